@@ -1,0 +1,36 @@
+"""A synthetic copy of a table and predictions for its target, as estimators and as Dagster assets."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tree_assets.core.errors import TreeAssetsError
+    from tree_assets.diffusion.synthesizer import Synthesizer
+    from tree_assets.ensemble.estimators import DoubleEnsembleClassifier, DoubleEnsembleRegressor
+    from tree_assets.pipeline.build import build_definitions
+    from tree_assets.tables.read import read_table
+
+__all__ = [
+    "DoubleEnsembleClassifier",
+    "DoubleEnsembleRegressor",
+    "Synthesizer",
+    "TreeAssetsError",
+    "build_definitions",
+    "read_table",
+]
+
+# Importing every model library takes seconds, so each name is imported on first use.
+_HOMES = {
+    "DoubleEnsembleClassifier": "ensemble.estimators",
+    "DoubleEnsembleRegressor": "ensemble.estimators",
+    "Synthesizer": "diffusion.synthesizer",
+    "TreeAssetsError": "core.errors",
+    "build_definitions": "pipeline.build",
+    "read_table": "tables.read",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, options, seeds, threads, and records on disk."""

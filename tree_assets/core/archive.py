@@ -1,0 +1,61 @@
+"""Saved models: one record in a zip file, with a header that says what it is."""
+
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import TypeVar
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.files import replacing
+from tree_assets.core.records import read_record, write_record
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 8 << 30
+_HEADER = "tree-assets.json"
+
+
+def save_model(path: str | Path, kind: str, record: object) -> None:
+    with replacing(Path(path)) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(_HEADER, json.dumps({"kind": kind, "format": FORMAT_VERSION}))
+        write_record(record, zipfile.Path(archive))
+
+
+def load_model(path: str | Path, kind: str, record_type: type[T]) -> T:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check(archive, path, kind)
+            return read_record(record_type, zipfile.Path(archive))
+    except TreeAssetsError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        if error.strerror:
+            raise TreeAssetsError(f"Cannot read {path}: {error.strerror}.") from None
+        raise TreeAssetsError(f"{path} is damaged: a part is missing. Save the model again.") from error
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+    ) as error:
+        raise TreeAssetsError(f"{path} is damaged, or is not a saved {kind}. Save the model again.") from error
+
+
+def _check(archive: zipfile.ZipFile, path: str | Path, kind: str) -> None:
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise TreeAssetsError(
+            f"{path} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB, the limit of a saved model."
+        )
+    header = json.loads(archive.read(_HEADER))
+    if header["format"] > FORMAT_VERSION:
+        raise TreeAssetsError(
+            f"{path} has format {header['format']}, and this release reads up to {FORMAT_VERSION}. Upgrade tree-assets."
+        )
+    if header["kind"] != kind:
+        raise TreeAssetsError(f"{path} holds a {header['kind']}, not a {kind}. Open it with that class's load.")

@@ -1,0 +1,19 @@
+"""The one family of exceptions that bad input raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TreeAssetsError(ValueError):
+    """Input or config that cannot be used. The message names the cause and the remedy."""
+
+
+class BrokenRulesError(TreeAssetsError):
+    """A table that can be read, but breaks its schema or rules."""
+
+
+def nearest(name: object, known: Iterable[object]) -> str:
+    """A sentence to append to an error about an unknown name, or nothing if no known name is like it."""
+    by_lower_case = {str(other).lower(): other for other in known}
+    close = get_close_matches(str(name).lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""

@@ -1,0 +1,39 @@
+"""Options as users give them, checked the same way in Python and in YAML."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from tree_assets.core.errors import TreeAssetsError, nearest
+
+_PROBLEMS_SHOWN = 5
+
+
+class Options(BaseModel):
+    """A frozen set of options in which an unknown key is an error that suggests the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, given: object) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise TreeAssetsError("\n".join(map(_explain, error.errors()[:_PROBLEMS_SHOWN]))) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in known:
+                raise ValueError(f"unknown key {key!r}.{nearest(key, known) or ' Known: ' + ', '.join(known) + '.'}")
+        return given
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    # The value is left out: it may be a secret typed in the wrong place.
+    place = ".".join(map(str, problem["loc"]))
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message

@@ -1,0 +1,87 @@
+"""Records on disk. A record is a frozen dataclass of JSON values, arrays, frames, bytes and other records.
+
+It is written as `record.json`, in which each array, frame and run of bytes is the name of a file beside it. Reading
+checks it against the annotations and runs no code from the files. The store and saved models share this format.
+"""
+
+import zipfile
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic import ConfigDict, PlainSerializer, PlainValidator, TypeAdapter
+
+T = TypeVar("T")
+Folder = Path | zipfile.Path
+
+_MAPPED_FROM_BYTES = 1 << 20  # each mapping holds a file open, so small arrays are simply read
+
+
+def write_record(record: object, folder: Folder) -> None:
+    files: dict[str, Callable[[Any], object]] = {}
+    text = _adapter(type(record)).dump_json((record,), context=files, warnings="error")
+    files["record.json"] = lambda file: file.write(text[1:-1])
+    for name, write in files.items():
+        with (folder / name).open("wb") as file:
+            write(file)
+
+
+def read_record(kind: type[T], folder: Folder) -> T:
+    text = (folder / "record.json").read_bytes()
+    return _adapter(kind).validate_json(b"[%s]" % text, context=folder)[0]
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    # Pydantic takes a config for a tuple but not for a bare dataclass, hence the tuple of one.
+    return TypeAdapter(tuple[kind], config=ConfigDict(ser_json_inf_nan="constants"))
+
+
+def _saved_by(suffix: str, write: Callable[[Any, Any], object]) -> PlainSerializer:
+    def save(value: Any, info: Any) -> str:
+        name = f"{len(info.context)}.{suffix}"
+        info.context[name] = partial(write, value)
+        return name
+
+    return PlainSerializer(save)
+
+
+def _loaded_by(read: Callable[[Folder], Any]) -> PlainValidator:
+    def load(name: Any, info: Any) -> Any:
+        if not isinstance(name, str) or Path(name).name != name:
+            raise ValueError("expected the name of a file in the record's folder")
+        return read(info.context / name)
+
+    return PlainValidator(load)
+
+
+def _read_array(path: Folder) -> np.ndarray:
+    if isinstance(path, Path) and path.stat().st_size >= _MAPPED_FROM_BYTES:
+        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    with path.open("rb") as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _read_frame(path: Folder) -> pd.DataFrame:
+    with path.open("rb") as file:
+        return pd.read_parquet(file)
+
+
+Array = Annotated[
+    np.ndarray,
+    _loaded_by(_read_array),
+    _saved_by("npy", lambda array, file: np.save(file, array, allow_pickle=False)),
+]
+Frame = Annotated[
+    pd.DataFrame,
+    _loaded_by(_read_frame),
+    _saved_by("parquet", lambda frame, file: frame.to_parquet(file)),
+]
+Blob = Annotated[
+    bytes,
+    _loaded_by(lambda path: path.read_bytes()),
+    _saved_by("bin", lambda data, file: file.write(data)),
+]

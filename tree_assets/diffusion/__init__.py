@@ -1,0 +1,1 @@
+"""The synthesizer: diffusion with a mixture prior and boosted trees as denoisers."""

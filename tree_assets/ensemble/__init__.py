@@ -1,0 +1,1 @@
+"""The predictor: DoubleEnsemble over LightGBM."""

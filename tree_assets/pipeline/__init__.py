@@ -1,0 +1,1 @@
+"""Assets, checks, schedules and sensors: the only code that imports Dagster."""

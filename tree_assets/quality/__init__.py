@@ -1,0 +1,1 @@
+"""How good and how safe the results are, and the report that says so."""
