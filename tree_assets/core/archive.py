@@ -52,6 +52,8 @@ def _check(archive: zipfile.ZipFile, path: str | Path, kind: str) -> None:
         raise TreeAssetsError(
             f"{path} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB, the limit of a saved model."
         )
+    if archive.testzip():
+        raise zipfile.BadZipFile("a checksum differs")
     header = json.loads(archive.read(_HEADER))
     if header["format"] > FORMAT_VERSION:
         raise TreeAssetsError(
