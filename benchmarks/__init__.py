@@ -1,0 +1,1 @@
+"""Each benchmark prints Markdown tables that the docs quote: `python -m benchmarks.NAME --help`."""

@@ -1,0 +1,37 @@
+"""Throwaway environments for other people's libraries, none of which is a dependency of this project."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.measure import ONE_THREAD, Measured, measure_command
+
+ENVIRONMENTS = Path(tempfile.gettempdir(), "tree-assets-peers")
+_ROOT = Path(__file__).parent.parent
+_NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+
+_PIP_COMMANDS = {
+    # The tabular model uses neither torchvision nor torchaudio, and they do not import beside a CPU build of torch.
+    "argn": ["install torch==2.13.0 mostlyai-engine==2.7.3", "uninstall -y torchvision torchaudio"],
+    # arfpy predates NumPy 2 and pandas 3.
+    "arf": ["install arfpy==0.1.1 numpy==1.26.4 pandas==2.2.3 scikit-learn==1.5.2 pyarrow==17.0.0"],
+}
+
+
+def run_module(module: str, *args: object, peer: str | None, environments: Path, limit: float) -> Measured:
+    """Run one of our modules on one thread: in a peer's environment, made on first use, or else in this one."""
+    python = _python(peer, environments) if peer else sys.executable
+    command = [python, "-m", module, *map(str, args)]
+    return measure_command(command, limit=limit, env=ONE_THREAD | _NO_TELEMETRY, cwd=_ROOT)
+
+
+def _python(peer: str, environments: Path) -> Path:
+    folder = environments.resolve() / peer
+    python, ready = folder / "bin" / "python", folder / "ready"
+    if not ready.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        for command in _PIP_COMMANDS[peer]:
+            subprocess.run([python, "-m", "pip", "--quiet", *command.split()], check=True, stdout=sys.stderr)
+        ready.touch()
+    return python
