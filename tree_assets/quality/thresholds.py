@@ -1,0 +1,128 @@
+"""The checks, and the thresholds that users can set for them."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tree_assets.core.options import Options
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Thresholds(Options):
+    """The `checks:` block. A threshold that is set is used as it is; one left out allows for the table's size."""
+
+    max_row_drift: Share = 0.5
+    max_shape_drift: Share | None = None
+    max_exact_copies: Share | None = None
+    max_membership_auc: Share | None = None
+    max_shape_error: Share | None = None
+    max_pair_error: Share | None = None
+    max_detection_auc: Share | None = None
+    max_utility_loss: Share | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    subject: Literal["source", "copy", "predictions"]
+    blocking: bool
+    description: str
+    remedy: str
+
+
+_ALL = (
+    Check(
+        "source_rules",
+        "source",
+        True,
+        "The source obeys its schema and rules.",
+        "Correct the source or the rule, or set max_bad_rows to drop a few bad rows.",
+    ),
+    Check(
+        "column_drift",
+        "source",
+        False,
+        "The source has the columns of the last good run.",
+        "Review how each new column is treated: it may be personal. Set strict: true to block such runs.",
+    ),
+    Check(
+        "row_drift",
+        "source",
+        False,
+        "The source has about as many rows as at the last good run.",
+        "See whether the export was cut short or repeated. If such changes are usual, raise max_row_drift.",
+    ),
+    Check(
+        "shape_drift",
+        "source",
+        False,
+        "Each column of the source is spread as at the last good run.",
+        "Look for a changed unit, code or filter upstream. If such changes are usual, raise max_shape_drift.",
+    ),
+    Check(
+        "copy_rules",
+        "copy",
+        True,
+        "Every row of the copy obeys the schema and rules.",
+        "Loosen or remove the rule that is named, and report the case: the copy should obey it by construction.",
+    ),
+    Check(
+        "exact_copies",
+        "copy",
+        True,
+        "The copy repeats training rows no more often than other real rows do.",
+        "Make the model smaller (fewer components or trees). If such rows identify no one, raise max_exact_copies.",
+    ),
+    Check(
+        "membership",
+        "copy",
+        True,
+        "The copy does not reveal which rows it was made from.",
+        "Use the default preset, a smaller model (fewer components or trees), or more source rows.",
+    ),
+    Check(
+        "identities",
+        "copy",
+        True,
+        "The copy holds no real key or personal value.",
+        "Give the column that is named another kind, or kind: drop.",
+    ),
+    Check(
+        "shapes",
+        "copy",
+        False,
+        "Each column of the copy is spread like the real one.",
+        "Check the column's kind. If most of its levels are rare, group them in the source. Or raise max_shape_error.",
+    ),
+    Check(
+        "pairs",
+        "copy",
+        False,
+        "Pairs of columns go together as the real ones do.",
+        "If the two columns are tied exactly, state that under rules. Or raise max_pair_error.",
+    ),
+    Check(
+        "detection",
+        "copy",
+        False,
+        "A classifier finds it hard to tell the copy from real rows.",
+        "Check the kinds of the columns that are named, and state their rules. Or raise max_detection_auc.",
+    ),
+    Check(
+        "utility",
+        "copy",
+        False,
+        "A model trained on the copy predicts real rows nearly as well as one trained on real rows.",
+        "Train models that matter on real rows, or give the synthesizer more trees. Or raise max_utility_loss.",
+    ),
+    Check(
+        "baseline",
+        "predictions",
+        False,
+        "The predictions are no worse than those of one plain LightGBM model.",
+        "Set num_models: 1 to deliver the plain model, or turn off enable_sr or enable_fs.",
+    ),
+)
+CHECKS = {check.name: check for check in _ALL}
