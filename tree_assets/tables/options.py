@@ -1,0 +1,60 @@
+"""What a user may say about a table: its columns' kinds and limits, and its rules."""
+
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from tree_assets.core.options import Options
+
+Kind = Literal[
+    "number", "decimal", "boolean", "category", "date", "datetime", "duration",
+    "id", "email", "name", "phone", "address", "text", "drop",
+]  # fmt: skip
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, date | time | timedelta | Decimal):
+        return str(value)
+    return value.item() if hasattr(value, "item") else value  # a NumPy scalar
+
+
+Value = Annotated[bool | int | float | str, BeforeValidator(_storable)]
+
+
+class ColumnOptions(Options):
+    kind: Kind | None = None
+    format: str | None = None
+    min: Value | None = None
+    max: Value | None = None
+    nullable: bool | None = None
+    unique: bool = False
+    values: Annotated[list[Value], Field(min_length=1)] | None = None
+
+
+class CombinationOptions(Options):
+    combination: list[Annotated[str, BeforeValidator(str)]] = Field(min_length=2)
+
+
+class TableOptions(Options):
+    columns: dict[str, ColumnOptions] = Field(default_factory=dict)
+    rules: list[str | CombinationOptions] = Field(default_factory=list)
+    strict: bool = False
+    max_bad_rows: float = Field(0.0, ge=0, lt=1)
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _by_name(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return {} if given is None else given
+        return {str(label): options or {} for label, options in given.items()}
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _one_by_one(cls, given: Any) -> Any:
+        # Left to the union, a mistyped key would be reported as "not a string".
+        if not isinstance(given, list | tuple):
+            return [] if given is None else given
+        return [CombinationOptions.parse(rule) if isinstance(rule, Mapping) else rule for rule in given]
