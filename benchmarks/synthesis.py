@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=[*tables.SETS, *tables.TARGETS], default=list(tables.SETS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--again", action="store_true", help="run the chosen results again, and replace them")
-    parser.add_argument("--peer-limit", type=float, default=300, help="CPU seconds for a peer to load, fit and sample")
+    parser.add_argument("--peer-limit", type=float, default=200, help="CPU seconds for a peer to load, fit and sample")
     parser.add_argument("--environments", type=Path, default=peers.ENVIRONMENTS, help="where peers are installed")
     args = parser.parse_args()
 

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-ARGN_TRAINING_SECONDS = 200
+ARGN_TRAINING_SECONDS = 120
 ARF_MAX_CODES = 20
 
 
