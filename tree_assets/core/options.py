@@ -16,9 +16,9 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod
-    def parse(cls, given: object) -> Self:
+    def parse(cls, given: object, context: object = None) -> Self:
         try:
-            return cls.model_validate(given)
+            return cls.model_validate(given, context=context)
         except ValidationError as error:
             raise TreeAssetsError("\n".join(map(_explain, error.errors()[:_PROBLEMS_SHOWN]))) from None
 
