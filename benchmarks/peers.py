@@ -9,13 +9,14 @@ from benchmarks.measure import ONE_THREAD, Measured, measure_command
 
 ENVIRONMENTS = Path(tempfile.gettempdir(), "tree-assets-peers")
 _ROOT = Path(__file__).parent.parent
-_NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+_NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "MLFLOW_DISABLE_TELEMETRY": "true"}
 
 _PIP_COMMANDS = {
     # The tabular model uses neither torchvision nor torchaudio, and they do not import beside a CPU build of torch.
     "argn": ["install torch==2.13.0 mostlyai-engine==2.7.3", "uninstall -y torchvision torchaudio"],
     # arfpy predates NumPy 2 and pandas 3.
     "arf": ["install arfpy==0.1.1 numpy==1.26.4 pandas==2.2.3 scikit-learn==1.5.2 pyarrow==17.0.0"],
+    "qlib": ["install pyqlib==0.9.7 lightgbm==4.7.0"],
 }
 
 
