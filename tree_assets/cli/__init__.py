@@ -1,0 +1,84 @@
+"""The `tree-assets` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tree_assets.cli.terminal import say_error
+from tree_assets.core.errors import TreeAssetsError
+
+_PATH = click.Path(path_type=Path, readable=False)
+_config = click.argument("config", type=_PATH, default="tables.yaml")
+_target = click.option("--target", metavar="COLUMN", help="The column to predict.")
+_time = click.option("--time", metavar="COLUMN", help="Test the predictions on the latest dates of this column.")
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except TreeAssetsError as error:
+            say_error(error)
+            context.exit(2)
+        except KeyboardInterrupt:
+            say_error("Stopped. What was finished is kept, and the next run starts from there.")
+            context.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tree-assets")
+def main() -> None:
+    """A synthetic copy of a table and predictions for its target, on a CPU."""
+
+
+@main.command()
+@click.argument("source", type=_PATH, default="tables.yaml")
+@_target
+@_time
+@click.option("--rows", type=click.IntRange(1), help="The copy's rows. Default: as many as the source has.")
+@click.option("--table", metavar="NAME", help="Run only this table of the config.")
+@click.option("--only", type=click.Choice(["synthesize", "predict"]), help="Run only one of the two graphs.")
+@click.option("--junit", type=_PATH, metavar="FILE", help="List every check in this JUnit XML file.")
+def run(source: Path, table: str | None, only: str | None, junit: Path | None, **flags: Any) -> None:
+    """Bring results up to date. SOURCE is a config (default: tables.yaml) or a table's file.
+
+    Exits 0 if all is well or there are only warnings, 1 if a blocking check failed, and 2 if input or config cannot
+    be used.
+    """
+    from tree_assets.cli.run import chosen_tables, open_project, run_project
+
+    raise SystemExit(run_project(chosen_tables(open_project(source, **flags), table, only), junit))
+
+
+@main.command()
+@click.argument("source", type=_PATH)
+@_target
+@_time
+@click.option("--sheet", metavar="NAME", help="The sheet of a workbook. Default: the first.")
+@click.option("--config", type=_PATH, default="tables.yaml", show_default=True, help="The file to write.")
+def init(source: Path, config: Path, **flags: Any) -> None:
+    """Write a commented config for the table in SOURCE, with every column listed."""
+    from tree_assets.cli.init import write_config
+
+    write_config(source, config, **flags)
+    click.echo(f"Wrote {config}. Review each column's kind, then run `tree-assets run {config}`.")
+
+
+@main.command()
+@_config
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+def ui(config: Path, port: int) -> None:
+    """Start Dagster's UI and daemon, on loopback. Schedules and sensors run while it does."""
+    from tree_assets.pipeline.serve import serve
+
+    serve(config, port, lambda address: click.echo(f"Starting the UI at {address}. Ctrl-C stops it."))
+
+
+@main.command()
+@_config
+def clean(config: Path) -> None:
+    """Drop the stored steps that no latest result needs."""
+    from tree_assets.cli.clean import clean_store
+
+    clean_store(config)

@@ -1,0 +1,29 @@
+"""`tree-assets clean`."""
+
+from functools import partial
+from pathlib import Path
+
+import click
+from rich.filesize import decimal
+
+from tree_assets.config.project import CONFIG_FILE, DEFAULT_STORE, load_project
+from tree_assets.pipeline.graph import table_graph
+from tree_assets.pipeline.run import LAST_GOOD
+from tree_assets.store import Store, stored_tables
+
+
+def clean_store(config: Path) -> None:
+    """Without a config it cleans the store of runs on single files. Assets that a config no longer has are dropped."""
+    root, wanted = DEFAULT_STORE, {}
+    if config.exists() or config != Path(CONFIG_FILE):
+        project = load_project(config)
+        root = project.store
+        for name, table in project.tables.items():
+            wanted[name] = [LAST_GOOD, *(asset.name for asset in table_graph(name, table))]
+    steps = size = 0
+    for name in stored_tables(root):
+        store = Store(root, name)
+        with store.locked(partial(click.echo, f"Waiting for the run of {name} to end.")):
+            dropped, freed = store.clean(wanted.get(name))
+        steps, size = steps + dropped, size + freed
+    click.echo(f"Dropped {steps:,} stored steps ({decimal(size)}) from {root}.")

@@ -1,0 +1,104 @@
+"""What `run` shows of a table: each step as it ends, then the checks, the headline figures and the files."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Self
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from tree_assets.cli.terminal import printable, say_error
+from tree_assets.pipeline.outcome import Outcome
+from tree_assets.quality.verdict import Verdict
+
+_LOG_SECONDS = 2  # between two lines of progress, where there is no terminal to redraw
+_HEADLINES = {"quality": "Copy", "predictions": "Predictions"}
+
+
+class Display:
+    def __init__(self, table: str, source: str) -> None:
+        self.outcomes: list[Outcome] = []
+        self._table, self._source = table, source
+        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        columns = TextColumn(" "), SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+        self._spinner = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
+        self._task = self._spinner.add_task("starting", total=None)
+        self._logged = 0.0
+
+    def __enter__(self) -> Self:
+        self._say(f"{self._table}, from {self._source}", "bold")
+        self._spinner.start()
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self._spinner.stop()
+        if not error_type:
+            self._sum_up()
+
+    def working(self, asset: str, detail: str = "") -> None:
+        if not detail:
+            self._spinner.reset(self._task)
+        self._spinner.update(self._task, description=f"{asset} {detail}")
+        if detail and not self._console.is_terminal and time.monotonic() - self._logged > _LOG_SECONDS:
+            self._logged = time.monotonic()
+            self._say(f"  {asset:<14}{detail}")
+
+    def finished(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        state = "failed" if outcome.exit_code else "computed" if outcome.computed else "cached"
+        style = {"failed": "red", "computed": "", "cached": "dim"}[state]
+        rows = "" if outcome.facts.rows is None else f"  {outcome.facts.rows:>9,} rows"
+        self._say(f"  {outcome.asset:<14}{state:<9}{outcome.seconds:6.1f} s{rows}", style)
+        treatments = outcome.facts.treatments
+        width = min(max(map(len, treatments), default=0), 30)
+        for column, treatment in treatments.items():
+            self._say(f"    {column:<{width}}  {treatment}", "dim")
+        for note in outcome.facts.notes:
+            self._say(f"    {note}", "yellow")
+
+    def _sum_up(self) -> None:
+        self._say("")
+        verdicts = [verdict for outcome in self.outcomes for verdict in outcome.facts.verdicts]
+        for verdict in verdicts:
+            if not verdict.passed:
+                self._say_failure(verdict)
+        if verdicts:
+            counts = Counter(map(_result, verdicts))
+            self._say("Checks: " + ", ".join(f"{count} {result}" for result, count in counts.items()))
+        for outcome in self.outcomes:
+            if outcome.asset in _HEADLINES and outcome.facts.figures:
+                self._say(f"{_HEADLINES[outcome.asset]}: {_headline(outcome.facts.figures)}")
+        for path in (path for outcome in self.outcomes for path in outcome.written):
+            self._say(f"Wrote {_short(path)}", "green")
+        for error in dict.fromkeys(str(outcome.error) for outcome in self.outcomes if outcome.error):
+            say_error(f"{self._table} ({self._source}): {error}")
+
+    def _say_failure(self, verdict: Verdict) -> None:
+        figure = "" if verdict.check.subject == "source" else f" ({verdict.figure:.3g}, over {verdict.threshold:.3g})"
+        text = f"{verdict.name}{figure}: {verdict.summary}\n  {verdict.check.remedy}"
+        if verdict.blocks:
+            say_error(f"{self._table} ({self._source}) is blocked by {text}")
+        else:
+            self._say(f"Warning from {text}", "yellow")
+
+    def _say(self, text: str, style: str = "") -> None:
+        self._console.print(printable(text), style=style)
+
+
+def _result(verdict: Verdict) -> str:
+    if verdict.passed:
+        return "passed" if verdict.status == "passed" else "did not run"
+    return "failed" if verdict.blocks else "warned"
+
+
+def _headline(figures: dict[str, float]) -> str:
+    def beside(name: str) -> str:
+        return f" (baseline {figures[f'{name}_baseline']:.4g})" if f"{name}_baseline" in figures else ""
+
+    names = [name for name in figures if not name.endswith(("_baseline", "_low", "_high"))]
+    return ", ".join(f"{name} {figures[name]:.4g}{beside(name)}" for name in names)
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

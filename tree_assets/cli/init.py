@@ -1,0 +1,93 @@
+"""`tree-assets init`: a config that lists what was inferred, for a person to review once."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+from tree_assets.config.project import name_after
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.files import replacing
+from tree_assets.tables.frames import require
+from tree_assets.tables.read import read_table
+from tree_assets.tables.schema import Schema, infer_schema
+from tree_assets.tables.suggest import suggest_limits, suggest_rules
+
+_TEMPLATE = """\
+# Paths are relative to this file. `tree-assets run` writes the results, and `tree-assets ui` shows them.
+# output: output
+# store: .tree_assets
+tables:
+  {name}:
+    source: {source}
+    {target}
+
+    # Review each kind. These are modelled: number, decimal, boolean, category, date, datetime, duration.
+    # These are invented, so that no real value is copied: id, email, name, phone, address, text. drop leaves one out.
+    # A column also takes min, max, nullable, unique and values. Those that the data obeys today are in the comments.
+    columns:
+{columns}
+    strict: true  # a column that is not listed above, which may be personal, blocks the run
+
+    # Rules hold in every row of the copy. {rules}
+    # max_bad_rows: 0.001  # drop and report up to this share of rows that break a rule
+
+    # synthesize: {{rows: 10000, format: csv}}  # or false
+    {predict}
+    # checks: {{max_membership_auc: 0.6}}
+    # schedule: "0 3 * * *"
+    # watch: true  # run when the source changes
+"""
+
+
+def write_config(source: Path, config: Path, target: str | None, time: str | None, sheet: str | None) -> None:
+    if config.exists():
+        raise TreeAssetsError(f"{config} exists already. Remove it, or name another file with --config.")
+    if time and not target:
+        raise TreeAssetsError("--time says how predictions are tested. Name the column to predict with --target.")
+    frame = read_table(source, sheet=sheet)
+    try:
+        require([time] if time else [], frame.columns, "The time column")
+        schema = infer_schema(frame, target=target)
+    except TreeAssetsError as error:
+        raise TreeAssetsError(f"{source}: {error}") from None
+    path = str(source) if source.is_absolute() else os.path.relpath(source, config.parent)
+    text = _TEMPLATE.format(
+        name=_yaml(name_after(source)),
+        source=_yaml({"path": path, "sheet": sheet} if sheet else path),
+        target=f"target: {_yaml(target)}" if target else "# target: COLUMN  # the column to predict",
+        columns="\n".join(_columns(frame, schema)),
+        rules="\n    # ".join(_rules(frame, schema)),
+        predict=f"predict: {_yaml({'time': time})}" if time else "# predict: {time: COLUMN, exclude: [COLUMN]}",
+    )
+    with replacing(config) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def _columns(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
+    limits = suggest_limits(frame, schema)
+    for column in schema.columns:
+        options = {"kind": column.kind} | ({"format": column.format} if column.format else {})
+        hint = f"  # {_yaml(limits[column.name])[1:-1]}" if limits.get(column.name) else ""
+        yield f"      {_yaml(column.name)}: {_yaml(options)}{hint}"
+
+
+def _rules(frame: pd.DataFrame, schema: Schema) -> list[str]:
+    if rules := suggest_rules(frame, schema):
+        return ["The data seems to obey these:", "rules:", *(f"  - {_yaml(rule)}" for rule in rules)]
+    return ["For example:", "rules:", "  - start <= end", "  - total == net + tax", "  - combination: [city, zip]"]
+
+
+def _yaml(value: object) -> str:
+    """On one line, with quotes only where they are needed. JSON is YAML too."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_yaml(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_yaml, value)) + "]"
+    if isinstance(value, str) and re.fullmatch(r"[\w./][\w ./<>=+*-]*", value) and yaml.safe_load(value) == value:
+        return value
+    return json.dumps(value, ensure_ascii=not str(value).isprintable(), default=str)

@@ -1,0 +1,49 @@
+"""A run's checks as JUnit XML, which CI services show. Only a blocking check or an error fails a case."""
+
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+
+from tree_assets.cli.terminal import printable
+from tree_assets.config.project import Project
+from tree_assets.config.table import Table
+from tree_assets.core.files import replacing
+from tree_assets.pipeline.outcome import Outcome
+from tree_assets.quality.thresholds import CHECKS
+from tree_assets.quality.verdict import Verdict, skipped
+
+
+def write_junit(path: Path, project: Project, outcomes: dict[str, list[Outcome]]) -> None:
+    root = Element("testsuites", name="tree-assets")
+    root.extend(_suite(name, table, outcomes[name]) for name, table in project.tables.items())
+    indent(root)
+    with replacing(path) as temporary:
+        ElementTree(root).write(temporary, encoding="utf-8", xml_declaration=True)
+
+
+def _suite(name: str, table: Table, outcomes: list[Outcome]) -> Element:
+    suite = Element("testsuite", name=name, time=f"{sum(outcome.seconds for outcome in outcomes):.3f}")
+    verdicts = {verdict.name: verdict for outcome in outcomes for verdict in outcome.facts.verdicts}
+    subjects = {"source": True, "copy": table.synthesize, "predictions": table.predict}
+    for check in CHECKS.values():
+        if subjects[check.subject]:
+            case = SubElement(suite, "testcase", classname=name, name=check.name)
+            _describe(case, verdicts.get(check.name) or skipped(check.name, "an earlier step failed"))
+    for outcome in outcomes:
+        if outcome.error:
+            case = SubElement(suite, "testcase", classname=name, name=outcome.asset)
+            SubElement(case, "error", message=printable(outcome.error))
+    counted = {"tests": ".", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    suite.attrib |= {count: str(len(suite.findall(f"testcase/{tag}"))) for count, tag in counted.items()}
+    return suite
+
+
+def _describe(case: Element, verdict: Verdict) -> None:
+    summary = printable(verdict.summary)
+    if verdict.status == "skipped":
+        SubElement(case, "skipped", message=summary)
+        return
+    text = f"{summary} Figure: {verdict.figure:.4g}. Threshold: {verdict.threshold:.4g}."
+    if verdict.blocks:
+        SubElement(case, "failure", message=summary).text = f"{text} {verdict.check.remedy}"
+    else:
+        SubElement(case, "system-out").text = text if verdict.passed else f"WARNING: {text} {verdict.check.remedy}"

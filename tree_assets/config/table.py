@@ -1,0 +1,143 @@
+"""What `tables.yaml` may say about one table."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+
+from tree_assets.core.errors import nearest
+from tree_assets.core.options import Options
+from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.ensemble.options import PredictorOptions
+from tree_assets.quality.thresholds import Share, Thresholds
+from tree_assets.tables.options import TableOptions
+
+MAX_COPY_ROWS = 1_000_000_000
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    if re.match(r"[\w+]{2,}:/", str(path)):  # the message leaves it out, since a URL may hold a password
+        raise ValueError("give a local path, not a URL. For a database, write {sql: QUERY, url_env: VARIABLE}.")
+    return info.context / path.expanduser()
+
+
+def _variable_name(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("give the name of an environment variable that holds the URL, such as DB_URL.")
+    return name
+
+
+LocalPath = Annotated[Path, AfterValidator(_beside_config)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+
+
+class FileSource(Options):
+    path: LocalPath | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _allow_a_bare_path(cls, given: Any, validate: Any) -> Any:
+        return validate({"path": given} if isinstance(given, str | Path) else given)
+
+
+class Source(FileSource):
+    sql: str | None = None
+    url_env: VariableName | None = None
+    asset: Annotated[str, Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        given = set(self.model_dump(exclude_none=True))
+        if given - {"sheet", "encoding"} != {"path"} and given not in ({"sql", "url_env"}, {"asset"}):
+            raise ValueError("give a path, {path: …, sheet: …}, {sql: …, url_env: …} or {asset: …}.")
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.path.name if self.path else self.asset or f"the database in {self.url_env}"
+
+
+class RowsFile(FileSource):
+    path: LocalPath
+
+
+class Destination(Options):
+    url_env: VariableName
+    table: str = Field(min_length=1)
+
+
+class Synthesize(SynthesizerOptions):
+    rows: Annotated[int, Field(ge=1, le=MAX_COPY_ROWS)] | None = None  # as many as the source has
+    format: Literal["parquet", "csv", "xlsx"] = "parquet"
+    to: Destination | None = None
+    holdout: float = Field(0.2, ge=0, le=0.9)
+    given: dict[str, str] | LocalPath | None = None  # values for every row, or a file of partial rows
+    balance: str | dict[str, dict[str, Share]] | None = None
+    impute: bool = False
+
+
+class Predict(PredictorOptions):
+    apply_to: RowsFile | None = None
+    refit: bool = False
+
+
+class Schedule(Options):
+    cron: str
+    timezone: str = "UTC"
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        if zone not in (known := available_timezones()):
+            raise ValueError(f"{zone!r} is not a time zone such as Europe/Oslo.{nearest(zone, known)}")
+        return zone
+
+
+class Compute(Options):
+    dask: str = Field(min_length=1)
+
+
+class Table(TableOptions):
+    source: Source
+    target: str | None = None
+    synthesize: Synthesize | None = Synthesize()
+    predict: Predict | None = None
+    checks: Thresholds = Thresholds()
+    schedule: Schedule | None = None
+    watch: bool = False
+    compute: Compute | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _predict_any_target(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            given = {key: value for key, value in given.items() if value is not None}  # a key with nothing under it
+            return {"predict": bool(given.get("target"))} | given
+        return given
+
+    @field_validator("synthesize", "predict", mode="before")
+    @classmethod
+    def _allow_a_switch(cls, given: Any) -> Any:
+        switches: dict[str, Any] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
+        return switches.get(str(given).lower(), given)
+
+    @field_validator("schedule", mode="before")
+    @classmethod
+    def _allow_a_bare_cron(cls, given: Any) -> Any:
+        return {"cron": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if self.predict and not self.target:
+            raise ValueError("predicting needs a target. Name its column with `target`.")
+        if not (self.predict or self.synthesize):
+            raise ValueError("there is nothing to do. Turn `synthesize` on, or give a `target` to predict.")
+        return self
+
+    @property
+    def schema_options(self) -> TableOptions:
+        return TableOptions.model_construct(**{name: getattr(self, name) for name in TableOptions.model_fields})

@@ -1,0 +1,65 @@
+"""A table's graph as Dagster assets, each with its checks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from tree_assets.config.project import key_prefix
+from tree_assets.pipeline.cache import ROOT
+from tree_assets.pipeline.metadata import asset_metadata, check_result
+from tree_assets.pipeline.outcome import Outcome
+from tree_assets.pipeline.resources import ENTRY, find_input, identifier, io_manager_key, run_key
+from tree_assets.pipeline.run import TableRun
+from tree_assets.pipeline.steps import Asset, parents
+from tree_assets.quality.thresholds import CHECKS
+from tree_assets.store import digest
+
+
+def table_assets(table: str, graph: list[Asset]) -> list[dg.AssetsDefinition]:
+    nearest = parents(graph)
+    return [_definition(table, asset, nearest[asset.name]) for asset in graph]
+
+
+def asset_key(table: str, name: str) -> dg.AssetKey:
+    return dg.AssetKey([key_prefix(table), name])
+
+
+def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefinition:
+    key = asset_key(table, asset.name)
+
+    @dg.asset(
+        key=key,
+        description=asset.description,
+        group_name=f"{identifier(table)}_{asset.group}",
+        deps=[asset_key(table, name) for name in after],
+        ins={"upstream": dg.AssetIn(dg.AssetKey.from_user_string(asset.upstream))} if asset.upstream else None,
+        check_specs=[
+            dg.AssetCheckSpec(check.name, asset=key, description=check.description, blocking=check.blocking)
+            for check in CHECKS.values()
+            if check.subject == asset.checks
+        ],
+        code_version=digest([step.code_version for step in asset.steps]),
+        io_manager_key=io_manager_key(table),
+        required_resource_keys={run_key(table)},
+    )
+    def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
+        run: TableRun = getattr(context.resources, run_key(table))
+        if asset.name != ROOT:
+            run.start_from(lambda: find_input(context, run.store, asset_key(table, ROOT), ROOT))
+        outcome = run.materialize(asset, inputs.get("upstream"))
+        if not outcome.exit_code:
+            stored = {ENTRY: run.result(asset.rows or asset.steps[0].name).key}
+            version = dg.DataVersion(digest([entry.digest for entry in outcome.entries]))
+            yield dg.Output(None, metadata=asset_metadata(outcome) | stored, data_version=version)
+        yield from (check_result(key, verdict) for verdict in outcome.facts.verdicts)
+        if outcome.exit_code:
+            raise _failure(outcome)
+
+    return materialize
+
+
+def _failure(outcome: Outcome) -> dg.Failure:
+    """An asset that fails a blocking check is not materialized, so no later run can take it as an input."""
+    failed = [f"{verdict.summary} {verdict.check.remedy}" for verdict in outcome.facts.verdicts if verdict.blocks]
+    return dg.Failure(str(outcome.error or " ".join(failed)), allow_retries=outcome.exit_code > 1)

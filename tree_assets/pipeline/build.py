@@ -1,0 +1,46 @@
+"""A project as Dagster definitions."""
+
+from pathlib import Path
+
+import dagster as dg
+
+from tree_assets.config.project import CONFIG_FILE, Project, load_project
+from tree_assets.pipeline.assets import table_assets
+from tree_assets.pipeline.automation import table_schedule, table_sensor
+from tree_assets.pipeline.graph import table_graph
+from tree_assets.pipeline.outcome import Listener
+from tree_assets.pipeline.resources import identifier, table_resources
+
+
+def build_definitions(config: str | Path = CONFIG_FILE) -> dg.Definitions:
+    """The assets, checks, jobs, schedules and sensors of a `tables.yaml`, ready for `Definitions.merge`."""
+    project = load_project(config)
+    return dg.Definitions.merge(*(table_definitions(project, name) for name in project.tables))
+
+
+def standalone_definitions(config: str | Path) -> dg.Definitions:
+    """As the whole of a Dagster project, where the UI's Materialize button can run in one process too."""
+    return dg.Definitions.merge(build_definitions(config), dg.Definitions(executor=dg.in_process_executor))
+
+
+def job_name(table: str) -> str:
+    return f"refresh_{identifier(table)}"
+
+
+def table_definitions(project: Project, name: str, listener: Listener | None = None) -> dg.Definitions:
+    table = project.table(name)
+    graph = table_graph(name, table)
+    assets = table_assets(name, graph)
+    job = dg.define_asset_job(
+        job_name(name),
+        assets,
+        description="Brings the table's results up to date, computing only what has changed.",
+        executor_def=dg.in_process_executor,  # a process for each step would cost seconds; the steps use threads
+    )
+    return dg.Definitions(
+        assets=assets,
+        jobs=[job],
+        schedules=[table_schedule(name, table.schedule, job)] if table.schedule else [],
+        sensors=[table_sensor(name, table.source, graph, job)] if table.watch else [],
+        resources=table_resources(project, name, graph, listener),
+    )

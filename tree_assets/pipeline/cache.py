@@ -1,0 +1,120 @@
+"""Computing a step only if the store lacks its result. Dagster records versions, but never skips a step by itself."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.pipeline.facts import Facts, read_facts
+from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.store import Entry, Store, digest, file_digest
+from tree_assets.tables.files import source_files
+
+ROOT = "raw"
+
+
+class Cache:
+    """The results of one table's steps, for one run.
+
+    Every key follows from the result of `raw`, the config and the code. So a run of only some assets finds exactly
+    the results that a whole run would have made, or none: it cannot mix an old result with a new one.
+    """
+
+    def __init__(self, store: Store, graph: list[Asset]) -> None:
+        self.store = store
+        self.results: dict[str, list[Entry]] = {}
+        self._steps = {step.name: step for asset in graph for step in asset.steps}
+        self._owners = {step.name: asset.name for asset in graph for step in asset.steps}
+
+    def ensure(self, step: Step, progress: Callable[[str], None], upstream: object = None) -> bool:
+        """Find or compute the step's result, and say whether any of it is new."""
+        if step.always:
+            entry, is_new = self._compute(step, None, progress, upstream)
+            self.results[step.name] = [entry]
+            return is_new
+        keys = self._keys(step)
+        missing = {level: key for level, key in enumerate(keys) if not self.store.find(key)}
+        if missing and step.levels:
+            self._compute_levels(step, missing, progress)
+        elif missing:
+            self._compute(step, keys[0], progress)
+        self.results[step.name] = self._found(keys)
+        return bool(missing)
+
+    def lineage(self, steps: Iterable[str]) -> dict[str, list[Entry]]:
+        """The results of these steps and of all that they were made from."""
+        found: dict[str, list[Entry]] = {}
+        waiting = list(steps)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found[name] = self._result(name)
+                waiting += self._steps[name].reads
+        return found
+
+    def _result(self, name: str) -> list[Entry]:
+        """An earlier step's result, which this run may not have made."""
+        if name not in self.results:
+            keys = [] if name == ROOT else self._keys(self._steps[name])
+            if not keys or len(entries := self._found(keys)) < len(keys):
+                raise TreeAssetsError(
+                    f"`{self._owners[name]}` has no result for this source and config. "
+                    "Materialize it, and the assets between it and this one."
+                )
+            self.results[name] = entries
+        return self.results[name]
+
+    def _inputs(self, step: Step) -> dict[str, list[Entry]]:
+        inputs = {name: self._result(name) for name in step.reads}
+        for name, entries in inputs.items():
+            # The gate. Dagster's own holds only within a run that has the check in it.
+            if read_facts([entries[0].folder]).blocked:
+                raise BrokenRulesError(f"`{self._owners[name]}` failed a blocking check, so its result is not used.")
+        return inputs
+
+    def _keys(self, step: Step) -> list[str]:
+        inputs = {name: [entry.digest for entry in entries] for name, entries in self._inputs(step).items()}
+        source = self._result(ROOT)[0].digest if step.reads else None
+        key = digest(step.work, step.code_version, dict(step.options), _files_digest(step.files), inputs, source)
+        return [digest(key, level) for level in range(step.levels)] or [key]
+
+    def _found(self, keys: list[str]) -> list[Entry]:
+        return [entry for key in keys if (entry := self.store.find(key))]
+
+    def _compute(
+        self, step: Step, key: str | None, progress: Callable[[str], None], upstream: object = None
+    ) -> tuple[Entry, bool]:
+        from tree_assets.core.records import write_record
+        from tree_assets.pipeline.task import Task
+
+        with self.store.scratch() as folder:
+            task = Task(step, self._inputs(step), folder, progress, upstream)
+            try:
+                record = step.function()(task, **step.options)
+            finally:  # also after an error, which a half-written file would explain
+                if step.files and self._keys(step) != [key]:
+                    raise TreeAssetsError(f"{step.files} changed while it was read. Run again when it is complete.")
+            if record is not None:
+                write_record(record, folder)
+            task.facts.write(folder)
+            return self.store.keep(folder, key)
+
+    def _compute_levels(self, step: Step, keys: dict[int, str], progress: Callable[[str], None]) -> None:
+        from tree_assets.core.records import write_record
+        from tree_assets.pipeline.task import Task
+
+        done = step.levels - len(keys)
+        progress(f"{done} of {step.levels} levels")
+        with self.store.scratch() as unused:
+            records = step.function()(Task(step, self._inputs(step), unused, progress), list(keys), **step.options)
+            for key in keys.values():
+                with self.store.scratch() as folder:
+                    write_record(next(records), folder)
+                    Facts(figures={"levels": step.levels}).write(folder)
+                    self.store.keep(folder, key)
+                done += 1
+                progress(f"{done} of {step.levels} levels")
+
+
+def _files_digest(path: Path | None) -> list[tuple[str, str]]:
+    # A folder's name can be data, as in `year=2024/`; the place of the project is not.
+    files = source_files(path) if path else []
+    return [("/".join([*(part for part in file.parts if "=" in part), file.name]), file_digest(file)) for file in files]

@@ -1,0 +1,34 @@
+"""Running a table's job in this process, for the command line."""
+
+import dagster as dg
+
+from tree_assets.config.project import Project
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.pipeline.build import job_name, table_definitions
+from tree_assets.pipeline.cache import ROOT
+from tree_assets.pipeline.outcome import Listener, Outcome
+from tree_assets.store import Store
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def run_table(project: Project, name: str, listener: Listener) -> None:
+    """Tell the listener what came of each asset. Nothing but an interruption is raised."""
+    try:
+        if asset := project.table(name).source.asset:
+            raise TreeAssetsError(f"Only your own Dagster project can load the asset {asset}. Run the table there.")
+        job = table_definitions(project, name, listener).resolve_job_def(job_name(name))
+        Store(project.store, name).prepare()
+    except TreeAssetsError as error:
+        listener.finished(Outcome(ROOT, error=error))
+        return
+    try:
+        instance = dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+        result = job.execute_in_process(run_config=_QUIET, instance=instance, raise_on_error=False)
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
+    for event in result.all_events:
+        fault = event.event_specific_data.error if event.is_failure else None
+        if fault and fault.cls_name != dg.Failure.__name__:
+            told = f"This is a fault of tree-assets. Please report it.\n{(fault.cause or fault).to_string()}"
+            listener.finished(Outcome((event.step_key or name).rpartition("__")[2], error=TreeAssetsError(told)))

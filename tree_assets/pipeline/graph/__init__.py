@@ -1,0 +1,26 @@
+"""A table's assets, in an order in which they can run. This is data: nothing here reads a row or loads a model."""
+
+from tree_assets.config.table import Table
+from tree_assets.pipeline.graph.prediction import prediction_assets
+from tree_assets.pipeline.graph.source import source_assets
+from tree_assets.pipeline.graph.synthesis import synthesis_assets
+from tree_assets.pipeline.steps import Asset, Step
+
+
+def table_graph(name: str, table: Table) -> list[Asset]:
+    return [
+        *source_assets(table),
+        *(synthesis_assets(name, table, table.synthesize) if table.synthesize else ()),
+        *(prediction_assets(table, table.predict) if table.predict else ()),
+        _report(name, table),
+    ]
+
+
+def _report(name: str, table: Table) -> Asset:
+    reads = ("validated", *["quality"] * bool(table.synthesize), *["predictions", "scores"] * bool(table.predict))
+    return Asset(
+        "report",
+        "report",
+        "`report.html` and `metrics.json`, written whether or not the copy passed its checks.",
+        (Step("report", "results.report", reads, {"table": name, "thresholds": table.checks}),),
+    )

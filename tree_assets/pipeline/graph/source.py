@@ -1,0 +1,41 @@
+"""The assets that both graphs start from."""
+
+from tree_assets.config.table import FileSource, Table
+from tree_assets.pipeline.steps import Asset, Step
+
+
+def source_assets(table: Table) -> list[Asset]:
+    validating = {"options": table.schema_options, "target": table.target}
+    steps = [
+        Step("validated", "source.validated", ("raw",), validating),
+        Step("profile", "checks.profile", ("validated",)),
+    ]
+    if synthesize := table.synthesize:
+        sizes = {"noise": synthesize.settings.noise, "rows": synthesize.rows, "suffix": f".{synthesize.format}"}
+        steps.append(Step("limits", "synthesis.limits", ("validated",), sizes, guard=True))
+    return [
+        Asset("raw", "source", "The source, as it was read.", (_raw(table),), upstream=table.source.asset),
+        Asset(
+            "validated",
+            "source",
+            "The rows that obey the schema and rules, checked by pandera, and the kind of each column.",
+            tuple(steps),
+            checks="source",
+            rows="validated",
+        ),
+    ]
+
+
+def reading(file: FileSource) -> dict[str, str | None]:
+    return {"sheet": file.sheet, "encoding": file.encoding}
+
+
+def _raw(table: Table) -> Step:
+    source = table.source
+    if source.sql:
+        return Step("raw", "source.query", options={"sql": source.sql, "url_env": source.url_env}, always=True)
+    if source.asset:
+        return Step("raw", "source.upstream", options={"asset": source.asset}, always=True)
+    spelled = {name: column.model_dump(include={"kind", "format"}) for name, column in table.columns.items()}
+    columns = {name: column for name, column in spelled.items() if any(column.values())}
+    return Step("raw", "source.file", options={**reading(source), "columns": columns}, files=source.path)

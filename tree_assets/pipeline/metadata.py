@@ -1,0 +1,46 @@
+"""An outcome in Dagster's terms. Users' strings go in text and tables only, since Markdown would render them."""
+
+import math
+from typing import Any
+
+import dagster as dg
+
+from tree_assets.pipeline.outcome import Outcome
+from tree_assets.quality.verdict import Verdict
+
+
+def asset_metadata(outcome: Outcome) -> dict[str, Any]:
+    facts = outcome.facts
+    metadata: dict[str, Any] = {
+        "cached": not outcome.computed,
+        "seconds": round(outcome.seconds, 3),
+        "stored_bytes": sum(entry.size for entry in outcome.entries),
+        **{name: figure for name, figure in facts.figures.items() if math.isfinite(figure)},
+    }
+    if facts.rows is not None:
+        metadata["dagster/row_count"] = facts.rows
+    if facts.dtypes:
+        columns = [dg.TableColumn(name, dtype) for name, dtype in facts.dtypes.items()]
+        metadata["dagster/column_schema"] = dg.TableSchema(columns)
+    if facts.treatments:
+        lines = [dg.TableRecord({"column": name, "treatment": line}) for name, line in facts.treatments.items()]
+        metadata["treatments"] = dg.MetadataValue.table(lines, dg.TableSchema(list(map(dg.TableColumn, lines[0].data))))
+    if facts.notes:
+        metadata["notes"] = dg.MetadataValue.text("\n".join(facts.notes))
+    return metadata | {path.name: dg.MetadataValue.path(path) for path in outcome.written}
+
+
+def check_result(key: dg.AssetKey, verdict: Verdict) -> dg.AssetCheckResult:
+    metadata = {
+        "result": dg.MetadataValue.text(verdict.summary),
+        "figure": verdict.figure,
+        "threshold": verdict.threshold,
+        "if_it_fails": dg.MetadataValue.text(verdict.check.remedy),
+    }
+    return dg.AssetCheckResult(
+        asset_key=key,
+        check_name=verdict.name,
+        passed=verdict.passed,
+        severity=dg.AssetCheckSeverity.ERROR if verdict.check.blocking else dg.AssetCheckSeverity.WARN,
+        metadata={name: value for name, value in metadata.items() if value is not None},
+    )

@@ -1,0 +1,86 @@
+"""A table's two Dagster resources: its run, and the IO manager that hands its rows to a user's own assets.
+
+Their keys hold the table's name, so that they merge with any other definitions.
+"""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from tree_assets.config.project import Project, key_prefix
+from tree_assets.pipeline.outcome import Listener, Outcome
+from tree_assets.pipeline.run import TableRun
+from tree_assets.pipeline.steps import Asset
+from tree_assets.store import Entry, Store
+
+ENTRY = "store_entry"  # in a materialization's metadata
+
+
+def identifier(table: str) -> str:
+    return key_prefix(table).replace("-", "_")
+
+
+def run_key(table: str) -> str:
+    return f"tree_assets_{identifier(table)}_run"
+
+
+def io_manager_key(table: str) -> str:
+    return f"tree_assets_{identifier(table)}_io"
+
+
+def table_resources(project: Project, table: str, graph: list[Asset], listener: Listener | None) -> dict[str, Any]:
+    @dg.resource(description="The table's part of the store. Runs of one table take turns.")
+    def table_run(context: dg.InitResourceContext) -> Iterator[TableRun]:
+        told = listener or _RunLog(context.log or logging.getLogger(__name__))
+        run = TableRun(project, table, told)
+        with run.store.locked(lambda: told.working("raw", "waiting for another run of this table")):
+            yield run
+
+    rows = {asset.name: asset.rows for asset in graph if asset.rows}
+    return {run_key(table): table_run, io_manager_key(table): StoredRows(project.store, table, rows)}
+
+
+def find_input(context: Any, store: Store, key: dg.AssetKey, step: str) -> Entry | None:
+    """What this run made of the asset, since another run may have come between; or else its latest result."""
+    made = context.instance.get_records_for_run(context.run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
+    for record in reversed(made.records):
+        if record.asset_key == key:
+            return store.find(record.asset_materialization.metadata[ENTRY].value)
+    return store.recall(key.path[-1], step)
+
+
+@dataclass
+class StoredRows(dg.IOManager):
+    root: Path
+    table: str
+    steps: dict[str, str]  # for each asset that has rows to give, the step that holds them
+
+    def handle_output(self, context: dg.OutputContext, obj: None) -> None:
+        """The asset has put its result in the store already."""
+
+    def load_input(self, context: dg.InputContext) -> Any:
+        from tree_assets.pipeline.task import read_frame
+
+        key, store = context.asset_key, Store(self.root, self.table)
+        if not (step := self.steps.get(key.path[-1])):
+            raise dg.Failure(f"{key.to_user_string()} gives no rows. Read one of: {', '.join(self.steps)}.")
+        entry = find_input(context.step_context, store, key, step)
+        if not entry:
+            raise dg.Failure(f"{key.to_user_string()} has no stored result. Materialize it first.")
+        return read_frame(entry)
+
+
+@dataclass(frozen=True)
+class _RunLog:
+    log: logging.Logger
+
+    def working(self, asset: str, detail: str = "") -> None:
+        if detail:
+            self.log.info("%s: %s", asset, detail)
+
+    def finished(self, outcome: Outcome) -> None:
+        """Dagster's own events say so."""

@@ -1,0 +1,58 @@
+"""Dagster's UI and daemon, on loopback, with their records in the store."""
+
+import os
+import socket
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from tree_assets.config.project import load_project
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.pipeline.build import build_definitions
+from tree_assets.store import make_private
+
+CONFIG_VARIABLE = "TREE_ASSETS_CONFIG"
+HOST = "127.0.0.1"
+_SETTINGS = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+concurrency:
+  runs:
+    max_concurrent_runs: 2
+"""
+
+
+def serve(config: Path, port: int, announce: Callable[[str], None]) -> NoReturn:
+    """Become `dagster dev`, so that signals reach it and it stops its own children."""
+    build_definitions(config)  # a mistake in the config is told here, not in a server's log
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise TreeAssetsError(f"Cannot use port {port}: {os.strerror(error.errno or 0)}. Set --port.") from None
+    store = load_project(config).store
+    make_private(store)
+    home = store / "dagster"
+    home.mkdir(exist_ok=True)
+    if not (home / "dagster.yaml").exists():
+        (home / "dagster.yaml").write_text(_SETTINGS)
+    environment = {
+        "PYTHONWARNINGS": "ignore:Function `dev_command`",  # it is superseded by a tool for another kind of project
+        **os.environ,
+        "DAGSTER_HOME": str(home),
+        CONFIG_VARIABLE: str(config.absolute()),
+    }
+    options = [
+        "--module-name",
+        "tree_assets.definitions",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "--log-level",
+        "warning",
+    ]
+    announce(f"http://{HOST}:{port}")
+    os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)

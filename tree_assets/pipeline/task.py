@@ -1,0 +1,110 @@
+"""What a step's function is handed: its inputs, a folder for its files, and workers."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.records import read_record
+from tree_assets.core.workers import Threads, Workers
+from tree_assets.pipeline.facts import Facts, read_facts
+from tree_assets.pipeline.publish import OUTPUT
+from tree_assets.pipeline.steps import Step
+from tree_assets.store import Entry
+
+T = TypeVar("T")
+
+# Arrow's own format: Parquet does not give back every dtype, such as dates in seconds or categories of numbers.
+_BATCH = "rows-{:07}.arrow"
+
+
+@dataclass(frozen=True)
+class Stored(Generic[T]):
+    """A record that is read when it is called for, so that it is in memory only while it is worked on."""
+
+    kind: type[T]
+    folder: Path
+
+    def __call__(self) -> T:
+        return read_record(self.kind, self.folder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker on another machine cannot read our disk, so it is sent the record itself."""
+        return partial, (_itself, self())
+
+
+def _itself(record: T) -> T:
+    return record
+
+
+@dataclass
+class Task:
+    step: Step
+    inputs: Mapping[str, Sequence[Entry]]
+    folder: Path
+    progress: Callable[[str], None]
+    upstream: object = None  # the value of a user's asset
+    facts: Facts = field(default_factory=Facts)
+
+    def read(self, step: str, kind: type[T]) -> T:
+        return self.stored(step, kind)[0]()
+
+    def stored(self, step: str, kind: type[T]) -> list[Stored[T]]:
+        """The step's record for each level."""
+        return [Stored(kind, entry.folder) for entry in self.inputs[step]]
+
+    def rows_of(self, step: str) -> int:
+        return self.facts_of(step).rows or 0
+
+    def facts_of(self, step: str) -> Facts:
+        return read_facts(entry.folder for entry in self.inputs[step])
+
+    def frame(self, step: str) -> pd.DataFrame:
+        return read_frame(self.inputs[step][0])
+
+    def batches(self, step: str) -> Iterator[pd.DataFrame]:
+        return read_batches(self.inputs[step][0])
+
+    def keep_rows(self, batches: Iterable[pd.DataFrame], on_batch: Callable[[int], None] | None = None) -> None:
+        """Store a table with the result, one batch at a time."""
+        self.facts.rows = 0
+        for number, batch in enumerate(batches):
+            batch.to_feather(self.folder / _BATCH.format(number))
+            self.facts.rows += len(batch)
+            self.facts.dtypes = batch.dtypes.astype(str).to_dict()
+            if on_batch:
+                on_batch(self.facts.rows)
+
+    def output(self, name: str) -> Path:
+        """Where to write a file that is to appear under this name in the table's output folder."""
+        path = self.folder / OUTPUT / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    @property
+    def file(self) -> Path:
+        assert self.step.files, "the step declares no file"
+        return self.step.files
+
+    @property
+    def workers(self) -> Workers:
+        if not self.step.dask:
+            return Threads(self.step.n_jobs)
+        try:
+            from tree_assets.pipeline.cluster import Cluster
+        except ModuleNotFoundError:
+            raise TreeAssetsError("`compute: {dask: …}` needs Dask. Install tree-assets[dask].") from None
+        return Cluster(self.step.dask)
+
+
+def read_batches(entry: Entry) -> Iterator[pd.DataFrame]:
+    return map(pd.read_feather, sorted(entry.folder.glob("rows-*.arrow")))
+
+
+def read_frame(entry: Entry) -> pd.DataFrame:
+    first, *others = read_batches(entry)
+    return pd.concat([first, *others], ignore_index=True) if others else first

@@ -1,0 +1,107 @@
+"""The predictor's steps."""
+
+from dataclasses import replace
+from typing import Any
+
+from tree_assets.ensemble import steps
+from tree_assets.ensemble.options import Binning, Boosting, Recipe, Reweighting, Selecting, Splitting
+from tree_assets.pipeline.task import Task
+from tree_assets.pipeline.work.source import Checked, read_like_source, schema_of
+from tree_assets.quality.judge import judge_predictions
+from tree_assets.quality.scores import Scores, score_predictions
+from tree_assets.tables.write import write_table
+
+
+def splits(task: Task, target: str, splitting: Splitting) -> steps.Splits:
+    parts = steps.split_rows(task.frame("validated"), schema_of(task), target, splitting)
+    task.facts.figures = {f"{part}_rows": rows for part, rows in parts.counts.items()}
+    task.facts.notes = parts.warnings
+    return parts
+
+
+def binned(task: Task, target: str, binning: Binning) -> steps.Binned:
+    parts = task.read("splits", steps.Splits)
+    table = steps.bin_table(task.frame("validated"), schema_of(task), target, parts, binning, task.step.n_jobs)
+    task.facts.figures = {"features": len(table.names)}
+    task.facts.notes = table.warnings
+    return table
+
+
+def sub_model(task: Task, k: int, boosting: Boosting) -> steps.SubModel:
+    weighted = task.read(f"weights_{k}", steps.Weights) if k > 1 else None
+    selected = task.read(f"features_{k}", steps.Selection) if k > 1 else None
+    model = steps.fit_sub_model(k, task.read("binned", steps.Binned), weighted, selected, boosting, task.step.n_jobs)
+    losses = {"train_loss": model.history.train_loss, "valid_loss": model.history.valid_loss}
+    task.facts.figures = {name: loss[-1] for name, loss in losses.items() if loss}
+    task.facts.figures["rounds"] = len(model.history.train_loss)
+    return model
+
+
+def weights(task: Task, reweighting: Reweighting) -> steps.Weights:
+    weighted = steps.reweight(*_so_far(task), reweighting, task.step.n_jobs)
+    task.facts.rows = len(weighted.values)
+    task.facts.figures = {"least": float(weighted.values.min()), "greatest": float(weighted.values.max())}
+    return weighted
+
+
+def features(task: Task, selection: Selecting) -> steps.Selection:
+    selected = steps.select_features(*_so_far(task), selection, task.step.n_jobs)
+    task.facts.figures = {"features": len(selected.kept)}
+    return selected
+
+
+def ensemble(task: Task, recipe: Recipe) -> steps.Predictor:
+    return steps.assemble(*_so_far(task), recipe)
+
+
+def _so_far(task: Task) -> tuple[steps.Binned, list[steps.SubModel]]:
+    _, *sub_models = task.step.reads
+    return task.read("binned", steps.Binned), [task.read(name, steps.SubModel) for name in sub_models]
+
+
+def predictions(task: Task, target: str, splitting: Splitting) -> steps.Evaluation:
+    checked = task.read("validated", Checked)
+    evaluation = steps.evaluate(
+        task.frame("validated"),
+        checked.schema,
+        target,
+        task.read("splits", steps.Splits),
+        task.read("ensemble", steps.Predictor),
+        splitting,
+        task.step.n_jobs,
+        checked.positions,
+    )
+    task.keep_rows([evaluation.predictions])
+    write_table([evaluation.predictions], task.output("predictions.parquet"))
+    return replace(evaluation, predictions=evaluation.predictions.head(0))  # the rows are stored once
+
+
+def scores(task: Task, horizon: int, seed: int) -> Scores:
+    scored = score_predictions(**task.read("predictions", steps.Evaluation).test_rows, horizon=horizon, seed=seed)
+    for metric in scored.metrics:
+        figures = {
+            metric.name: metric.ensemble,
+            f"{metric.name}_baseline": metric.baseline,
+            f"{metric.name}_difference_low": metric.low,
+            f"{metric.name}_difference_high": metric.high,
+        }
+        task.facts.figures |= {name: figure for name, figure in figures.items() if figure is not None}
+    task.facts.verdicts = judge_predictions(scored)
+    return scored
+
+
+def predictor(task: Task, refit: dict[str, Any] | None) -> steps.Predictor:
+    """The model that is delivered. `refit` holds the target and the binning, if it is to be trained on every row."""
+    model = task.read("ensemble", steps.Predictor)
+    if refit:
+        frame = task.frame("validated")
+        model = steps.refit(frame, schema_of(task), refit["target"], model, refit["binning"], task.step.n_jobs)
+    steps.save_predictor(task.output("predictor.zip"), model)
+    return model
+
+
+def scored(task: Task, time: str | None, **reading: Any) -> None:
+    model, rows = task.read("predictor", steps.Predictor), read_like_source(task, **reading)
+    table = steps.score_rows(model, rows, schema_of(task), time, task.step.n_jobs)
+    task.keep_rows([table])
+    write_table([table], task.output("scored.parquet"))

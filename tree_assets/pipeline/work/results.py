@@ -1,0 +1,49 @@
+"""The files that people read: the copy, the reports and the metrics."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from tree_assets.pipeline.task import Task
+from tree_assets.pipeline.work.source import schema_of
+from tree_assets.quality.judge import judge_copy
+from tree_assets.quality.measures import Quality
+from tree_assets.quality.report import render_report
+from tree_assets.quality.scores import Scores
+from tree_assets.quality.thresholds import Thresholds
+from tree_assets.tables.write import write_table
+
+
+def copy(task: Task, suffix: str) -> None:
+    write_table(task.batches("synthetic"), task.output(f"share/synthetic.{suffix}"), schema_of(task))
+    task.facts.rows = task.rows_of("synthetic")
+
+
+def shared_report(task: Task, table: str) -> None:
+    """It speaks of the copy alone."""
+    verdicts, treatments = task.facts_of("approved").verdicts, task.facts_of("validated").treatments
+    page = render_report(table, verdicts, treatments=treatments, quality=task.read("quality", Quality))
+    task.output("share/report.html").write_text(page, encoding="utf-8")
+
+
+def report(task: Task, table: str, thresholds: Thresholds) -> None:
+    source = task.facts_of("validated")
+    verdicts, parts = source.verdicts, dict[str, Any]()
+    metrics: dict[str, Any] = {"table": table, "rows": source.rows}
+    if "quality" in task.inputs:
+        parts["quality"] = quality = task.read("quality", Quality)
+        verdicts += judge_copy(quality, thresholds)
+        metrics["synthetic"] = {"rows": quality.rows, **quality.headline}
+    if "scores" in task.inputs:
+        from tree_assets.ensemble.steps import Evaluation
+
+        evaluation = task.read("predictions", Evaluation)
+        parts["scores"] = scores = task.read("scores", Scores)
+        parts["training"] = evaluation.summary
+        verdicts += task.facts_of("scores").verdicts
+        metrics["predictions"] = scores.as_json() | {"warnings": evaluation.warnings}
+    metrics["passed"] = not any(verdict.blocks for verdict in verdicts)
+    metrics["checks"] = [asdict(verdict) | {"blocking": verdict.check.blocking} for verdict in verdicts]
+    page = render_report(table, verdicts, treatments=source.treatments, **parts)
+    task.output("report.html").write_text(page, encoding="utf-8")
+    task.output("metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

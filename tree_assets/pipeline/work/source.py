@@ -1,0 +1,68 @@
+"""Reading and validating the source."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.core.records import Array
+from tree_assets.pipeline.task import Task
+from tree_assets.quality.judge import judge_source
+from tree_assets.tables.frames import named
+from tree_assets.tables.options import TableOptions
+from tree_assets.tables.read import read_table
+from tree_assets.tables.schema import Schema, infer_schema
+from tree_assets.tables.validate import validate
+
+
+@dataclass(frozen=True)
+class Checked:
+    schema: Schema
+    positions: Array  # in the source, of the rows that were kept
+
+
+def file(task: Task, **reading: Any) -> None:
+    task.keep_rows([read_table(task.file, **reading)])
+
+
+def query(task: Task, sql: str, url_env: str) -> None:
+    from tree_assets.tables.sql import read_sql
+
+    task.keep_rows([read_sql(sql, url_env)])
+
+
+def upstream(task: Task, asset: str) -> None:
+    frame = task.upstream
+    if not isinstance(frame, pd.DataFrame):
+        raise TreeAssetsError(f"The asset {asset} gave a {type(frame).__name__}. Have it return a pandas DataFrame.")
+    try:
+        task.keep_rows([named(frame.reset_index(drop=not all(frame.index.names)))])  # a named index is data
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        raise TreeAssetsError(f"The asset {asset}: {error.args[-1]}. Give that column one type.") from None
+
+
+def validated(task: Task, options: TableOptions, target: str | None) -> Checked | None:
+    frame = task.frame("raw")
+    try:
+        schema = infer_schema(frame, options, target)
+        valid = validate(frame, schema, options.max_bad_rows)
+    except BrokenRulesError as error:
+        task.facts.verdicts = [judge_source(1.0, options.max_bad_rows, str(error))]
+        return None
+    task.keep_rows([valid.frame])
+    task.facts.verdicts = [judge_source(1 - len(valid.frame) / len(frame), options.max_bad_rows)]
+    task.facts.treatments = {column.name: column.treatment for column in schema.columns}
+    task.facts.notes = valid.notes
+    return Checked(schema, valid.positions)
+
+
+def schema_of(task: Task) -> Schema:
+    return task.read("validated", Checked).schema
+
+
+def read_like_source(task: Task, **reading: Any) -> pd.DataFrame:
+    """The step's own file, which may have too few rows to show what kind each column is, or how it writes dates."""
+    columns = {column.name: {"kind": column.kind, "format": column.format} for column in schema_of(task).columns}
+    return read_table(task.file, columns=columns, **reading)

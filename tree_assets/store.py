@@ -1,0 +1,198 @@
+"""The store: the result of each step, in a folder named by a digest of what went into it.
+
+    tables/<table>/
+      entries/<key>/   a result's files, and `entry.json` with their digest
+      latest/<name>    the entries behind an asset's latest result
+      scratch/         folders being written, which become entries by one rename
+      lock             held by the one run, or `clean`, that is at work on the table
+
+It holds real rows, so only its owner can open it.
+"""
+
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from tree_assets.core.errors import TreeAssetsError
+
+FORMAT_VERSION = 1
+_MANIFEST = "entry.json"
+_CONTENTS = {"tables", "dagster", "lost+found"}
+_KEYS = TypeAdapter(dict[str, list[str]])
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(to_json(values)).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+class _Manifest(BaseModel):
+    format: int
+    key: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str  # of what went in
+    digest: str  # of what came out
+    folder: Path
+
+    @property
+    def size(self) -> int:
+        return _size(self.folder)
+
+
+def make_private(root: Path) -> None:
+    """Make the store's folder, closed to other users and hidden from git."""
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if any(path.name not in _CONTENTS for path in root.glob("[!.]*")):
+        raise TreeAssetsError(f"{root} holds other files, so it cannot be the store. Set `store` to a new folder.")
+    if (mode := stat.S_IMODE(root.stat().st_mode)) & 0o077:
+        root.chmod(mode & 0o700)
+    if not (root / ".gitignore").exists():
+        (root / ".gitignore").write_text("*\n")
+
+
+def stored_tables(root: Path) -> list[str]:
+    return sorted(folder.name for folder in root.glob("tables/*/"))
+
+
+class Store:
+    """One table's part of the store. Make one for each run: it checks an entry only the first time that it finds it."""
+
+    def __init__(self, root: Path, table: str) -> None:
+        self._root = root
+        self._home = root / "tables" / table
+        self._checked: dict[str, Entry] = {}
+
+    def prepare(self) -> None:
+        try:
+            make_private(self._root)
+            self._home.mkdir(parents=True, exist_ok=True)
+            (self._home / "lock").touch()
+        except OSError as error:
+            raise self.explain(error) from None
+
+    @contextmanager
+    def locked(self, on_wait: Callable[[], object]) -> Iterator[None]:
+        """Be the only one to change it. The system frees the lock of a process that is killed."""
+        self.prepare()
+        lock = FileLock(self._home / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            on_wait()
+            lock.acquire()
+        try:
+            shutil.rmtree(self._home / "scratch", ignore_errors=True)  # left by a run that was killed
+            yield
+        finally:
+            lock.release()
+
+    def find(self, key: str) -> Entry | None:
+        """The entry, unless it is absent, damaged or of another format."""
+        if key not in self._checked:
+            folder = self._home / "entries" / key
+            try:
+                manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
+                if manifest != _Manifest(format=FORMAT_VERSION, key=key, digest=_folder_digest(folder)):
+                    return None
+            except (OSError, ValidationError):
+                return None
+            self._checked[key] = Entry(key, manifest.digest, folder)
+        return self._checked[key]
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty folder, which is removed afterwards unless it was given to `keep`."""
+        folder = self._home / "scratch" / uuid4().hex
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def keep(self, folder: Path, key: str | None = None) -> tuple[Entry, bool]:
+        """Make an entry of a scratch folder, and say whether it is new. Without a key, its contents name it."""
+        contents = _folder_digest(folder)
+        key = key or contents
+        if earlier := self.find(key):
+            return earlier, False
+        (folder / _MANIFEST).write_text(_Manifest(format=FORMAT_VERSION, key=key, digest=contents).model_dump_json())
+        home = self._home / "entries" / key
+        shutil.rmtree(home, ignore_errors=True)  # a damaged one
+        self._checked[key] = Entry(key, contents, _move(folder, home))
+        return self._checked[key], True
+
+    def remember(self, name: str, entries: Mapping[str, Sequence[Entry]]) -> None:
+        keys = {step: [entry.key for entry in parts] for step, parts in entries.items()}
+        with self.scratch() as folder:
+            (folder / name).write_bytes(_KEYS.dump_json(keys))
+            _move(folder / name, self._home / "latest" / name)
+
+    def recall(self, name: str, step: str) -> Entry | None:
+        """The step's entry among those remembered under the name, if it is still whole."""
+        keys = _read_keys(self._home / "latest" / name).get(step)
+        return self.find(keys[0]) if keys else None
+
+    def clean(self, wanted: Collection[str] | None = None) -> tuple[int, int]:
+        """Drop the entries that no name (or no wanted name) needs, and return how many they were, and their bytes."""
+        needed: set[str] = set()
+        for name in self._home.glob("latest/*"):
+            if wanted is None or name.name in wanted:
+                needed.update(*_read_keys(name).values())
+            else:
+                name.unlink()
+        unneeded = [folder for folder in self._home.glob("entries/*/") if folder.name not in needed]
+        freed = sum(map(_size, unneeded))
+        for folder in unneeded:
+            shutil.rmtree(folder)
+        return len(unneeded), freed
+
+    def explain(self, error: OSError) -> TreeAssetsError:
+        """What to tell the user of a fault of the disk."""
+        reason = os.strerror(error.errno) if error.errno else error
+        if error.filename and not Path(error.filename).is_relative_to(self._root):
+            return TreeAssetsError(f"Cannot open {error.filename}: {reason}.")
+        remedy = "Free some space (`tree-assets clean`), or set `store` to a folder that can be written."
+        return TreeAssetsError(f"Cannot write to the store, {self._root}: {reason}. {remedy}")
+
+
+def _move(path: Path, target: Path) -> Path:
+    target.parent.mkdir(exist_ok=True)
+    return path.replace(target)
+
+
+def _folder_digest(folder: Path) -> str:
+    paths = [path for path in files_in(folder) if path != folder / _MANIFEST]
+    return digest({path.relative_to(folder).as_posix(): file_digest(path) for path in paths})
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in files_in(folder))
+
+
+def _read_keys(path: Path) -> dict[str, list[str]]:
+    try:
+        return _KEYS.validate_json(path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return {}
