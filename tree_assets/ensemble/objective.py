@@ -1,0 +1,100 @@
+"""What is predicted: the target as numbers, the loss of a margin, and a margin as a prediction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.ensemble.options import Loss
+
+MAX_CLASSES = 200
+_HUBER_DEVIATIONS = 1.345  # Huber's choice: 95% as efficient as least squares when errors are normal
+
+
+@dataclass(frozen=True)
+class Objective:
+    loss: Loss
+    classes: list[bool | int | float | str]  # in order; none for a regression
+    centre: float = 0.0  # LightGBM keeps a target as float32, which would blur 1e9 ± 1
+    huber_delta: float = 0.0
+
+    @property
+    def outputs(self) -> int:
+        """The margins of a row: two classes share one."""
+        return len(self.classes) if len(self.classes) > 2 else 1
+
+    def encode(self, target: pd.Series) -> np.ndarray:
+        """Centred numbers, or positions in `classes`. NaN stands for an empty target, or a class that training did not see."""
+        if not self.classes:
+            return as_numbers(target) - self.centre
+        codes, seen = pd.factorize(target)
+        position = {label: index for index, label in enumerate(self.classes)}
+        return np.array([position.get(label, np.nan) for label in _plain(seen)] + [np.nan])[codes]
+
+    def losses(self, y: np.ndarray, margins: np.ndarray) -> np.ndarray:
+        """y (rows,) and margins (..., rows, outputs) give losses (..., rows)."""
+        if self.outputs > 1:
+            shifted = margins - margins.max(axis=-1, keepdims=True)
+            return np.log(np.exp(shifted).sum(axis=-1)) - shifted[..., np.arange(len(y)), y.astype(int)]
+        if self.classes:
+            against = margins[..., 0] * (1 - 2 * y)
+            return np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))  # logaddexp, at a fifth of its cost
+        error = np.abs(margins[..., 0] - y)
+        if self.loss == "huber":
+            inner = np.minimum(error, self.huber_delta)
+            return inner * (error - inner / 2)
+        return error if self.loss == "mae" else error * error
+
+    def predictions(self, margins: np.ndarray) -> np.ndarray:
+        """Numbers (rows,), or probabilities (rows, classes)."""
+        if not self.classes:
+            return margins[:, 0] + self.centre
+        if self.outputs == 1:
+            margins = np.column_stack([np.zeros(len(margins)), margins])
+        odds = np.exp(margins - margins.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+
+def fit_objective(target: pd.Series, loss: Loss, huber_delta: float | None) -> Objective:
+    if loss == "log_loss":
+        return Objective(loss, _classes(target))
+    y = as_numbers(target)
+    if loss == "huber" and not huber_delta:
+        # LightGBM's default is 0.9 whatever the unit, so that a target in thousands would hardly be learnt.
+        distances = np.abs(y - np.median(y))
+        huber_delta = _HUBER_DEVIATIONS * float(1.4826 * np.median(distances) or y.std() or 1)
+    return Objective(loss, [], float(y.mean()), huber_delta or 0.0)
+
+
+def has_target(target: pd.Series, loss: Loss) -> np.ndarray:
+    return target.notna().to_numpy() if loss == "log_loss" else ~np.isnan(as_numbers(target))
+
+
+def as_numbers(target: pd.Series) -> np.ndarray:
+    """An infinite number counts as empty."""
+    try:
+        numbers = target.astype("float64").to_numpy()
+    except (TypeError, ValueError):
+        raise TreeAssetsError(
+            f"The target {target.name!r} does not hold numbers. Predict classes, whose loss is log_loss."
+        ) from None
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _classes(target: pd.Series) -> list[bool | int | float | str]:
+    seen = target.unique()
+    if len(seen) > MAX_CLASSES:
+        raise TreeAssetsError(
+            f"The target {target.name!r} has {len(seen):,} classes, and the limit is {MAX_CLASSES}. "
+            "Merge the rare ones, or predict it as a number."
+        )
+    if len(seen) < 2:
+        raise TreeAssetsError(f"The target {target.name!r} has only one class in the training rows. It needs two.")
+    return sorted(set(_plain(seen)), key=lambda label: (isinstance(label, str), label))
+
+
+def _plain(labels: pd.Index) -> list[bool | int | float | str]:
+    """Labels as values that JSON keeps."""
+    unwrapped = (label.item() if isinstance(label, np.generic) else label for label in labels)
+    return [label if isinstance(label, int | float) else str(label) for label in unwrapped]

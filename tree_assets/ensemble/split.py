@@ -1,0 +1,157 @@
+"""Parting a table's rows into train, valid and test: at random, by group, or by time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.records import Array
+from tree_assets.core.seeds import stream
+from tree_assets.ensemble.objective import has_target
+from tree_assets.ensemble.options import Loss, Splitting
+from tree_assets.ensemble.target import choose_loss, read_target
+from tree_assets.tables.frames import require
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.times import DAY, Datetime
+from tree_assets.tables.levels import factorized
+from tree_assets.tables.schema import Schema
+
+PARTS = ("train", "valid", "test", "unused")
+TRAIN, VALID, TEST, UNUSED = range(4)
+_MIN_DAYS = 10  # timestamps that fall on fewer days each count as a date of their own
+
+
+@dataclass(frozen=True)
+class Splits:
+    parts: Array  # uint8 (rows,): positions in PARTS
+    units: Array  # (rows,): the number of a row's date, in order, or of its group. Empty for a random split
+    loss: Loss
+    warnings: list[str]
+
+    def rows(self, part: int) -> np.ndarray:
+        return np.flatnonzero(self.parts == part)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(zip(PARTS, np.bincount(self.parts, minlength=len(PARTS)).tolist(), strict=True))
+
+
+def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitting) -> Splits:
+    for role, name in {"The target": target, "`time`": options.time, "`group`": options.group}.items():
+        require(filter(None, [name]), frame.columns, role)
+    loss = options.loss or choose_loss(frame, schema, target)
+    y = read_target(frame, schema, target, loss)
+    labelled = has_target(y, loss)
+    classes = factorized(y)[0] if loss == "log_loss" else np.zeros(len(y), int)
+
+    rng, units = stream(options.random_state, "split"), np.zeros(0, int)
+    if options.time:
+        parts, units = _by_time(frame[options.time], schema, labelled, options)
+    elif options.group:
+        parts, units = _by_group(frame[options.group], labelled, options.split, rng)
+    else:
+        parts = _at_random(np.where(labelled, classes, -1), options.split, rng)
+    parts = np.where(labelled, parts, UNUSED).astype(np.uint8)
+    rare = _in_rare_class(classes, parts == TRAIN, options.min_category_count)
+    parts[rare] = UNUSED
+
+    left_out = {
+        f"they have no {target!r}": ~labelled,
+        f"they have no {options.time!r}": units < 0,
+        f"their class has fewer training rows than min_category_count, {options.min_category_count}": rare,
+    }
+    warnings = [f"Rows left out because {why}: {rows.sum():,}." for why, rows in left_out.items() if rows.any()]
+    if not (options.time or options.group):
+        warnings += _doubts_about_chance(schema, target)
+    splits = Splits(parts, units, loss, warnings)
+    _refuse_empty_part(splits, target)
+    return splits
+
+
+def _at_random(strata: np.ndarray, shares: tuple, rng: np.random.Generator) -> np.ndarray:
+    """Each stratum is parted by itself, so that each part has the same mix of classes."""
+    order = rng.permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    parts = np.empty(len(strata), int)
+    for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        parts[rows] = _by_share(np.ones(len(rows)), shares)
+    return parts
+
+
+def _by_group(
+    values: pd.Series, labelled: np.ndarray, shares: tuple, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    groups, names = factorized(values)
+    groups = np.where(groups < 0, len(names) + np.cumsum(groups < 0) - 1, groups)  # a row without one stands alone
+    groups = rng.permutation(groups.max() + 1)[groups]
+    return _by_share(np.bincount(groups, labelled), shares, end_in_test=True)[groups], groups
+
+
+def _by_time(
+    values: pd.Series, schema: Schema, labelled: np.ndarray, options: Splitting
+) -> tuple[np.ndarray, np.ndarray]:
+    column = schema.column(str(values.name))
+    if not isinstance(column, Measured):
+        raise TreeAssetsError(
+            f"`time` names {column.name!r}, which is of kind {column.kind} and has no order. "
+            "Give it kind: date and its format under `columns`."
+        )
+    starts = [column.number_of(start) for start in options.split if isinstance(start, str)]
+    if starts != sorted(starts):
+        raise TreeAssetsError("`split` gives the first date of valid, then the first of test. Put them in order.")
+    moments = np.concatenate([column.to_numbers(values), starts])
+    if isinstance(column, Datetime):
+        days = np.floor(column.wall_clock(moments) / DAY)
+        moments = days if pd.Series(days).nunique() >= _MIN_DAYS else moments
+    units, dates = pd.factorize(moments[: len(values)], sort=True)
+
+    if starts:
+        parts = np.searchsorted(moments[len(values) :], dates, side="right")
+    else:
+        parts = _by_share(np.bincount(units + 1, labelled)[1:], options.split, end_in_test=True)
+    # A label that looks `horizon` dates ahead has seen the next part.
+    for boundary in np.searchsorted(parts, [VALID, TEST]):
+        parts[max(boundary - options.horizon, 0) : boundary] = UNUSED
+    return np.append(parts, UNUSED)[units], units
+
+
+def _by_share(sizes: np.ndarray, shares: tuple, end_in_test: bool = False) -> np.ndarray:
+    """The part of each unit in a line of them: the one in which its middle falls. The first always trains."""
+    middles = (sizes.cumsum() - sizes / 2) / max(sizes.sum(), 1)
+    parts = np.searchsorted(np.cumsum(shares)[:2] / sum(shares), middles)
+    filled = np.flatnonzero(sizes)
+    if end_in_test:
+        parts[filled[-1:]] = TEST
+    parts[filled[:1]] = TRAIN
+    return parts
+
+
+def _in_rare_class(classes: np.ndarray, training: np.ndarray, min_count: int) -> np.ndarray:
+    """Training rows of a class that the saved model must not name, as long as two classes are left to tell apart."""
+    common = np.flatnonzero(np.bincount(classes[training]) >= min_count)
+    return training & ~np.isin(classes, common) & (len(common) >= 2)
+
+
+def _doubts_about_chance(schema: Schema, target: str) -> Iterator[str]:
+    if dated := [name for name in schema.of_kind("date", "datetime") if name != target]:
+        yield (
+            f"The rows were split at random, though {dated[0]!r} holds dates. If you will predict later rows, "
+            "these figures may be too good: name the column with `time`."
+        )
+    if key := schema.repeating_key:
+        yield (
+            f"The rows were split at random, though the key {key!r} repeats. If you will predict for new keys, "
+            "these figures may be too good: name the column with `group`."
+        )
+
+
+def _refuse_empty_part(splits: Splits, target: str) -> None:
+    for part in ("train", "test"):
+        if not splits.counts[part]:
+            found = ", ".join(f"{count:,} {name}" for name, count in splits.counts.items())
+            raise TreeAssetsError(
+                f"No row with a value of {target!r} is left to {part} on ({found}). "
+                "Give more rows, dates or groups, or change `split` or `horizon`."
+            )

@@ -1,0 +1,29 @@
+"""A table's target column, as the numbers or classes that are predicted."""
+
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.ensemble.options import Loss
+from tree_assets.tables.dtypes import unboxed
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.schema import Schema
+
+
+def choose_loss(frame: pd.DataFrame, schema: Schema, target: str) -> Loss:
+    """Levels are classes, and so are numbers that take just two values, such as 0 and 1."""
+    column = schema.column(target)
+    if isinstance(column, Measured):
+        return "log_loss" if column.kind == "number" and frame[target].nunique() == 2 else "mse"
+    if column.kind not in ("category", "boolean"):
+        raise TreeAssetsError(
+            f"The target {target!r} is of kind {column.kind}, which cannot be predicted. "
+            "Give it kind: category or kind: number under `columns`, or set predict: false."
+        )
+    return "log_loss"
+
+
+def read_target(frame: pd.DataFrame, schema: Schema, target: str, loss: Loss) -> pd.Series:
+    column = schema.column(target)
+    if isinstance(column, Measured) and loss != "log_loss":
+        return pd.Series(column.to_numbers(frame[target]), name=target)
+    return unboxed(frame[target])

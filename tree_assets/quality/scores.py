@@ -1,0 +1,179 @@
+"""The predictions' test figures beside a plain baseline's, with a bootstrap interval on each difference.
+
+Each metric is a function of a few sums over the rows. The rows are summed once into at most a thousand blocks and the
+bootstrap redraws the blocks, so that its cost does not grow with the table. Both models meet the same draws.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from tree_assets.core.seeds import stream
+
+Unit = Literal["rows", "dates", "groups"]
+
+_DRAWS = 1_000
+_MIN_BLOCKS, _MAX_BLOCKS = 5, 1_000
+_LEAST_PROBABILITY = 1e-15
+_MIN_ROWS_OF_DATE = 3  # two rows always correlate perfectly
+_LOWER_IS_BETTER = {"rmse", "mae", "log_loss"}
+_LABELS = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC", "log_loss": "Log loss", "accuracy": "Accuracy"}
+_LABELS |= {"ic": "IC", "rank_ic": "Rank IC", "icir": "ICIR"}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A figure is None where it is undefined, as AUC is on one class."""
+
+    name: str
+    ensemble: float | None
+    baseline: float | None
+    difference: float | None  # ensemble minus baseline
+    low: float | None  # the ends of its 95% interval
+    high: float | None
+
+    @property
+    def label(self) -> str:
+        return _LABELS[self.name]
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.name not in _LOWER_IS_BETTER
+
+
+@dataclass(frozen=True)
+class Scores:
+    rows: int
+    resampled: Unit
+    metrics: list[Metric]
+
+    @property
+    def headline(self) -> Metric:
+        return self.metrics[0]
+
+    def as_json(self) -> dict[str, Any]:
+        figures = [asdict(metric) | {"higher_is_better": metric.higher_is_better} for metric in self.metrics]
+        return {
+            "test_rows": self.rows,
+            "resampled": self.resampled,
+            "metrics": {one.pop("name"): one for one in figures},
+        }
+
+
+Mean = Callable[[np.ndarray], np.ndarray]  # the rows' values, to their mean in the test rows and in each draw
+Figures = Iterator[tuple[str, np.ndarray]]
+
+
+def score_predictions(
+    y: np.ndarray,
+    ensemble: np.ndarray,
+    baseline: np.ndarray,
+    dates: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+    horizon: int = 0,
+    seed: int = 0,
+) -> Scores:
+    """Predictions are numbers (rows,), or probabilities (rows, classes) with `y` as positions among the classes.
+
+    Rows of one group, or of nearby dates, are not independent, and are drawn together.
+    """
+    unit, blocks = _blocks(len(y), dates, groups, horizon)
+    mean = _bootstrap(blocks, seed)
+
+    def figures(predicted: np.ndarray) -> Figures:
+        yield from (_of_numbers if predicted.ndim == 1 else _of_classes)(y, predicted, mean)
+        if dates is not None and predicted.shape[1:] in ((), (2,)):
+            yield from _of_dates(y, predicted if predicted.ndim == 1 else predicted[:, 1], dates, mean)
+
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an undefined figure is NaN
+        ours, plain = dict(figures(ensemble)), dict(figures(baseline))
+        return Scores(len(y), unit, [_compare(name, ours[name], plain[name]) for name in ours])
+
+
+def _blocks(rows: int, dates: np.ndarray | None, groups: np.ndarray | None, horizon: int) -> tuple[Unit, np.ndarray]:
+    if dates is not None:
+        positions, distinct = pd.factorize(dates, sort=True)
+        run = max(horizon + 1, round(len(distinct) ** (1 / 3)), -(-len(distinct) // _MAX_BLOCKS))
+        if len(distinct) >= _MIN_BLOCKS * run:
+            return "dates", positions // run
+    if groups is not None:
+        positions, distinct = pd.factorize(groups)
+        if len(distinct) >= _MIN_BLOCKS:
+            return "groups", positions % _MAX_BLOCKS
+    return "rows", np.arange(rows) % _MAX_BLOCKS
+
+
+def _bootstrap(blocks: np.ndarray, seed: int) -> Mean:
+    count = blocks.max() + 1
+    draws = stream(seed, "bootstrap").multinomial(count, np.full(count, 1 / count), _DRAWS)
+    times = np.vstack([np.ones(count), draws])
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        present = ~np.isnan(values)
+        sums, sizes = (np.bincount(blocks[present], part, count) for part in (values[present], None))
+        return np.einsum("db,b", times, sums) / np.einsum("db,b", times, sizes)  # BLAS would sum by its threads
+
+    return mean
+
+
+def _of_numbers(y: np.ndarray, predicted: np.ndarray, mean: Mean) -> Figures:
+    squared, centred = mean((predicted - y) ** 2), y - y.mean()
+    yield "rmse", np.sqrt(squared)
+    yield "mae", mean(np.abs(predicted - y))
+    yield "r2", 1 - squared / (mean(centred**2) - mean(centred) ** 2)
+
+
+def _of_classes(y: np.ndarray, probabilities: np.ndarray, mean: Mean) -> Figures:
+    """A class that training did not see is NaN in `y`, and had no chance."""
+    classes = np.arange(probabilities.shape[1])
+    chance = (probabilities * (y[:, None] == classes)).sum(axis=1)
+    yield "auc", np.nanmean([_auc(y == label, probabilities[:, label], mean) for label in classes], axis=0)
+    yield "log_loss", mean(-np.log(np.maximum(chance, _LEAST_PROBABILITY)))
+    yield "accuracy", mean((probabilities.argmax(axis=1) == y).astype(float))
+
+
+def _auc(positive: np.ndarray, scores: np.ndarray, mean: Mean) -> np.ndarray:
+    """Each side's mean share of the other that it is ranked rightly against is the AUC, and both vary with a draw."""
+    ranks, right = rankdata(scores), np.full((2, len(scores)), np.nan)
+    right[0, positive] = (ranks[positive] - rankdata(scores[positive])) / (~positive).sum()
+    right[1, ~positive] = 1 - (ranks[~positive] - rankdata(scores[~positive])) / positive.sum()
+    of_positives, of_negatives = map(mean, right)
+    return of_positives + of_negatives - of_negatives[0]
+
+
+def _of_dates(y: np.ndarray, predicted: np.ndarray, dates: np.ndarray, mean: Mean) -> Figures:
+    pairs = pd.DataFrame({"y": y, "predicted": predicted}).dropna()
+    dates_of_pairs = pd.Series(dates)[pairs.index]
+    _, first_rows = np.unique(dates, return_index=True)
+
+    def correlations(values: pd.DataFrame) -> np.ndarray:
+        """Each date's, on its first row, so that a date counts once."""
+        by_date = values.groupby(dates_of_pairs)
+        scaled = (values - by_date.transform("mean")) / by_date.transform("std", ddof=0)
+        found = scaled.prod(axis=1, skipna=False).groupby(dates_of_pairs).mean()
+        defined = (by_date.size() >= _MIN_ROWS_OF_DATE) & (by_date.max() > by_date.min()).all(axis=1)
+        on_rows = np.full(len(y), np.nan)
+        on_rows[first_rows] = found[defined].reindex(dates[first_rows])
+        return on_rows
+
+    ic = correlations(pairs)
+    count = np.count_nonzero(~np.isnan(ic))
+    yield "ic", mean(ic)
+    yield "rank_ic", mean(correlations(pairs.groupby(dates_of_pairs).rank()))
+    yield "icir", mean(ic) / np.sqrt((mean(ic**2) - mean(ic) ** 2) * count / (count - 1))
+
+
+def _compare(name: str, ensemble: np.ndarray, baseline: np.ndarray) -> Metric:
+    differences = ensemble - baseline
+    drawn = differences[1:][np.isfinite(differences[1:])]
+    interval = np.quantile(drawn, [0.025, 0.975]) if len(drawn) > _DRAWS / 2 else [np.nan, np.nan]
+    return Metric(name, *_defined([ensemble[0], baseline[0], differences[0], *interval]))
+
+
+def _defined(figures: Iterable[float]) -> list[float | None]:
+    return [float(figure) if np.isfinite(figure) else None for figure in figures]
