@@ -13,7 +13,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Thresholds(Options):
     """The `checks:` block. A threshold that is set is used as it is; one left out allows for the table's size."""
 
-    max_row_drift: Share = 0.5
+    max_row_drift: Share = 0.3  # of the larger count
     max_shape_drift: Share | None = None
     max_exact_copies: Share | None = None
     max_membership_auc: Share | None = None
@@ -26,6 +26,7 @@ class Thresholds(Options):
 @dataclass(frozen=True)
 class Check:
     name: str
+    title: str
     subject: Literal["source", "copy", "predictions"]
     blocking: bool
     description: str
@@ -35,6 +36,7 @@ class Check:
 _ALL = (
     Check(
         "source_rules",
+        "Source rules",
         "source",
         True,
         "The source obeys its schema and rules.",
@@ -42,6 +44,7 @@ _ALL = (
     ),
     Check(
         "column_drift",
+        "Changed columns",
         "source",
         False,
         "The source has the columns of the last good run.",
@@ -49,6 +52,7 @@ _ALL = (
     ),
     Check(
         "row_drift",
+        "Changed row count",
         "source",
         False,
         "The source has about as many rows as at the last good run.",
@@ -56,6 +60,7 @@ _ALL = (
     ),
     Check(
         "shape_drift",
+        "Changed values",
         "source",
         False,
         "Each column of the source is spread as at the last good run.",
@@ -63,6 +68,7 @@ _ALL = (
     ),
     Check(
         "copy_rules",
+        "Rules in the copy",
         "copy",
         True,
         "Every row of the copy obeys the schema and rules.",
@@ -70,6 +76,7 @@ _ALL = (
     ),
     Check(
         "exact_copies",
+        "Repeated real rows",
         "copy",
         True,
         "The copy repeats training rows no more often than other real rows do.",
@@ -77,6 +84,7 @@ _ALL = (
     ),
     Check(
         "membership",
+        "Membership attack",
         "copy",
         True,
         "The copy does not reveal which rows it was made from.",
@@ -84,6 +92,7 @@ _ALL = (
     ),
     Check(
         "identities",
+        "Keys and personal values",
         "copy",
         True,
         "The copy holds no real key or personal value.",
@@ -91,6 +100,7 @@ _ALL = (
     ),
     Check(
         "shapes",
+        "Column shapes",
         "copy",
         False,
         "Each column of the copy is spread like the real one.",
@@ -98,6 +108,7 @@ _ALL = (
     ),
     Check(
         "pairs",
+        "Pairs of columns",
         "copy",
         False,
         "Pairs of columns go together as the real ones do.",
@@ -105,6 +116,7 @@ _ALL = (
     ),
     Check(
         "detection",
+        "Detection",
         "copy",
         False,
         "A classifier finds it hard to tell the copy from real rows.",
@@ -112,6 +124,7 @@ _ALL = (
     ),
     Check(
         "utility",
+        "Usefulness for training",
         "copy",
         False,
         "A model trained on the copy predicts real rows nearly as well as one trained on real rows.",
@@ -119,6 +132,7 @@ _ALL = (
     ),
     Check(
         "baseline",
+        "Ensemble against one model",
         "predictions",
         False,
         "The predictions are no worse than those of one plain LightGBM model.",

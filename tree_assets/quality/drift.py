@@ -1,0 +1,102 @@
+"""How the source has changed since the last good run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.seeds import stream
+from tree_assets.quality.chance import cumulative_chance, moved
+from tree_assets.quality.hashes import EMPTY, text_hashes
+from tree_assets.quality.judge import listed, worst_of
+from tree_assets.quality.measures import Figure
+from tree_assets.quality.samples import some_rows
+from tree_assets.quality.thresholds import Thresholds
+from tree_assets.quality.verdict import Verdict, at_most, skipped
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.categories import Drop
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.schema import Column, Schema
+
+SHAPE_DRIFT = 0.1
+MAX_ROWS = 20_000
+QUANTILES = 200
+BUCKETS = 251  # levels are counted by their hash, so that a profile's size is fixed
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    kind: str
+    quantiles: list[float]  # of a number, in which a missing cell counts as infinite
+    counts: list[int]  # of any other kind: the empty cells, then those in each bucket
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Its quantiles are real values, so it belongs in the store."""
+
+    rows: int
+    columns: dict[str, ColumnProfile]
+
+
+def profile(frame: pd.DataFrame, schema: Schema) -> Profile:
+    rows = some_rows(frame, MAX_ROWS, stream(0, "profile"))
+    return Profile(len(frame), {column.name: _profile(column, rows) for column in schema.columns})
+
+
+def judge_drift(now: Profile, before: Profile | None, thresholds: Thresholds) -> list[Verdict]:
+    if before is None:
+        reason = "there is no earlier version of the source to compare with"
+        return [skipped(name, reason) for name in ("column_drift", "row_drift", "shape_drift")]
+    change = 1 - min(now.rows, before.rows) / max(now.rows, before.rows)
+    return [
+        _columns(now.columns, before.columns),
+        at_most("row_drift", change, thresholds.max_row_drift, f"It had {before.rows:,} rows, and has {now.rows:,}."),
+        worst_of("shape_drift", _shapes(now, before), thresholds.max_shape_drift, SHAPE_DRIFT),
+    ]
+
+
+def _profile(column: Column, rows: pd.DataFrame) -> ColumnProfile:
+    if isinstance(column, Drop):
+        return ColumnProfile(column.kind, [], [])
+    series = rows[column.name]
+    if isinstance(column, Measured):
+        ordered = np.sort(np.nan_to_num(column.to_numbers(series), nan=np.inf))
+        places = (np.arange(QUANTILES) + 0.5) / QUANTILES * len(ordered)
+        return ColumnProfile(column.kind, ordered[places.astype(int)].tolist(), [])
+    if isinstance(column, Invented):  # its values are expected to be new
+        return ColumnProfile(column.kind, [], [int(series.isna().sum()), int(series.count())])
+    hashes = text_hashes(series)
+    buckets = np.where(hashes == EMPTY, 0, 1 + hashes % BUCKETS).astype(int)
+    return ColumnProfile(column.kind, [], np.bincount(buckets, minlength=BUCKETS + 1).tolist())
+
+
+def _columns(now: dict[str, ColumnProfile], before: dict[str, ColumnProfile]) -> Verdict:
+    changes = {
+        "New": [name for name in now if name not in before],
+        "Gone": [name for name in before if name not in now],
+        "Of another kind": [name for name in now if name in before and now[name].kind != before[name].kind],
+    }
+    summary = " ".join(f"{change}: {listed(names)}." for change, names in changes.items() if names)
+    return at_most("column_drift", sum(map(len, changes.values())), 0, summary or "No column has changed.")
+
+
+def _shapes(now: Profile, before: Profile) -> list[Figure]:
+    rows, tries = [min(side.rows, MAX_ROWS) for side in (now, before)], len(now.columns)
+    figures = []
+    for name, new in now.columns.items():
+        if not (old := before.columns.get(name)) or old.kind != new.kind:
+            continue
+        if new.quantiles:
+            gap = _widest_gap(new.quantiles, old.quantiles)
+            figures.append(Figure(gap, cumulative_chance(rows[0], rows[1], tries), [name]))
+        elif new.counts:
+            distance, chance = moved(np.array(new.counts), np.array(old.counts), tries)
+            figures.append(Figure(float(distance), float(chance), [name]))
+    return figures
+
+
+def _widest_gap(left: list[float], right: list[float]) -> float:
+    """The Kolmogorov-Smirnov distance between two lists of quantiles."""
+    below_left, below_right = (np.searchsorted(side, left + right, "right") for side in (left, right))
+    return float(np.abs(below_left - below_right).max() / QUANTILES)

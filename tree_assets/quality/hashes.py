@@ -1,0 +1,50 @@
+"""Cells and rows as 64-bit hashes, so that millions can be looked up in 8 bytes each."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pandas.util import hash_array
+
+from tree_assets.tables.kinds.base import BaseColumn, Measured
+from tree_assets.tables.levels import factorized
+
+EMPTY = np.uint64(0)
+_ROWS_AT_ONCE = 200_000
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so multiplying by it loses no bits
+
+
+def text_hashes(series: pd.Series) -> np.ndarray:
+    """The same for 1, 1.0 and "1", however the column was loaded. A missing cell gets EMPTY."""
+    codes, texts = factorized(series)
+    return np.append(hash_array(texts.to_numpy(object), categorize=False), EMPTY)[codes]
+
+
+def row_hashes(rows: pd.DataFrame, columns: Sequence[BaseColumn]) -> np.ndarray:
+    hashes = np.zeros(len(rows), np.uint64)
+    for column in columns:
+        series = rows[column.name]
+        # Adding zero turns -0.0 into 0.0, whose bits differ.
+        cells = hash_array(column.to_numbers(series) + 0.0) if isinstance(column, Measured) else text_hashes(series)
+        hashes = hashes * _MIXER + cells
+    return hashes
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How often each hash occurs."""
+
+    ordered: np.ndarray
+
+    @classmethod
+    def of(cls, hashed: Callable[[pd.DataFrame], np.ndarray], frames: Iterable[pd.DataFrame]) -> Self:
+        parts = (frame.iloc[at : at + _ROWS_AT_ONCE] for frame in frames for at in range(0, len(frame), _ROWS_AT_ONCE))
+        return cls(np.sort(np.concatenate([hashed(part) for part in parts])))
+
+    def count(self, hashes: np.ndarray, times: int = 1) -> int:
+        """How many of these hashes occur at least so many times."""
+        hashes = np.sort(hashes)  # a search in order stays in the processor's cache
+        found = np.searchsorted(self.ordered, hashes, "right") - np.searchsorted(self.ordered, hashes, "left")
+        return int((found >= times).sum())

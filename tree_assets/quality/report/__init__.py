@@ -1,0 +1,47 @@
+"""The report: one HTML file that works offline. Every string of the user's passes through Jinja's escaping."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tree_assets.quality.report import charts, views
+
+if TYPE_CHECKING:
+    from tree_assets.quality.measures import Quality
+    from tree_assets.quality.scores import Scores
+    from tree_assets.quality.verdict import Verdict
+
+
+def render_report(
+    table: str,
+    verdicts: Sequence[Verdict],
+    *,
+    treatments: Mapping[str, str] | None = None,
+    quality: Quality | None = None,
+    scores: Scores | None = None,
+    training: Mapping[str, Any] | None = None,
+) -> str:
+    """`treatments` says how each column was treated, and `training` is the predictor's summary of itself."""
+    page = _environment().get_template("page.html")
+    return page.render(
+        table=table,
+        checks={verdict.name: verdict for verdict in verdicts},
+        treatments=treatments or {},
+        quality=quality,
+        scores=scores,
+        training=training,
+    )
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"percent": views.percent, "count": "{:,}".format, "number": views.number}
+    environment.globals |= {"charts": charts, "views": views}
+    return environment

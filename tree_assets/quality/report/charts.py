@@ -1,0 +1,86 @@
+"""Pictures, as data URLs. The user's text stays out of them: the page sets it, in whatever script it is written."""
+
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.patches import StepPatch
+from matplotlib.ticker import MaxNLocator
+
+from tree_assets.quality.measures import Histogram
+
+REAL, SYNTHETIC, INK, RULE = "#a9bdd6", "#d9601a", "#56616f", "#dde2e8"
+_DPI = 200  # twice the size at which they are shown, for sharp screens
+_IN_LEGEND = 8
+
+SubModels = Sequence[Mapping[str, Any]]
+
+
+def histogram(bins: Histogram) -> str:
+    # Drawn straight on the figure: axes would take ten times as long, and a table may have hundreds of columns.
+    figure = Figure(figsize=(3, 1))
+    edges, top = np.linspace(0, 1, len(bins.real) + 1), 1.05 * max(*bins.real, *bins.synthetic)
+    figure.add_artist(StepPatch(np.divide(bins.real, top), edges, color=REAL, linewidth=0))
+    figure.add_artist(StepPatch(np.divide(bins.synthetic, top), edges, baseline=None, fill=False, ec=SYNTHETIC, lw=1.4))
+    return _data_url(figure)
+
+
+def loss_curves(sub_models: SubModels) -> str:
+    titles = {"train_loss": "Training rows", "valid_loss": "Validation rows"}
+    parts = [part for part in titles if len(sub_models[0][part])]
+    figure = Figure(figsize=(6.4, 2.9))
+    figure.subplots_adjust(left=0.11, right=0.99, bottom=0.16, top=0.9, wspace=0.08)
+    for axes, part in zip(figure.subplots(1, len(parts), sharey=True, squeeze=False)[0], parts, strict=True):
+        for number, (model, colour) in enumerate(zip(sub_models, _colours(sub_models), strict=True), 1):
+            label = f"Sub-model {number}" if number < _IN_LEGEND or number == len(sub_models) else None
+            marker = "o" if len(model[part]) == 1 else None
+            axes.plot(np.arange(len(model[part])) + 1, model[part], color=colour, lw=1.4, marker=marker, label=label)
+        axes.set_title(titles[part], color=INK, fontsize=9)
+        _plain(axes, "Boosting round")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    figure.axes[0].legend(frameon=False, fontsize=7.5, labelcolor=INK, loc="upper right")
+    return _data_url(figure)
+
+
+def row_weights(sub_models: SubModels) -> str:
+    figure = Figure(figsize=(4, 2.9))
+    axes = figure.add_axes((0.13, 0.16, 0.85, 0.78))
+    for number, (model, colour) in enumerate(zip(sub_models, _colours(sub_models), strict=True), 1):
+        weights, rows = np.array(model["row_weights"]), np.array(model["row_weight_counts"])
+        relative = weights / np.average(weights, weights=rows)
+        axes.scatter(relative, np.full(len(rows), number), 8 + 400 * rows / rows.sum(), color=colour, alpha=0.65, lw=0)
+    axes.set_xlim(left=0, right=max(2, axes.get_xlim()[1]))
+    axes.set_ylim(len(sub_models) + 0.6, 0.4)
+    axes.set_ylabel("Sub-model", color=INK, fontsize=8.5)
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _plain(axes, "A row's weight (1 is the average)")
+    return _data_url(figure)
+
+
+def link_colour(strength: float) -> str:
+    """From brown at -1, through white, to green at 1. The darkest shades are left out, for the text on them."""
+    return to_hex(colormaps["BrBG"](0.5 + 0.3 * float(strength)))
+
+
+def _colours(sub_models: SubModels) -> np.ndarray:
+    return colormaps["viridis"](np.linspace(0.05, 0.85, len(sub_models)))
+
+
+def _plain(axes: Axes, label: str) -> None:
+    axes.spines[:].set_visible(False)
+    axes.set_axisbelow(True)
+    axes.grid(color=RULE, linewidth=0.6)
+    axes.tick_params(length=0, labelsize=8, labelcolor=INK)
+    axes.set_xlabel(label, color=INK, fontsize=8.5)
+
+
+def _data_url(figure: Figure) -> str:
+    picture = BytesIO()
+    figure.savefig(picture, format="png", dpi=_DPI, metadata={"Software": None})
+    return "data:image/png;base64," + b64encode(picture.getvalue()).decode()
