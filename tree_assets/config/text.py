@@ -4,6 +4,7 @@ YAML would take `NO` for false and `00501` for 321. Here a value stays text, and
 what it means.
 """
 
+import re
 from itertools import count
 
 import yaml
@@ -68,3 +69,7 @@ class _Reader(yaml.SafeLoader):
             else:
                 own[key.value] = self.plain(value, (*path, key.value))
         return merged | own
+
+
+# YAML 1.1 takes 1e-3 for text.
+_Reader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), "+-0123456789.")

@@ -41,7 +41,7 @@ def report(task: Task, table: str, thresholds: Thresholds) -> None:
         parts["scores"] = scores = task.read("scores", Scores)
         parts["training"] = evaluation.summary
         verdicts += task.facts_of("scores").verdicts
-        metrics["predictions"] = scores.as_json() | {"warnings": evaluation.warnings}
+        metrics["predictions"] = scores.as_json() | {"warnings": evaluation.summary["warnings"]}
     metrics["passed"] = not any(verdict.blocks for verdict in verdicts)
     metrics["checks"] = [asdict(verdict) | {"blocking": verdict.check.blocking} for verdict in verdicts]
     page = render_report(table, verdicts, treatments=source.treatments, **parts)
