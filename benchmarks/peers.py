@@ -1,9 +1,12 @@
 """Throwaway environments for other people's libraries, none of which is a dependency of this project."""
 
+import math
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import pandas as pd
 
 from benchmarks.measure import ONE_THREAD, Measured, measure_command
 
@@ -14,6 +17,8 @@ _NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "MLFLOW_D
 _PIP_COMMANDS = {
     # The tabular model uses neither torchvision nor torchaudio, and they do not import beside a CPU build of torch.
     "argn": ["install torch==2.13.0 mostlyai-engine==2.7.3", "uninstall -y torchvision torchaudio"],
+    "miceforest": ["install miceforest==6.0.5 pandas==2.2.3 lightgbm==4.6.0 pyarrow==17.0.0"],
+    "smote": ["install imbalanced-learn==0.14.0 scikit-learn==1.7.2 pandas==2.2.3 pyarrow==17.0.0"],
     # arfpy predates NumPy 2 and pandas 3.
     "arf": ["install arfpy==0.1.1 numpy==1.26.4 pandas==2.2.3 scikit-learn==1.5.2 pyarrow==17.0.0"],
     "qlib": ["install pyqlib==0.9.7 lightgbm==4.7.0"],
@@ -25,6 +30,16 @@ def run_module(module: str, *args: object, peer: str | None, environments: Path,
     python = _python(peer, environments) if peer else sys.executable
     command = [python, "-m", module, *map(str, args)]
     return measure_command(command, limit=limit, env=ONE_THREAD | _NO_TELEMETRY, cwd=_ROOT)
+
+
+def transform(module: str, peer: str, rows: pd.DataFrame, environments: Path) -> tuple[pd.DataFrame, float]:
+    """The table that a peer makes of these rows, and the CPU seconds that it took."""
+    with tempfile.TemporaryDirectory() as folder:
+        rows.to_parquet(Path(folder, "rows.parquet"))
+        cost = run_module(module, peer, folder, peer=peer, environments=environments, limit=math.inf)
+        if cost.exit_code:
+            sys.exit(cost.result)
+        return pd.read_parquet(Path(folder, "rows.parquet")), float(Path(folder, "seconds").read_text())
 
 
 def _python(peer: str, environments: Path) -> Path:

@@ -1,6 +1,6 @@
 """Measure a copy against the real rows, in one pass over its batches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from tree_assets.quality.samples import Reservoir, some_rows
 from tree_assets.quality.spreads import spreads
 from tree_assets.tables.frames import named
 from tree_assets.tables.schema import Schema
-from tree_assets.tables.validate import count_violations
+from tree_assets.tables.validate import Violations
 
 # Rules, copied rows, real values and the attack look at every row of the copy. The other measures take a sample.
 SAMPLE_ROWS = 20_000
@@ -45,20 +45,18 @@ def assess(
     members, others = alike if len(alike[1] if len(holdout) else alike[0]) >= MIN_PROBES and len(alike[0]) else plain
 
     grid = Grid.of(schema.modelled, plain[0])
+    violations = Violations(schema, train)
     real_values = RealValues([train, holdout], [column.name for column in schema.invented])
     copied, sample = CopiedRows(train, schema.modelled), Reservoir(size, len(grid.columns), rng)
     attack = Attack(grid, members, others, schema.repeating_key) if grid.columns and len(others) >= MIN_PROBES else None
 
-    def inspected() -> Iterator[pd.DataFrame]:
-        for batch in map(named, copy):
-            real_values.add(batch)
-            copied.add(batch)
-            sample.add(matrix := grid.matrix(batch))
-            if attack:
-                attack.search(matrix)
-            yield batch
+    for batch in map(named, copy):
+        for counter in (violations, real_values, copied):
+            counter.add(batch)
+        sample.add(matrix := grid.matrix(batch))
+        if attack:
+            attack.search(matrix)
 
-    violations = count_violations(inspected(), schema, train)
     real, held = map(grid.matrix, alike)
     return Quality(
         rows=copied.rows,
@@ -67,7 +65,7 @@ def assess(
         target=target,
         steered=comparable is not None,
         min_category_count=min_category_count,
-        violations=violations,
+        violations=violations.counts,
         real_identities=real_values.found,
         copies=copied.result(members, others, stream(seed, "copies")) if grid.columns else None,
         membership=attack.result() if attack else None,

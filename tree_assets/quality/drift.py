@@ -8,15 +8,16 @@ import pandas as pd
 from tree_assets.core.seeds import stream
 from tree_assets.quality.chance import cumulative_chance, moved
 from tree_assets.quality.hashes import EMPTY, text_hashes
-from tree_assets.quality.judge import listed, worst_of
+from tree_assets.quality.judge import worst_of
 from tree_assets.quality.measures import Figure
 from tree_assets.quality.samples import some_rows
 from tree_assets.quality.thresholds import Thresholds
 from tree_assets.quality.verdict import Verdict, at_most, skipped
+from tree_assets.quality.wording import listed
 from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.categories import Drop
+from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
-from tree_assets.tables.schema import Column, Schema
+from tree_assets.tables.schema import Schema
 
 SHAPE_DRIFT = 0.1
 MAX_ROWS = 20_000
@@ -57,7 +58,7 @@ def judge_drift(now: Profile, before: Profile | None, thresholds: Thresholds) ->
 
 
 def _profile(column: Column, rows: pd.DataFrame) -> ColumnProfile:
-    if isinstance(column, Drop):
+    if column.kind == "drop":
         return ColumnProfile(column.kind, [], [])
     series = rows[column.name]
     if isinstance(column, Measured):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tree_assets.quality.thresholds import Thresholds
 from tree_assets.quality.verdict import Verdict, at_most, skipped
+from tree_assets.quality.wording import NAMES_SHOWN, listed, number, percent, several
 
 if TYPE_CHECKING:
     from tree_assets.quality.measures import Fidelity, Figure, Quality
@@ -19,14 +19,13 @@ PAIR_ERROR = 0.08
 DETECTION_AUC = 0.75
 UTILITY_LOSS = 0.05
 
-_NAMES_SHOWN = 8
 _ALL_INVENTED = "every column is invented"
 _NO_HOLDOUT = "it needs held-out rows, and holdout is 0"
 
 
 def judge_source(bad_share: float, max_bad_rows: float, problem: str | None = None) -> Verdict:
     """`problem` is the message of a failed validation."""
-    fine = f"{bad_share:.2%} of the rows broke them, and were dropped." if bad_share else "No row breaks them."
+    fine = f"{percent(bad_share)} of the rows broke them, and were dropped." if bad_share else "No row breaks them."
     return Verdict("source_rules", "failed" if problem else "passed", problem or fine, bad_share, max_bad_rows)
 
 
@@ -56,9 +55,7 @@ def judge_predictions(scores: Scores) -> list[Verdict]:
         return [skipped("baseline", f"{metric.label} is undefined on these test rows")]
     loss = -metric.difference if metric.higher_is_better else metric.difference
     least_loss = -metric.high if metric.higher_is_better else metric.low
-    summary = (
-        f"On the test rows {metric.label} is {metric.ensemble:.4g}, and the plain model's is {metric.baseline:.4g}."
-    )
+    summary = f"On the test rows {metric.label} is {number(metric.ensemble)}, and the plain model's is {number(metric.baseline)}."
     return [at_most("baseline", loss, loss - least_loss, summary)]
 
 
@@ -71,12 +68,13 @@ def worst_of(name: str, figures: list[Figure], chosen: float | None, base: float
     if not figures:
         return skipped(name, "there are too few columns to compare")
     worst = max(figures, key=lambda figure: figure.value - limit(chosen, base, figure.chance))
-    summary = f"The worst is {listed(worst.columns, ' with ')}, where {worst.value:.1%} of the rows would have to move to match."
+    columns = listed(worst.columns, " with ")
+    summary = f"The worst is {columns}, where {percent(worst.value)} of the rows would have to change to match."
     return at_most(name, worst.value, limit(chosen, base, worst.chance), summary)
 
 
 def _rules(violations: dict[str, int]) -> Verdict:
-    broken = [f"{rows:,} rows break: {rule}." for rule, rows in violations.items()][:_NAMES_SHOWN]
+    broken = [f"Broken in {several(rows, 'row')}: {rule}." for rule, rows in violations.items()][:NAMES_SHOWN]
     return at_most("copy_rules", sum(violations.values()), 0, " ".join(broken) or "No row breaks them.")
 
 
@@ -84,7 +82,7 @@ def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
     if not (copies := quality.copies):
         return skipped("exact_copies", _ALL_INVENTED)
     others = "of the held-out rows do" if quality.holdout_rows else "of the training rows equal another"
-    summary = f"{copies.share:.2%} of the copy's rows equal a training row; {copies.natural:.2%} {others}."
+    summary = f"{percent(copies.share)} of the copy's rows equal a training row; {percent(copies.natural)} {others}."
     return at_most("exact_copies", copies.share, limit(chosen, 0, copies.allowed), summary)
 
 
@@ -100,7 +98,7 @@ def _membership(quality: Quality, chosen: float | None) -> Verdict:
 
 
 def _identities(found: dict[str, int]) -> Verdict:
-    leaks = [f"{count:,} cells of {name!r} hold a real value." for name, count in found.items() if count]
+    leaks = [f"{name!r} holds a real value in {several(count, 'row')}." for name, count in found.items() if count]
     fine = f"No value of {listed(list(found))} is a real one." if found else "The table has no such column."
     return at_most("identities", sum(found.values()), 0, " ".join(leaks) or fine)
 
@@ -122,8 +120,3 @@ def _utility(quality: Quality, fidelity: Fidelity, chosen: float | None) -> Verd
         f"{found.synthetic:.3f}, and one trained on real rows {found.real:.3f}. 1 is perfect."
     )
     return at_most("utility", found.real - found.synthetic, limit(chosen, UTILITY_LOSS, found.chance), summary)
-
-
-def listed(names: list[str], between: str = ", ") -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return between.join(map(repr, names[:_NAMES_SHOWN])) + more

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tree_assets.quality.report import charts, views
+from tree_assets.quality.wording import number, percent
 
 if TYPE_CHECKING:
     from tree_assets.quality.measures import Quality
@@ -42,6 +43,6 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"percent": views.percent, "count": "{:,}".format, "number": views.number}
+    environment.filters |= {"percent": percent, "count": "{:,}".format, "number": number}
     environment.globals |= {"charts": charts, "views": views}
     return environment

@@ -6,6 +6,7 @@ import numpy as np
 
 from tree_assets.quality.measures import Fidelity, Figure, Spread
 from tree_assets.quality.verdict import Verdict
+from tree_assets.quality.wording import number, percent
 
 ALL_SHOWN_UP_TO = 24  # columns; of a wider table, those that differ most come first and the rest are folded
 SHOWN_OF_MANY = 12
@@ -20,22 +21,6 @@ class Links:
     names: list[str]
     real: np.ndarray
     synthetic: np.ndarray
-
-
-def percent(share: float) -> str:
-    """With as many decimals as it takes not to call a few rows none, or most rows all."""
-    if 0 < share < 0.0001:
-        return "<0.01%"
-    decimals = 0 if share in (0, 1) or 0.1 <= share <= 0.99 else 1 if 0.001 <= share <= 0.999 else 2
-    return f"{share:.{decimals}%}"
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return "undefined"
-    return (
-        f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}" if abs(value) < 0.01 else f"{value:#.3g}".rstrip(".")
-    )
 
 
 def figure_of(verdict: Verdict, value: float | None) -> str:

@@ -1,0 +1,1 @@
+"""Conditional sampling, imputation and rebalancing, beside their peers."""

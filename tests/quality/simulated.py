@@ -1,0 +1,41 @@
+"""A simulated table whose fresh rows are what a perfect synthesizer would give."""
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.quality.assess import assess
+from tree_assets.quality.judge import judge_copy
+from tree_assets.quality.thresholds import Thresholds
+from tree_assets.tables.options import TableOptions
+from tree_assets.tables.schema import infer_schema
+
+
+def shoppers(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    age = rng.integers(18, 80, rows)
+    income = (600 * age * rng.lognormal(0, 0.15, rows)).round(2)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "income": np.where(rng.random(rows) < 0.1, np.nan, income),
+            "refunds": np.where(rng.random(rows) < 0.8, 0, rng.exponential(50, rows).round(2)),
+            "plan": np.where(age < 30, "student", rng.choice(["basic", "plus"], rows)),
+            "churned": rng.random(rows) < 1 / (1 + np.exp((age - 45) / 6)),
+        }
+    )
+
+
+def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), **options):
+    """`copy` is a frame, a list of batches, or a function of the training rows. The first rows are held out."""
+    schema = infer_schema(source, TableOptions.parse({"columns": columns or {}, "rules": list(rules)}))
+    held, train = source[: int(holdout * len(source))], source[int(holdout * len(source)) :]
+    copy = copy(train) if callable(copy) else copy
+    return assess(train, held, [copy] if isinstance(copy, pd.DataFrame) else copy, schema, **options)
+
+
+def judged(quality, **thresholds):
+    return {verdict.name: verdict for verdict in judge_copy(quality, Thresholds(**thresholds))}
+
+
+def having(status, verdicts):
+    return {name for name, verdict in verdicts.items() if verdict.status == status}

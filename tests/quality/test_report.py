@@ -1,0 +1,137 @@
+"""The report, as Chromium shows it."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.quality.simulated import assessed, judged, shoppers
+from tree_assets.quality.judge import judge_predictions, judge_source
+from tree_assets.quality.report import render_report
+from tree_assets.quality.scores import score_predictions
+
+SOURCE, FRESH = shoppers(600), shoppers(600, seed=1)
+MARKUP = "<script>document.title='x'</script><img src=x>\"' {{ 7*7 }} $\\frac$ 名前"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report offline. It must ask for no other file, log no error, and fit the window."""
+    page, trouble = browser.new_page(offline=True), []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("request", lambda request: request.url.startswith("data:") or trouble.append(request.url))
+
+    def opened(html):
+        (path := tmp_path / "report.html").write_text(html, encoding="utf-8")
+        page.goto(path.as_uri())
+        assert trouble == [path.as_uri()]
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        return page
+
+    yield opened
+    page.close()
+
+
+def copy_report(source, copy, **options):
+    quality = assessed(source, copy, **options)
+    return render_report("shoppers", list(judged(quality).values()), quality=quality)
+
+
+def predictions(features):
+    y, noise = np.random.default_rng(0).normal(size=(2, 200))
+    curves = {
+        "train_loss": [3, 2, 1],
+        "valid_loss": [3, 2.5, 2.6],
+        "row_weights": [1, 2],
+        "row_weight_counts": [90, 10],
+    }
+    training = {
+        "target": features[0],
+        "loss": "mse",
+        "split": "The rows were split at random.",
+        "rows": {"train": 600, "valid": 200, "test": 200, "unused": 0},
+        "warnings": [f"{features[-1]} all but gives the target away."],
+        "importances": dict.fromkeys(features, 1 / len(features)),
+        "sub_models": [curves | {"weight": 0.5, "features": kept} for kept in (features, features[:1])],
+    }
+    return {"scores": score_predictions(y, y + 0.5 * noise, y + noise), "training": training}
+
+
+def test_the_verdict_comes_first_and_every_part_follows(show):
+    quality, predicted = assessed(SOURCE, FRESH, target="churned"), predictions(["age", "income"])
+    verdicts = [judge_source(0, 0), *judged(quality).values(), *judge_predictions(predicted["scores"])]
+    html = render_report("shoppers", verdicts, quality=quality, **predicted)
+    assert html == render_report("shoppers", verdicts, quality=quality, **predicted)
+    page = show(html)
+    sections = page.locator("section").evaluate_all("all => all.map(section => section.id)")
+    assert sections == ["verdict", "columns", "correlations", "privacy", "predictions", "checks"]
+    expect(page.get_by_role("heading", name="The synthetic copy passed its checks")).to_be_in_viewport()
+    expect(page.locator(".card figcaption b")).to_have_text(list(SOURCE))
+    expect(page.locator(".links .side")).to_have_text(["Real", "Synthetic"])
+    expect(page.locator("#predictions tr", has_text="RMSE").locator(".badge")).to_have_text("better")
+    expect(page.locator(".features tr", has_text="income").locator(".dot")).to_have_text(["●", "·"])
+    expect(page.locator(".training img")).to_have_count(2)
+    expect(page.locator("#checks .badge.passed")).to_have_count(10)
+
+
+def test_a_blocked_copy_says_why_and_what_to_do(show):
+    banner = show(copy_report(SOURCE, lambda train: train)).locator("#verdict .banner")
+    expect(banner).to_contain_text("Do not share this copy")
+    expect(banner).to_contain_text("100% of the copy's rows")
+    expect(banner).to_contain_text("What to do: Make the model smaller")
+
+
+def test_a_privacy_check_that_did_not_run_is_not_passed_over(show):
+    banner = show(copy_report(SOURCE, FRESH, holdout=0)).locator("#verdict .banner")
+    expect(banner).to_contain_text("passed the checks that could run")
+    expect(banner).to_contain_text("holdout is 0")
+
+
+def test_predictions_alone_claim_nothing_about_a_copy(show):
+    predicted = predictions(["age"])
+    page = show(render_report("shoppers", judge_predictions(predicted["scores"]), **predicted))
+    expect(page.locator("#verdict h2")).to_have_text("The predictions are ready")
+    expect(page.locator("nav a")).to_have_text(["Predictions", "All checks"])
+
+
+def test_of_200_columns_the_worst_come_first_and_the_rest_unfold(show):
+    source, copy = (pd.DataFrame(side).add_prefix("x") for side in np.random.default_rng(0).normal(size=(2, 200, 200)))
+    page = show(html := copy_report(source, copy.assign(x150=copy["x150"] + 2)))
+    expect(page.locator(".card:visible")).to_have_count(12)
+    expect(page.locator(".card b").first).to_have_text("x150")
+    page.get_by_text("The other 188 columns").click()
+    expect(page.locator(".card:visible")).to_have_count(200)
+    assert len(html) < 2_000_000
+
+
+def test_the_users_text_stays_text(show):
+    source, copy = (side.replace("plus", MARKUP).rename(columns={"age": MARKUP}) for side in (SOURCE, FRESH))
+    quality = assessed(source, copy.assign(**{MARKUP: 20}), target=MARKUP)
+    verdicts, treatments = list(judged(quality).values()), {MARKUP: MARKUP}
+    page = show(render_report(MARKUP, verdicts, treatments=treatments, quality=quality, **predictions([MARKUP])))
+    expect(page.locator("script, img[src=x]")).to_have_count(0)
+    for place in ("h1", ".card b", ".level .name", ".links th", ".features td"):
+        expect(page.locator(place).get_by_text(MARKUP, exact=True).first).to_be_visible()
+
+
+def test_rare_levels_and_extreme_values_leave_no_trace():
+    def report(secret, extreme):
+        source = SOURCE.assign(stars=SOURCE["age"] // 20)
+        source.loc[596:, ["plan", "income", "age", "stars"]] = secret, extreme, -extreme, extreme
+        quality = assessed(source, source[120:], columns={"plan": {"kind": "category"}})
+        return quality.fidelity.spreads, render_report("shoppers", list(judged(quality).values()), quality=quality)
+
+    (spreads, html), (other_spreads, _) = report("Ambassador", 987_654_321), report("Bishop", 555_555)
+    assert spreads == other_spreads
+    assert "student" in html and "Ambassador" not in html
