@@ -75,12 +75,17 @@ def fit_bins(sample: np.ndarray, categorical: list[bool], max_bin: int, min_coun
     return Bins(edges, blanks, levels)
 
 
+def equal_width_bins(values: np.ndarray, count: int) -> np.ndarray:
+    """Each value's bin among `count` that span the values' range, closed on the right."""
+    return np.searchsorted(np.linspace(values.min(), values.max(), count + 1)[1:-1], values)
+
+
 def _cuts(values: np.ndarray, counts: np.ndarray, max_bin: int) -> np.ndarray:
     """Edges between distinct values that leave about as many rows in each bin."""
     between = (values[:-1] + values[1:]) / 2
     if len(values) <= max_bin:
         return between
-    # A pile of equal values can fill only one bin, so it is counted as one bin's worth. That shrinks a bin's worth in turn.
+    # A pile of equal values can fill only one bin, so it counts as one bin's worth, which shrinks that worth in turn.
     while counts.max() > 1.1 * (worth := counts.sum() / max_bin):
         counts = np.minimum(counts, worth)
     middles = counts.cumsum() - counts / 2

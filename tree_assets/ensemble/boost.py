@@ -18,6 +18,7 @@ from tree_assets.ensemble.forest import Forest, read_forest
 from tree_assets.ensemble.objective import Objective
 from tree_assets.ensemble.options import Boosting
 
+IMPORTANCES = ("split", "gain")
 _CELLS_PER_THREAD = 250_000  # with fewer, a thread waits longer than it works
 _FIXED = {
     "verbosity": -1,
@@ -80,7 +81,7 @@ def fit_sub_model(
     seed = int(stream(options.random_state, "boost", k).integers(2**31))
     booster = train_booster(binned, row_weights, kept, options, seed, n_jobs)
     forest = read_forest(booster.model_to_string(), kept, binned.encoder.bins.code_count, binned.objective.outputs)
-    importances = {kind: np.zeros(len(binned.names)) for kind in ("split", "gain")}
+    importances = {kind: np.zeros(len(binned.names)) for kind in IMPORTANCES}
     for kind, values in importances.items():
         values[kept] = booster.feature_importance(kind)
     margins, train_loss = _replay(forest, binned.train, binned.objective, n_jobs)
@@ -126,7 +127,10 @@ def _params(binned: Binned, kept: list[int], options: Boosting) -> dict[str, Any
             "objective": "multiclass" if objective.outputs > 1 else "binary",
             "num_class": objective.outputs,
         }
-    return params | {"objective": objective.loss, "alpha": objective.huber_delta or 1}
+    if objective.loss == "huber":
+        # It starts from the centre, a median: its steps are too short to come back from the mean of wild labels.
+        params |= {"alpha": objective.huber_delta, "boost_from_average": False}
+    return params | {"objective": objective.loss}
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from tree_assets.ensemble.inputs import array_names, as_examples, as_frame
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import SAMPLE_RATIOS, EnsembleOptions, Loss
 from tree_assets.ensemble.predictor import Predictor, fit_predictor, model_kind, save_predictor
-from tree_assets.tables.options import TableOptions
-from tree_assets.tables.schema import infer_schema
+from tree_assets.tables.options import ColumnOptions, TableOptions
+from tree_assets.tables.schema import Schema, infer_schema
 
 
 class _DoubleEnsemble(BaseEstimator):
@@ -73,9 +73,7 @@ class _DoubleEnsemble(BaseEstimator):
         if is_classifier(self):
             _refuse_fractions(train.target.iloc[train.rows])
         valid = self._validation_rows(eval_set, train, loss)
-        numbers = {} if isinstance(X, pd.DataFrame) else {name: {"kind": "number"} for name in train.frame}
-        schema = infer_schema(train.frame, TableOptions.parse({"columns": self.columns or numbers}))
-        binned = bin_examples(train, valid, schema, loss, options.binning, options.n_jobs)
+        binned = bin_examples(train, valid, self._schema(X, train.frame), loss, options.binning, options.n_jobs)
         if empty := np.count_nonzero(~has_target(train.target, loss)):
             warnings.warn(f"Rows left out because they have no target: {empty:,}.", stacklevel=2)
         for warning in binned.warnings:
@@ -144,6 +142,14 @@ class _DoubleEnsemble(BaseEstimator):
         if self.loss and self.loss not in allowed:
             raise TreeAssetsError(f"The loss of a {type(self).__name__} is {' or '.join(allowed)}, not {self.loss}.")
         return self.loss or allowed[0]
+
+    def _schema(self, X: Any, frame: pd.DataFrame) -> Schema:
+        declared = TableOptions.parse({"columns": self.columns})
+        if isinstance(X, pd.DataFrame):
+            return infer_schema(X, declared)
+        # An array holds no keys, however its numbers look.
+        numbers = dict.fromkeys(frame.columns, ColumnOptions(kind="number"))
+        return infer_schema(frame, TableOptions(columns=numbers | declared.columns))
 
     def _validation_rows(self, eval_set: Any, train: Examples, loss: Loss) -> Examples:
         if eval_set is None:

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.records import Array, Frame
+from tree_assets.ensemble.objective import Objective
 from tree_assets.ensemble.options import Splitting
 from tree_assets.ensemble.predictor import Predictor
 from tree_assets.ensemble.split import PARTS, TEST, Splits
 from tree_assets.ensemble.target import read_target
 from tree_assets.tables.frames import named
+from tree_assets.tables.kinds.times import Date, Datetime, Duration
 from tree_assets.tables.levels import level_text
 from tree_assets.tables.schema import Schema
 
@@ -45,7 +47,9 @@ def evaluate(
         test_rows["dates" if options.time else "groups"] = splits.units[test]
 
     keys = [name for name in _keys(frame, schema, options.time, options.group) if name != target]
-    ours = {"split": pd.array(PARTS, dtype="str")[splits.parts]} | _prediction_columns(predictor, predicted)
+    ours = {"split": pd.array(PARTS, dtype="str")[splits.parts]} | _prediction_columns(
+        predictor.objective, predicted, schema
+    )
     table = _table(frame[[*keys, target]], ours, positions)
     table.insert(1 + len(keys), "split", table.pop("split"))
     return Evaluation(table, test_rows, _summary(predictor, target, splits, options))
@@ -57,15 +61,18 @@ def score_rows(
     """Predictions for new rows, beside those of the source's time and key columns that they have."""
     frame = named(frame)
     predicted = predictor.predict(frame, n_jobs)
-    return _table(frame[_keys(frame, schema, time)], _prediction_columns(predictor, predicted), None)
+    return _table(frame[_keys(frame, schema, time)], _prediction_columns(predictor.objective, predicted, schema), None)
 
 
 def _keys(frame: pd.DataFrame, schema: Schema, *others: str | None) -> list[str]:
     return [name for name in dict.fromkeys([*others, *schema.of_kind("id")]) if name and name in frame]
 
 
-def _prediction_columns(predictor: Predictor, predicted: np.ndarray) -> dict[str, Any]:
-    if not (classes := predictor.objective.classes):
+def _prediction_columns(objective: Objective, predicted: np.ndarray, schema: Schema) -> dict[str, Any]:
+    if not (classes := objective.classes):
+        column = schema.column(objective.target)
+        if isinstance(column, Date | Datetime | Duration):
+            return {"prediction": column.from_numbers(column.rounded(predicted)).array}
         return {"prediction": predicted}
     probabilities = {f"probability_{level_text(label)}": predicted[:, i] for i, label in enumerate(classes)}
     return {"prediction": pd.Index(classes).take(predicted.argmax(axis=1))} | probabilities

@@ -84,10 +84,10 @@ def add_shuffle_changes(
     children: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    """Add to `changes` (features, rows, outputs) how far a row's margin moves when one feature is taken from `shuffled`.
+    """Add to `changes` (features, rows, outputs) how far a margin moves when one feature is taken from `shuffled`.
 
-    A row leaves its path at the first node where that feature's shuffled value turns the other way. So it is walked once,
-    noting each such fork, and then each fork is followed to its leaf.
+    A row leaves its path at the first node where that feature's shuffled value turns the other way. So it is walked
+    once, noting each such fork, and then each fork is followed to its leaf.
     """
     rows, splits = len(codes), len(features)
     walking, at = np.empty(rows, np.uint32), np.empty(rows, np.uint32)

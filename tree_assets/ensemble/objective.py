@@ -9,11 +9,13 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.ensemble.options import Loss
 
 MAX_CLASSES = 200
+MAX_SPREAD = 1e15  # LightGBM keeps sums of squared errors as float32
 _HUBER_DEVIATIONS = 1.345  # Huber's choice: 95% as efficient as least squares when errors are normal
 
 
 @dataclass(frozen=True)
 class Objective:
+    target: str
     loss: Loss
     classes: list[bool | int | float | str]  # in order; none for a regression
     centre: float = 0.0  # LightGBM keeps a target as float32, which would blur 1e9 ± 1
@@ -25,7 +27,7 @@ class Objective:
         return len(self.classes) if len(self.classes) > 2 else 1
 
     def encode(self, target: pd.Series) -> np.ndarray:
-        """Centred numbers, or positions in `classes`. NaN stands for an empty target, or a class that training did not see."""
+        """Centred numbers, or positions in `classes`. NaN is an empty target, or a class that training did not see."""
         if not self.classes:
             return as_numbers(target) - self.centre
         codes, seen = pd.factorize(target)
@@ -58,13 +60,17 @@ class Objective:
 
 def fit_objective(target: pd.Series, loss: Loss, huber_delta: float | None) -> Objective:
     if loss == "log_loss":
-        return Objective(loss, _classes(target))
+        return Objective(str(target.name), loss, _classes(target))
     y = as_numbers(target)
+    if np.ptp(y) > MAX_SPREAD:
+        raise TreeAssetsError(
+            f"The target {target.name!r} spans more than {MAX_SPREAD:.0e}, the limit. Give it in a larger unit."
+        )
+    median = float(np.median(y))
     if loss == "huber" and not huber_delta:
         # LightGBM's default is 0.9 whatever the unit, so that a target in thousands would hardly be learnt.
-        distances = np.abs(y - np.median(y))
-        huber_delta = _HUBER_DEVIATIONS * float(1.4826 * np.median(distances) or y.std() or 1)
-    return Objective(loss, [], float(y.mean()), huber_delta or 0.0)
+        huber_delta = _HUBER_DEVIATIONS * float(1.4826 * np.median(np.abs(y - median)) or y.std() or 1)
+    return Objective(str(target.name), loss, [], median, huber_delta or 0.0)
 
 
 def has_target(target: pd.Series, loss: Loss) -> np.ndarray:

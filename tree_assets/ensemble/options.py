@@ -19,6 +19,7 @@ from tree_assets.ensemble.lightgbm_params import MAX_BIN, by_main_name
 
 Part = TypeVar("Part", bound=Options)
 Loss = Literal["mse", "mae", "huber", "log_loss"]
+Word = Annotated[str, Field(pattern=r"^[\w.+-]+$")]  # LightGBM would read more parameters after a space
 
 SAMPLE_RATIOS = (0.8, 0.7, 0.6, 0.5, 0.4)
 MAX_MODELS = 100
@@ -78,7 +79,7 @@ class Binning(Targeted):
 class Boosting(Seeded):
     epochs: PositiveInt = 100
     early_stopping_rounds: PositiveInt | None = None
-    lightgbm_params: dict[str, bool | int | float | Annotated[str, Field(pattern=r"^[\w.+-]+$")] | list[int]] = {}
+    lightgbm_params: dict[str, bool | int | float | Word | list[int]] = Field(default_factory=dict)
 
     @field_validator("lightgbm_params", mode="before")
     @classmethod

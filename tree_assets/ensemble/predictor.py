@@ -9,7 +9,7 @@ import pandas as pd
 from tree_assets.core.archive import save_model
 from tree_assets.ensemble.batches import each_batch
 from tree_assets.ensemble.binned import Binned, Encoder
-from tree_assets.ensemble.boost import Member, SubModel, fit_sub_model
+from tree_assets.ensemble.boost import IMPORTANCES, Member, SubModel, fit_sub_model
 from tree_assets.ensemble.objective import Objective
 from tree_assets.ensemble.options import Boosting, Recipe
 from tree_assets.ensemble.reweighting import reweight
@@ -30,10 +30,12 @@ class Predictor:
     def __post_init__(self) -> None:
         # The kernels trust the trees to fit the codes, and a saved model may come from a stranger.
         bins, features = self.encoder.bins, len(self.encoder.features.names)
+        shapes = dict.fromkeys(IMPORTANCES, (features,))
         if not (
             len(bins.edges) == features
             and len(self.members) == self.recipe.num_models
             and all(member.forest.fits(features, bins.code_count, self.objective.outputs) for member in self.members)
+            and all({k: v.shape for k, v in member.importances.items()} == shapes for member in self.members)
         ):
             raise ValueError("the sub-models do not fit the features")
 

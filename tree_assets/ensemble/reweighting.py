@@ -1,10 +1,10 @@
 """The next sub-model's row weights, from how each row's loss moved in training."""
 
 import numpy as np
-import pandas as pd
 
 from tree_assets.ensemble.batches import each_batch
 from tree_assets.ensemble.binned import Binned
+from tree_assets.ensemble.bins import equal_width_bins
 from tree_assets.ensemble.boost import SubModel, Weights, mean_margins
 from tree_assets.ensemble.forest import Forest
 from tree_assets.ensemble.options import Reweighting
@@ -17,7 +17,7 @@ def reweight(binned: Binned, sub_models: list[SubModel], options: Reweighting, n
     losses = binned.objective.losses(binned.train.y, mean_margins(sub_models))
     trends = _trends(binned, sub_models[-1].forest, n_jobs)
     h = options.alpha1 * percentile_ranks(-losses) + options.alpha2 * percentile_ranks(trends)
-    bins = pd.cut(h, options.bins_sr, labels=False)
+    bins = equal_width_bins(h, options.bins_sr)
     mean_h = np.bincount(bins, h)[bins] / np.bincount(bins)[bins]
     return Weights(1 / (options.decay ** len(sub_models) * mean_h + 0.1))
 

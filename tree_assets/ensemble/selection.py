@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-import pandas as pd
 
 from tree_assets.core.seeds import stream
 from tree_assets.ensemble.batches import each_batch, slices
 from tree_assets.ensemble.binned import Binned
+from tree_assets.ensemble.bins import equal_width_bins
 from tree_assets.ensemble.boost import Selection, SubModel, mean_margins
 from tree_assets.ensemble.kernels import BLOCK_ROWS
 from tree_assets.ensemble.options import Selecting
@@ -52,7 +52,7 @@ def feature_scores(binned: Binned, sub_models: list[SubModel], order: np.ndarray
 
 def draw_features(scores: np.ndarray, ratios: tuple[float, ...], rng: np.random.Generator) -> list[int]:
     """A share of each bin of scores: the first ratio's from the best bin, the next from the next that is not empty."""
-    bins = pd.cut(scores, len(ratios), labels=False)
+    bins = equal_width_bins(scores, len(ratios))
     kept = []
     for ratio, best in zip(ratios, np.unique(bins)[::-1], strict=False):
         members = np.flatnonzero(bins == best)

@@ -111,7 +111,7 @@ def _blocks(rows: int, dates: np.ndarray | None, groups: np.ndarray | None, hori
 def _bootstrap(blocks: np.ndarray, seed: int) -> Mean:
     count = blocks.max() + 1
     draws = stream(seed, "bootstrap").multinomial(count, np.full(count, 1 / count), _DRAWS)
-    times = np.vstack([np.ones(count), draws])
+    times = np.vstack([np.ones(count), draws if count >= _MIN_BLOCKS else np.zeros_like(draws)])
 
     def mean(values: np.ndarray) -> np.ndarray:
         present = ~np.isnan(values)

@@ -1,0 +1,52 @@
+"""Simulated tables, and the prediction graph run by hand."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.ensemble import steps
+from tree_assets.ensemble.options import PredictorOptions
+from tree_assets.tables.schema import infer_schema
+
+QUICK = {"num_models": 3, "epochs": 10}
+
+
+def simulated(rows=600, classes=0, seed=0, levels=6):
+    """`y` follows `a`, `holes` and `shop`. The other columns say nothing about it."""
+    rng = np.random.default_rng(seed)
+    a, holes, shop = rng.normal(size=rows), rng.normal(size=rows), rng.integers(levels, size=rows)
+    holes[rng.random(rows) < 0.2] = np.nan
+    y = a + np.nan_to_num(holes, nan=2.0) + shop % 3 + rng.normal(size=rows) / 2
+    return pd.DataFrame(
+        {
+            "a": a,
+            "holes": holes,
+            "shop": pd.Series([f"s{code}" for code in shop]).mask(rng.random(rows) < 0.05).astype("category"),
+            "noise": rng.normal(size=rows),
+            "count": rng.integers(4, size=rows),
+            "y": pd.qcut(y, classes, labels=list("pqrst"[:classes])).astype(str) if classes else y,
+        }
+    )
+
+
+def with_dates(frame, per_date=10):
+    return frame.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(len(frame)) // per_date, "D"))
+
+
+def split(frame, **given):
+    return steps.split_rows(frame, infer_schema(frame, target="y"), "y", PredictorOptions.parse(given).splitting)
+
+
+def run_graph(frame, **given):
+    options, schema = PredictorOptions.parse(QUICK | given), infer_schema(frame, target="y")
+    splits = steps.split_rows(frame, schema, "y", options.splitting)
+    binned = steps.bin_table(frame, schema, "y", splits, options.binning, options.n_jobs)
+    sub_models = [steps.fit_sub_model(1, binned, None, None, options.boosting, options.n_jobs)]
+    for k in range(2, options.num_models + 1):
+        weights = steps.reweight(binned, sub_models, options.reweighting, options.n_jobs)
+        selection = steps.select_features(binned, sub_models, options.selection, options.n_jobs)
+        sub_models.append(steps.fit_sub_model(k, binned, weights, selection, options.boosting, options.n_jobs))
+    predictor = steps.assemble(binned, sub_models, options.recipe)
+    evaluation = steps.evaluate(frame, schema, "y", splits, predictor, options.splitting, options.n_jobs)
+    return SimpleNamespace(**locals())
