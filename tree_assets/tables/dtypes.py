@@ -54,6 +54,12 @@ def unboxed(series: pd.Series) -> pd.Series:
     return _unbox(series)[0]
 
 
+def taken(values: pd.Series, positions: np.ndarray) -> pd.Series:
+    """The values at these positions, and a missing one at -1."""
+    values = values.astype(_nullable(values.dtype)) if (positions < 0).any() else values
+    return pd.Series(values.array.take(positions, allow_fill=True))
+
+
 def is_text(series: pd.Series) -> bool:
     return Dtype(_name(series.dtype)).is_text
 
@@ -62,13 +68,27 @@ def arrow_type(series: pd.Series) -> pa.DataType:
     return pa.array(series.iloc[:0]).type
 
 
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    """With nothing lost: whole numbers with holes stay whole, and dates and decimals stay what they are."""
+    frame = table.to_pandas(
+        split_blocks=True, types_mapper=lambda kind: pd.ArrowDtype(kind) if _is_exact(kind) else None
+    )
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        is_whole = pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type)
+        if is_whole and cells.null_count and name in frame and isinstance(frame[name].dtype, np.dtype):
+            frame[name] = _nullable(np.dtype(cells.type.to_pandas_dtype())).__from_arrow__(cells)
+    return frame
+
+
+def _is_exact(kind: pa.DataType) -> bool:
+    return pa.types.is_date(kind) or pa.types.is_time(kind) or pa.types.is_decimal(kind) or pa.types.is_nested(kind)
+
+
 def _unbox(series: pd.Series) -> tuple[pd.Series, Box | None]:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        levels, codes = unboxed(pd.Series(dtype.categories)), series.cat.codes.to_numpy()
-        levels = levels.astype(_nullable(levels.dtype)) if series.hasnans else levels
-        values = pd.Series(levels.array.take(codes, allow_fill=True), series.index, name=series.name)
-        return values, "ordered" if dtype.ordered else "category"
+        values = taken(unboxed(pd.Series(dtype.categories)), series.cat.codes.to_numpy())
+        return values.set_axis(series.index), "ordered" if dtype.ordered else "category"
     if isinstance(dtype, pd.SparseDtype):
         return unboxed(series.sparse.to_dense()), "sparse"
     if isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype):

@@ -1,14 +1,20 @@
 """Column names. Inside the package they are text, whatever labels a DataFrame came with."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError, nearest
 
-SPELLINGS = "tree_assets.spellings"  # in DataFrame.attrs: how a text file wrote each date, time or boolean column
+# What a reader leaves in DataFrame.attrs.
+FORMATS = "tree_assets.formats"  # how the file wrote each column that is text no more
+SEPARATOR = "tree_assets.separator"
+NOTES = "tree_assets.notes"  # what it skipped or mended
 _SAMPLE_ROWS = 2_000
+
+Rows = TypeVar("Rows", pd.Series, pd.DataFrame)
 
 
 def named(frame: pd.DataFrame) -> pd.DataFrame:
@@ -17,7 +23,9 @@ def named(frame: pd.DataFrame) -> pd.DataFrame:
         raise TreeAssetsError(f"Expected a pandas DataFrame, not a {type(frame).__name__}.")
     names = [str(label) for label in frame.columns]
     refuse_repeated(names)
-    return frame.set_axis(names, axis="columns")
+    frame = frame.set_axis(names, axis="columns")
+    frame.attrs = {}  # pandas would copy them for every column that is taken out
+    return frame
 
 
 def refuse_repeated(names: list[str]) -> None:
@@ -33,8 +41,8 @@ def require(names: Iterable[str], present: Iterable[str], role: str = "The colum
             raise TreeAssetsError(f"{role} {name!r} is not a column of the table.{nearest(name, known)}")
 
 
-def sample_of(values: pd.Series) -> pd.Series:
-    """The same few values every time, from all over a column, for guesses that need not read the whole of it."""
+def sample_of(values: Rows) -> Rows:
+    """The same few rows every time, from all over, for guesses that need not read the whole."""
     if len(values) <= _SAMPLE_ROWS:
         return values
     return values.iloc[np.sort(np.random.default_rng(0).choice(len(values), _SAMPLE_ROWS, replace=False))]

@@ -60,6 +60,12 @@ def counted(series: pd.Series) -> pd.Series:
     return pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts)), texts)
 
 
+def row_hashes(numbers: np.ndarray) -> np.ndarray:
+    """One number for each row of a matrix, the same for equal rows."""
+    alike = np.where(np.isnan(numbers), np.inf, numbers + 0.0)  # NaN and zero each have several bit patterns
+    return pd.util.hash_pandas_object(pd.DataFrame(alike), index=False).to_numpy()
+
+
 def _as_number(text: str) -> str | None:
     try:
         return level_text(float(text))

@@ -1,0 +1,1 @@
+"""The parts of the codec: a field for each column, and a keeper for each rule."""

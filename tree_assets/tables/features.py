@@ -1,0 +1,127 @@
+"""A table as the predictor sees it. Dates become several features; keys, personal columns and text become none."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.tables.frames import named, sample_of
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
+from tree_assets.tables.kinds.times import DAY, Date, Datetime
+from tree_assets.tables.levels import codes_among, counted
+from tree_assets.tables.limits import MAX_LEVELS
+from tree_assets.tables.schema import Schema
+
+_LARGEST = float(np.finfo(np.float32).max)
+_CALENDAR = {
+    "month": lambda days: _months(days) % 12 + 1,
+    "day": lambda days: np.floor(days) - _months(days).astype("datetime64[M]").astype("datetime64[D]").astype(int) + 1,
+    "weekday": lambda days: (np.floor(days) + 3) % 7,
+    "hour": lambda days: days % 1 * 24,
+}
+
+
+@dataclass(frozen=True)
+class _Numbers:
+    column: MeasuredColumn
+    origin: float  # taken off before float32, which cannot tell 1,000,000,001 from its neighbours
+    calendar: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [self.column.name, *(f"{self.column.name} ({part})" for part in self.calendar)]
+
+    def fill(self, series: pd.Series, out: np.ndarray) -> None:
+        numbers = self.column.to_numbers(series)
+        np.clip(numbers - self.origin if self.origin else numbers, -_LARGEST, _LARGEST, out=out[0], casting="unsafe")
+        if self.calendar:
+            days = _local_days(self.column, np.nan_to_num(numbers))
+            out[1:] = [np.where(np.isnan(numbers), np.nan, _CALENDAR[part](days)) for part in self.calendar]
+
+
+@dataclass(frozen=True)
+class _Levels:
+    column: Column
+    texts: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [self.column.name]
+
+    def fill(self, series: pd.Series, out: np.ndarray) -> None:
+        codes = codes_among(series, self.texts)
+        out[0] = np.where(codes < 0, np.nan, codes)
+
+
+@dataclass(frozen=True)
+class Features:
+    parts: list[_Numbers | _Levels]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that it reads."""
+        return [part.column.name for part in self.parts]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for part in self.parts for name in part.names]
+
+    @property
+    def sources(self) -> list[str]:
+        """The column behind each feature."""
+        return [part.column.name for part in self.parts for _ in part.names]
+
+    @property
+    def categorical(self) -> list[bool]:
+        return [isinstance(part, _Levels) for part in self.parts for _ in part.names]
+
+    @property
+    def levels(self) -> list[int]:
+        return [len(part.texts) if isinstance(part, _Levels) else 0 for part in self.parts for _ in part.names]
+
+    def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        """Float32, (rows, features). NaN is a cell that is missing or infinite, or a level that is rare or unseen."""
+        frame = named(frame)
+        by_feature, first = np.empty((len(self.names), len(frame)), np.float32), 0
+        for part in self.parts:
+            if (name := part.column.name) not in frame:
+                raise TreeAssetsError(f"The model needs the column {name!r}, which is missing.{nearest(name, frame)}")
+            part.fill(frame[name], by_feature[first : first + len(part.names)])
+            first += len(part.names)
+        return np.ascontiguousarray(by_feature.T)
+
+
+def fit_features(
+    frame: pd.DataFrame, schema: Schema, exclude: Collection[str] = (), min_category_count: int = 1
+) -> Features:
+    frame = named(frame)
+    columns = [column for column in schema.modelled if column.name not in exclude]
+    return Features([_part(column, frame[column.name], min_category_count) for column in columns])
+
+
+def _part(column: Column, series: pd.Series, min_category_count: int) -> _Numbers | _Levels:
+    if not isinstance(column, Measured):
+        counts = counted(series).sort_index()
+        return _Levels(column, sorted(counts[counts >= min_category_count].nlargest(MAX_LEVELS).index))
+    numbers = column.to_numbers(sample_of(series))
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers):
+        return _Numbers(column, 0.0, [])
+    low, middle, high = np.quantile(numbers, [0.1, 0.5, 0.9], method="nearest")
+    origin = float(middle) if abs(middle) > 1000 * (high - low) > 0 or isinstance(column, Datetime) else 0.0
+    if not isinstance(column, Date | Datetime):
+        return _Numbers(column, origin, [])
+    days = _local_days(column, numbers)
+    return _Numbers(column, origin, [part for part, of in _CALENDAR.items() if np.ptp(of(days)) > 0])
+
+
+def _local_days(column: Measured, numbers: np.ndarray) -> np.ndarray:
+    return column.wall_clock(numbers) / DAY if isinstance(column, Datetime) else numbers
+
+
+def _months(days: np.ndarray) -> np.ndarray:
+    return np.floor(days).astype("datetime64[D]").astype("datetime64[M]").astype(int)

@@ -1,0 +1,1 @@
+"""The kinds of column, one small class each: measured, levelled or invented."""

@@ -1,0 +1,18 @@
+"""Every kind, by the name that users give it."""
+
+from typing import Annotated, get_args
+
+from pydantic import Field
+
+from tree_assets.tables.kinds.categories import Boolean, Category, Drop
+from tree_assets.tables.kinds.invented import Address, Email, Id, Name, Phone, Text
+from tree_assets.tables.kinds.numbers import Decimal, Number
+from tree_assets.tables.kinds.times import Date, Datetime, Duration
+
+_Measured = Number | Decimal | Date | Datetime | Duration
+_Any = _Measured | Boolean | Category | Id | Email | Name | Phone | Address | Text | Drop
+
+MeasuredColumn = Annotated[_Measured, Field(discriminator="kind")]
+Column = Annotated[_Any, Field(discriminator="kind")]
+
+KINDS: dict[str, type[Column]] = {kind.kind: kind for kind in get_args(_Any)}

@@ -1,0 +1,74 @@
+"""From a column's cells, and what the user says of it, to its kind."""
+
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.dtypes import Dtype, unboxed
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import KINDS, Column
+from tree_assets.tables.kinds.categories import Drop
+from tree_assets.tables.kinds.guess import guess_format, guess_kind
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.options import ColumnOptions, Kind
+
+
+def learn_column(name: str, series: pd.Series, declared: ColumnOptions, spelt: str | None, is_target: bool) -> Column:
+    """`spelt` is the format in which the reader found the column."""
+    plain = unboxed(series)
+    values = plain.dropna() if plain.hasnans else plain
+    kind = declared.kind or _kind(name, series, values, declared, is_target)
+    _refuse_misfits(name, kind, declared, is_target)
+    if kind == "boolean" and values.nunique() > 2:
+        raise TreeAssetsError(f"Column {name!r} has {values.nunique():,} values, too many for a boolean. Use category.")
+    column = KINDS[kind].learn(
+        values,
+        name=name,
+        dtype=_dtype(series, kind),
+        declared=declared,
+        nullable=plain.hasnans,
+        format=declared.format or spelt or guess_format(name, values, kind),
+    )
+    if isinstance(column, Measured) and column.bounds[0] > column.bounds[1]:
+        raise TreeAssetsError(f"Column {name!r} has a min of {declared.min}, above its max of {declared.max}.")
+    return column
+
+
+def _kind(name: str, series: pd.Series, values: pd.Series, declared: ColumnOptions, is_target: bool) -> Kind:
+    if declared.format and values.dtype.kind not in "bmM":
+        if "234" in declared.format:
+            return "number"
+        if any(code in declared.format for code in ("%Y", "%y")):
+            return "datetime" if "%M" in declared.format else "date"
+    kind = guess_kind(name, values, is_target)
+    is_measured = issubclass(KINDS[kind], Measured)
+    if isinstance(series.dtype, pd.CategoricalDtype) and is_measured:
+        return "category"
+    if declared.values and not is_measured and kind != "boolean":
+        return "category"
+    if (declared.min, declared.max) != (None, None) and not is_measured:
+        return "number"
+    return "id" if declared.unique and kind == "category" else kind
+
+
+def _dtype(series: pd.Series, kind: Kind) -> Dtype:
+    dtype = Dtype.of(series)
+    holds_keys = kind in ("id", "phone") and dtype.plain.kind in "iuf"
+    if issubclass(KINDS[kind], Invented) and (dtype.box == "json" or not (dtype.is_text or holds_keys)):
+        return Dtype("str")
+    return dtype
+
+
+def _refuse_misfits(name: str, kind: Kind, declared: ColumnOptions, is_target: bool) -> None:
+    is_measured, is_invented = issubclass(KINDS[kind], Measured), issubclass(KINDS[kind], Invented)
+    if is_target and (is_invented or KINDS[kind] is Drop):
+        raise TreeAssetsError(f"The target {name!r} cannot be of kind {kind}. Make it a number or a category.")
+    misfits = {
+        "min": declared.min is not None and not is_measured,
+        "max": declared.max is not None and not is_measured,
+        "values": declared.values and is_invented,
+        "unique": declared.unique and (kind in ("category", "boolean") or declared.values),
+    }
+    for option in (option for option, misfit in misfits.items() if misfit):
+        raise TreeAssetsError(
+            f"Column {name!r} is of kind {kind}, so `{option}` cannot hold. Remove it, or set `kind`."
+        )

@@ -1,0 +1,202 @@
+"""Dates, moments and lengths of time, each on the grid that the source keeps to."""
+
+from dataclasses import dataclass, replace
+from datetime import time
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tree_assets.tables.dtypes import arrow_type, is_text
+from tree_assets.tables.frames import sample_of
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.spelling.clocks import parse_clock, spell_clock
+from tree_assets.tables.spelling.times import parse_moments, spell_moments
+
+DAY = 86_400
+_MICRO = 1_000_000
+_MONTH = 365.25 / 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Moment(Measured):
+    zone: str | None = None
+
+    def moments(self, values: pd.Series) -> pd.Series:
+        """Plain values as timestamps in this column's zone."""
+        if isinstance(values.dtype, pd.PeriodDtype):
+            values = values.dt.start_time
+        elif isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind == "M":
+            values = pa.array(values).to_pandas(date_as_object=False)
+        elif values.dtype.kind != "M":
+            values = parse_moments(values, self.format)
+        if values.dt.tz is None:
+            return self._localized(values)
+        return values.dt.tz_convert(self.zone) if self.zone else values.dt.tz_localize(None)
+
+    def spelt(self, series: pd.Series) -> pd.Series:
+        return spell_moments(self.moments(series), self.format) if series.dtype.kind == "M" else series
+
+    def _localized(self, wall: pd.Series) -> pd.Series:
+        return wall.dt.tz_localize(self.zone, ambiguous=np.ones(len(wall), bool), nonexistent="shift_forward")
+
+    def _typed(self, moments: pd.Series) -> pd.Series:
+        if isinstance(self.dtype.plain, pd.PeriodDtype):
+            return moments.dt.to_period(self.dtype.plain.freq)
+        if self.dtype.plain.kind in "iuf":  # such as 20240131
+            return pd.to_numeric(spell_moments(moments, self.format))
+        return moments
+
+
+@dataclass(frozen=True, kw_only=True)
+class Date(_Moment):
+    """Counted in days since 1970, by the local calendar."""
+
+    kind: Literal["date"] = "date"
+    stride: int = 1  # days, or months if there is a day of the month
+    phase: int = 0
+    day_of_month: int | None = None  # 31 is the last, whatever the month
+
+    treatment = "modelled as a date"
+
+    @classmethod
+    def learn(cls, values: pd.Series, **common: Any) -> Self:
+        column = cls(zone=_zone(values, common["format"]), **common)
+        days = pd.unique(column.to_numbers(values))
+        dates = pd.DatetimeIndex(days[~np.isnan(days)].astype("datetime64[D]"))
+        if len(dates) > 2 and (dates.is_month_end.all() or dates.day.nunique() == 1):
+            stride, phase = _grid(dates.to_numpy("datetime64[M]").astype(np.int64), 12)
+            day = 31 if dates.is_month_end.all() else int(dates.day[0])
+            return replace(column, stride=stride, phase=phase, day_of_month=day)
+        stride, phase = _grid(dates.to_numpy("datetime64[D]").astype(np.int64), 28)
+        return replace(column, stride=stride, phase=phase)
+
+    @property
+    def resolution(self) -> float:
+        return 1.0
+
+    @property
+    def step(self) -> float:
+        return self.stride * (1.0 if self.day_of_month is None else _MONTH)
+
+    def rounded(self, numbers: np.ndarray) -> np.ndarray:
+        if self.day_of_month is None:
+            return _on_grid(numbers, self.stride, self.phase)
+        months = _on_grid((numbers - self.day_of_month + 1) / _MONTH, self.stride, self.phase).astype("datetime64[M]")
+        days = np.minimum(months + np.timedelta64(self.day_of_month - 1, "D"), (months + 1) - np.timedelta64(1, "D"))
+        return np.where(np.isnan(numbers), np.nan, days.astype(np.int64))
+
+    def _to_numbers(self, values: pd.Series) -> np.ndarray:
+        return np.floor(_seconds(self.moments(values).dt.tz_localize(None)) / DAY)
+
+    def _from_numbers(self, numbers: np.ndarray) -> pd.Series:
+        return self._typed(self._localized(pd.Series(np.round(numbers).astype("datetime64[D]"))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Timed(Measured):
+    """Counted in seconds."""
+
+    stride: int = 1  # microseconds
+    phase: int = 0
+
+    rule_unit = DAY
+
+    @property
+    def resolution(self) -> float:
+        return self.stride / _MICRO
+
+    def rounded(self, numbers: np.ndarray) -> np.ndarray:
+        return _on_grid(numbers * _MICRO, self.stride, self.phase) / _MICRO
+
+    def _on_grid_of(self, values: pd.Series) -> Self:
+        seconds = self.to_numbers(values)
+        stride, phase = _grid(np.round(seconds[~np.isnan(seconds)] * _MICRO).astype(np.int64), DAY * _MICRO)
+        return replace(self, stride=stride, phase=phase)
+
+    def _ticks(self, seconds: np.ndarray, of: str) -> pd.Series:
+        whole = self.stride % _MICRO == 0 and self.phase % _MICRO == 0
+        return pd.Series(np.round(seconds if whole else seconds * _MICRO).astype(f"{of}[{'s' if whole else 'us'}]"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Datetime(_Moment, _Timed):
+    kind: Literal["datetime"] = "datetime"
+
+    treatment = "modelled as a date and time"
+
+    @classmethod
+    def learn(cls, values: pd.Series, **common: Any) -> Self:
+        return cls(zone=_zone(values, common["format"]), **common)._on_grid_of(values)
+
+    def wall_clock(self, seconds: np.ndarray) -> np.ndarray:
+        """The same moments, counted as the local clock shows them."""
+        return _seconds(self._zoned(seconds).dt.tz_localize(None)) if self.zone else seconds
+
+    def _zoned(self, seconds: np.ndarray) -> pd.Series:
+        moments = self._ticks(seconds, "datetime64")
+        return moments.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else moments
+
+    def _to_numbers(self, values: pd.Series) -> np.ndarray:
+        moments = self.moments(values)
+        return _seconds(moments.dt.tz_convert(None) if self.zone else moments)
+
+    def _from_numbers(self, numbers: np.ndarray) -> pd.Series:
+        return self._typed(self._zoned(numbers))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duration(_Timed):
+    """A length of time, or a time of day."""
+
+    kind: Literal["duration"] = "duration"
+
+    treatment = "modelled as a length of time"
+
+    @classmethod
+    def learn(cls, values: pd.Series, **common: Any) -> Self:
+        return cls(**common)._on_grid_of(values)
+
+    def spelt(self, series: pd.Series) -> pd.Series:
+        if series.dtype.kind != "m":
+            return series
+        return spell_clock(self.to_numbers(series), self.format).set_axis(series.index)
+
+    def _to_numbers(self, values: pd.Series) -> np.ndarray:
+        if values.dtype.kind in "iuf":
+            return values.to_numpy(float, na_value=np.nan)
+        if values.dtype.kind != "m":
+            return parse_clock(values)
+        return _seconds(pa.array(values).to_pandas())
+
+    def _from_numbers(self, numbers: np.ndarray) -> pd.Series:
+        if self.dtype.plain.kind in "iuf":
+            return pd.Series(numbers)
+        if self.dtype.plain.type is time:
+            clock = pa.array(np.round(numbers % DAY * _MICRO), from_pandas=True).cast(pa.int64()).cast(pa.time64("us"))
+            return pd.Series(pd.arrays.ArrowExtensionArray(clock))
+        return self._ticks(numbers, "timedelta64")
+
+
+def _zone(values: pd.Series, format: str | None) -> str | None:
+    return getattr(arrow_type(parse_moments(sample_of(values), format) if is_text(values) else values), "tz", None)
+
+
+def _seconds(values: pd.Series) -> np.ndarray:
+    ticks = values.to_numpy()
+    per_second = np.timedelta64(1, "s") // np.timedelta64(1, np.datetime_data(ticks.dtype)[0])
+    whole, part = np.divmod(ticks.view(np.int64), per_second)
+    return np.where(np.isnat(ticks), np.nan, whole + part / per_second)
+
+
+def _grid(counts: np.ndarray, period: int) -> tuple[int, int]:
+    """The widest stride that divides `period` and meets every count, and its offset from zero."""
+    if not len(counts):
+        return 1, 0
+    stride = int(np.gcd(np.gcd.reduce(counts - counts[0]), period))
+    return stride, int(counts[0] % stride)
+
+
+def _on_grid(numbers: np.ndarray, stride: int, phase: int) -> np.ndarray:
+    return np.round((numbers - phase) / stride) * stride + phase

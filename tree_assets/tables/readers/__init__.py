@@ -1,0 +1,1 @@
+"""A reader for each kind of file. All but Parquet give cells as text, which `typing` then reads alike."""

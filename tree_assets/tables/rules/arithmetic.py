@@ -1,0 +1,110 @@
+"""The text of a rule, as trees of sums and products. Python's parser builds them; nothing is ever executed."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tree_assets.core.errors import TreeAssetsError
+
+MAX_TERMS = 250
+_QUOTED = r"\[(?:[^\]]|\]\])+\]|'[^']*'|\"[^\"]*\""
+_BARE_NAME = r"[^\W\d][\w.]*"
+_TERM = re.compile(rf"{_QUOTED}|\d{{4}}-\d\d-\d\d|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|{_BARE_NAME}")
+_SIGN = re.compile(rf"{_QUOTED}|(<=|>=|==|!=|<>|[<>=≤≥≠])")
+_SIGNS = {"=": "==", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">="}
+_OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
+}  # fmt: skip
+_INVERSES = {ast.Add: operator.sub, ast.Sub: operator.add, ast.Mult: operator.truediv, ast.Div: operator.mul}
+_HELP = "Write it like `start <= end` or `total == net + [sales tax]`, with + - * / and brackets round an odd name."
+
+
+def quoted(name: str) -> str:
+    """A column's name as a rule must write it."""
+    return name if re.fullmatch(_BARE_NAME, name) else f"[{name.replace(']', ']]')}]"
+
+
+def split_chain(rule: str) -> list[tuple[str, str, str]]:
+    """Each (left, sign, right) of `a <= b <= c`."""
+    signs = [match for match in _SIGN.finditer(rule) if match[1]]
+    if not signs:
+        raise TreeAssetsError(f"The rule {rule!r} compares nothing. {_HELP}")
+    starts, ends = [0, *(sign.end() for sign in signs)], [*(sign.start() for sign in signs), len(rule)]
+    sides = [rule[start:end].strip() for start, end in zip(starts, ends, strict=True)]
+    return [(sides[i], _SIGNS.get(sign[1], sign[1]), sides[i + 1]) for i, sign in enumerate(signs)]
+
+
+@lru_cache(maxsize=1024)
+def parse(side: str) -> ast.expr:
+    """A tree whose leaves are names of columns, and constants: floats, or the text of a date or a time."""
+    terms = _TERM.findall(side)
+    if len(terms) > MAX_TERMS:
+        raise TreeAssetsError(f"A rule has {len(terms):,} terms, and the limit is {MAX_TERMS}.")
+    leaves = map(_leaf, terms)
+
+    def rebuilt(node: ast.expr) -> ast.expr:
+        match node:
+            case ast.Name():
+                return next(leaves)
+            case ast.BinOp() if type(node.op) in _OPERATIONS:
+                return ast.BinOp(rebuilt(node.left), node.op, rebuilt(node.right))
+            case ast.UnaryOp(op=ast.USub()):
+                return ast.BinOp(ast.Constant(0.0), ast.Sub(), rebuilt(node.operand))
+        raise SyntaxError
+
+    try:
+        skeleton = _TERM.sub(" x ", side).strip()
+        if re.search(r"[^x\s()+*/-]", skeleton):
+            raise SyntaxError
+        return rebuilt(ast.parse(" ".join(skeleton.split()), mode="eval").body)
+    except (SyntaxError, RecursionError, MemoryError):
+        raise TreeAssetsError(f"Cannot read {side!r} in a rule. {_HELP}") from None
+
+
+def names_in(tree: ast.expr) -> list[str]:
+    """From left to right, with repeats."""
+    if isinstance(tree, ast.BinOp):
+        return names_in(tree.left) + names_in(tree.right)
+    return [tree.id] if isinstance(tree, ast.Name) else []
+
+
+def texts_in(tree: ast.expr) -> list[str]:
+    return [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+
+
+def evaluate(tree: ast.expr, values: Mapping[Any, Any]) -> Any:
+    """`values` holds an array for each name, and a number under `(text,)` for each constant that is text."""
+    match tree:
+        case ast.BinOp():
+            return _OPERATIONS[type(tree.op)](evaluate(tree.left, values), evaluate(tree.right, values))
+        case ast.Name():
+            return values[tree.id]
+        case ast.Constant(value=str()):
+            return values[(tree.value,)]
+        case ast.Constant(value=float()):
+            return np.float64(tree.value)  # which may be divided by zero
+
+
+def solve(tree: ast.expr, name: str, result: Any, values: Mapping[Any, Any]) -> Any:
+    """The value of `name`, which stands in the tree once, that makes the tree come to `result`."""
+    if not isinstance(tree, ast.BinOp):
+        return result
+    kind = type(tree.op)
+    if name in names_in(tree.left):
+        return solve(tree.left, name, _INVERSES[kind](result, evaluate(tree.right, values)), values)
+    left = evaluate(tree.left, values)
+    right = _OPERATIONS[kind](left, result) if kind in (ast.Sub, ast.Div) else _INVERSES[kind](result, left)
+    return solve(tree.right, name, right, values)
+
+
+def _leaf(term: str) -> ast.expr:
+    if term[0] == "[":
+        return ast.Name(term[1:-1].replace("]]", "]"))
+    if term[0] in "'\"" or re.match(r"\d{4}-", term):
+        return ast.Constant(term.strip("'\""))
+    return ast.Name(term) if re.fullmatch(_BARE_NAME, term) else ast.Constant(float(term))

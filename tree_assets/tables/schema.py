@@ -1,0 +1,112 @@
+"""What a table holds: each column's kind, and the rules between them.
+
+A schema is saved in models that are shared, so it holds no level, extreme value, key or personal value of the source.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.tables.frames import FORMATS, SEPARATOR, named, require
+from tree_assets.tables.invent.words import People
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.kinds.learn import learn_column
+from tree_assets.tables.kinds.personal import names_a_person
+from tree_assets.tables.limits import refuse_oversize
+from tree_assets.tables.options import ColumnOptions, TableOptions
+from tree_assets.tables.rules.combination import Combination
+from tree_assets.tables.rules.comparison import Comparison
+from tree_assets.tables.rules.contradictions import refuse_contradictions
+
+_KEYS_TO_HOLD_OUT = 10  # with fewer keys, a fifth of them is no sample
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: list[Column]
+    comparisons: list[Comparison]
+    combinations: list[Combination]
+    people: People
+    separator: str = ","
+
+    @property
+    def rules(self) -> list[Comparison | Combination]:
+        return [*self.comparisons, *self.combinations]
+
+    @property
+    def kept(self) -> list[Column]:
+        """The columns of a copy."""
+        return [column for column in self.columns if column.kind != "drop"]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.kept]
+
+    @property
+    def modelled(self) -> list[Column]:
+        return [column for column in self.kept if not isinstance(column, Invented)]
+
+    @property
+    def measured(self) -> list[Measured]:
+        return [column for column in self.columns if isinstance(column, Measured)]
+
+    @property
+    def invented(self) -> list[Invented]:
+        return [column for column in self.columns if isinstance(column, Invented)]
+
+    @property
+    def repeating_key(self) -> str | None:
+        """The key whose rows belong together, such as the customer of many orders."""
+        keys = [c for c in self.invented if c.name in self.of_kind("id", "email") and c.repeats.mean >= 1.1]
+        keys = [key for key in keys if len(key.repeats.sizes) >= _KEYS_TO_HOLD_OUT]
+        return max(keys, key=lambda key: (names_a_person(key.name), key.repeats.mean)).name if keys else None
+
+    def column(self, name: str) -> Column:
+        require([name], self._by_name)
+        return self._by_name[name]
+
+    def of_kind(self, *kinds: str) -> list[str]:
+        return [column.name for column in self.columns if column.kind in kinds]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+
+def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, target: str | None = None) -> Schema:
+    options, table = options or TableOptions(), named(frame)
+    refuse_oversize(*table.shape)
+    target = None if target is None else str(target)
+    require(filter(None, [target]), table.columns, "The target")
+    _refuse_strangers(list(table.columns), options)
+    formats, undeclared = frame.attrs.get(FORMATS, {}), ColumnOptions()
+    columns = {
+        name: learn_column(name, series, options.columns.get(name, undeclared), formats.get(name), name == target)
+        for name, series in table.items()
+    }
+    if all(column.kind == "drop" for column in columns.values()):
+        raise TreeAssetsError("The table has no columns, but for those of kind drop.")
+    texts = [rule for rule in options.rules if isinstance(rule, str)]
+    comparisons = [link for text in texts for link in Comparison.parse(text, columns)]
+    refuse_contradictions(comparisons)
+    combinations = [Combination.parse(rule.combination, columns) for rule in options.rules if not isinstance(rule, str)]
+    people = People.unlike([table[c.name] for c in columns.values() if c.kind in ("name", "email", "address")])
+    return Schema(list(columns.values()), comparisons, combinations, people, frame.attrs.get(SEPARATOR, ","))
+
+
+def _refuse_strangers(names: list[str], options: TableOptions) -> None:
+    listed = [name for name, column in options.columns.items() if column.kind != "drop"]
+    try:
+        require(listed, names, "Under `columns`,")
+    except TreeAssetsError as error:
+        # With `strict` the list was once true of the source, so it is the source that has changed.
+        raise (BrokenRulesError(str(error)) if options.strict else error) from None
+    if options.strict and (new := [name for name in names if name not in options.columns]):
+        raise BrokenRulesError(
+            f"The source has columns that `columns` does not list, and `strict` is on: {', '.join(map(repr, new[:5]))}. "
+            "List each with its kind, or with `kind: drop`."
+        )

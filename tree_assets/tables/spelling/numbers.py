@@ -1,0 +1,96 @@
+"""Numbers as text. A format is the way to write 1234.5: `1,234.5`, `1.234,5 €`, `$1234.5`."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tree_assets.core.errors import TreeAssetsError
+
+PLAIN = "1234.5"
+_MARKS = [("", "."), (",", "."), ("", ","), (".", ","), (" ", ","), (" ", "."), ("'", ".")]
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD |EUR |GBP |CHF |kr\.? ) ?"
+_UNIT = r" ?(?:[%‰$€£¥₹₩₽]|°[CF]?|kg|km|cm|mm|ml|ms|lbs?)| (?:[A-Z]{3}|kr|zł|[gmhs]|min|kWh|[kMG]B)"
+_FLOAT = r"(?i)[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
+
+
+@dataclass(frozen=True)
+class NumberFormat:
+    before: str
+    thousands: str
+    point: str
+    after: str
+
+    @classmethod
+    def parse(cls, format: str | None) -> Self:
+        parts = re.fullmatch(r"(\D*)1([,. ']?)234([.,])50*(\D*)", format or PLAIN)
+        if not parts or parts[2] == parts[3]:
+            raise TreeAssetsError(
+                f"{format!r} is not a number's format. Write 1234.5 as the column would, such as '1.234,5' or '$1,234.5'."
+            )
+        return cls(*parts.groups())
+
+    def __str__(self) -> str:
+        return f"{self.before}1{self.thousands}234{self.point}5{self.after}"
+
+    def digits(self, texts: pd.Series) -> pd.Series:
+        """Each text as a program would write its number; missing where it is not a number in this format."""
+        if str(self) == PLAIN and (texts.str.fullmatch(_FLOAT) | texts.isna()).all():
+            return texts.str.removeprefix("+")
+        texts = texts.str.normalize("NFKC").str.replace("−", "-").str.replace("’", "'")
+        for unit in filter(None, (self.before.strip(), self.after.strip())):
+            texts = texts.str.replace(unit, "", n=1)
+        texts = texts.str.strip().str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)  # as accountants write
+        if self.thousands:
+            mark, point = re.escape(self.thousands), re.escape(self.point)
+            grouped = texts.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}(?:{mark}\d{{2,3}})*{mark}\d{{3}}(?:{point}\d*)?")
+            texts = texts.mask(grouped, texts.str.replace(self.thousands, ""))
+        if self.point != ".":
+            texts = texts.mask(texts.str.contains(".", regex=False)).str.replace(self.point, ".")
+        return texts.where(texts.str.fullmatch(_FLOAT) & texts.str.isascii()).str.removeprefix("+")
+
+    def spell(self, numbers: pd.Series, decimals: int | None) -> pd.Series:
+        pattern = "{:" + ("," if self.thousands else "") + ("" if decimals is None else f".{decimals}f") + "}"
+        texts = numbers.astype(object).map(pattern.format, na_action="ignore").astype("str")
+        if (self.thousands, self.point) != ("", "."):
+            texts = texts.str.translate({ord(","): self.thousands, ord("."): self.point})
+        return self.before + texts + self.after
+
+
+def parse_numbers(texts: pd.Series, format: str | None) -> pd.Series:
+    """Float64, with NaN for what is not a number."""
+    digits = NumberFormat.parse(format).digits(texts.astype("str"))
+    return pd.Series(pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False), texts.index)
+
+
+def number_formats(texts: pd.Series, share: float = 1.0, codes: bool = False) -> list[NumberFormat]:
+    """The formats that read `share` of the texts, each to other numbers than the rest: none, one, or two if in doubt.
+
+    With `codes`, 00501 is a number too.
+    """
+    if not len(texts) or texts.str.contains(r"\pN|^(?i:[+-]?inf)").mean() < share or (is_code(texts) and not codes):
+        return []
+    if texts.str.fullmatch(_FLOAT).all() and not texts.str.fullmatch(r"-?\d{1,3}(?:\.\d{3})?").all():
+        return [NumberFormat.parse(PLAIN)]
+    before, after = _commonest(texts, rf"^[-−(]?({_CURRENCY})"), _commonest(texts, rf"\d({_UNIT})[-)]?$")
+    formats = [NumberFormat(before, thousands, point, after) for thousands, point in _MARKS]
+    readings = {format: parse_numbers(texts, str(format)).to_numpy() for format in formats}
+    shares = {format: np.mean(~np.isnan(numbers)) for format, numbers in readings.items()}
+    distinct: dict[bytes, NumberFormat] = {}
+    for format in formats:
+        if shares[format] >= max(share, *shares.values()):
+            distinct.setdefault(readings[format].tobytes(), format)
+    return list(distinct.values())
+
+
+def is_code(texts: pd.Series) -> bool:
+    """Whether some digits would not survive as a number: leading zeros, a phone's plus, more than 64 bits."""
+    return bool(texts.str.fullmatch(r"0\d+|0\d[\d .]*\d{2}[ .]\d+|\+\d[\d ]{7,}|\d{19,}").any())
+
+
+def _commonest(texts: pd.Series, pattern: str) -> str:
+    found = texts.head(50).str.extract(pattern)[0].dropna()
+    return found.mode()[0] if 2 * len(found) > len(texts.head(50)) else ""

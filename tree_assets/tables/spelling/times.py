@@ -1,0 +1,120 @@
+"""Dates and times as text. Formats are those of `strftime`."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+
+_ISO = "%Y-%m-%d"
+_CLOCK = r"(?P<clock>\d{1,2}:\d\d(?::\d\d)?(?:\.\d+)?(?: ?[AaPp][Mm])?)"
+_ZONE = r"(?P<gap> ?)(?P<zone>Z|UTC|[+-]\d\d(?::?\d\d)?)"
+_MOMENT = re.compile(rf"(?P<date>.{{5,30}}?)(?:(?P<joint>[ T]|, ){_CLOCK}(?:{_ZONE})?)?")
+_OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+# A date's shape, with 4 for four digits, 2 for one or two, and a for a word, and what its parts may be.
+_ORDERS = {
+    "422": ["Ymd"], "224": ["dmY", "mdY"], "222": ["dmy", "mdy"], "42": ["Ym"], "24": ["mY"],
+    "2a4": ["dbY", "dBY"], "2a2": ["dby", "dBy"], "a24": ["bdY", "BdY"], "4a2": ["Ybd"], "a4": ["bY", "BY"],
+}  # fmt: skip
+
+
+def moment_format(texts: pd.Series, name: str, share: float = 1.0) -> str | None:
+    """The format that reads `share` of a column's texts as dates, if there is one."""
+    texts = texts.astype("str")
+    few = texts.head(50)
+    examples = sorted(few[few.str.contains(r"\d")], key=len, reverse=True)[:3]
+    formats = list(dict.fromkeys(format for text in examples for format in _formats_like(text)))
+    formats = [format for format in formats if parse_moments(few, format).notna().mean() >= share / 2]
+    if not formats:
+        return None
+    codes, distinct = pd.factorize(texts)
+    readings = {format: parse_moments(pd.Series(distinct), format) for format in formats}
+    shares = {format: moments.notna().to_numpy()[codes].mean() for format, moments in readings.items()}
+    best = [format for format in formats if shares[format] >= max(share, *shares.values())]
+    if rivals := [format for format in best if not readings[format].equals(readings[best[0]])]:
+        example = distinct[np.argmax(readings[rivals[0]] != readings[best[0]])]
+        raise TreeAssetsError(
+            f"Column {name!r} is ambiguous: {example!r} may have the day or the month first. "
+            f'Set its `format` under `columns` to "{best[0]}" or "{rivals[0]}".'
+        )
+    return best[0] if best else None
+
+
+def parse_moments(values: pd.Series, format: str | None) -> pd.Series:
+    """Timestamps, with NaT for what is not one. ISO 8601 is always understood."""
+    if values.dtype.kind in "iuf":  # such as 20240131
+        values = values.astype("Float64").round().astype("Int64")
+    codes, distinct = pd.factorize(values.astype("str"))
+    texts = pd.Series(distinct, dtype="str").str.replace(r" ?UTC$", "Z", regex=True)
+    texts = texts.where(texts.str.contains(r"\d"))  # pandas would read "now"
+    utc = texts.str.extract(r"([+-]\d\d(?::?\d\d)?|Z)$")[0].nunique() > 1 if _has_offsets(texts) else False
+    moments = None
+    for attempt in _attempts(format):
+        waiting = texts if moments is None else texts.where(moments.isna())
+        if attempt == "ISO8601":
+            waiting = waiting.where(waiting.str.match(r"\d{4}-\d\d"))
+        found = _parsed(waiting, attempt, utc)
+        if moments is None or moments.isna().all():
+            moments = found
+        elif found.dtype == moments.dtype:
+            moments = moments.fillna(found)
+    assert moments is not None
+    return pd.Series(moments.array.take(codes, allow_fill=True), values.index)
+
+
+def spell_moments(moments: pd.Series, format: str | None) -> pd.Series:
+    codes, distinct = pd.factorize(moments)
+    texts = pd.Series(distinct.strftime(format), dtype="str")
+    if format and "%f" in format:
+        texts = texts.str.replace(r"(\.\d{3})000", r"\1", regex=True)
+    if format and format.startswith(_ISO) and format.endswith("%z"):
+        texts = texts.str.replace(r"([+-]\d\d)(\d\d)$", r"\1:\2", regex=True)
+    return pd.Series(texts.array.take(codes, allow_fill=True), moments.index)
+
+
+def clock_format_of(text: str) -> str:
+    rest = ":%M" + (":%S" if text.count(":") > 1 else "") + (".%f" if "." in text else "")
+    return f"%I{rest}{' ' if ' ' in text else ''}%p" if text[-1] in "Mm" else f"%H{rest}"
+
+
+def _formats_like(text: str) -> list[str]:
+    moment = _MOMENT.fullmatch(text)
+    if not moment:
+        return []
+    pieces = re.split(r"([,.]? |[-/.])", moment["date"])
+    parts, marks = pieces[::2], pieces[1::2]
+    shape = "".join("a" if part.isalpha() else {1: "2", 2: "2", 4: "4"}.get(len(part), "?") for part in parts)
+    # Not 2021.25, which is a number, nor 1.2.10, a version, nor 10-12-14, a size.
+    if (len(parts) == 2 and "." in marks) or (shape == "222" and "/" not in marks and len(moment["date"]) < 8):
+        return []
+    dates = [
+        "".join(f"%{code}{mark}" for code, mark in zip(order, [*marks, ""], strict=True))
+        for order in _ORDERS.get(shape, ())
+    ]
+    if not moment["joint"]:
+        return dates
+    zone = "" if not moment["zone"] else moment["gap"] + (moment["zone"] if moment["zone"].isalpha() else "%z")
+    return [date + moment["joint"] + clock_format_of(moment["clock"]) + zone for date in dates]
+
+
+def _attempts(format: str | None) -> list[str]:
+    """Spreadsheets leave off a time of midnight, and seconds that are zero."""
+    if not format or (format.startswith(_ISO) and "%p" not in format):
+        return ["ISO8601"]
+    format = re.sub(r" ?(Z|UTC)$", "%z", format)
+    shorter = [format.replace(".%f", ""), re.sub(r":%S(\.%f)?", "", format), re.sub(r"(, | |T)%[HI].*", "", format)]
+    return list(dict.fromkeys([format, *shorter, "ISO8601"]))
+
+
+def _has_offsets(texts: pd.Series) -> bool:
+    return bool(texts.str.contains(_OFFSET).any())
+
+
+def _parsed(texts: pd.Series, format: str, utc: bool) -> pd.Series:
+    try:
+        return pd.to_datetime(texts, format=format, errors="coerce", utc=utc).dt.as_unit("us")
+    except (ValueError, re.error) as error:
+        if not utc and _has_offsets(texts):  # some have an offset and some do not
+            return _parsed(texts, format, utc=True)
+        raise TreeAssetsError(f"{format!r} is not a date's format, such as '%d/%m/%Y': {error}.") from None
