@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError, nearest
-from tree_assets.tables.frames import named, sample_of
+from tree_assets.tables.frames import case_matches, named, sample_of
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
 from tree_assets.tables.kinds.times import DAY, Date, Datetime
@@ -86,6 +86,8 @@ class Features:
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """Float32, (rows, features). NaN is a cell that is missing or infinite, or a level that is rare or unseen."""
         frame = named(frame)
+        if not set(self.columns) <= set(frame.columns):
+            frame = frame.rename(columns=case_matches(frame.columns, self.columns))
         by_feature, first = np.empty((len(self.names), len(frame)), np.float32), 0
         for part in self.parts:
             if (name := part.column.name) not in frame:

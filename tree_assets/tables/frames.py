@@ -1,5 +1,6 @@
 """Column names. Inside the package they are text, whatever labels a DataFrame came with."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -26,6 +27,20 @@ def named(frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame.set_axis(names, axis="columns")
     frame.attrs = {}  # pandas would copy them for every column that is taken out
     return frame
+
+
+def case_matches(present: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
+    """The name that is wanted for each column that has it but for the letter case, where that leaves no doubt."""
+    present, wanted = set(present), set(wanted)
+    odd, lacking = (
+        Counter(map(str.casefold, present - wanted)),
+        {name.casefold(): name for name in sorted(wanted - present)},
+    )
+    return {
+        name: lacking[name.casefold()]
+        for name in present - wanted
+        if name.casefold() in lacking and odd[name.casefold()] == 1
+    }
 
 
 def refuse_repeated(names: list[str]) -> None:

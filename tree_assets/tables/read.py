@@ -69,9 +69,11 @@ def _read(
         raise TreeAssetsError(f"it is {format}, which has no sheets. Remove `sheet`.")
     if format == "Parquet":
         return read_parquet(files, None if source.is_file() else source)
-    spelt = {name for name, column in declared.items() if column.format or column.kind not in (None, "number")}
+    spelt = {
+        name.casefold() for name, column in declared.items() if column.format or column.kind not in (None, "number")
+    }
     readers = {
-        "CSV": lambda file: read_delimited(file, encoding, lambda name: name in spelt or len(files) > 1),
+        "CSV": lambda file: read_delimited(file, encoding, lambda name: name.casefold() in spelt or len(files) > 1),
         "Excel": lambda file: read_workbook(file, sheet),
         "JSON Lines": lambda file: read_json_lines(file, encoding),
     }

@@ -3,13 +3,14 @@
 A schema is saved in models that are shared, so it holds no level, extreme value, key or personal value of the source.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
-from tree_assets.tables.frames import FORMATS, SEPARATOR, named, require
+from tree_assets.tables.frames import FORMATS, SEPARATOR, case_matches, named, require
 from tree_assets.tables.invent.words import People
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
@@ -18,6 +19,7 @@ from tree_assets.tables.kinds.learn import learn_column
 from tree_assets.tables.kinds.personal import names_a_person
 from tree_assets.tables.limits import refuse_oversize
 from tree_assets.tables.options import ColumnOptions, TableOptions
+from tree_assets.tables.rules.arithmetic import names_in_rule
 from tree_assets.tables.rules.combination import Combination
 from tree_assets.tables.rules.comparison import Comparison
 from tree_assets.tables.rules.contradictions import refuse_contradictions
@@ -98,6 +100,18 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
     return Schema(list(columns.values()), comparisons, combinations, people, frame.attrs.get(SEPARATOR, ","))
 
 
+def as_configured(frame: pd.DataFrame, options: TableOptions, others: Iterable[str] = ()) -> pd.DataFrame:
+    """The frame with its columns in the letter case that the options, or these other names, give them."""
+    names = [*options.columns, *others]
+    for rule in options.rules:
+        names += names_in_rule(rule) if isinstance(rule, str) else rule.combination
+    renames = case_matches(map(str, frame.columns), names)
+    frame = frame.rename(columns=renames)
+    if FORMATS in frame.attrs:
+        frame.attrs[FORMATS] = {renames.get(name, name): format for name, format in frame.attrs[FORMATS].items()}
+    return frame
+
+
 def _refuse_strangers(names: list[str], options: TableOptions) -> None:
     listed = [name for name, column in options.columns.items() if column.kind != "drop"]
     try:
@@ -107,6 +121,6 @@ def _refuse_strangers(names: list[str], options: TableOptions) -> None:
         raise (BrokenRulesError(str(error)) if options.strict else error) from None
     if options.strict and (new := [name for name in names if name not in options.columns]):
         raise BrokenRulesError(
-            f"The source has columns that `columns` does not list, and `strict` is on: {', '.join(map(repr, new[:5]))}. "
-            "List each with its kind, or with `kind: drop`."
+            f"The source has columns that `columns` does not list: {', '.join(map(repr, new[:5]))}. "
+            "Since `strict` is on, list each with its kind, or with `kind: drop`."
         )

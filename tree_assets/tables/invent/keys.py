@@ -5,7 +5,6 @@ A form is a row of alphabets, one for each place, so a key is a number in a mixe
 """
 
 import math
-import os
 import string
 from dataclasses import dataclass
 from typing import Any, Self
@@ -81,7 +80,8 @@ class KeyForm:
 def _common_prefix(keys: pd.Series) -> str:
     if not len(keys):
         return ""
-    common = os.path.commonprefix([keys.min(), keys.max()])
+    first, last = keys.min(), keys.max()
+    common = first[: next((place for place, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), None)]
     return common.rstrip(string.digits) if len(keys) > 1 else ""
 
 

@@ -83,7 +83,6 @@ def _columns(path: Path, encoding: str | None, separator: str, layout: Layout, f
                 na_values=dict.fromkeys(floats, BLANK),
                 keep_default_na=False,
                 skipinitialspace=True,
-                float_precision="round_trip",
                 low_memory=False,
                 chunksize=max(_CELLS_AT_ONCE // width, 5_000),
             ):

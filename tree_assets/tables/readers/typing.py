@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.frames import FORMATS, NOTES, SEPARATOR, sample_of
+from tree_assets.tables.frames import FORMATS, NOTES, SEPARATOR, case_matches, sample_of
 from tree_assets.tables.naming import ends_with, says
 from tree_assets.tables.options import ColumnOptions
 from tree_assets.tables.readers.cells import Cells
@@ -21,7 +21,8 @@ Read = tuple[pd.Series, str | None]  # the values, and their format
 
 def typed(cells: Cells, declared: dict[str, ColumnOptions]) -> pd.DataFrame:
     """It empties `cells` as it goes, so that the text and the values are not both held."""
-    options = {name: declared.get(name, ColumnOptions()) for name in cells.columns}
+    listed = case_matches(cells.columns, declared)
+    options = {name: declared.get(listed.get(name, name), ColumnOptions()) for name in cells.columns}
     readings = {name: _number_formats(column, options[name]) for name, column in cells.columns.items()}
     point = _decimal_mark(cells, readings)
     columns, formats = {}, {}

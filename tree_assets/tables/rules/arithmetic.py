@@ -73,6 +73,10 @@ def names_in(tree: ast.expr) -> list[str]:
     return [tree.id] if isinstance(tree, ast.Name) else []
 
 
+def names_in_rule(rule: str) -> list[str]:
+    return [name for left, _, right in split_chain(rule) for name in names_in(parse(left)) + names_in(parse(right))]
+
+
 def texts_in(tree: ast.expr) -> list[str]:
     return [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 

@@ -29,7 +29,7 @@ class NumberFormat:
         parts = re.fullmatch(r"(\D*)1([,. ']?)234([.,])50*(\D*)", format or PLAIN)
         if not parts or parts[2] == parts[3]:
             raise TreeAssetsError(
-                f"{format!r} is not a number's format. Write 1234.5 as the column would, such as '1.234,5' or '$1,234.5'."
+                f"{format!r} is not a number's format. Write 1234.5 as the column would, such as '1.234,5'."
             )
         return cls(*parts.groups())
 
