@@ -20,7 +20,7 @@ MAX_COPY_ROWS = 1_000_000_000
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     if re.match(r"[\w+]{2,}:/", str(path)):  # the message leaves it out, since a URL may hold a password
         raise ValueError("give a local path, not a URL. For a database, write {sql: QUERY, url_env: VARIABLE}.")
-    return info.context / path.expanduser()
+    return Path(info.context or "", path.expanduser())
 
 
 def _variable_name(name: str) -> str:
@@ -74,7 +74,7 @@ class Synthesize(SynthesizerOptions):
     rows: Annotated[int, Field(ge=1, le=MAX_COPY_ROWS)] | None = None  # as many as the source has
     format: Literal["parquet", "csv", "xlsx"] = "parquet"
     to: Destination | None = None
-    holdout: float = Field(0.2, ge=0, le=0.9)
+    holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
     given: dict[str, str] | LocalPath | None = None  # values for every row, or a file of partial rows
     balance: str | dict[str, dict[str, Share]] | None = None
     impute: bool = False

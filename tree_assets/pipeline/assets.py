@@ -51,7 +51,7 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
         if not outcome.exit_code:
             stored = {ENTRY: run.result(asset.rows or asset.steps[0].name).key}
             version = dg.DataVersion(digest([entry.digest for entry in outcome.entries]))
-            yield dg.Output(None, metadata=asset_metadata(outcome) | stored, data_version=version)
+            yield dg.MaterializeResult(metadata=asset_metadata(outcome) | stored, data_version=version, value=None)
         yield from (check_result(key, verdict) for verdict in outcome.facts.verdicts)
         if outcome.exit_code:
             raise _failure(outcome)

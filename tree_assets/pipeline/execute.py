@@ -28,7 +28,7 @@ def run_table(project: Project, name: str, listener: Listener) -> None:
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     for event in result.all_events:
-        fault = event.event_specific_data.error if event.is_failure else None
+        fault = getattr(event.event_specific_data, "error", None)
         if fault and fault.cls_name != dg.Failure.__name__:
             told = f"This is a fault of tree-assets. Please report it.\n{(fault.cause or fault).to_string()}"
             listener.finished(Outcome((event.step_key or name).rpartition("__")[2], error=TreeAssetsError(told)))
