@@ -1,0 +1,109 @@
+"""Training XGBoost models that share one table of inputs, each for as long as its trees pay their way."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.workers import stop_if_cancelled
+from tree_assets.diffusion.forest import Forest, read_forest
+
+CHECKED_ONE_IN = 6  # source rows that only judge when to stop
+ROUNDS_PER_CHECK = 4
+MAX_ROUNDS = 300
+PATIENCE = 2
+TREES = [0, 0]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Numbers to be regressed, or codes to be classified if there are `margins`, (levels, rows), to start from."""
+
+    labels: np.ndarray
+    margins: np.ndarray | None = None
+    price: float = 0.0  # the fall in mean loss that one tree must bring
+
+
+class Teacher:
+    """Without `n_estimators` among the params, the rows that are `checked` are not trained on, and say when to stop."""
+
+    def __init__(
+        self, table: np.ndarray, sizes: list[int], inputs: np.ndarray, checked: np.ndarray, params: Mapping[str, Any]
+    ) -> None:
+        self.sizes, self.inputs = sizes, inputs
+        self.params = {"tree_method": "hist", "verbosity": 0, "max_bin": 256, **params}
+        self.rounds = self.params.pop("n_estimators", None)
+        self.checked = checked if self.rounds is None else np.zeros_like(checked)
+        kinds = ["c" if sizes[i] else "q" for i in inputs]
+        layout: dict[str, Any] = {"feature_types": kinds, "enable_categorical": True, "nthread": params["nthread"]}
+        rows = table[inputs].T
+        self.train = xgboost.QuantileDMatrix(rows[~self.checked], max_bin=self.params["max_bin"], **layout)
+        self.check = xgboost.DMatrix(rows[self.checked], **layout) if self.checked.any() else None
+
+    def teach(self, lesson: Lesson, seed: int) -> Forest:
+        """A forest with one output, or one for each level if there are more than two."""
+        margins, objective, loss = _objective(lesson)
+        outputs = margins.shape[1]
+        self.train.set_info(label=lesson.labels[~self.checked], base_margin=margins[~self.checked])
+        try:
+            booster = xgboost.Booster({**self.params, **objective, "seed": seed, "base_score": 0.5}, [self.train])
+            if self.rounds is None:
+                booster = self._while_it_pays(booster, lesson, margins, loss)
+            else:
+                self._boost(booster, self.rounds)
+        except xgboost.core.XGBoostError as error:
+            raise TreeAssetsError(f"XGBoost refused xgboost_params: {str(error).splitlines()[0]}") from None
+        return read_forest(booster.save_raw("json") if booster else None, self.inputs, self.sizes, outputs)
+
+    def _boost(self, booster: xgboost.Booster, rounds: int) -> None:
+        done = booster.num_boosted_rounds()
+        for number in range(done, done + rounds):
+            stop_if_cancelled()
+            booster.update(self.train, number)
+
+    def _while_it_pays(
+        self, booster: xgboost.Booster, lesson: Lesson, margins: np.ndarray, loss: Callable[..., float]
+    ) -> xgboost.Booster | None:
+        if self.check is None:
+            return None
+        labels, start = lesson.labels[self.checked], margins[self.checked]
+        self.check.set_base_margin(start)
+        costs = [loss(labels, start)]
+        for rounds in range(ROUNDS_PER_CHECK, MAX_ROUNDS + 1, ROUNDS_PER_CHECK):
+            self._boost(booster, ROUNDS_PER_CHECK)
+            reached = booster.predict(self.check, output_margin=True, validate_features=False).reshape(start.shape)
+            costs.append(loss(labels, reached) + lesson.price * rounds * start.shape[1])
+            best = int(np.argmin(costs))
+            if len(costs) - 1 - best >= min(1 + best // 2, PATIENCE):
+                break
+        TREES[0] += rounds * start.shape[1]
+        TREES[1] += best * ROUNDS_PER_CHECK * start.shape[1]
+        return booster[: best * ROUNDS_PER_CHECK] if best else None
+
+
+def is_checked(sources: np.ndarray) -> np.ndarray:
+    return sources % CHECKED_ONE_IN == CHECKED_ONE_IN - 1
+
+
+def _objective(lesson: Lesson) -> tuple[np.ndarray, dict[str, Any], Callable[..., float]]:
+    """The margins to start from, (rows, outputs), XGBoost's name for the loss, and the loss."""
+    if lesson.margins is None:
+        return np.zeros((len(lesson.labels), 1), np.float32), {"objective": "reg:squarederror"}, _squared_error
+    if len(lesson.margins) == 2:
+        return np.diff(lesson.margins, axis=0).T, {"objective": "binary:logistic"}, _logistic_loss
+    return lesson.margins.T, {"objective": "multi:softprob", "num_class": len(lesson.margins)}, _softmax_loss
+
+
+def _squared_error(labels: np.ndarray, margins: np.ndarray) -> float:
+    return float(np.mean((labels - margins[:, 0]) ** 2))
+
+
+def _logistic_loss(labels: np.ndarray, margins: np.ndarray) -> float:
+    return float(np.mean(np.logaddexp(0, margins[:, 0]) - labels * margins[:, 0]))
+
+
+def _softmax_loss(labels: np.ndarray, margins: np.ndarray) -> float:
+    return float(np.mean(np.log(np.exp(margins).sum(1)) - margins[np.arange(len(labels)), labels]))

@@ -1,0 +1,30 @@
+"""How much of a table the synthesizer studies, and how large its noisy copies may grow."""
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.diffusion.options import NoiseSettings
+
+MAX_ROWS_STUDIED = 500_000
+MAX_CELLS_STUDIED = 10_000_000
+MAX_LEVEL_BYTES = 2 << 30
+MAX_TENSOR_BYTES = 64 << 30
+_BYTES_PER_CELL = 8  # the noisy value and the clean one
+
+
+def rows_studied(rows: int, columns: int) -> int:
+    """A larger table is modelled from a random sample: more rows would cost memory, and change nothing."""
+    return min(rows, MAX_ROWS_STUDIED, max(MAX_CELLS_STUDIED // max(columns, 1), 20_000))
+
+
+def check_size(rows: int, columns: int, settings: NoiseSettings) -> None:
+    copies = settings.noise_samples_per_row
+    noisy_rows = min(rows * 30, 24_000) if copies == "auto" else copies * rows_studied(rows, columns)
+    level = noisy_rows * columns * _BYTES_PER_CELL
+    for size, limit, what, remedy in (
+        (level, MAX_LEVEL_BYTES, "at each level", "noise_samples_per_row"),
+        (level * settings.timesteps, MAX_TENSOR_BYTES, "in all", "noise_samples_per_row or timesteps"),
+    ):
+        if size > limit:
+            raise TreeAssetsError(
+                f"The noisy copies of this table would take {size / 2**30:,.1f} GiB {what}, "
+                f"and the limit is {limit >> 30} GiB. Lower {remedy}."
+            )

@@ -1,0 +1,173 @@
+"""The synthesizer's options, its two presets, and the narrow settings that each step reads."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from tree_assets.core.options import Options
+
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+ScheduleName = Literal["geometric", "linear"]
+Sampler = Literal["ddpm", "ddim"]
+Objective = Literal["x", "v"]
+DropoutToken = Literal["mean", "missing", "random"]
+
+
+class EncodingSettings(Options):
+    min_category_count: int
+    per_class: bool
+    structure: bool
+
+
+class NoiseSettings(Options):
+    schedule: ScheduleName
+    timesteps: int
+    beta_min: float
+    beta_max: float
+    eps: float
+    sigma_min: float
+    sigma_max: float
+    noise_samples_per_row: int | Literal["auto"]
+
+
+class MixtureSettings(Options):
+    components: int | Literal["auto"]
+
+
+class TreeSettings(Options):
+    objective: Objective
+    dropout: float
+    dropout_token: DropoutToken
+    xgboost_params: dict[str, JsonValue]
+    tuned: bool  # sized from the data, under what `xgboost_params` sets
+
+
+class SamplingSettings(Options):
+    sampler: Sampler
+    clip_extremes: bool
+    refine: bool
+    candidates: int
+
+
+class Settings(Options):
+    encoding: EncodingSettings
+    noise: NoiseSettings
+    mixture: MixtureSettings
+    trees: TreeSettings
+    sampling: SamplingSettings
+
+
+_COMMON: dict[str, Any] = {
+    "beta_min": 0.1,
+    "beta_max": 8.0,
+    "eps": 0.0,
+    "sigma_min": 0.03,
+    "sigma_max": 6.0,
+    "sampler": "ddpm",
+    "objective": "x",
+    "dropout_token": "mean",
+    "clip_extremes": True,
+    "min_category_count": 5,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": _COMMON
+    | {
+        "schedule": "geometric",
+        "timesteps": 10,
+        "noise_samples_per_row": "auto",
+        "components": "auto",
+        "per_class": False,
+        "dropout": 0.0,
+        "structure": True,
+        "refine": True,
+        "candidates": 3,
+        "tuned": True,
+        "xgboost_params": {},
+    },
+    "reference": _COMMON
+    | {
+        "schedule": "linear",
+        "timesteps": 50,
+        "noise_samples_per_row": 100,
+        "components": 0,
+        "per_class": True,
+        "dropout": 0.1,
+        "structure": False,
+        "refine": False,
+        "candidates": 1,
+        "tuned": False,
+        "xgboost_params": {"n_estimators": 100, "max_depth": 7, "reg_lambda": 0},
+    },
+}
+_BELONGS_TO = {"linear": ("beta_min", "beta_max", "eps"), "geometric": ("sigma_min", "sigma_max")}
+_NOT_FOR_XGBOOST = {
+    "objective": "each column's kind sets it",
+    "num_class": "each column's levels set it",
+    "seed": "use random_state",
+    "random_state": "use the synthesizer's random_state",
+    "nthread": "use n_jobs_xgb",
+    "n_jobs": "use n_jobs_xgb",
+}
+
+
+class SynthesizerOptions(Options):
+    """What the user set. An option left at None takes the preset's value."""
+
+    preset: Literal["default", "reference"] = "default"
+    schedule: ScheduleName | None = None
+    timesteps: Annotated[int, Field(ge=2, le=1000)] | None = None
+    noise_samples_per_row: Count | Literal["auto"] | None = None
+    beta_min: Positive | None = None
+    beta_max: Positive | None = None
+    eps: Share | None = None
+    sigma_min: Positive | None = None
+    sigma_max: Positive | None = None
+    components: Annotated[int, Field(ge=0, le=10_000)] | Literal["auto"] | None = None
+    per_class: bool | None = None
+    sampler: Sampler | None = None
+    objective: Objective | None = None
+    dropout: Share | None = None
+    dropout_token: DropoutToken | None = None
+    clip_extremes: bool | None = None
+    min_category_count: Count | None = None
+    candidates: Annotated[int, Field(ge=1, le=32)] | None = None
+    xgboost_params: dict[str, JsonValue] | None = None
+    n_jobs: int | None = None
+    n_jobs_xgb: Count = 1
+    random_state: Annotated[int, Field(ge=0)] = 0
+
+    @property
+    def settings(self) -> Settings:
+        values = self._values()
+        parts = {name: field.annotation for name, field in Settings.model_fields.items()}
+        return Settings.parse(
+            {name: {key: values[key] for key in part.model_fields} for name, part in parts.items() if part}
+        )
+
+    def _values(self) -> dict[str, Any]:
+        preset, given = PRESETS[self.preset], self.model_dump(exclude_none=True)
+        return preset | given | {"xgboost_params": preset["xgboost_params"] | given.get("xgboost_params", {})}
+
+    @model_validator(mode="after")
+    def _refuse_what_can_have_no_effect(self) -> Self:
+        values = self._values()
+        for schedule, names in _BELONGS_TO.items():
+            for name in names:
+                if getattr(self, name) is not None and values["schedule"] != schedule:
+                    raise ValueError(
+                        f"{name} belongs to the {schedule} schedule: set schedule to {schedule}, or drop it"
+                    )
+        for low, high in (("beta_min", "beta_max"), ("sigma_min", "sigma_max")):
+            if values[low] > values[high]:
+                raise ValueError(f"{low} ({values[low]}) must not be above {high} ({values[high]})")
+        if self.dropout_token and not values["dropout"]:
+            raise ValueError("dropout_token has no effect while dropout is 0: set dropout, or drop it")
+        if values["components"] == 0 and values["xgboost_params"].get("n_estimators") == 0:
+            raise ValueError("components and n_estimators are both 0, which leaves no model: raise one")
+        for name in _NOT_FOR_XGBOOST.keys() & values["xgboost_params"].keys():
+            raise ValueError(f"xgboost_params cannot set {name}: {_NOT_FOR_XGBOOST[name]}")
+        if self.n_jobs == 0:
+            raise ValueError("n_jobs must not be 0: leave it out to use all cores")
+        return self

@@ -1,0 +1,59 @@
+"""A column's distribution as a broken line from rank to value, flat where a value repeats."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tree_assets.core.records import Array
+
+MAX_KNOTS = 1000
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    ranks: Array  # rising from 0 to 1
+    values: Array  # rising; a repeated value stands twice, at the two ends of its ranks
+
+    def value_at(self, ranks: np.ndarray) -> np.ndarray:
+        return np.interp(ranks, self.ranks, self.values)
+
+    def ranks_of(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest rank of each value, which differ only for a repeated one."""
+        # At a knot that stands twice, `interp` takes the later one: the mirror image gives the earlier.
+        low = np.interp(-values, -self.values[::-1], self.ranks[::-1])
+        return low, np.interp(values, self.values, self.ranks)
+
+
+def fit_quantiles(values: np.ndarray, min_count: int, max_share: float = 1.0) -> Quantiles:
+    """No value takes much more than `max_share` of the ranks, and a rare value is a knot only now and then."""
+    distinct, counts = np.unique(values, return_counts=True)
+    rows_per_knot = max(min_count, 2, len(values) // MAX_KNOTS)
+    repeats = counts >= rows_per_knot
+    weights = counts.astype(float)
+    if len(distinct) > 1 and max_share < 1:
+        weights = np.minimum(weights, np.maximum((len(values) - counts) * max_share / (1 - max_share), 1))
+    high = np.cumsum(weights) / weights.sum()
+    low = np.r_[0, high[:-1]]
+    passed = np.cumsum(counts) // rows_per_knot
+    kept = repeats | (np.diff(passed, prepend=0) > 0)
+    kept[[0, -1]] = True
+    middle = np.r_[0, ((low + high) / 2)[1:-1], 1][: len(distinct)]
+    ends = np.column_stack([np.where(repeats, low, middle), np.where(repeats, high, middle)])
+    return Quantiles(ends[kept].ravel(), np.repeat(distinct[kept], 2))
+
+
+def without_extremes(values: np.ndarray, count: int) -> np.ndarray:
+    """Put stand-ins in the place of the `count` highest and lowest values, unless that many rows share them."""
+    present = np.flatnonzero(~np.isnan(values))
+    count = min(count, len(present) // 4)
+    if count < 2:
+        return values
+    tamed, order = values.copy(), present[np.argsort(values[present], kind="stable")]
+    for sign, outward in ((1, order), (-1, order[::-1])):
+        tail = sign * values[outward[-3 * count :]]
+        extremes, edge = tail[-count:], tail[-count - 1]
+        if extremes[0] < extremes[-1]:
+            # The stand-ins go on at the pace of the values below them, so a far outlier leaves no trace.
+            reach = min(edge + (edge - tail[0]), extremes.mean())
+            tamed[outward[-count:]] = sign * np.linspace(edge, reach, count + 1)[1:]
+    return tamed
