@@ -64,10 +64,9 @@ class TableRun:
     def _deliver(self, asset: Asset, outcome: Outcome) -> None:
         lineage = self._cache.lineage(step.name for step in asset.steps)
         if asset.to:
-            from tree_assets.pipeline.task import read_batches
-            from tree_assets.tables.sql import replace_table
+            from tree_assets.pipeline.work.results import send_copy
 
-            rows = replace_table(read_batches(self.result("synthetic")), asset.to.url_env, asset.to.table)
+            rows = send_copy(self.result("synthetic"), self.result("validated"), asset.to)
             outcome.facts.notes.append(f"The database table {asset.to.table!r} now holds the copy's {rows:,} rows.")
         outcome.written = publish(outcome.entries, self.store, self._output)
         self.store.remember(asset.name, lineage)

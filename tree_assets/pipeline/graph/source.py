@@ -5,7 +5,7 @@ from tree_assets.pipeline.steps import Asset, Step
 
 
 def source_assets(table: Table) -> list[Asset]:
-    validating = {"options": table.schema_options, "target": table.target}
+    validating = {"options": table.schema_options, "target": table.target, "mentioned": _mentioned(table)}
     steps = [
         Step("validated", "source.validated", ("raw",), validating),
         Step("profile", "checks.profile", ("validated",)),
@@ -28,6 +28,13 @@ def source_assets(table: Table) -> list[Asset]:
 
 def reading(file: FileSource) -> dict[str, str | None]:
     return {"sheet": file.sheet, "encoding": file.encoding}
+
+
+def _mentioned(table: Table) -> list[str]:
+    """Columns that the config names outside `columns` and `rules`, which the source may spell in another case."""
+    predict = table.predict
+    names = [table.target, *([predict.time, predict.group, *predict.exclude] if predict else ())]
+    return [name for name in names if name]
 
 
 def _raw(table: Table) -> Step:

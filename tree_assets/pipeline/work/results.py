@@ -4,19 +4,28 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from tree_assets.pipeline.task import Task
-from tree_assets.pipeline.work.source import schema_of
+from tree_assets.config.table import Destination
+from tree_assets.core.records import read_record
+from tree_assets.pipeline.task import Task, read_batches
+from tree_assets.pipeline.work.source import Checked, schema_of
 from tree_assets.quality.judge import judge_copy
 from tree_assets.quality.measures import Quality
 from tree_assets.quality.report import render_report
 from tree_assets.quality.scores import Scores
 from tree_assets.quality.thresholds import Thresholds
+from tree_assets.store import Entry
+from tree_assets.tables.sql import replace_table
 from tree_assets.tables.write import write_table
 
 
 def copy(task: Task, suffix: str) -> None:
     write_table(task.batches("synthetic"), task.output(f"share/synthetic.{suffix}"), schema_of(task))
     task.facts.rows = task.rows_of("synthetic")
+
+
+def send_copy(synthetic: Entry, validated: Entry, to: Destination) -> int:
+    """Not a stored step: each run does it, since the store cannot know what a database holds."""
+    return replace_table(read_batches(synthetic), to.url_env, to.table, read_record(Checked, validated.folder).schema)
 
 
 def shared_report(task: Task, table: str) -> None:

@@ -13,7 +13,7 @@ from tree_assets.quality.judge import judge_source
 from tree_assets.tables.frames import named
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.read import read_table
-from tree_assets.tables.schema import Schema, infer_schema
+from tree_assets.tables.schema import Schema, as_configured, infer_schema
 from tree_assets.tables.validate import validate
 
 
@@ -43,8 +43,8 @@ def upstream(task: Task, asset: str) -> None:
         raise TreeAssetsError(f"The asset {asset}: {error.args[-1]}. Give that column one type.") from None
 
 
-def validated(task: Task, options: TableOptions, target: str | None) -> Checked | None:
-    frame = task.frame("raw")
+def validated(task: Task, options: TableOptions, target: str | None, mentioned: list[str]) -> Checked | None:
+    frame = as_configured(task.frame("raw"), options, mentioned)
     try:
         schema = infer_schema(frame, options, target)
         valid = validate(frame, schema, options.max_bad_rows)
