@@ -39,10 +39,12 @@ def test_shapes_pairs_and_links_are_those_of_the_textbook():
         return real.sub(fake, fill_value=0).abs().sum() / 2
 
     assert [shape.value for shape in fidelity.shapes] == pytest.approx([distance("plan"), distance("old")])
-    assert fidelity.pair_error == pytest.approx(distance(["plan", "old"]))
-    assert fidelity.real_links[0, 1] == pytest.approx(association(pd.crosstab(source["plan"], source["old"])), abs=0.01)
+    assert fidelity.pairs.mean_error == pytest.approx(distance(["plan", "old"]))
+    assert fidelity.pairs.real_links[0, 1] == pytest.approx(
+        association(pd.crosstab(source["plan"], source["old"])), abs=0.01
+    )
     numbers = ["age", "income", "refunds"]
-    links = assessed(source[numbers], copy[numbers], holdout=0).fidelity.synthetic_links
+    links = assessed(source[numbers], copy[numbers], holdout=0).fidelity.pairs.synthetic_links
     assert links == pytest.approx(copy[numbers].corr("spearman").to_numpy(), abs=0.01)
 
 

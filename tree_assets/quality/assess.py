@@ -7,12 +7,14 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from tree_assets.core.seeds import stream
-from tree_assets.quality import learners, shapes
 from tree_assets.quality.copies import CopiedRows, RealValues
 from tree_assets.quality.grid import Grid
+from tree_assets.quality.learners import detection, utility
 from tree_assets.quality.measures import Fidelity, Quality
 from tree_assets.quality.membership import MAX_PROBES, MIN_PROBES, Attack
+from tree_assets.quality.pairs import compare_pairs
 from tree_assets.quality.samples import Reservoir, some_rows
+from tree_assets.quality.shapes import shape_errors
 from tree_assets.quality.spreads import spreads
 from tree_assets.tables.frames import named
 from tree_assets.tables.schema import Schema
@@ -42,7 +44,8 @@ def assess(
     plain = [some_rows(side, size, rng) for side in (train, holdout)]
     alike = [some_rows(comparable(side), size, rng) for side in (train, holdout)] if comparable else plain
     # Privacy is never left unchecked because few real rows are like the steered ones.
-    members, others = alike if len(alike[1] if len(holdout) else alike[0]) >= MIN_PROBES and len(alike[0]) else plain
+    enough = all(len(few) >= min(len(many), MIN_PROBES) for few, many in zip(alike, plain, strict=True))
+    members, others = alike if enough else plain
 
     grid = Grid.of(schema.modelled, plain[0])
     violations = Violations(schema, train)
@@ -78,15 +81,10 @@ def _fidelity(
 ) -> Fidelity | None:
     if not grid.columns or min(len(real), len(copy)) < MIN_ROWS:
         return None
-    pairs, pair_error = shapes.pair_errors(grid, real, copy)
-    real_links, synthetic_links = shapes.links(grid, real, copy)
     return Fidelity(
-        shapes=shapes.shape_errors(grid, real, copy),
-        pairs=pairs,
-        pair_error=pair_error,
-        detection=learners.detection(grid, real, copy),
-        utility=learners.utility(grid, real, copy, holdout, target) if target in grid.names else None,
+        shapes=shape_errors(grid, real, copy),
         spreads=spreads(grid, real, copy, min_count),
-        real_links=real_links,
-        synthetic_links=synthetic_links,
+        pairs=compare_pairs(grid, real, copy),
+        detection=detection(grid, real, copy),
+        utility=utility(grid, real, copy, holdout, target) if target in grid.names else None,
     )

@@ -1,5 +1,6 @@
 """The modelled columns as a matrix: a number as it is, a level as its place in order of frequency, missing as NaN."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,11 +15,11 @@ MAX_LEVELS = 250  # the rest share one code
 
 @dataclass(frozen=True)
 class Grid:
-    columns: list[BaseColumn]
+    columns: Sequence[BaseColumn]
     levels: dict[str, pd.Series]  # for each column that is no number, the rows of its commonest levels
 
     @classmethod
-    def of(cls, columns: list[BaseColumn], rows: pd.DataFrame) -> Self:
+    def of(cls, columns: Sequence[BaseColumn], rows: pd.DataFrame) -> Self:
         names = [column.name for column in columns if not isinstance(column, Measured)]
         return cls(columns, {name: counted(rows[name]).nlargest(MAX_LEVELS) for name in names})
 
@@ -50,5 +51,6 @@ def present(values: np.ndarray) -> np.ndarray:
 
 def ranks(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """Each value's place among `ordered`, from 0 to 1. Tied values get the middle of their run."""
-    places = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
-    return np.where(np.isnan(values), np.nan, places / (2 * max(len(ordered), 1)))
+    distinct, back = np.unique(values, return_inverse=True)  # a search in order is several times faster
+    places = np.searchsorted(ordered, distinct, "left") + np.searchsorted(ordered, distinct, "right")
+    return np.where(np.isnan(distinct), np.nan, places / (2 * max(len(ordered), 1)))[back]

@@ -42,7 +42,7 @@ def judge_copy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
     return [
         *blocking,
         worst_of("shapes", fidelity.shapes, thresholds.max_shape_error, SHAPE_ERROR),
-        worst_of("pairs", fidelity.pairs, thresholds.max_pair_error, PAIR_ERROR),
+        worst_of("pairs", fidelity.pairs.worst if fidelity.pairs else [], thresholds.max_pair_error, PAIR_ERROR),
         _detection(fidelity.detection, thresholds.max_detection_auc),
         _utility(quality, fidelity, thresholds.max_utility_loss),
     ]
@@ -55,7 +55,7 @@ def judge_predictions(scores: Scores) -> list[Verdict]:
         return [skipped("baseline", f"{metric.label} is undefined on these test rows")]
     loss = -metric.difference if metric.higher_is_better else metric.difference
     least_loss = -metric.high if metric.higher_is_better else metric.low
-    summary = f"On the test rows {metric.label} is {number(metric.ensemble)}, and the plain model's is {number(metric.baseline)}."
+    summary = f"The test {metric.label} is {number(metric.ensemble)}, and the plain model's {number(metric.baseline)}."
     return [at_most("baseline", loss, loss - least_loss, summary)]
 
 
@@ -105,7 +105,7 @@ def _identities(found: dict[str, int]) -> Verdict:
 
 def _detection(found: Figure, chosen: float | None) -> Verdict:
     threshold = limit(chosen, DETECTION_AUC, found.chance)
-    summary = f"Given a real row and a synthetic one, it says which is which {found.value:.0%} of the time."
+    summary = f"Given a real row and a synthetic one, a classifier picks the real one {found.value:.0%} of the time."
     hint = f" It leans most on {listed(found.columns)}." if found.value > threshold and found.columns else ""
     return at_most("detection", found.value, threshold, f"{summary} A coin gets 50%.{hint}")
 

@@ -53,15 +53,20 @@ class Spread:
 
 
 @dataclass(frozen=True)
+class Pairs:
+    worst: list[Figure]
+    mean_error: float
+    real_links: Array  # (columns, columns): rank correlation, or Cramér's V where one is a category
+    synthetic_links: Array
+
+
+@dataclass(frozen=True)
 class Fidelity:
     shapes: list[Figure]  # for each column
-    pairs: list[Figure]  # the worst few
-    pair_error: float | None  # the mean over all pairs
+    spreads: list[Spread]
+    pairs: Pairs | None  # None for a single column
     detection: Figure
     utility: Utility | None
-    spreads: list[Spread]
-    real_links: Array  # columns x columns: rank correlation, or Cramér's V where one is a category
-    synthetic_links: Array
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ class Quality:
         if fidelity := self.fidelity:
             figures["detection_auc"] = fidelity.detection.value
             figures["shape_error"] = fmean(shape.value for shape in fidelity.shapes)
-            figures["pair_error"] = fidelity.pair_error
+            figures["pair_error"] = fidelity.pairs.mean_error if fidelity.pairs else None
             if fidelity.utility:
                 figures |= {"utility": fidelity.utility.synthetic, "utility_real": fidelity.utility.real}
         return {name: round(value, 4) for name, value in figures.items() if value is not None}

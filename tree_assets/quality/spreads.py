@@ -9,13 +9,13 @@ import pandas as pd
 from tree_assets.quality.grid import Grid, present
 from tree_assets.quality.measures import Bar, Histogram, Spread
 from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.times import DAY, Date, Datetime, Duration
 
-MAX_BARS = 8
+MAX_BARS = 7
 MAX_BINS = 30
-PILE = 0.3  # a value that this share of the rows have gets a bar of its own, or it would flatten the histogram
+PILE = 0.5  # a value that this share of the rows have gets a bar of its own, or it would flatten the histogram
 TAIL = 0.01
-_AXIS_CHARACTERS = 30
-_DAY = 86_400
+_AXIS_CHARACTERS = 48
 
 
 def spreads(grid: Grid, real: np.ndarray, copy: np.ndarray, min_count: int) -> list[Spread]:
@@ -43,7 +43,7 @@ def _numbers(column: Measured, sides: list[np.ndarray], min_count: int) -> tuple
     if len(values) > MAX_BARS:
         histogram = _histogram(column, [np.where(np.isin(side, piles), np.nan, side) for side in sides], min_count)
     if histogram:
-        return _bars({value: _label(column, value) for value in piles}, sides)[:-1], histogram
+        return _bars({value: f"exactly {_label(column, value)}" for value in piles}, sides)[:-1], histogram
     commonest = np.sort(values[common][np.argsort(-counts[common], kind="stable")[:MAX_BARS]])
     return _bars({value: _label(column, value) for value in commonest}, sides), None
 
@@ -66,32 +66,38 @@ def _histogram(column: Measured, sides: list[np.ndarray], min_count: int) -> His
     if len(ordered) <= 2 * hidden or (low := ordered[hidden]) == (high := ordered[-hidden - 1]):
         return None
     bins = np.clip(3 * len(ordered) ** (1 / 3), 6, MAX_BINS)
-    step, steps_to_tick = _round_step(max((high - low) / bins, column.resolution))
+    step = _round_step(max((high - low) / bins, column.resolution))
     multiples = np.arange(math.ceil(low / step), math.floor(high / step) + 1)
     # A hair below each edge, since 0.3 as written is less than 3 times 0.1.
     edges = (multiples - 1e-6) * step
     real, copy = (np.bincount(np.searchsorted(edges, present(side)), minlength=len(edges) + 1) for side in sides)
-    places = np.flatnonzero(multiples % (steps_to_tick if len(edges) > 2 * steps_to_tick else 1) == 0)
-    ticks = [(int(place) + 1, _label(column, multiples[place] * step, step)) for place in places]
-    ticks = ticks[:: 1 + sum(len(label) + 1 for _, label in ticks) // _AXIS_CHARACTERS]
+    ticks = _ticks(column, multiples, step)
     return Histogram((real / len(sides[0])).tolist(), (copy / len(sides[1])).tolist(), ticks)
 
 
-def _round_step(least: float) -> tuple[float, int]:
-    """The next step of 1, 2 or 5 times a power of ten, and how many such steps make a rounder one."""
+def _round_step(least: float) -> float:
+    """The next step of 1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(least))
-    factor = next(factor for factor in (1, 2, 5, 10) if factor * power >= least * (1 - 1e-9))
-    return factor * power, 4 if factor == 5 else 5
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least * (1 - 1e-9))
+
+
+def _ticks(column: Measured, multiples: np.ndarray, step: float) -> list[tuple[int, str]]:
+    """Labels for as many of the edges as there is room for."""
+    for every in (1, 2, 5, 10, 20):
+        places = np.flatnonzero(multiples % every == 0).tolist()
+        ticks = [(place + 1, _label(column, multiples[place] * step, step)) for place in places]
+        if sum(len(label) + 2 for _, label in ticks) <= _AXIS_CHARACTERS:
+            break
+    return ticks
 
 
 def _label(column: Measured, number: float, step: float = 0) -> str:
-    match column.kind:  # type: ignore[attr-defined]
-        case "date":
-            return str(np.datetime64(int(number), "D"))
-        case "datetime":
-            moment = str(column.wall_clock(np.array([number]))[0].astype("datetime64[s]"))  # type: ignore[attr-defined]
-            return moment[:10] if step >= _DAY / 2 else moment.replace("T", " ")
-        case "duration":
-            return ("-" if number < 0 else "") + str(timedelta(seconds=abs(number)))
+    if isinstance(column, Date):
+        return str(np.datetime64(int(number), "D"))
+    if isinstance(column, Datetime):
+        moment = str(column.wall_clock(np.array([number]))[0].astype("datetime64[s]"))
+        return moment[:10] if step >= DAY / 2 else moment.replace("T", " ")
+    if isinstance(column, Duration):
+        return ("-" if number < 0 else "") + str(timedelta(seconds=abs(number)))
     scale, suffix = (1e6, "M") if step >= 1e5 else (1e3, "k") if step >= 1e3 else (1, "")
     return f"{number / scale:.12g}{suffix}" if number else "0"

@@ -11,11 +11,11 @@ def percent(share: float) -> str:
     return f"{share:.{decimals}%}"
 
 
-def number(value: float | None) -> str:
-    """Three significant digits, or all those before the point."""
+def number(value: float | None, digits: int = 3) -> str:
+    """So many significant digits, or all those before the point."""
     if value is None:
         return "undefined"
-    return f"{value:,.0f}" if abs(value) >= 100 or not value else f"{value:#.3g}"
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) - 0.05 or not value else f"{value:#.{digits}g}"
 
 
 def several(count: int, noun: str) -> str:

@@ -24,10 +24,10 @@ SubModels = Sequence[Mapping[str, Any]]
 
 def histogram(bins: Histogram) -> str:
     # Drawn straight on the figure: axes would take ten times as long, and a table may have hundreds of columns.
-    figure = Figure(figsize=(3, 1))
-    edges, top = np.linspace(0, 1, len(bins.real) + 1), 1.05 * max(*bins.real, *bins.synthetic)
+    figure = Figure(figsize=(3.4, 1.15))
+    edges, top = np.linspace(0.003, 0.997, len(bins.real) + 1), 1.05 * max(*bins.real, *bins.synthetic)
     figure.add_artist(StepPatch(np.divide(bins.real, top), edges, color=REAL, linewidth=0))
-    figure.add_artist(StepPatch(np.divide(bins.synthetic, top), edges, baseline=None, fill=False, ec=SYNTHETIC, lw=1.4))
+    figure.add_artist(StepPatch(np.divide(bins.synthetic, top), edges, fill=False, ec=SYNTHETIC, lw=1.2))
     return _data_url(figure)
 
 
@@ -50,7 +50,7 @@ def loss_curves(sub_models: SubModels) -> str:
 
 def row_weights(sub_models: SubModels) -> str:
     figure = Figure(figsize=(4, 2.9))
-    axes = figure.add_axes((0.13, 0.16, 0.85, 0.78))
+    axes = figure.add_axes((0.13, 0.16, 0.83, 0.78))
     for number, (model, colour) in enumerate(zip(sub_models, _colours(sub_models), strict=True), 1):
         weights, rows = np.array(model["row_weights"]), np.array(model["row_weight_counts"])
         relative = weights / np.average(weights, weights=rows)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tree_assets.quality.measures import Fidelity, Figure, Spread
+from tree_assets.quality.measures import Fidelity, Figure, Pairs, Spread
 from tree_assets.quality.verdict import Verdict
 from tree_assets.quality.wording import number, percent
 
@@ -45,10 +45,10 @@ def cards(fidelity: Fidelity) -> tuple[list[tuple[Spread, Figure]], list[tuple[S
     return [columns[place] for place in worst], [column for place, column in enumerate(columns) if place not in worst]
 
 
-def strongest_links(fidelity: Fidelity) -> Links:
+def strongest_links(pairs: Pairs, spreads: list[Spread]) -> Links:
     """The columns that are most tied to another, on either side, in the table's order."""
-    real, synthetic = fidelity.real_links, fidelity.synthetic_links
+    real, synthetic = pairs.real_links, pairs.synthetic_links
     strengths = (np.maximum(np.abs(real), np.abs(synthetic)) - np.eye(len(real))).max(axis=1)
     kept = np.sort(np.argsort(-strengths, kind="stable")[:MAX_LINKED])
     among = np.ix_(kept, kept)
-    return Links([fidelity.spreads[place].column for place in kept], real[among], synthetic[among])
+    return Links([spreads[place].column for place in kept], real[among], synthetic[among])
