@@ -56,7 +56,7 @@ def run(name: str, folder: Path, table_mb: float, test: pd.DataFrame, args: argp
         "wall s": own["fit_wall"],
         "peak MB": cost.peak_mb - own["idle_mb"],
         "× table": (cost.peak_mb - own["idle_mb"]) / table_mb,
-        "test IC": by_date[[TARGET]].corrwith(by_date.obj["predicted"])[TARGET].mean(),
+        "test IC": by_date.corr().xs(TARGET, level=1)["predicted"].mean(),
     }
 
 

@@ -185,7 +185,8 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
             cells, own = cells_of(names), [places[name] for name in names]
             rare = np.isnan(cells[:, [fields[place].levels > 0 for place in own]]).any(axis=1)
             combinations.append(CombinationKeeper.fit(combination.text, own, cells[~rare], min_category_count))
-    comparisons, gaps = [], []
+    comparisons: list[ComparisonKeeper] = []
+    gaps: list[Field] = []
     for rule in (*schema.comparisons, *find_habits(frame, schema)):
         if set(rule.names) <= set(places):  # a column that is always empty breaks no rule
             numbers, own = rule.numbers(frame), [places[name] for name in rule.names]

@@ -42,7 +42,7 @@ class TableOptions(Options):
     columns: dict[str, ColumnOptions] = Field(default_factory=dict)
     rules: list[str | CombinationOptions] = Field(default_factory=list)
     strict: bool = False
-    max_bad_rows: float = Field(0.0, ge=0, lt=1)
+    max_bad_rows: float = Field(default=0.0, ge=0, lt=1)
 
     @field_validator("columns", mode="before")
     @classmethod

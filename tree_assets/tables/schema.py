@@ -15,7 +15,7 @@ from tree_assets.tables.invent.words import People
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
-from tree_assets.tables.kinds.learn import learn_column
+from tree_assets.tables.kinds.learn import learn_column, untexted
 from tree_assets.tables.kinds.personal import names_a_person
 from tree_assets.tables.limits import refuse_oversize
 from tree_assets.tables.options import ColumnOptions, TableOptions
@@ -90,6 +90,8 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
         name: learn_column(name, series, options.columns.get(name, undeclared), formats.get(name), name == target)
         for name, series in table.items()
     }
+    if FORMATS in frame.attrs:
+        columns = {name: untexted(column) for name, column in columns.items()}
     if all(column.kind == "drop" for column in columns.values()):
         raise TreeAssetsError("The table has no columns, but for those of kind drop.")
     texts = [rule for rule in options.rules if isinstance(rule, str)]

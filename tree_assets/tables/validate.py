@@ -10,7 +10,7 @@ import pandas as pd
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array, Frame
 from tree_assets.tables.checks import counted_rows, find_violations, is_unreadable, obeying
-from tree_assets.tables.dtypes import unboxed
+from tree_assets.tables.dtypes import is_text, unboxed
 from tree_assets.tables.frames import NOTES, named, require
 from tree_assets.tables.limits import MIN_ROWS
 from tree_assets.tables.schema import Schema
@@ -47,6 +47,9 @@ def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> 
         notes += [f"Dropped {counted_rows(bad)} of {len(frame):,}.", *(f"{reason}." for reason in reasons)]
         frame = frame[good].reset_index(drop=True)
         _refuse_too_few(len(frame))
+    for column in schema.measured:
+        if is_text(frame[column.name]) and not column.dtype.is_text:
+            frame[column.name] = column.from_numbers(column.to_numbers(frame[column.name]))
     return Validated(frame[schema.names], np.flatnonzero(good), notes)
 
 
@@ -113,7 +116,7 @@ def _cells_taken_as_empty(frame: pd.DataFrame, schema: Schema, kept: np.ndarray)
         if values.dtype.kind == "f":
             if count := int((np.isinf(values.to_numpy(float, na_value=np.nan)) & kept).sum()):
                 yield f"Column {column.name!r} is infinite in {counted_rows(count)}, which count as empty."
-        elif column.dtype.is_text and len(rows := np.flatnonzero(is_unreadable(column, values) & kept)):
+        elif is_text(values) and len(rows := np.flatnonzero(is_unreadable(column, values) & kept)):
             yield (
                 f"Column {column.name!r} holds something other than a {type(column).__name__.lower()} in "
                 f"{counted_rows(len(rows))}, such as {values.iloc[rows[0]][:40]!r}, which count as empty."

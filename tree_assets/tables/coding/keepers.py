@@ -100,11 +100,11 @@ class CombinationKeeper:
 
     def repair(self, cells: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> None:
         """Give each broken row a real combination that keeps its held cells, and as many of the others as can be."""
-        waiting = np.flatnonzero(~self.holds(cells))
+        waiting, fields = np.flatnonzero(~self.holds(cells)), np.array(self.fields)
         for leading in reversed(range(len(self.fields))):
-            fixed = held[np.ix_(waiting, self.fields)] | (np.arange(len(self.fields)) < leading)
-            drawn = self._drawn(cells[np.ix_(waiting, self.fields)], fixed, rng.random(len(waiting)))
-            cells[np.ix_(waiting[drawn >= 0], self.fields)] = self.rows[drawn[drawn >= 0]]
+            fixed = held[np.ix_(waiting, fields)] | (np.arange(len(self.fields)) < leading)
+            drawn = self._drawn(cells[np.ix_(waiting, fields)], fixed, rng.random(len(waiting)))
+            cells[np.ix_(waiting[drawn >= 0], fields)] = self.rows[drawn[drawn >= 0]]
             waiting = waiting[drawn < 0]
         held[:, self.fields] = True
 

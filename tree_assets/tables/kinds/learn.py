@@ -1,5 +1,8 @@
 """From a column's cells, and what the user says of it, to its kind."""
 
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
@@ -9,6 +12,8 @@ from tree_assets.tables.kinds.catalogue import KINDS, Column
 from tree_assets.tables.kinds.categories import Drop
 from tree_assets.tables.kinds.guess import guess_format, guess_kind
 from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.kinds.numbers import Number
+from tree_assets.tables.kinds.times import Date, Datetime
 from tree_assets.tables.options import ColumnOptions, Kind
 
 
@@ -28,8 +33,22 @@ def learn_column(name: str, series: pd.Series, declared: ColumnOptions, spelt: s
         nullable=plain.hasnans,
         format=declared.format or spelt or guess_format(name, values, kind),
     )
-    if isinstance(column, Measured) and column.bounds[0] > column.bounds[1]:
+    if not isinstance(column, Measured):
+        return column
+    if column.bounds[0] > column.bounds[1]:
         raise TreeAssetsError(f"Column {name!r} has a min of {declared.min}, above its max of {declared.max}.")
+    if not column.within_limits(column.allowed).all():
+        raise TreeAssetsError(f"Column {name!r} has `values` beyond its min or max. Change one or the other.")
+    # Infinities and stray words count as empty.
+    return replace(column, nullable=bool(np.isnan(column.to_numbers(plain)).any()))
+
+
+def untexted(column: Column) -> Column:
+    """In a file, a stray word leaves a column of numbers or dates as text. Its copy has none, and need not be text."""
+    if isinstance(column, Number) and column.dtype.is_text:
+        return replace(column, dtype=Dtype("Int64" if column.decimals == 0 else "float64"))
+    if isinstance(column, Date | Datetime) and column.dtype.is_text:
+        return replace(column, dtype=Dtype(f"datetime64[us, {column.zone}]" if column.zone else "datetime64[us]"))
     return column
 
 

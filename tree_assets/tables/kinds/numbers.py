@@ -28,8 +28,7 @@ class Number(Measured):
     def learn(cls, values: pd.Series, **common: Any) -> Self:
         column = cls(**common)
         numbers = column.to_numbers(values)
-        if (holes := np.isnan(numbers)).any():  # such as infinities
-            column, numbers = replace(column, nullable=True), numbers[~holes]
+        numbers = numbers[~np.isnan(numbers)]
         decimals = _decimals(numbers, column._width)
         return replace(column, decimals=decimals, stride=_stride(numbers, decimals) if decimals else 1)
 

@@ -185,7 +185,7 @@ def _zone(values: pd.Series, format: str | None) -> str | None:
 
 def _seconds(values: pd.Series) -> np.ndarray:
     ticks = values.to_numpy()
-    per_second = np.timedelta64(1, "s") // np.timedelta64(1, np.datetime_data(ticks.dtype)[0])
+    per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[values.dt.unit]
     whole, part = np.divmod(ticks.view(np.int64), per_second)
     return np.where(np.isnat(ticks), np.nan, whole + part / per_second)
 

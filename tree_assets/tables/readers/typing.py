@@ -16,6 +16,7 @@ from tree_assets.tables.spelling.times import moment_format, parse_moments
 
 TEXT_KINDS = ("category", "id", "email", "name", "phone", "address", "text", "drop")
 _SERIALS = (10_000, 80_000)  # a spreadsheet's days from 1927 to 2119
+_RECENT_SERIALS = (40_000, 48_000)  # 2009 to 2031
 Read = tuple[pd.Series, str | None]  # the values, and their format
 
 
@@ -31,8 +32,12 @@ def typed(cells: Cells, declared: dict[str, ColumnOptions]) -> pd.DataFrame:
         columns[name], formats[name] = _read(name, texts, own, _chosen(name, texts, readings[name], point))
     frame = pd.DataFrame(columns, copy=False)
     formats = {name: format for name, format in formats.items() if format}
-    about = {FORMATS: formats, NOTES: cells.notes, SEPARATOR: cells.separator != "," and cells.separator}
-    frame.attrs = {key: value for key, value in about.items() if value}
+    notes = [
+        f"Column {name!r} was read as numbers. If they are a spreadsheet's dates, give it `kind: date`."
+        for name, values in columns.items()
+        if options[name].kind is None and values.dtype.kind in "if" and _lie_within(values, *_RECENT_SERIALS)
+    ]
+    frame.attrs = {FORMATS: formats, NOTES: cells.notes + notes, SEPARATOR: cells.separator or ","}
     return frame
 
 
@@ -79,10 +84,14 @@ def _integers(values: pa.Array) -> pd.Series:
 def _serial_dates(name: str, numbers: pd.Series, declared: ColumnOptions) -> Read | None:
     """Dates that a spreadsheet has left as its count of days."""
     is_named = declared.kind is None and (says(name, "date datetime dob") or ends_with(name, "at on"))
-    if not (is_named or declared.kind in ("date", "datetime")) or not numbers.dropna().between(*_SERIALS).all():
+    if not (is_named or declared.kind in ("date", "datetime")) or not _lie_within(numbers, *_SERIALS):
         return None
     seconds = ((numbers.to_numpy(float, na_value=np.nan) - 25_569) * 86_400).round()
     return pd.Series(seconds.astype("datetime64[s]")).dt.as_unit("us"), None
+
+
+def _lie_within(numbers: pd.Series, low: float, high: float) -> bool:
+    return bool(numbers.notna().any() and low <= numbers.min() and numbers.max() <= high)
 
 
 def _booleans(texts: pd.Series) -> Read | None:

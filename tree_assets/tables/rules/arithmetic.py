@@ -90,8 +90,8 @@ def evaluate(tree: ast.expr, values: Mapping[Any, Any]) -> Any:
             return values[tree.id]
         case ast.Constant(value=str()):
             return values[(tree.value,)]
-        case ast.Constant(value=float()):
-            return np.float64(tree.value)  # which may be divided by zero
+        case ast.Constant(value=float(number)):
+            return np.float64(number)  # which may be divided by zero
 
 
 def solve(tree: ast.expr, name: str, result: Any, values: Mapping[Any, Any]) -> Any:

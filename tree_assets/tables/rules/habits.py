@@ -66,10 +66,10 @@ def _sums(numbers: dict[str, np.ndarray]) -> Iterator[str]:
     if len(rows) < len(names) + _EVIDENCE:
         return
     centred = rows - rows.mean(axis=0)
-    dependent = np.abs(np.linalg.qr(centred, mode="r").diagonal()) < 1e-6 * np.linalg.norm(centred, axis=0)
+    dependent = np.abs(np.diagonal(np.linalg.qr(centred, mode="r"))) < 1e-6 * np.linalg.norm(centred, axis=0)
     for place in np.flatnonzero(dependent)[:_SEARCHED]:
         others = np.flatnonzero(~dependent[:place])
-        weights = np.round(np.linalg.lstsq(centred[:, others], centred[:, place])[0], 3)
+        weights: np.ndarray = np.round(np.linalg.lstsq(centred[:, others], centred[:, place])[0], 3)
         terms = {names[other]: weight for other, weight in zip(others, weights, strict=True) if weight}
         # One odd row in a column of zeros is no evidence.
         if terms and len(terms) < MAX_TERMS and set(terms.values()) <= {-1, 1} and _varies(rows[:, place]):

@@ -1,0 +1,49 @@
+"""Simulated tables, and projects of them for the benchmarks that run the command line."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+
+COMMAND = [sys.executable, "-m", "tree_assets"]
+
+
+def simulated(rows: int, columns: int, seed: int = 0) -> pd.DataFrame:
+    """Numbers, prices, counts, holes and categories that share five hidden causes, and a `target` of two classes."""
+    rng = np.random.default_rng(seed)
+    causes = rng.standard_normal((rows, 5), dtype=np.float32)
+
+    def signal() -> np.ndarray:
+        return causes @ rng.normal(0, 0.4, 5) + rng.normal(0, 0.5, rows)
+
+    kinds = {
+        "number": lambda x: x.round(4),
+        "price": lambda x: np.exp(3 + x).round(2),
+        "count": lambda x: rng.poisson(np.exp(x.clip(-3, 3))),
+        "gappy": lambda x: np.where(rng.random(rows) < 0.1, np.nan, x.round(3)),
+        "category": lambda x: pd.array(list("ABCDEF"), dtype="str").take(np.digitize(x, [-1.2, -0.5, 0, 0.5, 1.2])),
+    }
+    names = [list(kinds)[place % len(kinds)] for place in range(columns - 1)]
+    features = {f"{name}_{place}": kinds[name](signal()) for place, name in enumerate(names)}
+    return pd.DataFrame(features | {"target": signal() > 0.5})
+
+
+def write_table(path: Path, rows: int, columns: int, seed: int = 0) -> float:
+    """Return its megabytes in memory."""
+    frame = simulated(rows, columns, seed)
+    frame.to_parquet(path)
+    return float(frame.memory_usage(deep=True).sum() / 1e6)
+
+
+def write_config(path: Path, **table: Any) -> Path:
+    """Of one table, `t`, which by default is `t.parquet` with both graphs."""
+    path.write_text(yaml.safe_dump({"tables": {"t": {"source": "t.parquet", "target": "target"} | table}}))
+    return path
+
+
+def step_seconds(printed: str, state: str = "computed") -> dict[str, float]:
+    return {name: float(seconds) for name, seconds in re.findall(rf"^  (\w+) +{state} +([\d.]+) s", printed, re.M)}

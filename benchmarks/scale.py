@@ -1,0 +1,77 @@
+"""Time and memory of whole runs, as rows, columns and the copy's rows grow. The tables are simulated.
+
+Each size is kept in the results file, so the benchmark can be stopped and taken up again.
+"""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import markdown, measure, measure_command
+from benchmarks.projects import COMMAND, step_seconds, write_config, write_table
+from benchmarks.results import Result, read_results, run_once
+
+SIZES = {
+    "rows": [100_000, 1_000_000, 5_000_000],
+    "columns": [20, 100, 400],
+    "copy": [1_000_000, 10_000_000],
+}
+TITLES = {
+    "rows": "Rows, of 20 columns, both graphs",
+    "columns": "Columns, of 50,000 rows, both graphs",
+    "copy": "Rows of the copy, from a model of 10,000 rows and 20 columns that is already fitted",
+}
+
+
+def run(series: str, size: int, scratch: Path | None) -> Result:
+    shape = {"rows": (size, 20), "columns": (50_000, size), "copy": (10_000, 20)}[series]
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        folder = Path(name)
+        table_mb = measure(write_table, folder / "t.parquet", *shape).result
+        if series == "copy":
+            measure_command([*COMMAND, "run", write_config(folder / "tables.yaml", predict=False)])
+        options = {"predict": False, "synthesize": {"rows": size}} if series == "copy" else {}
+        cost = measure_command([*COMMAND, "run", write_config(folder / "tables.yaml", **options)])
+        if cost.exit_code:
+            raise RuntimeError(cost.result)
+        store_mb = sum(path.stat().st_size for path in (folder / ".tree_assets").rglob("*")) / 1e6
+    figures = {"wall s": cost.wall, "CPU s": cost.cpu, "peak MB": cost.peak_mb}
+    return figures | {"table MB": table_mb, "store MB": store_mb, "steps": step_seconds(cost.result)}
+
+
+def report(results: list[Result]) -> None:
+    for series, title in TITLES.items():
+        runs = sorted((result for result in results if result["series"] == series), key=lambda result: result["size"])
+        if runs:
+            print(f"\n{title}\n\n{markdown(_line(one, runs[0]) for one in runs)}")
+
+
+def _line(run: Result, first: Result) -> Result:
+    slowest = sorted(run["steps"].items(), key=lambda step: -step[1])[:3]
+    return {
+        run["series"]: run["size"],
+        **{name: round(run[name]) for name in ("wall s", "CPU s", "peak MB", "table MB", "store MB")},
+        "× size": f"{run['size'] / first['size']:g}",
+        "× wall": f"{run['wall s'] / first['wall s']:.1f}",
+        "slowest steps": ", ".join(f"{name} {seconds:.0f} s" for name, seconds in slowest),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--results", type=Path, default=Path("scale.jsonl"))
+    parser.add_argument("--series", nargs="*", choices=SIZES, default=list(SIZES), help="none: only print")
+    parser.add_argument("--sizes", nargs="+", type=int, help="in place of the series' own")
+    parser.add_argument("--scratch", type=Path, help="a folder with a few GB free")
+    parser.add_argument("--again", action="store_true", help="run the chosen sizes again, and replace them")
+    args = parser.parse_args()
+    for series in args.series:
+        for size in args.sizes or SIZES[series]:
+            key = {"series": series, "size": size}
+            run_once(args.results, key, partial(run, series, size, args.scratch), args.again)
+    report(read_results(args.results))
+
+
+if __name__ == "__main__":
+    main()

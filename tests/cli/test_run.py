@@ -1,0 +1,90 @@
+import shutil
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+from tests.workspace import command, customers
+from tree_assets.quality.thresholds import CHECKS
+
+
+def test_it_tells_of_each_step_and_column_and_ends_with_figures_and_paths(first_run):
+    workspace, result = first_run
+    assert len(result.steps("computed")) == 18
+    for text in ["of 3 levels", "    country ", "Checks: ", "membership_auc 0.", "(baseline 0."]:
+        assert text in result.output
+    assert all(f"customers/{name}\n" in result.output for name in workspace.files())
+
+
+def test_one_file_needs_no_config(fresh):
+    customers(60).to_csv("Kunder på lager.csv", index=False)
+    result = command("run", "Kunder på lager.csv", "--rows", 25)
+    assert result.exit_code == 0, result.output
+    assert "splits" not in result.output
+    assert len(pd.read_parquet("output/Kunder på lager/share/synthetic.parquet")) == 25
+
+
+def test_only_one_graph(done):
+    shutil.rmtree(done.output)
+    assert done.run("--only", "predict", "--table", "customers").exit_code == 0
+    assert done.files().keys() == {"predictions.parquet", "predictor.zip", "metrics.json", "report.html"}
+
+
+def test_junit_lists_every_check(first_run):
+    suite = ElementTree.parse(first_run[0].folder / "checks.xml").find("testsuite")
+    assert [case.get("name") for case in suite] == list(CHECKS)
+    assert (suite.get("tests"), suite.get("failures"), suite.get("errors")) == (str(len(CHECKS)), "0", "0")
+
+
+@pytest.mark.parametrize(
+    ("table", "code", "failures", "text"),
+    [
+        ({"checks": {"max_shape_error": 0}}, 0, [], "Warning from shapes"),
+        ({"checks": {"max_membership_auc": 0}}, 1, ["membership"], "blocked by membership"),
+        ({"columns": {"age": {"max": 70}}}, 1, ["source_rules"], "age"),
+        ({"columns": {"age": {}}, "strict": True}, 1, ["source_rules"], "spend"),
+    ],
+)
+def test_only_a_blocking_check_exits_1(done, table, code, failures, text):
+    result = done.configure(**table).run("--junit", "ci/checks.xml")
+    assert result.exit_code == code
+    assert text in result.output
+    cases = ElementTree.parse("ci/checks.xml").findall("*/testcase")
+    assert len(cases) == len(CHECKS)
+    assert [case.get("name") for case in cases if case.find("failure") is not None] == failures
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        ("run absent.csv", "absent.csv does not exist"),
+        ("run absent.yaml", "tree-assets init"),
+        ("run header.csv", "header.csv"),
+        ("run three.csv", "3 rows"),
+        ("run customers.csv --target churnd", "Did you mean 'churned'"),
+        ("run customers.csv --target churned --time day", "'day'"),
+        ("run customers.csv --time age", "needs a target"),
+        ("run customers.csv --only predict", "Give a target"),
+        ("run --table costumers", "Did you mean 'customers'"),
+        ("run --rows 5", "Set them in tables.yaml"),
+        ("ui absent.yaml", "tree-assets init"),
+        ("clean absent.yaml", "absent.yaml does not exist"),
+    ],
+)
+def test_input_that_cannot_be_used_exits_2(fresh, arguments, text):
+    customers(0).to_csv("header.csv", index=False)
+    customers(3).to_csv("three.csv", index=False)
+    result = command(*arguments.split())
+    assert result.exit_code == 2
+    assert text in result.output
+    assert not (fresh.folder / "output").exists()
+
+
+def test_users_text_cannot_drive_the_terminal(fresh):
+    fresh.with_rows(customers().rename(columns={"age": "[bold]\x1b[2J"})).configure(
+        columns={"spend": {"max": 1}}, strict=True
+    )
+    result = fresh.run("--junit", "checks.xml")
+    assert "[bold]\\x1b[2J" in result.output
+    assert "\x1b" not in result.output
+    assert ElementTree.parse("checks.xml").find("*/testcase/failure") is not None

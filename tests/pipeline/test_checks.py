@@ -1,0 +1,85 @@
+"""The asset checks, and the gate in front of `share/`."""
+
+import json
+
+import dagster as dg
+import pandas as pd
+
+from tests.workspace import customers, failure, metadata
+from tree_assets.quality.thresholds import CHECKS
+
+IMPOSSIBLE = {"max_membership_auc": 0}
+
+
+def checks(result):
+    return {check.check_name: check for check in result.get_asset_check_evaluations()}
+
+
+def failed(result):
+    return {name for name, check in checks(result).items() if not check.passed}
+
+
+def test_checks_and_assets_give_their_figures(done, instance):
+    result = done.materialize(instance)
+    assert checks(result).keys() == CHECKS.keys()
+    for check in checks(result).values():
+        assert {"figure", "threshold", "result", "if_it_fails"} <= check.metadata.keys(), check
+    assets = metadata(result)
+    assert all({"cached", "seconds", "stored_bytes"} <= facts.keys() for facts in assets.values())
+    assert assets["raw"]["dagster/row_count"] == 300
+    assert [column.name for column in assets["approved"]["dagster/column_schema"].columns] == list(customers())
+    for asset, figure in [("quality", "membership_auc"), ("predictions", "auc"), ("predictions", "auc_baseline")]:
+        assert type(assets[asset][figure]) is float
+
+
+def test_a_failed_blocking_check_leaves_share_as_it_was_whatever_is_materialized(done, instance):
+    shared = done.files("share")
+    result = done.configure(synthesize={"rows": 200}, checks=IMPOSSIBLE).materialize(instance)
+    assert not result.success
+    assert checks(result)["membership"].severity == dg.AssetCheckSeverity.ERROR
+    assert "membership" in failed(result)
+    assert not {"approved", "export"} & metadata(result).keys()
+    assert json.loads(done.files()["metrics.json"])["passed"] is False
+
+    for names in (["export"], ["synthetic", "export"], ["approved", "export"]):
+        assert not done.materialize(instance, *names).success
+    assert done.files("share") == shared
+
+
+def test_a_copy_that_was_never_judged_is_not_exported(done, instance):
+    shared = done.files("share")
+    result = done.configure(synthesize={"rows": 200}).materialize(instance, "synthetic", "export")
+    assert "`quality` has no result" in failure(result)
+    assert done.files("share") == shared
+
+
+def test_a_source_that_breaks_its_rules_stops_both_graphs(done, instance):
+    before = done.files()
+    result = done.configure(columns={"age": {"min": 30}}).materialize(instance)
+    assert failed(result) == {"source_rules"}
+    assert metadata(result).keys() == {"raw"}
+    assert "failed a blocking check" in failure(done.materialize(instance, "splits"))
+    assert done.files() == before
+
+
+def test_drift_is_measured_from_the_last_good_run(done, instance):
+    drifted = customers(100).assign(age=lambda frame: frame["age"] + 40, score=pd.RangeIndex(100) % 7)
+    done.with_rows(drifted).configure(synthesize=False)
+    drift = {"column_drift", "row_drift", "shape_drift"}
+    assert failed(done.materialize(instance, "raw", "validated")) == drift  # which is no good run yet
+
+    result = done.materialize(instance)
+    assert result.success
+    assert drift <= failed(result)
+    assert checks(result)["row_drift"].severity == dg.AssetCheckSeverity.WARN
+    assert not failed(done.materialize(instance, "raw", "validated"))
+
+
+def test_users_text_is_never_markdown(fresh, instance):
+    name = "![x](http://localhost/x.png)"
+    fresh.with_rows(customers().rename(columns={"age": name})).configure(columns={name: {"min": 19}}, max_bad_rows=0.1)
+    result = fresh.materialize(instance, "raw", "validated")
+    events = [event.materialization for event in result.get_asset_materialization_events()]
+    values = [value for event in [*events, *checks(result).values()] for value in event.metadata.values()]
+    assert name in metadata(result)["validated"]["notes"]
+    assert not any(isinstance(value, dg.MarkdownMetadataValue) for value in values)

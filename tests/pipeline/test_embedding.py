@@ -1,0 +1,61 @@
+"""The assets inside a user's own Dagster project."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import dagster as dg
+import pandas as pd
+import pytest
+
+from tests.workspace import customers, failure, metadata
+from tree_assets import build_definitions
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "embedding"
+
+
+def run_all(definitions, instance, *keys):
+    selection = list(map(dg.AssetKey.from_user_string, keys)) or None
+    job = definitions.resolve_implicit_global_asset_job_def()
+    return job.execute_in_process(instance=instance, asset_selection=selection, raise_on_error=False)
+
+
+def with_reader(workspace, of):
+    @dg.asset(ins={"rows": dg.AssetIn(["customers", of])})
+    def reader(rows: pd.DataFrame):
+        return rows
+
+    return dg.Definitions.merge(dg.Definitions(assets=[reader]), build_definitions(workspace.config))
+
+
+def test_the_example(tmp_path, instance):
+    definitions = runpy.run_path(shutil.copytree(EXAMPLE, tmp_path / "example") / "definitions.py")["defs"]
+    result = run_all(definitions, instance)
+    assert result.success, failure(result)
+    picks = result.asset_value(["market", "picks"])
+    assert len(picks) == 3
+    assert picks["prediction"].is_monotonic_decreasing
+    assert metadata(result)["predictions"]["ic"] > 0.1
+
+    again = metadata(run_all(definitions, instance))
+    assert all(again[name]["cached"] for name in again.keys() - {"prices", "picks"})
+
+
+def test_a_later_run_of_a_users_asset_receives_the_approved_copy(done, instance):
+    result = run_all(with_reader(done, "approved"), instance, "reader")
+    pd.testing.assert_frame_equal(result.asset_value("reader"), done.copy())
+
+
+@pytest.mark.parametrize(("of", "message"), [("approved", "Materialize it first"), ("synthetic", "gives no rows")])
+def test_a_users_asset_is_told_what_it_cannot_read(fresh, instance, of, message):
+    assert message in failure(run_all(with_reader(fresh, of), instance, "reader"))
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [([1, 2], "gave a list"), (customers().assign(mixed=[1, "a"] * 150), "mixed")]
+)
+def test_an_upstream_value_that_is_no_table_is_named(fresh, instance, value, message):
+    upstream = dg.Definitions(assets=[dg.asset(lambda: value, key=["crm", "customers"])])
+    fresh.configure(source={"asset": "crm/customers"})
+    definitions = dg.Definitions.merge(upstream, build_definitions(fresh.config))
+    assert message in failure(run_all(definitions, instance, "crm/customers", "customers/raw"))

@@ -1,0 +1,41 @@
+"""Installed outside the checkout, from a wheel and from a git URL. The dependencies are this environment's."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def pip(*arguments):
+    options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([sys.executable, "-m", "pip", *map(str, arguments), *options], check=True)
+
+
+def from_wheel(folder):
+    pip("wheel", CHECKOUT, "--wheel-dir", folder)
+    return next(folder.glob("*.whl"))
+
+
+def from_git(_):
+    if not (CHECKOUT / ".git").exists():
+        pytest.skip("this is no git checkout")
+    return f"git+{CHECKOUT.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [from_wheel, from_git])
+def test_it_runs_its_main_job(done, package):
+    site = done.folder / "site"
+    pip("install", package(done.folder), "--target", site)
+    options = {"env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
+    where = subprocess.check_output(
+        [sys.executable, "-c", "import tree_assets; print(tree_assets.__file__)"], **options
+    )
+    assert Path(where.strip()).is_relative_to(site)
+
+    done.configure(synthesize={"rows": 99})  # which also needs the report's templates
+    subprocess.run([site / "bin" / "tree-assets", "run"], check=True, **options)
+    assert len(done.copy()) == 99
