@@ -38,8 +38,18 @@ def cost(rows: int, columns: int, copy_rows: int) -> dict[str, object]:
     seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     page, page_seconds = cpu_timed(render_report, "simulated", judge_copy(quality, Thresholds()), quality=quality)
-    sizes = {"rows": rows, "columns": columns, "copy's rows": quality.rows, "table MB": source.memory_usage().sum() / 1e6}
-    return sizes | {"checks s": seconds, "checks MB": peak / 1e6, "report s": page_seconds, "report MB": len(page) / 1e6}
+    sizes = {
+        "rows": rows,
+        "columns": columns,
+        "copy's rows": quality.rows,
+        "table MB": source.memory_usage().sum() / 1e6,
+    }
+    return sizes | {
+        "checks s": seconds,
+        "checks MB": peak / 1e6,
+        "report s": page_seconds,
+        "report MB": len(page) / 1e6,
+    }
 
 
 def main() -> None:

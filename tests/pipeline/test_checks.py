@@ -48,8 +48,8 @@ def test_a_failed_blocking_check_leaves_share_as_it_was_whatever_is_materialized
 
 def test_a_copy_that_was_never_judged_is_not_exported(done, instance):
     shared = done.files("share")
-    result = done.configure(synthesize={"rows": 200}).materialize(instance, "synthetic", "export")
-    assert "`quality` has no result" in failure(result)
+    assert done.configure(synthesize={"rows": 200}).materialize(instance, "synthetic").success
+    assert "`quality` has no result" in failure(done.materialize(instance, "export"))
     assert done.files("share") == shared
 
 

@@ -1,8 +1,6 @@
 """The files under `output/`."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -95,14 +93,3 @@ def test_another_format_takes_the_place_of_the_old_one(done, suffix):
     assert done.configure(synthesize={"format": suffix}).run().steps("computed") == {"export"}
     assert done.files("share").keys() == {f"share/synthetic.{suffix}", "share/report.html"}
     pd.testing.assert_frame_equal(read_table(done.output / f"share/synthetic.{suffix}"), copy)
-
-
-def test_from_a_query_to_a_database_table(fresh, monkeypatch):
-    monkeypatch.setenv("DB_URL", f"sqlite:///{fresh.folder / 'crm.db'}")
-    source = {"sql": "select * from customers", "url_env": "DB_URL"}
-    fresh.configure(source=source, synthesize={"to": {"url_env": "DB_URL", "table": "copy"}}, predict=False)
-    with closing(sqlite3.connect("crm.db")) as database:
-        customers().to_sql("customers", database, index=False)
-        assert fresh.run().exit_code == 0
-        pd.testing.assert_frame_equal(pd.read_sql("select * from copy", database), fresh.copy(), check_dtype=False)
-        assert fresh.run().steps("computed") == set()

@@ -11,7 +11,9 @@ from tree_assets import build_definitions
 
 
 def watcher(workspace, instance, **table):
-    sensor = build_definitions(workspace.configure(watch=True, **table).config).resolve_sensor_def("customers_watch")
+    ours = build_definitions(workspace.configure(watch=True, **table).config)
+    theirs = dg.Definitions(assets=[dg.AssetSpec(["crm", "customers"])])
+    sensor = dg.Definitions.merge(ours, theirs).resolve_sensor_def("customers_watch")
     context = dg.build_sensor_context(instance=instance)
 
     def asks():

@@ -19,7 +19,8 @@ _HEADER = "tree-assets.json"
 
 def save_model(path: str | Path, kind: str, record: object) -> None:
     with replacing(Path(path)) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(_HEADER, json.dumps({"kind": kind, "format": FORMAT_VERSION}))
+        # With no time of writing, the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps({"kind": kind, "format": FORMAT_VERSION}))
         write_record(record, zipfile.Path(archive))
 
 

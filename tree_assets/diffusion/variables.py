@@ -119,7 +119,7 @@ def scores_of(ranks: np.ndarray) -> np.ndarray:
 
 
 def _shape(quantiles: Quantiles, scores: np.ndarray, weights: np.ndarray | None = None) -> Shape:
-    ranks = _GRID[(_GRID > 2 / len(scores)) & (_GRID < 1 - 2 / len(scores))]
+    ranks = _GRID[(2 / len(scores) < _GRID) & (1 - 2 / len(scores) > _GRID)]
     inner = np.quantile(scores, ranks, weights=weights, method="inverted_cdf") if len(ranks) else np.array([])
     # Past the scores seen, the ranks run out slowly, so that no cells pile up on the extremes.
     ends = (inner[0] - 1.5, inner[-1] + 1.5) if len(ranks) else (-4, 4)

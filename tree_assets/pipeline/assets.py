@@ -46,7 +46,8 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
     def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
         run: TableRun = getattr(context.resources, run_key(table))
         if asset.name != ROOT:
-            run.start_from(lambda: find_input(context, run.store, asset_key(table, ROOT), ROOT))
+            raw = asset_key(table, ROOT)
+            run.start_from(lambda: find_input(context.instance, context.run.run_id, run.store, raw, ROOT))
         outcome = run.materialize(asset, inputs.get("upstream"))
         if not outcome.exit_code:
             stored = {ENTRY: run.result(asset.rows or asset.steps[0].name).key}

@@ -29,6 +29,8 @@ def run_table(project: Project, name: str, listener: Listener) -> None:
         raise KeyboardInterrupt from None
     for event in result.all_events:
         fault = getattr(event.event_specific_data, "error", None)
+        if fault and fault.cls_name == dg.DagsterExecutionInterruptedError.__name__:
+            raise KeyboardInterrupt
         if fault and fault.cls_name != dg.Failure.__name__:
             told = f"This is a fault of tree-assets. Please report it.\n{(fault.cause or fault).to_string()}"
             listener.finished(Outcome((event.step_key or name).rpartition("__")[2], error=TreeAssetsError(told)))

@@ -44,9 +44,9 @@ def table_resources(project: Project, table: str, graph: list[Asset], listener: 
     return {run_key(table): table_run, io_manager_key(table): StoredRows(project.store, table, rows)}
 
 
-def find_input(context: Any, store: Store, key: dg.AssetKey, step: str) -> Entry | None:
+def find_input(instance: dg.DagsterInstance, run_id: str, store: Store, key: dg.AssetKey, step: str) -> Entry | None:
     """What this run made of the asset, since another run may have come between; or else its latest result."""
-    made = context.instance.get_records_for_run(context.run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
+    made = instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
     for record in reversed(made.records):
         if record.asset_key == key:
             return store.find(record.asset_materialization.metadata[ENTRY].value)
@@ -68,7 +68,7 @@ class StoredRows(dg.IOManager):
         key, store = context.asset_key, Store(self.root, self.table)
         if not (step := self.steps.get(key.path[-1])):
             raise dg.Failure(f"{key.to_user_string()} gives no rows. Read one of: {', '.join(self.steps)}.")
-        entry = find_input(context.step_context, store, key, step)
+        entry = find_input(context.instance, context.step_context.run_id, store, key, step)
         if not entry:
             raise dg.Failure(f"{key.to_user_string()} has no stored result. Materialize it first.")
         return read_frame(entry)

@@ -10,7 +10,7 @@ from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.judge import judge_source
-from tree_assets.tables.frames import named
+from tree_assets.tables.frames import named, require
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.read import read_table
 from tree_assets.tables.schema import Schema, as_configured, infer_schema
@@ -47,6 +47,7 @@ def validated(task: Task, options: TableOptions, target: str | None, mentioned: 
     frame = as_configured(task.frame("raw"), options, mentioned)
     try:
         schema = infer_schema(frame, options, target)
+        require(mentioned, named(frame).columns, "Under `predict`,")
         valid = validate(frame, schema, options.max_bad_rows)
     except BrokenRulesError as error:
         task.facts.verdicts = [judge_source(1.0, options.max_bad_rows, str(error))]
