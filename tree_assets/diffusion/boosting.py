@@ -12,10 +12,10 @@ from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.diffusion.forest import Forest, read_forest
 
 CHECKED_ONE_IN = 6  # source rows that only judge when to stop
-ROUNDS_PER_CHECK = 4
-MAX_ROUNDS = 300
-PATIENCE = 2
-TREES = [0, 0]
+MAX_CHECKS = 75
+PATIENCE = 2  # checks without a gain
+
+Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of each row, from labels and margins
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ class Lesson:
     labels: np.ndarray
     margins: np.ndarray | None = None
     price: float = 0.0  # the fall in mean loss that one tree must bring
+    stride: int = 4  # rounds between two checks
+    checks: int = MAX_CHECKS
+    weights: np.ndarray | None = None
 
 
 class Teacher:
@@ -48,6 +51,8 @@ class Teacher:
         margins, objective, loss = _objective(lesson)
         outputs = margins.shape[1]
         self.train.set_info(label=lesson.labels[~self.checked], base_margin=margins[~self.checked])
+        if lesson.weights is not None:
+            self.train.set_weight(lesson.weights[~self.checked])
         try:
             booster = xgboost.Booster({**self.params, **objective, "seed": seed, "base_score": 0.5}, [self.train])
             if self.rounds is None:
@@ -65,30 +70,29 @@ class Teacher:
             booster.update(self.train, number)
 
     def _while_it_pays(
-        self, booster: xgboost.Booster, lesson: Lesson, margins: np.ndarray, loss: Callable[..., float]
+        self, booster: xgboost.Booster, lesson: Lesson, margins: np.ndarray, loss: Loss
     ) -> xgboost.Booster | None:
         if self.check is None:
             return None
         labels, start = lesson.labels[self.checked], margins[self.checked]
         self.check.set_base_margin(start)
-        costs = [loss(labels, start)]
-        for rounds in range(ROUNDS_PER_CHECK, MAX_ROUNDS + 1, ROUNDS_PER_CHECK):
-            self._boost(booster, ROUNDS_PER_CHECK)
+        weights = None if lesson.weights is None else lesson.weights[self.checked]
+        costs = [np.average(loss(labels, start), weights=weights)]
+        for rounds in range(lesson.stride, lesson.stride * lesson.checks + 1, lesson.stride):
+            self._boost(booster, lesson.stride)
             reached = booster.predict(self.check, output_margin=True, validate_features=False).reshape(start.shape)
-            costs.append(loss(labels, reached) + lesson.price * rounds * start.shape[1])
+            costs.append(np.average(loss(labels, reached), weights=weights) + lesson.price * rounds * start.shape[1])
             best = int(np.argmin(costs))
             if len(costs) - 1 - best >= min(1 + best // 2, PATIENCE):
                 break
-        TREES[0] += rounds * start.shape[1]
-        TREES[1] += best * ROUNDS_PER_CHECK * start.shape[1]
-        return booster[: best * ROUNDS_PER_CHECK] if best else None
+        return booster[: best * lesson.stride] if best else None
 
 
 def is_checked(sources: np.ndarray) -> np.ndarray:
     return sources % CHECKED_ONE_IN == CHECKED_ONE_IN - 1
 
 
-def _objective(lesson: Lesson) -> tuple[np.ndarray, dict[str, Any], Callable[..., float]]:
+def _objective(lesson: Lesson) -> tuple[np.ndarray, dict[str, Any], Loss]:
     """The margins to start from, (rows, outputs), XGBoost's name for the loss, and the loss."""
     if lesson.margins is None:
         return np.zeros((len(lesson.labels), 1), np.float32), {"objective": "reg:squarederror"}, _squared_error
@@ -97,13 +101,13 @@ def _objective(lesson: Lesson) -> tuple[np.ndarray, dict[str, Any], Callable[...
     return lesson.margins.T, {"objective": "multi:softprob", "num_class": len(lesson.margins)}, _softmax_loss
 
 
-def _squared_error(labels: np.ndarray, margins: np.ndarray) -> float:
-    return float(np.mean((labels - margins[:, 0]) ** 2))
+def _squared_error(labels: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    return (labels - margins[:, 0]) ** 2
 
 
-def _logistic_loss(labels: np.ndarray, margins: np.ndarray) -> float:
-    return float(np.mean(np.logaddexp(0, margins[:, 0]) - labels * margins[:, 0]))
+def _logistic_loss(labels: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    return np.logaddexp(0, margins[:, 0]) - labels * margins[:, 0]
 
 
-def _softmax_loss(labels: np.ndarray, margins: np.ndarray) -> float:
-    return float(np.mean(np.log(np.exp(margins).sum(1)) - margins[np.arange(len(labels)), labels]))
+def _softmax_loss(labels: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    return np.log(np.exp(margins).sum(1)) - margins[np.arange(len(labels)), labels]

@@ -1,6 +1,6 @@
 """Fitting one level's trees, which learn what the prior gets wrong about the clean row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,8 @@ def _fit_bundle(
                 forests[i] = _teach_number(teacher, errors, level, settings, bool(posterior), seed)
             else:
                 price = PRICE * (level.index + 1) / CATEGORY_WORTH
-                forests[i] = teach_category(teacher, clean.codes[:, j], start.logs[j], price, bool(posterior), seed)
+                lesson = Lesson(clean.codes[:, j], start.logs[j], price)
+                forests[i] = teach_category(teacher, lesson, bool(posterior), seed)
     if posterior:  # a category without trees is the prior's alone, which saves working out its shares
         categories = [j for j in categories if len(forests[inputs.numbers + j].trees)]
     parts = [forests[i] for i in [*range(inputs.numbers), *(inputs.numbers + j for j in categories)]]
@@ -122,10 +123,10 @@ def _teach_number(
     return Forest(np.float32([offset]), forest.trees, forest.tests, forest.leaves * np.float32(scale))
 
 
-def teach_category(
-    teacher: Teacher, codes: np.ndarray, logs: np.ndarray, price: float, has_prior: bool, seed: int
-) -> Forest:
+def teach_category(teacher: Teacher, lesson: Lesson, has_prior: bool, seed: int) -> Forest:
     """A forest with an output for each level. Only the levels that occur get trees, and a single one needs none."""
+    codes, logs = lesson.labels, lesson.margins
+    assert logs is not None
     counts = np.bincount(codes, minlength=len(logs))
     present = np.flatnonzero(counts)
     offsets = np.zeros(len(logs), np.float32)
@@ -134,7 +135,7 @@ def teach_category(
     if len(present) < 2:
         return constant(offsets)
     margins = logs[present] + offsets[present, None]
-    forest = teacher.teach(Lesson(np.searchsorted(present, codes), margins, price), seed)
+    forest = teacher.teach(replace(lesson, labels=np.searchsorted(present, codes), margins=margins), seed)
     places = present[-len(forest.offsets) :]  # of two levels, the trees move the second
     return Forest(
         offsets, np.column_stack([places[forest.trees[:, 0]], forest.trees[:, 1:]]), forest.tests, forest.leaves

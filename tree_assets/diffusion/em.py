@@ -35,7 +35,7 @@ def with_holes_filled(ranked: Ranked, shares: list[np.ndarray], rng: np.random.G
     for turn in range(ROUNDS + 8):
         stop_if_cancelled()
         if turn == 8:  # until now one normal, so that the components do not form around the random scores
-            belongs = _first_guess(sample, shares, auto_components(*sample.numbers.shape), rng)
+            belongs = _first_guess(sample, auto_components(*sample.numbers.shape), rng)
         conditional = Conditional(_maximise(sample, belongs, shares))
         belongs, _, numbers = conditional.draw(sample, ~holes[some], rng)
         sample = replace(sample, numbers=numbers)
@@ -46,7 +46,7 @@ def with_holes_filled(ranked: Ranked, shares: list[np.ndarray], rng: np.random.G
 def fit_mixture(ranked: Ranked, shares: list[np.ndarray], components: int, rng: np.random.Generator) -> Mixture:
     ranked = ranked[rng.permutation(len(ranked))[:MAX_ROWS]]
     rows = ranked.draw(rng)
-    mixture = _maximise(rows, _first_guess(rows, shares, components, rng), shares)
+    mixture = _maximise(rows, _first_guess(rows, components, rng), shares)
     for turn in range(ROUNDS):
         stop_if_cancelled()
         if turn % 3 == 0:  # or the components would fit the luck of the tied cells' scores
@@ -55,7 +55,7 @@ def fit_mixture(ranked: Ranked, shares: list[np.ndarray], components: int, rng: 
     return mixture
 
 
-def _first_guess(rows: Rows, shares: list[np.ndarray], components: int, rng: np.random.Generator) -> np.ndarray:
+def _first_guess(rows: Rows, components: int, rng: np.random.Generator) -> np.ndarray:
     numbers, codes = rows.numbers.T.copy(), rows.codes.T.copy()
 
     def distances(row: int) -> np.ndarray:

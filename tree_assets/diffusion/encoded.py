@@ -11,6 +11,7 @@ from tree_assets.diffusion.em import with_holes_filled
 from tree_assets.diffusion.inputs import Inputs
 from tree_assets.diffusion.limits import rows_studied
 from tree_assets.diffusion.options import EncodingSettings
+from tree_assets.diffusion.rows import Rows
 from tree_assets.diffusion.space import Ranked, Space, fit_space
 from tree_assets.tables.codec import Codec, fit_codec
 from tree_assets.tables.schema import Schema
@@ -29,6 +30,11 @@ class Encoded:
     @property
     def inputs(self) -> Inputs:
         return Inputs.of(len(self.space.numbers), self.shares)
+
+    def finished(self, count: int) -> Rows:
+        """The first rows, as drawn rows look once they are decoded and encoded again."""
+        holes = self.holes[:count]
+        return self.ranked[:count].with_scores(np.full(holes.shape, np.nan), holes).middle()
 
 
 def encode(frame: pd.DataFrame, schema: Schema, target: str | None, settings: EncodingSettings, seed: int) -> Encoded:

@@ -3,21 +3,15 @@
 from dataclasses import dataclass, replace
 
 from tree_assets.core.records import Array
+from tree_assets.diffusion.critic import Critic
 from tree_assets.diffusion.denoiser import Denoiser
-from tree_assets.diffusion.forest import Forest
+from tree_assets.diffusion.exclusions import Exclusions
 from tree_assets.diffusion.inputs import Inputs
 from tree_assets.diffusion.mixture import Mixture
 from tree_assets.diffusion.options import SamplingSettings
+from tree_assets.diffusion.redraw import Redraw
 from tree_assets.diffusion.space import Space
 from tree_assets.tables.codec import Codec
-
-
-@dataclass(frozen=True)
-class Redraw:
-    """Trees that correct the prior's shares of one category, given the rest of a clean row."""
-
-    category: int
-    forest: Forest
 
 
 @dataclass(frozen=True)
@@ -28,8 +22,9 @@ class Model:
     held: int | None
     prior: Mixture | None
     denoisers: list[Denoiser]  # from the least noise to the most
-    redraws: list[Redraw]
-    critic: Forest | None  # its outputs add up to the log odds that a row is real
+    redraw: Redraw | None
+    exclusions: Exclusions
+    critic: Critic | None
     settings: SamplingSettings
 
     @property
@@ -42,12 +37,8 @@ class Model:
 
     def without(self, codes: dict[int, int]) -> "Model":
         """The model that never gives any of these categories that code."""
-        return replace(
-            self,
-            prior=self.prior and self.prior.without(codes),
-            denoisers=[denoiser.without(codes) for denoiser in self.denoisers],
-            redraws=[
-                replace(step, forest=step.forest.barring([codes[step.category]])) if step.category in codes else step
-                for step in self.redraws
-            ],
-        )
+        redraw = self.redraw
+        if redraw and redraw.category in codes:
+            redraw = replace(redraw, forest=redraw.forest.barring([codes[redraw.category]]))
+        denoisers = [denoiser.without(codes) for denoiser in self.denoisers]
+        return replace(self, prior=self.prior and self.prior.without(codes), denoisers=denoisers, redraw=redraw)

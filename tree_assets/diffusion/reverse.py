@@ -5,10 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from tree_assets.core.workers import stop_if_cancelled
-from tree_assets.diffusion.mixture import Evidence
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.posterior import Posterior
-from tree_assets.diffusion.redraw import redraw
 from tree_assets.diffusion.rows import Known, Rows, draw_codes
 from tree_assets.diffusion.schedule import add_noise, pure_noise, step_back
 
@@ -24,7 +22,6 @@ class Reverse:
         levels = [denoiser.level for denoiser in model.denoisers]
         levels.append(replace(top, alpha_bar=_NO_SIGNAL, keep=np.zeros_like(top.keep)))
         *self.posteriors, self.blind = (Posterior(model.prior, level) if model.prior else None for level in levels)
-        self.evidence = Evidence.of(model.prior) if model.prior else None
 
     def draw(self, known: Known, rng: np.random.Generator) -> Rows:
         model, noisy = self.model, self._start(known, rng)
@@ -35,7 +32,7 @@ class Reverse:
             if t:
                 below = model.denoisers[t - 1].level
                 noisy = step_back(noisy, clean, denoiser.level, below, model.settings.sampler, rng)
-        return redraw(clean, known, model.redraws, model.prior, self.evidence, self.inputs, rng)
+        return clean
 
     def _start(self, known: Known, rng: np.random.Generator) -> Rows:
         """The noisiest level still has a little signal, which a prior can supply."""

@@ -1,6 +1,6 @@
 """Filling in a batch of rows: draw several candidates for each, and keep the likeliest of those that obey the rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tree_assets.diffusion.rows import Rows
 
 BATCH = 4096
 MAX_TRIES = 30
+STRICT_TRIES = 3  # after these, levels that never meet in a real row may do so, since the given cells seem to ask for it
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,20 @@ def draw_rows(reverse: Reverse, partial: Partial, rng: np.random.Generator) -> R
     return reverse.draw(known_rows(model.space, model.shares, partial.cells, partial.known, rng), rng)
 
 
-def cells_of(model: Model, rows: Rows, partial: Partial, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The cells, and whether each row obeys the rules."""
-    cells = model.space.decode(rows, partial.cells, partial.known, model.settings.clip_extremes)
-    return model.codec.settle(cells, partial.known, rng)
-
-
-def as_the_critic_sees(model: Model, cells: np.ndarray) -> np.ndarray:
-    return model.inputs.bytes_of(model.space.encode(cells).middle())
+def cells_of(
+    model: Model, rows: Rows, partial: Partial, rng: np.random.Generator, strict: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells, and whether each row obeys the rules; and, if `strict`, the exclusions too."""
+    space = model.space
+    cells = space.decode(rows, partial.cells, partial.known, model.settings.clip_extremes)
+    if model.redraw:
+        table, j = model.inputs.bytes_of(space.encode(cells).middle()), model.redraw.category
+        free = ~partial.known[:, space.fields_of(j)].any(axis=1)
+        rows = replace(rows, codes=rows.codes.copy())
+        rows.codes[free, j] = model.redraw.draw(rows, table, model.inputs.sizes, model.prior, rng)[free]
+        space.put_levels(cells, rows.codes, partial.known)
+    cells, obeys = model.codec.settle(cells, partial.known, rng)
+    return cells, obeys & ~model.exclusions.broken_by(rows.codes, space.sizes) if strict else obeys
 
 
 def complete(reverse: Reverse, partial: Partial, numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -58,14 +65,14 @@ def complete(reverse: Reverse, partial: Partial, numbers: np.ndarray, rng: np.ra
         each = model.settings.candidates * min(2**attempt, max(BATCH // len(waiting), 1))
         owners = np.repeat(waiting, each)
         wanted = partial[owners]
-        cells, obeys = cells_of(model, draw_rows(reverse, wanted, rng), wanted, rng)
+        cells, obeys = cells_of(model, draw_rows(reverse, wanted, rng), wanted, rng, strict=attempt < STRICT_TRIES)
         cells, owners = cells[obeys], owners[obeys]
         filled, chosen = _best(alike[waiting], alike[owners], _priorities(model, cells, rng), rng)
         done[waiting[filled]] = cells[chosen]
         waiting = np.delete(waiting, filled)
         if not len(waiting):
             return done
-        if attempt >= 3 and not len(filled):
+        if attempt >= STRICT_TRIES and not len(filled):
             break
     if partial.known[waiting[0]].any():
         raise TreeAssetsError(
@@ -86,7 +93,7 @@ def _priorities(model: Model, cells: np.ndarray, rng: np.random.Generator) -> np
     luck = rng.standard_exponential(len(cells))
     if not model.critic:
         return luck
-    return luck + model.critic.predict(as_the_critic_sees(model, cells), model.inputs.sizes).sum(axis=0)
+    return luck + model.critic.log_odds(model.space.encode(cells).middle(), model.inputs)
 
 
 def _best(

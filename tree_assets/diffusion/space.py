@@ -65,10 +65,13 @@ class Space:
         """Where a field stands among the codes, if it is a category."""
         return next((j for j, category in enumerate(self.categories) if category.field == field), None)
 
+    def fields_of(self, category: int) -> list[int]:
+        """Its own, and those that are looked up from it."""
+        return [own.field for j, own in self._coded if j == category]
+
     def levels_of(self, field: int, shares: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
         """The distinct cells of a field that has only a few, and their shares."""
-        places = [(j, own) for j, own in enumerate(self.categories)] + [(own.category, own) for own in self.lookups]
-        for j, own in places:
+        for j, own in self._coded:
             if own.field == field:
                 cells, merged = np.unique(own.values, return_inverse=True)
                 return cells, np.bincount(merged, shares[j])
@@ -104,21 +107,24 @@ class Space:
     def decode(self, rows: Rows, given: np.ndarray, known: np.ndarray, clip: bool) -> np.ndarray:
         """The cells of these rows. Those that are `known` are taken from `given`."""
         cells = np.array(given, order="F")
-
-        def put(field: int, values: np.ndarray) -> None:
-            np.copyto(cells[:, field], values, where=~known[:, field])
-
-        for j, category in enumerate(self.categories):
-            put(category.field, category.values[rows.codes[:, j]])
-        for lookup in self.lookups:
-            put(lookup.field, lookup.values[rows.codes[:, lookup.category]])
+        self.put_levels(cells, rows.codes, known)
         for i, number in enumerate(self.numbers):
-            put(number.field, number.decode(rows.numbers[:, i], self._forms(rows, i), cells, clip))
+            values = number.decode(rows.numbers[:, i], self._forms(rows, i), cells, clip)
+            np.copyto(cells[:, number.field], values, where=~known[:, number.field])
         return cells
 
-    def aligned_to(self, rows: Rows, weights: np.ndarray) -> "Space":
-        aligned = [n.aligned_to(rows.numbers[:, i], self._forms(rows, i), weights) for i, n in enumerate(self.numbers)]
+    def put_levels(self, cells: np.ndarray, codes: np.ndarray, known: np.ndarray) -> None:
+        for j, own in self._coded:
+            np.copyto(cells[:, own.field], own.values[codes[:, j]], where=~known[:, own.field])
+
+    def aligned_to(self, rows: Rows) -> "Space":
+        aligned = [n.aligned_to(rows.numbers[:, i], self._forms(rows, i)) for i, n in enumerate(self.numbers)]
         return replace(self, numbers=aligned)
+
+    @property
+    def _coded(self) -> list[tuple[int, Category | Lookup]]:
+        """Each field that a code settles, with the place of that code."""
+        return [*enumerate(self.categories), *((own.category, own) for own in self.lookups)]
 
     def _forms(self, rows: Rows, number: int) -> np.ndarray:
         place = self.form_places.get(number)

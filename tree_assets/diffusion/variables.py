@@ -60,10 +60,10 @@ class Number:
                 values[rows] += _overshoot(shape, scores[rows])
         return values
 
-    def aligned_to(self, scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> "Number":
+    def aligned_to(self, scores: np.ndarray, codes: np.ndarray) -> "Number":
         """The same number, with each form's map bent so that these scores give the form's true distribution."""
         shapes = [
-            _aligned(shape, scores[codes == code], weights[codes == code]) if shape else None
+            _aligned(shape, scores[codes == code]) if shape else None
             for code, shape in enumerate(self.shapes)
         ]
         return replace(self, shapes=shapes)
@@ -118,16 +118,16 @@ def scores_of(ranks: np.ndarray) -> np.ndarray:
     return ndtri(np.clip(ranks, RANK_MARGIN, 1 - RANK_MARGIN)).astype(np.float32)
 
 
-def _shape(quantiles: Quantiles, scores: np.ndarray, weights: np.ndarray | None = None) -> Shape:
-    ranks = _GRID[(2 / len(scores) < _GRID) & (1 - 2 / len(scores) > _GRID)]
-    inner = np.quantile(scores, ranks, weights=weights, method="inverted_cdf") if len(ranks) else np.array([])
+def _shape(quantiles: Quantiles, scores: np.ndarray) -> Shape:
+    ranks = _GRID[np.minimum(_GRID, 1 - _GRID) > 2 / len(scores)]
+    inner = np.quantile(scores, ranks) if len(ranks) else np.array([])
     # Past the scores seen, the ranks run out slowly, so that no cells pile up on the extremes.
     ends = (inner[0] - 1.5, inner[-1] + 1.5) if len(ranks) else (-4, 4)
     return Shape(quantiles, np.r_[ends[0], inner, ends[1]], np.r_[0, ranks, 1])
 
 
-def _aligned(shape: Shape, scores: np.ndarray, weights: np.ndarray) -> Shape:
-    return _shape(shape.quantiles, scores, weights) if len(scores) >= 50 else shape
+def _aligned(shape: Shape, scores: np.ndarray) -> Shape:
+    return _shape(shape.quantiles, scores) if len(scores) >= 50 else shape
 
 
 def _overshoot(shape: Shape, scores: np.ndarray) -> np.ndarray:

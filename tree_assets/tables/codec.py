@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,12 +43,6 @@ class Codec:
     def missing_code(self, field: int) -> int | None:
         """The level that stands for an empty cell."""
         return self.fields[field].levels - 1 if self.fields[field].levels and self.fields[field].missing else None
-
-    def code_of(self, column: str, level: Any) -> int:
-        return self._level_field(column).code_of(level)
-
-    def codes_of(self, column: str) -> list[int]:
-        return list(range(len(self._level_field(column).kept)))
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """NaN is a missing number, or a level too rare to keep."""
@@ -142,12 +135,6 @@ class Codec:
                 plausible &= field.is_plausible(cells[:, place])
         # What a user fixed may force an odd value, or break a habit. Where all is fixed, no draw can help.
         return np.where(given.any(axis=1), holds | given.all(axis=1) | (not keeper.declared), plausible)
-
-    def _level_field(self, name: str) -> LevelField:
-        kind, place = self.schema.column(name).kind, self.field_of(name)
-        if place is None or not isinstance(field := self.column_fields[place], LevelField):
-            raise TreeAssetsError(f"Column {name!r} is of kind {kind}, and has no levels. Give it `kind: category`.")
-        return field
 
     def _refuse_unmodelled(self, names: list[str]) -> None:
         require(names, (column.name for column in self.schema.columns), "The given")
