@@ -69,7 +69,7 @@ def test_every_format_gives_one_table(tmp_path, reading):
         CLEAN.to_excel(book, sheet_name="New", index=False, startrow=2, startcol=1)
     assert_frame_equal(read_table(tmp_path / "t.xlsx"), CLEAN.head(12))
     assert_frame_equal(read_table(tmp_path / "t.xlsx", sheet="New"), CLEAN)
-    with pytest.raises(TreeAssetsError, match="no sheet 'new'. Did you mean 'New'"):
+    with pytest.raises(TreeAssetsError, match=r"no sheet 'new'. Did you mean 'New'"):
         read_table(tmp_path / "t.xlsx", sheet="new")
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.diffusion import exclusions
@@ -14,14 +12,16 @@ from tree_assets.diffusion.encoded import Encoded
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.options import SamplingSettings
 from tree_assets.diffusion.prior import Prior
-from tree_assets.diffusion.redraw import fit_redraw
+from tree_assets.diffusion.redraw import fit_redraws
 from tree_assets.diffusion.reverse import Reverse
 from tree_assets.diffusion.rows import Rows, stack
 from tree_assets.diffusion.sample import Partial, cells_of, draw_rows
 
 MAX_ROWS = 40_000
-POOL = 2.0  # rows drawn for each real one, from which the critic and the maps learn
-POOL_BATCH = 8192
+POOL = 2  # rows drawn for each real one, from which the critic and the maps learn
+MIN_POOL = 10_000
+POOL_BATCHES = 8
+MIN_OBEYING = 100  # of the pool, for there to be anything to learn
 
 
 def assemble(
@@ -39,16 +39,11 @@ def assemble(
         held=encoded.held,
         prior=prior.mixture,
         denoisers=list(denoisers),
-        redraw=fit_redraw(encoded, prior.mixture, seed) if settings.refine else None,
+        redraws=fit_redraws(encoded, prior.mixture, seed, workers) if settings.refine else [],
         exclusions=exclusions.NONE,
         critic=None,
         settings=settings,
     )
-    return finish(model, encoded, seed, workers)
-
-
-def finish(model: Model, encoded: Encoded, seed: int, workers: Workers) -> Model:
-    settings = model.settings
     if not settings.refine and settings.candidates == 1:
         return model
     pool = _pool(model, min(len(encoded.ranked), MAX_ROWS), seed, workers)
@@ -59,17 +54,17 @@ def finish(model: Model, encoded: Encoded, seed: int, workers: Workers) -> Model
 
 
 def _pool(model: Model, real_rows: int, seed: int, workers: Workers) -> Rows:
-    batches = 2 * -(-int(POOL * real_rows) // (2 * POOL_BATCH))
-    return stack(list(workers.map(_pool_batch, range(batches), Reverse(model), seed)))
+    size = max(POOL * real_rows, MIN_POOL) // POOL_BATCHES
+    return stack(list(workers.map(_pool_batch, range(POOL_BATCHES), size, Reverse(model), seed)))
 
 
-def _pool_batch(number: int, reverse: Reverse, seed: int) -> Rows:
-    return draw_rows(reverse, Partial.blank(POOL_BATCH, reverse.model), stream(seed, "pool", number))
+def _pool_batch(number: int, size: int, reverse: Reverse, seed: int) -> Rows:
+    return draw_rows(reverse, Partial.blank(size, reverse.model), stream(seed, "pool", number))
 
 
 def _with_critic(model: Model, encoded: Encoded, pool: Rows, seed: int, workers: Workers) -> Model:
     cells, obeys = cells_of(model, pool, Partial.blank(len(pool), model), stream(seed, "pool"))
-    if obeys.sum() < 100:
+    if obeys.sum() < MIN_OBEYING:
         return model
     real, drawn = encoded.finished(MAX_ROWS), model.space.encode(cells[obeys]).middle()
     return replace(model, critic=fit_critic(real, drawn, model.inputs, model.settings.candidates, seed, workers))

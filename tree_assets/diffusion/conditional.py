@@ -62,19 +62,7 @@ def _draw(
             _factor(precisions, free[:count], sharpness, roots, volumes)
         for k in range(components):
             weights[k] = logs[row, k] - volumes[k]
-        for i in range(count):
-            for k in range(components):
-                solved[i, k] = linear[free[i], k] + pulls[row, free[i]]
-            for j in range(width):
-                if known[row, j]:
-                    for k in range(components):
-                        solved[i, k] -= precisions[free[i], j, k] * numbers[row, j]
-            for j in range(i):
-                for k in range(components):
-                    solved[i, k] -= roots[i, j, k] * solved[j, k]
-            for k in range(components):
-                solved[i, k] /= roots[i, i, k]
-                weights[k] += solved[i, k] ** 2 / 2
+        _solve(precisions, linear, roots, free[:count], pulls[row], numbers[row], known[row], solved, weights)
         picked[row] = k = _pick(weights, uniform[row], logs[row])
         for i in range(count - 1, -1, -1):
             value = solved[i, k] + normal[row, i]
@@ -82,6 +70,35 @@ def _draw(
                 value -= roots[j, i, k] * numbers[row, free[j]]
             numbers[row, free[i]] = value / roots[i, i, k]
     return picked
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _solve(
+    precisions: np.ndarray,
+    linear: np.ndarray,
+    roots: np.ndarray,
+    free: np.ndarray,
+    pulls: np.ndarray,
+    numbers: np.ndarray,
+    known: np.ndarray,
+    solved: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """For one row, put each component's z into `solved`, and add zᵀz/2 to its weight."""
+    components = len(weights)
+    for i in range(len(free)):
+        for k in range(components):
+            solved[i, k] = linear[free[i], k] + pulls[free[i]]
+        for j in range(len(known)):
+            if known[j]:
+                for k in range(components):
+                    solved[i, k] -= precisions[free[i], j, k] * numbers[j]
+        for j in range(i):
+            for k in range(components):
+                solved[i, k] -= roots[i, j, k] * solved[j, k]
+        for k in range(components):
+            solved[i, k] /= roots[i, i, k]
+            weights[k] += solved[i, k] ** 2 / 2
 
 
 @numba.njit(cache=True, error_model="numpy")

@@ -8,13 +8,10 @@ from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
 from tree_assets.diffusion.encoded import Encoded
 from tree_assets.diffusion.inputs import Inputs
+from tree_assets.diffusion.limits import MAX_CLASSES, noisy_rows
 from tree_assets.diffusion.options import NoiseSettings
 from tree_assets.diffusion.rows import Rows
 from tree_assets.diffusion.schedule import Level, add_noise, make_level
-
-MAX_COPIES = 30
-MIN_BUDGET, MAX_BUDGET = 24_000, 72_000  # noisy rows for each level
-WORK = 1_000_000  # noisy rows × the trees of one round
 
 
 @dataclass(frozen=True)
@@ -30,11 +27,8 @@ class Corrupted:
 def corrupt(level: int, encoded: Encoded, settings: NoiseSettings, seed: int) -> Corrupted:
     rng = stream(seed, "corrupt", level)
     ranked = encoded.ranked
-    if settings.noise_samples_per_row == "auto":
-        outputs = encoded.inputs.numbers + sum(min(size, 20) for size in encoded.space.sizes)
-        count = min(int(np.clip(WORK // outputs, MIN_BUDGET, MAX_BUDGET)), MAX_COPIES * len(ranked))
-    else:
-        count = settings.noise_samples_per_row * len(ranked)
+    outputs = encoded.inputs.numbers + sum(min(size, MAX_CLASSES) for size in encoded.space.sizes)
+    count = noisy_rows(len(ranked), outputs, settings)
     sources = np.arange(count, dtype=np.int32) % len(ranked)
     clean = ranked[rng.permutation(len(ranked))[sources]].draw(rng)
     noise = make_level(level, settings, encoded.shares, encoded.held)

@@ -9,7 +9,7 @@ from tree_assets.core.workers import Workers
 from tree_assets.diffusion.boosting import Lesson, Teacher, is_checked
 from tree_assets.diffusion.forest import Forest, placed
 from tree_assets.diffusion.inputs import Inputs
-from tree_assets.diffusion.raking import bands_of, chances, rake
+from tree_assets.diffusion.raking import chances, rake
 from tree_assets.diffusion.rows import Rows
 
 PARAMS = {
@@ -23,6 +23,7 @@ PARAMS = {
 }
 INPUTS_PER_TREE = 24  # at most, so that a wide table takes no longer
 PRICE = 1e-5
+LEAST_GAIN = 0.1  # as for the denoisers
 STRIDE = 25  # its gains come slowly, and would be lost in the noise of a shorter one
 STAGES = (10, 4)  # the most strides in each
 
@@ -34,27 +35,27 @@ class Critic:
 
     def log_odds(self, rows: Rows, inputs: Inputs) -> np.ndarray:
         table = inputs.bytes_of(rows)
-        bonuses = np.take_along_axis(self.bonuses, bands_of(table, inputs.numbers), axis=1)
-        return _sums(self.forest, table) + bonuses.sum(axis=0)
+        return _sums(self.forest, table) + np.take_along_axis(self.bonuses, table, axis=1).sum(axis=0)
 
 
 def fit_critic(real: Rows, drawn: Rows, inputs: Inputs, candidates: int, seed: int, workers: Workers) -> Critic:
     """With few candidates, the rows that are kept still differ from real ones. Each stage learns what the last left.
 
-    A stage is the mean of two forests, each of half the drawn rows, so that every row has odds from one that never saw it.
+    A stage is the mean of two forests, each of half the drawn rows, so that a row has odds from one that never saw it.
     """
     tables = inputs.bytes_of(real), inputs.bytes_of(drawn)
     forests, log_odds = [], np.zeros(len(drawn))
     for stage, strides in enumerate(STAGES):
-        halves = list(workers.map(_fit_half, range(2), *tables, chances(log_odds, candidates), strides, seed + 2 * stage))
+        halves = list(
+            workers.map(_fit_half, range(2), *tables, chances(log_odds, candidates), strides, seed + 2 * stage)
+        )
         if not any(len(forest.trees) for forest in halves):
             break
         forests += halves
         for half, forest in enumerate(halves):
             log_odds[1 - half :: 2] += _sums(forest, tables[1][:, 1 - half :: 2])
     whole = placed(forests)
-    real_bands, drawn_bands = (bands_of(table, inputs.numbers) for table in tables)
-    return Critic(replace(whole, leaves=whole.leaves / 2), rake(real_bands, drawn_bands, log_odds, candidates))
+    return Critic(replace(whole, leaves=whole.leaves / 2), rake(*tables, inputs.numbers, log_odds, candidates))
 
 
 def _fit_half(half: int, real: np.ndarray, drawn: np.ndarray, kept: np.ndarray, strides: int, seed: int) -> Forest:
@@ -64,7 +65,7 @@ def _fit_half(half: int, real: np.ndarray, drawn: np.ndarray, kept: np.ndarray, 
     teacher = Teacher(table, _in_order(table), np.arange(len(table)), is_checked(rows + half), params)
     labels, even = (rows < count).astype(np.int32), np.zeros((2, len(rows)), np.float32)
     weights = np.r_[np.ones(count), kept * count / kept.sum()]
-    return teacher.teach(Lesson(labels, even, PRICE, STRIDE, strides, weights), seed + half)
+    return teacher.teach(Lesson(labels, even, max(PRICE, LEAST_GAIN / count), STRIDE, strides, weights), seed + half)
 
 
 def _sums(forest: Forest, table: np.ndarray) -> np.ndarray:

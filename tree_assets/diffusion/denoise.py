@@ -11,6 +11,7 @@ from tree_assets.diffusion.corrupt import Corrupted
 from tree_assets.diffusion.denoiser import Bundle, Denoiser
 from tree_assets.diffusion.forest import NEVER, Forest, constant, placed
 from tree_assets.diffusion.inputs import MIDDLE, Inputs, related_inputs
+from tree_assets.diffusion.limits import MAX_CLASSES
 from tree_assets.diffusion.mixture import chunks
 from tree_assets.diffusion.options import TreeSettings
 from tree_assets.diffusion.posterior import Posterior
@@ -18,12 +19,10 @@ from tree_assets.diffusion.prior import Prior
 from tree_assets.diffusion.rows import Rows
 from tree_assets.diffusion.schedule import Level
 
-MAX_CLASSES = 20  # a category with more is left to the prior
 PRICE = 5e-5  # nats a row that a tree must gain
-CATEGORY_WORTH = 1.0
+LEAST_GAIN = 0.4  # nats over all source rows that it must gain too, since on a small table luck would gain the rest
 PARAMS = {"max_depth": 5, "max_bin": 64, "learning_rate": 0.2}
-LEAF_ROWS = 20
-LAMBDA = 20
+LEAF_WEIGHT, SHRINKAGE = 5, 20  # in source rows
 
 
 @dataclass(frozen=True)
@@ -69,8 +68,9 @@ def _fit_bundle(
         _prior_start(posterior, noisy, categories) if posterior else _plain_start(noisy, level, settings, categories)
     )
     table = _dropped_out(inputs.bytes_of(noisy), inputs, settings, rng)
-    copies = len(sources) / len(np.unique(sources))
-    params = tuned_params(copies) if settings.tuned else {}
+    source_rows = len(np.unique(sources))
+    price = max(PRICE, LEAST_GAIN / source_rows)
+    params = _tuned_params(len(sources) / source_rows) if settings.tuned else {}
     params |= settings.xgboost_params | {"nthread": threads}
 
     forests: dict[int, Forest] = {}
@@ -81,10 +81,10 @@ def _fit_bundle(
             j, seed = i - inputs.numbers, int(rng.integers(2**31))
             if j < 0:
                 errors = clean.numbers[:, i] - start.numbers[:, i]
-                forests[i] = _teach_number(teacher, errors, level, settings, bool(posterior), seed)
+                forests[i] = _teach_number(teacher, errors, level, settings, price, bool(posterior), seed)
             else:
-                price = PRICE * (level.index + 1) / CATEGORY_WORTH
-                lesson = Lesson(clean.codes[:, j], start.logs[j], price)
+                # Of what is drawn at a noisy level, only a part lasts until the last.
+                lesson = Lesson(clean.codes[:, j], start.logs[j], price * (level.index + 1))
                 forests[i] = teach_category(teacher, lesson, bool(posterior), seed)
     if posterior:  # a category without trees is the prior's alone, which saves working out its shares
         categories = [j for j in categories if len(forests[inputs.numbers + j].trees)]
@@ -92,9 +92,9 @@ def _fit_bundle(
     return Bundle(placed(parts), categories)
 
 
-def tuned_params(copies: float) -> dict[str, Any]:
+def _tuned_params(copies: float) -> dict[str, Any]:
     """Copies of one row count as one, or the trees would learn the rows of a small table by heart."""
-    return PARAMS | {"min_child_weight": LEAF_ROWS / 4 * copies, "reg_lambda": LAMBDA * copies}
+    return PARAMS | {"min_child_weight": LEAF_WEIGHT * copies, "reg_lambda": SHRINKAGE * copies}
 
 
 def _prior_start(posterior: Posterior, noisy: Rows, categories: list[int]) -> _Start:
@@ -113,12 +113,12 @@ def _plain_start(noisy: Rows, level: Level, settings: TreeSettings, categories: 
 
 
 def _teach_number(
-    teacher: Teacher, errors: np.ndarray, level: Level, settings: TreeSettings, has_prior: bool, seed: int
+    teacher: Teacher, errors: np.ndarray, level: Level, settings: TreeSettings, price: float, has_prior: bool, seed: int
 ) -> Forest:
     # What is left of v, once the start's own v is taken off, is the error in x over −√(1 − ᾱ).
     scale = -level.noise if settings.objective == "v" else 1.0
     offset = 0.0 if has_prior else float(errors.mean())
-    price = PRICE * (level.noise / level.signal / scale) ** 2  # a squared error counts by the level's signal to noise
+    price *= (level.noise / level.signal / scale) ** 2  # a squared error counts by the level's signal to noise
     forest = teacher.teach(Lesson((errors - offset) / scale, price=price), seed)
     return Forest(np.float32([offset]), forest.trees, forest.tests, forest.leaves * np.float32(scale))
 

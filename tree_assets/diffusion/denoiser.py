@@ -73,7 +73,7 @@ class Denoiser:
 
 
 def coupled(drawn: np.ndarray, shares: np.ndarray, margins: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Turn draws from `shares` into draws from the shares that the margins correct them to, changing as few as can be."""
+    """Turn draws from `shares` into draws from those shares with the margins added, changing as few as can be."""
     corrected = shares * np.exp(np.clip(margins, -30, 30))
     corrected *= shares.sum(0) / corrected.sum(0)
     cells = drawn, np.arange(len(drawn))

@@ -13,7 +13,7 @@ from tree_assets.diffusion.space import Ranked
 ROUNDS = 24
 MAX_ROWS = 40_000
 MAX_COMPONENTS = 96
-SIZE = 0.5
+ROWS_PER_NUMBER = 10  # in each component, or it would remember the rows of a small table
 WORK = 120_000  # components × numbers², which a row costs at every level
 PULL = 4.0  # rows' worth of the typical covariance in each component, so that none closes in on a few rows
 SHARE_PULL = 1.0
@@ -21,7 +21,8 @@ RIDGE = 1e-4
 
 
 def auto_components(rows: int, width: int) -> int:
-    return max(min(int(SIZE * rows**0.5), MAX_COMPONENTS, WORK // max(width, 1) ** 2), 1)
+    caps = int(rows**0.5 / 2), rows // (ROWS_PER_NUMBER * (width + 1)), MAX_COMPONENTS, WORK // max(width, 1) ** 2
+    return max(min(caps), 1)
 
 
 def with_holes_filled(ranked: Ranked, shares: list[np.ndarray], rng: np.random.Generator) -> Ranked:

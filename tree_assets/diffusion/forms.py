@@ -95,7 +95,7 @@ def _step(values: np.ndarray, enough: float) -> Form | None:
     for step in 10.0 ** np.arange(top, top - 6, -1):
         beside = max(_is_multiple(values + step * shift, step).sum() for shift in (-0.1, 0.1))
         hits = values[_is_multiple(values, step)]
-        if len(hits) >= max(2 * enough, 4 * beside) and 5 <= len(np.unique(hits)) <= len(hits) / 3:
+        if len(hits) >= max(2 * enough, 4 * beside) and len(np.unique(hits)) >= 5:
             return Form("round", float(step))
     return None
 

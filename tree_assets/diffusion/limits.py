@@ -5,6 +5,10 @@ from tree_assets.diffusion.options import NoiseSettings
 
 MAX_ROWS_STUDIED = 500_000
 MAX_CELLS_STUDIED = 10_000_000
+MAX_CLASSES = 20  # a category with more is left to the prior
+MAX_COPIES = 10
+MIN_BUDGET, MAX_BUDGET = 24_000, 72_000  # noisy rows for each level
+WORK = 1_000_000  # noisy rows × the trees of one round
 MAX_LEVEL_BYTES = 2 << 30
 MAX_TENSOR_BYTES = 64 << 30
 _BYTES_PER_CELL = 8  # the noisy value and the clean one
@@ -15,10 +19,15 @@ def rows_studied(rows: int, columns: int) -> int:
     return min(rows, MAX_ROWS_STUDIED, max(MAX_CELLS_STUDIED // max(columns, 1), 20_000))
 
 
+def noisy_rows(rows: int, outputs: int, settings: NoiseSettings) -> int:
+    """At each level. `outputs` are the trees of one round."""
+    if settings.noise_samples_per_row != "auto":
+        return settings.noise_samples_per_row * rows
+    return min(max(WORK // max(outputs, 1), MIN_BUDGET), MAX_BUDGET, MAX_COPIES * rows)
+
+
 def check_size(rows: int, columns: int, settings: NoiseSettings) -> None:
-    copies = settings.noise_samples_per_row
-    noisy_rows = min(rows * 30, 24_000) if copies == "auto" else copies * rows_studied(rows, columns)
-    level = noisy_rows * columns * _BYTES_PER_CELL
+    level = noisy_rows(rows_studied(rows, columns), columns, settings) * columns * _BYTES_PER_CELL
     for size, limit, what, remedy in (
         (level, MAX_LEVEL_BYTES, "at each level", "noise_samples_per_row"),
         (level * settings.timesteps, MAX_TENSOR_BYTES, "in all", "noise_samples_per_row or timesteps"),

@@ -22,7 +22,7 @@ class Model:
     held: int | None
     prior: Mixture | None
     denoisers: list[Denoiser]  # from the least noise to the most
-    redraw: Redraw | None
+    redraws: list[Redraw]
     exclusions: Exclusions
     critic: Critic | None
     settings: SamplingSettings
@@ -37,8 +37,9 @@ class Model:
 
     def without(self, codes: dict[int, int]) -> "Model":
         """The model that never gives any of these categories that code."""
-        redraw = self.redraw
-        if redraw and redraw.category in codes:
-            redraw = replace(redraw, forest=redraw.forest.barring([codes[redraw.category]]))
+        redraws = [
+            replace(step, forest=step.forest.barring([codes[step.category]])) if step.category in codes else step
+            for step in self.redraws
+        ]
         denoisers = [denoiser.without(codes) for denoiser in self.denoisers]
-        return replace(self, prior=self.prior and self.prior.without(codes), denoisers=denoisers, redraw=redraw)
+        return replace(self, prior=self.prior and self.prior.without(codes), denoisers=denoisers, redraws=redraws)

@@ -104,6 +104,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 _BELONGS_TO = {"linear": ("beta_min", "beta_max", "eps"), "geometric": ("sigma_min", "sigma_max")}
 _NOT_FOR_XGBOOST = {
     "objective": "each column's kind sets it",
+    "booster": "the denoisers are plain boosted trees",
     "num_class": "each column's levels set it",
     "seed": "use random_state",
     "random_state": "use the synthesizer's random_state",

@@ -7,6 +7,7 @@ import numpy as np
 from tree_assets.core.records import Array
 
 MAX_KNOTS = 1000
+SMOOTHING_ROWS = 32  # between knots. With fewer, the copy would clump wherever the real rows happen to.
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Quantiles:
 def fit_quantiles(values: np.ndarray, min_count: int, max_share: float = 1.0) -> Quantiles:
     """No value takes much more than `max_share` of the ranks, and a rare value is a knot only now and then."""
     distinct, counts = np.unique(values, return_counts=True)
-    rows_per_knot = max(min_count, 2, len(values) // MAX_KNOTS)
-    repeats = counts >= rows_per_knot
+    common = max(min_count, 2, len(values) // MAX_KNOTS)
+    repeats, rows_per_knot = counts >= common, max(common, min(int(len(values) ** 0.5), SMOOTHING_ROWS))
     weights = counts.astype(float)
     if len(distinct) > 1 and max_share < 1:
         weights = np.minimum(weights, np.maximum((len(values) - counts) * max_share / (1 - max_share), 1))

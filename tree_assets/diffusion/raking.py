@@ -2,28 +2,27 @@
 
 import numpy as np
 
-BANDS = 64  # of an input's bytes
+MAX_BANDS = 64  # of a number
+ROWS_PER_BAND = 200  # with fewer, the copy would follow the luck of the real rows
 SWEEPS = 12
 PULL = 2.0  # rows added to each band, so that a thin one gets no wild bonus
 
 
-def bands_of(table: np.ndarray, numbers: int) -> np.ndarray:
-    """A category has no more than `BANDS` bytes, and a number's are merged."""
-    return np.vstack([table[:numbers] // (256 // BANDS), table[numbers:]])
-
-
-def rake(real: np.ndarray, drawn: np.ndarray, log_odds: np.ndarray, candidates: int) -> np.ndarray:
-    """(inputs, bands) to add to the log odds, so that the drawn rows that are kept fill each band as real rows do."""
-    bonuses, odds = np.zeros((len(real), BANDS), np.float32), np.exp(log_odds)
-    wanted = [np.bincount(own, minlength=BANDS) for own in real]
+def rake(real: np.ndarray, drawn: np.ndarray, numbers: int, log_odds: np.ndarray, candidates: int) -> np.ndarray:
+    """(inputs, bytes) to add to the log odds, so that the drawn rows that are kept fill each band as real rows do."""
+    bands = np.tile(np.arange(256), (len(real), 1))
+    bands[:numbers] = bands[:numbers] * np.clip(real.shape[1] // ROWS_PER_BAND, 2, MAX_BANDS) // 256
+    wanted = [np.bincount(band[own], minlength=256) for band, own in zip(bands, real, strict=True)]
+    drawn = np.take_along_axis(bands.astype(np.uint8), drawn, axis=1)
+    bonuses, odds = np.zeros(bands.shape, np.float32), np.exp(log_odds)
     for _ in range(SWEEPS):
         odds /= _bar(odds, candidates)
         for bonus, own, counts in zip(bonuses, drawn, wanted, strict=True):
-            kept = np.bincount(own, np.minimum(odds, 1), BANDS)
+            kept = np.bincount(own, np.minimum(odds, 1), 256)
             step = (counts + PULL) / (kept * counts.sum() / kept.sum() + PULL)
             bonus += np.log(step)
             odds *= step[own]
-    return bonuses
+    return np.take_along_axis(bonuses, bands, axis=1)
 
 
 def chances(log_odds: np.ndarray, candidates: int) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""A last step that draws a categorical target again, given the finished values of the rest of its row.
+"""A last pass that draws each category again, given the finished values of the rest of its row.
 
-Noise hides how sharply the target follows the other columns, and that is just what a model trained on the copy needs.
+Noise hides how sharply a category follows the other columns. For the target, that is just what a model trained on the
+copy needs, so it comes last and is learned with more care.
 """
 
 from dataclasses import dataclass
@@ -8,25 +9,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from tree_assets.core.seeds import stream
+from tree_assets.core.workers import Workers
 from tree_assets.diffusion.boosting import Lesson, Teacher, is_checked
-from tree_assets.diffusion.denoise import MAX_CLASSES, teach_category
+from tree_assets.diffusion.denoise import teach_category
 from tree_assets.diffusion.encoded import Encoded
 from tree_assets.diffusion.forest import Forest
-from tree_assets.diffusion.inputs import related_inputs
+from tree_assets.diffusion.inputs import Inputs, related_inputs
+from tree_assets.diffusion.limits import MAX_CLASSES
 from tree_assets.diffusion.mixture import Evidence, Mixture, normalised
 from tree_assets.diffusion.rows import Rows, draw_each
 
-MAX_ROWS = 100_000
-PARAMS = {
-    "max_depth": 5,
-    "learning_rate": 0.08,
-    "min_child_weight": 1,
-    "reg_lambda": 3,
-    "colsample_bynode": 0.5,
-    "nthread": 1,
-}
-PRICE, STRIDE = 1e-6, 10
+MAX_ROWS = 40_000
+PARAMS = {"max_depth": 5, "min_child_weight": 1, "reg_lambda": 3, "colsample_bynode": 0.5, "nthread": 1}
 TRUST = 0.4  # in the prior, which is too sure of the rows that it was fitted on
+
+
+@dataclass(frozen=True)
+class _Care:
+    learning_rate: float
+    least_gain: float  # nats, over all rows, that a tree must bring
+    stride: int
+
+
+FOR_TARGET, FOR_OTHERS = _Care(0.08, 0.04, 10), _Care(0.3, 1.0, 4)
 
 
 @dataclass(frozen=True)
@@ -34,31 +39,70 @@ class Redraw:
     category: int
     forest: Forest  # corrects the prior's shares
 
-    def draw(
-        self, rows: Rows, table: np.ndarray, sizes: list[int], prior: Mixture | None, rng: np.random.Generator
-    ) -> np.ndarray:
-        """New codes. `table` holds the bytes of the rows' finished values."""
-        margins = self.forest.predict(table, sizes)
-        if prior:
-            margins += _start(prior, rows, self.category)
-        return draw_each(normalised(margins, axis=0), rng)
+
+def redrawn_codes(
+    rows: Rows,
+    finished: Rows,
+    held: np.ndarray,
+    redraws: list[Redraw],
+    prior: Mixture | None,
+    inputs: Inputs,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The prior reads `rows`, and the trees `finished`. The codes that are `held` stay."""
+    codes, table = rows.codes.copy(), inputs.bytes_of(finished)
+    logs = _evidence(prior, rows)
+    for step in redraws:
+        j = step.category
+        logs -= _evidence_of(prior, j, codes)
+        margins = step.forest.predict(table, inputs.sizes) + _start(prior, logs, j)
+        codes[:, j] = np.where(held[:, j], codes[:, j], draw_each(normalised(margins, axis=0), rng))
+        table[inputs.numbers + j] = inputs.levels[j][codes[:, j]]
+        logs += _evidence_of(prior, j, codes)
+    return codes
 
 
-def fit_redraw(encoded: Encoded, prior: Mixture | None, seed: int) -> Redraw | None:
-    j, inputs = encoded.space.place_of(encoded.target), encoded.inputs
-    if j is None or not 1 < len(encoded.shares[j]) <= MAX_CLASSES or len(inputs.sizes) < 2:
-        return None
+def fit_redraws(encoded: Encoded, prior: Mixture | None, seed: int, workers: Workers) -> list[Redraw]:
+    inputs, target = encoded.inputs, encoded.space.place_of(encoded.target)
+    if len(inputs.sizes) < 2:
+        return []
+    categories = [j for j, own in enumerate(encoded.space.categories) if 1 < len(own.values) <= MAX_CLASSES]
+    wanted = [(j, FOR_TARGET if j == target else FOR_OTHERS) for j in sorted(categories, key=lambda j: j == target)]
     rows, table = encoded.ranked[:MAX_ROWS].draw(stream(seed, "redraw")), inputs.bytes_of(encoded.finished(MAX_ROWS))
-    own = inputs.numbers + j
+    found = workers.map(_fit_redraw, wanted, rows.codes, table, inputs, prior, _evidence(prior, rows), seed)
+    return [step for step in found if len(step.forest.trees)]
+
+
+def _fit_redraw(
+    wanted: tuple[int, _Care],
+    codes: np.ndarray,
+    table: np.ndarray,
+    inputs: Inputs,
+    prior: Mixture | None,
+    logs: np.ndarray,
+    seed: int,
+) -> Redraw:
+    j, care = wanted
+    own, params = inputs.numbers + j, PARAMS | {"learning_rate": care.learning_rate}
     [(_, read)] = related_inputs(table[:, :2000], [own])
-    start = _start(prior, rows, j) if prior else np.zeros((len(encoded.shares[j]), len(rows)), np.float32)
-    teacher = Teacher(table, inputs.sizes, read[read != own], is_checked(np.arange(len(rows))), PARAMS)
-    forest = teach_category(teacher, Lesson(rows.codes[:, j], start, PRICE, STRIDE), bool(prior), seed)
-    return Redraw(j, forest) if len(forest.trees) else None
+    start = np.zeros((len(inputs.levels[j]), len(codes)), np.float32)
+    start += _start(prior, logs - _evidence_of(prior, j, codes), j)
+    teacher = Teacher(table, inputs.sizes, read[read != own], is_checked(np.arange(len(codes))), params)
+    lesson = Lesson(codes[:, j], start, care.least_gain / len(codes), care.stride)
+    return Redraw(j, teach_category(teacher, lesson, bool(prior), seed))
 
 
-def _start(prior: Mixture, rows: Rows, j: int) -> np.ndarray:
-    """(levels, rows): the log of the prior's shares given the other cells, drawn towards the overall shares."""
-    logs = Evidence.of(prior).logs(rows.numbers, rows.codes) - np.log(prior.shares[j].T)[rows.codes[:, j]]
-    given, overall = prior.shares[j].T @ normalised(logs).T, prior.weights @ prior.shares[j]
+def _evidence(prior: Mixture | None, rows: Rows) -> np.ndarray:
+    return Evidence.of(prior).logs(rows.numbers, rows.codes) if prior else np.zeros(1)
+
+
+def _evidence_of(prior: Mixture | None, j: int, codes: np.ndarray) -> np.ndarray | float:
+    return np.log(prior.shares[j].T)[codes[:, j]] if prior else 0.0
+
+
+def _start(prior: Mixture | None, logs: np.ndarray, j: int) -> np.ndarray | float:
+    """(levels, rows): the log of the prior's shares, given the evidence of the other cells, and trusted in part."""
+    if not prior:
+        return 0.0
+    given, overall = prior.shares[j].T @ normalised(logs.copy()).T, prior.weights @ prior.shares[j]
     return (TRUST * np.log(given) + (1 - TRUST) * np.log(overall)[:, None]).astype(np.float32)

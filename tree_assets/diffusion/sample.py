@@ -1,18 +1,19 @@
 """Filling in a batch of rows: draw several candidates for each, and keep the likeliest of those that obey the rules."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.diffusion.known import known_rows
 from tree_assets.diffusion.model import Model
+from tree_assets.diffusion.redraw import redrawn_codes
 from tree_assets.diffusion.reverse import Reverse
 from tree_assets.diffusion.rows import Rows
 
 BATCH = 4096
 MAX_TRIES = 30
-STRICT_TRIES = 3  # after these, levels that never meet in a real row may do so, since the given cells seem to ask for it
+STRICT_TRIES = 3  # then the exclusions give way, since the given cells seem to ask for it
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,9 @@ def cells_of(
     """The cells, and whether each row obeys the rules; and, if `strict`, the exclusions too."""
     space = model.space
     cells = space.decode(rows, partial.cells, partial.known, model.settings.clip_extremes)
-    if model.redraw:
-        table, j = model.inputs.bytes_of(space.encode(cells).middle()), model.redraw.category
-        free = ~partial.known[:, space.fields_of(j)].any(axis=1)
-        rows = replace(rows, codes=rows.codes.copy())
-        rows.codes[free, j] = model.redraw.draw(rows, table, model.inputs.sizes, model.prior, rng)[free]
+    if model.redraws:
+        finished, held = space.encode(cells).middle(), space.known_categories(partial.known)
+        rows = Rows(rows.numbers, redrawn_codes(rows, finished, held, model.redraws, model.prior, model.inputs, rng))
         space.put_levels(cells, rows.codes, partial.known)
     cells, obeys = model.codec.settle(cells, partial.known, rng)
     return cells, obeys & ~model.exclusions.broken_by(rows.codes, space.sizes) if strict else obeys

@@ -65,9 +65,12 @@ class Space:
         """Where a field stands among the codes, if it is a category."""
         return next((j for j, category in enumerate(self.categories) if category.field == field), None)
 
-    def fields_of(self, category: int) -> list[int]:
-        """Its own, and those that are looked up from it."""
-        return [own.field for j, own in self._coded if j == category]
+    def known_categories(self, known: np.ndarray) -> np.ndarray:
+        """From the known cells to the categories that they tie down, in person or through a lookup."""
+        tied = np.zeros((len(known), len(self.categories)), bool)
+        for j, own in self._coded:
+            tied[:, j] |= known[:, own.field]
+        return tied
 
     def levels_of(self, field: int, shares: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
         """The distinct cells of a field that has only a few, and their shares."""

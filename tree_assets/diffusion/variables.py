@@ -62,10 +62,7 @@ class Number:
 
     def aligned_to(self, scores: np.ndarray, codes: np.ndarray) -> "Number":
         """The same number, with each form's map bent so that these scores give the form's true distribution."""
-        shapes = [
-            _aligned(shape, scores[codes == code]) if shape else None
-            for code, shape in enumerate(self.shapes)
-        ]
+        shapes = [_aligned(shape, scores[codes == code]) if shape else None for code, shape in enumerate(self.shapes)]
         return replace(self, shapes=shapes)
 
 

@@ -1,7 +1,7 @@
 """Holding a source, and then its copy, to the schema and the rules."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,13 +93,6 @@ class Violations:
             numbers.sort()
             repeated[f"{name}: unique"] = int((numbers[1:] == numbers[:-1]).sum())
         return repeated
-
-
-def count_violations(batches: Iterable[pd.DataFrame], schema: Schema, real: pd.DataFrame) -> dict[str, int]:
-    violations = Violations(schema, real)
-    for batch in batches:
-        violations.add(batch)
-    return violations.counts
 
 
 def _refuse_too_few(rows: int) -> None:
