@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,9 @@ Folder = Path | zipfile.Path
 _MAPPED_FROM_BYTES = 1 << 20  # each mapping holds a file open, so small arrays are simply read
 
 
-def write_record(record: object, folder: Folder) -> None:
+def write_record(record: Any, folder: Folder) -> None:
     files: dict[str, Callable[[Any], object]] = {}
-    text = _adapter(type(record)).dump_json((record,), context=files, warnings="error")
+    text = _adapter(record.__class__).dump_json((record,), context=files, warnings="error")
     files["record.json"] = lambda file: file.write(text[1:-1])
     for name, write in files.items():
         with (folder / name).open("wb") as file:
@@ -31,7 +31,7 @@ def write_record(record: object, folder: Folder) -> None:
 
 def read_record(kind: type[T], folder: Folder) -> T:
     text = (folder / "record.json").read_bytes()
-    return _adapter(kind).validate_json(b"[%s]" % text, context=folder)[0]
+    return _adapter(cast(Any, kind)).validate_json(b"[%s]" % text, context=folder)[0]
 
 
 @cache

@@ -56,12 +56,13 @@ class Teacher:
         try:
             booster = xgboost.Booster({**self.params, **objective, "seed": seed, "base_score": 0.5}, [self.train])
             if self.rounds is None:
-                booster = self._while_it_pays(booster, lesson, margins, loss)
+                kept = self._while_it_pays(booster, lesson, margins, loss)
             else:
                 self._boost(booster, self.rounds)
+                kept = booster
         except xgboost.core.XGBoostError as error:
             raise TreeAssetsError(f"XGBoost refused xgboost_params: {str(error).splitlines()[0]}") from None
-        return read_forest(booster.save_raw("json") if booster else None, self.inputs, self.sizes, outputs)
+        return read_forest(kept.save_raw("json") if kept else None, self.inputs, self.sizes, outputs)
 
     def _boost(self, booster: xgboost.Booster, rounds: int) -> None:
         done = booster.num_boosted_rounds()

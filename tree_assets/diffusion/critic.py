@@ -61,7 +61,7 @@ def fit_critic(real: Rows, drawn: Rows, inputs: Inputs, candidates: int, seed: i
 def _fit_half(half: int, real: np.ndarray, drawn: np.ndarray, kept: np.ndarray, strides: int, seed: int) -> Forest:
     table, count, kept = np.hstack([real, drawn[:, half::2]]), real.shape[1], kept[half::2]
     rows = np.arange(table.shape[1])
-    params = PARAMS | {"colsample_bytree": min(INPUTS_PER_TREE / len(table), 0.8)}
+    params = PARAMS | {"colsample_bytree": min(INPUTS_PER_TREE / len(table), 0.8 if len(table) > 5 else 1)}
     teacher = Teacher(table, _in_order(table), np.arange(len(table)), is_checked(rows + half), params)
     labels, even = (rows < count).astype(np.int32), np.zeros((2, len(rows)), np.float32)
     weights = np.r_[np.ones(count), kept * count / kept.sum()]

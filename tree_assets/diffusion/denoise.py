@@ -120,7 +120,7 @@ def _teach_number(
     offset = 0.0 if has_prior else float(errors.mean())
     price *= (level.noise / level.signal / scale) ** 2  # a squared error counts by the level's signal to noise
     forest = teacher.teach(Lesson((errors - offset) / scale, price=price), seed)
-    return Forest(np.float32([offset]), forest.trees, forest.tests, forest.leaves * np.float32(scale))
+    return Forest(np.array([offset], np.float32), forest.trees, forest.tests, forest.leaves * np.float32(scale))
 
 
 def teach_category(teacher: Teacher, lesson: Lesson, has_prior: bool, seed: int) -> Forest:

@@ -54,7 +54,8 @@ class Forest:
 
 
 def constant(offsets: Sequence[float] | np.ndarray) -> Forest:
-    return Forest(np.float32(offsets), np.empty((0, 3), np.int64), np.empty((0, 5), np.uint16), np.empty(0, np.float32))
+    trees, tests = np.empty((0, 3), np.int64), np.empty((0, 5), np.uint16)
+    return Forest(np.array(offsets, np.float32), trees, tests, np.empty(0, np.float32))
 
 
 def placed(parts: Sequence[Forest]) -> Forest:

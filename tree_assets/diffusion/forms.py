@@ -74,7 +74,7 @@ def find_forms(
 def _pile(values: np.ndarray, enough: float) -> Form | None:
     """A value far more common than those around it."""
     distinct, counts = np.unique(values, return_counts=True)
-    top = counts.argmax()
+    top = int(counts.argmax())
     around = np.delete(counts[max(top - 2, 0) : top + 3], min(top, 2))
     return Form("pile", float(distinct[top])) if counts[top] >= max(enough, 2 * around.max(initial=0)) else None
 

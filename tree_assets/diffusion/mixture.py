@@ -59,7 +59,8 @@ class Evidence:
         constant = np.log(mixture.weights) - (volumes + (linear * mixture.means).sum(1)) / 2
         by_level = np.log(np.hstack([np.empty((len(mixture), 0)), *mixture.shares]))
         parts = (part.astype(np.float32, order="C") for part in (constant, linear.T, precisions, by_level.T))
-        return cls(*parts, [own.shape[1] for own in mixture.shares])  # type: ignore[call-arg]
+        constant, linear, precisions, by_level = parts
+        return cls(constant, linear, precisions, by_level, [own.shape[1] for own in mixture.shares])
 
     def logs(self, numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
         logs = one_hot(codes, self.sizes) @ self.by_level

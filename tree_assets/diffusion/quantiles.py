@@ -8,6 +8,7 @@ from tree_assets.core.records import Array
 
 MAX_KNOTS = 1000
 SMOOTHING_ROWS = 32  # between knots. With fewer, the copy would clump wherever the real rows happen to.
+_GAP_EVIDENCE = 16  # distinct values around a gap, for it to be more than chance
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,18 @@ def fit_quantiles(values: np.ndarray, min_count: int, max_share: float = 1.0) ->
     passed = np.cumsum(counts) // rows_per_knot
     kept = repeats | (np.diff(passed, prepend=0) > 0)
     kept[[0, -1]] = True
+    kept |= _beside_gaps(distinct, kept)
     middle = np.r_[0, ((low + high) / 2)[1:-1], 1][: len(distinct)]
     ends = np.column_stack([np.where(repeats, low, middle), np.where(repeats, high, middle)])
     return Quantiles(ends[kept].ravel(), np.repeat(distinct[kept], 2))
+
+
+def _beside_gaps(distinct: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The ends of each empty stretch that takes up much of the way between two knots, as between two modes."""
+    knots, gaps = np.flatnonzero(kept), np.diff(distinct)
+    steps = np.diff(knots)
+    wide = (gaps > np.repeat(np.diff(distinct[knots]), steps) / 3) & np.repeat(steps >= _GAP_EVIDENCE, steps)
+    return np.r_[wide, False] | np.r_[False, wide]
 
 
 def without_extremes(values: np.ndarray, count: int) -> np.ndarray:

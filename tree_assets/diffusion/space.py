@@ -148,15 +148,17 @@ def fit_space(
     lookups: list[Lookup] = []
     if settings.structure:
         categories, lookups = find_lookups(cells, rare, categories, target)
-    taken = {variable.field for variable in [*categories, *lookups]}
+    taken = {own.field for own in categories} | {own.field for own in lookups}
     fields = [field for field in range(len(levels)) if field not in taken]
     studied = cells[rng.permutation(len(cells))[:ROWS_STUDIED]]
-    numbers = []
+    numbers, tamed = [], [without_extremes(cells[:, field], min_count) for field in fields]
     for place, field in enumerate(fields):
         forms = find_forms(studied, field, fields[:place], np.isnan(cells[:, field]).any(), settings)
-        numbers.append(fit_number(cells, without_extremes(cells[:, field], min_count), field, forms, min_count, rng))
+        numbers.append(fit_number(cells, tamed[place], field, forms, min_count, rng))
     space = Space(numbers, categories, lookups)
     ranked = space.encode(cells)
+    for i, number in enumerate(numbers):
+        ranked.low[:, i], ranked.high[:, i] = number.ranks_of(tamed[i])
     fill_rare(ranked.codes, cells, rare, categories, lookups, rng)
     return space, ranked
 

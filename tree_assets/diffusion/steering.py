@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isclose
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.sample import Partial
 from tree_assets.tables.frames import require
 
-Given = Mapping[Any, Any] | pd.DataFrame | None
+Given: TypeAlias = Mapping[Any, Any] | pd.DataFrame | None
 Balance = str | Mapping[Any, Mapping[Any, float]] | None
 
 _ROWS_IN_A_BAND = 100  # real rows that count as having about the given number
@@ -70,7 +70,7 @@ def comparable_rows(frame: pd.DataFrame, model: Model, given: Given, balance: Ba
     cells, bands = model.codec.encode(frame), max((len(frame) / _ROWS_IN_A_BAND) ** (1 / len(fields)), 2)
     both = np.vstack([cells[:, fields], wanted.cells[:, fields]])
     for column, field in zip(both.T, fields, strict=True):
-        if not model.codec.fields[field].levels and model.space.place_of(field) is None:
+        if not model.codec.fields[field].levels and model.space.place_of(int(field)) is None:
             ranks = np.searchsorted(np.sort(cells[:, field]), column) / (len(frame) + 1)
             column[:] = np.where(np.isnan(column), np.nan, np.floor(ranks * bands))
     strata = np.unique(np.nan_to_num(both, nan=-np.inf), axis=0, return_inverse=True)[1]

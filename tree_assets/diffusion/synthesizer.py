@@ -27,7 +27,7 @@ class _Saved:
     target: Label | None
     table: TableOptions
     options: SynthesizerOptions
-    labels: dict[str, Label]
+    labels: dict[str, int | float]
     rows: int
     model: steps.Model
 
@@ -61,7 +61,7 @@ class Synthesizer:
         target = None if self.target is None else str(self.target)
         schema = infer_schema(frame, self.table, target)
         rows = validate(frame, schema, self.table.max_bad_rows).frame
-        steps.check_size(*rows.shape, settings.noise)
+        steps.check_size(len(rows), len(schema.modelled), settings.noise)
         encoded = steps.encode(rows, schema, target, settings.encoding, seed)
         prior = steps.fit_prior(encoded, settings.mixture, seed, workers)
 
@@ -79,8 +79,9 @@ class Synthesizer:
         self, n: int | None = None, *, given: Given = None, balance: Balance = None, random_state: int | None = None
     ) -> pd.DataFrame:
         """`n` new rows: by default as many as were fitted, or one for each row of a DataFrame that is `given`."""
-        fitted, by_row = self._state, isinstance(given, pd.DataFrame)
-        rows = _count("n", (len(given) if by_row else fitted.rows) if n is None else n, least=0)
+        fitted = self._state
+        usual = len(given) if isinstance(given, pd.DataFrame) else fitted.rows
+        rows = _count("n", usual if n is None else n, least=0)
         batches = steps.draw(fitted.model, rows, self._seed(random_state), Threads(self.options.n_jobs), given, balance)
         copy = pd.concat(batches, ignore_index=True).rename(columns=fitted.labels)
         return copy.set_axis(given.index) if isinstance(given, pd.DataFrame) else copy

@@ -33,6 +33,7 @@ class Number:
 
     field: int
     scale: Quantiles
+    edge: float  # the rank of the lowest value. At 0, its score would be far out, and a component would form around it.
     forms: list[Form]
     shapes: list[Shape | None]  # None for a form that settles the value by itself
     kind: Literal["number"] = "number"
@@ -40,7 +41,10 @@ class Number:
     def encode(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each cell's lowest rank, highest rank and form."""
         values = cells[:, self.field]
-        return *self.scale.ranks_of(values), form_codes(self.forms, values, cells)
+        return *self.ranks_of(values), form_codes(self.forms, values, cells)
+
+    def ranks_of(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(self.scale.ranks_of(values), self.edge, 1 - self.edge)
 
     def decode(self, scores: np.ndarray, codes: np.ndarray, cells: np.ndarray, clip: bool) -> np.ndarray:
         values = self.scale.value_at(ndtr(scores))
@@ -103,7 +107,7 @@ def fit_number(
         else None
         for code, form in enumerate(forms)
     ]
-    return Number(field, scale, forms, shapes)
+    return Number(field, scale, 0.5 / len(present), forms, shapes)
 
 
 def draw_scores(low: np.ndarray, high: np.ndarray, rng: np.random.Generator) -> np.ndarray:

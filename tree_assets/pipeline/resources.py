@@ -48,8 +48,8 @@ def find_input(instance: dg.DagsterInstance, run_id: str, store: Store, key: dg.
     """What this run made of the asset, since another run may have come between; or else its latest result."""
     made = instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
     for record in reversed(made.records):
-        if record.asset_key == key:
-            return store.find(record.asset_materialization.metadata[ENTRY].value)
+        if record.asset_key == key and record.asset_materialization:
+            return store.find(str(record.asset_materialization.metadata[ENTRY].value))
     return store.recall(key.path[-1], step)
 
 

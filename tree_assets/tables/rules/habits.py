@@ -69,7 +69,7 @@ def _sums(numbers: dict[str, np.ndarray]) -> Iterator[str]:
     dependent = np.abs(np.diagonal(np.linalg.qr(centred, mode="r"))) < 1e-6 * np.linalg.norm(centred, axis=0)
     for place in np.flatnonzero(dependent)[:_SEARCHED]:
         others = np.flatnonzero(~dependent[:place])
-        weights: np.ndarray = np.round(np.linalg.lstsq(centred[:, others], centred[:, place])[0], 3)
+        weights = np.linalg.lstsq(centred[:, others], centred[:, place])[0].round(3)
         terms = {names[other]: weight for other, weight in zip(others, weights, strict=True) if weight}
         # One odd row in a column of zeros is no evidence.
         if terms and len(terms) < MAX_TERMS and set(terms.values()) <= {-1, 1} and _varies(rows[:, place]):
