@@ -85,3 +85,18 @@ def test_the_extremes_of_a_small_table_get_no_outlying_scores():
     _, ranked = fit_space(cells, [0], None, SynthesizerOptions().settings.encoding, np.random.default_rng(0))
     scores = ranked.middle().numbers
     assert np.abs(scores).max() < 3 and scores.std() == pytest.approx(1, abs=0.05)
+
+
+def test_holes_that_go_together_keep_their_share_in_a_small_table():
+    rng = np.random.default_rng(0)
+    operated = rng.random(100) < 0.7
+    source = pd.DataFrame(rng.normal(size=(100, 6))).where(np.tile(operated, (6, 1)).T).assign(operated=operated)
+    copy = Synthesizer().fit(source).sample(2000)
+    assert copy["operated"].mean() == pytest.approx(operated.mean(), abs=0.05)
+    assert copy.notna().all(axis=1).equals(copy["operated"])
+
+
+def test_numbers_that_were_once_single_precision_keep_their_decimals():
+    rates = np.random.default_rng(0).normal(6, 2, 400).round(1).astype(np.float32).astype(float)
+    copy = copy_of(pd.DataFrame({"rate": rates}))["rate"]
+    assert np.allclose(copy, copy.round(1))

@@ -48,7 +48,7 @@ def assemble(
         return model
     pool = _pool(model, min(len(encoded.ranked), MAX_ROWS), seed, workers)
     if settings.refine:
-        model = replace(model, exclusions=exclusions.find_exclusions(encoded.ranked.codes, model.space.sizes))
+        model = replace(model, exclusions=exclusions.find_exclusions(encoded.ranked.codes, encoded.shares))
         model = replace(model, space=model.space.aligned_to(pool))
     return _with_critic(model, encoded, pool, seed, workers) if settings.candidates > 1 else model
 

@@ -21,8 +21,8 @@ RIDGE = 1e-4
 
 
 def auto_components(rows: int, width: int) -> int:
-    caps = int(rows**0.5 / 2), rows // (ROWS_PER_NUMBER * (width + 1)), MAX_COMPONENTS, WORK // max(width, 1) ** 2
-    return max(min(caps), 1)
+    well_filled = max(rows // (ROWS_PER_NUMBER * (width + 1)), 2)
+    return max(min(int(rows**0.5 / 2), well_filled, MAX_COMPONENTS, WORK // max(width, 1) ** 2), 1)
 
 
 def with_holes_filled(ranked: Ranked, shares: list[np.ndarray], rng: np.random.Generator) -> Ranked:

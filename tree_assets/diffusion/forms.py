@@ -101,4 +101,6 @@ def _step(values: np.ndarray, enough: float) -> Form | None:
 
 
 def _is_multiple(values: np.ndarray, step: float) -> np.ndarray:
-    return np.abs(values / step - np.round(values / step)) < 1e-7
+    """Give or take the noise of numbers that were once single-precision."""
+    steps = values / step
+    return np.abs(steps - np.round(steps)) < np.clip(1.2e-7 * np.abs(steps), 1e-7, 1e-3)

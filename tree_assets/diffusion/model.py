@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from tree_assets.core.records import Array
 from tree_assets.diffusion.critic import Critic
 from tree_assets.diffusion.denoiser import Denoiser
@@ -42,4 +44,6 @@ class Model:
             for step in self.redraws
         ]
         denoisers = [denoiser.without(codes) for denoiser in self.denoisers]
-        return replace(self, prior=self.prior and self.prior.without(codes), denoisers=denoisers, redraws=redraws)
+        shares = [own * (np.arange(len(own)) != codes.get(j)) for j, own in enumerate(self.shares)]
+        prior, exclusions = self.prior and self.prior.without(codes), replace(self.exclusions, shares=shares)
+        return replace(self, prior=prior, denoisers=denoisers, redraws=redraws, exclusions=exclusions)

@@ -14,12 +14,12 @@ from tree_assets.diffusion.boosting import Lesson, Teacher, is_checked
 from tree_assets.diffusion.denoise import teach_category
 from tree_assets.diffusion.encoded import Encoded
 from tree_assets.diffusion.forest import Forest
-from tree_assets.diffusion.inputs import Inputs, related_inputs
-from tree_assets.diffusion.limits import MAX_CLASSES
+from tree_assets.diffusion.inputs import MAX_LEVELS, Inputs, related_inputs
 from tree_assets.diffusion.mixture import Evidence, Mixture, normalised
 from tree_assets.diffusion.rows import Rows, draw_each
 
 MAX_ROWS = 40_000
+ROWS_PER_LEVEL = 25  # with fewer, a level would be tied to the very rows that had it
 PARAMS = {"max_depth": 5, "min_child_weight": 1, "reg_lambda": 3, "colsample_bynode": 0.5, "nthread": 1}
 TRUST = 0.4  # in the prior, which is too sure of the rows that it was fitted on
 
@@ -66,7 +66,8 @@ def fit_redraws(encoded: Encoded, prior: Mixture | None, seed: int, workers: Wor
     inputs, target = encoded.inputs, encoded.space.place_of(encoded.target)
     if len(inputs.sizes) < 2:
         return []
-    categories = [j for j, own in enumerate(encoded.space.categories) if 1 < len(own.values) <= MAX_CLASSES]
+    most = min(max(len(encoded.ranked) // ROWS_PER_LEVEL, 2), MAX_LEVELS)
+    categories = [j for j, own in enumerate(encoded.space.categories) if 1 < len(own.values) <= most]
     wanted = [(j, FOR_TARGET if j == target else FOR_OTHERS) for j in sorted(categories, key=lambda j: j == target)]
     rows, table = encoded.ranked[:MAX_ROWS].draw(stream(seed, "redraw")), inputs.bytes_of(encoded.finished(MAX_ROWS))
     found = workers.map(_fit_redraw, wanted, rows.codes, table, inputs, prior, _evidence(prior, rows), seed)

@@ -13,7 +13,6 @@ from tree_assets.diffusion.rows import Rows
 
 BATCH = 4096
 MAX_TRIES = 30
-STRICT_TRIES = 3  # then the exclusions give way, since the given cells seem to ask for it
 
 
 @dataclass(frozen=True)
@@ -40,18 +39,17 @@ def draw_rows(reverse: Reverse, partial: Partial, rng: np.random.Generator) -> R
     return reverse.draw(known_rows(model.space, model.shares, partial.cells, partial.known, rng), rng)
 
 
-def cells_of(
-    model: Model, rows: Rows, partial: Partial, rng: np.random.Generator, strict: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    """The cells, and whether each row obeys the rules; and, if `strict`, the exclusions too."""
-    space = model.space
-    cells = space.decode(rows, partial.cells, partial.known, model.settings.clip_extremes)
+def cells_of(model: Model, rows: Rows, partial: Partial, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The cells, and whether each row obeys the rules."""
+    space, held, codes = model.space, model.space.known_codes(partial.known), rows.codes
+
+    def decoded(codes: np.ndarray) -> np.ndarray:
+        return space.decode(Rows(rows.numbers, codes), partial.cells, partial.known, model.settings.clip_extremes)
+
     if model.redraws:
-        finished, held = space.encode(cells).middle(), space.known_categories(partial.known)
-        rows = Rows(rows.numbers, redrawn_codes(rows, finished, held, model.redraws, model.prior, model.inputs, rng))
-        space.put_levels(cells, rows.codes, partial.known)
-    cells, obeys = model.codec.settle(cells, partial.known, rng)
-    return cells, obeys & ~model.exclusions.broken_by(rows.codes, space.sizes) if strict else obeys
+        finished = space.encode(decoded(codes)).middle()
+        codes = redrawn_codes(rows, finished, held, model.redraws, model.prior, model.inputs, rng)
+    return model.codec.settle(decoded(model.exclusions.mended(codes, held, rng)), partial.known, rng)
 
 
 def complete(reverse: Reverse, partial: Partial, numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -64,14 +62,14 @@ def complete(reverse: Reverse, partial: Partial, numbers: np.ndarray, rng: np.ra
         each = model.settings.candidates * min(2**attempt, max(BATCH // len(waiting), 1))
         owners = np.repeat(waiting, each)
         wanted = partial[owners]
-        cells, obeys = cells_of(model, draw_rows(reverse, wanted, rng), wanted, rng, strict=attempt < STRICT_TRIES)
+        cells, obeys = cells_of(model, draw_rows(reverse, wanted, rng), wanted, rng)
         cells, owners = cells[obeys], owners[obeys]
         filled, chosen = _best(alike[waiting], alike[owners], _priorities(model, cells, rng), rng)
         done[waiting[filled]] = cells[chosen]
         waiting = np.delete(waiting, filled)
         if not len(waiting):
             return done
-        if attempt >= STRICT_TRIES and not len(filled):
+        if attempt >= 3 and not len(filled):
             break
     if partial.known[waiting[0]].any():
         raise TreeAssetsError(

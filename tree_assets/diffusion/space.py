@@ -65,11 +65,13 @@ class Space:
         """Where a field stands among the codes, if it is a category."""
         return next((j for j, category in enumerate(self.categories) if category.field == field), None)
 
-    def known_categories(self, known: np.ndarray) -> np.ndarray:
-        """From the known cells to the categories that they tie down, in person or through a lookup."""
-        tied = np.zeros((len(known), len(self.categories)), bool)
+    def known_codes(self, known: np.ndarray) -> np.ndarray:
+        """From the known cells to the codes that they tie down."""
+        tied = np.zeros((len(known), len(self.sizes)), bool)
         for j, own in self._coded:
             tied[:, j] |= known[:, own.field]
+        for i, j in self.form_places.items():
+            tied[:, j] = known[:, self.numbers[i].field]
         return tied
 
     def levels_of(self, field: int, shares: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
@@ -110,15 +112,12 @@ class Space:
     def decode(self, rows: Rows, given: np.ndarray, known: np.ndarray, clip: bool) -> np.ndarray:
         """The cells of these rows. Those that are `known` are taken from `given`."""
         cells = np.array(given, order="F")
-        self.put_levels(cells, rows.codes, known)
+        for j, own in self._coded:
+            np.copyto(cells[:, own.field], own.values[rows.codes[:, j]], where=~known[:, own.field])
         for i, number in enumerate(self.numbers):
             values = number.decode(rows.numbers[:, i], self._forms(rows, i), cells, clip)
             np.copyto(cells[:, number.field], values, where=~known[:, number.field])
         return cells
-
-    def put_levels(self, cells: np.ndarray, codes: np.ndarray, known: np.ndarray) -> None:
-        for j, own in self._coded:
-            np.copyto(cells[:, own.field], own.values[codes[:, j]], where=~known[:, own.field])
 
     def aligned_to(self, rows: Rows) -> "Space":
         aligned = [n.aligned_to(rows.numbers[:, i], self._forms(rows, i)) for i, n in enumerate(self.numbers)]

@@ -32,7 +32,7 @@ class Invented(BaseColumn):
 
     @property
     def treatment(self) -> str:  # type: ignore[override]
-        return f"replaced by {self.noun}" + (", which repeat about as often" if self.repeats.any else "")
+        return f"replaced by {self.noun}" + (", with about as many repeats" if self.repeats.any else "")
 
     def invent(self, rows: np.ndarray, total_rows: int, seed: int, people: People) -> pd.Series:
         """Plain values for these rows of a copy. None is real, and none depends on which rows are asked for at once."""
