@@ -17,10 +17,11 @@ SIZES = {
     "columns": [20, 100, 400],
     "copy": [1_000_000, 10_000_000],
 }
+LIGHT = {"timesteps": 3, "components": 4, "candidates": 1}  # the series is about memory, and this saves an hour
 TITLES = {
     "rows": "Rows, of 20 columns, both graphs",
     "columns": "Columns, of 50,000 rows, both graphs",
-    "copy": "Rows of the copy, from a model of 10,000 rows and 20 columns that is already fitted",
+    "copy": "Rows of the copy, from a light model of 10,000 rows and 20 columns that is already fitted",
 }
 
 
@@ -30,8 +31,8 @@ def run(series: str, size: int, scratch: Path | None) -> Result:
         folder = Path(name)
         table_mb = measure(write_table, folder / "t.parquet", *shape).result
         if series == "copy":
-            measure_command([*COMMAND, "run", write_config(folder / "tables.yaml", predict=False)])
-        options = {"predict": False, "synthesize": {"rows": size}} if series == "copy" else {}
+            measure_command([*COMMAND, "run", write_config(folder / "tables.yaml", predict=False, synthesize=LIGHT)])
+        options = {"predict": False, "synthesize": LIGHT | {"rows": size}} if series == "copy" else {}
         cost = measure_command([*COMMAND, "run", write_config(folder / "tables.yaml", **options)])
         if cost.exit_code:
             raise RuntimeError(cost.result)
@@ -53,7 +54,7 @@ def _line(run: Result, first: Result) -> Result:
         run["series"]: run["size"],
         **{name: round(run[name]) for name in ("wall s", "CPU s", "peak MB", "table MB", "store MB")},
         "× size": f"{run['size'] / first['size']:g}",
-        "× wall": f"{run['wall s'] / first['wall s']:.1f}",
+        "× CPU": f"{run['CPU s'] / first['CPU s']:.1f}",
         "slowest steps": ", ".join(f"{name} {seconds:.0f} s" for name, seconds in slowest),
     }
 

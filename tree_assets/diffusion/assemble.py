@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.diffusion import exclusions
@@ -63,7 +65,8 @@ def _pool_batch(number: int, size: int, reverse: Reverse, seed: int) -> Rows:
 
 
 def _with_critic(model: Model, encoded: Encoded, pool: Rows, seed: int, workers: Workers) -> Model:
-    cells, obeys = cells_of(model, pool, Partial.blank(len(pool), model), stream(seed, "pool"))
+    cells, weights = cells_of(model, pool, Partial.blank(len(pool), model), stream(seed, "pool"))
+    obeys = weights > -np.inf
     if obeys.sum() < MIN_OBEYING:
         return model
     real, drawn = encoded.finished(MAX_ROWS), model.space.encode(cells[obeys]).middle()

@@ -38,7 +38,7 @@ class Critic:
         return _sums(self.forest, table) + np.take_along_axis(self.bonuses, table, axis=1).sum(axis=0)
 
 
-def fit_critic(real: Rows, drawn: Rows, inputs: Inputs, candidates: int, seed: int, workers: Workers) -> Critic:
+def fit_critic(real: Rows, drawn: Rows, inputs: Inputs, candidates: int, seed: int, workers: Workers) -> Critic | None:
     """With few candidates, the rows that are kept still differ from real ones. Each stage learns what the last left.
 
     A stage is the mean of two forests, each of half the drawn rows, so that a row has odds from one that never saw it.
@@ -54,6 +54,8 @@ def fit_critic(real: Rows, drawn: Rows, inputs: Inputs, candidates: int, seed: i
         forests += halves
         for half, forest in enumerate(halves):
             log_odds[1 - half :: 2] += _sums(forest, tables[1][:, 1 - half :: 2])
+    if not forests:
+        return None
     whole = placed(forests)
     return Critic(replace(whole, leaves=whole.leaves / 2), rake(*tables, inputs.numbers, log_odds, candidates))
 

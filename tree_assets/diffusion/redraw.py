@@ -48,18 +48,28 @@ def redrawn_codes(
     prior: Mixture | None,
     inputs: Inputs,
     rng: np.random.Generator,
-) -> np.ndarray:
-    """The prior reads `rows`, and the trees `finished`. The codes that are `held` stay."""
-    codes, table = rows.codes.copy(), inputs.bytes_of(finished)
+) -> tuple[np.ndarray, np.ndarray]:
+    """The codes, and a log weight for each row. The prior reads `rows`, and the trees `finished`.
+
+    A code that is `held` stays. Its row was drawn to suit it as the prior sees things, so the weight says how much
+    likelier the trees find that code.
+    """
+    codes, table, weights = rows.codes.copy(), inputs.bytes_of(finished), np.zeros(len(rows))
     logs = _evidence(prior, rows)
     for step in redraws:
         j = step.category
         logs -= _evidence_of(prior, j, codes)
-        margins = step.forest.predict(table, inputs.sizes) + _start(prior, logs, j)
-        codes[:, j] = np.where(held[:, j], codes[:, j], draw_each(normalised(margins, axis=0), rng))
+        margins = step.forest.predict(table, inputs.sizes)
+        if prior:
+            first = _prior_shares(prior, logs, j)
+            margins += _trusted_in_part(prior, first, j)
+        shares, kept = normalised(margins, axis=0), np.flatnonzero(held[:, j])
+        if prior:
+            weights[kept] += np.log(shares[codes[kept, j], kept] / first[codes[kept, j], kept])
+        codes[:, j] = np.where(held[:, j], codes[:, j], draw_each(shares, rng))
         table[inputs.numbers + j] = inputs.levels[j][codes[:, j]]
         logs += _evidence_of(prior, j, codes)
-    return codes
+    return codes, weights
 
 
 def fit_redraws(encoded: Encoded, prior: Mixture | None, seed: int, workers: Workers) -> list[Redraw]:
@@ -87,7 +97,8 @@ def _fit_redraw(
     own, params = inputs.numbers + j, PARAMS | {"learning_rate": care.learning_rate}
     [(_, read)] = related_inputs(table[:, :2000], [own])
     start = np.zeros((len(inputs.levels[j]), len(codes)), np.float32)
-    start += _start(prior, logs - _evidence_of(prior, j, codes), j)
+    if prior:
+        start += _trusted_in_part(prior, _prior_shares(prior, logs - _evidence_of(prior, j, codes), j), j)
     teacher = Teacher(table, inputs.sizes, read[read != own], is_checked(np.arange(len(codes))), params)
     lesson = Lesson(codes[:, j], start, care.least_gain / len(codes), care.stride)
     return Redraw(j, teach_category(teacher, lesson, bool(prior), seed))
@@ -101,9 +112,11 @@ def _evidence_of(prior: Mixture | None, j: int, codes: np.ndarray) -> np.ndarray
     return np.log(prior.shares[j].T)[codes[:, j]] if prior else 0.0
 
 
-def _start(prior: Mixture | None, logs: np.ndarray, j: int) -> np.ndarray | float:
-    """(levels, rows): the log of the prior's shares, given the evidence of the other cells, and trusted in part."""
-    if not prior:
-        return 0.0
-    given, overall = prior.shares[j].T @ normalised(logs.copy()).T, prior.weights @ prior.shares[j]
-    return (TRUST * np.log(given) + (1 - TRUST) * np.log(overall)[:, None]).astype(np.float32)
+def _prior_shares(prior: Mixture, logs: np.ndarray, j: int) -> np.ndarray:
+    """(levels, rows), given the evidence of the other cells."""
+    return prior.shares[j].T @ normalised(logs.copy()).T
+
+
+def _trusted_in_part(prior: Mixture, shares: np.ndarray, j: int) -> np.ndarray:
+    overall = prior.weights @ prior.shares[j]
+    return (TRUST * np.log(shares) + (1 - TRUST) * np.log(overall)[:, None]).astype(np.float32)

@@ -40,16 +40,18 @@ def draw_rows(reverse: Reverse, partial: Partial, rng: np.random.Generator) -> R
 
 
 def cells_of(model: Model, rows: Rows, partial: Partial, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The cells, and whether each row obeys the rules."""
+    """The cells, and a log weight for each row: minus infinity if it breaks a rule."""
     space, held, codes = model.space, model.space.known_codes(partial.known), rows.codes
 
     def decoded(codes: np.ndarray) -> np.ndarray:
         return space.decode(Rows(rows.numbers, codes), partial.cells, partial.known, model.settings.clip_extremes)
 
+    weights = np.zeros(len(rows))
     if model.redraws:
         finished = space.encode(decoded(codes)).middle()
-        codes = redrawn_codes(rows, finished, held, model.redraws, model.prior, model.inputs, rng)
-    return model.codec.settle(decoded(model.exclusions.mended(codes, held, rng)), partial.known, rng)
+        codes, weights = redrawn_codes(rows, finished, held, model.redraws, model.prior, model.inputs, rng)
+    cells, obeys = model.codec.settle(decoded(model.exclusions.mended(codes, held, rng)), partial.known, rng)
+    return cells, np.where(obeys, weights, -np.inf)
 
 
 def complete(reverse: Reverse, partial: Partial, numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -59,12 +61,13 @@ def complete(reverse: Reverse, partial: Partial, numbers: np.ndarray, rng: np.ra
     waiting = np.arange(len(partial))
     for attempt in range(MAX_TRIES):
         # Rows that keep breaking a rule get more candidates, up to the work of a first attempt.
-        each = model.settings.candidates * min(2**attempt, max(BATCH // len(waiting), 1))
+        each = _candidates(model, partial) * min(2**attempt, max(BATCH // len(waiting), 1))
         owners = np.repeat(waiting, each)
         wanted = partial[owners]
-        cells, obeys = cells_of(model, draw_rows(reverse, wanted, rng), wanted, rng)
+        cells, weights = cells_of(model, draw_rows(reverse, wanted, rng), wanted, rng)
+        obeys = weights > -np.inf
         cells, owners = cells[obeys], owners[obeys]
-        filled, chosen = _best(alike[waiting], alike[owners], _priorities(model, cells, rng), rng)
+        filled, chosen = _best(alike[waiting], alike[owners], _priorities(model, cells, rng) + weights[obeys], rng)
         done[waiting[filled]] = cells[chosen]
         waiting = np.delete(waiting, filled)
         if not len(waiting):
@@ -77,6 +80,14 @@ def complete(reverse: Reverse, partial: Partial, numbers: np.ndarray, rng: np.ra
             "Give fewer or more usual values, or loosen the rules."
         )
     raise TreeAssetsError("Too few of the rows drawn obey the rules. Loosen the rules, or remove one.")
+
+
+def _candidates(model: Model, partial: Partial) -> int:
+    """Rows that are drawn around given cells stray further, and get more. Without a judge, one will do."""
+    candidates = model.settings.candidates
+    if partial.known.any() and (model.critic or model.redraws):
+        return 2 * candidates - 1
+    return candidates if model.critic else 1
 
 
 def _alike(partial: Partial) -> np.ndarray:
