@@ -51,23 +51,29 @@ def assemble(
     pool = _pool(model, min(len(encoded.ranked), MAX_ROWS), seed, workers)
     if settings.refine:
         model = replace(model, exclusions=exclusions.find_exclusions(encoded.ranked.codes, encoded.shares))
-        model = replace(model, space=model.space.aligned_to(pool))
+        model = replace(model, space=model.space.aligned_to(stack(pool)))
     return _with_critic(model, encoded, pool, seed, workers) if settings.candidates > 1 else model
 
 
-def _pool(model: Model, real_rows: int, seed: int, workers: Workers) -> Rows:
+def _pool(model: Model, real_rows: int, seed: int, workers: Workers) -> list[Rows]:
     size = max(POOL * real_rows, MIN_POOL) // POOL_BATCHES
-    return stack(list(workers.map(_pool_batch, range(POOL_BATCHES), size, Reverse(model), seed)))
+    return list(workers.map(_pool_batch, range(POOL_BATCHES), size, Reverse(model), seed))
 
 
 def _pool_batch(number: int, size: int, reverse: Reverse, seed: int) -> Rows:
     return draw_rows(reverse, Partial.blank(size, reverse.model), stream(seed, "pool", number))
 
 
-def _with_critic(model: Model, encoded: Encoded, pool: Rows, seed: int, workers: Workers) -> Model:
-    cells, weights = cells_of(model, pool, Partial.blank(len(pool), model), stream(seed, "pool"))
-    obeys = weights > -np.inf
-    if obeys.sum() < MIN_OBEYING:
+def _with_critic(model: Model, encoded: Encoded, pool: list[Rows], seed: int, workers: Workers) -> Model:
+    drawn = stack(list(workers.map(_finished, enumerate(pool), model, seed)))
+    if len(drawn) < MIN_OBEYING:
         return model
-    real, drawn = encoded.finished(MAX_ROWS), model.space.encode(cells[obeys]).middle()
+    real = encoded.finished(MAX_ROWS)
     return replace(model, critic=fit_critic(real, drawn, model.inputs, model.settings.candidates, seed, workers))
+
+
+def _finished(batch: tuple[int, Rows], model: Model, seed: int) -> Rows:
+    """The rows that obey the rules, as the critic will meet them."""
+    number, rows = batch
+    cells, weights = cells_of(model, rows, Partial.blank(len(rows), model), stream(seed, "finish", number))
+    return model.space.encode(cells[weights > -np.inf]).middle()

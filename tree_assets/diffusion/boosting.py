@@ -12,7 +12,7 @@ from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.diffusion.forest import Forest, read_forest
 
 CHECKED_ONE_IN = 6  # source rows that only judge when to stop
-MAX_CHECKS = 75
+MAX_ROUNDS = 300
 PATIENCE = 2  # checks without a gain
 
 Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of each row, from labels and margins
@@ -26,7 +26,6 @@ class Lesson:
     margins: np.ndarray | None = None
     price: float = 0.0  # the fall in mean loss that one tree must bring
     stride: int = 4  # rounds between two checks
-    checks: int = MAX_CHECKS
     weights: np.ndarray | None = None
 
 
@@ -34,9 +33,15 @@ class Teacher:
     """Without `n_estimators` among the params, the rows that are `checked` are not trained on, and say when to stop."""
 
     def __init__(
-        self, table: np.ndarray, sizes: list[int], inputs: np.ndarray, checked: np.ndarray, params: Mapping[str, Any]
+        self,
+        table: np.ndarray,
+        sizes: list[int],
+        inputs: np.ndarray,
+        checked: np.ndarray,
+        params: Mapping[str, Any],
+        most_rounds: int = MAX_ROUNDS,
     ) -> None:
-        self.sizes, self.inputs = sizes, inputs
+        self.sizes, self.inputs, self.most = sizes, inputs, most_rounds
         self.params = {"tree_method": "hist", "verbosity": 0, "max_bin": 256, **params}
         self.rounds = self.params.pop("n_estimators", None)
         self.checked = checked if self.rounds is None else np.zeros_like(checked)
@@ -79,7 +84,7 @@ class Teacher:
         self.check.set_base_margin(start)
         weights = None if lesson.weights is None else lesson.weights[self.checked]
         costs = [np.average(loss(labels, start), weights=weights)]
-        for rounds in range(lesson.stride, lesson.stride * lesson.checks + 1, lesson.stride):
+        for rounds in range(lesson.stride, self.most + 1, lesson.stride):
             self._boost(booster, lesson.stride)
             reached = booster.predict(self.check, output_margin=True, validate_features=False).reshape(start.shape)
             costs.append(np.average(loss(labels, reached), weights=weights) + lesson.price * rounds * start.shape[1])

@@ -25,7 +25,7 @@ INPUTS_PER_TREE = 24  # at most, so that a wide table takes no longer
 PRICE = 1e-5
 LEAST_GAIN = 0.1  # as for the denoisers
 STRIDE = 25  # its gains come slowly, and would be lost in the noise of a shorter one
-STAGES = (10, 4)  # the most strides in each
+STAGES = (250, 100)  # the most rounds of each
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def fit_critic(real: Rows, drawn: Rows, inputs: Inputs, candidates: int, seed: i
     """
     tables = inputs.bytes_of(real), inputs.bytes_of(drawn)
     forests, log_odds = [], np.zeros(len(drawn))
-    for stage, strides in enumerate(STAGES):
+    for stage, rounds in enumerate(STAGES):
         halves = list(
-            workers.map(_fit_half, range(2), *tables, chances(log_odds, candidates), strides, seed + 2 * stage)
+            workers.map(_fit_half, range(2), *tables, chances(log_odds, candidates), rounds, seed + 2 * stage)
         )
         if not any(len(forest.trees) for forest in halves):
             break
@@ -60,14 +60,14 @@ def fit_critic(real: Rows, drawn: Rows, inputs: Inputs, candidates: int, seed: i
     return Critic(replace(whole, leaves=whole.leaves / 2), rake(*tables, inputs.numbers, log_odds, candidates))
 
 
-def _fit_half(half: int, real: np.ndarray, drawn: np.ndarray, kept: np.ndarray, strides: int, seed: int) -> Forest:
+def _fit_half(half: int, real: np.ndarray, drawn: np.ndarray, kept: np.ndarray, rounds: int, seed: int) -> Forest:
     table, count, kept = np.hstack([real, drawn[:, half::2]]), real.shape[1], kept[half::2]
     rows = np.arange(table.shape[1])
     params = PARAMS | {"colsample_bytree": min(INPUTS_PER_TREE / len(table), 0.8 if len(table) > 5 else 1)}
-    teacher = Teacher(table, _in_order(table), np.arange(len(table)), is_checked(rows + half), params)
+    teacher = Teacher(table, _in_order(table), np.arange(len(table)), is_checked(rows + half), params, rounds)
     labels, even = (rows < count).astype(np.int32), np.zeros((2, len(rows)), np.float32)
     weights = np.r_[np.ones(count), kept * count / kept.sum()]
-    return teacher.teach(Lesson(labels, even, max(PRICE, LEAST_GAIN / count), STRIDE, strides, weights), seed + half)
+    return teacher.teach(Lesson(labels, even, max(PRICE, LEAST_GAIN / count), STRIDE, weights), seed + half)
 
 
 def _sums(forest: Forest, table: np.ndarray) -> np.ndarray:

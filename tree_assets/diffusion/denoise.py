@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from tree_assets.core.seeds import stream
-from tree_assets.diffusion.boosting import Lesson, Teacher, is_checked
+from tree_assets.diffusion.boosting import MAX_ROUNDS, Lesson, Teacher, is_checked
 from tree_assets.diffusion.corrupt import Corrupted
 from tree_assets.diffusion.denoiser import Bundle, Denoiser
 from tree_assets.diffusion.forest import NEVER, Forest, constant, placed
 from tree_assets.diffusion.inputs import MIDDLE, Inputs, related_inputs
-from tree_assets.diffusion.limits import MAX_CLASSES
+from tree_assets.diffusion.limits import MAX_CLASSES, affordable_rounds
 from tree_assets.diffusion.mixture import chunks
 from tree_assets.diffusion.options import TreeSettings
 from tree_assets.diffusion.posterior import Posterior
@@ -72,11 +72,12 @@ def _fit_bundle(
     price = max(PRICE, LEAST_GAIN / source_rows)
     params = _tuned_params(len(sources) / source_rows) if settings.tuned else {}
     params |= settings.xgboost_params | {"nthread": threads}
+    rounds = min(affordable_rounds(inputs.numbers + sum(sizes[j] for j in categories)), MAX_ROUNDS)
 
     forests: dict[int, Forest] = {}
     wanted = [*range(inputs.numbers), *(inputs.numbers + j for j in categories)]
     for block, read in related_inputs(inputs.bytes_of(clean[:2000]), wanted):
-        teacher = Teacher(table, inputs.sizes, read, is_checked(sources), params)
+        teacher = Teacher(table, inputs.sizes, read, is_checked(sources), params, rounds)
         for i in block:
             j, seed = i - inputs.numbers, int(rng.integers(2**31))
             if j < 0:

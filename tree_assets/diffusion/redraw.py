@@ -4,7 +4,7 @@ Noise hides how sharply a category follows the other columns. For the target, th
 copy needs, so it comes last and is learned with more care.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tree_assets.diffusion.denoise import teach_category
 from tree_assets.diffusion.encoded import Encoded
 from tree_assets.diffusion.forest import Forest
 from tree_assets.diffusion.inputs import MAX_LEVELS, Inputs, related_inputs
+from tree_assets.diffusion.limits import affordable_rounds, affordable_rows
 from tree_assets.diffusion.mixture import Evidence, Mixture, normalised
 from tree_assets.diffusion.rows import Rows, draw_each
 
@@ -29,9 +30,11 @@ class _Care:
     learning_rate: float
     least_gain: float  # nats, over all rows, that a tree must bring
     stride: int
+    rounds: int
+    rows: int = MAX_ROWS
 
 
-FOR_TARGET, FOR_OTHERS = _Care(0.08, 0.04, 10), _Care(0.3, 1.0, 4)
+FOR_TARGET, FOR_OTHERS = _Care(0.08, 0.04, 10, 750), _Care(0.3, 1.0, 4, 300)
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,11 @@ def fit_redraws(encoded: Encoded, prior: Mixture | None, seed: int, workers: Wor
         return []
     most = min(max(len(encoded.ranked) // ROWS_PER_LEVEL, 2), MAX_LEVELS)
     categories = [j for j, own in enumerate(encoded.space.categories) if 1 < len(own.values) <= most]
-    wanted = [(j, FOR_TARGET if j == target else FOR_OTHERS) for j in sorted(categories, key=lambda j: j == target)]
+    outputs = sum(len(encoded.shares[j]) for j in categories)
+    others = replace(
+        FOR_OTHERS, rounds=min(FOR_OTHERS.rounds, affordable_rounds(outputs)), rows=affordable_rows(outputs)
+    )
+    wanted = [(j, FOR_TARGET if j == target else others) for j in sorted(categories, key=lambda j: j == target)]
     rows, table = encoded.ranked[:MAX_ROWS].draw(stream(seed, "redraw")), inputs.bytes_of(encoded.finished(MAX_ROWS))
     found = workers.map(_fit_redraw, wanted, rows.codes, table, inputs, prior, _evidence(prior, rows), seed)
     return [step for step in found if len(step.forest.trees)]
@@ -94,12 +101,13 @@ def _fit_redraw(
     seed: int,
 ) -> Redraw:
     j, care = wanted
+    codes, table, logs = codes[: care.rows], table[:, : care.rows], logs[: care.rows]
     own, params = inputs.numbers + j, PARAMS | {"learning_rate": care.learning_rate}
     [(_, read)] = related_inputs(table[:, :2000], [own])
     start = np.zeros((len(inputs.levels[j]), len(codes)), np.float32)
     if prior:
         start += _trusted_in_part(prior, _prior_shares(prior, logs - _evidence_of(prior, j, codes), j), j)
-    teacher = Teacher(table, inputs.sizes, read[read != own], is_checked(np.arange(len(codes))), params)
+    teacher = Teacher(table, inputs.sizes, read[read != own], is_checked(np.arange(len(codes))), params, care.rounds)
     lesson = Lesson(codes[:, j], start, care.least_gain / len(codes), care.stride)
     return Redraw(j, teach_category(teacher, lesson, bool(prior), seed))
 

@@ -47,12 +47,11 @@ class Number:
         return np.clip(self.scale.ranks_of(values), self.edge, 1 - self.edge)
 
     def decode(self, scores: np.ndarray, codes: np.ndarray, cells: np.ndarray, clip: bool) -> np.ndarray:
-        values = self.scale.value_at(ndtr(scores))
+        values = np.empty(len(scores))
         lowest, highest = self.scale.values[[0, -1]]
         for code, (form, shape) in enumerate(zip(self.forms, self.shapes, strict=True)):
             rows = codes == code
-            if shape:
-                values[rows] = shape.value_at(scores[rows])
+            values[rows] = shape.value_at(scores[rows]) if shape else self.scale.value_at(ndtr(scores[rows]))
             if form.kind == "round":
                 values[rows] = np.round(values[rows] / form.value) * form.value
             elif form.kind == "equal":
