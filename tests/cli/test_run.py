@@ -88,3 +88,9 @@ def test_users_text_cannot_drive_the_terminal(fresh):
     assert "[bold]\\x1b[2J" in result.output
     assert "\x1b" not in result.output
     assert ElementTree.parse("checks.xml").find("*/testcase/failure") is not None
+
+
+def test_the_ui_says_that_it_cannot_load_a_users_asset(fresh):
+    fresh.configure(source={"asset": "crm/customers"})
+    result = command("ui")
+    assert result.exit_code == 2 and "crm/customers" in result.output

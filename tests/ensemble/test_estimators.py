@@ -73,7 +73,7 @@ def test_an_unseen_level_is_missing_however_the_levels_are_held():
 def test_dates_are_features_and_keys_and_personal_columns_are_not():
     X = with_dates(pd.DataFrame({"email": [f"user{row}@example.org" for row in range(600)]}), per_date=2)
     X["customer_id"] = np.arange(600)
-    y = X["day"].dt.dayofweek >= 5
+    y = X["day"].dt.day_of_week >= 5
     model = DoubleEnsembleClassifier(num_models=1, epochs=10)
     with pytest.warns(UserWarning, match="gives the target away"):
         model.fit(X[:400], y[:400])

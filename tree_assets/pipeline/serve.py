@@ -28,11 +28,15 @@ concurrency:
 def serve(config: Path, port: int, announce: Callable[[str], None]) -> NoReturn:
     """Become `dagster dev`, so that signals reach it and it stops its own children."""
     build_definitions(config)  # a mistake in the config is told here, not in a server's log
+    project = load_project(config)
+    for table in project.tables.values():
+        if asset := table.source.asset:
+            raise TreeAssetsError(f"Only your own Dagster project can load the asset {asset}. Start the UI there.")
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
         raise TreeAssetsError(f"Cannot use port {port}: {os.strerror(error.errno or 0)}. Set --port.") from None
-    store = load_project(config).store
+    store = project.store
     make_private(store)
     home = store / "dagster"
     home.mkdir(exist_ok=True)

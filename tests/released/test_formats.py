@@ -1,0 +1,44 @@
+"""What each released format stored still opens, and gives the same results. `make.py` wrote the archives."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.workspace import Workspace, command
+from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, Synthesizer
+from tree_assets.core.archive import FORMAT_VERSION
+from tree_assets.pipeline.task import read_frame
+from tree_assets.store import Store
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def released(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name(f"format_{request.param}.zip"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return Workspace(tmp_path)
+
+
+def test_a_synthesizer(released):
+    expected = pd.read_parquet("sampled.parquet")
+    sampled = Synthesizer.load("synthesizer.zip").sample(given=expected[["country"]])
+    pd.testing.assert_frame_equal(sampled, expected, check_dtype=False)
+
+
+@pytest.mark.parametrize("estimator", [DoubleEnsembleClassifier, DoubleEnsembleRegressor])
+def test_a_predictor(released, estimator):
+    rows = pd.read_parquet("predicted.parquet")
+    predicted = estimator.load(f"{estimator.__name__}.zip").predict(rows)
+    assert list(predicted) == pytest.approx(rows[estimator.__name__].tolist())
+
+
+def test_a_store(released):
+    store = Store(released.store, "customers")
+    assert all(store.find(entry.name) for entry in released.entries())
+    assert command("clean").exit_code == 0
+    approved = read_frame(store.recall("approved", "synthetic"))
+    pd.testing.assert_frame_equal(approved, released.copy(), check_dtype=False)
+
+    result = released.with_rows(pd.read_csv(released.source)[:70]).run()
+    assert result.exit_code == 0 and "It had 120 rows, and has 70" in result.output
