@@ -53,7 +53,7 @@ def judge_predictions(scores: Scores) -> list[Verdict]:
     metric = scores.headline
     if metric.difference is None or metric.low is None or metric.high is None:
         return [skipped("baseline", f"{metric.label} is undefined on these test rows")]
-    loss = -metric.difference if metric.higher_is_better else metric.difference
+    loss = 0 - metric.difference if metric.higher_is_better else metric.difference  # a minus sign alone would give -0
     least_loss = -metric.high if metric.higher_is_better else metric.low
     summary = f"The test {metric.label} is {number(metric.ensemble)}, and the plain model's {number(metric.baseline)}."
     return [at_most("baseline", loss, loss - least_loss, summary)]
