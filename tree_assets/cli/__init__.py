@@ -1,5 +1,6 @@
 """The `tree-assets` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="tree-assets")
 def main() -> None:
     """A synthetic copy of a table and predictions for its target, on a CPU."""
+    # LightGBM's threads would spin while they wait, which on a busy machine makes it ten times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 @main.command()
