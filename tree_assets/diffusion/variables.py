@@ -41,7 +41,8 @@ class Number:
     def encode(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each cell's lowest rank, highest rank and form."""
         values = cells[:, self.field]
-        return *self.ranks_of(values), form_codes(self.forms, values, cells)
+        low, high = self.ranks_of(values)
+        return low, high, form_codes(self.forms, values, cells)
 
     def ranks_of(self, values: np.ndarray) -> np.ndarray:
         return np.clip(self.scale.ranks_of(values), self.edge, 1 - self.edge)
