@@ -76,7 +76,7 @@ CASES: dict[str, Case] = {
     "rows, CSV": text("t.csv", lambda: "x,y\n" + "1,2\n" * (MAX_ROWS + 1)),
     "columns": table(lambda: pd.DataFrame(np.zeros((100, MAX_COLUMNS + 1))).add_prefix("x")),
     "levels of a category": table(
-        lambda: pd.DataFrame({"x": np.arange(MAX_LEVELS + 1).repeat(10).astype(str)}),
+        lambda: pd.DataFrame({"x": np.arange(MAX_LEVELS + 1).repeat(30).astype(str)}),
         columns={"x": {"kind": "category"}},
     ),
     "the tensor on disk": synthesizing(noise_samples_per_row=500, timesteps=1000),
@@ -98,7 +98,7 @@ def main() -> None:
         said = cost.result.strip().rpartition("\n")[2].replace(f"{folder}/", "")
         lines.append({"past": name, "exit": cost.exit_code, "CPU s": cost.cpu, "peak MB": cost.peak_mb, "says": said})
     print(markdown(lines))
-    sys.exit(any(line["exit"] != 2 for line in lines))
+    sys.exit(any(line["exit"] != 2 or "Out of memory" in line["says"] for line in lines))
 
 
 if __name__ == "__main__":
