@@ -15,7 +15,7 @@ from benchmarks.projects import COMMAND, write_config, write_table
 from tree_assets.config.project import MAX_CONFIG_BYTES
 from tree_assets.config.table import MAX_COPY_ROWS
 from tree_assets.core.archive import MAX_UNPACKED_BYTES
-from tree_assets.tables.limits import MAX_COLUMNS, MAX_LEVELS, MAX_ROWS
+from tree_assets.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
 
 CAP_SECONDS = 30
 CAP_KB = 2_000_000
@@ -76,7 +76,7 @@ CASES: dict[str, Case] = {
     "rows, CSV": text("t.csv", lambda: "x,y\n" + "1,2\n" * (MAX_ROWS + 1)),
     "columns": table(lambda: pd.DataFrame(np.zeros((100, MAX_COLUMNS + 1))).add_prefix("x")),
     "levels of a category": table(
-        lambda: pd.DataFrame({"x": np.arange(MAX_LEVELS + 1).repeat(30).astype(str)}),
+        lambda: pd.DataFrame({"x": np.arange(MAX_CATEGORIES + 1).repeat(30).astype(str)}),
         columns={"x": {"kind": "category"}},
     ),
     "the tensor on disk": synthesizing(noise_samples_per_row=500, timesteps=1000),

@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
 MAX_ROWS = 20_000  # of each side
-MAX_LEVELS = 50
+MAX_CATEGORIES = 50
 
 
 def neural_auc(real: pd.DataFrame, synthetic: pd.DataFrame) -> float:
@@ -43,4 +43,4 @@ def _inputs(column: pd.Series) -> np.ndarray:
         ranks = (column.astype(float).rank() - 0.5) / column.count()
         return np.column_stack([ndtri(ranks.fillna(0.5)), ranks.isna()])
     levels = column.astype("string").fillna("")
-    return np.column_stack([levels == level for level in levels.value_counts().index[:MAX_LEVELS]]).astype(bool)
+    return np.column_stack([levels == level for level in levels.value_counts().index[:MAX_CATEGORIES]]).astype(bool)

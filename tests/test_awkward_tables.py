@@ -1,6 +1,6 @@
 """Tables that break tools of this sort, from the command line to the results. All are simulated.
 
-Awkward files are in tables/test_reading.py, and keys, dates and personal columns in tables/test_kinds.py.
+Awkward files are in tables/io/test_reading.py, and keys, dates and personal columns in tables/test_kinds.py.
 """
 
 import json

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from tree_assets.diffusion.synthesizer import Synthesizer
     from tree_assets.ensemble.estimators import DoubleEnsembleClassifier, DoubleEnsembleRegressor
     from tree_assets.pipeline.build import build_definitions
-    from tree_assets.tables.read import read_table
+    from tree_assets.tables.io.read import read_table
 
 __all__ = [
     "DoubleEnsembleClassifier",
@@ -26,7 +26,7 @@ _HOMES = {
     "Synthesizer": "diffusion.synthesizer",
     "TreeAssetsError": "core.errors",
     "build_definitions": "pipeline.build",
-    "read_table": "tables.read",
+    "read_table": "tables.io.read",
 }
 
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from tree_assets.ensemble.bins import MAX_LEVELS, MISSING, fit_bins
+from tree_assets.ensemble.bins import MAX_CATEGORIES, MISSING, fit_bins
 
 columns = arrays(np.float32, st.tuples(st.integers(1, 400), st.just(1)), elements=st.floats(width=32))
 
@@ -29,6 +29,6 @@ def test_a_number_that_was_never_missing_is_taken_for_the_median():
 
 
 def test_only_the_commonest_levels_get_a_code():
-    levels = np.r_[np.arange(3000), np.arange(3000 - MAX_LEVELS, 3000)].astype(np.float32)[:, None]
+    levels = np.r_[np.arange(3000), np.arange(3000 - MAX_CATEGORIES, 3000)].astype(np.float32)[:, None]
     codes = fit_bins(levels, [True], 255, 1).encode(levels)[:3000, 0]
-    assert codes.tolist() == [MISSING] * (3000 - MAX_LEVELS) + list(range(1, MAX_LEVELS + 1))
+    assert codes.tolist() == [MISSING] * (3000 - MAX_CATEGORIES) + list(range(1, MAX_CATEGORIES + 1))

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.copies import fitted
-from tree_assets.tables.codec import fit_codec
+from tree_assets.diffusion.encoding.codec import fit_codec
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
 

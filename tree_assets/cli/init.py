@@ -12,10 +12,10 @@ import yaml
 from tree_assets.config.project import name_after
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
+from tree_assets.tables.constraints.suggest import suggest_limits, suggest_rules
 from tree_assets.tables.frames import require
-from tree_assets.tables.read import read_table
+from tree_assets.tables.io.read import read_table
 from tree_assets.tables.schema import Schema, infer_schema
-from tree_assets.tables.suggest import suggest_limits, suggest_rules
 
 _TEMPLATE = """\
 # Paths are relative to this file. `tree-assets run` writes the results, and `tree-assets ui` shows them.

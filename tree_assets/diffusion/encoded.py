@@ -8,12 +8,12 @@ import pandas as pd
 from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
 from tree_assets.diffusion.em import with_holes_filled
+from tree_assets.diffusion.encoding.codec import Codec, fit_codec
 from tree_assets.diffusion.inputs import Inputs
 from tree_assets.diffusion.limits import rows_studied
 from tree_assets.diffusion.options import EncodingSettings
 from tree_assets.diffusion.rows import Rows
 from tree_assets.diffusion.space import Ranked, Space, fit_space
-from tree_assets.tables.codec import Codec, fit_codec
 from tree_assets.tables.schema import Schema
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from tree_assets.core.records import Array
 from tree_assets.diffusion.critic import Critic
 from tree_assets.diffusion.denoiser import Denoiser
+from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.diffusion.exclusions import Exclusions
 from tree_assets.diffusion.inputs import Inputs
 from tree_assets.diffusion.mixture import Mixture
 from tree_assets.diffusion.options import SamplingSettings
 from tree_assets.diffusion.redraw import Redraw
 from tree_assets.diffusion.space import Space
-from tree_assets.tables.codec import Codec
 
 
 @dataclass(frozen=True)

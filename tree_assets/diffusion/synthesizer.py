@@ -15,9 +15,9 @@ from tree_assets.core.workers import Threads
 from tree_assets.diffusion import steps
 from tree_assets.diffusion.options import SynthesizerOptions
 from tree_assets.diffusion.steering import Balance, Given
+from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
-from tree_assets.tables.validate import validate
 
 Label = str | int | float | bool
 

@@ -9,7 +9,7 @@ from tree_assets.ensemble.kernels import count_edges_below, frozen
 from tree_assets.ensemble.lightgbm_params import MAX_BIN
 
 MISSING = 0
-MAX_LEVELS = 1023  # of one category; rarer levels count as missing
+MAX_CATEGORIES = 1023  # of one category; rarer levels count as missing
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class Bins:
         if layout != [(np.float64, (count, MAX_BIN)), (np.uint8, (count,))]:
             raise ValueError("bins of the wrong shape")
         for feature, levels in self.levels.items():
-            if not (0 <= feature < count and len(levels) <= MAX_LEVELS and np.array_equal(levels, np.unique(levels))):
+            if not (
+                0 <= feature < count and len(levels) <= MAX_CATEGORIES and np.array_equal(levels, np.unique(levels))
+            ):
                 raise ValueError("levels that are too many, or out of order")
 
     @property
@@ -42,7 +44,7 @@ class Bins:
     @property
     def code_count(self) -> int:
         """No code reaches this, whatever the rows."""
-        return 1 + (MAX_BIN if self.dtype == np.uint8 else MAX_LEVELS)
+        return 1 + (MAX_BIN if self.dtype == np.uint8 else MAX_CATEGORIES)
 
     def encode(self, matrix: np.ndarray) -> np.ndarray:
         """float32 (rows, features) to codes of the same shape."""
@@ -63,7 +65,7 @@ def fit_bins(sample: np.ndarray, categorical: list[bool], max_bin: int, min_coun
     for feature, column in enumerate(sample.T):
         values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
         if categorical[feature]:
-            levels[feature] = np.sort(values[np.argsort(-counts, kind="stable")[:MAX_LEVELS]])
+            levels[feature] = np.sort(values[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]])
             continue
         # An edge beside an extreme value would give it away, and would cut off fewer rows than a leaf needs.
         usual = np.minimum(counts.cumsum(), counts[::-1].cumsum()[::-1]) >= min_count

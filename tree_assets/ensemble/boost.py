@@ -13,7 +13,7 @@ from tree_assets.core.seeds import stream
 from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.ensemble.batches import each_batch
 from tree_assets.ensemble.binned import Binned, Rows
-from tree_assets.ensemble.bins import MAX_LEVELS, MISSING
+from tree_assets.ensemble.bins import MAX_CATEGORIES, MISSING
 from tree_assets.ensemble.forest import Forest, read_forest
 from tree_assets.ensemble.objective import Objective
 from tree_assets.ensemble.options import Boosting
@@ -26,7 +26,7 @@ _FIXED = {
     "deterministic": True,
     "force_col_wise": True,
     # Each code is one bin, and missing is code 0.
-    "max_bin": MAX_LEVELS + 2,
+    "max_bin": MAX_CATEGORIES + 2,
     "min_data_in_bin": 1,
     "feature_pre_filter": False,
     "enable_bundle": False,

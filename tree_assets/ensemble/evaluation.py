@@ -12,9 +12,9 @@ from tree_assets.ensemble.options import Splitting
 from tree_assets.ensemble.predictor import Predictor
 from tree_assets.ensemble.split import PARTS, TEST, Splits
 from tree_assets.ensemble.target import read_target
+from tree_assets.tables.categorical import category_text
 from tree_assets.tables.frames import named
 from tree_assets.tables.kinds.times import Date, Datetime, Duration
-from tree_assets.tables.levels import level_text
 from tree_assets.tables.schema import Schema
 
 
@@ -74,7 +74,7 @@ def _prediction_columns(objective: Objective, predicted: np.ndarray, schema: Sch
         if isinstance(column, Date | Datetime | Duration):
             return {"prediction": column.from_numbers(column.rounded(predicted)).array}
         return {"prediction": predicted}
-    probabilities = {f"probability_{level_text(label)}": predicted[:, i] for i, label in enumerate(classes)}
+    probabilities = {f"probability_{category_text(label)}": predicted[:, i] for i, label in enumerate(classes)}
     return {"prediction": pd.Index(classes).take(predicted.argmax(axis=1))} | probabilities
 
 

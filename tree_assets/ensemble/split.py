@@ -12,10 +12,10 @@ from tree_assets.core.seeds import stream
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import Loss, Splitting
 from tree_assets.ensemble.target import choose_loss, read_target
+from tree_assets.tables.categorical import factorized
 from tree_assets.tables.frames import require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.times import DAY, Datetime
-from tree_assets.tables.levels import factorized
 from tree_assets.tables.schema import Schema
 
 PARTS = ("train", "valid", "test", "unused")

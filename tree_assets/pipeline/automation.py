@@ -11,7 +11,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.pipeline.resources import identifier
 from tree_assets.pipeline.steps import Asset
 from tree_assets.store import digest
-from tree_assets.tables.files import source_files
+from tree_assets.tables.io.files import source_files
 
 LOOK_SECONDS = 10
 QUERY_SECONDS = 300  # a look at a query runs it
@@ -66,7 +66,7 @@ def _rows_stamp(source: Source, context: dg.SensorEvaluationContext) -> object:
     if source.sql and source.url_env:
         from pandas.util import hash_pandas_object
 
-        from tree_assets.tables.sql import read_sql
+        from tree_assets.tables.io.sql import read_sql
 
         frame = read_sql(source.sql, source.url_env)
         return list(frame.columns), int(hash_pandas_object(frame.astype(str), index=False).sum())

@@ -7,7 +7,7 @@ from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.pipeline.facts import Facts, read_facts
 from tree_assets.pipeline.steps import Asset, Step
 from tree_assets.store import Entry, Store, digest, file_digest
-from tree_assets.tables.files import source_files
+from tree_assets.tables.io.files import source_files
 
 ROOT = "raw"
 

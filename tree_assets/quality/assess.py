@@ -7,18 +7,18 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from tree_assets.core.seeds import stream
-from tree_assets.quality.copies import CopiedRows, RealValues
+from tree_assets.quality.fidelity.histograms import spreads
+from tree_assets.quality.fidelity.learners import detection, utility
+from tree_assets.quality.fidelity.marginals import shape_errors
+from tree_assets.quality.fidelity.pairs import compare_pairs
 from tree_assets.quality.grid import Grid
-from tree_assets.quality.learners import detection, utility
 from tree_assets.quality.measures import Fidelity, Quality
-from tree_assets.quality.membership import MAX_PROBES, MIN_PROBES, Attack
-from tree_assets.quality.pairs import compare_pairs
+from tree_assets.quality.privacy.copies import CopiedRows, RealValues
+from tree_assets.quality.privacy.membership import MAX_PROBES, MIN_PROBES, Attack
 from tree_assets.quality.samples import Reservoir, some_rows
-from tree_assets.quality.shapes import shape_errors
-from tree_assets.quality.spreads import spreads
+from tree_assets.tables.constraints.validate import Violations
 from tree_assets.tables.frames import named
 from tree_assets.tables.schema import Schema
-from tree_assets.tables.validate import Violations
 
 # Rules, copied rows, real values and the attack look at every row of the copy. The other measures take a sample.
 SAMPLE_ROWS = 20_000

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from tree_assets.tables.categorical import MISSING, UNSEEN, category_counts, codes_among
 from tree_assets.tables.kinds.base import BaseColumn, Measured
-from tree_assets.tables.levels import MISSING, UNSEEN, codes_among, counted
 
 MAX_LEVELS = 250  # the rest share one code
 
@@ -21,7 +21,7 @@ class Grid:
     @classmethod
     def of(cls, columns: Sequence[BaseColumn], rows: pd.DataFrame) -> Self:
         names = [column.name for column in columns if not isinstance(column, Measured)]
-        return cls(columns, {name: counted(rows[name]).nlargest(MAX_LEVELS) for name in names})
+        return cls(columns, {name: category_counts(rows[name]).nlargest(MAX_LEVELS) for name in names})
 
     @property
     def names(self) -> list[str]:

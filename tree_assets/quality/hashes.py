@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
+from tree_assets.tables.categorical import factorized
 from tree_assets.tables.kinds.base import BaseColumn, Measured
-from tree_assets.tables.levels import factorized
 
 EMPTY = np.uint64(0)
 _ROWS_AT_ONCE = 200_000

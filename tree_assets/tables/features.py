@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.tables.categorical import category_counts, codes_among
 from tree_assets.tables.frames import case_matches, named, sample_of
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
 from tree_assets.tables.kinds.times import DAY, Date, Datetime
-from tree_assets.tables.levels import codes_among, counted
-from tree_assets.tables.limits import MAX_LEVELS
+from tree_assets.tables.limits import MAX_CATEGORIES
 from tree_assets.tables.schema import Schema
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -107,8 +107,8 @@ def fit_features(
 
 def _part(column: Column, series: pd.Series, min_category_count: int) -> _Numbers | _Levels:
     if not isinstance(column, Measured):
-        counts = counted(series).sort_index()
-        return _Levels(column, sorted(counts[counts >= min_category_count].nlargest(MAX_LEVELS).index))
+        counts = category_counts(series).sort_index()
+        return _Levels(column, sorted(counts[counts >= min_category_count].nlargest(MAX_CATEGORIES).index))
     numbers = column.to_numbers(sample_of(series))
     numbers = numbers[~np.isnan(numbers)]
     if not len(numbers):

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.seeds import stream
+from tree_assets.tables.categorical import factorized
 from tree_assets.tables.frames import named
-from tree_assets.tables.levels import factorized
 from tree_assets.tables.schema import Schema
 
 

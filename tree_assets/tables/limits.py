@@ -5,7 +5,7 @@ from tree_assets.core.errors import TreeAssetsError
 MIN_ROWS = 10
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 2_000
-MAX_LEVELS = 10_000
+MAX_CATEGORIES = 10_000
 
 
 def refuse_oversize(rows: int, columns: int, table: object = "The table") -> None:

@@ -10,8 +10,12 @@ from functools import cached_property
 import pandas as pd
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.tables.constraints.arithmetic import names_in_rule
+from tree_assets.tables.constraints.combination import Combination
+from tree_assets.tables.constraints.comparison import Comparison
+from tree_assets.tables.constraints.contradictions import refuse_contradictions
+from tree_assets.tables.fake.words import People
 from tree_assets.tables.frames import FORMATS, SEPARATOR, case_matches, named, require
-from tree_assets.tables.invent.words import People
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
@@ -19,10 +23,6 @@ from tree_assets.tables.kinds.learn import learn_column, untexted
 from tree_assets.tables.kinds.personal import names_a_person
 from tree_assets.tables.limits import refuse_oversize
 from tree_assets.tables.options import ColumnOptions, TableOptions
-from tree_assets.tables.rules.arithmetic import names_in_rule
-from tree_assets.tables.rules.combination import Combination
-from tree_assets.tables.rules.comparison import Comparison
-from tree_assets.tables.rules.contradictions import refuse_contradictions
 
 _KEYS_TO_HOLD_OUT = 10  # with fewer keys, a fifth of them is no sample
 

@@ -9,7 +9,7 @@ from tree_assets.pipeline.task import Task
 from tree_assets.pipeline.work.source import Checked, read_like_source, schema_of
 from tree_assets.quality.judge import judge_predictions
 from tree_assets.quality.scores import Scores, score_predictions
-from tree_assets.tables.write import write_table
+from tree_assets.tables.io.write import write_table
 
 
 def splits(task: Task, target: str, splitting: Splitting) -> steps.Splits:

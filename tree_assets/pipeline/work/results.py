@@ -14,8 +14,8 @@ from tree_assets.quality.report import render_report
 from tree_assets.quality.scores import Scores
 from tree_assets.quality.thresholds import Thresholds
 from tree_assets.store import Entry
-from tree_assets.tables.sql import replace_table
-from tree_assets.tables.write import write_table
+from tree_assets.tables.io.sql import replace_table
+from tree_assets.tables.io.write import write_table
 
 
 def copy(task: Task, suffix: str) -> None:

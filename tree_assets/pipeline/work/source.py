@@ -10,11 +10,11 @@ from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.judge import judge_source
+from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.frames import named, require
+from tree_assets.tables.io.read import read_table
 from tree_assets.tables.options import TableOptions
-from tree_assets.tables.read import read_table
 from tree_assets.tables.schema import Schema, as_configured, infer_schema
-from tree_assets.tables.validate import validate
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def file(task: Task, **reading: Any) -> None:
 
 
 def query(task: Task, sql: str, url_env: str) -> None:
-    from tree_assets.tables.sql import read_sql
+    from tree_assets.tables.io.sql import read_sql
 
     task.keep_rows([read_sql(sql, url_env)])
 

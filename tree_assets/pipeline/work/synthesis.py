@@ -18,7 +18,7 @@ from tree_assets.diffusion.options import (
 from tree_assets.pipeline.task import Stored, Task
 from tree_assets.pipeline.work.source import read_like_source, schema_of
 from tree_assets.tables.holdout import split_holdout
-from tree_assets.tables.write import refuse_oversize_output, write_table
+from tree_assets.tables.io.write import refuse_oversize_output, write_table
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.categorical import factorized
 from tree_assets.tables.dtypes import Dtype, unboxed
-from tree_assets.tables.levels import factorized
 from tree_assets.tables.options import ColumnOptions
 
 

@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from tree_assets.tables.dtypes import is_text
 from tree_assets.tables.frames import sample_of
+from tree_assets.tables.io.spelling.blanks import is_blank
+from tree_assets.tables.io.spelling.clocks import clock_format
+from tree_assets.tables.io.spelling.numbers import PLAIN, number_formats, parse_numbers
+from tree_assets.tables.io.spelling.times import moment_format, parse_moments
 from tree_assets.tables.kinds.personal import names_a_key, names_a_person, personal_kind
-from tree_assets.tables.limits import MAX_LEVELS
+from tree_assets.tables.limits import MAX_CATEGORIES
 from tree_assets.tables.naming import ends_with, says
 from tree_assets.tables.options import Kind
-from tree_assets.tables.spelling.blanks import is_blank
-from tree_assets.tables.spelling.clocks import clock_format
-from tree_assets.tables.spelling.numbers import PLAIN, number_formats, parse_numbers
-from tree_assets.tables.spelling.times import moment_format, parse_moments
 
 _COMMON = 5  # rows, for a level to count as one that repeats
 _FEW_LEVELS = 12
@@ -130,7 +130,7 @@ def _repeats(values: pd.Series) -> bool:
     counts = values.value_counts().to_numpy()
     common = counts[counts >= _COMMON]
     is_small = len(counts) <= min(_FEW_LEVELS, len(values) / 2)
-    return is_small or (2 * common.sum() >= len(values) and len(common) <= MAX_LEVELS)
+    return is_small or (2 * common.sum() >= len(values) and len(common) <= MAX_CATEGORIES)
 
 
 def _filled(values: pd.Series) -> pd.Series:

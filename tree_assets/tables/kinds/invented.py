@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.fake.keys import KeyForm, integer_room
+from tree_assets.tables.fake.repeats import Repeats
+from tree_assets.tables.fake.shuffle import picks
+from tree_assets.tables.fake.words import STREETS, People, filler_words, joined, one_of
 from tree_assets.tables.frames import sample_of
-from tree_assets.tables.invent.keys import KeyForm, integer_room
-from tree_assets.tables.invent.repeats import Repeats
-from tree_assets.tables.invent.shuffle import picks
-from tree_assets.tables.invent.words import STREETS, People, filler_words, joined, one_of
 from tree_assets.tables.kinds.base import BaseColumn
 from tree_assets.tables.naming import says, words_of
 

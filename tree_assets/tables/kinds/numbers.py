@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from tree_assets.tables.dtypes import arrow_type, is_text
+from tree_assets.tables.io.spelling.numbers import NumberFormat, parse_numbers
 from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.spelling.numbers import NumberFormat, parse_numbers
 
 _EXACT_UP_TO = 1e13  # a float times a power of ten is still a whole number to within rounding below this
 _MAX_DECIMALS = 22  # the last power of ten that a float holds exactly

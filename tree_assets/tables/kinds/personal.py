@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from tree_assets.tables.invent.words import faker_names
+from tree_assets.tables.fake.words import faker_names
 from tree_assets.tables.naming import ends_with, says, words_of
 from tree_assets.tables.options import Kind
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from tree_assets.tables.dtypes import arrow_type, is_text
 from tree_assets.tables.frames import sample_of
+from tree_assets.tables.io.spelling.clocks import parse_clock, spell_clock
+from tree_assets.tables.io.spelling.times import parse_moments, spell_moments
 from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.spelling.clocks import parse_clock, spell_clock
-from tree_assets.tables.spelling.times import parse_moments, spell_moments
 
 DAY = 86_400
 _MICRO = 1_000_000

@@ -1,0 +1,121 @@
+"""Rules are checked on the source, and hold in every row of the copy. The table is simulated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ks_2samp
+
+from tests.copies import copy_of, fitted
+from tree_assets import TreeAssetsError
+from tree_assets.tables.constraints.suggest import suggest_rules
+from tree_assets.tables.constraints.validate import Violations, validate
+from tree_assets.tables.options import TableOptions
+from tree_assets.tables.schema import infer_schema
+
+ROWS = 600
+RULES = ["start <= end", "total == net + [sales tax]", "low < high", {"combination": ["city", "zip"]}]
+COLUMNS = {"age": {"min": 18, "max": 60, "nullable": False}, "seat": {"kind": "number", "unique": True}}
+
+
+@pytest.fixture(scope="module")
+def source():
+    rng = np.random.default_rng(0)
+    start = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 1500, ROWS), "D"))
+    net, tax, zips = rng.lognormal(4, 1, ROWS).round(2), rng.gamma(2, 4, ROWS).round(2), rng.integers(0, 9, ROWS)
+    low = rng.integers(0, 50, ROWS)
+    return pd.DataFrame(
+        {
+            "start": start,
+            "end": (start + pd.to_timedelta(rng.integers(0, 30, ROWS), "D")).mask(rng.random(ROWS) < 0.3),
+            "net": net,
+            "sales tax": tax,
+            "total": (net + tax).round(2),
+            "low": low,
+            "high": low + rng.integers(1, 40, ROWS),
+            "city": np.take(["Oslo", "Bern", "Lyon"], zips // 3),
+            "zip": [f"0{number}50" for number in zips],
+            "age": rng.integers(18, 61, ROWS),
+            "seat": rng.choice(5000, ROWS, replace=False),
+        }
+    )
+
+
+def schema_of(frame, **options):
+    return infer_schema(frame, TableOptions.parse(options))
+
+
+def expect_rules(copy, source):
+    assert not (copy["start"] > copy["end"]).any() and (copy["low"] < copy["high"]).all()
+    assert np.allclose(copy["total"], copy["net"] + copy["sales tax"])
+    assert set(zip(copy["city"], copy["zip"], strict=True)) <= set(zip(source["city"], source["zip"], strict=True))
+    assert copy["age"].between(18, 60).all()
+
+
+@pytest.mark.parametrize("preset", ["default", "reference"])
+def test_every_row_of_the_copy_obeys(source, preset):
+    copy = copy_of(source, 5000, rules=RULES, columns=COLUMNS, preset=preset)
+    expect_rules(copy, source)
+    assert len(copy) == 5000 and copy["seat"].is_unique
+
+
+def test_the_shapes_survive(source):
+    copy = copy_of(source, 3000, rules=RULES, timesteps=6)
+    assert copy["end"].isna().mean() == pytest.approx(0.3, abs=0.05)
+    assert (copy["end"] - copy["start"]).dt.days.max() < 35
+    assert max(ks_2samp(copy[name], source[name]).statistic for name in ("net", "total", "low", "high")) < 0.07
+
+
+def test_rules_hold_when_steering_and_imputing(source):
+    model = fitted(source, rules=RULES, columns={"age": COLUMNS["age"]})
+    given = model.sample(200, given={"total": 80.0, "city": "Bern"})
+    assert set(given["total"]) == {80.0} and set(given["city"]) == {"Bern"}
+    holed = source[:200].mask(np.random.default_rng(0).random((200, source.shape[1])) < 0.2)
+    for rows in (given, model.sample(200, balance="city"), model.impute(holed), model.impute(holed, point=True)):
+        expect_rules(rows, source)
+    with pytest.raises(TreeAssetsError, match="break `low < high`"):
+        model.sample(5, given={"low": 30, "high": 10})
+    with pytest.raises(TreeAssetsError, match="break `combination"):
+        model.sample(5, given={"city": "Oslo", "zip": "0850"})
+
+
+def test_sums_and_orders_of_dates_are_kept_unasked(source):
+    copy = copy_of(source)
+    assert np.allclose(copy["total"], copy["net"] + copy["sales tax"]) and not (copy["start"] > copy["end"]).any()
+
+
+def test_the_rules_that_the_data_obeys_are_suggested(source):
+    suggested = suggest_rules(source, schema_of(source))
+    assert all(rule in suggested for rule in [*RULES[:2], "low <= high", RULES[3]])
+
+
+def test_a_failure_names_the_column_the_rule_and_some_values(source):
+    broken = source.assign(age=source["age"].mask(source.index < 2, 7))
+    schema = schema_of(broken, columns=COLUMNS)
+    with pytest.raises(TreeAssetsError, match=r"`age: min 18` fails in 2 rows \(row 1: 7; row 2: 7\)"):
+        validate(broken, schema)
+    kept = validate(broken, schema, max_bad_rows=0.01)
+    assert kept.positions.tolist() == list(range(2, ROWS)) and "Dropped 2 rows" in kept.notes[0]
+
+
+def test_a_copy_that_breaks_them_is_caught(source):
+    violations = Violations(schema_of(source, rules=RULES, columns=COLUMNS), source)
+    violations.add(source[:3])
+    violations.add(source[2:4].assign(total=1.0, city="Rome"))
+    assert violations.counts == {"total == net + [sales tax]": 2, "combination [city, zip]": 2, "seat: unique": 1}
+
+
+@pytest.mark.parametrize(
+    ("rules", "cause"),
+    [
+        (["low < high", "high <= low"], "contradict each other"),
+        (["low > high"], "broken in 600 of 600 rows"),
+        (["lo < high"], "Did you mean 'low'"),
+        (["low + high"], "compares nothing"),
+        (["low < city"], "needs numbers or dates"),
+        (["low < __import__('os').getpid()"], "Cannot read"),
+        (["low < 9 ** 9 ** 9"], "Cannot read"),
+    ],
+)
+def test_a_bad_rule_gets_a_message(source, rules, cause):
+    with pytest.raises(TreeAssetsError, match=cause):
+        fitted(source, rules=rules)

@@ -1,0 +1,1 @@
+"""A table as normal scores and category codes, and back."""

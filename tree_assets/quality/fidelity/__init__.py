@@ -1,0 +1,1 @@
+"""How closely the copy follows the real rows."""

@@ -1,0 +1,1 @@
+"""What the copy gives away about the real rows."""

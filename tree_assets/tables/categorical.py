@@ -1,0 +1,73 @@
+"""Telling levels apart by their text, so that 1, 1.0 and "1" are one level however a table was loaded."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.tables.dtypes import is_text, unboxed
+
+MISSING, UNSEEN = -1, -2
+_TRUTHS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
+
+
+def category_text(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def match_category(typed: Any, levels: Iterable[Any]) -> Any:
+    """The level that `typed` means, or None. From YAML it is the text as typed; from Python it may be any value."""
+    by_text = {category_text(level): level for level in levels if level is not None}
+    text = category_text(typed)
+    if text in by_text:
+        return by_text[text]
+    others = {key: level for key, level in by_text.items() if not isinstance(level, str)}
+    for spelling in (_TRUTHS.get(text.lower()), _as_number(text), f"{text} 00:00:00"):
+        if spelling in others:
+            return others[spelling]
+    return None
+
+
+def factorized(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """A code for each cell, MISSING for an empty one, and the distinct text that each code stands for."""
+    try:
+        codes, levels = pd.factorize(series)
+    except (TypeError, NotImplementedError):  # lists and dicts have no hash
+        codes, levels = pd.factorize(series.astype(object).map(str, na_action="ignore"))
+    if is_text(plain := pd.Series(levels)):
+        return codes, pd.Index(plain, dtype="str")
+    if plain.dtype.kind in "iu":
+        return codes, pd.Index(unboxed(plain).astype("str"))
+    merged, texts = pd.factorize(pd.Index([category_text(level) for level in levels], dtype="str"))
+    return np.append(merged, MISSING)[codes], texts
+
+
+def codes_among(series: pd.Series, texts: Sequence[str]) -> np.ndarray:
+    """The position of each cell in `texts`, or MISSING, or UNSEEN."""
+    codes, found = factorized(series)
+    positions = pd.Index(texts, dtype="str").get_indexer(found)
+    return np.append(np.where(positions < 0, UNSEEN, positions), MISSING)[codes]
+
+
+def category_counts(series: pd.Series) -> pd.Series:
+    """The rows of each level, by its text, in order of appearance."""
+    codes, texts = factorized(series)
+    return pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts)), texts)
+
+
+def row_hashes(numbers: np.ndarray) -> np.ndarray:
+    """One number for each row of a matrix, the same for equal rows."""
+    alike = np.where(np.isnan(numbers), np.inf, numbers + 0.0)  # NaN and zero each have several bit patterns
+    return pd.util.hash_pandas_object(pd.DataFrame(alike), index=False).to_numpy()
+
+
+def _as_number(text: str) -> str | None:
+    try:
+        return category_text(float(text))
+    except ValueError:
+        return None

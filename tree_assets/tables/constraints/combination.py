@@ -1,0 +1,42 @@
+"""Columns whose values may stand together only as they do in the source."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.categorical import row_hashes
+from tree_assets.tables.frames import require
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
+
+
+@dataclass(frozen=True)
+class Combination:
+    columns: list[Column]
+
+    @classmethod
+    def parse(cls, names: list[str], columns: Mapping[str, Column]) -> Self:
+        require(names, columns, "In a combination,")
+        rule = cls([columns[name] for name in dict.fromkeys(names)])
+        for column in rule.columns:
+            if not isinstance(column, Measured) and column.kind not in ("category", "boolean"):
+                raise TreeAssetsError(
+                    f"The {rule.text} needs real values, and {column.name!r} is of kind {column.kind}. "
+                    "Give it `kind: category`, or take it out of the rule."
+                )
+        return rule
+
+    @property
+    def text(self) -> str:
+        return f"combination [{', '.join(self.names)}]"
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def hashes(self, frame: pd.DataFrame) -> np.ndarray:
+        return row_hashes(np.column_stack([column.to_numbers(frame[column.name]) for column in self.columns]))

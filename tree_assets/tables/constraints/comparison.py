@@ -1,0 +1,151 @@
+"""A comparison or an identity between columns. It holds in a row where one of its columns is empty."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.constraints.arithmetic import evaluate, names_in, parse, solve, split_chain, texts_in
+from tree_assets.tables.frames import require
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.numbers import Number
+from tree_assets.tables.kinds.times import Datetime
+
+_MOMENTS = ("date", "datetime")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Its methods take `numbers`, (rows, its columns), each column in its own units."""
+
+    left: str
+    sign: str
+    right: str
+    columns: list[Column]
+
+    @classmethod
+    def parse(cls, text: str, columns: Mapping[str, Column]) -> list[Self]:
+        """One comparison for each link of a chain."""
+        rules = []
+        for left, sign, right in split_chain(text):
+            names = dict.fromkeys(names_in(parse(left)) + names_in(parse(right)))
+            require(names, columns, f"In the rule {text!r},")
+            rules.append(cls(left, sign, right, [columns[name] for name in names]))
+            rules[-1]._refuse_misfits()
+        return rules
+
+    @property
+    def text(self) -> str:
+        return f"{self.left} {self.sign} {self.right}"
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def measured(self) -> list[Measured]:
+        return [column for column in self.columns if isinstance(column, Measured)]
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it does no arithmetic."""
+        return not any(isinstance(parse(side), ast.BinOp) for side in (self.left, self.right))
+
+    @property
+    def solvable(self) -> list[int]:
+        """The columns that can be worked out from the others."""
+        names = names_in(self._difference)
+        return [place for place, column in enumerate(self.measured) if names.count(column.name) == 1]
+
+    @property
+    def grain(self) -> float:
+        """The smallest difference that any of its columns writes down, on the rule's scale."""
+        return min(column.resolution / column.rule_unit for column in self.measured)
+
+    def numbers(self, frame: pd.DataFrame) -> np.ndarray:
+        return np.column_stack([column.to_numbers(frame[column.name]) for column in self.columns])
+
+    def excess(self, numbers: np.ndarray) -> np.ndarray:
+        """The left side less the right."""
+        with np.errstate(all="ignore"):
+            return evaluate(self._difference, self._values(numbers))
+
+    def holds(self, numbers: np.ndarray) -> np.ndarray:
+        excess, slack = self.excess(numbers), self._slack(numbers)
+        verdicts = {
+            "<": excess < -slack, "<=": excess <= slack, "==": np.abs(excess) <= slack,
+            ">": excess > slack, ">=": excess >= -slack, "!=": np.abs(excess) > slack,
+        }  # fmt: skip
+        return verdicts[self.sign] | np.isnan(numbers).any(axis=1)
+
+    def solved(self, numbers: np.ndarray, place: int, excess: np.ndarray | float) -> np.ndarray:
+        """What one column must hold, to its own precision, for the rule to have this excess."""
+        column, values = self.measured[place], self._values(numbers)
+        with np.errstate(all="ignore"):
+            wanted = solve(self._difference, column.name, excess, values) * column.rule_unit
+            if self._by_wall_clock(column):
+                wanted = wanted + (numbers[:, place] - values[column.name] * column.rule_unit)
+        return column.rounded(np.where(np.isfinite(wanted), wanted, np.nan))
+
+    @cached_property
+    def constants(self) -> dict[tuple[str], float]:
+        """The dates and times that it spells out, on the rule's scale."""
+        texts = texts_in(self._difference)
+        if not texts:
+            return {}
+        timed = [column for column in self.measured if not isinstance(column, Number)]
+        if not timed:
+            raise TreeAssetsError(f"In the rule {self.text!r}, write a name as [{texts[0]}]. Quotes are for dates.")
+        return {(text,): timed[0].number_of(text) / timed[0].rule_unit for text in texts}
+
+    @property
+    def _difference(self) -> ast.expr:
+        return ast.BinOp(parse(self.left), ast.Sub(), parse(self.right))
+
+    def _values(self, numbers: np.ndarray) -> dict[Any, Any]:
+        values: dict[Any, Any] = dict(self.constants)
+        for column, own in zip(self.columns, numbers.T, strict=True):
+            if isinstance(column, Datetime) and self._by_wall_clock(column):
+                own = column.wall_clock(own)
+            values[column.name] = own / column.rule_unit if isinstance(column, Measured) else own
+        return values
+
+    def _by_wall_clock(self, column: object) -> bool:
+        """Beside a date, or a time without a zone, a moment counts as the local clock shows it."""
+        local = (c.kind == "date" or (isinstance(c, Datetime) and not c.zone) for c in self.columns)
+        return isinstance(column, Datetime) and bool(column.zone) and any(local)
+
+    def _slack(self, numbers: np.ndarray) -> np.ndarray | float:
+        """Arithmetic is forgiven the noise of floats, and an identity the rounding of its result."""
+        if self.is_bare:
+            return 0.0
+        single = any("32" in column.dtype.name and column.dtype.plain.kind == "f" for column in self.measured)
+        size = np.abs(numbers / [column.rule_unit for column in self.measured]).max(axis=1)
+        noise = size * (5e-7 if single else 1e-13)
+        if self.sign != "==":
+            return noise
+        alone = [side.id for side in map(parse, (self.left, self.right)) if isinstance(side, ast.Name)]
+        result = [column for column in self.measured if column.name in alone]
+        return noise + (result[0].resolution / result[0].rule_unit if result else self.grain) / 2
+
+    def _refuse_misfits(self) -> None:
+        kinds = [column.kind for column in self.columns]
+        if not kinds:
+            raise TreeAssetsError(f"The rule {self.text!r} names no column. Put a name of digits in [brackets].")
+        if len(kinds) == 2 and self.is_bare and self.sign in ("==", "!=") and {*kinds} <= {"category", "boolean"}:
+            return
+        for column in self.columns:
+            if not isinstance(column, Measured):
+                raise TreeAssetsError(
+                    f"The rule {self.text!r} needs numbers or dates, and {column.name!r} is of kind {column.kind}. "
+                    "Set its `kind`; or use `values` or a `combination`."
+                )
+        if self.is_bare and len(kinds) == 2 and (kinds[0] in _MOMENTS) != (kinds[1] in _MOMENTS):
+            raise TreeAssetsError(f"The rule {self.text!r} compares a {kinds[0]} with a {kinds[1]}. Set their `kind`.")
+        self.excess(np.empty((0, len(kinds))))  # which reads its constants

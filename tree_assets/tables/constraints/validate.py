@@ -1,0 +1,116 @@
+"""Holding a source, and then its copy, to the schema and the rules."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.core.records import Array, Frame
+from tree_assets.tables.constraints.violations import counted_rows, find_violations, is_unreadable, obeying
+from tree_assets.tables.dtypes import is_text, unboxed
+from tree_assets.tables.frames import NOTES, named, require
+from tree_assets.tables.limits import MIN_ROWS
+from tree_assets.tables.schema import Schema
+
+_RULES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Validated:
+    frame: Frame
+    positions: Array  # of its rows in the source
+    notes: list[str]  # they quote real cells, so they are for the owner alone
+
+
+def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> Validated:
+    """The rows that obey. More than a share of `max_bad_rows` that do not is an error."""
+    notes, frame = list(frame.attrs.get(NOTES, [])), named(frame).reset_index(drop=True)
+    require(schema.names, frame.columns)
+    _refuse_too_few(len(frame))
+    violations = find_violations(frame, schema)
+    good = obeying(violations, len(frame))
+    bad = len(frame) - int(good.sum())
+    reasons = [violation.describe(frame) for violation in violations[:_RULES_SHOWN]]
+    if bad / len(frame) > max_bad_rows:
+        share = np.ceil(1000 * bad / len(frame)) / 1000
+        remedy = f", or set `max_bad_rows: {share:g}` to drop them" if share < 0.5 else ""
+        raise BrokenRulesError(
+            f"The schema or the rules are broken in {bad:,} of {len(frame):,} rows:\n"
+            + "".join(f"  {reason}\n" for reason in reasons)
+            + f"Correct the rows or the rules{remedy}."
+        )
+    notes += _cells_taken_as_empty(frame, schema, good)
+    if bad:
+        notes += [f"Dropped {counted_rows(bad)} of {len(frame):,}.", *(f"{reason}." for reason in reasons)]
+        frame = frame[good].reset_index(drop=True)
+        _refuse_too_few(len(frame))
+    for column in schema.measured:
+        if is_text(frame[column.name]) and not column.dtype.is_text:
+            frame[column.name] = column.from_numbers(column.to_numbers(frame[column.name]))
+    return Validated(frame[schema.names], np.flatnonzero(good), notes)
+
+
+class Violations:
+    """Counts the rows of a copy that break each rule, a batch at a time."""
+
+    def __init__(self, schema: Schema, real: pd.DataFrame) -> None:
+        self._schema = schema
+        self._allowed = {rule.text: np.unique(rule.hashes(named(real))) for rule in schema.combinations}
+        self._seen: dict[str, list[np.ndarray]] = {c.name: [] for c in schema.kept if c.declared.unique}
+        self._counts: Counter[str] = Counter()
+        self._rows = 0
+
+    def add(self, batch: pd.DataFrame) -> None:
+        batch = named(batch)
+        if list(batch.columns) != self._schema.names:
+            self._counts["the source's columns, in its order"] += len(batch)
+            self._rows += len(batch)
+            return
+        violations = find_violations(batch, self._schema, self._allowed)
+        self._counts.update({violation.rule: len(violation.rows) for violation in violations})
+        self._rows += int((~obeying(violations, len(batch))).sum())
+        for name, seen in self._seen.items():
+            numbers = self._schema.column(name).to_numbers(batch[name])
+            seen.append(np.unique(numbers[~np.isnan(numbers)]))
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The rows that break each rule. Empty if all is well."""
+        return dict(self._counts + self._repeated_across_batches())
+
+    @property
+    def rows(self) -> int:
+        """The rows that break any."""
+        return self._rows + self._repeated_across_batches().total()
+
+    def _repeated_across_batches(self) -> Counter[str]:
+        repeated: Counter[str] = Counter()
+        for name, seen in self._seen.items():
+            numbers = np.concatenate([[], *seen])
+            numbers.sort()
+            repeated[f"{name}: unique"] = int((numbers[1:] == numbers[:-1]).sum())
+        return repeated
+
+
+def _refuse_too_few(rows: int) -> None:
+    if rows < MIN_ROWS:
+        raise TreeAssetsError(
+            f"The table has {rows or 'no'} row{'' if rows == 1 else 's'}, too few to learn from. "
+            f"Give it at least {MIN_ROWS}."
+        )
+
+
+def _cells_taken_as_empty(frame: pd.DataFrame, schema: Schema, kept: np.ndarray) -> Iterator[str]:
+    for column in schema.measured:
+        values = unboxed(frame[column.name])
+        if values.dtype.kind == "f":
+            if count := int((np.isinf(values.to_numpy(float, na_value=np.nan)) & kept).sum()):
+                yield f"Column {column.name!r} is infinite in {counted_rows(count)}, which count as empty."
+        elif is_text(values) and len(rows := np.flatnonzero(is_unreadable(column, values) & kept)):
+            yield (
+                f"Column {column.name!r} holds something other than a {type(column).__name__.lower()} in "
+                f"{counted_rows(len(rows))}, such as {values.iloc[rows[0]][:40]!r}, which count as empty."
+            )

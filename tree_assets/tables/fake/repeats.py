@@ -1,0 +1,48 @@
+"""How often the values of a column repeat: a customer on many orders."""
+
+from dataclasses import dataclass
+from typing import Self
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.seeds import stream
+from tree_assets.tables.categorical import category_counts
+from tree_assets.tables.fake.shuffle import shuffled
+
+_KEPT = 1_000
+
+
+@dataclass(frozen=True)
+class Repeats:
+    sizes: list[int]  # rows to a value: evenly spaced quantiles
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls([1])
+
+    @classmethod
+    def of(cls, values: pd.Series) -> Self:
+        sizes = np.sort(category_counts(values).to_numpy())
+        if not len(sizes) or sizes[-1] == 1:
+            return cls.none()
+        return cls([round(part.mean()) for part in np.array_split(sizes, min(len(sizes), _KEPT))])
+
+    @property
+    def any(self) -> bool:
+        return self.sizes[-1] > 1
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.sizes))
+
+    def owners(self, rows: np.ndarray, total_rows: int, seed: int) -> np.ndarray:
+        """A number for each row of a copy. Rows with the same number are to hold the same value."""
+        if not self.any:
+            return rows
+        # Columns that repeat alike, such as a customer's key and email, get the same owners.
+        place = crc32(np.array(self.sizes, "<i8").tobytes())
+        ends = np.cumsum(stream(seed, "repeats", place).permutation(self.sizes))
+        lap, position = np.divmod(shuffled(rows, total_rows, seed, "repeats", place), ends[-1])
+        return lap * len(ends) + np.searchsorted(ends, position, side="right")

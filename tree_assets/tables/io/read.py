@@ -1,0 +1,100 @@
+"""Reading a table from a file, a folder or a glob."""
+
+import lzma
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.io.files import source_files
+from tree_assets.tables.io.readers.cells import UNPACKERS, Cells
+from tree_assets.tables.io.readers.delimited import read_delimited
+from tree_assets.tables.io.readers.json_lines import read_json_lines
+from tree_assets.tables.io.readers.parquet import read_parquet
+from tree_assets.tables.io.readers.typing import typed
+from tree_assets.tables.io.readers.workbook import read_workbook
+from tree_assets.tables.options import ColumnOptions, TableOptions
+
+_FORMATS = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".psv", ".dat", ".data", ""], "CSV"),
+    **dict.fromkeys([".parquet", ".pq"], "Parquet"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "Excel"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines"),
+}
+
+
+def read_table(
+    source: str | Path,
+    *,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    columns: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """A CSV, Parquet, Excel or JSON Lines file, or a folder or glob of them, as the pipeline reads it.
+
+    `sheet` is a workbook's sheet, by name or by position from 0. `encoding` is a text file's, if it is not UTF-8.
+    `columns` is as in `tables.yaml`: a column's `kind` and `format` settle how its text is read.
+    """
+    declared = TableOptions.parse({"columns": columns}).columns
+    files = source_files(source)
+    before = _state(files)
+    try:
+        return _read(Path(source).expanduser(), files, sheet, encoding, declared)
+    except TreeAssetsError as error:
+        raise TreeAssetsError(f"Cannot read {source}: {error}") from None
+    except UnicodeError:
+        raise TreeAssetsError(
+            f"Cannot read {source}: it is not {encoding or 'UTF-8'} text. "
+            "Save it as UTF-8, or set the source's `encoding`, such as cp1252 or utf-16."
+        ) from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise TreeAssetsError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from None
+    finally:
+        # Also in place of another error, since a file that is half written looks damaged.
+        if _state(source_files(source)) != before:
+            raise TreeAssetsError(f"{source} changed while it was read. Run again once it is written.") from None
+
+
+def _read(
+    source: Path, files: list[Path], sheet: str | int | None, encoding: str | None, declared: dict[str, ColumnOptions]
+) -> pd.DataFrame:
+    format, *others = sorted({_format(file) for file in files})
+    if others:
+        raise TreeAssetsError(f"it matches both {format} and {others[0]} files. Narrow the pattern.")
+    if sheet is not None and format != "Excel":
+        raise TreeAssetsError(f"it is {format}, which has no sheets. Remove `sheet`.")
+    if format == "Parquet":
+        return read_parquet(files, None if source.is_file() else source)
+    spelt = {
+        name.casefold() for name, column in declared.items() if column.format or column.kind not in (None, "number")
+    }
+    readers = {
+        "CSV": lambda file: read_delimited(file, encoding, lambda name: name.casefold() in spelt or len(files) > 1),
+        "Excel": lambda file: read_workbook(file, sheet),
+        "JSON Lines": lambda file: read_json_lines(file, encoding),
+    }
+    return typed(_stacked(files, [readers[format](file) for file in files]), declared)
+
+
+def _format(file: Path) -> str:
+    suffix = (file.with_suffix("") if file.suffix.lower() in UNPACKERS else file).suffix.lower()
+    if suffix not in _FORMATS:
+        raise TreeAssetsError(f"{suffix} is not a format that is read. Save it as .csv, .parquet, .xlsx or .jsonl.")
+    return _FORMATS[suffix]
+
+
+def _stacked(files: list[Path], parts: list[Cells]) -> Cells:
+    first = parts[0]
+    for file, part in zip(files, parts, strict=True):
+        if odd := sorted(set(part.columns) ^ set(first.columns)):
+            raise TreeAssetsError(f"only one of {files[0].name} and {file.name} has the column {odd[0]!r}.")
+    columns = {name: pd.concat([p.columns.pop(name) for p in parts], ignore_index=True) for name in list(first.columns)}
+    return Cells(columns, first.notes, first.separator)
+
+
+def _state(files: list[Path]) -> list[tuple[Path, int, int]]:
+    return [(file, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]

@@ -1,0 +1,42 @@
+"""Times of day and lengths of time as text: `14:30`, `2:30 PM`, `101:15:07`, `3 days 04:00:00`."""
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.tables.io.spelling.times import clock_format_of
+
+_DAYS = "days"  # the format that pandas and Python write
+_PARTS = r"^(?P<sign>-?)(?P<H>\d+):(?P<M>[0-5]\d)(?::(?P<S>[0-5]\d(?:\.\d+)?))? ?(?P<half>[AaPp][Mm])?$"
+
+
+def clock_format(texts: pd.Series) -> str | None:
+    """The format of these texts, if all of them are times."""
+    if texts.str.fullmatch(r"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?").all():
+        return _DAYS
+    return clock_format_of(max(texts, key=len)) if texts.str.match(_PARTS).all() else None
+
+
+def parse_clock(texts: pd.Series) -> np.ndarray:
+    """Seconds, with NaN for what is not a time."""
+    codes, distinct = pd.factorize(texts.astype("str"))
+    distinct = pd.Series(distinct, dtype="str")
+    parts = distinct.str.extract(_PARTS)
+    hours, minutes, seconds = (parts[unit].astype(float) for unit in "HMS")
+    hours = hours.where(parts["half"].isna(), hours % 12 + 12 * (parts["half"].str.lower() == "pm"))
+    total = (3600 * hours + 60 * minutes + seconds.fillna(0)) * np.where(parts["sign"] == "-", -1, 1)
+    in_words = pd.to_timedelta(distinct.where(distinct.str.contains(r"\d ?[a-z]") & total.isna()), errors="coerce")
+    return np.append(total.fillna(in_words.dt.total_seconds()), np.nan)[codes]
+
+
+def spell_clock(seconds: np.ndarray, format: str | None) -> pd.Series:
+    codes, distinct = pd.factorize(seconds)
+    texts = pd.array([_spelt(second, format or _DAYS) for second in distinct], dtype="str")
+    return pd.Series(texts.take(codes, allow_fill=True))
+
+
+def _spelt(seconds: float, format: str) -> str:
+    length = pd.Timedelta(microseconds=round(abs(seconds) * 1e6))
+    if format == _DAYS:
+        return str(-length if seconds < 0 else length)
+    hours = f"{'-' if seconds < 0 else ''}{int(abs(seconds) // 3600):02}"  # a length of time may pass 24
+    return (pd.Timestamp(0) + length).strftime(format.replace("%H", hours))
