@@ -8,14 +8,13 @@ import pytest
 
 from tests.workspace import Workspace, command
 from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, Synthesizer
-from tree_assets.core.archive import FORMAT_VERSION
 from tree_assets.pipeline.task import read_frame
 from tree_assets.store import Store
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format_*.zip")), ids=lambda path: path.stem)
 def released(request, tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).with_name(f"format_{request.param}.zip"), tmp_path)
+    shutil.unpack_archive(request.param, tmp_path)
     monkeypatch.chdir(tmp_path)
     return Workspace(tmp_path)
 

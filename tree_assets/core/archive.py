@@ -3,16 +3,17 @@
 import json
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
-from tree_assets.core.records import read_record, write_record
+from tree_assets.core.records import Migration, read_record, write_record
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 8 << 30
 _HEADER = "tree-assets.json"
 
@@ -24,11 +25,12 @@ def save_model(path: str | Path, kind: str, record: object) -> None:
         write_record(record, zipfile.Path(archive))
 
 
-def load_model(path: str | Path, kind: str, record_type: type[T]) -> T:
+def load_model(path: str | Path, kind: str, record_type: type[T], migrations: Sequence[Migration] = ()) -> T:
+    """Open a saved model of any released format. `migrations[n]` leads from format n + 1 to the next."""
     try:
         with zipfile.ZipFile(path) as archive:
-            _check(archive, path, kind)
-            return read_record(record_type, zipfile.Path(archive))
+            version = _checked_format(archive, path, kind)
+            return read_record(record_type, zipfile.Path(archive), migrations[version - 1 :])
     except TreeAssetsError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -48,7 +50,7 @@ def load_model(path: str | Path, kind: str, record_type: type[T]) -> T:
         raise TreeAssetsError(f"{path} is damaged, or is not a saved {kind}. Save the model again.") from error
 
 
-def _check(archive: zipfile.ZipFile, path: str | Path, kind: str) -> None:
+def _checked_format(archive: zipfile.ZipFile, path: str | Path, kind: str) -> int:
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise TreeAssetsError(
             f"{path} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB, the limit of a saved model."
@@ -62,3 +64,4 @@ def _check(archive: zipfile.ZipFile, path: str | Path, kind: str) -> None:
         )
     if header["kind"] != kind:
         raise TreeAssetsError(f"{path} holds a {header['kind']}, not a {kind}. Open it with that class's load.")
+    return header["format"]

@@ -4,8 +4,9 @@ It is written as `record.json`, in which each array, frame and run of bytes is t
 checks it against the annotations and runs no code from the files. The store and saved models share this format.
 """
 
+import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
@@ -16,6 +17,8 @@ from pydantic import ConfigDict, PlainSerializer, PlainValidator, TypeAdapter
 
 T = TypeVar("T")
 Folder = Path | zipfile.Path
+Json = dict[str, Any]
+Migration = Callable[[Json], Json]  # from a record's JSON in one format to the same in the next
 
 _MAPPED_FROM_BYTES = 1 << 20  # each mapping holds a file open, so small arrays are simply read
 
@@ -29,9 +32,18 @@ def write_record(record: Any, folder: Folder) -> None:
             write(file)
 
 
-def read_record(kind: type[T], folder: Folder) -> T:
+def read_record(kind: type[T], folder: Folder, migrations: Sequence[Migration] = ()) -> T:
+    """Read a record, after passing its JSON through each of `migrations` in turn."""
     text = (folder / "record.json").read_bytes()
+    for migrate in migrations:
+        text = json.dumps(migrate(json.loads(text))).encode()
     return _adapter(cast(Any, kind)).validate_json(b"[%s]" % text, context=folder)[0]
+
+
+def renamed(record: Json, **old_names: str) -> Json:
+    """A record's JSON with some fields renamed, each given as `new="old"`."""
+    new_names = {old: new for new, old in old_names.items()}
+    return {new_names.get(name, name): value for name, value in record.items()}
 
 
 @cache
