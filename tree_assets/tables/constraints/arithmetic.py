@@ -1,4 +1,4 @@
-"""The text of a rule, as trees of sums and products. Python's parser builds them; nothing is ever executed."""
+"""Parsing a rule's text into expression trees, and evaluating or inverting them. No text is ever executed."""
 
 import ast
 import operator
@@ -25,12 +25,12 @@ _HELP = "Write it like `start <= end` or `total == net + [sales tax]`, with + - 
 
 
 def quoted(name: str) -> str:
-    """A column's name as a rule must write it."""
+    """Write a column's name as a rule must: in square brackets, unless it is an identifier."""
     return name if re.fullmatch(_BARE_NAME, name) else f"[{name.replace(']', ']]')}]"
 
 
 def split_chain(rule: str) -> list[tuple[str, str, str]]:
-    """Each (left, sign, right) of `a <= b <= c`."""
+    """Split a chained comparison, such as `a <= b <= c`, into (left, operator, right) triples."""
     signs = [match for match in _SIGN.finditer(rule) if match[1]]
     if not signs:
         raise TreeAssetsError(f"The rule {rule!r} compares nothing. {_HELP}")
@@ -41,7 +41,7 @@ def split_chain(rule: str) -> list[tuple[str, str, str]]:
 
 @lru_cache(maxsize=1024)
 def parse(side: str) -> ast.expr:
-    """A tree whose leaves are names of columns, and constants: floats, or the text of a date or a time."""
+    """Parse one side of a comparison. The tree's leaves are column names, floats and quoted texts."""
     terms = _TERM.findall(side)
     if len(terms) > MAX_TERMS:
         raise TreeAssetsError(f"A rule has {len(terms):,} terms, and the limit is {MAX_TERMS}.")
@@ -67,22 +67,24 @@ def parse(side: str) -> ast.expr:
 
 
 def names_in(tree: ast.expr) -> list[str]:
-    """From left to right, with repeats."""
+    """List the column names in an expression from left to right, with repeats."""
     if isinstance(tree, ast.BinOp):
         return names_in(tree.left) + names_in(tree.right)
     return [tree.id] if isinstance(tree, ast.Name) else []
 
 
 def names_in_rule(rule: str) -> list[str]:
+    """List the column names in a rule's text, with repeats."""
     return [name for left, _, right in split_chain(rule) for name in names_in(parse(left)) + names_in(parse(right))]
 
 
 def texts_in(tree: ast.expr) -> list[str]:
+    """List the quoted constants in an expression, such as dates."""
     return [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 
 def evaluate(tree: ast.expr, values: Mapping[Any, Any]) -> Any:
-    """`values` holds an array for each name, and a number under `(text,)` for each constant that is text."""
+    """Evaluate an expression. `values` maps each name to an array, and each `(quoted text,)` to a number."""
     match tree:
         case ast.BinOp():
             return _OPERATIONS[type(tree.op)](evaluate(tree.left, values), evaluate(tree.right, values))
@@ -91,11 +93,11 @@ def evaluate(tree: ast.expr, values: Mapping[Any, Any]) -> Any:
         case ast.Constant(value=str()):
             return values[(tree.value,)]
         case ast.Constant(value=float(number)):
-            return np.float64(number)  # which may be divided by zero
+            return np.float64(number)  # Unlike a Python float, this can be divided by zero.
 
 
 def solve(tree: ast.expr, name: str, result: Any, values: Mapping[Any, Any]) -> Any:
-    """The value of `name`, which stands in the tree once, that makes the tree come to `result`."""
+    """Solve `tree == result` for `name`, which must occur exactly once, by inverting each operation above it."""
     if not isinstance(tree, ast.BinOp):
         return result
     kind = type(tree.op)

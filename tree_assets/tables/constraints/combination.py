@@ -1,4 +1,4 @@
-"""Columns whose values may stand together only as they do in the source."""
+"""The `combination` constraint: a set of columns may hold only the tuples of values that the source holds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,10 +16,13 @@ from tree_assets.tables.kinds.catalogue import Column
 
 @dataclass(frozen=True)
 class Combination:
+    """A declared `combination` of columns."""
+
     columns: list[Column]
 
     @classmethod
     def parse(cls, names: list[str], columns: Mapping[str, Column]) -> Self:
+        """Look up the named columns, and refuse any whose values are invented."""
         require(names, columns, "In a combination,")
         rule = cls([columns[name] for name in dict.fromkeys(names)])
         for column in rule.columns:
@@ -39,4 +42,5 @@ class Combination:
         return [column.name for column in self.columns]
 
     def hashes(self, frame: pd.DataFrame) -> np.ndarray:
+        """Hash each row's tuple of values."""
         return row_hashes(np.column_stack([column.to_numbers(frame[column.name]) for column in self.columns]))

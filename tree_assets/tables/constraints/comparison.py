@@ -1,4 +1,4 @@
-"""A comparison or an identity between columns. It holds in a row where one of its columns is empty."""
+"""An inequality or equality between columns. Like SQL's CHECK, it holds in a row that has a missing value."""
 
 import ast
 from collections.abc import Mapping
@@ -17,12 +17,15 @@ from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.kinds.times import Datetime
 
-_MOMENTS = ("date", "datetime")
+_DATE_KINDS = ("date", "datetime")
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Its methods take `numbers`, (rows, its columns), each column in its own units."""
+    """The constraint `left sign right`, where each side is an arithmetic expression of `columns`.
+
+    Its methods take `numbers`, of shape (rows, columns), with each column in its own units.
+    """
 
     left: str
     sign: str
@@ -31,13 +34,13 @@ class Comparison:
 
     @classmethod
     def parse(cls, text: str, columns: Mapping[str, Column]) -> list[Self]:
-        """One comparison for each link of a chain."""
+        """Parse a rule. A chain such as `a <= b <= c` gives one comparison for each operator."""
         rules = []
         for left, sign, right in split_chain(text):
             names = dict.fromkeys(names_in(parse(left)) + names_in(parse(right)))
             require(names, columns, f"In the rule {text!r},")
             rules.append(cls(left, sign, right, [columns[name] for name in names]))
-            rules[-1]._refuse_misfits()
+            rules[-1]._check_kinds()
         return rules
 
     @property
@@ -53,49 +56,51 @@ class Comparison:
         return [column for column in self.columns if isinstance(column, Measured)]
 
     @property
-    def is_bare(self) -> bool:
-        """Whether it does no arithmetic."""
+    def is_simple(self) -> bool:
+        """Whether each side is a single column or constant."""
         return not any(isinstance(parse(side), ast.BinOp) for side in (self.left, self.right))
 
     @property
     def solvable(self) -> list[int]:
-        """The columns that can be worked out from the others."""
+        """The positions of the columns that occur once, and so can be solved for."""
         names = names_in(self._difference)
         return [place for place, column in enumerate(self.measured) if names.count(column.name) == 1]
 
     @property
     def grain(self) -> float:
-        """The smallest difference that any of its columns writes down, on the rule's scale."""
+        """The finest resolution among its columns, in the rule's units."""
         return min(column.resolution / column.rule_unit for column in self.measured)
 
     def numbers(self, frame: pd.DataFrame) -> np.ndarray:
+        """Read its columns from a frame."""
         return np.column_stack([column.to_numbers(frame[column.name]) for column in self.columns])
 
     def excess(self, numbers: np.ndarray) -> np.ndarray:
-        """The left side less the right."""
+        """Compute the left side minus the right side, for each row."""
         with np.errstate(all="ignore"):
             return evaluate(self._difference, self._values(numbers))
 
     def holds(self, numbers: np.ndarray) -> np.ndarray:
-        excess, slack = self.excess(numbers), self._slack(numbers)
-        verdicts = {
-            "<": excess < -slack, "<=": excess <= slack, "==": np.abs(excess) <= slack,
-            ">": excess > slack, ">=": excess >= -slack, "!=": np.abs(excess) > slack,
+        """Tell for each row whether it satisfies the constraint."""
+        excess, tolerance = self.excess(numbers), self._tolerance(numbers)
+        outcomes = {
+            "<": excess < -tolerance, "<=": excess <= tolerance, "==": np.abs(excess) <= tolerance,
+            ">": excess > tolerance, ">=": excess >= -tolerance, "!=": np.abs(excess) > tolerance,
         }  # fmt: skip
-        return verdicts[self.sign] | np.isnan(numbers).any(axis=1)
+        return outcomes[self.sign] | np.isnan(numbers).any(axis=1)
 
     def solved(self, numbers: np.ndarray, place: int, excess: np.ndarray | float) -> np.ndarray:
-        """What one column must hold, to its own precision, for the rule to have this excess."""
+        """Solve `left - right == excess` for the column at `place`, rounded to that column's precision."""
         column, values = self.measured[place], self._values(numbers)
         with np.errstate(all="ignore"):
             wanted = solve(self._difference, column.name, excess, values) * column.rule_unit
-            if self._by_wall_clock(column):
+            if self._in_local_time(column):
                 wanted = wanted + (numbers[:, place] - values[column.name] * column.rule_unit)
         return column.rounded(np.where(np.isfinite(wanted), wanted, np.nan))
 
     @cached_property
     def constants(self) -> dict[tuple[str], float]:
-        """The dates and times that it spells out, on the rule's scale."""
+        """Its quoted dates and times, in the rule's units."""
         texts = texts_in(self._difference)
         if not texts:
             return {}
@@ -110,20 +115,20 @@ class Comparison:
 
     def _values(self, numbers: np.ndarray) -> dict[Any, Any]:
         values: dict[Any, Any] = dict(self.constants)
-        for column, own in zip(self.columns, numbers.T, strict=True):
-            if isinstance(column, Datetime) and self._by_wall_clock(column):
-                own = column.wall_clock(own)
-            values[column.name] = own / column.rule_unit if isinstance(column, Measured) else own
+        for column, operand in zip(self.columns, numbers.T, strict=True):
+            if isinstance(column, Datetime) and self._in_local_time(column):
+                operand = column.wall_clock(operand)
+            values[column.name] = operand / column.rule_unit if isinstance(column, Measured) else operand
         return values
 
-    def _by_wall_clock(self, column: object) -> bool:
-        """Beside a date, or a time without a zone, a moment counts as the local clock shows it."""
+    def _in_local_time(self, column: object) -> bool:
+        """Whether a zoned timestamp counts in local time, as it does beside a date or a naive timestamp."""
         local = (c.kind == "date" or (isinstance(c, Datetime) and not c.zone) for c in self.columns)
         return isinstance(column, Datetime) and bool(column.zone) and any(local)
 
-    def _slack(self, numbers: np.ndarray) -> np.ndarray | float:
-        """Arithmetic is forgiven the noise of floats, and an identity the rounding of its result."""
-        if self.is_bare:
+    def _tolerance(self, numbers: np.ndarray) -> np.ndarray | float:
+        """Allow for floating-point error in arithmetic, and in an equality for the rounding of its result."""
+        if self.is_simple:
             return 0.0
         single = any("32" in column.dtype.name and column.dtype.plain.kind == "f" for column in self.measured)
         size = np.abs(numbers / [column.rule_unit for column in self.measured]).max(axis=1)
@@ -134,11 +139,11 @@ class Comparison:
         result = [column for column in self.measured if column.name in alone]
         return noise + (result[0].resolution / result[0].rule_unit if result else self.grain) / 2
 
-    def _refuse_misfits(self) -> None:
+    def _check_kinds(self) -> None:
         kinds = [column.kind for column in self.columns]
         if not kinds:
             raise TreeAssetsError(f"The rule {self.text!r} names no column. Put a name of digits in [brackets].")
-        if len(kinds) == 2 and self.is_bare and self.sign in ("==", "!=") and {*kinds} <= {"category", "boolean"}:
+        if len(kinds) == 2 and self.is_simple and self.sign in ("==", "!=") and {*kinds} <= {"category", "boolean"}:
             return
         for column in self.columns:
             if not isinstance(column, Measured):
@@ -146,6 +151,6 @@ class Comparison:
                     f"The rule {self.text!r} needs numbers or dates, and {column.name!r} is of kind {column.kind}. "
                     "Set its `kind`; or use `values` or a `combination`."
                 )
-        if self.is_bare and len(kinds) == 2 and (kinds[0] in _MOMENTS) != (kinds[1] in _MOMENTS):
+        if self.is_simple and len(kinds) == 2 and (kinds[0] in _DATE_KINDS) != (kinds[1] in _DATE_KINDS):
             raise TreeAssetsError(f"The rule {self.text!r} compares a {kinds[0]} with a {kinds[1]}. Set their `kind`.")
-        self.excess(np.empty((0, len(kinds))))  # which reads its constants
+        self.excess(np.empty((0, len(kinds))))  # This raises if a quoted constant cannot be read.

@@ -1,4 +1,4 @@
-"""Rules that no row could obey at once, found before any row is looked at."""
+"""Detecting declared constraints that cannot all hold, as a strict cycle in the graph of their inequalities."""
 
 import ast
 from collections import defaultdict
@@ -12,55 +12,56 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.constraints.arithmetic import evaluate, parse
 from tree_assets.tables.constraints.comparison import Comparison
 
-Point = str | float  # a column or a constant
+Node = str | float  # a column or a constant
 
 
-class _Step(NamedTuple):
+class _Edge(NamedTuple):
     """`low <= high`, or `low < high` if strict."""
 
-    low: Point
-    high: Point
+    low: Node
+    high: Node
     strict: bool
     reason: str | None
 
 
 def refuse_contradictions(rules: list[Comparison]) -> None:
-    """A chain of comparisons and limits that leads from a point to below itself is a contradiction."""
-    steps = [step for rule in rules if rule.is_bare and rule.measured for step in _steps(rule)]
-    constants = sorted({point for step in steps for point in step[:2] if isinstance(point, float)})
-    steps += [_Step(low, high, True, None) for low, high in pairwise(constants)]
-    upward = defaultdict(list)
-    for step in steps:
-        upward[step.low].append(step)
-    for step in steps:
-        if step.strict and (back := _route(step.high, step.low, upward)) is not None:
-            reasons = dict.fromkeys(f"`{link.reason}`" for link in (step, *back) if link.reason)
+    """Raise if the comparisons and the columns' limits imply `x < x` for some column or constant."""
+    edges = [edge for rule in rules if rule.is_simple and rule.measured for edge in _edges(rule)]
+    constants = sorted({node for edge in edges for node in edge[:2] if isinstance(node, float)})
+    edges += [_Edge(low, high, True, None) for low, high in pairwise(constants)]
+    successors = defaultdict(list)
+    for edge in edges:
+        successors[edge.low].append(edge)
+    for edge in edges:
+        if edge.strict and (back := _path(edge.high, edge.low, successors)) is not None:
+            reasons = dict.fromkeys(f"`{link.reason}`" for link in (edge, *back) if link.reason)
             raise TreeAssetsError(f"These rules contradict each other: {', '.join(reasons)}. Change one of them.")
 
 
-def _steps(rule: Comparison) -> Iterator[_Step]:
+def _edges(rule: Comparison) -> Iterator[_Edge]:
     left, right = (
         side.id if isinstance(side, ast.Name) else float(evaluate(side, rule.constants))
         for side in map(parse, (rule.left, rule.right))
     )
     if rule.sign in ("<", "<=", "=="):
-        yield _Step(left, right, rule.sign == "<", rule.text)
+        yield _Edge(left, right, rule.sign == "<", rule.text)
     if rule.sign in (">", ">=", "=="):
-        yield _Step(right, left, rule.sign == ">", rule.text)
+        yield _Edge(right, left, rule.sign == ">", rule.text)
     for column in rule.measured:
         low, high = (bound / column.rule_unit for bound in column.bounds)
         if np.isfinite(low):
-            yield _Step(low, column.name, False, f"{column.name}: min {column.declared.min}")
+            yield _Edge(low, column.name, False, f"{column.name}: min {column.declared.min}")
         if np.isfinite(high):
-            yield _Step(column.name, high, False, f"{column.name}: max {column.declared.max}")
+            yield _Edge(column.name, high, False, f"{column.name}: max {column.declared.max}")
 
 
-def _route(start: Point, goal: Point, upward: dict[Point, list[_Step]]) -> list[_Step] | None:
-    routes: dict[Point, list[_Step]] = {start: []}
+def _path(start: Node, goal: Node, successors: dict[Node, list[_Edge]]) -> list[_Edge] | None:
+    """Find a path by breadth-first search."""
+    paths: dict[Node, list[_Edge]] = {start: []}
     reached = [start]
-    for point in reached:
-        for step in upward[point]:
-            if step.high not in routes:
-                routes[step.high] = [*routes[point], step]
-                reached.append(step.high)
-    return routes.get(goal)
+    for node in reached:
+        for edge in successors[node]:
+            if edge.high not in paths:
+                paths[edge.high] = [*paths[node], edge]
+                reached.append(edge.high)
+    return paths.get(goal)

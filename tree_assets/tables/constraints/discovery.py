@@ -1,4 +1,4 @@
-"""Rules that nobody declared but the rows obey: one date after another, a total that is a sum or a product."""
+"""Inferring constraints from the rows: one date after another, or a total that is a sum or a product."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,58 +16,68 @@ from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.kinds.times import Date, Datetime
 from tree_assets.tables.schema import Schema
 
-_EVIDENCE = 20  # rows, before something that they all do is more than chance
+_MIN_SUPPORT = 20  # Fewer rows could satisfy a constraint by chance.
 _NEARLY_ALL = 0.98
-_SEARCHED = 40  # columns, where the search is over pairs or triples of them
+_MAX_COLUMNS = 40  # This bounds the searches over pairs and triples of columns.
 
 
 def infer_constraints(frame: pd.DataFrame, schema: Schema) -> list[Comparison]:
-    """What a copy should do unasked. Columns that a declared rule names are left to it."""
+    """Infer the constraints that a copy should keep, except those among columns that declared rules cover."""
     ruled = {name for rule in schema.rules if len(rule.names) > 1 for name in rule.names}
     sample = sample_of(frame)
-    found = identities(sample, schema)
+    found = equalities(sample, schema)
     tied = [set(rule.names) for rule in found]
     dates = [column for column in schema.measured if isinstance(column, Date | Datetime)]
-    ordered = [rule for rule in orders(sample, schema, dates, _NEARLY_ALL) if not any({*rule.names} <= t for t in tied)]
-    return [rule for rule in (*obeyed(found, frame), *ordered) if not set(rule.names) <= ruled]
+    ordered = [
+        rule for rule in inequalities(sample, schema, dates, _NEARLY_ALL) if not any({*rule.names} <= t for t in tied)
+    ]
+    return [rule for rule in (*satisfied(found, frame), *ordered) if not set(rule.names) <= ruled]
 
 
-def obeyed(rules: list[Comparison], frame: pd.DataFrame) -> list[Comparison]:
+def satisfied(rules: list[Comparison], frame: pd.DataFrame) -> list[Comparison]:
+    """Keep the constraints that every row satisfies."""
     return [rule for rule in rules if rule.holds(rule.numbers(frame)).all()]
 
 
-def orders(sample: pd.DataFrame, schema: Schema, columns: Sequence[Measured], share: float) -> list[Comparison]:
-    """For each column, the nearest one that is never above it, where their ranges alone do not say so."""
-    numbers = _varying(sample, columns[:_SEARCHED])
+def inequalities(
+    sample: pd.DataFrame, schema: Schema, columns: Sequence[Measured], fraction: float
+) -> list[Comparison]:
+    """Find each column's tightest lower bound among the others, unless their ranges alone imply it."""
+    numbers = _varying(sample, columns[:_MAX_COLUMNS])
     names = sorted(numbers, key=lambda name: np.nanmean(numbers[name]))
     nearest: dict[str, tuple[float, str]] = {}
     for first, second in combinations(names, 2):
         both = ~np.isnan(numbers[first] + numbers[second])
         for low, high in ((first, second), (second, first)):
             below, above = numbers[low][both], numbers[high][both]
-            if both.sum() >= _EVIDENCE and np.mean(below <= above) >= share and np.mean(below > above[::-1]) > 0.02:
+            if (
+                len(below) >= _MIN_SUPPORT
+                and np.mean(below <= above) >= fraction
+                and np.mean(below > above[::-1]) > 0.02
+            ):
                 candidate = float(np.mean(above - below)), low
                 nearest[high] = min(nearest.get(high, candidate), candidate)
                 break
     return _parsed([f"{quoted(low)} <= {quoted(high)}" for high, (_, low) in nearest.items()], schema)
 
 
-def identities(sample: pd.DataFrame, schema: Schema) -> list[Comparison]:
+def equalities(sample: pd.DataFrame, schema: Schema) -> list[Comparison]:
+    """Find the columns that are a signed sum of others, or a product of two."""
     numbers = _varying(sample, schema.measured)
-    complete = {name: own for name, own in numbers.items() if np.isnan(own).mean() < 0.2}
-    plain = {name: own for name, own in complete.items() if isinstance(schema.column(name), Number)}
-    texts = [*_sums(complete), *_products(dict(list(plain.items())[:_SEARCHED]), schema)]
-    return obeyed(_parsed(texts, schema), sample)
+    complete = {name: values for name, values in numbers.items() if np.isnan(values).mean() < 0.2}
+    plain = {name: values for name, values in complete.items() if isinstance(schema.column(name), Number)}
+    texts = [*_sums(complete), *_products(dict(list(plain.items())[:_MAX_COLUMNS]), schema)]
+    return satisfied(_parsed(texts, schema), sample)
 
 
 def _sums(numbers: dict[str, np.ndarray]) -> Iterator[str]:
-    """Each column that others add up to, give or take a constant."""
+    """Find linear dependencies with coefficients of 1 or -1, by QR decomposition."""
     names, rows = list(numbers), _complete_rows(numbers)
-    if len(rows) < len(names) + _EVIDENCE:
+    if len(rows) < len(names) + _MIN_SUPPORT:
         return
     centred = rows - rows.mean(axis=0)
     dependent = np.abs(np.diagonal(np.linalg.qr(centred, mode="r"))) < 1e-6 * np.linalg.norm(centred, axis=0)
-    for place in np.flatnonzero(dependent)[:_SEARCHED]:
+    for place in np.flatnonzero(dependent)[:_MAX_COLUMNS]:
         others = np.flatnonzero(~dependent[:place])
         weights = np.linalg.lstsq(centred[:, others], centred[:, place])[0].round(3)
         terms = {names[other]: weight for other, weight in zip(others, weights, strict=True) if weight}
@@ -87,11 +97,11 @@ def _equation(terms: dict[str, float], constant: float) -> str:
 
 def _products(numbers: dict[str, np.ndarray], schema: Schema) -> Iterator[str]:
     names, rows = list(numbers), _complete_rows(numbers)
-    if len(rows) < _EVIDENCE:
+    if len(rows) < _MIN_SUPPORT:
         return
     # A product with a flag, or with a column that is nearly constant, is more likely chance or a subset.
     rich = [place for place in range(len(names)) if len(np.unique(rows[:, place])) > 2 and _varies(rows[:, place])]
-    few = rows[:: len(rows) // _EVIDENCE][:, rich]
+    few = rows[:: len(rows) // _MIN_SUPPORT][:, rich]
     products = few[:, :, None] * few[:, None, :]
     for result, place in enumerate(rich):
         column = schema.column(names[place])
@@ -104,13 +114,15 @@ def _products(numbers: dict[str, np.ndarray], schema: Schema) -> Iterator[str]:
 
 
 def _varying(sample: pd.DataFrame, columns: Sequence[Measured]) -> dict[str, np.ndarray]:
-    """The columns that are not constant, on the scale of rules."""
+    """Read the columns that are not constant, in the units that rules use."""
     numbers = {column.name: column.to_numbers(sample[column.name]) / column.rule_unit for column in columns}
-    return {name: own for name, own in numbers.items() if 0 < np.fmax.reduce(own) - np.fmin.reduce(own) < 1e100}
+    return {
+        name: values for name, values in numbers.items() if 0 < np.fmax.reduce(values) - np.fmin.reduce(values) < 1e100
+    }
 
 
 def _varies(numbers: np.ndarray) -> bool:
-    return len(numbers) - np.unique(numbers, return_counts=True)[1].max() >= _EVIDENCE / 2
+    return len(numbers) - np.unique(numbers, return_counts=True)[1].max() >= _MIN_SUPPORT / 2
 
 
 def _complete_rows(numbers: dict[str, np.ndarray]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Holding a source, and then its copy, to the schema and the rules."""
+"""Validating a source, and then its copy, against the schema and the declared rules."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import pandas as pd
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array, Frame
-from tree_assets.tables.constraints.violations import counted_rows, find_violations, is_unreadable, obeying
+from tree_assets.tables.constraints.violations import counted_rows, find_violations, is_unreadable, valid_rows
 from tree_assets.tables.dtypes import is_text, unboxed
 from tree_assets.tables.frames import NOTES, named, require
 from tree_assets.tables.limits import MIN_ROWS
@@ -20,37 +20,39 @@ _RULES_SHOWN = 8
 
 @dataclass(frozen=True)
 class Validated:
+    """The valid rows of a source."""
+
     frame: Frame
-    positions: Array  # of its rows in the source
-    notes: list[str]  # they quote real cells, so they are for the owner alone
+    positions: Array  # These are the rows' positions in the source.
+    notes: list[str]  # These quote real cells, so they must not be shared.
 
 
 def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> Validated:
-    """The rows that obey. More than a share of `max_bad_rows` that do not is an error."""
+    """Drop the invalid rows, or raise `BrokenRulesError` if their fraction exceeds `max_bad_rows`."""
     notes, frame = list(frame.attrs.get(NOTES, [])), named(frame).reset_index(drop=True)
     require(schema.names, frame.columns)
     _refuse_too_few(len(frame))
     violations = find_violations(frame, schema)
-    good = obeying(violations, len(frame))
-    bad = len(frame) - int(good.sum())
+    valid = valid_rows(violations, len(frame))
+    bad = len(frame) - int(valid.sum())
     reasons = [violation.describe(frame) for violation in violations[:_RULES_SHOWN]]
     if bad / len(frame) > max_bad_rows:
-        share = np.ceil(1000 * bad / len(frame)) / 1000
-        remedy = f", or set `max_bad_rows: {share:g}` to drop them" if share < 0.5 else ""
+        fraction = np.ceil(1000 * bad / len(frame)) / 1000
+        remedy = f", or set `max_bad_rows: {fraction:g}` to drop them" if fraction < 0.5 else ""
         raise BrokenRulesError(
             f"The schema or the rules are broken in {bad:,} of {len(frame):,} rows:\n"
             + "".join(f"  {reason}\n" for reason in reasons)
             + f"Correct the rows or the rules{remedy}."
         )
-    notes += _cells_taken_as_empty(frame, schema, good)
+    notes += _cells_taken_as_empty(frame, schema, valid)
     if bad:
         notes += [f"Dropped {counted_rows(bad)} of {len(frame):,}.", *(f"{reason}." for reason in reasons)]
-        frame = frame[good].reset_index(drop=True)
+        frame = frame[valid].reset_index(drop=True)
         _refuse_too_few(len(frame))
     for column in schema.measured:
         if is_text(frame[column.name]) and not column.dtype.is_text:
             frame[column.name] = column.from_numbers(column.to_numbers(frame[column.name]))
-    return Validated(frame[schema.names], np.flatnonzero(good), notes)
+    return Validated(frame[schema.names], np.flatnonzero(valid), notes)
 
 
 class Violations:
@@ -64,6 +66,7 @@ class Violations:
         self._rows = 0
 
     def add(self, batch: pd.DataFrame) -> None:
+        """Count the violations in the next batch."""
         batch = named(batch)
         if list(batch.columns) != self._schema.names:
             self._counts["the source's columns, in its order"] += len(batch)
@@ -71,19 +74,19 @@ class Violations:
             return
         violations = find_violations(batch, self._schema, self._allowed)
         self._counts.update({violation.rule: len(violation.rows) for violation in violations})
-        self._rows += int((~obeying(violations, len(batch))).sum())
+        self._rows += int((~valid_rows(violations, len(batch))).sum())
         for name, seen in self._seen.items():
             numbers = self._schema.column(name).to_numbers(batch[name])
             seen.append(np.unique(numbers[~np.isnan(numbers)]))
 
     @property
     def counts(self) -> dict[str, int]:
-        """The rows that break each rule. Empty if all is well."""
+        """The number of rows that break each rule, for the rules that any row breaks."""
         return dict(self._counts + self._repeated_across_batches())
 
     @property
     def rows(self) -> int:
-        """The rows that break any."""
+        """The number of rows that break at least one rule."""
         return self._rows + self._repeated_across_batches().total()
 
     def _repeated_across_batches(self) -> Counter[str]:

@@ -23,11 +23,14 @@ Test = Callable[[pd.Series], np.ndarray]
 
 @dataclass(frozen=True)
 class Violation:
+    """A rule and the rows that break it."""
+
     rule: str  # such as "age: min 18" or "start <= end"
     columns: list[str]
     rows: np.ndarray  # positions
 
     def describe(self, frame: pd.DataFrame) -> str:
+        """Name the rule, and quote the first rows that break it."""
         cells = frame[self.columns].iloc[self.rows[:_SHOWN]].astype(object).to_numpy()
         shown = (f"row {row + 1}: {', '.join(map(_shown, own))}" for row, own in zip(self.rows, cells, strict=False))
         return f"`{self.rule}` fails in {counted_rows(len(self.rows))} ({'; '.join(shown)})"
@@ -40,11 +43,11 @@ def counted_rows(count: int) -> str:
 def find_violations(
     frame: pd.DataFrame, schema: Schema, allowed: Mapping[str, np.ndarray] | None = None
 ) -> list[Violation]:
-    """`allowed` holds the hashes of each combination's real rows, and marks the frame as a copy."""
+    """Find the broken rules. For a copy, pass `allowed`: the hashes of each combination's real tuples."""
     frame = frame.reset_index(drop=True)
-    between = {rule.text: partial(_obeys, rule) for rule in schema.comparisons}
+    between = {rule.text: partial(_satisfies, rule) for rule in schema.comparisons}
     if allowed is not None:
-        between |= {rule.text: partial(_stands_in, allowed[rule.text], rule) for rule in schema.combinations}
+        between |= {rule.text: partial(_occurs_in, allowed[rule.text], rule) for rule in schema.combinations}
     columns = {
         column.name: pandera.Column(checks=_checks(tests), nullable=True)
         for column in schema.kept
@@ -58,19 +61,21 @@ def find_violations(
     return []
 
 
-def obeying(violations: list[Violation], rows: int) -> np.ndarray:
-    good = np.ones(rows, bool)
+def valid_rows(violations: list[Violation], rows: int) -> np.ndarray:
+    """Mask the rows that are in no violation."""
+    valid = np.ones(rows, bool)
     for violation in violations:
-        good[violation.rows] = False
-    return good
+        valid[violation.rows] = False
+    return valid
 
 
 def is_empty(column: Column, series: pd.Series) -> np.ndarray:
-    """Among numbers and dates, what cannot be read as one is as good as empty."""
+    """Mask the missing values. In a column of numbers or dates, an unreadable cell counts as missing."""
     return np.isnan(column.to_numbers(series)) if isinstance(column, Measured) else series.isna().to_numpy()
 
 
 def is_unreadable(column: Measured, series: pd.Series) -> np.ndarray:
+    """Mask the cells that hold something, but not a value of the column's kind."""
     values = unboxed(series)
     if values.dtype.kind == "f" and column.format is None:
         return np.zeros(len(values), bool)
@@ -107,17 +112,17 @@ def _tests(column: Column, is_copy: bool) -> Iterator[tuple[str, Test]]:
 
 def _is_listed(series: pd.Series, typed: list) -> np.ndarray:
     codes, texts = factorized(series)
-    levels = [] if is_text(values := unboxed(series)) else values.dropna().unique()
-    matches = (match_category(value, levels) for value in typed)
+    categories = [] if is_text(values := unboxed(series)) else values.dropna().unique()
+    matches = (match_category(value, categories) for value in typed)
     listed = {category_text(value) for value in (*typed, *matches) if value is not None}
     return np.append(texts.isin(listed), True)[codes]
 
 
-def _obeys(rule: Comparison, frame: pd.DataFrame) -> np.ndarray:
+def _satisfies(rule: Comparison, frame: pd.DataFrame) -> np.ndarray:
     return rule.holds(rule.numbers(frame))
 
 
-def _stands_in(real: np.ndarray, rule: Combination, frame: pd.DataFrame) -> np.ndarray:
+def _occurs_in(real: np.ndarray, rule: Combination, frame: pd.DataFrame) -> np.ndarray:
     return np.isin(rule.hashes(frame), real)
 
 
@@ -132,7 +137,7 @@ def _checks(tests: Mapping[str, Callable]) -> list[pandera.Check]:
 
 def _violation(failure: pandera.errors.SchemaError, names: Mapping[str, list[str]]) -> Violation:
     if failure.check_output is None:
-        raise failure  # a fault of ours, not of the rows
+        raise failure  # The check itself raised, which is no fault of the rows.
     rule = failure.check.name
     return Violation(rule, names.get(rule, [failure.schema.name]), np.flatnonzero(~failure.check_output.to_numpy(bool)))
 
