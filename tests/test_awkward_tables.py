@@ -1,6 +1,6 @@
 """Tables that break tools of this sort, from the command line to the results. All are simulated.
 
-Awkward files are in tables/io/test_reading.py, and keys, dates and personal columns in tables/test_kinds.py.
+Awkward files are in tables/io/test_reading.py, and keys, dates and personal columns in tables/kinds/.
 """
 
 import json
@@ -58,7 +58,7 @@ def test_names_and_codes_are_kept(run):
     assert list(run.copy) == list(run.source) and set(run.copy["zip"]) == {"00501", "02134"}
 
 
-def test_a_pile_of_zeros(run):
+def test_a_point_mass_at_zero(run):
     gain = run.copy["gain"]
     assert (gain == 0).mean() == pytest.approx(0.8, abs=0.04) and gain[gain != 0].min() >= 5
 
@@ -67,7 +67,7 @@ def test_precision(run):
     assert run.copy["price"].equals(run.copy["price"].round(2)) and run.copy["tiny"].between(1e-12, 9e-12).all()
 
 
-def test_a_long_tail_piles_up_at_neither_end(run):
+def test_a_long_tail_has_a_point_mass_at_neither_end(run):
     assert run.copy["tail"].value_counts().max() <= 2
 
 

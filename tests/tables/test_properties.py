@@ -53,7 +53,7 @@ def test_decoding_undoes_encoding(table):
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(frames())
-def test_a_copy_has_the_dtypes_holes_and_range_of_its_source(table):
+def test_a_copy_has_the_dtypes_missing_values_and_range_of_its_source(table):
     frame, kinds = table
     copy = fitted(frame, columns=kinds, min_category_count=1).sample(50)
     assert len(copy) == 50 and copy.dtypes.astype(str).equals(frame.dtypes.astype(str))

@@ -1,4 +1,4 @@
-"""Telling levels apart by their text, so that 1, 1.0 and "1" are one level however a table was loaded."""
+"""Category codes. Values are compared as text, so 1, 1.0 and "1" are one category however a table was loaded."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,10 +9,11 @@ import pandas as pd
 from tree_assets.tables.dtypes import is_text, unboxed
 
 MISSING, UNSEEN = -1, -2
-_TRUTHS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
+_BOOLEANS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
 
 
 def category_text(value: Any) -> str:
+    """The text that identifies a value as a category."""
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -20,14 +21,14 @@ def category_text(value: Any) -> str:
     return str(value)
 
 
-def match_category(typed: Any, levels: Iterable[Any]) -> Any:
-    """The level that `typed` means, or None. From YAML it is the text as typed; from Python it may be any value."""
-    by_text = {category_text(level): level for level in levels if level is not None}
+def match_category(typed: Any, categories: Iterable[Any]) -> Any:
+    """The category that `typed` means, or None. From YAML it is the text as typed; from Python it may be any value."""
+    by_text = {category_text(category): category for category in categories if category is not None}
     text = category_text(typed)
     if text in by_text:
         return by_text[text]
-    others = {key: level for key, level in by_text.items() if not isinstance(level, str)}
-    for spelling in (_TRUTHS.get(text.lower()), _as_number(text), f"{text} 00:00:00"):
+    others = {key: category for key, category in by_text.items() if not isinstance(category, str)}
+    for spelling in (_BOOLEANS.get(text.lower()), _as_number(text), f"{text} 00:00:00"):
         if spelling in others:
             return others[spelling]
     return None
@@ -36,14 +37,14 @@ def match_category(typed: Any, levels: Iterable[Any]) -> Any:
 def factorized(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """A code for each cell, MISSING for an empty one, and the distinct text that each code stands for."""
     try:
-        codes, levels = pd.factorize(series)
+        codes, categories = pd.factorize(series)
     except (TypeError, NotImplementedError):  # lists and dicts have no hash
-        codes, levels = pd.factorize(series.astype(object).map(str, na_action="ignore"))
-    if is_text(plain := pd.Series(levels)):
+        codes, categories = pd.factorize(series.astype(object).map(str, na_action="ignore"))
+    if is_text(plain := pd.Series(categories)):
         return codes, pd.Index(plain, dtype="str")
     if plain.dtype.kind in "iu":
         return codes, pd.Index(unboxed(plain).astype("str"))
-    merged, texts = pd.factorize(pd.Index([category_text(level) for level in levels], dtype="str"))
+    merged, texts = pd.factorize(pd.Index([category_text(category) for category in categories], dtype="str"))
     return np.append(merged, MISSING)[codes], texts
 
 
@@ -55,13 +56,13 @@ def codes_among(series: pd.Series, texts: Sequence[str]) -> np.ndarray:
 
 
 def category_counts(series: pd.Series) -> pd.Series:
-    """The rows of each level, by its text, in order of appearance."""
+    """The number of rows in each category, indexed by its text, in order of appearance."""
     codes, texts = factorized(series)
     return pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts)), texts)
 
 
 def row_hashes(numbers: np.ndarray) -> np.ndarray:
-    """One number for each row of a matrix, the same for equal rows."""
+    """A 64-bit hash of each row of a (rows, columns) matrix. NaN equals NaN."""
     alike = np.where(np.isnan(numbers), np.inf, numbers + 0.0)  # NaN and zero each have several bit patterns
     return pd.util.hash_pandas_object(pd.DataFrame(alike), index=False).to_numpy()
 

@@ -1,4 +1,4 @@
-"""Taking values out of whatever pandas holds them in, and putting new ones back the same way."""
+"""Converting a column from any pandas dtype to plain values, and back."""
 
 import json
 import re
@@ -14,6 +14,8 @@ Box = Literal["object", "json", "category", "ordered", "sparse"]
 
 @dataclass(frozen=True)
 class Dtype:
+    """A pandas dtype in a form that can be saved: that of the plain values, and the container around them."""
+
     name: str  # of the plain values
     box: Box | None = None  # what held them
 
@@ -33,10 +35,11 @@ class Dtype:
         return self.name in ("str", "string", "string[pyarrow]", "large_string[pyarrow]")
 
     def restore(self, values: pd.Series) -> pd.Series:
-        """Plain values in this dtype, or in its nullable twin if it cannot hold their holes."""
+        """Plain values in this dtype, or in its nullable counterpart if some are missing."""
         return self.boxed(values.astype(_nullable(self.plain) if values.hasnans else self.plain))
 
     def boxed(self, values: pd.Series) -> pd.Series:
+        """Plain values in the source's container: object, JSON, categorical or sparse."""
         match self.box:
             case "object":
                 return values.astype(object).where(values.notna(), None)
@@ -61,15 +64,17 @@ def taken(values: pd.Series, positions: np.ndarray) -> pd.Series:
 
 
 def is_text(series: pd.Series) -> bool:
+    """Whether the series has a string dtype."""
     return Dtype(_name(series.dtype)).is_text
 
 
 def arrow_type(series: pd.Series) -> pa.DataType:
+    """The Arrow type of a series."""
     return pa.array(series.iloc[:0]).type
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:
-    """With nothing lost: whole numbers with holes stay whole, and dates and decimals stay what they are."""
+    """An Arrow table as a frame, losslessly: integers with nulls, dates and decimals keep their types."""
     frame = table.to_pandas(
         split_blocks=True, types_mapper=lambda kind: pd.ArrowDtype(kind) if _is_exact(kind) else None
     )

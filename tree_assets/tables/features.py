@@ -26,7 +26,7 @@ _CALENDAR = {
 
 
 @dataclass(frozen=True)
-class _Numbers:
+class _NumericFeature:
     column: MeasuredColumn
     origin: float  # taken off before float32, which cannot tell 1,000,000,001 from its neighbours
     calendar: list[str]
@@ -44,7 +44,7 @@ class _Numbers:
 
 
 @dataclass(frozen=True)
-class _Levels:
+class _CategoricalFeature:
     column: Column
     texts: list[str]
 
@@ -59,7 +59,9 @@ class _Levels:
 
 @dataclass(frozen=True)
 class Features:
-    parts: list[_Numbers | _Levels]
+    """The predictor's encoder, from a frame to a float32 matrix."""
+
+    parts: list[_NumericFeature | _CategoricalFeature]
 
     @property
     def columns(self) -> list[str]:
@@ -77,14 +79,10 @@ class Features:
 
     @property
     def categorical(self) -> list[bool]:
-        return [isinstance(part, _Levels) for part in self.parts for _ in part.names]
-
-    @property
-    def levels(self) -> list[int]:
-        return [len(part.texts) if isinstance(part, _Levels) else 0 for part in self.parts for _ in part.names]
+        return [isinstance(part, _CategoricalFeature) for part in self.parts for _ in part.names]
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
-        """Float32, (rows, features). NaN is a cell that is missing or infinite, or a level that is rare or unseen."""
+        """Float32, (rows, features). NaN is a missing or infinite cell, or a rare or unseen category."""
         frame = named(frame)
         if not set(self.columns) <= set(frame.columns):
             frame = frame.rename(columns=case_matches(frame.columns, self.columns))
@@ -100,25 +98,26 @@ class Features:
 def fit_features(
     frame: pd.DataFrame, schema: Schema, exclude: Collection[str] = (), min_category_count: int = 1
 ) -> Features:
+    """Choose the features of every modelled column not in `exclude`. Rare categories get no code."""
     frame = named(frame)
     columns = [column for column in schema.modelled if column.name not in exclude]
     return Features([_part(column, frame[column.name], min_category_count) for column in columns])
 
 
-def _part(column: Column, series: pd.Series, min_category_count: int) -> _Numbers | _Levels:
+def _part(column: Column, series: pd.Series, min_category_count: int) -> _NumericFeature | _CategoricalFeature:
     if not isinstance(column, Measured):
         counts = category_counts(series).sort_index()
-        return _Levels(column, sorted(counts[counts >= min_category_count].nlargest(MAX_CATEGORIES).index))
+        return _CategoricalFeature(column, sorted(counts[counts >= min_category_count].nlargest(MAX_CATEGORIES).index))
     numbers = column.to_numbers(sample_of(series))
     numbers = numbers[~np.isnan(numbers)]
     if not len(numbers):
-        return _Numbers(column, 0.0, [])
+        return _NumericFeature(column, 0.0, [])
     low, middle, high = np.quantile(numbers, [0.1, 0.5, 0.9], method="nearest")
     origin = float(middle) if abs(middle) > 1000 * (high - low) > 0 or isinstance(column, Datetime) else 0.0
     if not isinstance(column, Date | Datetime):
-        return _Numbers(column, origin, [])
+        return _NumericFeature(column, origin, [])
     days = _local_days(column, numbers)
-    return _Numbers(column, origin, [part for part, of in _CALENDAR.items() if np.ptp(of(days)) > 0])
+    return _NumericFeature(column, origin, [part for part, of in _CALENDAR.items() if np.ptp(of(days)) > 0])
 
 
 def _local_days(column: Measured, numbers: np.ndarray) -> np.ndarray:

@@ -10,16 +10,16 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError, nearest
 
 # What a reader leaves in DataFrame.attrs.
-FORMATS = "tree_assets.formats"  # how the file wrote each column that is text no more
+FORMATS = "tree_assets.formats"  # the format of each column that was parsed from text
 SEPARATOR = "tree_assets.separator"
-NOTES = "tree_assets.notes"  # what it skipped or mended
+NOTES = "tree_assets.notes"  # what it skipped or corrected
 _SAMPLE_ROWS = 2_000
 
-Rows = TypeVar("Rows", pd.Series, pd.DataFrame)
+Table = TypeVar("Table", pd.Series, pd.DataFrame)
 
 
 def named(frame: pd.DataFrame) -> pd.DataFrame:
-    """The same data under names that are text, and distinct."""
+    """The same frame with its column labels as strings, which must be distinct."""
     if not isinstance(frame, pd.DataFrame):
         raise TreeAssetsError(f"Expected a pandas DataFrame, not a {type(frame).__name__}.")
     names = [str(label) for label in frame.columns]
@@ -30,34 +30,36 @@ def named(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def case_matches(present: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
-    """The name that is wanted for each column that has it but for the letter case, where that leaves no doubt."""
+    """Map each name in `present` to the one in `wanted` that differs only in letter case, where that is unambiguous."""
     present, wanted = set(present), set(wanted)
-    odd, lacking = (
+    extra, absent = (
         Counter(map(str.casefold, present - wanted)),
         {name.casefold(): name for name in sorted(wanted - present)},
     )
     return {
-        name: lacking[name.casefold()]
+        name: absent[name.casefold()]
         for name in present - wanted
-        if name.casefold() in lacking and odd[name.casefold()] == 1
+        if name.casefold() in absent and extra[name.casefold()] == 1
     }
 
 
 def refuse_repeated(names: list[str]) -> None:
+    """Raise if a column name occurs twice."""
     index = pd.Index(names)
     if index.has_duplicates:
         raise TreeAssetsError(f"Two columns are named {index[index.duplicated()][0]!r}. Rename one of them.")
 
 
 def require(names: Iterable[str], present: Iterable[str], role: str = "The column") -> None:
+    """Raise, with a suggestion, if one of `names` is not in `present`. `role` begins the message."""
     known = set(present)
     for name in names:
         if name not in known:
             raise TreeAssetsError(f"{role} {name!r} is not a column of the table.{nearest(name, known)}")
 
 
-def sample_of(values: Rows) -> Rows:
-    """The same few rows every time, from all over, for guesses that need not read the whole."""
+def sample_of(values: Table) -> Table:
+    """A fixed random sample of at most 2,000 rows, in their order, for inference that need not read them all."""
     if len(values) <= _SAMPLE_ROWS:
         return values
     return values.iloc[np.sort(np.random.default_rng(0).choice(len(values), _SAMPLE_ROWS, replace=False))]

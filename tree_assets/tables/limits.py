@@ -9,6 +9,7 @@ MAX_CATEGORIES = 10_000
 
 
 def refuse_oversize(rows: int, columns: int, table: object = "The table") -> None:
+    """Raise if a table has too many rows or columns. `table` begins the message."""
     if rows > MAX_ROWS:
         raise TreeAssetsError(f"{table} has more than {MAX_ROWS:,} rows, the limit. Give a sample of it as `source`.")
     if columns > MAX_COLUMNS:

@@ -25,6 +25,8 @@ Value = Annotated[bool | int | float | str, BeforeValidator(_storable)]
 
 
 class ColumnOptions(Options):
+    """What a user declares about one column. Whatever is left out is inferred."""
+
     kind: Kind | None = None
     format: str | None = None
     min: Value | None = None
@@ -35,10 +37,14 @@ class ColumnOptions(Options):
 
 
 class CombinationOptions(Options):
+    """The rule that some columns take only the combinations of values that the source has."""
+
     combination: list[Annotated[str, BeforeValidator(str)]] = Field(min_length=2)
 
 
 class TableOptions(Options):
+    """The options that describe a table, shared by the config file and the estimators."""
+
     columns: dict[str, ColumnOptions] = Field(default_factory=dict)
     rules: list[str | CombinationOptions] = Field(default_factory=list)
     strict: bool = False

@@ -1,6 +1,6 @@
 """What a table holds: each column's kind, and the rules between them.
 
-A schema is saved in models that are shared, so it holds no level, extreme value, key or personal value of the source.
+Saved models are shared and hold a schema, so it holds no category, extreme value, key or personal value.
 """
 
 from collections.abc import Iterable
@@ -18,17 +18,19 @@ from tree_assets.tables.fake.words import People
 from tree_assets.tables.frames import FORMATS, SEPARATOR, case_matches, named, require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.fit import fit_column, with_parsed_dtype
 from tree_assets.tables.kinds.invented import Invented
-from tree_assets.tables.kinds.learn import learn_column, untexted
 from tree_assets.tables.kinds.personal import names_a_person
 from tree_assets.tables.limits import refuse_oversize
 from tree_assets.tables.options import ColumnOptions, TableOptions
 
-_KEYS_TO_HOLD_OUT = 10  # with fewer keys, a fifth of them is no sample
+_MIN_KEYS = 10  # with fewer keys, a fifth of them is no sample
 
 
 @dataclass(frozen=True)
 class Schema:
+    """The fitted columns of a table, in order, and its declared rules."""
+
     columns: list[Column]
     comparisons: list[Comparison]
     combinations: list[Combination]
@@ -50,21 +52,24 @@ class Schema:
 
     @property
     def modelled(self) -> list[Column]:
+        """The columns whose values the models learn."""
         return [column for column in self.kept if not isinstance(column, Invented)]
 
     @property
     def measured(self) -> list[Measured]:
+        """The numbers, dates and durations."""
         return [column for column in self.columns if isinstance(column, Measured)]
 
     @property
     def invented(self) -> list[Invented]:
+        """The columns whose values are made up."""
         return [column for column in self.columns if isinstance(column, Invented)]
 
     @property
     def repeating_key(self) -> str | None:
         """The key whose rows belong together, such as the customer of many orders."""
         keys = [c for c in self.invented if c.name in self.of_kind("id", "email") and c.repeats.mean >= 1.1]
-        keys = [key for key in keys if len(key.repeats.sizes) >= _KEYS_TO_HOLD_OUT]
+        keys = [key for key in keys if len(key.repeats.sizes) >= _MIN_KEYS]
         return max(keys, key=lambda key: (names_a_person(key.name), key.repeats.mean)).name if keys else None
 
     def column(self, name: str) -> Column:
@@ -80,25 +85,26 @@ class Schema:
 
 
 def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, target: str | None = None) -> Schema:
+    """Fit a schema to a table. `options` override what is inferred, and `target` is never taken for a key."""
     options, table = options or TableOptions(), named(frame)
     refuse_oversize(*table.shape)
     target = None if target is None else str(target)
     require(filter(None, [target]), table.columns, "The target")
-    _refuse_strangers(list(table.columns), options)
+    _refuse_unknown_columns(list(table.columns), options)
     formats, undeclared = frame.attrs.get(FORMATS, {}), ColumnOptions()
     columns = {
-        name: learn_column(name, series, options.columns.get(name, undeclared), formats.get(name), name == target)
+        name: fit_column(name, series, options.columns.get(name, undeclared), formats.get(name), name == target)
         for name, series in table.items()
     }
     if FORMATS in frame.attrs:
-        columns = {name: untexted(column) for name, column in columns.items()}
+        columns = {name: with_parsed_dtype(column) for name, column in columns.items()}
     if all(column.kind == "drop" for column in columns.values()):
         raise TreeAssetsError("The table has no columns, but for those of kind drop.")
     texts = [rule for rule in options.rules if isinstance(rule, str)]
     comparisons = [link for text in texts for link in Comparison.parse(text, columns)]
     refuse_contradictions(comparisons)
     combinations = [Combination.parse(rule.combination, columns) for rule in options.rules if not isinstance(rule, str)]
-    people = People.unlike([table[c.name] for c in columns.values() if c.kind in ("name", "email", "address")])
+    people = People.excluding([table[c.name] for c in columns.values() if c.kind in ("name", "email", "address")])
     return Schema(list(columns.values()), comparisons, combinations, people, frame.attrs.get(SEPARATOR, ","))
 
 
@@ -114,7 +120,7 @@ def as_configured(frame: pd.DataFrame, options: TableOptions, others: Iterable[s
     return frame
 
 
-def _refuse_strangers(names: list[str], options: TableOptions) -> None:
+def _refuse_unknown_columns(names: list[str], options: TableOptions) -> None:
     listed = [name for name, column in options.columns.items() if column.kind != "drop"]
     try:
         require(listed, names, "Under `columns`,")

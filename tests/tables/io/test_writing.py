@@ -27,7 +27,7 @@ def test_text_is_no_formula_or_link_in_a_workbook(tmp_path):
     assert [(cell.data_type, cell.hyperlink) for cell in cells] == [("s", None)] * 4
 
 
-def test_a_csv_is_spelt_like_its_source(tmp_path):
+def test_a_csv_is_formatted_like_its_source(tmp_path):
     text = "zip;price;day;paid\n00501;1.234,50 €;14.03.2021;TRUE\n02134;7,25 €;01.04.2021;FALSE\n"
     (tmp_path / "in.csv").write_text(text, encoding="utf-8")
     frame = read_table(tmp_path / "in.csv")

@@ -16,6 +16,8 @@ _KEPT = 1_000
 
 @dataclass(frozen=True)
 class Repeats:
+    """The distribution of the number of rows that have the same value."""
+
     sizes: list[int]  # rows to a value: evenly spaced quantiles
 
     @classmethod
@@ -23,7 +25,7 @@ class Repeats:
         return cls([1])
 
     @classmethod
-    def of(cls, values: pd.Series) -> Self:
+    def fit(cls, values: pd.Series) -> Self:
         sizes = np.sort(category_counts(values).to_numpy())
         if not len(sizes) or sizes[-1] == 1:
             return cls.none()
@@ -37,12 +39,12 @@ class Repeats:
     def mean(self) -> float:
         return float(np.mean(self.sizes))
 
-    def owners(self, rows: np.ndarray, total_rows: int, seed: int) -> np.ndarray:
-        """A number for each row of a copy. Rows with the same number are to hold the same value."""
+    def groups(self, rows: np.ndarray, total_rows: int, seed: int) -> np.ndarray:
+        """A group number for each row of a copy. The rows of a group get the same value."""
         if not self.any:
             return rows
-        # Columns that repeat alike, such as a customer's key and email, get the same owners.
-        place = crc32(np.array(self.sizes, "<i8").tobytes())
-        ends = np.cumsum(stream(seed, "repeats", place).permutation(self.sizes))
-        lap, position = np.divmod(shuffled(rows, total_rows, seed, "repeats", place), ends[-1])
-        return lap * len(ends) + np.searchsorted(ends, position, side="right")
+        # Columns that repeat alike, such as a customer's key and email, get the same groups.
+        stream_key = crc32(np.array(self.sizes, "<i8").tobytes())
+        ends = np.cumsum(stream(seed, "repeats", stream_key).permutation(self.sizes))
+        cycle, position = np.divmod(shuffled(rows, total_rows, seed, "repeats", stream_key), ends[-1])
+        return cycle * len(ends) + np.searchsorted(ends, position, side="right")

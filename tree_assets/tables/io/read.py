@@ -11,11 +11,11 @@ import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.io.files import source_files
-from tree_assets.tables.io.readers.cells import UNPACKERS, Cells
+from tree_assets.tables.io.readers.cells import UNPACKERS, TextTable
 from tree_assets.tables.io.readers.delimited import read_delimited
 from tree_assets.tables.io.readers.json_lines import read_json_lines
 from tree_assets.tables.io.readers.parquet import read_parquet
-from tree_assets.tables.io.readers.typing import typed
+from tree_assets.tables.io.readers.typing import parse_columns
 from tree_assets.tables.io.readers.workbook import read_workbook
 from tree_assets.tables.options import ColumnOptions, TableOptions
 
@@ -34,10 +34,37 @@ def read_table(
     encoding: str | None = None,
     columns: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """A CSV, Parquet, Excel or JSON Lines file, or a folder or glob of them, as the pipeline reads it.
+    """Read a CSV, Parquet, Excel or JSON Lines file, or a folder or glob of them, as the pipeline does.
 
-    `sheet` is a workbook's sheet, by name or by position from 0. `encoding` is a text file's, if it is not UTF-8.
-    `columns` is as in `tables.yaml`: a column's `kind` and `format` settle how its text is read.
+    Titles and totals around the table are skipped. Numbers, dates and booleans are parsed in the format that the file
+    uses, and codes such as 00501 stay text.
+
+    Parameters
+    ----------
+    source : str or Path
+        A file, a folder of Parquet files, or a glob. A text file may be compressed.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by position from 0. By default, the first that holds a table.
+    encoding : str, optional
+        A text file's encoding, if it is not UTF-8.
+    columns : mapping, optional
+        Options by column, as in `tables.yaml`. A column's `kind` and `format` decide how its text is parsed.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Its `attrs` hold the formats that were found, so that a copy can be written in the same way.
+
+    Raises
+    ------
+    TreeAssetsError
+        If the source is missing, damaged or too large, or a column's format is ambiguous.
+
+    Examples
+    --------
+    >>> from tree_assets import read_table
+    >>> orders = read_table("orders.csv", columns={"placed": {"format": "%d/%m/%Y"}})
+    >>> budget = read_table("budget.xlsx", sheet="2024")
     """
     declared = TableOptions.parse({"columns": columns}).columns
     files = source_files(source)
@@ -69,15 +96,15 @@ def _read(
         raise TreeAssetsError(f"it is {format}, which has no sheets. Remove `sheet`.")
     if format == "Parquet":
         return read_parquet(files, None if source.is_file() else source)
-    spelt = {
+    textual = {
         name.casefold() for name, column in declared.items() if column.format or column.kind not in (None, "number")
     }
     readers = {
-        "CSV": lambda file: read_delimited(file, encoding, lambda name: name.casefold() in spelt or len(files) > 1),
+        "CSV": lambda file: read_delimited(file, encoding, lambda name: name.casefold() in textual or len(files) > 1),
         "Excel": lambda file: read_workbook(file, sheet),
         "JSON Lines": lambda file: read_json_lines(file, encoding),
     }
-    return typed(_stacked(files, [readers[format](file) for file in files]), declared)
+    return parse_columns(_stacked(files, [readers[format](file) for file in files]), declared)
 
 
 def _format(file: Path) -> str:
@@ -87,13 +114,13 @@ def _format(file: Path) -> str:
     return _FORMATS[suffix]
 
 
-def _stacked(files: list[Path], parts: list[Cells]) -> Cells:
+def _stacked(files: list[Path], parts: list[TextTable]) -> TextTable:
     first = parts[0]
     for file, part in zip(files, parts, strict=True):
         if odd := sorted(set(part.columns) ^ set(first.columns)):
             raise TreeAssetsError(f"only one of {files[0].name} and {file.name} has the column {odd[0]!r}.")
     columns = {name: pd.concat([p.columns.pop(name) for p in parts], ignore_index=True) for name in list(first.columns)}
-    return Cells(columns, first.notes, first.separator)
+    return TextTable(columns, first.notes, first.separator)
 
 
 def _state(files: list[Path]) -> list[tuple[Path, int, int]]:

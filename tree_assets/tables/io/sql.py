@@ -26,7 +26,7 @@ _CONNECT_SECONDS = 10
 
 
 def read_sql(query: str, url_env: str) -> pd.DataFrame:
-    """The query runs in a transaction that is rolled back."""
+    """The rows of a query, which runs in a transaction that is rolled back."""
     with _connected(url_env, must_exist=True) as connection:
         options = {"stream_results": True, "no_parameters": True}  # a % or a : in the query is just that
         result = connection.exec_driver_sql(query, execution_options=options)
@@ -68,10 +68,10 @@ def _connected(url_env: str, must_exist: bool) -> Iterator[sa.Connection]:
     backend = url.get_backend_name()
     if must_exist and backend == "sqlite" and not url.query.get("uri") and not Path(url.database or "").is_file():
         raise TreeAssetsError(f"The database in {url_env} does not exist: there is no file {url.database}.")
-    patience = {"connect_timeout": _CONNECT_SECONDS} if url.get_driver_name().startswith("psycopg") else {}
+    timeout = {"connect_timeout": _CONNECT_SECONDS} if url.get_driver_name().startswith("psycopg") else {}
     try:
         engine = sa.create_engine(
-            url.update_query_dict({key: str(value) for key, value in patience.items() if key not in url.query}),
+            url.update_query_dict({key: str(value) for key, value in timeout.items() if key not in url.query}),
             poolclass=sa.NullPool,
             hide_parameters=True,
         )
@@ -132,7 +132,7 @@ def _joined(parts: list[pa.Array]) -> pa.ChunkedArray:
 
 
 def _created(connection: sa.Connection, schema: pa.Schema, space: str | None) -> sa.Table:
-    columns = [sa.Column(field.name, _sql_type(field.type), key=f"c{place}") for place, field in enumerate(schema)]
+    columns = [sa.Column(field.name, _sql_type(field.type), key=f"c{j}") for j, field in enumerate(schema)]
     table = sa.Table(f"tree_assets_{uuid4().hex[:12]}", sa.MetaData(), *columns, schema=space)
     table.create(connection)
     return table

@@ -24,7 +24,7 @@ _CELL_FORMATS = {"date": "yyyy-mm-dd", "datetime": "yyyy-mm-dd hh:mm:ss", "time"
 
 
 def write_table(batches: Iterable[pd.DataFrame], path: str | Path, schema: Schema | None = None) -> int:
-    """Returns the count of rows. With a schema, a CSV has the source's separator and spellings."""
+    """Write batches to a file, and return the count of rows. With a schema, a CSV has the source's formats."""
     path, rows = Path(path), 0
     writer = {".parquet": _write_parquet, ".csv": _write_csv, ".xlsx": _write_workbook}.get(path.suffix.lower())
     if writer is None:
@@ -42,6 +42,7 @@ def write_table(batches: Iterable[pd.DataFrame], path: str | Path, schema: Schem
 
 
 def refuse_oversize_output(suffix: str, rows: int) -> None:
+    """Raise if a file with this suffix cannot hold so many rows."""
     if suffix.lower().lstrip(".") == "xlsx" and rows > MAX_WORKBOOK_ROWS:
         raise TreeAssetsError(f"A workbook holds {MAX_WORKBOOK_ROWS:,} rows. Lower `rows`, or set `format` to csv.")
 
@@ -70,7 +71,7 @@ def _write_csv(batches: Iterable[pd.DataFrame], path: Path, schema: Schema | Non
     columns = {column.name: column for column in schema.columns} if schema else {}
     with path.open("w", encoding="utf-8", newline="") as file:
         for number, batch in enumerate(batches):
-            cells = {name: columns[name].spelt(unboxed(own)) if name in columns else own for name, own in batch.items()}
+            cells = {name: columns[name].formatted(unboxed(x)) if name in columns else x for name, x in batch.items()}
             separator = schema.separator if schema else ","
             pd.DataFrame(cells).to_csv(file, sep=separator, index=False, header=not number, lineterminator="\n")
 
@@ -86,15 +87,15 @@ def _write_workbook(batches: Iterable[pd.DataFrame], path: Path, schema: Schema 
         sheet, row = book.add_worksheet(), 0
         sheet.freeze_panes(1, 0)
         for batch in batches:
-            for place, name in enumerate(() if row else batch.columns):
-                sheet.set_column(place, place, 20 if batch[name].dtype.kind == "M" else max(12, min(len(name) + 2, 40)))
-                sheet.write_string(0, place, name)
+            for j, name in enumerate(() if row else batch.columns):
+                sheet.set_column(j, j, 20 if batch[name].dtype.kind == "M" else max(12, min(len(name) + 2, 40)))
+                sheet.write_string(0, j, name)
             dates = schema.of_kind("date") if schema else []
             columns = [_cell_values(series, name in dates) for name, series in batch.items()]
             for values in zip(*columns, strict=True):
                 row += 1
-                for place, value in enumerate(values):
-                    _write_cell(sheet, row, place, value, formats)
+                for j, value in enumerate(values):
+                    _write_cell(sheet, row, j, value, formats)
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
@@ -108,18 +109,18 @@ def _cell_values(series: pd.Series, is_date: bool) -> list[Any]:
     return series.astype(object).where(series.notna(), None).tolist()
 
 
-def _write_cell(sheet: Any, row: int, place: int, value: Any, formats: dict[str, Any]) -> None:
+def _write_cell(sheet: Any, row: int, j: int, value: Any, formats: dict[str, Any]) -> None:
     """What a workbook cannot hold exactly goes in as text, and text is never a formula or a link."""
     kind = type(value).__name__.lower().replace("timestamp", "datetime")
     if value is None:
         return
     if isinstance(value, bool):
-        sheet.write_boolean(row, place, value)
+        sheet.write_boolean(row, j, value)
     elif (isinstance(value, float | Decimal) and math.isfinite(value)) or (
         isinstance(value, int) and abs(value) < 1e15
     ):
-        sheet.write_number(row, place, value)
+        sheet.write_number(row, j, value)
     elif kind in formats and not (isinstance(value, date) and value.year <= 1900):
-        sheet.write_datetime(row, place, value, formats[kind])
+        sheet.write_datetime(row, j, value, formats[kind])
     else:
-        sheet.write_string(row, place, str(value))
+        sheet.write_string(row, j, str(value))

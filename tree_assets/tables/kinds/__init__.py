@@ -1,1 +1,1 @@
-"""The kinds of column, one small class each: measured, levelled or invented."""
+"""The kinds of column, one small class each: measured (numbers and times), categorical or invented."""

@@ -1,4 +1,4 @@
-"""What all kinds share, and what the measured ones do."""
+"""The base class of all kinds of column, and that of the kinds which are modelled as numbers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,17 +15,19 @@ from tree_assets.tables.options import ColumnOptions
 
 @dataclass(frozen=True, kw_only=True)
 class BaseColumn:
+    """What is known of a column of any kind. `treatment` tells the user what the copy does with it."""
+
     name: str
     dtype: Dtype
     declared: ColumnOptions
     nullable: bool
-    format: str | None = None  # how the source spells it as text
+    format: str | None = None  # how the source writes it as text
 
     treatment: ClassVar[str]
 
     @classmethod
-    def learn(cls, values: pd.Series, **common: Any) -> Self:
-        """The column that holds `values`, which are plain and none of them missing."""
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
+        """Fit the column to `values`, which are unboxed and have no missing cell. `common` holds the base fields."""
         return cls(**common)
 
     def to_numbers(self, series: pd.Series) -> np.ndarray:
@@ -33,8 +35,8 @@ class BaseColumn:
         codes, texts = factorized(series)
         return np.append(pd.util.hash_array(texts.to_numpy(object), categorize=False) >> 11, np.nan)[codes]
 
-    def spelt(self, series: pd.Series) -> pd.Series:
-        """The cells as a text file should hold them."""
+    def formatted(self, series: pd.Series) -> pd.Series:
+        """The cells as the source would write them in a text file."""
         return series
 
 
@@ -50,8 +52,9 @@ class Measured(BaseColumn):
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def from_numbers(self, numbers: np.ndarray) -> pd.Series:
+        """The inverse of `to_numbers`, in the source's dtype."""
         values = self._from_numbers(np.asarray(numbers, dtype=float))
-        return self.dtype.restore(self.spelt(values) if self.dtype.is_text else values)
+        return self.dtype.restore(self.formatted(values) if self.dtype.is_text else values)
 
     def number_of(self, value: Any) -> float:
         """A value that a user typed, as a number."""

@@ -1,4 +1,4 @@
-"""Columns that hold one of a few levels, and the one that is left out."""
+"""Columns that hold one of a few categories, and the one that is left out."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,7 +12,7 @@ from tree_assets.tables.kinds.base import BaseColumn
 class Category(BaseColumn):
     kind: Literal["category"] = "category"
 
-    treatment = "modelled as a category; rare levels are left out"
+    treatment = "modelled as a category; rare categories are left out"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class Boolean(BaseColumn):
 
     treatment = "modelled as true or false"
 
-    def spelt(self, series: pd.Series) -> pd.Series:
+    def formatted(self, series: pd.Series) -> pd.Series:
         if series.dtype.kind != "b":
             return series
         true, _, false = (self.format or "true/false").partition("/")

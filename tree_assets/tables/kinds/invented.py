@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.fake.keys import KeyForm, integer_room
+from tree_assets.tables.fake.keys import KeyForm, largest_integer
 from tree_assets.tables.fake.repeats import Repeats
-from tree_assets.tables.fake.shuffle import picks
+from tree_assets.tables.fake.shuffle import hashed_integers
 from tree_assets.tables.fake.words import STREETS, People, filler_words, joined, one_of
 from tree_assets.tables.frames import sample_of
 from tree_assets.tables.kinds.base import BaseColumn
-from tree_assets.tables.naming import says, words_of
+from tree_assets.tables.naming import has_word, words_of
 
 _MAX_WORDS = 60
 _LABEL_WORDS = 3
@@ -21,13 +21,15 @@ _LABEL_WORDS = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Invented(BaseColumn):
+    """A column whose values are made up, none of them real."""
+
     repeats: Repeats
 
     noun: ClassVar[str]
 
     @classmethod
-    def learn(cls, values: pd.Series, **common: Any) -> Self:
-        repeats = Repeats.none() if common["declared"].unique else Repeats.of(values)
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
+        repeats = Repeats.none() if common["declared"].unique else Repeats.fit(values)
         return cls(repeats=repeats, **common)
 
     @property
@@ -35,49 +37,49 @@ class Invented(BaseColumn):
         return f"replaced by {self.noun}" + (", with about as many repeats" if self.repeats.any else "")
 
     def invent(self, rows: np.ndarray, total_rows: int, seed: int, people: People) -> pd.Series:
-        """Plain values for these rows of a copy. None is real, and none depends on which rows are asked for at once."""
-        return self._values(self.repeats.owners(rows, total_rows, seed), seed, people)
+        """Values for `rows`, positions in a copy of `total_rows`. They do not depend on how the copy is batched."""
+        return self._values(self.repeats.groups(rows, total_rows, seed), seed, people)
 
     def restore(self, texts: pd.Series) -> pd.Series:
         """Invented text in the source's dtype."""
         if self.dtype.is_text:
             return self.dtype.restore(texts)
         numbers = texts.astype("uint64[pyarrow]")
-        if self.dtype.plain.kind in "iu" and (numbers > integer_room(self.dtype.plain)).any():
+        if self.dtype.plain.kind in "iu" and (numbers > largest_integer(self.dtype.plain)).any():
             raise TreeAssetsError(
                 f"Column {self.name!r} is {self.dtype.name}, which has no room for so many new keys. "
                 "Give it a wider type, or ask for fewer rows."
             )
         return self.dtype.restore(numbers)
 
-    def _values(self, owners: np.ndarray, seed: int, people: People) -> pd.Series:
+    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
         raise NotImplementedError
 
-    def _told_apart(self, values: pd.Series, owners: np.ndarray) -> pd.Series:
-        return joined(values, " ", owners + 1) if self.declared.unique else values
+    def _made_unique(self, values: pd.Series, groups: np.ndarray) -> pd.Series:
+        return joined(values, " ", groups + 1) if self.declared.unique else values
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Formed(Invented):
+class _Patterned(Invented):
     form: KeyForm
 
     @classmethod
-    def learn(cls, values: pd.Series, **common: Any) -> Self:
-        return super().learn(values, form=KeyForm.of(values, counting=cls is Id), **common)
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
+        return super().fit(values, form=KeyForm.fit(values, counting=cls is Id), **common)
 
-    def _values(self, owners: np.ndarray, seed: int, people: People) -> pd.Series:
-        return self.form.keys(owners, seed)
+    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
+        return self.form.keys(groups, seed)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Id(_Formed):
+class Id(_Patterned):
     kind: Literal["id"] = "id"
 
     noun = "new keys of the same form"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Phone(_Formed):
+class Phone(_Patterned):
     kind: Literal["phone"] = "phone"
 
     noun = "invented phone numbers"
@@ -89,10 +91,10 @@ class Email(Invented):
 
     noun = "invented email addresses"
 
-    def _values(self, owners: np.ndarray, seed: int, people: People) -> pd.Series:
-        first, last = people.names(owners, seed)
-        domain = one_of(["com", "org", "net"], owners, seed, "domain")  # reserved: no mail reaches anyone
-        return joined(first, ".", last, owners + 1, "@example.", domain).str.lower()
+    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
+        first, last = people.names(groups, seed)
+        domain = one_of(["com", "org", "net"], groups, seed, "domain")  # reserved: no mail reaches anyone
+        return joined(first, ".", last, groups + 1, "@example.", domain).str.lower()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,20 +106,20 @@ class Name(Invented):
     noun = "invented names"
 
     @classmethod
-    def learn(cls, values: pd.Series, **common: Any) -> Self:
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
         texts = values.head(1000).astype("str")
         if texts.str.contains(",").mean() > 0.5:
             layout = "last, first"
         elif texts.str.contains(" ").mean() > 0.5:
             layout = "first last"
         else:
-            layout = "last" if says(common["name"], "last surname lastname family lname") else "first"
-        return super().learn(values, layout=layout, capitals=bool(texts.str.isupper().all()), **common)
+            layout = "last" if has_word(common["name"], "last surname lastname family lname") else "first"
+        return super().fit(values, layout=layout, capitals=bool(texts.str.isupper().all()), **common)
 
-    def _values(self, owners: np.ndarray, seed: int, people: People) -> pd.Series:
-        first, last = people.names(owners, seed)
+    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
+        first, last = people.names(groups, seed)
         parts = {"first": [first], "last": [last], "first last": [first, " ", last], "last, first": [last, ", ", first]}
-        names = self._told_apart(joined(*parts[self.layout]), owners)
+        names = self._made_unique(joined(*parts[self.layout]), groups)
         return names.str.upper() if self.capitals else names
 
 
@@ -127,10 +129,10 @@ class Address(Invented):
 
     noun = "invented street addresses"
 
-    def _values(self, owners: np.ndarray, seed: int, people: People) -> pd.Series:
-        house = owners if self.declared.unique else picks(owners, 999, seed, self.name, "house")
-        street = one_of(people.last, owners, seed, self.name, "street")
-        return joined(house + 1, " ", street, " ", one_of(STREETS, owners, seed, self.name, "way"))
+    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
+        house = groups if self.declared.unique else hashed_integers(groups, 999, seed, self.name, "house")
+        street = one_of(people.last, groups, seed, self.name, "street")
+        return joined(house + 1, " ", street, " ", one_of(STREETS, groups, seed, self.name, "way"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,7 +145,7 @@ class Text(Invented):
     noun = "filler text"
 
     @classmethod
-    def learn(cls, values: pd.Series, **common: Any) -> Self:
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
         texts = values.astype("str")
         lengths = np.quantile(texts.str.len(), np.arange(1, 10) / 10) if len(texts) else [1]
         words, label = filler_words(texts), None
@@ -151,17 +153,17 @@ class Text(Invented):
             label = " ".join(words_of(common["name"])).capitalize()
             if not label or texts.str.lower().str.startswith(label.lower()).any():
                 label = words[0].capitalize()
-        return super().learn(values, words=words, lengths=[int(size) for size in lengths], label=label, **common)
+        return super().fit(values, words=words, lengths=[int(size) for size in lengths], label=label, **common)
 
-    def _values(self, owners: np.ndarray, seed: int, people: People) -> pd.Series:
+    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
         if self.label:
-            return joined(self.label, " ", owners + 1)
-        sizes = np.take(self.lengths, picks(owners, len(self.lengths), seed, self.name, "length"))
-        text = one_of(self.words, owners, seed, self.name, 0).str.capitalize()
-        for place in range(1, _MAX_WORDS):
-            longer = joined(text, " ", one_of(self.words, owners, seed, self.name, place))
+            return joined(self.label, " ", groups + 1)
+        sizes = np.take(self.lengths, hashed_integers(groups, len(self.lengths), seed, self.name, "length"))
+        text = one_of(self.words, groups, seed, self.name, 0).str.capitalize()
+        for position in range(1, _MAX_WORDS):
+            longer = joined(text, " ", one_of(self.words, groups, seed, self.name, position))
             fits = longer.str.len() <= sizes
             if not fits.any():
                 break
             text = longer.where(fits, text)
-        return self._told_apart(text, owners)
+        return self._made_unique(text, groups)

@@ -18,6 +18,8 @@ _MAX_DECIMALS = 22  # the last power of ten that a float holds exactly
 
 @dataclass(frozen=True, kw_only=True)
 class Number(Measured):
+    """Integers or floats, rounded as the source rounds them."""
+
     kind: Literal["number"] = "number"
     decimals: int | None = None  # None if the source does not round
     stride: int = 1  # in last places: 5 for half stars, 25 for quarter hours
@@ -25,7 +27,7 @@ class Number(Measured):
     treatment = "modelled as a number"
 
     @classmethod
-    def learn(cls, values: pd.Series, **common: Any) -> Self:
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
         column = cls(**common)
         numbers = column.to_numbers(values)
         numbers = numbers[~np.isnan(numbers)]
@@ -51,10 +53,10 @@ class Number(Measured):
             numbers = np.round(numbers * scale / self.stride) * self.stride / scale
         return np.clip(numbers, *self._capacity).astype(self._width).astype(float) + 0.0  # no negative zero
 
-    def spelt(self, series: pd.Series) -> pd.Series:
+    def formatted(self, series: pd.Series) -> pd.Series:
         if series.dtype.kind not in "iuf" or not (self.format or (series.dtype.kind == "f" and self.resolution)):
             return series
-        return NumberFormat.parse(self.format).spell(series, self.decimals)
+        return NumberFormat.parse(self.format).write(series, self.decimals)
 
     @property
     def _numpy(self) -> np.dtype:
@@ -92,8 +94,8 @@ class Decimal(Number):
     treatment = "modelled as a number with fixed decimal places"
 
     @classmethod
-    def learn(cls, values: pd.Series, **common: Any) -> Self:
-        column = super().learn(values, **common)
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
+        column = super().fit(values, **common)
         if column.decimals is None and pa.types.is_decimal(exact := arrow_type(values)):
             return replace(column, decimals=exact.scale)
         return column

@@ -1,4 +1,4 @@
-"""Dates, moments and lengths of time, each on the grid that the source keeps to."""
+"""Dates, timestamps and durations, each on the grid that the source keeps to."""
 
 from dataclasses import dataclass, replace
 from datetime import time
@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from tree_assets.tables.dtypes import arrow_type, is_text
 from tree_assets.tables.frames import sample_of
-from tree_assets.tables.io.spelling.clocks import parse_clock, spell_clock
-from tree_assets.tables.io.spelling.times import parse_moments, spell_moments
+from tree_assets.tables.io.spelling.clocks import format_clock, parse_clock
+from tree_assets.tables.io.spelling.times import format_timestamps, parse_timestamps
 from tree_assets.tables.kinds.base import Measured
 
 DAY = 86_400
@@ -20,37 +20,39 @@ _MONTH = 365.25 / 12
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Moment(Measured):
+class _Calendar(Measured):
+    """A point in time, in a time zone or in none."""
+
     zone: str | None = None
 
-    def moments(self, values: pd.Series) -> pd.Series:
+    def timestamps(self, values: pd.Series) -> pd.Series:
         """Plain values as timestamps in this column's zone."""
         if isinstance(values.dtype, pd.PeriodDtype):
             values = values.dt.start_time
         elif isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind == "M":
             values = pa.array(values).to_pandas(date_as_object=False)
         elif values.dtype.kind != "M":
-            values = parse_moments(values, self.format)
+            values = parse_timestamps(values, self.format)
         if values.dt.tz is None:
             return self._localized(values)
         return values.dt.tz_convert(self.zone) if self.zone else values.dt.tz_localize(None)
 
-    def spelt(self, series: pd.Series) -> pd.Series:
-        return spell_moments(self.moments(series), self.format) if series.dtype.kind == "M" else series
+    def formatted(self, series: pd.Series) -> pd.Series:
+        return format_timestamps(self.timestamps(series), self.format) if series.dtype.kind == "M" else series
 
     def _localized(self, wall: pd.Series) -> pd.Series:
         return wall.dt.tz_localize(self.zone, ambiguous=np.ones(len(wall), bool), nonexistent="shift_forward")
 
-    def _typed(self, moments: pd.Series) -> pd.Series:
+    def _typed(self, timestamps: pd.Series) -> pd.Series:
         if isinstance(self.dtype.plain, pd.PeriodDtype):
-            return moments.dt.to_period(self.dtype.plain.freq)
+            return timestamps.dt.to_period(self.dtype.plain.freq)
         if self.dtype.plain.kind in "iuf":  # such as 20240131
-            return pd.to_numeric(spell_moments(moments, self.format))
-        return moments
+            return pd.to_numeric(format_timestamps(timestamps, self.format))
+        return timestamps
 
 
 @dataclass(frozen=True, kw_only=True)
-class Date(_Moment):
+class Date(_Calendar):
     """Counted in days since 1970, by the local calendar."""
 
     kind: Literal["date"] = "date"
@@ -61,7 +63,7 @@ class Date(_Moment):
     treatment = "modelled as a date"
 
     @classmethod
-    def learn(cls, values: pd.Series, **common: Any) -> Self:
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
         column = cls(zone=_zone(values, common["format"]), **common)
         days = pd.unique(column.to_numbers(values))
         dates = pd.DatetimeIndex(days[~np.isnan(days)].astype("datetime64[D]"))
@@ -88,14 +90,14 @@ class Date(_Moment):
         return np.where(np.isnan(numbers), np.nan, days.astype(np.int64))
 
     def _to_numbers(self, values: pd.Series) -> np.ndarray:
-        return np.floor(_seconds(self.moments(values).dt.tz_localize(None)) / DAY)
+        return np.floor(_seconds(self.timestamps(values).dt.tz_localize(None)) / DAY)
 
     def _from_numbers(self, numbers: np.ndarray) -> pd.Series:
         return self._typed(self._localized(pd.Series(np.round(numbers).astype("datetime64[D]"))))
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Timed(Measured):
+class _InSeconds(Measured):
     """Counted in seconds."""
 
     stride: int = 1  # microseconds
@@ -121,33 +123,35 @@ class _Timed(Measured):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Datetime(_Moment, _Timed):
+class Datetime(_Calendar, _InSeconds):
+    """Counted in seconds since 1970, UTC."""
+
     kind: Literal["datetime"] = "datetime"
 
     treatment = "modelled as a date and time"
 
     @classmethod
-    def learn(cls, values: pd.Series, **common: Any) -> Self:
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
         return cls(zone=_zone(values, common["format"]), **common)._on_grid_of(values)
 
     def wall_clock(self, seconds: np.ndarray) -> np.ndarray:
-        """The same moments, counted as the local clock shows them."""
+        """The same timestamps, counted as the local clock shows them."""
         return _seconds(self._zoned(seconds).dt.tz_localize(None)) if self.zone else seconds
 
     def _zoned(self, seconds: np.ndarray) -> pd.Series:
-        moments = self._ticks(seconds, "datetime64")
-        return moments.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else moments
+        timestamps = self._ticks(seconds, "datetime64")
+        return timestamps.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else timestamps
 
     def _to_numbers(self, values: pd.Series) -> np.ndarray:
-        moments = self.moments(values)
-        return _seconds(moments.dt.tz_convert(None) if self.zone else moments)
+        timestamps = self.timestamps(values)
+        return _seconds(timestamps.dt.tz_convert(None) if self.zone else timestamps)
 
     def _from_numbers(self, numbers: np.ndarray) -> pd.Series:
         return self._typed(self._zoned(numbers))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Duration(_Timed):
+class Duration(_InSeconds):
     """A length of time, or a time of day."""
 
     kind: Literal["duration"] = "duration"
@@ -155,13 +159,13 @@ class Duration(_Timed):
     treatment = "modelled as a length of time"
 
     @classmethod
-    def learn(cls, values: pd.Series, **common: Any) -> Self:
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
         return cls(**common)._on_grid_of(values)
 
-    def spelt(self, series: pd.Series) -> pd.Series:
+    def formatted(self, series: pd.Series) -> pd.Series:
         if series.dtype.kind != "m":
             return series
-        return spell_clock(self.to_numbers(series), self.format).set_axis(series.index)
+        return format_clock(self.to_numbers(series), self.format).set_axis(series.index)
 
     def _to_numbers(self, values: pd.Series) -> np.ndarray:
         if values.dtype.kind in "iuf":
@@ -180,7 +184,7 @@ class Duration(_Timed):
 
 
 def _zone(values: pd.Series, format: str | None) -> str | None:
-    return getattr(arrow_type(parse_moments(sample_of(values), format) if is_text(values) else values), "tz", None)
+    return getattr(arrow_type(parse_timestamps(sample_of(values), format) if is_text(values) else values), "tz", None)
 
 
 def _seconds(values: pd.Series) -> np.ndarray:

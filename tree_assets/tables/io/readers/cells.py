@@ -20,7 +20,9 @@ from tree_assets.core.errors import TreeAssetsError
 
 
 @dataclass(frozen=True)
-class Cells:
+class TextTable:
+    """The columns of a file before they are parsed, and notes on what was skipped."""
+
     columns: dict[str, pd.Series]  # of text; or of floats, where a reader has made sure
     notes: list[str] = field(default_factory=list)
     separator: str | None = None
@@ -44,6 +46,7 @@ UNPACKERS: dict[str, Callable[[Path], Any]] = {
 
 
 def open_text(path: Path, encoding: str | None) -> TextIO:
+    """Open a text file, which may be compressed."""
     try:
         codecs.lookup(encoding or "utf-8")
     except LookupError:
@@ -53,6 +56,7 @@ def open_text(path: Path, encoding: str | None) -> TextIO:
 
 
 def as_text(values: Iterable[Any]) -> pd.Series:
+    """Python values as the text that a CSV would hold."""
     return pd.Series([value if type(value) is str else _text(value) for value in values], dtype="str")
 
 

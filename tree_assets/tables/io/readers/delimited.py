@@ -11,7 +11,7 @@ import duckdb
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.io.readers.cells import Cells, open_text
+from tree_assets.tables.io.readers.cells import TextTable, open_text
 from tree_assets.tables.io.readers.layout import HEAD_ROWS, Layout
 from tree_assets.tables.io.spelling.blanks import BLANK
 from tree_assets.tables.limits import refuse_oversize
@@ -20,8 +20,8 @@ _CELLS_AT_ONCE = 500_000
 _MAX_LINE = 10_000_000
 
 
-def read_delimited(path: Path, encoding: str | None, is_spelt: Callable[[str], bool]) -> Cells:
-    """A column of which `is_spelt` is true comes as text, whatever it holds."""
+def read_delimited(path: Path, encoding: str | None, is_textual: Callable[[str], bool]) -> TextTable:
+    """Read a delimited file. A column of whose name `is_textual` is true comes as text, whatever it holds."""
     with open_text(path, encoding) as file:
         lines = list(islice(iter(lambda: file.readline(_MAX_LINE), ""), 10 * HEAD_ROWS))
     separator = _separator(lines)
@@ -29,11 +29,11 @@ def read_delimited(path: Path, encoding: str | None, is_spelt: Callable[[str], b
     head = list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), HEAD_ROWS))
     layout = Layout.of(head)
     body, width = head[layout.start :], len(layout.names)
-    for place, row in enumerate(body):
+    for j, row in enumerate(body):
         if len(row) > width:
-            raise _too_many_cells(layout.start + place + 1, len(row), width)
+            raise _too_many_cells(layout.start + j + 1, len(row), width)
     # Text takes thrice the memory of floats, so columns that begin as plain floats are read as such.
-    floats = {place for place, name in enumerate(layout.names) if not is_spelt(name) and _are_floats(body, place)}
+    floats = {j for j, name in enumerate(layout.names) if not is_textual(name) and _are_floats(body, j)}
     try:
         columns = _columns(path, encoding, separator, layout, floats)
     except (TreeAssetsError, UnicodeError):
@@ -60,8 +60,8 @@ def _separator(lines: list[str]) -> str:
             raise TreeAssetsError("cannot tell its separator. Add a first line such as `sep=;`.") from None
 
 
-def _are_floats(body: list[list[str]], place: int) -> bool:
-    cells = [row[place] for row in body if place < len(row) and row[place] not in BLANK]
+def _are_floats(body: list[list[str]], j: int) -> bool:
+    cells = [row[j] for row in body if j < len(row) and row[j] not in BLANK]
     is_sure = any(re.search(r"\.(\d{1,2}|\d{4,})$", cell) for cell in cells)  # 1.234 may be a thousand and more
     return (
         len(body) > HEAD_ROWS / 2 and is_sure and all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e.\d+)?", c) for c in cells)
@@ -70,7 +70,7 @@ def _are_floats(body: list[list[str]], place: int) -> bool:
 
 def _columns(path: Path, encoding: str | None, separator: str, layout: Layout, floats: set[int]) -> list[pd.Series]:
     width, rows = len(layout.names), 0
-    parts: list[list[pd.Series]] = [[pd.Series(dtype=float if place in floats else "str")] for place in range(width)]
+    parts: list[list[pd.Series]] = [[pd.Series(dtype=float if j in floats else "str")] for j in range(width)]
     with open_text(path, encoding) as file:
         for _ in islice(csv.reader(iter(file.readline, ""), delimiter=separator, skipinitialspace=True), layout.start):
             pass
@@ -79,7 +79,7 @@ def _columns(path: Path, encoding: str | None, separator: str, layout: Layout, f
                 file,
                 sep=separator,
                 names=range(width),
-                dtype={place: float if place in floats else "str" for place in range(width)},
+                dtype={j: float if j in floats else "str" for j in range(width)},
                 na_values=dict.fromkeys(floats, BLANK),
                 keep_default_na=False,
                 skipinitialspace=True,
@@ -87,8 +87,8 @@ def _columns(path: Path, encoding: str | None, separator: str, layout: Layout, f
                 chunksize=max(_CELLS_AT_ONCE // width, 5_000),
             ):
                 refuse_oversize(rows := rows + len(chunk), width, "it")
-                for place, own in enumerate(parts):
-                    own.append(chunk[place] if place in floats else chunk[place].fillna("").str.strip())
+                for j, own in enumerate(parts):
+                    own.append(chunk[j] if j in floats else chunk[j].fillna("").str.strip())
         except pd.errors.ParserError as error:
             if counts := re.search(r"in line (\d+), saw (\d+)", str(error)):
                 raise _too_many_cells(layout.start + int(counts[1]), int(counts[2]), width) from None

@@ -9,13 +9,14 @@ from typing import Any, TextIO
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.io.readers.cells import Cells, as_text, open_text
+from tree_assets.tables.io.readers.cells import TextTable, as_text, open_text
 from tree_assets.tables.limits import refuse_oversize
 
 _ROWS_AT_ONCE = 20_000
 
 
-def read_json_lines(path: Path, encoding: str | None) -> Cells:
+def read_json_lines(path: Path, encoding: str | None) -> TextTable:
+    """Read JSON objects as rows. A key that an object lacks is an empty cell."""
     chunks, rows = [], 0
     names: dict[str, None] = {}
     with open_text(path, encoding) as file:
@@ -26,7 +27,8 @@ def read_json_lines(path: Path, encoding: str | None) -> Cells:
             chunks.append(pd.DataFrame({name: as_text(record.get(name) for record in chunk) for name in names}))
     if not names:
         raise TreeAssetsError("it is empty. Export it again.")
-    return Cells({name: cells.fillna("").str.strip() for name, cells in pd.concat(chunks, ignore_index=True).items()})
+    frame = pd.concat(chunks, ignore_index=True)
+    return TextTable({name: cells.fillna("").str.strip() for name, cells in frame.items()})
 
 
 def _records(file: TextIO) -> Iterator[dict[str, Any]]:

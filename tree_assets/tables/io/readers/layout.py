@@ -9,7 +9,7 @@ import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.frames import refuse_repeated
-from tree_assets.tables.io.readers.cells import Cells
+from tree_assets.tables.io.readers.cells import TextTable
 from tree_assets.tables.io.spelling.blanks import BLANK
 from tree_assets.tables.limits import refuse_oversize
 
@@ -23,19 +23,21 @@ _REMARK = re.compile(r"(?i)```|[#*(].*|\w+: .*|(\S+ ){3}.*")
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a file's header and data are."""
+
     names: list[str]  # empty text where the header is silent
     start: int  # the first row of data
     notes: list[str]
 
     @classmethod
     def of(cls, head: list[list[str]]) -> Self:
-        """From the first rows of a file."""
+        """Find the layout in the first rows of a file."""
         head = [[cell.strip() for cell in row] for row in head]
         if not any(map(any, head)):
             raise TreeAssetsError("it is empty. Export it again.")
         refuse_oversize(0, max(map(len, head)), "it")
-        place = _header_row(head)
-        names, body = head[place], [row for row in head[place + 1 :] if any(row)]
+        position = _header_row(head)
+        names, body = head[position], [row for row in head[position + 1 :] if any(row)]
         width = max(len(names), int(np.median([len(row) for row in body])) if body else 0)
         if body and all(len(row) == len(names) + 1 for row in body) and any(row[-1] for row in body):
             names = ["", *names]  # R gives its row names no heading
@@ -43,19 +45,19 @@ class Layout:
         body = [_padded(row, width) for row in body]
         _refuse_headless(names, body)
         refuse_repeated([name for name in names if name])
-        notes = [f"Took row {place + 1} as the header, and skipped those above it."] * any(map(any, head[:place]))
-        if len(body) > 3 and any(head[place + 1]) and _holds_units(body[0], body[1:]):
-            return cls(names, place + 2, [*notes, f"Skipped row {place + 2}, which seems to hold units."])
-        return cls(names, place + 1, notes)
+        notes = [f"Took row {position + 1} as the header, and skipped those above it."] * any(map(any, head[:position]))
+        if len(body) > 3 and any(head[position + 1]) and _holds_units(body[0], body[1:]):
+            return cls(names, position + 2, [*notes, f"Skipped row {position + 2}, which seems to hold units."])
+        return cls(names, position + 1, notes)
 
-    def cells(self, columns: list[pd.Series], separator: str | None = None) -> Cells:
+    def cells(self, columns: list[pd.Series], separator: str | None = None) -> TextTable:
         """The rows from `start` on, less the empty ones and any footer."""
         filled, used = np.zeros(len(columns[0]), np.int16), {}
-        for place, (name, column) in enumerate(zip(self.names, columns, strict=True)):
+        for position, (name, column) in enumerate(zip(self.names, columns, strict=True)):
             own = (column.notna() if column.dtype.kind == "f" else column.str.len() > 0).to_numpy()
             filled += own
             if name or own.any():
-                used[name or f"column_{place + 1}"] = column
+                used[name or f"column_{position + 1}"] = column
         # In a table of one column, an empty row is an empty cell.
         rows = np.flatnonzero(filled) if len(used) > 1 else np.arange(len(np.trim_zeros(filled, "b")))
         footer = _footer_rows(list(used.values()), rows, filled)
@@ -63,7 +65,7 @@ class Layout:
         if len(rows) < len(filled):
             used = {name: column.iloc[rows].reset_index(drop=True) for name, column in used.items()}
         notes = [f"Skipped the totals or remarks in the last {footer} of its rows."] * bool(footer)
-        return Cells(used, self.notes + notes, separator)
+        return TextTable(used, self.notes + notes, separator)
 
 
 def _header_row(head: list[list[str]]) -> int:
@@ -71,32 +73,32 @@ def _header_row(head: list[list[str]]) -> int:
     filled = [sum(map(bool, row)) for row in head]
     most = sorted(filled)[-2 if sum(map(bool, filled)) > 10 else -1]
     full = [
-        place
-        for place, row in enumerate(head[:_TITLE_ROWS])
-        if filled[place] + (any(row) and not row[0] and filled[place] == len(row) - 1)
+        position
+        for position, row in enumerate(head[:_TITLE_ROWS])
+        if filled[position] + (any(row) and not row[0] and filled[position] == len(row) - 1)
         >= min(0.7 * most, most - 1 + (most < 3))
-        and filled[place]
+        and filled[position]
         and not row[0].startswith(("sep=", "```", "# "))
     ]
-    for place in full[1:]:
+    for position in full[1:]:
         # A title or details as wide as a narrow table: a gap follows them, and then a row of names above numbers.
-        is_names = not any(map(_NUMBER.match, head[place])) and all(head[place][1:])
+        is_names = not any(map(_NUMBER.match, head[position])) and all(head[position][1:])
         if (
-            not filled[place - 1]
+            not filled[position - 1]
             and is_names
-            and any(_NUMBER.match(cell) for row in head[place + 1 :][:1] for cell in row)
+            and any(_NUMBER.match(cell) for row in head[position + 1 :][:1] for cell in row)
         ):
-            return place if most <= 3 else full[0]
+            return position if most <= 3 else full[0]
     return full[0] if full else filled.index(max(filled))
 
 
 def _refuse_headless(names: list[str], body: list[list[str]]) -> None:
-    def is_data(place: int) -> bool:
-        below = [row[place] for row in body]
-        return below.count(names[place]) > 1 or bool(re.fullmatch(r"-?\d+[.,]\d+", names[place]))
+    def is_data(position: int) -> bool:
+        below = [row[position] for row in body]
+        return below.count(names[position]) > 1 or bool(re.fullmatch(r"-?\d+[.,]\d+", names[position]))
 
-    data = [name for place, name in enumerate(names) if name and is_data(place)]
-    is_count = names == [str(place) for place in range(len(names))]  # as pandas names columns
+    data = [name for position, name in enumerate(names) if name and is_data(position)]
+    is_count = names == [str(position) for position in range(len(names))]  # as pandas names columns
     if 2 * len(data) > len(names) and not is_count:
         raise TreeAssetsError(f"its first row holds values, such as {data[0]!r}. Add a row of column names above it.")
 

@@ -14,6 +14,7 @@ from tree_assets.tables.limits import refuse_oversize
 
 
 def read_parquet(files: list[Path], folder: Path | None) -> pd.DataFrame:
+    """Read Parquet files as one table, with the Hive partitions under `folder` as columns."""
     paths = list(map(str, files))
     try:
         footers = [pyarrow.parquet.read_metadata(path) for path in paths]

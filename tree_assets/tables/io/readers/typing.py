@@ -6,22 +6,22 @@ import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.frames import FORMATS, NOTES, SEPARATOR, case_matches, sample_of
-from tree_assets.tables.io.readers.cells import Cells
+from tree_assets.tables.io.readers.cells import TextTable
 from tree_assets.tables.io.spelling.blanks import ALWAYS_BLANK, is_blank
 from tree_assets.tables.io.spelling.labels import tidy_labels
 from tree_assets.tables.io.spelling.numbers import PLAIN, NumberFormat, is_code, number_formats
-from tree_assets.tables.io.spelling.times import moment_format, parse_moments
-from tree_assets.tables.naming import ends_with, says
+from tree_assets.tables.io.spelling.times import parse_timestamps, timestamp_format
+from tree_assets.tables.naming import ends_with, has_word
 from tree_assets.tables.options import ColumnOptions
 
 TEXT_KINDS = ("category", "id", "email", "name", "phone", "address", "text", "drop")
 _SERIALS = (10_000, 80_000)  # a spreadsheet's days from 1927 to 2119
 _RECENT_SERIALS = (40_000, 48_000)  # 2009 to 2031
-Read = tuple[pd.Series, str | None]  # the values, and their format
+Parsed = tuple[pd.Series, str | None]  # the values, and their format
 
 
-def typed(cells: Cells, declared: dict[str, ColumnOptions]) -> pd.DataFrame:
-    """It empties `cells` as it goes, so that the text and the values are not both held."""
+def parse_columns(cells: TextTable, declared: dict[str, ColumnOptions]) -> pd.DataFrame:
+    """Parse each column as numbers, dates or booleans where it can be. `cells` is emptied, to save memory."""
     listed = case_matches(cells.columns, declared)
     options = {name: declared.get(listed.get(name, name), ColumnOptions()) for name in cells.columns}
     readings = {name: _number_formats(column, options[name]) for name, column in cells.columns.items()}
@@ -41,34 +41,34 @@ def typed(cells: Cells, declared: dict[str, ColumnOptions]) -> pd.DataFrame:
     return frame
 
 
-def _read(name: str, texts: pd.Series, declared: ColumnOptions, numeric: NumberFormat | None) -> Read:
+def _read(name: str, texts: pd.Series, declared: ColumnOptions, numeric: NumberFormat | None) -> Parsed:
     if texts.dtype.kind == "f":
         return _serial_dates(name, texts, declared) or (_whole(texts), None)
     texts = texts.mask(texts.isin(ALWAYS_BLANK))
     filled = texts.mask(is_blank(texts))
     if filled.isna().all():
-        is_level = texts.nunique() > 1 or declared.kind in TEXT_KINDS
-        return texts if is_level else pd.Series(np.nan, texts.index), None
+        is_categorical = texts.nunique() > 1 or declared.kind in TEXT_KINDS
+        return texts if is_categorical else pd.Series(np.nan, texts.index), None
     return (
         (numeric and _numbers(name, filled, declared, numeric))
         or (declared.kind in (None, "boolean", "category") and _booleans(filled))
-        or (declared.kind in (None, "date", "datetime") and _moments(name, filled, declared))
+        or (declared.kind in (None, "date", "datetime") and _timestamps(name, filled, declared))
         or (tidy_labels(texts), None)
     )
 
 
-def _numbers(name: str, texts: pd.Series, declared: ColumnOptions, format: NumberFormat) -> Read | None:
+def _numbers(name: str, texts: pd.Series, declared: ColumnOptions, format: NumberFormat) -> Parsed | None:
     digits = format.digits(texts)
     if (digits.isna() != texts.isna()).any() or (declared.kind not in ("number", "decimal") and is_code(texts)):
         return None
-    spelt = None if str(format) == PLAIN else str(format)
+    written = None if str(format) == PLAIN else str(format)
     try:
         numbers = _integers(pa.array(digits).cast(pa.int64()))
     except pa.ArrowInvalid:
         numbers = _whole(pd.Series(pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False)))
-    if declared.kind in TEXT_KINDS and (spelt or numbers.dtype.kind == "f"):
+    if declared.kind in TEXT_KINDS and (written or numbers.dtype.kind == "f"):
         return None
-    return _serial_dates(name, numbers, declared) or (numbers, spelt)
+    return _serial_dates(name, numbers, declared) or (numbers, written)
 
 
 def _whole(floats: pd.Series) -> pd.Series:
@@ -81,9 +81,9 @@ def _integers(values: pa.Array) -> pd.Series:
     return values.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if values.null_count else None)
 
 
-def _serial_dates(name: str, numbers: pd.Series, declared: ColumnOptions) -> Read | None:
+def _serial_dates(name: str, numbers: pd.Series, declared: ColumnOptions) -> Parsed | None:
     """Dates that a spreadsheet has left as its count of days."""
-    is_named = declared.kind is None and (says(name, "date datetime dob") or ends_with(name, "at on"))
+    is_named = declared.kind is None and (has_word(name, "date datetime dob") or ends_with(name, "at on"))
     if not (is_named or declared.kind in ("date", "datetime")) or not _lie_within(numbers, *_SERIALS):
         return None
     seconds = ((numbers.to_numpy(float, na_value=np.nan) - 25_569) * 86_400).round()
@@ -94,7 +94,7 @@ def _lie_within(numbers: pd.Series, low: float, high: float) -> bool:
     return bool(numbers.notna().any() and low <= numbers.min() and numbers.max() <= high)
 
 
-def _booleans(texts: pd.Series) -> Read | None:
+def _booleans(texts: pd.Series) -> Parsed | None:
     if not texts.dropna().head().str.lower().isin(["true", "false"]).all():
         return None
     lower = texts.str.lower()
@@ -106,12 +106,12 @@ def _booleans(texts: pd.Series) -> Read | None:
     return values.astype("boolean").mask(texts.isna()) if texts.hasnans else values, format
 
 
-def _moments(name: str, texts: pd.Series, declared: ColumnOptions) -> Read | None:
-    format = declared.format if "%" in (declared.format or "") else moment_format(texts.dropna(), name)
+def _timestamps(name: str, texts: pd.Series, declared: ColumnOptions) -> Parsed | None:
+    format = declared.format if "%" in (declared.format or "") else timestamp_format(texts.dropna(), name)
     if not format or not any(year in format for year in ("%Y", "%y")):
         return None
-    moments = parse_moments(texts, format)
-    return (moments, format) if (moments.isna() == texts.isna()).all() else None
+    timestamps = parse_timestamps(texts, format)
+    return (timestamps, format) if (timestamps.isna() == texts.isna()).all() else None
 
 
 def _number_formats(column: pd.Series, declared: ColumnOptions) -> list[NumberFormat]:
@@ -126,7 +126,7 @@ def _number_formats(column: pd.Series, declared: ColumnOptions) -> list[NumberFo
     return number_formats(pd.concat([sample_of(texts), marked]).drop_duplicates(), codes=declared.kind == "number")
 
 
-def _decimal_mark(cells: Cells, readings: dict[str, list[NumberFormat]]) -> str | None:
+def _decimal_mark(cells: TextTable, readings: dict[str, list[NumberFormat]]) -> str | None:
     """The file's own, if the columns that leave no doubt agree on one."""
     marks = {
         formats[0].point

@@ -4,7 +4,7 @@ import pandas as pd
 
 # These mean nothing else in any column.
 ALWAYS_BLANK = ["", "NULL", "\\N", "#N/A", "NaN", "<NA>"]
-# These may be levels, as NA is among countries, so they are blank only among numbers, dates and booleans.
+# These may be categories, as NA is among countries, so they are blank only among numbers, dates and booleans.
 BLANK = [
     *ALWAYS_BLANK,
     *["NA", "N/A", "na", "n/a", "n.a.", "nan", "NAN", "NaT", "null", "Null", "None", "none", "nil", "missing"],
@@ -14,4 +14,5 @@ BLANK = [
 
 
 def is_blank(texts: pd.Series) -> pd.Series:
+    """Whether each text is missing, or a word for a missing value."""
     return texts.isna() | texts.isin(BLANK)

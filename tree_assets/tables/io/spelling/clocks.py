@@ -28,13 +28,14 @@ def parse_clock(texts: pd.Series) -> np.ndarray:
     return np.append(total.fillna(in_words.dt.total_seconds()), np.nan)[codes]
 
 
-def spell_clock(seconds: np.ndarray, format: str | None) -> pd.Series:
+def format_clock(seconds: np.ndarray, format: str | None) -> pd.Series:
+    """Seconds as text in a format from `clock_format`."""
     codes, distinct = pd.factorize(seconds)
-    texts = pd.array([_spelt(second, format or _DAYS) for second in distinct], dtype="str")
+    texts = pd.array([_clock_text(second, format or _DAYS) for second in distinct], dtype="str")
     return pd.Series(texts.take(codes, allow_fill=True))
 
 
-def _spelt(seconds: float, format: str) -> str:
+def _clock_text(seconds: float, format: str) -> str:
     length = pd.Timedelta(microseconds=round(abs(seconds) * 1e6))
     if format == _DAYS:
         return str(-length if seconds < 0 else length)

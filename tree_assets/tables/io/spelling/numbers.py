@@ -19,6 +19,8 @@ _FLOAT = r"(?i)[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
 
 @dataclass(frozen=True)
 class NumberFormat:
+    """How a column writes its numbers: a prefix, the thousands and decimal marks, and a suffix."""
+
     before: str
     thousands: str
     point: str
@@ -52,7 +54,8 @@ class NumberFormat:
             texts = texts.mask(texts.str.contains(".", regex=False)).str.replace(self.point, ".")
         return texts.where(texts.str.fullmatch(_FLOAT) & texts.str.isascii()).str.removeprefix("+")
 
-    def spell(self, numbers: pd.Series, decimals: int | None) -> pd.Series:
+    def write(self, numbers: pd.Series, decimals: int | None) -> pd.Series:
+        """Numbers as text in this format."""
         pattern = "{:" + ("," if self.thousands else "") + ("" if decimals is None else f".{decimals}f") + "}"
         texts = numbers.astype(object).map(pattern.format, na_action="ignore").astype("str")
         if (self.thousands, self.point) != ("", "."):
@@ -66,22 +69,22 @@ def parse_numbers(texts: pd.Series, format: str | None) -> pd.Series:
     return pd.Series(pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False), texts.index)
 
 
-def number_formats(texts: pd.Series, share: float = 1.0, codes: bool = False) -> list[NumberFormat]:
-    """The formats that read `share` of the texts, each to other numbers than the rest: none, one, or two if in doubt.
+def number_formats(texts: pd.Series, fraction: float = 1.0, codes: bool = False) -> list[NumberFormat]:
+    """The formats that parse `fraction` of the texts: none, one, or two that disagree, as on `1,234`.
 
-    With `codes`, 00501 is a number too.
+    With `codes`, 00501 counts as a number too.
     """
-    if not len(texts) or texts.str.contains(r"\pN|^(?i:[+-]?inf)").mean() < share or (is_code(texts) and not codes):
+    if not len(texts) or texts.str.contains(r"\pN|^(?i:[+-]?inf)").mean() < fraction or (is_code(texts) and not codes):
         return []
     if texts.str.fullmatch(_FLOAT).all() and not texts.str.fullmatch(r"-?\d{1,3}(?:\.\d{3})?").all():
         return [NumberFormat.parse(PLAIN)]
     before, after = _commonest(texts, rf"^[-−(]?({_CURRENCY})"), _commonest(texts, rf"\d({_UNIT})[-)]?$")
     formats = [NumberFormat(before, thousands, point, after) for thousands, point in _MARKS]
     readings = {format: parse_numbers(texts, str(format)).to_numpy() for format in formats}
-    shares = {format: np.mean(~np.isnan(numbers)) for format, numbers in readings.items()}
+    fractions = {format: np.mean(~np.isnan(numbers)) for format, numbers in readings.items()}
     distinct: dict[bytes, NumberFormat] = {}
     for format in formats:
-        if shares[format] >= max(share, *shares.values()):
+        if fractions[format] >= max(fraction, *fractions.values()):
             distinct.setdefault(readings[format].tobytes(), format)
     return list(distinct.values())
 

@@ -10,7 +10,7 @@ from tree_assets.core.errors import TreeAssetsError
 _ISO = "%Y-%m-%d"
 _CLOCK = r"(?P<clock>\d{1,2}:\d\d(?::\d\d)?(?:\.\d+)?(?: ?[AaPp][Mm])?)"
 _ZONE = r"(?P<gap> ?)(?P<zone>Z|UTC|[+-]\d\d(?::?\d\d)?)"
-_MOMENT = re.compile(rf"(?P<date>.{{5,30}}?)(?:(?P<joint>[ T]|, ){_CLOCK}(?:{_ZONE})?)?")
+_TIMESTAMP = re.compile(rf"(?P<date>.{{5,30}}?)(?:(?P<joint>[ T]|, ){_CLOCK}(?:{_ZONE})?)?")
 _OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
 # A date's shape, with 4 for four digits, 2 for one or two, and a for a word, and what its parts may be.
 _ORDERS = {
@@ -19,29 +19,29 @@ _ORDERS = {
 }  # fmt: skip
 
 
-def moment_format(texts: pd.Series, name: str, share: float = 1.0) -> str | None:
-    """The format that reads `share` of a column's texts as dates, if there is one."""
+def timestamp_format(texts: pd.Series, name: str, fraction: float = 1.0) -> str | None:
+    """The format that reads `fraction` of a column's texts as dates, if there is one."""
     texts = texts.astype("str")
     few = texts.head(50)
     examples = sorted(few[few.str.contains(r"\d")], key=len, reverse=True)[:3]
     formats = list(dict.fromkeys(format for text in examples for format in _formats_like(text)))
-    formats = [format for format in formats if parse_moments(few, format).notna().mean() >= share / 2]
+    formats = [format for format in formats if parse_timestamps(few, format).notna().mean() >= fraction / 2]
     if not formats:
         return None
     codes, distinct = pd.factorize(texts)
-    readings = {format: parse_moments(pd.Series(distinct), format) for format in formats}
-    shares = {format: moments.notna().to_numpy()[codes].mean() for format, moments in readings.items()}
-    best = [format for format in formats if shares[format] >= max(share, *shares.values())]
-    if rivals := [format for format in best if not readings[format].equals(readings[best[0]])]:
-        example = distinct[np.argmax(readings[rivals[0]] != readings[best[0]])]
+    readings = {format: parse_timestamps(pd.Series(distinct), format) for format in formats}
+    fractions = {format: timestamps.notna().to_numpy()[codes].mean() for format, timestamps in readings.items()}
+    best = [format for format in formats if fractions[format] >= max(fraction, *fractions.values())]
+    if conflicting := [format for format in best if not readings[format].equals(readings[best[0]])]:
+        example = distinct[np.argmax(readings[conflicting[0]] != readings[best[0]])]
         raise TreeAssetsError(
             f"Column {name!r} is ambiguous: {example!r} may have the day or the month first. "
-            f'Set its `format` under `columns` to "{best[0]}" or "{rivals[0]}".'
+            f'Set its `format` under `columns` to "{best[0]}" or "{conflicting[0]}".'
         )
     return best[0] if best else None
 
 
-def parse_moments(values: pd.Series, format: str | None) -> pd.Series:
+def parse_timestamps(values: pd.Series, format: str | None) -> pd.Series:
     """Timestamps, with NaT for what is not one. ISO 8601 is always understood."""
     if values.dtype.kind in "iuf":  # such as 20240131
         values = values.astype("Float64").round().astype("Int64")
@@ -49,37 +49,39 @@ def parse_moments(values: pd.Series, format: str | None) -> pd.Series:
     texts = pd.Series(distinct, dtype="str").str.replace(r" ?UTC$", "Z", regex=True)
     texts = texts.where(texts.str.contains(r"\d"))  # pandas would read "now"
     utc = texts.str.extract(r"([+-]\d\d(?::?\d\d)?|Z)$")[0].nunique() > 1 if _has_offsets(texts) else False
-    moments = None
+    timestamps = None
     for attempt in _attempts(format):
-        waiting = texts if moments is None else texts.where(moments.isna())
+        pending = texts if timestamps is None else texts.where(timestamps.isna())
         if attempt == "ISO8601":
-            waiting = waiting.where(waiting.str.match(r"\d{4}-\d\d"))
-        found = _parsed(waiting, attempt, utc)
-        if moments is None or moments.isna().all():
-            moments = found
-        elif found.dtype == moments.dtype:
-            moments = moments.fillna(found)
-    assert moments is not None
-    return pd.Series(moments.array.take(codes, allow_fill=True), values.index)
+            pending = pending.where(pending.str.match(r"\d{4}-\d\d"))
+        found = _parsed(pending, attempt, utc)
+        if timestamps is None or timestamps.isna().all():
+            timestamps = found
+        elif found.dtype == timestamps.dtype:
+            timestamps = timestamps.fillna(found)
+    assert timestamps is not None
+    return pd.Series(timestamps.array.take(codes, allow_fill=True), values.index)
 
 
-def spell_moments(moments: pd.Series, format: str | None) -> pd.Series:
-    codes, distinct = pd.factorize(moments)
+def format_timestamps(timestamps: pd.Series, format: str | None) -> pd.Series:
+    """Timestamps as text in a `strftime` format."""
+    codes, distinct = pd.factorize(timestamps)
     texts = pd.Series(distinct.strftime(format), dtype="str")
     if format and "%f" in format:
         texts = texts.str.replace(r"(\.\d{3})000", r"\1", regex=True)
     if format and format.startswith(_ISO) and format.endswith("%z"):
         texts = texts.str.replace(r"([+-]\d\d)(\d\d)$", r"\1:\2", regex=True)
-    return pd.Series(texts.array.take(codes, allow_fill=True), moments.index)
+    return pd.Series(texts.array.take(codes, allow_fill=True), timestamps.index)
 
 
 def clock_format_of(text: str) -> str:
+    """The `strftime` format of one time of day."""
     rest = ":%M" + (":%S" if text.count(":") > 1 else "") + (".%f" if "." in text else "")
     return f"%I{rest}{' ' if ' ' in text else ''}%p" if text[-1] in "Mm" else f"%H{rest}"
 
 
 def _formats_like(text: str) -> list[str]:
-    moment = _MOMENT.fullmatch(text)
+    moment = _TIMESTAMP.fullmatch(text)
     if not moment:
         return []
     pieces = re.split(r"([,.]? |[-/.])", moment["date"])

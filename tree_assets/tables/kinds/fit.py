@@ -1,4 +1,4 @@
-"""From a column's cells, and what the user says of it, to its kind."""
+"""Fitting a column: its kind, format and dtype, from its cells and its declared options."""
 
 from dataclasses import replace
 
@@ -10,28 +10,28 @@ from tree_assets.tables.dtypes import Dtype, unboxed
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import KINDS, Column
 from tree_assets.tables.kinds.categories import Drop
-from tree_assets.tables.kinds.guess import guess_format, guess_kind
+from tree_assets.tables.kinds.inference import infer_format, infer_kind
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.kinds.times import Date, Datetime
 from tree_assets.tables.options import ColumnOptions, Kind
 
 
-def learn_column(name: str, series: pd.Series, declared: ColumnOptions, spelt: str | None, is_target: bool) -> Column:
-    """`spelt` is the format in which the reader found the column."""
+def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: str | None, is_target: bool) -> Column:
+    """Fit one column. `format` is the format in which a reader parsed it, if one did."""
     plain = unboxed(series)
     values = plain.dropna() if plain.hasnans else plain
     kind = declared.kind or _kind(name, series, values, declared, is_target)
-    _refuse_misfits(name, kind, declared, is_target)
+    _refuse_inapplicable_options(name, kind, declared, is_target)
     if kind == "boolean" and values.nunique() > 2:
         raise TreeAssetsError(f"Column {name!r} has {values.nunique():,} values, too many for a boolean. Use category.")
-    column = KINDS[kind].learn(
+    column = KINDS[kind].fit(
         values,
         name=name,
         dtype=_dtype(series, kind),
         declared=declared,
         nullable=plain.hasnans,
-        format=declared.format or spelt or guess_format(name, values, kind),
+        format=declared.format or format or infer_format(name, values, kind),
     )
     if not isinstance(column, Measured):
         return column
@@ -43,8 +43,8 @@ def learn_column(name: str, series: pd.Series, declared: ColumnOptions, spelt: s
     return replace(column, nullable=bool(np.isnan(column.to_numbers(plain)).any()))
 
 
-def untexted(column: Column) -> Column:
-    """In a file, a stray word leaves a column of numbers or dates as text. Its copy has none, and need not be text."""
+def with_parsed_dtype(column: Column) -> Column:
+    """The column with a numeric or datetime dtype, if only a stray word in its file had kept it as text."""
     if isinstance(column, Number) and column.dtype.is_text:
         return replace(column, dtype=Dtype("Int64" if column.decimals == 0 else "float64"))
     if isinstance(column, Date | Datetime) and column.dtype.is_text:
@@ -58,7 +58,7 @@ def _kind(name: str, series: pd.Series, values: pd.Series, declared: ColumnOptio
             return "number"
         if any(code in declared.format for code in ("%Y", "%y")):
             return "datetime" if "%M" in declared.format else "date"
-    kind = guess_kind(name, values, is_target)
+    kind = infer_kind(name, values, is_target)
     is_measured = issubclass(KINDS[kind], Measured)
     if isinstance(series.dtype, pd.CategoricalDtype) and is_measured:
         return "category"
@@ -77,17 +77,17 @@ def _dtype(series: pd.Series, kind: Kind) -> Dtype:
     return dtype
 
 
-def _refuse_misfits(name: str, kind: Kind, declared: ColumnOptions, is_target: bool) -> None:
+def _refuse_inapplicable_options(name: str, kind: Kind, declared: ColumnOptions, is_target: bool) -> None:
     is_measured, is_invented = issubclass(KINDS[kind], Measured), issubclass(KINDS[kind], Invented)
     if is_target and (is_invented or KINDS[kind] is Drop):
         raise TreeAssetsError(f"The target {name!r} cannot be of kind {kind}. Make it a number or a category.")
-    misfits = {
+    inapplicable = {
         "min": declared.min is not None and not is_measured,
         "max": declared.max is not None and not is_measured,
         "values": declared.values and is_invented,
         "unique": declared.unique and (kind in ("category", "boolean") or declared.values),
     }
-    for option in (option for option, misfit in misfits.items() if misfit):
+    for option in (option for option, is_set in inapplicable.items() if is_set):
         raise TreeAssetsError(
             f"Column {name!r} is of kind {kind}, so `{option}` cannot hold. Remove it, or set `kind`."
         )
