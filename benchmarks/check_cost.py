@@ -9,9 +9,9 @@ import pandas as pd
 
 from benchmarks.measure import cpu_timed, markdown
 from tree_assets.quality.assess import assess
-from tree_assets.quality.judge import judge_copy
+from tree_assets.quality.checks.copy import check_copy
+from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.report import render_report
-from tree_assets.quality.thresholds import Thresholds
 from tree_assets.tables.schema import infer_schema
 
 # The source's rows, its columns, and the copy's rows.
@@ -21,11 +21,11 @@ BATCH_ROWS = 20_000
 
 def simulated(rows: int, columns: int, seed: int) -> pd.DataFrame:
     """A key, then numbers, of which every fourth is turned into a category."""
-    rng, levels = np.random.default_rng(seed), pd.array(list("abcdef"), "str")
+    rng, categories = np.random.default_rng(seed), pd.array(list("abcdef"), "str")
     common, table = rng.normal(size=rows), {"id": np.arange(rows) + seed * 10**8}
     for place in range(1, columns):
         values = (common + rng.normal(size=rows)).round(3)
-        table[f"x{place}"] = values if place % 4 else levels.take(np.abs(values).astype(int) % len(levels))
+        table[f"x{place}"] = values if place % 4 else categories.take(np.abs(values).astype(int) % len(categories))
     return pd.DataFrame(table)
 
 
@@ -37,7 +37,7 @@ def cost(rows: int, columns: int, copy_rows: int) -> dict[str, object]:
     quality = assess(source[rows // 5 :], source[: rows // 5], batches, schema, target="x1")
     seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    page, page_seconds = cpu_timed(render_report, "simulated", judge_copy(quality, Thresholds()), quality=quality)
+    page, page_seconds = cpu_timed(render_report, "simulated", check_copy(quality, Thresholds()), quality=quality)
     sizes = {
         "rows": rows,
         "columns": columns,

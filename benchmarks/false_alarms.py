@@ -1,4 +1,4 @@
-"""How often each check fails a good copy by chance, and how often it catches a bad one, with default thresholds.
+"""How often each check fails a good copy by margin, and how often it catches a bad one, with default thresholds.
 
 Each run draws a source from one of the public tables in turn, and holds out a fifth of it. The copy "fresh" is as many
 other real rows, which is what a perfect synthesizer would give; drift is measured against those too.
@@ -15,15 +15,15 @@ import tree_assets
 from benchmarks import bad_copies, tables
 from benchmarks.measure import markdown
 from tree_assets.quality.assess import assess
-from tree_assets.quality.drift import judge_drift, profile
-from tree_assets.quality.judge import judge_copy
-from tree_assets.quality.thresholds import Thresholds
-from tree_assets.quality.verdict import Verdict
+from tree_assets.quality.checks.copy import check_copy
+from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.checks.verdict import Verdict
+from tree_assets.quality.drift import check_drift, profile
 from tree_assets.tables.schema import infer_schema
 
 BAD = {"verbatim": bad_copies.verbatim, "noisy": bad_copies.noisy, "shuffled": bad_copies.shuffled}
 COPIES = ["fresh", "synthesizer", *BAD]
-# The other checks count faults, and leave nothing to chance.
+# The other checks count faults, and leave nothing to margin.
 SHOWN = ["exact_copies", "membership", "shapes", "pairs", "detection", "utility"]
 
 
@@ -36,8 +36,8 @@ def verdicts(table: tables.Table, rows: int, kind: str, seed: int) -> list[Verdi
         copy = tree_assets.Synthesizer(target=table.target, random_state=seed, n_jobs=1).fit(train).sample(rows)
     else:
         copy = BAD[kind](train, rng) if kind in BAD else fresh
-    found = judge_copy(assess(train, holdout, [copy], schema, target=table.target, seed=seed), Thresholds())
-    drift = judge_drift(profile(fresh, schema), profile(source, schema), Thresholds())
+    found = check_copy(assess(train, holdout, [copy], schema, target=table.target, seed=seed), Thresholds())
+    drift = check_drift(profile(fresh, schema), profile(source, schema), Thresholds())
     return [verdict for verdict in found if verdict.name in SHOWN] + (drift[-1:] if kind == "fresh" else [])
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.workspace import command, customers
-from tree_assets.quality.thresholds import CHECKS
+from tree_assets.quality.checks.catalogue import CHECKS
 
 
 def test_it_tells_of_each_step_and_column_and_ends_with_figures_and_paths(first_run):

@@ -6,7 +6,7 @@ import dagster as dg
 import pandas as pd
 
 from tests.workspace import customers, failure, metadata
-from tree_assets.quality.thresholds import CHECKS
+from tree_assets.quality.checks.catalogue import CHECKS
 
 IMPOSSIBLE = {"max_membership_auc": 0}
 

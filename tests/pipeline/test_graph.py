@@ -2,7 +2,7 @@ import dagster as dg
 import pytest
 
 from tree_assets import TreeAssetsError, build_definitions
-from tree_assets.quality.thresholds import CHECKS
+from tree_assets.quality.checks.catalogue import CHECKS
 
 
 def test_the_graph_has_this_shape(fresh):

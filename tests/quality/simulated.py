@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.quality.assess import assess
-from tree_assets.quality.judge import judge_copy
-from tree_assets.quality.thresholds import Thresholds
+from tree_assets.quality.checks.copy import check_copy
+from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
 
@@ -33,8 +33,8 @@ def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), **options):
     return assess(train, held, [copy] if isinstance(copy, pd.DataFrame) else copy, schema, **options)
 
 
-def judged(quality, **thresholds):
-    return {verdict.name: verdict for verdict in judge_copy(quality, Thresholds(**thresholds))}
+def checked(quality, **thresholds):
+    return {verdict.name: verdict for verdict in check_copy(quality, Thresholds(**thresholds))}
 
 
 def having(status, verdicts):

@@ -3,8 +3,8 @@ import pytest
 
 from tests.quality.simulated import having, shoppers
 from tree_assets.core.records import read_record, write_record
-from tree_assets.quality.drift import Profile, judge_drift, profile
-from tree_assets.quality.thresholds import Thresholds
+from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.drift import Profile, check_drift, profile
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
 
@@ -17,11 +17,11 @@ def profiled(frame, **columns):
 
 def drift(now, before=BEFORE, columns=None, **thresholds):
     sides = (profiled(side, **(columns or {})) for side in (now, before))
-    return {verdict.name: verdict for verdict in judge_drift(*sides, Thresholds(**thresholds))}
+    return {verdict.name: verdict for verdict in check_drift(*sides, Thresholds(**thresholds))}
 
 
 def test_a_first_run_has_nothing_to_compare_with():
-    assert [verdict.status for verdict in judge_drift(profiled(NOW), None, Thresholds())] == ["skipped"] * 3
+    assert [verdict.status for verdict in check_drift(profiled(NOW), None, Thresholds())] == ["skipped"] * 3
 
 
 @pytest.mark.parametrize("rows", [30, 200, 3000])

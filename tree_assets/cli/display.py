@@ -10,7 +10,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from tree_assets.cli.terminal import printable, say_error
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.quality.verdict import Verdict
+from tree_assets.quality.checks.verdict import Verdict
 
 _LOG_SECONDS = 2  # between two lines of progress, where there is no terminal to redraw
 _HEADLINES = {"quality": "Copy", "predictions": "Predictions"}

@@ -8,8 +8,8 @@ from tree_assets.config.project import Project
 from tree_assets.config.table import Table
 from tree_assets.core.files import replacing
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.quality.thresholds import CHECKS
-from tree_assets.quality.verdict import Verdict, skipped
+from tree_assets.quality.checks.catalogue import CHECKS
+from tree_assets.quality.checks.verdict import Verdict, skipped
 
 
 def write_junit(path: Path, project: Project, outcomes: dict[str, list[Outcome]]) -> None:

@@ -11,7 +11,7 @@ from tree_assets.core.errors import nearest
 from tree_assets.core.options import Options
 from tree_assets.diffusion.options import SynthesizerOptions
 from tree_assets.ensemble.options import PredictorOptions
-from tree_assets.quality.thresholds import Share, Thresholds
+from tree_assets.quality.checks.thresholds import Fraction, Thresholds
 from tree_assets.tables.options import TableOptions
 
 MAX_COPY_ROWS = 1_000_000_000
@@ -76,7 +76,7 @@ class Synthesize(SynthesizerOptions):
     to: Destination | None = None
     holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
     given: dict[str, str] | LocalPath | None = None  # values for every row, or a file of partial rows
-    balance: str | dict[str, dict[str, Share]] | None = None
+    balance: str | dict[str, dict[str, Fraction]] | None = None
     impute: bool = False
 
 

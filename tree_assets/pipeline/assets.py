@@ -12,7 +12,7 @@ from tree_assets.pipeline.outcome import Outcome
 from tree_assets.pipeline.resources import ENTRY, find_input, identifier, io_manager_key, run_key
 from tree_assets.pipeline.run import TableRun
 from tree_assets.pipeline.steps import Asset, parents
-from tree_assets.quality.thresholds import CHECKS
+from tree_assets.quality.checks.catalogue import CHECKS
 from tree_assets.store import digest
 
 

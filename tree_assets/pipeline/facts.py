@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from tree_assets.quality.verdict import Verdict
+from tree_assets.quality.checks.verdict import Verdict
 
 _FILE = "facts.json"
 

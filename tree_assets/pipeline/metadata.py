@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.quality.verdict import Verdict
+from tree_assets.quality.checks.verdict import Verdict
 
 
 def asset_metadata(outcome: Outcome) -> dict[str, Any]:

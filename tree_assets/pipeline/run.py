@@ -11,7 +11,7 @@ from tree_assets.pipeline.graph import table_graph
 from tree_assets.pipeline.outcome import Listener, Outcome
 from tree_assets.pipeline.publish import publish
 from tree_assets.pipeline.steps import Asset
-from tree_assets.quality.verdict import Verdict
+from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.store import Entry, Store
 
 LAST_GOOD = "last_good"  # the name under which the store keeps what drift is measured from
@@ -76,8 +76,8 @@ class TableRun:
     def _drift(self) -> list[Verdict]:
         """Judged anew in each run, since it depends on the runs before and not on the source alone."""
         from tree_assets.core.records import read_record
-        from tree_assets.quality.drift import Profile, judge_drift
+        from tree_assets.quality.drift import Profile, check_drift
 
         now, before = self.result("profile"), self.store.recall(LAST_GOOD, "profile")
         earlier = read_record(Profile, before.folder) if before else None
-        return judge_drift(read_record(Profile, now.folder), earlier, self._table.checks)
+        return check_drift(read_record(Profile, now.folder), earlier, self._table.checks)

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.seeds import stream
-from tree_assets.quality.chance import cumulative_chance, moved
+from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.checks.verdict import Verdict, at_most, check_columns, skipped
 from tree_assets.quality.hashes import EMPTY, text_hashes
-from tree_assets.quality.judge import worst_of
-from tree_assets.quality.measures import Figure
-from tree_assets.quality.samples import some_rows
-from tree_assets.quality.thresholds import Thresholds
-from tree_assets.quality.verdict import Verdict, at_most, skipped
+from tree_assets.quality.margins import ks_margin, total_variation
+from tree_assets.quality.measures import Estimate
+from tree_assets.quality.subsampling import subsample
 from tree_assets.quality.wording import listed
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
@@ -22,11 +21,13 @@ from tree_assets.tables.schema import Schema
 SHAPE_DRIFT = 0.1
 MAX_ROWS = 20_000
 QUANTILES = 200
-BUCKETS = 251  # levels are counted by their hash, so that a profile's size is fixed
+BUCKETS = 251  # categories are counted by their hash, so that a profile's size is fixed
 
 
 @dataclass(frozen=True)
 class ColumnProfile:
+    """A column's kind and distribution, in a fixed size."""
+
     kind: str
     quantiles: list[float]  # of a number, in which a missing cell counts as infinite
     counts: list[int]  # of any other kind: the empty cells, then those in each bucket
@@ -34,18 +35,20 @@ class ColumnProfile:
 
 @dataclass(frozen=True)
 class Profile:
-    """Its quantiles are real values, so it belongs in the store."""
+    """A summary of one version of the source. Its quantiles are real values, so it belongs in the store."""
 
     rows: int
     columns: dict[str, ColumnProfile]
 
 
 def profile(frame: pd.DataFrame, schema: Schema) -> Profile:
-    rows = some_rows(frame, MAX_ROWS, stream(0, "profile"))
+    """Summarize the source, from a sample of its rows."""
+    rows = subsample(frame, MAX_ROWS, stream(0, "profile"))
     return Profile(len(frame), {column.name: _profile(column, rows) for column in schema.columns})
 
 
-def judge_drift(now: Profile, before: Profile | None, thresholds: Thresholds) -> list[Verdict]:
+def check_drift(now: Profile, before: Profile | None, thresholds: Thresholds) -> list[Verdict]:
+    """The verdicts on the source's columns, row count and distributions."""
     if before is None:
         reason = "there is no earlier version of the source to compare with"
         return [skipped(name, reason) for name in ("column_drift", "row_drift", "shape_drift")]
@@ -53,7 +56,7 @@ def judge_drift(now: Profile, before: Profile | None, thresholds: Thresholds) ->
     return [
         _columns(now.columns, before.columns),
         at_most("row_drift", change, thresholds.max_row_drift, f"It had {before.rows:,} rows, and has {now.rows:,}."),
-        worst_of("shape_drift", _shapes(now, before), thresholds.max_shape_drift, SHAPE_DRIFT),
+        check_columns("shape_drift", _distances(now, before), thresholds.max_shape_drift, SHAPE_DRIFT),
     ]
 
 
@@ -63,8 +66,8 @@ def _profile(column: Column, rows: pd.DataFrame) -> ColumnProfile:
     series = rows[column.name]
     if isinstance(column, Measured):
         ordered = np.sort(np.nan_to_num(column.to_numbers(series), nan=np.inf))
-        places = (np.arange(QUANTILES) + 0.5) / QUANTILES * len(ordered)
-        return ColumnProfile(column.kind, ordered[places.astype(int)].tolist(), [])
+        positions = (np.arange(QUANTILES) + 0.5) / QUANTILES * len(ordered)
+        return ColumnProfile(column.kind, ordered[positions.astype(int)].tolist(), [])
     if isinstance(column, Invented):  # its values are expected to be new
         return ColumnProfile(column.kind, [], [int(series.isna().sum()), int(series.count())])
     hashes = text_hashes(series)
@@ -82,22 +85,22 @@ def _columns(now: dict[str, ColumnProfile], before: dict[str, ColumnProfile]) ->
     return at_most("column_drift", sum(map(len, changes.values())), 0, summary or "No column has changed.")
 
 
-def _shapes(now: Profile, before: Profile) -> list[Figure]:
-    rows, tries = [min(side.rows, MAX_ROWS) for side in (now, before)], len(now.columns)
-    figures = []
+def _distances(now: Profile, before: Profile) -> list[Estimate]:
+    rows, tests = [min(side.rows, MAX_ROWS) for side in (now, before)], len(now.columns)
+    errors = []
     for name, new in now.columns.items():
         if not (old := before.columns.get(name)) or old.kind != new.kind:
             continue
         if new.quantiles:
-            gap = _widest_gap(new.quantiles, old.quantiles)
-            figures.append(Figure(gap, cumulative_chance(rows[0], rows[1], tries), [name]))
+            gap = _ks_distance(new.quantiles, old.quantiles)
+            errors.append(Estimate(gap, ks_margin(rows[0], rows[1], tests), [name]))
         elif new.counts:
-            distance, chance = moved(np.array(new.counts), np.array(old.counts), tries)
-            figures.append(Figure(float(distance), float(chance), [name]))
-    return figures
+            distance, margin = total_variation(np.array(new.counts), np.array(old.counts), tests)
+            errors.append(Estimate(float(distance), float(margin), [name]))
+    return errors
 
 
-def _widest_gap(left: list[float], right: list[float]) -> float:
+def _ks_distance(left: list[float], right: list[float]) -> float:
     """The Kolmogorov-Smirnov distance between two lists of quantiles."""
     below_left, below_right = (np.searchsorted(side, left + right, "right") for side in (left, right))
     return float(np.abs(below_left - below_right).max() / QUANTILES)

@@ -17,12 +17,13 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so multiplying by it loses no bit
 
 
 def text_hashes(series: pd.Series) -> np.ndarray:
-    """The same for 1, 1.0 and "1", however the column was loaded. A missing cell gets EMPTY."""
+    """A hash of each cell's text, so that 1, 1.0 and "1" are equal. A missing cell gets EMPTY."""
     codes, texts = factorized(series)
     return np.append(hash_array(texts.to_numpy(object), categorize=False), EMPTY)[codes]
 
 
 def row_hashes(rows: pd.DataFrame, columns: Sequence[BaseColumn]) -> np.ndarray:
+    """A hash of each row's cells in `columns`."""
     hashes = np.zeros(len(rows), np.uint64)
     for column in columns:
         series = rows[column.name]
@@ -33,18 +34,19 @@ def row_hashes(rows: pd.DataFrame, columns: Sequence[BaseColumn]) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """How often each hash occurs."""
+class HashCounts:
+    """A multiset of hashes, as a sorted array."""
 
     ordered: np.ndarray
 
     @classmethod
-    def of(cls, hashed: Callable[[pd.DataFrame], np.ndarray], frames: Iterable[pd.DataFrame]) -> Self:
+    def from_frames(cls, hashed: Callable[[pd.DataFrame], np.ndarray], frames: Iterable[pd.DataFrame]) -> Self:
+        """Hash the rows of `frames`, a chunk at a time."""
         parts = (frame.iloc[at : at + _ROWS_AT_ONCE] for frame in frames for at in range(0, len(frame), _ROWS_AT_ONCE))
         return cls(np.sort(np.concatenate([hashed(part) for part in parts])))
 
-    def count(self, hashes: np.ndarray, times: int = 1) -> int:
-        """How many of these hashes occur at least so many times."""
+    def count(self, hashes: np.ndarray, at_least: int = 1) -> int:
+        """How many of `hashes` occur `at_least` times."""
         hashes = np.sort(hashes)  # a search in order stays in the processor's cache
         found = np.searchsorted(self.ordered, hashes, "right") - np.searchsorted(self.ordered, hashes, "left")
-        return int((found >= times).sum())
+        return int((found >= at_least).sum())

@@ -28,7 +28,7 @@ _LABELS |= {"ic": "IC", "rank_ic": "Rank IC", "icir": "ICIR"}
 
 @dataclass(frozen=True)
 class Metric:
-    """A figure is None where it is undefined, as AUC is on one class."""
+    """One metric of both models. A figure is None where it is undefined, as AUC is on one class."""
 
     name: str
     ensemble: float | None
@@ -48,15 +48,19 @@ class Metric:
 
 @dataclass(frozen=True)
 class Scores:
+    """The metrics on the test rows, and the unit that the bootstrap resampled."""
+
     rows: int
     resampled: Unit
     metrics: list[Metric]
 
     @property
     def headline(self) -> Metric:
+        """The metric that the `baseline` check reads."""
         return self.metrics[0]
 
     def as_json(self) -> dict[str, Any]:
+        """The scores as `metrics.json` holds them."""
         figures = [asdict(metric) | {"higher_is_better": metric.higher_is_better} for metric in self.metrics]
         return {
             "test_rows": self.rows,
@@ -78,8 +82,9 @@ def score_predictions(
     horizon: int = 0,
     seed: int = 0,
 ) -> Scores:
-    """Predictions are numbers (rows,), or probabilities (rows, classes) with `y` as positions among the classes.
+    """Score both models, with a block bootstrap of their differences.
 
+    Predictions are numbers (rows,), or probabilities (rows, classes) with `y` as positions among the classes.
     Rows of one group, or of nearby dates, are not independent, and are drawn together.
     """
     unit, blocks = _blocks(len(y), dates, groups, horizon)
@@ -129,20 +134,20 @@ def _of_numbers(y: np.ndarray, predicted: np.ndarray, mean: Mean) -> Figures:
 
 
 def _of_classes(y: np.ndarray, probabilities: np.ndarray, mean: Mean) -> Figures:
-    """A class that training did not see is NaN in `y`, and had no chance."""
+    """A class that training did not see is NaN in `y`, and has probability 0."""
     classes = np.arange(probabilities.shape[1])
-    chance = (probabilities * (y[:, None] == classes)).sum(axis=1)
+    likelihood = (probabilities * (y[:, None] == classes)).sum(axis=1)
     yield "auc", np.nanmean([_auc(y == label, probabilities[:, label], mean) for label in classes], axis=0)
-    yield "log_loss", mean(-np.log(np.maximum(chance, _LEAST_PROBABILITY)))
+    yield "log_loss", mean(-np.log(np.maximum(likelihood, _LEAST_PROBABILITY)))
     yield "accuracy", mean((probabilities.argmax(axis=1) == y).astype(float))
 
 
 def _auc(positive: np.ndarray, scores: np.ndarray, mean: Mean) -> np.ndarray:
-    """Each side's mean share of the other that it is ranked rightly against is the AUC, and both vary with a draw."""
-    ranks, right = rankdata(scores), np.full((2, len(scores)), np.nan)
-    right[0, positive] = (ranks[positive] - rankdata(scores[positive])) / (~positive).sum()
-    right[1, ~positive] = 1 - (ranks[~positive] - rankdata(scores[~positive])) / positive.sum()
-    of_positives, of_negatives = map(mean, right)
+    """The AUC in each draw, linearized as the sum of both classes' mean DeLong placements."""
+    ranks, placements = rankdata(scores), np.full((2, len(scores)), np.nan)
+    placements[0, positive] = (ranks[positive] - rankdata(scores[positive])) / (~positive).sum()
+    placements[1, ~positive] = 1 - (ranks[~positive] - rankdata(scores[~positive])) / positive.sum()
+    of_positives, of_negatives = map(mean, placements)
     return of_positives + of_negatives - of_negatives[0]
 
 

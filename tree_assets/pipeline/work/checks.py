@@ -6,9 +6,9 @@ from typing import Any
 from tree_assets.pipeline.task import Task
 from tree_assets.pipeline.work.source import schema_of
 from tree_assets.quality import drift
-from tree_assets.quality.judge import judge_copy
+from tree_assets.quality.checks.copy import check_copy
+from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.measures import Quality
-from tree_assets.quality.thresholds import Thresholds
 
 
 def profile(task: Task) -> drift.Profile:
@@ -44,4 +44,4 @@ def quality(task: Task, target: str | None, min_category_count: int, given: Any,
 def approved(task: Task, thresholds: Thresholds) -> None:
     copy = task.facts_of("synthetic")
     task.facts.rows, task.facts.dtypes = copy.rows, copy.dtypes
-    task.facts.verdicts = judge_copy(task.read("quality", Quality), thresholds)
+    task.facts.verdicts = check_copy(task.read("quality", Quality), thresholds)

@@ -7,7 +7,7 @@ from tree_assets.ensemble import steps
 from tree_assets.ensemble.options import Binning, Boosting, Recipe, Reweighting, Selecting, Splitting
 from tree_assets.pipeline.task import Task
 from tree_assets.pipeline.work.source import Checked, read_like_source, schema_of
-from tree_assets.quality.judge import judge_predictions
+from tree_assets.quality.checks.predictions import check_predictions
 from tree_assets.quality.scores import Scores, score_predictions
 from tree_assets.tables.io.write import write_table
 
@@ -86,7 +86,7 @@ def scores(task: Task, horizon: int, seed: int) -> Scores:
             f"{metric.name}_difference_high": metric.high,
         }
         task.facts.figures |= {name: figure for name, figure in figures.items() if figure is not None}
-    task.facts.verdicts = judge_predictions(scored)
+    task.facts.verdicts = check_predictions(scored)
     return scored
 
 

@@ -8,11 +8,11 @@ from tree_assets.config.table import Destination
 from tree_assets.core.records import read_record
 from tree_assets.pipeline.task import Task, read_batches
 from tree_assets.pipeline.work.source import Checked, schema_of
-from tree_assets.quality.judge import judge_copy
+from tree_assets.quality.checks.copy import check_copy
+from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.measures import Quality
 from tree_assets.quality.report import render_report
 from tree_assets.quality.scores import Scores
-from tree_assets.quality.thresholds import Thresholds
 from tree_assets.store import Entry
 from tree_assets.tables.io.sql import replace_table
 from tree_assets.tables.io.write import write_table
@@ -41,7 +41,7 @@ def report(task: Task, table: str, thresholds: Thresholds) -> None:
     metrics: dict[str, Any] = {"table": table, "rows": source.rows}
     if "quality" in task.inputs:
         parts["quality"] = quality = task.read("quality", Quality)
-        verdicts += judge_copy(quality, thresholds)
+        verdicts += check_copy(quality, thresholds)
         metrics["synthetic"] = {"rows": quality.rows, **quality.headline}
     if "scores" in task.inputs:
         from tree_assets.ensemble.steps import Evaluation

@@ -9,7 +9,7 @@ import pyarrow as pa
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.pipeline.task import Task
-from tree_assets.quality.judge import judge_source
+from tree_assets.quality.checks.source import check_source
 from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.frames import named, require
 from tree_assets.tables.io.read import read_table
@@ -50,10 +50,10 @@ def validated(task: Task, options: TableOptions, target: str | None, mentioned: 
         require(mentioned, named(frame).columns, "Under `predict`,")
         valid = validate(frame, schema, options.max_bad_rows)
     except BrokenRulesError as error:
-        task.facts.verdicts = [judge_source(1.0, options.max_bad_rows, str(error))]
+        task.facts.verdicts = [check_source(1.0, options.max_bad_rows, str(error))]
         return None
     task.keep_rows([valid.frame])
-    task.facts.verdicts = [judge_source(1 - len(valid.frame) / len(frame), options.max_bad_rows)]
+    task.facts.verdicts = [check_source(1 - len(valid.frame) / len(frame), options.max_bad_rows)]
     task.facts.treatments = {column.name: column.treatment for column in schema.columns}
     task.facts.notes = valid.notes
     return Checked(schema, valid.positions)

@@ -2,29 +2,31 @@
 
 import numpy as np
 
-from tree_assets.quality.chance import moved
-from tree_assets.quality.grid import Grid, present, ranks
-from tree_assets.quality.measures import Figure
+from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.quality.margins import total_variation
+from tree_assets.quality.measures import Estimate
+from tree_assets.quality.ranks import midranks, sorted_observed
 
-MAX_BANDS = 20
+MAX_BINS = 20
 
 
-def shape_errors(grid: Grid, real: np.ndarray, copy: np.ndarray) -> list[Figure]:
-    count = int(np.clip(min(len(real), len(copy)) ** (1 / 3), 2, MAX_BANDS))
-    sides = (bands(grid, side, real, count) for side in (real, copy))
+def marginal_errors(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray) -> list[Estimate]:
+    """The total variation distance of each column's binned distribution."""
+    count = int(np.clip(min(len(real), len(copy)) ** (1 / 3), 2, MAX_BINS))
+    sides = (discretize(encoder, side, real, count) for side in (real, copy))
     left, right = (np.array([np.bincount(column, minlength=count + 1) for column in side]) for side in sides)
-    errors, chances = (part.tolist() for part in moved(left, right, tries=len(grid.names)))
-    return [Figure(error, chance, [name]) for name, error, chance in zip(grid.names, errors, chances, strict=True)]
+    errors, margins = (part.tolist() for part in total_variation(left, right, tests=len(encoder.names)))
+    return [Estimate(error, margin, [name]) for name, error, margin in zip(encoder.names, errors, margins, strict=True)]
 
 
-def bands(grid: Grid, rows: np.ndarray, real: np.ndarray, count: int) -> np.ndarray:
-    """Each cell's band, as (columns, rows).
+def discretize(encoder: OrdinalEncoder, rows: np.ndarray, real: np.ndarray, count: int) -> np.ndarray:
+    """Each cell's bin, of shape (columns, rows).
 
-    A number's `count` bands hold equally many real rows, and a category's are its commonest levels. One more is for
-    missing cells.
+    A number has `count` quantile bins of the `real` rows, and a categorical column has its commonest categories.
+    Missing cells are in bin `count`.
     """
     found = np.empty(rows.T.shape, np.int64)
-    for place, categorical in enumerate(grid.categorical):
-        band = rows[:, place] if categorical else ranks(rows[:, place], present(real[:, place])) * count
-        found[place] = np.nan_to_num(np.minimum(band, count - 1), nan=count)
+    for index, categorical in enumerate(encoder.categorical):
+        codes = rows[:, index] if categorical else midranks(rows[:, index], sorted_observed(real[:, index])) * count
+        found[index] = np.nan_to_num(np.minimum(codes, count - 1), nan=count)
     return found

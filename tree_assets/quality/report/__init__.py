@@ -12,9 +12,9 @@ from tree_assets.quality.report import charts, views
 from tree_assets.quality.wording import number, percent
 
 if TYPE_CHECKING:
+    from tree_assets.quality.checks.verdict import Verdict
     from tree_assets.quality.measures import Quality
     from tree_assets.quality.scores import Scores
-    from tree_assets.quality.verdict import Verdict
 
 
 def render_report(
@@ -26,7 +26,7 @@ def render_report(
     scores: Scores | None = None,
     training: Mapping[str, Any] | None = None,
 ) -> str:
-    """`treatments` says how each column was treated, and `training` is the predictor's summary of itself."""
+    """The report's HTML. `treatments` has a line on each column, and `training` is the predictor's summary."""
     page = _environment().get_template("page.html")
     return page.render(
         table=table,

@@ -23,6 +23,7 @@ SubModels = Sequence[Mapping[str, Any]]
 
 
 def histogram(bins: Histogram) -> str:
+    """The real and synthetic histograms of a column."""
     # Drawn straight on the figure: axes would take ten times as long, and a table may have hundreds of columns.
     figure = Figure(figsize=(3.4, 1.15))
     edges, top = np.linspace(0.003, 0.997, len(bins.real) + 1), 1.05 * max(*bins.real, *bins.synthetic)
@@ -32,6 +33,7 @@ def histogram(bins: Histogram) -> str:
 
 
 def loss_curves(sub_models: SubModels) -> str:
+    """Each sub-model's loss after each boosting round."""
     titles = {"train_loss": "Training rows", "valid_loss": "Validation rows"}
     parts = [part for part in titles if len(sub_models[0][part])]
     figure = Figure(figsize=(6.4, 2.9))
@@ -49,6 +51,7 @@ def loss_curves(sub_models: SubModels) -> str:
 
 
 def row_weights(sub_models: SubModels) -> str:
+    """The weights that each sub-model gave its rows."""
     figure = Figure(figsize=(4, 2.9))
     axes = figure.add_axes((0.13, 0.16, 0.83, 0.78))
     for number, (model, colour) in enumerate(zip(sub_models, _colours(sub_models), strict=True), 1):
@@ -63,7 +66,7 @@ def row_weights(sub_models: SubModels) -> str:
     return _data_url(figure)
 
 
-def link_colour(strength: float) -> str:
+def association_colour(strength: float) -> str:
     """From brown at -1, through white, to green at 1. The darkest shades are left out, for the text on them."""
     return to_hex(colormaps["BrBG"](0.5 + 0.3 * float(strength)))
 

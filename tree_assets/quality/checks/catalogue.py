@@ -1,30 +1,13 @@
-"""The checks, and the thresholds that users can set for them."""
+"""Every check: what it holds true, whether it blocks, and what to do when it fails."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
-
-from pydantic import Field
-
-from tree_assets.core.options import Options
-
-Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Thresholds(Options):
-    """The `checks:` block. A threshold that is set is used as it is; one left out allows for the table's size."""
-
-    max_row_drift: Share = 0.3  # of the larger count
-    max_shape_drift: Share | None = None
-    max_exact_copies: Share | None = None
-    max_membership_auc: Share | None = None
-    max_shape_error: Share | None = None
-    max_pair_error: Share | None = None
-    max_detection_auc: Share | None = None
-    max_utility_loss: Share | None = None
+from typing import Literal
 
 
 @dataclass(frozen=True)
 class Check:
+    """A check, apart from any one result of it."""
+
     name: str
     title: str
     subject: Literal["source", "copy", "predictions"]
@@ -63,7 +46,7 @@ _ALL = (
         "Changed values",
         "source",
         False,
-        "Each column of the source is spread as at the last good run.",
+        "Each column of the source is distributed as at the last good run.",
         "Look for a changed unit, code or filter upstream. If such changes are usual, raise max_shape_drift.",
     ),
     Check(
@@ -103,8 +86,8 @@ _ALL = (
         "Column shapes",
         "copy",
         False,
-        "Each column of the copy is spread like the real one.",
-        "Check the column's kind. If most of its levels are rare, group them in the source. Or raise max_shape_error.",
+        "Each column of the copy is distributed like the real one.",
+        "Check the column's kind. If most categories are rare, group them in the source. Or raise max_shape_error.",
     ),
     Check(
         "pairs",

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.quality.simulated import assessed, judged, shoppers
-from tree_assets.quality.judge import judge_predictions, judge_source
+from tests.quality.simulated import assessed, checked, shoppers
+from tree_assets.quality.checks.predictions import check_predictions
+from tree_assets.quality.checks.source import check_source
 from tree_assets.quality.report import render_report
 from tree_assets.quality.scores import score_predictions
 
@@ -45,7 +46,7 @@ def show(browser, tmp_path):
 
 def copy_report(source, copy, **options):
     quality = assessed(source, copy, **options)
-    return render_report("shoppers", list(judged(quality).values()), quality=quality)
+    return render_report("shoppers", list(checked(quality).values()), quality=quality)
 
 
 def predictions(features):
@@ -70,7 +71,7 @@ def predictions(features):
 
 def test_the_verdict_comes_first_and_every_part_follows(show):
     quality, predicted = assessed(SOURCE, FRESH, target="churned"), predictions(["age", "income"])
-    verdicts = [judge_source(0, 0), *judged(quality).values(), *judge_predictions(predicted["scores"])]
+    verdicts = [check_source(0, 0), *checked(quality).values(), *check_predictions(predicted["scores"])]
     html = render_report("shoppers", verdicts, quality=quality, **predicted)
     assert html == render_report("shoppers", verdicts, quality=quality, **predicted)
     page = show(html)
@@ -78,7 +79,7 @@ def test_the_verdict_comes_first_and_every_part_follows(show):
     assert sections == ["verdict", "columns", "correlations", "privacy", "predictions", "checks"]
     expect(page.get_by_role("heading", name="The synthetic copy passed its checks")).to_be_in_viewport()
     expect(page.locator(".card figcaption b")).to_have_text(list(SOURCE))
-    expect(page.locator(".links .side")).to_have_text(["Real", "Synthetic"])
+    expect(page.locator(".associations .side")).to_have_text(["Real", "Synthetic"])
     expect(page.locator("#predictions tr", has_text="RMSE").locator(".badge")).to_have_text("better")
     expect(page.locator(".features tr", has_text="income").locator(".dot")).to_have_text(["●", "·"])
     expect(page.locator(".training img")).to_have_count(2)
@@ -100,7 +101,7 @@ def test_a_privacy_check_that_did_not_run_is_not_passed_over(show):
 
 def test_predictions_alone_claim_nothing_about_a_copy(show):
     predicted = predictions(["age"])
-    page = show(render_report("shoppers", judge_predictions(predicted["scores"]), **predicted))
+    page = show(render_report("shoppers", check_predictions(predicted["scores"]), **predicted))
     expect(page.locator("#verdict h2")).to_have_text("The predictions are ready")
     expect(page.locator("nav a")).to_have_text(["Predictions", "All checks"])
 
@@ -118,20 +119,22 @@ def test_of_200_columns_the_worst_come_first_and_the_rest_unfold(show):
 def test_the_users_text_stays_text(show):
     source, copy = (side.replace("plus", MARKUP).rename(columns={"age": MARKUP}) for side in (SOURCE, FRESH))
     quality = assessed(source, copy.assign(**{MARKUP: 20}), target=MARKUP)
-    verdicts, treatments = list(judged(quality).values()), {MARKUP: MARKUP}
+    verdicts, treatments = list(checked(quality).values()), {MARKUP: MARKUP}
     page = show(render_report(MARKUP, verdicts, treatments=treatments, quality=quality, **predictions([MARKUP])))
     expect(page.locator("script, img[src=x]")).to_have_count(0)
-    for place in ("h1", ".card b", ".level .name", ".links th", ".features td"):
+    for place in ("h1", ".card b", ".bar .name", ".associations th", ".features td"):
         expect(page.locator(place).get_by_text(MARKUP, exact=True).first).to_be_visible()
 
 
-def test_rare_levels_and_extreme_values_leave_no_trace():
+def test_rare_categories_and_extreme_values_leave_no_trace():
     def report(secret, extreme):
         source = SOURCE.assign(stars=SOURCE["age"] // 20)
         source.loc[596:, ["plan", "income", "age", "stars"]] = secret, extreme, -extreme, extreme
         quality = assessed(source, source[120:], columns={"plan": {"kind": "category"}})
-        return quality.fidelity.spreads, render_report("shoppers", list(judged(quality).values()), quality=quality)
+        return quality.fidelity.distributions, render_report(
+            "shoppers", list(checked(quality).values()), quality=quality
+        )
 
-    (spreads, html), (other_spreads, _) = report("Ambassador", 987_654_321), report("Bishop", 555_555)
-    assert spreads == other_spreads
+    (distributions, html), (other_distributions, _) = report("Ambassador", 987_654_321), report("Bishop", 555_555)
+    assert distributions == other_distributions
     assert "student" in html and "Ambassador" not in html

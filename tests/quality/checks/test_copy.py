@@ -8,10 +8,8 @@ import pandas as pd
 import pytest
 
 from benchmarks import bad_copies
-from tests.quality.simulated import assessed, having, judged, shoppers
-from tree_assets.quality.judge import judge_predictions, judge_source
-from tree_assets.quality.scores import Metric, Scores
-from tree_assets.quality.thresholds import CHECKS
+from tests.quality.simulated import assessed, checked, having, shoppers
+from tree_assets.quality.checks.catalogue import CHECKS
 
 SOURCE, FRESH = shoppers(1500), shoppers(1500, seed=1)
 
@@ -21,7 +19,7 @@ def bad(make):
 
 
 def test_a_good_copy_passes_every_check_with_a_figure_and_a_threshold():
-    verdicts = judged(assessed(SOURCE, FRESH, target="churned"))
+    verdicts = checked(assessed(SOURCE, FRESH, target="churned"))
     assert having("passed", verdicts) == {name for name, check in CHECKS.items() if check.subject == "copy"}
     assert all(verdict.figure <= verdict.threshold for verdict in verdicts.values())
 
@@ -30,7 +28,7 @@ def test_good_copies_of_200_rows_seldom_fail_by_chance():
     failed = Counter()
     for seed in range(20):
         failed.update(
-            having("failed", judged(assessed(shoppers(200, seed), shoppers(200, 100 + seed), target="churned")))
+            having("failed", checked(assessed(shoppers(200, seed), shoppers(200, 100 + seed), target="churned")))
         )
     assert failed.total() <= 1 and not any(CHECKS[name].blocking for name in failed)
 
@@ -40,13 +38,13 @@ def test_good_copies_of_200_rows_seldom_fail_by_chance():
     ("make", "failed"), [(bad_copies.verbatim, {"exact_copies", "membership"}), (bad_copies.noisy, {"membership"})]
 )
 def test_training_rows_are_blocked_also_under_noise(make, failed, rows):
-    verdicts = judged(assessed(SOURCE[:rows], bad(make)))
+    verdicts = checked(assessed(SOURCE[:rows], bad(make)))
     assert {name for name, verdict in verdicts.items() if verdict.blocks} - {"copy_rules"} == failed
 
 
 @pytest.mark.parametrize("target", ["churned", "plan", "income"])
 def test_shuffled_columns_keep_their_shapes_and_lose_all_else(target):
-    verdicts = judged(assessed(SOURCE, bad(bad_copies.shuffled), target=target))
+    verdicts = checked(assessed(SOURCE, bad(bad_copies.shuffled), target=target))
     assert having("failed", verdicts) - {"exact_copies"} == {"pairs", "detection", "utility"}
     assert "'age'" in verdicts["pairs"].summary and "'age'" in verdicts["detection"].summary
 
@@ -61,7 +59,7 @@ def test_shuffled_columns_keep_their_shapes_and_lose_all_else(target):
     ],
 )
 def test_a_column_of_another_shape_is_named(change):
-    verdict = judged(assessed(SOURCE, FRESH.assign(**change)))["shapes"]
+    verdict = checked(assessed(SOURCE, FRESH.assign(**change)))["shapes"]
     assert not verdict.passed and not verdict.blocks and repr(*change) in verdict.summary
 
 
@@ -69,19 +67,19 @@ def test_a_few_training_rows_in_the_last_batch_are_found_under_new_keys():
     source = SOURCE.dropna().assign(id=lambda rows: rows.index + 1)
     copy = pd.concat([FRESH.dropna(), source[-30:]], ignore_index=True)
     copy["id"] = copy.index + 10_000
-    verdict = judged(assessed(source, [copy[:-30], copy[-30:]], columns={"id": {"kind": "id"}}))["exact_copies"]
+    verdict = checked(assessed(source, [copy[:-30], copy[-30:]], columns={"id": {"kind": "id"}}))["exact_copies"]
     assert verdict.blocks and verdict.figure == 30 / len(copy)
 
 
 def test_rows_that_many_real_rows_share_are_no_leak():
     few = ["age", "plan", "churned"]
-    verdicts = judged(assessed(SOURCE[few], FRESH[few]))
+    verdicts = checked(assessed(SOURCE[few], FRESH[few]))
     assert verdicts["exact_copies"].figure > 0.9 and not having("failed", verdicts)
 
 
 def test_a_broken_rule_is_counted_over_all_batches():
     copy = FRESH.assign(age=FRESH["age"].mask(FRESH.index % 500 == 0, 3))
-    verdict = judged(assessed(SOURCE, [copy[:700], copy[700:]], columns={"age": {"min": 18}}))["copy_rules"]
+    verdict = checked(assessed(SOURCE, [copy[:700], copy[700:]], columns={"age": {"min": 18}}))["copy_rules"]
     assert verdict.blocks and verdict.figure == 3 and "age" in verdict.summary
 
 
@@ -93,19 +91,19 @@ def test_one_real_value_blocks_even_if_it_was_held_out_and_is_not_quoted(kind, f
         return rows.assign(who=[None if number % 7 == 1 else form.format(number) for number in numbers])
 
     source, columns = named(SOURCE[:100], range(100)), {"who": {"kind": kind}}
-    assert judged(assessed(source, named(FRESH[:100], range(100, 200)), columns=columns))["identities"].passed
-    verdict = judged(assessed(source, named(FRESH[:100], [0, *range(101, 200)]), columns=columns))["identities"]
+    assert checked(assessed(source, named(FRESH[:100], range(100, 200)), columns=columns))["identities"].passed
+    verdict = checked(assessed(source, named(FRESH[:100], [0, *range(101, 200)]), columns=columns))["identities"]
     assert (
         verdict.blocks and verdict.figure == 1 and "'who'" in verdict.summary and form.format(0) not in verdict.summary
     )
 
 
 def test_without_a_holdout_the_checks_that_need_one_say_so_and_copied_rows_still_block():
-    verdicts = judged(assessed(SOURCE, bad(bad_copies.verbatim), holdout=0, target="churned"))
+    verdicts = checked(assessed(SOURCE, bad(bad_copies.verbatim), holdout=0, target="churned"))
     assert having("skipped", verdicts) == {"membership", "utility"}
     assert all("holdout is 0" in verdicts[name].summary for name in ("membership", "utility"))
     assert verdicts["exact_copies"].blocks
-    assert not having("failed", judged(assessed(SOURCE, FRESH, holdout=0)))
+    assert not having("failed", checked(assessed(SOURCE, FRESH, holdout=0)))
 
 
 def test_a_default_threshold_narrows_with_more_rows_and_a_set_one_is_used_as_it_is():
@@ -113,18 +111,18 @@ def test_a_default_threshold_narrows_with_more_rows_and_a_set_one_is_used_as_it_
     names = {"exact_copies": "max_exact_copies", "membership": "max_membership_auc", "shapes": "max_shape_error"}
     names |= {"pairs": "max_pair_error", "detection": "max_detection_auc", "utility": "max_utility_loss"}
     for name, option in names.items():
-        assert judged(small)[name].threshold > judged(large)[name].threshold
-        assert judged(large, **{option: 0.0123})[name].threshold == 0.0123
+        assert checked(small)[name].threshold > checked(large)[name].threshold
+        assert checked(large, **{option: 0.0123})[name].threshold == 0.0123
 
 
-def test_luck_in_the_attack_goes_by_keys_where_a_key_repeats():
+def test_the_attacks_margin_goes_by_keys_where_a_key_repeats():
     def orders(first, seed):
         rows = shoppers(40, seed).assign(customer=[f"C-{first + number}" for number in range(40)])
         return rows.loc[rows.index.repeat(25)].reset_index(drop=True)
 
     for seed in range(8):
         quality = assessed(orders(100, seed), orders(200, 50 + seed), columns={"customer": {"kind": "id"}})
-        assert judged(quality)["membership"].passed
+        assert checked(quality)["membership"].passed
 
 
 def students(rows):
@@ -133,40 +131,17 @@ def students(rows):
 
 def test_a_steered_copy_is_compared_with_rows_steered_alike():
     copy = students(shoppers(5000, seed=1))
-    assert {"shapes", "detection"} <= having("failed", judged(assessed(SOURCE, copy)))
-    assert not having("failed", judged(assessed(SOURCE, copy, comparable=students, target="churned")))
+    assert {"shapes", "detection"} <= having("failed", checked(assessed(SOURCE, copy)))
+    assert not having("failed", checked(assessed(SOURCE, copy, comparable=students, target="churned")))
 
 
 def test_a_steered_copy_of_real_rows_is_blocked():
-    verdicts = judged(assessed(SOURCE, students, comparable=students))
+    verdicts = checked(assessed(SOURCE, students, comparable=students))
     assert verdicts["exact_copies"].blocks and verdicts["membership"].blocks
 
 
 @pytest.mark.parametrize("rows", [0, 3])
 def test_privacy_is_checked_although_few_real_rows_are_like_the_steered_ones(rows):
-    verdicts = judged(assessed(SOURCE, bad(bad_copies.verbatim), comparable=lambda real: real[:rows]))
+    verdicts = checked(assessed(SOURCE, bad(bad_copies.verbatim), comparable=lambda real: real[:rows]))
     assert having("failed", verdicts) == {"exact_copies", "membership"}
     assert having("skipped", verdicts) == {"shapes", "pairs", "detection", "utility"}
-
-
-def test_a_source_that_breaks_its_rules_blocks_and_one_with_dropped_rows_says_so():
-    assert judge_source(0.02, 0.01, "Column 'age' is below 18 in 2 rows.").blocks
-    verdict = judge_source(0.005, 0.01)
-    assert verdict.passed and (verdict.figure, verdict.threshold) == (0.005, 0.01) and "dropped" in verdict.summary
-
-
-@pytest.mark.parametrize(
-    ("name", "low", "high", "status"),
-    [
-        ("auc", -0.03, -0.01, "failed"),
-        ("auc", -0.03, 0.01, "passed"),
-        ("auc", 0.01, 0.03, "passed"),
-        ("rmse", 0.01, 0.03, "failed"),
-        ("rmse", -0.01, 0.03, "passed"),
-        ("rmse", None, None, "skipped"),
-    ],
-)
-def test_predictions_warn_only_if_clearly_worse_than_the_baseline(name, low, high, status):
-    difference = 0.0 if low is None else (low + high) / 2
-    (verdict,) = judge_predictions(Scores(100, "rows", [Metric(name, 0.8 + difference, 0.8, difference, low, high)]))
-    assert verdict.status == status and not verdict.blocks

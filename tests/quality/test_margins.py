@@ -1,0 +1,12 @@
+import numpy as np
+import pytest
+
+from tree_assets.quality.margins import WARNING_ALPHA, total_variation
+
+
+@pytest.mark.parametrize("rows", [50, 200, 5000])
+@pytest.mark.parametrize("cells", [2, 6, 20])
+def test_like_samples_exceed_the_margin_about_as_often_as_alpha(rows, cells):
+    left, right = np.random.default_rng(0).multinomial(rows, np.full(cells, 1 / cells), (2, 5000))
+    distances, margins = total_variation(left, right, tests=1)
+    assert 0 < (distances > margins).mean() < 4 * WARNING_ALPHA

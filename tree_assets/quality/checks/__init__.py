@@ -1,0 +1,1 @@
+"""The checks: each compares a measurement with a threshold, and gives a verdict."""
