@@ -16,7 +16,7 @@ from tree_assets import Synthesizer
 from tree_assets.core.workers import Threads
 from tree_assets.diffusion import steps
 from tree_assets.diffusion.options import SynthesizerOptions
-from tree_assets.diffusion.sample import BATCH
+from tree_assets.diffusion.sampling import BATCH
 from tree_assets.tables.schema import infer_schema
 
 WORKERS = 32

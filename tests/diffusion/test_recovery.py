@@ -49,3 +49,14 @@ def test_the_tails_run_on_only_if_asked(source):
     rows = source[["x"]][:200]
     clipped, free = (Synthesizer(clip_extremes=clip).fit(rows).sample(20_000)["x"] for clip in (True, False))
     assert free.min() < rows["x"].min() <= clipped.min() and clipped.max() <= rows["x"].max() < free.max()
+
+
+def test_a_small_table_is_not_remembered():
+    """Rows that the model saw are hardly nearer to the copy than rows that it did not."""
+    nearer = []
+    for seed in range(4):
+        train, unseen = np.random.default_rng(seed).normal(size=(2, 200, 5))
+        copy = Synthesizer(random_state=seed).fit(pd.DataFrame(train)).sample().to_numpy()
+        seen, other = (np.linalg.norm(own[:, None] - copy, axis=2).min(axis=1) for own in (train, unseen))
+        nearer.append((seen[:, None] < other).mean())
+    assert np.mean(nearer) < 0.56

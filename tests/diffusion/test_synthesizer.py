@@ -1,15 +1,19 @@
 import io
 import json
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from sklearn.base import clone
 
 from tests.copies import copy_of, fitted
 from tests.workspace import customers
 from tree_assets import DoubleEnsembleRegressor, Synthesizer, TreeAssetsError
+from tree_assets.diffusion import steps
+from tree_assets.tables.schema import infer_schema
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +78,24 @@ def test_a_loaded_model_gives_the_same_rows(model, saved):
     assert_frame_equal(Synthesizer.load(saved).sample(50), model.sample(50))
 
 
+def test_parameters_can_be_read_set_cloned_and_loaded(tmp_path):
+    model = fitted(customers(), target="churned", columns={"age": {"min": 18}}, rules=["age <= 120"])
+    model.save(tmp_path / "model.zip")
+    assert Synthesizer.load(tmp_path / "model.zip").get_params() == model.get_params()
+    assert_frame_equal(clone(model).fit(customers()).sample(20), model.sample(20))
+    assert clone(model).set_params(timesteps=4).options.settings.noise.timesteps == 4
+
+
+def test_per_class_survives_a_class_that_the_subsample_misses():
+    source, settings = customers(), Synthesizer(per_class=True, components=0).options.settings
+    training = steps.encode(source, infer_schema(source), "churned", settings.encoding, 0)
+    corrupted = steps.corrupt(0, training, settings.noise, 0)
+    rows = np.flatnonzero(corrupted.clean.codes[:, training.class_column] == 0)
+    parts = {name: getattr(corrupted, name)[rows] for name in ("noisy", "clean", "sources")}
+    denoiser = steps.fit_denoiser(replace(corrupted, **parts), steps.Prior(None), settings.trees, 0)
+    assert [len(bundle.forest.trees) > 0 for bundle in denoiser.bundles] == [True, True]
+
+
 def test_a_damaged_foreign_or_newer_model_is_refused(saved):
     with pytest.raises(TreeAssetsError, match="holds a Synthesizer"):
         DoubleEnsembleRegressor.load(saved)
@@ -87,7 +109,7 @@ def test_a_damaged_foreign_or_newer_model_is_refused(saved):
 
 
 @pytest.mark.parametrize("preset", ["default", "reference"])
-def test_no_rare_level_or_extreme_value_is_saved_or_drawn(preset, tmp_path):
+def test_no_rare_category_or_extreme_value_is_saved_or_drawn(preset, tmp_path):
     extremes = 7_654_321.0 + 1111 * np.arange(4)
     source = customers().assign(wealth=np.r_[extremes, np.random.default_rng(0).lognormal(8, 1, 296).round()])
     source.loc[:3, "country"] = "Atlantis"
@@ -96,7 +118,7 @@ def test_no_rare_level_or_extreme_value_is_saved_or_drawn(preset, tmp_path):
     assert "Atlantis" not in set(copy["country"]) and copy["wealth"].max() < 1e6
 
     model.save(tmp_path / "model.zip")
-    numbers, levels = [], []
+    numbers, categories = [], []
     with zipfile.ZipFile(tmp_path / "model.zip") as archive:
         record = archive.read("record.json")
         json.loads(record, parse_float=lambda text: numbers.append(float(text)))
@@ -104,6 +126,6 @@ def test_no_rare_level_or_extreme_value_is_saved_or_drawn(preset, tmp_path):
             if name.endswith(".npy"):
                 numbers += np.load(io.BytesIO(archive.read(name))).ravel().tolist()
             elif name.endswith(".parquet"):
-                levels += pd.read_parquet(io.BytesIO(archive.read(name))).to_numpy().ravel().tolist()
-    assert "NO" in levels and "Atlantis" not in levels and b"Atlantis" not in record
+                categories += pd.read_parquet(io.BytesIO(archive.read(name))).to_numpy().ravel().tolist()
+    assert "NO" in categories and "Atlantis" not in categories and b"Atlantis" not in record
     assert not np.isin(extremes, numbers).any()

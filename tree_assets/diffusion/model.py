@@ -1,49 +1,64 @@
-"""All that a fitted synthesizer keeps. It holds no real row."""
+"""The fitted model. It holds no real row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from tree_assets.core.records import Array
-from tree_assets.diffusion.critic import Critic
-from tree_assets.diffusion.denoiser import Denoiser
 from tree_assets.diffusion.encoding.codec import Codec
-from tree_assets.diffusion.exclusions import Exclusions
-from tree_assets.diffusion.inputs import Inputs
-from tree_assets.diffusion.mixture import Mixture
+from tree_assets.diffusion.encoding.latent import LatentSpace
 from tree_assets.diffusion.options import SamplingSettings
-from tree_assets.diffusion.redraw import Redraw
-from tree_assets.diffusion.space import Space
+from tree_assets.diffusion.prior.mixture import Mixture
+from tree_assets.diffusion.refine.discriminator import Discriminator
+from tree_assets.diffusion.refine.gibbs import FullConditional
+from tree_assets.diffusion.trees.binning import Binner
+from tree_assets.diffusion.trees.denoiser import Denoiser
 
 
 @dataclass(frozen=True)
 class Model:
+    """Every stage that sampling needs."""
+
     codec: Codec
-    space: Space
-    shares: list[Array]
-    held: int | None
+    space: LatentSpace
+    marginals: list[Array]  # the probabilities of each code's values
+    class_column: int | None
     prior: Mixture | None
     denoisers: list[Denoiser]  # from the least noise to the most
-    redraws: list[Redraw]
-    exclusions: Exclusions
-    critic: Critic | None
     settings: SamplingSettings
+    conditionals: list[FullConditional] = field(default_factory=list)
+    structural_zeros: Array = field(default_factory=lambda: np.empty((2, 0), int))
+    discriminator: Discriminator | None = None
+    excluded: dict[int, int] = field(default_factory=dict)  # see `excluding`
 
     @property
     def modelled_columns(self) -> list[str]:
+        """The columns that are sampled, and not invented."""
         return [column.name for column in self.codec.schema.modelled]
 
-    @property
-    def inputs(self) -> Inputs:
-        return Inputs.of(len(self.space.numbers), self.shares)
+    @cached_property
+    def binner(self) -> Binner:
+        """The binner that all its trees read through."""
+        return Binner.of(len(self.space.numerics), self.marginals)
 
-    def without(self, codes: dict[int, int]) -> "Model":
-        """The model that never gives any of these categories that code."""
-        redraws = [
-            replace(step, forest=step.forest.barring([codes[step.category]])) if step.category in codes else step
-            for step in self.redraws
+    @cached_property
+    def zero_matrix(self) -> sparse.csc_array:
+        """1 for each two columns of the one-hot encoding that form a structural zero."""
+        size, pairs = sum(self.space.cardinalities), self.structural_zeros
+        return sparse.csc_array((np.ones(pairs.shape[1], np.float32), tuple(pairs)), (size, size))
+
+    @property
+    def allowed_marginals(self) -> list[np.ndarray]:
+        """The marginals, with 0 for each excluded code."""
+        return [own * (np.arange(len(own)) != self.excluded.get(j)) for j, own in enumerate(self.marginals)]
+
+    def excluding(self, codes: dict[int, int]) -> "Model":
+        """The model given that each categorical variable j does not have the code `codes[j]`."""
+        conditionals = [
+            replace(own, forest=own.forest.excluding([codes[own.variable]])) if own.variable in codes else own
+            for own in self.conditionals
         ]
-        denoisers = [denoiser.without(codes) for denoiser in self.denoisers]
-        shares = [own * (np.arange(len(own)) != codes.get(j)) for j, own in enumerate(self.shares)]
-        prior, exclusions = self.prior and self.prior.without(codes), replace(self.exclusions, shares=shares)
-        return replace(self, prior=prior, denoisers=denoisers, redraws=redraws, exclusions=exclusions)
+        prior, denoisers = self.prior and self.prior.excluding(codes), [own.excluding(codes) for own in self.denoisers]
+        return replace(self, prior=prior, denoisers=denoisers, conditionals=conditionals, excluded=codes)

@@ -8,7 +8,7 @@ from tree_assets.core.options import Options
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
-Share = Annotated[float, Field(ge=0, lt=1)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
 ScheduleName = Literal["geometric", "linear"]
 Sampler = Literal["ddpm", "ddim"]
 Objective = Literal["x", "v"]
@@ -16,12 +16,16 @@ DropoutToken = Literal["mean", "missing", "random"]
 
 
 class EncodingSettings(Options):
+    """What `encode` reads."""
+
     min_category_count: int
     per_class: bool
-    structure: bool
+    structure: bool  # whether to find value types, lookups and numbers with few values
 
 
 class NoiseSettings(Options):
+    """What `corrupt` reads."""
+
     schedule: ScheduleName
     timesteps: int
     beta_min: float
@@ -33,10 +37,14 @@ class NoiseSettings(Options):
 
 
 class MixtureSettings(Options):
+    """What `fit_prior` reads."""
+
     components: int | Literal["auto"]
 
 
 class TreeSettings(Options):
+    """What `fit_denoiser` reads."""
+
     objective: Objective
     dropout: float
     dropout_token: DropoutToken
@@ -45,13 +53,17 @@ class TreeSettings(Options):
 
 
 class SamplingSettings(Options):
+    """What `assemble` and sampling read."""
+
     sampler: Sampler
     clip_extremes: bool
-    refine: bool
+    refine: bool  # whether to calibrate the marginals, run the Gibbs sweep and repair structural zeros
     candidates: int
 
 
 class Settings(Options):
+    """The settings of every step. Each is a cache key of its own."""
+
     encoding: EncodingSettings
     noise: NoiseSettings
     mixture: MixtureSettings
@@ -105,7 +117,7 @@ _BELONGS_TO = {"linear": ("beta_min", "beta_max", "eps"), "geometric": ("sigma_m
 _NOT_FOR_XGBOOST = {
     "objective": "each column's kind sets it",
     "booster": "the denoisers are plain boosted trees",
-    "num_class": "each column's levels set it",
+    "num_class": "each column's categories set it",
     "seed": "use random_state",
     "random_state": "use the synthesizer's random_state",
     "nthread": "use n_jobs_xgb",
@@ -122,14 +134,14 @@ class SynthesizerOptions(Options):
     noise_samples_per_row: Count | Literal["auto"] | None = None
     beta_min: Positive | None = None
     beta_max: Positive | None = None
-    eps: Share | None = None
+    eps: Fraction | None = None
     sigma_min: Positive | None = None
     sigma_max: Positive | None = None
     components: Annotated[int, Field(ge=0, le=10_000)] | Literal["auto"] | None = None
     per_class: bool | None = None
     sampler: Sampler | None = None
     objective: Objective | None = None
-    dropout: Share | None = None
+    dropout: Fraction | None = None
     dropout_token: DropoutToken | None = None
     clip_extremes: bool | None = None
     min_category_count: Count | None = None
@@ -141,6 +153,7 @@ class SynthesizerOptions(Options):
 
     @property
     def settings(self) -> Settings:
+        """The options over the preset's values, grouped by the step that reads them."""
         values = self._values()
         parts = {name: field.annotation for name, field in Settings.model_fields.items()}
         return Settings.parse(

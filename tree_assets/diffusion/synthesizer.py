@@ -1,42 +1,93 @@
-"""The synthesizer as an estimator."""
+"""The synthesizer as a scikit-learn estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import Any, Literal, Never, Self, overload
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
-from tree_assets.core.archive import load_model, save_model
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Threads
 from tree_assets.diffusion import steps
-from tree_assets.diffusion.options import SynthesizerOptions
-from tree_assets.diffusion.steering import Balance, Given
+from tree_assets.diffusion.conditions import Balance, Given
+from tree_assets.diffusion.options import DropoutToken, Objective, Sampler, ScheduleName, SynthesizerOptions
+from tree_assets.diffusion.saving import Fitted, Label
 from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
 
-Label = str | int | float | bool
 
+class Synthesizer(BaseEstimator):
+    """Learn a table, and draw new rows like it, by diffusion with a mixture prior and XGBoost denoisers.
 
-@dataclass(frozen=True)
-class _Saved:
-    target: Label | None
-    table: TableOptions
-    options: SynthesizerOptions
-    labels: dict[str, int | float]
-    rows: int
-    model: steps.Model
+    An option left at None takes the value of the `preset`. The defaults named below are those of the default preset.
 
+    Parameters
+    ----------
+    target : column label, optional
+        The column that users of the copy will predict. It is modelled with more care.
+    columns : mapping, optional
+        For a column's name, any of `kind`, `format`, `min`, `max`, `nullable`, `unique` and `values`.
+    rules : sequence, optional
+        What every row obeys, such as `"start <= end"` or `{"combination": ["city", "zip"]}`.
+    strict : bool, default=False
+        Whether a column that `columns` does not list is an error.
+    max_bad_rows : float, default=0.0
+        The fraction of the rows that may break `columns` or `rules`. Those rows are dropped.
+    preset : {"default", "reference"}, default="default"
+        "reference" is XGenBoost's method, for comparison. It is slow, and memorizes small tables.
+    schedule : {"geometric", "linear"}, optional
+        The noise schedule, geometric by default.
+    timesteps : int, optional
+        The number of timesteps, 10 by default.
+    noise_samples_per_row : int or "auto", optional
+        The noisy copies of each row at each timestep.
+    beta_min, beta_max, eps : float, optional
+        The ends of a linear schedule.
+    sigma_min, sigma_max : float, optional
+        The ends of a geometric schedule, as noise over signal: 0.03 and 6 by default.
+    components : int or "auto", optional
+        The size of the mixture prior. With 0 there is no prior.
+    per_class : bool, optional
+        Whether each class of a categorical target gets its own trees. False by default.
+    sampler : {"ddpm", "ddim"}, optional
+        The posterior step for numbers, "ddpm" by default.
+    objective : {"x", "v"}, optional
+        What the regressors predict, "x" by default.
+    dropout : float, optional
+        The fraction of the numeric inputs that is hidden in training, 0 by default.
+    dropout_token : {"mean", "missing", "random"}, optional
+        What replaces a hidden input.
+    clip_extremes : bool, optional
+        Whether numbers stay within the range that was seen. True by default.
+    min_category_count : int, optional
+        Rarer categories, and so many values at each end of a column, are never copied. 5 by default.
+    candidates : int, optional
+        The rows proposed for each one that the discriminator accepts, 3 by default. With 1 there is no discriminator.
+    xgboost_params : mapping, optional
+        Parameters of the denoisers, over the preset's. `n_estimators` turns early stopping off.
+    n_jobs : int, optional
+        The number of threads, all cores by default. It changes no result.
+    n_jobs_xgb : int, default=1
+        XGBoost's threads within each of those.
+    random_state : int, default=0
+        The seed. Within one release, the same rows, options and seed give the same copy.
 
-class Synthesizer:
-    """Learns a table, and draws new rows like it.
+    Raises
+    ------
+    TreeAssetsError
+        If an option is unknown, or can have no effect.
 
-    `columns`, `rules`, `strict` and `max_bad_rows` describe the table as in `tables.yaml`. Every other keyword is an
-    option of docs/synthesizer.md, such as `preset`, `timesteps`, `n_jobs` or `random_state`.
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from tree_assets import Synthesizer
+    >>> frame = pd.DataFrame({"age": [20 + n % 47 for n in range(200)], "plan": ["free", "pro"] * 100})
+    >>> Synthesizer(target="plan", columns={"age": {"min": 18}}).fit(frame).sample(50).shape
+    (50, 2)
     """
 
     def __init__(
@@ -47,41 +98,117 @@ class Synthesizer:
         rules: Sequence[Any] | None = None,
         strict: bool = False,
         max_bad_rows: float = 0.0,
-        **options: Any,
+        preset: Literal["default", "reference"] = "default",
+        schedule: ScheduleName | None = None,
+        timesteps: int | None = None,
+        noise_samples_per_row: int | Literal["auto"] | None = None,
+        beta_min: float | None = None,
+        beta_max: float | None = None,
+        eps: float | None = None,
+        sigma_min: float | None = None,
+        sigma_max: float | None = None,
+        components: int | Literal["auto"] | None = None,
+        per_class: bool | None = None,
+        sampler: Sampler | None = None,
+        objective: Objective | None = None,
+        dropout: float | None = None,
+        dropout_token: DropoutToken | None = None,
+        clip_extremes: bool | None = None,
+        min_category_count: int | None = None,
+        candidates: int | None = None,
+        xgboost_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+        n_jobs_xgb: int = 1,
+        random_state: int = 0,
+        **unknown: Never,
     ) -> None:
-        self.target = target
-        self.table = TableOptions.parse(
-            {"columns": columns, "rules": rules, "strict": strict, "max_bad_rows": max_bad_rows}
-        )
-        self.options = SynthesizerOptions.parse(options)
-        self._fitted: _Saved | None = None
+        arguments = locals()
+        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        # A mistake is reported at once, and a mistyped keyword with the nearest known one.
+        SynthesizerOptions.parse(self._params_of(SynthesizerOptions) | unknown)
+        TableOptions.parse(self._params_of(TableOptions))
 
-    def fit(self, frame: pd.DataFrame) -> Self:
-        settings, seed, workers = self.options.settings, self.options.random_state, Threads(self.options.n_jobs)
-        target = None if self.target is None else str(self.target)
-        schema = infer_schema(frame, self.table, target)
-        rows = validate(frame, schema, self.table.max_bad_rows).frame
+    @property
+    def options(self) -> SynthesizerOptions:
+        """The parameters of the model, validated."""
+        return SynthesizerOptions.parse(self._params_of(SynthesizerOptions))
+
+    @property
+    def table(self) -> TableOptions:
+        """The parameters that describe the table, validated."""
+        return TableOptions.parse(self._params_of(TableOptions))
+
+    def fit(self, frame: pd.DataFrame, y: None = None) -> Self:
+        """Learn a table. No rows are held out and no checks are run: the pipeline does both.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            The real rows, with the target among the columns.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        Synthesizer
+            This estimator, fitted.
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"age": [20 + n % 47 for n in range(200)], "plan": ["free", "pro"] * 100})
+        >>> Synthesizer(target="plan").fit(frame)
+        Synthesizer(target='plan')
+        """
+        options, table, label = self.options, self.table, self.get_params()["target"]
+        settings, seed, workers = options.settings, options.random_state, Threads(options.n_jobs)
+        target = None if label is None else str(label)
+        schema = infer_schema(frame, table, target)
+        rows = validate(frame, schema, table.max_bad_rows).frame
         steps.check_size(len(rows), len(schema.modelled), settings.noise)
-        encoded = steps.encode(rows, schema, target, settings.encoding, seed)
-        prior = steps.fit_prior(encoded, settings.mixture, seed, workers)
+        training = steps.encode(rows, schema, target, settings.encoding, seed)
+        prior = steps.fit_prior(training, settings.mixture, seed, workers)
 
-        def fit_level(level: int) -> steps.Denoiser:
-            corrupted = steps.corrupt(level, encoded, settings.noise, seed)
-            return steps.fit_denoiser(corrupted, prior, settings.trees, seed, self.options.n_jobs_xgb)
+        def fit_timestep(timestep: int) -> steps.Denoiser:
+            corrupted = steps.corrupt(timestep, training, settings.noise, seed)
+            return steps.fit_denoiser(corrupted, prior, settings.trees, seed, options.n_jobs_xgb)
 
-        denoisers = list(workers.map(fit_level, range(settings.noise.timesteps)))
-        model = steps.assemble(encoded, prior, denoisers, settings.sampling, seed, workers)
-        labels = {str(label): label for label in frame.columns.tolist() if isinstance(label, int | float)}
-        self._fitted = _Saved(self.target, self.table, self.options, labels, len(frame), model)
+        denoisers = list(workers.map(fit_timestep, range(settings.noise.timesteps)))
+        model = steps.assemble(training, prior, denoisers, settings.sampling, seed, workers)
+        labels = {str(own): own for own in frame.columns.tolist() if isinstance(own, int | float)}
+        self.fitted_ = Fitted(label, table, options, labels, len(frame), model)
         return self
 
     def sample(
         self, n: int | None = None, *, given: Given = None, balance: Balance = None, random_state: int | None = None
     ) -> pd.DataFrame:
-        """`n` new rows: by default as many as were fitted, or one for each row of a DataFrame that is `given`."""
-        fitted = self._state
-        usual = len(given) if isinstance(given, pd.DataFrame) else fitted.rows
-        rows = _count("n", usual if n is None else n, least=0)
+        """Draw new rows.
+
+        Parameters
+        ----------
+        n : int, optional
+            How many. By default as many as were fitted, or one for each row of a DataFrame that is `given`.
+        given : mapping or DataFrame, optional
+            A value that every row is to have in some columns, or partial rows whose empty cells are drawn.
+        balance : column label or mapping, optional
+            A column whose categories are to be equally common, or `{column: {category: fraction}}`.
+        random_state : int, optional
+            The seed, by default the estimator's.
+
+        Returns
+        -------
+        DataFrame
+            Rows with the source's columns and dtypes, all of which obey the rules.
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"age": [20 + n % 47 for n in range(200)], "plan": ["free"] * 150 + ["pro"] * 50})
+        >>> copy = Synthesizer().fit(frame).sample(10, given={"age": 30}, balance="plan")
+        >>> int((copy["plan"] == "pro").sum()), set(copy["age"])
+        (5, {30})
+        """
+        fitted = self._fitted
+        default = len(given) if isinstance(given, pd.DataFrame) else fitted.rows
+        rows = _count("n", default if n is None else n, least=0)
         batches = steps.draw(fitted.model, rows, self._seed(random_state), Threads(self.options.n_jobs), given, balance)
         copy = pd.concat(batches, ignore_index=True).rename(columns=fitted.labels)
         return copy.set_axis(given.index) if isinstance(given, pd.DataFrame) else copy
@@ -93,8 +220,31 @@ class Synthesizer:
     def impute(
         self, frame: pd.DataFrame, *, point: bool = False, draws: int | None = None, random_state: int | None = None
     ) -> pd.DataFrame | list[pd.DataFrame]:
-        """`frame` with each missing cell drawn; or its best guess, with `point`; or a list of `draws` such tables."""
-        model, seed, workers = self._state.model, self._seed(random_state), Threads(self.options.n_jobs)
+        """Fill the missing cells of real rows. Keys, personal columns and free text stay missing.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            Rows with the columns that were fitted.
+        point : bool, default=False
+            Whether to give the mean or the mode of 32 draws, in the place of one draw.
+        draws : int, optional
+            The number of tables to give, for multiple imputation.
+        random_state : int, optional
+            The seed, by default the estimator's.
+
+        Returns
+        -------
+        DataFrame or list of DataFrame
+            A filled copy of `frame`, or `draws` of them.
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"age": [20 + n % 47 for n in range(200)], "plan": ["free", "pro", "pro", None] * 50})
+        >>> int(Synthesizer().fit(frame).impute(frame)["plan"].isna().sum())
+        0
+        """
+        model, seed, workers = self._fitted.model, self._seed(random_state), Threads(self.options.n_jobs)
         if draws is None:
             return steps.impute(model, frame, seed, workers, point)
         if point:
@@ -103,24 +253,53 @@ class Synthesizer:
         return [steps.impute(model, frame, int(own), workers) for own in seeds]
 
     def save(self, path: str | Path) -> None:
-        save_model(path, "Synthesizer", self._state)
+        """Write the fitted model to a zip file, which holds no row and no code.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. One that is there is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> Synthesizer().fit(pd.DataFrame({"age": [20 + n % 47 for n in range(200)]})).save("model.zip")
+        """
+        self._fitted.save(path)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        saved = load_model(path, "Synthesizer", _Saved)
-        loaded = cls(saved.target)
-        loaded.table, loaded.options, loaded._fitted = saved.table, saved.options, saved
+        """Open a model that this release or an earlier one saved. No code in the file is run.
+
+        Parameters
+        ----------
+        path : str or Path
+            A file from `save`, or a run's `synthesizer.zip`.
+
+        Returns
+        -------
+        Synthesizer
+            The fitted estimator, with the parameters that it was fitted with.
+
+        Examples
+        --------
+        >>> Synthesizer(timesteps=5).fit(pd.DataFrame({"age": [20 + n % 47 for n in range(200)]})).save("model.zip")
+        >>> Synthesizer.load("model.zip")
+        Synthesizer(timesteps=5)
+        """
+        fitted = Fitted.load(path)
+        params = fitted.table.model_dump(exclude_defaults=True) | fitted.options.model_dump(exclude_defaults=True)
+        loaded = cls(fitted.target, **params)
+        loaded.fitted_ = fitted
         return loaded
 
-    def __repr__(self) -> str:
-        options = {"target": self.target} | self.options.model_dump(exclude_defaults=True)
-        return f"Synthesizer({', '.join(f'{name}={value!r}' for name, value in options.items())})"
-
     @property
-    def _state(self) -> _Saved:
-        if self._fitted is None:
+    def _fitted(self) -> Fitted:
+        if not hasattr(self, "fitted_"):
             raise TreeAssetsError("This Synthesizer is not fitted yet. Call fit first.")
-        return self._fitted
+        return self.fitted_
+
+    def _params_of(self, options: type[SynthesizerOptions | TableOptions]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in options.model_fields}
 
     def _seed(self, random_state: int | None) -> int:
         return self.options.random_state if random_state is None else _count("random_state", random_state, least=0)

@@ -1,4 +1,4 @@
-"""One column of a table as one column of cells: a number in its own units, or the code of a level."""
+"""One column of a table as one column of cells: a number in its own units, or the code of a category."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,13 +15,15 @@ from tree_assets.tables.dtypes import taken, unboxed
 from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
 from tree_assets.tables.limits import MAX_CATEGORIES
 
-_OTHER = "other"  # stands in where no level is common enough to keep
+_OTHER = "other"  # It stands in where no category is common enough to keep
 
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
+    """One column of cells."""
+
     column: str
-    levels: int = 0  # 0 for a number; else the last is "empty", if `missing`
+    cardinality: int = 0  # 0 for a number. Otherwise the last code means an empty cell, if `missing`.
     missing: bool = False
 
     def numbers(self, cells: np.ndarray) -> np.ndarray:
@@ -31,9 +33,11 @@ class Field:
 
 @dataclass(frozen=True, kw_only=True)
 class NumberField(Field):
+    """A number, date or duration, in its own units."""
+
     role: Literal["number"] = "number"
     source: MeasuredColumn
-    reach: tuple[float, float]  # round numbers well beyond the real ones
+    bounds: tuple[float, float]  # round numbers well beyond the real ones
     negative: bool
 
     @classmethod
@@ -41,9 +45,9 @@ class NumberField(Field):
         low, high = float(np.nanmin(numbers)), float(np.nanmax(numbers))
         span = min(high - low or abs(high) or 1.0, 1e300)
         unit = 10.0 ** np.floor(np.log10(max(span, 1e-300)))
-        reach = float((np.floor((low - span / 4) / unit)) * unit), float(np.ceil((high + span / 4) / unit) * unit)
+        bounds = float((np.floor((low - span / 4) / unit)) * unit), float(np.ceil((high + span / 4) / unit) * unit)
         return cls(
-            column=column.name, missing=bool(np.isnan(numbers).any()), source=column, reach=reach, negative=low < 0
+            column=column.name, missing=bool(np.isnan(numbers).any()), source=column, bounds=bounds, negative=low < 0
         )
 
     def encode(self, series: pd.Series) -> np.ndarray:
@@ -60,11 +64,11 @@ class NumberField(Field):
         return np.where(np.isnan(cells), np.nan, nearest_allowed)
 
     def is_plausible(self, cells: np.ndarray) -> np.ndarray:
-        return ~((cells < (self.reach[0] if self.negative else max(self.reach[0], 0))) | (cells > self.reach[1]))
+        return ~((cells < (self.bounds[0] if self.negative else max(self.bounds[0], 0))) | (cells > self.bounds[1]))
 
-    def encode_known(self, series: pd.Series, lenient: bool) -> np.ndarray:
+    def encode_observed(self, series: pd.Series, strict: bool) -> np.ndarray:
         cells = self.encode(series)
-        if lenient:
+        if not strict:
             return cells
         for row in np.flatnonzero(np.isnan(cells) & series.notna().to_numpy()):
             cells[row] = self.source.number_of(series.iloc[row])
@@ -79,9 +83,11 @@ class NumberField(Field):
 
 @dataclass(frozen=True, kw_only=True)
 class CategoricalField(Field):
-    role: Literal["levels"] = "levels"
+    """A category's code. One that is too rare to keep is NaN."""
+
+    role: Literal["categorical"] = "categorical"
     source: Column
-    kept: Frame  # one column: the levels that are common enough, as plain values
+    categories: Frame  # one column: the categories that are common enough, as plain values
 
     @classmethod
     def fit(cls, column: Column, series: pd.Series, min_count: int) -> Self:
@@ -90,20 +96,26 @@ class CategoricalField(Field):
         common = series.iloc[first[(found >= 0) & (counts >= min_count)]]
         if len(common) > MAX_CATEGORIES:
             raise TreeAssetsError(
-                f"Column {column.name!r} has {len(common):,} levels, and the limit is {MAX_CATEGORIES:,}. "
+                f"Column {column.name!r} has {len(common):,} categories, and the limit is {MAX_CATEGORIES:,}. "
                 "Raise `min_category_count`, or set its `kind` to id, text or drop."
             )
-        # Sorted, so that a code says nothing of where a level first stood.
+        # Sorted, so that a code says nothing of where a category first appeared.
         values = unboxed(common.sort_values()) if common.dtype == "category" else unboxed(common).sort_values()
         missing = MISSING in found
         if not len(values) and not missing:
             values = _stand_in(column, min_count)
-        kept = pd.DataFrame({"level": values.reset_index(drop=True).astype(column.dtype.plain)})
-        return cls(column=column.name, levels=len(kept) + missing, missing=missing, source=column, kept=kept)
+        categories = pd.DataFrame({"category": values.reset_index(drop=True).astype(column.dtype.plain)})
+        return cls(
+            column=column.name,
+            cardinality=len(categories) + missing,
+            missing=missing,
+            source=column,
+            categories=categories,
+        )
 
     def encode(self, series: pd.Series) -> np.ndarray:
         codes = codes_among(series, self._texts)
-        return np.select([codes >= 0, (codes == MISSING) & self.missing], [codes, len(self.kept)], np.nan)
+        return np.select([codes >= 0, (codes == MISSING) & self.missing], [codes, len(self.categories)], np.nan)
 
     def decode(self, cells: np.ndarray) -> pd.Series:
         return pd.Series(self._values.array.take(cells.astype(int)), dtype=self._values.dtype)
@@ -112,30 +124,30 @@ class CategoricalField(Field):
         numbers = np.append(self.source.to_numbers(self._values), np.nan)
         return numbers[np.nan_to_num(cells, nan=-1).astype(int)]
 
-    def encode_known(self, series: pd.Series, lenient: bool) -> np.ndarray:
+    def encode_observed(self, series: pd.Series, strict: bool) -> np.ndarray:
         codes = codes_among(series, self._texts)
-        if not lenient:
+        if strict:
             for typed in series[codes == UNSEEN].unique():
                 codes[(series == typed).to_numpy(bool, na_value=False)] = self.code_of(typed)
         return np.where(codes < 0, np.nan, codes)
 
     def code_of(self, typed: Any) -> int:
-        level = match_category(typed, self._values.iloc[: len(self.kept)])
-        if level is None:
-            hint = nearest(typed, self._texts) or f" Its levels include {', '.join(map(repr, self._texts[:5]))}."
+        category = match_category(typed, self._values.iloc[: len(self.categories)])
+        if category is None:
+            hint = nearest(typed, self._texts) or f" Its categories include {', '.join(map(repr, self._texts[:5]))}."
             raise TreeAssetsError(
-                f"Column {self.column!r} has no level {typed!r}, or too few rows of it for `min_category_count`.{hint}"
+                f"Column {self.column!r} has no category {typed!r}, or too few rows for `min_category_count`.{hint}"
             )
-        return self._texts.index(category_text(level))
+        return self._texts.index(category_text(category))
 
     @cached_property
     def _values(self) -> pd.Series:
         """The value of each code, in the source's dtype."""
-        dtype, levels = self.source.dtype, self.kept["level"]
-        codes = [*range(len(levels)), *[-1] * self.missing]
+        dtype, values = self.source.dtype, self.categories.iloc[:, 0]
+        codes = [*range(len(values)), *[-1] * self.missing]
         if dtype.box in ("category", "ordered"):
-            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels), ordered=dtype.box == "ordered"))
-        return dtype.restore(taken(levels, np.array(codes)))
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(values), ordered=dtype.box == "ordered"))
+        return dtype.restore(taken(values, np.array(codes)))
 
     @cached_property
     def _texts(self) -> list[str]:
@@ -146,19 +158,19 @@ class CategoricalField(Field):
 class MissingnessField(Field):
     """All that is modelled of an invented column, or a wholly empty one: whether a cell is empty."""
 
-    role: Literal["emptiness"] = "emptiness"
+    role: Literal["missingness"] = "missingness"
 
     @classmethod
     def fit(cls, name: str, empty: np.ndarray) -> Self:
-        return cls(column=name, levels=len(np.unique(empty)), missing=bool(empty.any()))
+        return cls(column=name, cardinality=len(np.unique(empty)), missing=bool(empty.any()))
 
     def encode(self, series: pd.Series) -> np.ndarray:
-        return series.isna().to_numpy(float) * (self.levels - 1)
+        return series.isna().to_numpy(float) * (self.cardinality - 1)
 
     def is_empty(self, cells: np.ndarray) -> np.ndarray:
-        return (cells == self.levels - 1) & self.missing
+        return (cells == self.cardinality - 1) & self.missing
 
-    def encode_known(self, series: pd.Series, lenient: bool) -> np.ndarray:
+    def encode_observed(self, series: pd.Series, strict: bool) -> np.ndarray:
         return np.where(series.notna(), 0.0, np.nan)
 
 

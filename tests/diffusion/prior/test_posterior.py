@@ -1,0 +1,95 @@
+"""The prior's posterior, against slow and literal versions of its formulas."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import multivariate_normal
+
+from tests.diffusion.support import DRAWS, MARGINALS, frequencies, repeated, timestep_of
+from tree_assets.diffusion.prior.conditional import Conditional
+from tree_assets.diffusion.prior.mixture import Mixture
+from tree_assets.diffusion.prior.posterior import Posterior
+from tree_assets.diffusion.rows import UNOBSERVED, Rows
+
+
+def mixture_of(components, width, rng):
+    roots = rng.normal(0, 0.5, (components, width, width))
+    return Mixture(
+        rng.dirichlet(np.full(components, 5)),
+        rng.normal(0, 0.7, (components, width)),
+        roots @ roots.mT + 0.2 * np.eye(width),
+        [rng.dirichlet(np.full(len(own), 2), components).astype(np.float32) for own in MARGINALS],
+    )
+
+
+def literal_posterior(prior, timestep, numbers, codes):
+    """The responsibilities, the numbers' mean and covariance, and each category's probabilities."""
+    a, weights, means, seconds, probabilities = timestep.alpha_bar, [], [], [], []
+    for k, (weight, mean, covariance) in enumerate(zip(prior.weights, prior.means, prior.covariances, strict=True)):
+        spread = a * covariance + (1 - a) * np.eye(len(mean))
+        weight *= multivariate_normal(a**0.5 * mean, spread).pdf(numbers)
+        own = []
+        for j, code in enumerate(codes):
+            keep, theta = timestep.keep[j], prior.probabilities[j][k]
+            weight *= keep * theta[code] + (1 - keep) * MARGINALS[j][code]
+            weighted = theta * (keep * (np.arange(len(theta)) == code) + (1 - keep) * MARGINALS[j][code])
+            own.append(weighted / weighted.sum())
+        gain = covariance @ np.linalg.inv(spread)
+        means.append(mean + a**0.5 * gain @ (numbers - a**0.5 * mean))
+        seconds.append(covariance - a * gain @ covariance + np.outer(means[-1], means[-1]))
+        weights.append(weight)
+        probabilities.append(own)
+    r = np.array(weights) / sum(weights)
+    mean = r @ means
+    return (
+        r,
+        mean,
+        np.tensordot(r, seconds, 1) - np.outer(mean, mean),
+        [r @ own for own in zip(*probabilities, strict=True)],
+    )
+
+
+@given(st.integers(1, 5), st.integers(1, 5), st.integers(0, 9), st.integers(0, 1000))
+@settings(derandomize=True, deadline=None, max_examples=40)
+def test_the_posterior(components, width, t, seed):
+    rng, timestep = np.random.default_rng(seed), timestep_of(t)
+    prior, noisy = (
+        mixture_of(components, width, rng),
+        Rows(rng.standard_normal((1, width), np.float32), np.int32([[2, 0]])),
+    )
+    r, mean, _, probabilities = literal_posterior(prior, timestep, noisy.numbers[0], noisy.codes[0])
+    posterior = Posterior(prior, timestep)
+    responsibilities = posterior.responsibilities(noisy)
+    assert responsibilities[0] == pytest.approx(r, abs=1e-4)
+    assert posterior.mean(noisy, responsibilities)[0] == pytest.approx(mean, abs=1e-4)
+    for j, own in enumerate(probabilities):
+        assert posterior.probabilities(noisy, responsibilities, j)[:, 0] == pytest.approx(own, abs=1e-4)
+
+
+def test_draws_from_the_posterior():
+    rng, timestep = np.random.default_rng(0), timestep_of(6)
+    prior, noisy = mixture_of(3, 2, rng), repeated([0.5, -1], [1, 1])
+    _, mean, covariance, probabilities = literal_posterior(prior, timestep, noisy.numbers[0], noisy.codes[0])
+    drawn, _ = Posterior(prior, timestep).sample(noisy, repeated([np.nan] * 2, [UNOBSERVED] * 2), rng)
+    assert drawn.numbers.mean(axis=0) == pytest.approx(mean, abs=0.01)
+    assert np.cov(drawn.numbers.T) == pytest.approx(covariance, abs=0.01)
+    assert frequencies(drawn.codes[:, 0], 3) == pytest.approx(probabilities[0], abs=0.006)
+
+
+def test_draws_given_an_observed_number():
+    rng = np.random.default_rng(1)
+    prior, observed = mixture_of(3, 2, rng), np.tile([True, False], (DRAWS, 1))
+    (mx, my), (vx, cxy) = prior.means.T, prior.covariances[:, 0].T
+    r = (
+        prior.weights
+        * np.exp(-((1.5 - mx) ** 2) / vx / 2)
+        / vx**0.5
+        * prior.probabilities[0][:, 2]
+        * prior.probabilities[1][:, 0]
+    )
+    responsibilities, _, numbers = Conditional(prior).sample(repeated([1.5, 0], [2, 0]), observed, rng)
+    assert responsibilities[0] == pytest.approx(r / r.sum(), abs=1e-4)
+    assert numbers.mean(axis=0, dtype=float) == pytest.approx(
+        [1.5, r @ (my + cxy / vx * (1.5 - mx)) / r.sum()], abs=0.01
+    )

@@ -1,0 +1,156 @@
+"""The latent space that the diffusion works in, and the maps between it and a table's cells."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tree_assets.diffusion.encoding.lookups import draw_consistent
+from tree_assets.diffusion.encoding.value_types import type_codes
+from tree_assets.diffusion.encoding.variables import (
+    CategoricalVariable,
+    Lookup,
+    NumericVariable,
+    dequantize,
+    midrank_scores,
+)
+from tree_assets.diffusion.rows import UNOBSERVED, Rows
+
+
+@dataclass(frozen=True)
+class LatentSpace:
+    """A row's codes are those of `categoricals`, and then the value type of each numeric variable that has several."""
+
+    numerics: list[NumericVariable]
+    categoricals: list[CategoricalVariable]
+    lookups: list[Lookup]
+
+    @property
+    def type_indices(self) -> dict[int, int]:
+        """From the index of a numeric variable to the index of its value type among the codes."""
+        mixed = [i for i, variable in enumerate(self.numerics) if len(variable.types) > 1]
+        return {i: len(self.categoricals) + n for n, i in enumerate(mixed)}
+
+    @property
+    def cardinalities(self) -> list[int]:
+        """How many values each code can take."""
+        return [len(own.values) for own in self.categoricals] + [len(self.numerics[i].types) for i in self.type_indices]
+
+    def index_of(self, field: int | None) -> int | None:
+        """The index of a field among the codes, or None if it is not a categorical variable."""
+        return next((j for j, variable in enumerate(self.categoricals) if variable.field == field), None)
+
+    def marginal_of(self, field: int, marginals: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
+        """The distinct cells of a field and their probabilities, or None for a numeric variable."""
+        for j, own in self._coded:
+            if own.field == field:
+                cells, merged = np.unique(own.values, return_inverse=True)
+                return cells, np.bincount(merged, marginals[j])
+        return None
+
+    def missing_codes(self, missing_cells: list[int | None]) -> dict[int, int]:
+        """From the index of each code that can mean a missing cell, and something else, to the value that does."""
+        is_missing = {
+            j: np.isnan(own.values) | (own.values == missing_cells[own.field])
+            for j, own in enumerate(self.categoricals)
+        }
+        for i, j in self.type_indices.items():
+            is_missing[j] = np.array([own.kind == "missing" for own in self.numerics[i].types])
+        return {j: int(own.argmax()) for j, own in is_missing.items() if own.any() and not own.all()}
+
+    def snapped(self, cells: np.ndarray) -> np.ndarray:
+        """The cells with each categorical variable moved to the nearest of its values."""
+        snapped = cells.copy()
+        for variable in self.categoricals:
+            snapped[:, variable.field] = variable.values[variable.encode(cells)]
+        return snapped
+
+    def rank_intervals(self, values: np.ndarray) -> np.ndarray:
+        """From cells to the lowest and highest rank of each numeric variable, (2, rows, variables)."""
+        intervals = np.empty((2, len(values), len(self.numerics)), np.float32)
+        for i, variable in enumerate(self.numerics):
+            intervals[:, :, i] = variable.rank_intervals(values[:, variable.field])
+        return intervals
+
+    def codes(self, cells: np.ndarray) -> np.ndarray:
+        """From cells to the codes of their categories and value types."""
+        codes = np.empty((len(cells), len(self.cardinalities)), np.int32)
+        for j, variable in enumerate(self.categoricals):
+            codes[:, j] = variable.encode(cells)
+        for i, j in self.type_indices.items():
+            codes[:, j] = type_codes(self.numerics[i].types, cells[:, self.numerics[i].field], cells)
+        return codes
+
+    def encode(self, cells: np.ndarray) -> Rows:
+        """Complete rows, with one score for each value."""
+        return Rows(midrank_scores(*self.rank_intervals(cells)), self.codes(cells))
+
+    def update(self, rows: Rows, before: np.ndarray, cells: np.ndarray) -> Rows:
+        """`encode(cells)`, given the encoding `rows` of earlier cells. Only the numbers that differ are ranked."""
+        numbers = rows.numbers.copy()
+        for i, variable in enumerate(self.numerics):
+            changed = np.flatnonzero(cells[:, variable.field] != before[:, variable.field])
+            numbers[changed, i] = midrank_scores(*variable.rank_intervals(cells[changed, variable.field]))
+        return Rows(numbers, self.codes(cells))
+
+    def encode_observed(self, observed: np.ndarray, marginals: list[np.ndarray], rng: np.random.Generator) -> Rows:
+        """The scores and codes that conditions fix. `observed` holds cells, with NaN for those to be drawn."""
+        is_observed = ~np.isnan(observed)
+        if not is_observed.any():
+            numbers = np.full((len(observed), len(self.numerics)), np.nan, np.float32)
+            return Rows(numbers, np.full((len(observed), len(marginals)), UNOBSERVED, np.int32))
+        numbers, codes = dequantize(*self.rank_intervals(observed), rng), self.codes(observed)
+        for i, j in self.type_indices.items():
+            # Whether a cell equals another is open while that one is.
+            is_open = [
+                ~is_observed[:, own.other] & (codes[:, j] > code)
+                for code, own in enumerate(self.numerics[i].types)
+                if own.kind == "equal"
+            ]
+            codes[~is_observed[:, self.numerics[i].field] | np.any(is_open, axis=0), j] = UNOBSERVED
+        for j, variable in enumerate(self.categoricals):
+            codes[~is_observed[:, variable.field], j] = UNOBSERVED
+            lookups = [own for own in self.lookups if own.determinant == j]
+            implied = ~is_observed[:, variable.field] & is_observed[:, [own.field for own in lookups]].any(axis=1)
+            if implied.any():
+                codes[implied, j] = draw_consistent(marginals[j], lookups, observed[implied], is_observed[implied], rng)
+        return Rows(numbers, codes)
+
+    def observed_codes(self, observed: np.ndarray) -> np.ndarray:
+        """(rows, codes): whether an observed cell depends on each code, which must then not be drawn again."""
+        is_observed, fixed = ~np.isnan(observed), np.zeros((len(observed), len(self.cardinalities)), bool)
+        for j, own in self._coded:
+            fixed[:, j] |= is_observed[:, own.field]
+        for i, j in self.type_indices.items():
+            fixed[:, j] = is_observed[:, self.numerics[i].field]
+        return fixed
+
+    def decode(self, rows: Rows, observed: np.ndarray, clip: bool) -> np.ndarray:
+        """From latent rows to cells. Those of `observed` that are not NaN are kept as they are."""
+        cells = self.with_categories(observed, rows.codes, observed)
+        for i, variable in enumerate(self.numerics):
+            values = variable.decode(rows.numbers[:, i], self._types(rows, i), cells, clip)
+            np.copyto(cells[:, variable.field], values, where=np.isnan(observed[:, variable.field]))
+        return cells
+
+    def with_categories(self, cells: np.ndarray, codes: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        """A copy of `cells` in which the categorical variables and lookups that are not observed follow `codes`."""
+        cells = np.array(cells, order="F")
+        for j, own in self._coded:
+            np.copyto(cells[:, own.field], own.values[codes[:, j]], where=np.isnan(observed[:, own.field]))
+        return cells
+
+    def calibrated(self, sampled: Rows) -> "LatentSpace":
+        """The space in which rows like `sampled` decode to the true marginals (quantile mapping)."""
+        numerics = [
+            own.calibrated(sampled.numbers[:, i], self._types(sampled, i)) for i, own in enumerate(self.numerics)
+        ]
+        return replace(self, numerics=numerics)
+
+    @property
+    def _coded(self) -> list[tuple[int, CategoricalVariable | Lookup]]:
+        """Each field that a code determines, with the index of that code."""
+        return [*enumerate(self.categoricals), *((own.determinant, own) for own in self.lookups)]
+
+    def _types(self, rows: Rows, variable: int) -> np.ndarray:
+        j = self.type_indices.get(variable)
+        return np.zeros(len(rows), int) if j is None else rows.codes[:, j]

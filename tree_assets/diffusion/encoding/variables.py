@@ -1,0 +1,146 @@
+"""How one field is modelled: as a normal score with a value type, as a categorical variable, or by a lookup."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from tree_assets.core.records import Array
+from tree_assets.diffusion.encoding.quantiles import Quantiles, fit_quantiles
+from tree_assets.diffusion.encoding.value_types import ValueType, type_codes
+
+RANK_MARGIN = 1e-5  # keeps a normal score finite
+MAX_POINT_MASS_RANKS = 0.2  # More would squeeze all other values into one tail.
+_MIN_CALIBRATION_ROWS = 50
+_RANK_GRID = ndtr(np.linspace(-3.5, 3.5, 71))
+
+
+@dataclass(frozen=True)
+class QuantileMap:
+    """From the scores of one value type to its values: the scores' distribution function, then the values' inverse."""
+
+    quantiles: Quantiles
+    scores: Array  # increasing
+    ranks: Array  # the fraction of this type's cells below each score
+
+    @classmethod
+    def fit(cls, quantiles: Quantiles, scores: np.ndarray) -> "QuantileMap":
+        """The map under which `scores` take the distribution `quantiles`."""
+        ranks = _RANK_GRID[np.minimum(_RANK_GRID, 1 - _RANK_GRID) > 2 / len(scores)]
+        inner = np.quantile(scores, ranks) if len(ranks) else np.array([])
+        # Past the scores seen, the ranks run out slowly, so that no point mass forms at the extremes.
+        ends = (inner[0] - 1.5, inner[-1] + 1.5) if len(ranks) else (-4, 4)
+        return cls(quantiles, np.r_[ends[0], inner, ends[1]], np.r_[0, ranks, 1])
+
+    def value_at(self, scores: np.ndarray) -> np.ndarray:
+        """The value of each score, within the range of the quantiles."""
+        return self.quantiles.value_at(np.interp(scores, self.scores, self.ranks))
+
+    def extrapolation(self, scores: np.ndarray) -> np.ndarray:
+        """What to add to the value of an outermost score, for its tail to go on at the slope of the last decile."""
+        low, lower, upper, high = self.quantiles.value_at(np.array([0, 0.1, 0.9, 1]))
+        below, above = np.minimum(scores - self.scores[1], 0), np.maximum(scores - self.scores[-2], 0)
+        return 2 * (below * (lower - low) + above * (high - upper))
+
+
+@dataclass(frozen=True)
+class NumericVariable:
+    """A field that is modelled by the normal score of its rank, and by its value type if it has several."""
+
+    field: int
+    quantiles: Quantiles
+    min_rank: float  # At 0 the lowest value would get an outlying score, and a component would form around it.
+    types: list[ValueType]
+    maps: list[QuantileMap | None]  # for each type; None where the type alone gives the value
+
+    def rank_intervals(self, values: np.ndarray) -> np.ndarray:
+        """(2, rows): the lowest and highest rank of each value, which differ where values are tied."""
+        return np.clip(self.quantiles.ranks_of(values), self.min_rank, 1 - self.min_rank)
+
+    def decode(self, scores: np.ndarray, codes: np.ndarray, cells: np.ndarray, clip: bool) -> np.ndarray:
+        """The values of these scores and type codes. `cells` holds the earlier fields, which a value may equal."""
+        values = np.empty(len(scores))
+        lowest, highest = self.quantiles.values[[0, -1]]
+        for code, (value_type, own) in enumerate(zip(self.types, self.maps, strict=True)):
+            rows = codes == code
+            values[rows] = own.value_at(scores[rows]) if own else self.quantiles.value_at(ndtr(scores[rows]))
+            if value_type.kind == "multiple":
+                values[rows] = np.round(values[rows] / value_type.value) * value_type.value
+            elif value_type.kind == "equal":
+                other = cells[rows, value_type.other]
+                values[rows] = np.where((lowest <= other) & (other <= highest), other, values[rows])
+            elif value_type.kind != "continuous":
+                values[rows] = value_type.value if value_type.kind == "point_mass" else np.nan
+            elif own and not clip:
+                values[rows] += own.extrapolation(scores[rows])
+        return values
+
+    def calibrated(self, scores: np.ndarray, codes: np.ndarray) -> "NumericVariable":
+        """The variable with each map refitted, so that these sampled scores decode to the true marginal."""
+        counts = np.bincount(codes, minlength=len(self.maps))
+        maps = [
+            QuantileMap.fit(own.quantiles, scores[codes == code]) if own and count >= _MIN_CALIBRATION_ROWS else own
+            for code, (own, count) in enumerate(zip(self.maps, counts, strict=True))
+        ]
+        return replace(self, maps=maps)
+
+
+@dataclass(frozen=True)
+class CategoricalVariable:
+    """A field that is modelled as a category, though it may be a number with few values."""
+
+    field: int
+    values: Array  # the cell of each code, increasing, with NaN last
+
+    def encode(self, cells: np.ndarray) -> np.ndarray:
+        """The code of the nearest value, for each row of `cells`."""
+        values, present = cells[:, self.field], self.values[~np.isnan(self.values)]
+        codes = np.searchsorted((present[1:] + present[:-1]) / 2, values)
+        return np.where(np.isnan(values), len(self.values) - 1, codes)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A field that is a function of a categorical variable, so that it needs no model."""
+
+    field: int
+    determinant: int  # the index of that variable
+    values: Array  # the cell for each of its codes
+
+
+def fit_numeric(
+    cells: np.ndarray,
+    winsorized: np.ndarray,
+    field: int,
+    types: list[ValueType],
+    min_count: int,
+    rng: np.random.Generator,
+) -> NumericVariable:
+    """Fit a field's quantiles to its `winsorized` values, as a whole and for each value type."""
+    present = winsorized[~np.isnan(winsorized)]
+    has_point_mass = any(own.kind == "point_mass" for own in types)
+    quantiles = fit_quantiles(present, min_count, MAX_POINT_MASS_RANKS if has_point_mass else 1.0)
+    codes = type_codes(types, cells[:, field], cells)
+    scores = dequantize(*quantiles.ranks_of(np.nan_to_num(winsorized)), rng)
+    maps = [
+        QuantileMap.fit(fit_quantiles(winsorized[codes == code], min_count), scores[codes == code])
+        if own.kind in ("multiple", "continuous") and np.any(codes == code)
+        else None
+        for code, own in enumerate(types)
+    ]
+    return NumericVariable(field, quantiles, 0.5 / len(present), types, maps)
+
+
+def dequantize(low: np.ndarray, high: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The normal score of a rank drawn uniformly from each interval, which spreads tied values out."""
+    return normal_scores(low + (high - low) * rng.random(low.shape, np.float32))
+
+
+def midrank_scores(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The normal score of the middle of each rank interval. A missing value gets the lowest score of all."""
+    return normal_scores(np.nan_to_num((low + high) / 2))
+
+
+def normal_scores(ranks: np.ndarray) -> np.ndarray:
+    """Φ⁻¹ of ranks from 0 to 1."""
+    return ndtri(np.clip(ranks, RANK_MARGIN, 1 - RANK_MARGIN)).astype(np.float32)

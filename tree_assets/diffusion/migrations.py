@@ -1,0 +1,48 @@
+"""Migrations of a saved model: one function from each released format to the next."""
+
+from tree_assets.core.records import Json, Migration, renamed
+
+_VALUE_TYPES = {"pile": "point_mass", "round": "multiple", "free": "continuous"}
+_ROLES = {"levels": "categorical", "emptiness": "missingness"}
+
+
+def _from_format_1(model: Json) -> Json:
+    """Format 2 renamed the fields to their standard terms."""
+    model = renamed(
+        model,
+        marginals="shares",
+        class_column="held",
+        conditionals="redraws",
+        structural_zeros="exclusions",
+        discriminator="critic",
+    )
+    codec = renamed(model["codec"], uniques="distinct")
+    for part in ("column_fields", "gap_fields"):
+        codec[part] = [renamed(own, cardinality="levels", categories="kept", bounds="reach") for own in codec[part]]
+    for field in codec["column_fields"]:
+        field["role"] = _ROLES.get(field["role"], field["role"])
+    space = renamed(model["space"], numerics="numbers", categoricals="categories")
+    space["lookups"] = [renamed(own, determinant="category") for own in space["lookups"]]
+    space["numerics"] = [
+        renamed(own, quantiles="scale", min_rank="edge", types="forms", maps="shapes") for own in space["numerics"]
+    ]
+    for value_type in (own for variable in space["numerics"] for own in variable["types"]):
+        value_type["kind"] = _VALUE_TYPES.get(value_type["kind"], value_type["kind"])
+    denoisers = [
+        renamed(own, timestep="level")
+        | {"bundles": [renamed(one, categoricals="categories") for one in own["bundles"]]}
+        for own in model["denoisers"]
+    ]
+    return model | {
+        "codec": codec,
+        "space": space,
+        "denoisers": denoisers,
+        "structural_zeros": model["structural_zeros"]["pairs"],
+        "prior": model["prior"] and renamed(model["prior"], probabilities="shares"),
+        "conditionals": [renamed(own, variable="category") for own in model["conditionals"]],
+        "discriminator": model["discriminator"] and renamed(model["discriminator"], raking_offsets="bonuses"),
+    }
+
+
+MODEL_MIGRATIONS: list[Migration] = [_from_format_1]
+SYNTHESIZER_MIGRATIONS: list[Migration] = [lambda saved: saved | {"model": _from_format_1(saved["model"])}]

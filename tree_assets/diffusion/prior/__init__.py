@@ -1,0 +1,1 @@
+"""The prior: a mixture model whose posterior does the smooth part of denoising, in closed form."""

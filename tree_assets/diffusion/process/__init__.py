@@ -1,0 +1,1 @@
+"""The diffusion itself: the noise schedule, the forward process and the reverse process."""

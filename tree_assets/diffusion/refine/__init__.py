@@ -1,0 +1,1 @@
+"""What sharpens the rows of the reverse process: a Gibbs sweep, structural zeros, and rejection sampling."""

@@ -1,0 +1,41 @@
+"""The file of a fitted synthesizer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tree_assets.core.archive import load_model, save_model
+from tree_assets.diffusion.migrations import SYNTHESIZER_MIGRATIONS
+from tree_assets.diffusion.model import Model
+from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.tables.options import TableOptions
+
+Label = str | int | float | bool
+_KIND = "Synthesizer"
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model, and the arguments that it was fitted with."""
+
+    target: Label | None
+    table: TableOptions
+    options: SynthesizerOptions
+    labels: dict[str, int | float]  # the column labels that were not text, by their text
+    rows: int
+    model: Model
+
+    def save(self, path: str | Path) -> None:
+        """Write the zip file."""
+        save_model(path, _KIND, self)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Fitted":
+        """Read a zip file of any released format."""
+        return load_model(path, _KIND, cls, SYNTHESIZER_MIGRATIONS)
+
+
+def save_synthesizer(
+    path: str | Path, model: Model, *, target: str | None, table: TableOptions, options: SynthesizerOptions, rows: int
+) -> None:
+    """Save a model that the pipeline fitted to so many `rows`, for `Synthesizer.load`."""
+    Fitted(target, table, options, {}, rows, model).save(path)

@@ -1,0 +1,1 @@
+"""Boosted trees: training them with XGBoost, and predicting with a compiled forest."""

@@ -1,0 +1,142 @@
+"""Training XGBoost models that share one matrix of features, each with early stopping on validation rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.workers import stop_if_cancelled
+from tree_assets.diffusion.trees.forest import IMPOSSIBLE, Forest, constant, read_forest
+
+VALIDATION_ONE_IN = 6
+PATIENCE = 2  # evaluations without a gain
+
+Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of each row, from labels and margins
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Numbers to regress, or codes to classify if there are `base_margins`, (classes, rows), to boost from."""
+
+    labels: np.ndarray
+    base_margins: np.ndarray | None = None
+    min_gain: float = 0.0  # the fall in mean validation loss that each tree must bring
+    evaluate_every: int = 4  # rounds
+    weights: np.ndarray | None = None
+
+
+class Trainer:
+    """Fits models to some `features` of a binned table, (features, rows).
+
+    Unless `params` has `n_estimators`, the rows of the `validation` mask are not trained on, and say when to stop.
+    """
+
+    def __init__(
+        self,
+        binned: np.ndarray,
+        cardinalities: list[int],
+        features: np.ndarray,
+        validation: np.ndarray,
+        params: Mapping[str, Any],
+        max_rounds: int,
+    ) -> None:
+        self._cardinalities, self._features, self._max_rounds = cardinalities, features, max_rounds
+        self._params = {"tree_method": "hist", "verbosity": 0, "max_bin": 256, **params}
+        self._rounds = self._params.pop("n_estimators", None)
+        self._is_valid = validation if self._rounds is None else np.zeros_like(validation)
+        types = ["c" if cardinalities[i] else "q" for i in features]
+        layout: dict[str, Any] = {"feature_types": types, "enable_categorical": True, "nthread": params["nthread"]}
+        rows = binned[features].T
+        self._train = xgboost.QuantileDMatrix(rows[~self._is_valid], max_bin=self._params["max_bin"], **layout)
+        self._valid = xgboost.DMatrix(rows[self._is_valid], **layout) if self._is_valid.any() else None
+
+    def fit(self, targets: Targets, seed: int) -> Forest:
+        """Fit a forest with one output, or one for each class if there are more than two."""
+        margins, objective, loss = _objective(targets)
+        self._train.set_info(label=targets.labels[~self._is_valid], base_margin=margins[~self._is_valid])
+        if targets.weights is not None:
+            self._train.set_weight(targets.weights[~self._is_valid])
+        try:
+            booster = xgboost.Booster({**self._params, **objective, "seed": seed, "base_score": 0.5}, [self._train])
+            if self._rounds is None:
+                best = self._boost_with_early_stopping(booster, targets, margins, loss)
+            else:
+                self._boost(booster, self._rounds)
+                best = booster
+        except xgboost.core.XGBoostError as error:
+            raise TreeAssetsError(f"XGBoost refused xgboost_params: {str(error).splitlines()[0]}") from None
+        saved = best.save_raw("json") if best else None
+        return read_forest(saved, self._features, self._cardinalities, margins.shape[1])
+
+    def fit_classifier(self, targets: Targets, intercept: bool, seed: int) -> Forest:
+        """Fit a forest with an output for every class. Only the classes that occur get trees, if they are several."""
+        codes, base_margins = targets.labels, targets.base_margins
+        assert base_margins is not None
+        counts = np.bincount(codes, minlength=len(base_margins))
+        present, offsets = np.flatnonzero(counts), np.zeros(len(base_margins), np.float32)
+        if intercept:
+            offsets = np.where(counts, np.log(np.maximum(counts, 1) / len(codes)), IMPOSSIBLE).astype(np.float32)
+        if len(present) < 2:
+            return constant(offsets)
+        margins = base_margins[present] + offsets[present, None]
+        forest = self.fit(replace(targets, labels=np.searchsorted(present, codes), base_margins=margins), seed)
+        outputs = present[-len(forest.offsets) :]  # Of two classes, the trees move the second.
+        return replace(
+            forest, offsets=offsets, trees=np.column_stack([outputs[forest.trees[:, 0]], forest.trees[:, 1:]])
+        )
+
+    def _boost(self, booster: xgboost.Booster, rounds: int) -> None:
+        done = booster.num_boosted_rounds()
+        for number in range(done, done + rounds):
+            stop_if_cancelled()
+            booster.update(self._train, number)
+
+    def _boost_with_early_stopping(
+        self, booster: xgboost.Booster, targets: Targets, margins: np.ndarray, loss: Loss
+    ) -> xgboost.Booster | None:
+        """Keep the rounds that minimize the validation loss plus `min_gain` for each tree. That may be none."""
+        if self._valid is None:
+            return None
+        labels, base, every = targets.labels[self._is_valid], margins[self._is_valid], targets.evaluate_every
+        self._valid.set_base_margin(base)
+        weights = None if targets.weights is None else targets.weights[self._is_valid]
+        costs, best = [np.average(loss(labels, base), weights=weights)], 0
+        for rounds in range(every, self._max_rounds + 1, every):
+            self._boost(booster, every)
+            predicted = booster.predict(self._valid, output_margin=True, validate_features=False).reshape(base.shape)
+            costs.append(
+                np.average(loss(labels, predicted), weights=weights) + targets.min_gain * rounds * base.shape[1]
+            )
+            best = int(np.argmin(costs))
+            if len(costs) - 1 - best >= min(1 + best // 2, PATIENCE):
+                break
+        return booster[: best * every] if best else None
+
+
+def validation_mask(groups: np.ndarray) -> np.ndarray:
+    """Which rows are for validation. Rows with the same number in `groups` stay together."""
+    return groups % VALIDATION_ONE_IN == VALIDATION_ONE_IN - 1
+
+
+def _objective(targets: Targets) -> tuple[np.ndarray, dict[str, Any], Loss]:
+    """The base margins as (rows, outputs), XGBoost's parameters for the loss, and the loss."""
+    if (margins := targets.base_margins) is None:
+        return np.zeros((len(targets.labels), 1), np.float32), {"objective": "reg:squarederror"}, _squared_error
+    if len(margins) == 2:
+        return np.diff(margins, axis=0).T, {"objective": "binary:logistic"}, _logistic_loss
+    return margins.T, {"objective": "multi:softprob", "num_class": len(margins)}, _softmax_loss
+
+
+def _squared_error(labels: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    return (labels - margins[:, 0]) ** 2
+
+
+def _logistic_loss(labels: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    return np.logaddexp(0, margins[:, 0]) - labels * margins[:, 0]
+
+
+def _softmax_loss(labels: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    return np.log(np.exp(margins).sum(1)) - margins[np.arange(len(labels)), labels]

@@ -1,0 +1,134 @@
+"""Training one timestep's denoiser: for each variable, trees that are boosted from the prior's posterior."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tree_assets.core.seeds import stream
+from tree_assets.diffusion.limits import MAX_CLASSES, max_rounds
+from tree_assets.diffusion.options import TreeSettings
+from tree_assets.diffusion.prior.fit import Prior
+from tree_assets.diffusion.prior.mixture import chunks
+from tree_assets.diffusion.prior.posterior import Posterior
+from tree_assets.diffusion.process.forward import Corrupted
+from tree_assets.diffusion.process.schedule import Timestep
+from tree_assets.diffusion.rows import Rows
+from tree_assets.diffusion.trees.binning import ZERO_BIN, Binner, screen_features
+from tree_assets.diffusion.trees.boosting import Targets, Trainer, validation_mask
+from tree_assets.diffusion.trees.denoiser import Bundle, Denoiser, x0_without_prior
+from tree_assets.diffusion.trees.forest import Forest, concatenate, constant
+
+MIN_GAIN = 5e-5  # nats a row, that each tree must bring
+MIN_TOTAL_GAIN = 0.4  # nats over all training rows, since on a small table sampling error would exceed MIN_GAIN
+PARAMS = {"max_depth": 5, "max_bin": 64, "learning_rate": 0.2}
+MIN_CHILD_WEIGHT, REG_LAMBDA = 5, 20  # in training rows, each of which has several noisy copies
+
+
+def fit_denoiser(corrupted: Corrupted, prior: Prior, settings: TreeSettings, seed: int, threads: int = 1) -> Denoiser:
+    """Fit the trees of one timestep: one bundle, or one for each class of the class column."""
+    t, j = corrupted.timestep, corrupted.class_column
+    if settings.xgboost_params.get("n_estimators") == 0:
+        return Denoiser(t, settings.objective, [])
+    posterior = Posterior(prior.mixture, t) if prior.mixture else None
+    classes: list[Any] = [slice(None)]
+    if j is not None:
+        classes = [np.flatnonzero(corrupted.clean.codes[:, j] == code) for code in range(len(t.replacements[j]))]
+    bundles = [
+        _fit_bundle(corrupted, rows, posterior, settings, threads, stream(seed, "denoise", t.index, number))
+        for number, rows in enumerate(classes)
+    ]
+    return Denoiser(t, settings.objective, bundles)
+
+
+def _fit_bundle(
+    corrupted: Corrupted,
+    rows: Any,
+    posterior: Posterior | None,
+    settings: TreeSettings,
+    threads: int,
+    rng: np.random.Generator,
+) -> Bundle:
+    # A class that the subsample missed borrows the rows of all classes.
+    rows = rows if len(corrupted.sources[rows]) else slice(None)
+    t, noisy, clean, sources = corrupted.timestep, corrupted.noisy[rows], corrupted.clean[rows], corrupted.sources[rows]
+    dimensions, sizes = clean.numbers.shape[1], [len(own) for own in t.replacements]
+    max_classes = MAX_CLASSES if posterior else np.inf
+    categoricals = [j for j, size in enumerate(sizes) if 1 < size <= max_classes and j != corrupted.class_column]
+    if posterior:
+        means, margins = _posterior_margins(posterior, noisy, categoricals)
+    else:
+        means = x0_without_prior(noisy.numbers, t, settings.objective)
+        margins = {j: np.broadcast_to(np.float32(0), (sizes[j], len(noisy))) for j in categoricals}
+    binner = Binner.of(dimensions, corrupted.marginals)
+    binned = _dropout(binner.transform(noisy), dimensions, settings, rng)
+    distinct = len(np.unique(sources))
+    min_gain = max(MIN_GAIN, MIN_TOTAL_GAIN / distinct)
+    params = _default_params(len(sources) / distinct) if settings.tuned else {}
+    params |= settings.xgboost_params | {"nthread": threads}
+    rounds = max_rounds(dimensions + sum(sizes[j] for j in categoricals))
+
+    forests = dict.fromkeys([*range(dimensions), *(dimensions + j for j in categoricals)], constant([]))
+    for block, features in screen_features(binner.transform(clean[:2000]), list(forests)):
+        trainer = Trainer(binned, binner.cardinalities, features, validation_mask(sources), params, rounds)
+        for i in block:
+            j, seed = i - dimensions, int(rng.integers(2**31))
+            if j < 0:
+                residuals = clean.numbers[:, i] - means[:, i]
+                forests[i] = _fit_regressor(trainer, residuals, t, settings, min_gain, not posterior, seed)
+            else:
+                # Of the codes drawn at a late timestep, only a fraction survives to the end.
+                targets = Targets(clean.codes[:, j], margins[j], min_gain * (t.index + 1))
+                forests[i] = trainer.fit_classifier(targets, not posterior, seed)
+    if posterior:  # A variable without trees is left to the prior, which saves computing its probabilities.
+        categoricals = [j for j in categoricals if len(forests[dimensions + j].trees)]
+    outputs = [*range(dimensions), *(dimensions + j for j in categoricals)]
+    return Bundle(concatenate([forests[i] for i in outputs]), categoricals)
+
+
+def _default_params(copies: float) -> dict[str, Any]:
+    """The noisy copies of one row count as one, or the trees would memorize the rows of a small table."""
+    return PARAMS | {"min_child_weight": MIN_CHILD_WEIGHT * copies, "reg_lambda": REG_LAMBDA * copies}
+
+
+def _posterior_margins(
+    posterior: Posterior, noisy: Rows, categoricals: list[int]
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The posterior's mean of the numbers, and its log-probabilities (categories, rows) of each of `categoricals`."""
+    means, probabilities = [], []
+    for rows in chunks(len(noisy), 2 * len(posterior.prior)):
+        responsibilities = posterior.responsibilities(noisy[rows])
+        means.append(posterior.mean(noisy[rows], responsibilities))
+        probabilities.append([posterior.probabilities(noisy[rows], responsibilities, j) for j in categoricals])
+    margins = (np.log(np.hstack(parts) + np.float32(1e-12)) for parts in zip(*probabilities, strict=True))
+    return np.vstack(means), dict(zip(categoricals, margins, strict=True))
+
+
+def _fit_regressor(
+    trainer: Trainer,
+    residuals: np.ndarray,
+    t: Timestep,
+    settings: TreeSettings,
+    min_gain: float,
+    intercept: bool,
+    seed: int,
+) -> Forest:
+    """Fit trees to the residuals of x_0. Those of v are the same, over −√(1 − ᾱ)."""
+    scale = -t.noise if settings.objective == "v" else 1.0
+    offset = float(residuals.mean()) if intercept else 0.0
+    min_gain *= (t.noise / t.signal / scale) ** 2  # A squared error is weighted by the signal-to-noise ratio.
+    forest = trainer.fit(Targets((residuals - offset) / scale, min_gain=min_gain), seed)
+    return replace(forest, offsets=np.array([offset], np.float32), leaves=forest.leaves * np.float32(scale))
+
+
+def _dropout(binned: np.ndarray, dimensions: int, settings: TreeSettings, rng: np.random.Generator) -> np.ndarray:
+    """Replace a random fraction of the numeric features by the dropout token."""
+    if not settings.dropout:
+        return binned
+    if settings.dropout_token == "missing":
+        binned = binned.astype(np.float32)
+    for feature in binned[:dimensions]:
+        dropped = np.flatnonzero(rng.random(len(feature)) < settings.dropout)
+        tokens = {"mean": ZERO_BIN, "missing": np.nan, "random": rng.choice(feature, len(dropped))}
+        feature[dropped] = tokens[settings.dropout_token]
+    return binned
