@@ -15,21 +15,3 @@ from tree_assets.diffusion.sampling import draw
 from tree_assets.diffusion.saving import save_synthesizer
 from tree_assets.diffusion.trees.denoiser import Denoiser
 from tree_assets.diffusion.trees.training import fit_denoiser
-
-__all__ = [
-    "Corrupted",
-    "Denoiser",
-    "Model",
-    "Prior",
-    "TrainingSet",
-    "assemble",
-    "check_size",
-    "comparable_rows",
-    "corrupt",
-    "draw",
-    "encode",
-    "fit_denoiser",
-    "fit_prior",
-    "impute",
-    "save_synthesizer",
-]

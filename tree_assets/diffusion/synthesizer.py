@@ -123,7 +123,8 @@ class Synthesizer(BaseEstimator):
         **unknown: Never,
     ) -> None:
         arguments = locals()
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
         # A mistake is reported at once, and a mistyped keyword with the nearest known one.
         SynthesizerOptions.parse(self._params_of(SynthesizerOptions) | unknown)
         TableOptions.parse(self._params_of(TableOptions))

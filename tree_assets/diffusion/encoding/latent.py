@@ -82,14 +82,14 @@ class LatentSpace:
 
     def encode(self, cells: np.ndarray) -> Rows:
         """Complete rows, with one score for each value."""
-        return Rows(midrank_scores(*self.rank_intervals(cells)), self.codes(cells))
+        return Rows(midrank_scores(self.rank_intervals(cells)), self.codes(cells))
 
     def update(self, rows: Rows, before: np.ndarray, cells: np.ndarray) -> Rows:
         """`encode(cells)`, given the encoding `rows` of earlier cells. Only the numbers that differ are ranked."""
         numbers = rows.numbers.copy()
         for i, variable in enumerate(self.numerics):
             changed = np.flatnonzero(cells[:, variable.field] != before[:, variable.field])
-            numbers[changed, i] = midrank_scores(*variable.rank_intervals(cells[changed, variable.field]))
+            numbers[changed, i] = midrank_scores(variable.rank_intervals(cells[changed, variable.field]))
         return Rows(numbers, self.codes(cells))
 
     def encode_observed(self, observed: np.ndarray, marginals: list[np.ndarray], rng: np.random.Generator) -> Rows:
@@ -98,7 +98,7 @@ class LatentSpace:
         if not is_observed.any():
             numbers = np.full((len(observed), len(self.numerics)), np.nan, np.float32)
             return Rows(numbers, np.full((len(observed), len(marginals)), UNOBSERVED, np.int32))
-        numbers, codes = dequantize(*self.rank_intervals(observed), rng), self.codes(observed)
+        numbers, codes = dequantize(self.rank_intervals(observed), rng), self.codes(observed)
         for i, j in self.type_indices.items():
             # Whether a cell equals another is open while that one is.
             is_open = [

@@ -22,11 +22,11 @@ class Quantiles:
         """The quantile at each rank."""
         return np.interp(ranks, self.ranks, self.values)
 
-    def ranks_of(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def ranks_of(self, values: np.ndarray) -> np.ndarray:
         """The lowest and highest rank of each value, which differ only for a repeated one."""
         # At a knot that stands twice, `interp` takes the later one: the mirror image gives the earlier.
         low = np.interp(-values, -self.values[::-1], self.ranks[::-1])
-        return low, np.interp(values, self.values, self.ranks)
+        return np.array([low, np.interp(values, self.values, self.ranks)])
 
 
 def fit_quantiles(values: np.ndarray, min_count: int, max_fraction: float = 1.0) -> Quantiles:

@@ -42,12 +42,12 @@ class TrainingSet:
 
     def dequantized(self, rows: np.ndarray | slice, rng: np.random.Generator) -> Rows:
         """These rows as the diffusion models them, with fresh scores for the tied values."""
-        return Rows(dequantize(*self.ranks[:, rows], rng), self.codes[rows])
+        return Rows(dequantize(self.ranks[:, rows], rng), self.codes[rows])
 
     def midranks(self, count: int) -> Rows:
         """The first rows, as `LatentSpace.encode` gives them."""
         ranks = np.where(self.missing[:count], np.nan, self.ranks[:, :count])
-        return Rows(midrank_scores(*ranks), self.codes[:count])
+        return Rows(midrank_scores(ranks), self.codes[:count])
 
 
 def encode(
@@ -68,7 +68,7 @@ def encode(
     training = TrainingSet(codec, space, ranks, codes, missing, marginals, index, index if settings.per_class else None)
     if not missing.any():
         return training
-    start = Rows(dequantize(np.nan_to_num(ranks[0], nan=0), np.nan_to_num(ranks[1], nan=1), rng), codes)
+    start = Rows(dequantize(np.where(missing, np.float32([[[0]], [[1]]]), ranks), rng), codes)
     return replace(training, ranks=np.where(missing, ndtr(impute_scores(start, missing, marginals, rng)), ranks))
 
 

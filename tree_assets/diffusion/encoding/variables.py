@@ -121,7 +121,7 @@ def fit_numeric(
     has_point_mass = any(own.kind == "point_mass" for own in types)
     quantiles = fit_quantiles(present, min_count, MAX_POINT_MASS_RANKS if has_point_mass else 1.0)
     codes = type_codes(types, cells[:, field], cells)
-    scores = dequantize(*quantiles.ranks_of(np.nan_to_num(winsorized)), rng)
+    scores = dequantize(quantiles.ranks_of(np.nan_to_num(winsorized)), rng)
     maps = [
         QuantileMap.fit(fit_quantiles(winsorized[codes == code], min_count), scores[codes == code])
         if own.kind in ("multiple", "continuous") and np.any(codes == code)
@@ -131,14 +131,15 @@ def fit_numeric(
     return NumericVariable(field, quantiles, 0.5 / len(present), types, maps)
 
 
-def dequantize(low: np.ndarray, high: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def dequantize(intervals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The normal score of a rank drawn uniformly from each interval, which spreads tied values out."""
+    low, high = intervals
     return normal_scores(low + (high - low) * rng.random(low.shape, np.float32))
 
 
-def midrank_scores(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def midrank_scores(intervals: np.ndarray) -> np.ndarray:
     """The normal score of the middle of each rank interval. A missing value gets the lowest score of all."""
-    return normal_scores(np.nan_to_num((low + high) / 2))
+    return normal_scores(np.nan_to_num(intervals.mean(axis=0)))
 
 
 def normal_scores(ranks: np.ndarray) -> np.ndarray:

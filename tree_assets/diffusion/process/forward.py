@@ -37,14 +37,14 @@ def corrupt(timestep: int, training: TrainingSet, settings: NoiseSettings, seed:
 
 def add_noise(clean: Rows, t: Timestep, rng: np.random.Generator) -> Rows:
     """Draw from q(x_t | x_0): a number becomes √ᾱ·x_0 + √(1 − ᾱ)·ε, and a category is kept or else replaced."""
-    noise = pure_noise(*clean.numbers.shape, t, rng)
+    noise = pure_noise(clean.numbers.shape, t, rng)
     kept = rng.random(clean.codes.shape, np.float32) < t.keep
     return Rows(t.signal * clean.numbers + t.noise * noise.numbers, np.where(kept, clean.codes, noise.codes))
 
 
-def pure_noise(count: int, dimensions: int, t: Timestep, rng: np.random.Generator) -> Rows:
+def pure_noise(shape: tuple[int, ...], t: Timestep, rng: np.random.Generator) -> Rows:
     """Draw from the stationary distribution: standard normal numbers, and replacements for all categories."""
-    codes = np.empty((count, len(t.replacements)), np.int32)
+    codes = np.empty((shape[0], len(t.replacements)), np.int32)
     for j, probabilities in enumerate(t.replacements):
-        codes[:, j] = draw_codes(probabilities, count, rng)
-    return Rows(rng.standard_normal((count, dimensions), np.float32), codes)
+        codes[:, j] = draw_codes(probabilities, shape[0], rng)
+    return Rows(rng.standard_normal(shape, np.float32), codes)

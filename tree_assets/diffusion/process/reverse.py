@@ -39,7 +39,7 @@ class ReverseProcess:
 
     def _start(self, observed: Rows, rng: np.random.Generator) -> Rows:
         """x_T. The last timestep still has a little signal, which a prior can supply."""
-        noise = pure_noise(*observed.numbers.shape, self._last, rng)
+        noise = pure_noise(observed.numbers.shape, self._last, rng)
         if self._prior:
             return add_noise(observed.filled(self._prior.sample(noise, observed, rng)[0]), self._last, rng)
         if (j := self.model.class_column) is not None:

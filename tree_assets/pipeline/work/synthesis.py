@@ -40,17 +40,17 @@ def holdout(task: Task, share: float, seed: int) -> Parts:
     return parts
 
 
-def encoded(task: Task, target: str | None, settings: EncodingSettings, seed: int) -> steps.Encoded:
+def encoded(task: Task, target: str | None, settings: EncodingSettings, seed: int) -> steps.TrainingSet:
     train = task.frame("validated").iloc[task.read("holdout", Parts).train]
     return steps.encode(train, schema_of(task), target, settings, seed)
 
 
 def prior(task: Task, settings: MixtureSettings, seed: int) -> steps.Prior:
-    return steps.fit_prior(task.read("encoded", steps.Encoded), settings, seed, task.workers)
+    return steps.fit_prior(task.read("encoded", steps.TrainingSet), settings, seed, task.workers)
 
 
 def corrupted(task: Task, levels: list[int], settings: NoiseSettings, seed: int) -> Iterator[steps.Corrupted]:
-    rows = task.read("encoded", steps.Encoded)
+    rows = task.read("encoded", steps.TrainingSet)
     return (steps.corrupt(level, rows, settings, seed) for level in levels)  # one at a time, for they are large
 
 
@@ -66,7 +66,7 @@ def _fit_level(noisy: Stored[steps.Corrupted], *shared: Any) -> steps.Denoiser:
 
 def model(task: Task, settings: SamplingSettings, seed: int) -> steps.Model:
     fitted = [read() for read in task.stored("denoisers", steps.Denoiser)]
-    rows, mixture = task.read("encoded", steps.Encoded), task.read("prior", steps.Prior)
+    rows, mixture = task.read("encoded", steps.TrainingSet), task.read("prior", steps.Prior)
     return steps.assemble(rows, mixture, fitted, settings, seed, task.workers)
 
 
