@@ -1,17 +1,41 @@
-"""The steps of synthesis. `Synthesizer` and the assets both call these, and nothing else.
+"""The steps of synthesis. `Synthesizer` and the assets both call these, and nothing else."""
 
-Fitting is `encode`, `fit_prior`, then `corrupt` and `fit_denoiser` for each timestep, and `assemble`.
-"""
+import pandas as pd
 
+from tree_assets.core.workers import Workers
 from tree_assets.diffusion.assembly import assemble
 from tree_assets.diffusion.encoding.training_set import TrainingSet, encode
 from tree_assets.diffusion.imputation import impute
 from tree_assets.diffusion.limits import check_size
 from tree_assets.diffusion.matching import comparable_rows
 from tree_assets.diffusion.model import Model
+from tree_assets.diffusion.options import Settings
 from tree_assets.diffusion.prior.fit import Prior, fit_prior
 from tree_assets.diffusion.process.forward import Corrupted, corrupt
 from tree_assets.diffusion.sampling import draw
 from tree_assets.diffusion.saving import save_synthesizer
 from tree_assets.diffusion.trees.denoiser import Denoiser
 from tree_assets.diffusion.trees.training import fit_denoiser
+from tree_assets.tables.schema import Schema
+
+
+def fit(
+    frame: pd.DataFrame,
+    schema: Schema,
+    target: str | None,
+    settings: Settings,
+    seed: int,
+    workers: Workers,
+    threads: int = 1,
+) -> Model:
+    """Fit a model to valid rows, by the steps that the pipeline runs as assets. `threads` are XGBoost's own."""
+    check_size(len(frame), len(schema.modelled), settings.noise)
+    training = encode(frame, schema, target, settings.encoding, seed)
+    prior = fit_prior(training, settings.mixture, seed, workers)
+    timesteps = range(settings.noise.timesteps)
+    denoisers = list(workers.map(_fit_timestep, timesteps, training, prior, settings, seed, threads))
+    return assemble(training, prior, denoisers, settings.sampling, seed, workers)
+
+
+def _fit_timestep(t: int, training: TrainingSet, prior: Prior, settings: Settings, seed: int, threads: int) -> Denoiser:
+    return fit_denoiser(corrupt(t, training, settings.noise, seed), prior, settings.trees, seed, threads)

@@ -161,20 +161,10 @@ class Synthesizer(BaseEstimator):
         Synthesizer(target='plan')
         """
         options, table, label = self.options, self.table, self.get_params()["target"]
-        settings, seed, workers = options.settings, options.random_state, Threads(options.n_jobs)
         target = None if label is None else str(label)
         schema = infer_schema(frame, table, target)
-        rows = validate(frame, schema, table.max_bad_rows).frame
-        steps.check_size(len(rows), len(schema.modelled), settings.noise)
-        training = steps.encode(rows, schema, target, settings.encoding, seed)
-        prior = steps.fit_prior(training, settings.mixture, seed, workers)
-
-        def fit_timestep(timestep: int) -> steps.Denoiser:
-            corrupted = steps.corrupt(timestep, training, settings.noise, seed)
-            return steps.fit_denoiser(corrupted, prior, settings.trees, seed, options.n_jobs_xgb)
-
-        denoisers = list(workers.map(fit_timestep, range(settings.noise.timesteps)))
-        model = steps.assemble(training, prior, denoisers, settings.sampling, seed, workers)
+        rows, workers = validate(frame, schema, table.max_bad_rows).frame, Threads(options.n_jobs)
+        model = steps.fit(rows, schema, target, options.settings, options.random_state, workers, options.n_jobs_xgb)
         labels = {str(own): own for own in frame.columns.tolist() if isinstance(own, int | float)}
         self.fitted_ = Fitted(label, table, options, labels, len(frame), model)
         return self

@@ -68,7 +68,7 @@ def encode(
     training = TrainingSet(codec, space, ranks, codes, missing, marginals, index, index if settings.per_class else None)
     if not missing.any():
         return training
-    start = Rows(dequantize(np.where(missing, np.float32([[[0]], [[1]]]), ranks), rng), codes)
+    start = Rows(dequantize(np.where(missing, np.arange(2, dtype=np.float32)[:, None, None], ranks), rng), codes)
     return replace(training, ranks=np.where(missing, ndtr(impute_scores(start, missing, marginals, rng)), ranks))
 
 
