@@ -67,16 +67,16 @@ def run(name: str, noisy: bool, seed: int, args: argparse.Namespace) -> Result:
     first = steps.fit_sub_model(1, binned, None, None, options.boosting, 1)
 
     def metrics(enable_sr: bool, enable_fs: bool) -> list[Result]:
-        recipe, sub_models = PredictorOptions.parse(given | {"enable_sr": enable_sr, "enable_fs": enable_fs}), [first]
+        options, sub_models = PredictorOptions.parse(given | {"enable_sr": enable_sr, "enable_fs": enable_fs}), [first]
         # With both off, and nothing drawn at random by LightGBM, every sub-model would be the first again.
-        repeats = not (enable_sr or enable_fs or recipe.lightgbm_params)
-        for k in range(2, recipe.num_models + 1):
-            weights = steps.reweight(binned, sub_models, recipe.reweighting, 1)
-            selection = steps.select_features(binned, sub_models, recipe.selection, 1)
+        repeats = not (enable_sr or enable_fs or options.lightgbm_params)
+        for k in range(2, options.num_models + 1):
+            weights = steps.reweight(binned, sub_models, options.reweighting, 1)
+            selection = steps.select_features(binned, sub_models, options.selection, 1)
             sub_models.append(
-                first if repeats else steps.fit_sub_model(k, binned, weights, selection, recipe.boosting, 1)
+                first if repeats else steps.fit_sub_model(k, binned, weights, selection, options.boosting, 1)
             )
-        predictor = steps.assemble(binned, sub_models, recipe.recipe)
+        predictor = steps.assemble(binned, sub_models, options.hyperparameters)
         test_rows = steps.evaluate(frame, schema, target, splits, predictor, options.splitting, 1).test_rows
         scores = score_predictions(**test_rows, horizon=options.horizon, seed=seed)
         return [asdict(metric) | {"sign": 1 if metric.higher_is_better else -1} for metric in scores.metrics]

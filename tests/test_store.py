@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tree_assets import TreeAssetsError
-from tree_assets.store import Store, files_in
+from tree_assets.store import FORMAT_VERSION, Store, files_in
 
 
 def keep(store, key, data=b"rows"):
@@ -40,6 +40,14 @@ def test_any_damage_is_noticed_and_mended(tmp_path_factory, which, place, damage
 
     assert Store(root, "t").find("key") is None
     assert keep(Store(root, "t"), "key") == (entry, True)
+
+
+@pytest.mark.parametrize(("format", "found"), [(1, True), (FORMAT_VERSION + 1, False)])
+def test_an_entry_of_an_earlier_format_is_found_but_not_one_of_a_later(tmp_path, format, found):
+    manifest = keep(Store(tmp_path, "t"), "key")[0].folder / "entry.json"
+    manifest.write_text(manifest.read_text().replace(f'"format":{FORMAT_VERSION}', f'"format":{format}'))
+    entry = Store(tmp_path, "t").find("key")
+    assert (entry and entry.format) == (format if found else None)
 
 
 def test_work_that_fails_leaves_nothing(tmp_path):

@@ -25,7 +25,7 @@ from pydantic_core import to_json
 
 from tree_assets.core.errors import TreeAssetsError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "entry.json"
 _CONTENTS = {"tables", "dagster", "lost+found"}
 _KEYS = TypeAdapter(dict[str, list[str]])
@@ -52,9 +52,12 @@ class _Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Entry:
-    key: str  # of what went in
-    digest: str  # of what came out
+    """One stored result."""
+
+    key: str  # a digest of its inputs, options and code
+    digest: str  # of its files
     folder: Path
+    format: int = FORMAT_VERSION  # that it was written in
 
     @property
     def size(self) -> int:
@@ -85,6 +88,7 @@ class Store:
         self._checked: dict[str, Entry] = {}
 
     def prepare(self) -> None:
+        """Create the folders, or raise an error that says why they cannot be written."""
         try:
             make_private(self._root)
             self._home.mkdir(parents=True, exist_ok=True)
@@ -94,7 +98,10 @@ class Store:
 
     @contextmanager
     def locked(self, on_wait: Callable[[], object]) -> Iterator[None]:
-        """Be the only one to change it. The system frees the lock of a process that is killed."""
+        """Hold the table's exclusive lock, and call `on_wait` if another has it.
+
+        The system frees the lock of a process that is killed.
+        """
         self.prepare()
         lock = FileLock(self._home / "lock")
         try:
@@ -109,16 +116,17 @@ class Store:
             lock.release()
 
     def find(self, key: str) -> Entry | None:
-        """The entry, unless it is absent, damaged or of another format."""
+        """The entry, unless it is absent, damaged or of a newer format."""
         if key not in self._checked:
             folder = self._home / "entries" / key
             try:
                 manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
-                if manifest != _Manifest(format=FORMAT_VERSION, key=key, digest=_folder_digest(folder)):
+                found = key, _folder_digest(folder)
+                if not 0 < manifest.format <= FORMAT_VERSION or (manifest.key, manifest.digest) != found:
                     return None
             except (OSError, ValidationError):
                 return None
-            self._checked[key] = Entry(key, manifest.digest, folder)
+            self._checked[key] = Entry(key, manifest.digest, folder, manifest.format)
         return self._checked[key]
 
     @contextmanager
@@ -132,7 +140,7 @@ class Store:
             shutil.rmtree(folder, ignore_errors=True)
 
     def keep(self, folder: Path, key: str | None = None) -> tuple[Entry, bool]:
-        """Make an entry of a scratch folder, and say whether it is new. Without a key, its contents name it."""
+        """Make an entry of a scratch folder, and say whether it is new. The key defaults to its digest."""
         contents = _folder_digest(folder)
         key = key or contents
         if earlier := self.find(key):
@@ -144,6 +152,7 @@ class Store:
         return self._checked[key], True
 
     def remember(self, name: str, entries: Mapping[str, Sequence[Entry]]) -> None:
+        """Record these entries, by step, as the latest under a name. `clean` keeps them."""
         keys = {step: [entry.key for entry in parts] for step, parts in entries.items()}
         with self.scratch() as folder:
             (folder / name).write_bytes(_KEYS.dump_json(keys))
@@ -169,7 +178,7 @@ class Store:
         return len(unneeded), freed
 
     def explain(self, error: OSError) -> TreeAssetsError:
-        """What to tell the user of a fault of the disk."""
+        """An error of the file system as one that names its cause and the remedy."""
         reason = os.strerror(error.errno) if error.errno else error
         if error.filename and not Path(error.filename).is_relative_to(self._root):
             return TreeAssetsError(f"Cannot open {error.filename}: {reason}.")

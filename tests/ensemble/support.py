@@ -12,16 +12,16 @@ from tree_assets.tables.schema import infer_schema
 QUICK = {"num_models": 3, "epochs": 10}
 
 
-def simulated(rows=600, classes=0, seed=0, levels=6):
-    """`y` follows `a`, `holes` and `shop`. The other columns say nothing about it."""
+def simulated(rows=600, classes=0, seed=0, categories=6):
+    """`y` follows `a`, `sparse` and `shop`. The other columns say nothing about it."""
     rng = np.random.default_rng(seed)
-    a, holes, shop = rng.normal(size=rows), rng.normal(size=rows), rng.integers(levels, size=rows)
-    holes[rng.random(rows) < 0.2] = np.nan
-    y = a + np.nan_to_num(holes, nan=2.0) + shop % 3 + rng.normal(size=rows) / 2
+    a, sparse, shop = rng.normal(size=rows), rng.normal(size=rows), rng.integers(categories, size=rows)
+    sparse[rng.random(rows) < 0.2] = np.nan
+    y = a + np.nan_to_num(sparse, nan=2.0) + shop % 3 + rng.normal(size=rows) / 2
     return pd.DataFrame(
         {
             "a": a,
-            "holes": holes,
+            "sparse": sparse,
             "shop": pd.Series([f"s{code}" for code in shop]).mask(rng.random(rows) < 0.05).astype("category"),
             "noise": rng.normal(size=rows),
             "count": rng.integers(4, size=rows),
@@ -47,6 +47,6 @@ def run_graph(frame, **given):
         weights = steps.reweight(binned, sub_models, options.reweighting, options.n_jobs)
         selection = steps.select_features(binned, sub_models, options.selection, options.n_jobs)
         sub_models.append(steps.fit_sub_model(k, binned, weights, selection, options.boosting, options.n_jobs))
-    predictor = steps.assemble(binned, sub_models, options.recipe)
+    predictor = steps.assemble(binned, sub_models, options.hyperparameters)
     evaluation = steps.evaluate(frame, schema, "y", splits, predictor, options.splitting, options.n_jobs)
     return SimpleNamespace(**locals())

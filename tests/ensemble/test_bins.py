@@ -29,6 +29,6 @@ def test_a_number_that_was_never_missing_is_taken_for_the_median():
 
 
 def test_only_the_commonest_levels_get_a_code():
-    levels = np.r_[np.arange(3000), np.arange(3000 - MAX_CATEGORIES, 3000)].astype(np.float32)[:, None]
-    codes = fit_bins(levels, [True], 255, 1).encode(levels)[:3000, 0]
+    categories = np.r_[np.arange(3000), np.arange(3000 - MAX_CATEGORIES, 3000)].astype(np.float32)[:, None]
+    codes = fit_bins(categories, [True], 255, 1).encode(categories)[:3000, 0]
     assert codes.tolist() == [MISSING] * (3000 - MAX_CATEGORIES) + list(range(1, MAX_CATEGORIES + 1))

@@ -58,9 +58,9 @@ def test_columns_go_by_name():
     model = DoubleEnsembleRegressor(**QUICK).fit(X, y)
     assert model.predict(X.iloc[:, ::-1].assign(extra="x")).tolist() == model.predict(X).tolist()
     assert model.feature_names_in_.tolist() == list(X)
-    assert set(model.feature_importance("gain").index[:3]) == {'größe [m], "x": <1>', "holes", "shop"}
-    with pytest.raises(TreeAssetsError, match="'holes' is not a column"):
-        model.predict(X.drop(columns="holes"))
+    assert set(model.feature_importance("gain").index[:3]) == {'größe [m], "x": <1>', "sparse", "shop"}
+    with pytest.raises(TreeAssetsError, match="'sparse' is not a column"):
+        model.predict(X.drop(columns="sparse"))
 
 
 def test_an_unseen_level_is_missing_however_the_levels_are_held():
@@ -119,14 +119,14 @@ def test_early_stopping_keeps_the_best_round():
 
 def test_a_second_fit_starts_afresh_and_the_seed_matters():
     X, y = xy(simulated())
-    X = X.join(X[["a", "holes", "noise"]].add(X["count"], axis=0).add_prefix("other_"))
+    X = X.join(X[["a", "sparse", "noise"]].add(X["count"], axis=0).add_prefix("other_"))
     first = DoubleEnsembleRegressor(**QUICK).fit(X, y).predict(X).tolist()
     assert DoubleEnsembleRegressor(**QUICK).fit(X[:99], -y[:99]).fit(X, y).predict(X).tolist() == first
     assert DoubleEnsembleRegressor(**QUICK, random_state=1).fit(X, y).predict(X).tolist() != first
 
 
 def test_a_monotone_constraint_follows_its_feature_into_each_sub_model():
-    X, y = xy(simulated()[["noise", "count", "holes", "a", "y"]])
+    X, y = xy(simulated()[["noise", "count", "sparse", "a", "y"]])
     model = DoubleEnsembleRegressor(**QUICK, lightgbm_params={"monotone_constraints": [0, 0, 0, -1]}).fit(X, y)
     assert (model.predict(X.assign(a=2.0)) <= model.predict(X.assign(a=-2.0))).all()
 

@@ -12,10 +12,10 @@ from scipy.special import expit, softmax
 from tests.ensemble.support import run_graph, simulated
 from tree_assets.core.seeds import stream
 from tree_assets.ensemble.boost import train_booster
-from tree_assets.ensemble.forest import read_forest
 from tree_assets.ensemble.options import Reweighting
 from tree_assets.ensemble.reweighting import reweight
 from tree_assets.ensemble.selection import draw_features, feature_scores
+from tree_assets.ensemble.trees import parse_trees
 
 LOSSES = [("mse", 0), ("mae", 0), ("huber", 0), ("log_loss", 2), ("log_loss", 3)]
 
@@ -55,22 +55,22 @@ def mean_of(boosters, codes):
 @given(
     seed=st.integers(0, 1000),
     classes=st.sampled_from([0, 2, 4]),
-    levels=st.sampled_from([3, 40, 300]),
+    categories=st.sampled_from([3, 40, 300]),
     leaves=st.integers(2, 40),
     kept=st.sets(st.integers(0, 4), min_size=1).map(sorted),
 )
-def test_the_walk_equals_shuffle_and_predict(seed, classes, levels, leaves, kept):
+def test_the_walk_equals_shuffle_and_predict(seed, classes, categories, leaves, kept):
     params = {"num_leaves": leaves, "min_data_in_leaf": 2, "min_data_per_group": 2, "cat_smooth": 1}
-    frame = simulated(500 + 4 * levels, classes, seed, levels)
+    frame = simulated(500 + 4 * categories, classes, seed, categories)
     run = run_graph(frame, num_models=1, epochs=4, lightgbm_params=params, min_category_count=1)
     binned, codes = run.binned, run.binned.train.codes
     booster = train_booster(binned, np.ones(len(codes)), kept, run.options.boosting, seed, 1)
-    forest = read_forest(booster.model_to_string(), kept, binned.encoder.bins.code_count, binned.objective.outputs)
+    trees = parse_trees(booster.model_to_string(), kept, binned.encoder.bins.code_count, binned.objective.outputs)
     shuffled = np.random.default_rng(seed).permuted(codes, axis=0)
 
-    margins = forest.margins(codes)
+    margins = trees.margins(codes)
     changes = np.zeros((codes.shape[1], *margins.shape))
-    forest.add_shuffle_changes(changes, codes, shuffled)
+    trees.add_shuffle_changes(changes, codes, shuffled)
 
     np.testing.assert_allclose(margins, raw_scores(booster, codes[:, kept]), atol=1e-10)
     for feature, change in enumerate(changes):
@@ -134,4 +134,4 @@ def test_the_prediction_and_importances_are_weighted_by_sub_weights(classes):
 
 def test_switched_off_steps_leave_every_weight_and_feature():
     last = run_graph(simulated(), enable_sr=False, enable_fs=False).sub_models[-1].history
-    assert (last.row_weights, last.features) == ([1.0], ["a", "holes", "shop", "noise", "count"])
+    assert (last.row_weights, last.features) == ([1.0], ["a", "sparse", "shop", "noise", "count"])

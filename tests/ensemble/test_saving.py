@@ -42,7 +42,18 @@ def test_a_loaded_model_is_the_saved_one(estimator, classes, tmp_path):
     assert {name.rpartition(".")[2] for name in unzipped(tmp_path / "model.zip")} == {"json", "npy"}
 
 
-def test_no_rare_level_or_extreme_value_is_saved(tmp_path):
+@pytest.mark.parametrize("columns", [None, {"count": {"kind": "category"}, "noise": {"kind": "drop"}}])
+def test_a_loaded_model_keeps_its_columns(columns, tmp_path):
+    X = simulated()
+    y = X.pop("y")
+    model = DoubleEnsembleRegressor(**QUICK, columns=columns).fit(X, y)
+    model.save(tmp_path / "model.zip")
+    loaded = DoubleEnsembleRegressor.load(tmp_path / "model.zip")
+    assert loaded.get_params() == model.get_params() | {"n_jobs": None}
+    assert loaded.fit(X, y).history_ == model.history_
+
+
+def test_no_rare_category_or_extreme_value_is_saved(tmp_path):
     frame = simulated(200).astype({"shop": "str"})
     frame.loc[:3, "shop"] = "hermitage"
     frame["wealth"] = np.r_[1e6 + np.arange(4), -1e6 - np.arange(4), frame["a"][8:]]
@@ -67,8 +78,8 @@ def test_a_damaged_or_foreign_file_is_refused(files, tmp_path):
         DoubleEnsembleClassifier.load(path)
 
 
-def forest(record):
-    return record["members"][1]["forest"]
+def trees(record):
+    return record["members"][1]["trees"]
 
 
 def bins(record):
@@ -78,21 +89,21 @@ def bins(record):
 @pytest.mark.parametrize(
     ("find", "change"),
     [
-        (lambda record: forest(record)["roots"], lambda array: array + 10**6),
-        (lambda record: forest(record)["roots"], lambda array: array[:, :2]),
-        (lambda record: forest(record)["features"], lambda array: array + 5),
-        (lambda record: forest(record)["features"], lambda array: -array.astype(int)),
-        (lambda record: forest(record)["features"], lambda array: array[:-1]),
-        (lambda record: forest(record)["children"], lambda array: array + 10**6),
-        (lambda record: forest(record)["children"], np.zeros_like),
-        (lambda record: forest(record)["children"], lambda array: array.astype(">u4")),
-        (lambda record: forest(record)["turns"], lambda array: array[:, :1]),
-        (lambda record: forest(record)["values"], lambda array: array[:-1]),
+        (lambda record: trees(record)["roots"], lambda array: array + 10**6),
+        (lambda record: trees(record)["roots"], lambda array: array[:, :2]),
+        (lambda record: trees(record)["features"], lambda array: array + 5),
+        (lambda record: trees(record)["features"], lambda array: -array.astype(int)),
+        (lambda record: trees(record)["features"], lambda array: array[:-1]),
+        (lambda record: trees(record)["children"], lambda array: array + 10**6),
+        (lambda record: trees(record)["children"], np.zeros_like),
+        (lambda record: trees(record)["children"], lambda array: array.astype(">u4")),
+        (lambda record: trees(record)["goes_right"], lambda array: array[:, :1]),
+        (lambda record: trees(record)["values"], lambda array: array[:-1]),
         (lambda record: bins(record)["edges"], lambda array: array[:, :9]),
         (lambda record: bins(record)["edges"], lambda array: array[:2]),
-        (lambda record: bins(record)["blanks"], lambda array: array.astype(int) + 5000),
-        (lambda record: bins(record)["levels"]["2"], lambda _: np.arange(1000.0)),
-        (lambda record: bins(record)["levels"]["2"], lambda array: array[::-1]),
+        (lambda record: bins(record)["missing_codes"], lambda array: array.astype(int) + 5000),
+        (lambda record: bins(record)["categories"]["2"], lambda _: np.arange(1000.0)),
+        (lambda record: bins(record)["categories"]["2"], lambda array: array[::-1]),
         (lambda record: record["members"][0]["importances"]["gain"], lambda array: array[:1]),
     ],
 )

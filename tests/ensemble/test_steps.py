@@ -15,13 +15,13 @@ from tree_assets.ensemble.split import TEST, TRAIN, VALID
 
 
 def trees(run):
-    return [[array.tolist() for array in vars(sub_model.forest).values()] for sub_model in run.sub_models]
+    return [[array.tolist() for array in vars(sub_model.trees).values()] for sub_model in run.sub_models]
 
 
 def test_no_row_of_a_later_part_changes_a_sub_model():
     frame = with_dates(simulated())
     run = run_graph(frame, time="day", horizon=2)
-    later, other = run.splits.parts != TRAIN, with_dates(simulated(seed=1, levels=9))
+    later, other = run.splits.parts != TRAIN, with_dates(simulated(seed=1, categories=9))
     other[["a", "y"]] *= 1000
     changed = run_graph(pd.concat([frame[~later], other[later]]), time="day", horizon=2)
     assert trees(changed) == trees(run)
@@ -44,7 +44,7 @@ def test_one_more_sub_model_leaves_the_others():
 
 def test_the_number_of_threads_changes_nothing():
     frame = simulated(60_000, classes=2)
-    frame = frame.join(frame[["a", "noise", "holes"]].shift(1).add_prefix("last_"))
+    frame = frame.join(frame[["a", "noise", "sparse"]].shift(1).add_prefix("last_"))
     params = {"bagging_fraction": 0.8, "bagging_freq": 1, "feature_fraction": 0.8}
     one, three = (run_graph(frame, num_models=2, epochs=5, n_jobs=n, lightgbm_params=params) for n in (1, 3))
     assert trees(one) == trees(three)
@@ -72,7 +72,7 @@ def test_each_result_survives_the_store(tmp_path):
 
     binned, sub_models = stored(run.binned), list(map(stored, run.sub_models[:2]))
     third = steps.fit_sub_model(3, binned, stored(run.weights), stored(run.selection), run.options.boosting)
-    predictor = stored(steps.assemble(binned, [*sub_models, third], run.options.recipe))
+    predictor = stored(steps.assemble(binned, [*sub_models, third], run.options.hyperparameters))
     again = stored(steps.evaluate(run.frame, run.schema, "y", stored(run.splits), predictor, run.options.splitting))
     pd.testing.assert_frame_equal(again.predictions, run.evaluation.predictions, check_exact=True)
     assert again.summary == run.evaluation.summary
@@ -116,8 +116,8 @@ def test_refit_learns_from_all_rows_for_the_rounds_that_stopping_found():
     frame.loc[480:, "y"] += 10
     run = run_graph(frame, time="day", epochs=200, early_stopping_rounds=3)
     refitted = steps.refit(frame, run.schema, "y", run.predictor, run.options.binning)
-    rounds = [member.forest.rounds for member in refitted.members]
-    assert rounds == [sub_model.forest.rounds for sub_model in run.sub_models] and max(rounds) < 200
+    rounds = [member.trees.rounds for member in refitted.members]
+    assert rounds == [sub_model.trees.rounds for sub_model in run.sub_models] and max(rounds) < 200
     assert refitted.predict(frame[480:]).mean() > run.predictor.predict(frame[480:]).mean() + 8
 
 

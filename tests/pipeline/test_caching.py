@@ -9,7 +9,7 @@ from tests.workspace import command, customers, failure, metadata
 def computed(workspace, instance, *names):
     result = workspace.materialize(instance, *names)
     assert result.success, failure(result)
-    return {name for name, facts in metadata(result).items() if not facts["cached"]}
+    return {name for name, entries in metadata(result).items() if not entries["cached"]}
 
 
 def test_nothing_on_a_rerun_or_when_the_file_is_only_touched(done, instance):

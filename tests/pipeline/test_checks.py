@@ -25,7 +25,7 @@ def test_checks_and_assets_give_their_figures(done, instance):
     for check in checks(result).values():
         assert {"figure", "threshold", "result", "if_it_fails"} <= check.metadata.keys(), check
     assets = metadata(result)
-    assert all({"cached", "seconds", "stored_bytes"} <= facts.keys() for facts in assets.values())
+    assert all({"cached", "seconds", "stored_bytes"} <= entries.keys() for entries in assets.values())
     assert assets["raw"]["dagster/row_count"] == 300
     assert [column.name for column in assets["approved"]["dagster/column_schema"].columns] == list(customers())
     for asset, figure in [("quality", "membership_auc"), ("predictions", "auc"), ("predictions", "auc_baseline")]:

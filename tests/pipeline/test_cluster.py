@@ -26,13 +26,13 @@ def cluster(tmp_path_factory):
 
 
 class KillAWorker(distributed.SchedulerPlugin):
-    """Once it has begun its first level."""
+    """Once it has begun its first timestep."""
 
     def __init__(self, scheduler, workers):
         self.scheduler, self.workers, self.killed, self.finished = scheduler, workers, None, 0
 
     def transition(self, key, start, finish, *_, **__):
-        if key.startswith("_work_on"):
+        if key.startswith("_call"):
             self.finished += finish == "memory"
             if finish == "processing" and not self.killed:
                 self.killed = self.workers[self.scheduler.tasks[key].processing_on.name]
@@ -45,7 +45,7 @@ def test_the_result_is_a_local_runs_also_when_a_worker_is_killed(fresh, first_ru
     result = fresh.configure(project={"compute": {"dask": scheduler.address}}).run()
     assert result.exit_code == 0, result.output
     assert killer.killed.poll() is not None
-    assert killer.finished >= 4  # three levels and a batch of rows
+    assert killer.finished >= 4  # three timesteps and a batch of rows
     assert fresh.files() == first_run[0].files()
 
 

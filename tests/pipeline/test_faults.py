@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.workspace import COMMAND, ENDLESS, command, customers, free_port, read_until, started
-from tree_assets.pipeline.work import source, synthesis
+from tree_assets.pipeline.ops import source, synthesis
 from tree_assets.store import Store, files_in
 
 
@@ -27,7 +27,7 @@ def test_damaged_entries_and_outputs_are_noticed_and_made_again(done):
     assert done.files() == before
 
 
-def test_a_stopped_run_resumes_from_its_finished_levels(fresh, first_run, monkeypatch):
+def test_a_stopped_run_resumes_from_its_finished_timesteps(fresh, first_run, monkeypatch):
     fitted, fit = [], synthesis.steps.fit_denoiser
 
     def fit_and_fail_once(*arguments):

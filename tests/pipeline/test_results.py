@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.workspace import SMALL_ENSEMBLE, SMALL_SYNTHESIZER, customers
+from tests.workspace import SMALL_ENSEMBLE, SMALL_SYNTHESIZER, customers, failure
 from tree_assets import DoubleEnsembleClassifier, Synthesizer, read_table
 
 
@@ -38,6 +38,19 @@ def test_the_assets_draw_the_estimators_rows(fresh, instance, options):
     pd.testing.assert_frame_equal(fresh.copy(), model.sample(300))
 
 
+def test_a_job_without_the_model_asset_gives_the_same_copy(fresh, first_run, instance):
+    names = ["raw", "validated", "encoded", "prior", "corrupted", "denoisers", "synthetic", "imputed", "quality"]
+    result = fresh.configure(synthesize={"impute": True}).materialize(instance, *names, "approved", "export")
+    assert result.success, failure(result)
+    pd.testing.assert_frame_equal(fresh.copy(), first_run[0].copy())
+
+
+def test_a_runs_predictor_keeps_the_columns_that_it_reads(done):
+    columns = {"age": {"kind": "category"}, "spend": {"kind": "drop"}}
+    done.configure(synthesize=False, columns=columns | {"churned": {"kind": "boolean"}}).run()
+    assert DoubleEnsembleClassifier.load(done.output / "predictor.zip").columns == columns
+
+
 def test_the_assets_fit_the_estimators_model(first_run):
     workspace, _ = first_run
     predictions, frame = pd.read_parquet(workspace.output / "predictions.parquet"), read_table(workspace.source)
@@ -65,7 +78,7 @@ def test_new_rows_are_scored_without_retraining(done):
     )
 
 
-def test_the_copy_is_steered_and_holes_are_filled_without_refitting(done):
+def test_the_copy_is_steered_and_missing_cells_are_filled_without_refitting(done):
     steering = {"given": {"country": "NO"}, "balance": {"churned": {True: 0.25, False: 0.75}}}
     result = done.configure(synthesize=steering | {"rows": 100, "impute": True}).run("--only", "synthesize")
     assert result.exit_code == 0, result.output

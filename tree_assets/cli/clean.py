@@ -13,7 +13,10 @@ from tree_assets.store import Store, stored_tables
 
 
 def clean_store(config: Path) -> None:
-    """Without a config it cleans the store of runs on single files. Assets that a config no longer has are dropped."""
+    """Drop the entries that no latest result needs, and those of assets that the config no longer has.
+
+    Without a config, it cleans the default store, which runs on single files use.
+    """
     root, wanted = DEFAULT_STORE, {}
     if config.exists() or config != Path(CONFIG_FILE):
         project = load_project(config)

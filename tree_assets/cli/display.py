@@ -48,18 +48,18 @@ class Display:
         self.outcomes.append(outcome)
         state = "failed" if outcome.exit_code else "computed" if outcome.computed else "cached"
         style = {"failed": "red", "computed": "", "cached": "dim"}[state]
-        rows = "" if outcome.facts.rows is None else f"  {outcome.facts.rows:>9,} rows"
+        rows = "" if outcome.metadata.rows is None else f"  {outcome.metadata.rows:>9,} rows"
         self._say(f"  {outcome.asset:<14}{state:<9}{outcome.seconds:6.1f} s{rows}", style)
-        treatments = outcome.facts.treatments
+        treatments = outcome.metadata.treatments
         width = min(max(map(len, treatments), default=0), 30)
         for column, treatment in treatments.items():
             self._say(f"    {column:<{width}}  {treatment}", "dim")
-        for note in outcome.facts.notes:
+        for note in outcome.metadata.notes:
             self._say(f"    {note}", "yellow")
 
     def _sum_up(self) -> None:
         self._say("")
-        verdicts = [verdict for outcome in self.outcomes for verdict in outcome.facts.verdicts]
+        verdicts = [verdict for outcome in self.outcomes for verdict in outcome.metadata.verdicts]
         for verdict in verdicts:
             if not verdict.passed:
                 self._say_failure(verdict)
@@ -67,8 +67,8 @@ class Display:
             counts = Counter(map(_result, verdicts))
             self._say("Checks: " + ", ".join(f"{count} {result}" for result, count in counts.items()))
         for outcome in self.outcomes:
-            if outcome.asset in _HEADLINES and outcome.facts.figures:
-                self._say(f"{_HEADLINES[outcome.asset]}: {_headline(outcome.facts.figures)}")
+            if outcome.asset in _HEADLINES and outcome.metadata.figures:
+                self._say(f"{_HEADLINES[outcome.asset]}: {_headline(outcome.metadata.figures)}")
         for path in (path for outcome in self.outcomes for path in outcome.written):
             self._say(f"Wrote {_short(path)}", "green")
         for error in dict.fromkeys(str(outcome.error) for outcome in self.outcomes if outcome.error):

@@ -22,7 +22,7 @@ def write_junit(path: Path, project: Project, outcomes: dict[str, list[Outcome]]
 
 def _suite(name: str, table: Table, outcomes: list[Outcome]) -> Element:
     suite = Element("testsuite", name=name, time=f"{sum(outcome.seconds for outcome in outcomes):.3f}")
-    verdicts = {verdict.name: verdict for outcome in outcomes for verdict in outcome.facts.verdicts}
+    verdicts = {verdict.name: verdict for outcome in outcomes for verdict in outcome.metadata.verdicts}
     subjects = {"source": True, "copy": table.synthesize, "predictions": table.predict}
     for check in CHECKS.values():
         if subjects[check.subject]:

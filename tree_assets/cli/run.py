@@ -30,7 +30,7 @@ def chosen_tables(project: Project, name: str | None, only: str | None) -> Proje
 
 
 def run_project(project: Project, junit: Path | None) -> int:
-    """Run each table, whatever came of the one before, and return the exit code."""
+    """Run each table, even if an earlier one failed, and return the highest exit code."""
     from tree_assets.pipeline.execute import run_table
 
     outcomes: dict[str, list[Outcome]] = {}

@@ -31,8 +31,8 @@ class Project(Options):
         for name in tables:
             if len(name) > _MAX_NAME or not re.fullmatch(r"\w[\w .-]*", name):
                 raise ValueError(f"{name!r} cannot name a folder. Use up to {_MAX_NAME} letters, digits, _ and -.")
-            if (twin := seen.setdefault(key_prefix(name).lower().replace("-", "_"), name)) != name:
-                raise ValueError(f"{twin!r} and {name!r} differ only in letter case or in - and _. Rename one.")
+            if (other := seen.setdefault(key_prefix(name).lower().replace("-", "_"), name)) != name:
+                raise ValueError(f"{other!r} and {name!r} differ only in letter case or in - and _. Rename one.")
         return tables
 
     def table(self, name: str) -> Table:

@@ -17,7 +17,7 @@ from tree_assets.tables.options import TableOptions
 MAX_COPY_ROWS = 1_000_000_000
 
 
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
+def _relative_to_config(path: Path, info: ValidationInfo) -> Path:
     if re.match(r"[\w+]{2,}:/", str(path)):  # the message leaves it out, since a URL may hold a password
         raise ValueError("give a local path, not a URL. For a database, write {sql: QUERY, url_env: VARIABLE}.")
     return Path(info.context or "", path.expanduser())
@@ -29,7 +29,7 @@ def _variable_name(name: str) -> str:
     return name
 
 
-LocalPath = Annotated[Path, AfterValidator(_beside_config)]
+LocalPath = Annotated[Path, AfterValidator(_relative_to_config)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 
@@ -78,6 +78,12 @@ class Synthesize(SynthesizerOptions):
     given: dict[str, str] | LocalPath | None = None  # values for every row, or a file of partial rows
     balance: str | dict[str, dict[str, Fraction]] | None = None
     impute: bool = False
+
+    @property
+    def estimator_options(self) -> SynthesizerOptions:
+        """The options that a saved `Synthesizer` keeps. The threads are left out, since they change no result."""
+        kept = SynthesizerOptions.model_fields.keys() - {"n_jobs", "n_jobs_xgb"}
+        return SynthesizerOptions.parse(self.model_dump(include=kept, exclude_unset=True))
 
 
 class Predict(PredictorOptions):
@@ -131,7 +137,7 @@ class Table(TableOptions):
         return {"cron": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
-    def _has_work(self) -> Self:
+    def _has_a_graph(self) -> Self:
         if self.predict and not self.target:
             raise ValueError("predicting needs a target. Name its column with `target`.")
         if not (self.predict or self.synthesize):

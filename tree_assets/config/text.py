@@ -19,6 +19,7 @@ _PASSED_ON = ("xgboost_params", "lightgbm_params")  # we do not know their types
 
 
 def parse_yaml(text: bytes) -> object:
+    """The document as lists, dicts, strings and None."""
     try:
         reader = _Reader(text)
         root = reader.get_single_node()
@@ -35,6 +36,8 @@ def parse_yaml(text: bytes) -> object:
 
 
 class _Reader(yaml.SafeLoader):
+    """Turns YAML nodes into lists, dicts and strings, with no implicit typing."""
+
     def __init__(self, text: bytes) -> None:
         super().__init__(text)
         self._values = count()
@@ -48,8 +51,8 @@ class _Reader(yaml.SafeLoader):
             return self._mapping(node, path)
         if any(key in _PASSED_ON for key in path[3:4]):
             return self.construct_object(node)
-        is_level = path[-1:] == ("-",) or path[2:-1] == ("synthesize", "given")
-        return None if node.tag == _NULL and not (is_level and node.value) else node.value
+        is_category = path[-1:] == ("-",) or path[2:-1] == ("synthesize", "given")
+        return None if node.tag == _NULL and not (is_category and node.value) else node.value
 
     def _mapping(self, node: yaml.MappingNode, path: tuple[str, ...]) -> dict[str, object]:
         merged: dict[str, object] = {}

@@ -5,7 +5,24 @@ from difflib import get_close_matches
 
 
 class TreeAssetsError(ValueError):
-    """Input or config that cannot be used. The message names the cause and the remedy."""
+    """Input or config that cannot be used. The message names the cause and the remedy.
+
+    It is a `ValueError`. The command line prints the message, and exits with code 2.
+
+    Parameters
+    ----------
+    message : str
+        What is wrong, and what to change. It never holds a secret.
+
+    Examples
+    --------
+    >>> from tree_assets import TreeAssetsError, read_table
+    >>> try:
+    ...     read_table("absent.csv")
+    ... except TreeAssetsError as error:
+    ...     print(error)
+    absent.csv does not exist...
+    """
 
 
 class BrokenRulesError(TreeAssetsError):

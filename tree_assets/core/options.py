@@ -17,6 +17,7 @@ class Options(BaseModel):
 
     @classmethod
     def parse(cls, given: object, context: object = None) -> Self:
+        """Validate a mapping. The first few problems are raised as one `TreeAssetsError`."""
         try:
             return cls.model_validate(given, context=context)
         except ValidationError as error:

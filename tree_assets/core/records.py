@@ -24,6 +24,7 @@ _MAPPED_FROM_BYTES = 1 << 20  # each mapping holds a file open, so small arrays 
 
 
 def write_record(record: Any, folder: Folder) -> None:
+    """Write `record.json`, and a file for each array, frame and run of bytes in the record."""
     files: dict[str, Callable[[Any], object]] = {}
     text = _adapter(record.__class__).dump_json((record,), context=files, warnings="error")
     files["record.json"] = lambda file: file.write(text[1:-1])
@@ -82,18 +83,10 @@ def _read_frame(path: Folder) -> pd.DataFrame:
         return pd.read_parquet(file)
 
 
-Array = Annotated[
-    np.ndarray,
-    _loaded_by(_read_array),
-    _saved_by("npy", lambda array, file: np.save(file, array, allow_pickle=False)),
-]
-Frame = Annotated[
-    pd.DataFrame,
-    _loaded_by(_read_frame),
-    _saved_by("parquet", lambda frame, file: frame.to_parquet(file)),
-]
-Blob = Annotated[
-    bytes,
-    _loaded_by(lambda path: path.read_bytes()),
-    _saved_by("bin", lambda data, file: file.write(data)),
-]
+def _write_array(array: np.ndarray, file: Any) -> None:
+    np.save(file, array, allow_pickle=False)
+
+
+Array = Annotated[np.ndarray, _loaded_by(_read_array), _saved_by("npy", _write_array)]
+Frame = Annotated[pd.DataFrame, _loaded_by(_read_frame), _saved_by("parquet", pd.DataFrame.to_parquet)]
+Blob = Annotated[bytes, _loaded_by(lambda path: path.read_bytes()), _saved_by("bin", lambda data, f: f.write(data))]

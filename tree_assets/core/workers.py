@@ -1,4 +1,4 @@
-"""Independent pieces of work, run side by side, with their results in order."""
+"""An ordered parallel map over independent tasks, with cooperative cancellation."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -17,15 +17,19 @@ _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 class Workers(Protocol):
-    def map(self, work: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
-        """Yield `work(item, *shared)` for each item, in order, with only a few results in memory at once."""
+    """Where tasks run: local threads, or a cluster."""
+
+    def map(self, function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
+        """Yield `function(item, *shared)` for each item, in order, with only a few results in memory at once."""
 
 
 @dataclass(frozen=True)
 class Threads:
+    """Workers in this process. The result does not depend on their number."""
+
     n_jobs: int | None = None  # all cores
 
-    def map(self, work: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
+    def map(self, function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
         count = effective_n_jobs(self.n_jobs or -1)
         stop, waiting = threading.Event(), iter(items)
 
@@ -33,7 +37,7 @@ class Threads:
             token = _stop.set(stop)
             try:
                 stop_if_cancelled()
-                return work(item, *shared)
+                return function(item, *shared)
             finally:
                 _stop.reset(token)
 
@@ -51,7 +55,7 @@ class Threads:
 
 
 def stop_if_cancelled() -> None:
-    """Call this often in long work: Ctrl-C reaches the main thread alone, which then raises the flag for the others."""
+    """Raise `CancelledError` if this task was cancelled. Long tasks poll it, since Ctrl-C reaches one thread only."""
     stop = _stop.get()
     if stop and stop.is_set():
         raise CancelledError

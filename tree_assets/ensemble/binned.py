@@ -15,6 +15,7 @@ from tree_assets.ensemble.objective import Objective, fit_objective
 from tree_assets.ensemble.options import Binning, Loss
 from tree_assets.tables.features import Features, fit_features
 from tree_assets.tables.frames import require
+from tree_assets.tables.options import ColumnOptions
 from tree_assets.tables.schema import Schema
 
 _SAMPLE_ROWS = 60_000  # about 250 to a bin, which places an edge to within a few percent of the bin
@@ -27,8 +28,10 @@ class Encoder:
     inputs: list[str]  # the columns that fitting was given, in order
     features: Features
     bins: Bins
+    columns: dict[str, ColumnOptions]  # what the user declared of the inputs
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
+        """Bin codes, (rows, features)."""
         return self.bins.encode(self.features.matrix(frame))
 
 
@@ -43,7 +46,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Rows:
+class BinnedRows:
     codes: Array  # (rows, features)
     y: Array  # (rows,), from `Objective.encode`
     weights: Array  # (rows,): the user's own
@@ -53,8 +56,8 @@ class Rows:
 class Binned:
     encoder: Encoder
     objective: Objective
-    train: Rows
-    valid: Rows
+    train: BinnedRows
+    valid: BinnedRows
     warnings: list[str]
 
     @property
@@ -65,7 +68,7 @@ class Binned:
 def bin_examples(
     train: Examples, valid: Examples, schema: Schema, loss: Loss, options: Binning, n_jobs: int | None
 ) -> Binned:
-    """All that is learnt here comes from the training rows."""
+    """Fit the encoder and the objective on the training rows, and encode those and the validation rows."""
     require(options.exclude, train.frame.columns, "`exclude`:")
     objective = fit_objective(train.target.iloc[train.rows], loss, options.alpha)
     encoder = _fit_encoder(train, schema, options)
@@ -84,10 +87,13 @@ def _fit_encoder(train: Examples, schema: Schema, options: Binning) -> Encoder:
     sample = np.sort(stream(0, "bins").permutation(train.rows)[:_SAMPLE_ROWS])
     matrix = features.matrix(train.frame.iloc[sample])
     bins = fit_bins(matrix, features.categorical, options.max_bin, options.min_category_count)
-    return Encoder([name for name in train.frame.columns if name not in options.exclude], features, bins)
+    inputs = [name for name in train.frame.columns if name not in options.exclude]
+    columns = [column for column in schema.columns if column.name not in options.exclude]
+    declared = {column.name: column.declared for column in columns if column.declared != ColumnOptions()}
+    return Encoder(inputs, features, bins, declared)
 
 
-def _encode(examples: Examples, encoder: Encoder, objective: Objective, n_jobs: int | None) -> Rows:
+def _encode(examples: Examples, encoder: Encoder, objective: Objective, n_jobs: int | None) -> BinnedRows:
     y = objective.encode(examples.target.iloc[examples.rows])
     rows, y = examples.rows[~np.isnan(y)], y[~np.isnan(y)]
     codes = np.empty((len(rows), len(encoder.features.names)), encoder.bins.dtype)
@@ -96,4 +102,4 @@ def _encode(examples: Examples, encoder: Encoder, objective: Objective, n_jobs: 
         codes[batch] = encoder.codes(examples.frame.iloc[rows[batch]])
 
     each_batch(fill, len(rows), n_jobs)
-    return Rows(codes, y, np.ones(len(rows)) if examples.weights is None else examples.weights[rows])
+    return BinnedRows(codes, y, np.ones(len(rows)) if examples.weights is None else examples.weights[rows])

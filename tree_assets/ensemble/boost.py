@@ -12,11 +12,11 @@ from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.ensemble.batches import each_batch
-from tree_assets.ensemble.binned import Binned, Rows
+from tree_assets.ensemble.binned import Binned, BinnedRows
 from tree_assets.ensemble.bins import MAX_CATEGORIES, MISSING
-from tree_assets.ensemble.forest import Forest, read_forest
 from tree_assets.ensemble.objective import Objective
 from tree_assets.ensemble.options import Boosting
+from tree_assets.ensemble.trees import BoostedTrees, parse_trees
 
 IMPORTANCES = ("split", "gain")
 _CELLS_PER_THREAD = 250_000  # with fewer, a thread waits longer than it works
@@ -46,6 +46,8 @@ class Selection:
 
 @dataclass(frozen=True)
 class History:
+    """How one sub-model was trained."""
+
     features: list[str]
     train_loss: list[float]  # after each round
     valid_loss: list[float]  # empty without validation rows
@@ -57,13 +59,15 @@ class History:
 class Member:
     """What the predictor keeps of a sub-model."""
 
-    forest: Forest
+    trees: BoostedTrees
     importances: dict[str, Array]  # "split" and "gain", for each of the table's features
     history: History
 
 
 @dataclass(frozen=True)
 class SubModel(Member):
+    """A member during training, with the margins that reweighting and selection read."""
+
     margins: Array  # (training rows, outputs)
 
 
@@ -75,20 +79,20 @@ def fit_sub_model(
     options: Boosting,
     n_jobs: int | None = None,
 ) -> SubModel:
-    """Sub-model k, from 1. Without weights and a selection it is a plain LightGBM model."""
+    """Train sub-model k (from 1) on the reweighted rows and selected features; without those, on all alike."""
     kept = selection.kept if selection else list(range(len(binned.names)))
     row_weights = weights.values if weights else np.ones(len(binned.train.y))
     seed = int(stream(options.random_state, "boost", k).integers(2**31))
     booster = train_booster(binned, row_weights, kept, options, seed, n_jobs)
-    forest = read_forest(booster.model_to_string(), kept, binned.encoder.bins.code_count, binned.objective.outputs)
+    trees = parse_trees(booster.model_to_string(), kept, binned.encoder.bins.code_count, binned.objective.outputs)
     importances = {kind: np.zeros(len(binned.names)) for kind in IMPORTANCES}
     for kind, values in importances.items():
         values[kept] = booster.feature_importance(kind)
-    margins, train_loss = _replay(forest, binned.train, binned.objective, n_jobs)
-    _, valid_loss = _replay(forest, binned.valid, binned.objective, n_jobs)
+    margins, train_loss = _staged_losses(trees, binned.train, binned.objective, n_jobs)
+    _, valid_loss = _staged_losses(trees, binned.valid, binned.objective, n_jobs)
     distinct, counts = np.unique(row_weights, return_counts=True)
     history = History([binned.names[i] for i in kept], train_loss, valid_loss, distinct.tolist(), counts.tolist())
-    return SubModel(forest, importances, history, margins)
+    return SubModel(trees, importances, history, margins)
 
 
 def train_booster(
@@ -99,15 +103,12 @@ def train_booster(
     threads = min(effective_n_jobs(n_jobs or -1), 1 + len(weights) * len(kept) // _CELLS_PER_THREAD)
     params = _params(binned, kept, options) | {"seed": seed, "num_threads": threads}
     try:
-        layout = _layout(binned, kept, params)
-        train = _dataset(binned.train, weights, kept, layout)
-        watched = [_dataset(binned.valid, 1.0, kept, layout)] if options.early_stopping_rounds else []
+        reference = _reference_dataset(binned, kept, params)
+        train = _dataset(binned.train, weights, kept, reference)
+        watched = [_dataset(binned.valid, 1.0, kept, reference)] if options.early_stopping_rounds else []
+        stopping = {"early_stopping_round": options.early_stopping_rounds or 0}
         return lightgbm.train(
-            params | {"early_stopping_round": options.early_stopping_rounds or 0},
-            train,
-            options.epochs,
-            watched,
-            callbacks=[lambda _: stop_if_cancelled()],
+            params | stopping, train, options.epochs, watched, callbacks=[lambda _: stop_if_cancelled()]
         )
     except lightgbm.basic.LightGBMError as error:
         raise TreeAssetsError(f"LightGBM refused `lightgbm_params`: {str(error).split(' at /')[0].strip()}") from None
@@ -123,10 +124,8 @@ def _params(binned: Binned, kept: list[int], options: Boosting) -> dict[str, Any
             raise TreeAssetsError(f"`monotone_constraints` needs one entry for each of {', '.join(binned.names)}.")
         params["monotone_constraints"] = [params["monotone_constraints"][i] for i in kept]
     if objective.classes:
-        return params | {
-            "objective": "multiclass" if objective.outputs > 1 else "binary",
-            "num_class": objective.outputs,
-        }
+        objective_name = "multiclass" if objective.outputs > 1 else "binary"
+        return params | {"objective": objective_name, "num_class": objective.outputs}
     if objective.loss == "huber":
         # It starts from the centre, a median: its steps are too short to come back from the mean of wild labels.
         params |= {"alpha": objective.huber_delta, "boost_from_average": False}
@@ -134,7 +133,7 @@ def _params(binned: Binned, kept: list[int], options: Boosting) -> dict[str, Any
 
 
 @dataclass(frozen=True)
-class _Cells(lightgbm.Sequence):
+class _FloatRows(lightgbm.Sequence):
     """Codes as the floats that LightGBM reads, a few thousand rows at a time."""
 
     codes: np.ndarray
@@ -149,29 +148,33 @@ class _Cells(lightgbm.Sequence):
         return np.where(codes == MISSING, np.float32("nan"), codes.astype(np.float32))
 
 
-def _layout(binned: Binned, kept: list[int], params: dict[str, Any]) -> lightgbm.Dataset:
-    """A tiny table of every code. LightGBM takes its bins from this, and does not search the real rows for them."""
+def _reference_dataset(binned: Binned, kept: list[int], params: dict[str, Any]) -> lightgbm.Dataset:
+    """A tiny table of every code, from which LightGBM takes its bins, so that it need not scan the real rows."""
     bins = binned.encoder.bins
-    lowest, highest = (bins.blanks[kept] != MISSING).astype(int), bins.sizes[kept]
+    lowest, highest = (bins.missing_codes[kept] != MISSING).astype(int), bins.sizes[kept]
     codes = lowest + np.arange(highest.max() + 1)[:, None] % (highest + 1 - lowest)
-    categorical = [position for position, feature in enumerate(kept) if feature in bins.levels]
-    cells = _Cells(codes, list(range(len(kept))))[:]
+    categorical = [position for position, feature in enumerate(kept) if feature in bins.categories]
+    cells = _FloatRows(codes, list(range(len(kept))))[:]
     return lightgbm.Dataset(cells, categorical_feature=categorical, params=params, free_raw_data=False)
 
 
-def _dataset(rows: Rows, weights: np.ndarray | float, kept: list[int], layout: lightgbm.Dataset) -> lightgbm.Dataset:
-    cells = _Cells(rows.codes, kept)
-    return lightgbm.Dataset(cells, rows.y, layout.construct(), rows.weights * weights, params=layout.params)
+def _dataset(
+    rows: BinnedRows, weights: np.ndarray | float, kept: list[int], reference: lightgbm.Dataset
+) -> lightgbm.Dataset:
+    cells = _FloatRows(rows.codes, kept)
+    return lightgbm.Dataset(cells, rows.y, reference.construct(), rows.weights * weights, params=reference.params)
 
 
-def _replay(forest: Forest, rows: Rows, objective: Objective, n_jobs: int | None) -> tuple[np.ndarray, list[float]]:
-    """The rows' margins, and their mean loss after each round."""
+def _staged_losses(
+    trees: BoostedTrees, rows: BinnedRows, objective: Objective, n_jobs: int | None
+) -> tuple[np.ndarray, list[float]]:
+    """The rows' margins (rows, outputs), and their weighted mean loss after each round."""
     margins = np.zeros((len(rows.y), objective.outputs))
 
     def total_losses(batch: slice) -> np.ndarray:
-        totals = np.empty(forest.rounds)
-        for done in range(forest.rounds):
-            forest.add_rounds(margins[batch], rows.codes[batch], range(done, done + 1))
+        totals = np.empty(trees.rounds)
+        for done in range(trees.rounds):
+            trees.add_rounds(margins[batch], rows.codes[batch], range(done, done + 1))
             totals[done] = (objective.losses(rows.y[batch], margins[batch]) * rows.weights[batch]).sum()
         return totals
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -17,6 +17,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.ensemble.binned import Examples, bin_examples
 from tree_assets.ensemble.boost import History
 from tree_assets.ensemble.inputs import array_names, as_examples, as_frame
+from tree_assets.ensemble.migrations import PREDICTOR_MIGRATIONS
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import SAMPLE_RATIOS, EnsembleOptions, Loss
 from tree_assets.ensemble.predictor import Predictor, fit_predictor, model_kind, save_predictor
@@ -24,72 +25,98 @@ from tree_assets.tables.options import ColumnOptions, TableOptions
 from tree_assets.tables.schema import Schema, infer_schema
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _DoubleEnsemble(BaseEstimator):
-    def __init__(
-        self,
-        *,
-        num_models: int = 6,
-        enable_sr: bool = True,
-        enable_fs: bool = True,
-        alpha1: float = 1.0,
-        alpha2: float = 1.0,
-        bins_sr: int = 10,
-        decay: float = 0.5,
-        bins_fs: int = 5,
-        sample_ratios: Sequence[float] = SAMPLE_RATIOS,
-        sub_weights: Sequence[float] | None = None,
-        epochs: int = 100,
-        early_stopping_rounds: int | None = None,
-        loss: Loss | None = None,
-        lightgbm_params: Mapping[str, Any] | None = None,
-        columns: Mapping[str, Mapping[str, Any]] | None = None,
-        min_category_count: int = 5,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.num_models = num_models
-        self.enable_sr = enable_sr
-        self.enable_fs = enable_fs
-        self.alpha1 = alpha1
-        self.alpha2 = alpha2
-        self.bins_sr = bins_sr
-        self.decay = decay
-        self.bins_fs = bins_fs
-        self.sample_ratios = sample_ratios
-        self.sub_weights = sub_weights
-        self.epochs = epochs
-        self.early_stopping_rounds = early_stopping_rounds
-        self.loss = loss
-        self.lightgbm_params = lightgbm_params
-        self.columns = columns
-        self.min_category_count = min_category_count
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    num_models: int = 6
+    enable_sr: bool = True
+    enable_fs: bool = True
+    alpha1: float = 1.0
+    alpha2: float = 1.0
+    bins_sr: int = 10
+    decay: float = 0.5
+    bins_fs: int = 5
+    sample_ratios: Sequence[float] = SAMPLE_RATIOS
+    sub_weights: Sequence[float] | None = None
+    epochs: int = 100
+    early_stopping_rounds: int | None = None
+    loss: Loss | None = None
+    lightgbm_params: Mapping[str, Any] | None = None
+    columns: Mapping[str, Mapping[str, Any]] | None = None
+    min_category_count: int = 5
+    n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, eval_set: tuple[Any, Any] | None = None) -> Self:
-        """`eval_set` is the validation rows, as (X, y). Rows with an empty target are left out."""
+        """Train the sub-models in turn. A second call starts afresh.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (rows, features)
+            An array holds numbers. A DataFrame may also hold categories, text, dates and missing values.
+        y : array-like of shape (rows,)
+            The target. Rows in which it is missing are left out, with a warning.
+        sample_weight : array-like of shape (rows,), optional
+            Non-negative weights, which multiply those from reweighting.
+        eval_set : (X_valid, y_valid), optional
+            Validation rows, for `early_stopping_rounds` and `history_`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = DoubleEnsembleRegressor(num_models=2, early_stopping_rounds=5)
+        >>> len(model.fit(X[:350], y[:350], eval_set=(X[350:], y[350:])).history_[0].valid_loss) < 100
+        True
+        """
         options, loss = self._options(), self._loss()
         train = as_examples(as_frame(X), y, loss, sample_weight)
         if is_classifier(self):
-            _refuse_fractions(train.target.iloc[train.rows])
+            _refuse_continuous(train.target.iloc[train.rows])
         valid = self._validation_rows(eval_set, train, loss)
-        binned = bin_examples(train, valid, self._schema(X, train.frame), loss, options.binning, options.n_jobs)
+        columns = TableOptions.parse({"columns": self.columns}).columns
+        binned = bin_examples(train, valid, _schema(X, train.frame, columns), loss, options.binning, options.n_jobs)
+        binned = replace(binned, encoder=replace(binned.encoder, columns=columns))
         if empty := np.count_nonzero(~has_target(train.target, loss)):
             warnings.warn(f"Rows left out because they have no target: {empty:,}.", stacklevel=2)
         for warning in binned.warnings:
             warnings.warn(warning, stacklevel=2)
-        self.predictor_ = fit_predictor(binned, options.recipe, [options.boosting] * options.num_models, options.n_jobs)
+        self.predictor_ = fit_predictor(
+            binned, options.hyperparameters, [options.boosting] * options.num_models, options.n_jobs
+        )
         return self
 
     def feature_importance(self, kind: Literal["split", "gain"] = "split") -> pd.Series:
-        """The `sub_weights`-weighted sum of LightGBM's importances, by feature name, in falling order."""
+        """The sum of the sub-models' LightGBM importances, weighted by `sub_weights`.
+
+        Parameters
+        ----------
+        kind : {"split", "gain"}, default="split"
+            Count the splits on a feature, or add up their gains.
+
+        Returns
+        -------
+        Series
+            By feature name, in falling order. A date gives several features.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = DoubleEnsembleClassifier(num_models=2, epochs=20).fit(X, y)
+        >>> model.feature_importance("gain").index[0]
+        'petal ...'
+        """
         if kind not in ("split", "gain"):
             raise TreeAssetsError(f"The kind of importance is 'split' or 'gain', not {kind!r}.")
         return self._fitted.importances(kind).sort_values(ascending=False, kind="stable")
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each input column's share of the gain. A date's features count together."""
+        """Each input column's fraction of the gain. A date's features count together."""
         encoder = self._fitted.encoder
         gains = self._fitted.importances("gain").groupby(np.array(encoder.features.sources)).sum()
         return gains.reindex(encoder.inputs, fill_value=0).to_numpy() / (gains.sum() or 1)
@@ -101,23 +128,59 @@ class _DoubleEnsemble(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns that `fit` was given."""
         return len(self._fitted.encoder.inputs)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns that `fit` was given, if they had any."""
         inputs = self._fitted.encoder.inputs
         if inputs == array_names(len(inputs)):
             raise AttributeError("The columns that fitting was given had no names.")
         return np.array(inputs, dtype=object)
 
     def save(self, path: str | Path) -> None:
+        """Write the fitted model as a zip file of JSON and arrays. It holds no row of the table, and no pickle.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file, which is replaced atomically.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = DoubleEnsembleClassifier(num_models=2, epochs=20).fit(X, y)
+        >>> model.save("predictor.zip")
+        """
         save_predictor(path, self._fitted)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Open a file from `save`, or a run's predictor.zip. No code in it is run."""
-        predictor = load_model(path, model_kind(issubclass(cls, ClassifierMixin)), Predictor)
-        model = cls(**predictor.recipe.model_dump())
+        """Open a saved model of this release or an earlier one. No code in the file is run.
+
+        Parameters
+        ----------
+        path : str or Path
+            A file from `save`, or a run's predictor.zip.
+
+        Returns
+        -------
+        estimator
+            Fitted, and with the parameters that it was fitted with, `n_jobs` aside.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> DoubleEnsembleClassifier(num_models=2, epochs=20).fit(X, y).save("predictor.zip")
+        >>> DoubleEnsembleClassifier.load("predictor.zip")
+        DoubleEnsembleClassifier(epochs=20, num_models=2)
+        """
+        predictor = load_model(path, model_kind(issubclass(cls, ClassifierMixin)), Predictor, PREDICTOR_MIGRATIONS)
+        columns = {name: own.model_dump(exclude_defaults=True) for name, own in predictor.encoder.columns.items()}
+        model = cls(**predictor.hyperparameters.model_dump(exclude_defaults=True), columns=columns or None)
         model.predictor_ = predictor
         return model
 
@@ -143,14 +206,6 @@ class _DoubleEnsemble(BaseEstimator):
             raise TreeAssetsError(f"The loss of a {type(self).__name__} is {' or '.join(allowed)}, not {self.loss}.")
         return self.loss or allowed[0]
 
-    def _schema(self, X: Any, frame: pd.DataFrame) -> Schema:
-        declared = TableOptions.parse({"columns": self.columns})
-        if isinstance(X, pd.DataFrame):
-            return infer_schema(X, declared)
-        # An array holds no keys, however its numbers look.
-        numbers = dict.fromkeys(frame.columns, ColumnOptions(kind="number"))
-        return infer_schema(frame, TableOptions(columns=numbers | declared.columns))
-
     def _validation_rows(self, eval_set: Any, train: Examples, loss: Loss) -> Examples:
         if eval_set is None:
             return replace(train, rows=train.rows[:0])
@@ -166,32 +221,214 @@ class _DoubleEnsemble(BaseEstimator):
 
 
 class DoubleEnsembleRegressor(RegressorMixin, _DoubleEnsemble):
-    """LightGBM sub-models trained in turn, with the rows reweighted and the features redrawn between them.
+    """DoubleEnsemble (Zhang et al., 2020) for a numeric target.
 
-    X is an array of numbers, or a DataFrame that may hold categories, text, dates and missing values. `loss` is "mse"
-    (the default), "mae" or "huber". docs/predictor.md describes every option.
+    LightGBM sub-models are trained in turn. Between two of them, rows are reweighted by how their loss moved in
+    training, and features are sampled by their permutation importance.
+
+    Parameters
+    ----------
+    num_models : int, default=6
+        The number of sub-models.
+    enable_sr, enable_fs : bool, default=True
+        Whether to reweight the samples, and whether to select features.
+    alpha1, alpha2 : float, default=1.0
+        In reweighting, the weights of a row's loss and of its trend.
+    bins_sr : int, default=10
+        The bins of rows. Rows in one bin get the same weight.
+    decay : float, default=0.5
+        The lower it is, the sooner the row weights even out from one sub-model to the next.
+    bins_fs : int, default=5
+        The bins of features, by importance.
+    sample_ratios : sequence of float, default=(0.8, 0.7, 0.6, 0.5, 0.4)
+        The fraction of features kept from each bin, the most important first.
+    sub_weights : sequence of float, optional
+        Each sub-model's weight in the prediction. By default 1 for the first, and 0.2 for each other.
+    epochs : int, default=100
+        The boosting rounds of a sub-model.
+    early_stopping_rounds : int, optional
+        Stop a sub-model after this many rounds with no gain on `eval_set`.
+    loss : {"mse", "mae", "huber"}, optional
+        By default "mse".
+    lightgbm_params : dict, optional
+        LightGBM's parameters that shape the trees, such as `{"learning_rate": 0.05}`.
+    columns : dict, optional
+        Options by column name, as in `tables.yaml`, such as `{"zip": {"kind": "category"}}`. Other kinds are
+        inferred. Keys, personal columns and free text are not features.
+    min_category_count : int, default=5
+        Rarer categories, and this many values at each end of a numeric column, are not learnt.
+    n_jobs : int, optional
+        Threads; by default, all cores. It changes no result.
+    random_state : int, RandomState or None, default=0
+        Seeds LightGBM and the feature selection.
+
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (features,)
+        Each input column's fraction of the gain.
+    history_ : list of History
+        Each sub-model's features, row weights, and losses by round.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of shape (features,)
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from tree_assets import DoubleEnsembleRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = DoubleEnsembleRegressor(num_models=3, epochs=30).fit(X[:350], y[:350])
+    >>> model.score(X[350:], y[350:]) > 0.3
+    True
     """
 
     def predict(self, X: Any) -> np.ndarray:
+        """The weighted mean of the sub-models' predictions.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (rows, features)
+            A DataFrame's columns go by name, in any order. An unseen category counts as missing.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> DoubleEnsembleRegressor(num_models=2, epochs=20).fit(X, y).predict(X[:3]).shape
+        (3,)
+        """
         return self._predict(X)
 
 
 class DoubleEnsembleClassifier(ClassifierMixin, _DoubleEnsemble):
-    """`DoubleEnsembleRegressor`'s method and options, for two classes or more, with log loss."""
+    """DoubleEnsemble (Zhang et al., 2020) for two classes or more.
+
+    LightGBM sub-models are trained in turn. Between two of them, rows are reweighted by how their loss moved in
+    training, and features are sampled by their permutation importance.
+
+    Parameters
+    ----------
+    num_models : int, default=6
+        The number of sub-models.
+    enable_sr, enable_fs : bool, default=True
+        Whether to reweight the samples, and whether to select features.
+    alpha1, alpha2 : float, default=1.0
+        In reweighting, the weights of a row's loss and of its trend.
+    bins_sr : int, default=10
+        The bins of rows. Rows in one bin get the same weight.
+    decay : float, default=0.5
+        The lower it is, the sooner the row weights even out from one sub-model to the next.
+    bins_fs : int, default=5
+        The bins of features, by importance.
+    sample_ratios : sequence of float, default=(0.8, 0.7, 0.6, 0.5, 0.4)
+        The fraction of features kept from each bin, the most important first.
+    sub_weights : sequence of float, optional
+        Each sub-model's weight in the prediction. By default 1 for the first, and 0.2 for each other.
+    epochs : int, default=100
+        The boosting rounds of a sub-model.
+    early_stopping_rounds : int, optional
+        Stop a sub-model after this many rounds with no gain on `eval_set`.
+    loss : {"log_loss"}, optional
+        The only loss for classes.
+    lightgbm_params : dict, optional
+        LightGBM's parameters that shape the trees, such as `{"learning_rate": 0.05}`.
+    columns : dict, optional
+        Options by column name, as in `tables.yaml`, such as `{"zip": {"kind": "category"}}`. Other kinds are
+        inferred. Keys, personal columns and free text are not features.
+    min_category_count : int, default=5
+        Rarer categories, and this many values at each end of a numeric column, are not learnt.
+    n_jobs : int, optional
+        Threads; by default, all cores. It changes no result.
+    random_state : int, RandomState or None, default=0
+        Seeds LightGBM and the feature selection.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The class labels, in order.
+    feature_importances_ : ndarray of shape (features,)
+        Each input column's fraction of the gain.
+    history_ : list of History
+        Each sub-model's features, row weights, and losses by round.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of shape (features,)
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from tree_assets import DoubleEnsembleClassifier
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = DoubleEnsembleClassifier(num_models=3, epochs=30).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.85
+    True
+    """
 
     @property
     def classes_(self) -> np.ndarray:
+        """The class labels, in order."""
         return pd.Index(self._fitted.objective.classes).to_numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """(rows, classes), in the order of `classes_`."""
+        """Class probabilities, from the weighted mean of the sub-models' margins.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (rows, features)
+            A DataFrame's columns go by name, in any order. An unseen category counts as missing.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = DoubleEnsembleClassifier(num_models=2, epochs=20).fit(X, y)
+        >>> model.predict_proba(X[:2]).shape
+        (2, 3)
+        """
         return self._predict(X)
 
     def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (rows, features)
+            A DataFrame's columns go by name, in any order. An unseen category counts as missing.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = DoubleEnsembleClassifier(num_models=2, epochs=20).fit(X, y)
+        >>> model.predict(X[::50]).tolist()
+        [0, 1, 2]
+        """
         return self.classes_[self._predict(X).argmax(axis=1)]
 
 
-def _refuse_fractions(labels: pd.Series) -> None:
+def _schema(X: Any, frame: pd.DataFrame, columns: dict[str, ColumnOptions]) -> Schema:
+    if isinstance(X, pd.DataFrame):
+        return infer_schema(X, TableOptions(columns=columns))
+    # An array holds no keys, however its numbers look.
+    return infer_schema(frame, TableOptions(columns=dict.fromkeys(frame, ColumnOptions(kind="number")) | columns))
+
+
+def _refuse_continuous(labels: pd.Series) -> None:
     if labels.dtype.kind == "f" and (labels % 1 != 0).any():
         raise TreeAssetsError(
             f"The target {labels.name!r} is continuous. Use DoubleEnsembleRegressor, or give the classes as text."

@@ -22,7 +22,7 @@ from tree_assets.tables.schema import Schema
 class Evaluation:
     predictions: Frame
     test_rows: dict[str, Array]  # y, ensemble and baseline; and dates or groups, if the split was by them
-    summary: dict[str, Any]  # holds no level and no value of the table
+    summary: dict[str, Any]  # holds no category and no value of the table
 
 
 def evaluate(
@@ -35,7 +35,10 @@ def evaluate(
     n_jobs: int | None = None,
     positions: np.ndarray | None = None,
 ) -> Evaluation:
-    """`positions` says where each row stood in the source, if some were dropped."""
+    """Predict every row, and keep the test rows' targets beside the ensemble's and the baseline's predictions.
+
+    `positions` says where each row stood in the source, if some were dropped.
+    """
     predicted, test = predictor.predict(frame, n_jobs), splits.rows(TEST)
     y = read_target(frame, schema, target, splits.loss).iloc[test]
     test_rows = {
@@ -47,10 +50,10 @@ def evaluate(
         test_rows["dates" if options.time else "groups"] = splits.units[test]
 
     keys = [name for name in _keys(frame, schema, options.time, options.group) if name != target]
-    ours = {"split": pd.array(PARTS, dtype="str")[splits.parts]} | _prediction_columns(
+    added = {"split": pd.array(PARTS, dtype="str")[splits.parts]} | _prediction_columns(
         predictor.objective, predicted, schema
     )
-    table = _table(frame[[*keys, target]], ours, positions)
+    table = _table(frame[[*keys, target]], added, positions)
     table.insert(1 + len(keys), "split", table.pop("split"))
     return Evaluation(table, test_rows, _summary(predictor, target, splits, options))
 
@@ -78,31 +81,31 @@ def _prediction_columns(objective: Objective, predicted: np.ndarray, schema: Sch
     return {"prediction": pd.Index(classes).take(predicted.argmax(axis=1))} | probabilities
 
 
-def _table(source: pd.DataFrame, ours: dict[str, Any], positions: np.ndarray | None) -> pd.DataFrame:
-    """`row`, the source's columns, then ours. One of the source's that has a name of ours gets a prefix."""
+def _table(source: pd.DataFrame, added: dict[str, Any], positions: np.ndarray | None) -> pd.DataFrame:
+    """`row`, the source's columns, then the `added` ones. A source column whose name is taken gets a prefix."""
     columns: dict[str, Any] = {"row": np.arange(len(source)) if positions is None else positions}
     for name, values in source.items():
-        while name in columns or name in ours:
+        while name in columns or name in added:
             name = f"source_{name}"
         columns[name] = values.array
-    return pd.DataFrame(columns | ours, copy=False)
+    return pd.DataFrame(columns | added, copy=False)
 
 
 def _summary(predictor: Predictor, target: str, splits: Splits, options: Splitting) -> dict[str, Any]:
     gains = predictor.importances("gain").sort_values(ascending=False, kind="stable")
-    members = zip(predictor.members, predictor.shares.tolist(), strict=True)
+    members = zip(predictor.members, predictor.normalized_weights.tolist(), strict=True)
     return {
         "target": target,
         "loss": splits.loss,
-        "split": _described(options),
+        "split": _describe_split(options),
         "rows": splits.counts,
         "warnings": splits.warnings + predictor.warnings,
         "importances": (gains / (gains.sum() or 1)).to_dict(),
-        "sub_models": [asdict(member.history) | {"weight": share} for member, share in members],
+        "sub_models": [asdict(member.history) | {"weight": weight} for member, weight in members],
     }
 
 
-def _described(options: Splitting) -> str:
+def _describe_split(options: Splitting) -> str:
     if options.time:
         gap = f", less the last {options.horizon} before each boundary" if options.horizon else ""
         return f"The rows were split in order of {options.time!r}, with each date kept whole{gap}."

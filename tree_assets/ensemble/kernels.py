@@ -1,25 +1,26 @@
-"""The compiled loops: binning, walking trees, and walking them with one feature shuffled.
+"""The compiled loops: binning, tree traversal, and traversal with one feature permuted.
 
 Which way a row turns cannot be predicted, so no inner loop branches on it. All rows of a block take one step together,
 and a list of the rows still walking is packed by always writing an entry and counting it only if it stays.
 
-The kernels share no state and release the GIL. They check no bounds: `Forest` and `Bins` do so when they are made.
+The kernels share no state and release the GIL. They check no bounds: `BoostedTrees` and `Bins` do so when made.
 """
 
 import numpy as np
 from numba import njit
+
+Nodes = tuple[np.ndarray, ...]  # of `BoostedTrees`: features, goes_right, children and values
 
 BLOCK_ROWS = 512  # so that the rows and one tree stay in the processor's cache
 
 _compiled = njit(cache=True, nogil=True)
 
 
-def frozen(*arrays: np.ndarray) -> list[np.ndarray]:
-    """Read-only views. Numba would compile anew for each mix of arrays in memory and arrays mapped from the store."""
-    views = [np.ascontiguousarray(array).view() for array in arrays]
-    for view in views:
-        view.flags.writeable = False
-    return views
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Numba would compile anew for each mix of arrays in memory and arrays mapped from the store."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 @_compiled
@@ -37,21 +38,14 @@ def count_edges_below(matrix: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 @_compiled
-def _turn(turns: np.ndarray, node: int, code: int) -> np.uint8:
-    return np.uint8((turns[node, np.uint32(code >> 3)] >> (code & 7)) & 1)
+def _side(goes_right: np.ndarray, node: int, code: int) -> np.uint8:
+    return np.uint8((goes_right[node, np.uint32(code >> 3)] >> (code & 7)) & 1)
 
 
 @_compiled
-def add_trees(
-    margins: np.ndarray,
-    codes: np.ndarray,
-    roots: np.ndarray,
-    features: np.ndarray,
-    turns: np.ndarray,
-    children: np.ndarray,
-    values: np.ndarray,
-) -> None:
+def add_trees(margins: np.ndarray, codes: np.ndarray, roots: np.ndarray, nodes: Nodes) -> None:
     """Add the leaves of the trees at `roots` (rounds, outputs) to `margins` (rows, outputs)."""
+    features, goes_right, children, values = nodes
     splits = len(features)
     walking, at = np.empty(BLOCK_ROWS, np.uint32), np.empty(BLOCK_ROWS, np.uint32)
     for start in range(0, len(codes), BLOCK_ROWS):
@@ -65,7 +59,7 @@ def add_trees(
                 for entry in range(count):
                     walker = walking[entry]
                     node = at[walker]
-                    node = children[node, _turn(turns, node, block[walker, features[node]])]
+                    node = children[node, _side(goes_right, node, block[walker, features[node]])]
                     at[walker], walking[np.uint32(left)] = node, walker
                     left += node < splits
             output = tree % roots.shape[1]
@@ -75,20 +69,14 @@ def add_trees(
 
 @_compiled
 def add_shuffle_changes(
-    changes: np.ndarray,
-    codes: np.ndarray,
-    shuffled: np.ndarray,
-    roots: np.ndarray,
-    features: np.ndarray,
-    turns: np.ndarray,
-    children: np.ndarray,
-    values: np.ndarray,
+    changes: np.ndarray, codes: np.ndarray, shuffled: np.ndarray, roots: np.ndarray, nodes: Nodes
 ) -> None:
     """Add to `changes` (features, rows, outputs) how far a margin moves when one feature is taken from `shuffled`.
 
     A row leaves its path at the first node where that feature's shuffled value turns the other way. So it is walked
     once, noting each such fork, and then each fork is followed to its leaf.
     """
+    features, goes_right, children, values = nodes
     rows, splits = len(codes), len(features)
     walking, at = np.empty(rows, np.uint32), np.empty(rows, np.uint32)
     forked_in = np.full(codes.shape, -1, np.int32)  # the last tree in which this row forked on this feature
@@ -104,7 +92,8 @@ def add_shuffle_changes(
                 walker = walking[entry]
                 node = at[walker]
                 feature = features[node]
-                own, other = _turn(turns, node, codes[walker, feature]), _turn(turns, node, shuffled[walker, feature])
+                own = _side(goes_right, node, codes[walker, feature])
+                other = _side(goes_right, node, shuffled[walker, feature])
                 last = forked_in[walker, feature]
                 is_fork = (own != other) & (last != tree)
                 forked_in[walker, feature] = last + is_fork * (tree - last)
@@ -114,7 +103,7 @@ def add_shuffle_changes(
                 node = children[node, own]
                 at[walker], walking[np.uint32(left)] = node, walker
                 left += node < splits
-        _follow(forks[:found], following, codes, shuffled, features, turns, children)
+        _follow(forks[:found], following, codes, shuffled, nodes)
         output = tree % roots.shape[1]
         for entry in range(found):
             walker = forks[entry, 0]
@@ -122,16 +111,9 @@ def add_shuffle_changes(
 
 
 @_compiled
-def _follow(
-    forks: np.ndarray,
-    following: np.ndarray,
-    codes: np.ndarray,
-    shuffled: np.ndarray,
-    features: np.ndarray,
-    turns: np.ndarray,
-    children: np.ndarray,
-) -> None:
+def _follow(forks: np.ndarray, following: np.ndarray, codes: np.ndarray, shuffled: np.ndarray, nodes: Nodes) -> None:
     """Move each fork's node down to a leaf."""
+    features, goes_right, children, _ = nodes
     splits, left = len(features), 0
     for entry in range(len(forks)):
         following[np.uint32(left)] = entry
@@ -143,6 +125,6 @@ def _follow(
             walker, node = forks[fork, 0], forks[fork, 2]
             feature = features[node]
             own, other = np.int64(codes[walker, feature]), np.int64(shuffled[walker, feature])
-            node = children[node, _turn(turns, node, own + (feature == forks[fork, 1]) * (other - own))]
+            node = children[node, _side(goes_right, node, own + (feature == forks[fork, 1]) * (other - own))]
             forks[fork, 2], following[np.uint32(left)] = node, fork
             left += node < splits

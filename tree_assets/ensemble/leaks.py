@@ -1,4 +1,4 @@
-"""Finding a feature that all but gives the target away."""
+"""Detecting target leakage: a feature that all but determines the target."""
 
 import numpy as np
 import pandas as pd
@@ -6,11 +6,14 @@ import pandas as pd
 from tree_assets.core.seeds import stream
 
 _ROWS = 5_000
-_SUSPECT = 0.95  # the share of the target's variation that one feature explains
+_SUSPECT = 0.95  # the fraction of the target's variation that one feature explains
 
 
 def leak_warnings(codes: np.ndarray, y: np.ndarray, has_classes: bool, names: list[str]) -> list[str]:
-    """With the rows sorted by such a feature, neighbours agree on the target far better than rows paired by chance."""
+    """A warning for each leaky feature of `codes` (rows, features).
+
+    With the rows sorted by such a feature, neighbours agree on `y` far better than randomly paired rows do.
+    """
     rows = stream(0, "leaks").choice(len(y), min(len(y), _ROWS), replace=False)
     values = y[rows] if has_classes else pd.Series(y[rows]).rank().to_numpy()
 

@@ -23,7 +23,7 @@ class Objective:
 
     @property
     def outputs(self) -> int:
-        """The margins of a row: two classes share one."""
+        """The number of margins for each row: one for each class, but one in all for two classes or a number."""
         return len(self.classes) if len(self.classes) > 2 else 1
 
     def encode(self, target: pd.Series) -> np.ndarray:
@@ -78,7 +78,7 @@ def has_target(target: pd.Series, loss: Loss) -> np.ndarray:
 
 
 def as_numbers(target: pd.Series) -> np.ndarray:
-    """An infinite number counts as empty."""
+    """The target as float64, with NaN for a missing or infinite value."""
     try:
         numbers = target.astype("float64").to_numpy()
     except (TypeError, ValueError):

@@ -35,11 +35,11 @@ class Seeded(Options):
 
 class Targeted(Options):
     loss: Loss | None = None  # by the target: log_loss for classes, else mse
-    min_category_count: PositiveInt = 5  # rarer levels, and this many values at each end of a column, are not learnt
+    min_category_count: PositiveInt = 5  # rarer categories, and this many values at a column's ends, are not learnt
 
 
 class Splitting(Seeded, Targeted):
-    # The shares of train, valid and test; or the first date of valid and the first of test.
+    # The fractions of train, valid and test; or the first date of valid and the first of test.
     split: tuple[float, float, float] | tuple[str, str] = (0.7, 0.1, 0.2)
     time: str | None = None
     horizon: NonNegativeInt = 0
@@ -52,10 +52,10 @@ class Splitting(Seeded, Targeted):
             raise ValueError("give three shares, as [0.7, 0.1, 0.2], or the dates on which valid and test begin.")
         if len(given) == 2:
             return tuple(map(str, given))
-        train, valid, test = shares = tuple(float(str(share)) for share in given)
-        if not (train > 0 and valid >= 0 and test > 0 and isclose(sum(shares), 1, abs_tol=0.011)):
+        train, valid, test = fractions = tuple(float(str(fraction)) for fraction in given)
+        if not (train > 0 and valid >= 0 and test > 0 and isclose(sum(fractions), 1, abs_tol=0.011)):
             raise ValueError("the shares of train, valid and test must add up to 1, and only valid may be 0.")
-        return shares
+        return fractions
 
     @model_validator(mode="after")
     def _check_split(self) -> Self:
@@ -109,23 +109,23 @@ class Selecting(Seeded):
         return self
 
 
-class Recipe(Selecting, Reweighting, Boosting, Targeted):
+class Hyperparameters(Selecting, Reweighting, Boosting, Targeted):
     """Every option that shapes a fitted ensemble."""
 
     num_models: Annotated[int, Field(ge=1, le=MAX_MODELS)] = 6
     sub_weights: tuple[NonNegativeFloat, ...] | None = None  # 1, then 0.2 for each other
 
     @model_validator(mode="after")
-    def _check_recipe(self) -> Self:
-        if len(self.blend) != self.num_models:
-            raise ValueError(f"`sub_weights` has {len(self.blend)} entries, but `num_models` is {self.num_models}.")
-        if not any(self.blend):
+    def _check_weights(self) -> Self:
+        if (count := len(self.model_weights)) != self.num_models:
+            raise ValueError(f"`sub_weights` has {count} entries, but `num_models` is {self.num_models}.")
+        if not any(self.model_weights):
             raise ValueError("one of `sub_weights` must be above 0.")
         _ = self.binning  # checks its part of `lightgbm_params`
         return self
 
     @property
-    def blend(self) -> tuple[float, ...]:
+    def model_weights(self) -> tuple[float, ...]:
         return (1.0, *[0.2] * (self.num_models - 1)) if self.sub_weights is None else self.sub_weights
 
     @property
@@ -146,14 +146,14 @@ class Recipe(Selecting, Reweighting, Boosting, Targeted):
         return _narrow(self, Selecting)
 
 
-class EnsembleOptions(Recipe):
+class EnsembleOptions(Hyperparameters):
     """What the estimators take."""
 
     n_jobs: int | None = None  # all cores
 
     @property
-    def recipe(self) -> Recipe:
-        return _narrow(self, Recipe)
+    def hyperparameters(self) -> Hyperparameters:
+        return _narrow(self, Hyperparameters)
 
 
 class PredictorOptions(EnsembleOptions, Splitting):

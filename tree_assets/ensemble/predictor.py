@@ -11,7 +11,7 @@ from tree_assets.ensemble.batches import each_batch
 from tree_assets.ensemble.binned import Binned, Encoder
 from tree_assets.ensemble.boost import IMPORTANCES, Member, SubModel, fit_sub_model
 from tree_assets.ensemble.objective import Objective
-from tree_assets.ensemble.options import Boosting, Recipe
+from tree_assets.ensemble.options import Boosting, Hyperparameters
 from tree_assets.ensemble.reweighting import reweight
 from tree_assets.ensemble.selection import select_features
 from tree_assets.tables.frames import require
@@ -19,12 +19,12 @@ from tree_assets.tables.frames import require
 
 @dataclass(frozen=True)
 class Predictor:
-    """It holds no row of the table."""
+    """The encoder, the objective and each sub-model's trees. It holds no row of the table."""
 
     encoder: Encoder
     objective: Objective
     members: list[Member]
-    recipe: Recipe
+    hyperparameters: Hyperparameters
     warnings: list[str]
 
     def __post_init__(self) -> None:
@@ -33,22 +33,22 @@ class Predictor:
         shapes = dict.fromkeys(IMPORTANCES, (features,))
         if not (
             len(bins.edges) == features
-            and len(self.members) == self.recipe.num_models
-            and all(member.forest.fits(features, bins.code_count, self.objective.outputs) for member in self.members)
+            and len(self.members) == self.hyperparameters.num_models
+            and all(member.trees.matches(features, bins.code_count, self.objective.outputs) for member in self.members)
             and all({k: v.shape for k, v in member.importances.items()} == shapes for member in self.members)
         ):
             raise ValueError("the sub-models do not fit the features")
 
     @property
-    def shares(self) -> np.ndarray:
-        """Each sub-model's share of the prediction."""
-        return np.array(self.recipe.blend) / sum(self.recipe.blend)
+    def normalized_weights(self) -> np.ndarray:
+        """(sub-models,): `sub_weights`, scaled to sum to 1."""
+        return np.array(self.hyperparameters.model_weights) / sum(self.hyperparameters.model_weights)
 
     @property
     def baseline(self) -> "Predictor":
         """The first sub-model alone: one plain LightGBM model, with the same rows and parameters."""
-        recipe = self.recipe.model_copy(update={"num_models": 1, "sub_weights": None})
-        return Predictor(self.encoder, self.objective, self.members[:1], recipe, self.warnings)
+        hyperparameters = self.hyperparameters.model_copy(update={"num_models": 1, "sub_weights": None})
+        return Predictor(self.encoder, self.objective, self.members[:1], hyperparameters, self.warnings)
 
     def predict(self, frame: pd.DataFrame, n_jobs: int | None = None) -> np.ndarray:
         """Numbers (rows,), or probabilities (rows, classes)."""
@@ -57,31 +57,34 @@ class Predictor:
 
         def fill(batch: slice) -> None:
             codes = self.encoder.codes(frame.iloc[batch])
-            for share, member in zip(self.shares, self.members, strict=True):
-                margins[batch] += share * member.forest.margins(codes)
+            for weight, member in zip(self.normalized_weights, self.members, strict=True):
+                margins[batch] += weight * member.trees.margins(codes)
 
         each_batch(fill, len(frame), n_jobs)
         return self.objective.predictions(margins)
 
     def importances(self, kind: str) -> pd.Series:
         """LightGBM's `split` or `gain` importances, summed with `sub_weights`, in the features' order."""
-        weighted = np.array(self.recipe.blend) @ [member.importances[kind] for member in self.members]
+        weighted = np.array(self.hyperparameters.model_weights) @ [member.importances[kind] for member in self.members]
         return pd.Series(weighted, self.encoder.features.names)
 
 
-def assemble(binned: Binned, sub_models: list[SubModel], recipe: Recipe) -> Predictor:
-    members = [Member(sub_model.forest, sub_model.importances, sub_model.history) for sub_model in sub_models]
-    return Predictor(binned.encoder, binned.objective, members, recipe, binned.warnings)
+def assemble(binned: Binned, sub_models: list[SubModel], hyperparameters: Hyperparameters) -> Predictor:
+    """The ensemble of these sub-models, without their training margins."""
+    members = [Member(sub_model.trees, sub_model.importances, sub_model.history) for sub_model in sub_models]
+    return Predictor(binned.encoder, binned.objective, members, hyperparameters, binned.warnings)
 
 
-def fit_predictor(binned: Binned, recipe: Recipe, boostings: list[Boosting], n_jobs: int | None) -> Predictor:
+def fit_predictor(
+    binned: Binned, hyperparameters: Hyperparameters, boostings: list[Boosting], n_jobs: int | None
+) -> Predictor:
     """The steps that the pipeline runs as assets, in one call. Sub-model k is trained with `boostings[k - 1]`."""
     sub_models = [fit_sub_model(1, binned, None, None, boostings[0], n_jobs)]
     for k, boosting in enumerate(boostings[1:], 2):
-        weights = reweight(binned, sub_models, recipe.reweighting, n_jobs)
-        selection = select_features(binned, sub_models, recipe.selection, n_jobs)
+        weights = reweight(binned, sub_models, hyperparameters.reweighting, n_jobs)
+        selection = select_features(binned, sub_models, hyperparameters.selection, n_jobs)
         sub_models.append(fit_sub_model(k, binned, weights, selection, boosting, n_jobs))
-    return assemble(binned, sub_models, recipe)
+    return assemble(binned, sub_models, hyperparameters)
 
 
 def save_predictor(path: str | Path, predictor: Predictor) -> None:

@@ -6,16 +6,20 @@ from tree_assets.ensemble.batches import each_batch
 from tree_assets.ensemble.binned import Binned
 from tree_assets.ensemble.bins import equal_width_bins
 from tree_assets.ensemble.boost import SubModel, Weights, mean_margins
-from tree_assets.ensemble.forest import Forest
 from tree_assets.ensemble.options import Reweighting
+from tree_assets.ensemble.trees import BoostedTrees
 
 
 def reweight(binned: Binned, sub_models: list[SubModel], options: Reweighting, n_jobs: int | None = None) -> Weights:
-    """Rows that the ensemble gets wrong, but that the last sub-model was learning, count for more."""
+    """DoubleEnsemble's sample reweighting (Zhang et al., 2020): a weight for each training row.
+
+    Rows are binned by h = α₁·rank(−loss) + α₂·rank(loss trend), and weigh 1 / (decayᵏ · their bin's mean h + 0.1). So
+    rows that the ensemble gets wrong, but that the last sub-model was learning, count for more.
+    """
     if not options.enable_sr:
         return Weights(np.ones(len(binned.train.y)))
     losses = binned.objective.losses(binned.train.y, mean_margins(sub_models))
-    trends = _trends(binned, sub_models[-1].forest, n_jobs)
+    trends = _loss_trends(binned, sub_models[-1].trees, n_jobs)
     h = options.alpha1 * percentile_ranks(-losses) + options.alpha2 * percentile_ranks(trends)
     bins = equal_width_bins(h, options.bins_sr)
     mean_h = np.bincount(bins, h)[bins] / np.bincount(bins)[bins]
@@ -23,21 +27,21 @@ def reweight(binned: Binned, sub_models: list[SubModel], options: Reweighting, n
 
 
 def percentile_ranks(values: np.ndarray) -> np.ndarray:
-    """Ties share their mean rank."""
+    """Each value's rank in (0, 1]. Ties get their mean rank."""
     _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
     return ((counts.cumsum() - (counts - 1) / 2) / len(values))[positions]
 
 
-def _trends(binned: Binned, forest: Forest, n_jobs: int | None) -> np.ndarray:
+def _loss_trends(binned: Binned, trees: BoostedTrees, n_jobs: int | None) -> np.ndarray:
     """A row's mean rank by loss over the last tenth of the rounds, divided by that over the first tenth."""
-    rows, tenth = binned.train, max(forest.rounds // 10, 1)
+    rows, tenth = binned.train, max(trees.rounds // 10, 1)
     margins, done = np.zeros((len(rows.y), binned.objective.outputs)), 0
 
     def ranks_after(rounds: int) -> np.ndarray:
         nonlocal done
 
         def losses(batch: slice) -> np.ndarray:
-            forest.add_rounds(margins[batch], rows.codes[batch], range(done, rounds))
+            trees.add_rounds(margins[batch], rows.codes[batch], range(done, rounds))
             return binned.objective.losses(rows.y[batch], margins[batch])
 
         ranks = percentile_ranks(np.concatenate(each_batch(losses, len(rows.y), n_jobs)))
@@ -45,5 +49,5 @@ def _trends(binned: Binned, forest: Forest, n_jobs: int | None) -> np.ndarray:
         return ranks
 
     start = sum(map(ranks_after, range(1, tenth + 1)), np.zeros(()))
-    end = sum(map(ranks_after, range(forest.rounds - tenth + 1, forest.rounds + 1)), np.zeros(()))
+    end = sum(map(ranks_after, range(trees.rounds - tenth + 1, trees.rounds + 1)), np.zeros(()))
     return end / start

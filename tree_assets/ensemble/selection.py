@@ -18,6 +18,7 @@ _BLOCK_CELLS = 1 << 17  # margins held at once by one thread
 def select_features(
     binned: Binned, sub_models: list[SubModel], options: Selecting, n_jobs: int | None = None
 ) -> Selection:
+    """DoubleEnsemble's feature selection (Zhang et al., 2020): sample features by permutation importance."""
     if not options.enable_fs:
         return Selection(list(range(len(binned.names))))
     rng = stream(options.random_state, "select", len(sub_models))
@@ -26,9 +27,9 @@ def select_features(
 
 
 def feature_scores(binned: Binned, sub_models: list[SubModel], order: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """For each feature, the mean over the deviation of the rise in the rows' loss when its column is put in `order`.
+    """Permutation importances (features,): the mean rise in the rows' loss, over its standard deviation.
 
-    One order serves all features, since no two are shuffled at the same time.
+    One permutation, `order`, serves all features, since no two are shuffled at the same time.
     """
     codes, y, objective = binned.train.codes, binned.train.y, binned.objective
     features, margins = codes.shape[1], mean_margins(sub_models)
@@ -40,7 +41,7 @@ def feature_scores(binned: Binned, sub_models: list[SubModel], order: np.ndarray
             own, shuffled = codes[block], codes[order[block]]
             changes = np.zeros((features, len(own), objective.outputs))
             for sub_model in sub_models:
-                sub_model.forest.add_shuffle_changes(changes, own, shuffled)
+                sub_model.trees.add_shuffle_changes(changes, own, shuffled)
             before = objective.losses(y[block], margins[block])
             rises = objective.losses(y[block], margins[block] + changes / len(sub_models)) - before
             sums += rises.sum(axis=1), (rises * rises).sum(axis=1)
@@ -51,7 +52,7 @@ def feature_scores(binned: Binned, sub_models: list[SubModel], order: np.ndarray
 
 
 def draw_features(scores: np.ndarray, ratios: tuple[float, ...], rng: np.random.Generator) -> list[int]:
-    """A share of each bin of scores: the first ratio's from the best bin, the next from the next that is not empty."""
+    """Bin the scores, and draw the fraction `ratios[i]` of the features in the i-th best bin that is not empty."""
     bins = equal_width_bins(scores, len(ratios))
     kept = []
     for ratio, best in zip(ratios, np.unique(bins)[::-1], strict=False):

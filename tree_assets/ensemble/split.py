@@ -1,4 +1,4 @@
-"""Parting a table's rows into train, valid and test: at random, by group, or by time."""
+"""Splitting a table's rows into train, valid and test: at random, by group, or by time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,6 +39,7 @@ class Splits:
 
 
 def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitting) -> Splits:
+    """Assign each row to a part. Rows without a target, or of a class too rare to learn, are unused."""
     for role, name in {"The target": target, "`time`": options.time, "`group`": options.group}.items():
         require(filter(None, [name]), frame.columns, role)
     loss = options.loss or choose_loss(frame, schema, target)
@@ -64,29 +65,29 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
     }
     warnings = [f"Rows left out because {why}: {rows.sum():,}." for why, rows in left_out.items() if rows.any()]
     if not (options.time or options.group):
-        warnings += _doubts_about_chance(schema, target)
+        warnings += _random_split_warnings(schema, target)
     splits = Splits(parts, units, loss, warnings)
     _refuse_empty_part(splits, target)
     return splits
 
 
-def _at_random(strata: np.ndarray, shares: tuple, rng: np.random.Generator) -> np.ndarray:
-    """Each stratum is parted by itself, so that each part has the same mix of classes."""
+def _at_random(strata: np.ndarray, fractions: tuple, rng: np.random.Generator) -> np.ndarray:
+    """A stratified split: each part gets the same mix of classes."""
     order = rng.permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
     parts = np.empty(len(strata), int)
     for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
-        parts[rows] = _by_share(np.ones(len(rows)), shares)
+        parts[rows] = _by_fraction(np.ones(len(rows)), fractions)
     return parts
 
 
 def _by_group(
-    values: pd.Series, labelled: np.ndarray, shares: tuple, rng: np.random.Generator
+    values: pd.Series, labelled: np.ndarray, fractions: tuple, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     groups, names = factorized(values)
     groups = np.where(groups < 0, len(names) + np.cumsum(groups < 0) - 1, groups)  # a row without one stands alone
     groups = rng.permutation(groups.max() + 1)[groups]
-    return _by_share(np.bincount(groups, labelled), shares, end_in_test=True)[groups], groups
+    return _by_fraction(np.bincount(groups, labelled), fractions, end_in_test=True)[groups], groups
 
 
 def _by_time(
@@ -110,17 +111,17 @@ def _by_time(
     if starts:
         parts = np.searchsorted(moments[len(values) :], dates, side="right")
     else:
-        parts = _by_share(np.bincount(units + 1, labelled)[1:], options.split, end_in_test=True)
+        parts = _by_fraction(np.bincount(units + 1, labelled)[1:], options.split, end_in_test=True)
     # A label that looks `horizon` dates ahead has seen the next part.
     for boundary in np.searchsorted(parts, [VALID, TEST]):
         parts[max(boundary - options.horizon, 0) : boundary] = UNUSED
     return np.append(parts, UNUSED)[units], units
 
 
-def _by_share(sizes: np.ndarray, shares: tuple, end_in_test: bool = False) -> np.ndarray:
-    """The part of each unit in a line of them: the one in which its middle falls. The first always trains."""
+def _by_fraction(sizes: np.ndarray, fractions: tuple, end_in_test: bool = False) -> np.ndarray:
+    """Cut a sequence of groups of these sizes at the cumulative fractions. The first group always trains."""
     middles = (sizes.cumsum() - sizes / 2) / max(sizes.sum(), 1)
-    parts = np.searchsorted(np.cumsum(shares)[:2] / sum(shares), middles)
+    parts = np.searchsorted(np.cumsum(fractions)[:2] / sum(fractions), middles)
     filled = np.flatnonzero(sizes)
     if end_in_test:
         parts[filled[-1:]] = TEST
@@ -134,7 +135,7 @@ def _in_rare_class(classes: np.ndarray, training: np.ndarray, min_count: int) ->
     return training & ~np.isin(classes, common) & (len(common) >= 2)
 
 
-def _doubts_about_chance(schema: Schema, target: str) -> Iterator[str]:
+def _random_split_warnings(schema: Schema, target: str) -> Iterator[str]:
     if dated := [name for name in schema.of_kind("date", "datetime") if name != target]:
         yield (
             f"The rows were split at random, though {dated[0]!r} holds dates. If you will predict later rows, "

@@ -10,7 +10,7 @@ from tree_assets.tables.schema import Schema
 
 
 def choose_loss(frame: pd.DataFrame, schema: Schema, target: str) -> Loss:
-    """Levels are classes, and so are numbers that take just two values, such as 0 and 1."""
+    """Log loss for a categorical target or a number of just two values, such as 0 and 1; else squared error."""
     column = schema.column(target)
     if isinstance(column, Measured):
         return "log_loss" if column.kind == "number" and frame[target].nunique() == 2 else "mse"
@@ -23,6 +23,7 @@ def choose_loss(frame: pd.DataFrame, schema: Schema, target: str) -> Loss:
 
 
 def read_target(frame: pd.DataFrame, schema: Schema, target: str, loss: Loss) -> pd.Series:
+    """The target as numbers for a regression (a date becomes one too), or else as its labels."""
     column = schema.column(target)
     if isinstance(column, Measured) and loss != "log_loss":
         return pd.Series(column.to_numbers(frame[target]), name=target)

@@ -53,7 +53,7 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
             stored = {ENTRY: run.result(asset.rows or asset.steps[0].name).key}
             version = dg.DataVersion(digest([entry.digest for entry in outcome.entries]))
             yield dg.MaterializeResult(metadata=asset_metadata(outcome) | stored, data_version=version, value=None)
-        yield from (check_result(key, verdict) for verdict in outcome.facts.verdicts)
+        yield from (check_result(key, verdict) for verdict in outcome.metadata.verdicts)
         if outcome.exit_code:
             raise _failure(outcome)
 
@@ -62,5 +62,5 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
 
 def _failure(outcome: Outcome) -> dg.Failure:
     """An asset that fails a blocking check is not materialized, so no later run can take it as an input."""
-    failed = [f"{verdict.summary} {verdict.check.remedy}" for verdict in outcome.facts.verdicts if verdict.blocks]
+    failed = [f"{verdict.summary} {verdict.check.remedy}" for verdict in outcome.metadata.verdicts if verdict.blocks]
     return dg.Failure(str(outcome.error or " ".join(failed)), allow_retries=outcome.exit_code > 1)

@@ -13,13 +13,39 @@ from tree_assets.pipeline.resources import identifier, table_resources
 
 
 def build_definitions(config: str | Path = CONFIG_FILE) -> dg.Definitions:
-    """The assets, checks, jobs, schedules and sensors of a `tables.yaml`, ready for `Definitions.merge`."""
+    """The assets, checks, jobs, schedules and sensors of a `tables.yaml`, for your own Dagster project.
+
+    Parameters
+    ----------
+    config : str or Path, default="tables.yaml"
+        The config. Paths in it are relative to its folder. No source is read until a job runs.
+
+    Returns
+    -------
+    dagster.Definitions
+        Assets keyed `<table>/<step>`, and a job `refresh_<table>` for each table. They merge with any others.
+
+    Raises
+    ------
+    TreeAssetsError
+        If the config cannot be read or used.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import dagster as dg
+    >>> from tree_assets import build_definitions
+    >>> _ = Path("tables.yaml").write_text("tables: {customers: {source: customers.csv}}")
+    >>> defs = dg.Definitions.merge(dg.Definitions(assets=[]), build_definitions("tables.yaml"))
+    >>> [job.name for job in defs.jobs]
+    ['refresh_customers']
+    """
     project = load_project(config)
     return dg.Definitions.merge(*(table_definitions(project, name) for name in project.tables))
 
 
 def standalone_definitions(config: str | Path) -> dg.Definitions:
-    """As the whole of a Dagster project, where the UI's Materialize button can run in one process too."""
+    """The definitions as a whole Dagster project, whose default executor runs in one process."""
     return dg.Definitions.merge(build_definitions(config), dg.Definitions(executor=dg.in_process_executor))
 
 

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
-from tree_assets.pipeline.facts import Facts, read_facts
+from tree_assets.core.records import write_record
+from tree_assets.pipeline.results import Metadata, read_metadata
 from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.pipeline.task import Task
 from tree_assets.store import Entry, Store, digest, file_digest
 from tree_assets.tables.io.files import source_files
 
@@ -32,9 +34,9 @@ class Cache:
             self.results[step.name] = [entry]
             return is_new
         keys = self._keys(step)
-        missing = {level: key for level, key in enumerate(keys) if not self.store.find(key)}
-        if missing and step.levels:
-            self._compute_levels(step, missing, progress)
+        missing = {timestep: key for timestep, key in enumerate(keys) if not self.store.find(key)}
+        if missing and step.timesteps:
+            self._compute_timesteps(step, missing, progress)
         elif missing:
             self._compute(step, keys[0], progress)
         self.results[step.name] = self._found(keys)
@@ -52,6 +54,8 @@ class Cache:
 
     def _result(self, name: str) -> list[Entry]:
         """An earlier step's result, which this run may not have made."""
+        if name not in self.results and self._steps[name].on_demand:
+            self.ensure(self._steps[name], lambda _: None)
         if name not in self.results:
             keys = [] if name == ROOT else self._keys(self._steps[name])
             if not keys or len(entries := self._found(keys)) < len(keys):
@@ -66,15 +70,15 @@ class Cache:
         inputs = {name: self._result(name) for name in step.reads}
         for name, entries in inputs.items():
             # The gate. Dagster's own holds only within a run that has the check in it.
-            if read_facts([entries[0].folder]).blocked:
+            if read_metadata(entries[:1]).blocked:
                 raise BrokenRulesError(f"`{self._owners[name]}` failed a blocking check, so its result is not used.")
         return inputs
 
     def _keys(self, step: Step) -> list[str]:
         inputs = {name: [entry.digest for entry in entries] for name, entries in self._inputs(step).items()}
         source = self._result(ROOT)[0].digest if step.reads else None
-        key = digest(step.work, step.code_version, dict(step.options), _files_digest(step.files), inputs, source)
-        return [digest(key, level) for level in range(step.levels)] or [key]
+        key = digest(step.op, step.code_version, dict(step.options), _files_digest(step.files), inputs, source)
+        return [digest(key, timestep) for timestep in range(step.timesteps)] or [key]
 
     def _found(self, keys: list[str]) -> list[Entry]:
         return [entry for key in keys if (entry := self.store.find(key))]
@@ -82,9 +86,6 @@ class Cache:
     def _compute(
         self, step: Step, key: str | None, progress: Callable[[str], None], upstream: object = None
     ) -> tuple[Entry, bool]:
-        from tree_assets.core.records import write_record
-        from tree_assets.pipeline.task import Task
-
         with self.store.scratch() as folder:
             task = Task(step, self._inputs(step), folder, progress, upstream)
             try:
@@ -94,24 +95,18 @@ class Cache:
                     raise TreeAssetsError(f"{step.files} changed while it was read. Run again when it is complete.")
             if record is not None:
                 write_record(record, folder)
-            task.facts.write(folder)
+            task.metadata.write(folder)
             return self.store.keep(folder, key)
 
-    def _compute_levels(self, step: Step, keys: dict[int, str], progress: Callable[[str], None]) -> None:
-        from tree_assets.core.records import write_record
-        from tree_assets.pipeline.task import Task
-
-        done = step.levels - len(keys)
-        progress(f"{done} of {step.levels} levels")
+    def _compute_timesteps(self, step: Step, keys: dict[int, str], progress: Callable[[str], None]) -> None:
         with self.store.scratch() as unused:
             records = step.function()(Task(step, self._inputs(step), unused, progress), list(keys), **step.options)
-            for key in keys.values():
+            for done, key in enumerate(keys.values(), step.timesteps - len(keys)):
+                progress(f"{done} of {step.timesteps} timesteps")
                 with self.store.scratch() as folder:
                     write_record(next(records), folder)
-                    Facts(figures={"levels": step.levels}).write(folder)
+                    Metadata(figures={"timesteps": step.timesteps}).write(folder)
                     self.store.keep(folder, key)
-                done += 1
-                progress(f"{done} of {step.levels} levels")
 
 
 def _files_digest(path: Path | None) -> list[tuple[str, str]]:

@@ -24,13 +24,13 @@ WORKER_SECONDS = 120  # how long a cluster may be without any worker
 class Cluster:
     address: str
 
-    def map(self, work: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
+    def map(self, function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
         with self._connect() as client:
             # A task, where `scatter` is usual: scattered data dies with its worker, and a task is run again.
-            call = _submit(client, pickle.loads, (work, shared))
+            call = _submit(client, pickle.loads, (function, shared))
             running: deque[Future] = deque()
             for item in items:
-                running.append(_submit(client, _work_on, item, call))
+                running.append(_submit(client, _call, item, call))
                 while len(running) > 2 * sum(client.nthreads().values()):
                     yield self._result(client, running.popleft())
             while running:
@@ -59,7 +59,7 @@ class Cluster:
             problem = "has a worker without this release of tree-assets. Install it there"
         except (OSError, CancelledError):
             problem = "stopped answering. Restart it"
-        raise TreeAssetsError(f"The Dask cluster at {self.address} {problem}, and run again: finished levels are kept.")
+        raise TreeAssetsError(f"The Dask cluster at {self.address} {problem}, and run again: finished work is kept.")
 
 
 def _submit(client: Client, function: Callable[..., Any], payload: object, *futures: Future) -> Future:
@@ -69,7 +69,7 @@ def _submit(client: Client, function: Callable[..., Any], payload: object, *futu
         return client.submit(function, cloudpickle.dumps(payload), *futures, pure=False)
 
 
-def _work_on(item: bytes, call: tuple[Callable[..., T], tuple[Any, ...]]) -> T:
-    work, shared = call
+def _call(item: bytes, call: tuple[Callable[..., T], tuple[Any, ...]]) -> T:
+    function, shared = call
     threadpool_limits(1, user_api="blas")  # as in a local run: more threads would sum in another order
-    return work(pickle.loads(item), *shared)
+    return function(pickle.loads(item), *shared)

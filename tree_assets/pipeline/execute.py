@@ -13,7 +13,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def run_table(project: Project, name: str, listener: Listener) -> None:
-    """Tell the listener what came of each asset. Nothing but an interruption is raised."""
+    """Run the table's job, and give the listener each asset's outcome. Only an interruption is raised."""
     try:
         if asset := project.table(name).source.asset:
             raise TreeAssetsError(f"Only your own Dagster project can load the asset {asset}. Run the table there.")
@@ -32,5 +32,5 @@ def run_table(project: Project, name: str, listener: Listener) -> None:
         if fault and fault.cls_name == dg.DagsterExecutionInterruptedError.__name__:
             raise KeyboardInterrupt
         if fault and fault.cls_name != dg.Failure.__name__:
-            told = f"This is a fault of tree-assets. Please report it.\n{(fault.cause or fault).to_string()}"
-            listener.finished(Outcome((event.step_key or name).rpartition("__")[2], error=TreeAssetsError(told)))
+            message = f"This is a fault of tree-assets. Please report it.\n{(fault.cause or fault).to_string()}"
+            listener.finished(Outcome((event.step_key or name).rpartition("__")[2], error=TreeAssetsError(message)))

@@ -10,23 +10,23 @@ from tree_assets.quality.checks.verdict import Verdict
 
 
 def asset_metadata(outcome: Outcome) -> dict[str, Any]:
-    facts = outcome.facts
+    stored = outcome.metadata
     metadata: dict[str, Any] = {
         "cached": not outcome.computed,
         "seconds": round(outcome.seconds, 3),
         "stored_bytes": sum(entry.size for entry in outcome.entries),
-        **{name: figure for name, figure in facts.figures.items() if math.isfinite(figure)},
+        **{name: figure for name, figure in stored.figures.items() if math.isfinite(figure)},
     }
-    if facts.rows is not None:
-        metadata["dagster/row_count"] = facts.rows
-    if facts.dtypes:
-        columns = [dg.TableColumn(name, dtype) for name, dtype in facts.dtypes.items()]
+    if stored.rows is not None:
+        metadata["dagster/row_count"] = stored.rows
+    if stored.dtypes:
+        columns = [dg.TableColumn(name, dtype) for name, dtype in stored.dtypes.items()]
         metadata["dagster/column_schema"] = dg.TableSchema(columns)
-    if facts.treatments:
-        lines = [dg.TableRecord({"column": name, "treatment": line}) for name, line in facts.treatments.items()]
+    if stored.treatments:
+        lines = [dg.TableRecord({"column": name, "treatment": line}) for name, line in stored.treatments.items()]
         metadata["treatments"] = dg.MetadataValue.table(lines, dg.TableSchema(list(map(dg.TableColumn, lines[0].data))))
-    if facts.notes:
-        metadata["notes"] = dg.MetadataValue.text("\n".join(facts.notes))
+    if stored.notes:
+        metadata["notes"] = dg.MetadataValue.text("\n".join(stored.notes))
     return metadata | {path.name: dg.MetadataValue.path(path) for path in outcome.written}
 
 

@@ -1,11 +1,11 @@
-"""What came of materializing an asset, and who is told."""
+"""The outcome of materializing an asset, and the listener that follows a run."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
-from tree_assets.pipeline.facts import Facts
+from tree_assets.pipeline.results import Metadata
 from tree_assets.store import Entry
 
 
@@ -15,7 +15,7 @@ class Outcome:
     computed: bool = False
     seconds: float = 0.0
     entries: list[Entry] = field(default_factory=list)
-    facts: Facts = field(default_factory=Facts)
+    metadata: Metadata = field(default_factory=Metadata)
     written: list[Path] = field(default_factory=list)
     error: TreeAssetsError | None = None
 
@@ -23,7 +23,7 @@ class Outcome:
     def exit_code(self) -> int:
         if self.error and not isinstance(self.error, BrokenRulesError):
             return 2
-        return int(bool(self.error) or self.facts.blocked)
+        return int(bool(self.error) or self.metadata.blocked)
 
 
 class Listener(Protocol):

@@ -15,6 +15,7 @@ from tree_assets.config.project import Project, key_prefix
 from tree_assets.pipeline.outcome import Listener, Outcome
 from tree_assets.pipeline.run import TableRun
 from tree_assets.pipeline.steps import Asset
+from tree_assets.pipeline.task import read_frame
 from tree_assets.store import Entry, Store
 
 ENTRY = "store_entry"  # in a materialization's metadata
@@ -35,9 +36,9 @@ def io_manager_key(table: str) -> str:
 def table_resources(project: Project, table: str, graph: list[Asset], listener: Listener | None) -> dict[str, Any]:
     @dg.resource(description="The table's part of the store. Runs of one table take turns.")
     def table_run(context: dg.InitResourceContext) -> Iterator[TableRun]:
-        told = listener or _RunLog(context.log or logging.getLogger(__name__))
-        run = TableRun(project, table, told)
-        with run.store.locked(lambda: told.working("raw", "waiting for another run of this table")):
+        listening = listener or _RunLog(context.log or logging.getLogger(__name__))
+        run = TableRun(project, table, listening)
+        with run.store.locked(lambda: listening.working("raw", "waiting for another run of this table")):
             yield run
 
     rows = {asset.name: asset.rows for asset in graph if asset.rows}
@@ -45,7 +46,7 @@ def table_resources(project: Project, table: str, graph: list[Asset], listener: 
 
 
 def find_input(instance: dg.DagsterInstance, run_id: str, store: Store, key: dg.AssetKey, step: str) -> Entry | None:
-    """What this run made of the asset, since another run may have come between; or else its latest result."""
+    """The asset's entry from this run, which a later run cannot displace; or else its latest one."""
     made = instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
     for record in reversed(made.records):
         if record.asset_key == key and record.asset_materialization:
@@ -63,8 +64,6 @@ class StoredRows(dg.IOManager):
         """The asset has put its result in the store already."""
 
     def load_input(self, context: dg.InputContext) -> Any:
-        from tree_assets.pipeline.task import read_frame
-
         key, store = context.asset_key, Store(self.root, self.table)
         if not (step := self.steps.get(key.path[-1])):
             raise dg.Failure(f"{key.to_user_string()} gives no rows. Read one of: {', '.join(self.steps)}.")

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.pipeline.cache import ROOT, Cache
-from tree_assets.pipeline.facts import read_facts
 from tree_assets.pipeline.graph import table_graph
 from tree_assets.pipeline.outcome import Listener, Outcome
 from tree_assets.pipeline.publish import publish
+from tree_assets.pipeline.results import read_metadata, read_result
 from tree_assets.pipeline.steps import Asset
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.store import Entry, Store
@@ -38,8 +38,8 @@ class TableRun:
         self._listener.working(asset.name)
         try:
             self._compute(asset, upstream, outcome)
-            if not outcome.facts.blocked:
-                self._deliver(asset, outcome)
+            if not outcome.metadata.blocked:
+                self._publish(asset, outcome)
         except TreeAssetsError as error:
             outcome.error = error
         except OSError as error:
@@ -55,29 +55,28 @@ class TableRun:
             is_new = self._cache.ensure(step, lambda detail: self._listener.working(asset.name, detail), upstream)
             outcome.computed |= is_new and not step.guard
             outcome.entries += self._cache.results[step.name]
-            outcome.facts = read_facts(entry.folder for entry in outcome.entries)
-            if outcome.facts.blocked:
+            outcome.metadata = read_metadata(outcome.entries)
+            if outcome.metadata.blocked:
                 return
         if asset.checks == "source":
-            outcome.facts.verdicts += self._drift()
+            outcome.metadata.verdicts += self._drift()
 
-    def _deliver(self, asset: Asset, outcome: Outcome) -> None:
+    def _publish(self, asset: Asset, outcome: Outcome) -> None:
         lineage = self._cache.lineage(step.name for step in asset.steps)
         if asset.to:
-            from tree_assets.pipeline.work.results import send_copy
+            from tree_assets.pipeline.ops.results import send_copy
 
             rows = send_copy(self.result("synthetic"), self.result("validated"), asset.to)
-            outcome.facts.notes.append(f"The database table {asset.to.table!r} now holds the copy's {rows:,} rows.")
+            outcome.metadata.notes.append(f"The database table {asset.to.table!r} now holds the copy's {rows:,} rows.")
         outcome.written = publish(outcome.entries, self.store, self._output)
         self.store.remember(asset.name, lineage)
         if asset.name == ("approved" if self._table.synthesize else "predictions"):
             self.store.remember(LAST_GOOD, self._cache.lineage(["profile"]))
 
     def _drift(self) -> list[Verdict]:
-        """Judged anew in each run, since it depends on the runs before and not on the source alone."""
-        from tree_assets.core.records import read_record
+        """The drift checks. They are never cached, since they depend on earlier runs as well as on the source."""
         from tree_assets.quality.drift import Profile, check_drift
 
         now, before = self.result("profile"), self.store.recall(LAST_GOOD, "profile")
-        earlier = read_record(Profile, before.folder) if before else None
-        return check_drift(read_record(Profile, now.folder), earlier, self._table.checks)
+        earlier = read_result(before, Profile) if before else None
+        return check_drift(read_result(now, Profile), earlier, self._table.checks)

@@ -36,9 +36,8 @@ def serve(config: Path, port: int, announce: Callable[[str], None]) -> NoReturn:
         socket.create_server((HOST, port)).close()
     except OSError as error:
         raise TreeAssetsError(f"Cannot use port {port}: {os.strerror(error.errno or 0)}. Set --port.") from None
-    store = project.store
-    make_private(store)
-    home = store / "dagster"
+    make_private(project.store)
+    home = project.store / "dagster"
     home.mkdir(exist_ok=True)
     if not (home / "dagster.yaml").exists():
         (home / "dagster.yaml").write_text(_SETTINGS)
@@ -48,15 +47,6 @@ def serve(config: Path, port: int, announce: Callable[[str], None]) -> NoReturn:
         "DAGSTER_HOME": str(home),
         CONFIG_VARIABLE: str(config.absolute()),
     }
-    options = [
-        "--module-name",
-        "tree_assets.definitions",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-        "--log-level",
-        "warning",
-    ]
+    options = f"--module-name tree_assets.definitions --host {HOST} --port {port} --log-level warning".split()
     announce(f"http://{HOST}:{port}")
     os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)

@@ -9,10 +9,9 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.records import read_record
 from tree_assets.core.workers import Threads, Workers
-from tree_assets.pipeline.facts import Facts, read_facts
 from tree_assets.pipeline.publish import OUTPUT
+from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.steps import Step
 from tree_assets.store import Entry
 
@@ -27,10 +26,10 @@ class Stored(Generic[T]):
     """A record that is read when it is called for, so that it is in memory only while it is worked on."""
 
     kind: type[T]
-    folder: Path
+    entry: Entry
 
     def __call__(self) -> T:
-        return read_record(self.kind, self.folder)
+        return read_result(self.entry, self.kind)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker on another machine cannot read our disk, so it is sent the record itself."""
@@ -43,25 +42,27 @@ def _itself(record: T) -> T:
 
 @dataclass
 class Task:
+    """One computation of a step. `inputs` has the entries of each step that it reads."""
+
     step: Step
     inputs: Mapping[str, Sequence[Entry]]
     folder: Path
     progress: Callable[[str], None]
     upstream: object = None  # the value of a user's asset
-    facts: Facts = field(default_factory=Facts)
+    metadata: Metadata = field(default_factory=Metadata)
 
     def read(self, step: str, kind: type[T]) -> T:
         return self.stored(step, kind)[0]()
 
     def stored(self, step: str, kind: type[T]) -> list[Stored[T]]:
-        """The step's record for each level."""
-        return [Stored(kind, entry.folder) for entry in self.inputs[step]]
+        """The step's record for each timestep."""
+        return [Stored(kind, entry) for entry in self.inputs[step]]
 
     def rows_of(self, step: str) -> int:
-        return self.facts_of(step).rows or 0
+        return self.metadata_of(step).rows or 0
 
-    def facts_of(self, step: str) -> Facts:
-        return read_facts(entry.folder for entry in self.inputs[step])
+    def metadata_of(self, step: str) -> Metadata:
+        return read_metadata(self.inputs[step])
 
     def frame(self, step: str) -> pd.DataFrame:
         return read_frame(self.inputs[step][0])
@@ -71,13 +72,13 @@ class Task:
 
     def keep_rows(self, batches: Iterable[pd.DataFrame], on_batch: Callable[[int], None] | None = None) -> None:
         """Store a table with the result, one batch at a time."""
-        self.facts.rows = 0
+        self.metadata.rows = 0
         for number, batch in enumerate(batches):
             batch.to_feather(self.folder / _BATCH.format(number))
-            self.facts.rows += len(batch)
-            self.facts.dtypes = batch.dtypes.astype(str).to_dict()
+            self.metadata.rows += len(batch)
+            self.metadata.dtypes = batch.dtypes.astype(str).to_dict()
             if on_batch:
-                on_batch(self.facts.rows)
+                on_batch(self.metadata.rows)
 
     def output(self, name: str) -> Path:
         """Where to write a file that is to appear under this name in the table's output folder."""

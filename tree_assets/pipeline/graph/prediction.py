@@ -29,7 +29,7 @@ def prediction_assets(table: Table, options: Predict) -> list[Asset]:
         "prediction",
         "A prediction for each source row, judged beside a plain LightGBM model. An asset downstream receives them.",
         (
-            _step(options, "ensemble", fitted, {"recipe": options.recipe}),
+            _step(options, "ensemble", fitted, {"hyperparameters": options.hyperparameters}),
             _step(options, "predictions", ("validated", "splits", "ensemble"), splitting),
             _step(options, "scores", ("predictions",), {"horizon": options.horizon, "seed": options.random_state}),
             _step(options, "predictor", ("validated", "ensemble"), refit),

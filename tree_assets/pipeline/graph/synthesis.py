@@ -21,61 +21,46 @@ def _step(options: Synthesize, name: str, reads: tuple[str, ...], own: Mapping[s
     return Step(name, f"synthesis.{name}", reads, {**own, "seed": options.random_state}, n_jobs=options.n_jobs, **how)
 
 
+def _asset(name: str, description: str, *steps: Step, **others: Any) -> Asset:
+    return Asset(name, "synthesis", description, steps, **others)
+
+
 def _fitting(table: Table, options: Synthesize) -> list[Asset]:
     settings, step = options.settings, partial(_step, options)
-    levels = settings.noise.timesteps
-    dask = table.compute.dask if table.compute else None
+    timesteps, dask = settings.noise.timesteps, table.compute.dask if table.compute else None
+    sampling = {"rows": options.rows, **_steering(options)}
+    training = {"timesteps": timesteps, "threads": options.n_jobs_xgb, "dask": dask}
     return [
-        Asset(
+        _asset(
             "encoded",
-            "synthesis",
             "The training rows as numbers. The held-out rows, which the copy is judged against, are left out.",
-            (
-                step("holdout", ("validated",), {"share": options.holdout}),
-                step("encoded", ("validated", "holdout"), {"target": table.target, "settings": settings.encoding}),
-            ),
+            step("holdout", ("validated",), {"fraction": options.holdout}),
+            step("encoded", ("validated", "holdout"), {"target": table.target, "settings": settings.encoding}),
         ),
-        Asset(
+        _asset(
             "prior",
-            "synthesis",
-            "A mixture model of the training rows: the first guess that the trees correct.",
-            (step("prior", ("encoded",), {"settings": settings.mixture}),),
+            "A mixture model of the training rows, whose posterior the denoisers correct.",
+            step("prior", ("encoded",), {"settings": settings.mixture}),
         ),
-        Asset(
+        _asset(
             "corrupted",
-            "synthesis",
-            "The training rows with noise added, one memory-mapped file for each noise level.",
-            (step("corrupted", ("encoded",), {"settings": settings.noise}, levels=levels),),
+            "The training rows after the forward process, one memory-mapped file for each timestep.",
+            step("corrupted", ("encoded",), {"settings": settings.noise}, timesteps=timesteps),
         ),
-        Asset(
+        _asset(
             "denoisers",
-            "synthesis",
-            "Boosted trees that take the noise out, one bundle for each level. A stopped run resumes by level.",
-            (
-                step(
-                    "denoisers",
-                    ("corrupted", "prior"),
-                    {"settings": settings.trees},
-                    levels=levels,
-                    threads=options.n_jobs_xgb,
-                    dask=dask,
-                ),
-            ),
+            "Boosted trees that take the noise out, one bundle for each timestep. A stopped run resumes by timestep.",
+            step("denoisers", ("corrupted", "prior"), {"settings": settings.trees}, **training),
         ),
-        Asset(
+        _asset(
+            "model",
+            "The fitted synthesizer, written to `synthesizer.zip`, which `Synthesizer.load` opens.",
+            step("model", ("encoded", "prior", "denoisers"), {"settings": settings.sampling}, on_demand=True),
+        ),
+        _asset(
             "synthetic",
-            "synthesis",
             "The copy, drawn in batches. It has not passed its checks yet: read `approved` instead.",
-            (
-                step("model", ("encoded", "prior", "denoisers"), {"settings": settings.sampling}),
-                step(
-                    "synthetic",
-                    ("model", "validated"),
-                    {"rows": options.rows, **_steering(options)},
-                    files=_given_file(options),
-                    dask=dask,
-                ),
-            ),
+            step("synthetic", ("model", "validated"), sampling, files=_given_file(options), dask=dask),
         ),
     ]
 
@@ -89,39 +74,33 @@ def _sharing(name: str, table: Table, options: Synthesize) -> list[Asset]:
     }
     judged = ("validated", "holdout", "model", "synthetic")
     return [
-        Asset(
+        _asset(
             "quality",
-            "synthesis",
             "How like the real rows the copy is, and how much it gives away about them.",
-            (Step("quality", "checks.quality", judged, judging, files=_given_file(options)),),
+            Step("quality", "checks.quality", judged, judging, files=_given_file(options)),
         ),
-        Asset(
+        _asset(
             "approved",
-            "synthesis",
             "The copy, once it has passed every blocking check. An asset downstream receives it as a DataFrame.",
-            (Step("approved", "checks.approved", ("quality", "synthetic"), {"thresholds": table.checks}),),
+            Step("approved", "checks.approved", ("quality", "synthetic"), {"thresholds": table.checks}),
             checks="copy",
             rows="synthetic",
         ),
-        Asset(
+        _asset(
             "export",
-            "synthesis",
             "The approved copy and the report that it passed with, written to `share/`.",
-            (
-                Step("export", "results.copy", ("approved", "synthetic", "validated"), {"suffix": options.format}),
-                Step("shared_report", "results.shared_report", ("approved", "quality", "validated"), {"table": name}),
-            ),
+            Step("export", "results.copy", ("approved", "synthetic", "validated"), {"suffix": options.format}),
+            Step("shared_report", "results.shared_report", ("approved", "quality", "validated"), {"table": name}),
             to=options.to,
         ),
     ]
 
 
 def _imputed(options: Synthesize) -> Asset:
-    return Asset(
+    return _asset(
         "imputed",
-        "synthesis",
         "`imputed.parquet`: the real rows with their empty cells filled. It is not for sharing.",
-        (_step(options, "imputed", ("model", "validated"), {}),),
+        _step(options, "imputed", ("model", "validated"), {}),
         rows="imputed",
     )
 

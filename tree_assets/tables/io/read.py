@@ -62,9 +62,12 @@ def read_table(
 
     Examples
     --------
+    >>> from pathlib import Path
     >>> from tree_assets import read_table
-    >>> orders = read_table("orders.csv", columns={"placed": {"format": "%d/%m/%Y"}})
-    >>> budget = read_table("budget.xlsx", sheet="2024")
+    >>> _ = Path("orders.csv").write_text("zip;placed;total\\n00501;03/04/2024;12,50\\n")
+    >>> read_table("orders.csv", columns={"placed": {"format": "%d/%m/%Y"}})
+         zip     placed  total
+    0  00501 2024-04-03   12.5
     """
     declared = TableOptions.parse({"columns": columns}).columns
     files = source_files(source)

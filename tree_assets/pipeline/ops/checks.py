@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
+from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.task import Task
-from tree_assets.pipeline.work.source import schema_of
 from tree_assets.quality import drift
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
@@ -17,14 +17,14 @@ def profile(task: Task) -> drift.Profile:
 
 def quality(task: Task, target: str | None, min_category_count: int, given: Any, balance: Any, seed: int) -> Quality:
     from tree_assets.diffusion.steps import Model, comparable_rows
-    from tree_assets.pipeline.work.synthesis import Parts, given_rows
+    from tree_assets.pipeline.ops.synthesis import Holdout, given_rows
     from tree_assets.quality.assess import assess
 
     given, comparable = given_rows(task, given), None
     if given is not None or balance is not None:
         model = task.read("model", Model)
         comparable = partial(comparable_rows, model=model, given=given, balance=balance, seed=seed)
-    frame, parts = task.frame("validated"), task.read("holdout", Parts)
+    frame, parts = task.frame("validated"), task.read("holdout", Holdout)
     train, holdout = frame.iloc[parts.train], frame.iloc[parts.holdout]
     del frame
     measured = assess(
@@ -37,11 +37,11 @@ def quality(task: Task, target: str | None, min_category_count: int, given: Any,
         seed=seed,
         comparable=comparable,
     )
-    task.facts.figures = measured.headline
+    task.metadata.figures = measured.headline
     return measured
 
 
 def approved(task: Task, thresholds: Thresholds) -> None:
-    copy = task.facts_of("synthetic")
-    task.facts.rows, task.facts.dtypes = copy.rows, copy.dtypes
-    task.facts.verdicts = check_copy(task.read("quality", Quality), thresholds)
+    copy = task.metadata_of("synthetic")
+    task.metadata.rows, task.metadata.dtypes = copy.rows, copy.dtypes
+    task.metadata.verdicts = check_copy(task.read("quality", Quality), thresholds)

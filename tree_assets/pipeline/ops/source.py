@@ -18,7 +18,7 @@ from tree_assets.tables.schema import Schema, as_configured, infer_schema
 
 
 @dataclass(frozen=True)
-class Checked:
+class Validated:
     schema: Schema
     positions: Array  # in the source, of the rows that were kept
 
@@ -43,27 +43,27 @@ def upstream(task: Task, asset: str) -> None:
         raise TreeAssetsError(f"The asset {asset}: {error.args[-1]}. Give that column one type.") from None
 
 
-def validated(task: Task, options: TableOptions, target: str | None, mentioned: list[str]) -> Checked | None:
+def validated(task: Task, options: TableOptions, target: str | None, mentioned: list[str]) -> Validated | None:
     frame = as_configured(task.frame("raw"), options, mentioned)
     try:
         schema = infer_schema(frame, options, target)
         require(mentioned, named(frame).columns, "Under `predict`,")
         valid = validate(frame, schema, options.max_bad_rows)
     except BrokenRulesError as error:
-        task.facts.verdicts = [check_source(1.0, options.max_bad_rows, str(error))]
+        task.metadata.verdicts = [check_source(1.0, options.max_bad_rows, str(error))]
         return None
     task.keep_rows([valid.frame])
-    task.facts.verdicts = [check_source(1 - len(valid.frame) / len(frame), options.max_bad_rows)]
-    task.facts.treatments = {column.name: column.treatment for column in schema.columns}
-    task.facts.notes = valid.notes
-    return Checked(schema, valid.positions)
+    task.metadata.verdicts = [check_source(1 - len(valid.frame) / len(frame), options.max_bad_rows)]
+    task.metadata.treatments = {column.name: column.treatment for column in schema.columns}
+    task.metadata.notes = valid.notes
+    return Validated(schema, valid.positions)
 
 
 def schema_of(task: Task) -> Schema:
-    return task.read("validated", Checked).schema
+    return task.read("validated", Validated).schema
 
 
 def read_like_source(task: Task, **reading: Any) -> pd.DataFrame:
-    """The step's own file, which may have too few rows to show what kind each column is, or how it writes dates."""
+    """Read the step's own file with the source's kinds and formats, which its few rows may not show."""
     columns = {column.name: {"kind": column.kind, "format": column.format} for column in schema_of(task).columns}
     return read_table(task.file, columns=columns, **reading)

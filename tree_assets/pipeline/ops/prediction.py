@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from tree_assets.ensemble import steps
-from tree_assets.ensemble.options import Binning, Boosting, Recipe, Reweighting, Selecting, Splitting
+from tree_assets.ensemble.options import Binning, Boosting, Hyperparameters, Reweighting, Selecting, Splitting
+from tree_assets.pipeline.ops.source import Validated, read_like_source, schema_of
 from tree_assets.pipeline.task import Task
-from tree_assets.pipeline.work.source import Checked, read_like_source, schema_of
 from tree_assets.quality.checks.predictions import check_predictions
 from tree_assets.quality.scores import Scores, score_predictions
 from tree_assets.tables.io.write import write_table
@@ -14,16 +14,16 @@ from tree_assets.tables.io.write import write_table
 
 def splits(task: Task, target: str, splitting: Splitting) -> steps.Splits:
     parts = steps.split_rows(task.frame("validated"), schema_of(task), target, splitting)
-    task.facts.figures = {f"{part}_rows": rows for part, rows in parts.counts.items()}
-    task.facts.notes = parts.warnings
+    task.metadata.figures = {f"{part}_rows": rows for part, rows in parts.counts.items()}
+    task.metadata.notes = parts.warnings
     return parts
 
 
 def binned(task: Task, target: str, binning: Binning) -> steps.Binned:
     parts = task.read("splits", steps.Splits)
     table = steps.bin_table(task.frame("validated"), schema_of(task), target, parts, binning, task.step.n_jobs)
-    task.facts.figures = {"features": len(table.names)}
-    task.facts.notes = table.warnings
+    task.metadata.figures = {"features": len(table.names)}
+    task.metadata.notes = table.warnings
     return table
 
 
@@ -32,26 +32,26 @@ def sub_model(task: Task, k: int, boosting: Boosting) -> steps.SubModel:
     selected = task.read(f"features_{k}", steps.Selection) if k > 1 else None
     model = steps.fit_sub_model(k, task.read("binned", steps.Binned), weighted, selected, boosting, task.step.n_jobs)
     losses = {"train_loss": model.history.train_loss, "valid_loss": model.history.valid_loss}
-    task.facts.figures = {name: loss[-1] for name, loss in losses.items() if loss}
-    task.facts.figures["rounds"] = len(model.history.train_loss)
+    task.metadata.figures = {name: loss[-1] for name, loss in losses.items() if loss}
+    task.metadata.figures["rounds"] = len(model.history.train_loss)
     return model
 
 
 def weights(task: Task, reweighting: Reweighting) -> steps.Weights:
     weighted = steps.reweight(*_so_far(task), reweighting, task.step.n_jobs)
-    task.facts.rows = len(weighted.values)
-    task.facts.figures = {"least": float(weighted.values.min()), "greatest": float(weighted.values.max())}
+    task.metadata.rows = len(weighted.values)
+    task.metadata.figures = {"least": float(weighted.values.min()), "greatest": float(weighted.values.max())}
     return weighted
 
 
 def features(task: Task, selection: Selecting) -> steps.Selection:
     selected = steps.select_features(*_so_far(task), selection, task.step.n_jobs)
-    task.facts.figures = {"features": len(selected.kept)}
+    task.metadata.figures = {"features": len(selected.kept)}
     return selected
 
 
-def ensemble(task: Task, recipe: Recipe) -> steps.Predictor:
-    return steps.assemble(*_so_far(task), recipe)
+def ensemble(task: Task, hyperparameters: Hyperparameters) -> steps.Predictor:
+    return steps.assemble(*_so_far(task), hyperparameters)
 
 
 def _so_far(task: Task) -> tuple[steps.Binned, list[steps.SubModel]]:
@@ -60,16 +60,10 @@ def _so_far(task: Task) -> tuple[steps.Binned, list[steps.SubModel]]:
 
 
 def predictions(task: Task, target: str, splitting: Splitting) -> steps.Evaluation:
-    checked = task.read("validated", Checked)
+    frame, source = task.frame("validated"), task.read("validated", Validated)
+    parts, model = task.read("splits", steps.Splits), task.read("ensemble", steps.Predictor)
     evaluation = steps.evaluate(
-        task.frame("validated"),
-        checked.schema,
-        target,
-        task.read("splits", steps.Splits),
-        task.read("ensemble", steps.Predictor),
-        splitting,
-        task.step.n_jobs,
-        checked.positions,
+        frame, source.schema, target, parts, model, splitting, task.step.n_jobs, source.positions
     )
     task.keep_rows([evaluation.predictions])
     write_table([evaluation.predictions], task.output("predictions.parquet"))
@@ -79,14 +73,10 @@ def predictions(task: Task, target: str, splitting: Splitting) -> steps.Evaluati
 def scores(task: Task, horizon: int, seed: int) -> Scores:
     scored = score_predictions(**task.read("predictions", steps.Evaluation).test_rows, horizon=horizon, seed=seed)
     for metric in scored.metrics:
-        figures = {
-            metric.name: metric.ensemble,
-            f"{metric.name}_baseline": metric.baseline,
-            f"{metric.name}_difference_low": metric.low,
-            f"{metric.name}_difference_high": metric.high,
-        }
-        task.facts.figures |= {name: figure for name, figure in figures.items() if figure is not None}
-    task.facts.verdicts = check_predictions(scored)
+        figures = {"": metric.ensemble, "_baseline": metric.baseline}
+        figures |= {"_difference_low": metric.low, "_difference_high": metric.high}
+        task.metadata.figures |= {metric.name + end: value for end, value in figures.items() if value is not None}
+    task.metadata.verdicts = check_predictions(scored)
     return scored
 
 

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from tree_assets.config.table import Destination
-from tree_assets.core.records import read_record
+from tree_assets.pipeline.ops.source import Validated, schema_of
+from tree_assets.pipeline.results import read_result
 from tree_assets.pipeline.task import Task, read_batches
-from tree_assets.pipeline.work.source import Checked, schema_of
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.measures import Quality
@@ -20,23 +20,23 @@ from tree_assets.tables.io.write import write_table
 
 def copy(task: Task, suffix: str) -> None:
     write_table(task.batches("synthetic"), task.output(f"share/synthetic.{suffix}"), schema_of(task))
-    task.facts.rows = task.rows_of("synthetic")
+    task.metadata.rows = task.rows_of("synthetic")
 
 
 def send_copy(synthetic: Entry, validated: Entry, to: Destination) -> int:
-    """Not a stored step: each run does it, since the store cannot know what a database holds."""
-    return replace_table(read_batches(synthetic), to.url_env, to.table, read_record(Checked, validated.folder).schema)
+    """Write the copy to a database table. It is never cached, since the store cannot know what that holds."""
+    return replace_table(read_batches(synthetic), to.url_env, to.table, read_result(validated, Validated).schema)
 
 
 def shared_report(task: Task, table: str) -> None:
-    """It speaks of the copy alone."""
-    verdicts, treatments = task.facts_of("approved").verdicts, task.facts_of("validated").treatments
+    """The report in `share/`, which covers the copy and says nothing of the predictions."""
+    verdicts, treatments = task.metadata_of("approved").verdicts, task.metadata_of("validated").treatments
     page = render_report(table, verdicts, treatments=treatments, quality=task.read("quality", Quality))
     task.output("share/report.html").write_text(page, encoding="utf-8")
 
 
 def report(task: Task, table: str, thresholds: Thresholds) -> None:
-    source = task.facts_of("validated")
+    source = task.metadata_of("validated")
     verdicts, parts = source.verdicts, dict[str, Any]()
     metrics: dict[str, Any] = {"table": table, "rows": source.rows}
     if "quality" in task.inputs:
@@ -49,7 +49,7 @@ def report(task: Task, table: str, thresholds: Thresholds) -> None:
         evaluation = task.read("predictions", Evaluation)
         parts["scores"] = scores = task.read("scores", Scores)
         parts["training"] = evaluation.summary
-        verdicts += task.facts_of("scores").verdicts
+        verdicts += task.metadata_of("scores").verdicts
         metrics["predictions"] = scores.as_json() | {"warnings": evaluation.summary["warnings"]}
     metrics["passed"] = not any(verdict.blocks for verdict in verdicts)
     metrics["checks"] = [asdict(verdict) | {"blocking": verdict.check.blocking} for verdict in verdicts]

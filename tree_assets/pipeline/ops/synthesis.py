@@ -15,14 +15,14 @@ from tree_assets.diffusion.options import (
     SamplingSettings,
     TreeSettings,
 )
+from tree_assets.pipeline.ops.source import read_like_source, schema_of
 from tree_assets.pipeline.task import Stored, Task
-from tree_assets.pipeline.work.source import read_like_source, schema_of
 from tree_assets.tables.holdout import split_holdout
 from tree_assets.tables.io.write import refuse_oversize_output, write_table
 
 
 @dataclass(frozen=True)
-class Parts:
+class Holdout:
     train: Array
     holdout: Array
 
@@ -33,15 +33,15 @@ def limits(task: Task, noise: NoiseSettings, rows: int | None, suffix: str) -> N
     refuse_oversize_output(suffix, rows or source_rows)
 
 
-def holdout(task: Task, share: float, seed: int) -> Parts:
-    parts = Parts(*split_holdout(task.frame("validated"), schema_of(task), share, seed))
-    task.facts.rows = len(parts.train)
-    task.facts.figures = {"holdout_rows": len(parts.holdout)}
+def holdout(task: Task, fraction: float, seed: int) -> Holdout:
+    parts = Holdout(*split_holdout(task.frame("validated"), schema_of(task), fraction, seed))
+    task.metadata.rows = len(parts.train)
+    task.metadata.figures = {"holdout_rows": len(parts.holdout)}
     return parts
 
 
 def encoded(task: Task, target: str | None, settings: EncodingSettings, seed: int) -> steps.TrainingSet:
-    train = task.frame("validated").iloc[task.read("holdout", Parts).train]
+    train = task.frame("validated").iloc[task.read("holdout", Holdout).train]
     return steps.encode(train, schema_of(task), target, settings, seed)
 
 
@@ -49,18 +49,18 @@ def prior(task: Task, settings: MixtureSettings, seed: int) -> steps.Prior:
     return steps.fit_prior(task.read("encoded", steps.TrainingSet), settings, seed, task.workers)
 
 
-def corrupted(task: Task, levels: list[int], settings: NoiseSettings, seed: int) -> Iterator[steps.Corrupted]:
+def corrupted(task: Task, timesteps: list[int], settings: NoiseSettings, seed: int) -> Iterator[steps.Corrupted]:
     rows = task.read("encoded", steps.TrainingSet)
-    return (steps.corrupt(level, rows, settings, seed) for level in levels)  # one at a time, for they are large
+    return (steps.corrupt(t, rows, settings, seed) for t in timesteps)  # one at a time, since they are large
 
 
-def denoisers(task: Task, levels: list[int], settings: TreeSettings, seed: int) -> Iterator[steps.Denoiser]:
+def denoisers(task: Task, timesteps: list[int], settings: TreeSettings, seed: int) -> Iterator[steps.Denoiser]:
     noisy = task.stored("corrupted", steps.Corrupted)
     shared = (task.read("prior", steps.Prior), settings, seed, task.step.threads)
-    return task.workers.map(_fit_level, [noisy[level] for level in levels], *shared)
+    return task.workers.map(_fit_timestep, [noisy[timestep] for timestep in timesteps], *shared)
 
 
-def _fit_level(noisy: Stored[steps.Corrupted], *shared: Any) -> steps.Denoiser:
+def _fit_timestep(noisy: Stored[steps.Corrupted], *shared: Any) -> steps.Denoiser:
     return steps.fit_denoiser(noisy(), *shared)
 
 
@@ -86,5 +86,5 @@ def imputed(task: Task, seed: int) -> None:
     frame = task.frame("validated")
     filled = steps.impute(task.read("model", steps.Model), frame, seed, task.workers)
     task.keep_rows([filled])
-    task.facts.figures = {"filled_cells": int(filled.count().sum() - frame.count().sum())}
+    task.metadata.figures = {"filled_cells": int(filled.count().sum() - frame.count().sum())}
     write_table([filled], task.output("imputed.parquet"))

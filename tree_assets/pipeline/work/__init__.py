@@ -1,1 +1,0 @@
-"""Each step's function: it loads its inputs, calls what the estimators call, and notes what is worth showing."""
