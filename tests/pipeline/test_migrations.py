@@ -12,6 +12,7 @@ import pytest
 from tests.workspace import Workspace, command, failure
 from tree_assets import DoubleEnsembleClassifier, build_definitions, read_table
 from tree_assets.core.records import read_record
+from tree_assets.diffusion.steps import Model
 from tree_assets.ensemble.migrations import PREDICTOR_MIGRATIONS
 from tree_assets.ensemble.steps import Predictor
 from tree_assets.pipeline.results import read_metadata, read_result
@@ -31,6 +32,7 @@ def test_its_latest_models_and_metadata_open_after_a_clean(old):
     store = Store(old.store, "customers")
     predicted = read_result(store.recall("predictions", "predictor"), Predictor).predict(read_table(old.source))
     np.testing.assert_allclose(predicted, pd.read_parquet(old.output / "predictions.parquet").filter(like="probab"))
+    assert len(read_result(store.recall("synthetic", "model"), Model).denoisers) == 3
     assert "membership" in {verdict.name for verdict in read_metadata([store.recall("approved", "approved")]).verdicts}
 
 

@@ -17,6 +17,7 @@ def test_a_run_writes_these_files(first_run):
         "share/report.html",
         "predictions.parquet",
         "predictor.zip",
+        "synthesizer.zip",
         "metrics.json",
         "report.html",
     }
@@ -36,6 +37,11 @@ def test_the_assets_draw_the_estimators_rows(fresh, instance, options):
     assert "did not run" in result.output
     model = Synthesizer(target="churned", **options | {"n_jobs": 3 - options["n_jobs"]}).fit(read_table(fresh.source))
     pd.testing.assert_frame_equal(fresh.copy(), model.sample(300))
+
+
+def test_the_published_synthesizer_draws_the_copy(first_run):
+    workspace, _ = first_run
+    pd.testing.assert_frame_equal(Synthesizer.load(workspace.output / "synthesizer.zip").sample(), workspace.copy())
 
 
 def test_a_job_without_the_model_asset_gives_the_same_copy(fresh, first_run, instance):

@@ -7,6 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from tree_assets.core.records import Migration, read_record
+from tree_assets.diffusion.migrations import MODEL_MIGRATIONS
 from tree_assets.ensemble.migrations import PREDICTOR_MIGRATIONS
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.store import Entry
@@ -15,7 +16,7 @@ T = TypeVar("T")
 
 # By the record's class, one function for each format version. The others have not changed, as drift's `Profile`, or
 # are intermediate results, which a release computes again since its keys cover its code.
-MIGRATIONS: dict[str, Sequence[Migration]] = {"Predictor": PREDICTOR_MIGRATIONS}
+MIGRATIONS: dict[str, Sequence[Migration]] = {"Model": MODEL_MIGRATIONS, "Predictor": PREDICTOR_MIGRATIONS}
 _METADATA_FILES = {1: "facts.json"}
 _METADATA_FILE = "metadata.json"
 

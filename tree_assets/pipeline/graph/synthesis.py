@@ -29,6 +29,7 @@ def _fitting(table: Table, options: Synthesize) -> list[Asset]:
     settings, step = options.settings, partial(_step, options)
     timesteps, dask = settings.noise.timesteps, table.compute.dask if table.compute else None
     sampling = {"rows": options.rows, **_steering(options)}
+    saving = {"target": table.target, "table": table.schema_options, "options": options.estimator_options}
     training = {"timesteps": timesteps, "threads": options.n_jobs_xgb, "dask": dask}
     return [
         _asset(
@@ -56,6 +57,7 @@ def _fitting(table: Table, options: Synthesize) -> list[Asset]:
             "model",
             "The fitted synthesizer, written to `synthesizer.zip`, which `Synthesizer.load` opens.",
             step("model", ("encoded", "prior", "denoisers"), {"settings": settings.sampling}, on_demand=True),
+            Step("synthesizer", "synthesis.synthesizer", ("model", "validated"), saving),
         ),
         _asset(
             "synthetic",

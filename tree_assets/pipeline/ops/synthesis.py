@@ -70,6 +70,11 @@ def model(task: Task, settings: SamplingSettings, seed: int) -> steps.Model:
     return steps.assemble(rows, mixture, fitted, settings, seed, task.workers)
 
 
+def synthesizer(task: Task, **settings: Any) -> None:
+    path, rows = task.output("synthesizer.zip"), task.rows_of("validated")
+    steps.save_synthesizer(path, task.read("model", steps.Model), rows=rows, **settings)
+
+
 def synthetic(task: Task, rows: int | None, given: Any, balance: Any, seed: int) -> None:
     given = given_rows(task, given)
     rows = rows or (len(given) if isinstance(given, pd.DataFrame) else task.rows_of("validated"))
