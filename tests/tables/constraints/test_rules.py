@@ -1,5 +1,9 @@
 """Rules are checked on the source, and hold in every row of the copy. The table is simulated."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,6 +99,20 @@ def test_a_failure_names_the_column_the_rule_and_some_values(source):
         validate(broken, schema)
     kept = validate(broken, schema, max_bad_rows=0.01)
     assert kept.positions.tolist() == list(range(2, ROWS)) and "Dropped 2 rows" in kept.notes[0]
+
+
+def test_the_environment_cannot_turn_the_checks_off():
+    script = """
+import pandas as pd
+from tree_assets.tables.constraints.validate import validate
+from tree_assets.tables.options import TableOptions
+from tree_assets.tables.schema import infer_schema
+frame = pd.DataFrame({"low": [1.5] * 20, "high": [0.5] * 20})
+validate(frame, infer_schema(frame, TableOptions(rules=["low < high"])))
+"""
+    off = {"PANDERA_VALIDATION_ENABLED": "False", "PANDERA_VALIDATION_DEPTH": "SCHEMA_ONLY"}
+    result = subprocess.run([sys.executable, "-c", script], env=os.environ | off, capture_output=True, text=True)
+    assert "`low < high` fails in 20 rows" in result.stderr
 
 
 def test_a_copy_that_breaks_them_is_caught(source):

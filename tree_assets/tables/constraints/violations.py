@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pandera.pandas as pandera
+from pandera.config import ValidationDepth, config_context
 
 from tree_assets.tables.categorical import category_text, factorized, match_category
 from tree_assets.tables.constraints.combination import Combination
@@ -54,7 +55,9 @@ def find_violations(
         if (tests := dict(_tests(column, is_copy=allowed is not None)))
     }
     try:
-        pandera.DataFrameSchema(columns, checks=_checks(between)).validate(frame, lazy=True, inplace=True)
+        # Pandera's environment variables could otherwise turn the checks off, and bad rows would pass.
+        with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+            pandera.DataFrameSchema(columns, checks=_checks(between)).validate(frame, lazy=True, inplace=True)
     except pandera.errors.SchemaErrors as failures:
         names = {rule.text: rule.names for rule in schema.rules}
         return [_violation(failure, names) for failure in failures.schema_errors]
