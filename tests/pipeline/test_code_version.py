@@ -57,7 +57,7 @@ def test_an_edit_changes_the_steps_that_reach_it(changed, tmp_path, monkeypatch,
 
 @pytest.mark.parametrize(
     ("library", "affected", "unaffected"),
-    [("xgboost", "synthesis", "prediction"), ("lightgbm", "prediction", "synthesis"), ("numpy", "source", None)],
+    [("xgboost", "synthesis", "prediction"), ("lightgbm", "prediction", "synthesis"), ("faker", "source", None)],
 )
 def test_an_upgrade_changes_the_steps_that_use_the_library(changed, monkeypatch, library, affected, unaffected):
     installed = versions._version

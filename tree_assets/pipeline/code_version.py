@@ -10,7 +10,9 @@ from tree_assets.store import digest, file_digest, files_in
 
 _ROOT = Path(__file__).parents[2]
 # Parsing every module with `ast` would take several times as long, on every run.
-_IMPORT = re.compile(r"^ *(?:import ([\w.]+)|from ([\w.]+) import (\([^)]*\)|.*))", re.MULTILINE)
+_IMPORT = re.compile(
+    r'(?:^ *import |import_module\(f?")([\w.]*\w)|^ *from ([\w.]+) import (\([^)]*\)|.*)', re.MULTILINE
+)
 # The distributions that shape what a library returns, where that is not just the one of its name.
 _DISTRIBUTIONS = {
     "sklearn": ("scikit-learn", "scipy"),
