@@ -13,6 +13,12 @@ _PATH = click.Path(path_type=Path, readable=False)
 _config = click.argument("config", type=_PATH, default="tables.yaml")
 _target = click.option("--target", metavar="COLUMN", help="The column to predict.")
 _time = click.option("--time", metavar="COLUMN", help="Test the predictions on the latest dates of this column.")
+_header = click.option(
+    "--header",
+    metavar="NAMES|ROW",
+    type=lambda text: int(text) if text.isdecimal() else [name.strip() for name in text.split(",")],
+    help="Names, with commas between, for the columns of a file that has no header; or the header's row, from 1.",
+)
 
 
 class _Commands(click.Group):
@@ -39,6 +45,7 @@ def main() -> None:
 @click.argument("source", type=_PATH, default="tables.yaml")
 @_target
 @_time
+@_header
 @click.option("--rows", type=click.IntRange(1), help="The copy's rows. Default: as many as the source has.")
 @click.option("--table", metavar="NAME", help="Run only this table of the config.")
 @click.option("--only", type=click.Choice(["synthesize", "predict"]), help="Run only one of the two graphs.")
@@ -58,6 +65,7 @@ def run(source: Path, table: str | None, only: str | None, junit: Path | None, *
 @click.argument("source", type=_PATH)
 @_target
 @_time
+@_header
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook. Default: the first.")
 @click.option("--config", type=_PATH, default="tables.yaml", show_default=True, help="The file to write.")
 def init(source: Path, config: Path, **flags: Any) -> None:

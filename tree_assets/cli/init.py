@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import yaml
@@ -44,21 +45,22 @@ tables:
 """
 
 
-def write_config(source: Path, config: Path, target: str | None, time: str | None, sheet: str | None) -> None:
+def write_config(source: Path, config: Path, target: str | None, time: str | None, **reading: Any) -> None:
     if config.exists():
         raise TreeAssetsError(f"{config} exists already. Remove it, or name another file with --config.")
     if time and not target:
         raise TreeAssetsError("--time says how predictions are tested. Name the column to predict with --target.")
-    frame = read_table(source, sheet=sheet)
+    frame = read_table(source, **reading)
     try:
         require([time] if time else [], frame.columns, "The time column")
         schema = infer_schema(frame, target=target)
     except TreeAssetsError as error:
         raise TreeAssetsError(f"{source}: {error}") from None
     path = str(source) if source.is_absolute() else os.path.relpath(source, config.parent)
+    reading = {name: value for name, value in reading.items() if value}
     text = _TEMPLATE.format(
         name=_yaml(name_after(source)),
-        source=_yaml({"path": path, "sheet": sheet} if sheet else path),
+        source=_yaml({"path": path, **reading} if reading else path),
         target=f"target: {_yaml(target)}" if target else "# target: COLUMN  # the column to predict",
         columns="\n".join(_columns(frame, schema)),
         rules="\n    # ".join(_rules(frame, schema)),

@@ -60,9 +60,11 @@ def load_project(path: str | Path) -> Project:
         raise TreeAssetsError(f"{path}: {error}") from None
 
 
-def project_of_file(path: Path, **table: Any) -> Project:
+def project_of_file(path: Path, header: object = None, **table: Any) -> Project:
     """The project of one file, with its results in the current folder. `table` is what `tables.yaml` would say."""
-    return Project.parse({"tables": {name_after(path): {"source": path, **table}}}, Path.cwd())
+    return Project.parse(
+        {"tables": {name_after(path): {"source": {"path": path, "header": header}, **table}}}, Path.cwd()
+    )
 
 
 def name_after(path: Path) -> str:

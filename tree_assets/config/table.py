@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from tree_assets.core.errors import nearest
 from tree_assets.core.options import Options
@@ -37,6 +37,7 @@ class FileSource(Options):
     path: LocalPath | None = None
     sheet: str | None = None
     encoding: str | None = None
+    header: PositiveInt | Annotated[list[str], Field(min_length=1)] | None = None  # its row, or names in its place
 
     @model_validator(mode="wrap")
     @classmethod
@@ -52,7 +53,7 @@ class Source(FileSource):
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         given = set(self.model_dump(exclude_none=True))
-        if given - {"sheet", "encoding"} != {"path"} and given not in ({"sql", "url_env"}, {"asset"}):
+        if given - {"sheet", "encoding", "header"} != {"path"} and given not in ({"sql", "url_env"}, {"asset"}):
             raise ValueError("give a path, {path: …, sheet: …}, {sql: …, url_env: …} or {asset: …}.")
         return self
 

@@ -45,6 +45,7 @@ SAVED = {
     "a row of units": f"{HEADER}\n,count,EUR,\n{BODY}",
     "a total": CSV + "Total,570,47557.5,\n",
     "a trailing separator": CSV.replace("\n", ",\n"),
+    "a comment with commas": "# exported by Ann, on Monday, from the shop, by hand\n" + CSV,
     "spaces": CSV.replace(",", ", "),
     "quotes": CLEAN.to_csv(index=False, quoting=1),
     "thousands": CLEAN.assign(price=CLEAN["price"].map("${:,.2f}".format)).to_csv(index=False),

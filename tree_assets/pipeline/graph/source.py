@@ -26,8 +26,8 @@ def source_assets(table: Table) -> list[Asset]:
     ]
 
 
-def reading(file: FileSource) -> dict[str, str | None]:
-    return {"sheet": file.sheet, "encoding": file.encoding}
+def reading(file: FileSource) -> dict[str, object]:
+    return {"sheet": file.sheet, "encoding": file.encoding, "header": file.header}
 
 
 def _mentioned(table: Table) -> list[str]:

@@ -3,13 +3,15 @@
 import lzma
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
+from pydantic import Field, PositiveInt
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.options import Options
 from tree_assets.tables.io.files import source_files
 from tree_assets.tables.io.readers.cells import UNPACKERS, TextTable
 from tree_assets.tables.io.readers.delimited import read_delimited
@@ -27,11 +29,18 @@ _FORMATS = {
 }
 
 
+class _Reading(Options):
+    sheet: str | int | None
+    encoding: str | None
+    header: PositiveInt | Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)] | None
+
+
 def read_table(
     source: str | Path,
     *,
     sheet: str | int | None = None,
     encoding: str | None = None,
+    header: int | Sequence[str] | None = None,
     columns: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, Parquet, Excel or JSON Lines file, or a folder or glob of them, as the pipeline does.
@@ -47,6 +56,9 @@ def read_table(
         A workbook's sheet, by name or by position from 0. By default, the first that holds a table.
     encoding : str, optional
         A text file's encoding, if it is not UTF-8.
+    header : int or sequence of str, optional
+        The names of the columns of a CSV file or sheet that has no header; or the header's row, from 1. By default
+        it is found, and a file whose first row seems to be data is refused.
     columns : mapping, optional
         Options by column, as in `tables.yaml`. A column's `kind` and `format` decide how its text is parsed.
 
@@ -58,7 +70,7 @@ def read_table(
     Raises
     ------
     TreeAssetsError
-        If the source is missing, damaged or too large, or a column's format is ambiguous.
+        If the source is missing, damaged or too large, has no header, or a column's format is ambiguous.
 
     Examples
     --------
@@ -70,10 +82,11 @@ def read_table(
     0  00501 2024-04-03   12.5
     """
     declared = TableOptions.parse({"columns": columns}).columns
+    reading = _Reading.parse({"sheet": sheet, "encoding": encoding, "header": header})
     files = source_files(source)
     before = _state(files)
     try:
-        return _read(Path(source).expanduser(), files, sheet, encoding, declared)
+        return _read(Path(source).expanduser(), files, reading, declared)
     except TreeAssetsError as error:
         raise TreeAssetsError(f"Cannot read {source}: {error}") from None
     except UnicodeError:
@@ -89,22 +102,27 @@ def read_table(
             raise TreeAssetsError(f"{source} changed while it was read. Run again once it is written.") from None
 
 
-def _read(
-    source: Path, files: list[Path], sheet: str | int | None, encoding: str | None, declared: dict[str, ColumnOptions]
-) -> pd.DataFrame:
+def _read(source: Path, files: list[Path], reading: _Reading, declared: dict[str, ColumnOptions]) -> pd.DataFrame:
+    sheet, encoding, header = reading.sheet, reading.encoding, reading.header
     format, *others = sorted({_format(file) for file in files})
     if others:
         raise TreeAssetsError(f"it matches both {format} and {others[0]} files. Narrow the pattern.")
     if sheet is not None and format != "Excel":
         raise TreeAssetsError(f"it is {format}, which has no sheets. Remove `sheet`.")
+    if header and format not in ("CSV", "Excel"):
+        raise TreeAssetsError(f"it is {format}, which names its own columns. Remove `header`.")
     if format == "Parquet":
         return read_parquet(files, None if source.is_file() else source)
     textual = {
         name.casefold() for name, column in declared.items() if column.format or column.kind not in (None, "number")
     }
+
+    def is_textual(name: str) -> bool:
+        return name.casefold() in textual or len(files) > 1
+
     readers = {
-        "CSV": lambda file: read_delimited(file, encoding, lambda name: name.casefold() in textual or len(files) > 1),
-        "Excel": lambda file: read_workbook(file, sheet),
+        "CSV": lambda file: read_delimited(file, encoding, header, is_textual),
+        "Excel": lambda file: read_workbook(file, sheet, header),
         "JSON Lines": lambda file: read_json_lines(file, encoding),
     }
     return parse_columns(_stacked(files, [readers[format](file) for file in files]), declared)

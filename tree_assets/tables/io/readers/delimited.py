@@ -12,6 +12,7 @@ import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.io.readers.cells import TextTable, open_text
+from tree_assets.tables.io.readers.header import Header
 from tree_assets.tables.io.readers.layout import HEAD_ROWS, Layout
 from tree_assets.tables.io.spelling.blanks import BLANK
 from tree_assets.tables.limits import refuse_oversize
@@ -20,14 +21,16 @@ _CELLS_AT_ONCE = 500_000
 _MAX_LINE = 10_000_000
 
 
-def read_delimited(path: Path, encoding: str | None, is_textual: Callable[[str], bool]) -> TextTable:
+def read_delimited(
+    path: Path, encoding: str | None, header: Header | None, is_textual: Callable[[str], bool]
+) -> TextTable:
     """Read a delimited file. A column of whose name `is_textual` is true comes as text, whatever it holds."""
     with open_text(path, encoding) as file:
         lines = list(islice(iter(lambda: file.readline(_MAX_LINE), ""), 10 * HEAD_ROWS))
     separator = _separator(lines)
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_LINE))
     head = list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), HEAD_ROWS))
-    layout = Layout.of(head)
+    layout = Layout.of(head, header)
     body, width = head[layout.start :], len(layout.names)
     for j, row in enumerate(body):
         if len(row) > width:

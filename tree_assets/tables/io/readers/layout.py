@@ -10,12 +10,14 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.frames import refuse_repeated
 from tree_assets.tables.io.readers.cells import TextTable
+from tree_assets.tables.io.readers.header import Header, data_score
 from tree_assets.tables.io.spelling.blanks import BLANK
 from tree_assets.tables.limits import refuse_oversize
 
 HEAD_ROWS = 100
 _TITLE_ROWS = 30
 _FOOTER_ROWS = 10
+_COMMENTS = ("sep=", "```", "# ")
 _NUMBER = re.compile(r"[-+−($€£]*\.?\d")
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt)\W*")
 _REMARK = re.compile(r"(?i)```|[#*(].*|\w+: .*|(\S+ ){3}.*")
@@ -30,25 +32,48 @@ class Layout:
     notes: list[str]
 
     @classmethod
-    def of(cls, head: list[list[str]]) -> Self:
-        """Find the layout in the first rows of a file."""
+    def of(cls, head: list[list[str]], header: Header | None = None) -> Self:
+        """Find the layout in the first rows of a file. `header` is the header's row, or names in place of one."""
         head = [[cell.strip() for cell in row] for row in head]
         if not any(map(any, head)):
             raise TreeAssetsError("it is empty. Export it again.")
         refuse_oversize(0, max(map(len, head)), "it")
-        position = _header_row(head)
+        if isinstance(header, list):
+            return cls._named(head, header)
+        if header and not any(map(any, head[header - 1 : header])):
+            raise TreeAssetsError(
+                f"`header` is row {header}, which is empty or past the first {HEAD_ROWS}. Correct it."
+            )
+        position = header - 1 if header else _header_row(head)
         names, body = head[position], [row for row in head[position + 1 :] if any(row)]
         width = max(len(names), int(np.median([len(row) for row in body])) if body else 0)
         if body and all(len(row) == len(names) + 1 for row in body) and any(row[-1] for row in body):
             names = ["", *names]  # R gives its row names no heading
         names = [" ".join(name.split()) if "\n" in name else name for name in _padded(names, width)]
         body = [_padded(row, width) for row in body]
-        _refuse_headless(names, body)
+        if not header and data_score(names, body) > 0:
+            raise _no_header(position)
         refuse_repeated([name for name in names if name])
         notes = [f"Took row {position + 1} as the header, and skipped those above it."] * any(map(any, head[:position]))
         if len(body) > 3 and any(head[position + 1]) and _holds_units(body[0], body[1:]):
             return cls(names, position + 2, [*notes, f"Skipped row {position + 2}, which seems to hold units."])
         return cls(names, position + 1, notes)
+
+    @classmethod
+    def _named(cls, head: list[list[str]], names: list[str]) -> Self:
+        """The layout of a file whose columns the user has named. Its data starts after any title or comment."""
+        refuse_repeated(names)
+        rows = {j: row for j, row in enumerate(head) if any(row) and not row[0].startswith(_COMMENTS)}
+        start = next((j for j, row in rows.items() if len(row) >= len(names)), 0)
+        body = [row for j, row in rows.items() if j >= start]
+        width = max(map(len, body), default=0)
+        used = [j for j in range(width) if width == len(names) or any(any(row[j : j + 1]) for row in body)]
+        if len(used) != len(names):
+            raise TreeAssetsError(f"it has {len(used)} columns, and `header` names {len(names)}. Name each, in order.")
+        by_position = dict(zip(used, names, strict=True))
+        padded = [by_position.get(j, "") for j in range(width)]
+        start += _padded(head[start], width) == padded  # the file has this very header
+        return cls(padded, start, [f"Took row {start + 1} as the first row of data."] * any(map(any, head[:start])))
 
     def cells(self, columns: list[pd.Series], separator: str | None = None) -> TextTable:
         """The rows from `start` on, less the empty ones and any footer."""
@@ -69,6 +94,18 @@ class Layout:
 
 
 def _header_row(head: list[list[str]]) -> int:
+    """The first full row; or else a comment above it that has a name for each column, if that row may be data."""
+    position = _first_full_row(head)
+    score = data_score(head[position], head[position + 1 :])
+    width = sum(map(bool, head[position]))
+    for above in reversed(range(position)):
+        row = head[above]
+        if any(row) and row[0].startswith("# ") and sum(map(bool, row)) >= width and len(row) <= len(head[position]):
+            return above if score > 0 or (score == 0 and width > 1) else position
+    return position
+
+
+def _first_full_row(head: list[list[str]]) -> int:
     """The first row that is about as full as the fullest, unless it stands apart as a title does."""
     filled = [sum(map(bool, row)) for row in head]
     most = sorted(filled)[-2 if sum(map(bool, filled)) > 10 else -1]
@@ -78,7 +115,7 @@ def _header_row(head: list[list[str]]) -> int:
         if filled[position] + (any(row) and not row[0] and filled[position] == len(row) - 1)
         >= min(0.7 * most, most - 1 + (most < 3))
         and filled[position]
-        and not row[0].startswith(("sep=", "```", "# "))
+        and not row[0].startswith(_COMMENTS)
     ]
     for position in full[1:]:
         # A title or details as wide as a narrow table: a gap follows them, and then a row of names above numbers.
@@ -92,15 +129,13 @@ def _header_row(head: list[list[str]]) -> int:
     return full[0] if full else filled.index(max(filled))
 
 
-def _refuse_headless(names: list[str], body: list[list[str]]) -> None:
-    def is_data(position: int) -> bool:
-        below = [row[position] for row in body]
-        return below.count(names[position]) > 1 or bool(re.fullmatch(r"-?\d+[.,]\d+", names[position]))
-
-    data = [name for position, name in enumerate(names) if name and is_data(position)]
-    is_count = names == [str(position) for position in range(len(names))]  # as pandas names columns
-    if 2 * len(data) > len(names) and not is_count:
-        raise TreeAssetsError(f"its first row holds values, such as {data[0]!r}. Add a row of column names above it.")
+def _no_header(position: int) -> TreeAssetsError:
+    # No cell is quoted: the row may be a person's, and the message reaches logs.
+    return TreeAssetsError(
+        "it seems to have no header: its first row holds values like those below. Add a row of column names above it, "
+        "or name the columns with the source's `header: [NAME, NAME]` (--header NAME,NAME). "
+        f"If row {position + 1} does hold the names, set `header: {position + 1}`."
+    )
 
 
 def _holds_units(row: list[str], below: list[list[str]]) -> bool:

@@ -7,11 +7,12 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.tables.io.readers.cells import TextTable, as_text
+from tree_assets.tables.io.readers.header import Header
 from tree_assets.tables.io.readers.layout import HEAD_ROWS, Layout
 from tree_assets.tables.limits import MIN_ROWS, refuse_oversize
 
 
-def read_workbook(path: Path, sheet: str | int | None) -> TextTable:
+def read_workbook(path: Path, sheet: str | int | None, header: Header | None) -> TextTable:
     """Read a sheet, by name or position. Without one, read the first that holds a table."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
@@ -20,7 +21,7 @@ def read_workbook(path: Path, sheet: str | int | None) -> TextTable:
             rows, others = chosen.to_python(skip_empty_area=False), len(book.sheet_names) > 1
     except CalamineError as error:
         raise TreeAssetsError(f"it is damaged, locked, or not a workbook ({error}). Save it again.") from None
-    layout = Layout.of([as_text(row).tolist() for row in rows[:HEAD_ROWS]])
+    layout = Layout.of([as_text(row).tolist() for row in rows[:HEAD_ROWS]], header)
     columns = [as_text(row[j] for row in rows[layout.start :]).str.strip() for j in range(len(layout.names))]
     cells = layout.cells(columns)
     notes = [f"Read the sheet {chosen.name!r}. Set `sheet` for another."] * (sheet is None and others)
