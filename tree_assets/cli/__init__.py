@@ -19,6 +19,7 @@ _header = click.option(
     type=lambda text: int(text) if text.isdecimal() else [name.strip() for name in text.split(",")],
     help="Names, with commas between, for the columns of a file that has no header; or the header's row, from 1.",
 )
+_entity = click.option("--entity", metavar="COLUMN", multiple=True, help="The key of a person who has several rows.")
 
 
 class _Commands(click.Group):
@@ -46,6 +47,7 @@ def main() -> None:
 @_target
 @_time
 @_header
+@_entity
 @click.option("--rows", type=click.IntRange(1), help="The copy's rows. Default: as many as the source has.")
 @click.option("--table", metavar="NAME", help="Run only this table of the config.")
 @click.option("--only", type=click.Choice(["synthesize", "predict"]), help="Run only one of the two graphs.")
@@ -66,6 +68,7 @@ def run(source: Path, table: str | None, only: str | None, junit: Path | None, *
 @_target
 @_time
 @_header
+@_entity
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook. Default: the first.")
 @click.option("--config", type=_PATH, default="tables.yaml", show_default=True, help="The file to write.")
 def init(source: Path, config: Path, **flags: Any) -> None:

@@ -16,6 +16,7 @@ from tree_assets.core.files import replacing
 from tree_assets.tables.constraints.suggest import suggest_limits, suggest_rules
 from tree_assets.tables.frames import require
 from tree_assets.tables.io.read import read_table
+from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import Schema, infer_schema
 
 _TEMPLATE = """\
@@ -26,6 +27,7 @@ tables:
   {name}:
     source: {source}
     {target}
+    {entity}
 
     # Review each kind. These are modelled: number, decimal, boolean, category, date, datetime, duration.
     # These are invented, so that no real value is copied: id, email, name, phone, address, text. drop leaves one out.
@@ -45,7 +47,9 @@ tables:
 """
 
 
-def write_config(source: Path, config: Path, target: str | None, time: str | None, **reading: Any) -> None:
+def write_config(
+    source: Path, config: Path, target: str | None, time: str | None, entity: tuple[str, ...], **reading: Any
+) -> None:
     if config.exists():
         raise TreeAssetsError(f"{config} exists already. Remove it, or name another file with --config.")
     if time and not target:
@@ -53,7 +57,7 @@ def write_config(source: Path, config: Path, target: str | None, time: str | Non
     frame = read_table(source, **reading)
     try:
         require([time] if time else [], frame.columns, "The time column")
-        schema = infer_schema(frame, target=target)
+        schema = infer_schema(frame, TableOptions.parse({"entity": entity or None}), target)
     except TreeAssetsError as error:
         raise TreeAssetsError(f"{source}: {error}") from None
     path = str(source) if source.is_absolute() else os.path.relpath(source, config.parent)
@@ -62,12 +66,18 @@ def write_config(source: Path, config: Path, target: str | None, time: str | Non
         name=_yaml(name_after(source)),
         source=_yaml({"path": path, **reading} if reading else path),
         target=f"target: {_yaml(target)}" if target else "# target: COLUMN  # the column to predict",
+        entity=_entity(schema),
         columns="\n".join(_columns(frame, schema)),
         rules="\n    # ".join(_rules(frame, schema)),
         predict=f"predict: {_yaml({'time': time})}" if time else "# predict: {time: COLUMN, exclude: [COLUMN]}",
     )
     with replacing(config) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+def _entity(schema: Schema) -> str:
+    line = f"entity: {_yaml(schema.entity[0] if len(schema.entity) == 1 else schema.entity)}"
+    return f"{line if schema.entity else '# entity: COLUMN'}  # privacy counts the people that it identifies, not rows"
 
 
 def _columns(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:

@@ -9,15 +9,19 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.pipeline.outcome import Outcome
 
 
-def open_project(source: Path, target: str | None, time: str | None, rows: int | None, header: object) -> Project:
+def open_project(
+    source: Path, target: str | None, time: str | None, entity: tuple[str, ...], rows: int | None, header: object
+) -> Project:
     if source.suffix.lower() in (".yaml", ".yml"):
-        if target or time or rows or header:
+        if target or time or entity or rows or header:
             raise TreeAssetsError(
-                f"--target, --time, --rows and --header go with a table's file. Set them in {source} instead."
+                f"--target, --time, --entity, --rows and --header go with a table's file. Set them in {source} instead."
             )
         return load_project(source)
     predict = {"time": time} if time else bool(target)
-    return project_of_file(source, header, target=target, predict=predict, synthesize={"rows": rows})
+    return project_of_file(
+        source, header, target=target, entity=entity or None, predict=predict, synthesize={"rows": rows}
+    )
 
 
 def chosen_tables(project: Project, name: str | None, only: str | None) -> Project:

@@ -33,6 +33,8 @@ class Synthesizer(BaseEstimator):
         For a column's name, any of `kind`, `format`, `min`, `max`, `nullable`, `unique` and `values`.
     rules : sequence, optional
         What every row obeys, such as `"start <= end"` or `{"combination": ["city", "zip"]}`.
+    entity : str or sequence of str, optional
+        The columns that identify a person who has several rows. By default it is inferred, and `[]` is none.
     strict : bool, default=False
         Whether a column that `columns` does not list is an error.
     max_bad_rows : float, default=0.0
@@ -96,6 +98,7 @@ class Synthesizer(BaseEstimator):
         *,
         columns: Mapping[Any, Any] | None = None,
         rules: Sequence[Any] | None = None,
+        entity: str | Sequence[str] | None = None,
         strict: bool = False,
         max_bad_rows: float = 0.0,
         preset: Literal["default", "reference"] = "default",

@@ -141,10 +141,10 @@ def _random_split_warnings(schema: Schema, target: str) -> Iterator[str]:
             f"The rows were split at random, though {dated[0]!r} holds dates. If you will predict later rows, "
             "these figures may be too good: name the column with `time`."
         )
-    if key := schema.repeating_key:
+    if schema.entity:
         yield (
-            f"The rows were split at random, though the key {key!r} repeats. If you will predict for new keys, "
-            "these figures may be too good: name the column with `group`."
+            f"The rows were split at random, though the key {schema.entity[0]!r} repeats. "
+            "If you will predict for new keys, these figures may be too good: name the column with `group`."
         )
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError, nearest
-from tree_assets.tables.categorical import category_counts, codes_among
+from tree_assets.tables.categorical import codes_among, factorized
+from tree_assets.tables.entities import count_entities, entity_codes
 from tree_assets.tables.frames import case_matches, named, sample_of
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
@@ -98,16 +99,20 @@ class Features:
 def fit_features(
     frame: pd.DataFrame, schema: Schema, exclude: Collection[str] = (), min_category_count: int = 1
 ) -> Features:
-    """Choose the features of every modelled column not in `exclude`. Rare categories get no code."""
+    """Choose the features of each modelled column not in `exclude`. A category of too few entities gets no code."""
     frame = named(frame)
     columns = [column for column in schema.modelled if column.name not in exclude]
-    return Features([_part(column, frame[column.name], min_category_count) for column in columns])
+    entities = entity_codes(frame, schema)
+    return Features([_part(column, frame[column.name], entities, min_category_count) for column in columns])
 
 
-def _part(column: Column, series: pd.Series, min_category_count: int) -> _NumericFeature | _CategoricalFeature:
+def _part(
+    column: Column, series: pd.Series, entities: np.ndarray, min_count: int
+) -> _NumericFeature | _CategoricalFeature:
     if not isinstance(column, Measured):
-        counts = category_counts(series).sort_index()
-        return _CategoricalFeature(column, sorted(counts[counts >= min_category_count].nlargest(MAX_CATEGORIES).index))
+        codes, texts = factorized(series)
+        counts = pd.Series(count_entities(codes, entities), texts).sort_index()
+        return _CategoricalFeature(column, sorted(counts[counts >= min_count].nlargest(MAX_CATEGORIES).index))
     numbers = column.to_numbers(sample_of(series))
     numbers = numbers[~np.isnan(numbers)]
     if not len(numbers):

@@ -47,6 +47,7 @@ class TableOptions(Options):
 
     columns: dict[str, ColumnOptions] = Field(default_factory=dict)
     rules: list[str | CombinationOptions] = Field(default_factory=list)
+    entity: list[Annotated[str, BeforeValidator(str)]] | None = None  # None to infer it, and [] for no entity
     strict: bool = False
     max_bad_rows: float = Field(default=0.0, ge=0, lt=1)
 
@@ -56,6 +57,11 @@ class TableOptions(Options):
         if not isinstance(given, Mapping):
             return {} if given is None else given
         return {str(label): options or {} for label, options in given.items()}
+
+    @field_validator("entity", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        return given if given is None or isinstance(given, list | tuple) else [given]
 
     @field_validator("rules", mode="before")
     @classmethod

@@ -4,7 +4,7 @@ Saved models are shared and hold a schema, so it holds no category, extreme valu
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
@@ -18,13 +18,11 @@ from tree_assets.tables.fake.words import People
 from tree_assets.tables.frames import FORMATS, SEPARATOR, case_matches, named, require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.entity import infer_entity, with_invented_entity
 from tree_assets.tables.kinds.fit import fit_column, with_parsed_dtype
 from tree_assets.tables.kinds.invented import Invented
-from tree_assets.tables.kinds.personal import names_a_person
 from tree_assets.tables.limits import refuse_oversize
 from tree_assets.tables.options import ColumnOptions, TableOptions
-
-_MIN_KEYS = 10  # with fewer keys, a fifth of them is no sample
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,7 @@ class Schema:
     combinations: list[Combination]
     people: People
     separator: str = ","
+    entity: list[str] = field(default_factory=list)  # the columns that identify whom a row is about
 
     @property
     def rules(self) -> list[Comparison | Combination]:
@@ -49,6 +48,11 @@ class Schema:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.kept]
+
+    @property
+    def needed(self) -> list[str]:
+        """The columns that fitting reads: those of a copy, and the entity even if it is of kind drop."""
+        return [column.name for column in self.columns if column.kind != "drop" or column.name in self.entity]
 
     @property
     def modelled(self) -> list[Column]:
@@ -67,10 +71,8 @@ class Schema:
 
     @property
     def repeating_key(self) -> str | None:
-        """The key whose rows belong together, such as the customer of many orders."""
-        keys = [c for c in self.invented if c.name in self.of_kind("id", "email") and c.repeats.mean >= 1.1]
-        keys = [key for key in keys if len(key.repeats.sizes) >= _MIN_KEYS]
-        return max(keys, key=lambda key: (names_a_person(key.name), key.repeats.mean)).name if keys else None
+        """The entity's column, if it has just one."""
+        return self.entity[0] if len(self.entity) == 1 and self.entity[0] in self.names else None
 
     def column(self, name: str) -> Column:
         require([name], self._by_name)
@@ -96,6 +98,9 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
         name: fit_column(name, series, options.columns.get(name, undeclared), formats.get(name), name == target)
         for name, series in table.items()
     }
+    spoken_for = {target, *options.columns, *_named_in_rules(options)}
+    entity = infer_entity(table, columns, spoken_for) if options.entity is None else options.entity
+    columns = with_invented_entity(table, columns, entity, target)
     if FORMATS in frame.attrs:
         columns = {name: with_parsed_dtype(column) for name, column in columns.items()}
     if all(column.kind == "drop" for column in columns.values()):
@@ -105,19 +110,23 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
     refuse_contradictions(comparisons)
     combinations = [Combination.parse(rule.combination, columns) for rule in options.rules if not isinstance(rule, str)]
     people = People.excluding([table[c.name] for c in columns.values() if c.kind in ("name", "email", "address")])
-    return Schema(list(columns.values()), comparisons, combinations, people, frame.attrs.get(SEPARATOR, ","))
+    return Schema(list(columns.values()), comparisons, combinations, people, frame.attrs.get(SEPARATOR, ","), entity)
 
 
 def as_configured(frame: pd.DataFrame, options: TableOptions, others: Iterable[str] = ()) -> pd.DataFrame:
     """The frame with its columns in the letter case that the options, or these other names, give them."""
-    names = [*options.columns, *others]
-    for rule in options.rules:
-        names += names_in_rule(rule) if isinstance(rule, str) else rule.combination
+    names = [*options.columns, *(options.entity or ()), *_named_in_rules(options), *others]
     renames = case_matches(map(str, frame.columns), names)
     frame = frame.rename(columns=renames)
     if FORMATS in frame.attrs:
         frame.attrs[FORMATS] = {renames.get(name, name): format for name, format in frame.attrs[FORMATS].items()}
     return frame
+
+
+def _named_in_rules(options: TableOptions) -> list[str]:
+    return [
+        name for rule in options.rules for name in (names_in_rule(rule) if isinstance(rule, str) else rule.combination)
+    ]
 
 
 def _refuse_unknown_columns(names: list[str], options: TableOptions) -> None:

@@ -11,6 +11,7 @@ from tree_assets.core.records import Array
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.source import check_source
 from tree_assets.tables.constraints.validate import validate
+from tree_assets.tables.entities import describe_entity
 from tree_assets.tables.frames import named, require
 from tree_assets.tables.io.read import read_table
 from tree_assets.tables.options import TableOptions
@@ -56,6 +57,8 @@ def validated(task: Task, options: TableOptions, target: str | None, mentioned: 
     task.metadata.verdicts = [check_source(1 - len(valid.frame) / len(frame), options.max_bad_rows)]
     task.metadata.treatments = {column.name: column.treatment for column in schema.columns}
     task.metadata.notes = valid.notes
+    if schema.entity and options.entity is None:
+        task.metadata.notes.append(describe_entity(valid.frame, schema))
     return Validated(schema, valid.positions)
 
 

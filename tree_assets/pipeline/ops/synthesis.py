@@ -88,7 +88,7 @@ def given_rows(task: Task, given: dict[str, str] | None) -> dict[str, str] | pd.
 
 
 def imputed(task: Task, seed: int) -> None:
-    frame = task.frame("validated")
+    frame = task.frame("validated")[schema_of(task).names]
     filled = steps.impute(task.read("model", steps.Model), frame, seed, task.workers)
     task.keep_rows([filled])
     task.metadata.figures = {"filled_cells": int(filled.count().sum() - frame.count().sum())}

@@ -52,7 +52,7 @@ def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> 
     for column in schema.measured:
         if is_text(frame[column.name]) and not column.dtype.is_text:
             frame[column.name] = column.from_numbers(column.to_numbers(frame[column.name]))
-    return Validated(frame[schema.names], np.flatnonzero(valid), notes)
+    return Validated(frame[schema.needed], np.flatnonzero(valid), notes)
 
 
 class Violations:

@@ -17,6 +17,7 @@ from tree_assets.tables.options import ColumnOptions
 class BaseColumn:
     """What is known of a column of any kind. `treatment` tells the user what the copy does with it."""
 
+    kind: str
     name: str
     dtype: Dtype
     declared: ColumnOptions

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.dtypes import Dtype, unboxed
+from tree_assets.tables.dtypes import Dtype, is_text, unboxed
+from tree_assets.tables.frames import sample_of
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import KINDS, Column
 from tree_assets.tables.kinds.categories import Drop
@@ -41,6 +42,14 @@ def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: st
         raise TreeAssetsError(f"Column {name!r} has `values` beyond its min or max. Change one or the other.")
     # Infinities and stray words count as empty.
     return replace(column, nullable=bool(np.isnan(column.to_numbers(plain)).any()))
+
+
+def as_invented(column: Column, series: pd.Series) -> Column:
+    """The column fitted again so that none of its values is copied: words as text, and anything else as keys."""
+    plain = unboxed(series)
+    is_words = is_text(plain) and sample_of(plain.dropna()).str.contains(r"\d").mean() < 0.5
+    declared = column.declared.model_copy(update={"kind": "text" if is_words else "id"})
+    return fit_column(column.name, series, declared, None, is_target=False)
 
 
 def with_parsed_dtype(column: Column) -> Column:

@@ -13,15 +13,14 @@ from tree_assets.tables.io.spelling.blanks import is_blank
 from tree_assets.tables.io.spelling.clocks import clock_format
 from tree_assets.tables.io.spelling.numbers import PLAIN, number_formats, parse_numbers
 from tree_assets.tables.io.spelling.times import parse_timestamps, timestamp_format
-from tree_assets.tables.kinds.personal import names_a_key, names_a_person, personal_kind
+from tree_assets.tables.kinds.personal import personal_kind
 from tree_assets.tables.limits import MAX_CATEGORIES
-from tree_assets.tables.naming import ends_with, has_word
+from tree_assets.tables.naming import MEASURES, SUBJECTS, ends_with, has_word, names_a_key, names_a_person, words_of
 from tree_assets.tables.options import Kind
 
 _COMMON = 5  # rows, for a category to count as one that repeats
 _FEW_VALUES = 12
 _READABLE = 0.95  # a column of numbers or dates may hold a few stray words
-_MEASURES = "year yr time timestamp date day week month quarter period age rank step hour t x"
 _PROSE = "comment comments note notes remark remarks review message"
 _POSTAL = "zip zipcode postcode postal plz fips"
 
@@ -75,15 +74,17 @@ def _number_kind(name: str, values: pd.Series) -> Kind:
         return "phone"
     if ends_with(name, _POSTAL) or (has_word(name, _POSTAL) and ends_with(name, "code")):
         return "category" if _is_categorical(values) else "id"
-    if names_a_key(name):
+    if names_a_key(name) or words_of(name) == ["subject"]:
         return _key_kind(name, values)
+    if len(words_of(name)) == 1 and has_word(name, SUBJECTS) and values.nunique() > 2 * _FEW_VALUES:
+        return "id"
     if 19000101 <= values.min() <= values.max() <= 21001231 and parse_timestamps(values, "%Y%m%d").notna().all():
         return "date"
     # So many numbers in so narrow a range would collide, unless they were handed out as keys.
     crowded = len(values) ** 2 >= 20 * (float(values.max()) - float(values.min()) + 1)
     named = ends_with(name, "no nr num number code index") and len(values) >= 10 and sample.min() >= 1000
     distinct = len(np.unique(sample)) == len(sample) and (crowded or named) and values.is_unique
-    return "id" if distinct and not has_word(name, _MEASURES) else "number"
+    return "id" if distinct and not has_word(name, MEASURES) else "number"
 
 
 def _text_kind(name: str, values: pd.Series) -> Kind:

@@ -26,6 +26,7 @@ class Invented(BaseColumn):
     repeats: Repeats
 
     noun: ClassVar[str]
+    avoids_real: ClassVar[bool] = True  # False if a value may equal a real one by chance, which gives nothing away
 
     @classmethod
     def fit(cls, values: pd.Series, **common: Any) -> Self:
@@ -35,6 +36,11 @@ class Invented(BaseColumn):
     @property
     def treatment(self) -> str:  # type: ignore[override]
         return f"replaced by {self.noun}" + (", with about as many repeats" if self.repeats.any else "")
+
+    @property
+    def identifies(self) -> bool:
+        """Whether one value stands for one person or thing."""
+        return True
 
     def invent(self, rows: np.ndarray, total_rows: int, seed: int, people: People) -> pd.Series:
         """Values for `rows`, positions in a copy of `total_rows`. They do not depend on how the copy is batched."""
@@ -116,6 +122,10 @@ class Name(Invented):
             layout = "last" if has_word(common["name"], "last surname lastname family lname") else "first"
         return super().fit(values, layout=layout, capitals=bool(texts.str.isupper().all()), **common)
 
+    @property
+    def identifies(self) -> bool:
+        return self.layout not in ("first", "last")
+
     def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
         first, last = people.names(groups, seed)
         parts = {"first": [first], "last": [last], "first last": [first, " ", last], "last, first": [last, ", ", first]}
@@ -143,6 +153,7 @@ class Text(Invented):
     label: str | None  # short values, such as places or titles, become "Place 17"
 
     noun = "filler text"
+    identifies = False
 
     @classmethod
     def fit(cls, values: pd.Series, **common: Any) -> Self:
