@@ -110,7 +110,7 @@ class Store:
             on_wait()
             lock.acquire()
         try:
-            shutil.rmtree(self._home / "scratch", ignore_errors=True)  # left by a run that was killed
+            self.clear_scratch()
             yield
         finally:
             lock.release()
@@ -138,6 +138,10 @@ class Store:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+    def clear_scratch(self) -> None:
+        """Remove what a process that was killed had half written."""
+        shutil.rmtree(self._home / "scratch", ignore_errors=True)
 
     def keep(self, folder: Path, key: str | None = None) -> tuple[Entry, bool]:
         """Make an entry of a scratch folder, and say whether it is new. The key defaults to its digest."""

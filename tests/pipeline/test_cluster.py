@@ -45,7 +45,7 @@ def test_the_result_is_a_local_runs_also_when_a_worker_is_killed(fresh, first_ru
     result = fresh.configure(project={"compute": {"dask": scheduler.address}}).run()
     assert result.exit_code == 0, result.output
     assert killer.killed.poll() is not None
-    assert killer.finished >= 4  # three timesteps and a batch of rows
+    assert killer.finished >= 12  # the prior, three timesteps, the model's pool and refinements, and a batch of rows
     assert fresh.files() == first_run[0].files()
 
 

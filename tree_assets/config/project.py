@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from tree_assets.config.table import Compute, LocalPath, Table
+from tree_assets.config.table import Compute, LocalPath, Source, Table
 from tree_assets.config.text import parse_yaml
 from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.core.options import Options
@@ -23,6 +23,15 @@ class Project(Options):
     store: LocalPath = Field(DEFAULT_STORE, validate_default=True)
     compute: Compute | None = None
     tables: dict[str, Table] = Field(min_length=1)
+    _sources: dict[str, Source]
+
+    def model_post_init(self, _: object) -> None:
+        self._sources = {name: table.source for name, table in self.tables.items()}
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        """The source of each table in the config, also of one that a run has left out of `tables`."""
+        return self._sources
 
     @field_validator("tables")
     @classmethod

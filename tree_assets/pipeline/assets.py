@@ -40,12 +40,17 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
             if check.subject == asset.checks
         ],
         code_version=digest([step.code_version for step in asset.steps]),
+        # The predictor comes last, so that its steps can be computed in the background meanwhile.
+        op_tags={"dagster/priority": -1} if asset.group == "prediction" else None,
         io_manager_key=io_manager_key(table),
         required_resource_keys={run_key(table)},
     )
     def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
         run: TableRun = getattr(context.resources, run_key(table))
-        if asset.name != ROOT:
+        if asset.name == ROOT:
+            selected = context.job_def.asset_layer.executable_asset_keys
+            run.expect({other.path[-1] for other in selected if other.path[:-1] == key.path[:-1]})
+        else:
             raw = asset_key(table, ROOT)
             run.start_from(lambda: find_input(context.instance, context.run.run_id, run.store, raw, ROOT))
         outcome = run.materialize(asset, inputs.get("upstream"))

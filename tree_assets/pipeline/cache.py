@@ -42,6 +42,10 @@ class Cache:
         self.results[step.name] = self._found(keys)
         return bool(missing)
 
+    def is_stored(self, step: Step) -> bool:
+        """Whether the store has the step's result. Those of the steps that it reads must be there."""
+        return all(map(self.store.find, self._keys(step)))
+
     def lineage(self, steps: Iterable[str]) -> dict[str, list[Entry]]:
         """The results of these steps and of all that they were made from."""
         found: dict[str, list[Entry]] = {}

@@ -39,7 +39,10 @@ def table_resources(project: Project, table: str, graph: list[Asset], listener: 
         listening = listener or _RunLog(context.log or logging.getLogger(__name__))
         run = TableRun(project, table, listening)
         with run.store.locked(lambda: listening.working("raw", "waiting for another run of this table")):
-            yield run
+            try:
+                yield run
+            finally:
+                run.stop_background()
 
     rows = {asset.name: asset.rows for asset in graph if asset.rows}
     return {run_key(table): table_run, io_manager_key(table): StoredRows(project.store, table, rows)}

@@ -9,8 +9,9 @@ import pytest
 import sqlalchemy as sa
 
 from tests.copies import copy_of
-from tests.workspace import customers
-from tree_assets.tables.io.sql import read_sql, replace_table
+from tests.workspace import customers, failure
+from tree_assets.tables.io import lineage
+from tree_assets.tables.io.sql import read_sql, replace_table, table_named
 
 POSTGRES = "TREE_ASSETS_TEST_POSTGRES"
 
@@ -23,9 +24,95 @@ def database(request, tmp_path, monkeypatch):
     monkeypatch.setenv("DB_URL", url)
     engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool)
     yield engine
-    tables = sa.MetaData()
-    tables.reflect(engine)
-    tables.drop_all(engine)
+    if request.param == "postgresql":
+        execute(engine, "drop schema if exists other, public cascade", "create schema public")
+
+
+def execute(engine, *statements):
+    with engine.begin() as connection:
+        for statement in statements:
+            connection.exec_driver_sql(statement)
+
+
+@pytest.fixture
+def clinic(database, tmp_path, monkeypatch):
+    """Three tables and two views. OTHER_URL is the same database, spelt in another way."""
+    for name in ("people", "visits", "copy"):
+        customers(20).to_sql(name, database, index=False)
+    execute(database, "create view adults as select * from people", "create view old as select * from adults")
+    if database.name == "sqlite":
+        (tmp_path / "link.db").symlink_to(database.url.database)
+        monkeypatch.setenv("OTHER_URL", f"sqlite+pysqlite:///file:{tmp_path / 'link.db'}?uri=true")
+    else:
+        monkeypatch.setenv("OTHER_URL", os.environ["DB_URL"].replace("127.0.0.1", "localhost") + "?application_name=x")
+    return database
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select * from people;",
+        'SELECT "age" FROM/**/PEOPLE',
+        "select * from old",
+        "select count(*) from people",
+        "select visits.spend from visits join people using (age)",
+        "with p as (select age from {schema}.people) select * from visits where age in (select age from p)",
+    ],
+)
+def test_a_table_that_the_query_reads_is_found_however_either_is_spelt(clinic, query):
+    schema = sa.inspect(clinic).default_schema_name
+    query = query.format(schema=schema)
+    for table in ["people", f"{schema}.people", *["PEOPLE"] * (clinic.name == "sqlite")]:
+        assert lineage.reads_table(query, "DB_URL", table, "OTHER_URL")
+    assert lineage._in_other(query, "DB_URL", table_named("people"), "OTHER_URL")
+    for table in ("copy", "absent"):
+        assert not lineage.reads_table(query, "DB_URL", table, "OTHER_URL")
+        assert not lineage._in_other(query, "DB_URL", table_named(table), "OTHER_URL")
+
+
+def test_a_table_of_the_same_name_elsewhere_is_no_source(clinic, tmp_path, monkeypatch):
+    monkeypatch.setenv("STAGING_URL", f"sqlite:///{tmp_path / 'staging.db'}")
+    assert not lineage.reads_table("select * from people", "DB_URL", "people", "STAGING_URL")
+    replace_table([customers(20, seed=1)], "STAGING_URL", "people")
+    assert not lineage.reads_table("select * from people", "DB_URL", "people", "STAGING_URL")
+    assert not lineage.reads_table("select age as copy, 'copy' as c from people", "DB_URL", "copy", "DB_URL")
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_schemas_functions_and_partitions(clinic):
+    execute(
+        clinic,
+        "create schema other",
+        "create table other.people as select * from people",
+        'create table other."100%% Odd" (age int) partition by range (age)',
+        'create table young partition of other."100%% Odd" for values from (0) to (30)',
+        "create function everyone() returns setof people language plpgsql as 'begin return query table people; end'",
+    )
+    assert not lineage.reads_table("select * from people", "DB_URL", "other.people", "DB_URL")
+    assert lineage.reads_table("select * from everyone()", "DB_URL", "people", "DB_URL")
+    assert lineage.reads_table("select * from young", "DB_URL", "other.100% Odd", "DB_URL")
+
+
+def test_a_run_refuses_to_replace_its_source_before_any_work(clinic, fresh, instance):
+    source = {"sql": "select * from old", "url_env": "DB_URL"}
+    assert fresh.configure(source=source, predict=False, checks={"max_exact_copies": 1}).run().exit_code == 0
+    to = {"url_env": "OTHER_URL", "table": "people"}
+    fresh.configure(source=source, predict=False, checks={"max_exact_copies": 1}, synthesize={"to": to})
+    result = fresh.run()
+    assert result.exit_code == 2 and "would replace the real rows" in result.output
+    assert not result.steps("cached") | result.steps("computed")
+    assert "would replace the real rows" in failure(fresh.materialize(instance, "export"))
+    pd.testing.assert_frame_equal(read_sql("select * from people", "DB_URL"), customers(20), check_dtype=False)
+
+
+def test_nor_does_it_replace_the_source_of_another_table(clinic, fresh):
+    fresh.configure(synthesize={"to": {"url_env": "DB_URL", "table": "visits"}})
+    other = "tables:\n  visits: {source: {sql: select * from visits, url_env: DB_URL}}"
+    fresh.config.write_text(fresh.config.read_text().replace("tables:", other))
+    result = fresh.run("--table", "customers")
+    assert result.exit_code == 2 and "the query of visits reads" in result.output
+    fresh.config.write_text(fresh.config.read_text().replace("visits, url_env: DB_URL", "visits, url_env: UNSET"))
+    assert fresh.run("--table", "customers", "--only", "synthesize").exit_code == 0
 
 
 def test_a_run_reads_a_query_and_replaces_a_table(database, fresh):

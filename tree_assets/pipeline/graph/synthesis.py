@@ -41,7 +41,7 @@ def _fitting(table: Table, options: Synthesize) -> list[Asset]:
         _asset(
             "prior",
             "A mixture model of the training rows, whose posterior the denoisers correct.",
-            step("prior", ("encoded",), {"settings": settings.mixture}),
+            step("prior", ("encoded",), {"settings": settings.mixture}, dask=dask),
         ),
         _asset(
             "corrupted",
@@ -56,7 +56,9 @@ def _fitting(table: Table, options: Synthesize) -> list[Asset]:
         _asset(
             "model",
             "The fitted synthesizer, written to `synthesizer.zip`, which `Synthesizer.load` opens.",
-            step("model", ("encoded", "prior", "denoisers"), {"settings": settings.sampling}, on_demand=True),
+            step(
+                "model", ("encoded", "prior", "denoisers"), {"settings": settings.sampling}, on_demand=True, dask=dask
+            ),
             Step("synthesizer", "synthesis.synthesizer", ("model", "validated"), saving),
         ),
         _asset(

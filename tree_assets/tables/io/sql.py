@@ -27,9 +27,8 @@ _CONNECT_SECONDS = 10
 
 def read_sql(query: str, url_env: str) -> pd.DataFrame:
     """The rows of a query, which runs in a transaction that is rolled back."""
-    with _connected(url_env, must_exist=True) as connection:
-        options = {"stream_results": True, "no_parameters": True}  # a % or a : in the query is just that
-        result = connection.exec_driver_sql(query, execution_options=options)
+    with connected(url_env, must_exist=True) as connection:
+        result = streamed(connection, query)
         names, rows = list(result.keys()), 0
         refuse_repeated(names)
         parts: list[list[pa.Array]] = [[pa.nulls(0)] for _ in names]
@@ -40,33 +39,44 @@ def read_sql(query: str, url_env: str) -> pd.DataFrame:
     return from_arrow(pa.table([_joined(own) for own in parts], names))
 
 
+def streamed(connection: sa.Connection, query: str) -> sa.CursorResult[Any]:
+    """Start a user's query, in which a % or a : is just that. Its rows are fetched as they are asked for."""
+    return connection.exec_driver_sql(query, execution_options={"stream_results": True, "no_parameters": True})
+
+
 def replace_table(batches: Iterable[pd.DataFrame], url_env: str, table: str, schema: Schema | None = None) -> int:
     """Fill a new table, then give it the old one's place, in one transaction. Returns the count of rows."""
-    space, _, name = table.rpartition(".")
-    staged, rows = None, 0
-    with _connected(url_env, must_exist=False) as connection:
+    old, staged, rows = table_named(table), None, 0
+    with connected(url_env, must_exist=False) as connection:
         for batch in batches:
             arrow = to_arrow(named(batch), schema)
             if staged is None:
-                staged = _created(connection, arrow.schema, space or None)
+                staged = _created(connection, arrow.schema, old.schema)
             for part in arrow.rename_columns(staged.columns.keys()).to_batches(_ROWS_AT_ONCE):
                 if len(part):
                     connection.execute(staged.insert(), part.to_pylist())
             rows += len(batch)
         if staged is None:
             raise TreeAssetsError(f"There are no rows to replace the table {table!r} with.")
-        sa.Table(name, sa.MetaData(), schema=space or None).drop(connection, checkfirst=True)
+        old.drop(connection, checkfirst=True)
         names = connection.dialect.identifier_preparer
-        connection.exec_driver_sql(f"ALTER TABLE {names.format_table(staged)} RENAME TO {names.quote(name)}")
+        connection.exec_driver_sql(f"ALTER TABLE {names.format_table(staged)} RENAME TO {names.quote(old.name)}")
         connection.commit()
     return rows
 
 
+def table_named(table: str) -> sa.Table:
+    """The table that `name` or `schema.name` stands for."""
+    space, _, name = table.rpartition(".")
+    return sa.Table(name, sa.MetaData(), schema=space or None)
+
+
 @contextmanager
-def _connected(url_env: str, must_exist: bool) -> Iterator[sa.Connection]:
-    url = _url(url_env)
+def connected(url_env: str, must_exist: bool) -> Iterator[sa.Connection]:
+    """A connection whose work is rolled back unless it is committed. Its errors are raised without secrets."""
+    url = database_url(url_env)
     backend = url.get_backend_name()
-    if must_exist and backend == "sqlite" and not url.query.get("uri") and not Path(url.database or "").is_file():
+    if must_exist and is_absent_file(url):
         raise TreeAssetsError(f"The database in {url_env} does not exist: there is no file {url.database}.")
     timeout = {"connect_timeout": _CONNECT_SECONDS} if url.get_driver_name().startswith("psycopg") else {}
     try:
@@ -87,7 +97,8 @@ def _connected(url_env: str, must_exist: bool) -> Iterator[sa.Connection]:
         raise TreeAssetsError(f"The database in {url_env} failed: {_without_secrets(reason, url)}.") from None
 
 
-def _url(url_env: str) -> sa.URL:
+def database_url(url_env: str) -> sa.URL:
+    """The URL that an environment variable holds."""
     if not re.fullmatch(r"\w+", url_env):  # it may be the URL itself, so it is not quoted
         raise TreeAssetsError("`url_env` must name an environment variable, such as DB_URL, that holds the URL.")
     if not os.environ.get(url_env):
@@ -104,6 +115,11 @@ def _url(url_env: str) -> sa.URL:
     if "@" in f"{url.host}{url.database if url.host else ''}":  # the rest of the password would pass for the host
         raise TreeAssetsError(f"The URL in {url_env} has a stray @. In a password, write @ as %40 and / as %2F.")
     return url
+
+
+def is_absent_file(url: sa.URL) -> bool:
+    """Whether the URL names a SQLite file that connecting would create."""
+    return url.get_backend_name() == "sqlite" and not url.query.get("uri") and not Path(url.database or "").is_file()
 
 
 def _without_secrets(message: str, url: sa.URL) -> str:
