@@ -13,7 +13,9 @@ import yaml
 from tree_assets.config.project import name_after
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
-from tree_assets.tables.constraints.suggest import suggest_limits, suggest_rules
+from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.tables.constraints.discovery.infer import find_invariants
+from tree_assets.tables.constraints.suggest import as_rule, suggest_limits
 from tree_assets.tables.frames import require
 from tree_assets.tables.io.read import read_table
 from tree_assets.tables.options import TableOptions
@@ -89,9 +91,17 @@ def _columns(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
 
 
 def _rules(frame: pd.DataFrame, schema: Schema) -> list[str]:
-    if rules := suggest_rules(frame, schema):
-        return ["The data seems to obey these:", "rules:", *(f"  - {_yaml(rule)}" for rule in rules)]
-    return ["For example:", "rules:", "  - start <= end", "  - total == net + tax", "  - combination: [city, zip]"]
+    found = find_invariants(frame, schema, SynthesizerOptions().settings.encoding.min_category_count)
+    if not found:
+        return ["For example:", "rules:", "  - start <= end", '  - if status == "paid" then balance == 0']
+    rules = [(as_rule(invariant, frame), invariant.text) for invariant in found]
+    return [
+        "The copy keeps what is listed below without being told.",
+        "Uncomment a rule to have the source checked against it too. Put `ignore:` before one to turn it off.",
+        "rules:",
+        *(f"  - {_yaml(rule)}" for rule, _ in rules if rule),
+        *(f"  # {_yaml(text)}  (not in every row, or a look-up)" for rule, text in rules if not rule),
+    ]
 
 
 def _yaml(value: object) -> str:

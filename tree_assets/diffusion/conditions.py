@@ -46,7 +46,7 @@ class Conditions:
     @property
     def are_uniform(self) -> bool:
         """Whether every row has the same conditions."""
-        return len(self.given) == 1 and not (self.quotas or self.codec.uniques)
+        return len(self.given) == 1 and not (self.quotas or self.codec.uniques or self.codec.unique_sets)
 
     def steered(self, start: int, stop: int, seed: int) -> np.ndarray:
         """The cells that `given` and `balance` fix in rows `start` to `stop`, and NaN elsewhere."""

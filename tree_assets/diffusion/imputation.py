@@ -44,10 +44,10 @@ def impute(model: Model, frame: pd.DataFrame, seed: int, workers: Workers, point
 
 
 def _never_missing(model: Model, point: bool) -> Model:
-    missing_cells = [model.codec.missing_code(field) for field in range(len(model.codec.fields))]
+    missing_cells = [model.codec.missing_code(field) for field in range(len(model.codec.column_fields))]
     if point:
         model = replace(model, discriminator=None, settings=model.settings.model_copy(update={"candidates": 1}))
-    return model.excluding(model.space.missing_codes(missing_cells))
+    return replace(model, codec=model.codec.never_emptying()).excluding(model.space.missing_codes(missing_cells))
 
 
 def _fill(

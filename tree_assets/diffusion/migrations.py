@@ -21,6 +21,10 @@ def _from_format_1(model: Json) -> Json:
         codec[part] = [renamed(own, cardinality="levels", categories="kept", bounds="reach") for own in codec[part]]
     for field in codec["column_fields"]:
         field["role"] = _ROLES.get(field["role"], field["role"])
+    codec = renamed(codec, auxiliary_fields="gap_fields", constraints="comparisons") | {"unique_sets": []}
+    for own in codec["constraints"]:
+        is_equation = own["rule"]["sign"] == "==" and own["movable"]
+        own |= {"kind": "equation" if is_equation else "inequality", "modelled": own["gap"] is not None}
     space = renamed(model["space"], numerics="numbers", categoricals="categories")
     space["lookups"] = [renamed(own, determinant="category") for own in space["lookups"]]
     space["numerics"] = [

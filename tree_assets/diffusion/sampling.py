@@ -18,6 +18,7 @@ from tree_assets.diffusion.rows import Rows
 
 BATCH = 4096
 MAX_ATTEMPTS = 30
+STRICT_ATTEMPTS = 3  # After so many, a row is no longer rejected for breaking an inferred constraint.
 
 
 class Candidates(NamedTuple):
@@ -56,7 +57,9 @@ def sample_cells(
         # Rows that keep breaking a rule get more candidates, up to the work of a first attempt.
         each = _candidates_per_row(model, observed) * min(2**attempt, max(BATCH // len(pending), 1))
         owners = np.repeat(pending, each)
-        candidates = finish(model, propose(process, observed[owners], rng), observed[owners], rng)
+        candidates = finish(
+            model, propose(process, observed[owners], rng), observed[owners], rng, attempt < STRICT_ATTEMPTS
+        )
         valid = np.flatnonzero(candidates.log_weights > -np.inf)
         # Accepting the highest of log(odds / uniform) accepts each candidate with probability min(1, odds/M).
         priorities = candidates.log_weights[valid] + rng.standard_exponential(len(valid))
@@ -82,7 +85,9 @@ def propose(process: ReverseProcess, observed: np.ndarray, rng: np.random.Genera
     return process.sample(process.model.space.encode_observed(observed, process.model.marginals, rng), rng)
 
 
-def finish(model: Model, latent: Rows, observed: np.ndarray, rng: np.random.Generator) -> Candidates:
+def finish(
+    model: Model, latent: Rows, observed: np.ndarray, rng: np.random.Generator, strict: bool = True
+) -> Candidates:
     """Decode latent rows, refine their categories, and enforce the rules."""
     space, clip, fixed = model.space, model.settings.clip_extremes, model.space.observed_codes(observed)
     decoded = space.decode(latent, observed, clip)
@@ -93,7 +98,7 @@ def finish(model: Model, latent: Rows, observed: np.ndarray, rng: np.random.Gene
     cells = space.with_categories(decoded, codes, observed)
     retyped = np.flatnonzero((codes != latent.codes)[:, len(space.categoricals) :].any(axis=1))
     cells[retyped] = space.decode(Rows(latent.numbers, codes)[retyped], observed[retyped], clip)
-    cells, is_valid = model.codec.enforce(cells, ~np.isnan(observed), rng)
+    cells, is_valid = model.codec.enforce(cells, ~np.isnan(observed), rng, strict)
     return Candidates(cells, space.update(encoded, decoded, cells), np.where(is_valid, log_weights, -np.inf))
 
 

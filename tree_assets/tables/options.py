@@ -42,11 +42,27 @@ class CombinationOptions(Options):
     combination: list[Annotated[str, BeforeValidator(str)]] = Field(min_length=2)
 
 
+class UniqueOptions(Options):
+    """The rule that no two rows agree in all of these columns."""
+
+    unique: list[Annotated[str, BeforeValidator(str)]] = Field(min_length=2)
+
+
+class IgnoreOptions(Options):
+    """Turns off each inferred constraint that has all the columns named in this text. "*" turns off all."""
+
+    ignore: Annotated[str, BeforeValidator(str)]
+
+
+def _rule_type(rule: Mapping[str, Any]) -> type[Options]:
+    return UniqueOptions if "unique" in rule else IgnoreOptions if "ignore" in rule else CombinationOptions
+
+
 class TableOptions(Options):
     """The options that describe a table, shared by the config file and the estimators."""
 
     columns: dict[str, ColumnOptions] = Field(default_factory=dict)
-    rules: list[str | CombinationOptions] = Field(default_factory=list)
+    rules: list[str | CombinationOptions | UniqueOptions | IgnoreOptions] = Field(default_factory=list)
     entity: list[Annotated[str, BeforeValidator(str)]] | None = None  # None to infer it, and [] for no entity
     strict: bool = False
     max_bad_rows: float = Field(default=0.0, ge=0, lt=1)
@@ -69,4 +85,4 @@ class TableOptions(Options):
         # Left to the union, a mistyped key would be reported as "not a string".
         if not isinstance(given, list | tuple):
             return [] if given is None else given
-        return [CombinationOptions.parse(rule) if isinstance(rule, Mapping) else rule for rule in given]
+        return [_rule_type(rule).parse(rule) if isinstance(rule, Mapping) else rule for rule in given]

@@ -10,10 +10,10 @@ from functools import cached_property
 import pandas as pd
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
-from tree_assets.tables.constraints.arithmetic import names_in_rule
-from tree_assets.tables.constraints.combination import Combination
+from tree_assets.tables.constraints.combination import Combination, UniqueSet
 from tree_assets.tables.constraints.comparison import Comparison
-from tree_assets.tables.constraints.contradictions import refuse_contradictions
+from tree_assets.tables.constraints.conditional import Conditional
+from tree_assets.tables.constraints.rules import named_in, parse_rules
 from tree_assets.tables.fake.words import People
 from tree_assets.tables.frames import FORMATS, SEPARATOR, case_matches, named, require
 from tree_assets.tables.kinds.base import Measured
@@ -35,10 +35,13 @@ class Schema:
     people: People
     separator: str = ","
     entity: list[str] = field(default_factory=list)  # the columns that identify whom a row is about
+    conditionals: list[Conditional] = field(default_factory=list)
+    unique_sets: list[UniqueSet] = field(default_factory=list)
+    ignored: list[list[str]] = field(default_factory=list)  # the columns of each inferred constraint to turn off
 
     @property
-    def rules(self) -> list[Comparison | Combination]:
-        return [*self.comparisons, *self.combinations]
+    def rules(self) -> list[Comparison | Conditional | Combination | UniqueSet]:
+        return [*self.comparisons, *self.conditionals, *self.combinations, *self.unique_sets]
 
     @property
     def kept(self) -> list[Column]:
@@ -74,6 +77,10 @@ class Schema:
         """The entity's column, if it has just one."""
         return self.entity[0] if len(self.entity) == 1 and self.entity[0] in self.names else None
 
+    def is_ignored(self, names: Iterable[str]) -> bool:
+        """Whether the user turned off the inferred constraints among these columns."""
+        return any(map(set(names).issuperset, self.ignored))
+
     def column(self, name: str) -> Column:
         require([name], self._by_name)
         return self._by_name[name]
@@ -98,35 +105,27 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
         name: fit_column(name, series, options.columns.get(name, undeclared), formats.get(name), name == target)
         for name, series in table.items()
     }
-    spoken_for = {target, *options.columns, *_named_in_rules(options)}
+    spoken_for = {target, *options.columns, *named_in(options.rules)}
     entity = infer_entity(table, columns, spoken_for) if options.entity is None else options.entity
     columns = with_invented_entity(table, columns, entity, target)
     if FORMATS in frame.attrs:
         columns = {name: with_parsed_dtype(column) for name, column in columns.items()}
     if all(column.kind == "drop" for column in columns.values()):
         raise TreeAssetsError("The table has no columns, but for those of kind drop.")
-    texts = [rule for rule in options.rules if isinstance(rule, str)]
-    comparisons = [link for text in texts for link in Comparison.parse(text, columns)]
-    refuse_contradictions(comparisons)
-    combinations = [Combination.parse(rule.combination, columns) for rule in options.rules if not isinstance(rule, str)]
+    rules = parse_rules(options.rules, columns)._asdict()
     people = People.excluding([table[c.name] for c in columns.values() if c.kind in ("name", "email", "address")])
-    return Schema(list(columns.values()), comparisons, combinations, people, frame.attrs.get(SEPARATOR, ","), entity)
+    separator = frame.attrs.get(SEPARATOR, ",")
+    return Schema(list(columns.values()), people=people, separator=separator, entity=entity, **rules)
 
 
 def as_configured(frame: pd.DataFrame, options: TableOptions, others: Iterable[str] = ()) -> pd.DataFrame:
     """The frame with its columns in the letter case that the options, or these other names, give them."""
-    names = [*options.columns, *(options.entity or ()), *_named_in_rules(options), *others]
+    names = [*options.columns, *(options.entity or ()), *named_in(options.rules), *others]
     renames = case_matches(map(str, frame.columns), names)
     frame = frame.rename(columns=renames)
     if FORMATS in frame.attrs:
         frame.attrs[FORMATS] = {renames.get(name, name): format for name, format in frame.attrs[FORMATS].items()}
     return frame
-
-
-def _named_in_rules(options: TableOptions) -> list[str]:
-    return [
-        name for rule in options.rules for name in (names_in_rule(rule) if isinstance(rule, str) else rule.combination)
-    ]
 
 
 def _refuse_unknown_columns(names: list[str], options: TableOptions) -> None:

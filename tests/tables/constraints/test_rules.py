@@ -11,7 +11,8 @@ from scipy.stats import ks_2samp
 
 from tests.copies import copy_of, fitted
 from tree_assets import TreeAssetsError
-from tree_assets.tables.constraints.suggest import suggest_rules
+from tree_assets.tables.constraints.discovery.infer import find_invariants
+from tree_assets.tables.constraints.suggest import as_rule
 from tree_assets.tables.constraints.validate import Violations, validate
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
@@ -88,7 +89,7 @@ def test_sums_and_orders_of_dates_are_kept_unasked(source):
 
 
 def test_the_rules_that_the_data_obeys_are_suggested(source):
-    suggested = suggest_rules(source, schema_of(source))
+    suggested = [as_rule(own, source) for own in find_invariants(source, schema_of(source), 5)]
     assert all(rule in suggested for rule in [*RULES[:2], "low <= high", RULES[3]])
 
 
@@ -99,6 +100,20 @@ def test_a_failure_names_the_column_the_rule_and_some_values(source):
         validate(broken, schema)
     kept = validate(broken, schema, max_bad_rows=0.01)
     assert kept.positions.tolist() == list(range(2, ROWS)) and "Dropped 2 rows" in kept.notes[0]
+
+
+def test_dropping_most_of_a_class_is_reported(source):
+    frame = source.assign(late=source.index < 20, total=source["total"].mask(source.index < 18, 0))
+    notes = validate(frame, schema_of(frame, rules=RULES[1:2]), max_bad_rows=0.05).notes
+    assert "That drops 18 of the 20 rows in which 'late' is 'true'." in notes[-1]
+    limited = ["if late == false then total == net + [sales tax]", 'if city == "oslo" then low < high']
+    [note] = validate(frame, schema_of(frame, rules=limited)).notes
+    assert note.startswith('No row meets the condition of `if city == "oslo"')
+
+
+def test_a_column_may_be_named_like_a_keyword_or_a_function(source):
+    frame = source.rename(columns={"low": "is", "high": "year"})
+    assert len(validate(frame, schema_of(frame, rules=["is < year", "year < year(start)"])).frame) == ROWS
 
 
 def test_the_environment_cannot_turn_the_checks_off():
@@ -132,6 +147,12 @@ def test_a_copy_that_breaks_them_is_caught(source):
         (["low < city"], "needs numbers or dates"),
         (["low < __import__('os').getpid()"], "Cannot read"),
         (["low < 9 ** 9 ** 9"], "Cannot read"),
+        (["low < yeer(start)"], "Did you mean 'year'"),
+        (["age == years(start)"], "years takes 2"),
+        (["if low > 3"], "Cannot read the rule"),
+        (["if end is missing then low < high"], "Cannot read 'end is missing'"),
+        (['if city == "Oslo" then low > 99'], "fails in"),
+        ([{"unique": ["city", "zip"]}], r"`unique \[city, zip\]` fails in 591 rows"),
     ],
 )
 def test_a_bad_rule_gets_a_message(source, rules, cause):

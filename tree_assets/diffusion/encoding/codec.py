@@ -1,7 +1,7 @@
 """The synthesizer's view of a table: a float64 matrix of cells, with a field for each column that is modelled."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +9,16 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.diffusion.encoding.enforcer import Enforcer
 from tree_assets.diffusion.encoding.fields import CategoricalField, ColumnField, Field, MissingnessField, NumberField
-from tree_assets.tables.constraints.discovery import infer_constraints
-from tree_assets.tables.constraints.enforcement import CombinationConstraint, ComparisonConstraint, in_working_order
-from tree_assets.tables.constraints.unique import UniqueConstraint
+from tree_assets.tables.constraints.combination import UniqueSet
+from tree_assets.tables.constraints.discovery.infer import Invariant, fit_constraints
+from tree_assets.tables.constraints.discovery.keys import unique_pair
+from tree_assets.tables.constraints.enforcement.combination import CombinationConstraint
+from tree_assets.tables.constraints.enforcement.repairs import Constraint, Implication
+from tree_assets.tables.constraints.enforcement.unique import UniqueConstraint
+from tree_assets.tables.constraints.enforcement.unique_set import UniqueSetConstraint
+from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.frames import named, require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
@@ -26,20 +32,38 @@ __all__ = ["Codec", "Field", "fit_codec"]
 class Codec:
     """Converts between frames and cells, and holds the constraints on the cells.
 
-    The fields are those of the columns, and then the gap between the two sides of each inequality.
+    The fields are those of the columns, and then the constraints' auxiliary variables, such as a residual or a weekday.
+    A column that a constraint computes keeps its field, so that it can be given like any other.
     """
 
     schema: Schema
     column_fields: list[ColumnField]
-    gap_fields: list[Field]
+    auxiliary_fields: list[Field]
     combinations: list[CombinationConstraint]
-    comparisons: list[ComparisonConstraint]
+    constraints: list[Constraint]  # in the order of repair
     uniques: list[UniqueConstraint]
+    unique_sets: list[UniqueSetConstraint]
 
     @cached_property
     def fields(self) -> list[Field]:
         """All fields, in the order of the cells."""
-        return [*self.column_fields, *self.gap_fields]
+        return [*self.column_fields, *self.auxiliary_fields]
+
+    @property
+    def invariants(self) -> list[Invariant]:
+        """What nearly all real rows obey, and nobody declared."""
+        pairs = [own.rule for own in self.unique_sets if not own.declared]
+        return [*(own for own in self.constraints if own.is_invariant and not own.declared), *pairs]
+
+    @property
+    def approximations(self) -> list[str]:
+        """The equations that hold loosely or in some rows only, whose residuals are modelled."""
+        return [own.text for own in self.constraints if own.kind == "equation" and not own.is_invariant]
+
+    def never_emptying(self) -> "Codec":
+        """The codec without the inferred constraints that force an empty cell."""
+        kept = [own for own in self.constraints if own.declared or not (isinstance(own, Implication) and own.empties)]
+        return replace(self, constraints=kept)
 
     def field_of(self, column: str) -> int | None:
         """The index of a column's field, if it has one."""
@@ -59,7 +83,7 @@ class Codec:
         cells = np.empty((len(frame), len(self.fields)))
         for index, field in enumerate(self.column_fields):
             cells[:, index] = field.encode(frame[field.column])
-        self._measure_gaps(cells)
+        self._enforcer.measure(cells)
         return cells
 
     def encode_observed(self, frame: pd.DataFrame, strict: bool = True) -> np.ndarray:
@@ -71,7 +95,7 @@ class Codec:
         for index, field in enumerate(self.column_fields):
             if field.column in frame:
                 cells[:, index] = field.encode_observed(frame[field.column], strict)
-        self._measure_gaps(cells)
+        self._enforcer.measure(cells)
         return cells
 
     def encode_values(self, values: Mapping[Any, Any]) -> np.ndarray:
@@ -89,10 +113,7 @@ class Codec:
 
     def admitted_by_rule(self, observed: np.ndarray) -> dict[str, np.ndarray]:
         """For each declared rule, whether each row's observed cells leave a way to obey it."""
-        verdicts = {
-            own.rule.text: own.rule.holds(self._numbers(own, observed)) for own in self.comparisons if own.declared
-        }
-        return verdicts | {own.text: own.admits(observed, ~np.isnan(observed)) for own in self.combinations}
+        return self._enforcer.admitted_by_rule(observed)
 
     def admits(self, observed: np.ndarray) -> np.ndarray:
         """The same for all declared rules together."""
@@ -106,37 +127,28 @@ class Codec:
                 raise TreeAssetsError(
                     f"The given values break `{unique.column.name}: unique`. Give each row its own value, or none."
                 )
+        for unique_set in self.unique_sets:
+            unique_set.refuse_repeats(observed)
 
     def with_unique_values(self, observed: np.ndarray, first_row: int, total_rows: int, seed: int) -> np.ndarray:
-        """Deal each row its own value of every unique number or date that is not observed."""
+        """Deal each row its own value of every unique number or date, or tuple of columns, that is not observed."""
         cells, rows = observed.copy(), first_row + np.arange(len(observed))
         # Columns that rules compare are dealt in one order, which keeps the order between them.
-        compared = {field for own in self.comparisons if own.declared and len(own.fields) > 1 for field in own.fields}
+        compared = {
+            field for rule in self.schema.comparisons if len(rule.names) > 1 for field in map(self.field_of, rule.names)
+        }
         for unique in self.uniques:
             values = unique.numbers(rows, total_rows, seed, "" if unique.field in compared else unique.column.name)
             np.copyto(cells[:, unique.field], values, where=np.isnan(cells[:, unique.field]))
+        for unique_set in self.unique_sets:
+            unique_set.deal(cells, rows, total_rows, seed)
         return cells
 
     def enforce(
-        self, cells: np.ndarray, is_observed: np.ndarray, rng: np.random.Generator
+        self, cells: np.ndarray, is_observed: np.ndarray, rng: np.random.Generator, strict: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Round sampled cells to the source's precision and repair them. Return them, and which rows obey the rules."""
-        cells, fixed, is_valid = np.array(cells, float), np.array(is_observed), np.ones(len(cells), bool)
-        numeric = [(index, f) for index, f in enumerate(self.column_fields) if isinstance(f, NumberField)]
-        for index, field in numeric:
-            cells[:, index] = np.where(is_observed[:, index], cells[:, index], field.rounded(cells[:, index]))
-        for combination in self.combinations:
-            combination.repair(cells, fixed, rng)
-        for comparison in self.comparisons:
-            comparison.repair(cells, is_observed, fixed)
-        self._measure_gaps(cells)
-        for index, field in numeric:
-            is_valid &= is_observed[:, index] | field.source.within_limits(cells[:, index])
-        for combination in self.combinations:
-            is_valid &= combination.holds(cells) | ~combination.admits(cells, is_observed)
-        for comparison in self.comparisons:
-            is_valid &= self._is_satisfied(comparison, cells, is_observed)
-        return cells, is_valid
+        """Round and repair sampled cells. Return them, and which rows are valid. See `Enforcer.enforce`."""
+        return self._enforcer.enforce(cells, is_observed, rng, strict)
 
     def decode(self, cells: np.ndarray, seed: int, first_row: int, total_rows: int) -> pd.DataFrame:
         """Rows `first_row` onward of a copy of `total_rows`. All its batches take the same seed."""
@@ -147,6 +159,10 @@ class Codec:
     @cached_property
     def _indices(self) -> dict[str, int]:
         return {field.column: index for index, field in enumerate(self.column_fields)}
+
+    @cached_property
+    def _enforcer(self) -> Enforcer:
+        return Enforcer(self.column_fields, self.auxiliary_fields, self.combinations, self.constraints)
 
     def _decoded(self, column: Column, cells: np.ndarray, rows: np.ndarray, total_rows: int, seed: int) -> pd.Series:
         index = self.field_of(column.name)
@@ -159,23 +175,6 @@ class Codec:
         values = column.invent(rows, total_rows, seed, self.schema.people)
         return column.restore(values.mask(field.is_empty(cells[:, index])) if field else values)
 
-    def _numbers(self, constraint: ComparisonConstraint, cells: np.ndarray) -> np.ndarray:
-        return np.column_stack([self.column_fields[index].numbers(cells[:, index]) for index in constraint.fields])
-
-    def _measure_gaps(self, cells: np.ndarray) -> None:
-        for constraint in self.comparisons:
-            if constraint.gap is not None:
-                cells[:, constraint.gap] = constraint.gaps(cells[:, constraint.fields])
-
-    def _is_satisfied(self, constraint: ComparisonConstraint, cells: np.ndarray, is_observed: np.ndarray) -> np.ndarray:
-        holds, given = constraint.rule.holds(self._numbers(constraint, cells)), is_observed[:, constraint.fields]
-        plausible = holds.copy()
-        for index in constraint.fields:
-            if isinstance(field := self.column_fields[index], NumberField):
-                plausible &= field.is_plausible(cells[:, index])
-        # What a user fixed may force an odd value, or break an inferred rule. If all is fixed, no draw can help.
-        return np.where(given.any(axis=1), holds | given.all(axis=1) | (not constraint.declared), plausible)
-
     def _refuse_unmodelled(self, names: list[str]) -> None:
         require(names, (column.name for column in self.schema.columns), "The given")
         for column in map(self.schema.column, names):
@@ -187,8 +186,8 @@ class Codec:
 
 def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> Codec:
     """Fit a field to each column, and a constraint to each declared or inferred rule."""
-    frame = named(frame)
-    fields = [_field(column, frame[column.name], min_category_count) for column in schema.kept]
+    frame, entities = named(frame), entity_codes(frame, schema)
+    fields = [_field(column, frame[column.name], entities, min_category_count) for column in schema.kept]
     fields = [f for f in fields if f.missing or not isinstance(f, MissingnessField)] or fields[:1]
     indices = {field.column: index for index, field in enumerate(fields) if not isinstance(field, MissingnessField)}
 
@@ -200,31 +199,39 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
         if names := [name for name in combination.names if name in indices]:
             cells, own = cells_of(names), [indices[name] for name in names]
             rare = np.isnan(cells[:, [fields[index].cardinality > 0 for index in own]]).any(axis=1)
-            combinations.append(CombinationConstraint.fit(combination.text, own, cells[~rare], min_category_count))
-    comparisons: list[ComparisonConstraint] = []
-    gaps: list[Field] = []
-    for rule in (*schema.comparisons, *infer_constraints(frame, schema)):
-        if set(rule.names) <= set(indices):  # a column that is always empty breaks no rule
-            numbers, own = rule.numbers(frame), [indices[name] for name in rule.names]
-            constraint = ComparisonConstraint.fit(
-                rule, own, numbers, len(fields) + len(gaps), rule in schema.comparisons
+            combinations.append(
+                CombinationConstraint.fit(combination.text, own, cells[~rare], entities[~rare], min_category_count)
             )
-            comparisons.append(constraint)
-            if constraint.gap is not None:
-                gaps.append(Field(column=rule.text, missing=bool(np.isnan(constraint.gaps(numbers)).any())))
+    constraints = fit_constraints(frame, schema, min_category_count)
+    auxiliary = {own.text: Field(column=own.text, missing=True) for own in constraints if own.modelled}
     uniques = [
         UniqueConstraint.fit(index, field.source, field.encode(frame[field.column]))
         for index, field in enumerate(fields)
         if isinstance(field, NumberField) and field.source.declared.unique
     ]
-    return Codec(schema, fields, gaps, combinations, in_working_order(comparisons), uniques)
+    unique_sets = []
+    for rule in schema.unique_sets or _inferred_unique_sets(frame, schema, constraints):
+        modelled = {name: indices[name] for name in rule.names if name in indices}
+        cells = cells_of(list(modelled)) if modelled else np.empty((len(frame), 0))
+        declared = rule in schema.unique_sets
+        unique_sets.append(
+            UniqueSetConstraint.fit(rule, declared, modelled, frame, cells, entities, min_category_count)
+        )
+    return Codec(schema, fields, list(auxiliary.values()), combinations, constraints, uniques, unique_sets)
 
 
-def _field(column: Column, series: pd.Series, min_category_count: int) -> ColumnField:
+def _inferred_unique_sets(frame: pd.DataFrame, schema: Schema, constraints: list[Constraint]) -> list[UniqueSet]:
+    """A pair of columns that is unique, unless dealing it would fix a column that something else decides."""
+    pair, ruled = unique_pair(frame, schema), {name for rule in schema.rules for name in rule.names}
+    ruled |= {own.target for own in constraints if own.target and own.kind in ("equation", "dependency")}
+    return [pair] if pair and ruled.isdisjoint(pair.names) else []
+
+
+def _field(column: Column, series: pd.Series, entities: np.ndarray, min_category_count: int) -> ColumnField:
     if isinstance(column, Invented):
         return MissingnessField.fit(column.name, series.isna().to_numpy())
     if not isinstance(column, Measured):
-        return CategoricalField.fit(column, series, min_category_count)
+        return CategoricalField.fit(column, series, entities, min_category_count)
     numbers = column.to_numbers(series)
     empty = np.isnan(numbers)
     return MissingnessField.fit(column.name, empty) if empty.all() else NumberField.fit(column, numbers)

@@ -12,6 +12,7 @@ from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.core.records import Frame
 from tree_assets.tables.categorical import MISSING, UNSEEN, category_text, codes_among, factorized, match_category
 from tree_assets.tables.dtypes import taken, unboxed
+from tree_assets.tables.entities import count_entities
 from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
 from tree_assets.tables.limits import MAX_CATEGORIES
 
@@ -29,6 +30,10 @@ class Field:
     def numbers(self, cells: np.ndarray) -> np.ndarray:
         """Its cells as rules compare them."""
         return cells
+
+    def cells(self, numbers: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+        """The inverse of `numbers`. What the field cannot hold is taken from the `fallback` cells."""
+        return numbers if self.missing else np.where(np.isnan(numbers), fallback, numbers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,10 +95,11 @@ class CategoricalField(Field):
     categories: Frame  # one column: the categories that are common enough, as plain values
 
     @classmethod
-    def fit(cls, column: Column, series: pd.Series, min_count: int) -> Self:
+    def fit(cls, column: Column, series: pd.Series, entities: np.ndarray, min_count: int) -> Self:
+        """Keep the categories that at least `min_count` of the rows' `entities` have."""
         codes, _ = factorized(series)
-        found, first, counts = np.unique(codes, return_index=True, return_counts=True)
-        common = series.iloc[first[(found >= 0) & (counts >= min_count)]]
+        found, first = np.unique(codes, return_index=True)
+        common = series.iloc[first[found >= 0][count_entities(codes, entities)[found[found >= 0]] >= min_count]]
         if len(common) > MAX_CATEGORIES:
             raise TreeAssetsError(
                 f"Column {column.name!r} has {len(common):,} categories, and the limit is {MAX_CATEGORIES:,}. "
@@ -121,8 +127,11 @@ class CategoricalField(Field):
         return pd.Series(self._values.array.take(cells.astype(int)), dtype=self._values.dtype)
 
     def numbers(self, cells: np.ndarray) -> np.ndarray:
-        numbers = np.append(self.source.to_numbers(self._values), np.nan)
-        return numbers[np.nan_to_num(cells, nan=-1).astype(int)]
+        return np.append(self._numbers, np.nan)[np.nan_to_num(cells, nan=-1).astype(int)]
+
+    def cells(self, numbers: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+        codes = self._numbers.get_indexer(numbers)
+        return np.where(codes < 0, fallback, codes)
 
     def encode_observed(self, series: pd.Series, strict: bool) -> np.ndarray:
         codes = codes_among(series, self._texts)
@@ -150,6 +159,10 @@ class CategoricalField(Field):
         return dtype.restore(taken(values, np.array(codes)))
 
     @cached_property
+    def _numbers(self) -> pd.Index:
+        return pd.Index(self.source.to_numbers(self._values))
+
+    @cached_property
     def _texts(self) -> list[str]:
         return list(factorized(self._values)[1])
 
@@ -167,6 +180,12 @@ class MissingnessField(Field):
     def encode(self, series: pd.Series) -> np.ndarray:
         return series.isna().to_numpy(float) * (self.cardinality - 1)
 
+    def numbers(self, cells: np.ndarray) -> np.ndarray:
+        return np.where(self.is_empty(cells) | np.isnan(cells), np.nan, 0.0)
+
+    def cells(self, numbers: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(numbers), self.cardinality - 1, fallback)
+
     def is_empty(self, cells: np.ndarray) -> np.ndarray:
         return (cells == self.cardinality - 1) & self.missing
 
@@ -180,7 +199,7 @@ ColumnField = Annotated[NumberField | CategoricalField | MissingnessField, pydan
 def _stand_in(column: Column, min_count: int) -> pd.Series:
     if column.dtype.box == "json" or not column.dtype.is_text:
         raise TreeAssetsError(
-            f"No value of column {column.name!r} stands in {min_count} rows, so none may be copied. "
+            f"No value of column {column.name!r} is shared by {min_count} rows or entities, so none may be copied. "
             "Lower `min_category_count`, or give the column another `kind`."
         )
     return pd.Series(column.declared.values or [_OTHER]).head(1).astype("str")

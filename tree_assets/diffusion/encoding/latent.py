@@ -52,9 +52,11 @@ class LatentSpace:
         is_missing = {
             j: np.isnan(own.values) | (own.values == missing_cells[own.field])
             for j, own in enumerate(self.categoricals)
+            if own.field < len(missing_cells)
         }
         for i, j in self.type_indices.items():
-            is_missing[j] = np.array([own.kind == "missing" for own in self.numerics[i].types])
+            if self.numerics[i].field < len(missing_cells):
+                is_missing[j] = np.array([own.kind == "missing" for own in self.numerics[i].types])
         return {j: int(own.argmax()) for j, own in is_missing.items() if own.any() and not own.all()}
 
     def snapped(self, cells: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The `combination` constraint: a set of columns may hold only the tuples of values that the source holds."""
+"""Rules on the tuples of values in a set of columns: `combination` and `unique`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from tree_assets.tables.kinds.catalogue import Column
 
 @dataclass(frozen=True)
 class Combination:
-    """A declared `combination` of columns."""
+    """Columns that may hold only the tuples of values that the source holds."""
 
     columns: list[Column]
 
@@ -44,3 +44,35 @@ class Combination:
     def hashes(self, frame: pd.DataFrame) -> np.ndarray:
         """Hash each row's tuple of values."""
         return row_hashes(np.column_stack([column.to_numbers(frame[column.name]) for column in self.columns]))
+
+
+@dataclass(frozen=True)
+class UniqueSet:
+    """Columns in which no two rows have the same tuple of values. A tuple with an empty cell is exempt, as in SQL."""
+
+    columns: list[Column]
+
+    @classmethod
+    def parse(cls, names: list[str], columns: Mapping[str, Column]) -> Self:
+        """Look up the named columns, and refuse any that the copy leaves out."""
+        require(names, columns, "In a `unique` rule,")
+        require(names, [name for name, column in columns.items() if column.kind != "drop"], "In the copy,")
+        return cls([columns[name] for name in dict.fromkeys(names)])
+
+    @property
+    def text(self) -> str:
+        return f"unique [{', '.join(self.names)}]"
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def hashes(self, frame: pd.DataFrame) -> np.ndarray:
+        """Hash each row's tuple to a float, which is NaN if the tuple has an empty cell."""
+        numbers = np.column_stack([column.to_numbers(frame[column.name]) for column in self.columns])
+        return np.where(np.isnan(numbers).any(axis=1), np.nan, row_hashes(numbers) >> 11)
+
+    def broken(self, frame: pd.DataFrame) -> np.ndarray:
+        """Mask the rows that repeat an earlier row's tuple."""
+        hashes = self.hashes(frame)
+        return pd.Index(hashes).duplicated() & ~np.isnan(hashes)

@@ -1,6 +1,7 @@
 """An inequality or equality between columns. Like SQL's CHECK, it holds in a row that has a missing value."""
 
 import ast
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,17 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.constraints.arithmetic import evaluate, names_in, parse, solve, split_chain, texts_in
+from tree_assets.tables.constraints.arithmetic import (
+    evaluate,
+    functions_in,
+    invertible_names,
+    names_in,
+    parse,
+    solve,
+    split_chain,
+    texts_in,
+)
+from tree_assets.tables.constraints.functions import FUNCTIONS, MINUTES_IN_A_DAY, shortest_way
 from tree_assets.tables.frames import require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
@@ -18,6 +29,19 @@ from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.kinds.times import Datetime
 
 _DATE_KINDS = ("date", "datetime")
+_COMPARISONS = {
+    "<": operator.lt, "<=": operator.le, "==": operator.eq, ">": operator.gt, ">=": operator.ge, "!=": operator.ne,
+}  # fmt: skip
+_SINGLE_PRECISION = 1e-6  # Numbers with many decimals have often been through a 32-bit float.
+
+Values = Mapping[str, np.ndarray]
+"""Each column's cells, by its name, as its `to_numbers` gives them."""
+
+
+def precision(column: Measured, numbers: np.ndarray) -> np.ndarray:
+    """Give the size of the last digit that can be trusted in each number, in the column's own units."""
+    is_long = isinstance(column, Number) and (column.decimals is None or column.decimals > 4)
+    return np.maximum(np.abs(numbers) * (_SINGLE_PRECISION if is_long else 1e-14), column.resolution or 1e-300)
 
 
 @dataclass(frozen=True)
@@ -55,16 +79,21 @@ class Comparison:
     def measured(self) -> list[Measured]:
         return [column for column in self.columns if isinstance(column, Measured)]
 
-    @property
+    @cached_property
     def is_simple(self) -> bool:
         """Whether each side is a single column or constant."""
-        return not any(isinstance(parse(side), ast.BinOp) for side in (self.left, self.right))
+        return not any(isinstance(parse(side), ast.BinOp | ast.Call) for side in (self.left, self.right))
 
     @property
     def solvable(self) -> list[int]:
         """The positions of the columns that occur once, and so can be solved for."""
-        names = names_in(self._difference)
-        return [place for place, column in enumerate(self.measured) if names.count(column.name) == 1]
+        names, invertible = names_in(self._difference), invertible_names(self._difference)
+        return [place for place, c in enumerate(self.measured) if names.count(c.name) == 1 and c.name in invertible]
+
+    @property
+    def determined(self) -> list[int]:
+        """Those of them that the other columns determine. `month == month(day)` does not determine `day`."""
+        return [place for place in self.solvable if self.names[place] in invertible_names(self._difference, True)]
 
     @property
     def grain(self) -> float:
@@ -75,24 +104,58 @@ class Comparison:
         """Read its columns from a frame."""
         return np.column_stack([column.to_numbers(frame[column.name]) for column in self.columns])
 
+    def stacked(self, values: Values) -> np.ndarray:
+        """Take its columns from `values`."""
+        return np.stack([values[column.name] for column in self.columns]).T
+
+    def left_side(self, values: Values) -> np.ndarray:
+        """Evaluate the left side alone, for each row."""
+        with np.errstate(all="ignore"):
+            return evaluate(parse(self.left), self._values(self.stacked(values)))
+
     def excess(self, numbers: np.ndarray) -> np.ndarray:
         """Compute the left side minus the right side, for each row."""
         with np.errstate(all="ignore"):
-            return evaluate(self._difference, self._values(numbers))
+            excess = evaluate(self._difference, self._values(numbers))
+            return shortest_way(excess, MINUTES_IN_A_DAY) if self._is_circular else excess
 
     def holds(self, numbers: np.ndarray) -> np.ndarray:
-        """Tell for each row whether it satisfies the constraint."""
+        """Tell for each row whether it satisfies the constraint. An equality allows for its operands' rounding."""
         excess, tolerance = self.excess(numbers), self._tolerance(numbers)
-        outcomes = {
-            "<": excess < -tolerance, "<=": excess <= tolerance, "==": np.abs(excess) <= tolerance,
-            ">": excess > tolerance, ">=": excess >= -tolerance, "!=": np.abs(excess) > tolerance,
-        }  # fmt: skip
-        return outcomes[self.sign] | np.isnan(numbers).any(axis=1)
+        beyond = np.abs(excess) > tolerance
+        if self.sign == "==" and not self.is_simple and beyond.any():
+            beyond[beyond] = (np.abs(excess) - tolerance)[beyond] > self.rounding_error(numbers[beyond])
+        order = np.sign(excess) * beyond
+        return _COMPARISONS[self.sign](order, 0) & ~np.isnan(order) | np.isnan(numbers).any(axis=1)
+
+    def violated(self, values: Values) -> np.ndarray:
+        """Mask the rows that break the constraint."""
+        return ~self.holds(self.stacked(values))
+
+    def is_true(self, values: Values) -> np.ndarray:
+        """Mask the rows that meet it as a condition, which a row with a missing value does not."""
+        numbers = self.stacked(values)
+        return self.holds(numbers) & ~np.isnan(numbers).any(axis=1)
+
+    def sensitivity(self, numbers: np.ndarray, place: int) -> np.ndarray:
+        """Compute how far the excess moves when the column at `place` moves by its `precision`."""
+        moved = numbers.copy(order="F")
+        moved[:, place] += precision(self.measured[place], numbers[:, place])
+        with np.errstate(invalid="ignore"):
+            change = self.excess(moved) - self.excess(numbers)
+            return np.abs(shortest_way(change, MINUTES_IN_A_DAY) if self._is_circular else change)
+
+    def rounding_error(self, numbers: np.ndarray) -> np.ndarray:
+        """Bound the excess that rounding can cause, to first order. Whole numbers and dates count as exact."""
+        rounded = [place for place, c in enumerate(self.measured) if isinstance(c, Number) and c.decimals != 0]
+        return sum((self.sensitivity(numbers, place) for place in rounded), np.zeros(len(numbers))) / 2
 
     def solved(self, numbers: np.ndarray, place: int, excess: np.ndarray | float) -> np.ndarray:
         """Solve `left - right == excess` for the column at `place`, rounded to that column's precision."""
         column, values = self.measured[place], self._values(numbers)
         with np.errstate(all="ignore"):
+            if self._is_circular:
+                excess = excess + evaluate(self._difference, values) - self.excess(numbers)
             wanted = solve(self._difference, column.name, excess, values) * column.rule_unit
             if self._in_local_time(column):
                 wanted = wanted + (numbers[:, place] - values[column.name] * column.rule_unit)
@@ -109,7 +172,16 @@ class Comparison:
             raise TreeAssetsError(f"In the rule {self.text!r}, write a name as [{texts[0]}]. Quotes are for dates.")
         return {(text,): timed[0].number_of(text) / timed[0].rule_unit for text in texts}
 
+    @cached_property
+    def _functions(self) -> set[str]:
+        return functions_in(self._difference)
+
     @property
+    def _is_circular(self) -> bool:
+        """Whether it equates clock times, and so holds give or take whole days."""
+        return self.sign == "==" and "minutes" in self._functions
+
+    @cached_property
     def _difference(self) -> ast.expr:
         return ast.BinOp(parse(self.left), ast.Sub(), parse(self.right))
 
@@ -122,9 +194,10 @@ class Comparison:
         return values
 
     def _in_local_time(self, column: object) -> bool:
-        """Whether a zoned timestamp counts in local time, as it does beside a date or a naive timestamp."""
+        """Whether a zoned timestamp counts in local time, as it does beside a date, or for its calendar."""
         local = (c.kind == "date" or (isinstance(c, Datetime) and not c.zone) for c in self.columns)
-        return isinstance(column, Datetime) and bool(column.zone) and any(local)
+        calendar = (FUNCTIONS[name].reads_calendar for name in self._functions)
+        return isinstance(column, Datetime) and bool(column.zone) and (any(local) or any(calendar))
 
     def _tolerance(self, numbers: np.ndarray) -> np.ndarray | float:
         """Allow for floating-point error in arithmetic, and in an equality for the rounding of its result."""
@@ -137,7 +210,10 @@ class Comparison:
             return noise
         alone = [side.id for side in map(parse, (self.left, self.right)) if isinstance(side, ast.Name)]
         result = [column for column in self.measured if column.name in alone]
-        return noise + (result[0].resolution / result[0].rule_unit if result else self.grain) / 2
+        return (
+            noise
+            + (result[0].resolution / result[0].rule_unit if result else self.grain * bool(not self._functions)) / 2
+        )
 
     def _check_kinds(self) -> None:
         kinds = [column.kind for column in self.columns]

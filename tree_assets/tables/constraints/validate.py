@@ -9,6 +9,9 @@ import pandas as pd
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array, Frame
+from tree_assets.tables.categorical import factorized
+from tree_assets.tables.constraints.combination import UniqueSet
+from tree_assets.tables.constraints.conditional import values_of
 from tree_assets.tables.constraints.violations import counted_rows, find_violations, is_unreadable, valid_rows
 from tree_assets.tables.dtypes import is_text, unboxed
 from tree_assets.tables.frames import NOTES, named, require
@@ -16,6 +19,7 @@ from tree_assets.tables.limits import MIN_ROWS
 from tree_assets.tables.schema import Schema
 
 _RULES_SHOWN = 8
+_MAX_CLASSES = 50
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,10 @@ def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> 
             + "".join(f"  {reason}\n" for reason in reasons)
             + f"Correct the rows or the rules{remedy}."
         )
-    notes += _cells_taken_as_empty(frame, schema, valid)
+    notes += [*_cells_taken_as_empty(frame, schema, valid), *_idle_rules(frame, schema)]
     if bad:
         notes += [f"Dropped {counted_rows(bad)} of {len(frame):,}.", *(f"{reason}." for reason in reasons)]
+        notes += _lost_classes(frame, schema, valid)[:_RULES_SHOWN]
         frame = frame[valid].reset_index(drop=True)
         _refuse_too_few(len(frame))
     for column in schema.measured:
@@ -61,7 +66,9 @@ class Violations:
     def __init__(self, schema: Schema, real: pd.DataFrame) -> None:
         self._schema = schema
         self._allowed = {rule.text: np.unique(rule.hashes(named(real))) for rule in schema.combinations}
-        self._seen: dict[str, list[np.ndarray]] = {c.name: [] for c in schema.kept if c.declared.unique}
+        self._unique = {f"{c.name}: unique": UniqueSet([c]) for c in schema.kept if c.declared.unique}
+        self._unique |= {rule.text: rule for rule in schema.unique_sets}
+        self._seen: dict[str, list[np.ndarray]] = {text: [] for text in self._unique}
         self._counts: Counter[str] = Counter()
         self._rows = 0
 
@@ -75,8 +82,8 @@ class Violations:
         violations = find_violations(batch, self._schema, self._allowed)
         self._counts.update({violation.rule: len(violation.rows) for violation in violations})
         self._rows += int((~valid_rows(violations, len(batch))).sum())
-        for name, seen in self._seen.items():
-            numbers = self._schema.column(name).to_numbers(batch[name])
+        for text, seen in self._seen.items():
+            numbers = self._unique[text].hashes(batch)
             seen.append(np.unique(numbers[~np.isnan(numbers)]))
 
     @property
@@ -91,10 +98,10 @@ class Violations:
 
     def _repeated_across_batches(self) -> Counter[str]:
         repeated: Counter[str] = Counter()
-        for name, seen in self._seen.items():
+        for text, seen in self._seen.items():
             numbers = np.concatenate([[], *seen])
             numbers.sort()
-            repeated[f"{name}: unique"] = int((numbers[1:] == numbers[:-1]).sum())
+            repeated[text] = int((numbers[1:] == numbers[:-1]).sum())
         return repeated
 
 
@@ -104,6 +111,27 @@ def _refuse_too_few(rows: int) -> None:
             f"The table has {rows or 'no'} row{'' if rows == 1 else 's'}, too few to learn from. "
             f"Give it at least {MIN_ROWS}."
         )
+
+
+def _lost_classes(frame: pd.DataFrame, schema: Schema, kept: np.ndarray) -> list[str]:
+    """Name each class of a column with few values that loses most of its rows, and far more than the table does."""
+    losses = []
+    for column in schema.modelled:
+        codes, texts = factorized(frame[column.name])
+        if len(texts) <= _MAX_CLASSES:
+            rows, lost = (np.bincount(codes[own & (codes >= 0)], minlength=len(texts)) for own in (kept | ~kept, ~kept))
+            for code in np.flatnonzero((lost / rows > max(0.5, 2 * np.mean(~kept))) & (lost > 1)):
+                text = (
+                    f"That drops {lost[code]:,} of the {rows[code]:,} rows in which {column.name!r} is {texts[code]!r}."
+                )
+                losses.append((-lost[code], f"{text} If those rows are sound, limit the rule with `if ... then ...`."))
+    return [text for _, text in sorted(losses)]
+
+
+def _idle_rules(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
+    for rule in schema.conditionals:
+        if not rule.applies(values_of(frame, rule.columns)).any():
+            yield f"No row meets the condition of `{rule.text}`. Check its spelling."
 
 
 def _cells_taken_as_empty(frame: pd.DataFrame, schema: Schema, kept: np.ndarray) -> Iterator[str]:

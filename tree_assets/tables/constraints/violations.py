@@ -10,8 +10,9 @@ import pandera.pandas as pandera
 from pandera.config import ValidationDepth, config_context
 
 from tree_assets.tables.categorical import category_text, factorized, match_category
-from tree_assets.tables.constraints.combination import Combination
+from tree_assets.tables.constraints.combination import Combination, UniqueSet
 from tree_assets.tables.constraints.comparison import Comparison
+from tree_assets.tables.constraints.conditional import Conditional, values_of
 from tree_assets.tables.dtypes import is_text, unboxed
 from tree_assets.tables.io.spelling.blanks import is_blank
 from tree_assets.tables.kinds.base import Measured
@@ -46,7 +47,9 @@ def find_violations(
 ) -> list[Violation]:
     """Find the broken rules. For a copy, pass `allowed`: the hashes of each combination's real tuples."""
     frame = frame.reset_index(drop=True)
-    between = {rule.text: partial(_satisfies, rule) for rule in schema.comparisons}
+    by_row: list[Comparison | Conditional] = [*schema.comparisons, *schema.conditionals]
+    between = {rule.text: partial(_satisfies, rule) for rule in by_row}
+    between |= {rule.text: partial(_is_first, rule) for rule in schema.unique_sets}
     if allowed is not None:
         between |= {rule.text: partial(_occurs_in, allowed[rule.text], rule) for rule in schema.combinations}
     columns = {
@@ -121,8 +124,12 @@ def _is_listed(series: pd.Series, typed: list) -> np.ndarray:
     return np.append(texts.isin(listed), True)[codes]
 
 
-def _satisfies(rule: Comparison, frame: pd.DataFrame) -> np.ndarray:
-    return rule.holds(rule.numbers(frame))
+def _satisfies(rule: Comparison | Conditional, frame: pd.DataFrame) -> np.ndarray:
+    return ~rule.violated(values_of(frame, rule.columns))
+
+
+def _is_first(rule: UniqueSet, frame: pd.DataFrame) -> np.ndarray:
+    return ~rule.broken(frame)
 
 
 def _occurs_in(real: np.ndarray, rule: Combination, frame: pd.DataFrame) -> np.ndarray:

@@ -41,10 +41,15 @@ class Repeats:
 
     def groups(self, rows: np.ndarray, total_rows: int, seed: int) -> np.ndarray:
         """A group number for each row of a copy. The rows of a group get the same value."""
+        return self.places(rows, total_rows, seed)[0]
+
+    def places(self, rows: np.ndarray, total_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's group number, its position in the group, and the group's size."""
         if not self.any:
-            return rows
+            return rows, np.zeros_like(rows), np.ones_like(rows)
         # Columns that repeat alike, such as a customer's key and email, get the same groups.
         stream_key = crc32(np.array(self.sizes, "<i8").tobytes())
         ends = np.cumsum(stream(seed, "repeats", stream_key).permutation(self.sizes))
         cycle, position = np.divmod(shuffled(rows, total_rows, seed, "repeats", stream_key), ends[-1])
-        return cycle * len(ends) + np.searchsorted(ends, position, side="right")
+        group, starts = np.searchsorted(ends, position, side="right"), np.append(0, ends)
+        return cycle * len(ends) + group, position - starts[group], np.diff(starts)[group]

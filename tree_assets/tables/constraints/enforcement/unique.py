@@ -37,6 +37,17 @@ class UniqueConstraint:
         extra = np.floor(np.interp(ranks, np.linspace(0, total_rows, len(spare)), spare))
         return self.column.rounded(first + (ranks + extra) * step)
 
+    def within_groups(self, ranks: np.ndarray, positions: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Values near these `ranks` that rise with the `positions` in each group, or NaN past the limits."""
+        first, steps = self.quantiles[0], (np.array(self.quantiles) - self.quantiles[0]) / self._step
+        spare = np.interp(ranks, np.linspace(0, 1, len(steps)), steps) * np.maximum(
+            1 - (sizes - 1) / (steps[-1] or 1), 0
+        )
+        values = self.column.rounded(
+            self.column.rounded(np.array([first])) + (positions + np.round(spare)) * self._step
+        )
+        return np.where(self.column.within_limits(values), values, np.nan)
+
     def nearest_unused(self, wanted: np.ndarray, used: np.ndarray, direction: int) -> np.ndarray:
         """A distinct value near each `wanted` one that is not among `used`, or NaN where the limits leave none.
 

@@ -1,0 +1,153 @@
+"""Calendars: the parts of dates, dates that are split over columns, clock times such as 1435, and price endings."""
+
+from collections.abc import Iterator
+from itertools import permutations
+
+import numpy as np
+from scipy.stats import chisquare
+
+from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.tables.constraints.comparison import Comparison
+from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Evidence, Sample
+from tree_assets.tables.constraints.enforcement.repairs import Cycle, Inequality
+from tree_assets.tables.kinds.numbers import Number
+from tree_assets.tables.naming import has_word
+
+_MAX_DATES = 8
+_PERIODS = {"month": 365.25, "day": 30.5, "weekday": 7.0, "time": 1.0}  # These are in days, in the order applied.
+_SIGNIFICANCE = 1e-4
+_BINS = {"month": (1, 13, 12), "day": (1, 29, 28), "weekday": (1, 8, 7), "time": (0, 1, 24)}
+
+
+def date_columns(sample: Sample) -> list[str]:
+    """Name the dates and timestamps, as rules write them."""
+    return [quoted(column.name) for column in sample.measured if column.kind in ("date", "datetime")][:_MAX_DATES]
+
+
+def clock_columns(sample: Sample) -> list[str]:
+    """Name the whole numbers that are times of day, whose last two digits never reach 60."""
+    clocks = []
+    for column in _whole_numbers(sample, 0, 2400):
+        hours, minutes = np.divmod(sample.values[column][~np.isnan(sample.values[column])], 100)
+        is_spread = len(np.unique(hours)) >= 4 and np.mean(hours > 0) > 0.8 and np.mean(minutes % 50 > 0) > 0.2
+        if is_spread and len(hours) >= 2 * MIN_SUPPORT and np.mean(minutes < 60) > 0.995:
+            clocks.append(column)
+    return clocks
+
+
+def split_dates(evidence: Evidence) -> list[tuple[str, str, str]]:
+    """Find the (year, month, day) columns that always form a date, unless a date column has the same days.
+
+    Where no column holds the year, a leap year stands in for it.
+    """
+    full, found = evidence.full, []
+    years, places = _whole_numbers(full, 1800, 2200), list(full.columns).index
+    months = [name for name in _whole_numbers(full, 1, 12) if full.cardinality[name] >= 4]
+    days = [name for name in _whole_numbers(full, 1, 31) if np.nanmax(full.values[name]) >= 30]
+    for day in days[:_MAX_DATES]:
+        if any(_agree(full, quoted(day), f"day({date})") for date in date_columns(full)):
+            continue
+        for month in sorted(months, key=lambda name: abs(places(name) - places(day)))[:3]:
+            year = quoted(min(years, key=lambda name: abs(places(name) - places(month)))) if years else "2000"
+            lengths, cells = full.evaluate(f"days_in_month({year}, {quoted(month)})"), full.values[day]
+            by_chance = np.sum(cells[:, None][:2000] > lengths[:200]) / 200 * max(len(full) / 2000, 1)
+            if not np.any(cells > lengths) and (by_chance >= 8 or (has_word(day, "day") and has_word(month, "month"))):
+                found.append((year, quoted(month), quoted(day)))
+                break
+    return found
+
+
+def calendar_formulas(search: Sample) -> Iterator[Comparison]:
+    """Propose the columns that equal a part of a date, or the whole years or months between two."""
+    dates = date_columns(search)
+    parts = ("year", "month", "day", "weekday", "day_of_year", "hour", "minute", "time", "floor")
+    expressions = [f"{part}({date})" for date in dates for part in parts]
+    for a, b in permutations(dates, 2):
+        expressions += [f"years({a}, {b})", f"months({a}, {b})", f"year({b}) - year({a})", f"floor({b}) - floor({a})"]
+        expressions += [f"floor(({b} - {a}) / {length})" for length in (1, 7, 365, 365.25)]
+    names = [quoted(column.name) for column in search.measured]
+    cells = np.array([search.evaluate(name) for name in names])
+    for expression in expressions:
+        differences = np.abs(cells - search.evaluate(expression))
+        equal, compared = np.sum(differences < 1e-6, axis=1), np.sum(~np.isnan(differences), axis=1)
+        for place in np.flatnonzero(equal >= np.maximum(0.9 * compared, MIN_SUPPORT)):
+            if search.rule(names[place]).names[0] not in search.rule(expression).names:
+                yield search.rule(names[place], "==", expression)
+
+
+def calendar_parts(sample: Sample, dates: list[str]) -> list[str]:
+    """List the parts of these dates that vary, for other columns to be looked up by."""
+    parts = [f"{part}({date})" for date in dates for part in ("weekday", "month", "hour")]
+    return [part for part in parts if np.ptp(np.nan_to_num(sample.evaluate(part), nan=1.0)) > 1]
+
+
+def calendar_cycles(full: Sample, date: str, used: str) -> Iterator[tuple[Cycle, float]]:
+    """Yield the parts of a date to model, each with its period in days.
+
+    The month, the weekday and the time of day are modelled if the dates span several of their periods, since other
+    columns may follow them. The day of the month is if it is uneven, or if the text `used` of other constraints has it.
+    """
+    days = full.evaluate(date)
+    days = days[~np.isnan(days)]
+    if len(np.unique(days)) <= 2 * FEW_VALUES:
+        return
+    span, is_split = np.subtract(*np.quantile(days, [0.99, 0.01])), date.startswith("date(")
+    for part, period in _PERIODS.items():
+        text = f"{part}({date})"
+        rule = full.rule(text)
+        column = rule.measured[rule.solvable[0]]
+        is_finer = column.step / column.rule_unit < period / (2 if part == "weekday" else 3)
+        if span > 1.5 * period and is_finer and (part == "weekday" or not is_split):
+            cycle = Cycle(part=rule, limits=full.limits(column.name))
+            if part != "day" or text in used or is_uneven(full, cycle):
+                yield cycle, period
+
+
+def digit_cycles(full: Sample, clocks: list[str]) -> Iterator[tuple[Cycle, float]]:
+    """Yield the minutes of each clock time, and the cents of each amount in which they are far from even."""
+    for column in full.measured:
+        name, cells = quoted(column.name), full.values[column.name]
+        if column.name in clocks:
+            yield Cycle(part=full.rule(f"mod({name}, 100)"), limits=full.limits(column.name)), 100.0
+        elif (
+            isinstance(column, Number)
+            and column.decimals == 2
+            and np.subtract(*np.nanquantile(cells, [0.75, 0.25])) > 5
+        ):
+            endings, counts = np.unique(np.round(np.unique(cells[cells > 0]) % 1, 2), return_counts=True)
+            if counts.sum() > 2 * FEW_VALUES and counts[endings % 0.25 > 0].max(initial=0) > 0.2 * counts.sum():
+                yield Cycle(part=full.rule(f"mod({name}, 1)"), limits=full.limits(column.name)), 1.0
+
+
+def calendar_ranges(evidence: Evidence, dates: list[str], clocks: list[str]) -> Iterator[Inequality]:
+    """Yield the days of the week and the hours that dates keep to, and that a clock's minutes stay below 60."""
+    search, test = evidence.search, evidence.test
+    rules = [search.rule(f"mod({quoted(name)}, 100)", "<", "60") for name in clocks]
+    for date in dates:
+        for part, first, last in (("weekday", 1, 7), ("hour", 0, 23)):
+            cells = search.evaluate(f"{part}({date})")
+            if len(np.unique(cells[~np.isnan(cells)])) >= 3 and len(np.unique(search.evaluate(date))) > FEW_VALUES:
+                for sign, edge, end in ((">=", np.nanmin(cells), first), ("<=", np.nanmax(cells), last)):
+                    if edge != end and search.is_shared(cells == edge):
+                        rules.append(search.rule(f"{part}({date})", sign, f"{edge:g}"))
+    yield from (Inequality(rule=rule) for rule in rules if rule.violated(test.values).mean() < (1 - NEARLY_ALL) / 10)
+
+
+def _whole_numbers(sample: Sample, low: int, high: int) -> list[str]:
+    names = [name for name, column in sample.columns.items() if isinstance(column, Number) and column.decimals == 0]
+    present = [name for name in names if sample.cardinality[name]]
+    return [name for name in present if low <= np.nanmin(sample.values[name]) <= np.nanmax(sample.values[name]) <= high]
+
+
+def _agree(sample: Sample, first: str, second: str) -> bool:
+    differences = sample.evaluate(f"{first} - {second}")
+    return np.sum(differences == 0) >= NEARLY_ALL * np.count_nonzero(~np.isnan(differences))
+
+
+def is_uneven(sample: Sample, cycle: Cycle) -> bool:
+    """Test whether a part of a date is far from uniform, by Pearson's test. Last digits are known to be."""
+    if (name := cycle.text.partition("(")[0]) not in _BINS:
+        return True
+    (low, high, bins), cells = _BINS[name], cycle.measure(sample.values)
+    counts = np.histogram(cells[cells < high], bins, (low, high))[0] + 1e-9
+    return bool(chisquare(counts).pvalue < _SIGNIFICANCE)

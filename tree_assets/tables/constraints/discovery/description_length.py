@@ -1,0 +1,115 @@
+"""Judging an equation by the bits that it saves in describing the test rows (Rissanen's MDL principle)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import entr
+
+from tree_assets.tables.constraints.comparison import precision
+from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Evidence, Sample
+from tree_assets.tables.constraints.enforcement.equation import Equation
+from tree_assets.tables.constraints.enforcement.repairs import Constraint
+
+MIN_BITS = 40  # A constraint must save so many over all the test rows.
+_MIN_BITS_PER_ROW = 0.2
+_MODEL_BITS = 1.5  # The model captures about so many bits of a loose tie by itself, in each row.
+_TERM_BITS = 0.3  # Each further column of a loose tie costs so many, in each row.
+_ENTRY_BITS = 3
+_ALTERNATIVE = 0.6  # Another column may be solved for if that saves this fraction of the most.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A relation between columns. For each column that it could compute, it has the bits saved and the constraint."""
+
+    names: frozenset[str]
+    options: dict[str, tuple[float, Constraint]]
+
+    @property
+    def is_exact(self) -> bool:
+        return max(self.options.values(), key=lambda option: option[0])[1].is_invariant
+
+    @property
+    def gain(self) -> float:
+        return max(gain for gain, _ in self.options.values())
+
+
+def code_length(numbers: np.ndarray, steps: np.ndarray) -> float:
+    """Estimate the bits that write each number to within its step, by leave-one-out nearest neighbours."""
+    if len(numbers) < 2:
+        return 0.0
+    order = np.argsort(numbers)
+    numbers, steps, places, k = numbers[order], steps[order], np.arange(len(order)), 2 + int(len(order) ** 0.5 / 4)
+
+    def others_between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return np.searchsorted(numbers, high, "right") - np.searchsorted(numbers, low, "left") - 1
+
+    low, high = numbers[np.maximum(places - k, 0)], numbers[np.minimum(places + k, len(order) - 1)]
+    ties, nearby = others_between(numbers - steps / 2, numbers + steps / 2), others_between(low, high)
+    counts = np.where(ties >= 3, ties, np.minimum(nearby, 2 * k) * steps / (high - low + steps))
+    return float(-np.log2(np.maximum(counts / (len(order) - 1), 1e-20)).sum())
+
+
+def entropy(counts: np.ndarray) -> float:
+    """Give the bits that say which group each row is in, for groups of these sizes."""
+    return float(entr(counts / counts.sum()).sum() * counts.sum() / np.log(2))
+
+
+def is_worthwhile(gain: float, sample: Sample) -> bool:
+    """Tell whether so many bits, saved over the rows of `sample`, justify a constraint."""
+    return gain >= max(MIN_BITS, _MIN_BITS_PER_ROW * len(sample))
+
+
+def assess(equation: Equation, evidence: Evidence) -> Candidate | None:
+    """Find the best form of an equation for each column that it can be solved for, if the first one gains enough."""
+    options: dict[str, tuple[float, Constraint]] = {}
+    for place in equation.rule.determined:
+        if equation.rule.columns[place].declared.unique:
+            continue
+        solved = replace(equation, movable=[place, *(other for other in equation.movable if other != place)])
+        best = max(_forms(solved, evidence), key=lambda form: form[0], default=None)
+        if best and is_worthwhile(best[0], evidence.test):
+            options[solved.target] = best
+        elif not options:
+            return None
+    if not options:
+        return None
+    most = max(gain for gain, _ in options.values())
+    options = {name: option for name, option in options.items() if option[0] >= _ALTERNATIVE * most}
+    return Candidate(frozenset(equation.names), options)
+
+
+def _forms(equation: Equation, evidence: Evidence) -> Iterator[tuple[float, Equation]]:
+    """Yield the equation as exact, or else as partial and as approximate, each with the bits that it saves."""
+    test, name = evidence.test, equation.target
+    errors, steps = equation.errors(test.values)
+    present = ~np.isnan(sum(test.values[own] for own in equation.names))
+    applies = np.isfinite(errors) & (steps > 0) & present
+    if applies.sum() < MIN_SUPPORT or not test.is_shared(applies):
+        return
+    cells = test.values[name]
+    own_steps = precision(equation.rule.measured[equation.movable[0]], cells)
+    alone = code_length(cells[present], own_steps[present])
+    table = _ENTRY_BITS * len(equation.offsets.entries) * len(test) / len(evidence.full) if equation.offsets else 0
+    wording = len(equation.text) / 10 + bool(equation.movable[0])  # Ties go to a short text with the target first.
+    loose = _MODEL_BITS + _TERM_BITS * max(len(equation.names) - 2, 0)
+
+    def gain(rows: np.ndarray, handicap: float) -> float:
+        others, residual_bits = present & ~rows, code_length(errors[rows], steps[rows])
+        flags = entropy(np.array([np.sum(rows), np.sum(others)]))
+        rest = code_length(cells[others], own_steps[others])
+        return alone - residual_bits - rest - flags - table - handicap * rows.sum() - wording
+
+    holds = applies & ~equation.misses(test.values, errors)
+    if holds.sum() >= NEARLY_ALL * applies.sum():
+        uncovered = equation.offsets is not None and applies.sum() < NEARLY_ALL * present.sum()
+        modelled = uncovered or np.mean(errors[holds] == 0) < NEARLY_ALL
+        yield gain(applies, 0), replace(equation, modelled=bool(modelled))
+    elif evidence.full.cardinality[name] > FEW_VALUES:
+        inexact = replace(equation, modelled=True)
+        if holds.sum() >= MIN_SUPPORT and test.is_shared(holds):
+            yield gain(holds, loose), replace(inexact, fit="partial")
+        yield gain(applies, loose), replace(inexact, fit="approximate")
+        if exempt := evidence.search.point_masses[name]:
+            yield gain(applies & ~np.isin(cells, exempt), loose), replace(inexact, fit="approximate", exempt=exempt)

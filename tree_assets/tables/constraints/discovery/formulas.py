@@ -1,0 +1,171 @@
+"""Proposing formulas for columns: linear forms, products and ratios. Only the search rows are read."""
+
+from collections.abc import Iterator
+from itertools import combinations, combinations_with_replacement, permutations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.tables.constraints.comparison import Comparison
+from tree_assets.tables.constraints.discovery.regression import Design, sparse_regressions
+from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Sample, number_text, roundest
+from tree_assets.tables.kinds.numbers import Number
+
+_MAX_TERMS = 48  # Each regression chooses among so many.
+_MAX_OUTCOMES = 160
+_MAX_FACTORS = 4
+_PARTNERS, _MAX_PAIRS, _MIN_CORRELATION = 3, 100, 0.5
+_PROPORTIONAL = 0.98
+_NEGLIGIBLE = 1e-3  # A polynomial must leave no more than this of the variance.
+
+
+class Term(NamedTuple):
+    """An expression that a formula can add up."""
+
+    text: str
+    names: frozenset[str]
+    factor: str | None = None  # This is the column whose logarithm it is, if it is one.
+    is_clock: bool = False
+
+
+def terms_of(sample: Sample, clocks: list[str], dates: list[str]) -> list[Term]:
+    """List each column, its logarithm, the minutes of each of the `clocks`, and the expressions in `dates`."""
+    terms = [Term(text, frozenset(sample.rule(text).names)) for text in dates]
+    for column in sample.measured:
+        name, names, cells = quoted(column.name), frozenset([column.name]), sample.values[column.name]
+        terms.append(Term(name, names))
+        if column.name in clocks:
+            terms.append(Term(f"minutes({name})", names, is_clock=True))
+        elif isinstance(column, Number) and len(np.unique(cells[cells > 0])) > 2 and np.nanmin(cells) >= 0:
+            terms.append(Term(f"log({name})", names, factor=name))
+    return [term for term in terms if np.count_nonzero(~np.isnan(sample.evaluate(term.text))) >= MIN_SUPPORT]
+
+
+def regression_formulas(sample: Sample, terms: list[Term]) -> Iterator[Comparison]:
+    """Regress each term on the terms of other columns, and then each column on products of its best predictors."""
+    if len(terms) < 2:
+        return
+    design = Design.of(np.array([sample.evaluate(term.text) for term in terms]))
+    predictors: dict[str, list[str]] = {}
+    solved: set[str] = set()
+    for outcome, inputs in _shortlists(design, terms):
+        for fit in sparse_regressions(design.take([*inputs, outcome])):
+            chosen = [terms[inputs[place]] for place in fit.terms]
+            yield from _formulas(sample, terms[outcome], chosen, fit.coefficients)
+            names = [name for term in chosen for name in sorted(term.names)]
+            solved.update(terms[outcome].names if fit.unexplained < _NEGLIGIBLE**3 else ())
+            predictors.setdefault(min(terms[outcome].names), []).extend(names)
+    for name, names in predictors.items():
+        if name not in solved:
+            yield from _polynomials(sample, name, list(dict.fromkeys(names[::-1]))[-_MAX_FACTORS:])
+
+
+def pair_formulas(sample: Sample, terms: list[Term]) -> Iterator[Comparison]:
+    """Propose the difference and the ratio between each column and the few that are most correlated with it."""
+    clocked = {term.names for term in terms if term.is_clock}
+    terms = [t for t in terms if not t.factor and len(t.names) == 1 and t.is_clock == (t.names in clocked)]
+    terms = [term for term in terms if sample.cardinality[min(term.names)] > FEW_VALUES]
+    if len(terms) < 2:
+        return
+    table = [np.where(sample.is_point_mass(min(term.names)), np.nan, sample.evaluate(term.text)) for term in terms]
+    ranks = rankdata(table, axis=1, nan_policy="omit")
+    centred = np.nan_to_num(ranks - np.nanmean(ranks, axis=1, keepdims=True))
+    strength = np.corrcoef(centred) - 2 * np.eye(len(terms))
+    pairs = {(min(i, j), max(i, j)) for i, row in enumerate(strength) for j in np.argsort(-row)[:_PARTNERS]}
+    for i, j in sorted(pairs, key=lambda pair: (-strength[pair], pair))[:_MAX_PAIRS]:
+        first, second = terms[i], terms[j]
+        kinds = {isinstance(sample.columns[min(term.names)], Number) for term in (first, second)}
+        if strength[i, j] >= _MIN_CORRELATION and first.is_clock == second.is_clock and len(kinds) == 1:
+            yield sample.rule(second.text, "==", first.text)
+            if kinds == {True} and not first.is_clock:
+                top, bottom = sorted((first, second), key=lambda term: _as_divisor(sample, min(term.names)))
+                yield sample.rule(f"{top.text} / {bottom.text}")
+                yield from _proportions(sample, first.text, second.text) if strength[i, j] > _PROPORTIONAL else ()
+
+
+def _proportions(sample: Sample, first: str, second: str) -> Iterator[Comparison]:
+    for left, right in ((first, second), (second, first)):
+        yield sample.rule(left, "==", f"{number_text(_constant(sample, sample.rule(f'{left} / {right}')))} * {right}")
+
+
+def _as_divisor(sample: Sample, name: str) -> tuple[bool, int]:
+    """Rank a column as a divisor: better if it is seldom zero, and then if it has few values."""
+    return bool(np.mean(sample.values[name] == 0) < 0.01), -sample.cardinality[name]
+
+
+def _shortlists(design: Design, terms: list[Term]) -> Iterator[tuple[int, list[int]]]:
+    """Pair each outcome with its likeliest inputs, by their partial correlations. The best explained come first."""
+    clipped = np.clip(design.scores, -20, 20)
+    correlation = np.corrcoef(clipped + 1e-9 * np.cos(np.arange(clipped.size)).reshape(clipped.shape))
+    is_log = np.array([bool(term.factor) for term in terms])
+    # A column and its logarithm explain each other, so the two kinds of term are inverted apart.
+    precision = np.linalg.inv(correlation * (is_log[:, None] == is_log) + 1e-6 * np.eye(len(terms)))
+    relevance = np.abs(precision) / np.diag(precision)[:, None] + np.abs(correlation) / 4
+    present = (~design.missing).astype(np.float32)
+    overlap = present @ present.T
+    for outcome in np.sort(np.argsort(-np.diag(precision), kind="stable")[:_MAX_OUTCOMES]):
+        usable = overlap[outcome] >= overlap[outcome, outcome] / 2
+        inputs = [i for i in np.argsort(-relevance[outcome]) if usable[i] and not terms[i].names & terms[outcome].names]
+        if inputs:
+            yield outcome, sorted(inputs[:_MAX_TERMS])
+
+
+def _polynomials(sample: Sample, name: str, predictors: list[str]) -> Iterator[Comparison]:
+    """Look for an exact sum of products and ratios, such as `price * quantity * (1 - discount) + shipping`."""
+    factors = [quoted(own) for own in predictors if isinstance(sample.columns[own], Number)]
+    texts = [*factors, *(f"{a} / {b}" for a, b in permutations(factors, 2))]
+    texts += map(" * ".join, [*combinations_with_replacement(factors, 2), *combinations(factors, 3)])
+    values = {text: sample.evaluate(text) for text in [*texts, quoted(name)]}
+    terms = [Term(text, frozenset()) for text, cells in values.items() if np.isnan(cells).mean() < 0.9]
+    if len(terms) > 2 and terms[-1].text == quoted(name) and isinstance(sample.columns[name], Number):
+        for fit in sparse_regressions(Design.of(np.array([values[term.text] for term in terms]))):
+            if fit.unexplained < _NEGLIGIBLE and len(fit.terms) <= _MAX_FACTORS:
+                yield from _formulas(sample, terms[-1], [terms[place] for place in fit.terms], fit.coefficients)
+
+
+def _formulas(sample: Sample, outcome: Term, inputs: list[Term], coefficients: np.ndarray) -> Iterator[Comparison]:
+    """Write a regression as equations, with and without a constant. One in logarithms may be a product."""
+    terms = [(term, coefficient) for term, coefficient in zip(inputs, coefficients, strict=True) if coefficient]
+    clocks = [coefficient for term, coefficient in terms if term.is_clock]
+    # Clock times wrap round at midnight, so only whole multiples of them can be added.
+    if not terms or not np.isfinite(coefficients).all() or any(abs(own) != 1 for own in clocks):
+        return
+    if outcome.factor and all(term.factor and abs(power) in (1, 2, 3) for term, power in terms):
+        above, below = ([str(t.factor) for t, power in terms for _ in range(int(sign * power))] for sign in (1, -1))
+        product = " / ".join([" * ".join(above) or "1", *below])
+        ratio = (
+            f"{outcome.factor} / ({product})" if len(above + below) > 1 or below else f"{outcome.factor} / {product}"
+        )
+        constant = _constant(sample, sample.rule(ratio))
+        yield sample.rule(outcome.factor, "==", product if constant == 1 else f"{number_text(constant)} * {product}")
+        yield sample.rule(ratio, "==", number_text(constant))
+        return
+    terms.sort(key=lambda pair: pair[1] < 0)
+    total = " ".join(_signed(term.text, coefficient) for term, coefficient in terms).removeprefix("+ ")
+    rule = sample.rule(outcome.text, "==", total)
+    if constant := _constant(sample, rule):
+        yield sample.rule(outcome.text, "==", f"{total} {'+' if constant > 0 else '-'} {number_text(abs(constant))}")
+    yield rule
+
+
+def _signed(text: str, coefficient: float) -> str:
+    size, sign = abs(coefficient), "+" if coefficient > 0 else "-"
+    if size == 1:
+        return f"{sign} {text}"
+    return (
+        f"{sign} {text} / {round(1 / size)}"
+        if len(f"{size:.15g}") > 14 > 1 > size
+        else f"{sign} {number_text(size)} * {text}"
+    )
+
+
+def _constant(sample: Sample, rule: Comparison) -> float:
+    """Give a round number near the median excess, which is then no single row's."""
+    excess = rule.excess(rule.stacked(sample.values))
+    if not np.isfinite(excess).any():
+        return 0.0
+    low, high = np.quantile(excess[np.isfinite(excess)], [0.45, 0.55])
+    noise = 1e-9 * max(abs(low), abs(high), 1e-2)
+    return roundest(low - noise, high + noise)

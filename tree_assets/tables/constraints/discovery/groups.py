@@ -1,0 +1,187 @@
+"""Proposing look-ups: a column, or a difference or ratio of columns, that is nearly constant within groups of rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.tables.constraints.comparison import Comparison
+from tree_assets.tables.constraints.discovery.description_length import Candidate, assess, entropy, is_worthwhile
+from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Evidence, Sample
+from tree_assets.tables.constraints.enforcement.equation import Equation
+from tree_assets.tables.constraints.enforcement.lookup import Dependency, Lookup
+from tree_assets.tables.entities import count_entities
+from tree_assets.tables.kinds.base import Measured
+
+_MAX_KEYS, _MAX_FIRST_KEYS, _MAX_QUANTITIES = 60, 12, 300
+_ROWS_PER_GROUP = 5
+_PAIRS = 400  # So many pairs of rows measure how alike a group's rows are.
+_MIN_LOOSE_BITS, _MIN_EXACT = 1.3, 0.95
+_MIN_COVERAGE, _MIN_DEPENDENT = 0.6, 0.85  # A table must have these fractions of the rows, for a number and a category.
+_PRIOR_ROWS = 5  # A group's spread is shrunk toward the overall one by so many rows.
+
+
+def group_candidates(evidence: Evidence, rules: list[Comparison], parts: list[str]) -> Iterator[Candidate]:
+    """Look up each column, and the residual of each of `rules`, by one or two keys. `parts` of dates are keys too."""
+    search, full = evidence.search, evidence.full
+    varying = [name for name in search.columns if search.cardinality[name] > 1]
+    keys = [quoted(name) for name in varying if full.cardinality[name] <= len(full) / _ROWS_PER_GROUP]
+    keys.sort(key=lambda key: isinstance(search.rule(key).columns[0], Measured))
+    quantities = [*(search.rule(quoted(name)) for name in varying), *rules][:_MAX_QUANTITIES]
+    if not keys + parts or not quantities:
+        return
+    for place, chosen in _screen(search, quantities, [*parts, *keys][:_MAX_KEYS]):
+        rule, by = quantities[place], [search.rule(key) for key in chosen]
+        candidate = _offset(evidence, rule, by) if rule.measured else _dependency(evidence, rule, by)
+        if candidate:
+            yield candidate
+
+
+def _screen(search: Sample, quantities: list[Comparison], keys: list[str]) -> Iterator[tuple[int, list[str]]]:
+    """Yield the keys under which two rows of a group differ far less, in a quantity, than two rows in general."""
+    table, steps = (np.column_stack(own) for own in zip(*(_measured(search, q) for q in quantities), strict=True))
+    codes = {key: pd.factorize(search.evaluate(key))[0] for key in keys}
+    rows = np.arange(min(len(search) - 1, 2 * _PAIRS))
+    overall, overall_differ = _differences(table, steps, rows, rows + 1)
+    is_loose = np.array([bool(q.measured) and search.cardinality[q.names[0]] > FEW_VALUES for q in quantities])
+    is_free = {key: [not {*search.rule(key).names} & {*q.names} for q in quantities] for key in keys}
+
+    def savings(*by: str) -> np.ndarray:
+        groups = _joint_codes([codes[key] for key in by])
+        order = np.argsort(groups, kind="stable")[np.sum(groups < 0) :]
+        alike = np.flatnonzero(groups[order[1:]] == groups[order[:-1]])
+        if len(alike) < max(MIN_SUPPORT, len(order) * _MIN_COVERAGE):
+            return np.zeros(len(quantities))
+        alike = alike[:: -(-len(alike) // _PAIRS)]
+        bits, differ = _differences(table, steps, order[alike], order[alike + 1])
+        is_exact = differ < (1 - _MIN_EXACT) * overall_differ
+        saved = (overall - bits) * np.all([is_free[key] for key in by], axis=0)
+        return saved * (is_exact | (is_loose & (saved >= _MIN_LOOSE_BITS * (len(by) - 1) * 1.5)))
+
+    singles = np.array([savings(key) for key in keys])
+    leaders = pd.Series(singles.max(axis=0)).groupby(singles.argmax(axis=0)).max().nlargest(_MAX_FIRST_KEYS).index
+    largest = np.argsort([-codes[key].max() for key in keys], kind="stable")[: _MAX_FIRST_KEYS // 2]
+    pairs = sorted({(min(i, j), max(i, j)) for i in {*leaders, *largest} for j in range(len(keys)) if i != j})
+    doubles = np.array([savings(keys[i], keys[j]) for i, j in pairs]).reshape(len(pairs), len(quantities))
+    for place, (single, double) in enumerate(zip(singles.T, doubles.T, strict=True)):
+        least = _MIN_LOOSE_BITS if is_loose[place] else 0.0
+        yield from ((place, [keys[i]]) for i in np.argsort(-single, kind="stable")[:2] if single[i] > least)
+        best = np.argsort(-double, kind="stable")[:2]
+        yield from ((place, [keys[k] for k in pairs[i]]) for i in best if double[i] > single.max() * 1.03 + least / 4)
+
+
+def _measured(sample: Sample, quantity: Comparison) -> tuple[np.ndarray, np.ndarray]:
+    """Give a quantity in each row, and its least step. That of a category is zero."""
+    numbers = quantity.stacked(sample.values)
+    excess = quantity.excess(numbers)
+    steps = quantity.sensitivity(numbers, 0) if quantity.measured else np.zeros(len(sample))
+    return np.where(np.isfinite(excess), excess, np.nan), steps
+
+
+def _differences(
+    table: np.ndarray, steps: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give, for each quantity, the mean bits of the difference within pairs of rows, and how often it is not zero."""
+    differences, step = np.abs(table[first] - table[second]), steps[first] + steps[second]
+    valid = np.isfinite(differences + step)
+    with np.errstate(all="ignore"):
+        sizes = np.where(step > 0, 2 * differences / step, differences > 0).astype(np.float32)
+    sizes[~valid] = 0
+    counts = np.where(valid.sum(axis=0) >= MIN_SUPPORT, valid.sum(axis=0), np.nan)
+    bits, differ = np.log2(1 + sizes).sum(axis=0) / counts, (sizes > 0.99).sum(axis=0) / counts
+    return np.nan_to_num(bits, nan=1e3), np.nan_to_num(differ, nan=1.0)
+
+
+def _joint_codes(codes: list[np.ndarray]) -> np.ndarray:
+    """Number the combinations of one or two codes. A missing one gives -1."""
+    return np.where(np.min(codes, axis=0) < 0, -1, codes[0] * (codes[-1].max() + 1) + codes[-1])
+
+
+def _grouped(sample: Sample, keys: list[Comparison], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the group of each of the masked rows, and the keys of each group, in sorted order."""
+    cells = np.column_stack([key.left_side(sample.values) for key in keys])[rows]
+    codes = _joint_codes([pd.factorize(column, sort=True)[0] for column in cells.T])
+    _, first, groups = np.unique(codes, return_index=True, return_inverse=True)
+    return groups, cells[first]
+
+
+def _is_keyed(sample: Sample, keys: list[Comparison]) -> np.ndarray:
+    return ~np.isnan(sum(key.left_side(sample.values) for key in keys))
+
+
+def _offset(evidence: Evidence, rule: Comparison, keys: list[Comparison]) -> Candidate | None:
+    """Tabulate the centre of the rule's excess in each group. No entry is the value of a few entities."""
+    full = evidence.full
+    excess, steps = _measured(full, rule)
+    rows = np.isfinite(excess + steps) & _is_keyed(full, keys)
+    (groups, cells), excess, entities = _grouped(full, keys, rows), excess[rows], full.entities[rows]
+    is_common = count_entities(groups, entities) >= full.min_count
+    if not len(groups) or is_common[groups].mean() < _MIN_COVERAGE:
+        return None
+    tolerance = steps[rows] * 0.50001 + rule.rounding_error(rule.stacked(full.values)[rows])
+    entries, agrees = _shared_values(excess, tolerance, groups)
+    if agrees[is_common[groups]].mean() > 0.5:
+        kept = np.flatnonzero(count_entities(np.where(agrees, groups, -1), entities) >= full.min_count)
+        table = Lookup(keys, cells[kept], entries[kept], np.ones(len(kept)))
+    else:
+        centres, scales = _centres(excess, groups, entities, full.min_count)
+        table = Lookup(keys, cells[is_common], centres[is_common], scales[is_common])
+    return assess(Equation(rule=rule, movable=rule.solvable, offsets=table), evidence)
+
+
+def _medians(numbers: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(groups)
+    return numbers[np.lexsort((numbers, groups))[np.cumsum(sizes) - (sizes + 1) // 2]]
+
+
+def _shared_values(numbers: np.ndarray, tolerance: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Estimate the value that most of each group has, up to rounding. Also mask the rows that have it."""
+    medians = _medians(numbers, groups)
+    deviations, typical = numbers - medians[groups], _medians(tolerance, groups)[groups]
+    weights = (np.abs(deviations) <= tolerance + 2 * typical) * (typical / tolerance) ** 2
+    shifts = np.bincount(groups, np.nan_to_num(weights * deviations)) / np.bincount(groups, np.nan_to_num(weights))
+    values = np.where(_medians(np.abs(deviations), groups) > 0, medians + shifts, medians)
+    return values, np.abs(numbers - values[groups]) <= tolerance
+
+
+def _centres(
+    numbers: np.ndarray, groups: np.ndarray, entities: np.ndarray, min_count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give each group's trimmed mean, over at least `min_count` entities, and its spread relative to the others'."""
+    first = np.unique(groups * (entities.max() + 1) + entities, return_index=True)[1]
+    order = first[np.lexsort((numbers[first], groups[first]))]
+    numbers, groups = numbers[order], groups[order]
+    sizes = np.bincount(groups)
+    places, trimmed = (
+        np.arange(len(order)) - (np.cumsum(sizes) - sizes)[groups],
+        np.clip((sizes - min_count) // 2, 0, sizes // 4),
+    )
+    inner = (places >= trimmed[groups]) & (places < (sizes - trimmed)[groups])
+    centres = np.bincount(groups, numbers * inner) / (sizes - 2 * trimmed)
+    deviations = np.abs(numbers - centres[groups])
+    deviations = np.minimum(deviations, np.quantile(deviations, 0.9))
+    pooled = deviations.mean() or 1.0
+    return centres, (np.bincount(groups, deviations) / pooled + _PRIOR_ROWS) / (sizes + _PRIOR_ROWS)
+
+
+def _dependency(evidence: Evidence, rule: Comparison, keys: list[Comparison]) -> Candidate | None:
+    """Tabulate the category that enough entities in each group have, and confirm it on the test rows."""
+    full, test, column = evidence.full, evidence.test, rule.columns[0]
+    rows = ~np.isnan(full.values[column.name]) & _is_keyed(full, keys)
+    (groups, cells), categories = _grouped(full, keys, rows), full.values[column.name][rows]
+    medians = _medians(categories, groups)
+    agreeing = count_entities(np.where(categories == medians[groups], groups, -1), full.entities[rows])
+    kept = np.flatnonzero(agreeing >= full.min_count)
+    dependency = Dependency(column=column, table=Lookup(keys, cells[kept], medians[kept], np.ones(len(kept))))
+    covered = ~np.isnan(dependency.table.find(test.values)[0] + test.values[column.name])
+    if covered.sum() < max(MIN_SUPPORT, _MIN_DEPENDENT * np.count_nonzero(~np.isnan(test.values[column.name]))):
+        return None
+    counts, wrong = (
+        np.unique(test.values[column.name][covered], return_counts=True)[1],
+        dependency.violated(test.values),
+    )
+    gain = entropy(counts) - 3 * len(kept) * len(test) / len(full)
+    if wrong.sum() > (1 - NEARLY_ALL) * (covered.sum() - counts.max()) or not is_worthwhile(gain, test):
+        return None
+    return Candidate(frozenset(dependency.names), {column.name: (gain, dependency)})

@@ -1,0 +1,81 @@
+"""Finding the columns that are never above another, and those that often equal another."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Evidence, Sample
+from tree_assets.tables.kinds.base import Measured
+
+_MAX_COLUMNS = 120
+_MIN_EXPECTED = 10  # A model without the bound would break it in so many rows, and in this fraction of them:
+_MIN_RATE = 0.01
+_DIRTY = 0.05  # Real rows may break it at this fraction of that rate.
+_MIN_TIES = 0.02
+
+
+def bounds(evidence: Evidence) -> Iterator[tuple[str, str, bool]]:
+    """Yield (low, high, strict) where `low <= high` in real rows, though not in rows from their Gaussian copula.
+
+    A bound that follows from two others is left out.
+    """
+    for columns in _comparable(evidence.search):
+        (search, chance), (test, _) = (_violations(own, columns) for own in (evidence.search, evidence.test))
+        table = _matrix(evidence.search, columns)
+        ties, overlap = _counts(table, np.equal), _overlap(table)
+        holds = np.maximum(search, test) <= np.minimum(_DIRTY * chance, 0.005 * len(evidence.search))
+        needed = holds & ~holds.T & overlap & (chance >= max(_MIN_EXPECTED, _MIN_RATE * len(evidence.search)))
+        for low, high in np.argwhere(needed & ~(needed @ needed)):
+            yield columns[low].name, columns[high].name, not ties[low, high]
+
+
+def ties(search: Sample) -> Iterator[tuple[str, str]]:
+    """Yield the pairs of many-valued columns that are equal far more often than by chance, the most often first."""
+    for columns in _comparable(search):
+        columns = [column for column in columns if search.cardinality[column.name] > FEW_VALUES]
+        if len(columns) > 1:
+            table = _matrix(search, columns)
+            for cells, column in zip(table, columns, strict=True):
+                cells[search.is_point_mass(column.name)] = np.nan
+            excess = _counts(table, np.equal) - 4 * _counts(table, np.equal, np.roll(table, 1, axis=1))
+            found = np.argwhere(np.triu(excess, 1) >= max(MIN_SUPPORT, _MIN_TIES * len(search)))
+            yield from ((columns[i].name, columns[j].name) for i, j in sorted(found, key=lambda at: -excess[*at]))
+
+
+def _comparable(sample: Sample) -> Iterator[list[Measured]]:
+    for kinds in (("date", "datetime"), ("duration",), ("number", "decimal")):
+        columns = [c for c in sample.measured if c.kind in kinds and sample.cardinality[c.name] > 2]
+        if len(columns) > 1:
+            yield columns[:_MAX_COLUMNS]
+
+
+def _matrix(sample: Sample, columns: list[Measured]) -> np.ndarray:
+    return np.array([sample.values[column.name] / column.rule_unit for column in columns])
+
+
+def _counts(table: np.ndarray, compare: np.ufunc, others: np.ndarray | None = None) -> np.ndarray:
+    """Count, for each pair of columns, the rows in which the comparison is true."""
+    return np.array([np.count_nonzero(compare(cells, table if others is None else others), axis=1) for cells in table])
+
+
+def _overlap(table: np.ndarray) -> np.ndarray:
+    """Tell for each pair whether the first column reaches into the range of the second, apart from their minima."""
+    above_minimum = np.where(table > np.nanmin(table, axis=1, keepdims=True), table, np.nan)
+    varying = (~np.isnan(above_minimum)).astype(np.float32)
+    reaches = np.nanmax(table, axis=1)[:, None] >= np.nanquantile(above_minimum, 0.02, axis=1)
+    return reaches & (varying @ varying.T >= MIN_SUPPORT)
+
+
+def _violations(sample: Sample, columns: list[Measured]) -> tuple[np.ndarray, np.ndarray]:
+    """Count the rows in which each column exceeds each other, in the sample and in one from its Gaussian copula."""
+    table = _matrix(sample, columns)
+    present = np.maximum(np.sum(~np.isnan(table), axis=1, keepdims=True), 1)
+    scores = np.nan_to_num(ndtri(rankdata(table, axis=1, nan_policy="omit") / (present + 1)))
+    # A random mix of the rows is Gaussian, with their covariance.
+    _, sizes, _ = basis = np.linalg.svd(scores, full_matrices=False)
+    drawn = (basis[0] * sizes) @ np.random.default_rng(0).standard_normal((len(sizes), table.shape[1]))
+    places = drawn.argsort(axis=1).argsort(axis=1) * present // table.shape[1]
+    simulated = np.where(np.isnan(table), np.nan, np.take_along_axis(np.sort(table, axis=1), places, axis=1))
+    return _counts(table, np.greater), _counts(simulated, np.greater)

@@ -1,0 +1,1 @@
+"""Making constraints hold in sampled rows, by repairs that change as little of each row as possible."""

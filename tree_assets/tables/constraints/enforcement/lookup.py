@@ -1,0 +1,75 @@
+"""Look-up tables: a value for each combination of keys that enough entities share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.records import Array
+from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.tables.constraints.comparison import Comparison, Values
+from tree_assets.tables.constraints.enforcement.base import BaseConstraint, Batch, differ
+from tree_assets.tables.kinds.catalogue import Column
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A table from `keys` to `entries`. Each key is the left side of a comparison with zero, such as `month(day)`."""
+
+    keys: list[Comparison]
+    cells: Array  # The shape is (entries, keys).
+    entries: Array
+    scales: Array  # This is the spread of each group around its entry, or else 1.
+
+    @property
+    def text(self) -> str:
+        return f"lookup({', '.join(key.left for key in self.keys)})"
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for key in self.keys for column in key.columns]
+
+    def find(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        """Give each row's entry and scale, or NaN where the table lacks its keys."""
+        positions = self._index.get_indexer(_combined([key.left_side(values) for key in self.keys]))
+        return np.append(self.entries, np.nan)[positions], np.append(self.scales, np.nan)[positions]
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(_combined(list(self.cells.T)))
+
+
+def _combined(keys: list[np.ndarray]) -> np.ndarray:
+    """Pack one or two keys into one array, as the parts of a complex number."""
+    return keys[0] + 0.0 if len(keys) == 1 else keys[0] + 1j * keys[1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dependency(BaseConstraint):
+    """A functional dependency: a categorical column is looked up by other columns."""
+
+    kind: Literal["dependency"] = "dependency"
+    column: Column
+    table: Lookup
+
+    @property
+    def text(self) -> str:
+        return f"{quoted(self.column.name)} == {self.table.text}"
+
+    @property
+    def columns(self) -> list[Column]:
+        return [self.column, *self.table.columns]
+
+    @property
+    def target(self) -> str:
+        return self.column.name
+
+    def repair(self, batch: Batch) -> None:
+        entries, _ = self.table.find(batch.values)
+        batch.assign(self.target, ~np.isnan(entries + batch.values[self.target]), entries, pin=False)
+
+    def violated(self, values: Values) -> np.ndarray:
+        entries, _ = self.table.find(values)
+        return differ(values[self.target], entries) & ~np.isnan(entries + values[self.target])

@@ -1,0 +1,74 @@
+"""Reading the `rules` option."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.constraints.arithmetic import KEYWORDS, names_in_rule, split_at
+from tree_assets.tables.constraints.combination import Combination, UniqueSet
+from tree_assets.tables.constraints.comparison import Comparison
+from tree_assets.tables.constraints.conditional import Conditional
+from tree_assets.tables.constraints.contradictions import refuse_contradictions
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.options import CombinationOptions, IgnoreOptions, UniqueOptions
+
+RuleOptions = str | CombinationOptions | UniqueOptions | IgnoreOptions
+
+
+class Rules(NamedTuple):
+    """The declared rules, by their form."""
+
+    comparisons: list[Comparison]
+    conditionals: list[Conditional]
+    combinations: list[Combination]
+    unique_sets: list[UniqueSet]
+    ignored: list[list[str]]
+
+
+def parse_rules(options: Sequence[RuleOptions], columns: Mapping[str, Column]) -> Rules:
+    """Parse each rule against a table's columns, and refuse those that contradict each other."""
+    rules = Rules([], [], [], [], [])
+    for option in options:
+        if isinstance(option, CombinationOptions):
+            rules.combinations.append(Combination.parse(option.combination, columns))
+        elif isinstance(option, UniqueOptions):
+            rules.unique_sets.append(UniqueSet.parse(option.unique, columns))
+        elif isinstance(option, IgnoreOptions):
+            rules.ignored.append(_ignored(option.ignore, columns))
+        else:
+            for rule in _parse_text(option, columns):
+                if not rule.conditions and isinstance(rule.consequence, Comparison):
+                    rules.comparisons.append(rule.consequence)
+                else:
+                    rules.conditionals.append(rule)
+    refuse_contradictions(rules.comparisons)
+    return rules
+
+
+def named_in(options: Sequence[RuleOptions]) -> list[str]:
+    """List the columns that the rules declare something of."""
+    names: list[str] = []
+    for option in options:
+        if isinstance(option, str):
+            names += names_in_rule(option)
+        elif not isinstance(option, IgnoreOptions):
+            names += option.combination if isinstance(option, CombinationOptions) else option.unique
+    return names
+
+
+def _parse_text(text: str, columns: Mapping[str, Column]) -> list[Conditional]:
+    # A column may be named like a keyword, and then that word means the column, unless the rule has `if` and `then`.
+    used = {word for word in KEYWORDS if len(split_at(word, text)) > 1}
+    if used and used.issubset(columns):
+        return [Conditional([], link) for link in Comparison.parse(text, columns)]
+    return Conditional.parse(text, columns)
+
+
+def _ignored(text: str, columns: Mapping[str, Column]) -> list[str]:
+    listed = text.removeprefix("unique [").removesuffix("]").split(", ") if text.startswith("unique [") else None
+    words = [text] if text in columns else listed or names_in_rule(text.removesuffix(" in some rows"))
+    if text != "*" and (not words or not set(words).issubset(columns)):
+        raise TreeAssetsError(
+            f'Cannot ignore {text!r}. Give a constraint as `run` lists it, or the name of a column, or "*" for all.'
+        )
+    return words
