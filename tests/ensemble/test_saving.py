@@ -7,7 +7,11 @@ import pytest
 
 from tests.ensemble.support import QUICK, run_graph, simulated
 from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, TreeAssetsError
+from tree_assets.ensemble import steps
+from tree_assets.ensemble.options import PredictorOptions
 from tree_assets.ensemble.steps import save_predictor
+from tree_assets.tables.options import TableOptions
+from tree_assets.tables.schema import infer_schema
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +71,19 @@ def test_no_rare_category_or_extreme_value_is_saved(tmp_path):
     for name in (name for name in saved if name.endswith(".npy")):
         numbers += np.load(io.BytesIO(saved[name])).ravel().tolist()
     assert np.abs(np.array(numbers)[np.isfinite(numbers)]).max() < 1e5
+
+
+def test_nor_are_those_that_one_person_has_many_times(tmp_path):
+    frame = simulated(600, classes=2).assign(patient=np.arange(600) // 20).astype({"y": "str"})
+    frame["wealth"] = np.r_[1e6 + np.arange(20), frame["a"][20:]]
+    frame.loc[:19, "y"] = "leprosy"
+    schema = infer_schema(frame, TableOptions.parse({"entity": "patient"}), "y")
+    options = PredictorOptions.parse(QUICK)
+    binned = steps.bin_table(
+        frame, schema, "y", steps.split_rows(frame, schema, "y", options.splitting), options.binning
+    )
+    edges = binned.encoder.bins.edges
+    assert edges[np.isfinite(edges)].max() < 1e5 and "leprosy" not in binned.objective.classes
 
 
 def test_a_damaged_or_foreign_file_is_refused(files, tmp_path):

@@ -1,5 +1,7 @@
 """The `tree-assets` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 from pathlib import Path
 from typing import Any
@@ -40,6 +42,9 @@ def main() -> None:
     """A synthetic copy of a table and predictions for its target, on a CPU."""
     # LightGBM's threads would spin while they wait, which on a busy machine makes it ten times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # The libraries hold millions of objects. Tracing them during imports and at exit would take a fifth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 @main.command()

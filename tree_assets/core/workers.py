@@ -1,18 +1,19 @@
 """An ordered parallel map over independent tasks, with cooperative cancellation."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 
+_TASKS_AHEAD = 6  # for each thread, so that a slow task idles no other, and a slow reader holds few results
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
@@ -31,7 +32,7 @@ class Threads:
 
     def map(self, function: Callable[..., T], items: Iterable[Any], *shared: Any) -> Iterator[T]:
         count = effective_n_jobs(self.n_jobs or -1)
-        stop, waiting = threading.Event(), iter(items)
+        stop, running = threading.Event(), deque[Future[T]]()
 
         def run(item: Any) -> T:
             token = _stop.set(stop)
@@ -43,15 +44,19 @@ class Threads:
 
         # One BLAS thread for each worker: more would fight for the cores, and sum in another order.
         with threadpool_limits(1, user_api="blas"):
-            # Joblib runs ahead of a slow reader without bound, so it is handed a few items at a time.
-            while chunk := list(islice(waiting, 6 * count)):
-                results = Parallel(count, backend="threading", return_as="generator")(map(delayed(run), chunk))
+            if count == 1:
+                yield from (function(item, *shared) for item in items)
+                return
+            with ThreadPoolExecutor(count) as pool:
                 try:
-                    for result in results:  # noqa: UP028  (`yield from` would close `results` before `stop` is set)
-                        yield result
-                except BaseException:
+                    for item in items:
+                        running.append(pool.submit(run, item))
+                        if len(running) >= _TASKS_AHEAD * count:
+                            yield running.popleft().result()
+                    while running:
+                        yield running.popleft().result()
+                finally:
                     stop.set()
-                    raise
 
 
 def stop_if_cancelled() -> None:

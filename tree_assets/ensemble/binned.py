@@ -13,6 +13,7 @@ from tree_assets.ensemble.bins import Bins, fit_bins
 from tree_assets.ensemble.leaks import leak_warnings
 from tree_assets.ensemble.objective import Objective, fit_objective
 from tree_assets.ensemble.options import Binning, Loss
+from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.features import Features, fit_features
 from tree_assets.tables.frames import require
 from tree_assets.tables.options import ColumnOptions
@@ -85,8 +86,9 @@ def _fit_encoder(train: Examples, schema: Schema, options: Binning) -> Encoder:
             "features. Give one of them another kind under `columns`, or add columns."
         )
     sample = np.sort(stream(0, "bins").permutation(train.rows)[:_SAMPLE_ROWS])
+    entities = entity_codes(train.frame, schema)[sample] if schema.entity else None
     matrix = features.matrix(train.frame.iloc[sample])
-    bins = fit_bins(matrix, features.categorical, options.max_bin, options.min_category_count)
+    bins = fit_bins(matrix, features.categorical, options.max_bin, options.min_category_count, entities)
     inputs = [name for name in train.frame.columns if name not in options.exclude]
     columns = [column for column in schema.columns if column.name not in options.exclude]
     declared = {column.name: column.declared for column in columns if column.declared != ColumnOptions()}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from tree_assets.core.records import Array
 from tree_assets.ensemble.kernels import count_edges_below, read_only
@@ -58,8 +59,13 @@ class Bins:
         return codes
 
 
-def fit_bins(sample: np.ndarray, categorical: list[bool], max_bin: int, min_count: int) -> Bins:
-    """Learn the bins from float32 (rows, features). No edge has fewer than `min_count` rows on either side."""
+def fit_bins(
+    sample: np.ndarray, categorical: list[bool], max_bin: int, min_count: int, entities: np.ndarray | None = None
+) -> Bins:
+    """Learn the bins from float32 (rows, features). No edge has fewer than `min_count` entities on either side.
+
+    `entities` (rows,) numbers each row's entity. By default each row is its own.
+    """
     edges = np.full((len(categorical), MAX_BIN), np.inf)
     missing_codes = np.full(len(categorical), MISSING, np.uint8)
     categories = {}
@@ -70,6 +76,10 @@ def fit_bins(sample: np.ndarray, categorical: list[bool], max_bin: int, min_coun
             continue
         # An edge beside an extreme value would give it away, and would cut off fewer rows than a leaf needs.
         usual = np.minimum(counts.cumsum(), counts[::-1].cumsum()[::-1]) >= min_count
+        if entities is not None:
+            ranges = pd.Series(column).where(np.isfinite(column)).groupby(entities).agg(["min", "max"]).dropna()
+            usual &= np.searchsorted(np.sort(ranges["min"]), values, "right") >= min_count
+            usual &= len(ranges) - np.searchsorted(np.sort(ranges["max"]), values) >= min_count
         cuts = _cuts(values[usual].astype(float), counts[usual], max_bin)
         edges[feature, : len(cuts)] = cuts
         if counts.sum() == len(column):

@@ -13,6 +13,7 @@ from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import Loss, Splitting
 from tree_assets.ensemble.target import choose_loss, read_target
 from tree_assets.tables.categorical import factorized
+from tree_assets.tables.entities import count_entities, entity_codes
 from tree_assets.tables.frames import require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.times import DAY, Datetime
@@ -55,13 +56,14 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
     else:
         parts = _at_random(np.where(labelled, classes, -1), options.split, rng)
     parts = np.where(labelled, parts, UNUSED).astype(np.uint8)
-    rare = _in_rare_class(classes, parts == TRAIN, options.min_category_count)
+    rare = _in_rare_class(classes, entity_codes(frame, schema), parts == TRAIN, options.min_category_count)
     parts[rare] = UNUSED
 
+    counted = "entities in training" if schema.entity else "training rows"
     left_out = {
         f"they have no {target!r}": ~labelled,
         f"they have no {options.time!r}": units < 0,
-        f"their class has fewer training rows than min_category_count, {options.min_category_count}": rare,
+        f"their class has fewer {counted} than min_category_count, {options.min_category_count}": rare,
     }
     warnings = [f"Rows left out because {why}: {rows.sum():,}." for why, rows in left_out.items() if rows.any()]
     if not (options.time or options.group):
@@ -129,9 +131,9 @@ def _by_fraction(sizes: np.ndarray, fractions: tuple, end_in_test: bool = False)
     return parts
 
 
-def _in_rare_class(classes: np.ndarray, training: np.ndarray, min_count: int) -> np.ndarray:
+def _in_rare_class(classes: np.ndarray, entities: np.ndarray, training: np.ndarray, min_count: int) -> np.ndarray:
     """Training rows of a class that the saved model must not name, as long as two classes are left to tell apart."""
-    common = np.flatnonzero(np.bincount(classes[training]) >= min_count)
+    common = np.flatnonzero(count_entities(classes[training], entities[training]) >= min_count)
     return training & ~np.isin(classes, common) & (len(common) >= 2)
 
 
