@@ -31,9 +31,9 @@ tables:
     {target}
     {entity}
 
-    # Review each kind. These are modelled: number, decimal, boolean, category, date, datetime, duration.
-    # These are invented, so that no real value is copied: id, email, name, phone, address, text. drop leaves one out.
-    # A column also takes min, max, nullable, unique and values. Those that the data obeys today are in the comments.
+    # Review each kind. These are modelled: number, decimal, boolean, category, label, date, datetime, duration.
+    # These are invented, so that no real value is copied: id, email, name, username, phone, address, postcode, text.
+    # drop leaves one out. A column also takes min, max, nullable, unique and values: comments show what holds today.
     columns:
 {columns}
     strict: true  # a column that is not listed above, which may be personal, blocks the run

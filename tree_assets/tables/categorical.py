@@ -61,6 +61,16 @@ def category_counts(series: pd.Series) -> pd.Series:
     return pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts)), texts)
 
 
+def determines(codes: np.ndarray, others: np.ndarray) -> bool:
+    """Whether rows with the same code nearly always have the same other code. Negative codes are ignored."""
+    known = (codes >= 0) & (others >= 0)
+    codes, others = codes[known].astype(np.int64), others[known]
+    first = np.zeros(codes.max(initial=0) + 1, others.dtype)
+    first[codes[::-1]] = others[::-1]
+    repeated = len(codes) - np.count_nonzero(np.bincount(codes))
+    return bool(repeated >= 5 and np.count_nonzero(first[codes] != others) <= 0.03 * repeated)
+
+
 def row_hashes(numbers: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each row of a (rows, columns) matrix. NaN equals NaN."""
     alike = np.where(np.isnan(numbers), np.inf, numbers + 0.0)  # NaN and zero each have several bit patterns

@@ -16,15 +16,16 @@ PEOPLE = f"{SUBJECTS} {AGENTS}"
 THINGS = (
     "product item sku article store shop branch plan category type status position job title role department dept "
     "region country state city county district location site currency campaign channel brand model course class "
-    "warehouse species plot team supplier vendor merchant"
+    "warehouse species plot team supplier vendor merchant isbn ean upc barcode station school sch dist "
+    "hospital clinic center centre village"
 )
 TIMES = "year yr time timestamp date day days week month quarter period hour minute trend wave season t"
 MEASURES = (
     f"{TIMES} age rank step x score count total since per amount price cost size distance dose weight height "
     "temperature temp level rate percent revenue minutes"
 )
-_CREDENTIALS = "ssn iban passport password username login uuid guid imei vin mrn"
-_NUMBERED = "no nr num number code"
+NAME_PARTS = "first last middle given family full maiden nick"
+_CREDENTIALS = "ssn iban passport password username login imei vin mrn"
 _WORDS_IN_ID = r".*(aid|oid|uid|[^a-z]bid|^bid|^mid|^lid|^kid|grid|acid|valid|lipid|humid|solid|covid|hybrid|rapid)"
 
 
@@ -44,16 +45,28 @@ def ends_with(name: str, words: str) -> bool:
     return not set(words_of(name)[-1:]).isdisjoint(words.split())
 
 
+def names_a_date(name: str) -> bool:
+    """Whether a column is named like a date: `birth_date` and `created_on` are, and `paid_to_date` and `add_on` not."""
+    words = " ".join(words_of(name))
+    is_event = re.search(r"(ed|paid|sent|due|born|seen|sold|made|built|start|end|expire)s? (at|on)$", words)
+    return bool(is_event) or (has_word(name, "date datetime dob") and not re.search(r"\bto date\b", words))
+
+
 def names_a_key(name: str) -> bool:
-    """Whether a column is named like a key, such as `order_id`, `childid` or `patient_no`."""
-    first, last = (words_of(name) or [""])[0], (words_of(name) or [""])[-1]
-    if ends_with(name, "id key pk rownames uid") or words_of(name) == ["unnamed"]:
-        return True
-    if has_word(name, MEASURES):
+    """Whether a column is plainly named as a key, such as `order_id`."""
+    return ends_with(name, "id key pk rownames uid uuid guid") or words_of(name) == ["unnamed"]
+
+
+def hints_at_a_key(name: str) -> bool:
+    """Whether a column may be named as a key, such as `childid`, `patient_no`, `subject` or `login`."""
+    words = words_of(name)
+    if not words or has_word(name, MEASURES):
         return False
-    is_run_together = re.fullmatch(r".+id|id(no|nr|num|code)", last) and not re.fullmatch(_WORDS_IN_ID, last)
-    is_numbered = has_word(name, f"{PEOPLE} card") and re.search(f"({_NUMBERED.replace(' ', '|')})$", last)
-    return bool(first == "id" or ends_with(name, _CREDENTIALS) or is_run_together or is_numbered)
+    is_run_together = re.fullmatch(r".+id|id(no|nr|num|code)", words[-1]) and not re.fullmatch(_WORDS_IN_ID, words[-1])
+    is_numbered = has_word(name, f"{PEOPLE} card") and words[-1].endswith(("no", "nr", "num", "number", "code"))
+    return bool(
+        words[0] == "id" or words == ["subject"] or ends_with(name, _CREDENTIALS) or is_run_together or is_numbered
+    )
 
 
 def names_a_person(name: str) -> bool:

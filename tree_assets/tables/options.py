@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, Field, field_validator
 from tree_assets.core.options import Options
 
 Kind = Literal[
-    "number", "decimal", "boolean", "category", "date", "datetime", "duration",
-    "id", "email", "name", "phone", "address", "text", "drop",
+    "number", "decimal", "boolean", "category", "label", "date", "datetime", "duration",
+    "id", "email", "name", "username", "phone", "address", "postcode", "text", "drop",
 ]  # fmt: skip
 
 

@@ -1,6 +1,7 @@
 """What a table holds: each column's kind, and the rules between them.
 
 Saved models are shared and hold a schema, so it holds no category, extreme value, key or personal value.
+Only `link_invented` adds categories to it, and those are common enough to be in a copy.
 """
 
 from collections.abc import Iterable
@@ -14,12 +15,12 @@ from tree_assets.tables.constraints.combination import Combination, UniqueSet
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import Conditional
 from tree_assets.tables.constraints.rules import named_in, parse_rules
-from tree_assets.tables.fake.words import People
+from tree_assets.tables.fake.people import People
 from tree_assets.tables.frames import FORMATS, SEPARATOR, case_matches, named, require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.entity import infer_entity, with_invented_entity
-from tree_assets.tables.kinds.fit import fit_column, with_parsed_dtype
+from tree_assets.tables.kinds.fit import as_kind, fit_column, with_parsed_dtype
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.limits import refuse_oversize
 from tree_assets.tables.options import ColumnOptions, TableOptions
@@ -105,6 +106,9 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
         name: fit_column(name, series, options.columns.get(name, undeclared), formats.get(name), name == target)
         for name, series in table.items()
     }
+    for name in set(named_in(options.rules)) & set(columns):
+        if columns[name].kind == "label" and not columns[name].declared.kind:  # no rule holds for invented values
+            columns[name] = as_kind("category", columns[name], table[name])
     spoken_for = {target, *options.columns, *named_in(options.rules)}
     entity = infer_entity(table, columns, spoken_for) if options.entity is None else options.entity
     columns = with_invented_entity(table, columns, entity, target)
@@ -113,7 +117,7 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
     if all(column.kind == "drop" for column in columns.values()):
         raise TreeAssetsError("The table has no columns, but for those of kind drop.")
     rules = parse_rules(options.rules, columns)._asdict()
-    people = People.excluding([table[c.name] for c in columns.values() if c.kind in ("name", "email", "address")])
+    people = People.excluding([table[c.name] for c in columns.values() if c.kind in ("name", "email", "username")])
     separator = frame.attrs.get(SEPARATOR, ",")
     return Schema(list(columns.values()), people=people, separator=separator, entity=entity, **rules)
 

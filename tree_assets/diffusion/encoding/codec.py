@@ -20,6 +20,7 @@ from tree_assets.tables.constraints.enforcement.unique import UniqueConstraint
 from tree_assets.tables.constraints.enforcement.unique_set import UniqueSetConstraint
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.frames import named, require
+from tree_assets.tables.invention import invent_columns, link_invented
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
@@ -152,9 +153,9 @@ class Codec:
 
     def decode(self, cells: np.ndarray, seed: int, first_row: int, total_rows: int) -> pd.DataFrame:
         """Rows `first_row` onward of a copy of `total_rows`. All its batches take the same seed."""
-        rows = first_row + np.arange(len(cells))
-        columns = {column.name: self._decoded(column, cells, rows, total_rows, seed) for column in self.schema.kept}
-        return pd.DataFrame(columns, copy=False)
+        drawn = {column.name: self._decoded(column, cells) for column in self.schema.kept}
+        invented = invent_columns(self.schema, drawn, first_row + np.arange(len(cells)), total_rows, seed)
+        return pd.DataFrame(drawn | invented, copy=False)
 
     @cached_property
     def _indices(self) -> dict[str, int]:
@@ -164,16 +165,15 @@ class Codec:
     def _enforcer(self) -> Enforcer:
         return Enforcer(self.column_fields, self.auxiliary_fields, self.combinations, self.constraints)
 
-    def _decoded(self, column: Column, cells: np.ndarray, rows: np.ndarray, total_rows: int, seed: int) -> pd.Series:
+    def _decoded(self, column: Column, cells: np.ndarray) -> pd.Series:
+        """A column's values; or, if they are to be invented, whether each is empty."""
         index = self.field_of(column.name)
         field = None if index is None else self.column_fields[index]
         if isinstance(field, NumberField | CategoricalField):
             return field.decode(cells[:, index])
         if isinstance(column, Measured):
-            return column.from_numbers(np.full(len(rows), np.nan))
-        assert isinstance(column, Invented)
-        values = column.invent(rows, total_rows, seed, self.schema.people)
-        return column.restore(values.mask(field.is_empty(cells[:, index])) if field else values)
+            return column.from_numbers(np.full(len(cells), np.nan))
+        return pd.Series(field.is_empty(cells[:, index]) if field else np.zeros(len(cells), bool))
 
     def _refuse_unmodelled(self, names: list[str]) -> None:
         require(names, (column.name for column in self.schema.columns), "The given")
@@ -217,6 +217,7 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
         unique_sets.append(
             UniqueSetConstraint.fit(rule, declared, modelled, frame, cells, entities, min_category_count)
         )
+    schema = link_invented(frame, schema, min_category_count, [own.key for own in unique_sets if own.key])
     return Codec(schema, fields, list(auxiliary.values()), combinations, constraints, uniques, unique_sets)
 
 

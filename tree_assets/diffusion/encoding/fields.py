@@ -14,6 +14,7 @@ from tree_assets.tables.categorical import MISSING, UNSEEN, category_text, codes
 from tree_assets.tables.dtypes import taken, unboxed
 from tree_assets.tables.entities import count_entities
 from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
+from tree_assets.tables.kinds.text import RARE, Label
 from tree_assets.tables.limits import MAX_CATEGORIES
 
 _OTHER = "other"  # It stands in where no category is common enough to keep
@@ -107,6 +108,8 @@ class CategoricalField(Field):
             )
         # Sorted, so that a code says nothing of where a category first appeared.
         values = unboxed(common.sort_values()) if common.dtype == "category" else unboxed(common).sort_values()
+        if isinstance(column, Label):
+            values = pd.concat([values, pd.Series([RARE])]).drop_duplicates()
         missing = MISSING in found
         if not len(values) and not missing:
             values = _stand_in(column, min_count)
@@ -121,6 +124,8 @@ class CategoricalField(Field):
 
     def encode(self, series: pd.Series) -> np.ndarray:
         codes = codes_among(series, self._texts)
+        if isinstance(self.source, Label):
+            codes[codes == UNSEEN] = self._texts.index(RARE)
         return np.select([codes >= 0, (codes == MISSING) & self.missing], [codes, len(self.categories)], np.nan)
 
     def decode(self, cells: np.ndarray) -> pd.Series:

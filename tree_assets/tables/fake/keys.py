@@ -19,6 +19,8 @@ from tree_assets.tables.fake.words import joined
 _MAX_COUNT = 10**18  # leaves room in 64 bits for a series to run on
 _MAX_LENGTH = 200
 _MIN_KEYS_PER_CHARACTER = 20  # keys to a character, before a position is taken to hold those characters alone
+_MIN_KEYS = 5  # before what they have in common is taken to be no one's own
+_MOST = 0.95
 _CLASSES = (string.digits, string.ascii_uppercase, string.ascii_lowercase)
 _HEXADECIMAL = (string.digits + "abcdef", string.digits + "ABCDEF")
 
@@ -34,33 +36,48 @@ class KeyForm:
     stride: int
 
     @classmethod
-    def fit(cls, values: pd.Series, counting: bool) -> Self:
-        """The form of these keys. If `counting`, new keys count upward from above the real ones where they fit."""
-        keys = pd.Series(factorized(values)[1])
-        prefix = _common_prefix(keys)
-        rest = keys.str.slice(len(prefix))
-        if len(keys) and rest.str.fullmatch(r"[0-9]{1,18}").all() and (counting or not prefix):
-            numbers, lengths = rest.astype("int64[pyarrow]").to_numpy(np.int64), rest.str.len()
-            padded, width = bool(rest.str.match("0.").any()), int(lengths.max())
-            fixed = lengths.min() == width
-            lowest = 10 ** (width - 1) if fixed and not padded else 0
-            capacity = min(10**width if padded or fixed else 2**63, largest_integer(values.dtype))
-            return cls(prefix, [string.digits] * width, padded, *_free_series(numbers, lowest, capacity, counting))
-        characters = _commonest_shape(keys)
-        alphabets = [_alphabet(position) for position in characters.T]
-        counter = _counter(alphabets)
-        numbers = np.zeros(len(characters), np.int64)
-        for position in counter:
-            points = _code_points(alphabets[position])
-            numbers = numbers * len(points) + np.searchsorted(points, characters[:, position])
-        return cls("", alphabets, True, *_free_series(numbers, 0, _capacity(alphabets), counting=False))
+    def fit(cls, values: pd.Series, counting: bool, fixed_width: bool = False) -> Self:
+        """The form of most of these keys, with a series that avoids them all.
 
-    def keys(self, groups: np.ndarray, seed: int) -> pd.Series:
-        """A key for each group number. Distinct groups get distinct keys."""
+        If `counting`, new keys count upward from above the real ones where they fit. With `fixed_width`, they have
+        the commonest length, even if they are numbers.
+        """
+        keys = pd.Series(factorized(values)[1])
+        prefix = _prefix_of_numbers(keys)
+        if prefix is not None and (counting or not prefix) and not fixed_width:
+            return cls._of_numbers(keys, prefix, largest_integer(values.dtype), counting)
+        alphabets = [_alphabet(position) for position in _commonest_shape(keys).T]
+        taken = _numbers_in_form(keys, alphabets)
+        return cls("", alphabets, True, *_free_series(taken, 0, _capacity(alphabets), counting=False))
+
+    @classmethod
+    def avoiding(cls, taken: np.ndarray, width: int) -> Self:
+        """Numbers of up to `width` digits, scattered among those that are `taken`."""
+        return cls("", [string.digits] * width, False, *_free_series(taken, 0, 10**width, counting=False))
+
+    @classmethod
+    def _of_numbers(cls, keys: pd.Series, prefix: str, largest: int, counting: bool) -> Self:
+        digits = keys[keys.str.startswith(prefix)].str.slice(len(prefix))
+        digits = digits[digits.str.fullmatch("[0-9]{1,18}")]
+        numbers = digits.astype("int64[pyarrow]").to_numpy(np.int64)
+        lengths = digits.str.len()[~_is_far_above(numbers)]
+        is_fixed = lengths.value_counts(normalize=True).iloc[0] >= _MOST and (lengths > lengths.median()).sum() <= 1
+        width = int(lengths.median() if is_fixed else lengths.max())
+        padded = bool(digits[digits.str.len() == width].str.match("0.").any())
+        lowest = 10 ** (width - 1) if is_fixed and not padded else 0
+        capacity = min(10**width, largest) if padded or is_fixed else largest
+        return cls(prefix, [string.digits] * width, padded, *_free_series(numbers, lowest, capacity, counting))
+
+    def numbers(self, groups: np.ndarray, seed: int) -> np.ndarray:
+        """A member of the series for each group number."""
         if self.stride > 1:
             within = max(_capacity(self.alphabets) - self.start, 0) // self.stride
             groups = shuffled(groups, within, seed, "keys", self.start)
-        numbers = self.start + self.stride * groups
+        return self.start + self.stride * groups
+
+    def keys(self, groups: np.ndarray, seed: int) -> pd.Series:
+        """A key for each group number. Distinct groups get distinct keys."""
+        numbers = self.numbers(groups, seed)
         if not self.padded:
             return joined(self.prefix, numbers)
         counter = _counter(self.alphabets)
@@ -75,17 +92,17 @@ class KeyForm:
         if not numbers.any():
             return joined(self.prefix, body)
         # More keys than the form has room for: it grows by a digit or so.
-        split = next((position for position, alphabet in enumerate(self.alphabets) if len(alphabet) > 1), 0)
+        split = _first_varying(self.alphabets)
         carried = joined(numbers).where(numbers > 0, "")
         return joined(self.prefix, body.str.slice(0, split), carried, body.str.slice(split))
 
 
-def _common_prefix(keys: pd.Series) -> str:
-    if not len(keys):
-        return ""
-    first, last = keys.min(), keys.max()
-    common = first[: next((position for position, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), None)]
-    return common.rstrip(string.digits) if len(keys) > 1 else ""
+def _prefix_of_numbers(keys: pd.Series) -> str | None:
+    """What comes before the number, if most keys are one prefix and a number."""
+    prefixes = keys[keys.str.fullmatch(r"(?s)(.*[^0-9])?[0-9]{1,18}")].str.rstrip(string.digits).value_counts()
+    if not len(prefixes) or prefixes.iloc[0] < _MOST * len(keys) or (prefixes.index[0] and len(keys) < _MIN_KEYS):
+        return None
+    return prefixes.index[0]
 
 
 def largest_integer(dtype: Any) -> int:
@@ -107,10 +124,14 @@ def _commonest_shape(keys: pd.Series) -> np.ndarray:
 
 
 def _alphabet(points: np.ndarray) -> str:
-    seen = set(map(chr, pd.unique(points)))
+    counts = {chr(point): count for point, count in zip(*np.unique(points, return_counts=True), strict=True)}
+    seen = set(counts)
+    for group in _CLASSES:
+        if sum(counts.get(character, 0) for character in group) >= 0.98 * len(points):
+            seen &= set(group)  # a letter O among digits is a typing error
     if len(points) >= _MIN_KEYS_PER_CHARACTER * len(seen) or not any(map(str.isalnum, seen)):
         return "".join(sorted(seen))
-    if len(seen) == 1 and len(points) >= 5:
+    if len(seen) == 1 and len(points) >= _MIN_KEYS:
         return seen.pop()
     for hexadecimal in _HEXADECIMAL:
         if seen <= set(hexadecimal) and not any(seen <= set(group) for group in _CLASSES):
@@ -120,6 +141,28 @@ def _alphabet(points: np.ndarray) -> str:
 
 def _code_points(alphabet: str) -> np.ndarray:
     return np.array([ord(character) for character in alphabet], np.uint32)
+
+
+def _first_varying(alphabets: list[str]) -> int:
+    return next((position for position, alphabet in enumerate(alphabets) if len(alphabet) > 1), 0)
+
+
+def _numbers_in_form(keys: pd.Series, alphabets: list[str]) -> np.ndarray:
+    """The number of each key that the form could write, with or without the digits that it gains on overflow."""
+    split, capacity, found = _first_varying(alphabets), _capacity(alphabets), [np.zeros(1, np.int64)]
+    extras = keys.str.len() - len(alphabets)
+    for extra in set(extras.unique().tolist()).intersection(range(len(str(_MAX_COUNT // capacity)))):
+        own = keys[extras == extra]
+        own = own[own.str.slice(split, split + extra).str.fullmatch("[0-9]*")]
+        numbers = ("0" + own.str.slice(split, split + extra)).astype("int64[pyarrow]").to_numpy(np.int64)
+        body = (own.str.slice(0, split) + own.str.slice(split + extra)).to_numpy(f"U{len(alphabets)}")
+        characters, fits = body.view(np.uint32).reshape(len(own), len(alphabets)), np.ones(len(own), bool)
+        for position in _counter(alphabets):
+            points = _code_points(alphabets[position])
+            numbers = numbers * len(points) + np.searchsorted(points, characters[:, position])
+            fits &= np.isin(characters[:, position], points)
+        found.append(numbers[fits])
+    return np.concatenate(found)
 
 
 def _counter(alphabets: list[str]) -> range:
@@ -134,18 +177,28 @@ def _capacity(alphabets: list[str]) -> int:
     return math.prod(len(alphabets[position]) for position in _counter(alphabets))
 
 
+def _is_far_above(numbers: np.ndarray) -> np.ndarray:
+    """Which keys are placeholders or errors, such as 999999 among keys of four digits."""
+    return numbers // 5 > np.quantile(numbers, 0.95, method="lower")
+
+
 def _free_series(taken: np.ndarray, lowest: int, capacity: int, counting: bool) -> tuple[int, int]:
     """The start and stride of a series that avoids `taken`, and if possible has as many members below `capacity`."""
-    count, highest = len(taken), int(taken.max())
+    is_far = _is_far_above(taken)
+    highest = int(taken[~is_far].max())
     unit = 10 ** max(len(str(highest - int(taken.min()))) - 1, 1)
     above = (highest // unit + 1) * unit + 1  # a round number, so that it does not give the highest key away
-    if counting and above + count <= capacity:
-        return above, 1
-    rng = np.random.default_rng(count)
-    tens = count // 160
-    while (stride := 10 * tens + 7) * count <= capacity - lowest:  # with a stride that ends in 7, the last digit varies
+    if not (counting and above + len(taken) <= capacity) and (series := _between(taken, lowest, capacity)):
+        return series
+    return (is_far.any() and _between(taken[is_far], above, 2**63)) or (above, 1)
+
+
+def _between(taken: np.ndarray, lowest: int, capacity: int) -> tuple[int, int] | None:
+    """The start and stride of a series from `lowest` in a residue class that holds none of `taken`."""
+    rng, tens = np.random.default_rng(len(taken)), len(taken) // 160
+    while (stride := 10 * tens + 7) * len(taken) <= capacity - lowest:  # if it ends in 7, the last digit varies
         free = np.flatnonzero(np.bincount((taken - lowest) % stride, minlength=stride) == 0)
         if len(free):
             return lowest + int(rng.choice(free)), stride
         tens += 1 + tens // 8
-    return above, 1
+    return None

@@ -1,6 +1,7 @@
 """Counter-based randomness: each result depends only on a number and a seed, so batches are independent."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -26,3 +27,9 @@ def shuffled(numbers: np.ndarray, count: int, seed: int, *stream_key: str | int)
         result[pending] = high * side + low
         pending = pending[result[pending] >= count]
     return result
+
+
+def weighted_choices(numbers: np.ndarray, weights: Sequence[int], seed: int, *stream_key: str | int) -> np.ndarray:
+    """A pseudorandom index into `weights` for each number, in proportion to them."""
+    ends = np.cumsum(weights)
+    return np.searchsorted(ends, hashed_integers(numbers, int(ends[-1]), seed, *stream_key), side="right")

@@ -1,62 +1,84 @@
-"""Faker's words, less those that the source uses. A value that holds one of them cannot be a real value."""
+"""Lists of words, less those that the source uses. A value that holds one of them cannot be a real value."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
-from typing import Any, Self
+from typing import Any
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from faker.decode import unidecode
 
 from tree_assets.core.seeds import stream
-from tree_assets.tables.fake.shuffle import hashed_integers, shuffled
+from tree_assets.tables.fake.locales import name_parts
+from tree_assets.tables.fake.shuffle import hashed_integers
 
-STREETS = ["Street", "Road", "Avenue", "Lane", "Drive", "Way", "Court", "Place"]
-_KEPT = 500
-_MIN_WORDS = 50
+_MIN_WORDS, _MAX_WORDS = 50, 500
 _ROWS_AT_ONCE = 200_000
 
 
-@dataclass(frozen=True)
-class People:
-    """First and last names that the source does not use."""
-
-    first: list[str]
-    last: list[str]
-
-    @classmethod
-    def excluding(cls, columns: Sequence[pd.Series]) -> Self:
-        if not columns:
-            return cls([], [])
-        return cls(*_unused([faker_names("first_names"), faker_names("last_names")], columns))
-
-    def names(self, groups: np.ndarray, seed: int) -> tuple[pd.Series, pd.Series]:
-        """A first and a last name for each group, the same in every column. No pair returns until all are used."""
-        pairs = len(self.first) * len(self.last)
-        first, last = np.divmod(shuffled(groups % pairs, pairs, seed, "names"), len(self.last))
-        return _taken(self.first, first), _taken(self.last, last)
+def romanized(word: str) -> str:
+    """A word in the letters a to z, as in an email address."""
+    return "".join(filter(str.isalpha, unidecode(word).lower()))
 
 
-@cache
-def faker_names(part: str) -> list[str]:
-    """Faker's English `first_names` or `last_names`."""
-    providers = (import_module(f"faker.providers.person.{locale}").Provider for locale in ("en_US", "en_GB", "en_NZ"))
-    names = {name for provider in providers for name in getattr(provider, part)}
-    return sorted(name for name in names if name.isascii() and name.isalpha())
+def words_in(columns: Iterable[pd.Series]) -> set[str]:
+    """Every word of these columns, romanized."""
+    words: set[str] = set()
+    for texts in (texts for column in columns for texts in _distinct_texts(column)):
+        tokens = pc.list_flatten(pc.split_pattern_regex(pc.utf8_lower(texts), r"[^\pL\pM]+"))
+        words.update(pc.unique(tokens).to_pylist())
+    foreign = [word for word in words if not word.isascii()]
+    return words.union(romanized(part) for word in foreign for part in name_parts(word))
+
+
+def unused_words(tiers: Iterable[Iterable[str]], used: set[str]) -> list[str]:
+    """Words that are not `used`, from as many tiers as it takes; then blends of them. They join `used`."""
+    rng, known = stream(len(used), "words"), []
+    free: dict[str, str] = {}
+    for tier in tiers:
+        known += sorted(tier)
+        free |= {plain: word for word in known if (plain := romanized(word)) and plain not in used}
+        if len(free) >= 2 * _MIN_WORDS:
+            break
+    wanted = 2 * (_MIN_WORDS if len(free) > _MIN_WORDS else _MAX_WORDS // 2)
+    while len(free) < wanted:  # the source is large, or was itself made with Faker
+        blends = [_blend(*pair) for pair in rng.choice(known, (wanted - len(free) + 10, 2)).tolist()]
+        new = {plain: word for word in blends if (plain := romanized(word)) and plain not in used and plain not in free}
+        free |= new
+        known += [] if new else [a + b.lower() for a, b in rng.choice(known, (len(known), 2)).tolist()]
+    chosen = _random_half(sorted(free), used)[:_MAX_WORDS]
+    used.update(chosen)
+    return [free[plain] for plain in chosen]
+
+
+def unused_values(candidates: Iterable[str], texts: pd.Series) -> list[str]:
+    """Some of the candidates whose letters are those of no real text. Any number may then be put in them."""
+    values = pd.Series(sorted(set(candidates)), dtype="str")
+    letters = _letters(pa.array(values))
+    real: set[str] = set()
+    for chunk in _distinct_texts(texts):
+        real.update(letters.filter(pc.is_in(letters, _letters(chunk))).to_pylist())
+    free = {plain: value for plain, value in zip(letters.to_pylist(), values, strict=True) if plain not in real}
+    return _random_half(list(free.values()), real)
 
 
 def filler_words(texts: pd.Series) -> list[str]:
     """Lorem ipsum words that are not in `texts`."""
     latin = import_module("faker.providers.lorem.la").Provider.word_list
-    return _unused([sorted({word for word in latin if len(word) > 3})], [texts])[0]
+    return unused_words([{word for word in latin if len(word) > 3}], words_in([texts]))
 
 
 def one_of(words: Sequence[str], groups: np.ndarray, seed: int, *stream_key: str | int) -> pd.Series:
     """A pseudorandom word for each group."""
-    return _taken(words, hashed_integers(groups, len(words), seed, *stream_key))
+    return words_at(words, hashed_integers(groups, len(words), seed, *stream_key))
+
+
+def words_at(words: Sequence[str], positions: np.ndarray) -> pd.Series:
+    """The word at each position, as a column of text."""
+    return pd.Series(pd.array(words, dtype="str").take(positions))
 
 
 def joined(*parts: Any) -> pd.Series:
@@ -65,25 +87,20 @@ def joined(*parts: Any) -> pd.Series:
     return pd.Series(pc.binary_join_element_wise(*(text.cast(pa.large_string()) for text in texts)), dtype="str")
 
 
-def _taken(words: Sequence[str], positions: np.ndarray) -> pd.Series:
-    return pd.Series(pd.array(words, dtype="str").take(positions))
+def _blend(a: str, b: str) -> str:
+    return a[: (len(a) + 1) // 2] + b[len(b) // 2 :].lower()
 
 
-def _unused(pools: list[list[str]], columns: Sequence[pd.Series]) -> list[list[str]]:
-    rng = stream(0, "words")
-    used = _used([word for pool in pools for word in pool], columns)
-    free = [[word for word in pool if word.lower() not in used] for pool in pools]
-    if min(map(len, free)) < _MIN_WORDS:  # the source is large, or was itself made with Faker: join words in pairs
-        compounds = [sorted({a + b.lower() for a, b in rng.choice(pool, (_KEPT, 2)).tolist()}) for pool in pools]
-        return _unused(compounds, columns)
-    return [rng.permutation(pool)[:_KEPT].tolist() for pool in free]
+def _random_half(free: list[str], real: set[str]) -> list[str]:
+    """With every free word in a saved model, those that it lacked would be known to be in the source."""
+    rng = stream(sum(crc32(word.encode()) for word in real), "half")
+    return [free[i] for i in rng.permutation(len(free))[: len(free) // 2]]
 
 
-def _used(words: Iterable[str], columns: Sequence[pd.Series]) -> set[str]:
-    wanted, used = pa.array({word.lower() for word in words}, pa.large_string()), set()
-    for column in columns:
-        for start in range(0, len(column), _ROWS_AT_ONCE):
-            texts = pc.utf8_lower(pc.unique(pa.array(column.iloc[start : start + _ROWS_AT_ONCE].astype("str"))))
-            tokens = pc.list_flatten(pc.ascii_split_whitespace(pc.replace_substring_regex(texts, "[^a-z ]+", " ")))
-            used.update(wanted.filter(pc.is_in(wanted, tokens)).to_pylist())
-    return used
+def _letters(texts: pa.Array) -> pa.Array:
+    return pc.utf8_lower(pc.replace_substring_regex(texts, r"\PL+", ""))
+
+
+def _distinct_texts(column: pd.Series) -> Iterator[pa.Array]:
+    for start in range(0, len(column), _ROWS_AT_ONCE):
+        yield pc.unique(pa.array(column.iloc[start : start + _ROWS_AT_ONCE].dropna().astype("str"), pa.large_string()))

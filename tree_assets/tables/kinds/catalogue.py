@@ -5,12 +5,15 @@ from typing import Annotated, get_args
 from pydantic import Field
 
 from tree_assets.tables.kinds.categories import Boolean, Category, Drop
-from tree_assets.tables.kinds.invented import Address, Email, Id, Name, Phone, Text
+from tree_assets.tables.kinds.invented import Id, Phone, Postcode
 from tree_assets.tables.kinds.numbers import Decimal, Number
+from tree_assets.tables.kinds.personal import Address, Email, Name, Username
+from tree_assets.tables.kinds.text import Label, Text
 from tree_assets.tables.kinds.times import Date, Datetime, Duration
 
 _Measured = Number | Decimal | Date | Datetime | Duration
-_Any = _Measured | Boolean | Category | Id | Email | Name | Phone | Address | Text | Drop
+_Invented = Id | Email | Name | Username | Phone | Address | Postcode | Text
+_Any = _Measured | Boolean | Category | Label | _Invented | Drop
 
 MeasuredColumn = Annotated[_Measured, Field(discriminator="kind")]
 Column = Annotated[_Any, Field(discriminator="kind")]

@@ -7,13 +7,25 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.categorical import category_counts, factorized
+from tree_assets.tables.categorical import category_counts, determines, factorized
 from tree_assets.tables.frames import require, sample_of
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.categories import Drop
 from tree_assets.tables.kinds.fit import as_invented, fit_column
-from tree_assets.tables.kinds.invented import Invented, Name
-from tree_assets.tables.naming import MEASURES, SUBJECTS, THINGS, has_word, names_a_key, names_a_person
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.kinds.personal import Name
+from tree_assets.tables.kinds.text import SERIAL
+from tree_assets.tables.naming import (
+    AGENTS,
+    MEASURES,
+    PEOPLE,
+    SUBJECTS,
+    THINGS,
+    has_word,
+    hints_at_a_key,
+    names_a_key,
+    names_a_person,
+)
 from tree_assets.tables.options import ColumnOptions
 
 # The fewest distinct values for an entity to be inferred. The weaker the evidence, the more it takes.
@@ -31,7 +43,8 @@ def infer_entity(frame: pd.DataFrame, columns: Mapping[str, Column], spoken_for:
     for name in (name for name, column in columns.items() if column.kind == "drop"):
         with suppress(TreeAssetsError):  # a column is often dropped because it cannot be read
             candidates.append(fit_column(name, frame[name], ColumnOptions(), None, is_target=False))
-    if entity := _repeating_key(frame, (column for column in candidates if isinstance(column, Invented))):
+    keys = (c for c in candidates if isinstance(c, Invented) and c.identifies and not _is_lookup_key(c, frame, columns))
+    if entity := _repeating_key(frame, keys, [c.name for c in columns.values() if not isinstance(c, Invented | Drop)]):
         return entity
     free = (c.name for c in columns.values() if c.kind in ("number", "category") and c.name not in spoken_for)
     return next(([name] for name in free if not has_word(name, THINGS) and _is_panel_key(name, frame)), [])
@@ -40,7 +53,7 @@ def infer_entity(frame: pd.DataFrame, columns: Mapping[str, Column], spoken_for:
 def with_invented_entity(
     frame: pd.DataFrame, columns: Mapping[str, Column], entity: list[str], target: str | None
 ) -> dict[str, Column]:
-    """The columns, with those of the entity invented. Part of a composite key may keep a declared kind."""
+    """The columns, with the entity and its aliases invented. Part of a composite key may keep a declared kind."""
     require(entity, columns, "The entity")
     if target in entity:
         raise TreeAssetsError(
@@ -52,21 +65,56 @@ def with_invented_entity(
             f"The entity {entity[0]!r} is declared as {modelled[0].kind}, but an entity's values are always invented. "
             "Give it `kind: id`, or name another entity."
         )
+    if len(entity) == 1:
+        modelled += [c for c in _aliases(entity[0], frame, columns) if c.name != target and not c.declared.values]
     return {**columns, **{c.name: as_invented(c, frame[c.name]) for c in modelled if not c.declared.kind}}
 
 
-def _repeating_key(frame: pd.DataFrame, columns: Iterable[Invented]) -> list[str]:
-    ranked = []
-    for column in (column for column in columns if column.identifies):
-        sizes = category_counts(frame[column.name]).to_numpy()
-        if len(sizes) >= _fewest_values(column, frame):
-            # Names coincide, so a few repeats say nothing.
-            repeats = sizes.mean() >= 1.1 or (sizes.max() >= 3 and not isinstance(column, Name))
-            is_subject = has_word(column.name, SUBJECTS)
-            if repeats or is_subject:  # with one row for each patient, their doctor is not the entity
-                rank = (is_subject or names_a_person(column.name), repeats, column.kind == "id", sizes.mean())
-                ranked.append((rank, [column.name] if repeats else []))
-    return max(ranked)[1] if ranked else []
+def _aliases(name: str, frame: pd.DataFrame, columns: Mapping[str, Column]) -> list[Column]:
+    """The other categorical columns that are one to one with this one, as a title is with its key."""
+    keys = factorized(frame[name].head(_HEAD_ROWS))[0]
+    others = (c for c in columns.values() if c.kind in ("category", "label") and c.name != name)
+    coded = ((column, factorized(frame[column.name].head(_HEAD_ROWS))[0]) for column in others)
+    return [column for column, codes in coded if determines(codes, keys) and determines(keys, codes)]
+
+
+def _is_lookup_key(column: Invented, frame: pd.DataFrame, columns: Mapping[str, Column]) -> bool:
+    """Whether a key only numbers the categories of another column, and its name says nothing of people."""
+    name = column.name
+    is_impersonal = column.kind == "id" and not (names_a_person(name) or has_word(name, PEOPLE))
+    return is_impersonal and column.repeats.any and bool(_aliases(name, frame, columns))
+
+
+def _repeating_key(frame: pd.DataFrame, columns: Iterable[Invented], modelled: list[str]) -> list[str]:
+    """A person's key comes first, and the coarser of two, such as a household's. Of other keys the finer does."""
+    ranked: list[tuple[tuple[bool, bool, bool, float], list[str]]] = []
+    for column in columns:
+        name, repeats = column.name, column.repeats
+        is_personal = column.kind in ("email", "username", "phone") and not has_word(name, AGENTS)
+        is_person, sizes = is_personal or names_a_person(name), category_counts(frame[name]).to_numpy()
+        if len(sizes) < _MIN_PEOPLE:
+            continue
+        # Names coincide, so a few repeats say nothing.
+        if repeats.mean < 1.1 and (sizes.max() < 3 or isinstance(column, Name)):
+            if is_personal or has_word(name, SUBJECTS):  # with one row for each patient, their doctor is not the entity
+                ranked.append(((True, False, False, 0.0), []))
+        elif is_person or _is_other_entity(column, len(sizes), frame, modelled):
+            ranked.append(((is_person, True, column.kind == "id", repeats.mean * (1 if is_person else -1)), [name]))
+    return max(ranked, key=lambda pair: pair[0])[1] if ranked else []
+
+
+def _is_other_entity(column: Invented, count: int, frame: pd.DataFrame, modelled: list[str]) -> bool:
+    """Whether a key that is not plainly a person's has many values, and attributes that each of its rows repeats."""
+    name, head = column.name, frame.head(_HEAD_ROWS)
+    if has_word(name, THINGS):
+        return False
+    if _is_panel_key(name, frame):
+        return True
+    is_serial = sample_of(head[name].dropna()).astype("str").str.contains(SERIAL).mean() > 0.5
+    if column.kind == "id" and (count < _MIN_KEYS or not (names_a_key(name) or hints_at_a_key(name) or is_serial)):
+        return False
+    keys, others = factorized(head[name])[0], (factorized(head[other])[0] + 1 for other in modelled)
+    return count >= _MIN_BLOCKS and any(np.bincount(o).max() < 0.9 * len(o) and determines(keys, o) for o in others)
 
 
 def _is_panel_key(name: str, frame: pd.DataFrame) -> bool:
@@ -87,18 +135,6 @@ def _is_panel_key(name: str, frame: pd.DataFrame) -> bool:
     elif not texts.str.fullmatch(r"\pL{0,3}[-_ ]?\d+\pL?").all():
         return False
     return any(_is_attribute(series, starts) for other, series in head.items() if other != name)
-
-
-def _fewest_values(column: Invented, frame: pd.DataFrame) -> float:
-    name = column.name
-    if names_a_person(name) or column.kind in ("email", "username", "phone"):
-        return _MIN_PEOPLE
-    if has_word(name, THINGS):
-        return np.inf
-    if _is_panel_key(name, frame):
-        return _MIN_BLOCKS
-    is_serial = sample_of(frame[name].dropna()).astype("str").str.contains(r"\d{3}|[\da-f-]{16}").mean() > 0.5
-    return _MIN_KEYS if names_a_key(name) or is_serial or column.kind == "name" else np.inf
 
 
 def _is_attribute(series: pd.Series, starts: np.ndarray) -> bool:

@@ -11,9 +11,10 @@ from tree_assets.tables.frames import sample_of
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import KINDS, Column
 from tree_assets.tables.kinds.categories import Drop
-from tree_assets.tables.kinds.inference import infer_format, infer_kind
+from tree_assets.tables.kinds.inference import are_whole_numbers, infer_format, infer_kind
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.kinds.numbers import Number
+from tree_assets.tables.kinds.text import Label
 from tree_assets.tables.kinds.times import Date, Datetime
 from tree_assets.tables.options import ColumnOptions, Kind
 
@@ -29,7 +30,7 @@ def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: st
     column = KINDS[kind].fit(
         values,
         name=name,
-        dtype=_dtype(series, kind),
+        dtype=_dtype(series, values, kind),
         declared=declared,
         nullable=plain.hasnans,
         format=declared.format or format or infer_format(name, values, kind),
@@ -48,13 +49,17 @@ def as_invented(column: Column, series: pd.Series) -> Column:
     """The column fitted again so that none of its values is copied: words as text, and anything else as keys."""
     plain = unboxed(series)
     is_words = is_text(plain) and sample_of(plain.dropna()).str.contains(r"\d").mean() < 0.5
-    declared = column.declared.model_copy(update={"kind": "text" if is_words else "id"})
-    return fit_column(column.name, series, declared, None, is_target=False)
+    return as_kind("text" if is_words else "id", column, series)
+
+
+def as_kind(kind: Kind, column: Column, series: pd.Series) -> Column:
+    """The column fitted again, as if it had been declared to be of this kind."""
+    return fit_column(column.name, series, column.declared.model_copy(update={"kind": kind}), None, is_target=False)
 
 
 def with_parsed_dtype(column: Column) -> Column:
     """The column with a numeric or datetime dtype, if only a stray word in its file had kept it as text."""
-    if isinstance(column, Number) and column.dtype.is_text:
+    if isinstance(column, Number) and column.dtype.is_text and not column.censored:
         return replace(column, dtype=Dtype("Int64" if column.decimals == 0 else "float64"))
     if isinstance(column, Date | Datetime) and column.dtype.is_text:
         return replace(column, dtype=Dtype(f"datetime64[us, {column.zone}]" if column.zone else "datetime64[us]"))
@@ -75,26 +80,26 @@ def _kind(name: str, series: pd.Series, values: pd.Series, declared: ColumnOptio
         return "category"
     if (declared.min, declared.max) != (None, None) and not is_measured:
         return "number"
-    return "id" if declared.unique and kind == "category" else kind
+    return "id" if declared.unique and kind in ("category", "label") else kind
 
 
-def _dtype(series: pd.Series, kind: Kind) -> Dtype:
+def _dtype(series: pd.Series, values: pd.Series, kind: Kind) -> Dtype:
     dtype = Dtype.of(series)
-    holds_keys = kind in ("id", "phone") and dtype.plain.kind in "iuf"
-    if issubclass(KINDS[kind], Invented) and (dtype.box == "json" or not (dtype.is_text or holds_keys)):
+    holds_keys = kind in ("id", "phone", "postcode") and dtype.plain.kind in "iuf" and are_whole_numbers(values)
+    if issubclass(KINDS[kind], Invented | Label) and (dtype.box == "json" or not (dtype.is_text or holds_keys)):
         return Dtype("str")
     return dtype
 
 
 def _refuse_inapplicable_options(name: str, kind: Kind, declared: ColumnOptions, is_target: bool) -> None:
     is_measured, is_invented = issubclass(KINDS[kind], Measured), issubclass(KINDS[kind], Invented)
-    if is_target and (is_invented or KINDS[kind] is Drop):
+    if is_target and (is_invented or KINDS[kind] in (Drop, Label)):
         raise TreeAssetsError(f"The target {name!r} cannot be of kind {kind}. Make it a number or a category.")
     inapplicable = {
         "min": declared.min is not None and not is_measured,
         "max": declared.max is not None and not is_measured,
-        "values": declared.values and is_invented,
-        "unique": declared.unique and (kind in ("category", "boolean") or declared.values),
+        "values": declared.values and (is_invented or kind == "label"),
+        "unique": declared.unique and (kind in ("category", "label", "boolean") or declared.values),
     }
     for option in (option for option, is_set in inapplicable.items() if is_set):
         raise TreeAssetsError(

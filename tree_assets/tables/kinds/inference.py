@@ -1,4 +1,4 @@
-"""Inferring a column's kind from its dtype, its values and its name."""
+"""Inferring a column's kind. Its dtype and values decide, and its name breaks a tie. One odd value changes nothing."""
 
 import decimal
 from datetime import time
@@ -8,19 +8,32 @@ import pandas as pd
 import pyarrow as pa
 
 from tree_assets.tables.dtypes import is_text
+from tree_assets.tables.fake.checksums import find_checksum
 from tree_assets.tables.frames import sample_of
 from tree_assets.tables.io.spelling.blanks import is_blank
-from tree_assets.tables.io.spelling.clocks import clock_format
+from tree_assets.tables.io.spelling.clocks import clock_format, is_clock
 from tree_assets.tables.io.spelling.numbers import PLAIN, number_formats, parse_numbers
 from tree_assets.tables.io.spelling.times import parse_timestamps, timestamp_format
-from tree_assets.tables.kinds.personal import personal_kind
+from tree_assets.tables.kinds.censoring import without_signs
+from tree_assets.tables.kinds.grid import odd_allowance
+from tree_assets.tables.kinds.invented import POSTCODE
+from tree_assets.tables.kinds.recognition import FEW_VALUES, personal_kind
+from tree_assets.tables.kinds.text import CODE, SERIAL
 from tree_assets.tables.limits import MAX_CATEGORIES
-from tree_assets.tables.naming import MEASURES, SUBJECTS, ends_with, has_word, names_a_key, names_a_person, words_of
+from tree_assets.tables.naming import (
+    MEASURES,
+    SUBJECTS,
+    ends_with,
+    has_word,
+    hints_at_a_key,
+    names_a_key,
+    names_a_person,
+    words_of,
+)
 from tree_assets.tables.options import Kind
 
 _COMMON = 5  # rows, for a category to count as one that repeats
-_FEW_VALUES = 12
-_READABLE = 0.95  # a column of numbers or dates may hold a few stray words
+_READABLE = 0.8  # a column of numbers or dates may hold some stray words
 _PROSE = "comment comments note notes remark remarks review message"
 _POSTAL = "zip zipcode postcode postal plz fips"
 
@@ -46,15 +59,21 @@ def infer_kind(name: str, values: pd.Series, is_target: bool = False) -> Kind:
 def infer_format(name: str, values: pd.Series, kind: Kind) -> str | None:
     """The format of a column whose dtype is not its kind's own, such as dates held as text."""
     if kind in ("date", "datetime") and values.dtype.kind in "iuf":
-        return {4: "%Y", 6: "%Y%m"}.get(len(f"{values.max():.0f}"), "%Y%m%d") if len(values) else None
+        return {4: "%Y", 6: "%Y%m"}.get(len(f"{values.median():.0f}"), "%Y%m%d") if len(values) else None
     if not is_text(values) or not len(texts := _filled(values)):
         return None
     if kind in ("date", "datetime"):
         return timestamp_format(texts, name, fraction=0.5)
     if kind in ("number", "decimal"):
-        formats = number_formats(sample_of(texts), fraction=0.5, codes=True)
+        formats = number_formats(without_signs(sample_of(texts)), fraction=0.5, codes=True)
         return str(formats[0]) if formats and str(formats[0]) != PLAIN else None
-    return clock_format(sample_of(texts)) if kind == "duration" else None
+    return clock_format(sample_of(texts), fraction=0.5) if kind == "duration" else None
+
+
+def are_whole_numbers(values: pd.Series) -> bool:
+    """Whether numbers could be keys: all but a few are whole and not negative."""
+    numbers = sample_of(values).to_numpy(float)
+    return _nearly_all(np.isfinite(numbers) & (numbers == np.round(numbers)) & (numbers >= 0))
 
 
 def _timestamp_kind(values: pd.Series) -> Kind:
@@ -63,28 +82,62 @@ def _timestamp_kind(values: pd.Series) -> Kind:
     elif isinstance(values.dtype, pd.ArrowDtype):
         values = pa.array(values).to_pandas(date_as_object=False)
     wall = values.dropna().dt.tz_localize(None)
-    return "date" if (wall == wall.dt.normalize()).all() else "datetime"
+    return "date" if (wall != wall.dt.normalize()).sum() <= odd_allowance(wall.to_numpy()) else "datetime"
 
 
 def _number_kind(name: str, values: pd.Series) -> Kind:
-    sample = sample_of(values).to_numpy(float)
-    if not len(sample) or not np.isfinite(sample).all() or (sample != np.round(sample)).any() or values.min() < 0:
+    if not len(values) or not are_whole_numbers(values):
         return "number"
-    if sample.min() >= 1e6 and personal_kind(name, pd.Series(sample.astype("uint64")).astype("str")) == "phone":
-        return "phone"
-    if ends_with(name, _POSTAL) or (has_word(name, _POSTAL) and ends_with(name, "code")):
-        return "category" if _is_categorical(values) else "id"
-    if names_a_key(name) or words_of(name) == ["subject"]:
+    sample = sample_of(values)
+    low, high = np.quantile(sample.to_numpy(float), [0.02, 0.98], method="nearest")
+    if low >= 1e6 and (kind := _long_number_kind(name, sample[sample.between(0, 2**63 - 1024)])):
+        return kind
+    if _names_a_postcode(name) and 100 <= high < 1e7:
+        return "category" if _is_categorical(values) else "postcode"
+    if names_a_key(name) or (hints_at_a_key(name) and not _are_counts(name, sample)):
         return _key_kind(name, values)
-    if len(words_of(name)) == 1 and has_word(name, SUBJECTS) and values.nunique() > 2 * _FEW_VALUES:
-        return "id"
-    if 19000101 <= values.min() <= values.max() <= 21001231 and parse_timestamps(values, "%Y%m%d").notna().all():
+    if len(words_of(name)) == 1 and has_word(name, SUBJECTS) and values.nunique() > 2 * FEW_VALUES:
+        return "number" if _are_counts(name, sample) else "id"
+    if 19000101 <= low <= high <= 21001231 and _nearly_all(parse_timestamps(sample.clip(0, 1e8), "%Y%m%d").notna()):
         return "date"
     # So many numbers in so narrow a range would collide, unless they were handed out as keys.
-    crowded = len(values) ** 2 >= 20 * (float(values.max()) - float(values.min()) + 1)
-    named = ends_with(name, "no nr num number code index") and len(values) >= 10 and sample.min() >= 1000
-    distinct = len(np.unique(sample)) == len(sample) and (crowded or named) and values.is_unique
-    return "id" if distinct and not has_word(name, MEASURES) else "number"
+    is_crowded = len(values) ** 2 >= 20 * (high - low + 1) and not 1700 <= low <= high <= 2100
+    is_named = ends_with(name, "no nr num number code index") and len(values) >= 10 and low >= 1000
+    if has_word(name, MEASURES) or not (is_crowded or is_named) or not _nearly_all(~sample.duplicated()):
+        return "number"
+    repeats, expected = values.duplicated().sum(), len(values) ** 2 / (2 * (high - low + 1))
+    return "id" if repeats <= min(expected / 20, len(values) / 100) else "number"
+
+
+def _are_counts(name: str, sample: pd.Series) -> bool:
+    """Whether small whole numbers count something: there are few of them, or the larger they are the rarer."""
+    rows = sample.value_counts().sort_index()
+    if len(rows) >= 100 or rows.index[0] > 1:
+        return False
+    is_falling = (
+        len(rows) > 2 and (np.diff(rows.to_numpy(int)) <= 0).mean() > 0.7 and rows.iloc[:2].max() > 5 * rows.iloc[-1]
+    )
+    return is_falling or len(rows) <= (2 if names_a_person(name) else FEW_VALUES)
+
+
+def _long_number_kind(name: str, sample: pd.Series) -> Kind | None:
+    """Phone, card and account numbers. Amounts differ in length, and Unix times begin with 1."""
+    texts = sample.astype("int64").astype("str")
+    if kind := personal_kind(name, texts) or ("id" if find_checksum(texts) else None):
+        return kind
+    width = texts.str.len().median()
+    is_time = width in (10, 13, 16, 19) and texts.str.startswith("1").mean() > 0.9
+    is_fixed = (
+        len(texts) > 30
+        and width >= 10
+        and _nearly_all(texts.str.len() == width)
+        and not texts.str.endswith("0").mean() > 0.5
+    )
+    return (
+        "id"
+        if is_fixed and not is_time and not has_word(name, MEASURES) and not texts.str.match("19|20").all()
+        else None
+    )
 
 
 def _text_kind(name: str, values: pd.Series) -> Kind:
@@ -96,43 +149,75 @@ def _text_kind(name: str, values: pd.Series) -> Kind:
         return _timestamp_kind(parse_timestamps(texts, format))
     if kind := personal_kind(name, sample):
         return kind
-    if names_a_key(name) and sample.str.contains(" ").mean() < 0.5:
+    if _names_a_postcode(name) and sample.str.fullmatch(POSTCODE).mean() > _READABLE:
+        return "category" if _is_categorical(values) else "postcode"
+    is_key = names_a_key(name) or (hints_at_a_key(name) and sample.str.contains(r"\d").mean() > 0.5)
+    if is_key and sample.str.contains(" ").mean() < 0.5:
         return _key_kind(name, values)
-    if sample.nunique() > _FEW_VALUES:
-        if clock_format(sample):
+    if sample.nunique() > FEW_VALUES:
+        if is_clock(sample).mean() >= _READABLE:
             return "duration"
-        if kind := _numeric_text_kind(name, sample):
+        if kind := _numeric_text_kind(name, sample, values):
             return kind
-    words = sample.str.count(" ").mean() + 1
-    is_prose = words >= 8 or (words >= 3 and has_word(name, _PROSE))
-    is_varied = sample.nunique() > _FEW_VALUES or values.value_counts().min() < _COMMON
-    if _is_categorical(values) and not (is_prose and is_varied):
-        return "category"
-    is_code = sample.str.fullmatch(r"[!-~]*\d[!-~]*|[A-Z]{2,6}|[A-Z\d]+([ -][A-Z\d]*\d[A-Z\d]*)+").mean() > 0.8
-    return "id" if is_code and not sample.str.contains("://").any() else "text"
+    return _word_kind(name, sample, values)
 
 
-def _numeric_text_kind(name: str, texts: pd.Series) -> Kind | None:
+def _numeric_text_kind(name: str, sample: pd.Series, values: pd.Series) -> Kind | None:
+    texts = without_signs(sample)
+    is_padded = texts.str.fullmatch(r"0\d+")
+    if is_padded.sum() <= 1 and not (is_padded.any() and texts.str.len().nunique() == 1):
+        texts = texts[~is_padded]  # one 007 among ages does not make codes of them
     formats = number_formats(texts, _READABLE)
     if not formats:
         return None
     numbers = parse_numbers(texts, str(formats[0]))
-    if texts[numbers.isna()].str.fullmatch(r"[A-Za-z]+-?\d+|\d+-?[A-Za-z]+").any():  # C1204 makes codes of the rest
+    strays = texts[numbers.isna()]
+    are_codes = strays[strays.str.fullmatch(r"[A-Za-z]+-?[\d.]+|\d+-?[A-Za-z]+")].nunique() > 1  # such as C1204
+    if are_codes or (len(strays) > 0.05 * len(texts) and _is_categorical(values)):
         return None
     kind = _number_kind(name, numbers.dropna())
-    return None if kind == "date" else kind
+    return kind if kind != "date" else None
+
+
+def _word_kind(name: str, sample: pd.Series, values: pd.Series) -> Kind:
+    counts = values.value_counts().to_numpy()
+    words = sample.str.count(" ").mean() + 1
+    is_prose = words >= 8 or (words >= 3 and has_word(name, _PROSE))
+    if is_prose and (sample.nunique() > FEW_VALUES or counts.min() < _COMMON):
+        return "text"
+    is_code = sample.str.fullmatch(CODE).mean() > 0.8 and not sample.str.contains("://").any()
+    is_serial = is_code and sample.str.contains(SERIAL).mean() > 0.5
+    # By Good and Turing, the fraction of rows whose value occurs once is the chance that the next value is new.
+    has_long_tail = (counts == 1).sum() > 0.1 * len(values) and counts[counts < _COMMON].sum() > 0.25 * len(values)
+    if _is_categorical(values) and (is_code or not has_long_tail or len(counts) <= FEW_VALUES):
+        return "category"
+    if (
+        not is_serial
+        and counts[counts >= _COMMON].sum() >= 0.05 * len(values)
+        and (counts >= _COMMON).sum() <= MAX_CATEGORIES
+    ):
+        return "label"
+    return "id" if is_code else "text"
 
 
 def _key_kind(name: str, values: pd.Series) -> Kind:
     """The key of a shop or a plan, of which there are few, says more as a category. A person's never is one."""
-    is_label = not names_a_person(name) and values.nunique() <= _FEW_VALUES and _is_categorical(values)
-    return "category" if is_label else "id"
+    is_category = not names_a_person(name) and values.nunique() <= FEW_VALUES and _is_categorical(values)
+    return "category" if is_category else "id"
+
+
+def _names_a_postcode(name: str) -> bool:
+    return ends_with(name, _POSTAL) or (has_word(name, _POSTAL) and ends_with(name, "code"))
+
+
+def _nearly_all(holds: np.ndarray | pd.Series) -> bool:
+    return bool(len(holds) - holds.sum() <= (max(len(holds) // 100, 1) if len(holds) > 30 else 0))
 
 
 def _is_categorical(values: pd.Series) -> bool:
     counts = values.value_counts().to_numpy()
     common = counts[counts >= _COMMON]
-    is_small = len(counts) <= min(_FEW_VALUES, len(values) / 2)
+    is_small = len(counts) <= min(FEW_VALUES, len(values) / 2)
     return is_small or (2 * common.sum() >= len(values) and len(common) <= MAX_CATEGORIES)
 
 

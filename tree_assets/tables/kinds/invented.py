@@ -1,29 +1,55 @@
-"""Columns whose values are made up. Only whether a cell is empty, and how often values repeat, is learnt."""
+"""Columns whose values are made up: what they all do, and keys, phone numbers and postal codes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.categorical import codes_among, factorized
+from tree_assets.tables.fake.checksums import IP_ADDRESS, CheckedKeys, IpAddresses, find_checksum
 from tree_assets.tables.fake.keys import KeyForm, largest_integer
+from tree_assets.tables.fake.people import People
+from tree_assets.tables.fake.postcodes import CodeRanges
 from tree_assets.tables.fake.repeats import Repeats
 from tree_assets.tables.fake.shuffle import hashed_integers
-from tree_assets.tables.fake.words import STREETS, People, filler_words, joined, one_of
-from tree_assets.tables.frames import sample_of
+from tree_assets.tables.fake.words import joined
 from tree_assets.tables.kinds.base import BaseColumn
-from tree_assets.tables.naming import has_word, words_of
 
-_MAX_WORDS = 60
-_LABEL_WORDS = 3
+POSTCODE = r"[0-9]{3,7}(-[0-9]{3,4})?"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The rows of a copy that values are invented for."""
+
+    groups: np.ndarray  # (rows,): the rows of a group get the same value
+    context: np.ndarray  # (rows,): the code of each row's category in the column's context, or -1
+    seed: int
+    people: People
+
+
+@dataclass(frozen=True)
+class Context:
+    """A modelled column that an invented one agrees with, as a first name does with sex."""
+
+    column: str
+    categories: list[str]
+    codes: list[int]  # what each category means to the invented column
+
+    def encode(self, series: pd.Series) -> np.ndarray:
+        """The code of each cell, or -1 if its category is not listed."""
+        return np.append(self.codes, -1)[np.maximum(codes_among(series, self.categories), -1)].astype(np.int64)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Invented(BaseColumn):
     """A column whose values are made up, none of them real."""
 
-    repeats: Repeats
+    repeats: Repeats  # over rows, or over the parent's groups
+    parent: str | None = None  # an invented column that determines this one, as a customer's key does their email
+    context: Context | None = None
 
     noun: ClassVar[str]
     avoids_real: ClassVar[bool] = True  # False if a value may equal a real one by chance, which gives nothing away
@@ -42,9 +68,9 @@ class Invented(BaseColumn):
         """Whether one value stands for one person or thing."""
         return True
 
-    def invent(self, rows: np.ndarray, total_rows: int, seed: int, people: People) -> pd.Series:
-        """Values for `rows`, positions in a copy of `total_rows`. They do not depend on how the copy is batched."""
-        return self._values(self.repeats.groups(rows, total_rows, seed), seed, people)
+    def invent(self, request: Request) -> pd.Series:
+        """A text for each row. It depends only on the row's group and context, not on how the copy is batched."""
+        raise NotImplementedError
 
     def restore(self, texts: pd.Series) -> pd.Series:
         """Invented text in the source's dtype."""
@@ -58,123 +84,83 @@ class Invented(BaseColumn):
             )
         return self.dtype.restore(numbers)
 
-    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
-        raise NotImplementedError
-
     def _made_unique(self, values: pd.Series, groups: np.ndarray) -> pd.Series:
         return joined(values, " ", groups + 1) if self.declared.unique else values
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Patterned(Invented):
-    form: KeyForm
+class Id(Invented):
+    """Keys. With a context there is one for each category, as there is for each job title."""
 
-    @classmethod
-    def fit(cls, values: pd.Series, **common: Any) -> Self:
-        return super().fit(values, form=KeyForm.fit(values, counting=cls is Id), **common)
-
-    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
-        return self.form.keys(groups, seed)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Id(_Patterned):
     kind: Literal["id"] = "id"
+    form: KeyForm | CheckedKeys | IpAddresses
 
     noun = "new keys of the same form"
 
+    @classmethod
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
+        keys = pd.Series(factorized(values)[1])
+        if checksum := find_checksum(keys):
+            return super().fit(values, form=CheckedKeys.fit(keys, checksum), **common)
+        if keys.head(100).str.fullmatch(IP_ADDRESS).mean() > 0.7:
+            return super().fit(values, form=IpAddresses.fit(keys), **common)
+        return super().fit(values, form=KeyForm.fit(values, counting=True), **common)
+
+    def invent(self, request: Request) -> pd.Series:
+        categories = len(self.context.codes) if self.context else 0
+        return self.form.keys(np.where(request.context < 0, categories + request.groups, request.context), request.seed)
+
 
 @dataclass(frozen=True, kw_only=True)
-class Phone(_Patterned):
+class Phone(Invented):
+    """Phone numbers, with the layout and the dialling codes that most real ones have."""
+
     kind: Literal["phone"] = "phone"
+    form: KeyForm
 
     noun = "invented phone numbers"
 
-
-@dataclass(frozen=True, kw_only=True)
-class Email(Invented):
-    kind: Literal["email"] = "email"
-
-    noun = "invented email addresses"
-
-    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
-        first, last = people.names(groups, seed)
-        domain = one_of(["com", "org", "net"], groups, seed, "domain")  # reserved: no mail reaches anyone
-        return joined(first, ".", last, groups + 1, "@example.", domain).str.lower()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Name(Invented):
-    kind: Literal["name"] = "name"
-    layout: Literal["first", "last", "first last", "last, first"]
-    capitals: bool
-
-    noun = "invented names"
-
     @classmethod
     def fit(cls, values: pd.Series, **common: Any) -> Self:
-        texts = values.head(1000).astype("str")
-        if texts.str.contains(",").mean() > 0.5:
-            layout = "last, first"
-        elif texts.str.contains(" ").mean() > 0.5:
-            layout = "first last"
-        else:
-            layout = "last" if has_word(common["name"], "last surname lastname family lname") else "first"
-        return super().fit(values, layout=layout, capitals=bool(texts.str.isupper().all()), **common)
+        return super().fit(values, form=KeyForm.fit(values, counting=False, fixed_width=True), **common)
 
-    @property
-    def identifies(self) -> bool:
-        return self.layout not in ("first", "last")
-
-    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
-        first, last = people.names(groups, seed)
-        parts = {"first": [first], "last": [last], "first last": [first, " ", last], "last, first": [last, ", ", first]}
-        names = self._made_unique(joined(*parts[self.layout]), groups)
-        return names.str.upper() if self.capitals else names
+    def invent(self, request: Request) -> pd.Series:
+        return self.form.keys(request.groups, request.seed)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Address(Invented):
-    kind: Literal["address"] = "address"
+class Postcode(Invented):
+    """Numeric postal codes, such as 02134 or 02134-1001. The context is the column that names their region."""
 
-    noun = "invented street addresses"
+    kind: Literal["postcode"] = "postcode"
+    width: int
+    extension: int  # the digits after a hyphen
+    ranges: CodeRanges = field(default_factory=lambda: CodeRanges([], [], [], []))
 
-    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
-        house = groups if self.declared.unique else hashed_integers(groups, 999, seed, self.name, "house")
-        street = one_of(people.last, groups, seed, self.name, "street")
-        return joined(house + 1, " ", street, " ", one_of(STREETS, groups, seed, self.name, "way"))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Text(Invented):
-    kind: Literal["text"] = "text"
-    words: list[str]
-    lengths: list[int]  # deciles, in characters
-    label: str | None  # short values, such as places or titles, become "Place 17"
-
-    noun = "filler text"
+    noun = "random postal codes in the range of their region"
+    avoids_real = False
     identifies = False
 
     @classmethod
     def fit(cls, values: pd.Series, **common: Any) -> Self:
-        texts = values.astype("str")
-        lengths = np.quantile(texts.str.len(), np.arange(1, 10) / 10) if len(texts) else [1]
-        words, label = filler_words(texts), None
-        if not len(texts) or sample_of(texts).str.count(" ").mean() < _LABEL_WORDS:
-            label = " ".join(words_of(common["name"])).capitalize()
-            if not label or texts.str.lower().str.startswith(label.lower()).any():
-                label = words[0].capitalize()
-        return super().fit(values, words=words, lengths=[int(size) for size in lengths], label=label, **common)
+        texts = pd.Series(factorized(values)[1])
+        parts = texts[texts.str.fullmatch(POSTCODE)].str.extract("([0-9]+)-?(.*)")
+        width, extension = 5, 0
+        if len(parts):
+            width, extension = int(parts[0].str.len().quantile(0.95, "lower")), int(parts[1].str.len().mode()[0])
+        return super().fit(values, width=width, extension=extension, **common)
 
-    def _values(self, groups: np.ndarray, seed: int, people: People) -> pd.Series:
-        if self.label:
-            return joined(self.label, " ", groups + 1)
-        sizes = np.take(self.lengths, hashed_integers(groups, len(self.lengths), seed, self.name, "length"))
-        text = one_of(self.words, groups, seed, self.name, 0).str.capitalize()
-        for position in range(1, _MAX_WORDS):
-            longer = joined(text, " ", one_of(self.words, groups, seed, self.name, position))
-            fits = longer.str.len() <= sizes
-            if not fits.any():
-                break
-            text = longer.where(fits, text)
-        return self._made_unique(text, groups)
+    def to_codes(self, series: pd.Series) -> np.ndarray:
+        """The leading number of each cell, or -1 where it is not a code of this width or less."""
+        codes, texts = factorized(series)
+        digits = pd.Series(texts).str.extract(rf"^([0-9]{{1,{self.width}}})(?:-|$)")[0]
+        return np.append(digits.fillna("-1").to_numpy(np.int64), -1)[codes]
+
+    def invent(self, request: Request) -> pd.Series:
+        anywhere = CodeRanges([-1], [10 ** (self.width - 1)], [10**self.width - 1], [1])
+        codes = (self.ranges if self.ranges.weights else anywhere).codes(request.groups, request.context, request.seed)
+        texts = joined(codes).str.zfill(self.width)
+        if not self.extension:
+            return texts
+        extensions = hashed_integers(request.groups, 10**self.extension, request.seed, "extension")
+        return joined(texts, "-", joined(extensions).str.zfill(self.extension))

@@ -1,7 +1,9 @@
 """Numbers, with the precision that the source gives them."""
 
 import decimal
-from dataclasses import dataclass, replace
+import math
+import re
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,9 +13,13 @@ import pyarrow as pa
 from tree_assets.tables.dtypes import arrow_type, is_text
 from tree_assets.tables.io.spelling.numbers import NumberFormat, parse_numbers
 from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.censoring import Censored, fit_censored
+from tree_assets.tables.kinds.grid import odd_allowance, widest_grid
 
 _EXACT_UP_TO = 1e13  # a float times a power of ten is still a whole number to within rounding below this
 _MAX_DECIMALS = 22  # the last power of ten that a float holds exactly
+_MIN_MULTIPLES = 8  # distinct values, before their common divisor is more than chance
+_SENTINEL = r"-\d|-?9{2,}[789]?"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +28,9 @@ class Number(Measured):
 
     kind: Literal["number"] = "number"
     decimals: int | None = None  # None if the source does not round
-    stride: int = 1  # in last places: 5 for half stars, 25 for quarter hours
+    stride: int = 1  # in last places: 5 for half stars, 500 for round salaries
+    sentinels: list[float] = field(default_factory=list)  # codes such as -1 and 9999, which are off the stride
+    censored: list[Censored] = field(default_factory=list)
 
     treatment = "modelled as a number"
 
@@ -31,8 +39,10 @@ class Number(Measured):
         column = cls(**common)
         numbers = column.to_numbers(values)
         numbers = numbers[~np.isnan(numbers)]
-        decimals = _decimals(numbers, column._width)
-        return replace(column, decimals=decimals, stride=_stride(numbers, decimals) if decimals else 1)
+        column = replace(column, decimals=_decimals(numbers, column._width))
+        if is_text(values):
+            column = replace(column, censored=fit_censored(values, column.format, numbers, column.resolution))
+        return column if column.decimals is None else column._with_stride(numbers)
 
     @property
     def resolution(self) -> float:
@@ -48,15 +58,38 @@ class Number(Measured):
         return float(self._width(super().number_of(value if np.isnan(plain) else plain)))
 
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
+        rounded = numbers
         if self.decimals is not None:
             scale = 10.0**self.decimals
-            numbers = np.round(numbers * scale / self.stride) * self.stride / scale
-        return np.clip(numbers, *self._capacity).astype(self._width).astype(float) + 0.0  # no negative zero
+            rounded = np.round(numbers * scale / self.stride) * self.stride / scale
+        for sentinel in self.sentinels:
+            rounded = np.where(np.abs(numbers - sentinel) < self.resolution / 2, sentinel, rounded)
+        for censored in self.censored:
+            rounded = np.where(censored.covers(numbers), censored.number, rounded)
+        return np.clip(rounded, *self._capacity).astype(self._width).astype(float) + 0.0  # no negative zero
 
     def formatted(self, series: pd.Series) -> pd.Series:
-        if series.dtype.kind not in "iuf" or not (self.format or (series.dtype.kind == "f" and self.resolution)):
+        has_places = series.dtype.kind == "f" and self.resolution
+        if series.dtype.kind not in "iuf" or not (self.format or has_places or self.censored):
             return series
-        return NumberFormat.parse(self.format).write(series, self.decimals)
+        texts = NumberFormat.parse(self.format).write(series, self.decimals)
+        for censored in self.censored:
+            texts = texts.mask(censored.covers(series.to_numpy(float, na_value=np.nan)), censored.text)
+        return texts
+
+    def _with_stride(self, numbers: np.ndarray) -> Self:
+        scale = 10 ** (self.decimals or 0)
+        numbers = numbers[np.abs(numbers) < 2**53 / scale]
+        ends = numbers[[numbers.argmin(), numbers.argmax()]] if len(numbers) else []
+        codes = [float(end) for end in ends if end % 1 == 0 and re.fullmatch(_SENTINEL, f"{end:.0f}")]
+        units = np.round(numbers[~np.isin(numbers, codes)] * scale).astype(np.int64)
+        stride = widest_grid(units)[0]
+        if self.declared.unique or len(pd.unique(units[:100_000])) < _MIN_MULTIPLES:
+            stride = math.gcd(stride, scale, 1000)
+        sentinels, decimals = [code for code in codes if code * scale % stride], self.decimals or 0
+        while decimals and stride % 10 == 0:
+            decimals, stride = decimals - 1, stride // 10
+        return replace(self, decimals=decimals, stride=stride, sentinels=sentinels)
 
     @property
     def _numpy(self) -> np.dtype:
@@ -76,8 +109,11 @@ class Number(Measured):
 
     def _to_numbers(self, values: pd.Series) -> np.ndarray:
         if is_text(values):
-            values = parse_numbers(values, self.format)
-        elif values.dtype.kind in "mM":
+            numbers = parse_numbers(values, self.format)
+            for censored in self.censored:
+                numbers = numbers.mask(values.isin([censored.text]), censored.number)
+            return numbers.to_numpy(float)
+        if values.dtype.kind in "mM":
             return np.full(len(values), np.nan)
         return values.to_numpy(float, na_value=np.nan)
 
@@ -126,23 +162,17 @@ class Decimal(Number):
 
 
 def _decimals(numbers: np.ndarray, width: type) -> int | None:
-    """The fewest decimal places that write every number, forgiving the noise of sums such as 0.1 + 0.2."""
-    if (numbers == np.round(numbers)).all():
-        return 0
+    """The fewest decimal places that write all but a few numbers, forgiving the noise of sums such as 0.1 + 0.2."""
     noise = 4e-16 if width is np.float64 else float(np.finfo(width).eps) / 2
-    largest = np.abs(numbers).max()
+    allowance = odd_allowance(numbers)
 
     def suffice(decimals: int, part: np.ndarray) -> bool:
-        return bool((np.abs(np.round(part, decimals) - part) <= noise * np.abs(part)).all())
+        is_exact = np.abs(part) <= (_EXACT_UP_TO / 10.0**decimals if decimals else np.inf)
+        exact = part[is_exact]
+        rounded = np.round(exact, decimals)
+        is_odd = np.abs(rounded - exact) > noise * np.abs(exact)
+        # Numbers that would round to zero are no errors: the column spans several scales.
+        return bool(is_odd.sum() + (~is_exact).sum() <= allowance and (rounded[is_odd] == 0).sum() <= 1)
 
-    for decimals in range(_MAX_DECIMALS + 1):
-        if largest > _EXACT_UP_TO / 10.0**decimals:
-            break
-        if suffice(decimals, numbers[:100]) and suffice(decimals, numbers):
-            return decimals
-    return None
-
-
-def _stride(numbers: np.ndarray, decimals: int) -> int:
-    places = np.round(numbers * 10.0**decimals).astype(np.int64)
-    return int(np.gcd(np.gcd.reduce(places), 10 ** min(decimals, 3)))
+    head = numbers[: 2 * allowance + 100]
+    return next((d for d in range(_MAX_DECIMALS + 1) if suffice(d, head) and suffice(d, numbers)), None)

@@ -1,54 +1,146 @@
-"""Recognising columns that point at a person, by their names and by the look of their values."""
+"""Columns that describe an invented person: their name, email address, username and street address."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
 
 import pandas as pd
 
-from tree_assets.tables.fake.words import faker_names
-from tree_assets.tables.naming import PEOPLE, ends_with, has_word, words_of
-from tree_assets.tables.options import Kind
+from tree_assets.tables.fake.locales import NameLists
+from tree_assets.tables.fake.people import names_like
+from tree_assets.tables.fake.phrases import invent_addresses
+from tree_assets.tables.fake.shuffle import hashed_integers
+from tree_assets.tables.fake.words import joined, one_of, romanized, words_at
+from tree_assets.tables.frames import sample_of
+from tree_assets.tables.kinds.invented import Invented, Request
+from tree_assets.tables.naming import has_word
 
-_NAME_PARTS = "first last middle given family full maiden nick"
-_NAME_WORDS = "surname forename firstname lastname fullname fname lname vorname nachname nombre apellido prenom"
-_EMAIL = r"[^@\s]+@[^@\s]+\.\pL{2,}"
-_PHONE = r"\+\d[\d ().-]{7,}\d|(1[ .-])?\(?\d{3}\)?[ .-]?\d{3}[ .-]\d{4}( ?x\d+)?"
-_STREET = (
-    r"(?i)^\d+\pL?,? .*\b(st|street|rd|road|ave|avenue|lane|ln|drive|dr|blvd|boulevard|way|court|ct|place|suite|apt)\b"
-    r"|\pL(stra(ss|ß)e|str\.|weg|gata|gatan|veien|straat) \d"
-)
-_WORDS_OF_A_NAME = r"\pL[\pL.'’-]*(,? [\pL.'’\"()-]+){0,7}"
-
-
-def personal_kind(name: str, texts: pd.Series) -> Kind | None:
-    """The kind of personal data that a sample of texts holds, or None."""
-    texts = texts.drop_duplicates()
-    if texts.str.fullmatch(_EMAIL).mean() > 0.3:
-        return "email"
-    has_digits = (texts.str.count(r"\d") >= 6).mean() > 0.5
-    if has_digits and (has_word(name, "phone telephone tel mobile cell fax telefon") or _most(texts, _PHONE)):
-        return "phone"
-    if _most(texts, r"(\d{1,3}\.){3}\d{1,3}|\d{3}-\d\d-\d{4}|(\d{4}[ -]){3}\d{4}|[A-Z]{2}\d\d[A-Z\d ]{11,}"):
-        return "id"  # IP addresses, social security, card and bank numbers
-    is_place = ends_with(name, "address addr street adresse") and texts.str.contains(" ").mean() > 0.5
-    if is_place or texts.str.contains(_STREET).mean() > 0.5:
-        return "address"
-    return "name" if _holds_names(name, texts) else None
+NameLayout = Literal["first", "last", "first last", "last, first", "last first", "lastfirst"]
+HONORIFIC = r"^(?i:mr|mrs|ms|miss|mx|dr|prof|herr|frau)\.? "
+_STREET_TYPES = ["Street", "Road", "Avenue", "Lane", "Drive", "Way", "Court", "Place"]
 
 
-def _holds_names(name: str, texts: pd.Series) -> bool:
-    if has_word(name, _NAME_WORDS) or (ends_with(name, "name") and has_word(name, f"{_NAME_PARTS} {PEOPLE}")):
-        return True
-    if not _most(texts, _WORDS_OF_A_NAME):
-        return False
-    if words_of(name) == ["name"] and texts.str.match(r"[\p{Lu}\p{Lo}]").mean() > 0.9:
-        return True
-    is_full = texts.str.contains(" ").mean() > 0.5
-    if len(texts) < (3 if is_full else 10):
-        return False
-    first_words = texts.str.replace(r"^.*, |^(?i:mr|mrs|ms|miss|dr)\.? ", "", regex=True).str.replace(
-        r" .*", "", regex=True
-    )
-    known = first_words.drop_duplicates().str.capitalize().isin(faker_names("first_names"))
-    return bool(known.sum() >= 3 and known.mean() > (0.2 if has_word(name, f"{PEOPLE} name") else 0.5))
+@dataclass(frozen=True, kw_only=True)
+class Personal(Invented):
+    """A column that is made from a person's name. Its context gives their sex."""
+
+    person: int = 0  # which of a row's people it describes, such as the buyer or the seller
+
+    def _names(self, request: Request) -> tuple[pd.Series, pd.Series]:
+        return request.people.names(request.groups, request.seed, self.person, request.context)
+
+    def _romanized_names(self, request: Request) -> list[pd.Series]:
+        encoded = map(pd.factorize, self._names(request))
+        return [words_at([romanized(name) for name in names], codes) for codes, names in encoded]
 
 
-def _most(texts: pd.Series, pattern: str) -> bool:
-    return bool(texts.str.fullmatch(pattern).mean() > 0.7)
+@dataclass(frozen=True, kw_only=True)
+class Name(Personal):
+    """First names, last names or full names."""
+
+    kind: Literal["name"] = "name"
+    layout: NameLayout
+    capitals: bool
+
+    noun = "invented names"
+
+    @classmethod
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
+        texts = sample_of(values).astype("str").drop_duplicates().head(500)
+        layout, capitals = _layout(common["name"], texts, names_like(texts)), bool(texts.str.isupper().mean() > 0.9)
+        return super().fit(values, layout=layout, capitals=capitals, **common)
+
+    @property
+    def identifies(self) -> bool:
+        return self.layout not in ("first", "last")
+
+    def invent(self, request: Request) -> pd.Series:
+        first, last = self._names(request)
+        between = self.layout.replace("first", "").replace("last", "")
+        parts = {"first": [first], "last": [last], "first last": [first, " ", last]}.get(
+            self.layout, [last, between, first]
+        )
+        names = self._made_unique(joined(*parts), request.groups)
+        return names.str.upper() if self.capitals else names
+
+
+@dataclass(frozen=True, kw_only=True)
+class Email(Personal):
+    """Email addresses, at the domains that are reserved for examples, so that no mail reaches anyone."""
+
+    kind: Literal["email"] = "email"
+
+    noun = "invented email addresses"
+
+    def invent(self, request: Request) -> pd.Series:
+        first, last = self._romanized_names(request)
+        domain = one_of(["com", "org", "net"], request.groups, request.seed, "domain")
+        return joined(first, ".", last, request.groups + 1, "@example.", domain)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Username(Personal):
+    """Logins and handles, as `first.last`."""
+
+    kind: Literal["username"] = "username"
+    prefix: str
+    separator: str
+
+    noun = "invented usernames"
+
+    @classmethod
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
+        texts = sample_of(values).astype("str")
+        separator = max("._-", key=lambda mark: texts.str.contains(mark, regex=False).sum())
+        prefix = "@" if texts.str.startswith("@").mean() > 0.5 else ""
+        return super().fit(values, prefix=prefix, separator=separator, **common)
+
+    def invent(self, request: Request) -> pd.Series:
+        first, last = self._romanized_names(request)
+        number = joined(request.groups).where(request.groups >= request.people.capacity, "")
+        return joined(self.prefix, first, self.separator, last, number)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address(Invented):
+    """Street addresses. One from `examples` gets a new house number; without any, a last name is the street's."""
+
+    kind: Literal["address"] = "address"
+    examples: list[str] = field(default_factory=list)
+
+    noun = "invented street addresses"
+    identifies = False
+
+    @classmethod
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
+        return super().fit(values, examples=invent_addresses(values.astype("str")), **common)
+
+    def invent(self, request: Request) -> pd.Series:
+        groups, key = request.groups, (request.seed, self.name)
+        house = 1 + (groups if self.declared.unique else hashed_integers(groups, 999, *key, "house"))
+        if not self.examples:
+            street = one_of(request.people.last, groups, *key, "street")
+            return joined(house, " ", street, " ", one_of(_STREET_TYPES, groups, *key, "way"))
+        parts = pd.Series(self.examples).str.extract(r"(?s)(\D*)\d+(.*)")  # what stands before and after the number
+        chosen = hashed_integers(groups, len(self.examples), *key, "street")
+        return joined(words_at(list(parts[0]), chosen), house, words_at(list(parts[1]), chosen))
+
+
+def given_names(texts: pd.Series, layout: NameLayout) -> pd.Series:
+    """The first name in each text of this layout, in lower case."""
+    before = {"last, first": r"^.*, *", "last first": r"^\S* ", "lastfirst": r"^."}.get(layout, "^")
+    texts = texts.str.replace(before, "", regex=True).str.replace(HONORIFIC, "", regex=True)
+    return texts.str.replace(r"[ ._@\d].*", "", regex=True).str.lower()
+
+
+def _layout(name: str, texts: pd.Series, lists: NameLists) -> NameLayout:
+    if texts.str.contains(",").mean() > 0.5:
+        return "last, first"
+    leading = given_names(texts, "first last")
+    as_first, as_last = leading.isin(lists.first).mean(), leading.isin(lists.last).mean()
+    if texts.str.contains(" ").mean() > 0.5:
+        return "last first" if as_last > 2 * as_first + 0.2 else "first last"
+    surnames = tuple(lists.last)
+    if lists.script in ("CJK", "HANGUL") and texts.str.startswith(surnames).mean() > 0.5 > max(as_first, as_last):
+        return "lastfirst"
+    is_named_last = has_word(name, "last surname lastname family lname nachname apellido")
+    return "last" if as_last - as_first + (0.3 if is_named_last else -0.1) > 0 else "first"

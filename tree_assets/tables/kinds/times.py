@@ -13,6 +13,7 @@ from tree_assets.tables.frames import sample_of
 from tree_assets.tables.io.spelling.clocks import format_clock, parse_clock
 from tree_assets.tables.io.spelling.times import format_timestamps, parse_timestamps
 from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.grid import odd_allowance, on_grid, widest_grid
 
 DAY = 86_400
 _MICRO = 1_000_000
@@ -65,13 +66,12 @@ class Date(_Calendar):
     @classmethod
     def fit(cls, values: pd.Series, **common: Any) -> Self:
         column = cls(zone=_zone(values, common["format"]), **common)
-        days = pd.unique(column.to_numbers(values))
-        dates = pd.DatetimeIndex(days[~np.isnan(days)].astype("datetime64[D]"))
-        if len(dates) > 2 and (dates.is_month_end.all() or dates.day.nunique() == 1):
-            stride, phase = _grid(dates.to_numpy("datetime64[M]").astype(np.int64), 12)
-            day = 31 if dates.is_month_end.all() else int(dates.day[0])
+        days = column.to_numbers(values)
+        days = days[~np.isnan(days)].astype(np.int64)
+        if day := _day_of_month(days):
+            stride, phase = widest_grid(days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64), 12)
             return replace(column, stride=stride, phase=phase, day_of_month=day)
-        stride, phase = _grid(dates.to_numpy("datetime64[D]").astype(np.int64), 28)
+        stride, phase = widest_grid(days, 28)
         return replace(column, stride=stride, phase=phase)
 
     @property
@@ -84,8 +84,8 @@ class Date(_Calendar):
 
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
         if self.day_of_month is None:
-            return _on_grid(numbers, self.stride, self.phase)
-        months = _on_grid((numbers - self.day_of_month + 1) / _MONTH, self.stride, self.phase).astype("datetime64[M]")
+            return on_grid(numbers, self.stride, self.phase)
+        months = on_grid((numbers - self.day_of_month + 1) / _MONTH, self.stride, self.phase).astype("datetime64[M]")
         days = np.minimum(months + np.timedelta64(self.day_of_month - 1, "D"), (months + 1) - np.timedelta64(1, "D"))
         return np.where(np.isnan(numbers), np.nan, days.astype(np.int64))
 
@@ -110,11 +110,11 @@ class _InSeconds(Measured):
         return self.stride / _MICRO
 
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
-        return _on_grid(numbers * _MICRO, self.stride, self.phase) / _MICRO
+        return on_grid(numbers * _MICRO, self.stride, self.phase) / _MICRO
 
     def _on_grid_of(self, values: pd.Series) -> Self:
         seconds = self.to_numbers(values)
-        stride, phase = _grid(np.round(seconds[~np.isnan(seconds)] * _MICRO).astype(np.int64), DAY * _MICRO)
+        stride, phase = widest_grid(np.round(seconds[~np.isnan(seconds)] * _MICRO).astype(np.int64), DAY * _MICRO)
         return replace(self, stride=stride, phase=phase)
 
     def _ticks(self, seconds: np.ndarray, of: str) -> pd.Series:
@@ -183,6 +183,17 @@ class Duration(_InSeconds):
         return self._ticks(numbers, "timedelta64")
 
 
+def _day_of_month(days: np.ndarray) -> int | None:
+    """The day of the month on which all but a few dates fall, with 31 for the last."""
+    counts = pd.Series(days).value_counts()
+    if len(counts) < 3:
+        return None
+    dates = pd.DatetimeIndex(counts.index.to_numpy().astype("datetime64[D]"))
+    by_day = counts.groupby(dates.day).sum()
+    day, rows = max((31, counts[dates.is_month_end].sum()), (by_day.idxmax(), by_day.max()), key=lambda pair: pair[1])
+    return int(day) if len(days) - rows <= odd_allowance(days) else None
+
+
 def _zone(values: pd.Series, format: str | None) -> str | None:
     return getattr(arrow_type(parse_timestamps(sample_of(values), format) if is_text(values) else values), "tz", None)
 
@@ -192,15 +203,3 @@ def _seconds(values: pd.Series) -> np.ndarray:
     per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[values.dt.unit]
     whole, part = np.divmod(ticks.view(np.int64), per_second)
     return np.where(np.isnat(ticks), np.nan, whole + part / per_second)
-
-
-def _grid(counts: np.ndarray, period: int) -> tuple[int, int]:
-    """The widest stride that divides `period` and meets every count, and its offset from zero."""
-    if not len(counts):
-        return 1, 0
-    stride = int(np.gcd(np.gcd.reduce(counts - counts[0]), period))
-    return stride, int(counts[0] % stride)
-
-
-def _on_grid(numbers: np.ndarray, stride: int, phase: int) -> np.ndarray:
-    return np.round((numbers - phase) / stride) * stride + phase

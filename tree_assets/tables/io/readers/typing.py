@@ -11,11 +11,12 @@ from tree_assets.tables.io.spelling.blanks import ALWAYS_BLANK, is_blank
 from tree_assets.tables.io.spelling.labels import tidy_labels
 from tree_assets.tables.io.spelling.numbers import PLAIN, NumberFormat, is_code, number_formats
 from tree_assets.tables.io.spelling.times import parse_timestamps, timestamp_format
-from tree_assets.tables.naming import ends_with, has_word
+from tree_assets.tables.naming import names_a_date
 from tree_assets.tables.options import ColumnOptions
 
-TEXT_KINDS = ("category", "id", "email", "name", "phone", "address", "text", "drop")
+TEXT_KINDS = ("category", "label", "id", "email", "name", "username", "phone", "address", "postcode", "text", "drop")
 _SERIALS = (10_000, 80_000)  # a spreadsheet's days from 1927 to 2119
+_LAST_LIKELY_SERIAL = 58_500  # 2060
 _RECENT_SERIALS = (40_000, 48_000)  # 2009 to 2031
 Parsed = tuple[pd.Series, str | None]  # the values, and their format
 
@@ -83,11 +84,20 @@ def _integers(values: pa.Array) -> pd.Series:
 
 def _serial_dates(name: str, numbers: pd.Series, declared: ColumnOptions) -> Parsed | None:
     """Dates that a spreadsheet has left as its count of days."""
-    is_named = declared.kind is None and (has_word(name, "date datetime dob") or ends_with(name, "at on"))
-    if not (is_named or declared.kind in ("date", "datetime")) or not _lie_within(numbers, *_SERIALS):
+    is_date = _are_serial_dates(name, numbers) if declared.kind is None else declared.kind in ("date", "datetime")
+    if not is_date or not _lie_within(numbers, *_SERIALS):
         return None
     seconds = ((numbers.to_numpy(float, na_value=np.nan) - 25_569) * 86_400).round()
     return pd.Series(seconds.astype("datetime64[s]")).dt.as_unit("us"), None
+
+
+def _are_serial_dates(name: str, numbers: pd.Series) -> bool:
+    """Amounts can lie in the same range, but they run far into the future, or are round, or have cents."""
+    if not names_a_date(name) or not _lie_within(numbers, _SERIALS[0], _LAST_LIKELY_SERIAL):
+        return False
+    distinct = sample_of(numbers.dropna()).drop_duplicates().to_numpy(float)
+    have_cents = np.allclose(distinct.round(2), distinct, rtol=0) and len(np.unique((distinct % 1).round(2))) > 24
+    return not (have_cents or (len(distinct) > 3 and (distinct % 10 == 0).all()))
 
 
 def _lie_within(numbers: pd.Series, low: float, high: float) -> bool:
@@ -119,7 +129,7 @@ def _number_formats(column: pd.Series, declared: ColumnOptions) -> list[NumberFo
         return [NumberFormat.parse(PLAIN)]
     if declared.format:
         return [NumberFormat.parse(declared.format)] if "234" in declared.format else []
-    if declared.kind in TEXT_KINDS and declared.kind not in ("category", "id", "phone"):
+    if declared.kind in TEXT_KINDS and declared.kind not in ("category", "id", "phone", "postcode"):
         return []
     texts = column[~is_blank(column)]
     marked = sample_of(texts[texts.str.contains(r"[., '’]")])  # which may be few, and they settle the format

@@ -6,14 +6,21 @@ import pandas as pd
 from tree_assets.tables.io.spelling.times import clock_format_of
 
 _DAYS = "days"  # the format that pandas and Python write
+_IN_DAYS = r"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?"
 _PARTS = r"^(?P<sign>-?)(?P<H>\d+):(?P<M>[0-5]\d)(?::(?P<S>[0-5]\d(?:\.\d+)?))? ?(?P<half>[AaPp][Mm])?$"
 
 
-def clock_format(texts: pd.Series) -> str | None:
-    """The format of these texts, if all of them are times."""
-    if texts.str.fullmatch(r"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?").all():
+def is_clock(texts: pd.Series) -> pd.Series:
+    """Whether each text is a time of day or a length of time."""
+    return texts.str.match(_PARTS) | texts.str.fullmatch(_IN_DAYS)
+
+
+def clock_format(texts: pd.Series, fraction: float = 1.0) -> str | None:
+    """The format of these texts, if `fraction` of them are times."""
+    if texts.str.fullmatch(_IN_DAYS).mean() >= fraction:
         return _DAYS
-    return clock_format_of(max(texts, key=len)) if texts.str.match(_PARTS).all() else None
+    times = texts[texts.str.match(_PARTS)]
+    return clock_format_of(max(times, key=len)) if len(times) >= fraction * len(texts) else None
 
 
 def parse_clock(texts: pd.Series) -> np.ndarray:

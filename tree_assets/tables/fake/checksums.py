@@ -1,0 +1,107 @@
+"""New keys that are valid for what they are: card numbers, IBANs, barcodes and IP addresses."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from faker.utils.checksums import calculate_luhn
+
+from tree_assets.tables.fake.keys import KeyForm
+from tree_assets.tables.fake.shuffle import weighted_choices
+from tree_assets.tables.fake.words import joined
+from tree_assets.tables.frames import sample_of
+
+Checksum = Literal["luhn", "iban", "ean"]
+IP_ADDRESS = r"(\d{1,3}\.){3}\d{1,3}"
+_MIN_KEYS = 5
+_PREFIX = 2  # characters: a card's network, or an IBAN's country
+
+
+def _digits(text: str) -> str:
+    """The text's digits, with A to Z as 10 to 35."""
+    return "".join(str(int(character, 36)) for character in text if character.isalnum())
+
+
+def _with_luhn(payload: str) -> str:
+    return payload + str(calculate_luhn(int(_digits(payload))))
+
+
+def _with_ean(payload: str) -> str:
+    weighted = sum(int(digit) * (1 if i % 2 else 3) for i, digit in enumerate(reversed(_digits(payload))))
+    return payload + str(-weighted % 10)
+
+
+def _with_iban(payload: str) -> str:
+    country, account = payload[:2], payload[2:]
+    return f"{country}{98 - int(_digits(account + country + '00')) % 97:02}{account}"
+
+
+# For each checksum: the look of a key, where its check digits are, and how to put them back.
+_SCHEMES: dict[Checksum, tuple[str, str, Callable[[str], str]]] = {
+    "luhn": (r"[0-9][0-9 -]{7,22}[0-9]", r"^(.*).()$", _with_luhn),
+    "iban": (r"[A-Z]{2}[0-9]{2}[A-Z0-9 ]{11,38}", r"^(..)..(.*)$", _with_iban),
+    "ean": (r"[0-9][0-9 -]{10,15}[0-9]", r"^(.*).()$", _with_ean),
+}
+
+
+def find_checksum(texts: pd.Series) -> Checksum | None:
+    """The checksum that most of these texts have. By chance, one in ten numbers would."""
+    keys = sample_of(texts).drop_duplicates().head(100)
+    for checksum, (look, check_digits, complete) in _SCHEMES.items():
+        alike = keys[keys.str.fullmatch(look)]
+        valid = sum(complete(re.sub(check_digits, r"\1\2", key)) == key for key in alike)
+        if valid >= max(_MIN_KEYS, 0.8 * len(keys)):
+            return checksum
+    return None
+
+
+@dataclass(frozen=True)
+class CheckedKeys:
+    """Keys with check digits. What those cover is no real key's, so neither is the whole."""
+
+    checksum: Checksum
+    prefixes: list[str]
+    forms: list[KeyForm]  # of what follows each prefix
+    weights: list[int]
+
+    @classmethod
+    def fit(cls, texts: pd.Series, checksum: Checksum) -> Self:
+        """One form for each common network or country."""
+        look, check_digits, _ = _SCHEMES[checksum]
+        keys = texts[texts.str.fullmatch(look)].drop_duplicates()
+        payloads = keys.str.replace(check_digits, r"\1\2", regex=True)
+        prefixes, rests = payloads.str.slice(0, _PREFIX), payloads.str.slice(_PREFIX)
+        counts = prefixes.value_counts()
+        counts = counts[counts >= min(_MIN_KEYS, counts.max())].sort_index()
+        forms = [KeyForm.fit(rests[prefixes == prefix], counting=False, fixed_width=True) for prefix in counts.index]
+        return cls(checksum, list(counts.index), forms, counts.tolist())
+
+    def keys(self, groups: np.ndarray, seed: int) -> pd.Series:
+        """A valid key for each group number. Distinct groups get distinct keys."""
+        chosen = weighted_choices(groups, self.weights, seed, "prefix")
+        payloads = np.empty(len(groups), object)
+        for i in np.unique(chosen):
+            payloads[chosen == i] = self.prefixes[i] + self.forms[i].keys(groups[chosen == i], seed)
+        return pd.Series(list(map(_SCHEMES[self.checksum][2], payloads)), dtype="str")
+
+
+@dataclass(frozen=True)
+class IpAddresses:
+    """Addresses in the private network 10.0.0.0/8, which reach no one's machine on the internet."""
+
+    hosts: KeyForm
+
+    @classmethod
+    def fit(cls, texts: pd.Series) -> Self:
+        """Avoid those of `texts` that are in the same network."""
+        octets = texts[texts.str.fullmatch(r"10(\.[0-9]{1,3}){3}")].str.extract(r"10\.(\d+)\.(\d+)\.(\d+)")
+        taken = np.append(octets.to_numpy(np.int64) @ [1 << 16, 1 << 8, 1], 0)
+        return cls(KeyForm.avoiding(taken, width=7))
+
+    def keys(self, groups: np.ndarray, seed: int) -> pd.Series:
+        """An address for each group number. Distinct groups get distinct addresses."""
+        hosts = self.hosts.numbers(groups, seed)
+        return joined("10.", hosts >> 16, ".", hosts >> 8 & 255, ".", hosts & 255)

@@ -1,0 +1,89 @@
+"""Free text, which is replaced, and labels, of which only the rare are."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.tables.dtypes import Dtype
+from tree_assets.tables.fake.phrases import invent_phrases
+from tree_assets.tables.fake.shuffle import hashed_integers, shuffled
+from tree_assets.tables.fake.words import filler_words, joined, one_of, words_at
+from tree_assets.tables.frames import sample_of
+from tree_assets.tables.kinds.base import BaseColumn
+from tree_assets.tables.kinds.invented import Id, Invented, Request
+from tree_assets.tables.naming import words_of
+
+RARE = "(rare)"  # the category of a label's rare values, until each is invented
+CODE = r"[!-~]*\d[!-~]*|[A-Z]{2,6}|[A-Z\d]+([ -][A-Z\d]*\d[A-Z\d]*)+"
+SERIAL = r"\d{3}|[\da-f-]{16}"  # a code that holds this is numbered, and no abbreviation
+_MAX_WORDS = 60
+_LABEL_WORDS, _PHRASE_WORDS = 3, 7
+
+
+@dataclass(frozen=True, kw_only=True)
+class Text(Invented):
+    """Words that say nothing real: phrases of the same sort, or numbered labels, or lorem ipsum."""
+
+    kind: Literal["text"] = "text"
+    words: list[str]
+    lengths: list[int]  # deciles, in characters
+    label: str | None  # short values of no known sort become "Title 17"
+    phrases: list[str] = field(default_factory=list)
+
+    identifies = False
+
+    @classmethod
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
+        texts = values.astype("str")
+        lengths = np.quantile(texts.str.len(), np.arange(1, 10) / 10) if len(texts) else [1]
+        words, label, spaces = filler_words(texts), None, sample_of(texts).str.count(" ").mean()
+        if not spaces >= _LABEL_WORDS:
+            label = " ".join(words_of(common["name"])).capitalize()
+            if not label or texts.str.lower().str.startswith(label.lower()).any():
+                label = words[0].capitalize()
+        phrases = invent_phrases(common["name"], texts) if spaces < _PHRASE_WORDS else []
+        return super().fit(values, words=words, lengths=list(map(int, lengths)), label=label, phrases=phrases, **common)
+
+    @property
+    def noun(self) -> str:  # type: ignore[override]
+        return "invented values of the same sort" if self.phrases else "filler text"
+
+    def invent(self, request: Request) -> pd.Series:
+        groups, key = request.groups, (request.seed, self.name)
+        if self.phrases:  # once all are used, they are numbered
+            cycle, index = np.divmod(groups, len(self.phrases))
+            phrases = words_at(self.phrases, shuffled(index, len(self.phrases), *key))
+            return phrases.where(cycle == 0, joined(phrases, " ", cycle + 1))
+        if self.label:
+            return joined(self.label, " ", groups + 1)
+        sizes = np.take(self.lengths, hashed_integers(groups, len(self.lengths), *key, "length"))
+        text = one_of(self.words, groups, *key, 0).str.capitalize()
+        for position in range(1, _MAX_WORDS):
+            longer = joined(text, " ", one_of(self.words, groups, *key, position))
+            fits = longer.str.len() <= sizes
+            if not fits.any():
+                break
+            text = longer.where(fits, text)
+        return self._made_unique(text, groups)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Label(BaseColumn):
+    """Categories with a long tail, such as job titles. The rare ones are modelled as one category, RARE."""
+
+    kind: Literal["label"] = "label"
+    rare: Text | Id
+
+    treatment = "modelled as a category; rare values are replaced by invented ones"
+
+    @classmethod
+    def fit(cls, values: pd.Series, **common: Any) -> Self:
+        rare = Id if sample_of(values).astype("str").str.fullmatch(CODE).mean() > 0.8 else Text
+        return cls(rare=rare.fit(values, **common | {"dtype": Dtype("str")}), **common)
+
+    def invent(self, request: Request) -> pd.Series:
+        """A value for each row, should it be rare. Unlike those of a text, they may repeat."""
+        phrases = self.rare.phrases if isinstance(self.rare, Text) else []
+        return one_of(phrases, request.groups, request.seed, self.name) if phrases else self.rare.invent(request)
