@@ -2,6 +2,7 @@
 
 Each run draws a source from one of the public tables in turn, and holds out a fifth of it. The copy "fresh" is as many
 other real rows, which is what a perfect synthesizer would give; drift is measured against those too.
+A small source is cross-fitted, as in a run.
 """
 
 import argparse
@@ -9,44 +10,54 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import tree_assets
 from benchmarks import bad_copies, tables
 from benchmarks.measure import markdown
 from tree_assets.quality.assess import assess
+from tree_assets.quality.checks.catalogue import CHECKS
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.quality.drift import check_drift, profile
+from tree_assets.quality.privacy.cross_fitting import Refit, folds, split
 from tree_assets.tables.schema import infer_schema
 
 BAD = {"verbatim": bad_copies.verbatim, "noisy": bad_copies.noisy, "shuffled": bad_copies.shuffled}
 COPIES = ["fresh", "synthesizer", *BAD]
-# The other checks count faults, and leave nothing to margin.
-SHOWN = ["exact_copies", "membership", "shapes", "pairs", "detection", "utility"]
+# The other checks count faults, and leave nothing to chance.
+SHOWN = [name for name, check in CHECKS.items() if check.subject == "copy" and check.setting]
 
 
 def verdicts(table: tables.Table, rows: int, kind: str, seed: int) -> list[Verdict]:
     rng = np.random.default_rng(seed)
-    drawn = table.train.sample(2 * rows, random_state=rng, ignore_index=True)
-    source, fresh = drawn[:rows], drawn[rows:]
+    drawn = table.train.sample(frac=1, random_state=rng, ignore_index=True)
+    source, others = drawn[:rows], drawn[rows:]
     holdout, train, schema = source[: rows // 5], source[rows // 5 :], infer_schema(source, target=table.target)
-    if kind == "synthesizer":
-        copy = tree_assets.Synthesizer(target=table.target, random_state=seed, n_jobs=1).fit(train).sample(rows)
-    else:
-        copy = BAD[kind](train, rng) if kind in BAD else fresh
-    found = check_copy(assess(train, holdout, [copy], schema, target=table.target, seed=seed), Thresholds())
-    drift = check_drift(profile(fresh, schema), profile(source, schema), Thresholds())
-    return [verdict for verdict in found if verdict.name in SHOWN] + (drift[-1:] if kind == "fresh" else [])
+
+    def copy_of(members: pd.DataFrame) -> pd.DataFrame:
+        if kind == "synthesizer":
+            return tree_assets.Synthesizer(target=table.target, random_state=seed, n_jobs=1).fit(members).sample(rows)
+        return BAD[kind](members, rng) if kind in BAD else others.sample(rows, random_state=rng)
+
+    refits = [Refit(fold, copy_of(split(train, holdout, fold)[0])) for fold in folds(train, holdout, schema, seed)]
+    quality = assess(train, holdout, [copy_of(train)], schema, target=table.target, seed=seed, refits=refits)
+    drift = check_drift(profile(others[:rows], schema), profile(source, schema), Thresholds())
+    found = [verdict for verdict in check_copy(quality, Thresholds()) if verdict.name in SHOWN]
+    return found + (drift[-1:] if kind == "fresh" else [])
 
 
 def failures(sources: list[tables.Table], rows: int, kind: str, runs: int) -> dict[str, object]:
-    failed: Counter[str] = Counter()
-    for seed in range(runs):
-        found = verdicts(sources[seed % len(sources)], rows, kind, seed)
-        failed.update({verdict.name: int(not verdict.passed) for verdict in found})
-    return {"copy": kind, "rows": rows, "runs": runs} | {name: f"{count / runs:.1%}" for name, count in failed.items()}
+    """The number of runs in which each check failed and, in brackets, was undecided."""
+    found = [verdict for seed in range(runs) for verdict in verdicts(sources[seed % len(sources)], rows, kind, seed)]
+    counts = Counter((verdict.name, verdict.status) for verdict in found)
+
+    def cell(name: str) -> str:
+        return f"{counts[name, 'failed']}" + (f" ({undecided})" if (undecided := counts[name, "undecided"]) else "")
+
+    return {"copy": kind, "rows": rows, "runs": runs} | {name: cell(name) for name, _ in counts}
 
 
 def main() -> None:

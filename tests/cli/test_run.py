@@ -80,6 +80,21 @@ def test_input_that_cannot_be_used_exits_2(fresh, arguments, text):
     assert not (fresh.folder / "output").exists()
 
 
+@pytest.mark.parametrize(
+    ("holdout", "text"), [(0.2, "membership could not decide"), (0, "Warning from membership, exact_values, ")]
+)
+def test_a_check_that_did_not_decide_warns_and_is_skipped_in_junit(fresh, holdout, text):
+    result = fresh.with_rows(customers(30)).configure({"holdout": holdout}, predict=False).run("--junit", "checks.xml")
+    assert result.exit_code == 0 and text in result.output
+    assert "column_drift, row_drift, shape_drift: Did not run" in result.output
+    assert ElementTree.parse("checks.xml").find("*/testcase[@name='membership']/skipped") is not None
+
+
+def test_an_unknown_sensitive_column_is_refused_before_any_fit(fresh):
+    result = fresh.configure(sensitive="agee").run()
+    assert result.exit_code == 2 and "Under `sensitive`, 'agee'" in result.output and "encoded" not in result.output
+
+
 def test_users_text_cannot_drive_the_terminal(fresh):
     fresh.with_rows(customers().rename(columns={"age": "[bold]\x1b[2J"})).configure(
         columns={"spend": {"max": 1}}, strict=True

@@ -1,6 +1,7 @@
 """The asset checks, and the gate in front of `share/`."""
 
 import json
+from hashlib import sha256
 
 import dagster as dg
 import pandas as pd
@@ -23,7 +24,9 @@ def test_checks_and_assets_give_their_figures(done, instance):
     result = done.materialize(instance)
     assert checks(result).keys() == CHECKS.keys()
     for check in checks(result).values():
-        assert {"figure", "threshold", "result", "if_it_fails"} <= check.metadata.keys(), check
+        ran = check.metadata["status"].value != "does not apply"
+        assert {"result", "if_it_fails", *["figure", "threshold"] * ran} <= check.metadata.keys(), check
+    assert "over 5 fits" in checks(result)["membership"].metadata["result"].value
     assets = metadata(result)
     assert all({"cached", "seconds", "stored_bytes"} <= entries.keys() for entries in assets.values())
     assert assets["raw"]["dagster/row_count"] == 300
@@ -38,6 +41,8 @@ def test_a_failed_blocking_check_leaves_share_as_it_was_whatever_is_materialized
     assert not result.success
     assert checks(result)["membership"].severity == dg.AssetCheckSeverity.ERROR
     assert "membership" in failed(result)
+    for text in (failure(result), checks(result)["membership"].description, done.files()["report.html"].decode()):
+        assert "The copy was blocked by membership" in text and "(set by max_membership_auc). share/ is" in text
     assert not {"approved", "export"} & metadata(result).keys()
     assert json.loads(done.files()["metrics.json"])["passed"] is False
 
@@ -57,6 +62,7 @@ def test_a_source_that_breaks_its_rules_stops_both_graphs(done, instance):
     before = done.files()
     result = done.configure(columns={"age": {"min": 30}}).materialize(instance)
     assert failed(result) == {"source_rules"}
+    assert checks(result)["source_rules"].metadata["figure"].value == (customers()["age"] < 30).mean()
     assert metadata(result).keys() == {"raw"}
     assert "failed a blocking check" in failure(done.materialize(instance, "splits"))
     assert done.files() == before
@@ -72,7 +78,40 @@ def test_drift_is_measured_from_the_last_good_run(done, instance):
     assert result.success
     assert drift <= failed(result)
     assert checks(result)["row_drift"].severity == dg.AssetCheckSeverity.WARN
-    assert not failed(done.materialize(instance, "raw", "validated"))
+    assert drift <= failed(done.materialize(instance))  # the same file again is no less changed
+    assert not failed(done.with_rows(drifted[1:]).materialize(instance, "raw", "validated"))
+
+
+def test_a_check_that_could_not_decide_is_a_warning_in_the_ui_and_stops_nothing(fresh, instance):
+    result = fresh.with_rows(customers(30)).configure(predict=False).materialize(instance)
+    membership = checks(result)["membership"]
+    assert not membership.passed and membership.severity == dg.AssetCheckSeverity.WARN
+    assert "could not decide" in membership.description and "export" in metadata(result)
+
+
+def test_a_risk_is_a_blocking_check_once_its_limit_is_set_and_the_refits_are_kept(done, instance):
+    before = done.entries()
+    result = done.configure(sensitive=["age"], checks={"max_inference": 0.5}).materialize(instance)
+    inference = checks(result)["inference"]
+    assert inference.blocking and inference.severity == dg.AssetCheckSeverity.ERROR
+    assert not checks(result)["linkability"].blocking
+    assert "'age'" in inference.metadata["result"].value
+    assert not [entry for entry in done.entries() - before if (entry / "rows-0000003.arrow").exists()]
+
+
+def test_the_shared_report_names_its_copy_and_no_value_or_path(done):
+    assert (
+        done.configure(synthesize={"given": {"age": "77"}, "random_state": 4711}, checks={"max_shape_error": 0.9})
+        .run()
+        .exit_code
+        == 0
+    )
+    files = done.files("share")
+    page = files["share/report.html"].decode()
+    provenance = page[page.index('id="provenance"') : page.index('id="privacy"')].replace("&nbsp;", " ")
+    for text in (sha256(files["share/synthetic.parquet"]).hexdigest(), "4711", "timesteps: 3", "max_shape_error: 0.9"):
+        assert text in provenance
+    assert "given: set" in provenance and str(done.folder) not in page and "customers.csv" not in page
 
 
 def test_users_text_is_never_markdown(fresh, instance):

@@ -25,9 +25,19 @@ def shoppers(rows, seed=0):
     )
 
 
-def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), **options):
+def visits(patients, seed=0, first=0):
+    """Five rows for each patient, who has one age of many digits."""
+    rng = np.random.default_rng(seed)
+    people = pd.DataFrame({"patient": [f"P-{first + number:05}" for number in range(patients)]})
+    rows = people.assign(age=rng.uniform(20, 80, patients).round(6)).loc[people.index.repeat(5)]
+    return rows.assign(pulse=rng.integers(50, 99, len(rows)), ward=rng.choice(list("abc"), len(rows)))
+
+
+def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), entity=None, **options):
     """`copy` is a frame, a list of batches, or a function of the training rows. The first rows are held out."""
-    schema = infer_schema(source, TableOptions.parse({"columns": columns or {}, "rules": list(rules)}))
+    schema = infer_schema(
+        source, TableOptions.parse({"columns": columns or {}, "rules": list(rules), "entity": entity})
+    )
     held, train = source[: int(holdout * len(source))], source[int(holdout * len(source)) :]
     copy = copy(train) if callable(copy) else copy
     return assess(train, held, [copy] if isinstance(copy, pd.DataFrame) else copy, schema, **options)

@@ -64,7 +64,7 @@ def test_any_table_gets_finite_figures_and_a_report(names, rows, copy_rows, hold
     verdicts = checked(quality)
     ran = [verdict for verdict in verdicts.values() if verdict.status != "skipped"]
     assert np.isfinite([(verdict.figure, verdict.threshold) for verdict in ran]).all()
-    assert not having("failed", verdicts) & {"membership", "shapes", "detection"}
+    assert not having("failed", verdicts) & {"membership", "exact_values", "singling_out", "detection"}
     for distribution in quality.fidelity.distributions if quality.fidelity else ():
         bins = distribution.histogram.real if distribution.histogram else []
         assert sum(bins) + sum(bar.real for bar in distribution.bars) == pytest.approx(1)

@@ -24,10 +24,14 @@ def test_a_first_run_has_nothing_to_compare_with():
     assert [verdict.status for verdict in check_drift(profiled(NOW), None, Thresholds())] == ["skipped"] * 3
 
 
-@pytest.mark.parametrize("rows", [30, 200, 3000])
+@pytest.mark.parametrize("rows", [200, 3000])
 def test_other_rows_of_the_same_kind_are_no_drift(rows):
     for seed in range(5):
         assert len(having("passed", drift(shoppers(rows, seed), shoppers(rows, seed + 10)))) == 3
+
+
+def test_too_few_rows_leave_drift_undecided():
+    assert drift(shoppers(20, 1), shoppers(20, 2))["shape_drift"].status == "undecided"
 
 
 def test_new_lost_and_retyped_columns_are_named():

@@ -1,7 +1,7 @@
 """What `run` shows of a table: each step as it ends, then the checks, the headline figures and the files."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +10,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from tree_assets.cli.terminal import printable, say_error
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.quality.checks.verdict import Verdict
+from tree_assets.quality.checks.verdict import Verdict, tally
 
 _LOG_SECONDS = 2  # between two lines of progress, where there is no terminal to redraw
 _HEADLINES = {"quality": "Copy", "predictions": "Predictions"}
@@ -60,12 +60,12 @@ class Display:
     def _sum_up(self) -> None:
         self._say("")
         verdicts = [verdict for outcome in self.outcomes for verdict in outcome.metadata.verdicts]
-        for verdict in verdicts:
-            if not verdict.passed:
-                self._say_failure(verdict)
+        self._say_skipped([verdict for verdict in verdicts if verdict.status == "skipped"])
+        for verdict in sorted(verdicts, key=lambda verdict: verdict.blocks):
+            if verdict.status in ("failed", "undecided"):
+                self._say_finding(verdict)
         if verdicts:
-            counts = Counter(map(_result, verdicts))
-            self._say("Checks: " + ", ".join(f"{count} {result}" for result, count in counts.items()))
+            self._say(f"Checks: {tally(verdicts)}")
         for outcome in self.outcomes:
             if outcome.asset in _HEADLINES and outcome.metadata.figures:
                 self._say(f"{_HEADLINES[outcome.asset]}: {_headline(outcome.metadata.figures)}")
@@ -74,22 +74,23 @@ class Display:
         for error in dict.fromkeys(str(outcome.error) for outcome in self.outcomes if outcome.error):
             say_error(f"{self._table} ({self._source}): {error}")
 
-    def _say_failure(self, verdict: Verdict) -> None:
-        figure = "" if verdict.check.subject == "source" else f" ({verdict.figure:.3g}, over {verdict.threshold:.3g})"
-        text = f"{verdict.name}{figure}: {verdict.summary}\n  {verdict.check.remedy}"
+    def _say_skipped(self, verdicts: list[Verdict]) -> None:
+        """Name the checks that did not run, in one line for each reason."""
+        names = defaultdict(list)
+        for verdict in verdicts:
+            names[verdict.applies, verdict.summary].append(verdict.name)
+        for (applies, summary), alike in names.items():
+            self._say(f"{'Warning from ' * applies}{', '.join(alike)}: {summary}", "yellow" if applies else "dim")
+
+    def _say_finding(self, verdict: Verdict) -> None:
+        text = f"{verdict.headline}\n  {verdict.summary}\n  {verdict.remedy}"
         if verdict.blocks:
-            say_error(f"{self._table} ({self._source}) is blocked by {text}")
+            say_error(f"{self._table} ({self._source}): {text}")
         else:
-            self._say(f"Warning from {text}", "yellow")
+            self._say(text, "yellow")
 
     def _say(self, text: str, style: str = "") -> None:
         self._console.print(printable(text), style=style)
-
-
-def _result(verdict: Verdict) -> str:
-    if verdict.passed:
-        return "passed" if verdict.status == "passed" else "did not run"
-    return "failed" if verdict.blocks else "warned"
 
 
 def _headline(figures: dict[str, float]) -> str:

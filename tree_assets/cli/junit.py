@@ -38,12 +38,11 @@ def _suite(name: str, table: Table, outcomes: list[Outcome]) -> Element:
 
 
 def _describe(case: Element, verdict: Verdict) -> None:
-    summary = printable(verdict.summary)
-    if verdict.status == "skipped":
-        SubElement(case, "skipped", message=summary)
-        return
-    text = f"{summary} Figure: {verdict.figure:.4g}. Threshold: {verdict.threshold:.4g}."
-    if verdict.blocks:
-        SubElement(case, "failure", message=summary).text = f"{text} {verdict.check.remedy}"
+    """A case with no child but its output counts as passed, so a check that could not decide is marked as skipped."""
+    message = printable(verdict.message)
+    if verdict.status in ("skipped", "undecided"):
+        SubElement(case, "skipped", message=message)
+    elif verdict.blocks:
+        SubElement(case, "failure", message=printable(f"{verdict.headline} {verdict.summary}")).text = message
     else:
-        SubElement(case, "system-out").text = text if verdict.passed else f"WARNING: {text} {verdict.check.remedy}"
+        SubElement(case, "system-out").text = message if verdict.status == "passed" else f"WARNING: {message}"

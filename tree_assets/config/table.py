@@ -111,6 +111,7 @@ class Compute(Options):
 class Table(TableOptions):
     source: Source
     target: str | None = None
+    sensitive: list[str] = Field(default_factory=list)  # the columns that the inference attack tries to guess
     synthesize: Synthesize | None = Synthesize()
     predict: Predict | None = None
     checks: Thresholds = Thresholds()
@@ -131,6 +132,11 @@ class Table(TableOptions):
     def _allow_a_switch(cls, given: Any) -> Any:
         switches: dict[str, Any] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
         return switches.get(str(given).lower(), given)
+
+    @field_validator("sensitive", mode="before")
+    @classmethod
+    def _allow_a_bare_name(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
 
     @field_validator("schedule", mode="before")
     @classmethod

@@ -26,7 +26,11 @@ class TreeAssetsError(ValueError):
 
 
 class BrokenRulesError(TreeAssetsError):
-    """A table that can be read, but breaks its schema or rules."""
+    """A table that can be read, but breaks its schema or rules, in a fraction of its rows if they were counted."""
+
+    def __init__(self, message: str, bad_fraction: float | None = None) -> None:
+        super().__init__(message)
+        self.bad_fraction = bad_fraction
 
 
 def nearest(name: object, known: Iterable[object]) -> str:

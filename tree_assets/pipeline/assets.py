@@ -35,7 +35,12 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
         deps=[asset_key(table, name) for name in after],
         ins={"upstream": dg.AssetIn(dg.AssetKey.from_user_string(asset.upstream))} if asset.upstream else None,
         check_specs=[
-            dg.AssetCheckSpec(check.name, asset=key, description=check.description, blocking=check.blocking)
+            dg.AssetCheckSpec(
+                check.name,
+                asset=key,
+                description=check.question,
+                blocking=check.is_blocking(asset.thresholds.chosen(check) is not None),
+            )
             for check in CHECKS.values()
             if check.subject == asset.checks
         ],
@@ -67,5 +72,5 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
 
 def _failure(outcome: Outcome) -> dg.Failure:
     """An asset that fails a blocking check is not materialized, so no later run can take it as an input."""
-    failed = [f"{verdict.summary} {verdict.check.remedy}" for verdict in outcome.metadata.verdicts if verdict.blocks]
+    failed = [verdict.message for verdict in outcome.metadata.verdicts if verdict.blocks]
     return dg.Failure(str(outcome.error or " ".join(failed)), allow_retries=outcome.exit_code > 1)

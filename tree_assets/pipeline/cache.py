@@ -74,8 +74,8 @@ class Cache:
         inputs = {name: self._result(name) for name in step.reads}
         for name, entries in inputs.items():
             # The gate. Dagster's own holds only within a run that has the check in it.
-            if read_metadata(entries[:1]).blocked:
-                raise BrokenRulesError(f"`{self._owners[name]}` failed a blocking check, so its result is not used.")
+            if blocks := [verdict.headline for verdict in read_metadata(entries[:1]).verdicts if verdict.blocks]:
+                raise BrokenRulesError(f"`{self._owners[name]}` failed a blocking check. {' '.join(blocks)}")
         return inputs
 
     def _keys(self, step: Step) -> list[str]:

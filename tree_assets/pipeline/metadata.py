@@ -31,16 +31,20 @@ def asset_metadata(outcome: Outcome) -> dict[str, Any]:
 
 
 def check_result(key: dg.AssetKey, verdict: Verdict) -> dg.AssetCheckResult:
+    """Dagster has no result between passed and failed, so a check that could not decide is a failed warning."""
     metadata = {
-        "result": dg.MetadataValue.text(verdict.summary),
+        "status": dg.MetadataValue.text(verdict.result),
+        "result": dg.MetadataValue.text(verdict.message),
         "figure": verdict.figure,
         "threshold": verdict.threshold,
         "if_it_fails": dg.MetadataValue.text(verdict.check.remedy),
     }
+    is_error = verdict.blocking and verdict.status in ("passed", "failed")
     return dg.AssetCheckResult(
         asset_key=key,
         check_name=verdict.name,
-        passed=verdict.passed,
-        severity=dg.AssetCheckSeverity.ERROR if verdict.check.blocking else dg.AssetCheckSeverity.WARN,
+        passed=not verdict.needs_attention,
+        description=verdict.headline,
+        severity=dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN,
         metadata={name: value for name, value in metadata.items() if value is not None},
     )

@@ -18,6 +18,7 @@ from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.store import Entry, Store
 
 LAST_GOOD = "last_good"  # the name under which the store keeps what drift is measured from
+_EARLIER = "earlier_profile"  # there, the profile that the last good run was itself compared with
 
 
 class TableRun:
@@ -106,12 +107,19 @@ class TableRun:
         outcome.written = publish(outcome.entries, self.store, self._output)
         self.store.remember(asset.name, lineage)
         if asset.name == ("approved" if self._table.synthesize else "predictions"):
-            self.store.remember(LAST_GOOD, self._cache.lineage(["profile"]))
+            earlier = self._earlier_profile()
+            self.store.remember(LAST_GOOD, self._cache.lineage(["profile"]) | {_EARLIER: [earlier] if earlier else []})
 
     def _drift(self) -> list[Verdict]:
         """The drift checks. They are never cached, since they depend on earlier runs as well as on the source."""
         from tree_assets.quality.drift import Profile, check_drift
 
-        now, before = self.result("profile"), self.store.recall(LAST_GOOD, "profile")
+        now, before = self.result("profile"), self._earlier_profile()
         earlier = read_result(before, Profile) if before else None
         return check_drift(read_result(now, Profile), earlier, self._table.checks)
+
+    def _earlier_profile(self) -> Entry | None:
+        """The profile of the last good source that was not this one, so that a rerun repeats a drift warning."""
+        last = self.store.recall(LAST_GOOD, ROOT)
+        is_rerun = last is not None and last.digest == self.result(ROOT).digest
+        return self.store.recall(LAST_GOOD, _EARLIER if is_rerun else "profile")

@@ -8,6 +8,7 @@ from typing import Any
 
 from tree_assets.config.table import Destination
 from tree_assets.pipeline.code_version import code_version
+from tree_assets.quality.checks.thresholds import Thresholds
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Asset:
     description: str
     steps: tuple[Step, ...]
     checks: str | None = None  # the subject of the checks that it reports
+    thresholds: Thresholds = field(default_factory=Thresholds)  # of those checks: some block only once they are set
     rows: str | None = None  # the step whose table a user's asset downstream receives
     upstream: str | None = None  # the key of a user's asset that it reads
     to: Destination | None = None  # a database table that it replaces with the copy

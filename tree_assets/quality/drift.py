@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.seeds import stream
+from tree_assets.quality.checks.decide import check_distances
 from tree_assets.quality.checks.thresholds import Thresholds
-from tree_assets.quality.checks.verdict import Verdict, at_most, check_columns, skipped
+from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
+from tree_assets.quality.estimates import Estimate, kolmogorov_moments, total_variation
 from tree_assets.quality.hashes import EMPTY, text_hashes
-from tree_assets.quality.margins import ks_margin, total_variation
-from tree_assets.quality.measures import Estimate
 from tree_assets.quality.subsampling import subsample
 from tree_assets.quality.wording import listed
 from tree_assets.tables.kinds.base import Measured
@@ -18,7 +18,6 @@ from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.schema import Schema
 
-SHAPE_DRIFT = 0.1
 MAX_ROWS = 20_000
 QUANTILES = 200
 BUCKETS = 251  # categories are counted by their hash, so that a profile's size is fixed
@@ -51,12 +50,13 @@ def check_drift(now: Profile, before: Profile | None, thresholds: Thresholds) ->
     """The verdicts on the source's columns, row count and distributions."""
     if before is None:
         reason = "there is no earlier version of the source to compare with"
-        return [skipped(name, reason) for name in ("column_drift", "row_drift", "shape_drift")]
+        return [inapplicable(name, reason) for name in ("column_drift", "row_drift", "shape_drift")]
     change = 1 - min(now.rows, before.rows) / max(now.rows, before.rows)
+    rows = f"It had {before.rows:,} rows, and has {now.rows:,}."
     return [
         _columns(now.columns, before.columns),
-        at_most("row_drift", change, thresholds.max_row_drift, f"It had {before.rows:,} rows, and has {now.rows:,}."),
-        check_columns("shape_drift", _distances(now, before), thresholds.max_shape_drift, SHAPE_DRIFT),
+        at_most("row_drift", change, thresholds.max_row_drift, rows, "max_row_drift" in thresholds.model_fields_set),
+        check_distances("shape_drift", _distances(now, before), thresholds),
     ]
 
 
@@ -92,11 +92,12 @@ def _distances(now: Profile, before: Profile) -> list[Estimate]:
         if not (old := before.columns.get(name)) or old.kind != new.kind:
             continue
         if new.quantiles:
-            gap = _ks_distance(new.quantiles, old.quantiles)
-            errors.append(Estimate(gap, ks_margin(rows[0], rows[1], tests), [name]))
+            distance = _ks_distance(new.quantiles, old.quantiles)
+            error, bias = kolmogorov_moments(*rows)
+            errors.append(Estimate(distance, error, [name], bias, tests))
         elif new.counts:
-            distance, margin = total_variation(np.array(new.counts), np.array(old.counts), tests)
-            errors.append(Estimate(float(distance), float(margin), [name]))
+            distance, error, bias = map(float, total_variation(np.array(new.counts), np.array(old.counts)))
+            errors.append(Estimate(distance, error, [name], bias, tests))
     return errors
 
 

@@ -4,15 +4,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from tree_assets.core.records import Array
+from tree_assets.quality.estimates import Estimate
 
-
-@dataclass(frozen=True)
-class Estimate:
-    """A measured value, the margin by which sampling error may raise it, and the columns that it is about."""
-
-    value: float
-    margin: float
-    columns: list[str]
+Attacks = dict[str, list[Estimate]]  # by the name of its check, an attack's result, or one for each column
 
 
 @dataclass(frozen=True)
@@ -20,18 +14,31 @@ class MatchRate:
     """How often a row equals a training row."""
 
     rate: float  # among the copy's rows
-    control: float  # among held-out rows or, without any, among the other training rows
+    control: float  # among held-out rows or, without any, among the training rows of other entities
+    held_out: float  # the fraction of the copy's rows that equal a held-out row instead
     limit: float  # the highest rate that a copy which remembers nothing may show
 
 
 @dataclass(frozen=True)
+class RealValues:
+    """The columns in which the copy holds real values as they are."""
+
+    categorical: list[str]
+    numbers: dict[str, float]  # the fraction of the copy's filled cells that equal some training cell
+
+
+@dataclass(frozen=True)
 class Utility:
-    """The held-out score of a model trained on real rows and of one trained on the copy, and their gap's margin."""
+    """The held-out score of a model trained on real rows, and what is lost by training on the copy."""
 
     metric: str
     real: float
-    synthetic: float
-    margin: float
+    loss: Estimate
+
+    @property
+    def synthetic(self) -> float:
+        """The score of the model that was trained on the copy."""
+        return self.real - self.loss.value
 
 
 @dataclass(frozen=True)
@@ -90,13 +97,17 @@ class Quality:
     rows: int
     train_rows: int
     holdout_rows: int
+    entity: list[str]
     target: str | None
     steered: bool
     min_category_count: int
     violations: dict[str, int]  # for each rule that is broken, the rows that break it
     real_identities: dict[str, int]  # for each key, personal or text column, the copy's cells that hold a real value
     copies: MatchRate | None  # None where every column is invented
-    membership: Estimate | None
+    real_values: RealValues
+    attacks: Attacks  # on this copy; empty without enough held-out entities
+    cross_fitted: Attacks  # the mean over this copy and those of the refits; the same as `attacks` without any
+    refits: int
     fidelity: Fidelity | None  # None where there are too few rows to compare
 
     @property
@@ -104,7 +115,7 @@ class Quality:
         """The figures to follow from run to run. Those that could not be measured are left out."""
         figures = {
             "exact_copies": self.copies.rate if self.copies else None,
-            "membership_auc": self.membership.value if self.membership else None,
+            "membership_auc": self.cross_fitted["membership"][0].value if self.cross_fitted else None,
         }
         if fidelity := self.fidelity:
             figures["detection_auc"] = fidelity.detection.value

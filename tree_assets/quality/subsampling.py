@@ -3,21 +3,40 @@
 import numpy as np
 import pandas as pd
 
+from tree_assets.tables.entities import entity_codes
+from tree_assets.tables.schema import Schema
+
+_MIN_ROWS, _MAX_ROWS = 2_000, 20_000
+_MAX_CELLS = 2_000_000
+
+
+def sample_size(schema: Schema) -> int:
+    """The most rows that a sample of this table has: fewer if it is wide."""
+    return int(np.clip(_MAX_CELLS / max(len(schema.modelled), 1), _MIN_ROWS, _MAX_ROWS))
+
 
 def subsample(frame: pd.DataFrame, most: int, rng: np.random.Generator) -> pd.DataFrame:
     """At most `most` random rows. They are shuffled, so that any prefix is a random sample too."""
     return frame.iloc[rng.choice(len(frame), min(len(frame), most), replace=False)]
 
 
+def one_per_entity(frame: pd.DataFrame, schema: Schema, most: int, rng: np.random.Generator) -> pd.DataFrame:
+    """A random row of each of at most `most` random entities, in random order."""
+    order = rng.permutation(len(frame))
+    first = order[np.unique(entity_codes(frame, schema)[order], return_index=True)[1]]
+    return frame.iloc[rng.permutation(first)[:most]]
+
+
 class Reservoir:
     """Reservoir sampling of rows that arrive in batches: each draws a random key, and the lowest keys stay."""
 
     def __init__(self, most: int, columns: int, rng: np.random.Generator) -> None:
-        self.rows = np.empty((0, columns))
+        self.rows, self.seen = np.empty((0, columns)), 0
         self._keys, self._most, self._rng = np.empty(0), most, rng
 
     def add(self, rows: np.ndarray) -> None:
         """Offer a batch, of shape (rows, columns)."""
+        self.seen += len(rows)
         keys = self._rng.random(len(rows))
         entering = keys < (self._keys[-1] if len(self._keys) == self._most else 1)
         keys = np.concatenate([self._keys, keys[entering]])

@@ -1,6 +1,10 @@
 """Figures and names as the verdicts and the report write them."""
 
+from collections.abc import Sequence
+
 NAMES_SHOWN = 8
+ALL_INVENTED = "every column is invented"
+NO_HOLDOUT = "it needs held-out rows, and holdout is 0"
 
 
 def percent(fraction: float) -> str:
@@ -18,12 +22,26 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) - 0.05 or not value else f"{value:#.{digits}g}"
 
 
+def points(difference: float) -> str:
+    """A difference between two fractions, in percentage points."""
+    return f"{round(100 * difference, 1) + 0.0:.1f}"  # adding zero turns -0.0 into 0.0
+
+
+def in_unit(value: float | None, unit: str) -> str:
+    """A check's figure or threshold, in the check's own unit."""
+    if value is None:
+        return ""
+    if unit == "fraction":
+        return percent(value) if 0 <= value < 0.1 else f"{value:.1%}"
+    return f"{value:,.0f}" if unit == "count" else number(round(value, 4))
+
+
 def counted(count: int, noun: str) -> str:
     """A count with its noun, such as "3 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: list[str], between: str = ", ") -> str:
+def listed(names: Sequence[str], between: str = ", ") -> str:
     """The first few names in quotes, and how many more there are."""
     more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
     return between.join(map(repr, names[:NAMES_SHOWN])) + more

@@ -12,6 +12,7 @@ from tests.quality.simulated import assessed, checked, having, shoppers
 from tree_assets.quality.checks.catalogue import CHECKS
 
 SOURCE, FRESH = shoppers(1500), shoppers(1500, seed=1)
+ATTACKS = {"membership", "exact_values", "singling_out", "linkability", "inference"}
 
 
 def bad(make):
@@ -20,8 +21,10 @@ def bad(make):
 
 def test_a_good_copy_passes_every_check_with_a_figure_and_a_threshold():
     verdicts = checked(assessed(SOURCE, FRESH, target="churned"))
-    assert having("passed", verdicts) == {name for name, check in CHECKS.items() if check.subject == "copy"}
-    assert all(verdict.figure <= verdict.threshold for verdict in verdicts.values())
+    assert having("passed", verdicts) == {name for name, check in CHECKS.items() if check.subject == "copy"} - {
+        "identities"
+    }
+    assert not any(verdict.needs_attention for verdict in verdicts.values())
 
 
 def test_good_copies_of_200_rows_seldom_fail_by_chance():
@@ -35,7 +38,8 @@ def test_good_copies_of_200_rows_seldom_fail_by_chance():
 
 @pytest.mark.parametrize("rows", [200, 1500])
 @pytest.mark.parametrize(
-    ("make", "failed"), [(bad_copies.verbatim, {"exact_copies", "membership"}), (bad_copies.noisy, {"membership"})]
+    ("make", "failed"),
+    [(bad_copies.verbatim, {"exact_copies", "membership", "exact_values"}), (bad_copies.noisy, {"membership"})],
 )
 def test_training_rows_are_blocked_also_under_noise(make, failed, rows):
     verdicts = checked(assessed(SOURCE[:rows], bad(make)))
@@ -43,9 +47,9 @@ def test_training_rows_are_blocked_also_under_noise(make, failed, rows):
 
 
 @pytest.mark.parametrize("target", ["churned", "plan", "income"])
-def test_shuffled_columns_keep_their_shapes_and_lose_all_else(target):
+def test_shuffled_columns_keep_their_shapes_and_values_and_lose_all_else(target):
     verdicts = checked(assessed(SOURCE, bad(bad_copies.shuffled), target=target))
-    assert having("failed", verdicts) - {"exact_copies"} == {"pairs", "detection", "utility"}
+    assert having("failed", verdicts) - {"exact_copies"} == {"exact_values", "pairs", "detection", "utility"}
     assert "'age'" in verdicts["pairs"].summary and "'age'" in verdicts["detection"].summary
 
 
@@ -60,7 +64,7 @@ def test_shuffled_columns_keep_their_shapes_and_lose_all_else(target):
 )
 def test_a_column_of_another_shape_is_named(change):
     verdict = checked(assessed(SOURCE, FRESH.assign(**change)))["shapes"]
-    assert not verdict.passed and not verdict.blocks and repr(*change) in verdict.summary
+    assert verdict.result == "warning" and repr(*change) in verdict.summary
 
 
 def test_a_few_training_rows_in_the_last_batch_are_found_under_new_keys():
@@ -91,7 +95,9 @@ def test_one_real_value_blocks_even_if_it_was_held_out_and_is_not_quoted(kind, f
         return rows.assign(who=[None if number % 7 == 1 else form.format(number) for number in numbers])
 
     source, columns = named(SOURCE[:100], range(100)), {"who": {"kind": kind}}
-    assert checked(assessed(source, named(FRESH[:100], range(100, 200)), columns=columns))["identities"].passed
+    assert (
+        checked(assessed(source, named(FRESH[:100], range(100, 200)), columns=columns))["identities"].status == "passed"
+    )
     verdict = checked(assessed(source, named(FRESH[:100], [0, *range(101, 200)]), columns=columns))["identities"]
     assert (
         verdict.blocks and verdict.figure == 1 and "'who'" in verdict.summary and form.format(0) not in verdict.summary
@@ -100,8 +106,8 @@ def test_one_real_value_blocks_even_if_it_was_held_out_and_is_not_quoted(kind, f
 
 def test_without_a_holdout_the_checks_that_need_one_say_so_and_copied_rows_still_block():
     verdicts = checked(assessed(SOURCE, bad(bad_copies.verbatim), holdout=0, target="churned"))
-    assert having("skipped", verdicts) == {"membership", "utility"}
-    assert all("holdout is 0" in verdicts[name].summary for name in ("membership", "utility"))
+    assert having("skipped", verdicts) - {"identities"} == ATTACKS | {"utility"}
+    assert all(verdicts[name].needs_attention and "holdout is 0" in verdicts[name].summary for name in ATTACKS)
     assert verdicts["exact_copies"].blocks
     assert not having("failed", checked(assessed(SOURCE, FRESH, holdout=0)))
 
@@ -110,6 +116,7 @@ def test_a_default_threshold_narrows_with_more_rows_and_a_set_one_is_used_as_it_
     small, large = (assessed(SOURCE[:rows], FRESH[:rows], target="churned") for rows in (200, 1500))
     names = {"exact_copies": "max_exact_copies", "membership": "max_membership_auc", "shapes": "max_shape_error"}
     names |= {"pairs": "max_pair_error", "detection": "max_detection_auc", "utility": "max_utility_loss"}
+    names |= {name: f"max_{name}" for name in ATTACKS - {"membership"}}
     for name, option in names.items():
         assert checked(small)[name].threshold > checked(large)[name].threshold
         assert checked(large, **{option: 0.0123})[name].threshold == 0.0123
@@ -122,7 +129,7 @@ def test_the_attacks_margin_goes_by_keys_where_a_key_repeats():
 
     for seed in range(8):
         quality = assessed(orders(100, seed), orders(200, 50 + seed), columns={"customer": {"kind": "id"}})
-        assert checked(quality)["membership"].passed
+        assert checked(quality)["membership"].status != "failed"
 
 
 def students(rows):
@@ -143,5 +150,5 @@ def test_a_steered_copy_of_real_rows_is_blocked():
 @pytest.mark.parametrize("rows", [0, 3])
 def test_privacy_is_checked_although_few_real_rows_are_like_the_steered_ones(rows):
     verdicts = checked(assessed(SOURCE, bad(bad_copies.verbatim), comparable=lambda real: real[:rows]))
-    assert having("failed", verdicts) == {"exact_copies", "membership"}
-    assert having("skipped", verdicts) == {"shapes", "pairs", "detection", "utility"}
+    assert having("failed", verdicts) == ATTACKS | {"exact_copies"}
+    assert having("skipped", verdicts) == {"identities", "shapes", "pairs", "detection", "utility"}

@@ -14,4 +14,4 @@ def test_the_attack_is_the_auc_of_distances_between_ranks():
     places = [source.rank(), copy.apply(lambda c: np.interp(c, np.sort(source[c.name]), np.arange(1, 501)))]
     expected = roc_auc_score(source.index >= 100, -cdist(*places).min(axis=1))
     assert 0.6 < expected < 0.95
-    assert assessed(source, copy).membership.value == pytest.approx(expected, abs=0.002)
+    assert assessed(source, copy).headline["membership_auc"] == pytest.approx(expected, abs=0.002)

@@ -1,16 +1,18 @@
 """The report, as Chromium shows it."""
 
 import shutil
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.quality.simulated import assessed, checked, shoppers
+from tests.quality.simulated import assessed, checked, shoppers, visits
 from tree_assets.quality.checks.predictions import check_predictions
 from tree_assets.quality.checks.source import check_source
 from tree_assets.quality.report import render_report
+from tree_assets.quality.report.provenance import Provenance
 from tree_assets.quality.scores import score_predictions
 
 SOURCE, FRESH = shoppers(600), shoppers(600, seed=1)
@@ -76,27 +78,63 @@ def test_the_verdict_comes_first_and_every_part_follows(show):
     assert html == render_report("shoppers", verdicts, quality=quality, **predicted)
     page = show(html)
     sections = page.locator("section").evaluate_all("all => all.map(section => section.id)")
-    assert sections == ["verdict", "columns", "correlations", "privacy", "predictions", "checks"]
-    expect(page.get_by_role("heading", name="The synthetic copy passed its checks")).to_be_in_viewport()
+    assert sections == ["verdict", "privacy", "columns", "correlations", "predictions", "checks"]
+    expect(page.get_by_role("heading", name="This copy may be sent")).to_be_in_viewport()
     expect(page.locator(".card figcaption b")).to_have_text(list(SOURCE))
-    expect(page.locator(".associations .side")).to_have_text(["Real", "Synthetic"])
+    expect(page.locator(".matrices h3")).to_have_text(["Real", "Synthetic"])
     expect(page.locator("#predictions tr", has_text="RMSE").locator(".badge")).to_have_text("better")
     expect(page.locator(".features tr", has_text="income").locator(".dot")).to_have_text(["●", "·"])
     expect(page.locator(".training img")).to_have_count(2)
-    expect(page.locator("#checks .badge.passed")).to_have_count(10)
+    expect(page.locator("#checks .badge.passed")).to_have_count(13)
 
 
 def test_a_blocked_copy_says_why_and_what_to_do(show):
     banner = show(copy_report(SOURCE, lambda train: train)).locator("#verdict .banner")
     expect(banner).to_contain_text("Do not share this copy")
     expect(banner).to_contain_text("100% of the copy's rows")
-    expect(banner).to_contain_text("What to do: Make the model smaller")
+    expect(banner).to_contain_text("What to do: Give it more source rows")
+    expect(banner).to_contain_text("The copy was blocked by exact_copies: its figure is 1, over the limit of")
 
 
 def test_a_privacy_check_that_did_not_run_is_not_passed_over(show):
     banner = show(copy_report(SOURCE, FRESH, holdout=0)).locator("#verdict .banner")
-    expect(banner).to_contain_text("passed the checks that could run")
+    expect(banner).to_contain_text("not shown to be safe")
     expect(banner).to_contain_text("holdout is 0")
+
+
+def test_an_undecided_check_is_never_shown_as_passed(show):
+    page = show(copy_report(SOURCE[:40], FRESH[:40]))
+    expect(page.locator("#verdict .banner.warning h2")).to_contain_text("not shown to be safe")
+    expect(page.locator(".check", has_text="Membership").locator(".badge")).to_have_text("undecided")
+    expect(page.locator(".questions .panel", has_text="who was in").locator(".answer")).to_contain_text("Too few")
+
+
+def test_it_lists_the_real_values_and_claims_nothing_of_columns_that_it_did_not_find(show):
+    privacy = show(copy_report(SOURCE, FRESH)).locator("#privacy")
+    expect(privacy.locator("dd").first).to_contain_text("plan, churned")
+    expect(privacy.locator("dd").nth(1)).to_contain_text("age (100%)")
+    expect(privacy.locator(".panel", has_text="key or personal column").locator(".answer")).to_have_text("Not tested")
+
+
+@pytest.mark.parametrize(("width", "media"), [(390, "screen"), (700, "print")])
+def test_nothing_is_cut_off_on_a_phone_or_on_paper(show, width, media):
+    def widened(rows, seed):
+        rng, plans = np.random.default_rng(seed), "A_plan_whose_name_differs_only_at_its_very_end_" + rows["plan"]
+        numbers = {f"a_long_name_of_a_reading_that_ends_in_{index}": rng.normal(size=600) for index in range(16)}
+        times = pd.to_datetime(rng.integers(0, 3000, 600), unit="m")
+        return rows.assign(plan=plans, time=times, day=pd.to_datetime(rng.integers(0, 70, 600), unit="D"), **numbers)
+
+    quality = assessed(widened(SOURCE, 0), widened(FRESH, 1))
+    provenance = Provenance("synthetic.csv", "f" * 64, "1.0", datetime.now(UTC), 0, {"preset": "default"})
+    verdicts, predicted = list(checked(quality).values()), predictions(["age", "income"])
+    page = show(render_report("shoppers", verdicts, quality=quality, provenance=provenance, **predicted))
+    page.set_viewport_size({"width": width, "height": 800})
+    page.emulate_media(media=media)
+    outside = "all => all.filter(one => one.getBoundingClientRect().right > innerWidth).map(one => one.outerHTML)"
+    clipped = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.outerHTML)"
+    assert page.locator("main *").evaluate_all(outside) == []
+    assert page.locator(".panel, .card, .name, .associations th").evaluate_all(clipped) == []
+    assert min(page.locator(".axis").evaluate_all("all => all.map(axis => axis.querySelectorAll('span').length)")) > 1
 
 
 def test_predictions_alone_claim_nothing_about_a_copy(show):
@@ -122,7 +160,7 @@ def test_the_users_text_stays_text(show):
     verdicts, treatments = list(checked(quality).values()), {MARKUP: MARKUP}
     page = show(render_report(MARKUP, verdicts, treatments=treatments, quality=quality, **predictions([MARKUP])))
     expect(page.locator("script, img[src=x]")).to_have_count(0)
-    for place in ("h1", ".card b", ".bar .name", ".associations th", ".features td"):
+    for place in ("h1", ".card b", ".bar .name", ".associations th span", ".features td"):
         expect(page.locator(place).get_by_text(MARKUP, exact=True).first).to_be_visible()
 
 
@@ -138,3 +176,12 @@ def test_rare_categories_and_extreme_values_leave_no_trace():
     (distributions, html), (other_distributions, _) = report("Ambassador", 987_654_321), report("Bishop", 555_555)
     assert distributions == other_distributions
     assert "student" in html and "Ambassador" not in html
+
+
+def test_what_one_entity_has_in_many_rows_leaves_no_trace():
+    def distributions(secret, extreme):
+        source = visits(60).reset_index(drop=True)
+        source.loc[280:, ["patient", "ward", "pulse"]] = "P-00059", secret, extreme
+        return assessed(source, source[60:280], entity="patient").fidelity.distributions
+
+    assert distributions("Ambassador", 5000) == distributions("Bishop", 300)

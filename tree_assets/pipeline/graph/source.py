@@ -30,11 +30,11 @@ def reading(file: FileSource) -> dict[str, object]:
     return {"sheet": file.sheet, "encoding": file.encoding, "header": file.header}
 
 
-def _mentioned(table: Table) -> list[str]:
-    """Columns that the config names outside `columns` and `rules`, which the source may spell in another case."""
+def _mentioned(table: Table) -> dict[str, str]:
+    """Columns that the config names outside `columns` and `rules`, each with its key. Their case may differ."""
     predict = table.predict
     names = [table.target, *([predict.time, predict.group, *predict.exclude] if predict else ())]
-    return [name for name in names if name]
+    return dict.fromkeys(table.sensitive, "sensitive") | {name: "predict" for name in names if name}
 
 
 def _raw(table: Table) -> Step:

@@ -72,15 +72,25 @@ def _fitting(table: Table, options: Synthesize) -> list[Asset]:
 def _sharing(name: str, table: Table, options: Synthesize) -> list[Asset]:
     judging = {
         "target": table.target,
+        "sensitive": table.sensitive,
         "min_category_count": options.settings.encoding.min_category_count,
         "seed": options.random_state,
         **_steering(options),
     }
-    judged = ("validated", "holdout", "model", "synthetic")
+    judged = ("validated", "holdout", "model", "synthetic", "refits")
+    refitting = {
+        "target": table.target,
+        "settings": options.settings,
+        "rows": options.rows,
+        "steered": options.given is not None or options.balance is not None,
+        "seed": options.random_state,
+    }
+    reporting = {"table": name, "seed": options.random_state, "options": _public_options(options)}
     return [
         _asset(
             "quality",
-            "How like the real rows the copy is, and how much it gives away about them.",
+            "How like the real rows the copy is, and how much it gives away about them. Small tables are cross-fitted.",
+            Step("refits", "checks.refits", ("validated", "holdout"), refitting, n_jobs=options.n_jobs),
             Step("quality", "checks.quality", judged, judging, files=_given_file(options)),
         ),
         _asset(
@@ -88,13 +98,14 @@ def _sharing(name: str, table: Table, options: Synthesize) -> list[Asset]:
             "The copy, once it has passed every blocking check. An asset downstream receives it as a DataFrame.",
             Step("approved", "checks.approved", ("quality", "synthetic"), {"thresholds": table.checks}),
             checks="copy",
+            thresholds=table.checks,
             rows="synthetic",
         ),
         _asset(
             "export",
             "The approved copy and the report that it passed with, written to `share/`.",
             Step("export", "results.copy", ("approved", "synthetic", "validated"), {"suffix": options.format}),
-            Step("shared_report", "results.shared_report", ("approved", "quality", "validated"), {"table": name}),
+            Step("shared_report", "results.shared_report", ("approved", "quality", "validated", "export"), reporting),
             to=options.to,
         ),
     ]
@@ -107,6 +118,15 @@ def _imputed(options: Synthesize) -> Asset:
         _step(options, "imputed", ("model", "validated"), {}),
         rows="imputed",
     )
+
+
+def _public_options(options: Synthesize) -> dict[str, object]:
+    """What shaped the copy, for the shared report. Of `given` and `balance` it tells no value or path."""
+    settings = {name: value for part in options.settings.model_dump().values() for name, value in part.items()}
+    shown: dict[str, object] = {"preset": options.preset, "holdout": options.holdout}
+    shown |= {name: "set" for name in ("given", "balance") if getattr(options, name) is not None}
+    shown |= {name: settings[name] for name in Synthesize.model_fields if name in settings} | settings["xgboost_params"]
+    return {name: value for name, value in shown.items() if isinstance(value, int | float | str)}
 
 
 def _steering(options: Synthesize) -> dict[str, object]:

@@ -1,9 +1,16 @@
 """Measuring the source and the copy."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.records import Array
+from tree_assets.diffusion.options import Settings
 from tree_assets.pipeline.ops.source import schema_of
+from tree_assets.pipeline.results import Metadata
 from tree_assets.pipeline.task import Task
 from tree_assets.quality import drift
 from tree_assets.quality.checks.copy import check_copy
@@ -11,37 +18,76 @@ from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.measures import Quality
 
 
+@dataclass(frozen=True)
+class Folds:
+    """For each refit, the mask of the training rows that it held out."""
+
+    masks: list[Array]
+
+
 def profile(task: Task) -> drift.Profile:
+    """Summarize the source, for the drift checks of later runs."""
     return drift.profile(task.frame("validated"), schema_of(task))
 
 
-def quality(task: Task, target: str | None, min_category_count: int, given: Any, balance: Any, seed: int) -> Quality:
+def refits(task: Task, target: str | None, settings: Settings, rows: int | None, steered: bool, seed: int) -> Folds:
+    """Cross-fit a small table: fit it again with each fold held out, and keep each fit's copy as a batch of rows."""
+    from tree_assets.diffusion import steps
+    from tree_assets.quality.privacy.cross_fitting import MAX_COPY_ROWS, folds, split
+
+    (train, holdout), schema, copies = _train_and_holdout(task), schema_of(task), []
+    masks = [] if steered else folds(train, holdout, schema, seed)
+    rows = min(rows or task.rows_of("validated"), MAX_COPY_ROWS)
+    try:
+        for number, fold in enumerate(masks, 1):
+            task.progress(f"refit {number} of {len(masks)}")
+            model = steps.fit(split(train, holdout, fold)[0], schema, target, settings, seed + number, task.workers)
+            copies.append(pd.concat(steps.draw(model, rows, seed + number, task.workers), ignore_index=True))
+    except TreeAssetsError as error:  # the copy itself could be made, so the run goes on with wider intervals
+        task.metadata.notes = [f"The table was not cross-fitted: {error}"]
+        return Folds([])
+    task.keep_rows(copies)
+    task.metadata = Metadata()  # the asset is not about these rows, so it does not show their count
+    return Folds(masks)
+
+
+def quality(
+    task: Task, target: str | None, sensitive: list[str], min_category_count: int, given: Any, balance: Any, seed: int
+) -> Quality:
+    """Measure the copy."""
     from tree_assets.diffusion.steps import Model, comparable_rows
-    from tree_assets.pipeline.ops.synthesis import Holdout, given_rows
+    from tree_assets.pipeline.ops.synthesis import given_rows
     from tree_assets.quality.assess import assess
+    from tree_assets.quality.privacy.cross_fitting import Refit
 
     given, comparable = given_rows(task, given), None
     if given is not None or balance is not None:
         model = task.read("model", Model)
         comparable = partial(comparable_rows, model=model, given=given, balance=balance, seed=seed)
-    frame, parts = task.frame("validated"), task.read("holdout", Holdout)
-    train, holdout = frame.iloc[parts.train], frame.iloc[parts.holdout]
-    del frame
     measured = assess(
-        train,
-        holdout,
+        *_train_and_holdout(task),
         task.batches("synthetic"),
         schema_of(task),
         target=target,
+        sensitive=sensitive,
         min_category_count=min_category_count,
         seed=seed,
         comparable=comparable,
+        refits=list(map(Refit, task.read("refits", Folds).masks, task.batches("refits"))),
     )
     task.metadata.figures = measured.headline
     return measured
 
 
 def approved(task: Task, thresholds: Thresholds) -> None:
+    """Apply the thresholds. A verdict that blocks keeps every later step from reading this one."""
     copy = task.metadata_of("synthetic")
     task.metadata.rows, task.metadata.dtypes = copy.rows, copy.dtypes
     task.metadata.verdicts = check_copy(task.read("quality", Quality), thresholds)
+
+
+def _train_and_holdout(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
+    from tree_assets.pipeline.ops.synthesis import Holdout
+
+    frame, parts = task.frame("validated"), task.read("holdout", Holdout)
+    return frame.iloc[parts.train], frame.iloc[parts.holdout]

@@ -2,18 +2,22 @@
 
 import json
 from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import Any
 
 from tree_assets.config.table import Destination
 from tree_assets.pipeline.ops.source import Validated, schema_of
+from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.results import read_result
 from tree_assets.pipeline.task import Task, read_batches
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.measures import Quality
 from tree_assets.quality.report import render_report
+from tree_assets.quality.report.provenance import Provenance
 from tree_assets.quality.scores import Scores
-from tree_assets.store import Entry
+from tree_assets.store import Entry, file_digest, files_in
 from tree_assets.tables.io.sql import replace_table
 from tree_assets.tables.io.write import write_table
 
@@ -28,10 +32,13 @@ def send_copy(synthetic: Entry, validated: Entry, to: Destination) -> int:
     return replace_table(read_batches(synthetic), to.url_env, to.table, read_result(validated, Validated).schema)
 
 
-def shared_report(task: Task, table: str) -> None:
-    """The report in `share/`, which covers the copy and says nothing of the predictions."""
+def shared_report(task: Task, table: str, seed: int, options: dict[str, Any]) -> None:
+    """The report in `share/`, which names the exported copy by its hash and says nothing of the predictions."""
     verdicts, treatments = task.metadata_of("approved").verdicts, task.metadata_of("validated").treatments
-    page = render_report(table, verdicts, treatments=treatments, quality=task.read("quality", Quality))
+    (file,) = files_in(task.inputs["export"][0].folder / OUTPUT)
+    provenance = Provenance(file.name, file_digest(file), version("tree-assets"), datetime.now(UTC), seed, options)
+    quality = task.read("quality", Quality)
+    page = render_report(table, verdicts, treatments=treatments, quality=quality, provenance=provenance)
     task.output("share/report.html").write_text(page, encoding="utf-8")
 
 
@@ -52,7 +59,7 @@ def report(task: Task, table: str, thresholds: Thresholds) -> None:
         verdicts += task.metadata_of("scores").verdicts
         metrics["predictions"] = scores.as_json() | {"warnings": evaluation.summary["warnings"]}
     metrics["passed"] = not any(verdict.blocks for verdict in verdicts)
-    metrics["checks"] = [asdict(verdict) | {"blocking": verdict.check.blocking} for verdict in verdicts]
+    metrics["checks"] = [asdict(verdict) | {"blocking": verdict.blocking} for verdict in verdicts]
     page = render_report(table, verdicts, treatments=source.treatments, **parts)
     task.output("report.html").write_text(page, encoding="utf-8")
     task.output("metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -44,14 +44,15 @@ def upstream(task: Task, asset: str) -> None:
         raise TreeAssetsError(f"The asset {asset}: {error.args[-1]}. Give that column one type.") from None
 
 
-def validated(task: Task, options: TableOptions, target: str | None, mentioned: list[str]) -> Validated | None:
+def validated(task: Task, options: TableOptions, target: str | None, mentioned: dict[str, str]) -> Validated | None:
     frame = as_configured(task.frame("raw"), options, mentioned)
     try:
         schema = infer_schema(frame, options, target)
-        require(mentioned, named(frame).columns, "Under `predict`,")
+        for name, key in mentioned.items():
+            require([name], named(frame).columns, f"Under `{key}`,")
         valid = validate(frame, schema, options.max_bad_rows)
     except BrokenRulesError as error:
-        task.metadata.verdicts = [check_source(1.0, options.max_bad_rows, str(error))]
+        task.metadata.verdicts = [check_source(error.bad_fraction, options.max_bad_rows, str(error))]
         return None
     task.keep_rows([valid.frame])
     task.metadata.verdicts = [check_source(1 - len(valid.frame) / len(frame), options.max_bad_rows)]

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from tree_assets.core.options import Options
+from tree_assets.quality.checks.catalogue import Check
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -16,7 +17,15 @@ class Thresholds(Options):
     max_shape_drift: Fraction | None = None
     max_exact_copies: Fraction | None = None
     max_membership_auc: Fraction | None = None
+    max_exact_values: Fraction | None = None
+    max_singling_out: Fraction | None = None
+    max_linkability: Fraction | None = None
+    max_inference: Fraction | None = None
     max_shape_error: Fraction | None = None
     max_pair_error: Fraction | None = None
     max_detection_auc: Fraction | None = None
     max_utility_loss: Fraction | None = None
+
+    def chosen(self, check: Check) -> float | None:
+        """The threshold that the user set for a check, if any."""
+        return getattr(self, check.setting, None)

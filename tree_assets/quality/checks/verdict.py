@@ -1,15 +1,14 @@
-"""What a check found."""
+"""What a check found, in the words that the terminal, the UI, the JUnit file and the report all use."""
 
-from __future__ import annotations
-
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, get_args
 
 from tree_assets.quality.checks.catalogue import CHECKS, Check
-from tree_assets.quality.wording import listed, percent
 
-if TYPE_CHECKING:
-    from tree_assets.quality.measures import Estimate
+Status = Literal["passed", "failed", "undecided", "skipped"]
+Result = Literal["passed", "blocked", "warning", "undecided", "did not run", "does not apply"]
 
 
 @dataclass(frozen=True)
@@ -17,10 +16,12 @@ class Verdict:
     """The result of one check."""
 
     name: str
-    status: Literal["passed", "failed", "skipped"]
+    status: Status
     summary: str  # plain text, which may hold users' column names and values
     figure: float | None = None
-    threshold: float | None = None  # the highest figure that passes
+    threshold: float | None = None  # the highest figure that does not fail
+    configured: bool = False  # whether the user set the threshold
+    applies: bool = True  # false for a check that was skipped because the table has nothing for it to examine
 
     @property
     def check(self) -> Check:
@@ -28,36 +29,81 @@ class Verdict:
         return CHECKS[self.name]
 
     @property
-    def passed(self) -> bool:
-        """A check that did not run stops nothing."""
-        return self.status != "failed"
+    def blocking(self) -> bool:
+        """Whether a failure would stop the run."""
+        return self.check.is_blocking(self.configured)
 
     @property
     def blocks(self) -> bool:
         """Whether it stops the run."""
-        return self.check.blocking and not self.passed
+        return self.blocking and self.status == "failed"
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether it failed, or left open a question that applies to this table."""
+        return self.status != "passed" and self.applies
+
+    @property
+    def result(self) -> Result:
+        """The status as users read it."""
+        if self.status == "failed":
+            return "blocked" if self.blocking else "warning"
+        if self.status == "skipped":
+            return "did not run" if self.applies else "does not apply"
+        return self.status
+
+    @property
+    def headline(self) -> str:
+        """What happened, by which check, and against which limit. It holds no text of the user's."""
+        if self.blocks:
+            subject = "copy" if self.check.subject == "copy" else "run"
+            return f"The {subject} was blocked by {self.name}{self._comparison('over')}. share/ is unchanged."
+        if self.status == "failed":
+            return f"Warning from {self.name}{self._comparison('over')}."
+        if self.status == "undecided":
+            return f"Warning: {self.name} could not decide, so it has not passed{self._comparison('within')}."
+        if self.status == "skipped":
+            return f"Warning: {self.name} has not passed." if self.applies else f"{self.name} has nothing to examine."
+        return f"Passed {self.name}{self._comparison('within')}."
+
+    @property
+    def remedy(self) -> str:
+        """What to do about it, if anything."""
+        if self.status == "undecided":
+            return "Give it more source rows, or judge the figure yourself."
+        return self.check.remedy if self.status == "failed" else ""
+
+    @property
+    def message(self) -> str:
+        """The headline, the summary and the remedy."""
+        return " ".join(filter(None, [self.headline, self.summary, self.remedy]))
+
+    def _comparison(self, relation: str) -> str:
+        if self.figure is None:
+            return ""
+        setting = self.check.setting
+        origin = f" ({'set by' if self.configured else 'the default of'} {setting})" if setting else ""
+        return f": its figure is {self.figure:.4g}, {relation} the limit of {self.threshold:.4g}{origin}"
 
 
-def at_most(name: str, figure: float, threshold: float, summary: str) -> Verdict:
+def at_most(name: str, figure: float, threshold: float, summary: str, configured: bool = False) -> Verdict:
     """A verdict that passes if `figure` is at most `threshold`."""
-    return Verdict(name, "passed" if figure <= threshold else "failed", summary, float(figure), float(threshold))
+    status: Status = "passed" if figure <= threshold else "failed"
+    return Verdict(name, status, summary, float(figure), float(threshold), configured)
 
 
 def skipped(name: str, reason: str) -> Verdict:
-    """The verdict of a check that did not run."""
+    """The verdict of a check that applies, but could not run."""
     return Verdict(name, "skipped", f"Did not run: {reason}.")
 
 
-def limit(chosen: float | None, base: float, margin: float) -> float:
-    """The threshold that the user chose, or else `base` plus the margin of sampling error."""
-    return base + margin if chosen is None else chosen
+def inapplicable(name: str, reason: str) -> Verdict:
+    """The verdict of a check that has nothing to examine."""
+    return Verdict(name, "skipped", f"Did not run: {reason}.", applies=False)
 
 
-def check_columns(name: str, errors: list[Estimate], chosen: float | None, base: float) -> Verdict:
-    """The verdict on the column, or pair of columns, whose error is furthest above its limit."""
-    if not errors:
-        return skipped(name, "there are too few columns to compare")
-    worst = max(errors, key=lambda error: error.value - limit(chosen, base, error.margin))
-    columns = listed(worst.columns, " with ")
-    summary = f"The worst is {columns}, where {percent(worst.value)} of the rows would have to change to match."
-    return at_most(name, worst.value, limit(chosen, base, worst.margin), summary)
+def tally(verdicts: Iterable[Verdict]) -> str:
+    """How many checks had each result, such as "9 passed, 1 undecided"."""
+    counts = Counter(verdict.result for verdict in verdicts)
+    words = {"blocked": "failed", "warning": "warned", "does not apply": "did not apply"}
+    return ", ".join(f"{counts[result]} {words.get(result, result)}" for result in get_args(Result) if counts[result])

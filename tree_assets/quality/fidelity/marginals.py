@@ -3,8 +3,7 @@
 import numpy as np
 
 from tree_assets.quality.encoder import OrdinalEncoder
-from tree_assets.quality.margins import total_variation
-from tree_assets.quality.measures import Estimate
+from tree_assets.quality.estimates import Estimate, total_variation
 from tree_assets.quality.ranks import midranks, sorted_observed
 
 MAX_BINS = 20
@@ -15,8 +14,11 @@ def marginal_errors(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray)
     count = int(np.clip(min(len(real), len(copy)) ** (1 / 3), 2, MAX_BINS))
     sides = (discretize(encoder, side, real, count) for side in (real, copy))
     left, right = (np.array([np.bincount(column, minlength=count + 1) for column in side]) for side in sides)
-    errors, margins = (part.tolist() for part in total_variation(left, right, tests=len(encoder.names)))
-    return [Estimate(error, margin, [name]) for name, error, margin in zip(encoder.names, errors, margins, strict=True)]
+    distances = np.column_stack(total_variation(left, right)).tolist()
+    return [
+        Estimate(distance, error, [name], bias, tests=len(distances))
+        for name, (distance, error, bias) in zip(encoder.names, distances, strict=True)
+    ]
 
 
 def discretize(encoder: OrdinalEncoder, rows: np.ndarray, real: np.ndarray, count: int) -> np.ndarray:

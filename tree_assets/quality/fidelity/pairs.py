@@ -3,9 +3,9 @@
 import numpy as np
 
 from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.quality.estimates import Estimate, total_variation
 from tree_assets.quality.fidelity.marginals import discretize
-from tree_assets.quality.margins import total_variation
-from tree_assets.quality.measures import Estimate, Pairs
+from tree_assets.quality.measures import Pairs
 from tree_assets.quality.ranks import midranks, sorted_observed
 
 MAX_BINS = 6  # for each of the two columns
@@ -21,13 +21,18 @@ def compare_pairs(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray) -
     sides, found = [discretize(encoder, side, real, count) for side in (real, copy)], []
     for first in range(len(names) - 1):
         left, right = (_joint_counts(side[first], side[first + 1 :], count + 1) for side in sides)
-        gaps = total_variation(left.reshape(len(left), -1), right.reshape(len(right), -1), tests=len(firsts))
-        found.append([*gaps, _cramers_v(left), _cramers_v(right)])
-    errors, margins, real_strengths, copy_strengths = np.concatenate(found, axis=1)
-    # A threshold that is set meets the largest errors, and the default meets the largest beyond its margin.
-    worst = dict.fromkeys([*np.argsort(-errors)[:PAIRS_KEPT], np.argmax(errors - margins)])
+        distances = total_variation(left.reshape(len(left), -1), right.reshape(len(right), -1))
+        found.append([*distances, _cramers_v(left), _cramers_v(right)])
+    errors, standard_errors, biases, real_strengths, copy_strengths = np.concatenate(found, axis=1)
+    # A threshold that is set meets the largest errors, and the default meets the largest beyond its bias.
+    worst = dict.fromkeys([*np.argsort(-errors)[:PAIRS_KEPT], np.argmax(errors - biases)])
+
+    def estimate(pair: int) -> Estimate:
+        columns = [names[firsts[pair]], names[seconds[pair]]]
+        return Estimate(float(errors[pair]), float(standard_errors[pair]), columns, float(biases[pair]), len(errors))
+
     return Pairs(
-        worst=[Estimate(float(errors[p]), float(margins[p]), [names[firsts[p]], names[seconds[p]]]) for p in worst],
+        worst=[estimate(int(pair)) for pair in worst],
         mean_error=float(errors.mean()),
         real_associations=_associations(encoder, real, real_strengths),
         synthetic_associations=_associations(encoder, copy, copy_strengths),

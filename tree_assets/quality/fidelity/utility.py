@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.fidelity.boosting import MAX_ROWS, fit_booster, predict
-from tree_assets.quality.margins import WARNING_ALPHA, critical_value
 from tree_assets.quality.measures import Utility
 from tree_assets.quality.ranks import placements
 
@@ -42,7 +42,7 @@ def utility(
     else:
         metric, figures = "R²", np.array(_r_squared(truth, *predictions()))
     on_real, on_copy, error = figures.tolist()
-    return Utility(metric, on_real, on_copy, critical_value(WARNING_ALPHA) * error)
+    return Utility(metric, on_real, Estimate(on_real - on_copy, error))
 
 
 def _aucs(positive: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:

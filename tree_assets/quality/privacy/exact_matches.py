@@ -1,4 +1,4 @@
-"""What the copy holds word for word: whole training rows, and real keys or personal values."""
+"""What the copy holds word for word: whole training rows, single values, and keys or personal values."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,23 +6,37 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.quality.estimates import rate_limit
 from tree_assets.quality.hashes import EMPTY, HashCounts, row_hashes, text_hashes
-from tree_assets.quality.margins import rate_limit
-from tree_assets.quality.measures import MatchRate
-from tree_assets.tables.kinds.base import BaseColumn
+from tree_assets.quality.measures import MatchRate, RealValues
+from tree_assets.quality.ranks import sorted_observed
+from tree_assets.tables.entities import entity_codes
+from tree_assets.tables.kinds.base import BaseColumn, Measured
+from tree_assets.tables.schema import Schema
 
 
 class RowMatches:
-    """Counts the copy's rows that equal a training row in every modelled column. New keys do not disguise one."""
+    """Counts the copy's rows that equal a real row in every modelled column. New keys do not disguise one."""
 
-    def __init__(self, train: pd.DataFrame, columns: Sequence[BaseColumn]) -> None:
-        self._hashed = partial(row_hashes, columns=columns)
-        self._train = HashCounts.from_frames(self._hashed, [train])
-        self.rows = self._found = 0
+    def __init__(self, train: pd.DataFrame, holdout: pd.DataFrame, schema: Schema) -> None:
+        self._hashed = partial(row_hashes, columns=schema.modelled)
+        hashes, held_out = self._hashed(train), self._hashed(holdout)
+        if schema.entity:  # a row that one entity repeats is no commoner for that
+            hashes = hashes[~pd.DataFrame({"row": hashes, "entity": entity_codes(train, schema)}).duplicated()]
+        self._train = HashCounts(np.sort(hashes))
+        self._holdout = pd.Index(np.setdiff1d(held_out, hashes))
+        self._holdout_hits = np.zeros(len(self._holdout), np.int64)
+        self._train_per_holdout = len(train) / max(len(holdout), 1)
+        self.rows = self._hits = 0
 
     def add(self, batch: pd.DataFrame) -> None:
+        """Look up a batch of the copy."""
+        hashes = self._hashed(batch)
         self.rows += len(batch)
-        self._found += self._train.count(self._hashed(batch))
+        self._hits += self._train.count(hashes)
+        positions = self._holdout.get_indexer(hashes)
+        np.add.at(self._holdout_hits, positions[positions >= 0], 1)
 
     def result(self, members: pd.DataFrame, nonmembers: pd.DataFrame, rng: np.random.Generator) -> MatchRate:
         """The rate in the copy, beside that in samples of the training rows and of the held-out rows, if any."""
@@ -30,10 +44,37 @@ class RowMatches:
         matches = self._train.count(self._hashed(nonmembers))
         # Duplicates among the training rows estimate the same rate. They come in pairs, so each counts for a half.
         limit = rate_limit(matches + duplicates / 2, len(nonmembers) + len(members) / 2, self.rows, rng)
-        if not len(nonmembers):
-            return MatchRate(self._found / self.rows, duplicates / len(members), limit)
-        limit = min(limit, rate_limit(matches, len(nonmembers), self.rows, rng))
-        return MatchRate(self._found / self.rows, matches / len(nonmembers), limit)
+        control = matches / len(nonmembers) if len(nonmembers) else duplicates / len(members)
+        if len(nonmembers):
+            limit = max(min(limit, rate_limit(matches, len(nonmembers), self.rows, rng)), self._coincidence_limit(rng))
+        return MatchRate(self._hits / self.rows, control, int(self._holdout_hits.sum()) / self.rows, limit)
+
+    def _coincidence_limit(self, rng: np.random.Generator) -> float:
+        """The limit if the copy hits each training row as often as each held-out row, which it cannot remember.
+
+        In a panel, real rows never repeat one another, yet a copy often draws a city and a month that exist.
+        """
+        hits = self._holdout_hits[self._holdout_hits > 0]
+        if not len(hits):
+            return 0.0
+        trials = round(self.rows * self._train_per_holdout)
+        return min(rate_limit(len(hits), self.rows, trials, rng) * self._train_per_holdout * float(hits.mean()), 1.0)
+
+
+class ValueLookup:
+    """Looks in the copy for each value of a column that only one of the `real` rows has."""
+
+    def __init__(self, real: pd.DataFrame, column: BaseColumn) -> None:
+        self.found = np.zeros(len(real), bool)
+        self._column, values = column, pd.Series(column.to_numbers(real[column.name]))
+        unique = values.dropna().drop_duplicates(keep=False)
+        self._rows, self._values = unique.index.to_numpy(), pd.Index(unique)
+
+    def add(self, batch: pd.DataFrame) -> None:
+        """Mark the real rows whose value is in this batch of the copy."""
+        if len(self._values):
+            positions = self._values.get_indexer(self._column.to_numbers(batch[self._column.name]))
+            self.found[self._rows[positions[positions >= 0]]] = True
 
 
 class IdentityMatches:
@@ -44,8 +85,19 @@ class IdentityMatches:
         self.found = dict.fromkeys(names, 0)
 
     def add(self, batch: pd.DataFrame) -> None:
+        """Look up a batch of the copy."""
         for name, real in self._real.items():
             self.found[name] += real.count(_filled(batch, name))
+
+
+def real_values(encoder: OrdinalEncoder, train: pd.DataFrame, copy: np.ndarray) -> RealValues:
+    """The columns of an encoded sample of the copy that hold values of the training rows."""
+    numbers = {}
+    for column, cells in zip(encoder.columns, map(sorted_observed, copy.T), strict=True):
+        if isinstance(column, Measured) and len(cells):
+            real = pd.Series(column.to_numbers(train[column.name]))
+            numbers[column.name] = float(np.isin(cells, real[real.isin(cells)].unique()).mean())
+    return RealValues(list(encoder.categories), {name: rate for name, rate in numbers.items() if rate})
 
 
 def _filled(rows: pd.DataFrame, name: str) -> np.ndarray:

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tree_assets.quality.checks.verdict import tally
 from tree_assets.quality.report import charts, views
-from tree_assets.quality.wording import number, percent
+from tree_assets.quality.wording import in_unit, number, percent
 
 if TYPE_CHECKING:
     from tree_assets.quality.checks.verdict import Verdict
     from tree_assets.quality.measures import Quality
+    from tree_assets.quality.report.provenance import Provenance
     from tree_assets.quality.scores import Scores
 
 
@@ -23,6 +25,7 @@ def render_report(
     *,
     treatments: Mapping[str, str] | None = None,
     quality: Quality | None = None,
+    provenance: Provenance | None = None,
     scores: Scores | None = None,
     training: Mapping[str, Any] | None = None,
 ) -> str:
@@ -33,6 +36,7 @@ def render_report(
         checks={verdict.name: verdict for verdict in verdicts},
         treatments=treatments or {},
         quality=quality,
+        provenance=provenance,
         scores=scores,
         training=training,
     )
@@ -43,6 +47,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"percent": percent, "count": "{:,}".format, "number": number}
+    environment.filters |= {"percent": percent, "count": "{:,}".format, "number": number, "in_unit": in_unit}
+    environment.filters["tally"] = tally
     environment.globals |= {"charts": charts, "views": views}
     return environment

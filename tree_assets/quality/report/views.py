@@ -1,19 +1,20 @@
-"""What the page shows first, and how it writes a figure."""
+"""What the page concludes, and what it shows first."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from tree_assets.quality.checks.verdict import Verdict
-from tree_assets.quality.measures import Distribution, Estimate, Fidelity, Pairs
-from tree_assets.quality.wording import number, percent
+from tree_assets.quality.estimates import Estimate
+from tree_assets.quality.measures import Distribution, Fidelity, Pairs
 
 ALL_SHOWN_UP_TO = 24  # columns; of a wider table, those that differ most come first and the rest are folded
 SHOWN_OF_MANY = 12
 MAX_ASSOCIATED = 20
 
-_COUNTS = ("column_drift", "copy_rules", "identities")
-_SCORES = ("utility", "baseline")
+_TONES = {"passed": "passed", "blocked": "blocked", "does not apply": "skipped"}
+_ANSWERS = {"passed": "Within the limit", "failed": "Yes", "undecided": "Too few rows to tell", "skipped": "Not tested"}
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,42 @@ class Associations:
     synthetic: np.ndarray
 
 
-def formatted(verdict: Verdict, value: float | None) -> str:
-    """A check's figure or threshold, in the check's own unit."""
-    if value is None:
-        return ""
-    if verdict.name in _COUNTS:
-        return f"{value:,.0f}"
-    return number(value) if verdict.name in _SCORES else percent(value) if value < 0.1 else f"{value:.1%}"
+def tone(verdict: Verdict) -> str:
+    """The CSS class of a verdict's colour."""
+    return _TONES.get(verdict.result, "warning")
 
 
-def outcome(verdict: Verdict) -> str:
-    """The word on a verdict's badge, which is its CSS class too."""
-    return "blocked" if verdict.blocks else "warning" if verdict.status == "failed" else verdict.status
+def answer(verdict: Verdict) -> str:
+    """The answer to a check's question."""
+    if verdict.status == "passed" and verdict.figure == 0:
+        return "None found"
+    return _ANSWERS[verdict.status]
+
+
+def findings(verdicts: Collection[Verdict]) -> list[Verdict]:
+    """The verdicts that need attention: blocks, then those on privacy, then the rest."""
+    found = [verdict for verdict in verdicts if verdict.needs_attention]
+    return sorted(found, key=lambda verdict: (not verdict.blocks, not verdict.check.privacy))
+
+
+def conclusion(verdicts: Collection[Verdict], has_copy: bool, has_predictions: bool) -> tuple[str, str, str]:
+    """The banner's CSS class, its title and its first sentence."""
+    found = findings(verdicts)
+    privacy = [verdict for verdict in found if verdict.check.privacy]
+    if any(verdict.blocks for verdict in found):
+        return "blocked", "Do not share this copy" if has_copy else "This run was stopped", ""
+    if any(verdict.status == "failed" for verdict in privacy):
+        return "warning", "Review this copy before it is sent", "A privacy check gave a warning."
+    if privacy:
+        return (
+            "warning",
+            "This copy was not shown to be safe to send",
+            "A privacy check could not decide, or did not run.",
+        )
+    colour = "warning" if found else "passed"
+    if has_copy:
+        return colour, "This copy may be sent", "It passed every privacy check that applies to it."
+    return colour, "The predictions are ready" if has_predictions else "The source was checked", ""
 
 
 def cards(fidelity: Fidelity) -> tuple[list[tuple[Distribution, Estimate]], list[tuple[Distribution, Estimate]]]:

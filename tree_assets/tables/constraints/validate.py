@@ -46,7 +46,8 @@ def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> 
         raise BrokenRulesError(
             f"The schema or the rules are broken in {bad:,} of {len(frame):,} rows:\n"
             + "".join(f"  {reason}\n" for reason in reasons)
-            + f"Correct the rows or the rules{remedy}."
+            + f"Correct the rows or the rules{remedy}.",
+            bad / len(frame),
         )
     notes += [*_cells_taken_as_empty(frame, schema, valid), *_idle_rules(frame, schema)]
     if bad:

@@ -1,0 +1,53 @@
+"""A check passes, fails or says that it could not decide, and names the right column."""
+
+import pytest
+
+from tests.quality.simulated import assessed, checked, having, shoppers
+from tree_assets.quality.checks.decide import check_distances, decide
+from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.estimates import Estimate
+
+
+def membership(auc, standard_error, **thresholds):
+    return decide("membership", [Estimate(auc, standard_error)], Thresholds(**thresholds), lambda _: "It was tried.")
+
+
+@pytest.mark.parametrize(
+    ("auc", "standard_error", "chosen", "status"),
+    [
+        (0.52, 0.01, None, "passed"),
+        (0.58, 0.01, None, "failed"),
+        (0.58, 0.03, None, "undecided"),
+        (0.67, 0.14, None, "undecided"),
+        (0.45, 0.14, None, "undecided"),
+        (0.67, 0.14, 0.65, "failed"),
+        (0.67, 0.14, 0.7, "undecided"),
+        (0.67, 0.01, 0.7, "passed"),
+    ],
+)
+def test_it_passes_only_if_the_interval_rules_out_a_clear_leak(auc, standard_error, chosen, status):
+    verdict = membership(auc, standard_error, max_membership_auc=chosen)
+    assert verdict.status == status and verdict.blocks == (status == "failed")
+    assert verdict.needs_attention == (status != "passed")
+
+
+def test_a_block_gives_the_check_the_figure_the_limit_and_its_setting():
+    assert membership(0.67, 0.01, max_membership_auc=0.6).headline == (
+        "The copy was blocked by membership: its figure is 0.67, over the limit of 0.6 (set by max_membership_auc). "
+        "share/ is unchanged."
+    )
+
+
+def test_a_tiny_table_is_undecided_and_not_failed():
+    verdicts = checked(assessed(shoppers(30), shoppers(30, seed=1)))
+    assert {"membership", "inference", "shapes"} <= having("undecided", verdicts)
+    assert not having("failed", verdicts)
+
+
+def test_the_worst_is_the_largest_unless_only_a_smaller_one_fails():
+    def summary(small):
+        distances = [Estimate(0.15, 0.01, ["large"], bias=0.14), Estimate(small, 0.01, ["small"])]
+        return check_distances("shapes", distances, Thresholds()).summary
+
+    assert summary(0.05).startswith("The worst is 'large'")
+    assert summary(0.1).startswith("The worst of those over their limit is 'small'")

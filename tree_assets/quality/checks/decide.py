@@ -1,0 +1,51 @@
+"""From estimates to a verdict, by two one-sided tests.
+
+A check fails if an estimate is above its tolerance by more than sampling error explains. It passes if, besides, every
+95% interval lies below its ceiling. Otherwise there are too few rows to tell, and it is undecided.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from tree_assets.quality.checks.catalogue import CHECKS, Check
+from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
+from tree_assets.quality.estimates import BLOCKING_ALPHA, WARNING_ALPHA, Estimate
+from tree_assets.quality.wording import in_unit, listed, percent
+
+
+def margin(check: Check, estimate: Estimate) -> float:
+    """What sampling error may add to the estimate, at the check's significance level."""
+    return estimate.margin(BLOCKING_ALPHA if check.blocking else WARNING_ALPHA)
+
+
+def decide(
+    name: str, estimates: Sequence[Estimate], thresholds: Thresholds, describe: Callable[[Estimate], str]
+) -> Verdict:
+    """The verdict on the largest of the estimates that fail or, if none does, on the largest of all."""
+    check, chosen = CHECKS[name], thresholds.chosen(CHECKS[name])
+
+    def limit(estimate: Estimate) -> float:
+        return check.tolerance + margin(check, estimate) if chosen is None else chosen
+
+    worst = max(estimates, key=lambda estimate: (estimate.value > limit(estimate), estimate.value))
+    verdict = at_most(name, worst.value, limit(worst), describe(worst), chosen is not None)
+    highest = max(estimate.interval[1] for estimate in estimates)
+    if verdict.status == "passed" and highest > max(check.ceiling, chosen or 0):
+        doubt = f"With so few rows, the true figure could be as high as {in_unit(highest, check.unit)}."
+        return replace(verdict, status="undecided", summary=f"{verdict.summary} {doubt}")
+    return verdict
+
+
+def check_distances(name: str, distances: Sequence[Estimate], thresholds: Thresholds) -> Verdict:
+    """The verdict on the distances between distributions of columns, or of pairs of them."""
+    if not distances:
+        return inapplicable(name, "there are too few columns to compare")
+    largest = max(distance.value for distance in distances)
+
+    def describe(worst: Estimate) -> str:
+        among = "" if worst.value == largest else " of those over their limit"
+        columns, rows = listed(worst.columns, " with "), percent(worst.value)
+        return f"The worst{among} is {columns}, where {rows} of the rows would have to change to match."
+
+    return decide(name, distances, thresholds, describe)

@@ -1,0 +1,44 @@
+"""The checks of how closely the copy follows the real rows. They only warn."""
+
+from tree_assets.quality.checks.catalogue import CHECKS
+from tree_assets.quality.checks.decide import check_distances, decide
+from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.checks.verdict import Verdict, inapplicable, skipped
+from tree_assets.quality.estimates import Estimate
+from tree_assets.quality.measures import Quality, Utility
+from tree_assets.quality.wording import ALL_INVENTED, NO_HOLDOUT, listed
+
+_NAMES = ("shapes", "pairs", "detection", "utility")
+
+
+def check_fidelity(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
+    """The verdict of each fidelity check."""
+    if not quality.copies:
+        return [inapplicable(name, ALL_INVENTED) for name in _NAMES]
+    if not (fidelity := quality.fidelity):
+        return [skipped(name, "there are too few rows to compare") for name in _NAMES]
+    return [
+        check_distances("shapes", fidelity.marginals, thresholds),
+        check_distances("pairs", fidelity.pairs.worst if fidelity.pairs else [], thresholds),
+        decide("detection", [fidelity.detection], thresholds, _describe_detection),
+        _utility(quality, fidelity.utility, thresholds),
+    ]
+
+
+def _describe_detection(auc: Estimate) -> str:
+    summary = f"Given a real row and a synthetic one, a classifier picks the real one {auc.value:.0%} of the time."
+    telling = auc.value > CHECKS["detection"].tolerance and auc.columns
+    return f"{summary} A coin gets 50%." + (f" It leans most on {listed(auc.columns)}." if telling else "")
+
+
+def _utility(quality: Quality, utility: Utility | None, thresholds: Thresholds) -> Verdict:
+    if not quality.target:
+        return inapplicable("utility", "the table has no target")
+    if not utility:
+        cause = "too few held-out rows differ in the target, or no other column is there to learn from"
+        return skipped("utility", cause if quality.holdout_rows else NO_HOLDOUT)
+    summary = (
+        f"Predicting {quality.target!r} for held-out rows, a model trained on the copy scores {utility.synthetic:.3f} "
+        f"({utility.metric}), and one trained on real rows {utility.real:.3f}. 1 is perfect."
+    )
+    return decide("utility", [utility.loss], thresholds, lambda _: summary)
