@@ -1,10 +1,10 @@
-"""What a second core gives a fit of adult, and an estimate for a cluster, from each task's time and bytes."""
+"""What a second core or Dask worker gives a fit and a copy, and an estimate for a large cluster from each task."""
 
 import argparse
 import pickle
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,72 +12,84 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import tables
 from benchmarks.measure import cpu_timed, markdown
-from tree_assets import Synthesizer
-from tree_assets.core.workers import Threads
+from benchmarks.projects import local_cluster
+from tree_assets.core.workers import Threads, Workers
 from tree_assets.diffusion import steps
 from tree_assets.diffusion.options import SynthesizerOptions
-from tree_assets.diffusion.sampling import BATCH
+from tree_assets.pipeline.cluster import Cluster
 from tree_assets.tables.schema import infer_schema
 
 WORKERS = 32
 BYTES_PER_SECOND = 125e6  # a gigabit link, which all the traffic shares
-COPY_ROWS = 1_000_000
 
 
 class Meter:
-    """Workers that run one task at a time, and note what a cluster would have to send and do."""
+    """Workers that run one task at a time, and note, for each function, what a cluster would have to send and do."""
 
     def __init__(self) -> None:
-        self.shared_bytes, self.tasks = 0, list[tuple[float, int]]()
+        self.calls: dict[str, list[list[float]]] = defaultdict(list)
 
-    def map(self, work: Callable[..., Any], items: Iterable[Any], *shared: Any) -> Iterator[Any]:
-        self.shared_bytes = len(pickle.dumps(shared))
+    def map(self, function: Callable[..., Any], items: Iterable[Any], *shared: Any) -> Iterator[Any]:
+        seconds, sent = [], 0
         for item in items:
-            result, seconds = cpu_timed(work, item, *shared)
-            self.tasks.append((seconds, len(pickle.dumps((item, result)))))
+            result, own = cpu_timed(function, item, *shared)
+            seconds.append(own)
+            sent += len(pickle.dumps((item, result)))
             yield result
+        sent += min(WORKERS, len(seconds)) * len(pickle.dumps(shared))
+        estimate = max([*seconds, sum(seconds) / WORKERS]) + sent / BYTES_PER_SECOND
+        self.calls[function.__name__.strip("_")].append([len(seconds), sum(seconds), sent / 1e6, estimate])
 
-    def line(self, name: str, repeats: float = 1) -> dict[str, object]:
-        seconds, sizes = zip(*self.tasks, strict=True)
-        count, total = round(len(seconds) * repeats), sum(seconds) * repeats
-        sent = sum(sizes) * repeats + min(WORKERS, count) * self.shared_bytes
-        rounds = -(-count // WORKERS)
-        estimate = (max(seconds) if rounds == 1 else rounds * total / count) + sent / BYTES_PER_SECOND
-        figures = {"tasks": count, "CPU s": total, "longest s": max(seconds), "MB sent": sent / 1e6}
-        return {"work": name} | figures | {f"s on {WORKERS} workers": estimate}
-
-
-def tasks(table: tables.Table) -> Iterator[dict[str, object]]:
-    settings, alone, levels, batches = SynthesizerOptions().settings, Threads(1), Meter(), Meter()
-    encoded = steps.encode(
-        table.train, infer_schema(table.train, target=table.target), table.target, settings.encoding, 0
-    )
-    prior = steps.fit_prior(encoded, settings.mixture, 0, alone)
-    noisy = map(
-        partial(steps.corrupt, encoded=encoded, settings=settings.noise, seed=0), range(settings.noise.timesteps)
-    )
-    denoisers = list(levels.map(steps.fit_denoiser, noisy, prior, settings.trees, 0))
-    yield levels.line("the levels")
-    list(steps.draw(steps.assemble(encoded, prior, denoisers, settings.sampling, 0, alone), 4 * BATCH, 0, batches))
-    yield batches.line(f"a copy of {COPY_ROWS:,} rows", COPY_ROWS / (4 * BATCH))
+    def lines(self) -> Iterator[dict[str, object]]:
+        names = ["tasks", "CPU s", "MB sent", f"s on {WORKERS} workers"]
+        for function, calls in self.calls.items():
+            yield {"function": function} | dict(zip(names, map(sum, zip(*calls, strict=True)), strict=True))
 
 
-def wall_seconds(table: tables.Table, n_jobs: int) -> dict[str, float]:
-    start = time.perf_counter()
-    model = Synthesizer(target=table.target, n_jobs=n_jobs).fit(table.train)
-    fitted = time.perf_counter()
-    model.sample()
-    return {"fit": fitted - start, "sample": time.perf_counter() - fitted}
+def seconds(table: tables.Table, rows: int, workers: Workers, clock: Callable[[], float]) -> tuple[float, float]:
+    """Of a fit, and of a copy."""
+    schema, start = infer_schema(table.train, target=table.target), clock()
+    model = steps.fit(table.train, schema, table.target, SynthesizerOptions().settings, 0, workers)
+    fitted = clock()
+    sum(map(len, steps.draw(model, rows, 0, workers)))
+    return fitted - start, clock() - fitted
+
+
+def on_cluster(table: tables.Table, rows: int, count: int) -> tuple[float, float]:
+    with local_cluster(count) as address:
+        warm_up(table, Cluster(address))
+        return seconds(table, rows, Cluster(address), time.perf_counter)
+
+
+def warm_up(table: tables.Table, workers: Workers) -> None:
+    """Import the libraries and load the kernels, wherever the tasks will run."""
+    frame = table.train.head(500)
+    steps.fit(frame, infer_schema(frame, target=table.target), table.target, SynthesizerOptions().settings, 0, workers)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
-    table = tables.load("adult", parser.parse_args().data)
+    parser.add_argument("--table", default="adult")
+    parser.add_argument("--rows", type=int, default=200_000, help="of the copy")
+    args = parser.parse_args()
+    table, meter = tables.load(args.table, args.data), Meter()
+    warm_up(table, Threads(1))
     with threadpool_limits(1):
-        print(markdown(tasks(table)), end="\n\n")
-    one, two = wall_seconds(table, 1), wall_seconds(table, 2)
-    print(markdown({"wall s": k, "one core": one[k], "two cores": two[k], "ratio": one[k] / two[k]} for k in one))
+        total = sum(seconds(table, args.rows, meter, time.process_time))
+    local = total - sum(call[1] for calls in meter.calls.values() for call in calls)
+    print(markdown([*meter.lines(), {"function": "not handed out, and pickling", "CPU s": local}]), end="\n\n")
+
+    runs = {
+        "threads": [seconds(table, args.rows, Threads(count), time.perf_counter) for count in (1, 2)],
+        "Dask workers": [on_cluster(table, args.rows, count) for count in (1, 2)],
+    }
+    lines = [
+        {"wall s": f"{work}, on {kind}", "one": one, "two": two, "ratio": one / two}
+        for kind, pair in runs.items()
+        for work, one, two in zip(["the fit", f"{args.rows:,} rows"], *pair, strict=True)
+    ]
+    print(markdown(lines))
 
 
 if __name__ == "__main__":

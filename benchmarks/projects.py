@@ -2,6 +2,8 @@
 
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ COMMAND = [sys.executable, "-m", "tree_assets"]
 
 
 def simulated(rows: int, columns: int, seed: int = 0) -> pd.DataFrame:
-    """Numbers, prices, counts, holes and categories that share five hidden causes, and a `target` of two classes."""
+    """Numbers, prices, counts, gaps and categories that share five hidden causes, and a `target` of two classes."""
     rng = np.random.default_rng(seed)
     causes = rng.standard_normal((rows, 5), dtype=np.float32)
 
@@ -43,6 +45,16 @@ def write_config(path: Path, **table: Any) -> Path:
     """Of one table, `t`, which by default is `t.parquet` with both graphs."""
     path.write_text(yaml.safe_dump({"tables": {"t": {"source": "t.parquet", "target": "target"} | table}}))
     return path
+
+
+@contextmanager
+def local_cluster(workers: int) -> Iterator[str]:
+    """The address of a Dask cluster on loopback, whose workers are processes of one thread."""
+    from distributed import LocalCluster
+
+    pages = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    with LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", **pages) as cluster:
+        yield cluster.scheduler_address
 
 
 def step_seconds(printed: str, state: str = "computed") -> dict[str, float]:

@@ -5,34 +5,40 @@ Each size is kept in the results file, so the benchmark can be stopped and taken
 
 import argparse
 import tempfile
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import markdown, measure, measure_command
-from benchmarks.projects import COMMAND, step_seconds, write_config, write_table
+from benchmarks.projects import COMMAND, local_cluster, step_seconds, write_config, write_table
 from benchmarks.results import Result, read_results, run_once
 
 SIZES = {
     "rows": [100_000, 1_000_000, 5_000_000],
     "columns": [20, 100, 400],
     "copy": [1_000_000, 10_000_000],
+    "cluster": [1_000_000, 10_000_000],
 }
 LIGHT = {"timesteps": 3, "components": 4, "candidates": 1}  # the series is about memory, and this saves an hour
 TITLES = {
     "rows": "Rows, of 20 columns, both graphs",
     "columns": "Columns, of 50,000 rows, both graphs",
     "copy": "Rows of the copy, from a light model of 10,000 rows and 20 columns that is already fitted",
+    "cluster": "The same on two Dask workers, whose CPU time and memory are not counted",
 }
 
 
 def run(series: str, size: int, scratch: Path | None) -> Result:
-    shape = {"rows": (size, 20), "columns": (50_000, size), "copy": (10_000, 20)}[series]
-    with tempfile.TemporaryDirectory(dir=scratch) as name:
+    shape = {"rows": (size, 20), "columns": (50_000, size)}.get(series, (10_000, 20))
+    with tempfile.TemporaryDirectory(dir=scratch) as name, ExitStack() as stack:
         folder = Path(name)
         table_mb = measure(write_table, folder / "t.parquet", *shape).result
-        if series == "copy":
+        options: dict[str, object] = {}
+        if series in ("copy", "cluster"):
             measure_command([*COMMAND, "run", write_config(folder / "tables.yaml", predict=False, synthesize=LIGHT)])
-        options = {"predict": False, "synthesize": LIGHT | {"rows": size}} if series == "copy" else {}
+            options = {"predict": False, "synthesize": LIGHT | {"rows": size}}
+        if series == "cluster":
+            options["compute"] = {"dask": stack.enter_context(local_cluster(2))}
         cost = measure_command([*COMMAND, "run", write_config(folder / "tables.yaml", **options)])
         if cost.exit_code:
             raise RuntimeError(cost.result)

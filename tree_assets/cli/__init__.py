@@ -42,6 +42,8 @@ def main() -> None:
     """A synthetic copy of a table and predictions for its target, on a CPU."""
     # LightGBM's threads would spin while they wait, which on a busy machine makes it ten times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Arrow's own pool keeps what it frees, where NumPy and the model libraries cannot use it.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # The libraries hold millions of objects. Tracing them during imports and at exit would take a fifth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -24,7 +24,7 @@ def save_model(path: str | Path, kind: str, record: object) -> None:
     with replacing(Path(path)) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
         # With no time of writing, the same model gives the same bytes.
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps({"kind": kind, "format": FORMAT_VERSION}))
-        write_record(record, zipfile.Path(archive))
+        write_record(record, archive)
 
 
 def load_model(path: str | Path, kind: str, record_type: type[T], migrations: Sequence[Migration] = ()) -> T:

@@ -23,13 +23,14 @@ Migration = Callable[[Json], Json]  # from a record's JSON in one format to the 
 _MAPPED_FROM_BYTES = 1 << 20  # each mapping holds a file open, so small arrays are simply read
 
 
-def write_record(record: Any, folder: Folder) -> None:
+def write_record(record: Any, folder: Path | zipfile.ZipFile) -> None:
     """Write `record.json`, and a file for each array, frame and run of bytes in the record."""
     files: dict[str, Callable[[Any], object]] = {}
     text = _adapter(record.__class__).dump_json((record,), context=files, warnings="error")
     files["record.json"] = lambda file: file.write(text[1:-1])
     for name, write in files.items():
-        with (folder / name).open("wb") as file:
+        # Not through `zipfile.Path`, which lists the whole archive for each file that it writes.
+        with (folder / name).open("wb") if isinstance(folder, Path) else folder.open(name, "w") as file:
             write(file)
 
 

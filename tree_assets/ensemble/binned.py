@@ -87,8 +87,9 @@ def _fit_encoder(train: Examples, schema: Schema, options: Binning) -> Encoder:
         )
     sample = np.sort(stream(0, "bins").permutation(train.rows)[:_SAMPLE_ROWS])
     entities = entity_codes(train.frame, schema)[sample] if schema.entity else None
-    matrix = features.matrix(train.frame.iloc[sample])
-    bins = fit_bins(matrix, features.categorical, options.max_bin, options.min_category_count, entities)
+    width = train.frame.shape[1]
+    parts = each_batch(lambda rows: features.matrix(train.frame.iloc[sample[rows]]), len(sample), 1, width)
+    bins = fit_bins(np.vstack(parts), features.categorical, options.max_bin, options.min_category_count, entities)
     inputs = [name for name in train.frame.columns if name not in options.exclude]
     columns = [column for column in schema.columns if column.name not in options.exclude]
     declared = {column.name: column.declared for column in columns if column.declared != ColumnOptions()}
@@ -103,5 +104,5 @@ def _encode(examples: Examples, encoder: Encoder, objective: Objective, n_jobs: 
     def fill(batch: slice) -> None:
         codes[batch] = encoder.codes(examples.frame.iloc[rows[batch]])
 
-    each_batch(fill, len(rows), n_jobs)
+    each_batch(fill, len(rows), n_jobs, examples.frame.shape[1])
     return BinnedRows(codes, y, np.ones(len(rows)) if examples.weights is None else examples.weights[rows])

@@ -60,7 +60,7 @@ class Predictor:
             for weight, member in zip(self.normalized_weights, self.members, strict=True):
                 margins[batch] += weight * member.trees.margins(codes)
 
-        each_batch(fill, len(frame), n_jobs)
+        each_batch(fill, len(frame), n_jobs, len(self.encoder.inputs))
         return self.objective.predictions(margins)
 
     def importances(self, kind: str) -> pd.Series:
