@@ -17,7 +17,7 @@ THINGS = (
     "product item sku article store shop branch plan category type status position job title role department dept "
     "region country state city county district location site currency campaign channel brand model course class "
     "warehouse species plot team supplier vendor merchant isbn ean upc barcode station school sch dist "
-    "hospital clinic center centre village"
+    "hospital clinic center centre village town fip fips community cluster"
 )
 TIMES = "year yr time timestamp date day days week month quarter period hour minute trend wave season t"
 MEASURES = (
@@ -63,7 +63,7 @@ def hints_at_a_key(name: str) -> bool:
     if not words or has_word(name, MEASURES):
         return False
     is_run_together = re.fullmatch(r".+id|id(no|nr|num|code)", words[-1]) and not re.fullmatch(_WORDS_IN_ID, words[-1])
-    is_numbered = has_word(name, f"{PEOPLE} card") and words[-1].endswith(("no", "nr", "num", "number", "code"))
+    is_numbered = re.fullmatch(rf".*({PEOPLE.replace(' ', '|')}|card)(no|nr|num|number|code)", "".join(words))
     return bool(
         words[0] == "id" or words == ["subject"] or ends_with(name, _CREDENTIALS) or is_run_together or is_numbered
     )

@@ -123,6 +123,8 @@ def _is_panel_key(name: str, frame: pd.DataFrame) -> bool:
     A table that is merely sorted by a measure has blocks too, but what is constant in them rises or falls with it.
     """
     head = frame.head(_HEAD_ROWS)
+    if (head[name].head(1000).shift() == head[name].head(1000)).sum() < min(len(head), 1000) / 4:
+        return False  # as nearly every column does, and cheaply
     codes, texts = factorized(head[name])
     starts = np.diff(codes) != 0
     if not _MIN_BLOCKS <= len(texts) == starts.sum() + 1 <= len(head) / 2 or has_word(name, MEASURES):

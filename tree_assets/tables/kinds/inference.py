@@ -97,7 +97,8 @@ def _number_kind(name: str, values: pd.Series) -> Kind:
     if names_a_key(name) or (hints_at_a_key(name) and not _are_counts(name, sample)):
         return _key_kind(name, values)
     if len(words_of(name)) == 1 and has_word(name, SUBJECTS) and values.nunique() > 2 * FEW_VALUES:
-        return "number" if _are_counts(name, sample) else "id"
+        is_measure = _are_counts(name, sample) or (values.min() > 1 and values.nunique() < 100)  # a child's height
+        return "number" if is_measure else "id"
     if 19000101 <= low <= high <= 21001231 and _nearly_all(parse_timestamps(sample.clip(0, 1e8), "%Y%m%d").notna()):
         return "date"
     # So many numbers in so narrow a range would collide, unless they were handed out as keys.
@@ -117,7 +118,7 @@ def _are_counts(name: str, sample: pd.Series) -> bool:
     is_falling = (
         len(rows) > 2 and (np.diff(rows.to_numpy(int)) <= 0).mean() > 0.7 and rows.iloc[:2].max() > 5 * rows.iloc[-1]
     )
-    return is_falling or len(rows) <= (2 if names_a_person(name) else FEW_VALUES)
+    return is_falling or len(rows) <= (2 if has_word(name, SUBJECTS) else FEW_VALUES)
 
 
 def _long_number_kind(name: str, sample: pd.Series) -> Kind | None:
@@ -128,10 +129,7 @@ def _long_number_kind(name: str, sample: pd.Series) -> Kind | None:
     width = texts.str.len().median()
     is_time = width in (10, 13, 16, 19) and texts.str.startswith("1").mean() > 0.9
     is_fixed = (
-        len(texts) > 30
-        and width >= 10
-        and _nearly_all(texts.str.len() == width)
-        and not texts.str.endswith("0").mean() > 0.5
+        len(texts) > 30 and width >= 10 and _nearly_all(texts.str.len() == width) and not (sample % 2 == 0).mean() > 0.8
     )
     return (
         "id"

@@ -29,7 +29,7 @@ _LOGIN = r"@?\pL[\pL\d]*([._-][\pL\d]+)*"
 
 def personal_kind(name: str, texts: pd.Series) -> Kind | None:
     """The kind of personal data that a sample of texts holds, or None."""
-    texts = texts.drop_duplicates().head(_MAX_VALUES)
+    texts = texts.drop_duplicates().head(_MAX_VALUES).str.strip()
     if texts.str.fullmatch(_EMAIL).mean() > 0.3:
         return "email"
     if _are_phones(name, texts):
@@ -43,8 +43,8 @@ def personal_kind(name: str, texts: pd.Series) -> Kind | None:
         return None
     if _are_usernames(name, texts):
         return "username"
-    if _are_names(name, texts):
-        return "name"
+    if _most(texts, _WORDS_OF_A_NAME) and (kind := _name_kind(name, texts)):
+        return kind
     is_person = _names_a_role(name) and len(texts) >= 5
     return "id" if is_person and _most(texts, r"\pL\S*\d\pL?|0\d+") else None
 
@@ -96,26 +96,33 @@ def _like_usernames(texts: pd.Series) -> float:
     return float(np.mean([bool(re.search(r"[^\W\d_]", text)) and is_like(text) for text in texts]))
 
 
-def _are_names(name: str, texts: pd.Series) -> bool:
-    if not _most(texts, _WORDS_OF_A_NAME):
-        return False
+def _name_kind(name: str, texts: pd.Series) -> Kind | None:
+    """Words that are named like people's names, and look like no one's, are text: invented, but as no person."""
     if has_word(name, _NAME_WORDS) or (ends_with(name, "name") and has_word(name, f"{NAME_PARTS} {PEOPLE}")):
-        return True
-    is_capitalised = texts.str.match(r"[\p{Lu}\p{Lo}]").mean() > 0.9
-    if is_capitalised and (words_of(name) == ["name"] or (_names_a_role(name) and len(texts) > FEW_VALUES)):
-        return not _share_a_noun(texts)
-    is_full = texts.str.contains(" ").mean() > 0.5
-    if len(texts) < (3 if is_full else 10):
-        return False
-    if texts.str.contains(HONORIFIC).mean() > 0.5:
-        return True
-    lists, is_hinted = names_like(texts), has_word(name, f"{PEOPLE} name") and not has_word(name, THINGS)
+        return "name"
+    is_named = words_of(name) == ["name"] or (_names_a_role(name) and len(texts) > FEW_VALUES)
+    if is_named and texts.str.match(r"[\p{Lu}\p{Lo}]").mean() > 0.9:
+        if _share_a_noun(texts):
+            return None
+        first, last = _names_anywhere()
+        parts = [name_parts(text) for text in texts]
+        return (
+            "name" if np.mean([not (first.isdisjoint(own) and last.isdisjoint(own)) for own in parts]) > 0.5 else "text"
+        )
+    if len(texts) < (3 if texts.str.contains(" ").mean() > 0.5 else 10):
+        return None
+    is_hinted = has_word(name, f"{PEOPLE} name") and not has_word(name, THINGS)
+    return "name" if _are_names(texts, 0.2 if is_hinted else 0.5) else None
+
+
+def _are_names(texts: pd.Series, fraction: float) -> bool:
+    """Whether `fraction` of the texts begin with a first name, or most have a title, or both parts of a name."""
+    lists = names_like(texts)
     known = given_names(texts, "last, first").drop_duplicates().isin(lists.first | name_lists("en").first)
-    parts = [name_parts(text) for text in texts]
-    has_both = np.mean(
-        [len(own) > 1 and not (lists.first.isdisjoint(own) or lists.last.isdisjoint(own)) for own in parts]
-    )
-    return bool((known.sum() >= 3 and known.mean() > (0.2 if is_hinted else 0.5)) or has_both > 0.5)
+    if (known.sum() >= 3 and known.mean() > fraction) or texts.str.contains(HONORIFIC).mean() > 0.5:
+        return True
+    parts = (own for own in map(name_parts, texts) if len(own) > 1)
+    return sum(not (lists.first.isdisjoint(own) or lists.last.isdisjoint(own)) for own in parts) > len(texts) / 2
 
 
 def _share_a_noun(texts: pd.Series) -> bool:
