@@ -80,7 +80,7 @@ def _kind(name: str, series: pd.Series, values: pd.Series, declared: ColumnOptio
         return "category"
     if (declared.min, declared.max) != (None, None) and not is_measured:
         return "number"
-    return "id" if declared.unique and kind in ("category", "label") else kind
+    return "id" if declared.unique and kind in ("category", "label", "postcode") else kind
 
 
 def _dtype(series: pd.Series, values: pd.Series, kind: Kind) -> Dtype:
@@ -99,7 +99,7 @@ def _refuse_inapplicable_options(name: str, kind: Kind, declared: ColumnOptions,
         "min": declared.min is not None and not is_measured,
         "max": declared.max is not None and not is_measured,
         "values": declared.values and (is_invented or kind == "label"),
-        "unique": declared.unique and (kind in ("category", "label", "boolean") or declared.values),
+        "unique": declared.unique and (kind in ("category", "label", "boolean", "postcode") or declared.values),
     }
     for option in (option for option, is_set in inapplicable.items() if is_set):
         raise TreeAssetsError(
