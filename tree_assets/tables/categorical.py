@@ -71,6 +71,12 @@ def determines(codes: np.ndarray, others: np.ndarray) -> bool:
     return bool(repeated >= 5 and np.count_nonzero(first[codes] != others) <= 0.03 * repeated)
 
 
+def are_one_to_one(codes: np.ndarray, others: np.ndarray) -> bool:
+    """Whether each determines the other, and a fair part of the rows have both."""
+    have_both = np.count_nonzero((codes >= 0) & (others >= 0)) > len(codes) / 4
+    return bool(have_both) and determines(codes, others) and determines(others, codes)
+
+
 def row_hashes(numbers: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each row of a (rows, columns) matrix. NaN equals NaN."""
     alike = np.where(np.isnan(numbers), np.inf, numbers + 0.0)  # NaN and zero each have several bit patterns

@@ -26,7 +26,7 @@ MEASURES = (
 )
 NAME_PARTS = "first last middle given family full maiden nick"
 _CREDENTIALS = "ssn iban passport password username login imei vin mrn"
-_WORDS_IN_ID = r".*(aid|oid|uid|[^a-z]bid|^bid|^mid|^lid|^kid|grid|acid|valid|lipid|humid|solid|covid|hybrid|rapid)"
+_WORDS_IN_ID = r".*(aid|oid|uid|grid|acid|valid|lipid|humid|solid|covid|hybrid|rapid)|[bmlk]id"
 
 
 def words_of(name: str) -> list[str]:
@@ -63,10 +63,9 @@ def hints_at_a_key(name: str) -> bool:
     if not words or has_word(name, MEASURES):
         return False
     is_run_together = re.fullmatch(r".+id|id(no|nr|num|code)", words[-1]) and not re.fullmatch(_WORDS_IN_ID, words[-1])
-    is_numbered = re.fullmatch(rf".*({PEOPLE.replace(' ', '|')}|card)(no|nr|num|number|code)", "".join(words))
-    return bool(
-        words[0] == "id" or words == ["subject"] or ends_with(name, _CREDENTIALS) or is_run_together or is_numbered
-    )
+    is_numbered = re.fullmatch(rf"(.* )?({PEOPLE.replace(' ', '|')}|card) ?(no|nr|num|number|code)", " ".join(words))
+    has_key_word = words[0] == "id" or words == ["subject"] or ends_with(name, _CREDENTIALS)
+    return bool(has_key_word or is_run_together or is_numbered)
 
 
 def names_a_person(name: str) -> bool:

@@ -110,6 +110,12 @@ def test_a_key_is_one_to_one_with_its_title(rng):
     assert set(copy["title"]) <= set(source["title"]) and set(copy["post_id"]).isdisjoint(source["post_id"])
 
 
+def test_a_key_stays_one_to_one_with_titles_that_are_invented(rng):
+    position = np.where(rng.random(ROWS) < 0.6, rng.integers(0, 5, ROWS), rng.integers(5, 900, ROWS))
+    copy = copy_of(pd.DataFrame({"post_id": 500 + position, "title": [f"grade {n} clerk" for n in position]}))
+    assert len(copy.drop_duplicates()) == copy["post_id"].nunique() == copy["title"].nunique() > 20
+
+
 def test_the_names_of_airlines_are_not_those_of_people():
     names = [f"{name} Airlines Inc." for name in people(rows=16)["last_name"]]
     copy = copy_of(pd.DataFrame({"name": names}))["name"]

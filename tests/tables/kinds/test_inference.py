@@ -63,6 +63,7 @@ def test_labels_of_persons_are_told_from_categories_however_often_they_repeat(na
         ("child_num", lambda rng: rng.geometric(0.3, ROWS)),
         ("mobile_spend", lambda rng: rng.lognormal(16, 1, ROWS).astype(int) + 10**6),
         ("amount_paid", lambda rng: rng.integers(0, 900, ROWS)),
+        ("dept_code", lambda rng: rng.integers(10, 50, ROWS)),
         ("pid", lambda rng: rng.integers(1, 8, ROWS)),
         ("child", lambda rng: rng.integers(90, 150, ROWS)),
         ("founded", lambda rng: rng.permutation(np.arange(1850, 2020))),

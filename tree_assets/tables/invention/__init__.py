@@ -13,7 +13,7 @@ import pandas as pd
 from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.invention.contexts import with_contexts
 from tree_assets.tables.invention.parents import with_parents
-from tree_assets.tables.kinds.invented import Invented, Request
+from tree_assets.tables.kinds.invented import Id, Invented, Request
 from tree_assets.tables.kinds.text import RARE, Label
 from tree_assets.tables.schema import Schema
 
@@ -60,15 +60,18 @@ def invent_columns(
     dict of str to Series
         Each invented column, and each label with its rare values invented, in the source's dtype.
     """
-    invented = {}
-    for column in schema.kept:
-        if isinstance(column, Invented):
-            groups, _ = group_numbers(schema, column.name, rows, total_rows, seed)
-            context = column.context.encode(drawn[column.context.column]) if column.context else np.full(len(rows), -1)
-            texts = column.invent(Request(groups, context, seed, schema.people))
-            invented[column.name] = column.restore(texts.mask(drawn[column.name]))
-        elif isinstance(column, Label):
-            texts = unboxed(drawn[column.name]).astype("str")
-            rare = column.invent(Request(rows, np.full(len(rows), -1), seed, schema.people))
-            invented[column.name] = column.dtype.restore(texts.mask(texts == RARE, rare))
+    invented, keys_of, no_context = {}, {}, np.full(len(rows), -1)
+    for column in schema.invented:
+        groups, _ = group_numbers(schema, column.name, rows, total_rows, seed)
+        context = column.context.encode(drawn[column.context.column]) if column.context else no_context
+        texts = column.invent(Request(groups, context, seed, schema.people))
+        invented[column.name] = column.restore(texts.mask(drawn[column.name]))
+        if isinstance(column, Id) and column.context:
+            keys_of[column.context.column] = groups
+    for label in (column for column in schema.columns if isinstance(column, Label)):
+        # A rare label that has a key is invented with it, so that the two stay one to one.
+        invent = label.rare.invent if label.name in keys_of else label.invent
+        rare = invent(Request(keys_of.get(label.name, rows), no_context, seed, schema.people))
+        texts = unboxed(drawn[label.name]).astype("str")
+        invented[label.name] = label.dtype.restore(texts.mask(texts == RARE, rare))
     return invented

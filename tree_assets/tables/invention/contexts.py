@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.categorical import determines, factorized
+from tree_assets.tables.categorical import are_one_to_one, factorized
 from tree_assets.tables.entities import count_entities, entity_codes
 from tree_assets.tables.fake.people import FEMALE, MALE, names_like
 from tree_assets.tables.fake.postcodes import CodeRanges
@@ -50,7 +50,7 @@ def with_contexts(
             linked[name] = _with_ranges(column, column.to_codes(frame[name]), entities, candidates(), min_count)
         elif isinstance(column, Id) and column.repeats.any and name not in {*schema.entity, *parents}:
             keys = factorized(frame[name])[0]
-            twins = (own for own in candidates() if determines(own.codes, keys) and determines(keys, own.codes))
+            twins = (own for own in candidates() if are_one_to_one(own.codes, keys))
             linked[name] = replace(column, context=next((own.as_context() for own in twins), None))
         elif isinstance(column, Name) and column.layout != "last":
             members = [c for c in columns.values() if isinstance(c, Personal) and c.person == column.person]

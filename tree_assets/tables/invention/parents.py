@@ -54,9 +54,8 @@ def _people(frame: pd.DataFrame, columns: Sequence[Personal]) -> Iterator[list[P
         members = [pending.pop(0)]
         for is_same_person in (_share_words, _share_a_role):
             for column in list(pending):
-                if all(_sort(column) != _sort(c) for c in members) and any(
-                    is_same_person(sample, column, c) for c in members
-                ):
+                is_new = _sort(column) not in map(_sort, members)
+                if is_new and any(is_same_person(sample, column, member) for member in members):
                     members.append(column)
                     pending.remove(column)
         yield members

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.categorical import category_counts, determines, factorized
+from tree_assets.tables.categorical import are_one_to_one, category_counts, determines, factorized
 from tree_assets.tables.frames import require, sample_of
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.categories import Drop
@@ -75,7 +75,7 @@ def _aliases(name: str, frame: pd.DataFrame, columns: Mapping[str, Column]) -> l
     keys = factorized(frame[name].head(_HEAD_ROWS))[0]
     others = (c for c in columns.values() if c.kind in ("category", "label") and c.name != name)
     coded = ((column, factorized(frame[column.name].head(_HEAD_ROWS))[0]) for column in others)
-    return [column for column, codes in coded if determines(codes, keys) and determines(keys, codes)]
+    return [column for column, codes in coded if are_one_to_one(codes, keys)]
 
 
 def _is_lookup_key(column: Invented, frame: pd.DataFrame, columns: Mapping[str, Column]) -> bool:

@@ -94,48 +94,56 @@ def _number_kind(name: str, values: pd.Series) -> Kind:
         return kind
     if _names_a_postcode(name) and 100 <= high < 1e7:
         return "category" if _is_categorical(values) else "postcode"
-    if names_a_key(name) or (hints_at_a_key(name) and not _are_counts(name, sample)):
+    if _is_named_key(name, values):
         return _key_kind(name, values)
-    if len(words_of(name)) == 1 and has_word(name, SUBJECTS) and values.nunique() > 2 * FEW_VALUES:
-        is_measure = _are_counts(name, sample) or (values.min() > 1 and values.nunique() < 100)  # a child's height
-        return "number" if is_measure else "id"
     if 19000101 <= low <= high <= 21001231 and _nearly_all(parse_timestamps(sample.clip(0, 1e8), "%Y%m%d").notna()):
         return "date"
-    # So many numbers in so narrow a range would collide, unless they were handed out as keys.
-    is_crowded = len(values) ** 2 >= 20 * (high - low + 1) and not 1700 <= low <= high <= 2100
-    is_named = ends_with(name, "no nr num number code index") and len(values) >= 10 and low >= 1000
-    if has_word(name, MEASURES) or not (is_crowded or is_named) or not _nearly_all(~sample.duplicated()):
-        return "number"
-    repeats, expected = values.duplicated().sum(), len(values) ** 2 / (2 * (high - low + 1))
-    return "id" if repeats <= min(expected / 20, len(values) / 100) else "number"
+    return "id" if _are_serial_numbers(name, values, low, high) else "number"
+
+
+def _is_named_key(name: str, values: pd.Series) -> bool:
+    """Whether whole numbers are named as keys. A doubtful name needs values that neither count nor measure."""
+    if names_a_key(name):
+        return True
+    if hints_at_a_key(name):
+        return not _are_counts(name, sample_of(values))
+    if len(words_of(name)) != 1 or not has_word(name, SUBJECTS) or (count := values.nunique()) <= 2 * FEW_VALUES:
+        return False
+    return (values.min() <= 1 or count >= 100) and not _are_counts(name, sample_of(values))  # `child` may be a height
 
 
 def _are_counts(name: str, sample: pd.Series) -> bool:
     """Whether small whole numbers count something: there are few of them, or the larger they are the rarer."""
-    rows = sample.value_counts().sort_index()
-    if len(rows) >= 100 or rows.index[0] > 1:
+    counts = sample.value_counts().sort_index()
+    if len(counts) >= 100 or counts.index[0] > 1:
         return False
-    is_falling = (
-        len(rows) > 2 and (np.diff(rows.to_numpy(int)) <= 0).mean() > 0.7 and rows.iloc[:2].max() > 5 * rows.iloc[-1]
-    )
-    return is_falling or len(rows) <= (2 if has_word(name, SUBJECTS) else FEW_VALUES)
+    if len(counts) <= (2 if has_word(name, SUBJECTS) else FEW_VALUES):
+        return True
+    rows = counts.to_numpy(int)
+    return bool((np.diff(rows) <= 0).mean() > 0.7 and rows[:2].max() > 5 * rows[-1])
+
+
+def _are_serial_numbers(name: str, values: pd.Series, low: float, high: float) -> bool:
+    """Whether numbers were handed out one by one: drawn at random from their range, far more would collide."""
+    expected = len(values) ** 2 / (2 * (high - low + 1))
+    is_crowded = expected >= 10 and not 1700 <= low <= high <= 2100
+    is_named = ends_with(name, "no nr num number code index") and len(values) >= 10 and low >= 1000
+    if has_word(name, MEASURES) or not (is_crowded or is_named) or not _nearly_all(~sample_of(values).duplicated()):
+        return False
+    return bool(values.duplicated().sum() <= min(expected / 20, len(values) / 100))
 
 
 def _long_number_kind(name: str, sample: pd.Series) -> Kind | None:
-    """Phone, card and account numbers. Amounts differ in length, and Unix times begin with 1."""
+    """Phone, card and account numbers, which have check digits or a fixed length."""
     texts = sample.astype("int64").astype("str")
     if kind := personal_kind(name, texts) or ("id" if find_checksum(texts) else None):
         return kind
     width = texts.str.len().median()
-    is_time = width in (10, 13, 16, 19) and texts.str.startswith("1").mean() > 0.9
-    is_fixed = (
-        len(texts) > 30 and width >= 10 and _nearly_all(texts.str.len() == width) and not (sample % 2 == 0).mean() > 0.8
-    )
-    return (
-        "id"
-        if is_fixed and not is_time and not has_word(name, MEASURES) and not texts.str.match("19|20").all()
-        else None
-    )
+    if len(texts) <= 30 or width < 10 or not _nearly_all(texts.str.len() == width) or has_word(name, MEASURES):
+        return None
+    is_unix_time = width in (10, 13, 16, 19) and texts.str.startswith("1").mean() > 0.9
+    is_rounded = (sample % 2 == 0).mean() > 0.8
+    return None if is_unix_time or is_rounded or texts.str.match("19|20").all() else "id"
 
 
 def _text_kind(name: str, values: pd.Series) -> Kind:
@@ -189,11 +197,8 @@ def _word_kind(name: str, sample: pd.Series, values: pd.Series) -> Kind:
     has_long_tail = (counts == 1).sum() > 0.1 * len(values) and counts[counts < _COMMON].sum() > 0.25 * len(values)
     if _is_categorical(values) and (is_code or not has_long_tail or len(counts) <= FEW_VALUES):
         return "category"
-    if (
-        not is_serial
-        and counts[counts >= _COMMON].sum() >= 0.05 * len(values)
-        and (counts >= _COMMON).sum() <= MAX_CATEGORIES
-    ):
+    common = counts[counts >= _COMMON]
+    if not is_serial and common.sum() >= 0.05 * len(values) and len(common) <= MAX_CATEGORIES:
         return "label"
     return "id" if is_code else "text"
 

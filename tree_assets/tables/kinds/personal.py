@@ -55,10 +55,8 @@ class Name(Personal):
 
     def invent(self, request: Request) -> pd.Series:
         first, last = self._names(request)
-        between = self.layout.replace("first", "").replace("last", "")
-        parts = {"first": [first], "last": [last], "first last": [first, " ", last]}.get(
-            self.layout, [last, between, first]
-        )
+        forward = {"first": [first], "last": [last], "first last": [first, " ", last]}
+        parts = forward.get(self.layout, [last, self.layout.removeprefix("last").removesuffix("first"), first])
         names = self._made_unique(joined(*parts), request.groups)
         return names.str.upper() if self.capitals else names
 

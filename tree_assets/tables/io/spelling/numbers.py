@@ -14,7 +14,7 @@ PLAIN = "1234.5"
 _MARKS = [("", "."), (",", "."), ("", ","), (".", ","), (" ", ","), (" ", "."), ("'", ".")]
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD |EUR |GBP |CHF |kr\.? ) ?"
 _UNIT = r" ?(?:[%‰$€£¥₹₩₽]|°[CF]?|kg|km|cm|mm|ml|ms|lbs?)| (?:[A-Z]{3}|kr|zł|[gmhs]|min|kWh|[kMG]B)"
-_FLOAT = r"(?i)[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
+_FLOAT = r"(?i)[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 
 
 @dataclass(frozen=True)
