@@ -73,11 +73,6 @@ class Schema:
         """The columns whose values are made up."""
         return [column for column in self.columns if isinstance(column, Invented)]
 
-    @property
-    def repeating_key(self) -> str | None:
-        """The entity's column, if it has just one."""
-        return self.entity[0] if len(self.entity) == 1 and self.entity[0] in self.names else None
-
     def is_ignored(self, names: Iterable[str]) -> bool:
         """Whether the user turned off the inferred constraints among these columns."""
         return any(map(set(names).issuperset, self.ignored))
