@@ -91,7 +91,7 @@ def test_per_class_survives_a_class_that_the_subsample_misses():
     training = steps.encode(source, infer_schema(source), "churned", settings.encoding, 0)
     corrupted = steps.corrupt(0, training, settings.noise, 0)
     rows = np.flatnonzero(corrupted.clean.codes[:, training.class_column] == 0)
-    parts = {name: getattr(corrupted, name)[rows] for name in ("noisy", "clean", "sources")}
+    parts = {name: getattr(corrupted, name)[rows] for name in ("noisy", "clean", "groups")}
     denoiser = steps.fit_denoiser(replace(corrupted, **parts), steps.Prior(None), settings.trees, 0)
     assert [len(bundle.forest.trees) > 0 for bundle in denoiser.bundles] == [True, True]
 

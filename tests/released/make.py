@@ -36,7 +36,7 @@ def main(path):
         rules = ["signup <= last_seen", {"combination": ["country", "churned"]}]
         synthesizer = Synthesizer(target="churned", rules=rules, timesteps=3, components=2).fit(frame)
         synthesizer.save(folder / "synthesizer.zip")
-        synthesizer.sample(given=frame[["country"]][:20]).to_parquet(folder / "sampled.parquet")
+        synthesizer.sample(4000).to_parquet(folder / "distribution.parquet")
         predicted = frame[:20].copy()
         for estimator, target in ((DoubleEnsembleClassifier, "country"), (DoubleEnsembleRegressor, "age")):
             model = estimator(num_models=2, epochs=5).fit(frame.drop(columns=target), frame[target])

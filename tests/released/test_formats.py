@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from scipy.stats import ks_2samp
 
 from tests.workspace import Workspace, command
 from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, Synthesizer
@@ -19,10 +20,16 @@ def released(request, tmp_path, monkeypatch):
     return Workspace(tmp_path)
 
 
-def test_a_synthesizer(released):
-    expected = pd.read_parquet("sampled.parquet")
-    sampled = Synthesizer.load("synthesizer.zip").sample(given=expected[["country"]])
-    pd.testing.assert_frame_equal(sampled, expected, check_dtype=False)
+def test_a_synthesizer_gives_the_same_distribution(released):
+    expected = pd.read_parquet("distribution.parquet")
+    sampled = Synthesizer.load("synthesizer.zip").sample(len(expected))
+    assert sampled.eval("signup <= last_seen").all() and list(sampled) == list(expected)
+    left, right = (
+        pd.get_dummies(own.drop(columns=["customer_id", "email"]).eval("wait = last_seen - signup"), dummy_na=True)
+        for own in (sampled, expected)
+    )
+    assert max(ks_2samp(left[name].dropna(), right[name].dropna(), method="asymp").statistic for name in right) < 0.04
+    assert (left.rank().corr() - right.rank().corr()).abs().max(axis=None) < 0.07
 
 
 @pytest.mark.parametrize("estimator", [DoubleEnsembleClassifier, DoubleEnsembleRegressor])

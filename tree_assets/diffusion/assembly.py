@@ -7,22 +7,22 @@ import numpy as np
 
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
+from tree_assets.diffusion.candidates import finish, propose
 from tree_assets.diffusion.encoding.training_set import TrainingSet
+from tree_assets.diffusion.limits import rows_at_once
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.options import SamplingSettings
 from tree_assets.diffusion.prior.fit import Prior
 from tree_assets.diffusion.process.reverse import ReverseProcess
+from tree_assets.diffusion.refine.conditionals import fit_conditionals
 from tree_assets.diffusion.refine.discriminator import fit_discriminator
-from tree_assets.diffusion.refine.gibbs import fit_conditionals
 from tree_assets.diffusion.refine.structural_zeros import find_structural_zeros
 from tree_assets.diffusion.rows import Rows, stack
-from tree_assets.diffusion.sampling import finish, propose
 from tree_assets.diffusion.trees.denoiser import Denoiser
 
 MAX_ROWS = 40_000
 POOL_RATIO = 2  # sampled rows for each real one
-MIN_POOL = 10_000
-POOL_BATCHES = 8
+MIN_POOL = 6_000
 MIN_VALID = 100  # rows of the pool that obey the rules, for the discriminator to have anything to learn
 
 
@@ -39,15 +39,19 @@ def assemble(
     model = Model(*parts, prior.mixture, list(denoisers), settings)
     if not settings.refine and settings.candidates == 1:
         return model
-    size = max(POOL_RATIO * min(len(training), MAX_ROWS), MIN_POOL) // POOL_BATCHES
-    pool = list(workers.map(_propose_batch, range(POOL_BATCHES), size, ReverseProcess(model), seed))
     if settings.refine:
+        numeric, categorical = fit_conditionals(training, prior.mixture, model.binner, seed, workers)
         model = replace(
             model,
-            space=model.space.calibrated(stack(pool)),
-            conditionals=fit_conditionals(training, prior.mixture, model.binner, seed, workers),
-            structural_zeros=find_structural_zeros(training.codes, training.space.cardinalities),
+            numeric_conditionals=numeric,
+            conditionals=categorical,
+            structural_zeros=find_structural_zeros(training.codes, training.space.cardinalities, training.independence),
         )
+    total = max(POOL_RATIO * min(len(training), MAX_ROWS), MIN_POOL)
+    batches = max(-(-total // rows_at_once(len(model.codec.fields))), 2)
+    pool = list(workers.map(_propose_batch, range(batches), total // batches, ReverseProcess(model), seed))
+    if settings.refine:
+        model = replace(model, space=model.space.calibrated(stack(pool)))
     if settings.candidates == 1:
         return model
     sampled = stack(list(workers.map(_finish_batch, enumerate(pool), model, seed)))
@@ -55,7 +59,10 @@ def assemble(
         return model
     real = training.midranks(MAX_ROWS)
     return replace(
-        model, discriminator=fit_discriminator(real, sampled, model.binner, settings.candidates, seed, workers)
+        model,
+        discriminator=fit_discriminator(
+            real, training.groups[:MAX_ROWS], sampled, model.binner, settings.candidates, seed, workers
+        ),
     )
 
 

@@ -5,9 +5,9 @@ from tree_assets.diffusion.options import NoiseSettings
 
 MAX_TRAINING_ROWS = 500_000
 MAX_TRAINING_CELLS = 10_000_000
-MAX_CLASSES = 20  # The denoisers leave a variable with more categories to the prior.
-MAX_COPIES = 10
-USUAL_NOISY_ROWS = 24_000, 72_000  # the least and the most, at each timestep
+MAX_CELLS_AT_ONCE = 600_000
+MAX_COPIES = 6
+USUAL_NOISY_ROWS = 20_000, 40_000  # the least and the most, at each timestep
 USUAL_COST = 1_000_000  # noisy rows × outputs
 # A wide table gets fewer rows and rounds for each output, so that its time stays in bounds.
 MAX_COST, MIN_NOISY_ROWS = 5_000_000, 6_000
@@ -20,6 +20,11 @@ _BYTES_PER_CELL = 8  # the noisy value and the clean one
 def training_rows(rows: int, columns: int) -> int:
     """How many rows to train on. More would cost memory, and change nothing."""
     return min(rows, MAX_TRAINING_ROWS, max(MAX_TRAINING_CELLS // max(columns, 1), 20_000))
+
+
+def rows_at_once(fields: int) -> int:
+    """How many candidates to finish together, which bounds the memory of sampling."""
+    return min(max(MAX_CELLS_AT_ONCE // fields, 1024), 16_384)
 
 
 def noisy_rows(rows: int, outputs: int, settings: NoiseSettings) -> int:

@@ -10,9 +10,9 @@ from tree_assets.core.records import Array
 from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.diffusion.encoding.latent import LatentSpace
 from tree_assets.diffusion.options import SamplingSettings
-from tree_assets.diffusion.prior.mixture import Mixture
+from tree_assets.diffusion.prior.mixture import LogJoint, Mixture
 from tree_assets.diffusion.refine.discriminator import Discriminator
-from tree_assets.diffusion.refine.gibbs import FullConditional
+from tree_assets.diffusion.refine.gibbs import CategoricalConditional, NumericConditional
 from tree_assets.diffusion.trees.binning import Binner
 from tree_assets.diffusion.trees.denoiser import Denoiser
 
@@ -28,7 +28,8 @@ class Model:
     prior: Mixture | None
     denoisers: list[Denoiser]  # from the least noise to the most
     settings: SamplingSettings
-    conditionals: list[FullConditional] = field(default_factory=list)
+    numeric_conditionals: list[NumericConditional] = field(default_factory=list)
+    conditionals: list[CategoricalConditional] = field(default_factory=list)
     structural_zeros: Array = field(default_factory=lambda: np.empty((2, 0), int))
     discriminator: Discriminator | None = None
     excluded: dict[int, int] = field(default_factory=dict)  # see `excluding`
@@ -42,6 +43,11 @@ class Model:
     def binner(self) -> Binner:
         """The binner that all its trees read through."""
         return Binner.of(len(self.space.numerics), self.marginals)
+
+    @cached_property
+    def log_joint(self) -> LogJoint | None:
+        """That of the prior."""
+        return LogJoint.of(self.prior) if self.prior else None
 
     @cached_property
     def zero_matrix(self) -> sparse.csc_array:

@@ -45,5 +45,9 @@ def draw_codes(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.
 
 def draw_each(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw one code for each row, from weights of shape (categories, rows)."""
-    cumulative = np.cumsum(weights, axis=0)
-    return (cumulative[:-1] <= rng.random(weights.shape[1], np.float32) * cumulative[-1]).sum(axis=0)
+    cumulative, codes = np.zeros(weights.shape[1], weights.dtype), np.zeros(weights.shape[1], np.int32)
+    threshold = rng.random(weights.shape[1], np.float32) * weights.sum(axis=0)
+    for own in weights[:-1]:  # This is several times faster than `cumsum` along the first axis.
+        cumulative += own
+        codes += cumulative <= threshold
+    return codes

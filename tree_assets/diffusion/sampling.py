@@ -1,7 +1,7 @@
 """Sampling a copy in batches: propose several candidates for each row, and accept by the discriminator's odds."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,24 +9,19 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
+from tree_assets.diffusion.candidates import finish, propose
 from tree_assets.diffusion.conditions import Balance, Conditions, Given
+from tree_assets.diffusion.limits import rows_at_once
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.process.reverse import ReverseProcess
-from tree_assets.diffusion.refine import structural_zeros
-from tree_assets.diffusion.refine.gibbs import gibbs_sweep
-from tree_assets.diffusion.rows import Rows
+from tree_assets.tables.categorical import row_hashes
 
 BATCH = 4096
+FIRST_BATCH = 256  # so that a few rows cost little
 MAX_ATTEMPTS = 30
 STRICT_ATTEMPTS = 3  # After so many, a row is no longer rejected for breaking an inferred constraint.
-
-
-class Candidates(NamedTuple):
-    """Finished rows that are yet to be accepted."""
-
-    cells: np.ndarray
-    encoded: Rows  # the same cells, as the discriminator reads them
-    log_weights: np.ndarray  # minus infinity for a row that breaks a rule
+CONDITIONAL_EXTRA = 1.25  # Conditional proposals are further from their target, so they need more candidates.
+MIN_POOLED = 16  # rows with the same conditions, for their candidates to be many
 
 
 def draw(
@@ -34,43 +29,39 @@ def draw(
 ) -> Iterator[pd.DataFrame]:
     """Yield a copy of so many rows, in batches that each have their own seed. A copy of no rows is one empty batch."""
     conditions = Conditions.for_sampling(model, rows, given, balance)
-    return workers.map(_draw_batch, range(0, max(rows, 1), BATCH), ReverseProcess(model), conditions, seed)
+    bounds = [0, FIRST_BATCH, *range(BATCH, rows + BATCH if rows > FIRST_BATCH else 0, BATCH)]
+    return workers.map(_draw_batch, pairwise(bounds), ReverseProcess(model), conditions, seed)
 
 
-def _draw_batch(start: int, process: ReverseProcess, conditions: Conditions, seed: int) -> pd.DataFrame:
-    count = min(BATCH, conditions.rows - start)
+def _draw_batch(bounds: tuple[int, int], process: ReverseProcess, conditions: Conditions, seed: int) -> pd.DataFrame:
+    start, stop = bounds[0], min(bounds[1], conditions.rows)
     # Where all rows are alike, the last batch is drawn whole too, so that a shorter copy is the head of a longer one.
-    cells = conditions.observed(start, start + (BATCH if conditions.are_uniform else count), seed)
-    if count:
+    cells = conditions.observed(start, bounds[1] if conditions.are_uniform else stop, seed)
+    if stop > start:
         cells = sample_cells(process, cells, start + np.arange(len(cells)), stream(seed, "draw", start))
-    frame = process.model.codec.decode(cells[:count], seed, start, conditions.rows)
-    return frame.set_axis(pd.RangeIndex(start, start + count))
+    frame = process.model.codec.decode(cells[: stop - start], seed, start, conditions.rows)
+    return frame.set_axis(pd.RangeIndex(start, stop))
 
 
 def sample_cells(
     process: ReverseProcess, observed: np.ndarray, row_numbers: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Fill in the NaN cells of `observed`, (rows, fields). An error calls the rows by their `row_numbers`."""
-    model, cells = process.model, np.empty_like(observed)
-    groups, pending = _condition_groups(observed), np.arange(len(observed))
+    cells, groups, pending = np.empty_like(observed), _condition_groups(observed), np.arange(len(observed))
+    each = _candidates_per_row(process.model, observed, groups)
     for attempt in range(MAX_ATTEMPTS):
         # Rows that keep breaking a rule get more candidates, up to the work of a first attempt.
-        each = _candidates_per_row(model, observed) * min(2**attempt, max(BATCH // len(pending), 1))
-        owners = np.repeat(pending, each)
-        candidates = finish(
-            model, propose(process, observed[owners], rng), observed[owners], rng, attempt < STRICT_ATTEMPTS
-        )
-        valid = np.flatnonzero(candidates.log_weights > -np.inf)
-        # Accepting the highest of log(odds / uniform) accepts each candidate with probability min(1, odds/M).
-        priorities = candidates.log_weights[valid] + rng.standard_exponential(len(valid))
-        if model.discriminator:
-            priorities += model.discriminator.log_odds(candidates.encoded[valid], model.binner)
-        filled, accepted = _accept(groups[pending], groups[owners[valid]], priorities, rng)
-        cells[pending[filled]] = candidates.cells[valid[accepted]]
+        owners = np.resize(pending, round(len(pending) * each * min(2**attempt, max(BATCH // len(pending), 1))))
+        blocks = np.array_split(owners, -(-len(owners) // rows_at_once(observed.shape[1])))
+        parts = [_candidates(process, observed[own], attempt < STRICT_ATTEMPTS, rng) for own in blocks]
+        candidates, priorities = (np.concatenate(own) for own in zip(*parts, strict=True))
+        valid = np.flatnonzero(priorities > -np.inf)
+        filled, accepted = _accept(groups[pending], groups[owners[valid]], priorities[valid], rng)
+        cells[pending[filled]] = candidates[valid[accepted]]
         pending = np.delete(pending, filled)
         if not len(pending):
             return cells
-        if attempt >= 3 and not len(filled):
+        if attempt >= STRICT_ATTEMPTS and not len(filled):
             break
     if np.isnan(observed[pending[0]]).all():
         raise TreeAssetsError("Too few of the rows drawn obey the rules. Loosen the rules, or remove one.")
@@ -80,39 +71,31 @@ def sample_cells(
     )
 
 
-def propose(process: ReverseProcess, observed: np.ndarray, rng: np.random.Generator) -> Rows:
-    """Run the reverse process for each row of `observed` cells."""
-    return process.sample(process.model.space.encode_observed(observed, process.model.marginals, rng), rng)
+def _candidates(
+    process: ReverseProcess, observed: np.ndarray, strict: bool, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells of a candidate for each row, and its priority, which is log(odds / uniform).
+
+    Accepting those of the highest priority accepts each candidate with probability min(1, odds/M).
+    """
+    model, observed = process.model, np.asfortranarray(observed)
+    candidates = finish(model, propose(process, observed, rng), observed, rng, strict)
+    log_odds = model.discriminator.log_odds(candidates.encoded, model.binner) if model.discriminator else 0
+    return candidates.cells, candidates.log_weights + log_odds + rng.standard_exponential(len(observed))
 
 
-def finish(
-    model: Model, latent: Rows, observed: np.ndarray, rng: np.random.Generator, strict: bool = True
-) -> Candidates:
-    """Decode latent rows, refine their categories, and enforce the rules."""
-    space, clip, fixed = model.space, model.settings.clip_extremes, model.space.observed_codes(observed)
-    decoded = space.decode(latent, observed, clip)
-    encoded, codes, log_weights = space.encode(decoded), latent.codes, np.zeros(len(latent))
-    if model.conditionals:
-        codes, log_weights = gibbs_sweep(latent, encoded, fixed, model.conditionals, model.prior, model.binner, rng)
-    codes = structural_zeros.repair(codes, fixed, model.zero_matrix, model.allowed_marginals, rng)
-    cells = space.with_categories(decoded, codes, observed)
-    retyped = np.flatnonzero((codes != latent.codes)[:, len(space.categoricals) :].any(axis=1))
-    cells[retyped] = space.decode(Rows(latent.numbers, codes)[retyped], observed[retyped], clip)
-    cells, is_valid = model.codec.enforce(cells, ~np.isnan(observed), rng, strict)
-    return Candidates(cells, space.update(encoded, decoded, cells), np.where(is_valid, log_weights, -np.inf))
-
-
-def _candidates_per_row(model: Model, observed: np.ndarray) -> int:
-    """Conditional proposals are further from their target, so they get more. With nothing to weigh them by, one."""
-    if not np.isnan(observed).all() and (model.discriminator or model.conditionals):
-        return 2 * model.settings.candidates - 1
-    return model.settings.candidates if model.discriminator else 1
+def _candidates_per_row(model: Model, observed: np.ndarray, groups: np.ndarray) -> float:
+    most = model.settings.candidates
+    usual = (model.discriminator.candidates or most) if model.discriminator else 1
+    if most == 1 or np.isnan(observed).all() or not (model.discriminator or model.conditionals):
+        return usual
+    return max(CONDITIONAL_EXTRA * usual, 2) if len(groups) >= MIN_POOLED * (groups.max() + 1) else 2 * most - 1
 
 
 def _condition_groups(observed: np.ndarray) -> np.ndarray:
     """A group number for each row. Rows with the same observed cells can share their candidates."""
-    conditions = np.nan_to_num(observed[:, ~np.isnan(observed).all(axis=0)], nan=np.inf)
-    return np.unique(conditions, axis=0, return_inverse=True)[1]
+    conditions = observed[:, ~np.isnan(observed).all(axis=0)]
+    return pd.factorize(row_hashes(conditions))[0] if conditions.size else np.zeros(len(observed), int)
 
 
 def _accept(

@@ -1,5 +1,6 @@
 """The synthesizer as a scikit-learn estimator."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
@@ -13,6 +14,7 @@ from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Threads
 from tree_assets.diffusion import steps
 from tree_assets.diffusion.conditions import Balance, Given
+from tree_assets.diffusion.marginal_errors import distorted_columns
 from tree_assets.diffusion.options import DropoutToken, Objective, Sampler, ScheduleName, SynthesizerOptions
 from tree_assets.diffusion.saving import Fitted, Label
 from tree_assets.tables.constraints.validate import validate
@@ -52,7 +54,7 @@ class Synthesizer(BaseEstimator):
     sigma_min, sigma_max : float, optional
         The ends of a geometric schedule, as noise over signal: 0.03 and 6 by default.
     components : int or "auto", optional
-        The size of the mixture prior. With 0 there is no prior.
+        The size of the mixture prior, by default chosen by cross-validation. With 0 there is no prior.
     per_class : bool, optional
         Whether each class of a categorical target gets its own trees. False by default.
     sampler : {"ddpm", "ddim"}, optional
@@ -68,7 +70,7 @@ class Synthesizer(BaseEstimator):
     min_category_count : int, optional
         Rarer categories, and so many values at each end of a column, are never copied. 5 by default.
     candidates : int, optional
-        The rows proposed for each one that the discriminator accepts, 3 by default. With 1 there is no discriminator.
+        The most rows proposed for each one accepted, 3 by default. With 1 there is no discriminator.
     xgboost_params : mapping, optional
         Parameters of the denoisers, over the preset's. `n_estimators` turns early stopping off.
     n_jobs : int, optional
@@ -157,6 +159,11 @@ class Synthesizer(BaseEstimator):
         Synthesizer
             This estimator, fitted.
 
+        Warns
+        -----
+        UserWarning
+            For each column whose distribution in the copy is far from the real one.
+
         Examples
         --------
         >>> frame = pd.DataFrame({"age": [20 + n % 47 for n in range(200)], "plan": ["free", "pro"] * 100})
@@ -168,6 +175,12 @@ class Synthesizer(BaseEstimator):
         schema = infer_schema(frame, table, target)
         rows, workers = validate(frame, schema, table.max_bad_rows).frame, Threads(options.n_jobs)
         model = steps.fit(rows, schema, target, options.settings, options.random_state, workers, options.n_jobs_xgb)
+        for name, distance in distorted_columns(model, rows, options.random_state).items():
+            warnings.warn(
+                f"Column {name!r} of the copy is far off: {distance:.0%} of its rows would have to change. "
+                "Check its kind and the rules, or group its rare values.",
+                stacklevel=2,
+            )
         labels = {str(own): own for own in frame.columns.tolist() if isinstance(own, int | float)}
         self.fitted_ = Fitted(label, table, options, labels, len(frame), model)
         return self

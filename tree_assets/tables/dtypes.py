@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ class Dtype:
         values, box = _unbox(series)
         return cls(_name(values.dtype), box)
 
-    @property
+    @cached_property
     def plain(self) -> Any:
         if digits := re.fullmatch(r"decimal(\d+)\((\d+), (-?\d+)\)\[pyarrow\]", self.name):
             return pd.ArrowDtype(getattr(pa, f"decimal{digits[1]}")(int(digits[2]), int(digits[3])))

@@ -39,6 +39,11 @@ class LatentSpace:
         """The index of a field among the codes, or None if it is not a categorical variable."""
         return next((j for j, variable in enumerate(self.categoricals) if variable.field == field), None)
 
+    def feature_of(self, field: int | None) -> int | None:
+        """The index of a field among the numbers and then the codes, or None if it is looked up."""
+        fields = [own.field for own in self.numerics] + [own.field for own in self.categoricals]
+        return fields.index(field) if field in fields else None
+
     def marginal_of(self, field: int, marginals: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
         """The distinct cells of a field and their probabilities, or None for a numeric variable."""
         for j, own in self._coded:
@@ -59,6 +64,11 @@ class LatentSpace:
                 is_missing[j] = np.array([own.kind == "missing" for own in self.numerics[i].types])
         return {j: int(own.argmax()) for j, own in is_missing.items() if own.any() and not own.all()}
 
+    def is_continuous(self, rows: Rows) -> np.ndarray:
+        """(rows, numeric variables): whether a cell's value follows from its score, and not from its type alone."""
+        has_map = [np.array([own is not None for own in variable.maps]) for variable in self.numerics]
+        return np.array([own[self._types(rows, i)] for i, own in enumerate(has_map)], bool).reshape(-1, len(rows)).T
+
     def snapped(self, cells: np.ndarray) -> np.ndarray:
         """The cells with each categorical variable moved to the nearest of its values."""
         snapped = cells.copy()
@@ -68,14 +78,14 @@ class LatentSpace:
 
     def rank_intervals(self, values: np.ndarray) -> np.ndarray:
         """From cells to the lowest and highest rank of each numeric variable, (2, rows, variables)."""
-        intervals = np.empty((2, len(values), len(self.numerics)), np.float32)
+        intervals = np.empty((2, len(self.numerics), len(values)), np.float32).mT
         for i, variable in enumerate(self.numerics):
             intervals[:, :, i] = variable.rank_intervals(values[:, variable.field])
         return intervals
 
     def codes(self, cells: np.ndarray) -> np.ndarray:
         """From cells to the codes of their categories and value types."""
-        codes = np.empty((len(cells), len(self.cardinalities)), np.int32)
+        codes = np.empty((len(cells), len(self.cardinalities)), np.int32, order="F")
         for j, variable in enumerate(self.categoricals):
             codes[:, j] = variable.encode(cells)
         for i, j in self.type_indices.items():
@@ -88,7 +98,7 @@ class LatentSpace:
 
     def update(self, rows: Rows, before: np.ndarray, cells: np.ndarray) -> Rows:
         """`encode(cells)`, given the encoding `rows` of earlier cells. Only the numbers that differ are ranked."""
-        numbers = rows.numbers.copy()
+        numbers = rows.numbers.copy("F")
         for i, variable in enumerate(self.numerics):
             changed = np.flatnonzero(cells[:, variable.field] != before[:, variable.field])
             numbers[changed, i] = midrank_scores(variable.rank_intervals(cells[changed, variable.field]))

@@ -1,10 +1,14 @@
-"""A column's quantile function, piecewise linear and flat where a value repeats, and winsorizing its extremes."""
+"""A column's quantile function, piecewise linear and flat where a value repeats, and winsorizing its extremes.
+
+Neither keeps a value that fewer than `min_count` entities have.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from tree_assets.core.records import Array
+from tree_assets.tables.entities import count_entities
 
 MAX_KNOTS = 1000
 SMOOTHING_ROWS = 32  # between knots. With fewer, the copy would clump wherever the real rows happen to.
@@ -23,51 +27,80 @@ class Quantiles:
         return np.interp(ranks, self.ranks, self.values)
 
     def ranks_of(self, values: np.ndarray) -> np.ndarray:
-        """The lowest and highest rank of each value, which differ only for a repeated one."""
+        """(2, values): the lowest and highest rank of each, which differ only for a repeated value."""
         # At a knot that stands twice, `interp` takes the later one: the mirror image gives the earlier.
         low = np.interp(-values, -self.values[::-1], self.ranks[::-1])
         return np.array([low, np.interp(values, self.values, self.ranks)])
 
 
-def fit_quantiles(values: np.ndarray, min_count: int, max_fraction: float = 1.0) -> Quantiles:
-    """Place knots at the common values, and at intervals between. No value takes over `max_fraction` of the ranks."""
-    distinct, counts = np.unique(values, return_counts=True)
-    common = max(min_count, 2, len(values) // MAX_KNOTS)
-    repeats, rows_per_knot = counts >= common, max(common, min(int(len(values) ** 0.5), SMOOTHING_ROWS))
-    weights = counts.astype(float)
+def value_counts(values: np.ndarray, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct values, and how many rows and how many entities have each."""
+    distinct, inverse, rows = np.unique(values, return_inverse=True, return_counts=True)
+    return distinct, rows, count_entities(inverse, entities)
+
+
+def fit_quantiles(values: np.ndarray, entities: np.ndarray, min_count: int, max_fraction: float = 1.0) -> Quantiles:
+    """Place a knot at each common value, and at intervals between. No value takes over `max_fraction` of the ranks.
+
+    `values` must be winsorized, since the lowest and the highest are knots as they are.
+    """
+    distinct, rows, people = value_counts(values, entities)
+    is_common = (people >= max(min_count, 2)) & (rows >= len(values) // MAX_KNOTS)
+    weights = rows.astype(float)
     if len(distinct) > 1 and max_fraction < 1:
-        weights = np.minimum(weights, np.maximum((len(values) - counts) * max_fraction / (1 - max_fraction), 1))
+        weights = np.minimum(weights, np.maximum((len(values) - rows) * max_fraction / (1 - max_fraction), 1))
     high = np.cumsum(weights) / weights.sum()
     low = np.r_[0, high[:-1]]
-    passed = np.cumsum(counts) // rows_per_knot
-    kept = repeats | (np.diff(passed, prepend=0) > 0)
-    kept[[0, -1]] = True
-    kept |= _beside_gaps(distinct, kept)
+    is_knot = is_common | _spaced(np.cumsum(people), max(min_count, 2))
+    is_knot[[0, -1]] = True
+    is_gap = _gaps(distinct, is_knot)
+    is_knot |= np.r_[is_gap, False] | np.r_[False, is_gap]
+    is_exact = is_common.copy()
+    is_exact[[0, -1]] = True
+    knots = np.where(is_exact, distinct, _moving_average(distinct, is_gap | is_common[1:] | is_common[:-1], min_count))
+    is_knot &= ~np.isnan(knots)
     middle = np.r_[0, ((low + high) / 2)[1:-1], 1][: len(distinct)]
-    ends = np.column_stack([np.where(repeats, low, middle), np.where(repeats, high, middle)])
-    return Quantiles(ends[kept].ravel(), np.repeat(distinct[kept], 2))
+    ends = np.column_stack([np.where(is_common, low, middle), np.where(is_common, high, middle)])
+    return Quantiles(ends[is_knot].ravel(), np.repeat(np.maximum.accumulate(knots[is_knot]), 2))
 
 
-def _beside_gaps(distinct: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """The ends of each empty stretch that takes up much of the way between two knots, as between two modes."""
-    knots, gaps = np.flatnonzero(kept), np.diff(distinct)
-    steps = np.diff(knots)
-    wide = (gaps > np.repeat(np.diff(distinct[knots]), steps) / 3) & np.repeat(steps >= _MIN_VALUES_FOR_GAP, steps)
-    return np.r_[wide, False] | np.r_[False, wide]
-
-
-def winsorize(values: np.ndarray, count: int) -> np.ndarray:
-    """Replace the `count` highest and lowest values by extrapolated ones, unless that many rows share them."""
-    present = np.flatnonzero(~np.isnan(values))
-    count = min(count, len(present) // 4)
-    if count < 2:
-        return values
-    winsorized, order = values.copy(), present[np.argsort(values[present], kind="stable")]
-    for sign, outward in ((1, order), (-1, order[::-1])):
-        tail = sign * values[outward[-3 * count :]]
-        extremes, edge = tail[-count:], tail[-count - 1]
-        if extremes[0] < extremes[-1]:
-            # They go on at the spacing of the values below them, so a far outlier leaves no trace.
-            reach = min(edge + (edge - tail[0]), extremes.mean())
-            winsorized[outward[-count:]] = sign * np.linspace(edge, reach, count + 1)[1:]
+def winsorize(values: np.ndarray, entities: np.ndarray, count: int) -> np.ndarray:
+    """Replace the values of the `count` highest and lowest entities by extrapolated ones, unless they all share one."""
+    present, winsorized = np.flatnonzero(~np.isnan(values)), values.copy()
+    order = present[np.argsort(values[present], kind="stable")]
+    for sign, inward in ((1, order[::-1]), (-1, order)):
+        peaks = sign * values[inward[np.sort(np.unique(entities[inward], return_index=True)[1])]]
+        size = min(count, len(peaks) // 4)
+        if size >= 2 and peaks[size - 1] < peaks[0]:
+            # They go on at the spacing of the entities below them, so a far outlier leaves no trace.
+            edge = peaks[size]
+            reach = min(2 * edge - peaks[3 * size - 1], peaks[:size].mean())
+            beyond = inward[: np.count_nonzero(sign * values[inward] > edge)]
+            winsorized[beyond] = sign * np.linspace(reach, edge, len(beyond), endpoint=False)
     return winsorized
+
+
+def _spaced(cumulative: np.ndarray, min_count: int) -> np.ndarray:
+    """Which values get a knot, from the running count of entities. Knots are closer in the tails, which curve most."""
+    total = int(cumulative[-1])
+    spacing = max(min_count, total // MAX_KNOTS, min(int(total**0.5), SMOOTHING_ROWS))
+    tails = 2 * min_count * 2 ** np.arange(int(np.log2(max(spacing / (2 * min_count), 0.5))) + 1)
+    marks = np.r_[tails, np.arange(spacing, total - spacing // 2, spacing), total - tails]
+    return np.bincount(np.searchsorted(cumulative, np.clip(marks, 0, total)), minlength=len(cumulative)) > 0
+
+
+def _gaps(distinct: np.ndarray, is_knot: np.ndarray) -> np.ndarray:
+    """Whether the stretch after each value takes up much of the way between two knots, as between two modes."""
+    knots = np.flatnonzero(is_knot)
+    steps = np.diff(knots)
+    is_wide = np.diff(distinct) > np.repeat(np.diff(distinct[knots]), steps) / 3
+    return is_wide & np.repeat(steps >= _MIN_VALUES_FOR_GAP, steps)
+
+
+def _moving_average(distinct: np.ndarray, is_break: np.ndarray, width: int) -> np.ndarray:
+    """The mean of `width` neighbouring values with no break between them, or NaN where there are not so many."""
+    bounds = np.r_[0, np.flatnonzero(is_break) + 1, len(distinct)]
+    first, stop = (np.repeat(own, np.diff(bounds)) for own in (bounds[:-1], bounds[1:]))
+    starts = np.clip(np.arange(len(distinct)) - width // 2, first, np.maximum(stop - width, first))
+    sums = sum(distinct.take(starts + offset, mode="clip") / width for offset in range(min(width, len(distinct))))
+    return np.where(stop - first >= width, sums, np.nan)

@@ -11,17 +11,19 @@ from tree_assets.core.seeds import stream
 from tree_assets.diffusion.encoding.codec import Codec, fit_codec
 from tree_assets.diffusion.encoding.latent import LatentSpace
 from tree_assets.diffusion.encoding.lookups import find_lookups, replace_rare
-from tree_assets.diffusion.encoding.quantiles import winsorize
+from tree_assets.diffusion.encoding.quantiles import value_counts, winsorize
 from tree_assets.diffusion.encoding.value_types import find_value_types
 from tree_assets.diffusion.encoding.variables import CategoricalVariable, dequantize, fit_numeric, midrank_scores
 from tree_assets.diffusion.limits import training_rows
 from tree_assets.diffusion.options import EncodingSettings
 from tree_assets.diffusion.prior.em import impute_scores
 from tree_assets.diffusion.rows import Rows
+from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.schema import Schema
 
 MAX_DISCRETE_VALUES = 20  # A number with no more is modelled as a category.
 _ROWS_FOR_TYPES = 50_000
+_MIN_GROUPS = 30
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,18 @@ class TrainingSet:
     ranks: Array  # (2, rows, numeric variables): the lowest and the highest
     codes: Array  # (rows, categorical variables)
     missing: Array  # (rows, numeric variables): true where the rank was imputed
+    groups: Array  # (rows,): the rows of a group stay together when some are held out
     marginals: list[Array]  # the probabilities of each code's values
-    target: int | None  # the index of the target among the codes, if it is categorical
-    class_column: int | None  # the same, if it is never noised and each class gets its own trees
+    target: int | None  # the index of the target among the numbers and then the codes
+    class_column: int | None  # its index among the codes, if each class gets its own trees
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    @property
+    def independence(self) -> float:
+        """The groups for each row: what a row is worth as evidence, if those of one group say the same."""
+        return (int(self.groups.max()) + 1) / len(self)
 
     def dequantized(self, rows: np.ndarray | slice, rng: np.random.Generator) -> Rows:
         """These rows as the diffusion models them, with fresh scores for the tied values."""
@@ -56,24 +64,34 @@ def encode(
     """Fit the codec and the latent space to a table, and encode its rows, or a random sample of a large one."""
     rng = stream(seed, "encode")
     codec = fit_codec(frame, schema, settings.min_category_count)
-    cells = np.asfortranarray(codec.encode(frame.iloc[rng.permutation(len(frame))[: training_rows(*frame.shape)]]))
+    chosen = rng.permutation(len(frame))[: training_rows(*frame.shape)]
+    cells, entities = np.asfortranarray(codec.encode(frame.iloc[chosen])), entity_codes(frame, schema)[chosen]
     field = None if target is None else codec.field_of(target)
     is_categorical = np.array([own.cardinality > 0 for own in codec.fields])
-    space, winsorized = _fit_space(cells, is_categorical, field, settings, rng)
+    space, winsorized = _fit_space(cells, entities, is_categorical, field, settings, rng)
     ranks, codes = space.rank_intervals(winsorized), space.codes(cells)
     replace_rare(codes, cells, np.isnan(cells) & is_categorical, space.categoricals, space.lookups, rng)
     counts = [np.bincount(own, minlength=size) for own, size in zip(codes.T, space.cardinalities, strict=True)]
     marginals = [np.maximum(own, 1e-3) / np.maximum(own, 1e-3).sum() for own in counts]
-    index, missing = space.index_of(field), np.isnan(ranks[0])
-    training = TrainingSet(codec, space, ranks, codes, missing, marginals, index, index if settings.per_class else None)
+    class_column, missing = space.index_of(field) if settings.per_class else None, np.isnan(ranks[0])
+    training = TrainingSet(
+        codec, space, ranks, codes, missing, _groups(entities, rng), marginals, space.feature_of(field), class_column
+    )
     if not missing.any():
         return training
     start = Rows(dequantize(np.where(missing, np.arange(2, dtype=np.float32)[:, None, None], ranks), rng), codes)
     return replace(training, ranks=np.where(missing, ndtr(impute_scores(start, missing, marginals, rng)), ranks))
 
 
+def _groups(entities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The entities, numbered in random order. If they are too few to hold some out, each row is a group."""
+    distinct, codes = np.unique(entities, return_inverse=True)
+    return rng.permutation(len(distinct))[codes] if len(distinct) >= _MIN_GROUPS else np.arange(len(entities))
+
+
 def _fit_space(
     cells: np.ndarray,
+    entities: np.ndarray,
     is_categorical: np.ndarray,
     target: int | None,
     settings: EncodingSettings,
@@ -83,7 +101,7 @@ def _fit_space(
     categoricals = [
         CategoricalVariable(field, values)
         for field, declared in enumerate(is_categorical)
-        if (values := _categories(cells[:, field], declared, settings)) is not None
+        if (values := _categories(cells[:, field], entities, declared, settings)) is not None
     ]
     rare = np.isnan(cells) & is_categorical
     categoricals, lookups = (
@@ -91,21 +109,27 @@ def _fit_space(
     )
     taken = {own.field for own in categoricals} | {own.field for own in lookups}
     fields = [field for field in range(cells.shape[1]) if field not in taken]
-    sample, winsorized, numerics = cells[rng.permutation(len(cells))[:_ROWS_FOR_TYPES]], cells.copy("F"), []
+    sample, winsorized, numerics = slice(_ROWS_FOR_TYPES), cells.copy("F"), []
     for i, field in enumerate(fields):
-        winsorized[:, field] = winsorize(cells[:, field], settings.min_category_count)
-        types = find_value_types(sample, field, fields[:i], np.isnan(cells[:, field]).any(), settings)
-        numerics.append(fit_numeric(cells, winsorized[:, field], field, types, settings.min_category_count, rng))
+        winsorized[:, field] = winsorize(cells[:, field], entities, settings.min_category_count)
+        types = find_value_types(
+            cells[sample], entities[sample], field, fields[:i], np.isnan(cells[:, field]).any(), settings
+        )
+        numerics.append(
+            fit_numeric(cells, winsorized[:, field], entities, field, types, settings.min_category_count, rng)
+        )
     return LatentSpace(numerics, categoricals, lookups), winsorized
 
 
-def _categories(values: np.ndarray, is_categorical: bool, settings: EncodingSettings) -> np.ndarray | None:
+def _categories(
+    values: np.ndarray, entities: np.ndarray, is_categorical: bool, settings: EncodingSettings
+) -> np.ndarray | None:
     """The values of a field that is to be a categorical variable, or None for one that is to be numeric."""
     present = values[~np.isnan(values)]
-    distinct, counts = np.unique(present, return_counts=True)
+    distinct, counts, people = value_counts(present, entities[~np.isnan(values)])
     if is_categorical:
         return distinct if len(distinct) else np.zeros(1)
-    common = counts >= max(settings.min_category_count, 2)
+    common = people >= max(settings.min_category_count, 2)
     is_few = common.sum() <= (MAX_DISCRETE_VALUES if settings.structure else 2)
     missing = [np.nan] if len(present) < len(values) else []
     return np.r_[distinct[common], missing] if is_few and counts[common].sum() >= 0.97 * len(present) else None

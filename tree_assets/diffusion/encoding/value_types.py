@@ -6,17 +6,19 @@ modelled beside the number's score, as in a two-part model of semicontinuous dat
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
 
+from tree_assets.diffusion.encoding.quantiles import value_counts
 from tree_assets.diffusion.options import EncodingSettings
 
 MIN_FRACTION = 0.02  # of the rows, for a type to be modelled
 MIN_POINT_MASS = 0.05
 MAX_POINT_MASSES = 2
 MAX_EQUAL_COLUMNS = 3
-MAX_STEPS = 2
+MAX_STEPS = 4
 _ROWS_COMPARED = 4000
 
 
@@ -51,17 +53,26 @@ def type_codes(types: list[ValueType], values: np.ndarray, cells: np.ndarray) ->
 
 
 def find_value_types(
-    cells: np.ndarray, field: int, earlier: list[int], has_missing: bool, settings: EncodingSettings
+    cells: np.ndarray,
+    entities: np.ndarray,
+    field: int,
+    earlier: list[int],
+    has_missing: bool,
+    settings: EncodingSettings,
 ) -> list[ValueType]:
     """The types of one field, in the order in which they are tried. It may equal one of the `earlier` fields."""
     values = cells[:, field]
     types = [ValueType("missing")] if has_missing else []
     rest = np.flatnonzero(~np.isnan(values))
     min_rows = max(MIN_FRACTION * len(values), 4 * settings.min_category_count)
+    min_mass = max(min_rows, MIN_POINT_MASS * len(values))
     finders: list[tuple[Callable[[np.ndarray], ValueType | None], int]] = [
-        (lambda rows: _point_mass(values[rows], max(min_rows, MIN_POINT_MASS * len(values))), MAX_POINT_MASSES),
+        (
+            lambda rows: _point_mass(values[rows], entities[rows], min_mass, settings.min_category_count),
+            MAX_POINT_MASSES,
+        ),
         (lambda rows: _equal(cells[rows[:_ROWS_COMPARED]], field, earlier, min_rows / len(rows)), MAX_EQUAL_COLUMNS),
-        (lambda rows: _multiple(values[rows], min_rows), MAX_STEPS),
+        (lambda rows: _multiple(values[rows[:_ROWS_COMPARED]], min_rows / len(rows)), MAX_STEPS),
     ]
     for find, limit in finders if settings.structure else ():
         for _ in range(limit):
@@ -72,12 +83,12 @@ def find_value_types(
     return [*types, ValueType("continuous")] if len(rest) or not types or types[-1].kind != "multiple" else types
 
 
-def _point_mass(values: np.ndarray, min_rows: float) -> ValueType | None:
+def _point_mass(values: np.ndarray, entities: np.ndarray, min_rows: float, min_entities: int) -> ValueType | None:
     """The mode, if it is far more common than the values around it."""
-    distinct, counts = np.unique(values, return_counts=True)
-    mode = int(counts.argmax())
+    distinct, counts, people = value_counts(values, entities)
+    mode = int((counts * (people >= min_entities)).argmax())
     around = np.delete(counts[max(mode - 2, 0) : mode + 3], min(mode, 2))
-    stands_out = counts[mode] >= max(min_rows, 2 * around.max(initial=0))
+    stands_out = people[mode] >= min_entities and counts[mode] >= max(min_rows, 2 * around.max(initial=0))
     return ValueType("point_mass", float(distinct[mode])) if stands_out else None
 
 
@@ -90,14 +101,15 @@ def _equal(cells: np.ndarray, field: int, earlier: list[int], min_fraction: floa
     return ValueType("equal", other=earlier[excess.argmax()]) if excess.max() >= min_fraction else None
 
 
-def _multiple(values: np.ndarray, min_rows: float) -> ValueType | None:
-    """The largest power of ten whose multiples are far more common than the values a tenth of a step away."""
-    size = np.abs(values).max()
+def _multiple(values: np.ndarray, min_fraction: float) -> ValueType | None:
+    """The largest step, of 1 or 5 times a power of ten, whose multiples are far more common than the values beside."""
+    size = np.quantile(np.abs(values), 0.95)
     top = int(np.floor(np.log10(size))) if size else 0
-    for step in 10.0 ** np.arange(top, top - 6, -1):
-        beside = max(_is_multiple(values + step * shift, step).sum() for shift in (-0.1, 0.1))
+    for power, factor in product(10.0 ** np.arange(top - 1, top - 8, -1), (10, 5)):
+        step = factor * power
+        beside = max(_is_multiple(values + shift, step).sum() for shift in (-power, power))
         multiples = values[_is_multiple(values, step)]
-        if len(multiples) >= max(2 * min_rows, 4 * beside) and len(np.unique(multiples)) >= 5:
+        if len(multiples) >= max(2 * min_fraction * len(values), 4 * beside) and len(np.unique(multiples)) >= 5:
             return ValueType("multiple", float(step))
     return None
 
@@ -105,4 +117,4 @@ def _multiple(values: np.ndarray, min_rows: float) -> ValueType | None:
 def _is_multiple(values: np.ndarray, step: float) -> np.ndarray:
     """The tolerance allows for numbers that were once single-precision."""
     steps = values / step
-    return np.abs(steps - np.round(steps)) < np.clip(1.2e-7 * np.abs(steps), 1e-7, 1e-3)
+    return np.abs(steps - np.round(steps)) <= np.minimum(1.2e-7 * np.abs(steps), 1e-3)

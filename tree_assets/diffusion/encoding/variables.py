@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from tree_assets.core.records import Array
-from tree_assets.diffusion.encoding.quantiles import Quantiles, fit_quantiles
+from tree_assets.diffusion.encoding.quantiles import Quantiles, fit_quantiles, winsorize
 from tree_assets.diffusion.encoding.value_types import ValueType, type_codes
 
 RANK_MARGIN = 1e-5  # keeps a normal score finite
@@ -111,24 +111,26 @@ class Lookup:
 def fit_numeric(
     cells: np.ndarray,
     winsorized: np.ndarray,
+    entities: np.ndarray,
     field: int,
     types: list[ValueType],
     min_count: int,
     rng: np.random.Generator,
 ) -> NumericVariable:
     """Fit a field's quantiles to its `winsorized` values, as a whole and for each value type."""
-    present = winsorized[~np.isnan(winsorized)]
+    present = ~np.isnan(winsorized)
     has_point_mass = any(own.kind == "point_mass" for own in types)
-    quantiles = fit_quantiles(present, min_count, MAX_POINT_MASS_RANKS if has_point_mass else 1.0)
+    quantiles = fit_quantiles(
+        winsorized[present], entities[present], min_count, MAX_POINT_MASS_RANKS if has_point_mass else 1.0
+    )
     codes = type_codes(types, cells[:, field], cells)
     scores = dequantize(quantiles.ranks_of(np.nan_to_num(winsorized)), rng)
-    maps = [
-        QuantileMap.fit(fit_quantiles(winsorized[codes == code], min_count), scores[codes == code])
-        if own.kind in ("multiple", "continuous") and np.any(codes == code)
-        else None
-        for code, own in enumerate(types)
-    ]
-    return NumericVariable(field, quantiles, 0.5 / len(present), types, maps)
+    maps: list[QuantileMap | None] = [None] * len(types)
+    for code, own in enumerate(types):
+        if own.kind in ("multiple", "continuous") and (rows := codes == code).any():
+            values = winsorize(cells[rows, field], entities[rows], min_count)
+            maps[code] = QuantileMap.fit(fit_quantiles(values, entities[rows], min_count), scores[rows])
+    return NumericVariable(field, quantiles, 0.5 / int(present.sum()), types, maps)
 
 
 def dequantize(intervals: np.ndarray, rng: np.random.Generator) -> np.ndarray:

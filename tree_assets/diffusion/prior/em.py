@@ -1,92 +1,131 @@
-"""Fitting a mixture by expectation-maximization (Dempster et al., 1977), from a k-means++ start."""
+"""Expectation-maximization (Dempster et al., 1977) for the mixture, with shrinkage toward what all components share."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.diffusion.prior.conditional import Conditional
-from tree_assets.diffusion.prior.mixture import LogJoint, Mixture, one_hot, scatter_matrices, softmax
+from tree_assets.diffusion.prior.mixture import LogJoint, Mixture, one_hot, scatter_matrices
 from tree_assets.diffusion.rows import Rows
 
-ITERATIONS = 24
-MAX_ROWS = 40_000
-MAX_COMPONENTS = 96
-ROWS_PER_DIMENSION = 10  # in each component, or it would memorize the rows of a small table
-MAX_COST = 120_000  # components × dimensions², which a row costs at every timestep
-COVARIANCE_SHRINKAGE = 4.0  # pseudo-rows of the pooled covariance in each component
-CATEGORY_SMOOTHING = 1.0  # pseudo-rows of the marginal distribution
 RIDGE = 1e-4
-_WARM_UP = 8
+_MAX_PARENTS = 24
+_IMPUTATION_ROWS = 10_000
+_IMPUTATION_ITERATIONS = 8
 
 
-def auto_components(rows: int, dimensions: int) -> int:
-    """The number of components for a table of this size."""
-    well_filled = max(rows // (ROWS_PER_DIMENSION * (dimensions + 1)), 2)
-    return max(min(int(rows**0.5 / 2), well_filled, MAX_COMPONENTS, MAX_COST // max(dimensions, 1) ** 2), 1)
+@dataclass(frozen=True)
+class Shrinkage:
+    """How the mixture is regularized. The strengths of the conjugate priors are in pseudo-rows."""
+
+    categories: np.ndarray  # of its marginal distribution, in each component, for each categorical variable
+    covariance: float = 64.0  # of the pooled covariance, in each component
+    threshold: float = 0.0  # the t² that a dependence between two numbers needs, to stay in the pooled covariance
+
+    @property
+    def dense(self) -> "Shrinkage":
+        """The same without the threshold, which is slow to apply."""
+        return replace(self, threshold=0.0)
 
 
-def fit_mixture(
-    dequantized: Callable[[], Rows], marginals: list[np.ndarray], components: int, rng: np.random.Generator
-) -> Mixture:
-    """Run EM on the rows that `dequantized` gives. It is called often, or the components would fit its noise."""
-    rows = dequantized()
-    mixture = m_step(rows, kmeans_plus_plus(rows, components, rng), marginals)
-    for iteration in range(ITERATIONS):
-        stop_if_cancelled()
-        if iteration % 3 == 0:
-            rows = dequantized()
-        mixture = m_step(rows, softmax(LogJoint.of(mixture)(rows)), marginals)
-    return mixture
+@dataclass(frozen=True)
+class Statistics:
+    """The sufficient statistics of each component."""
+
+    sizes: np.ndarray  # (components,)
+    means: np.ndarray  # (components, dimensions)
+    scatters: np.ndarray  # (components, dimensions, dimensions), about the means
+    counts: list[np.ndarray]  # for each categorical variable, (components, categories)
+    marginals: list[np.ndarray]
+    _pooled: dict[float, np.ndarray] = field(default_factory=dict)  # by threshold
+
+    @classmethod
+    def of(cls, rows: Rows, responsibilities: np.ndarray, marginals: list[np.ndarray]) -> "Statistics":
+        """Sum the rows, weighted by `responsibilities`, (rows, components). An empty component is dropped."""
+        sizes = responsibilities.sum(0, dtype=float)
+        if (sizes < 0.5).any():
+            responsibilities, sizes = responsibilities[:, sizes >= 0.5], sizes[sizes >= 0.5]
+        means = (responsibilities.T @ rows.numbers) / sizes[:, None]
+        scatters = scatter_matrices(rows.numbers, responsibilities) - np.einsum("k,ki,kj->kij", sizes, means, means)
+        cardinalities = [len(own) for own in marginals]
+        counts = (one_hot(rows.codes, cardinalities).T @ responsibilities).T
+        return cls(sizes, means, scatters, np.split(counts, np.cumsum(cardinalities, dtype=int), 1)[:-1], marginals)
+
+    def m_step(self, shrinkage: Shrinkage) -> Mixture:
+        """The maximum a posteriori mixture."""
+        total, identity = self.sizes.sum(), np.eye(self.means.shape[1])
+        if shrinkage.threshold not in self._pooled:
+            pooled = self.scatters.sum(0) / max(total - len(self.sizes), 1) + RIDGE * identity
+            self._pooled[shrinkage.threshold] = sparse_covariance(pooled, total, shrinkage.threshold)
+        strength = shrinkage.covariance if len(self.sizes) > 1 else 1e9
+        weights = (np.maximum(self.sizes - 1, 0) + strength)[:, None, None]
+        covariances = (self.scatters + strength * self._pooled[shrinkage.threshold]) / weights + RIDGE * identity
+        probabilities = [
+            ((counts + strength * marginal) / (self.sizes + strength)[:, None]).astype(np.float32)
+            for counts, strength, marginal in zip(self.counts, shrinkage.categories, self.marginals, strict=True)
+        ]
+        return Mixture(self.sizes / total, self.means, covariances, probabilities)
+
+
+def e_step(mixture: Mixture, rows: Rows) -> np.ndarray:
+    """The responsibilities, (rows, components)."""
+    stop_if_cancelled()
+    return LogJoint.of(mixture).responsibilities(rows)
+
+
+def sparse_covariance(covariance: np.ndarray, rows: float, threshold: float) -> np.ndarray:
+    """The covariance with a sparse inverse Cholesky factor (Pourahmadi, 1999), which has fewer parameters to overfit.
+
+    Each number is regressed on the earlier ones by forward selection, for as long as one has a t² over `threshold`.
+    """
+    if not threshold:
+        return covariance
+    factor, variances = np.eye(len(covariance)), covariance.diagonal().copy()
+    for i in range(1, len(covariance)):
+        partial, chosen = covariance[: i + 1, : i + 1].copy(), list[int]()
+        while len(chosen) < min(i, _MAX_PARENTS):
+            explained = partial[i, :i] ** 2 / np.maximum(partial.diagonal()[:i], RIDGE / 2)
+            if explained[j := int(explained.argmax())] * (rows - len(chosen)) <= threshold * partial[i, i]:
+                break
+            chosen.append(j)
+            partial -= np.outer(partial[j], partial[j] / partial[j, j])
+        factor[i, chosen] = -np.linalg.solve(covariance[np.ix_(chosen, chosen)], covariance[chosen, i])
+        variances[i] = partial[i, i]
+    inverse = np.linalg.inv(factor)
+    return (inverse * variances) @ inverse.T
+
+
+def split(rows: Rows, responsibilities: np.ndarray, components: int, rng: np.random.Generator) -> np.ndarray:
+    """Hard responsibilities for up to so many components, by bisecting the largest cluster with 2-means each time."""
+    labels = responsibilities.argmax(axis=1)
+    for new in range(responsibilities.shape[1], components):
+        members = np.flatnonzero(labels == np.bincount(labels).argmax())
+        labels[members[_bisect(rows[members], rng)]] = new
+    return np.eye(components, dtype=np.float32)[labels]
 
 
 def impute_scores(rows: Rows, missing: np.ndarray, marginals: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
     """Draw each `missing` score given the rest of its row, by stochastic EM. Random ones would weaken correlations."""
-    chosen = rng.permutation(len(rows))[: MAX_ROWS // 2]
-    sample, responsibilities = rows[chosen], np.ones((len(chosen), 1), np.float32)
-    for iteration in range(_WARM_UP + ITERATIONS):
-        stop_if_cancelled()
-        if iteration == _WARM_UP:  # One normal comes first, so that no component forms around the random start.
-            responsibilities = kmeans_plus_plus(sample, auto_components(*sample.numbers.shape), rng)
-        conditional = Conditional(m_step(sample, responsibilities, marginals))
-        responsibilities, _, numbers = conditional.sample(sample, ~missing[chosen], rng)
-        sample = replace(sample, numbers=numbers)
-    parts = (slice(start, start + MAX_ROWS) for start in range(0, len(rows), MAX_ROWS))
-    return np.vstack([conditional.sample(rows[part], ~missing[part], rng)[2] for part in parts])
+    chosen = rng.permutation(len(rows))[:_IMPUTATION_ROWS]
+    sample, shrinkage = rows[chosen], Shrinkage(np.full(len(marginals), 8.0))
+    responsibilities = np.ones((len(chosen), 1), np.float32)
+    # One normal comes first, so that no component forms around the random start.
+    for components in (1, int(np.clip(len(sample) // (20 * missing.shape[1]), 1, 16))):
+        responsibilities = split(sample, responsibilities, components, rng)
+        for _ in range(_IMPUTATION_ITERATIONS):
+            stop_if_cancelled()
+            conditional = Conditional(Statistics.of(sample, responsibilities, marginals).m_step(shrinkage))
+            responsibilities, _, numbers = conditional.sample(sample, ~missing[chosen], rng)
+            sample = replace(sample, numbers=numbers)
+    return conditional.sample(rows, ~missing, rng)[2]
 
 
-def kmeans_plus_plus(rows: Rows, components: int, rng: np.random.Generator) -> np.ndarray:
-    """Hard responsibilities, (rows, components), from seeds drawn in proportion to their squared distance."""
-    numbers, codes = rows.numbers.T.copy(), rows.codes.T.copy()
-
-    def distances_to(row: int) -> np.ndarray:
-        return ((numbers - numbers[:, [row]]) ** 2).sum(0) / 2 + (codes != codes[:, [row]]).sum(0)
-
-    nearest, distances = np.zeros(len(rows), int), distances_to(int(rng.integers(len(rows))))
-    for component in range(1, components):
-        cumulative = np.cumsum(distances)
-        new = distances_to(int(np.searchsorted(cumulative[:-1], rng.random() * cumulative[-1])))
-        nearest[new < distances] = component
-        distances = np.minimum(distances, new)
-    return np.eye(components, dtype=np.float32)[nearest]
-
-
-def m_step(rows: Rows, responsibilities: np.ndarray, marginals: list[np.ndarray]) -> Mixture:
-    """The likeliest mixture, with each component shrunk toward the pooled covariance and marginals."""
-    sizes = responsibilities.sum(0, dtype=float) + 1e-3
-    means = (responsibilities.T @ rows.numbers) / sizes[:, None]
-    scatters = (
-        scatter_matrices(rows.numbers, responsibilities) - sizes[:, None, None] * means[:, :, None] * means[:, None]
-    )
-    pooled = scatters.sum(0) / sizes.sum()
-    covariances = (scatters + COVARIANCE_SHRINKAGE * pooled) / (sizes + COVARIANCE_SHRINKAGE)[:, None, None]
-    cardinalities = [len(own) for own in marginals]
-    counts = np.split(
-        (one_hot(rows.codes, cardinalities).T @ responsibilities).T, np.cumsum(cardinalities, dtype=int), 1
-    )
-    probabilities = [
-        ((count + CATEGORY_SMOOTHING * own) / (sizes + CATEGORY_SMOOTHING)[:, None]).astype(np.float32)
-        for count, own in zip(counts, marginals, strict=False)
-    ]
-    return Mixture(sizes / sizes.sum(), means, covariances + RIDGE * np.eye(means.shape[1]), probabilities)
+def _bisect(rows: Rows, rng: np.random.Generator) -> np.ndarray:
+    """Which rows lie on one side of the first principal axis of the numbers and the one-hot codes, roughly."""
+    indicators = one_hot(rows.codes, list(rows.codes.max(axis=0) + 1))
+    numbers, projection = rows.numbers * np.float32(0.5), rng.standard_normal(len(rows), np.float32)
+    for _ in range(3):
+        projection = (projection - projection.mean()) / (projection.std() + 1e-9)
+        projection = numbers @ (projection @ numbers) + indicators @ (projection @ indicators)
+    return projection > projection.mean()

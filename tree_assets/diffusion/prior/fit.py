@@ -1,4 +1,8 @@
-"""Fitting the prior: the average of a few mixtures from different starts, which is smoother than any one."""
+"""Fitting the prior, with its size and its shrinkage chosen by cross-validation.
+
+Each fold's mixture is fitted to the rows of the other folds. They double their components in step, for as long as that
+describes the held-out rows better. The prior is their average, which is smoother than any one (subbagging).
+"""
 
 from dataclasses import dataclass
 
@@ -8,10 +12,16 @@ from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.diffusion.encoding.training_set import TrainingSet
 from tree_assets.diffusion.options import MixtureSettings
-from tree_assets.diffusion.prior.em import MAX_ROWS, auto_components, fit_mixture
+from tree_assets.diffusion.prior.em import Shrinkage, Statistics, e_step, split
 from tree_assets.diffusion.prior.mixture import Mixture, average
+from tree_assets.diffusion.prior.selection import CrossValidation
 
-RESTARTS = 2
+FOLDS = 5
+MAX_ROWS, MAX_VALIDATION_ROWS = 40_000, 1_500
+ROWS_IN_ALL_FOLDS = 16_000  # A large table gets two mixtures, and a small one a mixture for every fold.
+MAX_COMPONENTS = 64
+MAX_COST = 80_000  # components × dimensions², which a row costs at every timestep
+ITERATIONS = 5
 
 
 @dataclass(frozen=True)
@@ -23,16 +33,69 @@ class Prior:
 
 def fit_prior(training: TrainingSet, settings: MixtureSettings, seed: int, workers: Workers) -> Prior:
     """Fit the mixture prior to the training rows."""
-    if settings.components == "auto":
-        sizes = [auto_components(*training.missing.shape)] * RESTARTS
-    else:
-        sizes = [min(settings.components, len(training))] if settings.components else []
-    mixtures = list(workers.map(_fit_restart, enumerate(sizes), training, seed))
-    return Prior(average(mixtures) if mixtures else None)
+    if not settings.components:
+        return Prior(None)
+    is_auto, rng = settings.components == "auto", stream(seed, "prior")
+    folds = [_fold(training.groups, k) for k in range(np.clip(ROWS_IN_ALL_FOLDS // len(training), 2, FOLDS))]
+    validation = CrossValidation(
+        [training.dequantized(train[:MAX_VALIDATION_ROWS], rng) for train, _ in folds],
+        [training.dequantized(held_out, rng) for _, held_out in folds],
+        len(training) * training.independence,
+    )
+
+    def refitted(mixtures: list[Mixture | None], components: int, shrinkage: Shrinkage) -> _Candidate:
+        tasks = [(k, train, own) for k, ((train, _), own) in enumerate(zip(folds, mixtures, strict=True))]
+        statistics = list(workers.map(_run_em, tasks, training, components, shrinkage, seed))
+        shrinkage = validation.tune(statistics, shrinkage)
+        fitted = [own.m_step(shrinkage) for own in statistics]
+        return _Candidate(validation.score(fitted), list(fitted), components, shrinkage)
+
+    largest = _max_components(len(folds[0][0]), training.missing.shape[1], settings)
+    best = last = refitted([None] * len(folds), 1, Shrinkage(np.full(len(training.marginals), 8.0)))
+    while last.components < min(largest, 4 * best.components):
+        last = refitted(last.mixtures, min(2 * last.components, largest), last.shrinkage)
+        best = last if last.score > best.score or not is_auto else best
+    best = refitted(best.mixtures, best.components, best.shrinkage)
+    return Prior(average([own for own in best.mixtures[: None if is_auto else 1] if own]))
 
 
-def _fit_restart(restart: tuple[int, int], training: TrainingSet, seed: int) -> Mixture:
-    number, components = restart
-    rng = stream(seed, "prior", number)
-    rows: np.ndarray = rng.permutation(len(training))[:MAX_ROWS]
-    return fit_mixture(lambda: training.dequantized(rows, rng), training.marginals, components, rng)
+@dataclass(frozen=True)
+class _Candidate:
+    score: float
+    mixtures: list[Mixture | None]
+    components: int
+    shrinkage: Shrinkage
+
+
+def _run_em(
+    task: tuple[int, np.ndarray, Mixture | None],
+    training: TrainingSet,
+    components: int,
+    shrinkage: Shrinkage,
+    seed: int,
+) -> Statistics:
+    """Split a fold's mixture into so many components, and run EM from there."""
+    fold, train, start = task
+    rng = stream(seed, "prior", fold, components, len(start or ()))
+    # Fresh scores for the tied values keep the components from fitting the noise of one draw.
+    rows = training.dequantized(train, rng)
+    responsibilities = e_step(start, rows) if start else np.ones((len(rows), 1), np.float32)
+    if responsibilities.shape[1] < components:
+        responsibilities = split(rows, responsibilities, components, rng)
+    statistics = Statistics.of(rows, responsibilities, training.marginals)
+    for _ in range(ITERATIONS if components > 1 else 0):
+        statistics = Statistics.of(rows, e_step(statistics.m_step(shrinkage.dense), rows), training.marginals)
+    return statistics
+
+
+def _fold(groups: np.ndarray, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    """The training rows and the held-out rows of a fold. Those of one group stay together."""
+    folds = max(FOLDS, min(len(groups) // MAX_VALIDATION_ROWS, int(groups.max()) // 100))
+    is_held_out = groups % folds == fold
+    return np.flatnonzero(~is_held_out)[:MAX_ROWS], np.flatnonzero(is_held_out)[:MAX_VALIDATION_ROWS]
+
+
+def _max_components(rows: int, dimensions: int, settings: MixtureSettings) -> int:
+    if settings.components != "auto":
+        return min(settings.components, rows)
+    return max(min(MAX_COMPONENTS, MAX_COST // max(dimensions, 1) ** 2, rows // 10), 1)

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numba
 import numpy as np
 from scipy import sparse
 
 from tree_assets.core.records import Array
 from tree_assets.diffusion.rows import Rows
 
-_CHUNK_CELLS = 1 << 19  # of a working array, so that it stays in the processor's cache
+_CHUNK_CELLS = 1 << 17  # of a working array, so that it stays in the processor's cache
+_FLOOR = -30  # of a logit below the highest. It keeps probabilities clear of subnormal floats, which are very slow.
 
 
 @dataclass(frozen=True)
@@ -37,22 +39,24 @@ class Mixture:
 def average(mixtures: list[Mixture]) -> Mixture:
     """The mean of several mixtures, which is one mixture again."""
     return Mixture(
-        np.concatenate([m.weights for m in mixtures]) / len(mixtures),
-        np.concatenate([m.means for m in mixtures]),
-        np.concatenate([m.covariances for m in mixtures]),
-        [np.concatenate(probabilities) for probabilities in zip(*(m.probabilities for m in mixtures), strict=True)],
+        np.concatenate([own.weights for own in mixtures]) / len(mixtures),
+        np.concatenate([own.means for own in mixtures]),
+        np.concatenate([own.covariances for own in mixtures]),
+        [np.concatenate(parts) for parts in zip(*(own.probabilities for own in mixtures), strict=True)],
     )
 
 
 @dataclass(frozen=True)
 class LogJoint:
-    """log p(row, component), up to a constant, as products of matrices."""
+    """log p(row, component), up to a constant that depends on the dimensions alone, as products of matrices."""
 
+    mixture: Mixture
     constant: np.ndarray  # (components,)
     linear: np.ndarray  # (dimensions, components)
     precisions: np.ndarray  # (components, dimensions, dimensions)
+    coefficients: np.ndarray  # (monomials, components): the same terms, for the columns of `monomials`
     categorical: np.ndarray  # (categories of all variables, components)
-    cardinalities: list[int]
+    starts: np.ndarray  # the first row of each variable in `categorical`
 
     @classmethod
     def of(cls, mixture: Mixture) -> Self:
@@ -61,18 +65,41 @@ class LogJoint:
         linear = np.einsum("kij,kj->ki", precisions, mixture.means)
         log_determinants = np.linalg.slogdet(mixture.covariances)[1]
         constant = np.log(mixture.weights) - (log_determinants + (linear * mixture.means).sum(1)) / 2
-        categorical = np.log(np.hstack([np.empty((len(mixture), 0)), *mixture.probabilities]))
-        parts = (part.astype(np.float32, order="C") for part in (constant, linear.T, precisions, categorical.T))
-        constant, linear, precisions, categorical = parts
-        return cls(constant, linear, precisions, categorical, [own.shape[1] for own in mixture.probabilities])
+        first, second = np.triu_indices(linear.shape[1])
+        coefficients = np.column_stack(
+            [constant, linear, precisions[:, first, second] / np.where(first == second, -2, -1)]
+        )
+        categorical = np.log(np.hstack([np.empty((len(mixture), 0), np.float32), *mixture.probabilities]))
+        parts = (constant, linear.T, precisions, coefficients.T, categorical.T)
+        constant, linear, precisions, coefficients, categorical = (own.astype(np.float32, order="C") for own in parts)
+        starts = np.cumsum([0, *(own.shape[1] for own in mixture.probabilities)])[:-1]
+        return cls(mixture, constant, linear, precisions, coefficients, categorical, starts)
 
     def __call__(self, rows: Rows) -> np.ndarray:
         """The log joint, as (rows, components)."""
-        logits = one_hot(rows.codes, self.cardinalities) @ self.categorical
-        logits += self.constant
-        logits += rows.numbers @ self.linear
-        logits += _quadratic_forms(rows.numbers, -0.5 * self.precisions)
+        logits, numbers = np.empty((len(rows), len(self.constant)), np.float32), rows.numbers
+        if numbers.shape[1] > 2 * len(self.constant):  # With few components, the monomials would cost the most.
+            logits[:] = self.constant + numbers @ self.linear
+            logits -= np.column_stack([np.einsum("ni,ni->n", numbers @ own, numbers) for own in self.precisions]) / 2
+        else:
+            for chunk in chunks(len(rows), len(self.coefficients)):
+                np.matmul(monomials(numbers[chunk]).T, self.coefficients, out=logits[chunk])
+        add_rows(logits, self.categorical, np.ascontiguousarray(rows.codes + self.starts))
         return logits
+
+    def responsibilities(self, rows: Rows) -> np.ndarray:
+        """p(component | row), as (rows, components)."""
+        return softmax(self(rows))
+
+    def log_likelihood(self, rows: Rows) -> np.ndarray:
+        """log p(row)."""
+        return _log_sum_exp(self(rows))
+
+    def conditional_log_likelihood(self, rows: Rows, i: int) -> np.ndarray:
+        """log p(number i | the rest of its row), which is log p(row) less the same with that number integrated out."""
+        logits, precision = self(rows), self.precisions[:, i, i]
+        slope = rows.numbers @ self.precisions[:, i].T - self.linear[i]
+        return _log_sum_exp(logits) - _log_sum_exp(logits + (slope**2 / precision + np.log(2 * np.pi / precision)) / 2)
 
 
 def one_hot(codes: np.ndarray, cardinalities: list[int]) -> sparse.csr_array:
@@ -83,42 +110,108 @@ def one_hot(codes: np.ndarray, cardinalities: list[int]) -> sparse.csr_array:
 
 
 def softmax(logits: np.ndarray, axis: int = 1) -> np.ndarray:
-    """Probabilities from logits, in place. The floor keeps them clear of subnormal floats, which are very slow."""
-    logits -= logits.max(axis=axis, keepdims=True)
-    np.exp(np.maximum(logits, -30, out=logits), out=logits)
-    logits /= logits.sum(axis=axis, keepdims=True)
+    """Probabilities from logits, in place."""
+    if axis == 1:
+        _center(logits)
+        _normalize(np.exp(logits, out=logits))
+        return logits
+    logits -= logits.max(axis=0)
+    np.exp(np.maximum(logits, _FLOOR, out=logits), out=logits)
+    logits /= logits.sum(axis=0)
     return logits
+
+
+def mix(probabilities: np.ndarray, responsibilities: np.ndarray, factors: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Σ_k responsibilities[row, k] · factors[k, row's code] · probabilities[k, category], as (categories, rows)."""
+    by_category = (np.ascontiguousarray(own.T, np.float32) for own in (probabilities, factors))
+    return _mix(*by_category, responsibilities, np.ascontiguousarray(codes))
 
 
 def chunks(count: int, cells_per_row: int) -> list[slice]:
     """Slices of so many rows, each small enough for the processor's cache."""
-    size = max(_CHUNK_CELLS // max(cells_per_row, 1), 128)
+    size = max(_CHUNK_CELLS // max(cells_per_row, 1), 256)
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def scatter_matrices(numbers: np.ndarray, responsibilities: np.ndarray) -> np.ndarray:
-    """Σ r·x·xᵀ for each component's responsibilities r, by the route with the smaller working array."""
+    """Σ r·x·xᵀ for each component's responsibilities r, by the cheaper of two routes."""
     components, dimensions = responsibilities.shape[1], numbers.shape[1]
-    if dimensions > components:
+    if dimensions > 2 * components:
         return np.stack([(numbers.T * column) @ numbers for column in responsibilities.T]).astype(float)
     first, second = np.triu_indices(dimensions)
     sums = np.empty((components, dimensions, dimensions))
-    parts = (_products(numbers[rows]) @ responsibilities[rows] for rows in chunks(len(numbers), dimensions**2))
+    parts = (
+        monomials(numbers[rows])[1 + dimensions :] @ responsibilities[rows] for rows in chunks(len(numbers), len(first))
+    )
     sums[:, first, second] = sums[:, second, first] = sum(parts, np.zeros((len(first), components))).T
     return sums
 
 
-def _quadratic_forms(numbers: np.ndarray, matrices: np.ndarray) -> np.ndarray:
-    """xᵀ·M·x for each row and each symmetric matrix M, by the route with the smaller working array."""
-    components, dimensions = matrices.shape[:2]
-    if dimensions > components:
-        return np.column_stack([np.einsum("ni,ni->n", numbers @ matrix, numbers) for matrix in matrices])
-    first, second = np.triu_indices(dimensions)
-    flat = (matrices[:, first, second] * np.where(first == second, 1, np.float32(2))).T
-    return np.vstack([_products(numbers[rows]).T @ flat for rows in chunks(len(numbers), dimensions**2)])
+def monomials(numbers: np.ndarray) -> np.ndarray:
+    """(monomials, rows): 1, each number, and the product of each two in the order of `triu_indices`."""
+    return _monomials(np.ascontiguousarray(numbers.T, np.float32))
 
 
-def _products(numbers: np.ndarray) -> np.ndarray:
-    """(pairs, rows): the product of each two numbers of a row, in the order of `triu_indices`."""
-    columns = np.ascontiguousarray(numbers.T)
-    return np.concatenate([columns[:0], *(column * columns[i:] for i, column in enumerate(columns))])
+@numba.njit(nogil=True, cache=True)
+def _monomials(columns: np.ndarray) -> np.ndarray:
+    dimensions, count = columns.shape
+    result, done = np.ones(((dimensions + 1) * (dimensions + 2) // 2, count), np.float32), 1 + dimensions
+    for i in range(dimensions):
+        for row in range(count):
+            result[1 + i, row] = columns[i, row]
+        for j in range(i, dimensions):
+            for row in range(count):
+                result[done, row] = columns[i, row] * columns[j, row]
+            done += 1
+    return result
+
+
+@numba.njit(nogil=True, cache=True)
+def add_rows(sums: np.ndarray, table: np.ndarray, indices: np.ndarray) -> None:
+    """Add to each row of `sums` the rows of `table` that its `indices` name."""
+    for row in range(len(sums)):
+        own = sums[row]
+        for j in range(indices.shape[1]):
+            term = table[indices[row, j]]
+            for k in range(len(own)):
+                own[k] += term[k]
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True)
+def _mix(probabilities: np.ndarray, factors: np.ndarray, responsibilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    mixed, weights = np.empty((len(probabilities), len(codes)), np.float32), np.empty(factors.shape[1], np.float32)
+    for row in range(len(codes)):
+        own, factor = responsibilities[row], factors[codes[row]]
+        for k in range(len(weights)):
+            weights[k] = own[k] * factor[k]
+        for category in range(len(probabilities)):
+            total, probability = np.float32(0), probabilities[category]
+            for k in range(len(weights)):
+                total += weights[k] * probability[k]
+            mixed[category, row] = total
+    return mixed
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True)
+def _center(logits: np.ndarray) -> None:
+    for own in logits:
+        top = own[0]
+        for k in range(len(own)):
+            top = own[k] if own[k] > top else top
+        for k in range(len(own)):
+            own[k] = max(own[k] - top, np.float32(_FLOOR))
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+def _normalize(weights: np.ndarray) -> None:
+    for own in weights:
+        total = np.float32(0)
+        for k in range(len(own)):
+            total += own[k]
+        for k in range(len(own)):
+            own[k] /= total
+
+
+def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
+    top = logits.max(axis=1)
+    return top + np.log(np.exp(np.maximum(logits - top[:, None], _FLOOR)).sum(axis=1))

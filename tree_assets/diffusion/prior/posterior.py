@@ -3,12 +3,15 @@
 from dataclasses import replace
 from functools import cached_property
 
+import numba
 import numpy as np
 
 from tree_assets.diffusion.prior.conditional import Conditional
-from tree_assets.diffusion.prior.mixture import LogJoint, Mixture, softmax
+from tree_assets.diffusion.prior.mixture import LogJoint, Mixture, mix
 from tree_assets.diffusion.process.schedule import Timestep
-from tree_assets.diffusion.rows import UNOBSERVED, Rows, draw_each
+from tree_assets.diffusion.rows import UNOBSERVED, Rows, draw_codes
+
+_ROUNDING = 1e-6  # of a sum of probabilities
 
 
 class Posterior:
@@ -20,7 +23,6 @@ class Posterior:
             (keep * own + (1 - keep) * replacement).astype(np.float32)
             for own, keep, replacement in zip(prior.probabilities, t.keep, t.replacements, strict=True)
         ]
-        self._inverse_noisy = [np.ascontiguousarray(1 / own.T) for own in noisy]
         # An observed code is evidence without noise, so it indexes a second set of categories, after the noisy ones.
         self._noisy_then_clean = [np.hstack(pair) for pair in zip(noisy, prior.probabilities, strict=True)]
         covariances = t.alpha_bar * prior.covariances + t.noise**2 * np.eye(prior.means.shape[1])
@@ -28,13 +30,24 @@ class Posterior:
             Mixture(prior.weights, t.signal * prior.means, covariances, self._noisy_then_clean)
         )
         gains = t.signal * prior.covariances @ np.linalg.inv(covariances)
-        self._gains = gains.astype(np.float32)
-        self._offsets = (prior.means - t.signal * np.einsum("kij,kj->ki", gains, prior.means)).astype(np.float32)
-        self._cholesky = np.linalg.cholesky((gains + gains.mT) / 2 * t.noise**2 / t.signal).astype(np.float32)
+        offsets = prior.means - t.signal * np.einsum("kij,kj->ki", gains, prior.means)
+        cholesky = np.linalg.cholesky((gains + gains.mT) / 2 * t.noise**2 / t.signal)
+        # The matrices are transposed, so that the kernels add up their rows.
+        self._offsets, self._gains, self._cholesky = (
+            np.ascontiguousarray(own, np.float32) for own in (offsets, gains.mT, cholesky.mT)
+        )
+        empty = np.empty((len(prior), 0), np.float32)
+        self._starts = np.cumsum([0, *(own.shape[1] for own in noisy)])
+        self._cumulative = np.hstack(
+            [empty, *(own.cumsum(axis=1, dtype=float).astype(np.float32) for own in prior.probabilities)]
+        )
+        # (components, categories of all variables): the probability that such a noisy code is the clean one, kept.
+        parts = zip(t.keep, prior.probabilities, noisy, strict=True)
+        self._kept = np.hstack([empty, *(np.float32(keep) * clean / own for keep, clean, own in parts)])
 
     def responsibilities(self, x_t: Rows) -> np.ndarray:
         """p(component | x_t), as (rows, components)."""
-        return softmax(self._log_joint(x_t))
+        return self._log_joint.responsibilities(x_t)
 
     def mean(self, x_t: Rows, responsibilities: np.ndarray) -> np.ndarray:
         """E[x_0 | x_t] of the numbers, as (rows, dimensions)."""
@@ -42,62 +55,103 @@ class Posterior:
         mean = responsibilities @ self._offsets
         if dimensions > components:
             for gain, column in zip(self._gains, responsibilities.T, strict=True):
-                mean += column[:, None] * (x_t.numbers @ gain.T)
+                mean += column[:, None] * (x_t.numbers @ gain)
             return mean
         gains = (responsibilities @ self._gains.reshape(components, -1)).reshape(len(x_t), dimensions, dimensions)
-        return mean + np.einsum("nij,nj->ni", gains, x_t.numbers)
+        return mean + np.einsum("nji,nj->ni", gains, x_t.numbers)
 
     def probabilities(self, x_t: Rows, responsibilities: np.ndarray, j: int) -> np.ndarray:
         """p(c_0 | x_t) of categorical variable `j`, as (categories, rows)."""
-        c_t, keep = x_t.codes[:, j], self.t.keep[j]
-        given_others = self._inverse_noisy[j].take(c_t, axis=0) * responsibilities
-        probabilities = self.prior.probabilities[j].T @ given_others.T
-        unchanged = c_t, np.arange(len(c_t))
-        kept = np.float32(keep) * probabilities[unchanged]
-        probabilities *= ((1 - keep) * self.t.replacements[j]).astype(np.float32)[c_t]
-        probabilities[unchanged] += kept
+        own, c_t = slice(*self._starts[j : j + 2]), np.ascontiguousarray(x_t.codes[:, j])
+        probabilities = mix(self.prior.probabilities[j], responsibilities, np.maximum(1 - self._kept[:, own], 0), c_t)
+        probabilities[c_t, np.arange(len(c_t))] += np.maximum(1 - probabilities.sum(axis=0), 1e-12)
         return probabilities
 
     def sample(self, x_t: Rows, observed: Rows, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
         """Draw x_0 given x_t and the `observed` part of x_0. Return it with the responsibilities."""
-        cardinalities = np.array([own.shape[1] for own in self.prior.probabilities], np.int32)
         evidence = observed.filled(x_t)
-        evidence = replace(evidence, codes=evidence.codes + cardinalities * (observed.codes != UNOBSERVED))
+        evidence = replace(evidence, codes=evidence.codes + np.diff(self._starts) * (observed.codes != UNOBSERVED))
         if (is_observed := ~np.isnan(observed.numbers)).any():
             responsibilities, components, numbers = self._conditional.sample(evidence, is_observed, rng)
         else:
             responsibilities = self.responsibilities(evidence)
-            components = draw_each(responsibilities.T, rng)
+            components = _draw_components(responsibilities, rng.random(len(x_t), np.float32))
             numbers = self._sample_numbers(x_t.numbers, components, rng)
         return Rows(numbers, self._sample_codes(x_t.codes, components, rng)), responsibilities
+
+    def sample_prior(self, x_t: Rows, rng: np.random.Generator) -> Rows:
+        """Draw x_0 at a timestep that has no signal left, where the responsibilities are the weights."""
+        components = draw_codes(self.prior.weights, len(x_t), rng)
+        return Rows(self._sample_numbers(x_t.numbers, components, rng), self._sample_codes(x_t.codes, components, rng))
 
     @cached_property
     def _conditional(self) -> Conditional:
         return Conditional(replace(self.prior, probabilities=self._noisy_then_clean), self.t.alpha_bar)
 
     def _sample_numbers(self, x_t: np.ndarray, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        order = np.argsort(components.astype(np.uint16), kind="stable")
-        x_t, drawn = x_t[order], rng.standard_normal(x_t.shape, np.float32)
-        ends = np.cumsum(np.bincount(components)).tolist()
-        for k, rows in enumerate(map(slice, [0, *ends], ends)):
-            drawn[rows] = self._offsets[k] + x_t[rows] @ self._gains[k].T + drawn[rows] @ self._cholesky[k].T
-        x_0 = np.empty_like(drawn)
-        x_0[order] = drawn
-        return x_0
+        noise = rng.standard_normal(x_t.shape, np.float32)
+        return _affine(
+            self._offsets, self._gains, self._cholesky, components, np.ascontiguousarray(x_t, np.float32), noise
+        )
 
     def _sample_codes(self, c_t: np.ndarray, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Either a code was kept, or it was replaced and c_0 depends on the component alone."""
-        c_0 = c_t.copy(order="F")
-        for j, own in enumerate(self.prior.probabilities):
-            kept = (np.float32(self.t.keep[j]) * own * self._inverse_noisy[j].T)[components, c_t[:, j]]
-            replaced = np.flatnonzero(rng.random(len(kept), np.float32) > kept * np.float32(1 + 1e-6))
-            c_0[replaced, j] = _draw_by_component(own, components[replaced], rng)
+        c_0 = c_t.astype(np.int32, order="C")
+        _redraw_codes(self._kept, self._cumulative, self._starts, components, rng.random(c_t.shape, np.float32), c_0)
         return c_0
 
 
-def _draw_by_component(probabilities: np.ndarray, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A code for each row from its component's `probabilities`, by one binary search."""
-    cumulative = np.cumsum(probabilities, axis=1, dtype=float)
-    cumulative = cumulative / cumulative[:, -1:] + np.arange(len(probabilities))[:, None]
-    found = np.searchsorted(cumulative.ravel(), components + rng.random(len(components)), side="right")
-    return np.minimum(found - components * probabilities.shape[1], probabilities.shape[1] - 1)
+@numba.njit(nogil=True, cache=True)
+def _draw_components(responsibilities: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    drawn = np.empty(len(uniform), np.int64)
+    for row in range(len(uniform)):
+        k, rest = 0, uniform[row] - responsibilities[row, 0]
+        while rest > _ROUNDING and k + 1 < responsibilities.shape[1]:
+            k += 1
+            rest -= responsibilities[row, k]
+        drawn[row] = k if rest <= _ROUNDING else responsibilities[row].argmax()
+    return drawn
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True)
+def _affine(
+    offsets: np.ndarray,
+    gains: np.ndarray,
+    cholesky: np.ndarray,
+    components: np.ndarray,
+    x_t: np.ndarray,
+    noise: np.ndarray,
+) -> np.ndarray:
+    """offset_k + gain_k · x_t + cholesky_k · noise, with each row's own component k."""
+    x_0 = np.empty_like(x_t)
+    for row in range(len(x_t)):
+        k, own = components[row], x_0[row]
+        for i in range(len(own)):
+            own[i] = offsets[k, i]
+        for j in range(len(own)):
+            gain, root, x, z = gains[k, j], cholesky[k, j], x_t[row, j], noise[row, j]
+            for i in range(len(own)):
+                own[i] += gain[i] * x + root[i] * z
+    return x_0
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _redraw_codes(
+    kept: np.ndarray,
+    cumulative: np.ndarray,
+    starts: np.ndarray,
+    components: np.ndarray,
+    uniform: np.ndarray,
+    codes: np.ndarray,
+) -> None:
+    """From c_t to c_0, in place. Either a code was kept, or it was replaced and c_0 depends on the component alone."""
+    for row in range(len(codes)):
+        k = components[row]
+        for j in range(codes.shape[1]):
+            stays = kept[k, starts[j] + codes[row, j]]
+            if uniform[row, j] > stays * (1 + 1e-6):
+                low, high = starts[j], starts[j + 1] - 1
+                wanted = (uniform[row, j] - stays) / (1 - stays) * cumulative[k, high]
+                while low < high:
+                    middle = (low + high) // 2
+                    low, high = (middle + 1, high) if cumulative[k, middle] < wanted else (low, middle)
+                codes[row, j] = low - starts[j]

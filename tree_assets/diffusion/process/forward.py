@@ -7,7 +7,7 @@ import numpy as np
 from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
 from tree_assets.diffusion.encoding.training_set import TrainingSet
-from tree_assets.diffusion.limits import MAX_CLASSES, noisy_rows
+from tree_assets.diffusion.limits import noisy_rows
 from tree_assets.diffusion.options import NoiseSettings
 from tree_assets.diffusion.process.schedule import Timestep, make_timestep
 from tree_assets.diffusion.rows import Rows, draw_codes
@@ -20,19 +20,28 @@ class Corrupted:
     timestep: Timestep
     noisy: Rows
     clean: Rows
-    sources: Array  # for each pair, an index that the copies of one training row share
+    groups: Array  # for each pair, the group of its training row
     marginals: list[Array]
     class_column: int | None
+    first_type: int  # the index of the first value type among the codes
 
 
 def corrupt(timestep: int, training: TrainingSet, settings: NoiseSettings, seed: int) -> Corrupted:
     """Make noisy copies of the training rows at one timestep."""
     rng = stream(seed, "corrupt", timestep)
-    outputs = len(training.space.numerics) + sum(min(size, MAX_CLASSES) for size in training.space.cardinalities)
-    sources = np.arange(noisy_rows(len(training), outputs, settings), dtype=np.int32) % len(training)
-    clean = training.dequantized(rng.permutation(len(training))[sources], rng)
+    outputs = len(training.space.numerics) + sum(training.space.cardinalities[len(training.space.categoricals) :])
+    rows = rng.permutation(len(training))[np.arange(noisy_rows(len(training), outputs, settings)) % len(training)]
+    clean, groups = training.dequantized(rows, rng), training.groups[rows].astype(np.int32)
     t = make_timestep(timestep, settings, training.marginals, training.class_column)
-    return Corrupted(t, add_noise(clean, t, rng), clean, sources, training.marginals, training.class_column)
+    return Corrupted(
+        t,
+        add_noise(clean, t, rng),
+        clean,
+        groups,
+        training.marginals,
+        training.class_column,
+        len(training.space.categoricals),
+    )
 
 
 def add_noise(clean: Rows, t: Timestep, rng: np.random.Generator) -> Rows:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numba
 import numpy as np
 
 from tree_assets.core.workers import stop_if_cancelled
@@ -10,38 +11,54 @@ from tree_assets.diffusion.options import Sampler
 from tree_assets.diffusion.prior.posterior import Posterior
 from tree_assets.diffusion.process.forward import add_noise, pure_noise
 from tree_assets.diffusion.process.schedule import Timestep
-from tree_assets.diffusion.rows import UNOBSERVED, Rows, draw_codes
+from tree_assets.diffusion.rows import UNOBSERVED, Rows, draw_codes, stack
 
 _NO_SIGNAL = 1e-8
+_BLOCK = 2048  # rows that go through all timesteps together, within the processor's cache
 
 
 class ReverseProcess:
-    """A model with its prior's posterior at every timestep, which is computed once for many batches."""
+    """A model with its prior's posteriors, which are computed once for many batches.
+
+    Where a timestep has no trees, the prior's posterior is exact, and the process steps straight over it.
+    """
 
     def __init__(self, model: Model) -> None:
-        self.model = model
-        self._last = last = model.denoisers[-1].timestep
-        timesteps = [denoiser.timestep for denoiser in model.denoisers]
-        timesteps.append(replace(last, alpha_bar=_NO_SIGNAL, keep=np.zeros_like(last.keep)))
-        *self._posteriors, self._prior = (Posterior(model.prior, t) if model.prior else None for t in timesteps)
+        self.model, self._last = model, model.denoisers[-1].timestep
+        denoisers = [own for own in reversed(model.denoisers) if own.has_trees or not model.prior]
+        self._steps = [(own, Posterior(model.prior, own.timestep) if model.prior else None) for own in denoisers]
+        no_signal = replace(self._last, alpha_bar=_NO_SIGNAL, keep=np.zeros_like(self._last.keep))
+        self._prior = Posterior(model.prior, no_signal) if model.prior else None
 
     def sample(self, observed: Rows, rng: np.random.Generator) -> Rows:
         """Draw a clean row for each row of `observed`, whose observed scores and codes it keeps."""
-        model, x_t = self.model, self._start(observed, rng)
-        for t in reversed(range(len(model.denoisers))):
+        return stack(
+            [self._sample_block(observed[start : start + _BLOCK], rng) for start in range(0, len(observed), _BLOCK)]
+        )
+
+    def _sample_block(self, observed: Rows, rng: np.random.Generator) -> Rows:
+        model, t = self.model, None
+        x_0 = x_t = self._start(observed, rng)
+        for denoiser, posterior in self._steps:
             stop_if_cancelled()
-            denoiser = model.denoisers[t]
-            x_0 = denoiser.sample_x0(x_t, observed, self._posteriors[t], model.binner, model.class_column, rng)
             if t:
-                previous = model.denoisers[t - 1].timestep
-                x_t = posterior_step(x_t, x_0, denoiser.timestep, previous, model.settings.sampler, rng)
+                x_t = posterior_step(x_t, x_0, t, denoiser.timestep, model.settings.sampler, rng)
+            elif posterior:
+                x_t = add_noise(x_0, denoiser.timestep, rng)
+            x_0, t = (
+                denoiser.sample_x0(x_t, observed, posterior, model.binner, model.class_column, rng),
+                denoiser.timestep,
+            )
         return x_0
 
     def _start(self, observed: Rows, rng: np.random.Generator) -> Rows:
-        """x_T. The last timestep still has a little signal, which a prior can supply."""
-        noise = pure_noise(observed.numbers.shape, self._last, rng)
+        """A draw of x_0 from the prior or, without one, of x_T."""
         if self._prior:
-            return add_noise(observed.filled(self._prior.sample(noise, observed, rng)[0]), self._last, rng)
+            nothing = Rows(np.zeros_like(observed.numbers), np.zeros_like(observed.codes))
+            if np.isnan(observed.numbers).all() and (observed.codes == UNOBSERVED).all():
+                return self._prior.sample_prior(nothing, rng)
+            return observed.filled(self._prior.sample(nothing, observed, rng)[0])
+        noise = pure_noise(observed.numbers.shape, self._last, rng)
         if (j := self.model.class_column) is not None:
             noise.codes[:, j] = draw_codes(self.model.marginals[j], len(observed), rng)
         noisy = add_noise(observed, self._last, rng)
@@ -75,12 +92,28 @@ def categorical_step(
     c_t: np.ndarray, c_0: np.ndarray, t: Timestep, s: Timestep, rng: np.random.Generator
 ) -> np.ndarray:
     """The categorical posterior (Austin et al., 2021): a code survived from s to t, or c_s depends on c_0 alone."""
-    c_s = np.empty_like(c_t)
-    for j, replacement in enumerate(t.replacements):
-        noisy, clean, keep = c_t[:, j], c_0[:, j], s.keep[j]
-        alpha = t.keep[j] / keep
-        survived = alpha * (keep * (noisy == clean) + (1 - keep) * replacement[noisy])
-        stays = rng.random(len(noisy)) * (survived + (1 - alpha) * replacement[noisy]) < survived
-        forward = np.where(rng.random(len(noisy)) < keep, clean, draw_codes(replacement, len(noisy), rng))
-        c_s[:, j] = np.where(stays, noisy, forward)
+    starts, probabilities = np.cumsum([0, *map(len, t.replacements)]), np.concatenate([[], *t.replacements])
+    c_s, variates = c_t.astype(np.int32, order="C"), rng.random((2, *c_t.shape), np.float32)
+    _categorical_step(c_s, c_0.astype(np.int32, order="C"), t.keep / s.keep, s.keep, probabilities, starts, variates)
     return c_s
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _categorical_step(
+    codes: np.ndarray,
+    c_0: np.ndarray,
+    alpha: np.ndarray,
+    keep: np.ndarray,
+    replacements: np.ndarray,
+    starts: np.ndarray,
+    uniform: np.ndarray,
+) -> None:
+    cumulative = np.cumsum(replacements)
+    for row in range(len(codes)):
+        for j in range(codes.shape[1]):
+            replacement = replacements[starts[j] + codes[row, j]]
+            survived = alpha[j] * (keep[j] * (codes[row, j] == c_0[row, j]) + (1 - keep[j]) * replacement)
+            if uniform[0, row, j] * (survived + (1 - alpha[j]) * replacement) >= survived:
+                fresh = (uniform[1, row, j] - keep[j]) / (1 - keep[j])
+                own = cumulative[starts[j] : starts[j + 1] - 1]
+                codes[row, j] = c_0[row, j] if fresh < 0 else np.searchsorted(own, j + fresh)

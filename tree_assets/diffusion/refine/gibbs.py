@@ -1,65 +1,76 @@
-"""One Gibbs sweep over the categorical variables, each drawn from a classifier of the rest of its finished row.
+"""One Gibbs sweep, which draws variables again, each given the clean values of the rest of its row.
 
-Noise blurs how sharply a category depends on the other columns. That dependence is what a model trained on the copy
-needs of the target, so the target comes last and gets more trees. The classifiers form a dependency network
-(Heckerman et al., 2000).
+Noise blurs how sharply a variable depends on the others, and a mixture that is small enough not to memorize misses
+weak dependencies. The full conditionals make up for both. They form a dependency network (Heckerman et al., 2000).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+import numba
 import numpy as np
 
-from tree_assets.core.seeds import stream
-from tree_assets.core.workers import Workers
-from tree_assets.diffusion.encoding.training_set import TrainingSet
-from tree_assets.diffusion.limits import max_noisy_rows, max_rounds
-from tree_assets.diffusion.prior.mixture import LogJoint, Mixture, softmax
+from tree_assets.core.records import Array
+from tree_assets.diffusion.prior.mixture import LogJoint, Mixture, mix, softmax
+from tree_assets.diffusion.refine.linear import LinearModel
 from tree_assets.diffusion.rows import Rows, draw_each
-from tree_assets.diffusion.trees.binning import MAX_CATEGORY_BINS, Binner, screen_features
-from tree_assets.diffusion.trees.boosting import Targets, Trainer, validation_mask
+from tree_assets.diffusion.trees.binning import Binner, bin_scores
 from tree_assets.diffusion.trees.forest import Forest
 
-MAX_ROWS = 40_000
-MIN_ROWS_PER_CATEGORY = 25  # With fewer, a classifier would tie a category to the very rows that had it.
-PARAMS = {"max_depth": 5, "min_child_weight": 1, "reg_lambda": 3, "colsample_bynode": 0.5, "nthread": 1}
+MAX_SCORE = 5
 PRIOR_EXPONENT = 0.4  # It tempers the prior, which is overconfident about the rows that it was fitted to.
 
 
 @dataclass(frozen=True)
-class _Hyperparameters:
-    learning_rate: float
-    min_total_gain: float  # nats over all rows, that each tree must bring
-    evaluate_every: int
-    max_rounds: int = 750
-    max_rows: int = MAX_ROWS
-
-
-FOR_TARGET, FOR_OTHERS = _Hyperparameters(0.08, 0.04, 10), _Hyperparameters(0.3, 1.0, 4)
-
-
-@dataclass(frozen=True)
-class FullConditional:
-    """The distribution of one categorical variable given all others: trees boosted from the prior's."""
+class CategoricalConditional:
+    """A softmax of the prior's tempered log-probabilities, plus a linear model, plus trees."""
 
     variable: int
     forest: Forest
+    linear: LinearModel | None = None
 
 
-def gibbs_sweep(
+@dataclass(frozen=True)
+class NumericConditional:
+    """A location-scale model: the mean is a linear model plus trees, and the log scale a linear model."""
+
+    variable: int
+    forest: Forest
+    linear: LinearModel
+    log_scale: LinearModel
+    residuals: Array  # evenly spaced quantiles of the standardized residuals
+
+
+def sweep_numbers(
+    rows: Rows, fixed: np.ndarray, conditionals: list[NumericConditional], binner: Binner, rng: np.random.Generator
+) -> Rows:
+    """Draw numeric variables again, in turn, where they are not `fixed`, (rows, numeric variables)."""
+    if not conditionals:
+        return rows
+    rows, binned = Rows(rows.numbers.copy("F"), np.asfortranarray(rows.codes)), binner.transform(rows)
+    for own in conditionals:
+        mean = own.linear.predict(rows) + own.forest.predict(binned, binner.cardinalities)
+        residuals = np.interp(rng.random(len(rows)), np.linspace(0, 1, len(own.residuals)), own.residuals)
+        drawn = np.clip(mean + np.exp(own.log_scale.predict(rows)) * residuals, -MAX_SCORE, MAX_SCORE)
+        np.copyto(rows.numbers[:, own.variable], drawn[0], where=~fixed[:, own.variable])
+        binned[own.variable] = bin_scores(rows.numbers[:, own.variable])
+    return rows
+
+
+def sweep_categories(
     latent: Rows,
-    finished: Rows,
+    decoded: Rows,
     fixed: np.ndarray,
-    conditionals: list[FullConditional],
-    prior: Mixture | None,
+    conditionals: list[CategoricalConditional],
+    prior: LogJoint | None,
     binner: Binner,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Draw each categorical variable again, in turn.
+    """Draw categorical variables again, in turn.
 
     Parameters
     ----------
-    latent, finished : Rows
-        The rows from the reverse process, which the prior reads, and the encoding of their cells, which the trees read.
+    latent, decoded : Rows
+        The rows so far, and the encoding of their cells. The trees read those, so that their thresholds are exact.
     fixed : ndarray of shape (rows, categorical variables)
         The codes that must stay.
 
@@ -67,83 +78,48 @@ def gibbs_sweep(
     -------
     codes : ndarray of shape (rows, categorical variables)
     log_weights : ndarray of shape (rows,)
-        Importance weights: how much likelier the fixed codes are under the trees than under the prior, which proposed
-        the rest of the row.
+        Importance weights: how much likelier the fixed codes are under their conditionals than under the prior, which
+        proposed the rest of the row.
     """
-    codes, binned, log_weights = latent.codes.copy(), binner.transform(finished), np.zeros(len(latent))
-    log_joint = _log_joint(prior, latent)
-    for conditional in conditionals:
-        j = conditional.variable
-        log_joint -= _log_likelihood(prior, j, codes)
-        margins = conditional.forest.predict(binned, binner.cardinalities)
-        if prior:
-            proposal = _prior_conditional(prior, log_joint, j)
-            margins += _tempered(prior, proposal, j)
-        probabilities, kept = softmax(margins, axis=0), np.flatnonzero(fixed[:, j])
-        if prior:
-            log_weights[kept] += np.log(probabilities[codes[kept, j], kept] / proposal[codes[kept, j], kept])
-        codes[:, j] = np.where(fixed[:, j], codes[:, j], draw_each(probabilities, rng))
-        binned[binner.dimensions + j] = binner.bins[j][codes[:, j]]
-        log_joint += _log_likelihood(prior, j, codes)
-    return codes, log_weights
-
-
-def fit_conditionals(
-    training: TrainingSet, prior: Mixture | None, binner: Binner, seed: int, workers: Workers
-) -> list[FullConditional]:
-    """Fit the full conditionals in the order of the sweep. One whose trees gain nothing is left out."""
-    if len(binner.cardinalities) < 2:
-        return []
-    largest = min(max(len(training) // MIN_ROWS_PER_CATEGORY, 2), MAX_CATEGORY_BINS)
-    variables = [j for j, own in enumerate(training.space.categoricals) if 1 < len(own.values) <= largest]
-    outputs = sum(len(training.marginals[j]) for j in variables)
-    others = replace(FOR_OTHERS, max_rounds=max_rounds(outputs), max_rows=max_noisy_rows(outputs))
-    variables.sort(key=lambda j: j == training.target)
-    tasks = [(j, FOR_TARGET if j == training.target else others) for j in variables]
-    rows = training.dequantized(slice(MAX_ROWS), stream(seed, "redraw"))
-    shared = rows.codes, binner.transform(training.midranks(MAX_ROWS)), binner, prior, _log_joint(prior, rows), seed
-    return [own for own in workers.map(_fit_conditional, tasks, *shared) if len(own.forest.trees)]
-
-
-def _fit_conditional(
-    task: tuple[int, _Hyperparameters],
-    codes: np.ndarray,
-    binned: np.ndarray,
-    binner: Binner,
-    prior: Mixture | None,
-    log_joint: np.ndarray,
-    seed: int,
-) -> FullConditional:
-    j, own = task
-    codes, binned, log_joint = codes[: own.max_rows], binned[:, : own.max_rows], log_joint[: own.max_rows]
-    [(_, features)] = screen_features(binned[:, :2000], [binner.dimensions + j])
-    features = features[features != binner.dimensions + j]
-    margins = np.zeros((len(binner.bins[j]), len(codes)), np.float32)
-    if prior:
-        margins += _tempered(prior, _prior_conditional(prior, log_joint - _log_likelihood(prior, j, codes), j), j)
-    params, validation = PARAMS | {"learning_rate": own.learning_rate}, validation_mask(np.arange(len(codes)))
-    trainer = Trainer(binned, binner.cardinalities, features, validation, params, own.max_rounds)
-    targets = Targets(codes[:, j], margins, own.min_total_gain / len(codes), own.evaluate_every)
-    return FullConditional(j, trainer.fit_classifier(targets, not prior, seed))
-
-
-def _log_joint(prior: Mixture | None, rows: Rows) -> np.ndarray:
-    return LogJoint.of(prior)(rows) if prior else np.zeros(1)
-
-
-def _log_likelihood(prior: Mixture | None, j: int, codes: np.ndarray) -> np.ndarray | float:
-    """log p(code of variable j | component), as (rows, components)."""
-    return np.log(prior.probabilities[j].T)[codes[:, j]] if prior else 0.0
-
-
-def _prior_conditional(prior: Mixture, log_joint: np.ndarray, j: int) -> np.ndarray:
-    """The prior's probabilities of variable j, (categories, rows), given the log joint of all other variables."""
-    return prior.probabilities[j].T @ softmax(log_joint.copy()).T
-
-
-def _tempered(prior: Mixture, probabilities: np.ndarray, j: int) -> np.ndarray:
-    """The log of a geometric mean of these probabilities and the marginal ones."""
-    marginal = prior.weights @ prior.probabilities[j]
-    return (PRIOR_EXPONENT * np.log(probabilities) + (1 - PRIOR_EXPONENT) * np.log(marginal)[:, None]).astype(
-        np.float32
+    rows, log_weights = Rows(np.asfortranarray(latent.numbers), latent.codes.copy("F")), np.zeros(len(latent))
+    binned, responsibilities = (
+        binner.transform(decoded),
+        prior.responsibilities(rows) if prior and conditionals else None,
     )
+    for own in conditionals:
+        j, codes, kept = own.variable, rows.codes[:, own.variable], np.flatnonzero(fixed[:, own.variable])
+        margins = own.forest.predict(binned, binner.cardinalities) + (own.linear.predict(rows) if own.linear else 0)
+        if prior and responsibilities is not None:
+            proposal = prior_conditional(prior.mixture, responsibilities, j, codes)
+            margins += tempered(prior.mixture, proposal, j)
+        probabilities, before = softmax(margins, axis=0), codes.copy()
+        np.copyto(codes, draw_each(probabilities, rng), where=~fixed[:, j], casting="unsafe")
+        binned[binner.dimensions + j] = binner.bins[j][codes]
+        if prior and responsibilities is not None:
+            log_weights[kept] += np.log(probabilities[codes[kept], kept] / proposal[codes[kept], kept])
+            _update(responsibilities, prior.mixture.probabilities[j].T.copy(), before, codes)
+    return rows.codes, log_weights
+
+
+def prior_conditional(prior: Mixture, responsibilities: np.ndarray, j: int, codes: np.ndarray) -> np.ndarray:
+    """The prior's distribution of variable j given the rest, (categories, rows), from whole rows' responsibilities."""
+    probabilities = mix(prior.probabilities[j], responsibilities, 1 / prior.probabilities[j], codes)
+    return probabilities / probabilities.sum(axis=0)
+
+
+def tempered(prior: Mixture, probabilities: np.ndarray, j: int) -> np.ndarray:
+    """The log of a weighted geometric mean of these probabilities of variable j and its marginal ones."""
+    marginal = (prior.weights @ prior.probabilities[j]).astype(np.float32)
+    return PRIOR_EXPONENT * np.log(probabilities) + (1 - PRIOR_EXPONENT) * np.log(marginal)[:, None]
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+def _update(responsibilities: np.ndarray, likelihoods: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
+    """Bayes' rule, in place, for the rows in which one code has changed."""
+    for row in np.flatnonzero(before != after):
+        own, total = responsibilities[row], np.float32(0)
+        for k in range(len(own)):
+            own[k] *= likelihoods[after[row], k] / likelihoods[before[row], k]
+            total += own[k]
+        for k in range(len(own)):
+            own[k] = max(own[k] / total, np.float32(1e-13))

@@ -3,18 +3,21 @@
 import numpy as np
 
 MAX_BINS = 64  # of a number
-MIN_ROWS_PER_BIN = 200  # With fewer, the copy would follow the sampling error of the real rows.
+MIN_ENTITIES_PER_BIN = 200  # With fewer, the copy would follow the sampling error of the real rows.
 ITERATIONS = 12
 PSEUDO_COUNT = 2.0  # It keeps the offset of a nearly empty bin small.
 
 
-def rake(real: np.ndarray, sampled: np.ndarray, dimensions: int, log_odds: np.ndarray, candidates: int) -> np.ndarray:
+def rake(
+    real: np.ndarray, sampled: np.ndarray, entities: int, dimensions: int, log_odds: np.ndarray, candidates: float
+) -> np.ndarray:
     """Fit offsets, (features, bins), by iterative proportional fitting of the accepted rows to the real ones.
 
-    `real` and `sampled` are binned, (features, rows), and their first `dimensions` features are numbers.
+    `real` and `sampled` are binned, (features, rows), and their first `dimensions` features are numbers. The real
+    rows are those of so many `entities`.
     """
     coarse = np.tile(np.arange(256), (len(real), 1))
-    coarse[:dimensions] = coarse[:dimensions] * np.clip(real.shape[1] // MIN_ROWS_PER_BIN, 2, MAX_BINS) // 256
+    coarse[:dimensions] = coarse[:dimensions] * np.clip(entities // MIN_ENTITIES_PER_BIN, 2, MAX_BINS) // 256
     targets = [np.bincount(bins[own], minlength=256) for bins, own in zip(coarse, real, strict=True)]
     sampled = np.take_along_axis(coarse.astype(np.uint8), sampled, axis=1)
     offsets, odds = np.zeros(coarse.shape, np.float32), np.exp(log_odds)
@@ -28,13 +31,13 @@ def rake(real: np.ndarray, sampled: np.ndarray, dimensions: int, log_odds: np.nd
     return np.take_along_axis(offsets, coarse, axis=1)
 
 
-def acceptance_probabilities(log_odds: np.ndarray, candidates: int) -> np.ndarray:
+def acceptance_probabilities(log_odds: np.ndarray, candidates: float) -> np.ndarray:
     """min(1, odds/M) for each row, where M is such that one row in `candidates` is accepted."""
     odds = np.exp(log_odds)
     return np.minimum(odds / _envelope(odds, candidates), 1)
 
 
-def _envelope(odds: np.ndarray, candidates: int) -> float:
+def _envelope(odds: np.ndarray, candidates: float) -> float:
     """That constant M, by fixed-point iteration."""
     envelope = odds.mean() * candidates
     for _ in range(20):

@@ -1,10 +1,10 @@
 """Structural zeros: pairs of categories that never occur together, such as a free plan and a fee."""
 
+import numba
 import numpy as np
 from scipy import sparse
 
 from tree_assets.diffusion.prior.mixture import one_hot
-from tree_assets.diffusion.rows import draw_each
 
 MIN_EXPECTED = 10  # rows that a pair would have under independence, for a count of zero to be structural
 MIN_FREQUENCY = 0.005  # of a category, which keeps the search short
@@ -19,26 +19,44 @@ def repair(
     """
     if not zeros.nnz:
         return codes
-    sizes = [len(own) for own in marginals]
-    indicators = one_hot(codes, sizes)
-    broken = np.flatnonzero((indicators @ zeros).multiply(indicators).sum(axis=1))
-    codes, settled, firsts = codes.copy(), fixed[broken], np.cumsum([0, *sizes])
-    for j in np.unique(np.searchsorted(firsts, zeros.indices, side="right") - 1) if len(broken) else ():
-        indicators = one_hot(codes[broken], sizes)
-        indicators.data *= settled.ravel()
-        barred = indicators @ zeros[:, firsts[j] : firsts[j + 1]]
-        clashes = np.flatnonzero(barred.multiply(one_hot(codes[broken, j, None], [sizes[j]])).sum(axis=1))
-        weights = marginals[j] * (barred[clashes].toarray() == 0)
-        can_move = ~settled[clashes, j] & weights.any(axis=1)
-        codes[broken[clashes[can_move]], j] = draw_each(weights[can_move].T, rng)
-        settled[:, j] = True
-    return codes
+    starts, repaired = np.cumsum([0, *map(len, marginals)]), codes.astype(np.int32, order="C")
+    variates = rng.random(len(codes))
+    _repair(repaired, fixed.copy("C"), zeros.indptr, zeros.indices, starts, np.concatenate(marginals), variates)
+    return repaired
 
 
-def find_structural_zeros(codes: np.ndarray, cardinalities: list[int]) -> np.ndarray:
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _repair(
+    codes: np.ndarray,
+    fixed: np.ndarray,
+    bounds: np.ndarray,
+    partners: np.ndarray,
+    starts: np.ndarray,
+    marginals: np.ndarray,
+    uniform: np.ndarray,
+) -> None:
+    barred_in = np.full(len(marginals), -1)  # the last row in which each category was barred
+    for row in range(len(codes)):
+        for is_fixed in (True, False):
+            for j in range(codes.shape[1]):
+                if fixed[row, j] != is_fixed:
+                    continue
+                if not is_fixed and barred_in[starts[j] + codes[row, j]] == row:
+                    own = slice(starts[j], starts[j + 1])
+                    cumulative = np.cumsum(marginals[own] * (barred_in[own] != row))
+                    if cumulative[-1] > 0:
+                        codes[row, j] = np.searchsorted(cumulative, uniform[row] * cumulative[-1], side="right")
+                        uniform[row] = uniform[row] * 1021 % 1  # Its lower digits serve for the next draw.
+                category = starts[j] + codes[row, j]
+                for partner in range(bounds[category], bounds[category + 1]):
+                    barred_in[partners[partner]] = row
+
+
+def find_structural_zeros(codes: np.ndarray, cardinalities: list[int], weight: float) -> np.ndarray:
     """Find the empty cells of the two-way contingency tables that chance does not explain.
 
-    They are returned as (2, pairs) of columns of the one-hot encoding, with each pair in both orders.
+    They are returned as (2, pairs) of columns of the one-hot encoding, with each pair in both orders. A row
+    counts as `weight` independent ones.
     """
     indicators = one_hot(codes, cardinalities)
     counts = indicators.sum(axis=0)
@@ -46,5 +64,5 @@ def find_structural_zeros(codes: np.ndarray, cardinalities: list[int]) -> np.nda
     indicators, counts = indicators[:, common], counts[common]
     variables = np.repeat(np.arange(len(cardinalities)), cardinalities)[common]
     is_zero = (indicators.T @ indicators).toarray() == 0
-    expected = np.outer(counts, counts) / len(codes)
+    expected = weight * np.outer(counts, counts) / len(codes)
     return common[np.argwhere(is_zero & (expected >= MIN_EXPECTED) & (variables[:, None] != variables)).T]

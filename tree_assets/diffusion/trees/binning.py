@@ -35,11 +35,15 @@ class Binner:
     def transform(self, rows: Rows) -> np.ndarray:
         """The bins, as (features, rows)."""
         binned = np.empty((len(self.cardinalities), len(rows)), np.uint8)
-        # This is close to the normal distribution function, at a tenth of the cost, and with more bins in the tails.
-        binned[: self.dimensions] = (127.5 + 127.4 * rows.numbers / np.sqrt(2 + rows.numbers**2)).T
+        binned[: self.dimensions] = bin_scores(rows.numbers).T
         for j, own in enumerate(self.bins):
             binned[self.dimensions + j] = own[rows.codes[:, j]]
         return binned
+
+
+def bin_scores(scores: np.ndarray) -> np.ndarray:
+    """Bins by a curve close to the normal distribution function, at a tenth of its cost and finer in the tails."""
+    return (127.5 + 127.4 * scores / np.sqrt(2 + scores**2)).astype(np.uint8)
 
 
 def screen_features(binned: np.ndarray, outputs: list[int]) -> Iterator[tuple[list[int], np.ndarray]]:

@@ -24,7 +24,7 @@ class Targets:
     labels: np.ndarray
     base_margins: np.ndarray | None = None
     min_gain: float = 0.0  # the fall in mean validation loss that each tree must bring
-    evaluate_every: int = 4  # rounds
+    evaluate_every: int = 3  # rounds
     weights: np.ndarray | None = None
 
 
@@ -32,6 +32,11 @@ class Trainer:
     """Fits models to some `features` of a binned table, (features, rows).
 
     Unless `params` has `n_estimators`, the rows of the `validation` mask are not trained on, and say when to stop.
+
+    Attributes
+    ----------
+    surplus : float
+        What the models so far gain beyond their `min_gain`, in units of it. It is infinite without early stopping.
     """
 
     def __init__(
@@ -46,6 +51,7 @@ class Trainer:
         self._cardinalities, self._features, self._max_rounds = cardinalities, features, max_rounds
         self._params = {"tree_method": "hist", "verbosity": 0, "max_bin": 256, **params}
         self._rounds = self._params.pop("n_estimators", None)
+        self.surplus = 0.0 if self._rounds is None else np.inf
         self._is_valid = validation if self._rounds is None else np.zeros_like(validation)
         types = ["c" if cardinalities[i] else "q" for i in features]
         layout: dict[str, Any] = {"feature_types": types, "enable_categorical": True, "nthread": params["nthread"]}
@@ -113,6 +119,7 @@ class Trainer:
             best = int(np.argmin(costs))
             if len(costs) - 1 - best >= min(1 + best // 2, PATIENCE):
                 break
+        self.surplus += (costs[0] - costs[best]) / targets.min_gain if targets.min_gain else np.inf
         return booster[: best * every] if best else None
 
 

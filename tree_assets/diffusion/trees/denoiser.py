@@ -29,6 +29,11 @@ class Denoiser:
     objective: Objective
     bundles: list[Bundle]  # one, or one for each class, or none where all is left to the prior
 
+    @property
+    def has_trees(self) -> bool:
+        """Whether it differs from the prior's posterior."""
+        return any(len(bundle.forest.trees) for bundle in self.bundles)
+
     def sample_x0(
         self,
         x_t: Rows,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tree_assets.core.seeds import stream
-from tree_assets.diffusion.limits import MAX_CLASSES, max_rounds
+from tree_assets.diffusion.limits import max_rounds
 from tree_assets.diffusion.options import TreeSettings
 from tree_assets.diffusion.prior.fit import Prior
 from tree_assets.diffusion.prior.mixture import chunks
@@ -19,9 +19,10 @@ from tree_assets.diffusion.trees.boosting import Targets, Trainer, validation_ma
 from tree_assets.diffusion.trees.denoiser import Bundle, Denoiser, x0_without_prior
 from tree_assets.diffusion.trees.forest import Forest, concatenate, constant
 
-MIN_GAIN = 5e-5  # nats a row, that each tree must bring
+MIN_GAIN = 2e-4  # nats a row, that each tree must bring
 MIN_TOTAL_GAIN = 0.4  # nats over all training rows, since on a small table sampling error would exceed MIN_GAIN
-PARAMS = {"max_depth": 5, "max_bin": 64, "learning_rate": 0.2}
+PARAMS = {"max_depth": 5, "max_bin": 64, "learning_rate": 0.3}
+TIMESTEP_COST = 100  # in trees: what sampling pays for a timestep that is not stepped over
 MIN_CHILD_WEIGHT, REG_LAMBDA = 5, 20  # in training rows, each of which has several noisy copies
 
 
@@ -50,11 +51,12 @@ def _fit_bundle(
     rng: np.random.Generator,
 ) -> Bundle:
     # A class that the subsample missed borrows the rows of all classes.
-    rows = rows if len(corrupted.sources[rows]) else slice(None)
-    t, noisy, clean, sources = corrupted.timestep, corrupted.noisy[rows], corrupted.clean[rows], corrupted.sources[rows]
+    rows = rows if len(corrupted.groups[rows]) else slice(None)
+    t, noisy, clean, groups = corrupted.timestep, corrupted.noisy[rows], corrupted.clean[rows], corrupted.groups[rows]
     dimensions, sizes = clean.numbers.shape[1], [len(own) for own in t.replacements]
-    max_classes = MAX_CLASSES if posterior else np.inf
-    categoricals = [j for j, size in enumerate(sizes) if 1 < size <= max_classes and j != corrupted.class_column]
+    # Beside a prior, the Gibbs sweep corrects the columns' own categories far more cheaply.
+    first = corrupted.first_type if posterior else 0
+    categoricals = [j for j in range(first, len(sizes)) if sizes[j] > 1 and j != corrupted.class_column]
     if posterior:
         means, margins = _posterior_margins(posterior, noisy, categoricals)
     else:
@@ -62,15 +64,16 @@ def _fit_bundle(
         margins = {j: np.broadcast_to(np.float32(0), (sizes[j], len(noisy))) for j in categoricals}
     binner = Binner.of(dimensions, corrupted.marginals)
     binned = _dropout(binner.transform(noisy), dimensions, settings, rng)
-    distinct = len(np.unique(sources))
+    distinct = len(np.unique(groups))
     min_gain = max(MIN_GAIN, MIN_TOTAL_GAIN / distinct)
-    params = _default_params(len(sources) / distinct) if settings.tuned else {}
+    params = _default_params(len(groups) / distinct) if settings.tuned else {}
     params |= settings.xgboost_params | {"nthread": threads}
     rounds = max_rounds(dimensions + sum(sizes[j] for j in categoricals))
 
     forests = dict.fromkeys([*range(dimensions), *(dimensions + j for j in categoricals)], constant([]))
+    surplus = 0.0
     for block, features in screen_features(binner.transform(clean[:2000]), list(forests)):
-        trainer = Trainer(binned, binner.cardinalities, features, validation_mask(sources), params, rounds)
+        trainer = Trainer(binned, binner.cardinalities, features, validation_mask(groups), params, rounds)
         for i in block:
             j, seed = i - dimensions, int(rng.integers(2**31))
             if j < 0:
@@ -80,6 +83,9 @@ def _fit_bundle(
                 # Of the codes drawn at a late timestep, only a fraction survives to the end.
                 targets = Targets(clean.codes[:, j], margins[j], min_gain * (t.index + 1))
                 forests[i] = trainer.fit_classifier(targets, not posterior, seed)
+        surplus += trainer.surplus
+    if posterior and surplus < TIMESTEP_COST:
+        return Bundle(constant(np.zeros(dimensions)), [])
     if posterior:  # A variable without trees is left to the prior, which saves computing its probabilities.
         categoricals = [j for j in categoricals if len(forests[dimensions + j].trees)]
     outputs = [*range(dimensions), *(dimensions + j for j in categoricals)]

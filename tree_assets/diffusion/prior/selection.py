@@ -1,0 +1,75 @@
+"""Model selection for the prior: held-out likelihood, less a penalty for what the model remembers.
+
+A membership attack feeds on the gap by which training rows are likelier than held-out ones. The held-out likelihood is
+flat around its maximum, so giving up a little of it closes much of that gap.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tree_assets.diffusion.prior.em import Shrinkage, Statistics, e_step
+from tree_assets.diffusion.prior.mixture import LogJoint, Mixture
+from tree_assets.diffusion.rows import Rows
+
+GAP_PENALTY = 0.25, 2.0  # nats charged for each nat of the gap: for a large table, and for a small one
+PENALIZED_ROWS = 2_500  # Between the two, the penalty is this over the rows.
+_COVARIANCE_GRID = 4.0 ** np.arange(1, 7)
+_THRESHOLD_GRID = (0.0, 4.0, 9.0)
+_CATEGORY_GRID = np.array([0.25, 1, 4, 16, 64, 256, 1e4], np.float32)
+_MAX_SPARSE_DIMENSIONS = 100
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """For each fold, some of the rows that its mixture is fitted to, and its held-out rows."""
+
+    seen: list[Rows]
+    held_out: list[Rows]
+    independent_rows: float  # of the whole table
+
+    def score(self, mixtures: list[Mixture]) -> float:
+        """The penalized mean log-likelihood of the folds' mixtures."""
+        seen, held_out = np.mean(
+            [
+                [log_joint.log_likelihood(rows).mean() for rows in sides]
+                for log_joint, *sides in zip(map(LogJoint.of, mixtures), self.seen, self.held_out, strict=True)
+            ],
+            axis=0,
+        )
+        return float(self._penalized(seen, held_out))
+
+    def tune(self, statistics: list[Statistics], shrinkage: Shrinkage) -> Shrinkage:
+        """Improve the shrinkage by one pass of coordinate ascent."""
+        components, dimensions = statistics[0].means.shape
+        if components == 1:
+            thresholds = _THRESHOLD_GRID if dimensions <= _MAX_SPARSE_DIMENSIONS else _THRESHOLD_GRID[-1:]
+            return self._best(statistics, [replace(shrinkage, threshold=own) for own in thresholds])
+        near = _COVARIANCE_GRID[np.abs(np.log(_COVARIANCE_GRID / shrinkage.covariance)) < 2]
+        shrinkage = self._best(statistics, [replace(shrinkage, covariance=own) for own in near])
+        seen, held_out = np.mean(
+            [
+                [_category_likelihoods(own, own.m_step(shrinkage), rows) for rows in sides]
+                for own, *sides in zip(statistics, self.seen, self.held_out, strict=True)
+            ],
+            axis=0,
+        )
+        return replace(shrinkage, categories=_CATEGORY_GRID[self._penalized(seen, held_out).argmax(axis=1)])
+
+    def _best(self, statistics: list[Statistics], options: list[Shrinkage]) -> Shrinkage:
+        return max(options, key=lambda option: self.score([own.m_step(option) for own in statistics]))
+
+    def _penalized(self, seen: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+        return held_out - np.clip(PENALIZED_ROWS / self.independent_rows, *GAP_PENALTY) * (seen - held_out)
+
+
+def _category_likelihoods(statistics: Statistics, mixture: Mixture, rows: Rows) -> np.ndarray:
+    """(variables, strengths): the mean log-probability of a code given the rest of its row, under each smoothing."""
+    responsibilities, result = e_step(mixture, rows), np.empty((rows.codes.shape[1], len(_CATEGORY_GRID)))
+    inverse = 1 / (statistics.sizes[:, None] + _CATEGORY_GRID).astype(np.float32)
+    for j, codes in enumerate(rows.codes.T):
+        given_rest = responsibilities / mixture.probabilities[j].T[codes]
+        smoothed = statistics.marginals[j][codes, None] * (given_rest @ (inverse * _CATEGORY_GRID))
+        result[j] = np.log((given_rest * statistics.counts[j].T[codes]) @ inverse + smoothed).mean(axis=0)
+        result[j] -= np.log(given_rest.sum(axis=1)).mean()
+    return result
