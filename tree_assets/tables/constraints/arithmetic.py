@@ -95,6 +95,7 @@ def invertible_names(tree: ast.expr, uniquely: bool = False) -> list[str]:
     return [name for operand in operands for name in invertible_names(operand, uniquely)]
 
 
+@lru_cache(maxsize=4096)
 def functions_in(tree: ast.expr) -> set[str]:
     """Name the functions that an expression calls."""
     return {_callee(node) for node in ast.walk(tree) if isinstance(node, ast.Call)}
@@ -106,6 +107,7 @@ def names_in_rule(rule: str) -> list[str]:
     return [name for term in terms if term not in KEYWORDS for name in names_in(_leaf(term))]
 
 
+@lru_cache(maxsize=4096)
 def texts_in(tree: ast.expr) -> list[str]:
     """List the quoted constants in an expression, such as dates."""
     return [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]

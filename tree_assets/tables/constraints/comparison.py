@@ -41,7 +41,7 @@ Values = Mapping[str, np.ndarray]
 def precision(column: Measured, numbers: np.ndarray) -> np.ndarray:
     """Give the size of the last digit that can be trusted in each number, in the column's own units."""
     is_long = isinstance(column, Number) and (column.decimals is None or column.decimals > 4)
-    return np.maximum(np.abs(numbers) * (_SINGLE_PRECISION if is_long else 1e-14), column.resolution or 1e-300)
+    return np.maximum(np.abs(numbers) * (_SINGLE_PRECISION if is_long else 1e-14), column.resolution or 1e-100)
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class Comparison:
         moved[:, place] += precision(self.measured[place], numbers[:, place])
         with np.errstate(invalid="ignore"):
             change = self.excess(moved) - self.excess(numbers)
-            return np.abs(shortest_way(change, MINUTES_IN_A_DAY) if self._is_circular else change)
+            return np.maximum(np.abs(shortest_way(change, MINUTES_IN_A_DAY) if self._is_circular else change), 1e-100)
 
     def rounding_error(self, numbers: np.ndarray) -> np.ndarray:
         """Bound the excess that rounding can cause, to first order. Whole numbers and dates count as exact."""
@@ -164,7 +164,7 @@ class Comparison:
     @cached_property
     def constants(self) -> dict[tuple[str], float]:
         """Its quoted dates and times, in the rule's units."""
-        texts = texts_in(self._difference)
+        texts = texts_in(parse(self.left)) + texts_in(parse(self.right))
         if not texts:
             return {}
         timed = [column for column in self.measured if not isinstance(column, Number)]
@@ -174,7 +174,7 @@ class Comparison:
 
     @cached_property
     def _functions(self) -> set[str]:
-        return functions_in(self._difference)
+        return functions_in(parse(self.left)) | functions_in(parse(self.right))
 
     @property
     def _is_circular(self) -> bool:

@@ -8,12 +8,13 @@ from scipy.special import entr
 
 from tree_assets.tables.constraints.comparison import precision
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Evidence, Sample
-from tree_assets.tables.constraints.enforcement.equation import Equation
+from tree_assets.tables.constraints.enforcement.equation import Equation, is_multiple
 from tree_assets.tables.constraints.enforcement.repairs import Constraint
 
 MIN_BITS = 40  # A constraint must save so many over all the test rows.
 _MIN_BITS_PER_ROW = 0.2
-_MODEL_BITS = 1.5  # The model captures about so many bits of a loose tie by itself, in each row.
+_MODEL_BITS = (1.5, 3.0)  # The model captures between so many bits of a loose tie by itself, in each row.
+_MARGIN_BITS = 0.5
 _TERM_BITS = 0.3  # Each further column of a loose tie costs so many, in each row.
 _ENTRY_BITS = 3
 _ALTERNATIVE = 0.6  # Another column may be solved for if that saves this fraction of the most.
@@ -80,25 +81,36 @@ def assess(equation: Equation, evidence: Evidence) -> Candidate | None:
     return Candidate(frozenset(equation.names), options)
 
 
+def _model_bits(sample: Sample, equation: Equation) -> float:
+    """Estimate what the model would save without the equation, by the mutual information of a Gaussian copula."""
+    names = [name for name in equation.rule.names if name != equation.target]
+    scores = np.array([sample.normal_scores(name) for name in (*names, equation.target)])
+    scores = scores[:, ~np.isnan(scores).any(axis=0)]
+    inputs, outcome = np.vstack([np.ones(scores.shape[1]), scores[:-1]]).T, scores[-1]
+    left = np.var(outcome - inputs @ np.linalg.lstsq(inputs, outcome)[0]) / max(np.var(outcome), 1e-12)
+    return float(np.clip(-np.log2(max(left, 1e-12)) / 2 + _MARGIN_BITS, *_MODEL_BITS))
+
+
 def _forms(equation: Equation, evidence: Evidence) -> Iterator[tuple[float, Equation]]:
     """Yield the equation as exact, or else as partial and as approximate, each with the bits that it saves."""
     test, name = evidence.test, equation.target
     errors, steps = equation.errors(test.values)
     present = ~np.isnan(sum(test.values[own] for own in equation.names))
-    applies = np.isfinite(errors) & (steps > 0) & present
+    applies = np.isfinite(errors) & np.isfinite(steps) & present
     if applies.sum() < MIN_SUPPORT or not test.is_shared(applies):
         return
-    cells = test.values[name]
-    own_steps = precision(equation.rule.measured[equation.movable[0]], cells)
-    alone = code_length(cells[present], own_steps[present])
+    cells, heap = test.values[name], evidence.full.heaps[name]
+    # A round number stays round, so neither it nor its residual needs the last digits.
+    digits = precision(equation.rule.measured[equation.movable[0]], cells)
+    units = np.maximum(digits, heap * is_multiple(cells, heap))
+    steps, alone = steps * units / digits, code_length(cells[present], units[present])
     table = _ENTRY_BITS * len(equation.offsets.entries) * len(test) / len(evidence.full) if equation.offsets else 0
     wording = len(equation.text) / 10 + bool(equation.movable[0])  # Ties go to a short text with the target first.
-    loose = _MODEL_BITS + _TERM_BITS * max(len(equation.names) - 2, 0)
 
     def gain(rows: np.ndarray, handicap: float) -> float:
         others, residual_bits = present & ~rows, code_length(errors[rows], steps[rows])
         flags = entropy(np.array([np.sum(rows), np.sum(others)]))
-        rest = code_length(cells[others], own_steps[others])
+        rest = code_length(cells[others], units[others])
         return alone - residual_bits - rest - flags - table - handicap * rows.sum() - wording
 
     holds = applies & ~equation.misses(test.values, errors)
@@ -107,7 +119,8 @@ def _forms(equation: Equation, evidence: Evidence) -> Iterator[tuple[float, Equa
         modelled = uncovered or np.mean(errors[holds] == 0) < NEARLY_ALL
         yield gain(applies, 0), replace(equation, modelled=bool(modelled))
     elif evidence.full.cardinality[name] > FEW_VALUES:
-        inexact = replace(equation, modelled=True)
+        loose = _model_bits(test, equation) + _TERM_BITS * max(len(equation.names) - 2, 0)
+        inexact = replace(equation, modelled=True, heap=heap)
         if holds.sum() >= MIN_SUPPORT and test.is_shared(holds):
             yield gain(holds, loose), replace(inexact, fit="partial")
         yield gain(applies, loose), replace(inexact, fit="approximate")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from tree_assets.tables.constraints.arithmetic import quoted
-from tree_assets.tables.constraints.comparison import Comparison
+from tree_assets.tables.constraints.comparison import Comparison, precision
 from tree_assets.tables.constraints.discovery.regression import Design, sparse_regressions
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Sample, number_text, roundest
 from tree_assets.tables.kinds.numbers import Number
@@ -16,8 +16,10 @@ from tree_assets.tables.kinds.numbers import Number
 _MAX_TERMS = 48  # Each regression chooses among so many.
 _MAX_OUTCOMES = 160
 _MAX_FACTORS = 4
+_PRODUCT_ROWS = 24
 _PARTNERS, _MAX_PAIRS, _MIN_CORRELATION = 3, 100, 0.5
 _PROPORTIONAL = 0.98
+_CLOSE = 0.05  # Polynomials are tried where a regression leaves no more than this of the variance.
 _NEGLIGIBLE = 1e-3  # A polynomial must leave no more than this of the variance.
 
 
@@ -38,7 +40,11 @@ def terms_of(sample: Sample, clocks: list[str], dates: list[str]) -> list[Term]:
         terms.append(Term(name, names))
         if column.name in clocks:
             terms.append(Term(f"minutes({name})", names, is_clock=True))
-        elif isinstance(column, Number) and len(np.unique(cells[cells > 0])) > 2 and np.nanmin(cells) >= 0:
+        elif (
+            isinstance(column, Number)
+            and len(np.unique(cells[cells > 0])) > 2
+            and 0 <= np.nanmin(cells) < 0.9 * np.nanmax(cells)
+        ):
             terms.append(Term(f"log({name})", names, factor=name))
     return [term for term in terms if np.count_nonzero(~np.isnan(sample.evaluate(term.text))) >= MIN_SUPPORT]
 
@@ -56,7 +62,8 @@ def regression_formulas(sample: Sample, terms: list[Term]) -> Iterator[Compariso
             yield from _formulas(sample, terms[outcome], chosen, fit.coefficients)
             names = [name for term in chosen for name in sorted(term.names)]
             solved.update(terms[outcome].names if fit.unexplained < _NEGLIGIBLE**3 else ())
-            predictors.setdefault(min(terms[outcome].names), []).extend(names)
+            if fit.unexplained < _CLOSE:
+                predictors.setdefault(min(terms[outcome].names), []).extend(names)
     for name, names in predictors.items():
         if name not in solved:
             yield from _polynomials(sample, name, list(dict.fromkeys(names[::-1]))[-_MAX_FACTORS:])
@@ -81,8 +88,25 @@ def pair_formulas(sample: Sample, terms: list[Term]) -> Iterator[Comparison]:
             yield sample.rule(second.text, "==", first.text)
             if kinds == {True} and not first.is_clock:
                 top, bottom = sorted((first, second), key=lambda term: _as_divisor(sample, min(term.names)))
-                yield sample.rule(f"{top.text} / {bottom.text}")
+                ratio = f"{top.text} / {bottom.text}"
+                yield sample.rule(ratio, "==", number_text(_constant(sample, sample.rule(ratio))))
                 yield from _proportions(sample, first.text, second.text) if strength[i, j] > _PROPORTIONAL else ()
+
+
+def product_formulas(sample: Sample) -> Iterator[Comparison]:
+    """Propose each column that is the product of two others in a few rows. Unlike logarithms, this allows for zeros."""
+    columns = [column for column in sample.measured if isinstance(column, Number)][:_MAX_OUTCOMES]
+    table = np.array([sample.values[column.name] for column in columns])
+    for place, column in enumerate(columns):
+        rows = np.flatnonzero(np.abs(table[place]) > 0)[:_PRODUCT_ROWS]
+        rows = np.append(rows, np.flatnonzero(table[place] == 0)[:_PRODUCT_ROWS])
+        wanted, factors = table[place, rows], np.where(np.arange(len(table))[:, None] == place, np.nan, table[:, rows])
+        tolerance = precision(column, wanted)
+        first, second = np.nonzero(np.triu(np.abs(np.outer(factors[:, 0], factors[:, 0]) - wanted[0]) <= tolerance[0]))
+        misses = np.sum(~(np.abs(factors[first] * factors[second] - wanted) <= tolerance), axis=1)
+        for pair in np.argsort(misses, kind="stable")[: min(np.sum(misses <= 1), 3)]:
+            product = " * ".join(quoted(columns[own[pair]].name) for own in (first, second))
+            yield sample.rule(quoted(column.name), "==", product)
 
 
 def _proportions(sample: Sample, first: str, second: str) -> Iterator[Comparison]:
@@ -142,12 +166,19 @@ def _formulas(sample: Sample, outcome: Term, inputs: list[Term], coefficients: n
         yield sample.rule(outcome.factor, "==", product if constant == 1 else f"{number_text(constant)} * {product}")
         yield sample.rule(ratio, "==", number_text(constant))
         return
-    terms.sort(key=lambda pair: pair[1] < 0)
-    total = " ".join(_signed(term.text, coefficient) for term, coefficient in terms).removeprefix("+ ")
-    rule = sample.rule(outcome.text, "==", total)
+    parts = [_signed(term.text, coefficient) for term, coefficient in terms]
+    rule = sample.rule(outcome.text, "==", _sum(parts))
     if constant := _constant(sample, rule):
-        yield sample.rule(outcome.text, "==", f"{total} {'+' if constant > 0 else '-'} {number_text(abs(constant))}")
+        yield sample.rule(
+            outcome.text, "==", _sum([*parts, f"{'+' if constant > 0 else '-'} {number_text(abs(constant))}"])
+        )
     yield rule
+
+
+def _sum(parts: list[str]) -> str:
+    """Join signed terms. The first is a positive one, if there is any."""
+    first = next((part for part in parts if part[0] == "+"), parts[0])
+    return " ".join(sorted(parts, key=lambda part: part is not first)).removeprefix("+ ")
 
 
 def _signed(text: str, coefficient: float) -> str:
@@ -163,9 +194,11 @@ def _signed(text: str, coefficient: float) -> str:
 
 def _constant(sample: Sample, rule: Comparison) -> float:
     """Give a round number near the median excess, which is then no single row's."""
-    excess = rule.excess(rule.stacked(sample.values))
-    if not np.isfinite(excess).any():
+    numbers = rule.stacked(sample.values)
+    excess, steps = rule.excess(numbers), rule.sensitivity(numbers, 0)
+    if not (rows := np.isfinite(excess + steps)).any():
         return 0.0
-    low, high = np.quantile(excess[np.isfinite(excess)], [0.45, 0.55])
-    noise = 1e-9 * max(abs(low), abs(high), 1e-2)
-    return roundest(low - noise, high + noise)
+    width = np.clip(1.5 / np.sqrt(rows.sum()), 0.05, 0.25)
+    low, high = np.quantile(excess[rows], [0.5 - width, 0.5 + width])
+    noise = min(np.median(steps[rows]) / 4, 1e-6 * np.median(np.abs(rule.left_side(sample.values)[rows])))
+    return roundest(low - noise - 1e-12, high + noise + 1e-12)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.tables.constraints.arithmetic import names_in, parse, quoted
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.discovery.description_length import Candidate, assess, entropy, is_worthwhile
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Evidence, Sample
@@ -33,6 +33,7 @@ def group_candidates(evidence: Evidence, rules: list[Comparison], parts: list[st
         return
     for place, chosen in _screen(search, quantities, [*parts, *keys][:_MAX_KEYS]):
         rule, by = quantities[place], [search.rule(key) for key in chosen]
+        rule = rule if names_in(parse(rule.right)) else search.rule(rule.left)  # The table takes in a constant.
         candidate = _offset(evidence, rule, by) if rule.measured else _dependency(evidence, rule, by)
         if candidate:
             yield candidate
@@ -40,12 +41,13 @@ def group_candidates(evidence: Evidence, rules: list[Comparison], parts: list[st
 
 def _screen(search: Sample, quantities: list[Comparison], keys: list[str]) -> Iterator[tuple[int, list[str]]]:
     """Yield the keys under which two rows of a group differ far less, in a quantity, than two rows in general."""
-    table, steps = (np.column_stack(own) for own in zip(*(_measured(search, q) for q in quantities), strict=True))
+    table = np.column_stack([_in_steps(search, quantity) for quantity in quantities]).astype(np.float32)
+    caps = np.array([1e12 if quantity.measured else 1 for quantity in quantities], np.float32)
     codes = {key: pd.factorize(search.evaluate(key))[0] for key in keys}
-    rows = np.arange(min(len(search) - 1, 2 * _PAIRS))
-    overall, overall_differ = _differences(table, steps, rows, rows + 1)
+    overall, overall_differ = _differences(np.diff(table[: 2 * _PAIRS], axis=0), caps)
     is_loose = np.array([bool(q.measured) and search.cardinality[q.names[0]] > FEW_VALUES for q in quantities])
-    is_free = {key: [not {*search.rule(key).names} & {*q.names} for q in quantities] for key in keys}
+    read = [set(quantity.names) for quantity in quantities]
+    is_free = {key: np.array(list(map(set(search.rule(key).names).isdisjoint, read))) for key in keys}
 
     def savings(*by: str) -> np.ndarray:
         groups = _joint_codes([codes[key] for key in by])
@@ -54,7 +56,7 @@ def _screen(search: Sample, quantities: list[Comparison], keys: list[str]) -> It
         if len(alike) < max(MIN_SUPPORT, len(order) * _MIN_COVERAGE):
             return np.zeros(len(quantities))
         alike = alike[:: -(-len(alike) // _PAIRS)]
-        bits, differ = _differences(table, steps, order[alike], order[alike + 1])
+        bits, differ = _differences(table[order[alike]] - table[order[alike + 1]], caps)
         is_exact = differ < (1 - _MIN_EXACT) * overall_differ
         saved = (overall - bits) * np.all([is_free[key] for key in by], axis=0)
         return saved * (is_exact | (is_loose & (saved >= _MIN_LOOSE_BITS * (len(by) - 1) * 1.5)))
@@ -72,25 +74,28 @@ def _screen(search: Sample, quantities: list[Comparison], keys: list[str]) -> It
 
 
 def _measured(sample: Sample, quantity: Comparison) -> tuple[np.ndarray, np.ndarray]:
-    """Give a quantity in each row, and its least step. That of a category is zero."""
+    """Give a numeric quantity in each row, and the change in it that its first column's last digit makes."""
     numbers = quantity.stacked(sample.values)
     excess = quantity.excess(numbers)
-    steps = quantity.sensitivity(numbers, 0) if quantity.measured else np.zeros(len(sample))
-    return np.where(np.isfinite(excess), excess, np.nan), steps
+    return np.where(np.isfinite(excess), excess, np.nan), quantity.sensitivity(numbers, 0)
 
 
-def _differences(
-    table: np.ndarray, steps: np.ndarray, first: np.ndarray, second: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give, for each quantity, the mean bits of the difference within pairs of rows, and how often it is not zero."""
-    differences, step = np.abs(table[first] - table[second]), steps[first] + steps[second]
-    valid = np.isfinite(differences + step)
-    with np.errstate(all="ignore"):
-        sizes = np.where(step > 0, 2 * differences / step, differences > 0).astype(np.float32)
-    sizes[~valid] = 0
-    counts = np.where(valid.sum(axis=0) >= MIN_SUPPORT, valid.sum(axis=0), np.nan)
-    bits, differ = np.log2(1 + sizes).sum(axis=0) / counts, (sizes > 0.99).sum(axis=0) / counts
-    return np.nan_to_num(bits, nan=1e3), np.nan_to_num(differ, nan=1.0)
+def _in_steps(sample: Sample, quantity: Comparison) -> np.ndarray:
+    """Count a quantity in its typical steps, or give a category's code."""
+    if not quantity.measured:
+        codes = pd.factorize(sample.values[quantity.names[0]])[0]
+        return np.where(codes < 0, np.nan, codes)
+    excess, steps = _measured(sample, quantity)
+    rows = np.isfinite(excess + steps)
+    return (excess - np.median(excess[rows])) / np.quantile(steps[rows], 0.75) if rows.any() else excess
+
+
+def _differences(sizes: np.ndarray, caps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Summarize differences of shape (pairs of rows, quantities): their mean bits, and how often they are not zero."""
+    counts = len(sizes) - np.count_nonzero(np.isnan(sizes), axis=0)
+    sizes = np.fmax(np.minimum(np.abs(sizes), caps), 0)
+    bits, differ = np.log2(1 + sizes).sum(axis=0), np.count_nonzero(sizes > 0.99, axis=0)
+    return np.where(counts >= MIN_SUPPORT, bits / counts, 1e3), np.where(counts >= MIN_SUPPORT, differ / counts, 1.0)
 
 
 def _joint_codes(codes: list[np.ndarray]) -> np.ndarray:
@@ -184,4 +189,7 @@ def _dependency(evidence: Evidence, rule: Comparison, keys: list[Comparison]) ->
     gain = entropy(counts) - 3 * len(kept) * len(test) / len(full)
     if wrong.sum() > (1 - NEARLY_ALL) * (covered.sum() - counts.max()) or not is_worthwhile(gain, test):
         return None
+    # A number is drawn less exactly than a category, so computing it from the category is the better way round.
+    if any(key.is_simple and key.measured and full.cardinality[key.names[0]] > FEW_VALUES for key in keys):
+        gain /= 2
     return Candidate(frozenset(dependency.names), {column.name: (gain, dependency)})

@@ -24,7 +24,7 @@ from tree_assets.tables.constraints.enforcement.repairs import Constraint, Cycle
 from tree_assets.tables.frames import named
 from tree_assets.tables.schema import Schema
 
-_MAX_BOUNDS, _MAX_IMPLICATIONS = 60, 60
+_MAX_BOUNDS, _MAX_IMPLICATIONS, _MAX_TIES = 60, 60, 60
 _DECLARED_BITS = 1e9
 
 Invariant = Constraint | UniqueSet
@@ -78,11 +78,12 @@ class _Discovery:
         self.evidence, self.frame, self.is_ignored = evidence, frame, is_ignored
         self.clocks, self.split_dates = calendars.clock_columns(evidence.full), calendars.split_dates(evidence)
         self.composed = [f"date({', '.join(parts)})" for parts in self.split_dates if parts[0] != "2000"]
+        self.ties = list(pairs.ties(evidence.search))[:_MAX_TIES]
         self.dates = [*calendars.date_columns(evidence.full), *self.composed]
 
     def run(self, declared: list[Candidate], others: list[Constraint]) -> list[Constraint]:
         proposed = [own for own in self._relations() if not self.is_ignored(list(own.names))]
-        relations = select(declared, proposed, self.evidence.test)
+        relations = [own for own in select(declared, proposed, self.evidence.test) if not self._is_tie(own)]
         plan = Plan([*map(self._limited, relations), *others, *self._shortcuts(proposed, relations)])
         ruled = [set(own.names) for own in plan.ordered() if own.is_invariant]
         for find in (self._cycles, self._ties, self._ranges, self._bounds, self._implications):
@@ -95,7 +96,9 @@ class _Discovery:
         search = self.evidence.search
         terms = formulas.terms_of(search, self.clocks, self.composed)
         simple = list(formulas.pair_formulas(search, terms))
-        rules = [*calendars.calendar_formulas(search), *simple, *formulas.regression_formulas(search, terms)]
+        rules = [*calendars.calendar_formulas(search), *simple, *formulas.product_formulas(search)]
+        rules += [search.rule(quoted(second), "==", quoted(first)) for first, second in self.ties]
+        rules += formulas.regression_formulas(search, terms)
         loose: dict[frozenset[str], Comparison] = {}
         for rule in {rule.text: rule for rule in rules}.values():
             if candidate := assess(Equation(rule=rule, movable=rule.solvable), self.evidence):
@@ -104,6 +107,11 @@ class _Discovery:
                     loose.setdefault(candidate.names, rule)
         residuals = list({rule.text: rule for rule in (*simple, *loose.values())}.values())
         yield from group_candidates(self.evidence, residuals, calendars.calendar_parts(search, self.dates))
+
+    def _is_tie(self, relation: Constraint) -> bool:
+        """Tell whether a relation only says that two columns are often equal, which the model learns by itself."""
+        is_partial = isinstance(relation, Equation) and relation.fit == "partial" and not relation.offsets
+        return is_partial and any(set(pair) == set(relation.names) for pair in self.ties)
 
     def _shortcuts(self, proposed: list[Candidate], relations: list[Constraint]) -> Iterator[Shortcut]:
         """Yield the exact equations between two columns that were passed over because others imply them."""
@@ -147,7 +155,7 @@ class _Discovery:
     def _ties(self, plan: Plan, ruled: list[set[str]]) -> Iterator[Tie]:
         """Yield the ties that an equation for one of their columns would break."""
         columns = self.evidence.full.columns
-        for pair in pairs.ties(self.evidence.search):
+        for pair in self.ties:
             related = [own for name in pair for own in plan.changing(name)]
             if related and not any(set(pair) == set(own.names) for own in related):
                 for leader, follower in sorted([pair, pair[::-1]], key=lambda names: len(plan.changing(names[1]))):

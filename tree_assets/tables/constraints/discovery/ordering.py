@@ -5,33 +5,53 @@ from collections import defaultdict
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
-from tree_assets.tables.constraints.discovery.description_length import Candidate, is_worthwhile
+from tree_assets.tables.constraints.discovery.description_length import MIN_BITS, Candidate, is_worthwhile
 from tree_assets.tables.constraints.discovery.sample import Sample
 from tree_assets.tables.constraints.enforcement.repairs import Constraint
 
-MAX_RELATIONS = 100
+_MAX_RELATIONS, _MAX_RIVALS = 100, 30
 
 
 def select(declared: list[Candidate], proposed: Iterable[Candidate], test: Sample) -> list[Constraint]:
-    """Greedily add each proposed relation that shortens the description of the table, and solve each for a column."""
-    chosen = list(declared)
+    """Greedily add each proposed relation that shortens the description of the table, and solve each for a column.
+
+    Each choice is then replaced by its rivals, if they save more together.
+    """
+    ranked = sorted(proposed, key=lambda own: -own.gain)
+    chosen, total = _extend(declared, ranked, test)
+    pending = chosen[len(declared) :]
+    for relation in pending:
+        rivals = [own for own in ranked if own.names & relation.names and own.names != relation.names]
+        for offered in (rivals, [own for own in rivals if own.is_exact]):
+            trial, other = _extend([own for own in chosen if own is not relation], offered[:_MAX_RIVALS], test)
+            if other > total + MIN_BITS:
+                pending += [own for own in trial if not any(own is old for old in chosen)]
+                chosen, total = trial, other
+                break
     solved = _orient(chosen)
-    # Exact relations come first. A gain can only fall as others are chosen, so it is updated lazily.
-    queue = sorted((not own.is_exact, -own.gain, index, own) for index, own in enumerate(proposed))
-    while queue and len(chosen) < len(declared) + MAX_RELATIONS:
-        is_loose, _, index, candidate = heapq.heappop(queue)
-        trial = _orient([*chosen, candidate])
-        gain = _total(trial) - _total(solved)
-        if len(trial) > len(solved) and is_worthwhile(gain, test):
-            if queue and (is_loose, -gain - 1) > queue[0][:2]:
-                heapq.heappush(queue, (is_loose, -gain, index, candidate))
-            else:
-                chosen, solved = [*chosen, candidate], trial
     # Declared rules may form a cycle, which repeated repairs and rejection must then resolve.
     cyclic = [
         max(own.options.values(), key=lambda option: option[0]) for i, own in enumerate(chosen) if i not in solved
     ]
     return [constraint for _, constraint in (*cyclic, *reversed(solved.values()))]
+
+
+def _extend(chosen: list[Candidate], ranked: list[Candidate], test: Sample) -> tuple[list[Candidate], float]:
+    """Add the candidates that gain most while any gains enough. Also give the total gain."""
+    solved, queue = _orient(chosen), [(-own.gain, index, own) for index, own in enumerate(ranked)]
+    while queue and len(chosen) < _MAX_RELATIONS:
+        _, index, candidate = heapq.heappop(queue)
+        if any(candidate.names == own.names for own in chosen):
+            continue
+        trial = _orient([*chosen, candidate])
+        gain = _total(trial) - _total(solved)
+        if len(trial) > len(solved) and is_worthwhile(gain, test):
+            # A gain can only fall as others are chosen, so it is updated when its candidate comes first.
+            if queue and gain < -queue[0][0] - 1:
+                heapq.heappush(queue, (-gain, index, candidate))
+            else:
+                chosen, solved = [*chosen, candidate], trial
+    return chosen, _total(solved)
 
 
 def _total(solved: dict[int, tuple[float, Constraint]]) -> float:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Evidence, Sample
 from tree_assets.tables.kinds.base import Measured
@@ -72,7 +70,7 @@ def _violations(sample: Sample, columns: list[Measured]) -> tuple[np.ndarray, np
     """Count the rows in which each column exceeds each other, in the sample and in one from its Gaussian copula."""
     table = _matrix(sample, columns)
     present = np.maximum(np.sum(~np.isnan(table), axis=1, keepdims=True), 1)
-    scores = np.nan_to_num(ndtri(rankdata(table, axis=1, nan_policy="omit") / (present + 1)))
+    scores = np.nan_to_num([sample.normal_scores(column.name) for column in columns])
     # A random mix of the rows is Gaussian, with their covariance.
     _, sizes, _ = basis = np.linalg.svd(scores, full_matrices=False)
     drawn = (basis[0] * sizes) @ np.random.default_rng(0).standard_normal((len(sizes), table.shape[1]))

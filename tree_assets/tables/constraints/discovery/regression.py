@@ -158,7 +158,7 @@ def _simplest(covariance: np.ndarray, units: np.ndarray, rows: int, factor: floa
 
 def _simple_number(number: float, margin: float, wide_margin: float) -> float:
     """Prefer 1, which keeps a residual on its column's grid, and then few digits in the number or its reciprocal."""
-    size, margin = abs(number), min(margin, abs(number) / 2)
+    size, margin = abs(number), float(np.clip(margin, 2e-7 * abs(number), abs(number) / 2))
     if abs(size - 1) <= max(margin, wide_margin) or not size:
         return float(np.sign(number))
     plain, divisor = roundest(size - margin, size + margin), round(1 / size)

@@ -1,26 +1,30 @@
 """The rows that discovery reads: some suggest a constraint, others confirm it, and all of them fit its constants."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from tree_assets.tables.constraints.arithmetic import names_in, parse
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import values_of
 from tree_assets.tables.constraints.enforcement.base import Limits
+from tree_assets.tables.constraints.enforcement.equation import is_multiple
 from tree_assets.tables.entities import count_entities, entity_codes
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.schema import Schema
 
 MIN_SUPPORT = 20  # Fewer rows could obey a constraint by chance.
 NEARLY_ALL = 0.98  # A constraint holds if so many rows obey it. The others are taken to be dirty.
 FEW_VALUES = 20  # A number with no more distinct values is as good as a category.
-_POINT_MASS = 0.03
+_POWERS = 10.0 ** np.arange(-4, 6)
+_POINT_MASS, _HEAPED = 0.03, 0.3
 _SEARCH_ROWS, _TEST_ROWS, _FIT_ROWS = 1_500, 2_000, 50_000
 _MAX_CELLS = 5_000_000
 
@@ -33,6 +37,7 @@ class Sample:
     values: dict[str, np.ndarray]
     entities: np.ndarray
     min_count: int  # No constant may rest on fewer entities.
+    _normal_scores: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.entities)
@@ -90,6 +95,25 @@ class Sample:
     def is_point_mass(self, name: str) -> np.ndarray:
         """Mask the rows in which a column has one of its point masses."""
         return np.isin(self.values[name], self.point_masses[name])
+
+    @cached_property
+    def heaps(self) -> dict[str, float]:
+        """For each column, the largest power of ten above its step that divides many of its values, or else 0."""
+        heaps = dict.fromkeys(self.columns, 0.0)
+        for column in self.measured:
+            cells = self.values[column.name][~np.isnan(self.values[column.name]) & ~self.is_point_mass(column.name)]
+            powers = _POWERS[1.5 * column.step < _POWERS] if isinstance(column, Number) and len(cells) else ()
+            heaps[column.name] = max(
+                (float(p) for p in powers if is_multiple(cells[:1000], p).mean() > _HEAPED), default=0.0
+            )
+        return heaps
+
+    def normal_scores(self, name: str) -> np.ndarray:
+        """Give the normal score of each cell's rank."""
+        if name not in self._normal_scores:
+            ranks = pd.Series(self.values[name]).rank().to_numpy()
+            self._normal_scores[name] = ndtri(ranks / (np.count_nonzero(~np.isnan(ranks)) + 1))
+        return self._normal_scores[name]
 
     def limits(self, name: str) -> Limits:
         """Give the range of a column. An extreme that few entities share is replaced by an extrapolated one."""

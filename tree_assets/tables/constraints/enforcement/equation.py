@@ -16,6 +16,12 @@ _HALF = 0.50001  # A number that is halfway between two roundings may have gone 
 Fit = Literal["exact", "partial", "approximate"]
 
 
+def is_multiple(numbers: np.ndarray, unit: float) -> np.ndarray:
+    """Mask the multiples of `unit`. A unit of zero has none."""
+    quotients = numbers / (unit or np.nan)
+    return np.abs(quotients - np.round(quotients)) < 1e-6
+
+
 @dataclass(frozen=True, kw_only=True)
 class Equation(BaseConstraint):
     """The equation `left == right + offset + residual`, solved for one of its columns.
@@ -32,6 +38,7 @@ class Equation(BaseConstraint):
     fit: Fit = "exact"
     offsets: Lookup | None = None
     exempt: list[float] = field(default_factory=list)
+    heap: float = 0.0  # If the value that was drawn is a multiple of this, so is an approximate solution.
     limits: dict[str, Limits] = field(default_factory=dict)
 
     @property
@@ -89,6 +96,9 @@ class Equation(BaseConstraint):
         excess = offset + scale * (np.nan_to_num(residuals) if self.fit == "exact" else residuals)
         rows = rows & ~np.isnan(numbers.sum(axis=1) + excess)
         solved, is_fixed = self.rule.solved(numbers, self.movable[0], excess), batch.is_fixed(self.target)
+        if self.heap:
+            is_round = is_multiple(batch.drawn[self.target], self.heap) & (residuals != 0)
+            solved = np.where(is_round, np.round(solved, -round(np.log10(self.heap))), solved)
         batch.assign(self.target, rows & ~is_fixed & within(solved, self.limits.get(self.target)), solved, pin=False)
         rows &= (solved != numbers[:, self.movable[0]]) & (
             is_fixed if self.is_invariant else batch.observed[self.target]
