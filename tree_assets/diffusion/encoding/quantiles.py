@@ -45,7 +45,7 @@ def fit_quantiles(values: np.ndarray, entities: np.ndarray, min_count: int, max_
     `values` must be winsorized, since the lowest and the highest are knots as they are.
     """
     distinct, rows, people = value_counts(values, entities)
-    is_common = (people >= max(min_count, 2)) & (rows >= len(values) // MAX_KNOTS)
+    is_common = (people >= max(min_count, 2)) & (rows >= len(values) // MAX_KNOTS) & ~_is_ordinary(distinct, people)
     weights = rows.astype(float)
     if len(distinct) > 1 and max_fraction < 1:
         weights = np.minimum(weights, np.maximum((len(values) - rows) * max_fraction / (1 - max_fraction), 1))
@@ -78,6 +78,19 @@ def winsorize(values: np.ndarray, entities: np.ndarray, count: int) -> np.ndarra
             beyond = inward[: np.count_nonzero(sign * values[inward] > edge)]
             winsorized[beyond] = sign * np.linspace(reach, edge, len(beyond), endpoint=False)
     return winsorized
+
+
+def _is_ordinary(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Which values lie on a well-filled decimal grid, with a small count that is like their neighbours'.
+
+    Rounding brings such values back, so a knot for each would only keep the sampling error of the counts.
+    """
+    if len(distinct) < 5 or not np.isclose(step := np.diff(distinct).min(), max(round(step, 4), 1e-4), atol=0):
+        return np.zeros(len(distinct), bool)
+    spans = (distinct[4:] - distinct[:-4]) / step
+    expected = (counts[:-4] + counts[1:-3] + counts[3:-1] + counts[4:]) / spans
+    is_alike = np.abs(counts[2:-2] - expected) < 3 * np.sqrt(expected)
+    return np.pad((spans < 6.5) & is_alike & (expected < SMOOTHING_ROWS / 2), 2)
 
 
 def _spaced(cumulative: np.ndarray, min_count: int) -> np.ndarray:

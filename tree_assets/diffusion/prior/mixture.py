@@ -123,8 +123,8 @@ def softmax(logits: np.ndarray, axis: int = 1) -> np.ndarray:
 
 def mix(probabilities: np.ndarray, responsibilities: np.ndarray, factors: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Σ_k responsibilities[row, k] · factors[k, row's code] · probabilities[k, category], as (categories, rows)."""
-    by_category = (np.ascontiguousarray(own.T, np.float32) for own in (probabilities, factors))
-    return _mix(*by_category, responsibilities, np.ascontiguousarray(codes))
+    probabilities, factors = (np.ascontiguousarray(own.T, np.float32) for own in (probabilities, factors))
+    return _mix(probabilities, factors, responsibilities, np.ascontiguousarray(codes))
 
 
 def chunks(count: int, cells_per_row: int) -> list[slice]:

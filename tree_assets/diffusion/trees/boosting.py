@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.diffusion.trees.forest import IMPOSSIBLE, Forest, constant, read_forest
 
 VALIDATION_ONE_IN = 6
+_SHORT_INTERVAL = 3
 PATIENCE = 2  # evaluations without a gain
 
 Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of each row, from labels and margins
@@ -110,17 +112,18 @@ class Trainer:
         self._valid.set_base_margin(base)
         weights = None if targets.weights is None else targets.weights[self._is_valid]
         costs, best = [np.average(loss(labels, base), weights=weights)], 0
-        for rounds in range(every, self._max_rounds + 1, every):
-            self._boost(booster, every)
+        # Where steps are large, the first tree alone shows cheaply whether there is anything to learn.
+        checkpoints = [0, *[1] * (every <= _SHORT_INTERVAL), *range(every, self._max_rounds + 1, every)]
+        for done, rounds in pairwise(checkpoints):
+            self._boost(booster, rounds - done)
             predicted = booster.predict(self._valid, output_margin=True, validate_features=False).reshape(base.shape)
-            costs.append(
-                np.average(loss(labels, predicted), weights=weights) + targets.min_gain * rounds * base.shape[1]
-            )
+            penalty = targets.min_gain * rounds * base.shape[1]
+            costs.append(np.average(loss(labels, predicted), weights=weights) + penalty)
             best = int(np.argmin(costs))
-            if len(costs) - 1 - best >= min(1 + best // 2, PATIENCE):
+            if len(costs) - 1 - best >= min(1 + best // 4, PATIENCE):
                 break
         self.surplus += (costs[0] - costs[best]) / targets.min_gain if targets.min_gain else np.inf
-        return booster[: best * every] if best else None
+        return booster[: checkpoints[best]] if best else None
 
 
 def validation_mask(groups: np.ndarray) -> np.ndarray:

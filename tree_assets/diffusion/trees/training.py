@@ -20,9 +20,11 @@ from tree_assets.diffusion.trees.denoiser import Bundle, Denoiser, x0_without_pr
 from tree_assets.diffusion.trees.forest import Forest, concatenate, constant
 
 MIN_GAIN = 2e-4  # nats a row, that each tree must bring
-MIN_TOTAL_GAIN = 0.4  # nats over all training rows, since on a small table sampling error would exceed MIN_GAIN
-PARAMS = {"max_depth": 5, "max_bin": 64, "learning_rate": 0.3}
+MIN_TOTAL_GAIN = 1.0  # nats over all training rows, since on a small table sampling error would exceed MIN_GAIN
+PARAMS = {"max_bin": 64, "learning_rate": 0.3}
 TIMESTEP_COST = 100  # in trees: what sampling pays for a timestep that is not stepped over
+WIDE_FROM = 36  # variables. A wider table has more trees, each of which costs more, so they must gain more.
+DEEP_FROM = 5_000  # training rows
 MIN_CHILD_WEIGHT, REG_LAMBDA = 5, 20  # in training rows, each of which has several noisy copies
 
 
@@ -65,8 +67,8 @@ def _fit_bundle(
     binner = Binner.of(dimensions, corrupted.marginals)
     binned = _dropout(binner.transform(noisy), dimensions, settings, rng)
     distinct = len(np.unique(groups))
-    min_gain = max(MIN_GAIN, MIN_TOTAL_GAIN / distinct)
-    params = _default_params(len(groups) / distinct) if settings.tuned else {}
+    min_gain = max(MIN_GAIN, MIN_TOTAL_GAIN / distinct) * max(len(binned) / WIDE_FROM, 1) ** 2
+    params = _default_params(len(groups), distinct) if settings.tuned else {}
     params |= settings.xgboost_params | {"nthread": threads}
     rounds = max_rounds(dimensions + sum(sizes[j] for j in categoricals))
 
@@ -92,9 +94,14 @@ def _fit_bundle(
     return Bundle(concatenate([forests[i] for i in outputs]), categoricals)
 
 
-def _default_params(copies: float) -> dict[str, Any]:
+def _default_params(rows: int, distinct: int) -> dict[str, Any]:
     """The noisy copies of one row count as one, or the trees would memorize the rows of a small table."""
-    return PARAMS | {"min_child_weight": MIN_CHILD_WEIGHT * copies, "reg_lambda": REG_LAMBDA * copies}
+    copies, depth = rows / distinct, 5 if distinct >= DEEP_FROM else 4
+    return PARAMS | {
+        "max_depth": depth,
+        "min_child_weight": MIN_CHILD_WEIGHT * copies,
+        "reg_lambda": REG_LAMBDA * copies,
+    }
 
 
 def _posterior_margins(
