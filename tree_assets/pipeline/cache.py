@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import pyarrow as pa
+
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import write_record
 from tree_assets.pipeline.results import Metadata, read_metadata
@@ -90,6 +92,7 @@ class Cache:
     def _compute(
         self, step: Step, key: str | None, progress: Callable[[str], None], upstream: object = None
     ) -> tuple[Entry, bool]:
+        pa.default_memory_pool().release_unused()  # or the memory that earlier steps freed would add to this one's
         with self.store.scratch() as folder:
             task = Task(step, self._inputs(step), folder, progress, upstream)
             try:
