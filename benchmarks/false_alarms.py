@@ -1,7 +1,7 @@
 """How often each check fails a good copy by margin, and how often it catches a bad one, with default thresholds.
 
 Each run draws a source from one of the public tables in turn, and holds out a fifth of it. The copy "fresh" is as many
-other real rows, which is what a perfect synthesizer would give; drift is measured against those too.
+other real rows, which is what a perfect synthesizer would give; drift is always measured against such rows.
 A small source is cross-fitted, as in a run.
 """
 
@@ -23,6 +23,7 @@ from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.quality.drift import check_drift, profile
 from tree_assets.quality.privacy.cross_fitting import Refit, folds, split
+from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.schema import infer_schema
 
 BAD = {"verbatim": bad_copies.verbatim, "noisy": bad_copies.noisy, "shuffled": bad_copies.shuffled}
@@ -43,10 +44,13 @@ def verdicts(table: tables.Table, rows: int, kind: str, seed: int) -> list[Verdi
         return BAD[kind](members, rng) if kind in BAD else others.sample(rows, random_state=rng)
 
     refits = [Refit(fold, copy_of(split(train, holdout, fold)[0])) for fold in folds(train, holdout, schema, seed)]
-    quality = assess(train, holdout, [copy_of(train)], schema, target=table.target, seed=seed, refits=refits)
+    copy, invariants = copy_of(train), find_invariants(train, schema, 5)
+    quality = assess(
+        train, holdout, [copy], schema, target=table.target, seed=seed, refits=refits, invariants=invariants
+    )
     drift = check_drift(profile(others[:rows], schema), profile(source, schema), Thresholds())
     found = [verdict for verdict in check_copy(quality, Thresholds()) if verdict.name in SHOWN]
-    return found + (drift[-1:] if kind == "fresh" else [])
+    return found + drift[-1:]
 
 
 def failures(sources: list[tables.Table], rows: int, kind: str, runs: int) -> dict[str, object]:
@@ -57,7 +61,7 @@ def failures(sources: list[tables.Table], rows: int, kind: str, runs: int) -> di
     def cell(name: str) -> str:
         return f"{counts[name, 'failed']}" + (f" ({undecided})" if (undecided := counts[name, "undecided"]) else "")
 
-    return {"copy": kind, "rows": rows, "runs": runs} | {name: cell(name) for name, _ in counts}
+    return {"copy": kind, "rows": rows, "runs": runs} | {name: cell(name) for name in [*SHOWN, "shape_drift"]}
 
 
 def main() -> None:

@@ -1,3 +1,4 @@
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -88,6 +89,15 @@ def test_a_check_that_did_not_decide_warns_and_is_skipped_in_junit(fresh, holdou
     assert result.exit_code == 0 and text in result.output
     assert "column_drift, row_drift, shape_drift: Did not run" in result.output
     assert ElementTree.parse("checks.xml").find("*/testcase[@name='membership']/skipped") is not None
+
+
+def test_what_the_rows_obey_is_listed_and_a_copy_that_breaks_it_warns(fresh):
+    rows = customers().assign(total=lambda rows: (rows["spend"] + rows["age"]).round(2))
+    given = {"age": "50", "spend": "40", "total": "60"}
+    result = fresh.with_rows(rows).configure({"given": given}, predict=False).run()
+    assert result.exit_code == 0 and "Found in the rows" in result.output
+    assert re.search(r"Warning from invariants.*\n.*total.*in 100% of its rows", result.output)
+    assert "Patterns found" in fresh.files()["share/report.html"].decode()
 
 
 def test_an_unknown_sensitive_column_is_refused_before_any_fit(fresh):

@@ -6,6 +6,7 @@ import pandas as pd
 from tree_assets.quality.assess import assess
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
 
@@ -25,6 +26,14 @@ def shoppers(rows, seed=0):
     )
 
 
+def invoices(rows, seed=0):
+    """The total is the sum of two amounts, and what is paid is never above it."""
+    rng = np.random.default_rng(seed)
+    net, fee = rng.lognormal(6, 0.5, rows).round(2), rng.uniform(1, 9, rows).round(2)
+    total = (net + fee).round(2)
+    return pd.DataFrame({"net": net, "fee": fee, "total": total, "paid": (total * rng.random(rows) ** 0.3).round(2)})
+
+
 def visits(patients, seed=0, first=0):
     """Five rows for each patient, who has one age of many digits."""
     rng = np.random.default_rng(seed)
@@ -33,13 +42,14 @@ def visits(patients, seed=0, first=0):
     return rows.assign(pulse=rng.integers(50, 99, len(rows)), ward=rng.choice(list("abc"), len(rows)))
 
 
-def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), entity=None, **options):
+def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), entity=None, invariants=False, **options):
     """`copy` is a frame, a list of batches, or a function of the training rows. The first rows are held out."""
     schema = infer_schema(
         source, TableOptions.parse({"columns": columns or {}, "rules": list(rules), "entity": entity})
     )
     held, train = source[: int(holdout * len(source))], source[int(holdout * len(source)) :]
     copy = copy(train) if callable(copy) else copy
+    options["invariants"] = find_invariants(train, schema, 5) if invariants else ()
     return assess(train, held, [copy] if isinstance(copy, pd.DataFrame) else copy, schema, **options)
 
 

@@ -13,6 +13,7 @@ from tree_assets.pipeline.outcome import Outcome
 from tree_assets.quality.checks.verdict import Verdict, tally
 
 _LOG_SECONDS = 2  # between two lines of progress, where there is no terminal to redraw
+_PATTERNS_SHOWN = 15
 _HEADLINES = {"quality": "Copy", "predictions": "Predictions"}
 
 
@@ -54,8 +55,17 @@ class Display:
         width = min(max(map(len, treatments), default=0), 30)
         for column, treatment in treatments.items():
             self._say(f"    {column:<{width}}  {treatment}", "dim")
+        self._say_found(outcome.metadata.invariants + outcome.metadata.approximations)
         for note in outcome.metadata.notes:
             self._say(f"    {note}", "yellow")
+
+    def _say_found(self, patterns: list[str]) -> None:
+        if patterns:
+            self._say("    Found in the rows (turn one off with `rules: [{ignore: TEXT}]`):", "dim")
+        for text in patterns[:_PATTERNS_SHOWN]:
+            self._say(f"      {text}", "dim")
+        if more := patterns[_PATTERNS_SHOWN:]:
+            self._say(f"      and {len(more):,} more, which the report lists", "dim")
 
     def _sum_up(self) -> None:
         self._say("")

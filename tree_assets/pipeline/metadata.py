@@ -25,6 +25,8 @@ def asset_metadata(outcome: Outcome) -> dict[str, Any]:
     if stored.treatments:
         lines = [dg.TableRecord({"column": name, "treatment": line}) for name, line in stored.treatments.items()]
         metadata["treatments"] = dg.MetadataValue.table(lines, dg.TableSchema(list(map(dg.TableColumn, lines[0].data))))
+    if found := stored.invariants + stored.approximations:
+        metadata["invariants"] = dg.MetadataValue.text("\n".join(found))
     if stored.notes:
         metadata["notes"] = dg.MetadataValue.text("\n".join(stored.notes))
     return metadata | {path.name: dg.MetadataValue.path(path) for path in outcome.written}

@@ -29,6 +29,8 @@ class Metadata(BaseModel):
     rows: int | None = None
     dtypes: dict[str, str] = {}
     treatments: dict[str, str] = {}  # a line on each column
+    invariants: list[str] = []  # what the training rows were found to obey
+    approximations: list[str] = []  # and what they obey loosely
     figures: dict[str, int | float] = {}
     notes: list[str] = []
     verdicts: list[Verdict] = []
@@ -56,6 +58,8 @@ def read_metadata(entries: Iterable[Entry]) -> Metadata:
         merged.dtypes |= more.dtypes
         merged.treatments |= more.treatments
         merged.figures |= more.figures
+        merged.invariants += more.invariants
+        merged.approximations += more.approximations
         merged.notes += more.notes
         merged.verdicts += more.verdicts
     return merged

@@ -1,6 +1,7 @@
 """Measure a copy against the real rows, in one pass over its batches."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import pool
 from tree_assets.quality.fidelity.detection import detection
 from tree_assets.quality.fidelity.distributions import distributions
+from tree_assets.quality.fidelity.invariants import excess_violations
 from tree_assets.quality.fidelity.marginals import marginal_errors
 from tree_assets.quality.fidelity.pairs import compare_pairs
 from tree_assets.quality.fidelity.utility import utility
@@ -19,6 +21,7 @@ from tree_assets.quality.privacy.attacks import Attacker, can_attack
 from tree_assets.quality.privacy.cross_fitting import Refit, split
 from tree_assets.quality.privacy.exact_matches import IdentityMatches, RowMatches, real_values
 from tree_assets.quality.subsampling import Reservoir, sample_size, subsample
+from tree_assets.tables.constraints.discovery.infer import Invariant
 from tree_assets.tables.constraints.validate import Violations
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.frames import named
@@ -41,6 +44,8 @@ def assess(
     seed: int = 0,
     comparable: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
     refits: Sequence[Refit] = (),
+    invariants: Sequence[Invariant] = (),
+    approximations: Sequence[str] = (),
 ) -> Quality:
     """Measure the privacy and fidelity of a copy.
 
@@ -56,27 +61,38 @@ def assess(
         For a steered copy, it picks the real rows that are steered alike.
     refits : sequence of Refit
         Copies from the same method with other rows held out, whose attacks are pooled with this copy's.
+    invariants : sequence of Invariant
+        What the training rows were found to obey.
+    approximations : sequence of str
+        What they obey only loosely, for the report to list.
     """
     train, holdout, rng, size = named(train), named(holdout), stream(seed, "quality"), sample_size(schema)
     alike = [comparable(train), comparable(holdout)] if comparable else [train, holdout]
     # Privacy is never left unchecked because few real rows are like the steered ones.
     members, nonmembers = alike if can_attack(alike, schema) else (train, holdout)
     secrets = _secrets(schema, target, sensitive, seed)
+    new_attacker = partial(Attacker, schema=schema, secrets=secrets, min_count=min_category_count, seed=seed)
 
-    encoder = OrdinalEncoder.fit(schema.modelled, subsample(train, size, rng))
-    violations, matches = Violations(schema, train), RowMatches(train, holdout, schema)
+    unsteered = subsample(train, size, rng)
+    encoder = OrdinalEncoder.fit(schema, unsteered, min_category_count)
+    violations, matches = Violations(schema, train), RowMatches(train, holdout, schema, encoder)
     identities = IdentityMatches([train, holdout], [column.name for column in schema.invented if column.avoids_real])
-    sample = Reservoir(size, len(encoder.columns), rng)
-    attacker = Attacker(members, nonmembers, schema, secrets, seed) if can_attack([train, holdout], schema) else None
+    sample, head = Reservoir(size, len(encoder.columns), rng), []
+    attacker = new_attacker(members, nonmembers) if can_attack([train, holdout], schema) else None
     for batch in map(named, copy):
         for reader in (violations, identities, matches):
             reader.add(batch)
         if attacker:
             attacker.add(batch)
+        if sample.seen < size:
+            head.append(batch.head(size - sample.seen))
         sample.add(encoder.transform(batch))
 
     attacks = [attacker.result()] if attacker else []
-    attacks += _attack_refits(train, holdout, refits, schema, secrets, seed)
+    for refit in refits:
+        attacker = new_attacker(*split(train, holdout, refit.fold))
+        attacker.add(refit.copy)
+        attacks.append(attacker.result())
     controls = [subsample(side, size, rng) for side in (members, nonmembers)]
     real, held_out = (subsample(side, size, rng) for side in alike)
     return Quality(
@@ -94,9 +110,9 @@ def assess(
         attacks=attacks[0] if attacks else {},
         cross_fitted=_pooled(attacks) if attacks else {},
         refits=len(attacks[1:]),
-        fidelity=_fidelity(
-            encoder, real, sample.rows, held_out, entity_codes(real, schema), target, min_category_count
-        ),
+        invariants=excess_violations(invariants, unsteered, pd.concat(head, ignore_index=True)),
+        approximations=list(approximations),
+        fidelity=_fidelity(encoder, schema, real, sample.rows, held_out, target, min_category_count),
     )
 
 
@@ -109,37 +125,28 @@ def _secrets(schema: Schema, target: str | None, sensitive: Sequence[str], seed:
     return sorted(shuffled, key=lambda name: name != target)[:MAX_SECRETS]
 
 
-def _attack_refits(
-    train: pd.DataFrame, holdout: pd.DataFrame, refits: Sequence[Refit], schema: Schema, secrets: list[str], seed: int
-) -> list[Attacks]:
-    attacks = []
-    for refit in refits:
-        attacker = Attacker(*split(train, holdout, refit.fold), schema, secrets, seed)
-        attacker.add(refit.copy)
-        attacks.append(attacker.result())
-    return attacks
-
-
 def _pooled(attacks: list[Attacks]) -> Attacks:
     return {name: [pool(folds) for folds in zip(*(one[name] for one in attacks), strict=True)] for name in attacks[0]}
 
 
 def _fidelity(
     encoder: OrdinalEncoder,
-    real_rows: pd.DataFrame,
+    schema: Schema,
+    train: pd.DataFrame,
     copy: np.ndarray,
     holdout: pd.DataFrame,
-    entities: np.ndarray,
     target: str | None,
     min_count: int,
 ) -> Fidelity | None:
-    if not encoder.columns or min(len(real_rows), len(copy)) < MIN_ROWS:
+    if not encoder.columns or min(len(train), len(copy)) < MIN_ROWS:
         return None
-    real = encoder.transform(real_rows)
+    real, held_out = encoder.transform(train), encoder.transform(holdout)
+    entities = entity_codes(pd.concat([holdout, train]), schema)
     return Fidelity(
         marginals=marginal_errors(encoder, real, copy),
-        distributions=distributions(encoder, real, copy, entities, min_count),
+        distributions=distributions(encoder, real, copy, entities[len(holdout) :], min_count),
         pairs=compare_pairs(encoder, real, copy),
-        detection=detection(encoder, real, copy, entities),
-        utility=utility(encoder, real, copy, encoder.transform(holdout), target) if target in encoder.names else None,
+        # Held-out rows come first: whatever the model remembers of a training row makes that harder to tell apart.
+        detection=detection(encoder, np.vstack([held_out, real]), copy, entities),
+        utility=utility(encoder, real, copy, held_out, target) if target in encoder.names else None,
     )

@@ -7,8 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.categorical import MISSING, UNSEEN, category_counts, codes_among
+from tree_assets.tables.categorical import MISSING, UNSEEN, category_counts, codes_among, factorized
+from tree_assets.tables.entities import count_entities, entity_codes
 from tree_assets.tables.kinds.base import BaseColumn, Measured
+from tree_assets.tables.schema import Schema
 
 MAX_CATEGORIES = 250  # the rest share one code
 
@@ -21,13 +23,23 @@ class OrdinalEncoder:
     """
 
     columns: Sequence[BaseColumn]
-    categories: dict[str, pd.Series]  # for each categorical column, the counts of its commonest categories
+    categories: dict[str, pd.Index]  # for each categorical column, its commonest categories
 
     @classmethod
-    def fit(cls, columns: Sequence[BaseColumn], rows: pd.DataFrame) -> Self:
-        """Learn the categories from real rows."""
-        names = [column.name for column in columns if not isinstance(column, Measured)]
-        return cls(columns, {name: category_counts(rows[name]).nlargest(MAX_CATEGORIES) for name in names})
+    def fit(cls, schema: Schema, rows: pd.DataFrame, min_count: int) -> Self:
+        """Learn the categories from real rows.
+
+        In a column of kind label, the copy invents the values that fewer than `min_count` entities have. Those share
+        the code of unseen categories, so that an invented value stands for any rare one.
+        """
+        categories = {}
+        for column in (column for column in schema.modelled if not isinstance(column, Measured)):
+            counts = category_counts(rows[column.name])
+            if column.kind == "label":
+                codes = factorized(rows[column.name])[0]
+                counts = counts[count_entities(codes, entity_codes(rows, schema)) >= min_count]
+            categories[column.name] = counts.nlargest(MAX_CATEGORIES).index
+        return cls(schema.modelled, categories)
 
     @property
     def names(self) -> list[str]:
@@ -44,10 +56,11 @@ class OrdinalEncoder:
         matrix = np.empty((len(rows), len(self.columns)), order="F")
         for index, column in enumerate(self.columns):
             series = rows[column.name]
-            matrix[:, index] = column.to_numbers(series) if isinstance(column, Measured) else self._codes(series)
+            matrix[:, index] = column.to_numbers(series) if isinstance(column, Measured) else self.codes(series)
         return matrix
 
-    def _codes(self, series: pd.Series) -> np.ndarray:
-        categories = self.categories[series.name].index
+    def codes(self, series: pd.Series) -> np.ndarray:
+        """The code of each cell of a categorical column."""
+        categories = self.categories[series.name]
         codes = codes_among(series, categories)
         return np.select([codes == MISSING, codes == UNSEEN], [np.nan, len(categories)], codes)

@@ -25,7 +25,7 @@ class Estimate:
     columns: Sequence[str] = ()
     bias: float = 0.0  # what two samples of one distribution are expected to show
     tests: int = 1  # the number of such estimates, of which the worst is checked
-    control: float = 0.0  # for an attack's advantage, its success rate on held-out rows
+    control: float = 0.0  # for a difference of rates, the one that was subtracted
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -54,15 +54,15 @@ def pool(estimates: Sequence[Estimate]) -> Estimate:
     )
 
 
-def advantage(success: np.ndarray, is_member: np.ndarray, columns: Sequence[str] = (), tests: int = 1) -> Estimate:
-    """An attack's success rate on members less that on non-members, with Agresti and Caffo's standard error.
+def rate_difference(hit: np.ndarray, in_group: np.ndarray, columns: Sequence[str] = (), tests: int = 1) -> Estimate:
+    """The rate of `hit` in a group less that in the other rows, the control, with Agresti and Caffo's standard error.
 
-    Both arrays are boolean, of shape (records,).
+    Both arrays are boolean, of shape (rows,). For an attack's successes on members, it is the attack's advantage.
     """
-    sides = success[is_member], success[~is_member]
+    sides = hit[in_group], hit[~in_group]
     smoothed = [((side.sum() + 1) / (len(side) + 2), len(side) + 2) for side in sides]
-    # A few non-members that all happen to fail show no variance, so it is at least that under the null hypothesis.
-    null_variance = success.var() * sum(1 / len(side) for side in sides)
+    # A few rows that all happen to miss show no variance, so it is at least that under the null hypothesis.
+    null_variance = hit.var() * sum(1 / len(side) for side in sides)
     error = math.sqrt(max(sum(rate * (1 - rate) / trials for rate, trials in smoothed), null_variance))
     rate, control = (float(side.mean()) for side in sides)
     return Estimate(rate - control, error, columns, tests=tests, control=control)

@@ -108,6 +108,8 @@ class Quality:
     attacks: Attacks  # on this copy; empty without enough held-out entities
     cross_fitted: Attacks  # the mean over this copy and those of the refits; the same as `attacks` without any
     refits: int
+    invariants: dict[str, Estimate]  # by its text, how much more often the copy breaks each than real rows do
+    approximations: list[str]  # the loose equations that the model found, which are listed but not checked
     fidelity: Fidelity | None  # None where there are too few rows to compare
 
     @property

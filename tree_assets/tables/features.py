@@ -18,7 +18,7 @@ from tree_assets.tables.limits import MAX_CATEGORIES
 from tree_assets.tables.schema import Schema
 
 _LARGEST = float(np.finfo(np.float32).max)
-_CALENDAR = {
+CALENDAR = {
     "month": lambda days: _months(days) % 12 + 1,
     "day": lambda days: np.floor(days) - _months(days).astype("datetime64[M]").astype("datetime64[D]").astype(int) + 1,
     "weekday": lambda days: (np.floor(days) + 3) % 7,
@@ -40,8 +40,8 @@ class _NumericFeature:
         numbers = self.column.to_numbers(series)
         np.clip(numbers - self.origin if self.origin else numbers, -_LARGEST, _LARGEST, out=out[0], casting="unsafe")
         if self.calendar:
-            days = _local_days(self.column, np.nan_to_num(numbers))
-            out[1:] = [np.where(np.isnan(numbers), np.nan, _CALENDAR[part](days)) for part in self.calendar]
+            days = local_days(self.column, np.nan_to_num(numbers))
+            out[1:] = [np.where(np.isnan(numbers), np.nan, CALENDAR[part](days)) for part in self.calendar]
 
 
 @dataclass(frozen=True)
@@ -121,11 +121,12 @@ def _part(
     origin = float(middle) if abs(middle) > 1000 * (high - low) > 0 or isinstance(column, Datetime) else 0.0
     if not isinstance(column, Date | Datetime):
         return _NumericFeature(column, origin, [])
-    days = _local_days(column, numbers)
-    return _NumericFeature(column, origin, [part for part, of in _CALENDAR.items() if np.ptp(of(days)) > 0])
+    days = local_days(column, numbers)
+    return _NumericFeature(column, origin, [part for part, of in CALENDAR.items() if np.ptp(of(days)) > 0])
 
 
-def _local_days(column: Measured, numbers: np.ndarray) -> np.ndarray:
+def local_days(column: Measured, numbers: np.ndarray) -> np.ndarray:
+    """A date's or a time's numbers as days since 1970, by the local clock."""
     return column.wall_clock(numbers) / DAY if isinstance(column, Datetime) else numbers
 
 

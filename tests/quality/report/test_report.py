@@ -1,5 +1,6 @@
 """The report, as Chromium shows it."""
 
+import re
 import shutil
 from datetime import UTC, datetime
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.quality.simulated import assessed, checked, shoppers, visits
+from tests.quality.simulated import assessed, checked, invoices, shoppers, visits
 from tree_assets.quality.checks.predictions import check_predictions
 from tree_assets.quality.checks.source import check_source
 from tree_assets.quality.report import render_report
@@ -135,6 +136,14 @@ def test_nothing_is_cut_off_on_a_phone_or_on_paper(show, width, media):
     assert page.locator("main *").evaluate_all(outside) == []
     assert page.locator(".panel, .card, .name, .associations th").evaluate_all(clipped) == []
     assert min(page.locator(".axis").evaluate_all("all => all.map(axis => axis.querySelectorAll('span').length)")) > 1
+
+
+def test_it_lists_what_was_found_and_how_much_of_the_copy_obeys(show):
+    copy = invoices(600, seed=1)
+    copy.loc[:299, "fee"] += 1
+    page = show(copy_report(invoices(600), copy, invariants=True, approximations=[MARKUP]))
+    expect(page.locator(".patterns tr").nth(1).locator("td")).to_have_text([re.compile("fee"), "100%", "50%"])
+    expect(page.locator(".patterns code").last).to_have_text(MARKUP)
 
 
 def test_predictions_alone_claim_nothing_about_a_copy(show):

@@ -77,7 +77,7 @@ def _sharing(name: str, table: Table, options: Synthesize) -> list[Asset]:
         "seed": options.random_state,
         **_steering(options),
     }
-    judged = ("validated", "holdout", "model", "synthetic", "refits")
+    judged = ("validated", "holdout", "encoded", "model", "synthetic", "refits")
     refitting = {
         "target": table.target,
         "settings": options.settings,

@@ -33,10 +33,13 @@ def profile(task: Task) -> drift.Profile:
 def refits(task: Task, target: str | None, settings: Settings, rows: int | None, steered: bool, seed: int) -> Folds:
     """Cross-fit a small table: fit it again with each fold held out, and keep each fit's copy as a batch of rows."""
     from tree_assets.diffusion import steps
-    from tree_assets.quality.privacy.cross_fitting import MAX_COPY_ROWS, folds, split
+    from tree_assets.quality.privacy.cross_fitting import MAX_CELLS, MAX_COPY_ROWS, folds, split
 
-    (train, holdout), schema, copies = _train_and_holdout(task), schema_of(task), []
-    masks = [] if steered else folds(train, holdout, schema, seed)
+    schema, copies = schema_of(task), []
+    if steered or task.rows_of("validated") * len(schema.names) > MAX_CELLS:
+        return Folds([])
+    train, holdout = _train_and_holdout(task)
+    masks = folds(train, holdout, schema, seed)
     rows = min(rows or task.rows_of("validated"), MAX_COPY_ROWS)
     try:
         for number, fold in enumerate(masks, 1):
@@ -55,7 +58,7 @@ def quality(
     task: Task, target: str | None, sensitive: list[str], min_category_count: int, given: Any, balance: Any, seed: int
 ) -> Quality:
     """Measure the copy."""
-    from tree_assets.diffusion.steps import Model, comparable_rows
+    from tree_assets.diffusion.steps import Model, TrainingSet, comparable_rows
     from tree_assets.pipeline.ops.synthesis import given_rows
     from tree_assets.quality.assess import assess
     from tree_assets.quality.privacy.cross_fitting import Refit
@@ -64,10 +67,13 @@ def quality(
     if given is not None or balance is not None:
         model = task.read("model", Model)
         comparable = partial(comparable_rows, model=model, given=given, balance=balance, seed=seed)
+    codec = task.read("encoded", TrainingSet).codec
     measured = assess(
         *_train_and_holdout(task),
         task.batches("synthetic"),
         schema_of(task),
+        invariants=codec.invariants,
+        approximations=codec.approximations,
         target=target,
         sensitive=sensitive,
         min_category_count=min_category_count,

@@ -42,7 +42,10 @@ def holdout(task: Task, fraction: float, seed: int) -> Holdout:
 
 def encoded(task: Task, target: str | None, settings: EncodingSettings, seed: int) -> steps.TrainingSet:
     train = task.frame("validated").iloc[task.read("holdout", Holdout).train]
-    return steps.encode(train, schema_of(task), target, settings, seed)
+    training = steps.encode(train, schema_of(task), target, settings, seed)
+    task.metadata.invariants = [invariant.text for invariant in training.codec.invariants]
+    task.metadata.approximations = training.codec.approximations
+    return training
 
 
 def prior(task: Task, settings: MixtureSettings, seed: int) -> steps.Prior:

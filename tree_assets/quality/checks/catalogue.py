@@ -210,6 +210,17 @@ _ALL = (
         ceiling=0.25,
     ),
     Check(
+        "invariants",
+        "Patterns of the real rows",
+        "copy",
+        question="Does the copy break something that the real rows obey?",
+        figure="For the worst pattern, the percentage of the copy's rows that break it, less that of real rows.",
+        remedy="State it under rules, so that every row obeys it. If it does not matter, list it there with ignore.",
+        setting="max_broken_invariants",
+        tolerance=0.02,
+        ceiling=0.25,
+    ),
+    Check(
         "baseline",
         "Ensemble against one model",
         "predictions",

@@ -1,6 +1,6 @@
 """The checks of the synthetic copy."""
 
-from tree_assets.quality.checks.fidelity import check_fidelity
+from tree_assets.quality.checks.fidelity import check_fidelity, check_invariants
 from tree_assets.quality.checks.privacy import check_privacy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most
@@ -10,7 +10,12 @@ from tree_assets.quality.wording import NAMES_SHOWN, counted
 
 def check_copy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
     """The verdict of each check of the copy: its rules, its privacy, then its fidelity."""
-    return [_rules(quality.violations), *check_privacy(quality, thresholds), *check_fidelity(quality, thresholds)]
+    return [
+        _rules(quality.violations),
+        *check_privacy(quality, thresholds),
+        *check_fidelity(quality, thresholds),
+        check_invariants(quality.invariants, thresholds),
+    ]
 
 
 def _rules(violations: dict[str, int]) -> Verdict:

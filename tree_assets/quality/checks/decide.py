@@ -19,17 +19,19 @@ def margin(check: Check, estimate: Estimate) -> float:
     return estimate.margin(BLOCKING_ALPHA if check.blocking else WARNING_ALPHA)
 
 
+def limit(name: str, estimate: Estimate, thresholds: Thresholds) -> float:
+    """The threshold that the user set, or else the check's tolerance plus the estimate's margin."""
+    check, chosen = CHECKS[name], thresholds.chosen(CHECKS[name])
+    return check.tolerance + margin(check, estimate) if chosen is None else chosen
+
+
 def decide(
     name: str, estimates: Sequence[Estimate], thresholds: Thresholds, describe: Callable[[Estimate], str]
 ) -> Verdict:
     """The verdict on the largest of the estimates that fail or, if none does, on the largest of all."""
     check, chosen = CHECKS[name], thresholds.chosen(CHECKS[name])
-
-    def limit(estimate: Estimate) -> float:
-        return check.tolerance + margin(check, estimate) if chosen is None else chosen
-
-    worst = max(estimates, key=lambda estimate: (estimate.value > limit(estimate), estimate.value))
-    verdict = at_most(name, worst.value, limit(worst), describe(worst), chosen is not None)
+    worst = max(estimates, key=lambda estimate: (estimate.value > limit(name, estimate, thresholds), estimate.value))
+    verdict = at_most(name, worst.value, limit(name, worst, thresholds), describe(worst), chosen is not None)
     highest = max(estimate.interval[1] for estimate in estimates)
     if verdict.status == "passed" and highest > max(check.ceiling, chosen or 0):
         doubt = f"With so few rows, the true figure could be as high as {in_unit(highest, check.unit)}."

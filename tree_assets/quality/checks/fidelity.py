@@ -1,18 +1,18 @@
 """The checks of how closely the copy follows the real rows. They only warn."""
 
 from tree_assets.quality.checks.catalogue import CHECKS
-from tree_assets.quality.checks.decide import check_distances, decide
+from tree_assets.quality.checks.decide import check_distances, decide, limit
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, inapplicable, skipped
 from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.measures import Quality, Utility
-from tree_assets.quality.wording import ALL_INVENTED, NO_HOLDOUT, listed
+from tree_assets.quality.wording import ALL_INVENTED, NAMES_SHOWN, NO_HOLDOUT, counted, listed, percent
 
 _NAMES = ("shapes", "pairs", "detection", "utility")
 
 
 def check_fidelity(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
-    """The verdict of each fidelity check."""
+    """The verdict of each check that compares the copy with a sample of the real rows."""
     if not quality.copies:
         return [inapplicable(name, ALL_INVENTED) for name in _NAMES]
     if not (fidelity := quality.fidelity):
@@ -23,6 +23,22 @@ def check_fidelity(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
         decide("detection", [fidelity.detection], thresholds, _describe_detection),
         _utility(quality, fidelity.utility, thresholds),
     ]
+
+
+def check_invariants(invariants: dict[str, Estimate], thresholds: Thresholds) -> Verdict:
+    """The verdict on what the real rows obey. It names each invariant that the copy breaks too often."""
+    if not invariants:
+        return inapplicable("invariants", "no formula, bound or condition was found in the real rows")
+    broken = [
+        f"{text}, in {percent(excess.control + excess.value)} of its rows"
+        for text, excess in sorted(invariants.items(), key=lambda item: -item[1].value)
+        if excess.value > limit("invariants", excess, thresholds)
+    ]
+    summary = f"The real rows obey {counted(len(invariants), 'pattern')}, and so does the copy."
+    if broken:
+        more = f"; and {len(broken) - NAMES_SHOWN} more" if len(broken) > NAMES_SHOWN else ""
+        summary = f"The copy breaks what the real rows obey: {'; '.join(broken[:NAMES_SHOWN])}{more}."
+    return decide("invariants", list(invariants.values()), thresholds, lambda _: summary)
 
 
 def _describe_detection(auc: Estimate) -> str:

@@ -33,7 +33,7 @@ def distributions(
         if isinstance(column, Measured):
             bars, histogram = _numbers(column, sides, common, entities, min_count)
         else:
-            texts = encoder.categories[column.name].index
+            texts = encoder.categories[column.name]
             shown = [code for code in common.index if code < len(texts)][:MAX_BARS]
             bars, histogram = _bars({code: texts[int(code)] for code in shown}, sides), None
         empty = _bar("empty", [np.isnan(side) for side in sides], is_value=False)

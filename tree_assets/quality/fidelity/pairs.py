@@ -6,7 +6,7 @@ from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import Estimate, total_variation
 from tree_assets.quality.fidelity.marginals import discretize
 from tree_assets.quality.measures import Pairs
-from tree_assets.quality.ranks import midranks, sorted_observed
+from tree_assets.quality.ranks import rank_correlations
 
 MAX_BINS = 6  # for each of the two columns
 PAIRS_KEPT = 3
@@ -55,14 +55,7 @@ def _cramers_v(joint: np.ndarray) -> np.ndarray:
 def _associations(encoder: OrdinalEncoder, rows: np.ndarray, strengths: np.ndarray) -> np.ndarray:
     """Spearman's ρ of every two numbers, and Cramér's V, from `strengths`, where either column is categorical."""
     categorical, (firsts, seconds) = np.array(encoder.categorical), np.triu_indices(len(encoder.names), 1)
-    correlations, associations = _rank_correlations(rows)[firsts, seconds], np.eye(len(categorical), dtype=np.float32)
+    correlations, associations = rank_correlations(rows)[firsts, seconds], np.eye(len(categorical), dtype=np.float32)
     values = np.where(categorical[firsts] | categorical[seconds], strengths, correlations)
     associations[firsts, seconds] = associations[seconds, firsts] = values.round(2)
     return associations
-
-
-def _rank_correlations(rows: np.ndarray) -> np.ndarray:
-    centred = np.column_stack([midranks(column, sorted_observed(column)) - 0.5 for column in rows.T])
-    known, centred = ~np.isnan(centred), np.nan_to_num(centred)
-    squares = (centred**2).T @ known.astype(float)  # over the rows in which both columns are present
-    return centred.T @ centred / np.maximum(np.sqrt(squares * squares.T), 1e-12)

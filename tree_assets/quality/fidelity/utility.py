@@ -6,10 +6,11 @@ import numpy as np
 
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import Estimate
-from tree_assets.quality.fidelity.boosting import MAX_ROWS, fit_booster, predict
+from tree_assets.quality.fidelity.boosting import fit_booster, predict
 from tree_assets.quality.measures import Utility
 from tree_assets.quality.ranks import placements
 
+MAX_ROWS = 10_000  # of each side
 MIN_ROWS = 10
 MAX_CLASSES = 5  # the AUC is averaged over the commonest
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from tree_assets.core.seeds import stream
 from tree_assets.quality.encoder import OrdinalEncoder
-from tree_assets.quality.estimates import advantage
+from tree_assets.quality.estimates import rate_difference
 from tree_assets.quality.measures import Attacks
 from tree_assets.quality.privacy.embedding import Embedding
 from tree_assets.quality.privacy.exact_matches import ValueLookup
@@ -39,7 +39,13 @@ class Attacker:
     """
 
     def __init__(
-        self, members: pd.DataFrame, nonmembers: pd.DataFrame, schema: Schema, secrets: Sequence[str], seed: int
+        self,
+        members: pd.DataFrame,
+        nonmembers: pd.DataFrame,
+        schema: Schema,
+        secrets: Sequence[str],
+        min_count: int,
+        seed: int,
     ) -> None:
         self._secrets, self._rng, size = secrets, stream(seed, "attacks"), sample_size(schema)
         sides = [one_per_entity(side, schema, size, self._rng) for side in (members, nonmembers)]
@@ -47,7 +53,7 @@ class Attacker:
         self._is_member = np.arange(len(real)) < len(sides[0])
         self._position = np.concatenate([np.arange(len(side)) for side in sides])
         # Shuffled, so that where the encoder must drop one of two equally common categories it favours neither side.
-        self._encoder = OrdinalEncoder.fit(schema.modelled, real.sample(frac=1, random_state=self._rng))
+        self._encoder = OrdinalEncoder.fit(schema, real.sample(frac=1, random_state=self._rng), min_count)
         self._real = self._encoder.transform(real)
         self._embed = Embedding(self._real, self._encoder.categorical)
         self._closest = ClosestRecords(self._real[self._position < MAX_TARGETS], self._embed)
@@ -70,18 +76,19 @@ class Attacker:
             copy = np.vstack([copy, self._closest.rows])
         attacks = {
             "membership": [membership_auc(self._closest.squared_distances, is_member[self._position < MAX_TARGETS])],
-            "exact_values": [advantage(one.found, is_member, [name], len(lookups)) for name, one in lookups.items()],
+            "exact_values": [
+                rate_difference(one.found, is_member, [name], len(lookups)) for name, one in lookups.items()
+            ],
         }
         isolated = singled_out(self._real, copy, self._encoder.categorical, self._rng)
         chosen = self._position < MAX_RISK_TARGETS
         targets, is_member = self._real[chosen], is_member[chosen]
-        attacks["singling_out"] = [advantage(isolated[chosen], is_member)]
+        attacks["singling_out"] = [rate_difference(isolated[chosen], is_member)]
         if len(names := self._encoder.names) > 1:
-            attacks["linkability"] = [advantage(linked(targets, copy, self._embed, self._rng), is_member)]
+            attacks["linkability"] = [rate_difference(linked(targets, copy, self._embed, self._rng), is_member)]
+            guessed = inferred(targets, copy, self._embed, list(map(names.index, self._secrets)))
             attacks["inference"] = [
-                advantage(
-                    inferred(targets, copy, self._embed, names.index(name)), is_member, [name], len(self._secrets)
-                )
-                for name in self._secrets
+                rate_difference(right, is_member, [name], len(self._secrets))
+                for name, right in zip(self._secrets, guessed, strict=True)
             ]
         return attacks

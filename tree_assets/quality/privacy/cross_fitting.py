@@ -30,8 +30,8 @@ def split(train: pd.DataFrame, holdout: pd.DataFrame, fold: np.ndarray) -> tuple
 
 
 def folds(train: pd.DataFrame, holdout: pd.DataFrame, schema: Schema, seed: int) -> list[np.ndarray]:
-    """Masks that part the training entities into folds about as large as `holdout`, or none for a large table."""
-    if train.size + holdout.size > MAX_CELLS or not can_attack([train, holdout], schema):
+    """Masks that part the training entities into folds about as large as `holdout`, or none if that is large."""
+    if not can_attack([train, holdout], schema):
         return []
     entities, nonmembers = entity_codes(train, schema), entity_codes(holdout, schema).max() + 1
     if nonmembers >= ENOUGH_NONMEMBERS:

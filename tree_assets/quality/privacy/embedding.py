@@ -24,7 +24,8 @@ class Embedding:
     def __call__(self, rows: np.ndarray, columns: Iterable[int] | None = None) -> np.ndarray:
         """Encoded rows as float32 points, of shape (rows, dimensions), from all their columns or only some."""
         chosen = range(len(self._columns)) if columns is None else columns
-        return np.hstack([self._columns[index](rows[:, index]) for index in chosen], dtype=np.float32)
+        parts = [self._columns[index](rows[:, index]).astype(np.float32) for index in chosen]
+        return np.hstack([np.empty((len(rows), 0), np.float32), *parts])
 
 
 class _RankEmbedding:

@@ -17,10 +17,10 @@ from tree_assets.tables.schema import Schema
 
 
 class RowMatches:
-    """Counts the copy's rows that equal a real row in every modelled column. New keys do not disguise one."""
+    """Counts the copy's rows that equal a real row in every modelled column. Invented values do not disguise one."""
 
-    def __init__(self, train: pd.DataFrame, holdout: pd.DataFrame, schema: Schema) -> None:
-        self._hashed = partial(row_hashes, columns=schema.modelled)
+    def __init__(self, train: pd.DataFrame, holdout: pd.DataFrame, schema: Schema, encoder: OrdinalEncoder) -> None:
+        self._encoder, self._labels = encoder, schema.of_kind("label")
         hashes, held_out = self._hashed(train), self._hashed(holdout)
         if schema.entity:  # a row that one entity repeats is no commoner for that
             hashes = hashes[~pd.DataFrame({"row": hashes, "entity": entity_codes(train, schema)}).duplicated()]
@@ -48,6 +48,10 @@ class RowMatches:
         if len(nonmembers):
             limit = max(min(limit, rate_limit(matches, len(nonmembers), self.rows, rng)), self._coincidence_limit(rng))
         return MatchRate(self._hits / self.rows, control, int(self._holdout_hits.sum()) / self.rows, limit)
+
+    def _hashed(self, rows: pd.DataFrame) -> np.ndarray:
+        labels = {name: self._encoder.codes(rows[name]) for name in self._labels}
+        return row_hashes(rows.assign(**labels), self._encoder.columns)
 
     def _coincidence_limit(self, rng: np.random.Generator) -> float:
         """The limit if the copy hits each training row as often as each held-out row, which it cannot remember.

@@ -7,12 +7,14 @@ succeeded on each real row. None is told which rows are members, so the held-out
 import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import gen_batches
 
 from tree_assets.quality.privacy.embedding import Embedding
 from tree_assets.quality.ranks import midranks, sorted_observed
 from tree_assets.tables.categorical import row_hashes
 
 RANK_TOLERANCE = 0.05  # a guess of a number is right within so many of the rows
+_BLOCK_ROWS = 128
 _COLUMN_ORDERS = 8
 _MAX_CONDITIONS = 30
 _SPLITS = 4  # each condition on a number narrows its range to one of so many parts
@@ -41,11 +43,25 @@ def linked(real: np.ndarray, copy: np.ndarray, embed: Embedding, rng: np.random.
     return (left[:, :, None] == right[:, None, :]).any(axis=(1, 2))
 
 
-def inferred(real: np.ndarray, copy: np.ndarray, embed: Embedding, secret: int) -> np.ndarray:
-    """Whether the row of the copy that is nearest in all other columns gives the row's value in column `secret`."""
-    known = np.delete(np.arange(real.shape[1]), secret)
-    guesses = copy[_neighbours(embed(real, known), embed(copy, known), 1)[:, 0]]
-    return np.linalg.norm(embed(guesses, [secret]) - embed(real, [secret]), axis=1) <= RANK_TOLERANCE
+def inferred(real: np.ndarray, copy: np.ndarray, embed: Embedding, secrets: list[int]) -> np.ndarray:
+    """Whether the row of the copy that is nearest in all other columns gives the row's value in a secret column.
+
+    Returns
+    -------
+    ndarray of shape (secrets, rows)
+    """
+    # The columns that are never secret count alike for every guess, so their part of the distance is computed once.
+    parts = [np.setdiff1d(np.arange(real.shape[1]), secrets), *(np.delete(secrets, k) for k in range(len(secrets)))]
+    shared, *others = ((embed(real, part), embed(copy, part)) for part in parts)
+    nearest = np.empty((len(secrets), len(real)), np.int64)
+    for block in gen_batches(len(real), _BLOCK_ROWS):
+        base = _ranking_distances(shared[0][block], shared[1])
+        for guesses, (points, among) in zip(nearest, others, strict=True):
+            guesses[block] = (base + _ranking_distances(points[block], among)).argmin(axis=1)
+    errors = [
+        embed(copy[rows], [secret]) - embed(real, [secret]) for rows, secret in zip(nearest, secrets, strict=True)
+    ]
+    return np.array([np.linalg.norm(error, axis=1) <= RANK_TOLERANCE for error in errors])
 
 
 def _isolated(rows: np.ndarray, real_rows: int, categorical: list[bool], order: np.ndarray) -> np.ndarray:
@@ -67,3 +83,8 @@ def _isolated(rows: np.ndarray, real_rows: int, categorical: list[bool], order: 
 
 def _neighbours(points: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
     return NearestNeighbors(n_neighbors=count, algorithm="brute").fit(among).kneighbors(points, return_distance=False)
+
+
+def _ranking_distances(points: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Squared distances, of shape (points, among), less each point's own squared norm, which changes no ranking."""
+    return np.einsum("ij,ij->i", among, among) - 2 * points @ among.T

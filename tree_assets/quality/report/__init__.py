@@ -29,7 +29,17 @@ def render_report(
     scores: Scores | None = None,
     training: Mapping[str, Any] | None = None,
 ) -> str:
-    """The report's HTML. `treatments` has a line on each column, and `training` is the predictor's summary."""
+    """The report's HTML, with a section for each part that is given.
+
+    Parameters
+    ----------
+    treatments : mapping
+        A line on how each column was treated.
+    provenance : Provenance, optional
+        Given for the report that is sent with the copy.
+    training : mapping, optional
+        The predictor's summary of itself.
+    """
     page = _environment().get_template("page.html")
     return page.render(
         table=table,
