@@ -16,13 +16,17 @@ from tree_assets.diffusion.prior.fit import Prior
 from tree_assets.diffusion.process.reverse import ReverseProcess
 from tree_assets.diffusion.refine.conditionals import fit_conditionals
 from tree_assets.diffusion.refine.discriminator import fit_discriminator
+from tree_assets.diffusion.refine.raking import candidates_needed
 from tree_assets.diffusion.refine.structural_zeros import find_structural_zeros
+from tree_assets.diffusion.refine.tilting import fit_tilt
 from tree_assets.diffusion.rows import Rows, stack
 from tree_assets.diffusion.trees.denoiser import Denoiser
 
 MAX_ROWS = 40_000
 POOL_RATIO = 2  # sampled rows for each real one
-MIN_POOL = 6_000
+MIN_POOL = 8_000
+MIN_TILTED_CANDIDATES = 2
+TILT_BATCHES = 3
 MIN_VALID = 100  # rows of the pool that obey the rules, for the discriminator to have anything to learn
 
 
@@ -52,26 +56,39 @@ def assemble(
     pool = list(workers.map(_propose_batch, range(batches), total // batches, ReverseProcess(model), seed))
     if settings.refine:
         model = replace(model, space=model.space.calibrated(stack(pool)))
-    if settings.candidates == 1:
-        return model
-    sampled = stack(list(workers.map(_finish_batch, enumerate(pool), model, seed)))
+    return _with_rejection(model, training, pool, seed, workers) if settings.candidates > 1 else model
+
+
+def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed: int, workers: Workers) -> Model:
+    """Fit what weighs the candidates, and find how many each row needs."""
+    cells, encoded = zip(*workers.map(_finish_batch, enumerate(pool), model, seed), strict=True)
+    sampled, most = stack(encoded), model.settings.candidates
     if len(sampled) < MIN_VALID:
         return model
-    real = training.midranks(MAX_ROWS)
-    return replace(
-        model,
-        discriminator=fit_discriminator(
-            real, training.groups[:MAX_ROWS], sampled, model.binner, settings.candidates, seed, workers
-        ),
-    )
+    real, groups = training.midranks(MAX_ROWS), training.groups[:MAX_ROWS]
+    discriminator, log_odds = fit_discriminator(real, groups, sampled, model.binner, most, seed, workers)
+    candidates, tilt = candidates_needed(log_odds, most) if discriminator else 1, None
+    if training.target is not None:
+        real = real[: rows_at_once(len(model.codec.fields)) * TILT_BATCHES]
+        real_cells = training.space.decode(real, model.codec.unobserved(len(real)), clip=True)
+        is_categorical, target = (
+            [own.cardinality > 0 for own in model.codec.column_fields],
+            model.space.fields[training.target],
+        )
+        sampled_cells = np.vstack(cells)
+        weighing = log_odds[: len(sampled_cells)], max(candidates, MIN_TILTED_CANDIDATES), training.independence
+        tilt = fit_tilt(real_cells, sampled_cells, is_categorical, target, *weighing)
+    candidates = max(candidates, MIN_TILTED_CANDIDATES) if tilt else candidates
+    return replace(model, discriminator=discriminator, tilt=tilt, candidates=candidates)
 
 
 def _propose_batch(number: int, size: int, process: ReverseProcess, seed: int) -> Rows:
     return propose(process, process.model.codec.unobserved(size), stream(seed, "pool", number))
 
 
-def _finish_batch(batch: tuple[int, Rows], model: Model, seed: int) -> Rows:
-    """The rows that obey the rules, as the discriminator will read them."""
+def _finish_batch(batch: tuple[int, Rows], model: Model, seed: int) -> tuple[np.ndarray, Rows]:
+    """The rows that obey the rules, encoded for the discriminator and, in the first batches, as cells for the tilt."""
     number, latent = batch
     candidates = finish(model, latent, model.codec.unobserved(len(latent)), stream(seed, "finish", number))
-    return candidates.encoded[candidates.log_weights > -np.inf]
+    is_valid = candidates.log_weights > -np.inf
+    return candidates.cells[is_valid & (number < TILT_BATCHES)], candidates.encoded[is_valid]

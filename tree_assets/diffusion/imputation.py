@@ -46,7 +46,13 @@ def impute(model: Model, frame: pd.DataFrame, seed: int, workers: Workers, point
 def _never_missing(model: Model, point: bool) -> Model:
     missing_cells = [model.codec.missing_code(field) for field in range(len(model.codec.column_fields))]
     if point:
-        model = replace(model, discriminator=None, settings=model.settings.model_copy(update={"candidates": 1}))
+        model = replace(
+            model,
+            discriminator=None,
+            tilt=None,
+            candidates=1,
+            settings=model.settings.model_copy(update={"candidates": 1}),
+        )
     return replace(model, codec=model.codec.never_emptying()).excluding(model.space.missing_codes(missing_cells))
 
 

@@ -39,6 +39,7 @@ def _from_format_1(model: Json) -> Json:
     ]
     return model | {
         "codec": codec,
+        "candidates": model["settings"]["candidates"] if model["discriminator"] else 1,
         "space": space,
         "denoisers": denoisers,
         "structural_zeros": model["structural_zeros"]["pairs"],

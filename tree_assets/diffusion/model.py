@@ -13,6 +13,7 @@ from tree_assets.diffusion.options import SamplingSettings
 from tree_assets.diffusion.prior.mixture import LogJoint, Mixture
 from tree_assets.diffusion.refine.discriminator import Discriminator
 from tree_assets.diffusion.refine.gibbs import CategoricalConditional, NumericConditional
+from tree_assets.diffusion.refine.tilting import Tilt
 from tree_assets.diffusion.trees.binning import Binner
 from tree_assets.diffusion.trees.denoiser import Denoiser
 
@@ -32,6 +33,8 @@ class Model:
     conditionals: list[CategoricalConditional] = field(default_factory=list)
     structural_zeros: Array = field(default_factory=lambda: np.empty((2, 0), int))
     discriminator: Discriminator | None = None
+    tilt: Tilt | None = None
+    candidates: float = 1  # for each row
     excluded: dict[int, int] = field(default_factory=dict)  # see `excluding`
 
     @property

@@ -81,13 +81,13 @@ def _candidates(
     model, observed = process.model, np.asfortranarray(observed)
     candidates = finish(model, propose(process, observed, rng), observed, rng, strict)
     log_odds = model.discriminator.log_odds(candidates.encoded, model.binner) if model.discriminator else 0
+    log_odds += model.tilt.log_weights(candidates.cells) if model.tilt else 0
     return candidates.cells, candidates.log_weights + log_odds + rng.standard_exponential(len(observed))
 
 
 def _candidates_per_row(model: Model, observed: np.ndarray, groups: np.ndarray) -> float:
-    most = model.settings.candidates
-    usual = (model.discriminator.candidates or most) if model.discriminator else 1
-    if most == 1 or np.isnan(observed).all() or not (model.discriminator or model.conditionals):
+    usual, most = model.candidates, model.settings.candidates
+    if most == 1 or np.isnan(observed).all() or not (usual > 1 or model.conditionals):
         return usual
     return max(CONDITIONAL_EXTRA * usual, 2) if len(groups) >= MIN_POOLED * (groups.max() + 1) else 2 * most - 1
 

@@ -35,14 +35,18 @@ class LatentSpace:
         """How many values each code can take."""
         return [len(own.values) for own in self.categoricals] + [len(self.numerics[i].types) for i in self.type_indices]
 
+    @property
+    def fields(self) -> list[int]:
+        """The field of each numeric variable, and then of each categorical one."""
+        return [own.field for own in self.numerics] + [own.field for own in self.categoricals]
+
     def index_of(self, field: int | None) -> int | None:
         """The index of a field among the codes, or None if it is not a categorical variable."""
         return next((j for j, variable in enumerate(self.categoricals) if variable.field == field), None)
 
     def feature_of(self, field: int | None) -> int | None:
         """The index of a field among the numbers and then the codes, or None if it is looked up."""
-        fields = [own.field for own in self.numerics] + [own.field for own in self.categoricals]
-        return fields.index(field) if field in fields else None
+        return self.fields.index(field) if field in self.fields else None
 
     def marginal_of(self, field: int, marginals: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
         """The distinct cells of a field and their probabilities, or None for a numeric variable."""

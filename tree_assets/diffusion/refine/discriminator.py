@@ -6,7 +6,7 @@ import numpy as np
 
 from tree_assets.core.records import Array
 from tree_assets.core.workers import Workers
-from tree_assets.diffusion.refine.raking import acceptance_probabilities, rake
+from tree_assets.diffusion.refine.raking import acceptance_probabilities, candidates_needed, rake
 from tree_assets.diffusion.rows import Rows
 from tree_assets.diffusion.trees.binning import Binner
 from tree_assets.diffusion.trees.boosting import Targets, Trainer, validation_mask
@@ -25,7 +25,6 @@ MAX_FEATURES_PER_TREE = 24  # so that a wide table takes no longer
 MIN_GAIN = 1e-5  # nats a row, that each tree must bring
 MIN_TOTAL_GAIN = 0.1  # nats over all real rows
 EVALUATE_EVERY = 25  # Its gains come slowly, and would be lost in the noise of fewer rounds.
-MAX_TOTAL_VARIATION = 0.03  # that the accepted rows may keep, for want of more candidates
 STAGES = (250, 100)  # the most rounds of each
 
 
@@ -35,7 +34,6 @@ class Discriminator:
 
     forest: Forest  # its outputs add up to the log odds
     raking_offsets: Array  # (features, bins)
-    candidates: float | None = None  # for each accepted row; None for as many as the options allow
 
     def log_odds(self, rows: Rows, binner: Binner) -> np.ndarray:
         """The log odds that each row is real, with the raking offsets added."""
@@ -45,40 +43,31 @@ class Discriminator:
 
 def fit_discriminator(
     real: Rows, groups: np.ndarray, sampled: Rows, binner: Binner, candidates: int, seed: int, workers: Workers
-) -> Discriminator | None:
-    """Fit the discriminator, or return None if it cannot tell `real` from `sampled`.
+) -> tuple[Discriminator | None, np.ndarray]:
+    """Fit the discriminator, which is None if it cannot tell `real` from `sampled`. Return it with the latter's odds.
 
-    With at most so many `candidates` for each row, the accepted rows still differ from real ones, so a second stage
-    learns what the first left. Each stage is cross-fitted on halves of the sampled rows, so that a row's odds come from
-    trees that never saw it.
+    With so few `candidates` for each row, the accepted rows still differ from real ones, so a second stage learns what
+    the first left. Each stage is cross-fitted on halves of the sampled rows, so that a row's odds come from trees that
+    never saw it.
     """
     binned = binner.transform(real), binner.transform(sampled)
     forests, log_odds = [], np.zeros(len(sampled))
-    needed: float = candidates
     for stage, rounds in enumerate(STAGES):
-        accepted = acceptance_probabilities(log_odds, needed)
+        accepted = acceptance_probabilities(log_odds, candidates)
         halves = list(workers.map(_fit_half, range(2), *binned, groups, accepted, rounds, seed + 2 * stage))
         if not any(len(forest.trees) for forest in halves):
             break
         forests += halves
         for half, forest in enumerate(halves):
             log_odds[1 - half :: 2] += _margins(forest, binned[1][:, 1 - half :: 2])
-        needed = _candidates_needed(log_odds, candidates)
+        if candidates_needed(log_odds, candidates) < candidates:  # They leave nothing for another stage.
+            break
     if not forests:
-        return None
-    whole = concatenate(forests)
+        return None, log_odds
+    whole, needed = concatenate(forests), candidates_needed(log_odds, candidates)
     offsets = rake(*binned, len(np.unique(groups)), binner.dimensions, log_odds, needed)
-    return Discriminator(replace(whole, leaves=whole.leaves / 2), offsets, needed)
-
-
-def _candidates_needed(log_odds: np.ndarray, most: int) -> float:
-    """The fewest candidates for each row with which the accepted rows come close to the distribution of the odds."""
-    wanted = np.exp(log_odds) / np.exp(log_odds).sum()
-    for candidates in np.arange(1.5, most, 0.5):
-        accepted = acceptance_probabilities(log_odds, candidates)
-        if np.abs(accepted / accepted.sum() - wanted).sum() / 2 < MAX_TOTAL_VARIATION:
-            return float(candidates)
-    return most
+    log_odds += np.take_along_axis(offsets, binned[1], axis=1).sum(axis=0)
+    return Discriminator(replace(whole, leaves=whole.leaves / 2), offsets), log_odds
 
 
 def _fit_half(

@@ -5,6 +5,7 @@ import numpy as np
 MAX_BINS = 64  # of a number
 MIN_ENTITIES_PER_BIN = 200  # With fewer, the copy would follow the sampling error of the real rows.
 ITERATIONS = 12
+MAX_TOTAL_VARIATION = 0.03  # that the accepted rows may keep, for want of more candidates
 PSEUDO_COUNT = 2.0  # It keeps the offset of a nearly empty bin small.
 
 
@@ -35,6 +36,16 @@ def acceptance_probabilities(log_odds: np.ndarray, candidates: float) -> np.ndar
     """min(1, odds/M) for each row, where M is such that one row in `candidates` is accepted."""
     odds = np.exp(log_odds)
     return np.minimum(odds / _envelope(odds, candidates), 1)
+
+
+def candidates_needed(log_odds: np.ndarray, most: int) -> float:
+    """The fewest candidates for each row with which the accepted rows come close to the distribution of the odds."""
+    wanted = np.exp(log_odds) / np.exp(log_odds).sum()
+    for candidates in np.arange(1.5, most, 0.5):
+        accepted = acceptance_probabilities(log_odds, candidates)
+        if np.abs(accepted / accepted.sum() - wanted).sum() / 2 < MAX_TOTAL_VARIATION:
+            return float(candidates)
+    return most
 
 
 def _envelope(odds: np.ndarray, candidates: float) -> float:
