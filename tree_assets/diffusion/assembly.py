@@ -49,6 +49,7 @@ def assemble(
             model,
             numeric_conditionals=numeric,
             conditionals=categorical,
+            target_conditional=next((own for own in numeric if own.variable == training.target), None),
             structural_zeros=find_structural_zeros(training.codes, training.space.cardinalities, training.independence),
         )
     total = max(POOL_RATIO * min(len(training), MAX_ROWS), MIN_POOL)

@@ -36,8 +36,9 @@ def finish(
     encoded = space.encode(decoded)
     codes, weights = sweep_categories(latent, encoded, fixed, model.conditionals, model.log_joint, model.binner, rng)
     codes = structural_zeros.repair(codes, fixed, model.zero_matrix, model.allowed_marginals, rng)
-    cells = space.with_categories(decoded, codes, observed)
-    if len(retyped := np.flatnonzero((codes != latent.codes)[:, len(space.categoricals) :].any(axis=1))):
-        cells[retyped] = space.decode(Rows(latent.numbers, codes)[retyped], observed[retyped], clip)
+    rows = Rows(latent.numbers, codes)
+    if model.target_conditional:  # A numeric target follows the categories as they now are.
+        rows = sweep_numbers(rows, ~np.isnan(observed[:, space.fields]), [model.target_conditional], model.binner, rng)
+    cells = space.decode_changes(decoded, latent, rows, observed, clip)
     cells, is_valid = model.codec.enforce(cells, ~np.isnan(observed), rng, strict)
     return Candidates(cells, space.update(encoded, decoded, cells), np.where(is_valid, weights, -np.inf))

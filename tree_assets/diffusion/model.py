@@ -33,6 +33,7 @@ class Model:
     conditionals: list[CategoricalConditional] = field(default_factory=list)
     structural_zeros: Array = field(default_factory=lambda: np.empty((2, 0), int))
     discriminator: Discriminator | None = None
+    target_conditional: NumericConditional | None = None  # the last of `numeric_conditionals`, run once more at the end
     tilt: Tilt | None = None
     candidates: float = 1  # for each row
     excluded: dict[int, int] = field(default_factory=dict)  # see `excluding`

@@ -142,14 +142,29 @@ class LatentSpace:
 
     def decode(self, rows: Rows, observed: np.ndarray, clip: bool) -> np.ndarray:
         """From latent rows to cells. Those of `observed` that are not NaN are kept as they are."""
-        cells = self.with_categories(observed, rows.codes, observed)
+        cells = self._with_categories(observed, rows.codes, observed)
         for i, variable in enumerate(self.numerics):
             values = variable.decode(rows.numbers[:, i], self._types(rows, i), cells, clip)
             np.copyto(cells[:, variable.field], values, where=np.isnan(observed[:, variable.field]))
         return cells
 
-    def with_categories(self, cells: np.ndarray, codes: np.ndarray, observed: np.ndarray) -> np.ndarray:
-        """A copy of `cells` in which the categorical variables and lookups that are not observed follow `codes`."""
+    def decode_changes(
+        self, cells: np.ndarray, before: Rows, rows: Rows, observed: np.ndarray, clip: bool
+    ) -> np.ndarray:
+        """`decode(rows)`, given the `cells` of earlier rows. Only the numbers that may differ are decoded."""
+        cells, changed = self._with_categories(cells, rows.codes, observed), dict[int, np.ndarray]()
+        for i, own in enumerate(self.numerics):
+            stale = (rows.numbers[:, i] != before.numbers[:, i]) | (self._types(rows, i) != self._types(before, i))
+            for equal in (changed[one.other] for one in own.types if one.kind == "equal"):
+                stale |= equal
+            changed[own.field] = stale = stale & np.isnan(observed[:, own.field])
+            if stale.any():
+                cells[stale, own.field] = own.decode(
+                    rows.numbers[stale, i], self._types(rows, i)[stale], cells[stale], clip
+                )
+        return cells
+
+    def _with_categories(self, cells: np.ndarray, codes: np.ndarray, observed: np.ndarray) -> np.ndarray:
         cells = np.array(cells, order="F")
         for j, own in self._coded:
             np.copyto(cells[:, own.field], own.values[codes[:, j]], where=np.isnan(observed[:, own.field]))

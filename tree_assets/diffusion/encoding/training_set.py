@@ -131,5 +131,7 @@ def _categories(
         return distinct if len(distinct) else np.zeros(1)
     common = people >= max(settings.min_category_count, 2)
     is_few = common.sum() <= (MAX_DISCRETE_VALUES if settings.structure else 2)
+    # The other values become the nearest common one, which would cut off a tail of any weight.
+    negligible = min(0.03 * len(present), max(0.002 * len(present), 2 * settings.min_category_count))
     missing = [np.nan] if len(present) < len(values) else []
-    return np.r_[distinct[common], missing] if is_few and counts[common].sum() >= 0.97 * len(present) else None
+    return np.r_[distinct[common], missing] if is_few and counts[~common].sum() <= negligible else None

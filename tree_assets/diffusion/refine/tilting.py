@@ -18,7 +18,7 @@ MAX_CLASSES = 3
 MAX_REGRESSORS = 400
 MIN_ROWS_PER_REGRESSOR = 3
 MAX_LOG_WEIGHT = 3.0
-ITERATIONS = 8
+ITERATIONS = 16
 _COLLINEAR = 0.1  # of a column's standard deviation, that the earlier ones must leave unexplained
 
 
@@ -111,7 +111,7 @@ def fit_tilt(
             log_odds + np.clip(influences @ theta, -MAX_LOG_WEIGHT, MAX_LOG_WEIGHT), candidates
         )
         hessian = (influences.T * accepted) @ influences
-        theta -= np.linalg.solve(hessian + 0.05 * np.diag(hessian.diagonal() + 1e-9), accepted @ influences)
+        theta -= np.linalg.solve(hessian + 0.02 * np.diag(hessian.diagonal() + 1e-9), accepted @ influences)
     slopes = inverse[:, terms] @ (theta[:, None] * np.eye(y.shape[1])[columns])
     return Tilt(regressors, outcomes, coefficients, slopes)
 
