@@ -9,16 +9,15 @@ from threadpoolctl import threadpool_limits
 
 from tree_assets.core.seeds import stream
 from tree_assets.quality.encoder import OrdinalEncoder
-from tree_assets.quality.estimates import pool
 from tree_assets.quality.fidelity.detection import detection
 from tree_assets.quality.fidelity.distributions import distributions
 from tree_assets.quality.fidelity.invariants import excess_violations
 from tree_assets.quality.fidelity.marginals import marginal_errors
 from tree_assets.quality.fidelity.pairs import compare_pairs
 from tree_assets.quality.fidelity.utility import utility
-from tree_assets.quality.measures import Attacks, Fidelity, Quality
+from tree_assets.quality.measures import Fidelity, Quality
 from tree_assets.quality.privacy.attacks import Attacker, can_attack
-from tree_assets.quality.privacy.cross_fitting import Refit, split
+from tree_assets.quality.privacy.cross_fitting import Refit, pool_attacks, split
 from tree_assets.quality.privacy.exact_matches import IdentityMatches, RowMatches, real_values
 from tree_assets.quality.subsampling import Reservoir, sample_size, subsample
 from tree_assets.tables.constraints.discovery.infer import Invariant
@@ -108,7 +107,7 @@ def assess(
         copies=matches.result(controls[0], controls[1], rng) if encoder.columns else None,
         real_values=real_values(encoder, train, sample.rows),
         attacks=attacks[0] if attacks else {},
-        cross_fitted=_pooled(attacks) if attacks else {},
+        cross_fitted=pool_attacks(attacks) if attacks else {},
         refits=len(attacks[1:]),
         invariants=excess_violations(invariants, unsteered, pd.concat(head, ignore_index=True)),
         approximations=list(approximations),
@@ -123,10 +122,6 @@ def _secrets(schema: Schema, target: str | None, sensitive: Sequence[str], seed:
         return [name for name in names if name in sensitive]
     shuffled = [names[index] for index in stream(seed, "secrets").permutation(len(names))]
     return sorted(shuffled, key=lambda name: name != target)[:MAX_SECRETS]
-
-
-def _pooled(attacks: list[Attacks]) -> Attacks:
-    return {name: [pool(folds) for folds in zip(*(one[name] for one in attacks), strict=True)] for name in attacks[0]}
 
 
 def _fidelity(

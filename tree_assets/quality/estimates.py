@@ -26,6 +26,7 @@ class Estimate:
     bias: float = 0.0  # what two samples of one distribution are expected to show
     tests: int = 1  # the number of such estimates, of which the worst is checked
     control: float = 0.0  # for a difference of rates, the one that was subtracted
+    slack: float = 0.0  # standard errors that the margin allows beyond chance
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -41,7 +42,7 @@ class Estimate:
 
     def margin(self, alpha: float) -> float:
         """What sampling error may add at significance level `alpha`, with Bonferroni's correction."""
-        return self.bias + NormalDist().inv_cdf(1 - alpha / self.tests) * self.standard_error
+        return self.bias + (NormalDist().inv_cdf(1 - alpha / self.tests) + self.slack) * self.standard_error
 
 
 def pool(estimates: Sequence[Estimate]) -> Estimate:

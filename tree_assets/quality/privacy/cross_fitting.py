@@ -1,11 +1,13 @@
 """Cross-fitting: a small table is fitted again with other rows held out, so that each entity is a non-member once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.seeds import stream
+from tree_assets.quality.estimates import pool
+from tree_assets.quality.measures import Attacks
 from tree_assets.quality.privacy.attacks import MIN_TARGETS, can_attack
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.schema import Schema
@@ -40,3 +42,16 @@ def folds(train: pd.DataFrame, holdout: pd.DataFrame, schema: Schema, seed: int)
     count = int(np.clip(round(members / nonmembers), 1, min(MAX_REFITS, members // MIN_TARGETS)))
     fold_of = stream(seed, "folds").permutation(members) % count
     return [fold_of[entities] == fold for fold in range(count)]
+
+
+def pool_attacks(fits: list[Attacks]) -> Attacks:
+    """Each attack's mean over the fits.
+
+    Any useful model of n records lies nearer to them, by about 1/√n, than to others. One fit's margin hides that, and
+    the mean of several would block for it. So their margin gets one standard error of slack.
+    """
+    slack = float(len(fits) > 1)
+    return {
+        name: [replace(pool(estimates), slack=slack) for estimates in zip(*(fit[name] for fit in fits), strict=True)]
+        for name in fits[0]
+    }
