@@ -60,7 +60,9 @@ def conclusion(verdicts: Collection[Verdict], has_copy: bool, has_predictions: b
         )
     colour = "warning" if found else "passed"
     if has_copy:
-        return colour, "This copy may be sent", "It passed every privacy check that applies to it."
+        own = any(verdict.configured and verdict.check.privacy for verdict in verdicts)
+        limits = ", with limits that the table's owner set" * own
+        return colour, "This copy may be sent", f"It passed every privacy check that applies to it{limits}."
     return colour, "The predictions are ready" if has_predictions else "The source was checked", ""
 
 
