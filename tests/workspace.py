@@ -19,6 +19,7 @@ from tree_assets.cli import main
 SMALL_SYNTHESIZER = {"timesteps": 3, "components": 2, "xgboost_params": {"n_estimators": 4}}
 SMALL_ENSEMBLE = {"num_models": 2, "epochs": 10}
 ENDLESS = {"timesteps": 2, "components": 2, "xgboost_params": {"n_estimators": 1_000_000}}
+MADE_AT = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d UTC(?=, by tree-assets)")
 COMMAND = [sys.executable, "-m", "tree_assets"]
 
 
@@ -88,8 +89,9 @@ class Workspace:
         return job.execute_in_process(instance=instance, asset_selection=selection, raise_on_error=False)
 
     def files(self, under=""):
+        """Each file's bytes, less the time at which the shared report was made, in which alone two runs differ."""
         paths = (path for path in (self.output / under).rglob("*") if path.is_file())
-        return {path.relative_to(self.output).as_posix(): path.read_bytes() for path in paths}
+        return {path.relative_to(self.output).as_posix(): MADE_AT.sub(b"", path.read_bytes()) for path in paths}
 
     def copy(self):
         return pd.read_parquet(self.output / "share" / "synthetic.parquet")

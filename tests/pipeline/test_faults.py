@@ -12,6 +12,7 @@ import pytest
 
 from tests.workspace import COMMAND, ENDLESS, command, customers, free_port, read_until, started
 from tree_assets.pipeline.ops import source, synthesis
+from tree_assets.quality.privacy.cross_fitting import MAX_REFITS
 from tree_assets.store import Store, files_in
 
 
@@ -39,7 +40,7 @@ def test_a_stopped_run_resumes_from_its_finished_timesteps(fresh, first_run, mon
     monkeypatch.setattr(synthesis.steps, "fit_denoiser", fit_and_fail_once)
     assert "Out of memory" in fresh.configure(synthesize={"n_jobs": 1}).run().output
     assert fresh.run().exit_code == 0
-    assert len(fitted) == 4
+    assert len(fitted) == 1 + 3 + 3 * MAX_REFITS  # the one that failed, and each timestep of each fit once
     assert fresh.files() == first_run[0].files()
 
 
