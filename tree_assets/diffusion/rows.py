@@ -28,8 +28,9 @@ class Rows:
 
     def filled(self, other: "Rows") -> "Rows":
         """These rows, with whatever is not observed taken from `other`."""
-        numbers = np.where(np.isnan(self.numbers), other.numbers, self.numbers)
-        return Rows(numbers, np.where(self.codes == UNOBSERVED, other.codes, self.codes))
+        no_number, no_code = np.isnan(self.numbers), self.codes == UNOBSERVED
+        numbers = other.numbers if no_number.all() else np.where(no_number, other.numbers, self.numbers)
+        return Rows(numbers, other.codes if no_code.all() else np.where(no_code, other.codes, self.codes))
 
 
 def stack(parts: Sequence[Rows]) -> Rows:

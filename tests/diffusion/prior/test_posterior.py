@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 
 from tests.diffusion.support import DRAWS, MARGINALS, frequencies, repeated, timestep_of
 from tree_assets.diffusion.prior.conditional import Conditional
-from tree_assets.diffusion.prior.mixture import Mixture
+from tree_assets.diffusion.prior.mixture import LogJoint, Mixture
 from tree_assets.diffusion.prior.posterior import Posterior
 from tree_assets.diffusion.rows import UNOBSERVED, Rows
 
@@ -93,3 +93,36 @@ def test_draws_given_an_observed_number():
     assert numbers.mean(axis=0, dtype=float) == pytest.approx(
         [1.5, r @ (my + cxy / vx * (1.5 - mx)) / r.sum()], abs=0.01
     )
+
+
+def test_rows_that_share_their_observed_numbers_get_the_same_posterior_as_rows_that_do_not():
+    rng, timestep = np.random.default_rng(2), timestep_of(6)
+    posterior, noisy = Posterior(mixture_of(3, 3, rng), timestep), repeated([0.2, 0.5, -1], [1, 1])
+    alike, mixed = (repeated([1.5, np.nan, np.nan], [2, UNOBSERVED]) for _ in range(2))
+    mixed.numbers[-1, 0] = np.nan
+    (fast, fast_weights), (slow, slow_weights) = (posterior.sample(noisy, own, rng) for own in (alike, mixed))
+    assert fast_weights[0] == pytest.approx(slow_weights[0], abs=1e-4)
+    assert fast.numbers.mean(axis=0, dtype=float) == pytest.approx(slow.numbers.mean(axis=0, dtype=float), abs=0.01)
+    assert np.cov(fast.numbers.T) == pytest.approx(np.cov(slow.numbers.T), abs=0.01)
+
+
+@given(st.integers(1, 4), st.integers(2, 9), st.integers(0, 1000))
+@settings(derandomize=True, deadline=None, max_examples=20)
+def test_the_likelihoods(components, width, seed):
+    rng = np.random.default_rng(seed)
+    prior, row = (
+        mixture_of(components, width, rng),
+        Rows(rng.standard_normal((1, width), np.float32), np.int32([[2, 0]])),
+    )
+
+    def literal(first):
+        normals = [
+            multivariate_normal(m[first:], c[first:, first:])
+            for m, c in zip(prior.means, prior.covariances, strict=True)
+        ]
+        weights = prior.weights * prior.probabilities[0][:, 2] * prior.probabilities[1][:, 0]
+        return np.log(weights @ [own.pdf(row.numbers[0, first:]) for own in normals])
+
+    log_joint = LogJoint.of(prior)
+    assert log_joint.log_likelihood(row)[0] - width * np.log(2 * np.pi) / 2 == pytest.approx(literal(0), abs=1e-3)
+    assert log_joint.conditional_log_likelihood(row, 0)[0] == pytest.approx(literal(0) - literal(1), abs=1e-3)

@@ -89,8 +89,8 @@ def _is_ordinary(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return np.zeros(len(distinct), bool)
     spans = (distinct[4:] - distinct[:-4]) / step
     expected = (counts[:-4] + counts[1:-3] + counts[3:-1] + counts[4:]) / spans
-    is_alike = np.abs(counts[2:-2] - expected) < 3 * np.sqrt(expected)
-    return np.pad((spans < 6.5) & is_alike & (expected < SMOOTHING_ROWS / 2), 2)
+    is_alike = np.abs(counts[2:-2] - expected) < 4 * np.sqrt(expected + 1)
+    return np.pad((spans < 6.5) & is_alike & (expected < SMOOTHING_ROWS / 2), 2, mode="edge")
 
 
 def _spaced(cumulative: np.ndarray, min_count: int) -> np.ndarray:

@@ -11,39 +11,35 @@ from tree_assets.diffusion.prior.mixture import LogJoint, Mixture, mix
 from tree_assets.diffusion.process.schedule import Timestep
 from tree_assets.diffusion.rows import UNOBSERVED, Rows, draw_codes
 
+_EXACT_VARIANCE = 1e-8
+_MIN_ALIKE = 256  # rows with the same numbers observed, for them to get a posterior of their own
 _ROUNDING = 1e-6  # of a sum of probabilities
 
 
 class Posterior:
-    """The posterior at one timestep. Within component k, x_0 is normal with mean `offset_k + gain_k · x_t`."""
+    """The posterior at one timestep. Within component k, x_0 is normal with mean `offset_k + gain_k · x_t`.
 
-    def __init__(self, prior: Mixture, t: Timestep) -> None:
-        self.prior, self.t = prior, t
+    The numbers that are `exact` are read from x_t as they are, without noise.
+    """
+
+    def __init__(self, prior: Mixture, t: Timestep, exact: np.ndarray | None = None) -> None:
+        self.prior, self.t, self._by_pattern = prior, t, dict[bytes, Posterior]()
+        exact = np.zeros(prior.means.shape[1], bool) if exact is None else exact
+        signal, variance = np.where(exact, 1, t.signal), np.where(exact, _EXACT_VARIANCE, t.noise**2)
         noisy = [
             (keep * own + (1 - keep) * replacement).astype(np.float32)
             for own, keep, replacement in zip(prior.probabilities, t.keep, t.replacements, strict=True)
         ]
         # An observed code is evidence without noise, so it indexes a second set of categories, after the noisy ones.
         self._noisy_then_clean = [np.hstack(pair) for pair in zip(noisy, prior.probabilities, strict=True)]
-        covariances = t.alpha_bar * prior.covariances + t.noise**2 * np.eye(prior.means.shape[1])
-        self._log_joint = LogJoint.of(
-            Mixture(prior.weights, t.signal * prior.means, covariances, self._noisy_then_clean)
-        )
-        gains = t.signal * prior.covariances @ np.linalg.inv(covariances)
-        offsets = prior.means - t.signal * np.einsum("kij,kj->ki", gains, prior.means)
-        cholesky = np.linalg.cholesky((gains + gains.mT) / 2 * t.noise**2 / t.signal)
-        # The matrices are transposed, so that the kernels add up their rows.
-        self._offsets, self._gains, self._cholesky = (
-            np.ascontiguousarray(own, np.float32) for own in (offsets, gains.mT, cholesky.mT)
-        )
-        empty = np.empty((len(prior), 0), np.float32)
-        self._starts = np.cumsum([0, *(own.shape[1] for own in noisy)])
-        self._cumulative = np.hstack(
-            [empty, *(own.cumsum(axis=1, dtype=float).astype(np.float32) for own in prior.probabilities)]
-        )
-        # (components, categories of all variables): the probability that such a noisy code is the clean one, kept.
-        parts = zip(t.keep, prior.probabilities, noisy, strict=True)
-        self._kept = np.hstack([empty, *(np.float32(keep) * clean / own for keep, clean, own in parts)])
+        covariances = np.outer(signal, signal) * prior.covariances + np.diag(variance)
+        self._log_joint = LogJoint.of(Mixture(prior.weights, signal * prior.means, covariances, self._noisy_then_clean))
+        self._offsets, self._gains, self._cholesky = _normal_posterior(prior, signal, variance)
+        # Each of these is (components, categories of all variables).
+        empty, self._starts = np.empty((len(prior), 0), np.float32), np.cumsum([0, *(own.shape[1] for own in noisy)])
+        self._cumulative = np.hstack([empty, *(own.cumsum(1, float) for own in prior.probabilities)], dtype=np.float32)
+        kept = (keep * clean / own for keep, clean, own in zip(t.keep, prior.probabilities, noisy, strict=True))
+        self._kept = np.hstack([empty, *kept], dtype=np.float32)  # p(the noisy code is the clean one, kept)
 
     def responsibilities(self, x_t: Rows) -> np.ndarray:
         """p(component | x_t), as (rows, components)."""
@@ -69,20 +65,28 @@ class Posterior:
 
     def sample(self, x_t: Rows, observed: Rows, rng: np.random.Generator) -> tuple[Rows, np.ndarray]:
         """Draw x_0 given x_t and the `observed` part of x_0. Return it with the responsibilities."""
-        evidence = observed.filled(x_t)
-        evidence = replace(evidence, codes=evidence.codes + np.diff(self._starts) * (observed.codes != UNOBSERVED))
-        if (is_observed := ~np.isnan(observed.numbers)).any():
+        evidence, is_observed = observed.filled(x_t), ~np.isnan(observed.numbers)
+        if (is_clean := observed.codes != UNOBSERVED).any():
+            evidence = replace(evidence, codes=evidence.codes + np.diff(self._starts) * is_clean)
+        if (is_observed != is_observed[0]).any() or len(x_t) < _MIN_ALIKE * is_observed.any():
             responsibilities, components, numbers = self._conditional.sample(evidence, is_observed, rng)
         else:
-            responsibilities = self.responsibilities(evidence)
+            posterior = self._given(is_observed[0])
+            responsibilities = posterior.responsibilities(evidence)
             components = _draw_components(responsibilities, rng.random(len(x_t), np.float32))
-            numbers = self._sample_numbers(x_t.numbers, components, rng)
+            numbers = posterior._sample_numbers(evidence.numbers, components, rng)
         return Rows(numbers, self._sample_codes(x_t.codes, components, rng)), responsibilities
 
     def sample_prior(self, x_t: Rows, rng: np.random.Generator) -> Rows:
         """Draw x_0 at a timestep that has no signal left, where the responsibilities are the weights."""
         components = draw_codes(self.prior.weights, len(x_t), rng)
         return Rows(self._sample_numbers(x_t.numbers, components, rng), self._sample_codes(x_t.codes, components, rng))
+
+    def _given(self, exact: np.ndarray) -> "Posterior":
+        """The posterior for rows that all have the same numbers observed, which is as fast as with none."""
+        if exact.any() and exact.tobytes() not in self._by_pattern:
+            self._by_pattern[exact.tobytes()] = Posterior(self.prior, self.t, exact)
+        return self._by_pattern.get(exact.tobytes(), self)
 
     @cached_property
     def _conditional(self) -> Conditional:
@@ -98,6 +102,18 @@ class Posterior:
         c_0 = c_t.astype(np.int32, order="C")
         _redraw_codes(self._kept, self._cumulative, self._starts, components, rng.random(c_t.shape, np.float32), c_0)
         return c_0
+
+
+def _normal_posterior(prior: Mixture, signal: np.ndarray, variance: np.ndarray) -> list[np.ndarray]:
+    """Each component's offset, gain and Cholesky factor, given x_t = signal · x_0 + noise of this variance.
+
+    The matrices are transposed, so that the kernel adds up their rows.
+    """
+    covariances = np.linalg.inv(np.linalg.inv(prior.covariances) + np.diag(signal**2 / variance))
+    gains = covariances * (signal / variance)
+    offsets = prior.means - np.einsum("kij,kj->ki", gains, signal * prior.means)
+    cholesky = np.linalg.cholesky((covariances + covariances.mT) / 2)
+    return [np.ascontiguousarray(own, np.float32) for own in (offsets, gains.mT, cholesky.mT)]
 
 
 @numba.njit(nogil=True, cache=True)

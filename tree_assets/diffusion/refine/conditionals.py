@@ -15,7 +15,7 @@ from tree_assets.diffusion.trees.binning import MAX_CATEGORY_BINS, MAX_FEATURES,
 from tree_assets.diffusion.trees.boosting import Targets, Trainer, validation_mask
 
 MAX_ROWS, MIN_ROWS = 40_000, 4_000
-MAX_COST = 40_000_000  # rows × outputs × features
+MAX_COST = 30_000_000  # rows × outputs × features
 MIN_ROWS_PER_CATEGORY = 10  # With fewer, a classifier would tie a category to the very rows that had it.
 PARAMS = {"max_depth": 5, "max_bin": 128, "reg_lambda": 3, "colsample_bynode": 0.5, "nthread": 1}
 MIN_LEAF_ROWS = 10  # of a regression tree

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numba
 import numpy as np
 
 from tree_assets.diffusion.options import Objective
@@ -83,10 +84,25 @@ def x0_without_prior(x_t: np.ndarray, t: Timestep, objective: Objective) -> np.n
 
 def maximal_coupling(drawn: np.ndarray, p: np.ndarray, margins: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Turn codes `drawn` from `p`, (categories, rows), into draws from q ∝ p·exp(margins), changing the fewest."""
-    q = p * np.exp(np.clip(margins, -30, 30))
-    q *= p.sum(0) / q.sum(0)
-    cells = drawn, np.arange(len(drawn))
-    changed = np.flatnonzero(rng.random(len(drawn), np.float32) * p[cells] > q[cells])
-    codes = drawn.copy()
-    codes[changed] = draw_each(np.maximum(q[:, changed] - p[:, changed], 0) + 1e-9 * q[:, changed], rng)
+    codes = drawn.astype(np.int32)
+    _couple(codes, p, p * np.exp(np.clip(margins, -30, 30)), rng.random((2, len(codes)), np.float32))
     return codes
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _couple(codes: np.ndarray, p: np.ndarray, q: np.ndarray, uniform: np.ndarray) -> None:
+    """Keep a code with probability min(1, q/p), and otherwise draw it from the excess of q over p."""
+    for row in range(len(codes)):
+        p_total = q_total = excess = 0.0
+        for c in range(len(p)):
+            p_total += p[c, row]
+            q_total += q[c, row]
+        scale = p_total / q_total
+        if uniform[0, row] * p[codes[row], row] <= scale * q[codes[row], row]:
+            continue
+        for c in range(len(p)):
+            excess += max(scale * q[c, row] - p[c, row], 0)
+        rest = uniform[1, row] * excess
+        for c in range(len(p)):
+            if scale * q[c, row] > p[c, row] and rest >= 0:
+                codes[row], rest = c, rest - (scale * q[c, row] - p[c, row])

@@ -22,7 +22,7 @@ from tree_assets.diffusion.trees.forest import Forest, concatenate, constant
 MIN_GAIN = 2e-4  # nats a row, that each tree must bring
 MIN_TOTAL_GAIN = 1.0  # nats over all training rows, since on a small table sampling error would exceed MIN_GAIN
 PARAMS = {"max_bin": 64, "learning_rate": 0.3}
-TIMESTEP_COST = 100  # in trees: what sampling pays for a timestep that is not stepped over
+TIMESTEP_COST = 200  # in trees: what sampling pays for a timestep that is not stepped over
 WIDE_FROM = 36  # variables. A wider table has more trees, each of which costs more, so they must gain more.
 DEEP_FROM = 5_000  # training rows
 MIN_CHILD_WEIGHT, REG_LAMBDA = 5, 20  # in training rows, each of which has several noisy copies
