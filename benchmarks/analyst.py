@@ -35,7 +35,7 @@ SETS = {
     ],
     "tuning": [
         "ggplot2/diamonds price",
-        "modeldata/hotel_rates avg_price_per_room",
+        "modeldata/hotel_rates avg_price_per_room agent",
         "modeldata/wa_churn churn",
         "nycflights13/weather temp",
         "openintro/mlb_teams wins team_name ball_park",

@@ -22,7 +22,6 @@ from tree_assets.diffusion.refine.tilting import fit_tilt
 from tree_assets.diffusion.rows import Rows, stack
 from tree_assets.diffusion.trees.denoiser import Denoiser
 
-MAX_ROWS = 40_000
 POOL_RATIO = 2  # sampled rows for each real one
 MIN_POOL = 8_000
 MIN_TILTED_CANDIDATES = 2
@@ -52,7 +51,7 @@ def assemble(
             target_conditional=next((own for own in numeric if own.variable == training.target), None),
             structural_zeros=find_structural_zeros(training.codes, training.space.cardinalities, training.independence),
         )
-    total = max(POOL_RATIO * min(len(training), MAX_ROWS), MIN_POOL)
+    total = max(POOL_RATIO * len(training.cells), MIN_POOL)
     batches = max(-(-total // rows_at_once(len(model.codec.fields))), 2)
     pool = list(workers.map(_propose_batch, range(batches), total // batches, ReverseProcess(model), seed))
     if settings.refine:
@@ -66,8 +65,11 @@ def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed:
     sampled, most = stack(encoded), model.settings.candidates
     if len(sampled) < MIN_VALID:
         return model
-    real, groups = training.midranks(MAX_ROWS), training.groups[:MAX_ROWS]
-    discriminator, log_odds = fit_discriminator(real, groups, sampled, model.binner, most, seed, workers)
+    real, groups = training.midranks(len(training.cells)), training.groups[: len(training.cells)]
+    numeric = [index for index, own in enumerate(model.codec.column_fields) if not own.cardinality]
+    discriminator, log_odds = fit_discriminator(
+        (real, training.cells), groups, (sampled, np.vstack(cells)), numeric, model.binner, most, seed, workers
+    )
     candidates, tilt = candidates_needed(log_odds, most) if discriminator else 1, None
     if training.target is not None:
         real = real[: rows_at_once(len(model.codec.fields)) * TILT_BATCHES]
@@ -76,7 +78,7 @@ def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed:
             [own.cardinality > 0 for own in model.codec.column_fields],
             model.space.fields[training.target],
         )
-        sampled_cells = np.vstack(cells)
+        sampled_cells = np.vstack(cells[:TILT_BATCHES])
         weighing = log_odds[: len(sampled_cells)], max(candidates, MIN_TILTED_CANDIDATES), training.independence
         tilt = fit_tilt(real_cells, sampled_cells, is_categorical, target, *weighing)
     candidates = max(candidates, MIN_TILTED_CANDIDATES) if tilt else candidates
@@ -88,8 +90,8 @@ def _propose_batch(number: int, size: int, process: ReverseProcess, seed: int) -
 
 
 def _finish_batch(batch: tuple[int, Rows], model: Model, seed: int) -> tuple[np.ndarray, Rows]:
-    """The rows that obey the rules, encoded for the discriminator and, in the first batches, as cells for the tilt."""
+    """The rows that obey the rules, as cells and encoded again."""
     number, latent = batch
     candidates = finish(model, latent, model.codec.unobserved(len(latent)), stream(seed, "finish", number))
     is_valid = candidates.log_weights > -np.inf
-    return candidates.cells[is_valid & (number < TILT_BATCHES)], candidates.encoded[is_valid]
+    return candidates.cells[is_valid], candidates.encoded[is_valid]

@@ -80,7 +80,8 @@ def _candidates(
     """
     model, observed = process.model, np.asfortranarray(observed)
     candidates = finish(model, propose(process, observed, rng), observed, rng, strict)
-    log_odds = model.discriminator.log_odds(candidates.encoded, model.binner) if model.discriminator else 0
+    discriminator = model.discriminator
+    log_odds = discriminator.log_odds(candidates.encoded, candidates.cells, model.binner) if discriminator else 0
     log_odds += model.tilt.log_weights(candidates.cells) if model.tilt else 0
     return candidates.cells, candidates.log_weights + log_odds + rng.standard_exponential(len(observed))
 

@@ -59,7 +59,7 @@ class Codec:
     @property
     def approximations(self) -> list[str]:
         """The equations that hold loosely or in some rows only, whose residuals are modelled."""
-        return [own.text for own in self.constraints if own.kind == "equation" and not own.is_invariant]
+        return [own.text for own in self.constraints if own.kind in ("equation", "domain") and not own.is_invariant]
 
     def never_emptying(self) -> "Codec":
         """The codec without the inferred constraints that force an empty cell."""

@@ -23,6 +23,7 @@ from tree_assets.tables.schema import Schema
 
 MAX_DISCRETE_VALUES = 20  # A number with no more is modelled as a category.
 _ROWS_FOR_TYPES = 50_000
+_MAX_CELL_ROWS, _MAX_CELLS = 40_000, 4_000_000
 _MIN_GROUPS = 30
 
 
@@ -39,6 +40,7 @@ class TrainingSet:
     marginals: list[Array]  # the probabilities of each code's values
     target: int | None  # the index of the target among the numbers and then the codes
     class_column: int | None  # its index among the codes, if each class gets its own trees
+    cells: Array  # (rows, fields) for the first rows, which the discriminator learns from
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -74,8 +76,18 @@ def encode(
     counts = [np.bincount(own, minlength=size) for own, size in zip(codes.T, space.cardinalities, strict=True)]
     marginals = [np.maximum(own, 1e-3) / np.maximum(own, 1e-3).sum() for own in counts]
     class_column, missing = space.index_of(field) if settings.per_class else None, np.isnan(ranks[0])
+    head = cells[: min(_MAX_CELL_ROWS, _MAX_CELLS // cells.shape[1])].copy(order="F")
     training = TrainingSet(
-        codec, space, ranks, codes, missing, _groups(entities, rng), marginals, space.feature_of(field), class_column
+        codec,
+        space,
+        ranks,
+        codes,
+        missing,
+        _groups(entities, rng),
+        marginals,
+        space.feature_of(field),
+        class_column,
+        head,
     )
     if not missing.any():
         return training

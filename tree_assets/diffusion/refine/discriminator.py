@@ -6,6 +6,7 @@ import numpy as np
 
 from tree_assets.core.records import Array
 from tree_assets.core.workers import Workers
+from tree_assets.diffusion.refine.contrasts import Contrasts
 from tree_assets.diffusion.refine.raking import acceptance_probabilities, candidates_needed, rake
 from tree_assets.diffusion.rows import Rows
 from tree_assets.diffusion.trees.binning import Binner
@@ -34,24 +35,35 @@ class Discriminator:
 
     forest: Forest  # its outputs add up to the log odds
     raking_offsets: Array  # (features, bins)
+    contrasts: Contrasts | None = None  # the features before those of the rows
 
-    def log_odds(self, rows: Rows, binner: Binner) -> np.ndarray:
+    def log_odds(self, rows: Rows, cells: np.ndarray, binner: Binner) -> np.ndarray:
         """The log odds that each row is real, with the raking offsets added."""
-        binned = binner.transform(rows)
+        binned = _features(rows, cells, binner, self.contrasts)
         return _margins(self.forest, binned) + np.take_along_axis(self.raking_offsets, binned, axis=1).sum(axis=0)
 
 
 def fit_discriminator(
-    real: Rows, groups: np.ndarray, sampled: Rows, binner: Binner, candidates: int, seed: int, workers: Workers
+    real: tuple[Rows, np.ndarray],
+    groups: np.ndarray,
+    sampled: tuple[Rows, np.ndarray],
+    numeric_fields: list[int],
+    binner: Binner,
+    candidates: int,
+    seed: int,
+    workers: Workers,
 ) -> tuple[Discriminator | None, np.ndarray]:
     """Fit the discriminator, which is None if it cannot tell `real` from `sampled`. Return it with the latter's odds.
+
+    Both are given as latent rows and as cells. Contrasts are chosen among the `numeric_fields` of the cells.
 
     With so few `candidates` for each row, the accepted rows still differ from real ones, so a second stage learns what
     the first left. Each stage is cross-fitted on halves of the sampled rows, so that a row's odds come from trees that
     never saw it.
     """
-    binned = binner.transform(real), binner.transform(sampled)
-    forests, log_odds = [], np.zeros(len(sampled))
+    contrasts = Contrasts.fit(real[1], sampled[1], numeric_fields)
+    binned = _features(*real, binner, contrasts), _features(*sampled, binner, contrasts)
+    forests, log_odds = [], np.zeros(len(sampled[0]))
     for stage, rounds in enumerate(STAGES):
         accepted = acceptance_probabilities(log_odds, candidates)
         halves = list(workers.map(_fit_half, range(2), *binned, groups, accepted, rounds, seed + 2 * stage))
@@ -65,9 +77,13 @@ def fit_discriminator(
     if not forests:
         return None, log_odds
     whole, needed = concatenate(forests), candidates_needed(log_odds, candidates)
-    offsets = rake(*binned, len(np.unique(groups)), binner.dimensions, log_odds, needed)
+    offsets = rake(*binned, len(np.unique(groups)), len(contrasts.pairs) + binner.dimensions, log_odds, needed)
     log_odds += np.take_along_axis(offsets, binned[1], axis=1).sum(axis=0)
-    return Discriminator(replace(whole, leaves=whole.leaves / 2), offsets), log_odds
+    return Discriminator(replace(whole, leaves=whole.leaves / 2), offsets, contrasts), log_odds
+
+
+def _features(rows: Rows, cells: np.ndarray, binner: Binner, contrasts: Contrasts | None) -> np.ndarray:
+    return np.vstack([contrasts.bins(cells), binner.transform(rows)]) if contrasts else binner.transform(rows)
 
 
 def _fit_half(

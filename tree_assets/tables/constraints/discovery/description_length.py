@@ -13,9 +13,9 @@ from tree_assets.tables.constraints.enforcement.repairs import Constraint
 
 MIN_BITS = 40  # A constraint must save so many over all the test rows.
 _MIN_BITS_PER_ROW = 0.2
-_MODEL_BITS = (1.5, 3.0)  # The model captures between so many bits of a loose tie by itself, in each row.
-_MARGIN_BITS = 0.5
-_TERM_BITS = 0.3  # Each further column of a loose tie costs so many, in each row.
+_MODEL_BITS = (1.25, 3.0)  # The model captures between so many bits of a loose tie by itself, in each row.
+_MARGIN_BITS = 0.25
+_TERM_BITS = 0.15  # Each further column of a loose tie costs so many, in each row.
 _ENTRY_BITS = 3
 _ALTERNATIVE = 0.6  # Another column may be solved for if that saves this fraction of the most.
 

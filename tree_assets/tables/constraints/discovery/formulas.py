@@ -1,7 +1,7 @@
 """Proposing formulas for columns: linear forms, products and ratios. Only the search rows are read."""
 
 from collections.abc import Iterator
-from itertools import combinations, combinations_with_replacement, permutations
+from itertools import combinations, combinations_with_replacement, compress, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ _MAX_OUTCOMES = 160
 _MAX_FACTORS = 4
 _PRODUCT_ROWS = 24
 _PARTNERS, _MAX_PAIRS, _MIN_CORRELATION = 3, 100, 0.5
+_ABOUT_ONE = 0.3
 _PROPORTIONAL = 0.98
 _CLOSE = 0.05  # Polynomials are tried where a regression leaves no more than this of the variance.
 _NEGLIGIBLE = 1e-3  # A polynomial must leave no more than this of the variance.
@@ -60,6 +61,7 @@ def regression_formulas(sample: Sample, terms: list[Term]) -> Iterator[Compariso
         for fit in sparse_regressions(design.take([*inputs, outcome])):
             chosen = [terms[inputs[place]] for place in fit.terms]
             yield from _formulas(sample, terms[outcome], chosen, fit.coefficients)
+            yield from _plain_sums(sample, terms[outcome], chosen, fit.coefficients)
             names = [name for term in chosen for name in sorted(term.names)]
             solved.update(terms[outcome].names if fit.unexplained < _NEGLIGIBLE**3 else ())
             if fit.unexplained < _CLOSE:
@@ -173,6 +175,13 @@ def _formulas(sample: Sample, outcome: Term, inputs: list[Term], coefficients: n
             outcome.text, "==", _sum([*parts, f"{'+' if constant > 0 else '-'} {number_text(abs(constant))}"])
         )
     yield rule
+
+
+def _plain_sums(sample: Sample, outcome: Term, inputs: list[Term], coefficients: np.ndarray) -> Iterator[Comparison]:
+    """Propose the terms whose coefficients are about 1 or -1 alone, since the residual of counts is then a count."""
+    near = [abs(abs(own) - 1) < _ABOUT_ONE and not term.factor for term, own in zip(inputs, coefficients, strict=True)]
+    if not outcome.factor and sum(near) > 1:
+        yield from _formulas(sample, outcome, list(compress(inputs, near)), np.sign(coefficients[near]))
 
 
 def _sum(parts: list[str]) -> str:

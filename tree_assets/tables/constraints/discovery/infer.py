@@ -12,6 +12,7 @@ from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import Match
 from tree_assets.tables.constraints.discovery import calendars, formulas, pairs
 from tree_assets.tables.constraints.discovery.description_length import Candidate, assess
+from tree_assets.tables.constraints.discovery.domains import domains
 from tree_assets.tables.constraints.discovery.groups import group_candidates
 from tree_assets.tables.constraints.discovery.implications import implications
 from tree_assets.tables.constraints.discovery.keys import unique_pair
@@ -19,7 +20,7 @@ from tree_assets.tables.constraints.discovery.ordering import Plan, select
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Evidence
 from tree_assets.tables.constraints.enforcement.declared import for_comparison, for_conditional
 from tree_assets.tables.constraints.enforcement.equation import Equation
-from tree_assets.tables.constraints.enforcement.lookup import Dependency
+from tree_assets.tables.constraints.enforcement.lookup import Dependency, Domain
 from tree_assets.tables.constraints.enforcement.repairs import Constraint, Cycle, Implication, Inequality, Shortcut, Tie
 from tree_assets.tables.frames import named
 from tree_assets.tables.schema import Schema
@@ -86,7 +87,7 @@ class _Discovery:
         relations = [own for own in select(declared, proposed, self.evidence.test) if not self._is_tie(own)]
         plan = Plan([*map(self._limited, relations), *others, *self._shortcuts(proposed, relations)])
         ruled = [set(own.names) for own in plan.ordered() if own.is_invariant]
-        for find in (self._cycles, self._ties, self._ranges, self._bounds, self._implications):
+        for find in (self._cycles, self._domains, self._ties, self._ranges, self._bounds, self._implications):
             for constraint in find(plan, ruled):
                 if not self.is_ignored(constraint.names):
                     plan.add(constraint)
@@ -151,6 +152,9 @@ class _Discovery:
             return 0.0
         (errors, steps), column = constraint.errors(values), constraint.rule.measured[constraint.movable[0]]
         return float(np.subtract(*np.nanquantile(errors / steps, [0.75, 0.25]))) * column.resolution / column.rule_unit
+
+    def _domains(self, plan: Plan, _: list[set[str]]) -> Iterator[Domain]:
+        return domains(self.evidence, lambda name, key: plan.allows(name, [key]) and not _is_computed(plan, name))
 
     def _ties(self, plan: Plan, ruled: list[set[str]]) -> Iterator[Tie]:
         """Yield the ties that an equation for one of their columns would break."""

@@ -73,3 +73,44 @@ class Dependency(BaseConstraint):
     def violated(self, values: Values) -> np.ndarray:
         entries, _ = self.table.find(values)
         return differ(values[self.target], entries) & ~np.isnan(entries + values[self.target])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Domain(BaseConstraint):
+    """The common values of a number under each value of a key. A number that is next to one of them moves to it."""
+
+    kind: Literal["domain"] = "domain"
+    column: Column
+    key: Column
+    keys: Array  # With `values`, these are the pairs, sorted.
+    values: Array
+
+    is_invariant = False
+
+    @property
+    def text(self) -> str:
+        return f"{quoted(self.column.name)} ≈ values({quoted(self.key.name)})"
+
+    @property
+    def columns(self) -> list[Column]:
+        return [self.column, self.key]
+
+    @property
+    def target(self) -> str:
+        return self.column.name
+
+    def repair(self, batch: Batch) -> None:
+        (groups, keys), (ranks, values) = (
+            pd.factorize(self.keys, use_na_sentinel=False),
+            np.unique(self.values, return_inverse=True)[::-1],
+        )
+        allowed = np.zeros((len(keys) + 1, len(values) + 2), bool)
+        allowed[groups, ranks + 1] = True
+        cells, group = batch.values[self.target], pd.Index(keys).get_indexer(batch.values[self.key.name])
+        rank = np.minimum(np.searchsorted(values, cells), len(values) - 1)
+        below, above = (values.take(rank + step, mode="clip") for step in (-1, 1))
+        down, up = allowed[group, rank], allowed[group, rank + 2]
+        wrong = (values[rank] == cells) & ~allowed[group, rank + 1] & (down | up) & ~batch.is_fixed(self.target)
+        batch.assign(
+            self.target, wrong, np.where(down & (~up | (cells - below <= above - cells)), below, above), pin=False
+        )

@@ -11,7 +11,7 @@ from tree_assets.tables.constraints.comparison import Comparison, Values
 from tree_assets.tables.constraints.conditional import Conditional, Match
 from tree_assets.tables.constraints.enforcement.base import BaseConstraint, Batch, Limits, within
 from tree_assets.tables.constraints.enforcement.equation import Equation
-from tree_assets.tables.constraints.enforcement.lookup import Dependency
+from tree_assets.tables.constraints.enforcement.lookup import Dependency, Domain
 from tree_assets.tables.kinds.catalogue import Column
 
 
@@ -207,5 +207,6 @@ class Shortcut(BaseConstraint):
 
 
 Constraint = Annotated[
-    Equation | Inequality | Implication | Dependency | Cycle | Tie | Shortcut, pydantic.Field(discriminator="kind")
+    Equation | Inequality | Implication | Dependency | Domain | Cycle | Tie | Shortcut,
+    pydantic.Field(discriminator="kind"),
 ]
