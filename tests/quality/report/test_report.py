@@ -52,7 +52,7 @@ def copy_report(source, copy, **options):
     return render_report("shoppers", list(checked(quality).values()), quality=quality)
 
 
-def predictions(features):
+def predictions(features, pairs=1):
     y, noise = np.random.default_rng(0).normal(size=(2, 200))
     curves = {
         "train_loss": [3, 2, 1],
@@ -67,7 +67,7 @@ def predictions(features):
         "rows": {"train": 600, "valid": 200, "test": 200, "unused": 0},
         "warnings": [f"{features[-1]} all but gives the target away."],
         "importances": dict.fromkeys(features, 1 / len(features)),
-        "sub_models": [curves | {"weight": 0.5, "features": kept} for kept in (features, features[:1])],
+        "sub_models": [curves | {"weight": 0.5, "features": kept} for kept in (features, features[:1]) * pairs],
     }
     return {"scores": score_predictions(y, y + 0.5 * noise, y + noise), "training": training}
 
@@ -127,7 +127,7 @@ def test_nothing_is_cut_off_on_a_phone_or_on_paper(show, width, media):
 
     quality = assessed(widened(SOURCE, 0), widened(FRESH, 1))
     provenance = Provenance("synthetic.csv", "f" * 64, "1.0", datetime.now(UTC), 0, {"preset": "default"})
-    verdicts, predicted = list(checked(quality).values()), predictions(["age", "income"])
+    verdicts, predicted = list(checked(quality).values()), predictions(["age", "seller_rate"], pairs=3)
     page = show(render_report("shoppers", verdicts, quality=quality, provenance=provenance, **predicted))
     page.set_viewport_size({"width": width, "height": 800})
     page.emulate_media(media=media)

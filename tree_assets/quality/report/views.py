@@ -33,7 +33,7 @@ def tone(verdict: Verdict) -> str:
 
 def answer(verdict: Verdict) -> str:
     """The answer to a check's question."""
-    if verdict.status == "passed" and verdict.figure == 0:
+    if verdict.status == "passed" and verdict.figure == 0 and verdict.name in ("exact_copies", "identities"):
         return "None found"
     return _ANSWERS[verdict.status]
 
