@@ -210,4 +210,5 @@ def _constant(sample: Sample, rule: Comparison) -> float:
     width = np.clip(1.5 / np.sqrt(rows.sum()), 0.05, 0.25)
     low, high = np.quantile(excess[rows], [0.5 - width, 0.5 + width])
     noise = min(np.median(steps[rows]) / 4, 1e-6 * np.median(np.abs(rule.left_side(sample.values)[rows])))
-    return roundest(low - noise - 1e-12, high + noise + 1e-12)
+    noise = min(noise, float(np.subtract(*np.quantile(excess[rows], [0.9, 0.1]))) + noise * 1e-6) + 1e-12
+    return roundest(low - noise, high + noise)

@@ -11,7 +11,7 @@ from tree_assets.tables.constraints.combination import UniqueSet
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import Match
 from tree_assets.tables.constraints.discovery import calendars, formulas, pairs
-from tree_assets.tables.constraints.discovery.description_length import Candidate, assess
+from tree_assets.tables.constraints.discovery.description_length import Candidate, assess, is_worthwhile
 from tree_assets.tables.constraints.discovery.domains import domains
 from tree_assets.tables.constraints.discovery.groups import group_candidates
 from tree_assets.tables.constraints.discovery.implications import implications
@@ -26,6 +26,7 @@ from tree_assets.tables.frames import named
 from tree_assets.tables.schema import Schema
 
 _MAX_BOUNDS, _MAX_IMPLICATIONS, _MAX_TIES = 60, 60, 60
+_TIE_BITS = 2.0
 _DECLARED_BITS = 1e9
 
 Invariant = Constraint | UniqueSet
@@ -83,7 +84,8 @@ class _Discovery:
         self.dates = [*calendars.date_columns(evidence.full), *self.composed]
 
     def run(self, declared: list[Candidate], others: list[Constraint]) -> list[Constraint]:
-        proposed = [own for own in self._relations() if not self.is_ignored(list(own.names))]
+        proposed = [self._charged(own) for own in self._relations() if not self.is_ignored(list(own.names))]
+        proposed = [own for own in proposed if own.options]
         relations = [own for own in select(declared, proposed, self.evidence.test) if not self._is_tie(own)]
         plan = Plan([*map(self._limited, relations), *others, *self._shortcuts(proposed, relations)])
         ruled = [set(own.names) for own in plan.ordered() if own.is_invariant]
@@ -108,6 +110,18 @@ class _Discovery:
                     loose.setdefault(candidate.names, rule)
         residuals = list({rule.text: rule for rule in (*simple, *loose.values())}.values())
         yield from group_candidates(self.evidence, residuals, calendars.calendar_parts(search, self.dates))
+
+    def _charged(self, candidate: Candidate) -> Candidate:
+        """Charge a loose equation for a target that often equals a third column, since it disturbs that tie."""
+        test, options = self.evidence.test, {}
+        for name, (gain, constraint) in candidate.options.items():
+            if not constraint.is_invariant and any(
+                name in pair and not candidate.names >= {*pair} for pair in self.ties
+            ):
+                gain -= _TIE_BITS * len(test)
+            if is_worthwhile(gain, test):
+                options[name] = gain, constraint
+        return Candidate(candidate.names, options)
 
     def _is_tie(self, relation: Constraint) -> bool:
         """Tell whether a relation only says that two columns are often equal, which the model learns by itself."""

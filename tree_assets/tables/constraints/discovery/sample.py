@@ -24,7 +24,7 @@ MIN_SUPPORT = 20  # Fewer rows could obey a constraint by chance.
 NEARLY_ALL = 0.98  # A constraint holds if so many rows obey it. The others are taken to be dirty.
 FEW_VALUES = 20  # A number with no more distinct values is as good as a category.
 _POWERS = 10.0 ** np.arange(-4, 6)
-_POINT_MASS, _HEAPED = 0.03, 0.3
+_POINT_MASS, _HEAPED = 0.03, 0.25
 _SEARCH_ROWS, _TEST_ROWS, _FIT_ROWS = 1_500, 2_000, 50_000
 _MAX_CELLS = 5_000_000
 
@@ -104,7 +104,8 @@ class Sample:
             cells = self.values[column.name][~np.isnan(self.values[column.name]) & ~self.is_point_mass(column.name)]
             powers = _POWERS[1.5 * column.step < _POWERS] if isinstance(column, Number) and len(cells) else ()
             heaps[column.name] = max(
-                (float(p) for p in powers if is_multiple(cells[:1000], p).mean() > _HEAPED), default=0.0
+                (float(p) for p in powers if is_multiple(cells[:1000], p).mean() > column.step / p + _HEAPED),
+                default=0.0,
             )
         return heaps
 
