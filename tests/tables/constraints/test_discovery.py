@@ -209,6 +209,13 @@ def test_points_stay_in_their_town(rng):
     assert np.abs(copy[["lat", "lon"]] - centres[[ord(name) - ord("a") for name in copy["town"]]]).max(axis=None) < 0.06
 
 
+def test_points_stay_in_towns_that_no_column_names(rng):
+    centres = rng.uniform([45, 5], [55, 15], (12, 2))
+    source = pd.DataFrame(rng.normal(centres[rng.integers(0, 12, ROWS)], 0.01).round(5), columns=["lat", "lon"])
+    points = copy_of(source.assign(**{name: rng.normal(size=ROWS) for name in "abcd"}))[["lat", "lon"]].to_numpy()
+    assert np.linalg.norm(points[:, None] - centres, axis=2).min(axis=1).max() < 0.1
+
+
 @pytest.mark.parametrize("rules", [[], [{"unique": ["order_id", "line"]}]])
 def test_the_lines_of_an_order_are_numbered_once(rng, rules):
     orders = pd.Series(np.repeat(np.arange(70_000, 70_400), rng.integers(1, 6, 400)))

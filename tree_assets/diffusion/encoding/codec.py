@@ -59,7 +59,11 @@ class Codec:
     @property
     def approximations(self) -> list[str]:
         """The equations that hold loosely or in some rows only, whose residuals are modelled."""
-        return [own.text for own in self.constraints if own.kind in ("equation", "domain") and not own.is_invariant]
+        return [
+            own.text
+            for own in self.constraints
+            if own.kind in ("equation", "domain", "offset") and not own.is_invariant
+        ]
 
     def never_emptying(self) -> "Codec":
         """The codec without the inferred constraints that force an empty cell."""
@@ -203,7 +207,7 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
                 CombinationConstraint.fit(combination.text, own, cells[~rare], entities[~rare], min_category_count)
             )
     constraints = fit_constraints(frame, schema, min_category_count)
-    auxiliary = {own.text: Field(column=own.text, missing=True) for own in constraints if own.modelled}
+    auxiliary = {own.text: Field(column=own.text, cardinality=own.cardinality) for own in constraints if own.modelled}
     uniques = [
         UniqueConstraint.fit(index, field.source, field.encode(frame[field.column]))
         for index, field in enumerate(fields)

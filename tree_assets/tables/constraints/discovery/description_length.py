@@ -10,10 +10,11 @@ from tree_assets.tables.constraints.comparison import precision
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Evidence, Sample
 from tree_assets.tables.constraints.enforcement.equation import Equation, is_multiple
 from tree_assets.tables.constraints.enforcement.repairs import Constraint
+from tree_assets.tables.kinds.base import Measured
 
 MIN_BITS = 40  # A constraint must save so many over all the test rows.
 _MIN_BITS_PER_ROW = 0.2
-_MODEL_BITS = (1.25, 3.0)  # The model captures between so many bits of a loose tie by itself, in each row.
+_MODEL_BITS = (1.5, 3.0)  # The model captures between so many bits of a loose tie by itself, in each row.
 _MARGIN_BITS = 0.25
 _TERM_BITS = 0.15  # Each further column of a loose tie costs so many, in each row.
 _ENTRY_BITS = 3
@@ -83,7 +84,7 @@ def assess(equation: Equation, evidence: Evidence) -> Candidate | None:
 
 def _model_bits(sample: Sample, equation: Equation) -> float:
     """Estimate what the model would save without the equation, by the mutual information of a Gaussian copula."""
-    names = [name for name in equation.rule.names if name != equation.target]
+    names = [own.name for own in equation.columns if isinstance(own, Measured) and own.name != equation.target]
     scores = np.array([sample.normal_scores(name) for name in (*names, equation.target)])
     scores = scores[:, ~np.isnan(scores).any(axis=0)]
     inputs, outcome = np.vstack([np.ones(scores.shape[1]), scores[:-1]]).T, scores[-1]

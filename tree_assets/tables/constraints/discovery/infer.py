@@ -17,6 +17,7 @@ from tree_assets.tables.constraints.discovery.groups import group_candidates
 from tree_assets.tables.constraints.discovery.implications import implications
 from tree_assets.tables.constraints.discovery.keys import unique_pair
 from tree_assets.tables.constraints.discovery.ordering import Plan, select
+from tree_assets.tables.constraints.discovery.places import coordinates
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Evidence
 from tree_assets.tables.constraints.enforcement.declared import for_comparison, for_conditional
 from tree_assets.tables.constraints.enforcement.equation import Equation
@@ -89,7 +90,15 @@ class _Discovery:
         relations = [own for own in select(declared, proposed, self.evidence.test) if not self._is_tie(own)]
         plan = Plan([*map(self._limited, relations), *others, *self._shortcuts(proposed, relations)])
         ruled = [set(own.names) for own in plan.ordered() if own.is_invariant]
-        for find in (self._cycles, self._domains, self._ties, self._ranges, self._bounds, self._implications):
+        for find in (
+            self._places,
+            self._cycles,
+            self._domains,
+            self._ties,
+            self._ranges,
+            self._bounds,
+            self._implications,
+        ):
             for constraint in find(plan, ruled):
                 if not self.is_ignored(constraint.names):
                     plan.add(constraint)
@@ -145,6 +154,11 @@ class _Discovery:
             return constraint
         names = [constraint.rule.names[place] for place in constraint.movable]
         return replace(constraint, limits={name: self.evidence.full.limits(name) for name in names})
+
+    def _places(self, plan: Plan, _: list[set[str]]) -> Iterator[Constraint]:
+        for found in coordinates(self.evidence):
+            if not any(map(plan.changing, found[0].names)) and not self.is_ignored(found[0].names):
+                yield from found
 
     def _cycles(self, plan: Plan, _: list[set[str]]) -> Iterator[Cycle]:
         """Yield the cycles of the columns that are drawn, or are computed so loosely that a period is lost in it."""

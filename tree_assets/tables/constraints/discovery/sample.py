@@ -37,6 +37,7 @@ class Sample:
     values: dict[str, np.ndarray]
     entities: np.ndarray
     min_count: int  # No constant may rest on fewer entities.
+    _limits: dict[str, Limits] = field(default_factory=dict)
     _normal_scores: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -118,7 +119,9 @@ class Sample:
 
     def limits(self, name: str) -> Limits:
         """Give the range of a column. An extreme that few entities share is replaced by an extrapolated one."""
-        return -self._upper_limit(-self.values[name]) + 0.0, self._upper_limit(self.values[name])
+        if name not in self._limits:
+            self._limits[name] = -self._upper_limit(-self.values[name]) + 0.0, self._upper_limit(self.values[name])
+        return self._limits[name]
 
     def _upper_limit(self, numbers: np.ndarray) -> float:
         order = np.argsort(-numbers)[: np.count_nonzero(~np.isnan(numbers))]

@@ -90,6 +90,11 @@ class BaseConstraint:
         """The column that its repair changes, unless that is fixed."""
         return None
 
+    @property
+    def cardinality(self) -> int:
+        """The number of categories of its auxiliary variable, or 0 if that is a number."""
+        return 0
+
     def measure(self, values: Values) -> np.ndarray:
         """Compute its auxiliary variable from finished rows."""
         raise NotImplementedError

@@ -12,6 +12,7 @@ from tree_assets.tables.constraints.conditional import Conditional, Match
 from tree_assets.tables.constraints.enforcement.base import BaseConstraint, Batch, Limits, within
 from tree_assets.tables.constraints.enforcement.equation import Equation
 from tree_assets.tables.constraints.enforcement.lookup import Dependency, Domain
+from tree_assets.tables.constraints.enforcement.places import Offset, Places
 from tree_assets.tables.kinds.catalogue import Column
 
 
@@ -207,6 +208,6 @@ class Shortcut(BaseConstraint):
 
 
 Constraint = Annotated[
-    Equation | Inequality | Implication | Dependency | Domain | Cycle | Tie | Shortcut,
+    Equation | Inequality | Implication | Dependency | Domain | Cycle | Tie | Shortcut | Places | Offset,
     pydantic.Field(discriminator="kind"),
 ]
