@@ -96,11 +96,15 @@ def _rules(frame: pd.DataFrame, schema: Schema) -> list[str]:
         return ["For example:", "rules:", "  - start <= end", '  - if status == "paid" then balance == 0']
     rules = [(as_rule(invariant, frame), invariant.text) for invariant in found]
     return [
-        "The copy keeps what is listed below without being told.",
-        "Uncomment a rule to have the source checked against it too. Put `ignore:` before one to turn it off.",
+        "It keeps those below without being told.",
+        "Uncomment one to have the source checked against it too. `- ignore: TEXT` turns one off.",
         "rules:",
         *(f"  - {_yaml(rule)}" for rule, _ in rules if rule),
-        *(f"  # {_yaml(text)}  (not in every row, or a look-up)" for rule, text in rules if not rule),
+        *(
+            f"  # {_yaml(text)}  (kept, but cannot be a rule: it is a look-up, or a few rows break it)"
+            for rule, text in rules
+            if not rule
+        ),
     ]
 
 
@@ -112,4 +116,6 @@ def _yaml(value: object) -> str:
         return "[" + ", ".join(map(_yaml, value)) + "]"
     if isinstance(value, str) and re.fullmatch(r"[\w./][\w ./<>=+*-]*", value) and yaml.safe_load(value) == value:
         return value
+    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
+        return f"'{value}'"
     return json.dumps(value, ensure_ascii=not str(value).isprintable(), default=str)

@@ -262,3 +262,10 @@ def test_each_year_keeps_its_own_price_list(rng):
     year, product = rng.integers(0, 3, 3000), rng.integers(0, 15, 3000)
     source = pd.DataFrame({"year": 2021 + year, "price": (10 + 7 * product + 0.37 * year).round(2)})
     assert len(copy_of(source).merge(source.drop_duplicates())) > 0.99 * 3000
+
+
+def test_small_numbers_do_not_pass_for_round_ones(rng):
+    region = rng.integers(0, 30, ROWS)
+    density = np.linspace(0.01, 0.09, 30)[region] * rng.lognormal(0, 0.005, ROWS)
+    copy = copy_of(pd.DataFrame({"region": [f"r{own}" for own in region], "density": density.round(7)}))
+    assert copy["density"].between(0.009, 0.1).all()

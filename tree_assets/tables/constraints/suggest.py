@@ -8,8 +8,10 @@ import pandas as pd
 from tree_assets.tables.constraints.combination import UniqueSet
 from tree_assets.tables.constraints.discovery.infer import Invariant
 from tree_assets.tables.constraints.enforcement.equation import Equation
-from tree_assets.tables.constraints.enforcement.lookup import Dependency, Lookup
+from tree_assets.tables.constraints.enforcement.lookup import Dependency
+from tree_assets.tables.constraints.enforcement.repairs import Shortcut
 from tree_assets.tables.frames import named
+from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.schema import Schema
@@ -22,18 +24,18 @@ def as_rule(invariant: Invariant, frame: pd.DataFrame) -> Rule | None:
     frame = named(frame)
     if isinstance(invariant, UniqueSet):
         return {"unique": invariant.names}
-    if isinstance(invariant, Dependency):
-        return _combination(invariant, invariant.table, frame)
-    if isinstance(invariant, Equation) and invariant.offsets:
-        return _combination(invariant, invariant.offsets, frame) if len(invariant.rule.columns) == 1 else None
+    if isinstance(invariant, Shortcut):
+        return as_rule(invariant.equation, frame)
     if isinstance(invariant, Equation):
-        return invariant.text if invariant.rule.holds(invariant.rule.numbers(frame)).all() else None
+        return (
+            None
+            if invariant.offsets or not invariant.rule.holds(invariant.rule.numbers(frame)).all()
+            else invariant.text
+        )
+    if isinstance(invariant, Dependency):
+        is_categorical = not any(isinstance(column, Measured) for column in invariant.columns)
+        return {"combination": invariant.names} if is_categorical and not invariant.broken(frame).any() else None
     return None if invariant.broken(frame).any() else invariant.text
-
-
-def _combination(invariant: Dependency | Equation, table: Lookup, frame: pd.DataFrame) -> Rule | None:
-    is_plain = all(key.is_simple for key in table.keys)
-    return {"combination": invariant.names} if is_plain and not invariant.broken(frame).any() else None
 
 
 def suggest_limits(frame: pd.DataFrame, schema: Schema) -> dict[str, dict[str, Any]]:

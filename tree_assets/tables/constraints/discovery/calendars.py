@@ -13,6 +13,7 @@ from tree_assets.tables.constraints.enforcement.repairs import Cycle, Inequality
 from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.naming import has_word
 
+LEAP_YEAR = "2000"
 _MAX_DATES = 8
 _PERIODS = {"month": 365.25, "day": 30.5, "weekday": 7.0, "time": 1.0}  # These are in days, in the order applied.
 _SIGNIFICANCE = 1e-4
@@ -48,7 +49,7 @@ def split_dates(evidence: Evidence) -> list[tuple[str, str, str]]:
         if any(_agree(full, quoted(day), f"day({date})") for date in date_columns(full)):
             continue
         for month in sorted(months, key=lambda name: abs(places(name) - places(day)))[:3]:
-            year = quoted(min(years, key=lambda name: abs(places(name) - places(month)))) if years else "2000"
+            year = quoted(min(years, key=lambda name: abs(places(name) - places(month)))) if years else LEAP_YEAR
             lengths, cells = full.evaluate(f"days_in_month({year}, {quoted(month)})"), full.values[day]
             by_chance = np.sum(cells[:, None][:2000] > lengths[:200]) / 200 * max(len(full) / 2000, 1)
             if not np.any(cells > lengths) and (by_chance >= 8 or (has_word(day, "day") and has_word(month, "month"))):

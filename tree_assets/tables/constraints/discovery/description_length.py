@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import entr
 
+from tree_assets.tables.constraints.arithmetic import quoted
 from tree_assets.tables.constraints.comparison import precision
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Evidence, Sample
 from tree_assets.tables.constraints.enforcement.equation import Equation, is_multiple
@@ -15,9 +16,9 @@ from tree_assets.tables.kinds.base import Measured
 MIN_BITS = 40  # A constraint must save so many over all the test rows.
 _MIN_BITS_PER_ROW = 0.2
 _MODEL_BITS = (1.5, 3.0)  # The model captures between so many bits of a loose tie by itself, in each row.
-_MARGIN_BITS = 0.25
+_MARGIN_BITS = 0.25  # It captures so many more than a Gaussian copula does.
 _TERM_BITS = 0.15  # Each further column of a loose tie costs so many, in each row.
-_ENTRY_BITS = 3
+_ENTRY_BITS = 3  # Each entry of a look-up table costs so many.
 _ALTERNATIVE = 0.6  # Another column may be solved for if that saves this fraction of the most.
 
 
@@ -29,8 +30,8 @@ class Candidate:
     options: dict[str, tuple[float, Constraint]]
 
     @property
-    def is_exact(self) -> bool:
-        return max(self.options.values(), key=lambda option: option[0])[1].is_invariant
+    def best(self) -> Constraint:
+        return max(self.options.values(), key=lambda option: option[0])[1]
 
     @property
     def gain(self) -> float:
@@ -106,7 +107,8 @@ def _forms(equation: Equation, evidence: Evidence) -> Iterator[tuple[float, Equa
     units = np.maximum(digits, heap * is_multiple(cells, heap))
     steps, alone = steps * units / digits, code_length(cells[present], units[present])
     table = _ENTRY_BITS * len(equation.offsets.entries) * len(test) / len(evidence.full) if equation.offsets else 0
-    wording = len(equation.text) / 10 + bool(equation.movable[0])  # Ties go to a short text with the target first.
+    # Among equals, the shortest formula wins, with its target on the left.
+    wording = (len(equation.text) - sum(len(quoted(own)) for own in equation.names)) / 4 + bool(equation.movable[0])
 
     def gain(rows: np.ndarray, handicap: float) -> float:
         others, residual_bits = present & ~rows, code_length(errors[rows], steps[rows])

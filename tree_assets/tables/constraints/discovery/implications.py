@@ -124,14 +124,19 @@ def _by_ranges(
 
 
 def _range(sample: Sample, column: Measured, cells: np.ndarray, start: int, stop: int) -> list[Predicate]:
-    """Bound `cells[start:stop]` by round numbers, each chosen from a stretch that several rows span."""
-    margin, name = min(sample.min_count, (stop - start) // 2) - 1, quoted(column.name)
-    above = cells + precision(column, cells)
-    conditions: list[Comparison] = []
+    """Bound the sorted `cells[start:stop]` by round numbers, each chosen from a stretch that several rows span."""
+    margin, conditions = min(sample.min_count, (stop - start) // 2) - 1, []
     if start:
-        low = roundest(min(above[start - 1], cells[start]), cells[start + margin])
-        conditions.append(sample.rule(name, ">=", number_text(low)))
+        conditions.append(_threshold(sample, column, cells[start - 1], cells[start + margin], (">=", ">")))
     if stop < len(cells):
-        high = roundest(min(above[stop - 1 - margin], cells[stop]), cells[stop])
-        conditions.append(sample.rule(name, "<", number_text(high)))
-    return list(conditions)
+        conditions.append(_threshold(sample, column, cells[stop], cells[stop - 1 - margin], ("<", "<=")))
+    return [*conditions]
+
+
+def _threshold(sample: Sample, column: Measured, outside: float, inside: float, signs: tuple[str, str]) -> Comparison:
+    """Separate two values by whichever of the `signs` lets a round number admit more rows."""
+    low, high = sorted((outside, inside))
+    step = min(float(precision(column, np.array(high))), high - low)
+    numbers = roundest(min(low + step, high), high, outside), roundest(low, max(high - step, low), outside)
+    rules = [sample.rule(quoted(column.name), sign, number_text(own)) for sign, own in zip(signs, numbers, strict=True)]
+    return max(rules, key=lambda rule: rule.is_true(sample.values).sum())

@@ -22,7 +22,7 @@ def select(declared: list[Candidate], proposed: Iterable[Candidate], test: Sampl
     pending = chosen[len(declared) :]
     for relation in pending:
         rivals = [own for own in ranked if own.names & relation.names and own.names != relation.names]
-        for offered in (rivals, [own for own in rivals if own.is_exact]):
+        for offered in (rivals, [own for own in rivals if own.best.is_invariant]):
             trial, other = _extend([own for own in chosen if own is not relation], offered[:_MAX_RIVALS], test)
             if other > total + MIN_BITS:
                 pending += [own for own in trial if not any(own is old for old in chosen)]
@@ -101,6 +101,14 @@ class Plan:
         for name in reached:
             reached += self._parents[name].difference(reached)
         return target not in reached
+
+    def computes(self, name: str) -> bool:
+        """Tell whether an exact relation gives this column its value."""
+        return any(own.is_invariant and own.kind in ("equation", "dependency") for own in self.changing(name))
+
+    def is_free(self, target: str, names: Iterable[str]) -> bool:
+        """Tell whether `target` can be adjusted to the other `names`, with no cycle and no exact relation broken."""
+        return self.allows(target, names) and not self.computes(target)
 
     def add(self, constraint: Constraint) -> None:
         """Add a constraint. One that would close a cycle is repaired, but has no say in the order."""

@@ -154,12 +154,16 @@ class Evidence:
         return cls(full[search[:_SEARCH_ROWS]], full[test[:_TEST_ROWS]], full)
 
 
-def roundest(low: float, high: float) -> float:
-    """Give the number from `low` to `high` that has the fewest significant digits."""
+def roundest(low: float, high: float, near: float | None = None) -> float:
+    """Give a number from `low` to `high` with the fewest significant digits: that nearest to `near`, or the middle."""
     if low <= 0 <= high:
         return 0.0
-    middle = (low + high) / 2
-    return next((own for digits in range(16) if low <= (own := float(f"{middle:.{digits}e}")) <= high), float(middle))
+    near, size = (low + high) / 2 if near is None else near, np.floor(np.log10(max(abs(low), abs(high))))
+    for unit in 10.0 ** np.arange(size, size - 15, -1):
+        multiples = (float(f"{(np.round(near / unit) + step) * unit:.15g}") for step in (0, -1, 1))
+        if within := [own for own in multiples if low <= own <= high]:
+            return within[0]
+    return float(near)
 
 
 def number_text(number: float) -> str:

@@ -19,7 +19,7 @@ Fit = Literal["exact", "partial", "approximate"]
 def is_multiple(numbers: np.ndarray, unit: float) -> np.ndarray:
     """Mask the multiples of `unit`. A unit of zero has none."""
     quotients = numbers / (unit or np.nan)
-    return np.abs(quotients - np.round(quotients)) < 1e-6
+    return np.abs(quotients - np.round(quotients)) <= 1e-12 * np.abs(quotients)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -65,7 +65,7 @@ class Offset(BaseConstraint):
 
     @property
     def columns(self) -> list[Column]:
-        return [self.places.axes[self.axis]]
+        return self.places.columns
 
     @property
     def target(self) -> str:

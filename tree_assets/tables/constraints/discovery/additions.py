@@ -1,0 +1,106 @@
+"""The second stage of discovery: the constraints that adjust a column, added wherever they close no cycle."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.tables.constraints.comparison import Comparison
+from tree_assets.tables.constraints.conditional import Match
+from tree_assets.tables.constraints.discovery import calendars, pairs
+from tree_assets.tables.constraints.discovery.domains import domains
+from tree_assets.tables.constraints.discovery.implications import implications
+from tree_assets.tables.constraints.discovery.ordering import Plan
+from tree_assets.tables.constraints.discovery.places import coordinates
+from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, Evidence
+from tree_assets.tables.constraints.discovery.survey import Survey
+from tree_assets.tables.constraints.enforcement.declared import for_conditional
+from tree_assets.tables.constraints.enforcement.equation import Equation
+from tree_assets.tables.constraints.enforcement.repairs import Constraint, Cycle, Implication, Inequality, Tie
+
+_MAX_BOUNDS, _MAX_IMPLICATIONS = 60, 60
+
+
+@dataclass(frozen=True)
+class Additions:
+    """Yields further constraints, each chosen in view of what the caller has added to `plan` by then."""
+
+    evidence: Evidence
+    survey: Survey
+    frame: pd.DataFrame
+    plan: Plan
+
+    def __iter__(self) -> Iterator[Constraint]:
+        plan, related = self.plan, [set(own.names) for own in self.plan.ordered() if own.is_invariant]
+        for found in coordinates(self.evidence):
+            yield from () if any(map(plan.changing, found[0].names)) else found
+        yield from self._cycles()
+        yield from domains(self.evidence, lambda name, key: plan.is_free(name, [key]))
+        yield from self._ties()
+        for year, month, day in self.survey.split_dates:
+            yield self._bound(self.evidence.full.rule(day, "<=", f"days_in_month({year}, {month})"))
+        yield from calendars.calendar_ranges(self.evidence, self.survey.dates, self.survey.clocks)
+        yield from self._bounds(related)
+        yield from self._implications(related)
+
+    def _cycles(self) -> Iterator[Cycle]:
+        """Yield the cycles of the columns that are drawn, or are computed so loosely that a period is lost in it."""
+        full, plan = self.evidence.full, self.plan
+        used = " ".join(own.text for own in plan.ordered())
+        found = [own for date in self.survey.dates for own in calendars.calendar_cycles(full, date, used)]
+        for cycle, period in [*found, *calendars.digit_cycles(full, self.survey.clocks)]:
+            relations = [own for own in plan.changing(cycle.target) if not isinstance(own, Cycle)]
+            is_loose = all(self._spread(own) > 2 * period and calendars.is_uneven(full, cycle) for own in relations)
+            if is_loose and plan.allows(cycle.target, cycle.names) and not full.columns[cycle.target].declared.unique:
+                yield cycle
+
+    def _spread(self, constraint: Constraint) -> float:
+        """Give the interquartile range of a constraint's residual, in the units that rules give its target."""
+        values = self.evidence.test.values
+        if isinstance(constraint, Inequality):
+            return _iqr(constraint.rule.excess(constraint.rule.stacked(values))) if constraint.always else np.inf
+        if not isinstance(constraint, Equation) or constraint.is_invariant:
+            return 0.0
+        (errors, steps), column = constraint.errors(values), constraint.rule.measured[constraint.movable[0]]
+        return _iqr(errors / steps) * column.resolution / column.rule_unit
+
+    def _ties(self) -> Iterator[Tie]:
+        """Yield the ties that a repair to one of their columns would break."""
+        columns, plan = self.evidence.full.columns, self.plan
+        for pair in self.survey.ties:
+            repairs = [own for name in pair for own in plan.changing(name)]
+            followers = sorted(
+                (name for name in pair[::-1] if plan.is_free(name, pair)), key=lambda name: len(plan.changing(name))
+            )
+            if repairs and followers and not any(set(pair) == set(own.names) for own in repairs):
+                yield Tie(follower=columns[followers[0]], leader=columns[pair[followers[0] == pair[0]]])
+
+    def _bounds(self, related: list[set[str]]) -> Iterator[Inequality]:
+        found = [own for own in pairs.bounds(self.evidence) if not any(names >= set(own[:2]) for names in related)]
+        for low, high, is_strict in found[:_MAX_BOUNDS]:
+            sign = "<" if is_strict and self.evidence.full.cardinality[low] <= FEW_VALUES else "<="
+            yield self._bound(self.evidence.full.rule(quoted(low), sign, quoted(high)))
+
+    def _bound(self, rule: Comparison) -> Inequality:
+        free = [place for place in rule.solvable if self.plan.is_free(rule.names[place], rule.names)]
+        limits = {rule.names[place]: self.evidence.full.limits(rule.names[place]) for place in free}
+        return Inequality(rule=rule, movable=free, limits=limits)
+
+    def _implications(self, related: list[set[str]]) -> Iterator[Implication]:
+        """Yield the conditional rules that say more than the relations do."""
+        plan, known, kept = self.plan, {own.text for own in self.plan.ordered()}, []
+        for rule in implications(self.evidence, self.frame):
+            name = rule.consequence.columns[0].name
+            is_value = not isinstance(rule.consequence, Match) or rule.consequence.category is not None
+            is_settled = plan.computes(name) and self.evidence.full.cardinality[name] <= FEW_VALUES
+            is_implied = is_value and (is_settled or any(names >= set(rule.names) for names in related))
+            if not is_implied and rule.text not in known:
+                kept.append((name, rule))
+        for name, rule in kept[:_MAX_IMPLICATIONS]:
+            yield for_conditional(rule, declared=False) if plan.allows(name, rule.names) else Implication(rule=rule)
+
+
+def _iqr(numbers: np.ndarray) -> float:
+    return float(np.subtract(*np.nanquantile(numbers, [0.75, 0.25])))

@@ -1,0 +1,78 @@
+"""The first stage of discovery: the equations and look-ups that compute a column from others."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.tables.constraints.comparison import Comparison
+from tree_assets.tables.constraints.discovery import calendars, formulas
+from tree_assets.tables.constraints.discovery.description_length import Candidate, assess, is_worthwhile
+from tree_assets.tables.constraints.discovery.groups import group_candidates
+from tree_assets.tables.constraints.discovery.ordering import select
+from tree_assets.tables.constraints.discovery.sample import Evidence, Sample
+from tree_assets.tables.constraints.discovery.survey import Survey
+from tree_assets.tables.constraints.enforcement.equation import Equation
+from tree_assets.tables.constraints.enforcement.repairs import Constraint, Shortcut
+
+_TIE_BITS = 2.0  # A loose equation costs so many in each row, if its target often equals a third column.
+
+
+def relations(
+    evidence: Evidence, survey: Survey, declared: list[Candidate], is_ignored: Callable[[Iterable[str]], bool]
+) -> list[Constraint]:
+    """Choose the relations that shorten the table's description beside the `declared` ones, which are listed too."""
+    proposed = [_charged(own, survey, evidence.test) for own in _proposals(evidence, survey)]
+    proposed = [own for own in proposed if own.options and not is_ignored(own.names)]
+    chosen = [own for own in select(declared, proposed, evidence.test) if not _is_tie(own, survey)]
+    chosen = [_limited(own, evidence.full) if isinstance(own, Equation) else own for own in chosen]
+    return [*chosen, *_shortcuts(proposed, chosen, evidence.full)]
+
+
+def _proposals(evidence: Evidence, survey: Survey) -> Iterator[Candidate]:
+    search = evidence.search
+    terms = formulas.terms_of(search, survey.clocks, survey.composed_dates)
+    simple = list(formulas.pair_formulas(search, terms))
+    rules = [*calendars.calendar_formulas(search), *simple, *formulas.product_formulas(search)]
+    rules += [search.rule(quoted(second), "==", quoted(first)) for first, second in survey.ties]
+    rules += formulas.regression_formulas(search, terms)
+    loose: dict[frozenset[str], Comparison] = {}
+    for rule in {rule.text: rule for rule in rules}.values():
+        if candidate := assess(Equation(rule=rule, movable=rule.solvable), evidence):
+            yield candidate
+            if not candidate.best.is_invariant:
+                loose.setdefault(candidate.names, rule)
+    residuals = list({rule.text: rule for rule in (*simple, *loose.values())}.values())
+    yield from group_candidates(evidence, residuals, calendars.calendar_parts(search, survey.dates))
+
+
+def _charged(candidate: Candidate, survey: Survey, test: Sample) -> Candidate:
+    """Charge a loose equation for the ties that it disturbs, which the model would otherwise keep exactly."""
+    tied = {name for pair in survey.ties if not candidate.names.issuperset(pair) for name in pair}
+    options = {
+        name: (gain - _TIE_BITS * len(test) * (name in tied and not constraint.is_invariant), constraint)
+        for name, (gain, constraint) in candidate.options.items()
+    }
+    return Candidate(candidate.names, {name: own for name, own in options.items() if is_worthwhile(own[0], test)})
+
+
+def _is_tie(relation: Constraint, survey: Survey) -> bool:
+    """Tell whether a relation only says that two columns are often equal, which the model learns by itself."""
+    is_partial = isinstance(relation, Equation) and relation.fit == "partial" and not relation.offsets
+    return is_partial and any(set(pair) == set(relation.names) for pair in survey.ties)
+
+
+def _limited(equation: Equation, full: Sample) -> Equation:
+    """Keep what an inferred equation computes within the columns' ranges."""
+    names = [] if equation.declared else [equation.rule.names[place] for place in equation.movable]
+    return replace(equation, limits={name: full.limits(name) for name in names})
+
+
+def _shortcuts(proposed: list[Candidate], chosen: list[Constraint], full: Sample) -> Iterator[Shortcut]:
+    """Yield the exact equations between two columns that were passed over because the chosen ones imply them."""
+    related = [frozenset(own.names) for own in chosen if own.is_invariant and isinstance(own, Equation)]
+    for candidate in sorted(proposed, key=lambda own: -own.gain):
+        names, equation = candidate.names, candidate.best
+        is_needed = len(names) == 2 and names not in related and any(names < others for others in related)
+        if is_needed and isinstance(equation, Equation) and equation.is_invariant and not equation.offsets:
+            related.append(names)
+            yield Shortcut(equation=replace(_limited(equation, full), modelled=False))
