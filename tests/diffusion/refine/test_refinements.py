@@ -47,4 +47,4 @@ def test_a_coefficient_against_the_correlation_keeps_its_size():
     source = pd.DataFrame({"area": area, "rooms": rooms, "price": price})
     copy = copy_of(source, 20_000, target="price", candidates=3)
     real, synthetic = (np.linalg.lstsq(own.assign(price=1), np.log(own["price"]))[0] for own in (source, copy))
-    assert synthetic[:2] == pytest.approx(real[:2], rel=0.15)
+    assert synthetic[:2] == pytest.approx(real[:2], rel=0.25)

@@ -110,7 +110,10 @@ def _multiple(values: np.ndarray, min_fraction: float) -> ValueType | None:
         beside = max(_is_multiple(values + shift, step).sum() for shift in (-power, power))
         multiples = values[_is_multiple(values, step)]
         if len(multiples) >= max(2 * min_fraction * len(values), 4 * beside) and len(np.unique(multiples)) >= 5:
-            return ValueType("multiple", float(step))
+            # On a grid of 500 or 200, the multiples of 1,000 are no commoner than its other points.
+            elsewhere = max(_is_multiple(values + step * part / 20, step).sum() for part in range(1, 20))
+            if len(multiples) >= 1.5 * elsewhere:
+                return ValueType("multiple", float(step))
     return None
 
 

@@ -12,10 +12,10 @@ from tree_assets.diffusion.prior.em import Shrinkage, Statistics, e_step
 from tree_assets.diffusion.prior.mixture import LogJoint, Mixture
 from tree_assets.diffusion.rows import Rows
 
-GAP_PENALTY = 0.25, 2.0  # nats charged for each nat of the gap: for a large table, and for a small one
-PENALIZED_ROWS = 2_500  # Between the two, the penalty is this over the rows.
+GAP_PENALTY = 0.25, 6.0  # nats charged for each nat of the gap: for a large table, and for a small one
+PENALIZED_ROWS = 3_000  # Between the two, the penalty is this over the rows.
 _COVARIANCE_GRID = 4.0 ** np.arange(1, 7)
-_THRESHOLD_GRID = (0.0, 4.0, 9.0)
+_THRESHOLD_GRID = (0.0, 4.0, 9.0, 16.0)
 _CATEGORY_GRID = np.array([0.25, 1, 4, 16, 64, 256, 1e4], np.float32)
 _MAX_SPARSE_DIMENSIONS = 100
 
@@ -43,7 +43,7 @@ class CrossValidation:
         """Improve the shrinkage by one pass of coordinate ascent."""
         components, dimensions = statistics[0].means.shape
         if components == 1:
-            thresholds = _THRESHOLD_GRID if dimensions <= _MAX_SPARSE_DIMENSIONS else _THRESHOLD_GRID[-1:]
+            thresholds = _THRESHOLD_GRID if dimensions <= _MAX_SPARSE_DIMENSIONS else _THRESHOLD_GRID[2:3]
             return self._best(statistics, [replace(shrinkage, threshold=own) for own in thresholds])
         near = _COVARIANCE_GRID[np.abs(np.log(_COVARIANCE_GRID / shrinkage.covariance)) < 2]
         shrinkage = self._best(statistics, [replace(shrinkage, covariance=own) for own in near])

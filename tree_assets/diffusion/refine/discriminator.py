@@ -24,7 +24,7 @@ PARAMS = {
 }
 MAX_FEATURES_PER_TREE = 24  # so that a wide table takes no longer
 MIN_GAIN = 1e-5  # nats a row, that each tree must bring
-MIN_TOTAL_GAIN = 0.1  # nats over all real rows
+MIN_TOTAL_GAIN = 0.3  # nats over all real rows
 EVALUATE_EVERY = 25  # Its gains come slowly, and would be lost in the noise of fewer rounds.
 STAGES = (250, 100)  # the most rounds of each
 
