@@ -84,4 +84,4 @@ def test_a_huge_value_leaves_the_rest_of_its_column_alone(odd):
 def test_chance_ties_on_a_grid_do_not_become_spikes():
     salaries = 20_000 + 500 * np.random.default_rng(0).integers(0, 110, 700)
     copy = copy_of(pd.DataFrame({"salary": salaries}), 20_000)["salary"]
-    assert (copy % 500 == 0).all() and copy.value_counts(normalize=True).max() < 2 / 110
+    assert (copy % 500 == 0).all() and copy.value_counts(normalize=True).nlargest(5).mean() < 1.7 / 110
