@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tree_assets.core.errors import TreeAssetsError
-    from tree_assets.diffusion.synthesizer import Synthesizer
     from tree_assets.ensemble.estimators import DoubleEnsembleClassifier, DoubleEnsembleRegressor
     from tree_assets.pipeline.build import build_definitions
+    from tree_assets.synthesis.synthesizer import Synthesizer
     from tree_assets.tables.io.read import read_table
 
 __all__ = [
@@ -23,7 +23,7 @@ __all__ = [
 _HOMES = {
     "DoubleEnsembleClassifier": "ensemble.estimators",
     "DoubleEnsembleRegressor": "ensemble.estimators",
-    "Synthesizer": "diffusion.synthesizer",
+    "Synthesizer": "synthesis.synthesizer",
     "TreeAssetsError": "core.errors",
     "build_definitions": "pipeline.build",
     "read_table": "tables.io.read",

@@ -21,7 +21,10 @@ _header = click.option(
     type=lambda text: int(text) if text.isdecimal() else [name.strip() for name in text.split(",")],
     help="Names, with commas between, for the columns of a file that has no header; or the header's row, from 1.",
 )
-_entity = click.option("--entity", metavar="COLUMN", multiple=True, help="The key of a person who has several rows.")
+_entity = click.option(
+    "--entity", metavar="COLUMN", multiple=True, help="The key of a person whose rows form a history."
+)
+_order_by = click.option("--order-by", metavar="COLUMN", multiple=True, help="What orders the rows of one entity.")
 
 
 class _Commands(click.Group):
@@ -55,6 +58,7 @@ def main() -> None:
 @_time
 @_header
 @_entity
+@_order_by
 @click.option("--rows", type=click.IntRange(1), help="The copy's rows. Default: as many as the source has.")
 @click.option("--table", metavar="NAME", help="Run only this table of the config.")
 @click.option("--only", type=click.Choice(["synthesize", "predict"]), help="Run only one of the two graphs.")
@@ -76,6 +80,7 @@ def run(source: Path, table: str | None, only: str | None, junit: Path | None, *
 @_time
 @_header
 @_entity
+@_order_by
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook. Default: the first.")
 @click.option("--config", type=_PATH, default="tables.yaml", show_default=True, help="The file to write.")
 def init(source: Path, config: Path, **flags: Any) -> None:

@@ -16,6 +16,7 @@ from tree_assets.core.files import replacing
 from tree_assets.diffusion.options import SynthesizerOptions
 from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.constraints.suggest import as_rule, suggest_limits
+from tree_assets.tables.entities import suggest_order
 from tree_assets.tables.frames import require
 from tree_assets.tables.io.read import read_table
 from tree_assets.tables.options import TableOptions
@@ -30,6 +31,7 @@ tables:
     source: {source}
     {target}
     {entity}
+    {order_by}
 
     # Review each kind. These are modelled: number, decimal, boolean, category, label, date, datetime, duration.
     # These are invented, so that no real value is copied: id, email, name, username, phone, address, postcode, text.
@@ -50,7 +52,13 @@ tables:
 
 
 def write_config(
-    source: Path, config: Path, target: str | None, time: str | None, entity: tuple[str, ...], **reading: Any
+    source: Path,
+    config: Path,
+    target: str | None,
+    time: str | None,
+    entity: tuple[str, ...],
+    order_by: tuple[str, ...],
+    **reading: Any,
 ) -> None:
     if config.exists():
         raise TreeAssetsError(f"{config} exists already. Remove it, or name another file with --config.")
@@ -59,7 +67,7 @@ def write_config(
     frame = read_table(source, **reading)
     try:
         require([time] if time else [], frame.columns, "The time column")
-        schema = infer_schema(frame, TableOptions.parse({"entity": entity or None}), target)
+        schema = _schema(frame, list(entity), list(order_by), target)
     except TreeAssetsError as error:
         raise TreeAssetsError(f"{source}: {error}") from None
     path = str(source) if source.is_absolute() else os.path.relpath(source, config.parent)
@@ -68,7 +76,8 @@ def write_config(
         name=_yaml(name_after(source)),
         source=_yaml({"path": path, **reading} if reading else path),
         target=f"target: {_yaml(target)}" if target else "# target: COLUMN  # the column to predict",
-        entity=_entity(schema),
+        entity=_setting("entity", schema.entity, "whose rows form one history. Privacy counts these, not rows"),
+        order_by=_setting("order_by", schema.order_by, "the date or number that orders a history"),
         columns="\n".join(_columns(frame, schema)),
         rules="\n    # ".join(_rules(frame, schema)),
         predict=f"predict: {_yaml({'time': time})}" if time else "# predict: {time: COLUMN, exclude: [COLUMN]}",
@@ -77,9 +86,19 @@ def write_config(
         temporary.write_text(text, encoding="utf-8")
 
 
-def _entity(schema: Schema) -> str:
-    line = f"entity: {_yaml(schema.entity[0] if len(schema.entity) == 1 else schema.entity)}"
-    return f"{line if schema.entity else '# entity: COLUMN'}  # privacy counts the people that it identifies, not rows"
+def _schema(frame: pd.DataFrame, entity: list[str], order_by: list[str], target: str | None) -> Schema:
+    """The schema that the config will give, with the entity and the order that are inferred where none is named."""
+    schema = infer_schema(frame, TableOptions.parse({"entity": entity or None}), target)
+    if not (schema.entity or order_by):
+        return schema
+    histories = {"entity": schema.entity, "order_by": order_by or suggest_order(frame, schema)}
+    return infer_schema(frame, TableOptions.parse(histories), target)
+
+
+def _setting(key: str, names: list[str], meaning: str) -> str:
+    return (
+        f"{key}: {_yaml(names[0] if len(names) == 1 else names)}" if names else f"# {key}: COLUMN"
+    ) + f"  # {meaning}"
 
 
 def _columns(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:

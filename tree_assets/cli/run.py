@@ -10,17 +10,30 @@ from tree_assets.pipeline.outcome import Outcome
 
 
 def open_project(
-    source: Path, target: str | None, time: str | None, entity: tuple[str, ...], rows: int | None, header: object
+    source: Path,
+    target: str | None,
+    time: str | None,
+    entity: tuple[str, ...],
+    order_by: tuple[str, ...],
+    rows: int | None,
+    header: object,
 ) -> Project:
     if source.suffix.lower() in (".yaml", ".yml"):
-        if target or time or entity or rows or header:
+        if target or time or entity or order_by or rows or header:
             raise TreeAssetsError(
-                f"--target, --time, --entity, --rows and --header go with a table's file. Set them in {source} instead."
+                "--target, --time, --entity, --order-by, --rows and --header go with a table's file. "
+                f"Set them in {source} instead."
             )
         return load_project(source)
     predict = {"time": time} if time else bool(target)
     return project_of_file(
-        source, header, target=target, entity=entity or None, predict=predict, synthesize={"rows": rows}
+        source,
+        header,
+        target=target,
+        entity=entity or None,
+        order_by=order_by or None,
+        predict=predict,
+        synthesize={"rows": rows},
     )
 
 

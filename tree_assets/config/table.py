@@ -149,6 +149,8 @@ class Table(TableOptions):
             raise ValueError("predicting needs a target. Name its column with `target`.")
         if not (self.predict or self.synthesize):
             raise ValueError("there is nothing to do. Turn `synthesize` on, or give a `target` to predict.")
+        if self.entity and self.synthesize and self.synthesize.impute:
+            raise ValueError("`impute` fills unrelated rows, not histories. List the table again without `entity`.")
         return self
 
     @property

@@ -1,4 +1,4 @@
-"""The steps of synthesis. `Synthesizer` and the assets both call these, and nothing else."""
+"""The steps of the diffusion model, in order. The layers above call these."""
 
 import pandas as pd
 
@@ -13,7 +13,6 @@ from tree_assets.diffusion.options import Settings
 from tree_assets.diffusion.prior.fit import Prior, fit_prior
 from tree_assets.diffusion.process.forward import Corrupted, corrupt
 from tree_assets.diffusion.sampling import draw
-from tree_assets.diffusion.saving import save_synthesizer
 from tree_assets.diffusion.trees.denoiser import Denoiser
 from tree_assets.diffusion.trees.training import fit_denoiser
 from tree_assets.tables.schema import Schema

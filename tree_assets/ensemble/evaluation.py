@@ -55,7 +55,7 @@ def evaluate(
     )
     table = _table(frame[[*keys, target]], added, positions)
     table.insert(1 + len(keys), "split", table.pop("split"))
-    return Evaluation(table, test_rows, _summary(predictor, target, splits, options))
+    return Evaluation(table, test_rows, _summary(predictor, target, splits, options, schema))
 
 
 def score_rows(
@@ -91,13 +91,13 @@ def _table(source: pd.DataFrame, added: dict[str, Any], positions: np.ndarray | 
     return pd.DataFrame(columns | added, copy=False)
 
 
-def _summary(predictor: Predictor, target: str, splits: Splits, options: Splitting) -> dict[str, Any]:
+def _summary(predictor: Predictor, target: str, splits: Splits, options: Splitting, schema: Schema) -> dict[str, Any]:
     gains = predictor.importances("gain").sort_values(ascending=False, kind="stable")
     members = zip(predictor.members, predictor.normalized_weights.tolist(), strict=True)
     return {
         "target": target,
         "loss": splits.loss,
-        "split": _describe_split(options),
+        "split": _describe_split(options, schema),
         "rows": splits.counts,
         "warnings": splits.warnings + predictor.warnings,
         "importances": (gains / (gains.sum() or 1)).to_dict(),
@@ -105,10 +105,11 @@ def _summary(predictor: Predictor, target: str, splits: Splits, options: Splitti
     }
 
 
-def _describe_split(options: Splitting) -> str:
+def _describe_split(options: Splitting, schema: Schema) -> str:
     if options.time:
         gap = f", less the last {options.horizon} before each boundary" if options.horizon else ""
         return f"The rows were split in order of {options.time!r}, with each date kept whole{gap}."
-    if options.group:
-        return f"The rows were split by {options.group!r}, with each group kept whole."
+    if options.group or schema.has_histories:
+        names = ", ".join(map(repr, [options.group] if options.group else schema.entity))
+        return f"The rows were split by {names}, with each group kept whole."
     return "The rows were split at random."

@@ -53,6 +53,8 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
         parts, units = _by_time(frame[options.time], schema, labelled, options)
     elif options.group:
         parts, units = _by_group(frame[options.group], labelled, options.split, rng)
+    elif schema.has_histories:
+        parts, units = _by_group(pd.Series(entity_codes(frame, schema)), labelled, options.split, rng)
     else:
         parts = _at_random(np.where(labelled, classes, -1), options.split, rng)
     parts = np.where(labelled, parts, UNUSED).astype(np.uint8)
@@ -66,7 +68,7 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
         f"their class has fewer {counted} than min_category_count, {options.min_category_count}": rare,
     }
     warnings = [f"Rows left out because {why}: {rows.sum():,}." for why, rows in left_out.items() if rows.any()]
-    if not (options.time or options.group):
+    if not (options.time or options.group or schema.has_histories):
         warnings += _random_split_warnings(schema, target)
     splits = Splits(parts, units, loss, warnings)
     _refuse_empty_part(splits, target)

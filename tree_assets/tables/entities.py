@@ -5,7 +5,12 @@ import pandas as pd
 
 from tree_assets.tables.categorical import factorized
 from tree_assets.tables.frames import named
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.naming import TIMES, has_word
 from tree_assets.tables.schema import Schema
+
+_MAX_RESPELLED = 0.05  # of the rows, for a name or a key to count as the entity's all the same
 
 
 def entity_codes(frame: pd.DataFrame, schema: Schema) -> np.ndarray:
@@ -45,10 +50,47 @@ def count_entities(groups: np.ndarray, entities: np.ndarray) -> np.ndarray:
     return np.bincount(pd.unique(groups * span + entities) // span)
 
 
+def history_order(frame: pd.DataFrame, schema: Schema, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Sort the rows into histories: by entity, and then by `order_by` or, without it, at random.
+
+    Returns
+    -------
+    order : ndarray of shape (rows,)
+        The positions of the rows. Ties keep the table's order, and an empty time comes last.
+    lengths : ndarray of shape (entities,)
+    """
+    frame, entities = named(frame), entity_codes(frame, schema)
+    keys = [schema.column(name).to_numbers(frame[name]) for name in reversed(schema.order_by)]
+    return np.lexsort([*(keys or [rng.random(len(frame))]), entities]), np.bincount(entities)
+
+
+def is_fixed(column: Column, series: pd.Series, lengths: np.ndarray) -> bool:
+    """Whether a column never changes within an entity. Its cells are in the order of histories of these `lengths`."""
+    codes, is_later = factorized(series)[0], np.ones(len(series), bool)
+    is_later[np.cumsum(lengths) - lengths] = False
+    changes = np.count_nonzero(is_later & (codes != np.roll(codes, 1)))
+    return bool(changes <= _MAX_RESPELLED * np.count_nonzero(is_later & (codes >= 0)) * isinstance(column, Invented))
+
+
+def suggest_order(frame: pd.DataFrame, schema: Schema) -> list[str]:
+    """The column that seems to order an entity's rows, as a list of one name or none.
+
+    Of the dates, and the numbers that are named as times, it is the first that repeats least within an entity.
+    """
+    frame, entities = named(frame), entity_codes(frame, schema)
+    times = [own for own in schema.measured if own.kind in ("date", "datetime")]
+    times += [own for own in schema.measured if has_word(own.name, f"{TIMES} visit seq sequence step")]
+    distinct = {own.name: count_entities(factorized(frame[own.name])[0], entities).sum() for own in times}
+    varying = [name for name, count in distinct.items() if count > entities.max() + 1]
+    return [max(varying, key=distinct.__getitem__)] if varying else []
+
+
 def describe_entity(frame: pd.DataFrame, schema: Schema) -> str:
-    """A note that tells the user which entity was inferred, and how to overrule it."""
-    count = entity_codes(frame, schema).max() + 1
+    """A note that tells the user which entity was inferred, what a copy loses without histories, and what to set."""
+    count, key = entity_codes(frame, schema).max() + 1, schema.entity[0]
+    order = "".join(f" and `order_by: {name}`" for name in suggest_order(frame, schema))
     return (
-        f"Privacy is counted by {schema.entity[0]!r}, a key with {count:,} values in {len(frame):,} rows. "
-        "Name another column with `entity`, or set `entity: []` if the rows are unrelated."
+        f"Privacy is counted by {key!r}, a key with {count:,} values in {len(frame):,} rows. The rows of a copy are "
+        "drawn one by one, so those of one key will not agree with each other or follow on in time. "
+        f"To keep each history, set `entity: {key}`{order}. If the rows are unrelated, set `entity: []`."
     )

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from tree_assets.core.options import Options
 
@@ -64,6 +64,7 @@ class TableOptions(Options):
     columns: dict[str, ColumnOptions] = Field(default_factory=dict)
     rules: list[str | CombinationOptions | UniqueOptions | IgnoreOptions] = Field(default_factory=list)
     entity: list[Annotated[str, BeforeValidator(str)]] | None = None  # None to infer it, and [] for no entity
+    order_by: list[Annotated[str, BeforeValidator(str)]] | None = None  # the order of an entity's rows
     strict: bool = False
     max_bad_rows: float = Field(default=0.0, ge=0, lt=1)
 
@@ -74,7 +75,7 @@ class TableOptions(Options):
             return {} if given is None else given
         return {str(label): options or {} for label, options in given.items()}
 
-    @field_validator("entity", mode="before")
+    @field_validator("entity", "order_by", mode="before")
     @classmethod
     def _one_or_several(cls, given: Any) -> Any:
         return given if given is None or isinstance(given, list | tuple) else [given]
@@ -86,3 +87,9 @@ class TableOptions(Options):
         if not isinstance(given, list | tuple):
             return [] if given is None else given
         return [_rule_type(rule).parse(rule) if isinstance(rule, Mapping) else rule for rule in given]
+
+    @model_validator(mode="after")
+    def _order_needs_an_entity(self) -> Self:
+        if self.order_by and not self.entity:
+            raise ValueError("`order_by` orders the rows of each entity. Name the entity's column with `entity`.")
+        return self

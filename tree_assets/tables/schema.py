@@ -7,6 +7,7 @@ Only `link_invented` adds categories to it, and those are common enough to be in
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ from tree_assets.tables.fake.people import People
 from tree_assets.tables.frames import FORMATS, SEPARATOR, case_matches, named, require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.kinds.entity import infer_entity, with_invented_entity
+from tree_assets.tables.kinds.entity import infer_entity, with_invented_entity, with_things_as_categories
 from tree_assets.tables.kinds.fit import as_kind, fit_column, with_parsed_dtype
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.limits import refuse_oversize
@@ -39,6 +40,8 @@ class Schema:
     conditionals: list[Conditional] = field(default_factory=list)
     unique_sets: list[UniqueSet] = field(default_factory=list)
     ignored: list[list[str]] = field(default_factory=list)  # the columns of each inferred constraint to turn off
+    has_histories: bool = False  # whether the entity was declared, so that its rows are drawn together
+    order_by: list[str] = field(default_factory=list)  # the columns that order an entity's rows
 
     @property
     def rules(self) -> list[Comparison | Conditional | Combination | UniqueSet]:
@@ -104,9 +107,14 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
     for name in set(named_in(options.rules)) & set(columns):
         if columns[name].kind == "label" and not columns[name].declared.kind:  # no rule holds for invented values
             columns[name] = as_kind("category", columns[name], table[name])
+    for name in set(options.order_by or ()) & set(columns):
+        if columns[name].kind == "id" and not columns[name].declared.kind and table[name].dtype.kind in "iuf":
+            columns[name] = as_kind("number", columns[name], table[name])  # a new key would be in no order
     spoken_for = {target, *options.columns, *named_in(options.rules)}
     entity = infer_entity(table, columns, spoken_for) if options.entity is None else options.entity
     columns = with_invented_entity(table, columns, entity, target)
+    if options.entity:
+        columns = with_things_as_categories(table, columns, entity)
     if FORMATS in frame.attrs:
         columns = {name: with_parsed_dtype(column) for name, column in columns.items()}
     if all(column.kind == "drop" for column in columns.values()):
@@ -114,17 +122,29 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
     rules = parse_rules(options.rules, columns)._asdict()
     people = People.excluding([table[c.name] for c in columns.values() if c.kind in ("name", "email", "username")])
     separator = frame.attrs.get(SEPARATOR, ",")
-    return Schema(list(columns.values()), people=people, separator=separator, entity=entity, **rules)
+    order_by = _ordering(options.order_by or [], columns)
+    histories: dict[str, Any] = {"entity": entity, "has_histories": bool(options.entity), "order_by": order_by}
+    return Schema(list(columns.values()), people=people, separator=separator, **histories, **rules)
 
 
 def as_configured(frame: pd.DataFrame, options: TableOptions, others: Iterable[str] = ()) -> pd.DataFrame:
     """The frame with its columns in the letter case that the options, or these other names, give them."""
-    names = [*options.columns, *(options.entity or ()), *named_in(options.rules), *others]
+    names = [*options.columns, *(options.entity or ()), *(options.order_by or ()), *named_in(options.rules), *others]
     renames = case_matches(map(str, frame.columns), names)
     frame = frame.rename(columns=renames)
     if FORMATS in frame.attrs:
         frame.attrs[FORMATS] = {renames.get(name, name): format for name, format in frame.attrs[FORMATS].items()}
     return frame
+
+
+def _ordering(names: list[str], columns: dict[str, Column]) -> list[str]:
+    require(names, columns, "Under `order_by`,")
+    for column in (columns[name] for name in names if not isinstance(columns[name], Measured)):
+        raise TreeAssetsError(
+            f"Column {column.name!r} is of kind {column.kind}, so `order_by` cannot sort by it. "
+            "Name a date or a number, or set its `kind`."
+        )
+    return names
 
 
 def _refuse_unknown_columns(names: list[str], options: TableOptions) -> None:

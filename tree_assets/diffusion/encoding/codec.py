@@ -112,6 +112,12 @@ class Codec:
                 )
         return self.encode_observed(pd.DataFrame({column: [value] for column, value in values.items()}, [0]))
 
+    def measured(self, cells: np.ndarray) -> np.ndarray:
+        """A copy of the cells, with the auxiliary fields computed from the columns' fields."""
+        cells = cells.copy()
+        self._enforcer.measure(cells)
+        return cells
+
     def unobserved(self, rows: int) -> np.ndarray:
         """So many rows of cells, all NaN."""
         return np.full((rows, len(self.fields)), np.nan)
@@ -148,6 +154,10 @@ class Codec:
         for unique_set in self.unique_sets:
             unique_set.deal(cells, rows, total_rows, seed)
         return cells
+
+    def holds(self, cells: np.ndarray) -> np.ndarray:
+        """Whether each complete row obeys its columns' limits and every constraint, declared or inferred."""
+        return self._enforcer.holds(cells)
 
     def enforce(
         self, cells: np.ndarray, is_observed: np.ndarray, rng: np.random.Generator, strict: bool = True

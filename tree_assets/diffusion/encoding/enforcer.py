@@ -31,6 +31,16 @@ class Enforcer:
         }
         return verdicts | {own.text: own.admits(observed, ~np.isnan(observed)) for own in self.combinations}
 
+    def holds(self, cells: np.ndarray) -> np.ndarray:
+        """Whether each complete row obeys its columns' limits and every constraint, without repair."""
+        values = self._values(cells)
+        verdicts = [
+            *(field.source.within_limits(cells[:, index]) for index, field in self._numeric_fields),
+            *(own.holds(cells) for own in self.combinations),
+            *(~own.violated(values) for own in self.constraints),
+        ]
+        return np.all([np.ones(len(cells), bool), *verdicts], axis=0)
+
     def enforce(
         self, cells: np.ndarray, is_observed: np.ndarray, rng: np.random.Generator, strict: bool
     ) -> tuple[np.ndarray, np.ndarray]:

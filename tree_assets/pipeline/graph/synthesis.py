@@ -53,20 +53,34 @@ def _fitting(table: Table, options: Synthesize) -> list[Asset]:
             "Boosted trees that take the noise out, one bundle for each timestep. A stopped run resumes by timestep.",
             step("denoisers", ("corrupted", "prior"), {"settings": settings.trees}, **training),
         ),
+        *([_transitions(table, options, dask)] if table.entity else ()),
         _asset(
             "model",
             "The fitted synthesizer, written to `synthesizer.zip`, which `Synthesizer.load` opens.",
             step(
                 "model", ("encoded", "prior", "denoisers"), {"settings": settings.sampling}, on_demand=True, dask=dask
             ),
-            Step("synthesizer", "synthesis.synthesizer", ("model", "validated"), saving),
+            Step("synthesizer", "synthesis.synthesizer", (*_models(table), "validated"), saving),
         ),
         _asset(
             "synthetic",
             "The copy, drawn in batches. It has not passed its checks yet: read `approved` instead.",
-            step("synthetic", ("model", "validated"), sampling, files=_given_file(options), dask=dask),
+            step("synthetic", (*_models(table), "validated"), sampling, files=_given_file(options), dask=dask),
         ),
     ]
+
+
+def _transitions(table: Table, options: Synthesize, dask: str | None) -> Asset:
+    learning = {"target": table.target, "min_count": options.settings.encoding.min_category_count}
+    return _asset(
+        "transitions",
+        "How a history goes on: a model of each row given those before it. The other models draw its first row.",
+        _step(options, "transitions", ("validated", "holdout"), learning, dask=dask),
+    )
+
+
+def _models(table: Table) -> tuple[str, ...]:
+    return ("model", "transitions") if table.entity else ("model",)
 
 
 def _sharing(name: str, table: Table, options: Synthesize) -> list[Asset]:
@@ -77,7 +91,7 @@ def _sharing(name: str, table: Table, options: Synthesize) -> list[Asset]:
         "seed": options.random_state,
         **_steering(options),
     }
-    judged = ("validated", "holdout", "encoded", "model", "synthetic", "refits")
+    judged = ("validated", "holdout", "encoded", *_models(table), "synthetic", "refits")
     refitting = {
         "target": table.target,
         "settings": options.settings,

@@ -32,8 +32,8 @@ def profile(task: Task) -> drift.Profile:
 
 def refits(task: Task, target: str | None, settings: Settings, rows: int | None, steered: bool, seed: int) -> Folds:
     """Cross-fit a small table: fit it again with each fold held out, and keep each fit's copy as a batch of rows."""
-    from tree_assets.diffusion import steps
     from tree_assets.quality.privacy.cross_fitting import MAX_CELLS, MAX_COPY_ROWS, folds, split
+    from tree_assets.synthesis import steps
 
     schema, copies = schema_of(task), []
     if steered or task.rows_of("validated") * len(schema.names) > MAX_CELLS:
@@ -44,8 +44,8 @@ def refits(task: Task, target: str | None, settings: Settings, rows: int | None,
     try:
         for number, fold in enumerate(masks, 1):
             task.progress(f"refit {number} of {len(masks)}")
-            model = steps.fit(split(train, holdout, fold)[0], schema, target, settings, seed + number, task.workers)
-            copies.append(pd.concat(steps.draw(model, rows, seed + number, task.workers), ignore_index=True))
+            models = steps.fit(split(train, holdout, fold)[0], schema, target, settings, seed + number, task.workers)
+            copies.append(pd.concat(steps.draw(*models, seed + number, task.workers, rows=rows), ignore_index=True))
     except TreeAssetsError as error:  # the copy itself could be made, so the run goes on with wider intervals
         task.metadata.notes = [f"The table was not cross-fitted: {error}"]
         return Folds([])
@@ -58,16 +58,19 @@ def quality(
     task: Task, target: str | None, sensitive: list[str], min_category_count: int, given: Any, balance: Any, seed: int
 ) -> Quality:
     """Measure the copy."""
-    from tree_assets.diffusion.steps import Model, TrainingSet, comparable_rows
-    from tree_assets.pipeline.ops.synthesis import given_rows
+    from tree_assets.diffusion.steps import Model, TrainingSet
+    from tree_assets.pipeline.ops.synthesis import given_rows, transitions_of
     from tree_assets.quality.assess import assess
     from tree_assets.quality.privacy.cross_fitting import Refit
+    from tree_assets.synthesis.steps import comparable_rows
 
     given, comparable = given_rows(task, given), None
     if given is not None or balance is not None:
         model = task.read("model", Model)
-        comparable = partial(comparable_rows, model=model, given=given, balance=balance, seed=seed)
-    codec = task.read("encoded", TrainingSet).codec
+        comparable = partial(
+            comparable_rows, schema=schema_of(task), model=model, given=given, balance=balance, seed=seed
+        )
+    codec = (transitions_of(task) or task.read("encoded", TrainingSet)).codec
     measured = assess(
         *_train_and_holdout(task),
         task.batches("synthetic"),

@@ -8,17 +8,24 @@ import pandas as pd
 
 from tree_assets.core.records import Array
 from tree_assets.diffusion import steps
+from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.diffusion.options import (
     EncodingSettings,
     MixtureSettings,
     NoiseSettings,
     SamplingSettings,
+    SynthesizerOptions,
     TreeSettings,
 )
 from tree_assets.pipeline.ops.source import read_like_source, schema_of
 from tree_assets.pipeline.task import Stored, Task
+from tree_assets.relational.histories.model import Transitions, fit_transitions
+from tree_assets.synthesis.saving import Fitted
+from tree_assets.synthesis.steps import draw, unrelated_rows
+from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.holdout import split_holdout
 from tree_assets.tables.io.write import refuse_oversize_output, write_table
+from tree_assets.tables.options import TableOptions
 
 
 @dataclass(frozen=True)
@@ -41,11 +48,32 @@ def holdout(task: Task, fraction: float, seed: int) -> Holdout:
 
 
 def encoded(task: Task, target: str | None, settings: EncodingSettings, seed: int) -> steps.TrainingSet:
-    train = task.frame("validated").iloc[task.read("holdout", Holdout).train]
-    training = steps.encode(train, schema_of(task), target, settings, seed)
-    task.metadata.invariants = [invariant.text for invariant in training.codec.invariants]
-    task.metadata.approximations = training.codec.approximations
+    frame, schema = unrelated_rows(_training_rows(task), schema_of(task), settings.min_category_count, seed)
+    training = steps.encode(frame, schema, target, settings, seed)
+    if not schema_of(task).has_histories:  # What holds of first rows alone would mislead.
+        _list_constraints(task, training.codec)
     return training
+
+
+def transitions(task: Task, target: str | None, min_count: int, seed: int) -> Transitions:
+    fitted = fit_transitions(_training_rows(task), schema_of(task), target, min_count, seed, task.workers)
+    _list_constraints(task, fitted.codec)
+    if fixed := [name for name in fitted.fixed if name not in fitted.codec.schema.entity]:
+        task.metadata.notes = [f"These columns never change within a history, and are drawn once: {', '.join(fixed)}."]
+    return fitted
+
+
+def transitions_of(task: Task) -> Transitions | None:
+    return task.read("transitions", Transitions) if "transitions" in task.inputs else None
+
+
+def _training_rows(task: Task) -> pd.DataFrame:
+    return task.frame("validated").iloc[task.read("holdout", Holdout).train]
+
+
+def _list_constraints(task: Task, codec: Codec) -> None:
+    task.metadata.invariants = [invariant.text for invariant in codec.invariants]
+    task.metadata.approximations = codec.approximations
 
 
 def prior(task: Task, settings: MixtureSettings, seed: int) -> steps.Prior:
@@ -73,17 +101,28 @@ def model(task: Task, settings: SamplingSettings, seed: int) -> steps.Model:
     return steps.assemble(rows, mixture, fitted, settings, seed, task.workers)
 
 
-def synthesizer(task: Task, **settings: Any) -> None:
-    path, rows = task.output("synthesizer.zip"), task.rows_of("validated")
-    steps.save_synthesizer(path, task.read("model", steps.Model), rows=rows, **settings)
+def synthesizer(task: Task, target: str | None, table: TableOptions, options: SynthesizerOptions) -> None:
+    models = task.read("model", steps.Model), transitions_of(task)
+    Fitted(target, table, options, {}, usual_size(task), *models).save(task.output("synthesizer.zip"))
 
 
 def synthetic(task: Task, rows: int | None, given: Any, balance: Any, seed: int) -> None:
-    given = given_rows(task, given)
-    rows = rows or (len(given) if isinstance(given, pd.DataFrame) else task.rows_of("validated"))
-    task.progress(f"0 of {rows:,} rows")
-    batches = steps.draw(task.read("model", steps.Model), rows, seed, task.workers, given, balance)
-    task.keep_rows(batches, lambda done: task.progress(f"{done:,} of {rows:,} rows"))
+    given, models = given_rows(task, given), (task.read("model", steps.Model), transitions_of(task))
+    size = rows or (len(given) if isinstance(given, pd.DataFrame) else task.rows_of("validated"))
+    total = "" if models[1] else f" of {size:,}"  # The lengths of histories are yet to be drawn.
+    task.progress(f"0{total} rows")
+    batches = draw(*models, seed, task.workers, usual=usual_size(task), rows=rows, given=given, balance=balance)
+    task.keep_rows(batches, lambda done: task.progress(f"{done:,}{total} rows"))
+
+
+def usual_size(task: Task) -> int:
+    """The source's rows or, if they are histories, its entities."""
+    schema = schema_of(task)
+    return (
+        int(entity_codes(task.frame("validated"), schema).max()) + 1
+        if schema.has_histories
+        else task.rows_of("validated")
+    )
 
 
 def given_rows(task: Task, given: dict[str, str] | None) -> dict[str, str] | pd.DataFrame | None:

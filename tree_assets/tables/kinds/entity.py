@@ -11,10 +11,11 @@ from tree_assets.tables.categorical import are_one_to_one, category_counts, dete
 from tree_assets.tables.frames import require, sample_of
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.categories import Drop
-from tree_assets.tables.kinds.fit import as_invented, fit_column
+from tree_assets.tables.kinds.fit import as_invented, as_kind, fit_column
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.kinds.personal import Name
 from tree_assets.tables.kinds.text import SERIAL
+from tree_assets.tables.limits import MAX_CATEGORIES
 from tree_assets.tables.naming import (
     AGENTS,
     MEASURES,
@@ -31,6 +32,7 @@ from tree_assets.tables.options import ColumnOptions
 # The fewest distinct values for an entity to be inferred. The weaker the evidence, the more it takes.
 _MIN_PEOPLE, _MIN_BLOCKS, _MIN_KEYS = 10, 20, 50
 _HEAD_ROWS = 50_000
+_MIN_SHARED = 0.9  # of the rows, for the key of a thing to be a category
 
 
 def infer_entity(frame: pd.DataFrame, columns: Mapping[str, Column], spoken_for: Collection[str | None]) -> list[str]:
@@ -68,6 +70,24 @@ def with_invented_entity(
     if len(entity) == 1:
         modelled += [c for c in _aliases(entity[0], frame, columns) if c.name != target and not c.declared.values]
     return {**columns, **{c.name: as_invented(c, frame[c.name]) for c in modelled if not c.declared.kind}}
+
+
+def with_things_as_categories(
+    frame: pd.DataFrame, columns: Mapping[str, Column], entity: list[str]
+) -> dict[str, Column]:
+    """The columns, with each key of a thing that many entities share, such as a team or a shop, as a category.
+
+    An invented key would be new in every row of a history, where a real entity keeps to its team.
+    """
+    entities, changed = frame.groupby(entity, observed=True, dropna=False).ngroup(), {}
+    for name, column in columns.items():
+        is_thing = has_word(name, THINGS) and not (has_word(name, PEOPLE) or names_a_person(name))
+        if column.kind == "id" and is_thing and name not in entity and column.declared == ColumnOptions():
+            codes = factorized(frame[name])[0]
+            is_shared = entities[codes >= 0].groupby(codes[codes >= 0]).nunique().to_numpy() >= _MIN_PEOPLE
+            if 0 < is_shared.sum() <= MAX_CATEGORIES and is_shared[codes[codes >= 0]].mean() >= _MIN_SHARED:
+                changed[name] = as_kind("category", column, frame[name])
+    return {**columns, **changed}
 
 
 def _aliases(name: str, frame: pd.DataFrame, columns: Mapping[str, Column]) -> list[Column]:

@@ -94,6 +94,8 @@ def _number_kind(name: str, values: pd.Series) -> Kind:
         return kind
     if _names_a_postcode(name) and 100 <= high < 1e7:
         return "category" if _is_categorical(values) else "postcode"
+    if has_word(name, "year") and 1700 <= low <= high <= 2100:  # such as `yearID`
+        return "number"
     if _is_named_key(name, values):
         return _key_kind(name, values)
     if 19000101 <= low <= high <= 21001231 and _nearly_all(parse_timestamps(sample.clip(0, 1e8), "%Y%m%d").notna()):

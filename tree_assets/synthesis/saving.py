@@ -7,6 +7,7 @@ from tree_assets.core.archive import load_model, save_model
 from tree_assets.diffusion.migrations import SYNTHESIZER_MIGRATIONS
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.relational.histories.model import Transitions
 from tree_assets.tables.options import TableOptions
 
 Label = str | int | float | bool
@@ -21,8 +22,9 @@ class Fitted:
     table: TableOptions
     options: SynthesizerOptions
     labels: dict[str, int | float]  # the column labels that were not text, by their text
-    rows: int
+    rows: int  # that were fitted. Of histories, it counts the entities.
     model: Model
+    transitions: Transitions | None = None  # for histories, whose first rows `model` draws
 
     def save(self, path: str | Path) -> None:
         """Write the zip file."""
@@ -32,10 +34,3 @@ class Fitted:
     def load(cls, path: str | Path) -> "Fitted":
         """Read a zip file of any released format."""
         return load_model(path, _KIND, cls, SYNTHESIZER_MIGRATIONS)
-
-
-def save_synthesizer(
-    path: str | Path, model: Model, *, target: str | None, table: TableOptions, options: SynthesizerOptions, rows: int
-) -> None:
-    """Save a model that the pipeline fitted to so many `rows`, for `Synthesizer.load`."""
-    Fitted(target, table, options, {}, rows, model).save(path)

@@ -12,11 +12,12 @@ from sklearn.base import BaseEstimator
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Threads
-from tree_assets.diffusion import steps
 from tree_assets.diffusion.conditions import Balance, Given
+from tree_assets.diffusion.imputation import impute
 from tree_assets.diffusion.marginal_errors import distorted_columns
 from tree_assets.diffusion.options import DropoutToken, Objective, Sampler, ScheduleName, SynthesizerOptions
-from tree_assets.diffusion.saving import Fitted, Label
+from tree_assets.synthesis import steps
+from tree_assets.synthesis.saving import Fitted, Label
 from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
@@ -36,7 +37,10 @@ class Synthesizer(BaseEstimator):
     rules : sequence, optional
         What every row obeys, such as `"start <= end"` or `{"combination": ["city", "zip"]}`.
     entity : str or sequence of str, optional
-        The columns that identify a person who has several rows. By default it is inferred, and `[]` is none.
+        The columns that identify a person who has several rows. The copy then has whole histories. By default it is
+        inferred, only to count privacy by, and `[]` is none.
+    order_by : str or sequence of str, optional
+        The dates or numbers that order an entity's rows. By default they have no order.
     strict : bool, default=False
         Whether a column that `columns` does not list is an error.
     max_bad_rows : float, default=0.0
@@ -101,6 +105,7 @@ class Synthesizer(BaseEstimator):
         columns: Mapping[Any, Any] | None = None,
         rules: Sequence[Any] | None = None,
         entity: str | Sequence[str] | None = None,
+        order_by: str | Sequence[str] | None = None,
         strict: bool = False,
         max_bad_rows: float = 0.0,
         preset: Literal["default", "reference"] = "default",
@@ -174,19 +179,28 @@ class Synthesizer(BaseEstimator):
         target = None if label is None else str(label)
         schema = infer_schema(frame, table, target)
         rows, workers = validate(frame, schema, table.max_bad_rows).frame, Threads(options.n_jobs)
-        model = steps.fit(rows, schema, target, options.settings, options.random_state, workers, options.n_jobs_xgb)
-        for name, distance in distorted_columns(model, rows, options.random_state).items():
+        settings, seed = options.settings, options.random_state
+        model, transitions = steps.fit(rows, schema, target, settings, seed, workers, options.n_jobs_xgb)
+        learned, _ = steps.unrelated_rows(rows, schema, settings.encoding.min_category_count, seed)
+        for name, distance in distorted_columns(model, learned, seed).items():
             warnings.warn(
                 f"Column {name!r} of the copy is far off: {distance:.0%} of its rows would have to change. "
                 "Check its kind and the rules, or group its rare values.",
                 stacklevel=2,
             )
         labels = {str(own): own for own in frame.columns.tolist() if isinstance(own, int | float)}
-        self.fitted_ = Fitted(label, table, options, labels, len(frame), model)
+        size = len(learned if transitions else frame)
+        self.fitted_ = Fitted(label, table, options, labels, size, model, transitions)
         return self
 
     def sample(
-        self, n: int | None = None, *, given: Given = None, balance: Balance = None, random_state: int | None = None
+        self,
+        n: int | None = None,
+        *,
+        entities: int | None = None,
+        given: Given = None,
+        balance: Balance = None,
+        random_state: int | None = None,
     ) -> pd.DataFrame:
         """Draw new rows.
 
@@ -194,8 +208,12 @@ class Synthesizer(BaseEstimator):
         ----------
         n : int, optional
             How many. By default as many as were fitted, or one for each row of a DataFrame that is `given`.
+            Histories are whole, so they have up to about so many rows.
+        entities : int, optional
+            How many histories, in the place of `n`. By default as many as were fitted.
         given : mapping or DataFrame, optional
             A value that every row is to have in some columns, or partial rows whose empty cells are drawn.
+            Of histories, only the columns that are fixed for an entity can be given, and a partial row yields one.
         balance : column label or mapping, optional
             A column whose categories are to be equally common, or `{column: {category: fraction}}`.
         random_state : int, optional
@@ -214,11 +232,19 @@ class Synthesizer(BaseEstimator):
         (5, {30})
         """
         fitted = self._fitted
-        default = len(given) if isinstance(given, pd.DataFrame) else fitted.rows
-        rows = _count("n", default if n is None else n, least=0)
-        batches = steps.draw(fitted.model, rows, self._seed(random_state), Threads(self.options.n_jobs), given, balance)
+        batches = steps.draw(
+            fitted.model,
+            fitted.transitions,
+            self._seed(random_state),
+            Threads(self.options.n_jobs),
+            usual=fitted.rows,
+            rows=None if n is None else _count("n", n, least=0),
+            entities=None if entities is None else _count("entities", entities, least=0),
+            given=given,
+            balance=balance,
+        )
         copy = pd.concat(batches, ignore_index=True).rename(columns=fitted.labels)
-        return copy.set_axis(given.index) if isinstance(given, pd.DataFrame) else copy
+        return copy.set_axis(given.index) if isinstance(given, pd.DataFrame) and not fitted.transitions else copy
 
     @overload
     def impute(self, frame: pd.DataFrame, *, point: bool = False, random_state: int | None = None) -> pd.DataFrame: ...
@@ -251,13 +277,15 @@ class Synthesizer(BaseEstimator):
         >>> int(Synthesizer().fit(frame).impute(frame)["plan"].isna().sum())
         0
         """
+        if self._fitted.transitions:
+            raise TreeAssetsError("impute fills unrelated rows, not histories. Fit a model without `entity` for it.")
         model, seed, workers = self._fitted.model, self._seed(random_state), Threads(self.options.n_jobs)
         if draws is None:
-            return steps.impute(model, frame, seed, workers, point)
+            return impute(model, frame, seed, workers, point)
         if point:
             raise TreeAssetsError("point gives one best guess, and draws gives several random tables. Set one of them.")
         seeds = stream(seed, "draws").integers(2**62, size=_count("draws", draws, least=1))
-        return [steps.impute(model, frame, int(own), workers) for own in seeds]
+        return [impute(model, frame, int(own), workers) for own in seeds]
 
     def save(self, path: str | Path) -> None:
         """Write the fitted model to a zip file, which holds no row and no code.

@@ -1,0 +1,92 @@
+"""Weekdays and opening hours, which a gap from an earlier time would blur."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tree_assets.relational.conditional.bisection import Bisection
+from tree_assets.relational.conditional.classifier import Classifier
+from tree_assets.relational.conditional.examples import Examples
+from tree_assets.relational.conditional.features import Feature, FeatureEncoder, Features, joined
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.times import DAY, Date, Datetime
+
+WEEK = 7
+
+
+def calendar_features(column: Measured, times: np.ndarray) -> list[Feature]:
+    """The weekday, the month and the time of day of a date or timestamp. Other columns have none."""
+    if not isinstance(column, Date | Datetime):
+        return []
+    days, seconds = _local(column, times)
+    months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12 + 0 * days
+    return [Feature(days % WEEK, WEEK), Feature(months, 12), *[Feature(seconds)] * isinstance(column, Datetime)]
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Given the whole weeks from an anchor to a time on a later day, draws the day of the week and the time of day."""
+
+    encoder: FeatureEncoder
+    days: Classifier
+    day_encoder: FeatureEncoder
+    seconds: Bisection | None
+
+    @classmethod
+    def fit(cls, column: Measured, times: np.ndarray, anchors: np.ndarray, examples: Examples) -> Self | None:
+        """Fit it to the times and their anchors. None if the column is no date, or keeps to a week or a month."""
+        if not (isinstance(column, Datetime) or (isinstance(column, Date) and column.step == 1)):
+            return None
+        (days, seconds), first = _local(column, times), _local(column, anchors)[0] + 1
+        if not len(rows := np.flatnonzero(days >= first)):
+            return None
+        examples, days, seconds, first = examples[rows], days[rows], seconds[rows], first[rows]
+        weeks, rest = np.divmod(days - first, WEEK)
+        of_week, of_day = _week_features(first, weeks), _week_features(days, days - first)
+        encoders = [FeatureEncoder.fit(own, examples.entities, examples.min_count) for own in (of_week, of_day)]
+        has_clock = isinstance(column, Datetime)
+        return cls(
+            encoders[0],
+            Classifier.fit(rest.astype(int), examples.extended(encoders[0].encode(of_week))),
+            encoders[1],
+            Bisection.fit(seconds, examples.extended(encoders[1].encode(of_day))) if has_clock else None,
+        )
+
+    def redraw(
+        self,
+        column: Measured,
+        times: np.ndarray,
+        anchors: np.ndarray,
+        latest: float,
+        features: Features,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Move each time within its week, and past the day of `latest` only if little is left before it."""
+        (days, seconds), first = _local(column, times), _local(column, anchors)[0] + 1
+        if not len(rows := np.flatnonzero(days >= first)):
+            return times
+        features, first, weeks = features[rows], first[rows], (days - first)[rows] // WEEK
+        choices = first + WEEK * weeks + np.arange(WEEK)[:, None]
+        last_day = _local(column, np.array([latest]))[0]
+        allowed = (choices <= last_day) | (first >= last_day - 1)
+        rest = self.days.sample(joined([features, self.encoder.encode(_week_features(first, weeks))]), rng, allowed)
+        drawn, times = choices[0] + rest, times.copy()
+        if self.seconds is None:
+            times[rows] = drawn
+            return times
+        features = joined([features, self.day_encoder.encode(_week_features(drawn, drawn - first))])
+        clock = self.seconds.sample(features, np.array([[0], [DAY]]).repeat(len(rows), axis=1), rng)
+        times[rows] += (drawn - days[rows]) * DAY + clock - seconds[rows]
+        moved_days, moved_seconds = _local(column, times[rows])  # The clocks may have changed in between.
+        times[rows] += (drawn - moved_days) * DAY + clock - moved_seconds
+        return times
+
+
+def _week_features(days: np.ndarray, distances: np.ndarray) -> list[Feature]:
+    return [Feature(days % WEEK, WEEK), Feature(distances)]
+
+
+def _local(column: Measured, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The day of each time by the local calendar, and the seconds since its midnight."""
+    return np.divmod(column.wall_clock(times), DAY) if isinstance(column, Datetime) else (times, 0 * times)

@@ -1,0 +1,81 @@
+"""The distribution of a code given some features: a softmax of a sparse linear model plus boosted trees."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from tree_assets.core.records import Array
+from tree_assets.diffusion.prior.mixture import softmax
+from tree_assets.diffusion.refine.linear import LinearModel, multinomial
+from tree_assets.diffusion.rows import draw_each
+from tree_assets.diffusion.trees.boosting import Targets
+from tree_assets.diffusion.trees.forest import Forest, constant
+from tree_assets.relational.conditional.examples import Examples
+from tree_assets.relational.conditional.features import Features
+
+MAX_CLASSES_FOR_TREES = 32  # Each class needs trees of its own, so more are left to the linear model.
+MAX_CELLS = 3_000_000  # rows × classes
+_FORBIDDEN = np.float32(-40)
+_MIN_CHILD_WEIGHT = 0.3
+_FLOOR, _MIN_ROWS_FOR_FLOOR = 0.3, 20
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Draws one of the codes that it was fitted to."""
+
+    classes: Array
+    forest: Forest  # Its offsets are the log frequencies of the classes.
+    linear: LinearModel | None = None
+    floors: Array = field(
+        default_factory=lambda: np.zeros(1)
+    )  # for each class, the probability below which it has none
+
+    @classmethod
+    def fit(cls, codes: np.ndarray, examples: Examples, allowed: np.ndarray | None = None) -> Self:
+        """Fit it to a code for each row. `allowed`, (codes, rows), masks those that a row could have had."""
+        classes, labels, counts = np.unique(codes, return_inverse=True, return_counts=True)
+        offsets = np.log(counts / len(codes)).astype(np.float32)
+        if len(classes) == 1:
+            return cls(classes, constant(offsets))
+        rows = slice(MAX_CELLS // len(classes))
+        labels, examples = labels[rows], examples[rows]
+        margins = offsets[:, None].repeat(len(labels), axis=1)
+        if allowed is not None:
+            margins += _FORBIDDEN * ~allowed[classes, rows]
+        linear = examples.design().fit(multinomial(labels), margins, [])
+        forest = constant(np.zeros(len(classes)))
+        if len(classes) <= MAX_CLASSES_FOR_TREES and (
+            trainer := examples.trainer(examples.relevant(offsets[labels]), _MIN_CHILD_WEIGHT)
+        ):
+            margins += linear.predict(examples.features.rows)
+            targets = Targets(labels, margins - margins.max(axis=0), examples.min_gain)
+            forest = trainer.fit_classifier(targets, False, examples.seed)
+        model = cls(classes, replace(forest, offsets=offsets), linear)
+        probabilities = model._probabilities(examples.features, None if allowed is None else allowed[:, rows])
+        return replace(model, floors=_floors(probabilities, labels))
+
+    def sample(self, features: Features, rng: np.random.Generator, allowed: np.ndarray | None = None) -> np.ndarray:
+        """Draw a code for each row: an `allowed` one, if there is any."""
+        if not self.linear:
+            return self.classes.repeat(len(features))
+        probabilities = self._probabilities(features, allowed)
+        is_possible = (probabilities >= self.floors[:, None]) | (probabilities == probabilities.max(axis=0))
+        return self.classes[draw_each(probabilities * is_possible, rng)]
+
+    def _probabilities(self, features: Features, allowed: np.ndarray | None) -> np.ndarray:
+        assert self.linear
+        margins = self.forest.predict(features.binned, features.cardinalities) + self.linear.predict(features.rows)
+        return softmax(margins if allowed is None else margins + _FORBIDDEN * ~allowed[self.classes], axis=0)
+
+
+def _floors(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A fraction of the lowest probability at which each common class did occur.
+
+    A softmax never reaches 0, so over a long history it would break what the source always obeys. Below this floor a
+    class that occurred n times can be expected to lose less than one part in n.
+    """
+    lowest = np.ones(len(probabilities))
+    np.minimum.at(lowest, labels, probabilities[labels, np.arange(len(labels))])
+    return _FLOOR * lowest * (np.bincount(labels, minlength=len(lowest)) >= _MIN_ROWS_FOR_FLOOR)

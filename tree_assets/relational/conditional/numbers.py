@@ -1,0 +1,159 @@
+"""The conditional of a numeric field: first its value type, and then its value, if the type leaves that open.
+
+The types are: missing; a value of its own; a change from an anchor, such as the row before; and each exact formula.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tree_assets.diffusion.encoding.quantiles import winsorize
+from tree_assets.relational.conditional.bisection import Bisection
+from tree_assets.relational.conditional.calendar import Calendar
+from tree_assets.relational.conditional.classifier import Classifier
+from tree_assets.relational.conditional.examples import Examples
+from tree_assets.relational.conditional.features import Features
+from tree_assets.relational.conditional.formulas import (
+    MAX_SPREAD,
+    Formula,
+    differences,
+    find_anchor,
+    find_formulas,
+    point_masses,
+)
+from tree_assets.tables.kinds.catalogue import MeasuredColumn
+from tree_assets.tables.kinds.times import Date, Datetime
+
+MISSING, VALUE, CHANGE, FIRST_FORMULA = range(4)
+_LEFT_OUT = -1  # the type of a row that is not learned from
+
+
+@dataclass(frozen=True)
+class NumberConditional:
+    """Draws a field's numbers. `known` holds the row's cells so far and then its context, (columns, rows)."""
+
+    column: MeasuredColumn
+    limits: tuple[float, float]  # of what is drawn. A formula may go beyond them.
+    anchor: int | None  # the column of `known` that changes are counted from
+    never_falls: bool  # whether a value is always at least its anchor
+    formulas: list[Formula]
+    types: Classifier
+    values: Bisection | None
+    changes: Bisection | None
+    calendar: Calendar | None
+
+    @classmethod
+    def fit(
+        cls,
+        column: MeasuredColumn,
+        numbers: np.ndarray,
+        before: int | None,
+        terms: list[int],
+        known: np.ndarray,
+        examples: Examples,
+    ) -> Self:
+        """Fit it to a number for each row.
+
+        `before` is the column of `known` with the field's earlier value, and `terms` are those in the same units.
+        """
+        present = np.flatnonzero(~np.isnan(numbers))
+        if not len(present):
+            return cls.constant(column, examples, None)
+        values, beside, entities = numbers[present], known[:, present], examples.entities[present]
+        anchor = _anchor(column, values, beside, before, terms)
+        starts = [own for own in dict.fromkeys([before, anchor]) if own is not None]
+        formulas = find_formulas(column, values, beside, terms, starts, entities, examples.min_count)
+        types = np.full(len(numbers), MISSING)
+        types[present] = _types(column, values, beside, anchor, formulas, entities, examples.min_count)
+        anchors, own, changed = _anchors(known, anchor), types == VALUE, types == CHANGE
+        winsorized, kept = winsorize(values, entities, examples.min_count), types != _LEFT_OUT
+        if not kept.any():
+            return cls.constant(column, examples, before)
+        return cls(
+            column,
+            (float(winsorized.min()), float(winsorized.max())),
+            anchor,
+            anchor is not None and not (numbers < anchors).any(),
+            formulas,
+            Classifier.fit(types[kept], examples[kept], _possible(known, anchors, formulas)[:, kept]),
+            Bisection.fit(numbers[own], examples[own]) if own.any() else None,
+            Bisection.fit(differences(numbers, anchors)[changed], examples[changed]) if changed.any() else None,
+            Calendar.fit(column, numbers[changed], anchors[changed], examples[changed]),
+        )
+
+    @classmethod
+    def constant(cls, column: MeasuredColumn, examples: Examples, source: int | None) -> Self:
+        """The conditional that repeats a column of `known`, or is always missing if there is no such `source`."""
+        code, formulas = (MISSING, []) if source is None else (FIRST_FORMULA, [Formula([source], [])])
+        return cls(column, (0, 0), None, False, formulas, Classifier.fit(np.array([code]), examples), None, None, None)
+
+    def sample(self, known: np.ndarray, features: Features, rng: np.random.Generator) -> np.ndarray:
+        """Draw a number for each row, rounded as the source rounds."""
+        anchors, numbers = _anchors(known, self.anchor), np.full(len(features), np.nan)
+        limits, allowed = np.array(self.limits, float)[:, None].repeat(len(anchors), 1), self._allowed(known, anchors)
+        if self.never_falls:
+            limits[0] = np.fmax(limits[0], anchors)
+        types = self.types.sample(features, rng, allowed)
+        for code, formula in enumerate(self.formulas, FIRST_FORMULA):
+            numbers[types == code] = formula.evaluate(known)[types == code]
+        if self.values and len(rows := np.flatnonzero(types == VALUE)):
+            numbers[rows] = self.values.sample(features[rows], limits[:, rows], rng)
+        if self.changes and len(rows := np.flatnonzero((types == CHANGE) & ~np.isnan(anchors))):
+            features, anchors = features[rows], anchors[rows]
+            drawn = self.column.rounded(anchors + self.changes.sample(features, limits[:, rows] - anchors, rng))
+            if self.calendar:
+                drawn = self.calendar.redraw(self.column, drawn, anchors, self.limits[1], features, rng)
+            numbers[rows] = drawn
+        return self.column.rounded(numbers)
+
+    def _allowed(self, known: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        allowed = _possible(known, anchors, self.formulas)
+        if self.values and self.never_falls:
+            allowed[VALUE] = ~(anchors > self.values.highest)
+        for code, formula in enumerate(self.formulas, FIRST_FORMULA):
+            if formula.constant and not self.never_falls:  # A counter may run on, but no month follows the twelfth.
+                allowed[code] &= np.clip(value := formula.evaluate(known), *self.limits) == value
+        return allowed
+
+
+def _anchor(
+    column: MeasuredColumn, values: np.ndarray, known: np.ndarray, before: int | None, terms: list[int]
+) -> int | None:
+    """A number that only ever rises, or only falls, is counted from its last value, and a date from some other."""
+    changes = values - _anchors(known, before)
+    if (changes > 0).any() != (changes < 0).any():
+        return before
+    return find_anchor(values, known, terms, 2 if isinstance(column, Date | Datetime) else MAX_SPREAD)
+
+
+def _anchors(known: np.ndarray, anchor: int | None) -> np.ndarray:
+    return np.full(known.shape[1], np.nan) if anchor is None else known[anchor]
+
+
+def _types(
+    column: MeasuredColumn,
+    values: np.ndarray,
+    known: np.ndarray,
+    anchor: int | None,
+    formulas: list[Formula],
+    entities: np.ndarray,
+    min_count: int,
+) -> np.ndarray:
+    """The type of each value. A point mass, such as the day of a mailing, is a value: a change would miss it."""
+    types = np.where(np.isnan(_anchors(known, anchor)), VALUE, CHANGE)
+    for code, formula in reversed(list(enumerate(formulas, FIRST_FORMULA))):
+        types[formula.matches(column, values, known)] = code
+    if len(rows := np.flatnonzero(types == CHANGE)):
+        types[rows[np.isin(values[rows], point_masses(values[rows], entities[rows], min_count))]] = VALUE
+    # A distribution that was fitted to a few entities would give their values away.
+    for code in (VALUE, CHANGE):
+        if len(np.unique(entities[types == code])) < min_count:
+            types[types == code] = _LEFT_OUT
+    return types
+
+
+def _possible(known: np.ndarray, anchors: np.ndarray, formulas: list[Formula]) -> np.ndarray:
+    """(types, rows): whether all is known that each type needs."""
+    always = np.ones(len(anchors), bool)
+    return np.array([always, always, ~np.isnan(anchors), *(~np.isnan(own.evaluate(known)) for own in formulas)])

@@ -1,0 +1,183 @@
+"""The model of a row given its context: a conditional for each field, which reads the context and the fields before."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tree_assets.core.workers import Workers, stop_if_cancelled
+from tree_assets.diffusion.encoding.codec import Codec
+from tree_assets.diffusion.encoding.fields import NumberField
+from tree_assets.relational.conditional.calendar import calendar_features
+from tree_assets.relational.conditional.categories import CategoryConditional
+from tree_assets.relational.conditional.examples import Examples
+from tree_assets.relational.conditional.features import Feature, FeatureEncoder, Features, joined
+from tree_assets.relational.conditional.formulas import differences
+from tree_assets.relational.conditional.numbers import NumberConditional
+
+MAX_ATTEMPTS = 12
+STRICT_ATTEMPTS = 3  # After so many, a row is no longer rejected for breaking an inferred constraint.
+
+Accept = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from positions in the batch, and their cells, to a mask
+
+
+class Context(NamedTuple):
+    """What is known of some rows before they are drawn.
+
+    Attributes
+    ----------
+    cells : ndarray of shape (rows, fields)
+        The rows' own cells. Only the fields that are not drawn are read, such as those of their entity.
+    earlier : ndarray of shape (rows, fields)
+        The value that each field had before, which it may repeat or change from. NaN where there is none.
+    features : list of Feature
+        Anything else: a position, summaries of other rows, or the columns of a parent.
+    """
+
+    cells: np.ndarray
+    earlier: np.ndarray
+    features: list[Feature]
+
+    def take(self, rows: np.ndarray) -> "Context":
+        """The context of the rows at these positions."""
+        features = [Feature(own.values[rows], own.cardinality) for own in self.features]
+        return Context(self.cells[rows], self.earlier[rows], features)
+
+    def known(self) -> np.ndarray:
+        """The cells and then the earlier values, as (2 × fields, rows)."""
+        return np.vstack([self.cells.T, self.earlier.T])
+
+
+@dataclass(frozen=True)
+class Link:
+    """One field of the chain: how it is drawn, and how the later ones read it."""
+
+    field: int
+    conditional: NumberConditional | CategoryConditional
+    encoder: FeatureEncoder
+
+
+@dataclass(frozen=True)
+class RowModel:
+    """Draws rows of a codec given their context. It holds no real row."""
+
+    codec: Codec
+    encoder: FeatureEncoder  # of the context
+    links: list[Link]
+
+    @property
+    def drawn(self) -> list[int]:
+        """The fields that it draws, in order."""
+        return [link.field for link in self.links]
+
+    def sample(self, context: Context, accept: Accept, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Draw each row until it obeys the rules and is accepted. Return the cells, and which rows came to that."""
+        cells, pending = context.cells.copy(), np.arange(len(context.cells))
+        for attempt in range(MAX_ATTEMPTS):
+            proposed = self._propose(context.take(pending), rng)
+            cells[pending], is_valid = self.enforce(proposed, rng, attempt < STRICT_ATTEMPTS)
+            pending = pending[~(is_valid & accept(pending, cells[pending]))]
+            if not len(pending):
+                break
+        return cells, ~np.isin(np.arange(len(cells)), pending)
+
+    def enforce(self, cells: np.ndarray, rng: np.random.Generator, strict: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Repair the drawn fields of the rows that break a constraint. Return all cells, and which rows are valid."""
+        cells, is_valid = self.codec.measured(cells), self.codec.holds(cells)
+        if len(broken := np.flatnonzero(~is_valid)):
+            is_observed = np.zeros((len(broken), cells.shape[1]), bool)
+            is_observed[:, _given_fields(self.codec, self.drawn)] = True
+            cells[broken], is_valid[broken] = self.codec.enforce(cells[broken], is_observed, rng, strict)
+        for index in self.drawn:  # A formula may overdraw a balance that is never negative.
+            if strict and isinstance(field := self.codec.fields[index], NumberField) and not field.negative:
+                is_valid &= ~(cells[:, index] < 0)
+        return cells, is_valid
+
+    def _propose(self, context: Context, rng: np.random.Generator) -> np.ndarray:
+        known, features = context.known(), self.encoder.encode(_context_features(self.codec, self.drawn, context))
+        for link in self.links:
+            stop_if_cancelled()
+            known[link.field] = link.conditional.sample(known, features, rng)
+            features = joined([features, link.encoder.encode(_field_features(self.codec, link.field, known))])
+        return known[: len(self.codec.fields)].T
+
+
+def fit_row_model(
+    codec: Codec,
+    drawn: Sequence[int],
+    context: Context,
+    entities: np.ndarray,
+    min_count: int,
+    seed: int,
+    workers: Workers,
+) -> RowModel:
+    """Fit the conditional of each field, side by side.
+
+    Parameters
+    ----------
+    codec : Codec
+    drawn : sequence of int
+        The fields to draw, in order. The other columns' fields are part of the context.
+    context : Context
+        That of the real rows, in random order, with all their cells.
+    entities : ndarray of shape (rows,)
+        The entity of each row, numbered in random order.
+    min_count : int
+        No value that fewer entities have is kept.
+    seed, workers
+    """
+    known = context.known()
+    groups = [_context_features(codec, drawn, context), *(_field_features(codec, field, known) for field in drawn)]
+    encoders = [FeatureEncoder.fit(own, entities, min_count) for own in groups]
+    parts = [encoder.encode(own) for encoder, own in zip(encoders, groups, strict=True)]
+    fitted = workers.map(_fit_link, range(len(drawn)), codec, list(drawn), known, parts, entities, min_count, seed)
+    return RowModel(codec, encoders[0], list(map(Link, drawn, fitted, encoders[1:])))
+
+
+def _fit_link(
+    place: int,
+    codec: Codec,
+    drawn: list[int],
+    known: np.ndarray,
+    parts: list[Features],
+    entities: np.ndarray,
+    min_count: int,
+    seed: int,
+) -> NumberConditional | CategoryConditional:
+    index, count = drawn[place], len(codec.fields)
+    field, examples = codec.fields[index], Examples(joined(parts[: place + 1]), entities, min_count, seed + place)
+    if not isinstance(field, NumberField):
+        return CategoryConditional.fit(known[index], count + index, known, examples)
+    readable = [*_given_fields(codec, drawn), *drawn[:place], *(count + own for own in drawn)]
+    terms = [own for own in readable if _units(codec, own % count) == _units(codec, index)]
+    return NumberConditional.fit(field.source, known[index], count + index, terms, known, examples)
+
+
+def _units(codec: Codec, index: int) -> str | None:
+    """What a field counts in, if it is a number."""
+    field = codec.fields[index]
+    return field.source.kind.replace("decimal", "number") if isinstance(field, NumberField) else None
+
+
+def _given_fields(codec: Codec, drawn: Sequence[int]) -> list[int]:
+    return [index for index in range(len(codec.column_fields)) if index not in drawn]
+
+
+def _context_features(codec: Codec, drawn: Sequence[int], context: Context) -> list[Feature]:
+    given = [Feature(context.cells[:, i], codec.fields[i].cardinality) for i in _given_fields(codec, drawn)]
+    earlier = [own for index in drawn for own in _value_features(codec, index, context.earlier[:, index])]
+    return [*context.features, *given, *earlier]
+
+
+def _field_features(codec: Codec, index: int, known: np.ndarray) -> list[Feature]:
+    """A field's value, and how it differs from the earlier one."""
+    values, earlier = known[index], known[len(codec.fields) + index]
+    change = (values != earlier).astype(float) if codec.fields[index].cardinality else differences(values, earlier)
+    return [*_value_features(codec, index, values), Feature(change)]
+
+
+def _value_features(codec: Codec, index: int, values: np.ndarray) -> list[Feature]:
+    field = codec.fields[index]
+    parts = calendar_features(field.source, values) if isinstance(field, NumberField) else []
+    return [Feature(values, field.cardinality), *parts]

@@ -1,0 +1,1 @@
+"""The public synthesizer, which draws unrelated rows with `diffusion`, and histories with `relational` besides."""
