@@ -78,16 +78,17 @@ def find_formulas(
     values, known, entities = values[:_ROWS_COMPARED], known[:, :_ROWS_COMPARED], entities[:_ROWS_COMPARED]
     steps = [own for start in starts for own in _steps(values, known, start, entities, min_count)]
     sums = [own for a in starts for b in terms if a != b for own in (Formula([a, b], []), Formula([a], [b]))]
-    candidates = [*(Formula([term], []) for term in dict.fromkeys(starts + terms)), *steps, *sums]
+    repeats = [Formula([start], []) for start in starts]
+    candidates = [*repeats, *steps, *(Formula([term], []) for term in terms if term not in starts), *sums]
     if not candidates:
         return []
     hits = np.array([own.matches(column, values, known) for own in candidates])
     by_chance = np.array([own.matches(column, np.roll(values, 1), known) for own in candidates])
+    # Being the same as before, or a step from it, is worth modelling even where the number has few values.
+    penalties = np.array([0 if own.constant else 1 if own in repeats else 4 for own in candidates])
     found, is_left = list[Formula](), np.ones(len(values), bool)
     while len(found) < MAX_FORMULAS:
-        excess = hits[:, is_left].sum(axis=1) - 4 * by_chance[:, is_left].sum(axis=1)
-        # Being the same as before is worth modelling even where the number has few values.
-        excess[: len(starts)] += 3 * by_chance[: len(starts), is_left].sum(axis=1)
+        excess = hits[:, is_left].sum(axis=1) - penalties * by_chance[:, is_left].sum(axis=1)
         if excess.max() < max(MIN_FRACTION * len(values), min_count):
             break
         found.append(candidates[excess.argmax()])
