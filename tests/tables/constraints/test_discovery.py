@@ -162,6 +162,16 @@ def test_prices_keep_their_endings(rng):
     assert cents.isin([99, 49]).mean() > 0.99
 
 
+def test_whole_prices_keep_their_endings(rng):
+    price = rng.integers(8, 60, ROWS) * 100 + rng.choice([95, 99], ROWS)
+    assert (copy_of(pd.DataFrame({"price": price + 100 * rng.poisson(20, ROWS)}))["price"] % 100 >= 95).mean() > 0.99
+
+
+def test_a_constant_may_be_a_fraction(rng):
+    frame = pd.DataFrame({"year": rng.integers(2000, 2016, ROWS), "month": rng.integers(1, 13, ROWS)})
+    assert found(frame.eval("time = year + (month - 1) / 12")) == ["time == year + month / 12 - 1 / 12"]
+
+
 def test_bounds_hold(rng):
     amount, cards = rng.lognormal(9, 0.7, ROWS).round(), rng.poisson(8, ROWS) + rng.integers(0, 20, ROWS)
     source = pd.DataFrame({"amount": amount, "balance": (amount * rng.beta(4, 1, ROWS)).round(2)})

@@ -16,6 +16,7 @@ from tree_assets.tables.naming import has_word
 LEAP_YEAR = "2000"
 _MAX_DATES = 8
 _PERIODS = {"month": 365.25, "day": 30.5, "weekday": 7.0, "time": 1.0}  # These are in days, in the order applied.
+_COMMON_ENDING = 0.15
 _SIGNIFICANCE = 1e-4
 _BINS = {"month": (1, 13, 12), "day": (1, 29, 28), "weekday": (1, 8, 7), "time": (0, 1, 24)}
 
@@ -105,19 +106,23 @@ def calendar_cycles(full: Sample, date: str, used: str) -> Iterator[tuple[Cycle,
 
 
 def digit_cycles(full: Sample, clocks: list[str]) -> Iterator[tuple[Cycle, float]]:
-    """Yield the minutes of each clock time, and the cents of each amount in which they are far from even."""
+    """Yield the last two digits of each clock time, and of each amount that favours an ending such as 99 or .95."""
     for column in full.measured:
-        name, cells = quoted(column.name), full.values[column.name]
-        if column.name in clocks:
-            yield Cycle(part=full.rule(f"mod({name}, 100)"), limits=full.limits(column.name)), 100.0
-        elif (
-            isinstance(column, Number)
-            and column.decimals == 2
-            and np.subtract(*np.nanquantile(cells, [0.75, 0.25])) > 5
-        ):
-            endings, counts = np.unique(np.round(np.unique(cells[cells > 0]) % 1, 2), return_counts=True)
-            if counts.sum() > 2 * FEW_VALUES and counts[endings % 0.25 > 0].max(initial=0) > 0.2 * counts.sum():
-                yield Cycle(part=full.rule(f"mod({name}, 1)"), limits=full.limits(column.name)), 1.0
+        if isinstance(column, Number) and column.decimals in (0, 2):
+            period = 100 * column.resolution
+            if column.name in clocks or _has_endings(np.round(full.values[column.name] / column.resolution)):
+                part = full.rule(f"mod({quoted(column.name)}, {period:g})")
+                yield Cycle(part=part, limits=full.limits(column.name)), period
+
+
+def _has_endings(numbers: np.ndarray) -> bool:
+    """Tell whether whole numbers spread over many hundreds, and many of them end in the same two uneven digits."""
+    distinct, counts = np.unique(numbers[numbers > 0], return_counts=True)
+    if len(distinct) <= 2 * FEW_VALUES or np.subtract(*np.quantile(numbers[numbers > 0], [0.75, 0.25])) < 500:
+        return False
+    endings, weights = (distinct % 100).astype(int), np.minimum(counts, 0.01 * counts.sum() + 1)
+    shares = np.bincount(endings, weights, minlength=100) / weights.sum()
+    return bool(shares[(np.arange(100) % 10 > 0) & (np.arange(100) % 25 > 0)].max() > _COMMON_ENDING)
 
 
 def calendar_ranges(evidence: Evidence, dates: list[str], clocks: list[str]) -> Iterator[Inequality]:

@@ -85,7 +85,9 @@ def assess(equation: Equation, evidence: Evidence) -> Candidate | None:
 
 def _model_bits(sample: Sample, equation: Equation) -> float:
     """Estimate what the model would save without the equation, by the mutual information of a Gaussian copula."""
-    names = [own.name for own in equation.columns if isinstance(own, Measured) and own.name != equation.target]
+    # Numeric keys count only if they are all that the equation has. A look-up by them is then a regression on them.
+    columns = equation.rule.columns if len(equation.rule.columns) > 1 else equation.columns
+    names = [own.name for own in columns if isinstance(own, Measured) and own.name != equation.target]
     scores = np.array([sample.normal_scores(name) for name in (*names, equation.target)])
     scores = scores[:, ~np.isnan(scores).any(axis=0)]
     inputs, outcome = np.vstack([np.ones(scores.shape[1]), scores[:-1]]).T, scores[-1]

@@ -10,7 +10,14 @@ from scipy.stats import rankdata
 from tree_assets.tables.constraints.arithmetic import quoted
 from tree_assets.tables.constraints.comparison import Comparison, precision
 from tree_assets.tables.constraints.discovery.regression import Design, sparse_regressions
-from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Sample, number_text, roundest
+from tree_assets.tables.constraints.discovery.sample import (
+    FEW_VALUES,
+    MIN_SUPPORT,
+    Sample,
+    constant_text,
+    number_text,
+    roundest,
+)
 from tree_assets.tables.kinds.numbers import Number
 
 _MAX_TERMS = 48  # Each regression chooses among so many.
@@ -172,7 +179,7 @@ def _formulas(sample: Sample, outcome: Term, inputs: list[Term], coefficients: n
     rule = sample.rule(outcome.text, "==", _sum(parts))
     if constant := _constant(sample, rule):
         yield sample.rule(
-            outcome.text, "==", _sum([*parts, f"{'+' if constant > 0 else '-'} {number_text(abs(constant))}"])
+            outcome.text, "==", _sum([*parts, f"{'+' if constant > 0 else '-'} {constant_text(constant)}"])
         )
     yield rule
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from graphlib import TopologicalSorter
 
 from tree_assets.tables.constraints.discovery.description_length import MIN_BITS, Candidate, is_worthwhile
@@ -21,9 +21,8 @@ def select(declared: list[Candidate], proposed: Iterable[Candidate], test: Sampl
     chosen, total = _extend(declared, ranked, test)
     pending = chosen[len(declared) :]
     for relation in pending:
-        rivals = [own for own in ranked if own.names & relation.names and own.names != relation.names]
-        for offered in (rivals, [own for own in rivals if own.best.is_invariant]):
-            trial, other = _extend([own for own in chosen if own is not relation], offered[:_MAX_RIVALS], test)
+        for kept, offered in _alternatives(relation, chosen, ranked):
+            trial, other = _extend(kept, offered[:_MAX_RIVALS], test)
             if other > total + MIN_BITS:
                 pending += [own for own in trial if not any(own is old for old in chosen)]
                 chosen, total = trial, other
@@ -34,6 +33,27 @@ def select(declared: list[Candidate], proposed: Iterable[Candidate], test: Sampl
         max(own.options.values(), key=lambda option: option[0]) for i, own in enumerate(chosen) if i not in solved
     ]
     return [constraint for _, constraint in (*cyclic, *reversed(solved.values()))]
+
+
+def _alternatives(
+    relation: Candidate, chosen: list[Candidate], ranked: list[Candidate]
+) -> Iterator[tuple[list[Candidate], list[Candidate]]]:
+    """Yield ways to do without a relation, each as the relations to keep and the rivals to choose from."""
+    kept = [own for own in chosen if own is not relation]
+    rivals = [own for own in ranked if own.names & relation.names and own.names != relation.names]
+    yield kept, rivals
+    yield kept, [own for own in rivals if own.best.is_invariant]
+    if not relation.best.is_invariant:
+        # Its loose neighbours were chosen to suit it, so they go too. Its target is left to the exact relations.
+        neighbours = [
+            own for own in kept if own.names & relation.names and not (own.best.is_invariant or own.best.declared)
+        ]
+        names = relation.names.union(*(own.names for own in neighbours))
+        loose = [own for own in ranked if own.names & names and not own.best.is_invariant]
+        yield (
+            [own for own in kept if not any(own is other for other in neighbours)],
+            [own for own in loose if own.best.target != relation.best.target],
+        )
 
 
 def _extend(chosen: list[Candidate], ranked: list[Candidate], test: Sample) -> tuple[list[Candidate], float]:

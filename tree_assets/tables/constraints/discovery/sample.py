@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from typing import Self
 
@@ -26,6 +27,7 @@ FEW_VALUES = 20  # A number with no more distinct values is as good as a categor
 _POWERS = 10.0 ** np.arange(-4, 6)
 _POINT_MASS, _HEAPED = 0.03, 0.25
 _SEARCH_ROWS, _TEST_ROWS, _FIT_ROWS = 1_500, 2_000, 50_000
+_MAX_DENOMINATOR = 100
 _MAX_CELLS = 5_000_000
 
 
@@ -169,3 +171,10 @@ def roundest(low: float, high: float, near: float | None = None) -> float:
 def number_text(number: float) -> str:
     """Write a number as a rule does."""
     return f"{number:.15g}"
+
+
+def constant_text(number: float) -> str:
+    """Write the size of a constant term, as a fraction if it has the many digits of one."""
+    size, fraction = abs(number), Fraction(abs(number)).limit_denominator(_MAX_DENOMINATOR)
+    is_fraction = len(number_text(size)) > 8 and abs(fraction - size) < 1e-7 * min(size, 1)
+    return f"{fraction.numerator} / {fraction.denominator}" if is_fraction else number_text(size)
