@@ -10,7 +10,7 @@ MAX_COPIES = 6
 USUAL_NOISY_ROWS = 20_000, 40_000  # the least and the most, at each timestep
 USUAL_COST = 1_000_000  # noisy rows × outputs
 # A wide table gets fewer rows and rounds for each output, so that its time stays in bounds.
-MAX_COST, MIN_NOISY_ROWS = 5_000_000, 6_000
+WIDE_FROM, MIN_NOISY_ROWS = 40, 6_000  # variables, and rows
 MAX_TREES, MIN_ROUNDS, MAX_ROUNDS = 20_000, 8, 300  # at each timestep
 MAX_TIMESTEP_BYTES = 2 << 30
 MAX_TENSOR_BYTES = 64 << 30
@@ -27,27 +27,28 @@ def rows_at_once(fields: int) -> int:
     return min(max(MAX_CELLS_AT_ONCE // fields, 1024), 16_384)
 
 
-def noisy_rows(rows: int, outputs: int, settings: NoiseSettings) -> int:
+def width_factor(variables: int) -> float:
+    """How much more the trees of a table cost than those of a narrow one: they are more, and each reads more."""
+    return max(variables / WIDE_FROM, 1) ** 2
+
+
+def noisy_rows(rows: int, variables: int, outputs: int, settings: NoiseSettings) -> int:
     """How many noisy rows to make at each timestep, for models with so many outputs in all."""
     if settings.noise_samples_per_row != "auto":
         return settings.noise_samples_per_row * rows
     least, most = USUAL_NOISY_ROWS
-    return min(max(USUAL_COST // max(outputs, 1), least), most, MAX_COPIES * rows, max_noisy_rows(outputs))
-
-
-def max_noisy_rows(outputs: int) -> int:
-    """The most rows that models with so many outputs in all may train on."""
-    return max(MAX_COST // max(outputs, 1), MIN_NOISY_ROWS)
+    usual = min(max(USUAL_COST // max(outputs, 1), least), most)
+    return min(max(int(usual / width_factor(variables)), MIN_NOISY_ROWS), MAX_COPIES * rows)
 
 
 def max_rounds(outputs: int) -> int:
-    """The most boosting rounds that they may take."""
+    """The most boosting rounds for models with so many outputs in all."""
     return min(max(MAX_TREES // max(outputs, 1), MIN_ROUNDS), MAX_ROUNDS)
 
 
 def check_size(rows: int, columns: int, settings: NoiseSettings) -> None:
     """Raise `TreeAssetsError` if the noisy copies of such a table would be too large."""
-    each = noisy_rows(training_rows(rows, columns), columns, settings) * columns * _BYTES_PER_CELL
+    each = noisy_rows(training_rows(rows, columns), columns, columns, settings) * columns * _BYTES_PER_CELL
     for size, limit, what, remedy in (
         (each, MAX_TIMESTEP_BYTES, "at each timestep", "noise_samples_per_row"),
         (each * settings.timesteps, MAX_TENSOR_BYTES, "in all", "noise_samples_per_row or timesteps"),

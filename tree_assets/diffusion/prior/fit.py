@@ -18,7 +18,7 @@ from tree_assets.diffusion.prior.selection import CrossValidation
 
 FOLDS = 5
 MAX_ROWS, MAX_VALIDATION_ROWS = 40_000, 1_500
-ROWS_IN_ALL_FOLDS = 16_000  # A large table gets two mixtures, and a small one a mixture for every fold.
+ROWS_IN_ALL_FOLDS = 10_000  # A large table gets two mixtures, and a small one a mixture for every fold.
 MAX_COMPONENTS = 96
 MAX_COST = 100_000  # components × dimensions², which a row costs at every timestep
 ITERATIONS = 5

@@ -30,7 +30,8 @@ def corrupt(timestep: int, training: TrainingSet, settings: NoiseSettings, seed:
     """Make noisy copies of the training rows at one timestep."""
     rng = stream(seed, "corrupt", timestep)
     outputs = len(training.space.numerics) + sum(training.space.cardinalities[len(training.space.categoricals) :])
-    rows = rng.permutation(len(training))[np.arange(noisy_rows(len(training), outputs, settings)) % len(training)]
+    count = noisy_rows(len(training), len(training.space.numerics) + len(training.marginals), outputs, settings)
+    rows = rng.permutation(len(training))[np.arange(count) % len(training)]
     clean, groups = training.dequantized(rows, rng), training.groups[rows].astype(np.int32)
     t = make_timestep(timestep, settings, training.marginals, training.class_column)
     return Corrupted(

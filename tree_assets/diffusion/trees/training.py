@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tree_assets.core.seeds import stream
-from tree_assets.diffusion.limits import max_rounds
+from tree_assets.diffusion.limits import max_rounds, width_factor
 from tree_assets.diffusion.options import TreeSettings
 from tree_assets.diffusion.prior.fit import Prior
 from tree_assets.diffusion.prior.mixture import chunks
@@ -23,7 +23,6 @@ MIN_GAIN = 2e-4  # nats a row, that each tree must bring
 MIN_TOTAL_GAIN = 1.0  # nats over all training rows, since on a small table sampling error would exceed MIN_GAIN
 PARAMS = {"max_bin": 64, "learning_rate": 0.3}
 TIMESTEP_COST = 200  # in trees: what sampling pays for a timestep that is not stepped over
-WIDE_FROM = 36  # variables. A wider table has more trees, each of which costs more, so they must gain more.
 DEEP_FROM = 5_000  # training rows
 MIN_CHILD_WEIGHT, REG_LAMBDA = 5, 20  # in training rows, each of which has several noisy copies
 
@@ -67,7 +66,7 @@ def _fit_bundle(
     binner = Binner.of(dimensions, corrupted.marginals)
     binned = _dropout(binner.transform(noisy), dimensions, settings, rng)
     distinct = len(np.unique(groups))
-    min_gain = max(MIN_GAIN, MIN_TOTAL_GAIN / distinct) * max(len(binned) / WIDE_FROM, 1) ** 2
+    min_gain = max(MIN_GAIN, MIN_TOTAL_GAIN / distinct) * width_factor(len(binned))
     params = _default_params(len(groups), distinct) if settings.tuned else {}
     params |= settings.xgboost_params | {"nthread": threads}
     rounds = max_rounds(dimensions + sum(sizes[j] for j in categoricals))
