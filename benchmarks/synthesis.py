@@ -30,7 +30,7 @@ SETS_OF = {
     "prior-alone": ["public", "credit-card"],
     "trees-alone": ["public", "credit-card"],
     "reference": ["credit-card"],
-    **{peer: ["public", "credit-card"] for peer in PEERS},
+    **{peer: list(tables.SETS) for peer in PEERS},
 }
 QUALITY = {"c2st": 3, "detection_auc": 3, "neural_auc": 3, "shape_error": 2, "pair_error": 2, "membership_auc": 3}
 QUALITY |= {"utility": 3, "utility_real": 3}
