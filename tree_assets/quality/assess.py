@@ -11,11 +11,13 @@ from tree_assets.core.seeds import stream
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.fidelity.detection import detection
 from tree_assets.quality.fidelity.distributions import distributions
+from tree_assets.quality.fidelity.dynamics import MAX_HISTORIES, compare_dynamics, examples
 from tree_assets.quality.fidelity.invariants import excess_violations
 from tree_assets.quality.fidelity.marginals import marginal_errors
 from tree_assets.quality.fidelity.pairs import compare_pairs
 from tree_assets.quality.fidelity.utility import utility
-from tree_assets.quality.measures import Fidelity, Quality
+from tree_assets.quality.histories import Histories, has_histories
+from tree_assets.quality.measures import Dynamic, Fidelity, Quality
 from tree_assets.quality.privacy.attacks import Attacker, can_attack
 from tree_assets.quality.privacy.cross_fitting import Refit, pool_attacks, split
 from tree_assets.quality.privacy.exact_matches import IdentityMatches, RowMatches, real_values
@@ -53,7 +55,7 @@ def assess(
     train, holdout : DataFrame
         The real rows that the model was fitted on, and those that it was not. `holdout` may have no rows.
     copy : iterable of DataFrame
-        The synthetic rows, in batches. They are read once.
+        The synthetic rows, in batches. They are read once. Each history is whole in one batch.
     sensitive : sequence of str
         The columns that the inference attack guesses. By default, the target and a few others.
     comparable : callable, optional
@@ -76,7 +78,8 @@ def assess(
     encoder = OrdinalEncoder.fit(schema, unsteered, min_category_count)
     violations, matches = Violations(schema, train), RowMatches(train, holdout, schema, encoder)
     identities = IdentityMatches([train, holdout], [column.name for column in schema.invented if column.avoids_real])
-    sample, head = Reservoir(size, len(encoder.columns), rng), []
+    sample, head = Reservoir(size, len(encoder.columns) + 1, rng), []
+    histories = Histories(np.empty((0, len(encoder.columns))), np.empty(0, int))
     attacker = new_attacker(members, nonmembers) if can_attack([train, holdout], schema) else None
     for batch in map(named, copy):
         for reader in (violations, identities, matches):
@@ -85,7 +88,11 @@ def assess(
             attacker.add(batch)
         if sample.seen < size:
             head.append(batch.head(size - sample.seen))
-        sample.add(encoder.transform(batch))
+        if has_histories(schema) and len(histories) < MAX_HISTORIES:
+            histories += Histories.of(batch, schema, encoder, rng, MAX_HISTORIES - len(histories))
+        owners = entity_codes(batch, schema) if has_histories(schema) else np.arange(len(batch))
+        sample.add(np.column_stack([encoder.transform(batch), sample.seen + owners]))
+    sampled, owners = sample.rows[:, :-1], sample.rows[:, -1]
 
     attacks = [attacker.result()] if attacker else []
     for refit in refits:
@@ -105,13 +112,15 @@ def assess(
         violations=violations.counts,
         real_identities=identities.found,
         copies=matches.result(controls[0], controls[1], rng) if encoder.columns else None,
-        real_values=real_values(encoder, train, sample.rows),
+        real_values=real_values(encoder, train, sampled),
         attacks=attacks[0] if attacks else {},
         cross_fitted=pool_attacks(attacks) if attacks else {},
         refits=len(attacks[1:]),
         invariants=excess_violations(invariants, unsteered, pd.concat(head, ignore_index=True)),
         approximations=list(approximations),
-        fidelity=_fidelity(encoder, schema, real, sample.rows, held_out, target, min_category_count),
+        fidelity=_fidelity(encoder, schema, real, sampled, owners, held_out, target, min_category_count),
+        dynamics=_dynamics(encoder, schema, alike[0], histories, rng),
+        examples=examples(head[0], schema) if len(histories) else [],
     )
 
 
@@ -124,11 +133,20 @@ def _secrets(schema: Schema, target: str | None, sensitive: Sequence[str], seed:
     return sorted(shuffled, key=lambda name: name != target)[:MAX_SECRETS]
 
 
+def _dynamics(
+    encoder: OrdinalEncoder, schema: Schema, train: pd.DataFrame, copy: Histories, rng: np.random.Generator
+) -> list[Dynamic]:
+    if not (len(copy) and len(train)):
+        return []
+    return compare_dynamics(encoder, schema, Histories.of(train, schema, encoder, rng, MAX_HISTORIES), copy)
+
+
 def _fidelity(
     encoder: OrdinalEncoder,
     schema: Schema,
     train: pd.DataFrame,
     copy: np.ndarray,
+    owners: np.ndarray,
     holdout: pd.DataFrame,
     target: str | None,
     min_count: int,
@@ -142,6 +160,6 @@ def _fidelity(
         distributions=distributions(encoder, real, copy, entities[len(holdout) :], min_count),
         pairs=compare_pairs(encoder, real, copy),
         # Held-out rows come first: whatever the model remembers of a training row makes that harder to tell apart.
-        detection=detection(encoder, np.vstack([held_out, real]), copy, entities),
+        detection=detection(encoder, np.vstack([held_out, real]), copy, entities, owners),
         utility=utility(encoder, real, copy, held_out, target) if target in encoder.names else None,
     )

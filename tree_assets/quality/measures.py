@@ -1,6 +1,6 @@
 """What `assess` measures, before any threshold. It holds no rare category and no extreme value of the source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from tree_assets.core.records import Array
@@ -91,6 +91,26 @@ class Fidelity:
 
 
 @dataclass(frozen=True)
+class Dynamic:
+    """One way in which histories unfold, with a figure that sums it up on each side."""
+
+    measure: str  # length, gap, transitions or autocorrelation
+    column: str
+    real: float
+    synthetic: float
+    error: Estimate
+
+
+@dataclass(frozen=True)
+class Example:
+    """The first rows of a synthetic history, as text."""
+
+    columns: list[str]
+    rows: list[list[str]]
+    length: int
+
+
+@dataclass(frozen=True)
 class Quality:
     """All that was measured of one copy."""
 
@@ -111,13 +131,15 @@ class Quality:
     invariants: dict[str, Estimate]  # by its text, how much more often the copy breaks each than real rows do
     approximations: list[str]  # the loose equations that the model found, which are listed but not checked
     fidelity: Fidelity | None  # None where there are too few rows to compare
+    dynamics: list[Dynamic] = field(default_factory=list)  # empty without histories
+    examples: list[Example] = field(default_factory=list)
 
     @property
     def headline(self) -> dict[str, float]:
         """The figures to follow from run to run. Those that could not be measured are left out."""
         figures = {
             "exact_copies": self.copies.rate if self.copies else None,
-            "membership_auc": self.cross_fitted["membership"][0].value if self.cross_fitted else None,
+            "membership_auc": max((own.value for own in self.cross_fitted.get("membership", ())), default=None),
         }
         if fidelity := self.fidelity:
             figures["detection_auc"] = fidelity.detection.value

@@ -22,7 +22,7 @@ def bad(make):
 def test_a_good_copy_passes_every_check_with_a_figure_and_a_threshold():
     verdicts = checked(assessed(SOURCE, FRESH, target="churned"))
     applying = {name for name, check in CHECKS.items() if check.subject == "copy"}
-    assert having("passed", verdicts) == applying - {"identities", "invariants"}
+    assert having("passed", verdicts) == applying - {"identities", "invariants", "histories"}
     assert not any(verdict.needs_attention for verdict in verdicts.values())
 
 

@@ -221,6 +221,18 @@ _ALL = (
         ceiling=0.25,
     ),
     Check(
+        "histories",
+        "Histories",
+        "copy",
+        question="Do the copy's histories unfold unlike the real ones?",
+        figure="The largest distance in their lengths, their gaps, or how a column follows the row before. 0 is ideal.",
+        remedy="Check entity, order_by and the kind of the column that is named. Or raise max_history_error.",
+        setting="max_history_error",
+        unit="score",
+        tolerance=0.1,
+        ceiling=0.3,
+    ),
+    Check(
         "baseline",
         "Ensemble against one model",
         "predictions",

@@ -1,6 +1,7 @@
 """The checks of the synthetic copy."""
 
 from tree_assets.quality.checks.fidelity import check_fidelity, check_invariants
+from tree_assets.quality.checks.histories import check_histories
 from tree_assets.quality.checks.privacy import check_privacy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most
@@ -15,6 +16,7 @@ def check_copy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
         *check_privacy(quality, thresholds),
         *check_fidelity(quality, thresholds),
         check_invariants(quality.invariants, thresholds),
+        check_histories(quality.dynamics, thresholds),
     ]
 
 

@@ -74,7 +74,7 @@ def _describe(name: str, attack: Estimate, refits: int = 0) -> str:
         return (
             "Given the copy and two real records, only one of which it was made from, an attacker picks that one "
             f"{attack.value:.0%} of the time (95% interval: {low:.0%} to {high:.0%}{over}). A coin gets 50%."
-        )
+        ) + " That is the better of two attacks: on single rows, and on whole histories." * (attack.tests > 1)
     success = _SUCCESSES[name].format(column=listed(attack.columns))
     worst = f" That is the largest gap among {attack.tests} columns." if attack.tests > 1 else ""
     return (

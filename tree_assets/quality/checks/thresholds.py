@@ -25,6 +25,7 @@ class Thresholds(Options):
     max_pair_error: Fraction | None = None
     max_detection_auc: Fraction | None = None
     max_broken_invariants: Fraction | None = None
+    max_history_error: Fraction | None = None
     max_utility_loss: Fraction | None = None
 
     def chosen(self, check: Check) -> float | None:

@@ -18,19 +18,22 @@ _FOLDS = 3
 _PARAMETERS = {"num_iterations": 80, "num_leaves": 31, "max_bin": 127, "feature_fraction": 0.35}
 
 
-def detection(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, entities: np.ndarray) -> Estimate:
+def detection(
+    encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, entities: np.ndarray, owners: np.ndarray
+) -> Estimate:
     """The cross-validated AUC of boosted trees on the columns and derived features, and the columns with most gain.
 
     Parameters
     ----------
     real, copy : ndarray of shape (rows, columns)
         Encoded rows, of which the first are used.
-    entities : ndarray of shape (rows,)
-        The entity of each real row. Its rows stay in one fold, or the trees would learn to recognise it.
+    entities, owners : ndarray of shape (rows,)
+        The entity of each real row, and of each synthetic one. Its rows stay in one fold, or the trees would learn to
+        recognise it.
     """
     count = min(len(real), len(copy), MAX_ROWS)
     rows, is_copy = np.vstack([real[:count], copy[:count]]), np.repeat([False, True], count)
-    groups = np.append(pd.factorize(entities[:count])[0], count + np.arange(count))
+    groups = np.append(pd.factorize(entities[:count])[0], count + pd.factorize(owners[:count])[0])
     derived = [(columns, values.astype(np.float32)) for columns, values in derived_features(encoder, rows, groups)]
     scores, gains = np.zeros(len(rows)), np.zeros(len(encoder.names))
     for fold in range(_FOLDS):

@@ -1,6 +1,7 @@
 """Every attack on one copy, run alike on members, which the model was fitted on, and on held-out non-members."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,11 +9,13 @@ import pandas as pd
 from tree_assets.core.seeds import stream
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import rate_difference
+from tree_assets.quality.histories import has_histories
 from tree_assets.quality.measures import Attacks
 from tree_assets.quality.privacy.embedding import Embedding
 from tree_assets.quality.privacy.exact_matches import ValueLookup
 from tree_assets.quality.privacy.membership import ClosestRecords, membership_auc
 from tree_assets.quality.privacy.risks import inferred, linked, singled_out
+from tree_assets.quality.privacy.whole_histories import ClosestHistories
 from tree_assets.quality.subsampling import Reservoir, one_per_entity, sample_size
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.schema import Schema
@@ -29,6 +32,8 @@ def can_attack(sides: Sequence[pd.DataFrame], schema: Schema) -> bool:
 
 class Attacker:
     """Reads the copy in batches, and attacks one row of each entity, so that the trials are independent.
+
+    Membership is attacked by whole histories too, if the copy has them.
 
     Parameters
     ----------
@@ -59,6 +64,11 @@ class Attacker:
         self._closest = ClosestRecords(self._real[self._position < MAX_TARGETS], self._embed)
         self._lookups = {column.name: ValueLookup(real, column) for column in schema.modelled}
         self._sample = Reservoir(size, len(schema.modelled), self._rng)
+        self._histories = (
+            ClosestHistories(members, nonmembers, schema, self._encoder, MAX_TARGETS, self._rng)
+            if has_histories(schema)
+            else None
+        )
 
     def add(self, batch: pd.DataFrame) -> None:
         """Read a batch of the copy."""
@@ -67,6 +77,8 @@ class Attacker:
         rows = self._encoder.transform(batch)
         self._closest.add(rows)
         self._sample.add(rows)
+        if self._histories:
+            self._histories.add(batch)
 
     def result(self) -> Attacks:
         """The result of each attack that the table has enough columns for."""
@@ -80,6 +92,9 @@ class Attacker:
                 rate_difference(one.found, is_member, [name], len(lookups)) for name, one in lookups.items()
             ],
         }
+        if self._histories:
+            both = (*attacks["membership"], self._histories.result())
+            attacks["membership"] = [replace(own, tests=len(both)) for own in both]
         isolated = singled_out(self._real, copy, self._encoder.categorical, self._rng)
         chosen = self._position < MAX_RISK_TARGETS
         targets, is_member = self._real[chosen], is_member[chosen]

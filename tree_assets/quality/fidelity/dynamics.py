@@ -1,0 +1,87 @@
+"""How the histories of the copy unfold beside the real ones: their lengths, gaps, transitions and autocorrelation.
+
+The rows of one history are not independent, so each standard error counts histories.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.stats import ks_2samp
+
+from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.quality.estimates import Estimate, kolmogorov_moments, total_variation
+from tree_assets.quality.histories import Histories
+from tree_assets.quality.measures import Dynamic, Example
+from tree_assets.tables.entities import entity_codes
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.schema import Schema
+
+MAX_HISTORIES = 5_000  # of each side
+EXAMPLES, EXAMPLE_ROWS, EXAMPLE_COLUMNS = 3, 8, 12
+_MAX_CATEGORIES = 12  # The rarer ones count as one.
+_DIGITS = 6  # of a gap, so that equal gaps tie
+
+
+def compare_dynamics(encoder: OrdinalEncoder, schema: Schema, real: Histories, copy: Histories) -> list[Dynamic]:
+    """Compare the lengths, the gaps in time, and how each column follows from the row before."""
+    found = [_distributions("length", "", [real.lengths, copy.lengths], [len(real), len(copy)])]
+    counts = [int((side.lengths > 1).sum()) for side in (real, copy)]
+    if min(counts):
+        found += _steps(encoder, schema, [real.steps(), copy.steps()], counts)
+    return found
+
+
+def examples(batch: pd.DataFrame, schema: Schema) -> list[Example]:
+    """The beginnings of the first few synthetic histories that have more than one row, as text."""
+    entities, names = entity_codes(batch, schema), list(dict.fromkeys([*schema.order_by, *schema.names]))
+    lengths, names = np.bincount(entities), [name for name in names if name not in schema.entity][:EXAMPLE_COLUMNS]
+    shown = []
+    for entity in np.flatnonzero(lengths > 1)[:EXAMPLES]:
+        rows = batch[entities == entity].head(EXAMPLE_ROWS)
+        texts = pd.DataFrame({name: schema.column(name).formatted(rows[name]).astype("str") for name in names})
+        shown.append(Example(names, texts.fillna("").to_numpy().tolist(), int(lengths[entity])))
+    return shown
+
+
+def _steps(
+    encoder: OrdinalEncoder, schema: Schema, sides: list[tuple[np.ndarray, np.ndarray]], counts: list[int]
+) -> Iterator[Dynamic]:
+    for index, column in enumerate(encoder.columns):
+        pairs = [np.array([before[:, index], after[:, index]]) for before, after in sides]
+        if not isinstance(column, Measured):
+            yield _transitions(column.name, pairs, counts)
+            continue
+        pairs = [own[:, ~np.isnan(own).any(axis=0)] for own in pairs]
+        if [column.name] == schema.order_by[:1] and all(own.size for own in pairs):
+            gaps = [((after - before) / column.rule_unit).round(_DIGITS) for before, after in pairs]
+            yield _distributions("gap", column.name, gaps, counts)
+        elif all(own.size and np.ptp(own, axis=1).all() for own in pairs):
+            yield _autocorrelation(column.name, pairs, counts)
+
+
+def _distributions(measure: str, column: str, sides: list[np.ndarray], counts: list[int]) -> Dynamic:
+    """Their medians, and the Kolmogorov-Smirnov distance."""
+    error, bias = kolmogorov_moments(*counts)
+    distance = Estimate(float(ks_2samp(*sides, method="asymp").statistic), error, bias=bias)
+    return Dynamic(measure, column, float(np.median(sides[0])), float(np.median(sides[1])), distance)
+
+
+def _transitions(column: str, pairs: list[np.ndarray], counts: list[int]) -> Dynamic:
+    """How often a category stays, and the total variation distance between the pairs of one row's and the next's."""
+    size = _MAX_CATEGORIES + 2
+    codes = [np.nan_to_num(np.minimum(own, _MAX_CATEGORIES), nan=size - 1).astype(int) for own in pairs]
+    tables = [
+        np.bincount(before * size + after, minlength=size**2) * count / len(before)
+        for (before, after), count in zip(codes, counts, strict=True)
+    ]
+    distance, error, bias = map(float, total_variation(*tables))
+    real, copy = (float(np.equal(*np.nan_to_num(own, nan=-1)).mean()) for own in pairs)
+    return Dynamic("transitions", column, real, copy, Estimate(distance, error, bias=bias))
+
+
+def _autocorrelation(column: str, pairs: list[np.ndarray], counts: list[int]) -> Dynamic:
+    """Spearman's correlation of a number with its value in the next row."""
+    real, copy = (float(pd.DataFrame(own.T).corr("spearman").iloc[0, 1]) for own in pairs)
+    error = np.hypot((1 - real**2) / np.sqrt(counts[0]), (1 - copy**2) / np.sqrt(counts[1]))
+    return Dynamic("autocorrelation", column, real, copy, Estimate(abs(real - copy), float(error)))

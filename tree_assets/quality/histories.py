@@ -1,0 +1,65 @@
+"""Encoded rows as histories, which the measures of both fidelity and privacy read."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.tables.entities import history_order
+from tree_assets.tables.schema import Schema
+
+MAX_ROWS = 200  # of one history, so that no entity outweighs the others
+
+
+def has_histories(schema: Schema) -> bool:
+    """Whether a copy has histories that can be told apart, which it has not if it leaves their key out."""
+    return schema.has_histories and set(schema.entity) <= set(schema.names)
+
+
+@dataclass(frozen=True)
+class Histories:
+    """The first rows of some histories, in order."""
+
+    rows: np.ndarray  # (rows, columns)
+    lengths: np.ndarray  # (histories,), whole
+
+    @classmethod
+    def of(
+        cls, frame: pd.DataFrame, schema: Schema, encoder: OrdinalEncoder, rng: np.random.Generator, most: int | None
+    ) -> Self:
+        """A random sample of at `most` so many histories of a table."""
+        order, lengths = history_order(frame, schema, rng)
+        chosen = rng.permutation(len(lengths))[:most]
+        kept = np.minimum(lengths[chosen], MAX_ROWS)
+        offsets = (np.cumsum(lengths) - lengths)[chosen] - (np.cumsum(kept) - kept)
+        return cls(encoder.transform(frame.iloc[order[np.arange(kept.sum()) + offsets.repeat(kept)]]), lengths[chosen])
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __add__(self, other: "Histories") -> "Histories":
+        return Histories(np.vstack([self.rows, other.rows]), np.r_[self.lengths, other.lengths])
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The history of each row."""
+        return np.arange(len(self)).repeat(np.minimum(self.lengths, MAX_ROWS))
+
+    def steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row that has a next one, and that next row."""
+        rows = np.flatnonzero(np.diff(self.owners) == 0)
+        return self.rows[rows], self.rows[rows + 1]
+
+    def summaries(self, categorical: list[bool]) -> tuple[np.ndarray, list[bool]]:
+        """A row for each history, and which of its columns are categorical.
+
+        It has the length, the first and last value of each column, the mean and spread of a number, and how many
+        categories of each other column occur.
+        """
+        groups, is_categorical = pd.DataFrame(self.rows).groupby(self.owners), np.array(categorical)
+        numbers, categories = (groups[np.flatnonzero(own).tolist()] for own in (~is_categorical, is_categorical))
+        parts = [groups.first(), groups.last(), numbers.mean(), numbers.std(), categories.nunique()]
+        table = np.column_stack([*parts, self.lengths]).astype(float)
+        return table, categorical * 2 + [False] * (table.shape[1] - 2 * len(categorical))
