@@ -55,11 +55,10 @@ class Histories:
     def summaries(self, categorical: list[bool]) -> tuple[np.ndarray, list[bool]]:
         """A row for each history, and which of its columns are categorical.
 
-        It has the length, the first and last value of each column, the mean and spread of a number, and how many
-        categories of each other column occur.
+        It has the first value of a category and how many occur, the mean, spread and range of a number, and the length.
         """
         groups, is_categorical = pd.DataFrame(self.rows).groupby(self.owners), np.array(categorical)
         numbers, categories = (groups[np.flatnonzero(own).tolist()] for own in (~is_categorical, is_categorical))
-        parts = [groups.first(), groups.last(), numbers.mean(), numbers.std(), categories.nunique()]
+        parts = [categories.first(), categories.nunique(), numbers.mean(), numbers.std(), numbers.min(), numbers.max()]
         table = np.column_stack([*parts, self.lengths]).astype(float)
-        return table, categorical * 2 + [False] * (table.shape[1] - 2 * len(categorical))
+        return table, [column < sum(categorical) for column in range(table.shape[1])]

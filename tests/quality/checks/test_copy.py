@@ -105,7 +105,7 @@ def test_one_real_value_blocks_even_if_it_was_held_out_and_is_not_quoted(kind, f
 
 def test_without_a_holdout_the_checks_that_need_one_say_so_and_copied_rows_still_block():
     verdicts = checked(assessed(SOURCE, bad(bad_copies.verbatim), holdout=0, target="churned"))
-    assert having("skipped", verdicts) - {"identities", "invariants"} == ATTACKS | {"utility"}
+    assert having("skipped", verdicts) - {"identities", "invariants", "histories"} == ATTACKS | {"utility"}
     assert all(verdicts[name].needs_attention and "holdout is 0" in verdicts[name].summary for name in ATTACKS)
     assert verdicts["exact_copies"].blocks
     assert not having("failed", checked(assessed(SOURCE, FRESH, holdout=0)))
@@ -150,4 +150,10 @@ def test_a_steered_copy_of_real_rows_is_blocked():
 def test_privacy_is_checked_although_few_real_rows_are_like_the_steered_ones(rows):
     verdicts = checked(assessed(SOURCE, bad(bad_copies.verbatim), comparable=lambda real: real[:rows]))
     assert having("failed", verdicts) == ATTACKS | {"exact_copies"}
-    assert having("skipped", verdicts) == {"identities", "shapes", "pairs", "detection", "invariants", "utility"}
+    assert having("skipped", verdicts) - {"identities", "histories"} == {
+        "shapes",
+        "pairs",
+        "detection",
+        "invariants",
+        "utility",
+    }

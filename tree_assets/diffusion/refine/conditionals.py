@@ -147,4 +147,4 @@ def _fit_numeric(i: int, data: _Data, budget: _Budget, seed: int) -> NumericCond
 
 def _laplace_log_likelihood(residuals: np.ndarray) -> float:
     """The mean log density of the residuals, under the Laplace distribution that fits them best."""
-    return float(-np.log(2 * np.e * np.abs(residuals).mean() + 1e-9))
+    return float(-np.log(2 * np.abs(residuals).mean() + 1e-9) - 1)
