@@ -17,6 +17,7 @@ _NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "MLFLOW_D
 _PIP_COMMANDS = {
     # The tabular model uses neither torchvision nor torchaudio, and they do not import beside a CPU build of torch.
     "argn": ["install torch==2.13.0 mostlyai-engine==2.7.3", "uninstall -y torchvision torchaudio"],
+    "sdv": ["install torch==2.13.0 sdv==2.0.0 pyarrow"],
     "miceforest": ["install miceforest==6.0.5 pandas==2.2.3 lightgbm==4.6.0 pyarrow==17.0.0"],
     "smote": ["install imbalanced-learn==0.14.0 scikit-learn==1.7.2 pandas==2.2.3 pyarrow==17.0.0"],
     # arfpy predates NumPy 2 and pandas 3.
