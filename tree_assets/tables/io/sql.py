@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -28,15 +28,19 @@ _CONNECT_SECONDS = 10
 def read_sql(query: str, url_env: str) -> pd.DataFrame:
     """The rows of a query, which runs in a transaction that is rolled back."""
     with connected(url_env, must_exist=True) as connection:
-        result = streamed(connection, query)
-        names, rows = list(result.keys()), 0
-        refuse_repeated(names)
-        parts: list[list[pa.Array]] = [[pa.nulls(0)] for _ in names]
-        for chunk in result.partitions(_ROWS_AT_ONCE):
-            refuse_oversize(rows := rows + len(chunk), len(names), "The query's result")
-            for own, values in zip(parts, zip(*chunk, strict=True), strict=True):
-                own.append(_array(values))
-    return from_arrow(pa.table([_joined(own) for own in parts], names))
+        return from_arrow(fetched(streamed(connection, query), "The query's result"))
+
+
+def fetched(result: sa.CursorResult[Any], what: str) -> pa.Table:
+    """All the rows of a result. `what` names it if it is too large."""
+    names, rows = list(result.keys()), 0
+    refuse_repeated(names)
+    parts: list[list[pa.Array]] = [[pa.nulls(0)] for _ in names]
+    for chunk in result.partitions(_ROWS_AT_ONCE):
+        refuse_oversize(rows := rows + len(chunk), len(names), what)
+        for own, values in zip(parts, zip(*chunk, strict=True), strict=True):
+            own.append(_array(values))
+    return pa.table([_joined(own) for own in parts], names)
 
 
 def streamed(connection: sa.Connection, query: str) -> sa.CursorResult[Any]:
@@ -71,13 +75,17 @@ def table_named(table: str) -> sa.Table:
     return sa.Table(name, sa.MetaData(), schema=space or None)
 
 
+def connected(url_env: str, must_exist: bool) -> AbstractContextManager[sa.Connection]:
+    """A connection to the database whose URL is in an environment variable."""
+    return connected_to(database_url(url_env), url_env, must_exist)
+
+
 @contextmanager
-def connected(url_env: str, must_exist: bool) -> Iterator[sa.Connection]:
+def connected_to(url: sa.URL, name: str, must_exist: bool) -> Iterator[sa.Connection]:
     """A connection whose work is rolled back unless it is committed. Its errors are raised without secrets."""
-    url = database_url(url_env)
     backend = url.get_backend_name()
     if must_exist and is_absent_file(url):
-        raise TreeAssetsError(f"The database in {url_env} does not exist: there is no file {url.database}.")
+        raise TreeAssetsError(f"The database in {name} does not exist: there is no file {url.database}.")
     timeout = {"connect_timeout": _CONNECT_SECONDS} if url.get_driver_name().startswith("psycopg") else {}
     try:
         engine = sa.create_engine(
@@ -91,10 +99,10 @@ def connected(url_env: str, must_exist: bool) -> Iterator[sa.Connection]:
             yield connection
     except ModuleNotFoundError as error:
         extra = "tree-assets[postgres]" if error.name == "psycopg" else error.name
-        raise TreeAssetsError(f"The database in {url_env} needs a driver. Run: pip install '{extra}'") from None
+        raise TreeAssetsError(f"The database in {name} needs a driver. Run: pip install '{extra}'") from None
     except sa.exc.SQLAlchemyError as error:
         reason = str(getattr(error, "orig", None) or error).strip().partition("\n")[0].rstrip(".")
-        raise TreeAssetsError(f"The database in {url_env} failed: {_without_secrets(reason, url)}.") from None
+        raise TreeAssetsError(f"The database in {name} failed: {_without_secrets(reason, url)}.") from None
 
 
 def database_url(url_env: str) -> sa.URL:
