@@ -1,0 +1,1 @@
+"""Databases: tables that are joined by foreign keys."""

@@ -1,0 +1,79 @@
+"""Matching foreign keys to their parents' rows, and refusing keys that cannot hold."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.relational.databases.description import Database, ForeignKey
+from tree_assets.tables.categorical import codes_among, factorized
+from tree_assets.tables.dtypes import is_text, unboxed
+
+Frames = Mapping[str, pd.DataFrame]
+
+EMPTY, ORPHAN = -1, -2  # in the place of a parent's position
+
+
+def parent_positions(key: ForeignKey, frames: Frames) -> np.ndarray:
+    """For each row of the child, the position of its parent. As in SQL, a key with any empty cell is `EMPTY`."""
+    child, parent = frames[key.child], frames[key.parent]
+    groups = matching_groups(child[list(key.columns)], parent[list(key.references)])
+    positions = np.full(max(own.max(initial=0) for own in groups) + 2, ORPHAN)
+    positions[groups[1][::-1]] = np.arange(len(parent))[::-1]
+    positions[-1] = EMPTY
+    return positions[groups[0]]
+
+
+def matching_groups(left: pd.DataFrame, right: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Number the rows of two frames so that equal rows share a number. A row with an empty cell gets -1."""
+    groups, is_empty = np.zeros(len(left) + len(right), np.int64), np.zeros(len(left) + len(right), bool)
+    for (_, own), (_, other) in zip(left.items(), right.items(), strict=True):
+        known, texts = factorized(other)
+        codes = np.r_[codes_among(own, texts), known]
+        groups, is_empty = pd.factorize(groups * (len(texts) + 2) + codes + 2)[0], is_empty | (codes == -1)
+    groups = np.where(is_empty, -1, groups)
+    return groups[: len(left)], groups[len(left) :]
+
+
+def repeats(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
+    """Mask the rows that repeat an earlier one in these columns. As in SQL, a row with an empty cell repeats none."""
+    groups = matching_groups(frame[list(columns)].head(0), frame[list(columns)])[1]
+    return pd.Series(groups).duplicated().to_numpy() & (groups >= 0)
+
+
+def check_keys(database: Database, frames: Frames) -> None:
+    """Raise `TreeAssetsError` if a key names no column, joins unlike types, or repeats where it must not."""
+    for name, table in database.tables.items():
+        frame, unique_sets = frames[name], database.unique_sets(name)
+        for column in (*database.foreign_columns(name), *(c for own in unique_sets for c in own), *table.order_by):
+            if column not in frame:
+                raise TreeAssetsError(f"Table {name!r} has no column {column!r}.{nearest(column, frame.columns)}")
+        if empty := int(frame[table.primary_key].isna().any(axis=1).sum()):
+            raise TreeAssetsError(
+                f"The primary key {name}({', '.join(table.primary_key)}) is empty in {empty:,} of {len(frame):,} rows. "
+                "Correct the rows, or name another key."
+            )
+        for columns in unique_sets:
+            if count := int(repeats(frame, columns).sum()):
+                role = "primary" if set(columns) == set(table.primary_key) else "unique"
+                raise TreeAssetsError(
+                    f"The {role} key {name}({', '.join(columns)}) repeats in {count:,} of {len(frame):,} rows. "
+                    "Correct the rows, or name more columns."
+                )
+    for key in database.foreign_keys:
+        for column, reference in zip(key.columns, key.references, strict=True):
+            own, other = _type_of(frames[key.child][column]), _type_of(frames[key.parent][reference])
+            if own and other and own != other:
+                raise TreeAssetsError(
+                    f"The foreign key {key.child}.{column} holds {own}, but {key.parent}.{reference} holds {other}. "
+                    "Give both the same type."
+                )
+
+
+def _type_of(series: pd.Series) -> str | None:
+    """What a column holds, as far as joins care. None if it is empty."""
+    values = unboxed(series.dropna().head(1000))
+    if not len(values):
+        return None
+    return "text" if is_text(values) else "dates" if values.dtype.kind == "M" else "numbers"

@@ -1,0 +1,150 @@
+"""The rows of a database, linked: each row's parents, the parent that it belongs to, and whom it is about."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.relational.databases.description import Database, ForeignKey, Path, reachable
+from tree_assets.relational.databases.keys import EMPTY, Frames, parent_positions
+from tree_assets.tables.frames import named
+
+T = TypeVar("T")
+
+MIN_SUBJECTS = 20  # and twice `min_category_count`, for a table to be learned
+_MIN_OWNERS = 50  # rows of a parent outside the subject's tree. A smaller one is a list of categories.
+_NEARLY_AS_FULL = 0.9
+
+
+class Linked:
+    """Frames, with the position of each row's parents. It computes only what is asked for, from the tables it needs.
+
+    Parameters
+    ----------
+    database : Database
+    frames : mapping of str to DataFrame
+    min_count : int
+        The synthesizer's `min_category_count`.
+    """
+
+    def __init__(self, database: Database, frames: Frames, min_count: int = 5) -> None:
+        self.database, self.min_count = database, min_count
+        self.frames: dict[str, pd.DataFrame] = {name: named(own).reset_index(drop=True) for name, own in frames.items()}
+        self.positions: dict[ForeignKey, np.ndarray] = {}
+        self._known: dict[tuple[str, str], Any] = {}
+
+    def parents(self, key: ForeignKey) -> np.ndarray:
+        """For each row of the key's table, the position of its parent, or `EMPTY` or `ORPHAN`, which are negative."""
+        if key not in self.positions:
+            self.positions[key] = parent_positions(key, self.frames)
+        return self.positions[key]
+
+    def follow(self, name: str, path: Path) -> np.ndarray:
+        """For each row of a table, the position of the ancestor that these keys lead to, or -1."""
+        rows = np.arange(len(self.frames[name]))
+        for key in path:
+            rows = np.append(np.maximum(self.parents(key), EMPTY), EMPTY)[rows]
+        return rows
+
+    def counts(self, key: ForeignKey) -> np.ndarray:
+        """For each row of the parent, the number of its children."""
+        parents = self.parents(key)
+        return np.bincount(parents[parents >= 0], minlength=len(self.frames[key.parent]))
+
+    def is_late(self, key: ForeignKey) -> bool:
+        """Whether a key closes a cycle, so that it is drawn after all tables. It points to the larger table."""
+        return key in self._once("late", key.child, self._late_keys)
+
+    def owner(self, name: str) -> ForeignKey | None:
+        """The key to the parent that a table's rows belong to, and are drawn with. A root table has none."""
+        return self._once("owner", name, self._owner)
+
+    def lineage(self, name: str) -> Path:
+        """The keys from a table to its owner, to that one's owner, and so on up to a root table."""
+        return (key, *self.lineage(key.parent)) if (key := self.owner(name)) else ()
+
+    def root(self, name: str) -> str:
+        """The table at the top of its lineage."""
+        return path[-1].parent if (path := self.lineage(name)) else name
+
+    @cached_property
+    def subject(self) -> str:
+        """The subject's table. Where none is plain, it is the root that owns the most rows, which reads all tables."""
+        if self.database.subject and self._is_subject(self.database.subject):
+            return self.database.subject
+        rows = pd.Series({name: len(self.frames[name]) for name in self.database.private})
+        return str(rows.groupby(self.root).sum().idxmax())
+
+    def subjects(self, name: str) -> np.ndarray:
+        """Whom each row is about: the position of its ancestor in the root table.
+
+        A row without an owner is a subject of its own, as are its descendants with it. Those have negative numbers.
+        """
+        return self._once("subjects", name, self._subjects)
+
+    def is_tiny(self, name: str) -> bool:
+        """Whether a private table is about too few subjects to learn from."""
+        count = self._once("count", name, lambda own: len(pd.unique(self.subjects(own))))
+        return not self.database.tables[name].public and count < self._least
+
+    @property
+    def _least(self) -> int:
+        return max(MIN_SUBJECTS, 2 * self.min_count)
+
+    def _once(self, what: str, name: str, compute: Callable[[str], T]) -> T:
+        if (what, name) not in self._known:
+            self._known[what, name] = compute(name)
+        return self._known[what, name]
+
+    def _is_subject(self, name: str) -> bool:
+        # A handful of `users` who only sign the rows is not whom a database is about.
+        database = self.database
+        return name == database.subject and (database.is_subject_declared or len(self.frames[name]) >= self._least)
+
+    def _late_keys(self, name: str) -> list[ForeignKey]:
+        database = self.database
+        cycle = {own for own in database.ancestors(name) if name in database.ancestors(own)}
+
+        def priority(key: ForeignKey) -> tuple[bool, float, bool]:
+            is_identifying = set(key.columns) <= set(database.tables[key.child].primary_key)
+            growth = (len(self.frames[key.parent]) + 1) / (len(self.frames[key.child]) + 1)
+            return (
+                not is_identifying,
+                growth / max(float(np.mean(self.parents(key) >= 0)), 0.01),
+                key.parent != database.subject,
+            )
+
+        early, late = list[ForeignKey](), list[ForeignKey]()
+        for key in sorted((key for key in database.foreign_keys if {key.child, key.parent} <= cycle), key=priority):
+            (late if key.child in (key.parent, *reachable(key.parent, early)) else early).append(key)
+        return late
+
+    def _owner(self, name: str) -> ForeignKey | None:
+        """The fullest key that leads to the subject, by the longest way. Failing that, the one to the largest table."""
+        database = self.database
+        keys = [
+            key for key in database.keys_from(name) if not (database.tables[key.parent].public or self.is_late(key))
+        ]
+        filled = {key: np.count_nonzero(self.parents(key) >= 0) for key in keys}
+        if self._is_subject(name) or not (keys := [key for key in keys if filled[key]]):
+            return None
+        keys = [key for key in keys if self._is_subject(self.root(key.parent))] or [
+            key
+            for key in keys
+            if np.count_nonzero(self.counts(key)) >= max(_MIN_OWNERS, self._least) and not self.is_tiny(key.parent)
+        ]
+        keys = [key for key in keys if filled[key] >= _NEARLY_AS_FULL * max(filled[own] for own in keys)]
+        is_below = {
+            key: sum(own.parent in database.ancestors(key.parent) for own in keys if own.parent != key.parent)
+            for key in keys
+        }
+        return max(keys, key=lambda key: (is_below[key], len(self.frames[key.parent])), default=None)
+
+    def _subjects(self, name: str) -> np.ndarray:
+        rows = np.arange(len(self.frames[name]))
+        if not (key := self.owner(name)):
+            return rows
+        above, parents = self.subjects(key.parent), self.parents(key)
+        return np.where(parents >= 0, above[np.maximum(parents, 0)], above.min(initial=0) - 1 - rows)

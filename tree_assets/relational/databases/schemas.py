@@ -1,0 +1,51 @@
+"""The kinds of a table's own columns, which are all but those of its foreign keys."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+
+from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.relational.databases.description import Database
+from tree_assets.tables.constraints.rules import RuleOptions, named_in
+from tree_assets.tables.dtypes import unboxed
+from tree_assets.tables.fake.people import People
+from tree_assets.tables.frames import named
+from tree_assets.tables.options import ColumnOptions, TableOptions
+from tree_assets.tables.schema import Schema, infer_schema
+
+
+def table_schema(database: Database, name: str, frame: pd.DataFrame) -> Schema:
+    """Fit a schema to the columns of a table that are in no foreign key. It has no entity, and may have no column.
+
+    A primary key of one column is of kind id, unless it is a date. Rules that name a foreign key are left out.
+    """
+    table, foreign = database.tables[name], database.foreign_columns(name)
+    own = named(frame).drop(columns=foreign)
+    own.attrs = frame.attrs
+    columns = {column: options for column, options in table.columns.items() if column not in foreign}
+    keys = [table.primary_key, *(key.references for key in database.keys_to(name))]
+    for column in (key[0] for key in keys if len(key) == 1 and key[0] in own):
+        declared = columns.get(column, ColumnOptions())
+        is_measure = unboxed(own[column]).dtype.kind == "M" or declared.kind
+        is_listed = declared.values or declared.kind in ("category", "label", "boolean", "postcode")
+        invented = {"kind": "id", "min": None, "max": None, "values": None} if is_listed or not is_measure else {}
+        columns[column] = declared.model_copy(update={"unique": True} | invented)
+    if all(column in columns and columns[column].kind == "drop" for column in own):
+        return Schema([], [], [], People.excluding([]))
+    rules: list[RuleOptions] = [rule for rule in table.rules if set(named_in([rule])).isdisjoint(foreign)]
+    with in_table(name):
+        return infer_schema(own, TableOptions(columns=columns, rules=rules, entity=[]))
+
+
+@contextmanager
+def in_table(name: str) -> Iterator[None]:
+    """Say which table an error is about."""
+    try:
+        yield
+    except TreeAssetsError as error:
+        if str(error).startswith("Table "):
+            raise
+        if isinstance(error, BrokenRulesError):
+            raise BrokenRulesError(f"Table {name!r}: {error}", error.bad_fraction) from None
+        raise TreeAssetsError(f"Table {name!r}: {error}") from None
