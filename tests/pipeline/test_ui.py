@@ -55,7 +55,7 @@ def computed_by(instance, tag, number=0):
     run = instance.get_runs(filters, ascending=True)[number]
     assert run.is_success
     made = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION).records
-    assert len(made) == 18
+    assert len(made) == 19
     return {one.asset_key.path[1] for one in made if not one.asset_materialization.metadata["cached"].value}
 
 
