@@ -1,0 +1,1 @@
+"""Whole databases: what one declares, reading it in one snapshot, and replacing its rows in one transaction."""

@@ -1,0 +1,77 @@
+"""Reading a source: its catalog alone, or its catalog and its tables at one moment."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.dtypes import from_arrow, is_text
+from tree_assets.tables.io.databases.catalog import Catalog, SqlColumn, SqlTable
+from tree_assets.tables.io.databases.folder import table_files
+from tree_assets.tables.io.databases.location import Location
+from tree_assets.tables.io.databases.portable import column_of
+from tree_assets.tables.io.read import read_table
+from tree_assets.tables.io.write import to_arrow
+
+# From a table's name and the options of its columns, to its rows and what they show of it.
+Reader = Callable[[str, Mapping[str, Any]], tuple[pd.DataFrame, SqlTable]]
+
+_NUMBERS = ("boolean", "integer", "float", "decimal")
+
+
+@contextmanager
+def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
+    """The source's catalog, and a function that reads a table as it was at the same moment."""
+    if folder := location.folder:
+        files = table_files(folder)
+        before = _state(folder)
+        yield Catalog("files", dict.fromkeys(files, SqlTable())), lambda name, columns: _of_file(files[name], columns)
+        if _state(folder) != before:
+            raise TreeAssetsError(f"{folder} changed while it was read. Run again once it is written.")
+        return
+    from tree_assets.tables.io.databases.opening import opened
+
+    with opened(location) as database:
+        catalog = database.reflect()
+        if not catalog.tables:
+            raise TreeAssetsError(f"There is no table in {location.label}. Check its URL or path, and `schema`.")
+
+        def read(name: str, _: object) -> tuple[pd.DataFrame, SqlTable]:
+            table = catalog.tables[name]
+            frame = from_arrow(database.read(name, table))
+            if catalog.dialect == "sqlite":
+                table = replace(table, columns=[_as_held(column, frame[column.name]) for column in table.columns])
+            return frame, table
+
+        yield catalog, read
+
+
+def reflect(location: Location) -> Catalog:
+    """What the source declares. No row is read."""
+    with snapshot(location) as (catalog, _):
+        return catalog
+
+
+def _of_file(path: Path, columns: Mapping[str, Any]) -> tuple[pd.DataFrame, SqlTable]:
+    frame = read_table(path, columns=columns)
+    return frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
+
+
+def _as_held(column: SqlColumn, cells: pd.Series) -> SqlColumn:
+    """SQLite enforces neither the type nor the length that a column declares, so its values have the last word."""
+    held = column_of(pa.field(column.name, pa.array(cells).type)).family if cells.count() else column.family
+    if column.family == "other" or (held in _NUMBERS) != (column.family in _NUMBERS) or held == "binary":
+        return replace(column, family=held, digits=None, length=None)
+    if column.length and is_text(cells) and cells.str.len().max() > column.length:
+        return replace(column, length=None)
+    return column
+
+
+def _state(folder: Path) -> list[tuple[Path, int, int]]:
+    paths = [file for path in table_files(folder).values() for file in (path, *path.rglob("*"))]
+    return sorted((path, (status := path.stat()).st_size, status.st_mtime_ns) for path in paths)
