@@ -8,7 +8,7 @@ from rich.filesize import decimal
 
 from tree_assets.config.project import CONFIG_FILE, DEFAULT_STORE, load_project
 from tree_assets.pipeline.graph import table_graph
-from tree_assets.pipeline.run import LAST_GOOD
+from tree_assets.pipeline.materialize import LAST_GOOD
 from tree_assets.store import Store, stored_tables
 
 

@@ -7,10 +7,10 @@ import dagster as dg
 
 from tree_assets.config.project import key_prefix
 from tree_assets.pipeline.cache import ROOT
+from tree_assets.pipeline.materialize import Run
 from tree_assets.pipeline.metadata import asset_metadata, check_result
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.pipeline.resources import ENTRY, find_input, identifier, io_manager_key, run_key
-from tree_assets.pipeline.run import TableRun
+from tree_assets.pipeline.resources import ENTRY, asset_name, find_input, identifier, io_manager_key, run_key
 from tree_assets.pipeline.steps import Asset, parents
 from tree_assets.quality.checks.catalogue import CHECKS
 from tree_assets.store import digest
@@ -22,7 +22,7 @@ def table_assets(table: str, graph: list[Asset]) -> list[dg.AssetsDefinition]:
 
 
 def asset_key(table: str, name: str) -> dg.AssetKey:
-    return dg.AssetKey([key_prefix(table), name])
+    return dg.AssetKey([key_prefix(table), *name.split("/")])
 
 
 def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefinition:
@@ -51,11 +51,10 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
         required_resource_keys={run_key(table)},
     )
     def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
-        run: TableRun = getattr(context.resources, run_key(table))
-        if asset.name == ROOT:
-            selected = context.job_def.asset_layer.executable_asset_keys
-            run.expect({other.path[-1] for other in selected if other.path[:-1] == key.path[:-1]})
-        else:
+        run: Run = getattr(context.resources, run_key(table))
+        selected = context.job_def.asset_layer.executable_asset_keys
+        run.expect({asset_name(other) for other in selected if other.path[0] == key.path[0]})
+        if asset.name != ROOT:
             raw = asset_key(table, ROOT)
             run.start_from(lambda: find_input(context.instance, context.run.run_id, run.store, raw, ROOT))
         outcome = run.materialize(asset, inputs.get("upstream"))

@@ -10,6 +10,7 @@ from tree_assets.pipeline.automation import table_schedule, table_sensor
 from tree_assets.pipeline.graph import table_graph
 from tree_assets.pipeline.outcome import Listener
 from tree_assets.pipeline.resources import identifier, table_resources
+from tree_assets.pipeline.run import TableRun
 
 
 def build_definitions(config: str | Path = CONFIG_FILE) -> dg.Definitions:
@@ -68,5 +69,5 @@ def table_definitions(project: Project, name: str, listener: Listener | None = N
         jobs=[job],
         schedules=[table_schedule(name, table.schedule, job)] if table.schedule else [],
         sensors=[table_sensor(name, table.source, graph, job)] if table.watch else [],
-        resources=table_resources(project, name, graph, listener),
+        resources=table_resources(project, name, graph, listener, TableRun),
     )

@@ -4,7 +4,7 @@ Their keys hold the table's name, so that they merge with any other definitions.
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from typing import Any
 import dagster as dg
 
 from tree_assets.config.project import Project, key_prefix
+from tree_assets.pipeline.materialize import Run
 from tree_assets.pipeline.outcome import Listener, Outcome
-from tree_assets.pipeline.run import TableRun
 from tree_assets.pipeline.steps import Asset
 from tree_assets.pipeline.task import read_frame
 from tree_assets.store import Entry, Store
@@ -33,16 +33,23 @@ def io_manager_key(table: str) -> str:
     return f"tree_assets_{identifier(table)}_io"
 
 
-def table_resources(project: Project, table: str, graph: list[Asset], listener: Listener | None) -> dict[str, Any]:
+def asset_name(key: dg.AssetKey) -> str:
+    """`model` for the key `customers/model`, and `orders/model` for `shop/orders/model`."""
+    return "/".join(key.path[1:])
+
+
+def table_resources(
+    project: Project, table: str, graph: list[Asset], listener: Listener | None, new_run: Callable[..., Run]
+) -> dict[str, Any]:
     @dg.resource(description="The table's part of the store. Runs of one table take turns.")
-    def table_run(context: dg.InitResourceContext) -> Iterator[TableRun]:
+    def table_run(context: dg.InitResourceContext) -> Iterator[Run]:
         listening = listener or _RunLog(context.log or logging.getLogger(__name__))
-        run = TableRun(project, table, listening)
+        run = new_run(project, table, graph, listening)
         with run.store.locked(lambda: listening.working("raw", "waiting for another run of this table")):
             try:
                 yield run
             finally:
-                run.stop_background()
+                run.close()
 
     rows = {asset.name: asset.rows for asset in graph if asset.rows}
     return {run_key(table): table_run, io_manager_key(table): StoredRows(project.store, table, rows)}
@@ -54,7 +61,7 @@ def find_input(instance: dg.DagsterInstance, run_id: str, store: Store, key: dg.
     for record in reversed(made.records):
         if record.asset_key == key and record.asset_materialization:
             return store.find(str(record.asset_materialization.metadata[ENTRY].value))
-    return store.recall(key.path[-1], step)
+    return store.recall(asset_name(key), step)
 
 
 @dataclass
@@ -68,7 +75,7 @@ class StoredRows(dg.IOManager):
 
     def load_input(self, context: dg.InputContext) -> Any:
         key, store = context.asset_key, Store(self.root, self.table)
-        if not (step := self.steps.get(key.path[-1])):
+        if not (step := self.steps.get(asset_name(key))):
             raise dg.Failure(f"{key.to_user_string()} gives no rows. Read one of: {', '.join(self.steps)}.")
         entry = find_input(context.instance, context.step_context.run_id, store, key, step)
         if not entry:

@@ -1,0 +1,106 @@
+"""One run of a table or a database: materializing its assets from the store, or into it, and writing their files."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+
+from tree_assets.config.project import Project
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.pipeline.cache import ROOT, Cache
+from tree_assets.pipeline.outcome import Listener, Outcome
+from tree_assets.pipeline.publish import publish
+from tree_assets.pipeline.results import read_metadata
+from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.quality.checks.verdict import Verdict
+from tree_assets.store import Entry, Store
+
+LAST_GOOD = "last_good"  # the name under which the store keeps what drift is measured from
+_EARLIER = "earlier_profile"  # there, the profile that the last good run was itself compared with
+
+
+class Run(ABC):
+    _goal = "approved"  # the asset whose success makes this version of the source the last good one
+
+    def __init__(self, project: Project, name: str, graph: list[Asset], listener: Listener) -> None:
+        self.store = Store(project.store, name)
+        self._project, self._name, self._graph, self._listener = project, name, graph, listener
+        self._cache = Cache(self.store, graph)
+        self._job: list[Asset] = []
+        self._computed_early: dict[str, float] = {}  # the seconds of each step that was computed before its turn
+
+    def expect(self, names: Collection[str]) -> None:
+        """Say which assets the job has."""
+        self._job = [asset for asset in self._graph if asset.name in names]
+
+    def start_from(self, raw: Callable[[], Entry | None]) -> None:
+        """Where this process has not read the source itself, take the result of `raw` that an earlier one stored."""
+        if ROOT not in self._cache.results and (entry := raw()):
+            self._cache.results[ROOT] = [entry]
+
+    def result(self, step: str) -> Entry:
+        return self._cache.results[step][0]
+
+    def materialize(self, asset: Asset, upstream: object = None) -> Outcome:
+        outcome, start = Outcome(asset.name), time.perf_counter()
+        self._listener.working(asset.name)
+        try:
+            self._prepare(asset, outcome)
+            self._compute(asset, upstream, outcome)
+            if not outcome.metadata.blocked:
+                self._publish(asset, outcome)
+        except TreeAssetsError as error:
+            outcome.error = error
+        except OSError as error:
+            outcome.error = self.store.explain(error)
+        except MemoryError:
+            outcome.error = TreeAssetsError("Out of memory. Set `n_jobs: 1`, or give a sample of the source.")
+        outcome.seconds += time.perf_counter() - start
+        self._listener.finished(outcome)
+        return outcome
+
+    def close(self) -> None:  # noqa: B027
+        """End whatever the run has started."""
+
+    @abstractmethod
+    def _prepare(self, asset: Asset, outcome: Outcome) -> None:
+        """Do what must come before the asset's steps."""
+
+    @abstractmethod
+    def _send(self, asset: Asset) -> list[str]:
+        """Write the copy to the asset's destination, and return notes on it. The store cannot cache this."""
+
+    @abstractmethod
+    def _drift(self, now: Entry, before: Entry | None) -> list[Verdict]:
+        """The drift checks of two profiles. They are never cached, since they depend on earlier runs too."""
+
+    def _stepped(self, step: Step, outcome: Outcome) -> None:  # noqa: B027
+        """Act on a step's result."""
+
+    def _compute(self, asset: Asset, upstream: object, outcome: Outcome) -> None:
+        for step in asset.steps:
+            is_new = self._cache.ensure(step, lambda detail: self._listener.working(asset.name, detail), upstream)
+            outcome.computed |= (is_new and not step.guard) or step.name in self._computed_early
+            outcome.seconds += self._computed_early.get(step.name, 0)
+            outcome.entries += self._cache.results[step.name]
+            outcome.metadata = read_metadata(outcome.entries)
+            if outcome.metadata.blocked:
+                return
+            self._stepped(step, outcome)
+        if asset.checks == "source":
+            outcome.metadata.verdicts += self._drift(self.result("profile"), self._earlier_profile())
+
+    def _publish(self, asset: Asset, outcome: Outcome) -> None:
+        lineage = self._cache.lineage(step.name for step in asset.steps)
+        if asset.to:
+            outcome.metadata.notes += self._send(asset)
+        outcome.written = publish(outcome.entries, self.store, self._project.output / self._name)
+        self.store.remember(asset.name, lineage)
+        if asset.name == self._goal:
+            earlier = self._earlier_profile()
+            self.store.remember(LAST_GOOD, self._cache.lineage(["profile"]) | {_EARLIER: [earlier] if earlier else []})
+
+    def _earlier_profile(self) -> Entry | None:
+        """The profile of the last good source that was not this one, so that a rerun repeats a drift warning."""
+        last = self.store.recall(LAST_GOOD, ROOT)
+        is_rerun = last is not None and last.digest == self.result(ROOT).digest
+        return self.store.recall(LAST_GOOD, _EARLIER if is_rerun else "profile")
