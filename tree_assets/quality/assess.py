@@ -13,7 +13,7 @@ from tree_assets.quality.fidelity.detection import detection
 from tree_assets.quality.fidelity.distributions import distributions
 from tree_assets.quality.fidelity.dynamics import MAX_HISTORIES, compare_dynamics, examples
 from tree_assets.quality.fidelity.invariants import excess_violations
-from tree_assets.quality.fidelity.marginals import marginal_errors
+from tree_assets.quality.fidelity.marginals import design_effects, marginal_errors
 from tree_assets.quality.fidelity.pairs import compare_pairs
 from tree_assets.quality.fidelity.utility import utility
 from tree_assets.quality.histories import Histories, has_histories
@@ -155,10 +155,11 @@ def _fidelity(
         return None
     real, held_out = encoder.transform(train), encoder.transform(holdout)
     entities = entity_codes(pd.concat([holdout, train]), schema)
+    effects = (design_effects(encoder, real, entities[len(holdout) :]) + design_effects(encoder, copy, owners)) / 2
     return Fidelity(
-        marginals=marginal_errors(encoder, real, copy),
+        marginals=marginal_errors(encoder, real, copy, effects),
         distributions=distributions(encoder, real, copy, entities[len(holdout) :], min_count),
-        pairs=compare_pairs(encoder, real, copy),
+        pairs=compare_pairs(encoder, real, copy, effects),
         # Held-out rows come first: whatever the model remembers of a training row makes that harder to tell apart.
         detection=detection(encoder, np.vstack([held_out, real]), copy, entities, owners),
         utility=utility(encoder, real, copy, held_out, target) if target in encoder.names else None,

@@ -74,13 +74,17 @@ def auc_standard_error(left_rows: int, right_rows: int) -> float:
     return math.sqrt((left_rows + right_rows + 1) / (12 * left_rows * right_rows))
 
 
-def total_variation(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def total_variation(
+    left: np.ndarray, right: np.ndarray, design_effect: np.ndarray | float = 1
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The total variation distance between two histograms, and how it varies if they have one distribution.
 
     Parameters
     ----------
     left, right : ndarray of shape (..., bins)
         Counts.
+    design_effect : float or ndarray of shape (...), default=1
+        The factor by which the variance grows because the rows of one entity are alike.
 
     Returns
     -------
@@ -88,7 +92,8 @@ def total_variation(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np
     """
     left_rows, right_rows = left.sum(-1, keepdims=True), right.sum(-1, keepdims=True)
     distance = np.abs(left / left_rows - right / right_rows).sum(-1) / 2
-    pooled, variance = (left + right) / (left_rows + right_rows), 1 / left_rows + 1 / right_rows
+    pooled = (left + right) / (left_rows + right_rows)
+    variance = (1 / left_rows + 1 / right_rows) * np.expand_dims(design_effect, -1)
     # Each bin's gap is half-normal, so two samples of one distribution have a positive expected distance.
     bias = np.sqrt(2 / math.pi * pooled * (1 - pooled) * variance).sum(-1) / 2
     return distance, np.sqrt((1 - 2 / math.pi) * variance[..., 0]) / 2, bias

@@ -103,11 +103,12 @@ class Dynamic:
 
 @dataclass(frozen=True)
 class Example:
-    """The first rows of a synthetic history, as text."""
+    """A synthetic history, for the report to draw."""
 
-    columns: list[str]
-    rows: list[list[str]]
     length: int
+    fixed: dict[str, str]  # the columns that do not change in it, as text
+    beginnings: dict[str, list[str]]  # the first values of the others
+    curves: dict[str, Array]  # those of them that are numbers, with more values, and NaN where one is empty
 
 
 @dataclass(frozen=True)

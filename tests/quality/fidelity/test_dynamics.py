@@ -29,7 +29,7 @@ def test_fresh_histories_pass_and_the_report_shows_some_as_text():
     [level] = [own for own in quality.dynamics if own.column == "level"]
     assert level.real == pytest.approx(0.79, abs=0.04) and level.synthetic == pytest.approx(0.79, abs=0.04)
     page = render_report("visits", list(verdicts.values()), quality=quality)
-    assert page.count("A synthetic history of") == 3 and "<td>&lt;b&gt;</td>" in page
+    assert page.count("A synthetic history of") == 3 and "<b>&lt;b&gt;</b>" in page
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,12 @@ def test_fresh_histories_pass_and_the_report_shows_some_as_text():
 def test_each_way_of_spoiling_a_history_is_named(copy, named):
     verdict = checked(assessed(copy))["histories"]
     assert verdict.status == "failed" and named in verdict.summary
+
+
+def test_a_column_of_the_entity_gets_the_margin_of_its_entities_not_of_its_rows():
+    errors = {own.columns[0]: own.standard_error for own in assessed(FRESH).fidelity.marginals}
+    lengths = FRESH.groupby("patient_id").size()
+    assert errors["sex"] / errors["fee"] == pytest.approx(np.sqrt((lengths**2).sum() / lengths.sum()), rel=0.1)
 
 
 def test_real_histories_are_found_under_noise_that_hides_each_row():

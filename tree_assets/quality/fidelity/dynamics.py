@@ -11,14 +11,15 @@ from scipy.stats import ks_2samp
 
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import Estimate, kolmogorov_moments, total_variation
-from tree_assets.quality.histories import Histories
+from tree_assets.quality.histories import MAX_ROWS, Histories
 from tree_assets.quality.measures import Dynamic, Example
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.schema import Schema
 
 MAX_HISTORIES = 5_000  # of each side
-EXAMPLES, EXAMPLE_ROWS, EXAMPLE_COLUMNS = 3, 8, 12
+EXAMPLES, EXAMPLE_ROWS, EXAMPLE_COLUMNS = 3, 8, 20
 _MAX_CATEGORIES = 12  # The rarer ones count as one.
 _DIGITS = 6  # of a gap, so that equal gaps tie
 
@@ -33,15 +34,24 @@ def compare_dynamics(encoder: OrdinalEncoder, schema: Schema, real: Histories, c
 
 
 def examples(batch: pd.DataFrame, schema: Schema) -> list[Example]:
-    """The beginnings of the first few synthetic histories that have more than one row, as text."""
+    """The first few synthetic histories that have more than one row."""
     entities, names = entity_codes(batch, schema), list(dict.fromkeys([*schema.order_by, *schema.names]))
-    lengths, names = np.bincount(entities), [name for name in names if name not in schema.entity][:EXAMPLE_COLUMNS]
-    shown = []
-    for entity in np.flatnonzero(lengths > 1)[:EXAMPLES]:
-        rows = batch[entities == entity].head(EXAMPLE_ROWS)
-        texts = pd.DataFrame({name: schema.column(name).formatted(rows[name]).astype("str") for name in names})
-        shown.append(Example(names, texts.fillna("").to_numpy().tolist(), int(lengths[entity])))
-    return shown
+    columns = [schema.column(name) for name in names if name not in schema.entity][:EXAMPLE_COLUMNS]
+    chosen = np.flatnonzero(np.bincount(entities) > 1)[:EXAMPLES]
+    return [_example(batch[entities == entity], columns) for entity in chosen]
+
+
+def _example(history: pd.DataFrame, columns: list[Column]) -> Example:
+    rows = history.head(MAX_ROWS)
+    texts = {own.name: own.formatted(rows[own.name]).astype("str").fillna("").tolist() for own in columns}
+    fixed = {name: values[0] for name, values in texts.items() if len(set(values)) == 1}
+    numbers = [own for own in columns if isinstance(own, Measured) and own.name not in fixed]
+    return Example(
+        len(history),
+        fixed,
+        {name: values[:EXAMPLE_ROWS] for name, values in texts.items() if name not in fixed},
+        {own.name: own.to_numbers(rows[own.name]) for own in numbers},
+    )
 
 
 def _steps(

@@ -12,8 +12,11 @@ MAX_BINS = 6  # for each of the two columns
 PAIRS_KEPT = 3
 
 
-def compare_pairs(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray) -> Pairs | None:
-    """Compare the binned joint distribution of every two columns. None if there is only one column."""
+def compare_pairs(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, effects: np.ndarray) -> Pairs | None:
+    """Compare the binned joint distribution of every two columns. None if there is only one column.
+
+    A pair's design effect is the larger of its columns' `effects`.
+    """
     names, (firsts, seconds) = encoder.names, np.triu_indices(len(encoder.names), 1)
     if not len(firsts):
         return None
@@ -21,7 +24,8 @@ def compare_pairs(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray) -
     sides, found = [discretize(encoder, side, real, count) for side in (real, copy)], []
     for first in range(len(names) - 1):
         left, right = (_joint_counts(side[first], side[first + 1 :], count + 1) for side in sides)
-        distances = total_variation(left.reshape(len(left), -1), right.reshape(len(right), -1))
+        effect = np.maximum(effects[first], effects[first + 1 :])
+        distances = total_variation(left.reshape(len(left), -1), right.reshape(len(right), -1), effect)
         found.append([*distances, _cramers_v(left), _cramers_v(right)])
     errors, standard_errors, biases, real_strengths, copy_strengths = np.concatenate(found, axis=1)
     # A threshold that is set meets the largest errors, and the default meets the largest beyond its bias.

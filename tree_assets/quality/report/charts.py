@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
 
@@ -29,6 +30,14 @@ def histogram(bins: Histogram) -> str:
     edges, top = np.linspace(0.003, 0.997, len(bins.real) + 1), 1.05 * max(*bins.real, *bins.synthetic)
     figure.add_artist(StepPatch(np.divide(bins.real, top), edges, color=REAL, linewidth=0))
     figure.add_artist(StepPatch(np.divide(bins.synthetic, top), edges, fill=False, ec=SYNTHETIC, lw=1.2))
+    return _data_url(figure)
+
+
+def sparkline(values: np.ndarray) -> str:
+    """A number over the rows of one history. An empty cell leaves a gap."""
+    figure, low, high = Figure(figsize=(1.2, 0.26)), np.nanmin(values), np.nanmax(values)
+    heights = 0.15 + 0.7 * (values - low) / (high - low or 1)
+    figure.add_artist(Line2D(np.linspace(0.03, 0.97, len(values)), heights, color=SYNTHETIC, lw=1, marker=".", ms=3))
     return _data_url(figure)
 
 
