@@ -15,6 +15,7 @@ from tree_assets.quality.checks.thresholds import Fraction, Thresholds
 from tree_assets.tables.options import TableOptions
 
 MAX_COPY_ROWS = 1_000_000_000
+SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def _relative_to_config(path: Path, info: ValidationInfo) -> Path:
@@ -71,20 +72,25 @@ class Destination(Options):
     table: str = Field(min_length=1)
 
 
-class Synthesize(SynthesizerOptions):
-    rows: Annotated[int, Field(ge=1, le=MAX_COPY_ROWS)] | None = None  # as many as the source has
-    format: Literal["parquet", "csv", "xlsx"] = "parquet"
-    to: Destination | None = None
+class SynthesizeOptions(SynthesizerOptions):
+    """What `synthesize` may say of a table and of a database alike."""
+
     holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
-    given: dict[str, str] | LocalPath | None = None  # values for every row, or a file of partial rows
-    balance: str | dict[str, dict[str, Fraction]] | None = None
-    impute: bool = False
 
     @property
     def estimator_options(self) -> SynthesizerOptions:
         """The options that a saved `Synthesizer` keeps. The threads are left out, since they change no result."""
         kept = SynthesizerOptions.model_fields.keys() - {"n_jobs", "n_jobs_xgb"}
         return SynthesizerOptions.parse(self.model_dump(include=kept, exclude_unset=True))
+
+
+class Synthesize(SynthesizeOptions):
+    rows: Annotated[int, Field(ge=1, le=MAX_COPY_ROWS)] | None = None  # as many as the source has
+    format: Literal["parquet", "csv", "xlsx"] = "parquet"
+    to: Destination | None = None
+    given: dict[str, str] | LocalPath | None = None  # values for every row, or a file of partial rows
+    balance: str | dict[str, dict[str, Fraction]] | None = None
+    impute: bool = False
 
 
 class Predict(PredictorOptions):
@@ -108,12 +114,9 @@ class Compute(Options):
     dask: str = Field(min_length=1)
 
 
-class Table(TableOptions):
-    source: Source
-    target: str | None = None
-    sensitive: list[str] = Field(default_factory=list)  # the columns that the inference attack tries to guess
-    synthesize: Synthesize | None = Synthesize()
-    predict: Predict | None = None
+class Job(Options):
+    """How a table or a database is checked, and when and where it runs."""
+
     checks: Thresholds = Thresholds()
     schedule: Schedule | None = None
     watch: bool = False
@@ -121,27 +124,39 @@ class Table(TableOptions):
 
     @model_validator(mode="before")
     @classmethod
-    def _predict_any_target(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            given = {key: value for key, value in given.items() if value is not None}  # a key with nothing under it
-            return {"predict": bool(given.get("target"))} | given
-        return given
-
-    @field_validator("synthesize", "predict", mode="before")
-    @classmethod
-    def _allow_a_switch(cls, given: Any) -> Any:
-        switches: dict[str, Any] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
-        return switches.get(str(given).lower(), given)
-
-    @field_validator("sensitive", mode="before")
-    @classmethod
-    def _allow_a_bare_name(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
+    def _without_empty_keys(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
 
     @field_validator("schedule", mode="before")
     @classmethod
     def _allow_a_bare_cron(cls, given: Any) -> Any:
         return {"cron": given} if isinstance(given, str) else given
+
+
+class Table(Job, TableOptions):
+    source: Source
+    target: str | None = None
+    sensitive: list[str] = Field(default_factory=list)  # the columns that the inference attack tries to guess
+    synthesize: Synthesize | None = Synthesize()
+    predict: Predict | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _predict_any_target(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("predict") is None:
+            return given | {"predict": bool(given.get("target"))}
+        return given
+
+    @field_validator("synthesize", "predict", mode="before")
+    @classmethod
+    def _allow_a_switch(cls, given: Any) -> Any:
+        switch = SWITCHES.get(str(given).lower())
+        return given if switch is None else {} if switch else None
+
+    @field_validator("sensitive", mode="before")
+    @classmethod
+    def _allow_a_bare_name(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _has_a_graph(self) -> Self:
