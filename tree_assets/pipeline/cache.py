@@ -103,7 +103,7 @@ class Cache:
             if record is not None:
                 write_record(record, folder)
             task.metadata.write(folder)
-            return self.store.keep(folder, key)
+            return self.store.keep(folder, key or task.key)
 
     def _compute_timesteps(self, step: Step, keys: dict[int, str], progress: Callable[[str], None]) -> None:
         with self.store.scratch() as unused:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
+import pyarrow.feather
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Threads, Workers
@@ -14,6 +15,8 @@ from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.steps import Step
 from tree_assets.store import Entry
+from tree_assets.tables.dtypes import concatenated
+from tree_assets.tables.opaque import is_opaque
 
 T = TypeVar("T")
 
@@ -50,6 +53,7 @@ class Task:
     progress: Callable[[str], None]
     upstream: object = None  # the value of a user's asset
     metadata: Metadata = field(default_factory=Metadata)
+    key: str | None = None  # a step that always runs may name its result, which is otherwise named by its files
 
     def read(self, step: str, kind: type[T]) -> T:
         return self.stored(step, kind)[0]()
@@ -103,9 +107,16 @@ class Task:
 
 
 def read_batches(entry: Entry) -> Iterator[pd.DataFrame]:
-    return map(pd.read_feather, sorted(entry.folder.glob("rows-*.arrow")))
+    return map(read_rows, sorted(entry.folder.glob("rows-*.arrow")))
 
 
 def read_frame(entry: Entry) -> pd.DataFrame:
-    first, *others = read_batches(entry)
-    return pd.concat([first, *others], ignore_index=True) if others else first
+    return concatenated(read_batches(entry))
+
+
+def read_rows(path: Path) -> pd.DataFrame:
+    """Open a stored batch. `pd.read_feather` cannot give back a column of lists, records or UUIDs."""
+    table = pyarrow.feather.read_table(path)
+    frame = table.to_pandas(types_mapper=lambda kind: pd.ArrowDtype(kind) if is_opaque(kind) else None)
+    frame.attrs = (table.schema.pandas_metadata or {}).get("attributes", {})
+    return frame

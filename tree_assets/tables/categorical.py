@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.dtypes import is_text, unboxed
+from tree_assets.tables.dtypes import holds_opaque, is_text, unboxed
 
 MISSING, UNSEEN = -1, -2
 _BOOLEANS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
@@ -37,9 +37,9 @@ def match_category(typed: Any, categories: Iterable[Any]) -> Any:
 def factorized(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """A code for each cell, MISSING for an empty one, and the distinct text that each code stands for."""
     try:
-        codes, categories = pd.factorize(series)
+        codes, categories = pd.factorize(unboxed(series) if holds_opaque(series) else series)
     except (TypeError, NotImplementedError):  # lists and dicts have no hash
-        codes, categories = pd.factorize(series.astype(object).map(str, na_action="ignore"))
+        codes, categories = pd.factorize(unboxed(series))
     if is_text(plain := pd.Series(categories)):
         return codes, pd.Index(plain, dtype="str")
     if plain.dtype.kind in "iu":

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -10,7 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-Box = Literal["object", "json", "category", "ordered", "sparse"]
+from tree_assets.tables.opaque import from_text, is_bytes, is_opaque, loaded_type, saved_type, to_text
+
+Box = Literal["object", "json", "bytes", "arrow", "category", "ordered", "sparse"]
 
 
 @dataclass(frozen=True)
@@ -19,11 +22,12 @@ class Dtype:
 
     name: str  # of the plain values
     box: Box | None = None  # what held them
+    arrow: str | None = None  # the type of a list, struct, map or UUID, from `saved_type`
 
     @classmethod
     def of(cls, series: pd.Series) -> Self:
         values, box = _unbox(series)
-        return cls(_name(values.dtype), box)
+        return cls(_name(values.dtype), box, saved_type(series.dtype.pyarrow_dtype) if box == "arrow" else None)
 
     @cached_property
     def plain(self) -> Any:
@@ -35,17 +39,27 @@ class Dtype:
     def is_text(self) -> bool:
         return self.name in ("str", "string", "string[pyarrow]", "large_string[pyarrow]")
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether the plain values are JSON, which cannot be invented."""
+        return self.box == "json" or bool(self.arrow and pa.types.is_nested(loaded_type(self.arrow)))
+
     def restore(self, values: pd.Series) -> pd.Series:
         """Plain values in this dtype, or in its nullable counterpart if some are missing."""
         return self.boxed(values.astype(_nullable(self.plain) if values.hasnans else self.plain))
 
     def boxed(self, values: pd.Series) -> pd.Series:
-        """Plain values in the source's container: object, JSON, categorical or sparse."""
+        """Plain values in the source's container: object, JSON, bytes, Arrow, categorical or sparse."""
         match self.box:
             case "object":
                 return values.astype(object).where(values.notna(), None)
             case "json":
                 return pd.Series([json.loads(text) for text in values.fillna("null")], values.index, dtype=object)
+            case "bytes":
+                return pd.Series(from_text(values, pa.binary()).to_pylist(), values.index, dtype=object)
+            case "arrow" if self.arrow:
+                cells = from_text(values, loaded_type(self.arrow))
+                return pd.Series(pd.arrays.ArrowExtensionArray(cells), values.index)
             case "category" | "ordered":
                 return values.astype(pd.CategoricalDtype(ordered=self.box == "ordered"))
             case "sparse":
@@ -76,6 +90,9 @@ def arrow_type(series: pd.Series) -> pa.DataType:
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:
     """An Arrow table as a frame, losslessly: integers with nulls, dates and decimals keep their types."""
+    for j, field in enumerate(table.schema):
+        if isinstance(field.type, pa.BaseExtensionType) and not _is_known_extension(field.type):
+            table = table.set_column(j, field.name, table[j].cast(field.type.storage_type))
     frame = table.to_pandas(
         split_blocks=True, types_mapper=lambda kind: pd.ArrowDtype(kind) if _is_exact(kind) else None
     )
@@ -86,8 +103,31 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     return frame
 
 
+def concatenated(batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """The batches of one table as one frame. Categorical columns stay so, though each batch has its own categories."""
+    first, *others = parts = list(batches)
+    if not others:
+        return first
+    frame = pd.concat(parts, ignore_index=True)
+    for name, dtype in first.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and frame[name].dtype != "category":
+            frame[name] = frame[name].astype(pd.CategoricalDtype(ordered=dtype.ordered))
+    return frame
+
+
+def holds_opaque(series: pd.Series) -> bool:
+    """Whether the values must be unboxed before they can be compared as text."""
+    if isinstance(series.dtype, pd.ArrowDtype):
+        return is_opaque(series.dtype.pyarrow_dtype) or is_bytes(series.dtype.pyarrow_dtype)
+    return series.dtype == object and pd.api.types.infer_dtype(series.dropna()) == "bytes"
+
+
+def _is_known_extension(kind: pa.DataType) -> bool:
+    return kind == pa.uuid() or kind.extension_name.startswith("pandas.")
+
+
 def _is_exact(kind: pa.DataType) -> bool:
-    return pa.types.is_date(kind) or pa.types.is_time(kind) or pa.types.is_decimal(kind) or pa.types.is_nested(kind)
+    return pa.types.is_date(kind) or pa.types.is_time(kind) or pa.types.is_decimal(kind) or is_opaque(kind)
 
 
 def _unbox(series: pd.Series) -> tuple[pd.Series, Box | None]:
@@ -99,7 +139,12 @@ def _unbox(series: pd.Series) -> tuple[pd.Series, Box | None]:
         return unboxed(series.sparse.to_dense()), "sparse"
     if isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype):
         return series.astype(pd.ArrowDtype(dtype.pyarrow_dtype.value_type)), "category"
-    if pd.api.types.is_object_dtype(dtype) or dtype.kind in "cS" or _is_nested(dtype):
+    if holds_opaque(series):
+        values = series.dropna().tolist() if series.dtype == object else pa.array(series.dropna()).to_pylist()
+        positions = np.where(series.notna(), np.cumsum(series.notna()) - 1, -1)
+        texts = taken(pd.Series(list(map(to_text, values)), dtype="str"), positions).set_axis(series.index)
+        return texts, "arrow" if isinstance(dtype, pd.ArrowDtype) and is_opaque(dtype.pyarrow_dtype) else "bytes"
+    if pd.api.types.is_object_dtype(dtype) or dtype.kind in "cS":
         return _from_objects(series.astype(object))
     return series, None
 
@@ -118,10 +163,6 @@ def _from_objects(series: pd.Series) -> tuple[pd.Series, Box]:
 
 def _as_json(value: Any) -> str:
     return json.dumps(value, default=lambda part: part.tolist() if hasattr(part, "tolist") else str(part))
-
-
-def _is_nested(dtype: Any) -> bool:
-    return isinstance(dtype, pd.ArrowDtype) and pa.types.is_nested(dtype.pyarrow_dtype)
 
 
 def _nullable(dtype: Any) -> Any:

@@ -6,6 +6,18 @@ MIN_ROWS = 10
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 2_000
 MAX_CATEGORIES = 10_000
+MAX_CELLS_AT_ONCE = 25_000_000  # A larger source is read and validated in batches.
+BATCH_CELLS = 4_000_000
+
+
+def is_large(rows: int, columns: int) -> bool:
+    """Whether a source is too large to be held whole."""
+    return rows * columns > MAX_CELLS_AT_ONCE
+
+
+def batch_rows(columns: int) -> int:
+    """The rows in each batch of a large source."""
+    return max(BATCH_CELLS // max(columns, 4), 1)
 
 
 def refuse_oversize(rows: int, columns: int, table: object = "The table") -> None:

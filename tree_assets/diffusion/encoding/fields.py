@@ -202,7 +202,7 @@ ColumnField = Annotated[NumberField | CategoricalField | MissingnessField, pydan
 
 
 def _stand_in(column: Column, min_count: int) -> pd.Series:
-    if column.dtype.box == "json" or not column.dtype.is_text:
+    if column.dtype.is_nested or not column.dtype.is_text:
         raise TreeAssetsError(
             f"No value of column {column.name!r} is shared by {min_count} rows or entities, so none may be copied. "
             "Lower `min_category_count`, or give the column another `kind`."

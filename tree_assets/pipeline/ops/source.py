@@ -10,6 +10,7 @@ from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.source import check_source
+from tree_assets.store import digest
 from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.entities import describe_entity
 from tree_assets.tables.frames import named, require
@@ -29,9 +30,12 @@ def file(task: Task, **reading: Any) -> None:
 
 
 def query(task: Task, sql: str, url_env: str) -> None:
-    from tree_assets.tables.io.sql import read_sql
+    from tree_assets.tables.io.sql import RowDigest, query_batches
 
-    task.keep_rows([read_sql(sql, url_env)])
+    rows = RowDigest()
+    task.keep_rows(map(rows.add, query_batches(sql, url_env, task.folder)))
+    # The same rows in another order are the result that is stored already.
+    task.key = digest(task.step.code_version, sql, rows.value)
 
 
 def upstream(task: Task, asset: str) -> None:

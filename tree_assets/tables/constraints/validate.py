@@ -13,7 +13,7 @@ from tree_assets.tables.categorical import factorized
 from tree_assets.tables.constraints.combination import UniqueSet
 from tree_assets.tables.constraints.conditional import values_of
 from tree_assets.tables.constraints.violations import counted_rows, find_violations, is_unreadable, valid_rows
-from tree_assets.tables.dtypes import is_text, unboxed
+from tree_assets.tables.dtypes import Dtype, is_text, unboxed
 from tree_assets.tables.frames import NOTES, named, require
 from tree_assets.tables.limits import MIN_ROWS
 from tree_assets.tables.schema import Schema
@@ -49,7 +49,7 @@ def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> 
             + f"Correct the rows or the rules{remedy}.",
             bad / len(frame),
         )
-    notes += [*_cells_taken_as_empty(frame, schema, valid), *_idle_rules(frame, schema)]
+    notes += [*_cells_taken_as_empty(frame, schema, valid), *_idle_rules(frame, schema), *_flattened(frame, schema)]
     if bad:
         notes += [f"Dropped {counted_rows(bad)} of {len(frame):,}.", *(f"{reason}." for reason in reasons)]
         notes += _lost_classes(frame, schema, valid)[:_RULES_SHOWN]
@@ -133,6 +133,15 @@ def _idle_rules(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
     for rule in schema.conditionals:
         if not rule.applies(values_of(frame, rule.columns)).any():
             yield f"No row meets the condition of `{rule.text}`. Check its spelling."
+
+
+def _flattened(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
+    for column in schema.kept:
+        if column.dtype == Dtype("str") and Dtype.of(frame[column.name].head(100)).is_nested:
+            yield (
+                f"Column {column.name!r} holds lists or records that seldom repeat, so the copy has text in their "
+                "place. To keep the common ones in their type, give it `kind: category`."
+            )
 
 
 def _cells_taken_as_empty(frame: pd.DataFrame, schema: Schema, kept: np.ndarray) -> Iterator[str]:

@@ -3,44 +3,109 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import time
+from decimal import Decimal
+from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID, uuid4
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
+from pandas.util import hash_array
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.dtypes import from_arrow
+from tree_assets.tables.dtypes import concatenated, from_arrow, unboxed
 from tree_assets.tables.frames import named, refuse_repeated
 from tree_assets.tables.io.readers.cells import as_text
+from tree_assets.tables.io.spool import Spool
 from tree_assets.tables.io.write import to_arrow
-from tree_assets.tables.limits import refuse_oversize
+from tree_assets.tables.limits import batch_rows, is_large, refuse_oversize
 from tree_assets.tables.schema import Schema
 
 _ROWS_AT_ONCE = 10_000
 _CONNECT_SECONDS = 10
+LOCK_SECONDS = 30  # that a writer waits for another session
+_LOCK_TIMEOUTS = {
+    "postgresql": "set lock_timeout = '{0}s'",
+    "mysql": "set lock_wait_timeout = {0}, innodb_lock_wait_timeout = {0}",
+    "sqlite": "pragma busy_timeout = {0}000",
+}
+_DRIVERS = {
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mariadb": "mysql+pymysql",
+    "mysql": "mysql+pymysql",
+}
+_EXTRAS = {"psycopg": "tree-assets[postgres]", "pymysql": "tree-assets[mysql]"}
 
 
 def read_sql(query: str, url_env: str) -> pd.DataFrame:
     """The rows of a query, which runs in a transaction that is rolled back."""
+    return concatenated(query_batches(query, url_env))
+
+
+def query_batches(query: str, url_env: str, scratch: Path | None = None) -> Iterator[pd.DataFrame]:
+    """The same in batches, so that the result need not fit in memory."""
     with connected(url_env, must_exist=True) as connection:
-        return from_arrow(fetched(streamed(connection, query), "The query's result"))
+        yield from fetch_batches(streamed(connection, query), scratch)
+
+
+def fetch_batches(result: sa.CursorResult[Any], scratch: Path | None = None) -> Iterator[pd.DataFrame]:
+    """A result's rows as one frame or, if they are many, as several with the same dtypes."""
+    return map(from_arrow, _typed_batches(result, "The query's result", scratch))
 
 
 def fetched(result: sa.CursorResult[Any], what: str) -> pa.Table:
     """All the rows of a result. `what` names it if it is too large."""
+    return pa.concat_tables(_typed_batches(result, what, None))
+
+
+def _typed_batches(result: sa.CursorResult[Any], what: str, scratch: Path | None) -> Iterator[pa.Table]:
+    """Drivers give Python values, so a column's type is known only when its last row has come."""
     names, rows = list(result.keys()), 0
     refuse_repeated(names)
-    parts: list[list[pa.Array]] = [[pa.nulls(0)] for _ in names]
-    for chunk in result.partitions(_ROWS_AT_ONCE):
-        refuse_oversize(rows := rows + len(chunk), len(names), what)
-        for own, values in zip(parts, zip(*chunk, strict=True), strict=True):
-            own.append(_array(values))
-    return pa.table([_joined(own) for own in parts], names)
+    types = [pa.null()] * len(names)
+    with Spool[list[pa.Array]](scratch) as chunks:
+        for chunk in result.partitions(_ROWS_AT_ONCE):
+            refuse_oversize(rows := rows + len(chunk), len(names), what)
+            arrays = list(map(_array, zip(*chunk, strict=True)))
+            types = [_wider(kind, array.type) for kind, array in zip(types, arrays, strict=True)]
+            chunks.extend([arrays])
+        tables = (pa.table(list(map(_cast, arrays, types)), names) for arrays in chunks)
+        at_once = max(batch_rows(len(names)) // _ROWS_AT_ONCE, 1) if is_large(rows, len(names)) else None
+        while parts := list(islice(tables, at_once)):
+            yield pa.concat_tables(parts)
+    if not rows:
+        yield pa.table([pa.nulls(0)] * len(names), names)
+
+
+class RowDigest:
+    """A digest of a table's rows that does not depend on their order, which a database is free to change."""
+
+    def __init__(self) -> None:
+        self._dtypes: dict[str, str] = {}
+        self._rows = self._sum = 0
+
+    def add(self, batch: pd.DataFrame) -> pd.DataFrame:
+        """Count a batch in, and return it."""
+        hashes = np.zeros(len(batch), np.uint64)
+        for name, series in batch.items():
+            values = pa.array(unboxed(series))
+            self._dtypes[name] = str(values.type)
+            texts = values.cast(pa.large_string()).fill_null("\1").to_numpy(zero_copy_only=False)
+            hashes = hash_array(hashes + hash_array(texts, categorize=False))
+        self._rows, self._sum = self._rows + len(batch), (self._sum + int(hashes.sum())) % 2**64
+        return batch
+
+    @property
+    def value(self) -> tuple[list[tuple[str, str]], int, int]:
+        return list(self._dtypes.items()), self._rows, self._sum
 
 
 def streamed(connection: sa.Connection, query: str) -> sa.CursorResult[Any]:
@@ -82,7 +147,10 @@ def connected(url_env: str, must_exist: bool) -> AbstractContextManager[sa.Conne
 
 @contextmanager
 def connected_to(url: sa.URL, name: str, must_exist: bool) -> Iterator[sa.Connection]:
-    """A connection whose work is rolled back unless it is committed. Its errors are raised without secrets."""
+    """A connection whose work is rolled back unless it is committed. Its errors are raised without secrets.
+
+    A connection for writing, whose database need not exist, waits only so long for a lock.
+    """
     backend = url.get_backend_name()
     if must_exist and is_absent_file(url):
         raise TreeAssetsError(f"The database in {name} does not exist: there is no file {url.database}.")
@@ -94,15 +162,19 @@ def connected_to(url: sa.URL, name: str, must_exist: bool) -> Iterator[sa.Connec
             hide_parameters=True,
         )
         with engine.connect() as connection:
+            if not must_exist and (bound := _LOCK_TIMEOUTS.get(backend.replace("mariadb", "mysql"))):
+                connection.exec_driver_sql(bound.format(LOCK_SECONDS))
             if backend == "sqlite":
                 connection.exec_driver_sql("BEGIN")  # its driver would commit CREATE and DROP at once
             yield connection
     except ModuleNotFoundError as error:
-        extra = "tree-assets[postgres]" if error.name == "psycopg" else error.name
+        extra = _EXTRAS.get(error.name or "", error.name)
         raise TreeAssetsError(f"The database in {name} needs a driver. Run: pip install '{extra}'") from None
     except sa.exc.SQLAlchemyError as error:
         reason = str(getattr(error, "orig", None) or error).strip().partition("\n")[0].rstrip(".")
-        raise TreeAssetsError(f"The database in {name} failed: {_without_secrets(reason, url)}.") from None
+        is_locked = re.search("lock (wait )?timeout|is locked", reason, re.IGNORECASE)
+        remedy = " Another session holds the table. End its transaction, and run again." if is_locked else ""
+        raise TreeAssetsError(f"The database in {name} failed: {_without_secrets(reason, url)}.{remedy}") from None
 
 
 def database_url(url_env: str) -> sa.URL:
@@ -113,8 +185,8 @@ def database_url(url_env: str) -> sa.URL:
         raise TreeAssetsError(f"The environment variable {url_env} is not set. Set it to the database's URL.")
     try:
         url = sa.make_url(os.environ[url_env])
-        if url.drivername in ("postgres", "postgresql"):
-            url = url.set(drivername="postgresql+psycopg")
+        if url.drivername.startswith("postgres") or not find_spec("MySQLdb"):  # SQLAlchemy's own choice for MySQL
+            url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
         url.get_dialect()
     except (sa.exc.ArgumentError, ValueError):
         raise TreeAssetsError(
@@ -140,19 +212,40 @@ def _without_secrets(message: str, url: sa.URL) -> str:
 
 
 def _array(values: Sequence[Any]) -> pa.Array:
-    if not isinstance(next((value for value in values if value is not None), None), UUID | dict | list):
-        try:
-            return pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
-            pass  # SQLite lets one column hold numbers and text
+    first = next((value for value in values if value is not None), None)
+    if isinstance(first, Decimal | list | memoryview):
+        values = list(map(_plain, values))
+    # A JSON document has no fixed type, and Arrow would drop the zone of a time.
+    if not (isinstance(first, UUID | dict) or (isinstance(first, time) and first.tzinfo)):
+        with suppress(pa.ArrowException, OverflowError, TypeError):  # SQLite lets one column hold numbers and text.
+            array = pa.array(values, from_pandas=True)
+            if "struct" not in str(array.type):
+                return array
+    return _texts(values)
+
+
+def _plain(value: Any) -> Any:
+    """An infinite decimal counts as empty, as an infinite float does."""
+    if isinstance(value, list):
+        return [str(item) if isinstance(item, UUID) else _plain(item) for item in value]
+    if isinstance(value, memoryview):
+        return bytes(value)
+    return None if isinstance(value, Decimal) and not value.is_finite() else value
+
+
+def _texts(values: Sequence[Any]) -> pa.Array:
     return pa.array(as_text(values).mask([value is None for value in values]), pa.string())
 
 
-def _joined(parts: list[pa.Array]) -> pa.ChunkedArray:
+def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
     try:
-        return pa.concat_tables([pa.table([part], ["x"]) for part in parts], promote_options="permissive")["x"]
+        return pa.unify_schemas([pa.schema([("", a)]), pa.schema([("", b)])], promote_options="permissive").types[0]
     except pa.ArrowException:
-        return pa.chunked_array([part.cast(pa.string()) for part in parts])
+        return pa.string()
+
+
+def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    return _texts(array.to_pylist()) if kind == pa.string() != array.type else array.cast(kind, safe=False)
 
 
 def _created(connection: sa.Connection, schema: pa.Schema, space: str | None) -> sa.Table:

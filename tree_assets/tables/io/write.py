@@ -1,5 +1,6 @@
 """Writing a table to a file, a batch at a time. The file appears whole or not at all."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -15,11 +16,16 @@ import pyarrow.parquet
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
-from tree_assets.tables.dtypes import unboxed
+from tree_assets.tables.dtypes import holds_opaque, is_text, unboxed
 from tree_assets.tables.frames import named
+from tree_assets.tables.io.spelling.formulas import escape_formulas
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.opaque import is_opaque
 from tree_assets.tables.schema import Schema
 
 MAX_WORKBOOK_ROWS = 1_048_575
+MAX_CELL_CHARACTERS = 32_767
 _CELL_FORMATS = {"date": "yyyy-mm-dd", "datetime": "yyyy-mm-dd hh:mm:ss", "time": "hh:mm:ss", "timedelta": "[h]:mm:ss"}
 
 
@@ -49,13 +55,20 @@ def refuse_oversize_output(suffix: str, rows: int) -> None:
 
 def to_arrow(batch: pd.DataFrame, schema: Schema | None = None) -> pa.Table:
     """Columns of Python objects take the source's type, so that a batch in which one is all empty fits the rest."""
-    types = {column.name: column.dtype.plain for column in schema.columns} if schema else {}
+    types = {column.name: column.dtype for column in schema.columns} if schema else {}
     plain = {}
     for name, series in batch.items():
-        if series.dtype == object or isinstance(series.dtype, pd.SparseDtype):
+        if series.dtype == object and (holds_opaque(series) or (name in types and types[name].box == "bytes")):
+            plain[name] = series.astype(pd.ArrowDtype(pa.binary()))
+        elif series.dtype == object or isinstance(series.dtype, pd.SparseDtype):
             values = unboxed(series)
-            plain[name] = values.astype(types[name]) if name in types and series.isna().all() else values
-    return pa.Table.from_pandas(batch.assign(**plain) if plain else batch, preserve_index=False, nthreads=1)
+            plain[name] = values.astype(types[name].plain) if name in types and series.isna().all() else values
+    table = pa.Table.from_pandas(batch.assign(**plain) if plain else batch, preserve_index=False, nthreads=1)
+    described = table.schema.pandas_metadata
+    for column, field in zip(described["columns"], table.schema, strict=True):
+        if is_opaque(field.type):  # pandas could not open a file that names this dtype
+            column["numpy_type"] = "object"
+    return table.replace_schema_metadata({"pandas": json.dumps(described)})
 
 
 def _write_parquet(batches: Iterable[pd.DataFrame], path: Path, schema: Schema | None) -> None:
@@ -71,9 +84,15 @@ def _write_csv(batches: Iterable[pd.DataFrame], path: Path, schema: Schema | Non
     columns = {column.name: column for column in schema.columns} if schema else {}
     with path.open("w", encoding="utf-8", newline="") as file:
         for number, batch in enumerate(batches):
-            cells = {name: columns[name].formatted(unboxed(x)) if name in columns else x for name, x in batch.items()}
-            separator = schema.separator if schema else ","
-            pd.DataFrame(cells).to_csv(file, sep=separator, index=False, header=not number, lineterminator="\n")
+            cells = pd.DataFrame({name: _csv_cells(series, columns.get(name)) for name, series in batch.items()})
+            header = not number and escape_formulas(pd.Series(batch.columns, dtype="str")).tolist()
+            cells.to_csv(file, sep=schema.separator if schema else ",", index=False, header=header, lineterminator="\n")
+
+
+def _csv_cells(series: pd.Series, column: Column | None) -> pd.Series:
+    values = unboxed(series)
+    cells = column.formatted(values) if column else values
+    return escape_formulas(cells) if is_text(values) and not isinstance(column, Measured) else cells
 
 
 def _write_workbook(batches: Iterable[pd.DataFrame], path: Path, schema: Schema | None) -> None:
@@ -81,7 +100,7 @@ def _write_workbook(batches: Iterable[pd.DataFrame], path: Path, schema: Schema 
 
     # Its scratch files go beside the workbook, so that they are as private, and fill no other disk.
     with path.open("wb") as file, TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
-        book = xlsxwriter.Workbook(file, {"constant_memory": True, "remove_timezone": True, "tmpdir": scratch})
+        book = xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True, "tmpdir": scratch})
         book.set_properties({"created": datetime(2000, 1, 1)})  # the same rows give the same bytes
         formats = {kind: book.add_format({"num_format": format}) for kind, format in _CELL_FORMATS.items()}
         sheet, row = book.add_worksheet(), 0
@@ -91,7 +110,7 @@ def _write_workbook(batches: Iterable[pd.DataFrame], path: Path, schema: Schema 
                 sheet.set_column(j, j, 20 if batch[name].dtype.kind == "M" else max(12, min(len(name) + 2, 40)))
                 sheet.write_string(0, j, name)
             dates = schema.of_kind("date") if schema else []
-            columns = [_cell_values(series, name in dates) for name, series in batch.items()]
+            columns = [_cell_values(name, series, name in dates) for name, series in batch.items()]
             for values in zip(*columns, strict=True):
                 row += 1
                 for j, value in enumerate(values):
@@ -102,8 +121,13 @@ def _write_workbook(batches: Iterable[pd.DataFrame], path: Path, schema: Schema 
             raise error.args[0] from None  # an OSError
 
 
-def _cell_values(series: pd.Series, is_date: bool) -> list[Any]:
+def _cell_values(name: str, series: pd.Series, is_date: bool) -> list[Any]:
     series = unboxed(series)
+    if len(name) > MAX_CELL_CHARACTERS or (is_text(series) and (series.str.len() > MAX_CELL_CHARACTERS).any()):
+        raise TreeAssetsError(
+            f"Column {name[:100]!r} has a text of over {MAX_CELL_CHARACTERS:,} characters, which a workbook's cell "
+            "cannot hold. Set `format` to csv or parquet."
+        )
     if is_date and series.dtype.kind == "M":
         series = series.dt.date
     return series.astype(object).where(series.notna(), None).tolist()
@@ -116,11 +140,13 @@ def _write_cell(sheet: Any, row: int, j: int, value: Any, formats: dict[str, Any
         return
     if isinstance(value, bool):
         sheet.write_boolean(row, j, value)
-    elif (isinstance(value, float | Decimal) and math.isfinite(value)) or (
-        isinstance(value, int) and abs(value) < 1e15
+    elif (isinstance(value, float) and math.isfinite(value)) or (
+        isinstance(value, int | Decimal)
+        and len(Decimal(value).normalize().as_tuple().digits) <= 15
+        and abs(value) < 1e15
     ):
         sheet.write_number(row, j, value)
-    elif kind in formats and not (isinstance(value, date) and value.year <= 1900):
+    elif kind in formats and not (getattr(value, "tzinfo", None) or (isinstance(value, date) and value.year <= 1900)):
         sheet.write_datetime(row, j, value, formats[kind])
     else:
         sheet.write_string(row, j, str(value))

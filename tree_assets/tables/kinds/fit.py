@@ -87,7 +87,7 @@ def _dtype(series: pd.Series, values: pd.Series, kind: Kind) -> Dtype:
     dtype = Dtype.of(series)
     holds_keys = kind in ("id", "phone", "postcode") and dtype.plain.kind in "iuf"
     holds_keys = holds_keys and are_whole_numbers(values) and not (values >= 2.0**63).any()
-    if issubclass(KINDS[kind], Invented | Label) and (dtype.box == "json" or not (dtype.is_text or holds_keys)):
+    if issubclass(KINDS[kind], Invented | Label) and (dtype.is_nested or not (dtype.is_text or holds_keys)):
         return Dtype("str")
     return dtype
 

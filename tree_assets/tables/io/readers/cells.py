@@ -17,6 +17,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.opaque import to_text
 
 
 @dataclass(frozen=True)
@@ -66,5 +67,7 @@ def _text(value: Any) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False)
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, bytes):
+        return to_text(value)
     return str(pd.Timedelta(value) if isinstance(value, timedelta) else value)

@@ -12,6 +12,7 @@ from tree_assets.tables.frames import refuse_repeated
 from tree_assets.tables.io.readers.cells import TextTable
 from tree_assets.tables.io.readers.header import Header, data_score
 from tree_assets.tables.io.spelling.blanks import BLANK
+from tree_assets.tables.io.spelling.formulas import unescape_formulas
 from tree_assets.tables.limits import refuse_oversize
 
 HEAD_ROWS = 100
@@ -53,6 +54,7 @@ class Layout:
         body = [_padded(row, width) for row in body]
         if not header and data_score(names, body) > 0:
             raise _no_header(position)
+        names = unescape_formulas(pd.Series(names, dtype="str")).tolist()
         refuse_repeated([name for name in names if name])
         notes = [f"Took row {position + 1} as the header, and skipped those above it."] * any(map(any, head[:position]))
         if len(body) > 3 and any(head[position + 1]) and _holds_units(body[0], body[1:]):

@@ -8,6 +8,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.frames import FORMATS, NOTES, SEPARATOR, case_matches, sample_of
 from tree_assets.tables.io.readers.cells import TextTable
 from tree_assets.tables.io.spelling.blanks import ALWAYS_BLANK, is_blank
+from tree_assets.tables.io.spelling.formulas import unescape_formulas
 from tree_assets.tables.io.spelling.labels import tidy_labels
 from tree_assets.tables.io.spelling.numbers import PLAIN, NumberFormat, is_code, number_formats
 from tree_assets.tables.io.spelling.times import parse_timestamps, timestamp_format
@@ -54,7 +55,7 @@ def _read(name: str, texts: pd.Series, declared: ColumnOptions, numeric: NumberF
         (numeric and _numbers(name, filled, declared, numeric))
         or (declared.kind in (None, "boolean", "category") and _booleans(filled))
         or (declared.kind in (None, "date", "datetime") and _timestamps(name, filled, declared))
-        or (tidy_labels(texts), None)
+        or (tidy_labels(unescape_formulas(texts)), None)
     )
 
 
