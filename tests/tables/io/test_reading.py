@@ -1,7 +1,9 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
 import gzip
+import io
 import json
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -32,6 +34,21 @@ def reading(tmp_path):
     return read_text
 
 
+def with_subtotals(label):
+    def total(name, rows):
+        return f"{label.format(name)},{rows['visits'].sum()},{rows['price'].sum()},\n"
+
+    parts = {"North": CLEAN[:5], "South": CLEAN[5:13], "West": CLEAN[13:]}
+    body = "".join(rows.to_csv(index=False, header=False) + total(name, rows) for name, rows in parts.items())
+    return f"{HEADER}\n{body}{total('Grand', CLEAN)}"
+
+
+def zipped(name, content):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(name, content)
+    return file.getvalue()
+
+
 SAVED = {
     "clean": CSV,
     "semicolons and decimal commas": CLEAN.to_csv(index=False, sep=";", decimal=","),
@@ -46,6 +63,13 @@ SAVED = {
     "a total": CSV + "Total,570,47557.5,\n",
     "a trailing separator": CSV.replace("\n", ",\n"),
     "a comment with commas": "# exported by Ann, on Monday, from the shop, by hand\n" + CSV,
+    "a total with a long name": CSV + "Total Sales,570,47557.5,\n",
+    "a total in German": CSV + "Gesamtergebnis,570,47557.5,\n",
+    "a total without a label": CSV + ",570,47557.5,\n",
+    "a total above": f"{HEADER}\nTotal,570,47557.5,\n{BODY}",
+    "a total labelled among the dates": CSV + ",570,,Total to date\n",
+    "subtotals": with_subtotals("{} Total"),
+    "subtotals without a label": with_subtotals(""),
     "spaces": CSV.replace(",", ", "),
     "quotes": CLEAN.to_csv(index=False, quoting=1),
     "thousands": CLEAN.assign(price=CLEAN["price"].map("${:,.2f}".format)).to_csv(index=False),
@@ -65,6 +89,15 @@ def test_every_format_gives_one_table(tmp_path, reading):
     assert_frame_equal(reading(CSV.encode("cp1252"), encoding="cp1252"), CLEAN)
     lines = (json.dumps(row, default=lambda day: str(day.date())) for row in CLEAN.to_dict("records"))
     assert_frame_equal(reading("\n".join(lines), "t.jsonl"), CLEAN)
+    for encoding in ("utf-8", "utf-16-le"):
+        assert_frame_equal(reading(f"\ufeff{CSV}".encode(encoding), encoding=encoding), CLEAN)
+    records = CLEAN.astype({"day": str}).to_dict("records")
+    for document in (records, {"count": 20, "data": records}):
+        assert_frame_equal(reading(json.dumps(document, indent=1), "t.json"), CLEAN)
+    assert_frame_equal(reading(zipped("t.csv", CSV), "export.2024.zip"), CLEAN)
+    assert_frame_equal(reading(zipped("t.jsonl", "\n".join(map(json.dumps, records))), "t.zip"), CLEAN)
+    assert_frame_equal(reading(zipped("t.parquet", CLEAN.to_parquet()), "t.zip"), CLEAN)
+    assert_frame_equal(reading(gzip.compress(json.dumps(records).encode()), "export.2024.gz"), CLEAN)
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         CLEAN.head(12).to_excel(book, sheet_name="Old", index=False)
         CLEAN.to_excel(book, sheet_name="New", index=False, startrow=2, startcol=1)
@@ -106,6 +139,11 @@ def test_an_ambiguous_date_names_the_setting_that_settles_it(reading):
         ("1.5,2.5\n3.5,4.5\n", "t.csv", "first row holds values"),
         ("a;b\n1,234;x\n2,345;y\n", "t.csv", "may mark thousands or decimals"),
         (CSV.encode("cp1252"), "t.csv", "not UTF-8 text.*`encoding`"),
+        ("Datum;Umsatz\n1.3.2024;950\n2.3.2024;40.590\n", "t.csv", "point in '40.590' may mark thousands"),
+        ("Ort,Umsatz\nBonn,950\nKiel,40.590\n", "t.csv", "point in '40.590' may mark thousands"),
+        ("ends,n\n07/23/64,1\n08/30/41,2\n", "t.csv", "may be in 1964 or 2064.*%m/%d/%y until"),
+        ('a,b,c\n1,"so,2\n3,x,4\n5,"no,6\n7,y,8\n', "t.csv", "quotation mark in line 2 is not closed"),
+        (CSV.replace("Å", "A").encode("utf-16-le"), "t.csv", "not UTF-8 text.*--encoding"),
         ('{"a": 1}\n{"a": \n', "t.jsonl", "line 2 is not JSON"),
         (CSV, "t.parquet", "damaged"),
         (CSV, "t.xlsx", "not a workbook"),

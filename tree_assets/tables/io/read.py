@@ -1,9 +1,10 @@
 """Reading a table from a file, a folder or a glob."""
 
 import lzma
+import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,18 +12,23 @@ import pandas as pd
 from pydantic import Field, PositiveInt
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.objects import ObjectUrl, path_or_url
 from tree_assets.core.options import Options
-from tree_assets.tables.io.files import source_files
-from tree_assets.tables.io.readers.cells import UNPACKERS, TextTable
+from tree_assets.tables.dtypes import concatenated
+from tree_assets.tables.io.files import DELTA_LOG, on_disk, source_files, source_state
+from tree_assets.tables.io.readers.cells import Cells, TextTable
 from tree_assets.tables.io.readers.delimited import read_delimited
+from tree_assets.tables.io.readers.delta import read_delta
 from tree_assets.tables.io.readers.json_lines import read_json_lines
 from tree_assets.tables.io.readers.parquet import read_parquet
-from tree_assets.tables.io.readers.typing import parse_columns
+from tree_assets.tables.io.readers.parsing import parse_table
+from tree_assets.tables.io.readers.streams import inner_suffix, open_text
 from tree_assets.tables.io.readers.workbook import read_workbook
+from tree_assets.tables.io.spool import Spool
 from tree_assets.tables.options import ColumnOptions, TableOptions
 
 _FORMATS = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".psv", ".dat", ".data", ""], "CSV"),
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".psv", ".dat", ".data"], "CSV"),
     **dict.fromkeys([".parquet", ".pq"], "Parquet"),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "Excel"),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines"),
@@ -30,13 +36,13 @@ _FORMATS = {
 
 
 class _Reading(Options):
-    sheet: str | int | None
-    encoding: str | None
-    header: PositiveInt | Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)] | None
+    sheet: str | int | None = None
+    encoding: str | None = None
+    header: PositiveInt | Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)] | None = None
 
 
 def read_table(
-    source: str | Path,
+    source: str | Path | ObjectUrl,
     *,
     sheet: str | int | None = None,
     encoding: str | None = None,
@@ -51,7 +57,8 @@ def read_table(
     Parameters
     ----------
     source : str or Path
-        A file, a folder of Parquet files, or a glob. A text file may be compressed.
+        A file, a folder of Parquet files, a Delta table or a glob, on disk or at a URL in `s3://`, `gs://` or
+        `abfs://`. A file may be compressed.
     sheet : str or int, optional
         A workbook's sheet, by name or by position from 0. By default, the first that holds a table.
     encoding : str, optional
@@ -81,38 +88,57 @@ def read_table(
          zip     placed  total
     0  00501 2024-04-03   12.5
     """
-    declared = TableOptions.parse({"columns": columns}).columns
-    reading = _Reading.parse({"sheet": sheet, "encoding": encoding, "header": header})
-    files = source_files(source)
-    before = _state(files)
+    return concatenated(read_in_batches(source, sheet=sheet, encoding=encoding, header=header, columns=columns))
+
+
+def read_in_batches(
+    source: str | Path | ObjectUrl,
+    scratch: Path | None = None,
+    *,
+    columns: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Iterator[pd.DataFrame]:
+    """The rows of `read_table` as one frame or, if they are many, as several. Temporary files go in `scratch`."""
+    declared, reading = TableOptions.parse({"columns": columns}).columns, _Reading.parse(options)
+    source = path_or_url(source)
+    before = source_state(source)
     try:
-        return _read(Path(source).expanduser(), files, reading, declared)
+        with on_disk(source, scratch) as path:
+            yield from _explained(_read(path, reading, declared, scratch), source, reading.encoding)
+    finally:
+        # Also in place of another error, since a file that is half written looks damaged.
+        if source_state(source) != before:
+            raise TreeAssetsError(f"{source} changed while it was read. Run again once it is written.") from None
+
+
+def _explained(batches: Iterator[pd.DataFrame], source: object, encoding: str | None) -> Iterator[pd.DataFrame]:
+    try:
+        yield from batches
     except TreeAssetsError as error:
         raise TreeAssetsError(f"Cannot read {source}: {error}") from None
     except UnicodeError:
         raise TreeAssetsError(
             f"Cannot read {source}: it is not {encoding or 'UTF-8'} text. "
-            "Save it as UTF-8, or set the source's `encoding`, such as cp1252 or utf-16."
+            "Save it as UTF-8, or set the source's `encoding` (--encoding), such as cp1252 or utf-16."
         ) from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise TreeAssetsError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from None
-    finally:
-        # Also in place of another error, since a file that is half written looks damaged.
-        if _state(source_files(source)) != before:
-            raise TreeAssetsError(f"{source} changed while it was read. Run again once it is written.") from None
 
 
-def _read(source: Path, files: list[Path], reading: _Reading, declared: dict[str, ColumnOptions]) -> pd.DataFrame:
-    sheet, encoding, header = reading.sheet, reading.encoding, reading.header
-    format, *others = sorted({_format(file) for file in files})
+def _read(
+    source: Path, reading: _Reading, declared: dict[str, ColumnOptions], scratch: Path | None
+) -> Iterator[pd.DataFrame]:
+    files, sheet, encoding, header = source_files(source), reading.sheet, reading.encoding, reading.header
+    format, *others = sorted({_format(file, encoding) for file in files})
     if others:
         raise TreeAssetsError(f"it matches both {format} and {others[0]} files. Narrow the pattern.")
     if sheet is not None and format != "Excel":
         raise TreeAssetsError(f"it is {format}, which has no sheets. Remove `sheet`.")
     if header and format not in ("CSV", "Excel"):
         raise TreeAssetsError(f"it is {format}, which names its own columns. Remove `header`.")
-    if format == "Parquet":
-        return read_parquet(files, None if source.is_file() else source)
+    if format in ("Parquet", "Delta"):
+        yield from read_parquet(files, source) if format == "Parquet" else read_delta(files[0].parents[1])
+        return
     textual = {
         name.casefold() for name, column in declared.items() if column.format or column.kind not in (None, "number")
     }
@@ -120,29 +146,27 @@ def _read(source: Path, files: list[Path], reading: _Reading, declared: dict[str
     def is_textual(name: str) -> bool:
         return name.casefold() in textual or len(files) > 1
 
-    readers = {
-        "CSV": lambda file: read_delimited(file, encoding, header, is_textual),
-        "Excel": lambda file: read_workbook(file, sheet, header),
-        "JSON Lines": lambda file: read_json_lines(file, encoding),
-    }
-    return parse_columns(_stacked(files, [readers[format](file) for file in files]), declared)
+    with Spool[Cells](scratch) as spool:
+        table = TextTable(spool)
+        read = {
+            "CSV": lambda file: read_delimited(file, encoding, header, is_textual, table),
+            "Excel": lambda file: read_workbook(file, sheet, header, table),
+            "JSON Lines": lambda file: read_json_lines(file, encoding, table),
+        }[format]
+        names = set(read(files[0]))
+        for file in files[1:]:
+            if odd := sorted(names ^ set(read(file))):
+                raise TreeAssetsError(f"only one of {files[0].name} and {file.name} has the column {odd[0]!r}.")
+        yield from parse_table(table, declared, scratch)
 
 
-def _format(file: Path) -> str:
-    suffix = (file.with_suffix("") if file.suffix.lower() in UNPACKERS else file).suffix.lower()
+def _format(file: Path, encoding: str | None) -> str:
+    if file.parent.name == DELTA_LOG:
+        return "Delta"
+    suffix = inner_suffix(file)
+    if suffix in (".txt", "") or re.search(r"\d\d", suffix):  # The end of `export.2024` is no suffix.
+        with open_text(file, encoding) as text:
+            return "JSON Lines" if re.match(r'[\s\[]*\{\s*"', text.read(100)) else "CSV"
     if suffix not in _FORMATS:
         raise TreeAssetsError(f"{suffix} is not a format that is read. Save it as .csv, .parquet, .xlsx or .jsonl.")
     return _FORMATS[suffix]
-
-
-def _stacked(files: list[Path], parts: list[TextTable]) -> TextTable:
-    first = parts[0]
-    for file, part in zip(files, parts, strict=True):
-        if odd := sorted(set(part.columns) ^ set(first.columns)):
-            raise TreeAssetsError(f"only one of {files[0].name} and {file.name} has the column {odd[0]!r}.")
-    columns = {name: pd.concat([p.columns.pop(name) for p in parts], ignore_index=True) for name in list(first.columns)}
-    return TextTable(columns, first.notes, first.separator)
-
-
-def _state(files: list[Path]) -> list[tuple[Path, int, int]]:
-    return [(file, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]

@@ -27,13 +27,15 @@ def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: st
     _refuse_inapplicable_options(name, kind, declared, is_target)
     if kind == "boolean" and values.nunique() > 2:
         raise TreeAssetsError(f"Column {name!r} has {values.nunique():,} values, too many for a boolean. Use category.")
+    if not (format and format.startswith(declared.format or "")):  # A reader may have added the century to it.
+        format = declared.format
     column = KINDS[kind].fit(
         values,
         name=name,
         dtype=_dtype(series, values, kind),
         declared=declared,
         nullable=plain.hasnans,
-        format=declared.format or format or infer_format(name, values, kind),
+        format=format or infer_format(name, values, kind),
     )
     if not isinstance(column, Measured):
         return column

@@ -13,7 +13,7 @@ from tree_assets.tables.frames import sample_of
 from tree_assets.tables.io.spelling.blanks import is_blank
 from tree_assets.tables.io.spelling.clocks import clock_format, is_clock
 from tree_assets.tables.io.spelling.numbers import PLAIN, number_formats, parse_numbers
-from tree_assets.tables.io.spelling.times import parse_timestamps, timestamp_format
+from tree_assets.tables.io.spelling.times import parse_timestamps, timestamp_format, with_century
 from tree_assets.tables.kinds.censoring import without_signs
 from tree_assets.tables.kinds.grid import odd_allowance
 from tree_assets.tables.kinds.invented import POSTCODE
@@ -63,7 +63,8 @@ def infer_format(name: str, values: pd.Series, kind: Kind) -> str | None:
     if not is_text(values) or not len(texts := _filled(values)):
         return None
     if kind in ("date", "datetime"):
-        return timestamp_format(texts, name, fraction=0.5)
+        format = timestamp_format(texts, name, fraction=0.5)
+        return format and with_century(format, texts, name, may_ask=False)
     if kind in ("number", "decimal"):
         formats = number_formats(without_signs(sample_of(texts)), fraction=0.5, codes=True)
         return str(formats[0]) if formats and str(formats[0]) != PLAIN else None

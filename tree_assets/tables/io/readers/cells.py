@@ -1,64 +1,73 @@
 """A table as text, which is how CSV, Excel and JSON Lines all arrive."""
 
-import bz2
-import codecs
-import gzip
-import io
 import json
-import lzma
-import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
-from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.io.spool import Spool
+from tree_assets.tables.limits import refuse_oversize
 from tree_assets.tables.opaque import to_text
 
+Cells = dict[str, pd.Series]  # of text; or of floats, where a reader has made sure
+# It stands before a fraction that the file holds as a number, whose point is no thousands mark whatever others use.
+EXACT = "\ue000"
 
-@dataclass(frozen=True)
+
+@dataclass
 class TextTable:
-    """The columns of a file before they are parsed, and notes on what was skipped."""
+    """The rows of some files before they are parsed, in chunks, and notes on what was skipped."""
 
-    columns: dict[str, pd.Series]  # of text; or of floats, where a reader has made sure
+    spool: Spool[Cells]
+    names: list[str] = field(default_factory=list)
+    rows: int = 0
     notes: list[str] = field(default_factory=list)
-    separator: str | None = None
+    separator: str = ","
+    point: str | None = None  # the decimal mark that the kind of file implies, if it implies one
+
+    def extend(self, chunks: Iterable[Cells]) -> list[str]:
+        """Add all the chunks of a file or, if reading one raises, none. Returns the file's columns."""
+        names: dict[str, None] = {}
+        rows = self.rows
+
+        def counted(chunk: Cells) -> Cells:
+            nonlocal rows
+            names.update(dict.fromkeys(chunk))
+            refuse_oversize(rows := rows + _length(chunk), len(names), "it")
+            return chunk
+
+        self.spool.extend(map(counted, chunks))
+        self.names, self.rows = list(dict.fromkeys([*self.names, *names])), rows
+        return list(names)
+
+    def chunks(self) -> Iterator[Cells]:
+        """The chunks, each with every column. One that a chunk lacks is empty there."""
+        for chunk in self.spool:
+            empty = pd.Series("", range(_length(chunk)), dtype="str")
+            yield {name: chunk.get(name, empty) for name in self.names}
 
 
-def _only_member(path: Path) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        members = [name for name in archive.namelist() if not name.startswith("__MACOSX") and not name.endswith("/")]
-        if len(members) != 1:
-            raise TreeAssetsError(f"the archive holds {len(members)} files. Unpack the one that is wanted.")
-        return archive.open(members[0])
-
-
-UNPACKERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _only_member,
-    ".zst": lambda path: pa.input_stream(str(path), compression="zstd"),
-}
-
-
-def open_text(path: Path, encoding: str | None) -> TextIO:
-    """Open a text file, which may be compressed."""
-    try:
-        codecs.lookup(encoding or "utf-8")
-    except LookupError:
-        raise TreeAssetsError(f"{encoding!r} is not an encoding. Give one such as cp1252 or utf-16.") from None
-    unpack = UNPACKERS.get(path.suffix.lower())
-    return io.TextIOWrapper(unpack(path) if unpack else path.open("rb"), encoding or "utf-8-sig")
+def stacked(chunks: Iterable[Cells]) -> Cells:
+    """Several chunks as one. They are emptied, to save memory."""
+    parts = list(chunks)
+    return {name: pd.concat([part.pop(name) for part in parts], ignore_index=True) for name in list(parts[0])}
 
 
 def as_text(values: Iterable[Any]) -> pd.Series:
     """Python values as the text that a CSV would hold."""
     return pd.Series([value if type(value) is str else _text(value) for value in values], dtype="str")
+
+
+def as_cells(values: Iterable[Any]) -> pd.Series:
+    """The same without outer spaces, and with `EXACT` before each fraction."""
+    return as_text(f"{EXACT}{v!r}" if type(v) is float and v % 1 > 0 else v for v in values).str.strip()
+
+
+def _length(chunk: Cells) -> int:
+    return max(map(len, chunk.values()), default=0)
 
 
 def _text(value: Any) -> str:

@@ -1,35 +1,72 @@
-"""CSV and its kin. DuckDB tells the separator, and pandas splits the rows."""
+"""CSV and its kin. pandas splits the rows, a chunk at a time."""
 
 import csv
 import re
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
-import duckdb
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.io.readers.cells import TextTable, open_text
+from tree_assets.tables.io.readers.cells import TextTable
+from tree_assets.tables.io.readers.dialect import MAX_LINE, Dialect
 from tree_assets.tables.io.readers.header import Header
 from tree_assets.tables.io.readers.layout import HEAD_ROWS, Layout
+from tree_assets.tables.io.readers.streams import open_text
 from tree_assets.tables.io.spelling.blanks import BLANK
-from tree_assets.tables.limits import refuse_oversize
 
-_CELLS_AT_ONCE = 500_000
-_MAX_LINE = 10_000_000
+CHUNK_CELLS, MIN_CHUNK_ROWS = 1_000_000, 2_000
+Opener = Callable[[], TextIO]
+
+
+class _StrayQuoteError(TreeAssetsError):
+    """A quotation mark seems to open a cell that swallows the rows below it."""
 
 
 def read_delimited(
-    path: Path, encoding: str | None, header: Header | None, is_textual: Callable[[str], bool]
-) -> TextTable:
-    """Read a delimited file. A column of whose name `is_textual` is true comes as text, whatever it holds."""
-    with open_text(path, encoding) as file:
-        lines = list(islice(iter(lambda: file.readline(_MAX_LINE), ""), 10 * HEAD_ROWS))
-    separator = _separator(lines)
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_LINE))
-    head = list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), HEAD_ROWS))
+    path: Path, encoding: str | None, header: Header | None, is_textual: Callable[[str], bool], table: TextTable
+) -> list[str]:
+    """Add a file's rows to `table`, and return its columns. One of whose name `is_textual` is true comes as text."""
+    opener = partial(open_text, path, encoding)
+    with opener() as file:
+        lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), 10 * HEAD_ROWS))
+    if any("\0" in line for line in lines[:2]):
+        raise UnicodeError  # UTF-16 passes for UTF-8 with a zero after each letter.
+    try:
+        dialect = Dialect.of(lines[:HEAD_ROWS])
+        if dialect.separator == "\t" and _has_stray_quote(dialect, opener):  # Most writers of TSV quote nothing.
+            dialect = replace(dialect, quoting=csv.QUOTE_NONE)
+        try:
+            return _read(opener, lines, dialect, header, is_textual, table)
+        except _StrayQuoteError:
+            if dialect.separator != "\t":
+                raise
+            return _read(opener, lines, replace(dialect, quoting=csv.QUOTE_NONE), header, is_textual, table)
+    except csv.Error:
+        raise TreeAssetsError(f"a cell has over {MAX_LINE:,} characters. Is a quotation mark left open?") from None
+
+
+def _has_stray_quote(dialect: Dialect, opener: Opener) -> bool:
+    with opener() as file:
+        if not any('"' in text for text in iter(partial(file.read, 1 << 20), "")):
+            return False
+    with opener() as file:
+        return dialect.first_stray_quote(file) is not None
+
+
+def _read(
+    opener: Opener,
+    lines: list[str],
+    dialect: Dialect,
+    header: Header | None,
+    is_textual: Callable[[str], bool],
+    table: TextTable,
+) -> list[str]:
+    head = list(islice(dialect.rows(lines), HEAD_ROWS))
     layout = Layout.of(head, header)
     body, width = head[layout.start :], len(layout.names)
     for j, row in enumerate(body):
@@ -38,29 +75,14 @@ def read_delimited(
     # Text takes thrice the memory of floats, so columns that begin as plain floats are read as such.
     floats = {j for j, name in enumerate(layout.names) if not is_textual(name) and _are_floats(body, j)}
     try:
-        columns = _columns(path, encoding, separator, layout, floats)
+        names = table.extend(layout.cells(_chunks(opener, dialect, layout, floats)))
     except (TreeAssetsError, UnicodeError):
         raise
-    except ValueError:  # something else stands further down
-        columns = _columns(path, encoding, separator, layout, set())
-    return layout.cells(columns, separator)
-
-
-def _separator(lines: list[str]) -> str:
-    lines = [line for line in lines[:HEAD_ROWS] if line.strip()]
-    if lines and (declared := re.fullmatch(r'"?sep=(.)"?\n?', lines[0])):
-        return declared[1]
-    present = [mark for mark in ",;\t|" if sum(mark in line for line in lines) > len(lines) / 10]
-    if len(present) < 2:
-        return present[0] if present else ","
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
-        sample = Path(folder, "head.csv")
-        sample.write_text("".join(lines), "utf-8")
-        query = "select Delimiter from sniff_csv(?, all_varchar = true, null_padding = true, strict_mode = false)"
-        try:
-            return database.execute(query, [str(sample)]).fetchall()[0][0]
-        except duckdb.Error:
-            raise TreeAssetsError("cannot tell its separator. Add a first line such as `sep=;`.") from None
+    except ValueError:  # Something else stands further down.
+        names = table.extend(layout.cells(_chunks(opener, dialect, layout, set())))
+    table.notes += layout.notes
+    table.separator, table.point = dialect.separator, "." if dialect.separator == "," else None
+    return names
 
 
 def _are_floats(body: list[list[str]], j: int) -> bool:
@@ -71,32 +93,46 @@ def _are_floats(body: list[list[str]], j: int) -> bool:
     )
 
 
-def _columns(path: Path, encoding: str | None, separator: str, layout: Layout, floats: set[int]) -> list[pd.Series]:
-    width, rows = len(layout.names), 0
-    parts: list[list[pd.Series]] = [[pd.Series(dtype=float if j in floats else "str")] for j in range(width)]
-    with open_text(path, encoding) as file:
-        for _ in islice(csv.reader(iter(file.readline, ""), delimiter=separator, skipinitialspace=True), layout.start):
+def _chunks(opener: Opener, dialect: Dialect, layout: Layout, floats: set[int]) -> Iterator[list[pd.Series]]:
+    width, is_examined = len(layout.names), False
+    yield [pd.Series(dtype=float if j in floats else "str") for j in range(width)]  # for a file with no rows
+    with opener() as file:
+        for _ in islice(dialect.rows(iter(file.readline, "")), layout.start):
             pass
         try:
             for chunk in pd.read_csv(
                 file,
-                sep=separator,
+                sep=dialect.separator,
+                quoting=dialect.quoting,
                 names=range(width),
                 dtype={j: float if j in floats else "str" for j in range(width)},
                 na_values=dict.fromkeys(floats, BLANK),
                 keep_default_na=False,
                 skipinitialspace=True,
                 low_memory=False,
-                chunksize=max(_CELLS_AT_ONCE // width, 5_000),
+                chunksize=max(CHUNK_CELLS // width, MIN_CHUNK_ROWS),
             ):
-                refuse_oversize(rows := rows + len(chunk), width, "it")
-                for j, own in enumerate(parts):
-                    own.append(chunk[j] if j in floats else chunk[j].fillna("").str.strip())
+                texts = {j: chunk[j].fillna("") for j in range(width) if j not in floats}
+                if not is_examined and any(dialect.holds_rows(own, j, width) for j, own in texts.items()):
+                    is_examined = True
+                    _examine_quotes(opener, dialect, layout)
+                yield [texts[j].str.strip() if j in texts else chunk[j] for j in range(width)]
         except pd.errors.ParserError as error:
             if counts := re.search(r"in line (\d+), saw (\d+)", str(error)):
                 raise _too_many_cells(layout.start + int(counts[1]), int(counts[2]), width) from None
             raise TreeAssetsError("a quotation mark is opened and never closed. Is the file cut short?") from None
-    return [pd.concat(parts.pop(0), ignore_index=True) for _ in range(width)]
+
+
+def _examine_quotes(opener: Opener, dialect: Dialect, layout: Layout) -> None:
+    """A quoted cell has lines that look like rows. Raise unless it is good CSV, in which text may look so."""
+    with opener() as file:
+        line = dialect.first_stray_quote(file)
+    if line or dialect.separator == "\t":
+        raise _StrayQuoteError(
+            f"a quotation mark in line {line} is not closed in its cell, and would swallow the rows below. "
+            'Enclose that cell in quotes, with each quote inside it doubled: """so".'
+        )
+    layout.notes.append("A quoted cell has lines that look like rows. If they are rows, a quotation mark is astray.")
 
 
 def _too_many_cells(row: int, cells: int, width: int) -> TreeAssetsError:

@@ -1,47 +1,61 @@
-"""JSON Lines: an object on each line, or all of them in one array."""
+"""JSON: an object on each line, or all of them in one array."""
 
 import json
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-import pandas as pd
-
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.io.readers.cells import TextTable, as_text, open_text
+from tree_assets.tables.io.readers.cells import Cells, TextTable, as_cells
+from tree_assets.tables.io.readers.streams import open_text
 from tree_assets.tables.limits import refuse_oversize
 
 _ROWS_AT_ONCE = 20_000
+Record = dict[str, Any]
 
 
-def read_json_lines(path: Path, encoding: str | None) -> TextTable:
-    """Read JSON objects as rows. A key that an object lacks is an empty cell."""
-    chunks, rows = [], 0
-    names: dict[str, None] = {}
+def read_json_lines(path: Path, encoding: str | None, table: TextTable) -> list[str]:
+    """Add JSON objects to `table` as rows, and return their keys. A key that an object lacks is an empty cell."""
     with open_text(path, encoding) as file:
-        records = _records(file)
-        while chunk := list(islice(records, _ROWS_AT_ONCE)):
-            names |= dict.fromkeys(name for record in chunk for name in record)
-            refuse_oversize(rows := rows + len(chunk), len(names), "it")
-            chunks.append(pd.DataFrame({name: as_text(record.get(name) for record in chunk) for name in names}))
+        names = table.extend(_chunks(_unwrapped(_records(file))))
     if not names:
         raise TreeAssetsError("it is empty. Export it again.")
-    frame = pd.concat(chunks, ignore_index=True)
-    return TextTable({name: cells.fillna("").str.strip() for name, cells in frame.items()})
+    table.point = "."
+    return names
 
 
-def _records(file: TextIO) -> Iterator[dict[str, Any]]:
+def _chunks(records: Iterator[Record]) -> Iterator[Cells]:
+    names: dict[str, None] = {}
+    while chunk := list(islice(records, _ROWS_AT_ONCE)):
+        names |= dict.fromkeys(name for record in chunk for name in record)
+        refuse_oversize(0, len(names), "it")
+        yield {name: as_cells(record.get(name) for record in chunk) for name in names}
+
+
+def _unwrapped(records: Iterator[Record]) -> Iterator[Record]:
+    """The rows, also where a lone object wraps them, as in `{"count": 9, "data": [...]}`."""
+    head = list(islice(records, 2))
+    arrays = [value for value in head[0].values() if value and _are_records(value)] if len(head) == 1 else []
+    return iter(arrays[0]) if len(arrays) == 1 else chain(head, records)
+
+
+def _records(file: TextIO) -> Iterator[Record]:
     for number, line in enumerate(file, 1):
         text = line.strip()
         if not text or text.startswith(("//", "```")):
             continue
         try:
-            records = json.loads(line + file.read()) if text.startswith("[") else [json.loads(text.removesuffix(","))]
+            is_document = text.startswith("[") or text.endswith(("{", "["))
+            value = json.loads(line + file.read() if is_document else text.removesuffix(","))
         except json.JSONDecodeError as error:
             raise TreeAssetsError(f"line {number + error.lineno - 1} is not JSON: {error.msg}. Correct it.") from None
         except RecursionError:
             raise TreeAssetsError(f"line {number} is nested too deeply.") from None
-        if not all(isinstance(record, dict) for record in records):
+        if not _are_records(records := value if isinstance(value, list) else [value]):
             raise TreeAssetsError(f'line {number} is not an object. Write each row like {{"age": 41}}.')
         yield from records
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)

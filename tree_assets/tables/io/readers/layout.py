@@ -1,7 +1,9 @@
 """Finding the table among what people put around it: titles, a row of units, totals, empty rows and columns."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -9,8 +11,9 @@ import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.frames import refuse_repeated
-from tree_assets.tables.io.readers.cells import TextTable
+from tree_assets.tables.io.readers.cells import Cells
 from tree_assets.tables.io.readers.header import Header, data_score
+from tree_assets.tables.io.readers.totals import TOTAL
 from tree_assets.tables.io.spelling.blanks import BLANK
 from tree_assets.tables.io.spelling.formulas import unescape_formulas
 from tree_assets.tables.limits import refuse_oversize
@@ -20,7 +23,8 @@ _TITLE_ROWS = 30
 _FOOTER_ROWS = 10
 _COMMENTS = ("sep=", "```", "# ")
 _NUMBER = re.compile(r"[-+−($€£]*\.?\d")
-_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt)\W*")
+_YEAR = re.compile(r"(19|20)\d\d")
+_TOTAL = re.compile(rf"(?i)({TOTAL})\W*")
 _REMARK = re.compile(r"(?i)```|[#*(].*|\w+: .*|(\S+ ){3}.*")
 
 
@@ -46,7 +50,9 @@ class Layout:
                 f"`header` is row {header}, which is empty or past the first {HEAD_ROWS}. Correct it."
             )
         position = header - 1 if header else _header_row(head)
-        names, body = head[position], [row for row in head[position + 1 :] if any(row)]
+        spanning = None if header else _spanning_header(head, position)
+        position, names = spanning or (position, head[position])
+        body = [row for row in head[position + 1 :] if any(row)]
         width = max(len(names), int(np.median([len(row) for row in body])) if body else 0)
         if body and all(len(row) == len(names) + 1 for row in body) and any(row[-1] for row in body):
             names = ["", *names]  # R gives its row names no heading
@@ -57,6 +63,7 @@ class Layout:
         names = unescape_formulas(pd.Series(names, dtype="str")).tolist()
         refuse_repeated([name for name in names if name])
         notes = [f"Took row {position + 1} as the header, and skipped those above it."] * any(map(any, head[:position]))
+        notes = [f"Joined rows {position} and {position + 1} as the header."] if spanning else notes
         if len(body) > 3 and any(head[position + 1]) and _holds_units(body[0], body[1:]):
             return cls(names, position + 2, [*notes, f"Skipped row {position + 2}, which seems to hold units."])
         return cls(names, position + 1, notes)
@@ -77,8 +84,16 @@ class Layout:
         start += _padded(head[start], width) == padded  # the file has this very header
         return cls(padded, start, [f"Took row {start + 1} as the first row of data."] * any(map(any, head[:start])))
 
-    def cells(self, columns: list[pd.Series], separator: str | None = None) -> TextTable:
-        """The rows from `start` on, less the empty ones and any footer."""
+    def cells(self, chunks: Iterable[list[pd.Series]]) -> Iterator[Cells]:
+        """The rows from `start` on, less the empty ones and any footer, which is then added to `notes`."""
+        waiting: list[list[pd.Series]] = []
+        for chunk in chunks:
+            waiting.append(chunk)
+            if len(waiting) > 2:  # The footer may lie in the last two.
+                yield self._used(waiting.pop(0), is_last=False)
+        yield self._used([pd.concat(parts, ignore_index=True) for parts in zip(*waiting, strict=True)], is_last=True)
+
+    def _used(self, columns: list[pd.Series], is_last: bool) -> Cells:
         filled, used = np.zeros(len(columns[0]), np.int16), {}
         for position, (name, column) in enumerate(zip(self.names, columns, strict=True)):
             own = (column.notna() if column.dtype.kind == "f" else column.str.len() > 0).to_numpy()
@@ -86,13 +101,40 @@ class Layout:
             if name or own.any():
                 used[name or f"column_{position + 1}"] = column
         # In a table of one column, an empty row is an empty cell.
-        rows = np.flatnonzero(filled) if len(used) > 1 else np.arange(len(np.trim_zeros(filled, "b")))
-        footer = _footer_rows(list(used.values()), rows, filled)
+        length = len(np.trim_zeros(filled, "b") if is_last else filled)
+        rows = np.flatnonzero(filled) if len(used) > 1 else np.arange(length)
+        if footer := is_last and _footer_rows(list(used.values()), rows, filled):
+            self.notes.append(f"Skipped the totals or remarks in the last {footer} of its rows.")
         rows = rows[: len(rows) - footer]
-        if len(rows) < len(filled):
-            used = {name: column.iloc[rows].reset_index(drop=True) for name, column in used.items()}
-        notes = [f"Skipped the totals or remarks in the last {footer} of its rows."] * bool(footer)
-        return TextTable(used, self.notes + notes, separator)
+        return {
+            name: (own.iloc[rows] if len(rows) < len(own) else own).reset_index(drop=True) for name, own in used.items()
+        }
+
+
+def _spanning_header(head: list[list[str]], position: int) -> tuple[int, list[str]] | None:
+    """The lower row of a header of two, and the joined names. An upper cell spans the empty ones to its right."""
+    for top in range(max(position - 2, 0), min(position + 1, len(head) - 2)):
+        width = max(len(head[top]), len(head[top + 1]))
+        upper, lower, below = _padded(head[top], width), _padded(head[top + 1], width), head[top + 2 :]
+        if sum(map(bool, upper)) < 2 or not any(lower) or upper[0].startswith(_COMMENTS):
+            continue
+        spans = list(accumulate(upper, lambda left, own: own or left))
+        pairs = list(zip(upper, spans, lower, strict=True))
+        needs_lower = _repeats(upper) or any(span and low and not up for up, span, low in pairs)
+        needs_upper = top == position or _repeats(lower) or any(up and not low for up, _, low in pairs)
+        if (
+            needs_lower
+            and needs_upper
+            and (all(map(_YEAR.fullmatch, filter(None, lower))) or data_score(lower, below) < 0)
+        ):
+            names = [" ".join(dict.fromkeys([span, low])).strip() if low else up for up, span, low in pairs]
+            if data_score(names, below) <= 0:
+                return top + 1, names
+    return None
+
+
+def _repeats(row: list[str]) -> bool:
+    return len(set(filter(None, row))) < sum(map(bool, row))
 
 
 def _header_row(head: list[list[str]]) -> int:

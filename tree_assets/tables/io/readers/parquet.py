@@ -1,33 +1,90 @@
 """Parquet: one file, or many, in folders whose names may hold columns (`year=2024/`)."""
 
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.dataset
 import pyarrow.parquet
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.dtypes import from_arrow
 from tree_assets.tables.frames import refuse_repeated
-from tree_assets.tables.limits import refuse_oversize
+from tree_assets.tables.io.readers.streams import open_seekable
+from tree_assets.tables.limits import batch_rows, is_large, refuse_oversize
+
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-def read_parquet(files: list[Path], folder: Path | None) -> pd.DataFrame:
-    """Read Parquet files as one table, with the Hive partitions under `folder` as columns."""
-    paths = list(map(str, files))
+def read_parquet(files: list[Path], source: Path) -> Iterator[pd.DataFrame]:
+    """Read Parquet files as one table, with the Hive partitions under `source` as columns."""
     try:
-        footers = [pyarrow.parquet.read_metadata(path) for path in paths]
+        footers = list(map(_footer, files))
         schemas = [footer.schema.to_arrow_schema() for footer in footers]
         refuse_oversize(sum(footer.num_rows for footer in footers), len(schemas[0]), "it")
         refuse_repeated(schemas[0].names)
-        folders = {"partitioning": "hive", "partition_base_dir": str(folder)} if folder else {}
-        with_folders = pyarrow.dataset.dataset(paths, **folders).schema
-        schema = pa.unify_schemas([with_folders, *schemas], promote_options="permissive")
-        table = pyarrow.dataset.dataset(paths, schema, **folders).to_table(batch_readahead=1, fragment_readahead=1)
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+        partitions = {name: own for name, own in _partitions(files, source).items() if name not in schema.names}
+
+        def tables() -> Iterator[pa.Table]:
+            for number, file in enumerate(files):
+                for table in _tables(file, schema):
+                    for name, values in partitions.items():
+                        table = table.append_column(name, pa.repeat(values[number], len(table)))
+                    yield table
+
+        yield from as_frames(tables())
     except pa.ArrowException as error:
         reason = str(error).splitlines()[0].rpartition("': ")[2].rstrip(".")
         raise TreeAssetsError(f"it is damaged, or its files do not fit together ({reason}). Export it again.") from None
+
+
+def as_frames(tables: Iterable[pa.Table]) -> Iterator[pd.DataFrame]:
+    """Tables of one schema as one frame or, if they are large together, as batches."""
+    waiting, rows, seen = [], 0, 0
+    for table in tables:
+        waiting.append(table)
+        refuse_oversize(seen := seen + len(table), table.num_columns, "it")
+        rows, size = rows + len(table), batch_rows(table.num_columns)
+        while is_large(seen, table.num_columns) and rows > size:
+            whole = pa.concat_tables(waiting)
+            waiting, rows = [whole[size:]], rows - size
+            yield _frame(whole[:size])
+    yield _frame(pa.concat_tables(waiting))
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
     frame = from_arrow(table)
     # pandas saves its index too. One with a name is data; one without is not.
     return frame.reset_index([name for name in frame.index.names if name and name not in frame]).reset_index(drop=True)
+
+
+def _footer(file: Path) -> pyarrow.parquet.FileMetaData:
+    with open_seekable(file) as opened:
+        return pyarrow.parquet.read_metadata(opened)
+
+
+def _tables(file: Path, schema: pa.Schema) -> Iterator[pa.Table]:
+    """A file's rows in the schema of all the files. A column that it lacks is empty."""
+    yield schema.empty_table()
+    with open_seekable(file) as opened:
+        reader = pyarrow.parquet.ParquetFile(opened, buffer_size=1 << 20, pre_buffer=False)
+        for batch in reader.iter_batches(batch_rows(len(schema))):
+            present = dict(zip(batch.schema.names, batch.columns, strict=True))
+            columns = [present.get(name, pa.nulls(len(batch))) for name in schema.names]
+            yield pa.Table.from_arrays(columns, schema=schema)
+
+
+def _partitions(files: list[Path], source: Path) -> dict[str, pa.Array]:
+    """Each file's value in each column that its folders name. Arrow's own reading would take `zip=00501` for 501."""
+    base = len(source.parts) * source.is_dir()
+    folders = [file.parts[base:-1] if file != source else () for file in files]
+    found = [dict(map(unquote, part.split("=", 1)) for part in parts if "=" in part) for parts in folders]  # type: ignore[misc]
+    columns = {}
+    for name in dict.fromkeys(name for own in found for name in own):
+        texts = [None if own.get(name) == _NO_VALUE else own.get(name) for own in found]
+        is_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", text) for text in texts if text is not None)
+        columns[name] = pa.array(texts, pa.string()).cast(pa.int32() if is_whole else pa.string())
+    return columns

@@ -1,31 +1,36 @@
 """Excel and OpenDocument workbooks."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from tree_assets.core.errors import TreeAssetsError, nearest
-from tree_assets.tables.io.readers.cells import TextTable, as_text
+from tree_assets.tables.io.readers.cells import TextTable, as_cells, as_text
 from tree_assets.tables.io.readers.header import Header
 from tree_assets.tables.io.readers.layout import HEAD_ROWS, Layout
+from tree_assets.tables.io.readers.streams import open_seekable
 from tree_assets.tables.limits import MIN_ROWS, refuse_oversize
 
 
-def read_workbook(path: Path, sheet: str | int | None, header: Header | None) -> TextTable:
-    """Read a sheet, by name or position. Without one, read the first that holds a table."""
+def read_workbook(path: Path, sheet: str | int | None, header: Header | None, table: TextTable) -> list[str]:
+    """Add a sheet's rows to `table`, and return its columns. By default it is the first sheet that holds a table."""
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with open_seekable(path) as file, CalamineWorkbook.from_filelike(file) as book:
             chosen = _first_table(book) if sheet is None else _named(book, sheet)
             refuse_oversize(chosen.height, chosen.width, "it")
             rows, others = chosen.to_python(skip_empty_area=False), len(book.sheet_names) > 1
     except CalamineError as error:
         raise TreeAssetsError(f"it is damaged, locked, or not a workbook ({error}). Save it again.") from None
     layout = Layout.of([as_text(row).tolist() for row in rows[:HEAD_ROWS]], header)
-    columns = [as_text(row[j] for row in rows[layout.start :]).str.strip() for j in range(len(layout.names))]
-    cells = layout.cells(columns)
-    notes = [f"Read the sheet {chosen.name!r}. Set `sheet` for another."] * (sheet is None and others)
-    return replace(cells, notes=notes + cells.notes)
+    for (top, left), (bottom, right) in chosen.merged_cell_ranges or ():
+        if top >= layout.start and left == right < len(layout.names):  # A label that spans rows is that of each.
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    columns = [as_cells(row[j] for row in rows[layout.start :]) for j in range(len(layout.names))]
+    names = table.extend(layout.cells([columns]))
+    table.notes += [f"Read the sheet {chosen.name!r}. Set `sheet` for another."] * (sheet is None and others)
+    table.notes += layout.notes
+    return names
 
 
 def _first_table(book: CalamineWorkbook) -> CalamineSheet:

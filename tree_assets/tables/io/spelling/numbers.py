@@ -74,7 +74,11 @@ def number_formats(texts: pd.Series, fraction: float = 1.0, codes: bool = False)
 
     With `codes`, 00501 counts as a number too.
     """
-    if not len(texts) or texts.str.contains(r"\pN|^(?i:[+-]?inf)").mean() < fraction or (is_code(texts) and not codes):
+    if (
+        not len(texts)
+        or texts.str.contains(r"\pN|^(?i:[+-]?inf)").mean() < fraction
+        or (are_codes(texts).any() and not codes)
+    ):
         return []
     if texts.str.fullmatch(_FLOAT).all() and not texts.str.fullmatch(r"-?\d{1,3}(?:\.\d{3})?").all():
         return [NumberFormat.parse(PLAIN)]
@@ -89,9 +93,9 @@ def number_formats(texts: pd.Series, fraction: float = 1.0, codes: bool = False)
     return list(distinct.values())
 
 
-def is_code(texts: pd.Series) -> bool:
-    """Whether some digits would not survive as a number: leading zeros, a phone's plus, more than 64 bits."""
-    return bool(texts.str.fullmatch(r"0\d+|0\d[\d .]*\d{2}[ .]\d+|\+\d[\d ]{7,}|\d{19,}").any())
+def are_codes(texts: pd.Series) -> pd.Series:
+    """Whether each text's digits would not survive as a number: leading zeros, a phone's plus, more than 64 bits."""
+    return texts.str.fullmatch(r"0\d+|0\d[\d .]*\d{2}[ .]\d+|\+\d[\d ]{7,}|\d{19,}")
 
 
 def _commonest(texts: pd.Series, pattern: str) -> str:

@@ -1,13 +1,17 @@
-"""Dates and times as text. Formats are those of `strftime`."""
+"""Dates and times as text. Formats are those of `strftime`, and one with `%y` may end in ` until 2030`."""
 
 import re
+from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.naming import has_word
 
 _ISO = "%Y-%m-%d"
+_UNTIL = re.compile(r"(?s)(.*?)(?: until (19[5-9]\d|2[01]\d\d))?")  # the last year that two digits can stand for
+_NEAR_YEARS = 10
 _CLOCK = r"(?P<clock>\d{1,2}:\d\d(?::\d\d)?(?:\.\d+)?(?: ?[AaPp][Mm])?)"
 _ZONE = r"(?P<gap> ?)(?P<zone>Z|UTC|[+-]\d\d(?::?\d\d)?)"
 _TIMESTAMP = re.compile(rf"(?P<date>.{{5,30}}?)(?:(?P<joint>[ T]|, ){_CLOCK}(?:{_ZONE})?)?")
@@ -41,6 +45,24 @@ def timestamp_format(texts: pd.Series, name: str, fraction: float = 1.0) -> str 
     return best[0] if best else None
 
 
+def with_century(format: str, texts: pd.Series, name: str, may_ask: bool) -> str:
+    """The format, with the last year that its two digits stand for if they should not mean 1969 to 2068."""
+    if "%y" not in format or _split(format)[1]:
+        return format
+    years, now = parse_timestamps(texts, format).dt.year.dropna(), date.today().year
+    is_birth = has_word(name, "birth birthdate birthday born dob geboren geburtsdatum geburtstag naissance nacimiento")
+    if not (years > now + _NEAR_YEARS * (not is_birth)).any():
+        return format
+    if is_birth or (years.between(1969, 1979).any() and years.max() >= 2060):  # They run on from '68 to '69.
+        return f"{format} until {now}"
+    if not may_ask:
+        return format
+    raise TreeAssetsError(
+        f"Column {name!r} is ambiguous: {texts[years.idxmax()]!r} may be in {years.max() - 100:.0f} or "
+        f'{years.max():.0f}. Set its `format` under `columns` to "{format} until {now}" or "{format} until 2099".'
+    )
+
+
 def parse_timestamps(values: pd.Series, format: str | None) -> pd.Series:
     """Timestamps, with NaT for what is not one. ISO 8601 is always understood."""
     if values.dtype.kind in "iuf":  # such as 20240131
@@ -49,12 +71,14 @@ def parse_timestamps(values: pd.Series, format: str | None) -> pd.Series:
     texts = pd.Series(distinct, dtype="str").str.replace(r" ?UTC$", "Z", regex=True)
     texts = texts.where(texts.str.contains(r"\d"))  # pandas would read "now"
     utc = texts.str.extract(r"([+-]\d\d(?::?\d\d)?|Z)$")[0].nunique() > 1 if _has_offsets(texts) else False
-    timestamps = None
+    timestamps, (format, last_year) = None, _split(format)
     for attempt in _attempts(format):
         pending = texts if timestamps is None else texts.where(timestamps.isna())
         if attempt == "ISO8601":
             pending = pending.where(pending.str.match(r"\d{4}-\d\d"))
         found = _parsed(pending, attempt, utc)
+        if last_year and "%y" in attempt:
+            found = _moved_to_century(found, last_year)
         if timestamps is None or timestamps.isna().all():
             timestamps = found
         elif found.dtype == timestamps.dtype:
@@ -66,6 +90,7 @@ def parse_timestamps(values: pd.Series, format: str | None) -> pd.Series:
 def format_timestamps(timestamps: pd.Series, format: str | None) -> pd.Series:
     """Timestamps as text in a `strftime` format."""
     codes, distinct = pd.factorize(timestamps)
+    format = _split(format)[0]
     texts = pd.Series(distinct.strftime(format), dtype="str")
     if format and "%f" in format:
         texts = texts.str.replace(r"(\.\d{3})000", r"\1", regex=True)
@@ -78,6 +103,18 @@ def clock_format_of(text: str) -> str:
     """The `strftime` format of one time of day."""
     rest = ":%M" + (":%S" if text.count(":") > 1 else "") + (".%f" if "." in text else "")
     return f"%I{rest}{' ' if ' ' in text else ''}%p" if text[-1] in "Mm" else f"%H{rest}"
+
+
+def _split(format: str | None) -> tuple[str | None, int | None]:
+    parts = _UNTIL.fullmatch(format) if format else None
+    return (parts[1], int(parts[2]) if parts[2] else None) if parts else (None, None)
+
+
+def _moved_to_century(timestamps: pd.Series, last_year: int) -> pd.Series:
+    centuries = (last_year - timestamps.dt.year) // 100
+    for count in centuries[centuries != 0].dropna().unique():
+        timestamps = timestamps.mask(centuries == count, timestamps + pd.DateOffset(years=100 * int(count)))
+    return timestamps
 
 
 def _formats_like(text: str) -> list[str]:
