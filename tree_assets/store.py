@@ -3,6 +3,7 @@
     tables/<table>/
       entries/<key>/   a result's files, and `entry.json` with their digest
       latest/<name>    the entries behind an asset's latest result
+      receipts/<name>  which result an object in a bucket was last given
       scratch/         folders being written, which become entries by one rename
       lock             held by the one run, or `clean`, that is at work on the table
 
@@ -11,6 +12,7 @@ It holds real rows, so only its owner can open it.
 
 import hashlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -23,7 +25,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.errors import TreeAssetsError, missing_library
 
 FORMAT_VERSION = 2
 _MANIFEST = "entry.json"
@@ -69,10 +71,19 @@ def make_private(root: Path) -> None:
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     if any(path.name not in _CONTENTS for path in root.glob("[!.]*")):
         raise TreeAssetsError(f"{root} holds other files, so it cannot be the store. Set `store` to a new folder.")
-    if (mode := stat.S_IMODE(root.stat().st_mode)) & 0o077:
-        root.chmod(mode & 0o700)
+    try:
+        _close_to_others(root)
+    except PermissionError:  # Only its owner may change a volume's mode, so the folders in it are closed instead.
+        for folder in (root / "tables", root / "dagster"):
+            folder.mkdir(mode=0o700, exist_ok=True)
+            _close_to_others(folder)
     if not (root / ".gitignore").exists():
         (root / ".gitignore").write_text("*\n")
+
+
+def _close_to_others(folder: Path) -> None:
+    if (mode := stat.S_IMODE(folder.stat().st_mode)) & 0o077:
+        folder.chmod(mode & 0o700)
 
 
 def stored_tables(root: Path) -> list[str]:
@@ -167,6 +178,11 @@ class Store:
         keys = _read_keys(self._home / "latest" / name).get(step)
         return self.find(keys[0]) if keys else None
 
+    def receipt(self, name: str) -> Path:
+        """The file in which to note an upload, so that it is not repeated."""
+        (self._home / "receipts").mkdir(exist_ok=True)
+        return self._home / "receipts" / name
+
     def clean(self, wanted: Collection[str] | None = None) -> tuple[int, int]:
         """Drop the entries that no name (or no wanted name) needs, and return how many they were, and their bytes."""
         needed: set[str] = set()
@@ -183,6 +199,8 @@ class Store:
 
     def explain(self, error: OSError) -> TreeAssetsError:
         """An error of the file system as one that names its cause and the remedy."""
+        if not error.errno and re.search(r"\.(so|dylib|dll)\b", str(error)):  # ctypes could not load a library.
+            return missing_library(error)
         reason = os.strerror(error.errno) if error.errno else error
         if error.filename and not Path(error.filename).is_relative_to(self._root):
             return TreeAssetsError(f"Cannot open {error.filename}: {reason}.")

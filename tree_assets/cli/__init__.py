@@ -21,6 +21,7 @@ _header = click.option(
     type=lambda text: int(text) if text.isdecimal() else [name.strip() for name in text.split(",")],
     help="Names, with commas between, for the columns of a file that has no header; or the header's row, from 1.",
 )
+_encoding = click.option("--encoding", metavar="NAME", help="Of a text file that is not UTF-8: cp1252, utf-16, ...")
 _entity = click.option(
     "--entity", metavar="COLUMN", multiple=True, help="The key of a person whose rows form a history."
 )
@@ -57,6 +58,7 @@ def main() -> None:
 @_target
 @_time
 @_header
+@_encoding
 @_entity
 @_order_by
 @click.option("--rows", type=click.IntRange(1), help="The copy's rows. Default: as many as the source has.")
@@ -79,6 +81,7 @@ def run(source: Path, table: str | None, only: str | None, junit: Path | None, *
 @_target
 @_time
 @_header
+@_encoding
 @_entity
 @_order_by
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook. Default: the first.")

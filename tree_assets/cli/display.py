@@ -111,5 +111,5 @@ def _headline(figures: dict[str, float]) -> str:
     return ", ".join(f"{name} {figures[name]:.4g}{beside(name)}" for name in names)
 
 
-def _short(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+def _short(path: object) -> object:
+    return path.relative_to(Path.cwd()) if isinstance(path, Path) and path.is_relative_to(Path.cwd()) else path

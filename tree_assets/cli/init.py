@@ -13,6 +13,7 @@ import yaml
 from tree_assets.config.project import name_after
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
+from tree_assets.core.objects import path_or_url
 from tree_assets.diffusion.options import SynthesizerOptions
 from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.constraints.suggest import as_rule, suggest_limits
@@ -69,8 +70,9 @@ def write_config(
         require([time] if time else [], frame.columns, "The time column")
         schema = _schema(frame, list(entity), list(order_by), target)
     except TreeAssetsError as error:
-        raise TreeAssetsError(f"{source}: {error}") from None
-    path = str(source) if source.is_absolute() else os.path.relpath(source, config.parent)
+        raise TreeAssetsError(f"{path_or_url(source)}: {error}") from None
+    place = path_or_url(source)
+    path = os.path.relpath(source, config.parent) if place == source and not source.is_absolute() else str(place)
     reading = {name: value for name, value in reading.items() if value}
     text = _TEMPLATE.format(
         name=_yaml(name_after(source)),

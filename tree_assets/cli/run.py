@@ -17,11 +17,12 @@ def open_project(
     order_by: tuple[str, ...],
     rows: int | None,
     header: object,
+    encoding: str | None,
 ) -> Project:
     if source.suffix.lower() in (".yaml", ".yml"):
-        if target or time or entity or order_by or rows or header:
+        if target or time or entity or order_by or rows or header or encoding:
             raise TreeAssetsError(
-                "--target, --time, --entity, --order-by, --rows and --header go with a table's file. "
+                "--target, --time, --entity, --order-by, --rows, --header and --encoding go with a table's file. "
                 f"Set them in {source} instead."
             )
         return load_project(source)
@@ -29,6 +30,7 @@ def open_project(
     return project_of_file(
         source,
         header,
+        encoding,
         target=target,
         entity=entity or None,
         order_by=order_by or None,

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from tree_assets.config.table import Compute, LocalPath, Source, Table
+from tree_assets.config.table import Compute, LocalPath, PathOrUrl, Source, Table
 from tree_assets.config.text import parse_yaml
 from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.core.options import Options
@@ -19,7 +19,7 @@ _MAX_NAME = 60
 
 
 class Project(Options):
-    output: LocalPath = Field(Path("output"), validate_default=True)
+    output: PathOrUrl = Field(Path("output"), validate_default=True)
     store: LocalPath = Field(DEFAULT_STORE, validate_default=True)
     compute: Compute | None = None
     tables: dict[str, Table] = Field(min_length=1)
@@ -69,11 +69,10 @@ def load_project(path: str | Path) -> Project:
         raise TreeAssetsError(f"{path}: {error}") from None
 
 
-def project_of_file(path: Path, header: object = None, **table: Any) -> Project:
+def project_of_file(path: Path, header: object = None, encoding: str | None = None, **table: Any) -> Project:
     """The project of one file, with its results in the current folder. `table` is what `tables.yaml` would say."""
-    return Project.parse(
-        {"tables": {name_after(path): {"source": {"path": path, "header": header}, **table}}}, Path.cwd()
-    )
+    source = {"path": path, "header": header, "encoding": encoding}
+    return Project.parse({"tables": {name_after(path): {"source": source, **table}}}, Path.cwd())
 
 
 def name_after(path: Path) -> str:

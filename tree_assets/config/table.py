@@ -5,9 +5,19 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from tree_assets.core.errors import nearest
+from tree_assets.core.objects import ObjectUrl, path_or_url
 from tree_assets.core.options import Options
 from tree_assets.diffusion.options import SynthesizerOptions
 from tree_assets.ensemble.options import PredictorOptions
@@ -18,9 +28,16 @@ MAX_COPY_ROWS = 1_000_000_000
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def _relative_to_config(path: Path, info: ValidationInfo) -> Path:
-    if re.match(r"[\w+]{2,}:/", str(path)):  # the message leaves it out, since a URL may hold a password
-        raise ValueError("give a local path, not a URL. For a database, write {sql: QUERY, url_env: VARIABLE}.")
+def _relative_to_config(given: object, info: ValidationInfo) -> Path | ObjectUrl:
+    if not isinstance(given, str | Path | ObjectUrl):
+        raise ValueError("give a path.")
+    place = path_or_url(given)
+    return Path(info.context or "", place) if isinstance(place, Path) else place
+
+
+def _on_disk(path: Path, info: ValidationInfo) -> Path:
+    if re.match(r"[\w+]{2,}:/", str(path)):  # The message leaves it out, since a URL may hold a password.
+        raise ValueError("give a local path, not a URL.")
     return Path(info.context or "", path.expanduser())
 
 
@@ -30,12 +47,13 @@ def _variable_name(name: str) -> str:
     return name
 
 
-LocalPath = Annotated[Path, AfterValidator(_relative_to_config)]
+LocalPath = Annotated[Path, AfterValidator(_on_disk)]
+PathOrUrl = Annotated[Path | ObjectUrl, PlainValidator(_relative_to_config), PlainSerializer(str)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 
 class FileSource(Options):
-    path: LocalPath | None = None
+    path: PathOrUrl | None = None
     sheet: str | None = None
     encoding: str | None = None
     header: PositiveInt | Annotated[list[str], Field(min_length=1)] | None = None  # its row, or names in its place
@@ -64,7 +82,7 @@ class Source(FileSource):
 
 
 class RowsFile(FileSource):
-    path: LocalPath
+    path: PathOrUrl
 
 
 class Destination(Options):
@@ -88,7 +106,7 @@ class Synthesize(SynthesizeOptions):
     rows: Annotated[int, Field(ge=1, le=MAX_COPY_ROWS)] | None = None  # as many as the source has
     format: Literal["parquet", "csv", "xlsx"] = "parquet"
     to: Destination | None = None
-    given: dict[str, str] | LocalPath | None = None  # values for every row, or a file of partial rows
+    given: dict[str, str] | PathOrUrl | None = None  # values for every row, or a file of partial rows
     balance: str | dict[str, dict[str, Fraction]] | None = None
     impute: bool = False
 

@@ -39,6 +39,8 @@ def load_model(path: str | Path, kind: str, record_type: type[T], migrations: Se
         if error.strerror:
             raise TreeAssetsError(f"Cannot read {path}: {error.strerror}.") from None
         raise TreeAssetsError(f"{path} is damaged: a part is missing. Save the model again.") from error
+    except MemoryError:
+        raise TreeAssetsError(f"{path} needs more memory than there is. It may be damaged.") from None
     except _DAMAGE as error:
         raise TreeAssetsError(f"{path} is damaged, or is not a saved {kind}. Save the model again.") from error
 

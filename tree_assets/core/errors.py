@@ -33,6 +33,15 @@ class BrokenRulesError(TreeAssetsError):
         self.bad_fraction = bad_fraction
 
 
+def missing_library(error: Exception) -> TreeAssetsError:
+    """The error for a model library that cannot be loaded, which is nearly always for want of OpenMP."""
+    reason = str(error).strip().splitlines()[-1]
+    return TreeAssetsError(
+        f"A system library is missing ({reason}). LightGBM and XGBoost need OpenMP: "
+        "run `apt-get install libgomp1`, `dnf install libgomp` or `brew install libomp`."
+    )
+
+
 def nearest(name: object, known: Iterable[object]) -> str:
     """A sentence to append to an error about an unknown name, or nothing if no known name is like it."""
     by_lower_case = {str(other).lower(): other for other in known}

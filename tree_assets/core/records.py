@@ -5,6 +5,7 @@ checks it against the annotations and runs no code from the files. The store and
 """
 
 import json
+import math
 import zipfile
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -76,6 +77,12 @@ def _read_array(path: Folder) -> np.ndarray:
     if isinstance(path, Path) and path.stat().st_size >= _MAPPED_FROM_BYTES:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
     with path.open("rb") as file:
+        np.lib.format.read_magic(file)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)  # Later versions are for thousands of fields.
+        size = path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size
+        if math.prod(shape) * max(dtype.itemsize, 1) > size:  # NumPy would set the memory aside before it reads.
+            raise ValueError("an array is larger than its file")
+        file.seek(0)
         return np.lib.format.read_array(file, allow_pickle=False)
 
 

@@ -10,7 +10,7 @@ from tree_assets.pipeline.cache import ROOT
 from tree_assets.pipeline.materialize import Run
 from tree_assets.pipeline.metadata import asset_metadata, check_result
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.pipeline.resources import ENTRY, asset_name, find_input, identifier, io_manager_key, run_key
+from tree_assets.pipeline.resources import ENTRY, EXIT_CODE, asset_name, find_input, identifier, io_manager_key, run_key
 from tree_assets.pipeline.steps import Asset, parents
 from tree_assets.quality.checks.catalogue import CHECKS
 from tree_assets.store import digest
@@ -28,10 +28,20 @@ def asset_key(table: str, name: str) -> dg.AssetKey:
 def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefinition:
     key = asset_key(table, asset.name)
 
-    @dg.asset(
+    output = dg.AssetOut(
         key=key,
         description=asset.description,
         group_name=f"{identifier(table)}_{asset.group}",
+        code_version=digest([step.code_version for step in asset.steps]),
+        io_manager_key=io_manager_key(table),
+        is_required=not asset.checks,
+    )
+
+    # Unlike `dg.asset`, this lets a job take the asset without its checks, or the checks alone.
+    @dg.multi_asset(
+        name=key.to_python_identifier(),
+        outs={"result": output},
+        can_subset=bool(asset.checks),
         deps=[asset_key(table, name) for name in after],
         ins={"upstream": dg.AssetIn(dg.AssetKey.from_user_string(asset.upstream))} if asset.upstream else None,
         check_specs=[
@@ -44,10 +54,8 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
             for check in CHECKS.values()
             if check.subject == asset.checks
         ],
-        code_version=digest([step.code_version for step in asset.steps]),
         # The predictor comes last, so that its steps can be computed in the background meanwhile.
         op_tags={"dagster/priority": -1} if asset.group == "prediction" else None,
-        io_manager_key=io_manager_key(table),
         required_resource_keys={run_key(table)},
     )
     def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
@@ -57,12 +65,16 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
         if asset.name != ROOT:
             raw = asset_key(table, ROOT)
             run.start_from(lambda: find_input(context.instance, context.run.run_id, run.store, raw, ROOT))
-        outcome = run.materialize(asset, inputs.get("upstream"))
-        if not outcome.exit_code:
+        checks_only = key not in context.selected_asset_keys
+        outcome = run.materialize(asset, inputs.get("upstream"), checks_only)
+        if not (outcome.exit_code or checks_only):
             stored = {ENTRY: run.result(asset.rows or asset.steps[0].name).key}
             version = dg.DataVersion(digest([entry.digest for entry in outcome.entries]))
-            yield dg.MaterializeResult(metadata=asset_metadata(outcome) | stored, data_version=version, value=None)
-        yield from (check_result(key, verdict) for verdict in outcome.metadata.verdicts)
+            yield dg.MaterializeResult(
+                asset_key=key, metadata=asset_metadata(outcome) | stored, data_version=version, value=None
+            )
+        wanted = {check.name for check in context.selected_asset_check_keys}
+        yield from (check_result(key, verdict) for verdict in outcome.metadata.verdicts if verdict.name in wanted)
         if outcome.exit_code:
             raise _failure(outcome)
 
@@ -72,4 +84,5 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
 def _failure(outcome: Outcome) -> dg.Failure:
     """An asset that fails a blocking check is not materialized, so no later run can take it as an input."""
     failed = [verdict.message for verdict in outcome.metadata.verdicts if verdict.blocks]
-    return dg.Failure(str(outcome.error or " ".join(failed)), allow_retries=outcome.exit_code > 1)
+    message, code = str(outcome.error or " ".join(failed)), outcome.exit_code
+    return dg.Failure(message, {EXIT_CODE: code}, allow_retries=code > 1)

@@ -1,6 +1,9 @@
-"""Running a table by the clock, or when its source changes. Both are on as soon as a daemon runs."""
+"""Running a job by the clock, or when its source changes. Both are on as soon as a daemon runs."""
 
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +11,22 @@ import dagster as dg
 
 from tree_assets.config.table import Schedule, Source
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.pipeline.resources import identifier
+from tree_assets.core.objects import ObjectUrl
+from tree_assets.pipeline.resources import EXIT_CODE, identifier
 from tree_assets.pipeline.steps import Asset
 from tree_assets.store import digest
-from tree_assets.tables.io.files import source_files
+from tree_assets.tables.io.files import source_state
 
 LOOK_SECONDS = 10
-QUERY_SECONDS = 300  # a look at a query runs it
-_QUIET_SECONDS = 2  # a file younger than this may still be being written
+BUCKET_SECONDS = 60  # Each look at object storage is billed.
+QUERY_SECONDS = 300  # A look at a query runs it.
+MAX_LOOK_SECONDS = 40  # Dagster gives a sensor 60.
+SLOW_SOURCE_SECONDS = 3600  # between two runs of a source that cannot be looked at in time
+RETRY_SECONDS = 60  # after a first failed run, and twice as long after each further one
+_QUIET_SECONDS = 2  # A file younger than this may still be being written.
+_STAMP_TAG = "tree_assets/source"
+
+Stamp = Callable[[dg.SensorEvaluationContext], object]  # a value that changes when the source does
 
 
 def table_schedule(table: str, schedule: Schedule, job: Any) -> dg.ScheduleDefinition:
@@ -34,42 +45,90 @@ def table_schedule(table: str, schedule: Schedule, job: Any) -> dg.ScheduleDefin
 
 
 def table_sensor(table: str, source: Source, graph: list[Asset], job: Any) -> dg.SensorDefinition:
-    paths = sorted({step.files for asset in graph for step in asset.steps if step.files})
+    paths = sorted({step.files for asset in graph for step in asset.steps if step.files}, key=str)
+    is_remote = any(isinstance(path, ObjectUrl) for path in paths)
+
+    def stamp(context: dg.SensorEvaluationContext) -> object:
+        return list(map(files_stamp, paths)), _rows_stamp(source, context)
+
+    return change_sensor(
+        table, job, stamp, QUERY_SECONDS if source.sql else BUCKET_SECONDS if is_remote else LOOK_SECONDS
+    )
+
+
+def change_sensor(name: str, job: Any, stamp: Stamp, seconds: int) -> dg.SensorDefinition:
+    """A sensor that runs the job when the stamp changes, and again if that run fails, unless on a check."""
 
     @dg.sensor(
-        name=f"{identifier(table)}_watch",
+        name=f"{identifier(name)}_watch",
         job=job,
-        description="Runs the table when its source changes.",
-        minimum_interval_seconds=QUERY_SECONDS if source.sql else LOOK_SECONDS,
+        description="Runs the job when its source changes.",
+        minimum_interval_seconds=seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
         try:
-            stamp = digest([_files_stamp(path) for path in paths], _rows_stamp(source, context))
+            now = digest(name, stamp(context))
         except (TreeAssetsError, OSError) as error:
             return dg.SkipReason(str(error))
-        if stamp == context.cursor:
-            return dg.SkipReason("The source has not changed.")
-        return dg.SensorResult([dg.RunRequest()], cursor=stamp)
+        if now == context.cursor and (reason := _why_not_again(context.instance, now)):
+            return dg.SkipReason(reason)
+        return dg.SensorResult([dg.RunRequest(tags={_STAMP_TAG: now})], cursor=now)
 
     return watch
 
 
-def _files_stamp(path: Path) -> list[tuple[str, int, int]]:
-    states = {str(file): file.stat() for file in source_files(path)}
-    if any(abs(time.time() - state.st_mtime) < _QUIET_SECONDS for state in states.values()):
-        raise TreeAssetsError(f"{path} may still be being written.")
-    return [(name, state.st_size, state.st_mtime_ns) for name, state in states.items()]
+def files_stamp(source: Path | ObjectUrl) -> object:
+    """The stamp of a file, a folder or a glob."""
+    state = source_state(source)
+    if any(isinstance(version, int) and abs(time.time() - version / 1e9) < _QUIET_SECONDS for *_, version in state):
+        raise TreeAssetsError(f"{source} may still be being written.")
+    return state
+
+
+def in_time(look: Callable[[threading.Event], object]) -> object:
+    """The stamp that `look` gives or, if that takes too long, the hour, so that a run compares the rows instead.
+
+    `look` should stop once the event is set.
+    """
+    is_late, answer = threading.Event(), Future[object]()
+
+    def work() -> None:
+        try:
+            answer.set_result(look(is_late))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        return answer.result(MAX_LOOK_SECONDS)
+    except TimeoutError:
+        is_late.set()
+        return time.time() // SLOW_SOURCE_SECONDS
+
+
+def _why_not_again(instance: dg.DagsterInstance, stamp: str) -> str | None:
+    runs = instance.get_run_records(dg.RunsFilter(tags={_STAMP_TAG: stamp}), limit=30)
+    if not runs or runs[0].dagster_run.status != dg.DagsterRunStatus.FAILURE:
+        return "The source has not changed."
+    events = instance.all_logs(runs[0].dagster_run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
+    if events and all(map(_is_a_failed_check, events)):
+        return "The source has not changed since it failed a blocking check."
+    failures = sum(run.dagster_run.status == dg.DagsterRunStatus.FAILURE for run in runs)
+    wait = runs[0].update_timestamp.timestamp() + RETRY_SECONDS * 2 ** (failures - 1) - time.time()
+    return f"The last run failed. It is tried again in {wait:,.0f} seconds." if wait > 0 else None
+
+
+def _is_a_failed_check(event: Any) -> bool:
+    failure = event.dagster_event.step_failure_data.user_failure_data
+    return bool(failure) and failure.metadata.get(EXIT_CODE) == dg.MetadataValue.int(1)
 
 
 def _rows_stamp(source: Source, context: dg.SensorEvaluationContext) -> object:
-    if source.sql and source.url_env:
-        from pandas.util import hash_pandas_object
+    if (sql := source.sql) and (url_env := source.url_env):
+        from tree_assets.tables.io.sql import query_stamp
 
-        from tree_assets.tables.io.sql import read_sql
-
-        frame = read_sql(source.sql, source.url_env)
-        return list(frame.columns), int(hash_pandas_object(frame.astype(str), index=False).sum())
+        return in_time(lambda is_late: query_stamp(sql, url_env, is_late.is_set))
     if source.asset:
         made = context.instance.fetch_materializations(dg.AssetKey.from_user_string(source.asset), limit=1).records
         if not made:

@@ -6,12 +6,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.core.objects import ObjectUrl
 from tree_assets.core.records import write_record
 from tree_assets.pipeline.results import Metadata, read_metadata
 from tree_assets.pipeline.steps import Asset, Step
 from tree_assets.pipeline.task import Task
 from tree_assets.store import Entry, Store, digest, file_digest
-from tree_assets.tables.io.files import source_files
+from tree_assets.tables.io.files import source_files, source_state
 
 ROOT = "raw"
 
@@ -116,7 +117,9 @@ class Cache:
                     self.store.keep(folder, key)
 
 
-def _files_digest(path: Path | None) -> list[tuple[str, str]]:
+def _files_digest(path: Path | ObjectUrl | None) -> object:
+    if isinstance(path, ObjectUrl):  # Entity tags tell of a change without a download.
+        return source_state(path)
     # A folder's name can be data, as in `year=2024/`; the place of the project is not.
     files = source_files(path) if path else []
     return [("/".join([*(part for part in file.parts if "=" in part), file.name]), file_digest(file)) for file in files]

@@ -40,13 +40,13 @@ class Run(ABC):
     def result(self, step: str) -> Entry:
         return self._cache.results[step][0]
 
-    def materialize(self, asset: Asset, upstream: object = None) -> Outcome:
+    def materialize(self, asset: Asset, upstream: object = None, checks_only: bool = False) -> Outcome:
         outcome, start = Outcome(asset.name), time.perf_counter()
         self._listener.working(asset.name)
         try:
             self._prepare(asset, outcome)
             self._compute(asset, upstream, outcome)
-            if not outcome.metadata.blocked:
+            if not (outcome.metadata.blocked or checks_only):
                 self._publish(asset, outcome)
         except TreeAssetsError as error:
             outcome.error = error

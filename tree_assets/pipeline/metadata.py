@@ -29,7 +29,7 @@ def asset_metadata(outcome: Outcome) -> dict[str, Any]:
         metadata["invariants"] = dg.MetadataValue.text("\n".join(found))
     if stored.notes:
         metadata["notes"] = dg.MetadataValue.text("\n".join(stored.notes))
-    return metadata | {path.name: dg.MetadataValue.path(path) for path in outcome.written}
+    return metadata | {path.name: dg.MetadataValue.path(str(path)) for path in outcome.written}
 
 
 def check_result(key: dg.AssetKey, verdict: Verdict) -> dg.AssetCheckResult:

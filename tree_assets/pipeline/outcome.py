@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.results import Metadata
 from tree_assets.store import Entry
 
@@ -16,7 +17,7 @@ class Outcome:
     seconds: float = 0.0
     entries: list[Entry] = field(default_factory=list)
     metadata: Metadata = field(default_factory=Metadata)
-    written: list[Path] = field(default_factory=list)
+    written: list[Path | ObjectUrl] = field(default_factory=list)
     error: TreeAssetsError | None = None
 
     @property

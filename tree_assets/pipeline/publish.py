@@ -1,22 +1,25 @@
-"""Copying finished files from the store to the output folder, where no reader may see half of one."""
+"""Copying finished files from the store to the output folder or bucket, where no reader may see half of one."""
 
 import errno
 import filecmp
 import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
-from tree_assets.store import Entry, Store, files_in
+from tree_assets.core.objects import ObjectUrl
+from tree_assets.store import Entry, Store, digest, files_in
 
 OUTPUT = "output"  # the folder in an entry whose files are published
 _COPIES = {"synthetic.parquet", "synthetic.csv", "synthetic.xlsx"}
 
 
-def publish(entries: Iterable[Entry], store: Store, output: Path) -> list[Path]:
+def publish(entries: Iterable[Entry], store: Store, output: Path | ObjectUrl) -> list[Path | ObjectUrl]:
     """Bring the entries' files up to date under `output`, and return their paths there."""
+    if isinstance(output, ObjectUrl):
+        return [output / name for name in _upload(entries, store, output)]
     origins = {
         output / path.relative_to(entry.folder / OUTPUT): path
         for entry in entries
@@ -32,6 +35,28 @@ def publish(entries: Iterable[Entry], store: Store, output: Path) -> list[Path]:
                 path.with_name(other).unlink(missing_ok=True)
     except OSError as error:
         raise TreeAssetsError(f"Cannot write to {output}: {error.strerror}. Mend that, or set `output`.") from None
+    return list(origins)
+
+
+def _upload(entries: Iterable[Entry], store: Store, output: ObjectUrl) -> list[str]:
+    """Upload what the bucket lacks, and return the names of all the files."""
+    origins = {
+        path.relative_to(entry.folder / OUTPUT).as_posix(): (path, entry.digest)
+        for entry in entries
+        for path in files_in(entry.folder / OUTPUT)
+    }
+    if not origins:
+        return []
+    with output.opened("write to") as bucket:
+        # The largest goes first, since a failure is likeliest there, and then changes no file.
+        for name, (path, contents) in sorted(origins.items(), key=lambda item: -item[1][0].stat().st_size):
+            receipt = store.receipt(digest(str(output / name)))
+            if not receipt.exists() or receipt.read_text() != digest(contents, bucket.version(name)):
+                bucket.upload(path, name)
+                receipt.write_text(digest(contents, bucket.version(name)))
+        for name in map(PurePosixPath, origins):
+            for other in _COPIES - {name.name} if name.name in _COPIES else ():
+                bucket.remove(str(name.with_name(other)))
     return list(origins)
 
 

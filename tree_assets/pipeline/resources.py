@@ -19,6 +19,7 @@ from tree_assets.pipeline.task import read_frame
 from tree_assets.store import Entry, Store
 
 ENTRY = "store_entry"  # in a materialization's metadata
+EXIT_CODE = "exit_code"  # in a failure's
 
 
 def identifier(table: str) -> str:
@@ -51,14 +52,21 @@ def table_resources(
             finally:
                 run.close()
 
-    rows = {asset.name: asset.rows for asset in graph if asset.rows}
-    return {run_key(table): table_run, io_manager_key(table): StoredRows(project.store, table, rows)}
+    @dg.io_manager(description="Gives the table's rows to assets downstream.")
+    def stored_rows(context: dg.InitResourceContext) -> dg.IOManager:
+        steps = {asset.name: asset.rows for asset in graph if asset.rows}
+        return StoredRows(project.store, table, steps, context.instance, context.run.run_id if context.run else None)
+
+    return {run_key(table): table_run, io_manager_key(table): stored_rows}
 
 
-def find_input(instance: dg.DagsterInstance, run_id: str, store: Store, key: dg.AssetKey, step: str) -> Entry | None:
+def find_input(
+    instance: dg.DagsterInstance | None, run_id: str | None, store: Store, key: dg.AssetKey, step: str
+) -> Entry | None:
     """The asset's entry from this run, which a later run cannot displace; or else its latest one."""
-    made = instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
-    for record in reversed(made.records):
+    kind = dg.DagsterEventType.ASSET_MATERIALIZATION
+    made = instance.get_records_for_run(run_id, of_type=kind).records if instance and run_id else []
+    for record in reversed(made):
         if record.asset_key == key and record.asset_materialization:
             return store.find(str(record.asset_materialization.metadata[ENTRY].value))
     return store.recall(asset_name(key), step)
@@ -69,6 +77,8 @@ class StoredRows(dg.IOManager):
     root: Path
     table: str
     steps: dict[str, str]  # for each asset that has rows to give, the step that holds them
+    instance: dg.DagsterInstance | None
+    run_id: str | None  # None outside a run, as for `load_asset_value`
 
     def handle_output(self, context: dg.OutputContext, obj: None) -> None:
         """The asset has put its result in the store already."""
@@ -77,7 +87,7 @@ class StoredRows(dg.IOManager):
         key, store = context.asset_key, Store(self.root, self.table)
         if not (step := self.steps.get(asset_name(key))):
             raise dg.Failure(f"{key.to_user_string()} gives no rows. Read one of: {', '.join(self.steps)}.")
-        entry = find_input(context.instance, context.step_context.run_id, store, key, step)
+        entry = find_input(self.instance, self.run_id, store, key, step)
         if not entry:
             raise dg.Failure(f"{key.to_user_string()} has no stored result. Materialize it first.")
         return read_frame(entry)

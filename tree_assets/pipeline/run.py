@@ -56,8 +56,7 @@ class TableRun(Run):
         to = asset.to
         assert isinstance(to, Destination)
         refuse_source_as_destination(to, self._project.sources, required=self._name)
-        rows = send_copy(self.result("synthetic"), self.result("validated"), to)
-        return [f"The database table {to.table!r} now holds the copy's {rows:,} rows."]
+        return send_copy(self.result("synthetic"), self.result("validated"), to)
 
     def _drift(self, now: Entry, before: Entry | None) -> list[Verdict]:
         from tree_assets.quality.drift import Profile, check_drift

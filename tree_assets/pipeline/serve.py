@@ -1,7 +1,9 @@
 """Dagster's UI and daemon, on loopback, with their records in the store."""
 
 import os
+import signal
 import socket
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -49,4 +51,13 @@ def serve(config: Path, port: int, announce: Callable[[str], None]) -> NoReturn:
     }
     options = f"--module-name tree_assets.definitions --host {HOST} --port {port} --log-level warning".split()
     announce(f"http://{HOST}:{port}")
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)
+    become([sys.executable, "-m", "dagster", "dev", *options], environment)
+
+
+def become(command: list[str], environment: dict[str, str]) -> NoReturn:
+    """Replace this process by the command. Windows cannot, so there it waits for a child, which Ctrl-C reaches too."""
+    if sys.platform != "win32":
+        os.execve(command[0], command, environment)
+    child = subprocess.Popen(command, env=environment)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    raise SystemExit(child.wait())

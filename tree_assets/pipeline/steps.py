@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tree_assets.config.table import Destination
+from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.code_version import code_version
 from tree_assets.quality.checks.thresholds import Thresholds
 
@@ -19,7 +20,7 @@ class Step:
     op: str  # `module.function`: a name, so that a cached run never pays for importing the model libraries
     reads: tuple[str, ...] = ()  # earlier steps
     options: Mapping[str, Any] = field(default_factory=dict)
-    files: Path | None = None  # a file, folder or glob that it reads
+    files: Path | ObjectUrl | None = None  # a file, folder or glob that it reads
     timesteps: int = 0  # if set, the function yields one record for each timestep, and each is stored by itself
     always: bool = False  # it reads something that we cannot take a digest of, such as a database
     guard: bool = False  # it only refuses a job that is too large, so it does not count as computing the asset

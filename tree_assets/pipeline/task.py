@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow.feather
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.objects import ObjectUrl
 from tree_assets.core.workers import Threads, Workers
 from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
@@ -91,7 +92,7 @@ class Task:
         return path
 
     @property
-    def file(self) -> Path:
+    def file(self) -> Path | ObjectUrl:
         assert self.step.files, "the step declares no file"
         return self.step.files
 

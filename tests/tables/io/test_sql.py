@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from tests.copies import copy_of
 from tests.workspace import customers, failure
 from tree_assets.tables.io import lineage
-from tree_assets.tables.io.sql import read_sql, replace_table, table_named
+from tree_assets.tables.io.sql import read_sql, table_named
+from tree_assets.tables.io.sql_table import replace_table
 
 POSTGRES = "TREE_ASSETS_TEST_POSTGRES"
 

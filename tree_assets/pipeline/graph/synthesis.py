@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tree_assets.config.table import Synthesize, Table
+from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.steps import Asset, Step
 
 
@@ -147,5 +148,5 @@ def _steering(options: Synthesize) -> dict[str, object]:
     return {"given": None if _given_file(options) else options.given, "balance": options.balance}
 
 
-def _given_file(options: Synthesize) -> Path | None:
-    return options.given if isinstance(options.given, Path) else None
+def _given_file(options: Synthesize) -> Path | ObjectUrl | None:
+    return options.given if isinstance(options.given, Path | ObjectUrl) else None

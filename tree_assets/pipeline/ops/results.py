@@ -9,7 +9,7 @@ from typing import Any
 from tree_assets.config.table import Destination
 from tree_assets.pipeline.ops.source import Validated, schema_of
 from tree_assets.pipeline.publish import OUTPUT
-from tree_assets.pipeline.results import read_result
+from tree_assets.pipeline.results import read_metadata, read_result
 from tree_assets.pipeline.task import Task, read_batches
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
@@ -18,7 +18,7 @@ from tree_assets.quality.report import render_report
 from tree_assets.quality.report.provenance import Provenance
 from tree_assets.quality.scores import Scores
 from tree_assets.store import Entry, file_digest, files_in
-from tree_assets.tables.io.sql import replace_table
+from tree_assets.tables.io.sql_table import replace_table
 from tree_assets.tables.io.write import write_table
 
 
@@ -27,9 +27,10 @@ def copy(task: Task, suffix: str) -> None:
     task.metadata.rows = task.rows_of("synthetic")
 
 
-def send_copy(synthetic: Entry, validated: Entry, to: Destination) -> int:
-    """Write the copy to a database table. It is never cached, since the store cannot know what that holds."""
-    return replace_table(read_batches(synthetic), to.url_env, to.table, read_result(validated, Validated).schema)
+def send_copy(synthetic: Entry, validated: Entry, to: Destination) -> list[str]:
+    """Write the copy to a database table, and say so. It is never cached: the store cannot know what that holds."""
+    notes = replace_table(read_batches(synthetic), to.url_env, to.table, read_result(validated, Validated).schema)
+    return [f"The database table {to.table!r} now holds the copy's {read_metadata([synthetic]).rows:,} rows.", *notes]
 
 
 def shared_report(task: Task, table: str, seed: int, options: dict[str, Any]) -> None:

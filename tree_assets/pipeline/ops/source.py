@@ -12,9 +12,10 @@ from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.source import check_source
 from tree_assets.store import digest
 from tree_assets.tables.constraints.validate import validate
+from tree_assets.tables.dtypes import concatenated
 from tree_assets.tables.entities import describe_entity
 from tree_assets.tables.frames import named, require
-from tree_assets.tables.io.read import read_table
+from tree_assets.tables.io.read import read_in_batches
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import Schema, as_configured, infer_schema
 
@@ -26,7 +27,7 @@ class Validated:
 
 
 def file(task: Task, **reading: Any) -> None:
-    task.keep_rows([read_table(task.file, **reading)])
+    task.keep_rows(read_in_batches(task.file, task.folder, **reading))
 
 
 def query(task: Task, sql: str, url_env: str) -> None:
@@ -74,4 +75,4 @@ def schema_of(task: Task) -> Schema:
 def read_like_source(task: Task, **reading: Any) -> pd.DataFrame:
     """Read the step's own file with the source's kinds and formats, which its few rows may not show."""
     columns = {column.name: {"kind": column.kind, "format": column.format} for column in schema_of(task).columns}
-    return read_table(task.file, columns=columns, **reading)
+    return concatenated(read_in_batches(task.file, task.folder, columns=columns, **reading))

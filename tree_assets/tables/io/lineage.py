@@ -12,8 +12,9 @@ from tree_assets.tables.io.sql import connected, database_url, is_absent_file, s
 _ROWS_COMPARED = 100
 _POSTGRES_SERVER = """select pg_postmaster_start_time(), pg_is_in_recovery(), oid
     from pg_database where datname = current_database()"""
-# Dropping a partitioned table drops its partitions too.
-_POSTGRES_TABLE = "select to_regclass(:name)::oid union select relid::oid from pg_partition_tree(to_regclass(:name))"
+# Emptying a table also empties its partitions, and the tables that inherit from it.
+_POSTGRES_TABLE = """with recursive doomed(id) as (select to_regclass(:name)::oid
+    union select inhrelid from pg_inherits join doomed on inhparent = id) table doomed"""
 _POSTGRES_LOCKED = "select relation from pg_locks where pid = pg_backend_pid() and locktype = 'relation'"
 
 

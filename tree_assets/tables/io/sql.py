@@ -1,17 +1,17 @@
-"""Reading a query's rows, and replacing a table. The database's URL comes from the environment and is never shown."""
+"""Reading a query's rows, and connecting. The database's URL comes from the environment and is never shown."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import time
 from decimal import Decimal
 from importlib.util import find_spec
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,10 @@ from pandas.util import hash_array
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.dtypes import concatenated, from_arrow, unboxed
-from tree_assets.tables.frames import named, refuse_repeated
+from tree_assets.tables.frames import refuse_repeated
 from tree_assets.tables.io.readers.cells import as_text
 from tree_assets.tables.io.spool import Spool
-from tree_assets.tables.io.write import to_arrow
 from tree_assets.tables.limits import batch_rows, is_large, refuse_oversize
-from tree_assets.tables.schema import Schema
 
 _ROWS_AT_ONCE = 10_000
 _CONNECT_SECONDS = 10
@@ -85,6 +83,16 @@ def _typed_batches(result: sa.CursorResult[Any], what: str, scratch: Path | None
         yield pa.table([pa.nulls(0)] * len(names), names)
 
 
+def query_stamp(query: str, url_env: str, should_stop: Callable[[], bool]) -> object:
+    """A value that changes when the query's rows do, in whatever order they come. No row is kept."""
+    total = 0
+    with connected(url_env, must_exist=True) as connection, streamed(connection, query) as result:
+        for chunk in takewhile(lambda _: not should_stop(), result.partitions(_ROWS_AT_ONCE)):
+            texts = np.array([repr(_plain(list(row))) for row in chunk], object)
+            total += int(hash_array(texts, categorize=False).sum())
+        return list(result.keys()), total % 2**64
+
+
 class RowDigest:
     """A digest of a table's rows that does not depend on their order, which a database is free to change."""
 
@@ -111,27 +119,6 @@ class RowDigest:
 def streamed(connection: sa.Connection, query: str) -> sa.CursorResult[Any]:
     """Start a user's query, in which a % or a : is just that. Its rows are fetched as they are asked for."""
     return connection.exec_driver_sql(query, execution_options={"stream_results": True, "no_parameters": True})
-
-
-def replace_table(batches: Iterable[pd.DataFrame], url_env: str, table: str, schema: Schema | None = None) -> int:
-    """Fill a new table, then give it the old one's place, in one transaction. Returns the count of rows."""
-    old, staged, rows = table_named(table), None, 0
-    with connected(url_env, must_exist=False) as connection:
-        for batch in batches:
-            arrow = to_arrow(named(batch), schema)
-            if staged is None:
-                staged = _created(connection, arrow.schema, old.schema)
-            for part in arrow.rename_columns(staged.columns.keys()).to_batches(_ROWS_AT_ONCE):
-                if len(part):
-                    connection.execute(staged.insert(), part.to_pylist())
-            rows += len(batch)
-        if staged is None:
-            raise TreeAssetsError(f"There are no rows to replace the table {table!r} with.")
-        old.drop(connection, checkfirst=True)
-        names = connection.dialect.identifier_preparer
-        connection.exec_driver_sql(f"ALTER TABLE {names.format_table(staged)} RENAME TO {names.quote(old.name)}")
-        connection.commit()
-    return rows
 
 
 def table_named(table: str) -> sa.Table:
@@ -246,29 +233,3 @@ def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
 
 def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return _texts(array.to_pylist()) if kind == pa.string() != array.type else array.cast(kind, safe=False)
-
-
-def _created(connection: sa.Connection, schema: pa.Schema, space: str | None) -> sa.Table:
-    columns = [sa.Column(field.name, _sql_type(field.type), key=f"c{j}") for j, field in enumerate(schema)]
-    table = sa.Table(f"tree_assets_{uuid4().hex[:12]}", sa.MetaData(), *columns, schema=space)
-    table.create(connection)
-    return table
-
-
-def _sql_type(kind: pa.DataType) -> sa.types.TypeEngine:
-    if pa.types.is_dictionary(kind):
-        return _sql_type(kind.value_type)
-    if pa.types.is_timestamp(kind):
-        return sa.DateTime(timezone=kind.tz is not None)
-    if pa.types.is_decimal(kind):
-        return sa.Numeric(kind.precision, kind.scale)
-    plain: dict[Any, sa.types.TypeEngine] = {
-        pa.types.is_boolean: sa.Boolean(),
-        pa.types.is_integer: sa.BigInteger(),
-        pa.types.is_floating: sa.Double(),
-        pa.types.is_date: sa.Date(),
-        pa.types.is_time: sa.Time(),
-        pa.types.is_duration: sa.Interval(),
-        pa.types.is_binary: sa.LargeBinary(),
-    }
-    return next((sql for test, sql in plain.items() if test(kind)), sa.Text())
