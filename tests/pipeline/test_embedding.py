@@ -11,7 +11,8 @@ import pytest
 from tests.workspace import customers, failure, metadata
 from tree_assets import build_definitions
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "embedding"
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "examples" / "embedding"
 
 
 def run_all(definitions, instance, *keys):
@@ -44,6 +45,43 @@ def test_the_example(tmp_path, instance):
 def test_a_later_run_of_a_users_asset_receives_the_approved_copy(done, instance):
     result = run_all(with_reader(done, "approved"), instance, "reader")
     pd.testing.assert_frame_equal(result.asset_value("reader"), done.copy())
+
+
+def test_load_asset_value(done):
+    pd.testing.assert_frame_equal(
+        build_definitions(done.config).load_asset_value(["customers", "approved"]), done.copy()
+    )
+
+
+def test_a_job_may_leave_the_checks_out_or_have_nothing_else(done, instance):
+    def run(selection):
+        ours = dg.Definitions.merge(
+            build_definitions(done.config), dg.Definitions(jobs=[dg.define_asset_job("j", selection)])
+        )
+        return ours.resolve_job_def("j").execute_in_process(instance=instance, raise_on_error=False)
+
+    approved = dg.AssetSelection.assets(["customers", "approved"])
+    result = run(approved.without_checks())
+    assert result.success and set(metadata(result)) == {"approved"} and not result.get_asset_check_evaluations()
+    result = run(dg.AssetSelection.checks_for_assets(["customers", "approved"]))
+    assert result.success and not metadata(result) and result.get_asset_check_evaluations()
+
+    before = done.configure(checks={"max_membership_auc": 0}, synthesize={"format": "csv"}).files()
+    assert not run(approved.downstream().without_checks()).success and done.files() == before  # The gate holds.
+
+
+def job_in_processes():
+    selection = dg.AssetSelection.assets(["customers", "raw"], ["customers", "validated"])
+    job = dg.define_asset_job("in_processes", selection, executor_def=dg.multiprocess_executor)
+    return dg.Definitions.merge(build_definitions(), dg.Definitions(jobs=[job])).resolve_job_def("in_processes")
+
+
+def test_each_asset_may_have_a_process_of_its_own(done, instance):
+    done.with_rows(customers(100))
+    job = dg.build_reconstructable_job(__name__, "job_in_processes", reconstructor_working_directory=str(ROOT))
+    with dg.execute_job(job, instance) as result:
+        assert result.success and metadata(result)["validated"]["dagster/row_count"] == 100
+        assert len({event.pid for event in result.get_asset_materialization_events()}) == 2
 
 
 @pytest.mark.parametrize(("of", "message"), [("approved", "Materialize it first"), ("synthetic", "gives no rows")])

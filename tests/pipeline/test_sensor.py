@@ -8,6 +8,7 @@ import dagster as dg
 
 from tests.workspace import customers
 from tree_assets import build_definitions
+from tree_assets.pipeline import automation
 
 
 def watcher(workspace, instance, **table):
@@ -20,6 +21,7 @@ def watcher(workspace, instance, **table):
         answer = sensor(context)
         if isinstance(answer, dg.SensorResult):
             context.update_cursor(answer.cursor)
+            asks.tags = answer.run_requests[0].tags
         return isinstance(answer, dg.SensorResult)
 
     return asks
@@ -46,6 +48,35 @@ def test_a_query(fresh, instance, monkeypatch):
         assert [asks(), asks()] == [True, False]
         database.execute("update customers set age = 99 where rowid = 1")
         assert asks()
+
+
+def test_a_query_too_slow_to_look_at_is_run_by_the_hour(fresh, instance, monkeypatch):
+    monkeypatch.setattr(automation, "MAX_LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(automation, "SLOW_SOURCE_SECONDS", 10**10)
+    monkeypatch.setenv("DB_URL", f"sqlite:///{fresh.folder / 'crm.db'}")
+    (fresh.folder / "crm.db").touch()
+    endless = "with recursive n(n) as (select 1 union all select n + 1 from n) select * from n"
+    asks = watcher(fresh, instance, source={"sql": endless, "url_env": "DB_URL"})
+    assert [asks(), asks()] == [True, False]
+    monkeypatch.setattr(automation, "SLOW_SOURCE_SECONDS", 0.01)
+    assert asks()
+
+
+def test_a_run_that_failed_is_tried_again_unless_a_check_failed(fresh, instance, monkeypatch):
+    def run(**table):
+        job = build_definitions(fresh.configure(**table).config).resolve_job_def("refresh_customers")
+        selection = [dg.AssetKey(["customers", name]) for name in ("raw", "validated")]
+        job.execute_in_process(instance=instance, asset_selection=selection, tags=asks.tags, raise_on_error=False)
+
+    os.utime(fresh.source, (1, 1))
+    asks = watcher(fresh, instance)
+    assert asks()
+    run(source="absent.csv")
+    assert not asks()  # not at once
+    monkeypatch.setattr(automation, "RETRY_SECONDS", 0)
+    assert asks()
+    run(columns={"age": {"min": 70}})
+    assert not asks()
 
 
 def test_an_upstream_asset(fresh, instance):

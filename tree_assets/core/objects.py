@@ -90,9 +90,8 @@ class ObjectStore:
         return None
 
     def remove(self, name: str) -> None:
-        """Delete the object with this name under the key, if there is one."""
-        if self.version(name):
-            self.files.rm_file(str(self.key / name))
+        """Delete the object with this name under the key."""
+        self.files.rm_file(str(self.key / name))
 
 
 def path_or_url(given: str | Path | ObjectUrl) -> Path | ObjectUrl:

@@ -2,10 +2,11 @@
 
 import errno
 import filecmp
+import re
 import shutil
-from collections.abc import Iterable
-from contextlib import ExitStack
-from pathlib import Path, PurePosixPath
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
@@ -13,51 +14,51 @@ from tree_assets.core.objects import ObjectUrl
 from tree_assets.store import Entry, Store, digest, files_in
 
 OUTPUT = "output"  # the folder in an entry whose files are published
-_COPIES = {"synthetic.parquet", "synthetic.csv", "synthetic.xlsx"}
+_COPY = re.compile(r"share/synthetic(/[^/]+)?\.(parquet|csv|xlsx|sqlite|duckdb)")
 
 
 def publish(entries: Iterable[Entry], store: Store, output: Path | ObjectUrl) -> list[Path | ObjectUrl]:
-    """Bring the entries' files up to date under `output`, and return their paths there."""
-    if isinstance(output, ObjectUrl):
-        return [output / name for name in _upload(entries, store, output)]
+    """Bring the entries' files up to date under `output`, and return their places there."""
     origins = {
-        output / path.relative_to(entry.folder / OUTPUT): path
+        path.relative_to(entry.folder / OUTPUT).as_posix(): (path, entry)
         for entry in entries
         for path in files_in(entry.folder / OUTPUT)
     }
-    try:
-        stale = {path: origin for path, origin in origins.items() if not _same(path, origin)}
-        if stale:
-            _replace(stale, store)
-        for path in origins:
-            # A copy in another format would lie beside a report that is not about it.
-            for other in _COPIES - {path.name} if path.name in _COPIES else ():
-                path.with_name(other).unlink(missing_ok=True)
-    except OSError as error:
-        raise TreeAssetsError(f"Cannot write to {output}: {error.strerror}. Mend that, or set `output`.") from None
-    return list(origins)
+    if origins and isinstance(output, ObjectUrl):
+        _upload(origins, store, output)
+    elif origins and isinstance(output, Path):
+        _copy({name: path for name, (path, _) in origins.items()}, store, output)
+    return [output / name for name in origins]
 
 
-def _upload(entries: Iterable[Entry], store: Store, output: ObjectUrl) -> list[str]:
-    """Upload what the bucket lacks, and return the names of all the files."""
-    origins = {
-        path.relative_to(entry.folder / OUTPUT).as_posix(): (path, entry.digest)
-        for entry in entries
-        for path in files_in(entry.folder / OUTPUT)
-    }
-    if not origins:
-        return []
+def _outdated(present: Iterable[str], written: Collection[str]) -> list[str]:
+    """The files of an earlier copy, in another format, which would lie beside a report that is not about them."""
+    is_export = any(map(_COPY.fullmatch, written))
+    return [name for name in present if _COPY.fullmatch(name) and name not in written] if is_export else []
+
+
+def _upload(origins: dict[str, tuple[Path, Entry]], store: Store, output: ObjectUrl) -> None:
     with output.opened("write to") as bucket:
         # The largest goes first, since a failure is likeliest there, and then changes no file.
-        for name, (path, contents) in sorted(origins.items(), key=lambda item: -item[1][0].stat().st_size):
+        for name, (path, entry) in sorted(origins.items(), key=lambda item: -item[1][0].stat().st_size):
             receipt = store.receipt(digest(str(output / name)))
-            if not receipt.exists() or receipt.read_text() != digest(contents, bucket.version(name)):
+            if not receipt.exists() or receipt.read_text() != digest(entry.digest, bucket.version(name)):
                 bucket.upload(path, name)
-                receipt.write_text(digest(contents, bucket.version(name)))
-        for name in map(PurePosixPath, origins):
-            for other in _COPIES - {name.name} if name.name in _COPIES else ():
-                bucket.remove(str(name.with_name(other)))
-    return list(origins)
+                receipt.write_text(digest(entry.digest, bucket.version(name)))
+        for name in _outdated((key.relative_to(bucket.key).as_posix() for key in bucket.listing()), origins):
+            bucket.remove(name)
+
+
+def _copy(origins: dict[str, Path], store: Store, output: Path) -> None:
+    try:
+        if stale := {output / name: path for name, path in origins.items() if not _same(output / name, path)}:
+            _replace(stale, store)
+        for name in _outdated((path.relative_to(output).as_posix() for path in files_in(output / "share")), origins):
+            (output / name).unlink()
+        with suppress(OSError):  # It stays unless it is empty.
+            (output / "share" / "synthetic").rmdir()
+    except OSError as error:
+        raise TreeAssetsError(f"Cannot write to {output}: {error.strerror}. Mend that, or set `output`.") from None
 
 
 def _same(path: Path, origin: Path) -> bool:

@@ -139,7 +139,7 @@ def test_an_ambiguous_date_names_the_setting_that_settles_it(reading):
         ("1.5,2.5\n3.5,4.5\n", "t.csv", "first row holds values"),
         ("a;b\n1,234;x\n2,345;y\n", "t.csv", "may mark thousands or decimals"),
         (CSV.encode("cp1252"), "t.csv", "not UTF-8 text.*`encoding`"),
-        ("Datum;Umsatz\n1.3.2024;950\n2.3.2024;40.590\n", "t.csv", "point in '40.590' may mark thousands"),
+        ("Datum;Umsatz\n1.3.2024;950\n22.3.2024;40.590\n", "t.csv", "point in '40.590' may mark thousands"),
         ("Ort,Umsatz\nBonn,950\nKiel,40.590\n", "t.csv", "point in '40.590' may mark thousands"),
         ("ends,n\n07/23/64,1\n08/30/41,2\n", "t.csv", "may be in 1964 or 2064.*%m/%d/%y until"),
         ('a,b,c\n1,"so,2\n3,x,4\n5,"no,6\n7,y,8\n', "t.csv", "quotation mark in line 2 is not closed"),

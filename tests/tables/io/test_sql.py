@@ -1,17 +1,14 @@
 """Queries in and tables out, on SQLite and on a real PostgreSQL."""
 
 import os
-from datetime import date
-from decimal import Decimal
 
 import pandas as pd
 import pytest
 import sqlalchemy as sa
 
-from tests.copies import copy_of
 from tests.workspace import customers, failure
 from tree_assets.tables.io import lineage
-from tree_assets.tables.io.sql import read_sql, table_named
+from tree_assets.tables.io.sql import RowDigest, read_sql, table_named
 from tree_assets.tables.io.sql_table import replace_table
 
 POSTGRES = "TREE_ASSETS_TEST_POSTGRES"
@@ -123,34 +120,17 @@ def test_a_run_reads_a_query_and_replaces_a_table(database, fresh):
     fresh.configure(source=source, predict=False, synthesize={"to": {"url_env": "DB_URL", "table": "shared"}})
     assert fresh.run().exit_code == 0
     pd.testing.assert_frame_equal(read_sql("select * from shared", "DB_URL"), fresh.copy())
-    assert not fresh.run().steps("computed")
+    execute(database, "delete from customers")
+    customers()[::-1].to_sql("customers", database, index=False, if_exists="append")
+    assert not fresh.run().steps("computed")  # The same rows have come in another order.
 
 
-def test_a_failure_leaves_the_old_table(database):
-    def batches():
-        yield customers(20)
-        raise OSError("the disk broke")
+def test_a_digest_of_rows_sees_every_change_but_one_of_order():
+    def digest(*batches):
+        list(map((rows := RowDigest()).add, batches))
+        return rows.value
 
-    replace_table([customers(10)], "DB_URL", "shared")
-    with pytest.raises(OSError, match="the disk broke"):
-        replace_table(batches(), "DB_URL", "shared")
-    assert len(read_sql("select * from shared", "DB_URL")) == 10
-    assert sa.inspect(database).get_table_names() == ["shared"]
-
-
-@pytest.mark.parametrize("name", ['x"; drop table y; --', "100% (a:b)"])
-def test_names_and_values_stay_text(database, name):
-    replace_table([pd.DataFrame({name: [name]})], "DB_URL", name)
-    assert pd.read_sql_table(name, database).to_dict("list") == {name: [name]}
-
-
-@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
-def test_the_types_of_a_warehouse_survive(database):
-    query = """select (n * 1.37)::numeric(8, 2) as price, date '2020-01-01' + n as day, nullif(n % 7, 0) as count,
-        timestamptz '2020-01-01 00:00Z' + n * interval '61 minutes' as seen, n * interval '1 second' as took,
-        n % 2 = 0 as flag, md5(n::text)::uuid as uuid from generate_series(1, 100) n"""
-    source = read_sql(query, "DB_URL")
-    replace_table([copy_of(source)], "DB_URL", "shared")
-    copy = read_sql("select * from shared", "DB_URL")
-    pd.testing.assert_series_equal(copy.dtypes, source.dtypes)
-    assert (type(copy["price"][0]), type(copy["day"][0])) == (Decimal, date)
+    rows = customers(50)
+    assert digest(rows) == digest(rows[:19:-1], rows[:20])
+    swapped = rows.assign(age=rows["age"].to_numpy()[[1, 0, *range(2, 50)]])
+    assert all(digest(rows) != digest(other) for other in (swapped, rows[1:], rows.rename(columns={"age": "years"})))

@@ -1,5 +1,7 @@
 """Arrow's types as SQL's: the type of a new column, and whether and how an existing one takes the values."""
 
+from typing import Any
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
@@ -22,7 +24,7 @@ def sql_type(kind: pa.DataType, dialect: str) -> TypeEngine:
         return text if is_mysql or dialect == "sqlite" else exact
     if pa.types.is_decimal(kind):
         return sa.Numeric(kind.precision, kind.scale)
-    plain = {
+    plain: dict[Any, TypeEngine] = {
         pa.types.is_boolean: sa.Boolean(),
         pa.types.is_integer: sa.BigInteger(),
         pa.types.is_floating: sa.Double(),

@@ -133,6 +133,12 @@ def _cell_values(name: str, series: pd.Series, is_date: bool) -> list[Any]:
     return series.astype(object).where(series.notna(), None).tolist()
 
 
+def _is_exact_in_a_cell(number: int | float | Decimal) -> bool:
+    if isinstance(number, float):
+        return math.isfinite(number)
+    return len(Decimal(number).normalize().as_tuple().digits) <= 15 and abs(float(number)) < 1e15
+
+
 def _write_cell(sheet: Any, row: int, j: int, value: Any, formats: dict[str, Any]) -> None:
     """What a workbook cannot hold exactly goes in as text, and text is never a formula or a link."""
     kind = type(value).__name__.lower().replace("timestamp", "datetime")
@@ -140,11 +146,7 @@ def _write_cell(sheet: Any, row: int, j: int, value: Any, formats: dict[str, Any
         return
     if isinstance(value, bool):
         sheet.write_boolean(row, j, value)
-    elif (isinstance(value, float) and math.isfinite(value)) or (
-        isinstance(value, int | Decimal)
-        and len(Decimal(value).normalize().as_tuple().digits) <= 15
-        and abs(value) < 1e15
-    ):
+    elif isinstance(value, int | float | Decimal) and _is_exact_in_a_cell(value):
         sheet.write_number(row, j, value)
     elif kind in formats and not (getattr(value, "tzinfo", None) or (isinstance(value, date) and value.year <= 1900)):
         sheet.write_datetime(row, j, value, formats[kind])

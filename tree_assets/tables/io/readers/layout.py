@@ -1,6 +1,7 @@
 """Finding the table among what people put around it: titles, a row of units, totals, empty rows and columns."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -118,7 +119,7 @@ def _spanning_header(head: list[list[str]], position: int) -> tuple[int, list[st
         upper, lower, below = _padded(head[top], width), _padded(head[top + 1], width), head[top + 2 :]
         if sum(map(bool, upper)) < 2 or not any(lower) or upper[0].startswith(_COMMENTS):
             continue
-        spans = list(accumulate(upper, lambda left, own: own or left))
+        spans: list[str] = list(accumulate(upper, lambda left, own: own or left))
         pairs = list(zip(upper, spans, lower, strict=True))
         needs_lower = _repeats(upper) or any(span and low and not up for up, span, low in pairs)
         needs_upper = top == position or _repeats(lower) or any(up and not low for up, _, low in pairs)
@@ -139,7 +140,7 @@ def _repeats(row: list[str]) -> bool:
 
 def _header_row(head: list[list[str]]) -> int:
     """The first full row; or else a comment above it that has a name for each column, if that row may be data."""
-    position = _first_full_row(head)
+    position = _past_wide_titles(head, _first_full_row(head))
     score = data_score(head[position], head[position + 1 :])
     width = sum(map(bool, head[position]))
     for above in reversed(range(position)):
@@ -147,6 +148,14 @@ def _header_row(head: list[list[str]]) -> int:
         if any(row) and row[0].startswith("# ") and sum(map(bool, row)) >= width and len(row) <= len(head[position]):
             return above if score > 0 or (score == 0 and width > 1) else position
     return position
+
+
+def _past_wide_titles(head: list[list[str]], position: int) -> int:
+    """Commas can give a title more cells than the table has columns. The row of names then stands below it."""
+    rows = [j for j in range(position, len(head)) if any(head[j])]
+    usual = Counter(len(head[j]) for j in rows).most_common(1)[0][0]
+    first = next(j for j in rows if len(head[j]) == usual)
+    return first if len(head[position]) > usual and data_score(head[first], head[first + 1 :]) < 0 else position
 
 
 def _first_full_row(head: list[list[str]]) -> int:

@@ -81,7 +81,8 @@ def _partitions(files: list[Path], source: Path) -> dict[str, pa.Array]:
     """Each file's value in each column that its folders name. Arrow's own reading would take `zip=00501` for 501."""
     base = len(source.parts) * source.is_dir()
     folders = [file.parts[base:-1] if file != source else () for file in files]
-    found = [dict(map(unquote, part.split("=", 1)) for part in parts if "=" in part) for parts in folders]  # type: ignore[misc]
+    pairs = [[part.split("=", 1) for part in parts if "=" in part] for parts in folders]
+    found = [{unquote(name): unquote(value) for name, value in own} for own in pairs]
     columns = {}
     for name in dict.fromkeys(name for own in found for name in own):
         texts = [None if own.get(name) == _NO_VALUE else own.get(name) for own in found]
