@@ -105,13 +105,13 @@ def test_a_database_that_is_down_gives_no_password_away(done, instance, monkeypa
 
 
 def test_a_source_that_changes_while_it_is_read(done, monkeypatch):
-    read = source.read_table
+    read = source.read_in_batches
 
     def read_after_a_change(*arguments, **options):
         done.with_rows(customers(seed=2))
         return read(*arguments, **options)
 
-    monkeypatch.setattr(source, "read_table", read_after_a_change)
+    monkeypatch.setattr(source, "read_in_batches", read_after_a_change)
     before, entries = done.files(), done.entries()
     result = done.with_rows(customers(seed=1)).run()
     assert result.exit_code == 2

@@ -20,7 +20,7 @@ class Spool(Generic[T]):
     """
 
     def __init__(self, scratch: Path | None = None) -> None:
-        self._file = SpooledTemporaryFile(_IN_MEMORY, dir=scratch and str(scratch))  # noqa: SIM115 (closed by `__exit__`)
+        self._file = SpooledTemporaryFile(_IN_MEMORY, dir=str(scratch) if scratch else None)  # noqa: SIM115 (closed by `__exit__`)
         self._places: list[tuple[int, int, int]] = []  # each item's offset, its size there, and its size unpacked
 
     def extend(self, items: Iterable[T]) -> None:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -119,7 +118,7 @@ def _spanning_header(head: list[list[str]], position: int) -> tuple[int, list[st
         upper, lower, below = _padded(head[top], width), _padded(head[top + 1], width), head[top + 2 :]
         if sum(map(bool, upper)) < 2 or not any(lower) or upper[0].startswith(_COMMENTS):
             continue
-        spans: list[str] = list(accumulate(upper, lambda left, own: own or left))
+        spans = pd.Series(upper).replace("", None).ffill().fillna("").tolist()
         pairs = list(zip(upper, spans, lower, strict=True))
         needs_lower = _repeats(upper) or any(span and low and not up for up, span, low in pairs)
         needs_upper = top == position or _repeats(lower) or any(up and not low for up, _, low in pairs)
