@@ -98,6 +98,20 @@ def test_the_key_of_a_thing_persists_but_that_of_a_person_is_invented():
     assert (copy["shop_id"] == before(copy, "shop_id")).mean() > 0.5 and not copy["doctor_id"].isin(keys).any()
 
 
+def test_a_product_is_bought_in_its_own_time_and_nothing_after_the_table_ends():
+    rng = np.random.default_rng(0)
+    days = (rng.integers(0, 1000, (600, 1)) + rng.integers(1, 60, (600, 8)).cumsum(axis=1)).ravel()
+    # Forty products are on sale for a while each, and a season comes back, so that no slope can stand for it.
+    products = (days // 250 % 2 * 20 + rng.integers(0, 20, len(days))).astype(str)
+    source = pd.DataFrame(
+        {"patient_id": np.arange(600).repeat(8), "day": days, "product": np.char.add("item ", products)}
+    )
+    copy = fitted(source[source["day"] < 1000], columns={"product": {"kind": "category"}}).sample()
+    later = copy[copy.duplicated("patient_id")]
+    assert copy["day"].max() < 1000
+    assert (later["product"].str[5:].astype(int) // 20 == later["day"] // 250 % 2).mean() > 0.85
+
+
 def test_declared_rules_hold_in_every_row(frame):
     rng = np.random.default_rng(0)
     frame["left"] = frame.groupby("patient_id")["day"].transform("max") + pd.Timedelta(days=3)

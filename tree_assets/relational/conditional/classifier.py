@@ -7,8 +7,8 @@ import numpy as np
 
 from tree_assets.core.records import Array
 from tree_assets.diffusion.prior.mixture import softmax
-from tree_assets.diffusion.refine.linear import LinearModel, multinomial
-from tree_assets.diffusion.rows import draw_each
+from tree_assets.diffusion.refine.linear import Design, LinearModel, multinomial
+from tree_assets.diffusion.rows import Rows, draw_each
 from tree_assets.diffusion.trees.boosting import Targets
 from tree_assets.diffusion.trees.forest import Forest, constant
 from tree_assets.relational.conditional.examples import Examples
@@ -16,6 +16,7 @@ from tree_assets.relational.conditional.features import Features
 
 MAX_CLASSES_FOR_TREES = 32  # Each class needs trees of its own, so more are left to the linear model.
 MAX_CELLS = 3_000_000  # rows × classes
+STEP_FUNCTIONS, STEPS = 2, 16  # In the place of trees, so many numbers enter it as step functions too.
 _FORBIDDEN = np.float32(-40)
 _MIN_CHILD_WEIGHT = 0.3
 _FLOOR, _MIN_ROWS_FOR_FLOOR = 0.3, 20
@@ -31,6 +32,7 @@ class Classifier:
     floors: Array = field(
         default_factory=lambda: np.zeros(1)
     )  # for each class, the probability below which it has none
+    stepped: list[int] = field(default_factory=list)  # the numbers that the linear model reads as step functions
 
     @classmethod
     def fit(cls, codes: np.ndarray, examples: Examples, allowed: np.ndarray | None = None) -> Self:
@@ -41,10 +43,12 @@ class Classifier:
             return cls(classes, constant(offsets))
         rows = slice(MAX_CELLS // len(classes))
         labels, examples = labels[rows], examples[rows]
+        stepped = _most_related(examples.features, labels) if len(classes) > MAX_CLASSES_FOR_TREES else []
         margins = offsets[:, None].repeat(len(labels), axis=1)
         if allowed is not None:
             margins += _FORBIDDEN * ~allowed[classes, rows]
-        linear = examples.design().fit(multinomial(labels), margins, [])
+        design = Design(_with_steps(examples.features, stepped), examples.features.sizes + [STEPS] * len(stepped))
+        linear = design.fit(multinomial(labels), margins, [])
         forest = constant(np.zeros(len(classes)))
         if len(classes) <= MAX_CLASSES_FOR_TREES and (
             trainer := examples.trainer(examples.relevant(offsets[labels]), _MIN_CHILD_WEIGHT)
@@ -52,7 +56,7 @@ class Classifier:
             margins += linear.predict(examples.features.rows)
             targets = Targets(labels, margins - margins.max(axis=0), examples.min_gain)
             forest = trainer.fit_classifier(targets, False, examples.seed)
-        model = cls(classes, replace(forest, offsets=offsets), linear)
+        model = cls(classes, replace(forest, offsets=offsets), linear, stepped=stepped)
         probabilities = model._probabilities(examples.features, None if allowed is None else allowed[:, rows])
         return replace(model, floors=_floors(probabilities, labels))
 
@@ -66,8 +70,24 @@ class Classifier:
 
     def _probabilities(self, features: Features, allowed: np.ndarray | None) -> np.ndarray:
         assert self.linear
-        margins = self.forest.predict(features.binned, features.cardinalities) + self.linear.predict(features.rows)
+        margins = self.forest.predict(features.binned, features.cardinalities)
+        margins = margins + self.linear.predict(_with_steps(features, self.stepped))
         return softmax(margins if allowed is None else margins + _FORBIDDEN * ~allowed[self.classes], axis=0)
+
+
+def _most_related(features: Features, labels: np.ndarray) -> list[int]:
+    """The binned numbers whose variance the classes explain most, as the year's is by the teams that then played."""
+    numbers, counts = np.flatnonzero(np.equal(features.cardinalities, 0)), np.maximum(np.bincount(labels), 1)
+    centred = features.binned[numbers] - features.binned[numbers].mean(axis=1, keepdims=True)
+    explained = [(np.bincount(labels, own) ** 2 / counts).sum() / (own @ own + 1e-9) for own in centred]
+    return numbers[np.argsort(explained)[::-1][:STEP_FUNCTIONS]].tolist()
+
+
+def _with_steps(features: Features, stepped: list[int]) -> Rows:
+    """The rows that the linear model reads, with a code for the step that each of these numbers is on."""
+    if not stepped:
+        return features.rows
+    return Rows(features.rows.numbers, np.hstack([features.rows.codes, features.binned[stepped].T // (256 // STEPS)]))
 
 
 def _floors(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:

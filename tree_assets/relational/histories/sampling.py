@@ -89,7 +89,10 @@ def _draw_batch(batch: tuple[pd.DataFrame, int], transitions: Transitions, total
 def _continued(
     transitions: Transitions, model: RowModel, first: np.ndarray, lengths: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The history and the cells of every row, in order. A history ends early if no next row obeys the rules."""
+    """The history and the cells of every row, in order.
+
+    A history ends early if no next row obeys the rules, or if its time runs past the end of the real table.
+    """
     repaired, is_valid = model.enforce(first, rng, strict=True)
     first = np.where(is_valid[:, None], repaired, first)
     summaries, histories = transitions.summaries(first, lengths, model.drawn), np.arange(len(first))
@@ -99,6 +102,8 @@ def _continued(
     while len(histories := histories[lengths[histories] > len(parts)]):
         context = summaries.context(histories)
         cells, is_drawn = model.sample(context, partial(_follows, transitions, seen, histories, context.cells), rng)
+        if transitions.deadline:
+            is_drawn &= ~(cells[:, transitions.deadline[0]] > transitions.deadline[1])
         histories, cells = histories[is_drawn], cells[is_drawn]
         summaries.add(histories, cells)
         seen.add(histories, cells)
