@@ -9,6 +9,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -72,21 +73,25 @@ def argn(spec: Spec, train: Tables, folder: Path, seed: int) -> Sample:
 
 def sdv(spec: Spec, train: Tables, folder: Path, seed: int) -> Sample:
     import torch
+    from deepecho.models import par
     from sdv.metadata import Metadata
     from sdv.sequential import PARSynthesizer
 
     torch.manual_seed(seed)
     [(name, table)] = spec["tables"].items()
     rows, entity = train[name].sort_values(table["order_by"], kind="stable"), table["entity"]
-    metadata = Metadata.detect_from_dataframe(rows, infer_keys=None)
+    metadata = Metadata.detect_from_dataframes({name: rows}, infer_keys=None)
     metadata.update_column(entity, sdtype="id")
     metadata.set_sequence_key(entity)
     if isinstance(table["order_by"], str):
         metadata.set_sequence_index(table["order_by"])
     fixed = [column for column in rows if column != entity and rows.groupby(entity)[column].nunique(False).max() == 1]
+    # It has no cap of its own, so the progress bar of its epochs ends when the time is up.
+    deadline, bar = time.process_time() + TRAINING_SECONDS, par.tqdm
+    par.tqdm = lambda epochs, **options: bar(takewhile(lambda _: time.process_time() < deadline, epochs), **options)
     model = PARSynthesizer(metadata, context_columns=fixed)
-    model.fit(rows)
-    return lambda: {name: _like(rows, model.sample(rows[entity].nunique()), entity)}
+    model.fit({name: rows})
+    return lambda: {name: _like(rows, model.sample_sequences(rows[entity].nunique())[name], entity)}
 
 
 def _like(train: pd.DataFrame, copy: pd.DataFrame, key: str) -> pd.DataFrame:
