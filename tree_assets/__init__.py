@@ -7,10 +7,12 @@ if TYPE_CHECKING:
     from tree_assets.core.errors import TreeAssetsError
     from tree_assets.ensemble.estimators import DoubleEnsembleClassifier, DoubleEnsembleRegressor
     from tree_assets.pipeline.build import build_definitions
+    from tree_assets.synthesis.database import DatabaseSynthesizer
     from tree_assets.synthesis.synthesizer import Synthesizer
     from tree_assets.tables.io.read import read_table
 
 __all__ = [
+    "DatabaseSynthesizer",
     "DoubleEnsembleClassifier",
     "DoubleEnsembleRegressor",
     "Synthesizer",
@@ -21,6 +23,7 @@ __all__ = [
 
 # Importing every model library takes seconds, so each name is imported on first use.
 _HOMES = {
+    "DatabaseSynthesizer": "synthesis.database",
     "DoubleEnsembleClassifier": "ensemble.estimators",
     "DoubleEnsembleRegressor": "ensemble.estimators",
     "Synthesizer": "synthesis.synthesizer",

@@ -1,4 +1,4 @@
-"""The file of a fitted synthesizer."""
+"""The files of fitted synthesizers."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,11 +7,13 @@ from tree_assets.core.archive import load_model, save_model
 from tree_assets.diffusion.migrations import SYNTHESIZER_MIGRATIONS
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.relational.databases.model import DatabaseModel
+from tree_assets.relational.databases.options import DatabaseOptions
 from tree_assets.relational.histories.model import Transitions
 from tree_assets.tables.options import TableOptions
 
 Label = str | int | float | bool
-_KIND = "Synthesizer"
+_KIND, _DATABASE_KIND = "Synthesizer", "DatabaseSynthesizer"
 
 
 @dataclass(frozen=True)
@@ -34,3 +36,21 @@ class Fitted:
     def load(cls, path: str | Path) -> "Fitted":
         """Read a zip file of any released format."""
         return load_model(path, _KIND, cls, SYNTHESIZER_MIGRATIONS)
+
+
+@dataclass(frozen=True)
+class FittedDatabase:
+    """The model of a database, and the arguments that it was fitted with."""
+
+    described: DatabaseOptions
+    options: SynthesizerOptions
+    model: DatabaseModel
+
+    def save(self, path: str | Path) -> None:
+        """Write the zip file."""
+        save_model(path, _DATABASE_KIND, self)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "FittedDatabase":
+        """Read a zip file."""
+        return load_model(path, _DATABASE_KIND, cls)

@@ -15,6 +15,7 @@ MAX_SPREAD = 0.3  # of a difference, over that of the number itself, for the dif
 _ROWS_COMPARED = 4_000
 _NEIGHBOURS = 15
 _DIGITS = 12
+_MIN_BELOW = 20  # rows
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,12 @@ def find_anchor(values: np.ndarray, known: np.ndarray, candidates: list[int], ma
         if rows.any() and np.isnan(known[column]).mean() < 0.5 and (spread := _spread(values[rows])):
             ratios[column] = _spread((values - known[column])[rows]) / spread
     return min((own for own in ratios if ratios[own] < max_spread), key=ratios.__getitem__, default=None)
+
+
+def find_floors(values: np.ndarray, known: np.ndarray, candidates: list[int]) -> list[int]:
+    """The candidates that no value is below, though unrelated values often would be."""
+    others = np.roll(values, 1)
+    return [own for own in candidates if not (values < known[own]).any() and (others < known[own]).sum() >= _MIN_BELOW]
 
 
 def find_formulas(

@@ -3,7 +3,7 @@
 The types are: missing; a value of its own; a change from an anchor, such as the row before; and each exact formula.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from tree_assets.relational.conditional.formulas import (
     Formula,
     differences,
     find_anchor,
+    find_floors,
     find_formulas,
     point_masses,
 )
@@ -42,6 +43,8 @@ class NumberConditional:
     values: Bisection | None
     changes: Bisection | None
     calendar: Calendar | None
+    floors: list[int] = field(default_factory=list)  # the columns of `known` that a value is never below
+    ceilings: list[int] = field(default_factory=list)
 
     @classmethod
     def fit(
@@ -80,6 +83,8 @@ class NumberConditional:
             Bisection.fit(numbers[own], examples[own]) if own.any() else None,
             Bisection.fit(differences(numbers, anchors)[changed], examples[changed]) if changed.any() else None,
             Calendar.fit(column, numbers[changed], anchors[changed], examples[changed]),
+            find_floors(values, beside, terms),
+            find_floors(-values, -beside, terms),
         )
 
     @classmethod
@@ -94,6 +99,8 @@ class NumberConditional:
         limits, allowed = np.array(self.limits, float)[:, None].repeat(len(anchors), 1), self._allowed(known, anchors)
         if self.never_falls:
             limits[0] = np.fmax(limits[0], anchors)
+        floor, ceiling = self._bounds(known)
+        limits = np.array([np.fmax(limits[0], floor), np.fmin(limits[1], ceiling)])
         types = self.types.sample(features, rng, allowed)
         for code, formula in enumerate(self.formulas, FIRST_FORMULA):
             numbers[types == code] = formula.evaluate(known)[types == code]
@@ -107,23 +114,35 @@ class NumberConditional:
             numbers[rows] = drawn
         return self.column.rounded(numbers)
 
+    def _bounds(self, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.fmax.reduce(known[self.floors], initial=-np.inf), np.fmin.reduce(known[self.ceilings], initial=np.inf)
+
     def _allowed(self, known: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         allowed = _possible(known, anchors, self.formulas)
         if self.values and self.never_falls:
             allowed[VALUE] = ~(anchors > self.values.highest)
+        floor, ceiling = self._bounds(known)
         for code, formula in enumerate(self.formulas, FIRST_FORMULA):
+            value = self.column.rounded(formula.evaluate(known))
+            allowed[code] &= (floor <= value) & (value <= ceiling)
             if formula.constant and not self.never_falls:  # A counter may run on, but no month follows the twelfth.
-                allowed[code] &= np.clip(value := formula.evaluate(known), *self.limits) == value
+                allowed[code] &= np.clip(value, *self.limits) == value
         return allowed
 
 
 def _anchor(
     column: MeasuredColumn, values: np.ndarray, known: np.ndarray, before: int | None, terms: list[int]
 ) -> int | None:
-    """A number that only ever rises, or only falls, is counted from its last value, and a date from some other."""
+    """A number that only ever rises, or only falls, is counted from its last value, and a date from some other.
+
+    A term that it keeps far closer to comes first, as the day of a deadline does for the day of handing in.
+    """
     changes = values - _anchors(known, before)
-    if (changes > 0).any() != (changes < 0).any():
-        return before
+    if before is not None and (changes > 0).any() != (changes < 0).any():
+        rows = np.flatnonzero(~np.isnan(changes))
+        others = [own for own in terms if own != before]
+        closer = find_anchor(changes[rows], known[:, rows] - known[before, rows], others, MAX_SPREAD)
+        return before if closer is None else closer
     return find_anchor(values, known, terms, 2 if isinstance(column, Date | Datetime) else MAX_SPREAD)
 
 

@@ -77,7 +77,9 @@ class RowModel:
         for attempt in range(MAX_ATTEMPTS):
             proposed = self._propose(context.take(pending), rng)
             cells[pending], is_valid = self.enforce(proposed, rng, attempt < STRICT_ATTEMPTS)
-            pending = pending[~(is_valid & accept(pending, cells[pending]))]
+            if is_valid.any():
+                is_valid[is_valid] = accept(pending[is_valid], cells[pending[is_valid]])
+            pending = pending[~is_valid]
             if not len(pending):
                 break
         return cells, ~np.isin(np.arange(len(cells)), pending)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.relational.databases.options import DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
+from tree_assets.tables.constraints.arithmetic import names_in_rule
 from tree_assets.tables.naming import words_of
 from tree_assets.tables.options import UniqueOptions
 
@@ -26,6 +27,10 @@ class ForeignKey:
     parent: str
     references: tuple[str, ...]
 
+    def reference(self, column: str) -> str:
+        """The parent's column that one of `columns` references."""
+        return self.references[self.columns.index(column)]
+
     @property
     def text(self) -> str:
         return f"{self.child}({', '.join(self.columns)}) -> {self.parent}"
@@ -42,7 +47,7 @@ class Database:
     foreign_keys: list[ForeignKey]
     subject: str | None  # None if it is neither declared nor plain
     is_subject_declared: bool
-    rules: list[str]
+    rules: dict[str, list[str]]  # those across tables, by the table that enforces them
 
     @property
     def private(self) -> list[str]:
@@ -69,9 +74,35 @@ class Database:
         """The tables that its keys lead to, the nearest first. On a cycle that includes itself."""
         return reachable(name, self.foreign_keys)
 
+    def paths(self, name: str) -> dict[str, Path]:
+        """The shortest way up to each ancestor, by the name that rules give it.
+
+        That is its table's name or, where two keys lead there or it is the table itself, the last column of the key.
+        """
+        keys = self.keys_from(name)
+        parents = [name, *(key.parent for key in keys)]
+        paths: list[tuple[str, Path]] = [
+            (key.parent if parents.count(key.parent) == 1 else key.columns[-1], (key,)) for key in keys
+        ]
+        for _, path in paths:
+            for key in self.keys_from(path[-1].parent) if path[0].parent != name else ():
+                if key.parent not in parents:
+                    parents.append(key.parent)
+                    paths.append((key.parent, (*path, key)))
+        return dict(paths)
+
     def foreign_columns(self, name: str) -> list[str]:
         """The columns of a table's foreign keys."""
         return list(dict.fromkeys(column for key in self.tables[name].foreign_keys for column in key.columns))
+
+    def origin(self, name: str, column: str) -> tuple[str, str]:
+        """The table and the column whose values a column of a foreign key repeats, through any number of keys."""
+        for _ in self.tables:
+            keys = [key for key in self.keys_from(name) if column in key.columns]
+            if not (keys := [key for key in keys if (key.parent, key.reference(column)) != (name, column)]):
+                break
+            name, column = keys[0].parent, keys[0].reference(column)
+        return name, column
 
     def unique_sets(self, name: str) -> list[tuple[str, ...]]:
         """Each set of columns in which no two rows agree: the primary key, declared ones, and referenced ones."""
@@ -108,7 +139,7 @@ class Database:
             and set(key.columns) <= set(reads[key.child] or key.columns)
         ]
         subject = self.subject if self.subject in ancestors else None
-        rules = [rule for rule in self.rules if name in rule]
+        rules = {name: self.rules.get(name, [])}
         return Database(tables, keys, subject, self.is_subject_declared and bool(subject), rules)
 
 
@@ -119,7 +150,7 @@ def describe(options: DatabaseOptions, names: Iterable[str]) -> Database:
         raise TreeAssetsError(f"Under `tables`, {name!r} is not a table of the database.{nearest(name, names)}")
     tables = {name: own for name in names if (own := options.tables.get(name, RelatedTableOptions()))}
     keys = [_resolved(name, key, tables, options) for name, table in tables.items() for key in table.foreign_keys]
-    database = Database(tables, list(dict.fromkeys(keys)), options.subject, bool(options.subject), options.rules)
+    database = Database(tables, list(dict.fromkeys(keys)), options.subject, bool(options.subject), {})
     if not database.private:
         raise TreeAssetsError("The database has no private table, so there is nothing to synthesize.")
     if options.subject and options.subject not in database.private:
@@ -130,7 +161,10 @@ def describe(options: DatabaseOptions, names: Iterable[str]) -> Database:
         for column in {*database.foreign_columns(name), *(c for own in database.unique_sets(name) for c in own)}:
             if column in table.columns and table.columns[column].kind == "drop":
                 raise TreeAssetsError(f"Column {column!r} of {name!r} is part of a key, so it cannot be of kind drop.")
-    return replace(database, subject=options.subject or _infer_subject(database))
+    rules: dict[str, list[str]] = {}
+    for rule in options.rules:
+        rules.setdefault(_home_table(database, rule), []).append(rule)
+    return replace(database, subject=options.subject or _infer_subject(database), rules=rules)
 
 
 def reachable(name: str, keys: list[ForeignKey]) -> list[str]:
@@ -164,6 +198,30 @@ def _resolved(
             "Make both public, or neither."
         )
     return ForeignKey(child, tuple(key.columns), key.table, tuple(references))
+
+
+def _home_table(database: Database, rule: str) -> str:
+    """The table whose fit enforces a rule: the one from which keys lead to all the others that it names."""
+    names = [name for name in names_in_rule(rule) if name.lower() not in ("true", "false")]
+    for name in (name for name in names if "." not in name and name not in database.tables):
+        raise TreeAssetsError(f"In the rule {rule!r}, write {name!r} with its table, as `table.column`.")
+
+    def unknown(table: str) -> list[str]:
+        prefixes = (table, *database.paths(table))
+        return [name for name in names if not any(f"{name}.".startswith(f"{own}.") for own in prefixes)]
+
+    named = [table for table in database.tables if any(f"{name}.".startswith(f"{table}.") for name in names)]
+    for table in (table for table in reversed(database.order) if table in named and not unknown(table)):
+        if database.tables[table].public:
+            raise TreeAssetsError(f"The rule {rule!r} names only public tables, which are kept as they are.")
+        return table
+    stray = min(map(unknown, named), key=len, default=names or [rule])[0].rpartition(".")[0]
+    if stray not in database.tables:
+        raise TreeAssetsError(f"In the rule {rule!r}, {stray!r} is not a table.{nearest(stray, database.tables)}")
+    raise TreeAssetsError(
+        f"The rule {rule!r} must name one table and its ancestors. Where two keys lead to {stray!r}, write the key's "
+        "column for the table, as in `sender_id.joined_at`."
+    )
 
 
 def _infer_subject(database: Database) -> str | None:

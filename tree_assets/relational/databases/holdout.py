@@ -1,6 +1,7 @@
 """Which rows of a database are held out, so that a copy can be compared with rows that it never learned."""
 
 import numpy as np
+import pandas as pd
 
 from tree_assets.core.seeds import stream
 from tree_assets.relational.databases.linked import MIN_SUBJECTS, Linked
@@ -18,4 +19,4 @@ def is_held_out(linked: Linked, name: str, fraction: float, seed: int) -> np.nda
         return rng.permutation(count) < min(round(fraction * count), count - MIN_SUBJECTS)
     parents = linked.parents(key)
     inherited = is_held_out(linked, key.parent, fraction, seed)[np.maximum(parents, 0)]
-    return np.where(parents >= 0, inherited, rng.random(count) < fraction)
+    return np.where(parents >= 0, inherited, rng.random(count)[pd.factorize(linked.subjects(name))[0]] < fraction)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.relational.databases.description import Database, ForeignKey, Path, reachable
-from tree_assets.relational.databases.keys import EMPTY, Frames, parent_positions
+from tree_assets.relational.databases.keys import EMPTY, ORPHAN, Frames, matching_groups, parent_positions
 from tree_assets.tables.frames import named
 
 T = TypeVar("T")
@@ -32,6 +32,7 @@ class Linked:
     def __init__(self, database: Database, frames: Frames, min_count: int = 5) -> None:
         self.database, self.min_count = database, min_count
         self.frames: dict[str, pd.DataFrame] = {name: named(own).reset_index(drop=True) for name, own in frames.items()}
+        self.attrs = {name: own.attrs for name, own in frames.items()}  # what a reader says of each column's format
         self.positions: dict[ForeignKey, np.ndarray] = {}
         self._known: dict[tuple[str, str], Any] = {}
 
@@ -87,7 +88,13 @@ class Linked:
     def is_tiny(self, name: str) -> bool:
         """Whether a private table is about too few subjects to learn from."""
         count = self._once("count", name, lambda own: len(pd.unique(self.subjects(own))))
-        return not self.database.tables[name].public and count < self._least
+        if self.database.tables[name].public:
+            return False
+        return count < self._least or bool((key := self.owner(name)) and self.is_tiny(key.parent))
+
+    def is_fixed(self, name: str) -> bool:
+        """Whether a table's rows in the copy stand one to one for its real rows, as public and tiny tables' do."""
+        return self.database.tables[name].public or self.is_tiny(name)
 
     @property
     def _least(self) -> int:
@@ -128,7 +135,8 @@ class Linked:
             key for key in database.keys_from(name) if not (database.tables[key.parent].public or self.is_late(key))
         ]
         filled = {key: np.count_nonzero(self.parents(key) >= 0) for key in keys}
-        if self._is_subject(name) or not (keys := [key for key in keys if filled[key]]):
+        keys = [key for key in keys if filled[key] > (len(self.frames[name]) / 2 if self.is_tiny(key.parent) else 0)]
+        if self._is_subject(name):
             return None
         keys = [key for key in keys if self._is_subject(self.root(key.parent))] or [
             key
@@ -147,4 +155,7 @@ class Linked:
         if not (key := self.owner(name)):
             return rows
         above, parents = self.subjects(key.parent), self.parents(key)
+        if len(orphans := np.flatnonzero(parents == ORPHAN)):  # Those with one key had one parent.
+            values = self.frames[name][list(key.columns)].iloc[orphans]
+            rows[orphans] = orphans[matching_groups(values, values)[0]]
         return np.where(parents >= 0, above[np.maximum(parents, 0)], above.min(initial=0) - 1 - rows)

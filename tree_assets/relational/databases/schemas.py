@@ -11,7 +11,7 @@ from tree_assets.tables.constraints.rules import RuleOptions, named_in
 from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.fake.people import People
 from tree_assets.tables.frames import named
-from tree_assets.tables.options import ColumnOptions, TableOptions
+from tree_assets.tables.options import ColumnOptions, TableOptions, UniqueOptions
 from tree_assets.tables.schema import Schema, infer_schema
 
 
@@ -34,6 +34,8 @@ def table_schema(database: Database, name: str, frame: pd.DataFrame) -> Schema:
     if all(column in columns and columns[column].kind == "drop" for column in own):
         return Schema([], [], [], People.excluding([]))
     rules: list[RuleOptions] = [rule for rule in table.rules if set(named_in([rule])).isdisjoint(foreign)]
+    if len(table.primary_key) > 1 and set(table.primary_key).isdisjoint(foreign):
+        rules.append(UniqueOptions(unique=table.primary_key))
     with in_table(name):
         return infer_schema(own, TableOptions(columns=columns, rules=rules, entity=[]))
 

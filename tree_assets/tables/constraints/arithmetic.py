@@ -107,6 +107,17 @@ def names_in_rule(rule: str) -> list[str]:
     return [name for term in terms if term not in KEYWORDS for name in names_in(_leaf(term))]
 
 
+def with_names(rule: str, names: Mapping[str, str]) -> str:
+    """Rewrite a rule's text, with each column that `names` has under its new name."""
+
+    def rewritten(term: re.Match[str]) -> str:
+        leaf, is_call = _leaf(term[0]), rule[term.end() :].lstrip().startswith("(")
+        is_name = isinstance(leaf, ast.Name) and not is_call and term[0] not in KEYWORDS
+        return quoted(names[leaf.id]) if isinstance(leaf, ast.Name) and is_name and leaf.id in names else term[0]
+
+    return _TERM.sub(rewritten, rule)
+
+
 @lru_cache(maxsize=4096)
 def texts_in(tree: ast.expr) -> list[str]:
     """List the quoted constants in an expression, such as dates."""

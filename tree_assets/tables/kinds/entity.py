@@ -82,7 +82,8 @@ def with_things_as_categories(
     entities, changed = frame.groupby(entity, observed=True, dropna=False).ngroup(), {}
     for name, column in columns.items():
         is_thing = has_word(name, THINGS) and not (has_word(name, PEOPLE) or names_a_person(name))
-        if column.kind == "id" and is_thing and name not in entity and column.declared == ColumnOptions():
+        declared = column.declared
+        if column.kind == "id" and is_thing and name not in entity and not (declared.kind or declared.unique):
             codes = factorized(frame[name])[0]
             is_shared = entities[codes >= 0].groupby(codes[codes >= 0]).nunique().to_numpy() >= _MIN_PEOPLE
             if 0 < is_shared.sum() <= MAX_CATEGORIES and is_shared[codes[codes >= 0]].mean() >= _MIN_SHARED:

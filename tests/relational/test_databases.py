@@ -1,0 +1,88 @@
+"""A copy of the simulated shop, which has every shape of key."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ks_2samp
+
+from tests.relational.shop import SHOP, shop
+from tree_assets import DatabaseSynthesizer
+from tree_assets.relational.databases.keys import EMPTY, ORPHAN, check_keys
+from tree_assets.relational.databases.linked import Linked
+
+CHEAP = {"timesteps": 2, "candidates": 1, "components": 2, "n_jobs": 1}
+
+
+@pytest.fixture(scope="module")
+def real():
+    return shop(300)
+
+
+@pytest.fixture(scope="module")
+def model(real):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fitted = DatabaseSynthesizer(**SHOP, **CHEAP).fit(real)
+    assert [str(own.message).split("'")[1] for own in caught if "too small" in str(own.message)] == ["stores", "staff"]
+    return fitted
+
+
+@pytest.fixture(scope="module")
+def copy(model):
+    return model.sample(scale=3)
+
+
+def assert_whole(copy, database):
+    """Keys are unique and join, and all that the shop's tables say of each other is true."""
+    check_keys(database, copy)
+    linked = Linked(database, copy)
+    assert {key.text for key in database.foreign_keys if (linked.parents(key) == ORPHAN).any()} <= {
+        "orders(customer_id) -> customers"
+    }
+    customers, orders, lines = copy["customers"].set_index("id"), copy["orders"].set_index("id"), copy["lines"]
+    amounts = (lines["price"] * lines["quantity"]).groupby(lines["order_id"]).sum()
+    np.testing.assert_allclose(orders["total"], amounts[orders.index], atol=0.006)
+    spent = orders.groupby("customer_id")["total"].sum().reindex(customers.index, fill_value=0)
+    np.testing.assert_allclose(customers["spent"], spent, atol=0.006)
+    assert (lines["price"] == lines["sku"].map(copy["products"].set_index("sku")["price"])).all()
+    assert (lines["line"] == lines.groupby("order_id").cumcount() + 1).all()
+    owned = orders.merge(customers, left_on="customer_id", right_index=True, suffixes=("", "_of_customer"))
+    assert (owned["city"] == owned["city_of_customer"]).all()
+    assert (owned["placed_on"] >= owned["joined_on"]).all()
+    assert (owned["clerk_id"].map(copy["staff"].set_index("id")["store_id"]) == owned["store_id"]).all()
+    returns = copy["returns"].merge(owned, left_on="order_id", right_index=True, suffixes=("", "_of_order"))
+    assert (returns["customer_id"] == returns["customer_id_of_order"]).all()
+    assert (returns["returned_on"] >= returns["placed_on"]).all()
+    favourites = customers["favourite_id"].dropna()
+    assert (favourites.map(orders["customer_id"]) == favourites.index).all()
+    assert (copy["gifts"]["giver_id"] != copy["gifts"]["taker_id"]).all()
+
+
+def test_every_key_joins_and_every_relation_is_found_and_kept(model, copy):
+    assert_whole(copy, model.fitted_.model.database)
+    assert {"orders.total == sum(lines.price * lines.quantity)", "orders.city == customers.city"} <= set(
+        model.relations_
+    )
+
+
+def test_tables_have_the_sources_columns_and_dtypes_and_public_ones_are_kept(real, copy):
+    assert {name: dict(own.dtypes) for name, own in copy.items()} == {
+        name: dict(own.dtypes) for name, own in real.items()
+    }
+    assert all(list(copy[name]) == list(real[name]) for name in real)
+    pd.testing.assert_frame_equal(copy["products"], real["products"])
+    assert len(copy["customers"]) == 900
+    assert copy["disputes"].empty
+
+
+def test_children_empty_keys_and_orphans_come_at_their_rates(model, real, copy):
+    database = model.fitted_.model.database
+    before, after = Linked(database, real), Linked(database, copy)
+    for key in (key for key in database.foreign_keys if not (before.is_fixed(key.parent) or before.is_tiny(key.child))):
+        assert ks_2samp(before.counts(key), after.counts(key), method="asymp").statistic < 0.08, key.text
+        for state in (EMPTY, ORPHAN):
+            assert np.mean(after.parents(key) == state) == pytest.approx(
+                np.mean(before.parents(key) == state), rel=0.25
+            )

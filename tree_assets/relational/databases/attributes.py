@@ -1,0 +1,80 @@
+"""Attributes: the columns of a row's ancestors, as the row sees them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.relational.conditional.features import Feature
+from tree_assets.relational.databases.description import Path
+from tree_assets.relational.databases.linked import Linked
+from tree_assets.tables.categorical import codes_among, factorized
+from tree_assets.tables.dtypes import taken, unboxed
+from tree_assets.tables.entities import count_entities
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.fit import fit_column
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.kinds.times import Date, Datetime
+from tree_assets.tables.options import ColumnOptions, Kind
+
+ROW = "(row)"  # the source of the attribute that tells which row of a public or tiny table it is
+MAX_CATEGORIES = 250  # of an attribute
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """The column `source` of the table that `path` leads to, or of the table itself if the path is empty."""
+
+    path: Path
+    source: str
+    column: Column  # under the name that rules give it, such as `customers.joined_at`
+    categories: list[str] = field(default_factory=list)  # those that enough subjects have
+    is_derived: bool = False  # whether it is no column that a user would know
+    year_of: Date | Datetime | None = None  # if it is only the year of this date
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    def series(self, linked: Linked, table: str) -> pd.Series:
+        """Its value for each row of a table. It is empty where the row has no such ancestor."""
+        frame = linked.frames[self.path[-1].parent if self.path else table]
+        values = pd.Series(np.arange(len(frame))) if self.source == ROW else unboxed(frame[self.source])
+        values = self.year_of.timestamps(values).dt.year if self.year_of else values
+        return taken(values, linked.follow(table, self.path))
+
+    def feature(self, series: pd.Series) -> Feature:
+        """Its values as a conditional reads them. Of an invented column that is whether each is empty."""
+        if isinstance(self.column, Measured):
+            return Feature(self.column.to_numbers(series))
+        if isinstance(self.column, Invented):
+            return Feature(series.isna().to_numpy(float), 2)
+        return Feature(codes_among(series, self.categories) + 2.0, len(self.categories) + 2)
+
+    def from_parent(self) -> "Attribute":
+        """The same column, as the first parent on its path sees it."""
+        return replace(self, path=self.path[1:])
+
+
+def joined_frame(attributes: Iterable[Attribute], linked: Linked, table: str) -> pd.DataFrame:
+    """The attributes of each row of a table."""
+    return pd.DataFrame({own.name: own.series(linked, table) for own in attributes}, linked.frames[table].index)
+
+
+def plain_column(name: str, series: pd.Series, kind: Kind) -> Column:
+    """A column of a known kind, of which nothing else is declared."""
+    return fit_column(name, series, ColumnOptions(kind=kind), None, is_target=False)
+
+
+def attribute_of(linked: Linked, table: str, path: Path, prefix: str, column: Column) -> Attribute:
+    """A column of `table`, which `path` leads to. Its name gets the prefix."""
+    renamed = replace(column, name=f"{prefix}.{column.name}" if prefix else column.name)
+    if isinstance(column, Measured | Invented):
+        return Attribute(path, column.name, renamed)
+    codes, texts = factorized(linked.frames[table][column.name])
+    subjects = count_entities(codes, pd.factorize(linked.subjects(table))[0])
+    commonest = np.argsort(-subjects, kind="stable")[:MAX_CATEGORIES]
+    least = 1 if linked.database.tables[table].public else linked.min_count
+    return Attribute(path, column.name, renamed, sorted(texts[commonest[subjects[commonest] >= least]]))

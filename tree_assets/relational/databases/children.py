@@ -1,0 +1,42 @@
+"""What a parent draws of its children before they are drawn: how many there are, and their typical values."""
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.relational.databases.linked import Linked
+from tree_assets.tables.dtypes import unboxed
+from tree_assets.tables.naming import names_a_key
+
+_MAX_MEDIANS = 4  # columns of each child
+
+
+def count_name(key: ForeignKey) -> str:
+    """The name of the parent's hidden column that counts its children."""
+    return f"(rows of {key.child} by {', '.join(key.columns)})"
+
+
+def counts(linked: Linked, table: str) -> dict[str, np.ndarray]:
+    """For each key to a table, the number of children of each row."""
+    return {count_name(key): linked.counts(key) for key in linked.database.keys_to(table)}
+
+
+def medians(linked: Linked, key: ForeignKey) -> dict[str, np.ndarray]:
+    """For each row of a parent that has siblings of its own, the median of each number of its children.
+
+    A row sees only its parent and its siblings. It is through these that it resembles its cousins.
+    """
+    database, parents, frame = linked.database, linked.parents(key), linked.frames[key.child]
+    if not linked.owner(key.parent) or key.child == key.parent:
+        return {}
+    table = database.tables[key.child]
+    skipped = {*database.foreign_columns(key.child), *table.primary_key}
+    skipped |= {name for name, own in table.columns.items() if own.kind not in (None, "number", "decimal")}
+    found: dict[str, np.ndarray] = {}
+    for name in (name for name in frame if not (name in skipped or names_a_key(name) or name.startswith("("))):
+        values = unboxed(frame[name])
+        if pd.api.types.is_numeric_dtype(values) and values.nunique() > 2 and len(found) < _MAX_MEDIANS:
+            by_parent = pd.Series(values.to_numpy(float, na_value=np.nan)).groupby(parents)
+            median = by_parent.quantile(0.5, interpolation="lower").reindex(linked.frames[key.parent].index)
+            found[f"(median {name} of {key.child} by {', '.join(key.columns)})"] = median.to_numpy()
+    return found

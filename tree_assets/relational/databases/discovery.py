@@ -1,0 +1,184 @@
+"""Finding the values that a child repeats, the totals that a parent keeps, and the dates that follow each other."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations, permutations, product
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.relational.databases.attributes import Attribute
+from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.relational.databases.keys import matching_groups, repeats
+from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.namespace import Namespace
+from tree_assets.relational.databases.relations import (
+    Aggregate,
+    Copy,
+    Function,
+    Rule,
+    Total,
+    in_rule_units,
+    in_units_of,
+    is_off,
+)
+from tree_assets.tables.constraints.arithmetic import evaluate, parse, quoted, with_names
+from tree_assets.tables.constraints.comparison import Comparison
+from tree_assets.tables.constraints.conditional import Conditional
+from tree_assets.tables.constraints.discovery.sample import NEARLY_ALL
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import MeasuredColumn
+
+MIN_SURPRISES = 8  # rows that would break a relation if its columns were unrelated
+_ROWS, _PARENTS = 3_000, 500
+_MAX_FACTORS, _MAX_DISCOUNTED = 10, 6  # the columns that products are made of
+_TIMES = ("date", "datetime")
+
+
+def find_copies(namespace: Namespace, rng: np.random.Generator) -> Iterator[Copy]:
+    """Each column that equals one of an ancestor's in nearly all rows, and is empty where that is."""
+    linked, name = namespace.linked, namespace.name
+    rows = rng.permutation(len(linked.frames[name]))[:_ROWS]
+    sources = [own for path in namespace.paths.values() if namespace.is_early(path) for own in namespace.of(path)]
+    theirs = [(own, own.series(linked, name).iloc[rows], linked.follow(name, own.path)[rows] >= 0) for own in sources]
+    texts = [set(values.dropna().head(_ROWS).map(_loosely)) for _, values, _ in theirs]
+    for column in namespace.schema(name).kept:
+        own = linked.frames[name][column.name].iloc[rows]
+        examples = set(own.dropna().head(20).map(_loosely))
+        for (source, values, has_parent), known in zip(theirs, texts, strict=True):
+            if examples & known:
+                left, right = matching_groups(own[has_parent].to_frame(), values[has_parent].to_frame())
+                if _holds(left != right, left != np.roll(right, 1)) and not namespace.schema(name).is_ignored(
+                    [column.name]
+                ):
+                    yield Copy(name, column.name, source)
+                    break
+
+
+def find_orders(namespace: Namespace, known: list[Attribute], theirs: list[Attribute]) -> Iterator[Rule]:
+    """Each order between a date that is `known` before a key is drawn, and a date of the parent that it then has."""
+    linked, name = namespace.linked, namespace.name
+    dates = ([own for own in side if own.column.kind in _TIMES and not own.is_derived] for side in (known, theirs))
+    for (own, other), sign in product(product(*dates), (">=", "<=")):
+        comparison = Comparison(quoted(own.name), sign, quoted(other.name), [own.column, other.column])
+        numbers = np.column_stack([side.column.to_numbers(side.series(linked, name)) for side in (own, other)])
+        numbers = np.random.default_rng(0).permutation(numbers[~np.isnan(numbers).any(axis=1)])
+        unrelated = np.column_stack([numbers[:, 0], np.roll(numbers[:, 1], 1)])
+        if _holds(~comparison.holds(numbers), ~comparison.holds(unrelated)):
+            yield Rule(name, Conditional([], comparison), [own, other])
+
+
+def find_totals(namespace: Namespace, key: ForeignKey, copied: set[str], rng: np.random.Generator) -> Iterator[Total]:
+    """Each column of a private parent that is an aggregate of its children, perhaps with another column added."""
+    linked, name, parents = namespace.linked, namespace.name, namespace.linked.parents(key)
+    kept = [own for own in namespace.of((key,)) if isinstance(own.column, Measured) and not own.column.declared.unique]
+    chosen = np.sort(rng.permutation(np.flatnonzero(linked.counts(key)))[:_PARENTS])
+    rows = np.flatnonzero(np.isin(parents, chosen))
+    if not kept or len(rows) < len(chosen) + MIN_SURPRISES:  # The value of an only child is a copy, if anything.
+        return
+    theirs = {own.name: in_rule_units(own, own.from_parent().series(linked, key.parent))[chosen] for own in kept}
+    terms = [own for own in namespace.attributes.values() if _is_term(namespace, own, key)]
+    values = {own.name: in_rule_units(own, own.series(linked, name).iloc[rows]) for own in terms}
+    order, found = rng.permutation(len(chosen)), set[str]()
+    for aggregate in _aggregates(terms, copied):
+        each = pd.Series(evaluate(parse(aggregate.expression), values) + np.zeros(len(rows)))
+        result = each.groupby(parents[rows]).agg(aggregate.function).to_numpy(float)
+        for target in (own for own in kept if own.name not in found):
+            column = cast(MeasuredColumn, namespace.schema(key.parent).column(target.source))
+            for sign, other in _addends(aggregate, target, kept):
+                added = {"+": 1, "-": -1}[sign] * theirs[other.name] if other else 0
+                is_wrong = (
+                    is_off(column, theirs[target.name] * column.rule_unit, in_units_of(column, own + added))
+                    | (np.isnan(theirs[target.name]) != np.isnan(own + added))
+                    for own in (result, result[order])
+                )
+                if _holds(*is_wrong) and not namespace.schema(key.parent).is_ignored([column.name]):
+                    found.add(target.name)
+                    rest = f" {sign} {quoted(other.name)}" if other else ""
+                    text = f"{quoted(target.name)} == {_call_text(aggregate, name)}{rest}"
+                    others = [other.from_parent()] if other else []
+                    yield with_childless(
+                        Total(key, column, f"[(all)]{rest}", {"(all)": aggregate}, others, text), linked
+                    )
+                    break
+
+
+def find_unique_sets(
+    linked: Linked, name: str, order_by: list[str], rng: np.random.Generator
+) -> Iterator[tuple[str, ...]]:
+    """Each key, pair of keys, and key with the table's order, that never repeats where chance would have it repeat."""
+    frame, keys = linked.frames[name], [own.columns for own in linked.database.keys_from(name)]
+    for key in linked.database.keys_from(name):
+        counts = linked.counts(key)
+        if counts.max(initial=0) == 1 and counts.sum() ** 2 / (2 * len(counts)) >= MIN_SURPRISES:
+            yield key.columns
+    for first, second in [*combinations(keys, 2), *product(keys[:], [tuple(order_by)] if order_by else [])]:
+        columns = tuple(dict.fromkeys(first + second))
+        if len(columns) > len(first) and not repeats(frame, columns).any():
+            unrelated = frame[list(columns)].assign(
+                **{
+                    own: frame[own].array[order]
+                    for order in [rng.permutation(len(frame))]
+                    for own in columns[len(first) :]
+                }
+            )
+            if repeats(unrelated, columns).sum() >= MIN_SURPRISES:
+                yield columns
+
+
+def with_childless(total: Total, linked: Linked) -> Total:
+    """The total, with what the real parents that have no children hold in its column."""
+    partials = total.partials(linked)
+    rows = ~partials.xs("count", axis=1, level=1).to_numpy().any(axis=1)
+    kept = total.column.to_numbers(linked.frames[total.table][total.column.name])[rows]
+    computed = total.values(linked, partials)[rows]
+    if np.isnan(kept).sum() > len(kept) / 2:
+        return replace(total, if_childless="empty")
+    is_sum = all(own.function in ("sum", "count") for own in total.aggregates.values())
+    is_computed = is_sum and is_off(total.column, kept, computed).sum() <= (1 - NEARLY_ALL) * len(kept)
+    return total if is_computed else replace(total, if_childless="drawn")
+
+
+def _holds(is_broken: np.ndarray, by_chance: np.ndarray) -> bool:
+    """Whether nearly all of the rows that might have broken a relation obey it."""
+    return by_chance.sum() >= MIN_SURPRISES and is_broken.sum() <= (1 - NEARLY_ALL) * by_chance.sum()
+
+
+def _loosely(value: object) -> str:
+    """Text that equal values share, whatever their dtypes."""
+    return str(value).rstrip("0").rstrip(".").rstrip("0")
+
+
+def _is_term(namespace: Namespace, attribute: Attribute, key: ForeignKey) -> bool:
+    is_key = attribute.name in namespace.linked.database.foreign_columns(namespace.name)
+    is_near = len(attribute.path) <= 1 and attribute.path != (key,) and namespace.is_early(attribute.path)
+    return is_near and not is_key and isinstance(attribute.column, Measured)
+
+
+def _aggregates(terms: list[Attribute], copied: set[str]) -> Iterator[Aggregate]:
+    """The candidates, the simplest first, and those of the child's own columns before those of its other parents."""
+    yield Aggregate("count", "1", [])
+    terms = sorted(terms, key=lambda own: len(own.path))
+    numbers = [own for own in terms if own.column.kind not in _TIMES]
+    for term in (own for own in terms if own.name not in copied):
+        functions: list[Function] = ["min", "max"] if term.column.kind in _TIMES else ["sum", "mean", "min", "max"]
+        yield from (Aggregate(function, quoted(term.name), [term]) for function in functions)
+    for pair in combinations(numbers[:_MAX_FACTORS], 2):
+        yield Aggregate("sum", " * ".join(quoted(own.name) for own in pair), list(pair))
+    for triple in permutations(numbers[:_MAX_DISCOUNTED], 3):
+        a, b, c = (quoted(own.name) for own in triple)
+        for expression in [f"{a} * {b} * (1 - {c})", f"{a} * {b} - {c}"] if a < b else []:
+            yield Aggregate("sum", expression, list(triple))
+
+
+def _addends(aggregate: Aggregate, target: Attribute, kept: list[Attribute]) -> list[tuple[str, Attribute | None]]:
+    """What may be added to an aggregate: nothing, or for a sum another of the parent's numbers, such as the postage."""
+    others = [own for own in kept[:_MAX_FACTORS] if own is not target and own.column.kind == target.column.kind]
+    is_amount = aggregate.function == "sum" and target.column.kind not in _TIMES
+    return [("+", None), *(product("+-", others) if is_amount else ())]
+
+
+def _call_text(aggregate: Aggregate, table: str) -> str:
+    names = {own.name: f"{table}.{own.name}" for own in aggregate.attributes if not own.path}
+    return f"{aggregate.function}({with_names(aggregate.expression, names) if aggregate.attributes else quoted(table)})"

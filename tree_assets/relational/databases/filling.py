@@ -1,0 +1,107 @@
+"""Filling in the columns that follow from other tables: foreign keys, copies and totals."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.diffusion.encoding.fields import NumberField
+from tree_assets.relational.databases.attributes import joined_frame
+from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.relational.databases.keys import EMPTY, ORPHAN
+from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.model import TableModel
+from tree_assets.relational.databases.relations import Total
+from tree_assets.tables.dtypes import Dtype, taken, unboxed
+from tree_assets.tables.fake.keys import largest_integer
+from tree_assets.tables.kinds.numbers import Number
+
+UnusedKeys = Callable[[str, str, int], pd.Series | None]  # So many values that a table's column does not hold.
+
+
+def fill_key(linked: Linked, model: TableModel, key: ForeignKey, unused: UnusedKeys, rng: np.random.Generator) -> None:
+    """Write the columns of a foreign key from its parents' positions. Cells that an earlier key has filled stay."""
+    frame, parent, positions = linked.frames[key.child], linked.frames[key.parent], linked.parents(key)
+    # An orphan's key is that of some parent, with one column changed.
+    stand_ins = rng.integers(len(parent), size=len(frame)) if len(parent) else np.full(len(frame), EMPTY)
+    orphans, filled = np.flatnonzero(positions == ORPHAN), {}
+    for column in key.columns:
+        is_lent = (positions == ORPHAN) | ((positions == EMPTY) & (column in model.never_empty))
+        filled[column] = taken(
+            unboxed(parent[key.reference(column)]), np.where(is_lent, stand_ins, np.maximum(positions, EMPTY))
+        )
+    for column in reversed([own for own in key.columns if own not in frame] if len(orphans) else []):
+        if (values := unused(key.parent, key.reference(column), len(orphans))) is not None:
+            filled[column] = pd.concat([filled[column].drop(orphans), unboxed(values).set_axis(orphans)]).sort_index()
+            break
+    for column, values in filled.items():
+        values = _in_dtype(values, model.dtypes[column], f"{key.child}.{column}")
+        frame = frame.assign(
+            **{
+                column: _overlaid(values, frame[column], frame[column].notna().to_numpy(), model.dtypes[column])
+                if column in frame
+                else values
+            }
+        )
+    linked.frames[key.child] = frame
+
+
+def fill_copies(linked: Linked, model: TableModel, columns: list[str]) -> None:
+    """Write these columns, which repeat an ancestor's. A row without that ancestor keeps what it has."""
+    for copy in (own for own in model.copies if own.column in columns):
+        frame, dtype = linked.frames[model.name], model.dtypes[copy.column]
+        values = _in_dtype(copy.source.series(linked, model.name), dtype, f"{model.name}.{copy.column}")
+        if copy.column in frame:
+            is_fit = values.notna().to_numpy() | model.schema.column(copy.column).nullable
+            values = _overlaid(
+                frame[copy.column], values, is_fit & (linked.follow(model.name, copy.source.path) >= 0), dtype
+            )
+        linked.frames[model.name] = frame.assign(**{copy.column: values})
+
+
+def fill_total(
+    linked: Linked, parent: TableModel, total: Total, partials: pd.DataFrame, rng: np.random.Generator
+) -> None:
+    """Write a total into the parent, and repair the numbers that its own rules derive from it."""
+    column, frame = total.column, linked.frames[parent.name]
+    numbers = total.values(linked, partials)
+    numbers = replace(column, stride=1).rounded(numbers) if isinstance(column, Number) else numbers
+    linked.frames[parent.name] = frame.assign(**{column.name: column.from_numbers(numbers)})
+    codec = parent.root.codec if parent.root else parent.columns.codec if parent.columns else None
+    if codec is None or not any(column.name in own.names for own in codec.constraints):
+        return
+    given = [own for own in parent.columns.given if own.path] if parent.columns and not parent.root else []
+    cells = codec.encode(frame.assign(**joined_frame(given, linked, parent.name)))
+    cells[:, codec.field_of(column.name)] = numbers
+    free = {
+        own.column: i
+        for i, own in enumerate(codec.fields)
+        if isinstance(own, NumberField) and own.column in codec.schema.names
+    }
+    free = {
+        name: i
+        for name, i in free.items()
+        if name != column.name and not any(name in own for own in parent.unique_sets)
+    }
+    is_observed = np.tile(~np.isin(np.arange(len(codec.fields)), list(free.values())), (len(cells), 1))
+    if len(broken := np.flatnonzero(~codec.holds(cells))):
+        cells[broken] = codec.enforce(cells[broken], is_observed[broken], rng, strict=False)[0]
+        repaired = {name: codec.column_fields[i].decode(cells[:, i]) for name, i in free.items()}  # type: ignore[union-attr]
+        linked.frames[parent.name] = linked.frames[parent.name].assign(**repaired)
+
+
+def _overlaid(below: pd.Series, above: pd.Series, rows: np.ndarray, dtype: Dtype) -> pd.Series:
+    """One column with another's values in the masked rows."""
+    parts = [own for own in (unboxed(below)[~rows], unboxed(above)[rows]) if len(own)]
+    return dtype.restore(pd.concat(parts).sort_index()) if parts else below
+
+
+def _in_dtype(values: pd.Series, dtype: Dtype, name: str) -> pd.Series:
+    if dtype.plain.kind in "iu" and values.dtype.kind in "iuf" and (values > largest_integer(dtype.plain)).any():
+        raise TreeAssetsError(
+            f"Column {name} is {dtype.name}, which has no room for so many new keys. "
+            "Give it a wider type, or lower `scale`."
+        )
+    return dtype.restore(values)

@@ -1,0 +1,166 @@
+"""What the real rows say of one table before anything is fitted: its keys' order, its families and its relations."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.core.seeds import stream
+from tree_assets.relational.databases.columns import SUBJECT
+from tree_assets.relational.databases.declared import declared_relations
+from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.relational.databases.discovery import find_copies, find_totals, find_unique_sets
+from tree_assets.relational.databases.families import Families, Numbering
+from tree_assets.relational.databases.holdout import is_held_out
+from tree_assets.relational.databases.keys import EMPTY, matching_groups
+from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.namespace import Namespace
+from tree_assets.relational.databases.relations import Copy, Relation, Total
+from tree_assets.tables.constraints.violations import find_violations, valid_rows
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.entity import with_things_as_categories
+from tree_assets.tables.kinds.fit import as_kind
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.kinds.text import Label
+from tree_assets.tables.schema import Schema
+
+_RULES_SHOWN = 8
+
+
+class Layout:
+    """One private table of the source. It learns from the `rows` that are not held out."""
+
+    def __init__(self, linked: Linked, name: str, holdout: float, seed: int) -> None:
+        self.linked, self.name, self.frame, self.seed = linked, name, linked.frames[name], seed
+        self.namespace, self.is_tiny = Namespace(linked, name), linked.is_tiny(name)
+        self.owner = None if self.is_tiny else linked.owner(name)
+        self.parents = linked.parents(self.owner) if self.owner else np.full(len(self.frame), EMPTY)
+        self.rows = np.flatnonzero(~is_held_out(linked, name, holdout * (not self.is_tiny), seed))
+        keys = linked.database.keys_from(name)
+        self.late = [key for key in keys if linked.is_late(key) and not self.keeps(key)]
+        self.early = sorted(
+            (key for key in keys if not linked.is_late(key)), key=lambda key: not (key == self.owner or self.keeps(key))
+        )
+
+    def keeps(self, key: ForeignKey) -> bool:
+        """Whether each row keeps its parent, as it does between tiny tables."""
+        return self.is_tiny and self.linked.is_tiny(key.parent)
+
+    @cached_property
+    def schema(self) -> Schema:
+        """That of its own columns. One that is invented keeps a unique set that it is in by being unique itself."""
+        schema = self.namespace.schema(self.name)
+        columns = {column.name: column for column in schema.columns}
+        if self.owner:
+            frame = self.frame.assign(**{SUBJECT: self.linked.subjects(self.name)})
+            columns = with_things_as_categories(frame, columns, [SUBJECT])
+        for names in self.linked.database.unique_sets(self.name):
+            invented = [columns[own] for own in names if isinstance(columns.get(own), Invented | Label)]
+            if invented and not any(own.declared.unique for own in invented):
+                columns[invented[-1].name] = _made_unique(invented[-1], self.frame[invented[-1].name])
+        unique_sets = [own for own in schema.unique_sets if not _has_invented(own.names, columns)]
+        return replace(schema, columns=list(columns.values()), unique_sets=unique_sets)
+
+    @cached_property
+    def numbering(self) -> Numbering | None:
+        """The column that numbers the rows of each family, if one does."""
+        columns = [own for own in self.namespace.schema(self.name).kept if own.kind in ("number", "id", "category")]
+        return Numbering.find(columns, self.frame, self.parents) if self.owner else None
+
+    @cached_property
+    def order_by(self) -> list[str]:
+        """As declared; or else the numbering; or else the first date that differs between siblings."""
+        if declared := self.linked.database.tables[self.name].order_by:
+            return declared
+        if self.numbering:
+            return [self.numbering.column.name]
+        rows = self.frame[self.parents >= 0]
+        dates = (own for own in self.schema.of_kind("date", "datetime") if rows[own].notna().sum() > len(rows) / 2)
+        return next(
+            ([own] for own in dates if (rows[own].groupby(self.parents[self.parents >= 0]).nunique() > 1).any()), []
+        )
+
+    @cached_property
+    def families(self) -> Families:
+        """The rows to learn from."""
+        order = [self._sort_key(name) for name in self.order_by] or [stream(self.seed, "order").random(len(self.frame))]
+        return Families.of(self.parents, self.rows, order, bool(self.owner and self.order_by))
+
+    @cached_property
+    def unique_sets(self) -> list[tuple[str, ...]]:
+        """The sets, declared or found, that drawing must keep unique."""
+        found = (
+            [] if self.is_tiny else find_unique_sets(self.linked, self.name, self.order_by, stream(self.seed, "unique"))
+        )
+        sets = {frozenset(own): own for own in (*self.linked.database.unique_sets(self.name), *found)}
+        columns = {column.name: column for column in self.schema.columns}
+        return [
+            own
+            for names, own in sets.items()
+            if not (_has_invented(list(own), columns) or any(other < names for other in sets))
+        ]
+
+    @cached_property
+    def declared(self) -> list[Relation]:
+        """The declared relations. Raise `BrokenRulesError` if a row breaks one, or a rule of the table's own."""
+        if len(self.frame) and (violations := find_violations(self.frame, self.namespace.schema(self.name))):
+            bad = int(np.sum(~valid_rows(violations, len(self.frame))))
+            reasons = "".join(f"  {own.describe(self.frame)}\n" for own in violations[:_RULES_SHOWN])
+            raise BrokenRulesError(
+                f"Its schema or rules are broken in {bad:,} of {len(self.frame):,} rows:\n{reasons}"
+                "Correct the rows or the rules.",
+                bad / len(self.frame),
+            )
+        return declared_relations(self.namespace)
+
+    @cached_property
+    def copies(self) -> list[Copy]:
+        """Its own columns that repeat an ancestor's, declared or found."""
+        declared = {
+            own.column: own for own in self.declared if isinstance(own, Copy) and own.column in self.schema.names
+        }
+        return list(
+            ({own.column: own for own in find_copies(self.namespace, stream(self.seed, "copies"))} | declared).values()
+        )
+
+    @cached_property
+    def filled(self) -> list[str]:
+        """The columns that no model draws: the numbering, and the copies that are exact in every row."""
+        exact = [
+            own.column
+            for own in self.copies
+            if _are_equal(self.frame[own.column], own.source.series(self.linked, self.name))
+        ]
+        return exact + ([self.numbering.column.name] if self.numbering else [])
+
+    def found_totals(self) -> list[Total]:
+        """The totals that its private parents keep of it, and that are not declared."""
+        declared = {(own.table, own.column.name) for own in self.declared if isinstance(own, Total)}
+        keys = [key for key in self.linked.database.keys_from(self.name) if key.parent in self.linked.database.private]
+        rng = stream(self.seed, "totals")
+        copied = {key: {own.column for own in self.copies if own.source.path[0] == key} for key in keys}
+        found = (total for key in keys for total in find_totals(self.namespace, key, copied[key], rng))
+        return [own for own in found if (own.table, own.column.name) not in declared]
+
+    def _sort_key(self, name: str) -> np.ndarray:
+        if name in self.schema.names and isinstance(column := self.schema.column(name), Measured):
+            return column.to_numbers(self.frame[name])
+        if self.frame[name].dtype.kind in "iuf" or (name,) in self.linked.database.unique_sets(self.name):
+            return self.frame[name].rank().to_numpy(float, na_value=np.nan)
+        raise TreeAssetsError(f"`order_by` cannot sort by {name!r}. Name a date or a number, or set its `kind`.")
+
+
+def _has_invented(names: list[str], columns: dict[str, Column]) -> bool:
+    return any(isinstance(columns.get(name), Invented) for name in names)
+
+
+def _made_unique(column: Column, series: pd.Series) -> Column:
+    kind = column.rare.kind if isinstance(column, Label) else "id" if column.kind == "postcode" else column.kind
+    return as_kind(kind, replace(column, declared=column.declared.model_copy(update={"unique": True})), series)
+
+
+def _are_equal(left: pd.Series, right: pd.Series) -> bool:
+    return bool(np.array_equal(*matching_groups(left.to_frame(), right.to_frame())))

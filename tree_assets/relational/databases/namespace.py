@@ -1,0 +1,110 @@
+"""The columns that one table's rules and models can name: its own, and as `table.column` those of its ancestors."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.relational.databases.attributes import MAX_CATEGORIES, ROW, Attribute, attribute_of, plain_column
+from tree_assets.relational.databases.description import Path
+from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.schemas import table_schema
+from tree_assets.tables.categorical import factorized
+from tree_assets.tables.constraints.arithmetic import names_in_rule
+from tree_assets.tables.dtypes import unboxed
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.fit import as_kind
+from tree_assets.tables.kinds.times import Date, Datetime
+from tree_assets.tables.naming import has_word
+from tree_assets.tables.options import Kind
+from tree_assets.tables.schema import Schema
+
+_EMPTINESS = re.compile(r"(\[[^\]]*\]|[\w.]+)\s+is\s")
+
+
+class Namespace:
+    """The attributes of the table `name`. Each schema is fitted when it is first needed, to the frames as they came."""
+
+    def __init__(self, linked: Linked, name: str) -> None:
+        self.linked, self.name, self.paths = linked, name, linked.database.paths(name)
+        self._frames, self._schemas = dict(linked.frames), dict[str, Schema]()
+        self._attributes: dict[Path, list[Attribute]] = {}
+
+    def schema(self, table: str) -> Schema:
+        """The schema of the table or of an ancestor."""
+        if table not in self._schemas:
+            frame = self._frames[table].copy(deep=False)
+            frame.attrs = self.linked.attrs[table]
+            self._schemas[table] = table_schema(self.linked.database, table, frame)
+        return self._schemas[table]
+
+    @cached_property
+    def attributes(self) -> dict[str, Attribute]:
+        """Each attribute by its name."""
+        return {own.name: own for path in (*self.paths.values(), ()) for own in self.of(path)} | self.keys
+
+    @cached_property
+    def keys(self) -> dict[str, Attribute]:
+        """Each column of a foreign key, as the parent's column that it references.
+
+        It is of kind id, which says only whether it is empty, unless a rule compares it.
+        """
+        database, found = self.linked.database, {}
+        rules = [*database.tables[self.name].rules, *database.rules.get(self.name, [])]
+        names = (name for rule in rules if isinstance(rule, str) for name in names_in_rule(_EMPTINESS.sub("", rule)))
+        compared = {name.removeprefix(f"{self.name}.") for name in names}
+        for key in reversed(database.keys_from(self.name)):
+            for column, reference in zip(key.columns, key.references, strict=True):
+                values = unboxed(self._frames[key.parent][reference].head(100))
+                kind: Kind = "id" if column not in compared else "number" if values.dtype.kind in "iuf" else "category"
+                found[column] = Attribute((key,), reference, plain_column(column, values, kind))
+        return found
+
+    def of(self, path: Path) -> list[Attribute]:
+        """The columns of the table that a path leads to, but for those of its foreign keys."""
+        if path not in self._attributes:
+            table = path[-1].parent if path else self.name
+            columns = self.schema(table).kept
+            if path and self.schema(self.name).of_kind("datetime"):  # A timestamp is counted only from a timestamp.
+                frame = self._frames[table]
+                is_cast = {own.name: isinstance(own, Date) and frame[own.name].dtype.kind == "M" for own in columns}
+                columns = [as_kind("datetime", own, frame[own.name]) if is_cast[own.name] else own for own in columns]
+            self._attributes[path] = [
+                attribute_of(self.linked, table, path, self._prefix(path), own) for own in columns
+            ]
+        return self._attributes[path]
+
+    def readable(self, path: Path) -> Iterator[Attribute]:
+        """What a model can learn from in the table that a path leads to."""
+        table = path[-1].parent if path else self.name
+        frame, modelled = self._frames[table], {column.name for column in self.schema(table).modelled}
+        if path and self.linked.is_fixed(table) and 1 < len(frame) <= MAX_CATEGORIES:
+            rows = pd.Series(np.arange(len(frame)))
+            column = plain_column(f"{self._prefix(path)}.{ROW}", rows, "category")
+            yield Attribute(path, ROW, column, list(map(str, rows)), is_derived=True)
+        for own in (own for own in self.of(path) if own.source in modelled and not self.linked.is_tiny(table)):
+            series = frame[own.source]
+            is_usable = isinstance(own.column, Measured) or 0 < len(own.categories) < MAX_CATEGORIES
+            if is_usable and len(factorized(series)[1]) + series.hasnans > 1:
+                yield from [own, *(self._in_other_units(own, series) if path else ())]
+
+    def is_early(self, path: Path) -> bool:
+        """Whether the ancestor at the end of a path is drawn before the table is."""
+        return not any(map(self.linked.is_late, path))
+
+    def _prefix(self, path: Path) -> str:
+        return next((prefix for prefix, own in self.paths.items() if own == path), "")
+
+    def _in_other_units(self, attribute: Attribute, series: pd.Series) -> Iterator[Attribute]:
+        """An ancestor's time as a day or a year, so that the table's own days or years can be counted from it."""
+        column, schema, derived = attribute.column, self.schema(self.name), replace(attribute, is_derived=True)
+        if isinstance(column, Datetime) and schema.of_kind("date"):
+            yield replace(derived, column=plain_column(f"{column.name} (day)", series, "date"))
+        if isinstance(column, Date | Datetime) and any(
+            has_word(own, "year yr season") for own in schema.of_kind("number")
+        ):
+            years = column.timestamps(unboxed(series)).dt.year
+            yield replace(derived, column=plain_column(f"{column.name} (year)", years, "number"), year_of=column)

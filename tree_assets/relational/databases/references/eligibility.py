@@ -1,0 +1,182 @@
+"""Which parents a row may have, given the keys and the columns that it has so far."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.relational.databases.attributes import Attribute
+from tree_assets.relational.databases.description import ForeignKey, Path
+from tree_assets.relational.databases.discovery import MIN_SURPRISES
+from tree_assets.relational.databases.keys import matching_groups
+from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.relations import Rule
+from tree_assets.tables.constraints.conditional import values_of
+from tree_assets.tables.constraints.discovery.sample import NEARLY_ALL
+
+_MAX_STEPS = 3  # of a path to a common ancestor
+_MIN_AGREEING, _MIN_LIFT = 0.2, 1.5
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The parents that are near a row: those whose path `theirs` leads to the ancestor that the row's `own` does."""
+
+    own: Path
+    theirs: Path
+    is_strict: bool  # whether a parent is always near
+
+
+@dataclass(frozen=True)
+class Eligibility:
+    """The limits on the parent of one foreign key."""
+
+    key: ForeignKey
+    shared: list[str]  # the columns of the key that an earlier key has filled
+    scope: Scope | None = None
+    apart: list[ForeignKey] = field(default_factory=list)  # earlier keys that never have the same parent
+    rules: list[Rule] = field(default_factory=list)
+    is_hierarchy: bool = False  # whether a key to its own table never leads round in a circle
+    seniority: Attribute | None = None  # in a hierarchy, what a parent never has more of. None for fewer children.
+
+
+class Pools:
+    """The parents in such an order that those which a row may have, anywhere or near it, are a run of them.
+
+    Attributes
+    ----------
+    parents : ndarray
+        Positions in the parent's table: each once for anywhere, and once more for near.
+    bounds : ndarray of shape (2, 2, rows)
+        For anywhere and for near, where each row's run starts and stops.
+    groups : ndarray of shape (parents,)
+        Those with the same number are near the same rows.
+    """
+
+    def __init__(self, eligibility: Eligibility, linked: Linked, seniority: np.ndarray | None = None) -> None:
+        key, scope, self._eligibility = eligibility.key, eligibility.scope, eligibility
+        child, parent = linked.frames[key.child], linked.frames[key.parent]
+        own, theirs = child[eligibility.shared], parent[[key.reference(column) for column in eligibility.shared]]
+        levels = [matching_groups(own, theirs)] * 2
+        if scope:
+            near = linked.follow(key.child, scope.own), linked.follow(key.parent, scope.theirs)
+            sides = (pd.DataFrame({"shared": a, "near": b}) for a, b in zip(levels[0], near, strict=True))
+            left, right = matching_groups(*sides)
+            levels[1] = np.where(near[0] < 0, -1, left), right
+        runs = [_runs(left, right, seniority) for left, right in levels]
+        self.parents, self.groups = np.r_[runs[0][0], runs[1][0]], levels[1][1]
+        self.bounds = np.array([runs[0][1], runs[1][1] + len(parent)])
+        self.has_scope = (levels[1][0] >= 0) & bool(scope)
+        self.bounds[1][:, ~self.has_scope] = self.bounds[0][:, ~self.has_scope]
+        self._places = np.array([np.argsort(runs[0][0]), np.argsort(runs[1][0]) + len(parent)])
+        self._apart = [linked.parents(own) for own in eligibility.apart]
+        named = {own.name: own for rule in eligibility.rules for own in rule.attributes}.values()
+        self._own = _values([own for own in named if own.path[:1] != (key,)], linked, key.child)
+        self._theirs = _values([own.from_parent() for own in named if own.path[:1] == (key,)], linked, key.parent)
+
+    def propose(
+        self, rows: np.ndarray, is_near: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """So many parents for each row, (rows, count), by systematic sampling. Its run must not be empty."""
+        start, stop = self.bounds[is_near.astype(int), :, rows].T
+        ends = np.r_[0, np.cumsum(weights[self.parents])]
+        quantiles = (np.arange(count) + rng.random((len(rows), 1))) / count
+        places = np.searchsorted(ends, ends[start, None] + quantiles * (ends[stop] - ends[start])[:, None], "right") - 1
+        return self.parents[np.clip(places, start[:, None], stop[:, None] - 1)]
+
+    def sizes(self, rows: np.ndarray) -> np.ndarray:
+        """(2, rows): how many parents each row may have, anywhere and near it."""
+        return self.bounds[:, 1, rows] - self.bounds[:, 0, rows]
+
+    def contains(self, rows: np.ndarray, parents: np.ndarray, is_near: bool) -> np.ndarray:
+        """Whether each parent is in its row's run."""
+        start, stop = self.bounds[int(is_near)][:, rows]
+        places = self._places[(self.has_scope[rows] & is_near).astype(int), parents]
+        return (start <= places) & (places < stop)
+
+    def allows(self, rows: np.ndarray, parents: np.ndarray) -> np.ndarray:
+        """Whether each row would obey the rules with this parent."""
+        values = {name: own[rows] for name, own in self._own.items()}
+        values |= {name: own[parents] for name, own in self._theirs.items()}
+        broken = [
+            *(own[rows] == parents for own in self._apart),
+            *(own.rule.violated(values) for own in self._eligibility.rules),
+        ]
+        return ~np.any([np.zeros(len(rows), bool), *broken], axis=0)
+
+
+def find_scope(
+    linked: Linked, eligibility: Eligibility, earlier: list[ForeignKey], rng: np.random.Generator
+) -> Scope | None:
+    """The two paths to one ancestor that say the most of a row's parent, beyond what the shared columns do."""
+    key = eligibility.key
+    rows = np.flatnonzero(linked.parents(key) >= 0)
+    parents, pools = linked.parents(key)[rows], Pools(eligibility, linked)
+    unrelated = pools.propose(rows, np.zeros(len(rows), bool), linked.counts(key) + 1e-9, 1, rng)[:, 0]
+    best, most = None, 0.0
+    for own in _paths(linked, key.child, earlier):
+        ours, ancestor = linked.follow(key.child, own)[rows], own[-1].parent if own else key.child
+        for theirs in _paths(linked, key.parent, None):
+            if (
+                (theirs[-1].parent if theirs else key.parent) != ancestor
+                or not (own or theirs)
+                or not (ours >= 0).any()
+            ):
+                continue
+            real, by_chance = (
+                (linked.follow(key.parent, theirs)[side] == ours)[ours >= 0] for side in (parents, unrelated)
+            )
+            surprises, lift = np.sum(~by_chance), (real.sum() + 1) / (by_chance.sum() + 1)
+            is_strict = bool(surprises >= MIN_SURPRISES and np.sum(~real) <= (1 - NEARLY_ALL) * surprises)
+            is_usual = real.mean() >= _MIN_AGREEING and lift >= _MIN_LIFT and real.sum() >= 2 * MIN_SURPRISES
+            if (is_strict or is_usual) and (gain := real.sum() * np.log(lift)) > most:
+                best, most = Scope(own, theirs, is_strict), gain
+    return best
+
+
+def find_apart(linked: Linked, key: ForeignKey, earlier: list[ForeignKey]) -> list[ForeignKey]:
+    """The earlier keys to the same table that never have the same parent, as an origin and a destination."""
+    parents = linked.parents(key)
+    return [
+        own
+        for own in earlier
+        if own.parent == key.parent and not ((linked.parents(own) == parents) & (parents >= 0)).any()
+    ]
+
+
+def is_hierarchy(parents: np.ndarray) -> bool:
+    """Whether a key to its own table leads each row to a top one, which has no parent or is its own."""
+    ancestors = np.where(parents < 0, np.arange(len(parents)), parents)
+    top = ancestors
+    for _ in range(len(parents).bit_length()):
+        top = top[top]
+    return bool(np.sum(ancestors[top] != top) <= (1 - NEARLY_ALL) * len(parents))
+
+
+def _paths(linked: Linked, table: str, first: list[ForeignKey] | None) -> Iterator[Path]:
+    """The short paths from a table whose first key is one of these, or any, and that close no cycle."""
+
+    def early(name: str) -> list[ForeignKey]:
+        return [key for key in linked.database.keys_from(name) if not linked.is_late(key)]
+
+    yield ()
+    paths: list[Path] = [(key,) for key in (early(table) if first is None else first)]
+    for path in paths:
+        yield path
+        paths += [(*path, key) for key in early(path[-1].parent) if len(path) < _MAX_STEPS]
+
+
+def _runs(own: np.ndarray, theirs: np.ndarray, seniority: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The parents by group, and each row's run of them, (2, rows). In a hierarchy that stops before the row itself."""
+    order = np.lexsort([theirs] if seniority is None else [seniority, theirs])
+    start, stop = (np.searchsorted(theirs[order], own, side) for side in ("left", "right"))
+    bounds = np.where(own < 0, np.array([[0], [len(order)]]), [start, stop])
+    if seniority is not None:
+        bounds[1] = np.clip(np.argsort(order), *bounds)
+    return order, bounds
+
+
+def _values(attributes: list[Attribute], linked: Linked, table: str) -> dict[str, np.ndarray]:
+    frame = pd.DataFrame({own.name: own.series(linked, table) for own in attributes})
+    return values_of(frame, [own.column for own in attributes])

@@ -1,0 +1,118 @@
+"""A table that is about too few subjects to learn from. Its copy has as many rows, and all its values are invented."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.records import Array
+from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.tables.dtypes import taken
+from tree_assets.tables.invention import invent_columns, link_invented
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.fit import as_invented, as_kind
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.schema import Schema
+
+_MAX_ATTEMPTS = 300
+_ATTEMPTS_PER_WIDTH = 30  # After so many, the ranges grow, as unique values may need.
+_YEAR = {"date": 365.25, "datetime": 365.25 * 86_400}
+
+
+@dataclass(frozen=True)
+class TinyModel:
+    """Invents a table's values. Of the real ones it keeps their forms, and round numbers that they lie between."""
+
+    schema: Schema
+    ranges: dict[str, tuple[float, float]]
+    empty: dict[str, float]  # the fraction of each column's cells
+    # For each key, the position of each row's parent if that is tiny too, or else a number that siblings share.
+    structure: list[tuple[ForeignKey, Array]]
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, schema: Schema, structure: list[tuple[ForeignKey, np.ndarray]]) -> Self:
+        """Fit it to the columns of `schema`."""
+        columns = [_as_inventable(column, frame[column.name]) for column in schema.kept]
+        schema = replace(schema, columns=columns, combinations=[])
+        return cls(
+            link_invented(frame, schema, len(frame) + 1) if len(frame) else schema,
+            {own.name: _range(own, own.to_numbers(frame[own.name])) for own in schema.measured},
+            {name: float(frame[name].isna().sum() / max(len(frame), 1)) for name in schema.names},
+            structure,
+        )
+
+    def invent(self, rows: int, is_broken: Callable[[pd.DataFrame], np.ndarray], seed: int) -> pd.DataFrame:
+        """So many rows. Those that `is_broken` masks are drawn again."""
+        rng, numbers = np.random.default_rng(seed), np.zeros((rows, len(self.schema.kept)))
+        pending, index = np.ones(rows, bool), {name: place for place, name in enumerate(self.schema.names)}
+        for attempt in range(_MAX_ATTEMPTS):
+            for place, column in enumerate(self.schema.kept):
+                numbers[pending, place] = self._numbers(
+                    column, int(pending.sum()), 1 + attempt // _ATTEMPTS_PER_WIDTH, rng
+                )
+            for rule in (rule for rule in self.schema.comparisons if rule.sign == "==" and rule.determined):
+                places, target = [index[name] for name in rule.names], rule.determined[0]
+                numbers[:, places[target]] = rule.solved(numbers[:, places], target, 0.0)
+            drawn = {own.name: _values(own, numbers[:, place]) for place, own in enumerate(self.schema.kept)}
+            frame = pd.DataFrame(drawn | invent_columns(self.schema, drawn, np.arange(rows), rows, seed), range(rows))
+            if not (pending := is_broken(frame)).any():
+                return frame
+        raise TreeAssetsError(
+            "It is too small to learn from, and no invented values could be found that obey its rules. "
+            "Loosen the rules, list `values` for its columns, or make it public."
+        )
+
+    def _numbers(self, column: Column, count: int, widths: int, rng: np.random.Generator) -> np.ndarray:
+        """A number for a measured column, the place of a choice for a category, and NaN for an empty cell."""
+        if not isinstance(column, Measured):
+            numbers = rng.integers(max(len(_choices(column)), 1), size=count).astype(float)
+        elif len(column.allowed):
+            numbers = rng.choice(column.allowed, count)
+        else:
+            low, high = self.ranges[column.name]
+            numbers = column.rounded(rng.uniform(low, low + widths * (high - low), count))
+            numbers = np.clip(numbers, *column.bounds)
+        return np.where(rng.random(count) < self.empty[column.name], np.nan, numbers)
+
+
+def _as_inventable(column: Column, series: pd.Series) -> Column:
+    """A category is one of its declared values, or else it is made up."""
+    is_ready = isinstance(column, Measured | Invented) or len(_choices(column))
+    return (
+        column
+        if is_ready
+        else as_invented(column, series)
+        if series.notna().any()
+        else as_kind("category", column, series)
+    )
+
+
+def _choices(column: Column) -> pd.Series:
+    if column.dtype.plain.kind == "b":
+        return pd.Series([False, True])
+    values = pd.Series(column.declared.values or [], dtype=object)
+    return values.astype("str") if column.dtype.is_text else values.astype(column.dtype.plain)
+
+
+def _values(column: Column, numbers: np.ndarray) -> pd.Series:
+    if isinstance(column, Invented):
+        return pd.Series(np.isnan(numbers))
+    if isinstance(column, Measured):
+        return column.from_numbers(numbers)
+    return column.dtype.restore(taken(_choices(column), np.nan_to_num(numbers, nan=-1).astype(int)))
+
+
+def _range(column: Measured, numbers: np.ndarray) -> tuple[float, float]:
+    """Round numbers around the real ones, within the declared limits."""
+    if np.isnan(numbers).all():
+        return 0.0, 0.0
+    low, high = np.nanmin(numbers), np.nanmax(numbers)
+    span = high - low or abs(high) or 1.0
+    unit = _YEAR.get(column.kind) or 10 ** np.ceil(np.log10(span)) / 2
+    low, high = np.floor(low / unit) * unit, np.ceil(high / unit) * unit
+    margin = 0.49 * column.step  # so that the ends are as likely as the rest
+    return float(max(low, column.bounds[0]) - margin), float(min(high, column.bounds[1]) + margin)
