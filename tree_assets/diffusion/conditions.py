@@ -56,10 +56,10 @@ class Conditions:
         return cells
 
     def observed(self, start: int, stop: int, seed: int) -> np.ndarray:
-        """The same, with each row's own value of every unique column."""
+        """The same, with each row's own value of every unique column, and the auxiliary fields that follow."""
         cells = self.codec.with_unique_values(self.steered(start, stop, seed), start, self.rows, seed)
         _refuse_broken(self.codec, cells, "The values that are given, balanced or unique", start)
-        return cells
+        return cells if self.are_uniform else self.codec.measured(cells)
 
     def made_unique(self, drawn: np.ndarray) -> Self:
         """Fix the missing cells of each unique column, at the unused values nearest to those `drawn` for them."""
@@ -75,7 +75,7 @@ class Conditions:
                     f"Column {unique.column.name!r} has too few unused values that obey the rules to fill its empty "
                     "cells. Widen its limits, or loosen the rules."
                 )
-        return replace(self, given=cells)
+        return replace(self, given=self.codec.measured(cells))
 
 
 def _given_cells(codec: Codec, given: Given) -> np.ndarray:

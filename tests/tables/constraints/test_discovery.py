@@ -279,3 +279,31 @@ def test_small_numbers_do_not_pass_for_round_ones(rng):
     density = np.linspace(0.01, 0.09, 30)[region] * rng.lognormal(0, 0.005, ROWS)
     copy = copy_of(pd.DataFrame({"region": [f"r{own}" for own in region], "density": density.round(7)}))
     assert copy["density"].between(0.009, 0.1).all()
+
+
+@pytest.mark.parametrize("is_panel", [True, False])
+def test_each_city_keeps_its_seasons(rng, is_panel):
+    # In a panel the dates are dealt, one to each of a city's rows. Otherwise they are drawn.
+    dates = pd.date_range("2020-01-01", periods=ROWS // 2).repeat(2) if is_panel else days(rng, "2020-01-01", 730)
+    source = pd.DataFrame({"city": np.resize(["north", "south"], ROWS), "date": dates})
+    summer = np.cos(2 * np.pi * (source["date"].dt.day_of_year - 200) / 365)
+    source["heat"] = (15 + np.where(source["city"] == "north", 12, -3) * summer + rng.normal(size=ROWS)).round(1)
+    real, copy = (
+        own.groupby(["city", own["date"].dt.quarter])["heat"].mean()
+        for own in (source, Synthesizer(n_jobs=1).fit(source).sample())
+    )
+    assert (real - copy).abs().max() < 2.5
+
+
+def test_numbers_in_text_are_padded_only_if_they_were(rng):
+    numbers = rng.gamma(2, 1, ROWS).round(2)
+    source = pd.DataFrame({"bare": [f"{own:g}" for own in numbers], "padded": [f"{own:.2f}" for own in numbers[::-1]]})
+    copy = copy_of(source)
+    assert not copy["bare"].str.contains(r"\.\d*0$").any()
+    assert copy["padded"].str.contains(r"\.\d\d$").all()
+
+
+def test_a_sparse_column_keeps_its_point_mass(rng):
+    amounts = np.where(rng.random(6000) < 0.5, 500.0, rng.lognormal(6, 1, 6000).round(2))
+    source = pd.DataFrame({"amount": np.where(rng.random(6000) < 0.06, amounts, np.nan), "x": rng.normal(size=6000)})
+    assert (copy_of(source)["amount"].dropna() == 500).mean() == pytest.approx(0.5, abs=0.12)

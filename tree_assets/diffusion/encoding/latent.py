@@ -44,6 +44,10 @@ class LatentSpace:
         """The index of a field among the codes, or None if it is not a categorical variable."""
         return next((j for j, variable in enumerate(self.categoricals) if variable.field == field), None)
 
+    def determinant_of(self, field: int) -> int | None:
+        """The index of the code that is a field, or that it is looked up from. None for a numeric variable."""
+        return next((j for j, own in self._coded if own.field == field), None)
+
     def feature_of(self, field: int | None) -> int | None:
         """The index of a field among the numbers and then the codes, or None if it is looked up."""
         return self.fields.index(field) if field in self.fields else None

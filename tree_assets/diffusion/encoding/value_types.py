@@ -14,7 +14,7 @@ import numpy as np
 from tree_assets.diffusion.encoding.quantiles import value_counts
 from tree_assets.diffusion.options import EncodingSettings
 
-MIN_FRACTION = 0.02  # of the rows, for a type to be modelled
+MIN_FRACTION = 0.02  # of the cells that are not empty, for a type to be modelled
 MIN_POINT_MASS = 0.05
 MAX_POINT_MASSES = 2
 MAX_EQUAL_COLUMNS = 3
@@ -64,8 +64,8 @@ def find_value_types(
     values = cells[:, field]
     types = [ValueType("missing")] if has_missing else []
     rest = np.flatnonzero(~np.isnan(values))
-    min_rows = max(MIN_FRACTION * len(values), 4 * settings.min_category_count)
-    min_mass = max(min_rows, MIN_POINT_MASS * len(values))
+    min_rows = max(MIN_FRACTION * len(rest), 4 * settings.min_category_count)
+    min_mass = max(min_rows, MIN_POINT_MASS * len(rest))
     finders: list[tuple[Callable[[np.ndarray], ValueType | None], int]] = [
         (
             lambda rows: _point_mass(values[rows], entities[rows], min_mass, settings.min_category_count),

@@ -50,6 +50,7 @@ class _Data:
     is_continuous: np.ndarray  # (rows, numeric variables): where the score decides the value
     prior: LogJoint | None
     responsibilities: np.ndarray | None
+    adjusted: dict[int, list[int]]  # from a categorical variable to the features that are moved to agree with it
 
 
 def fit_conditionals(
@@ -91,7 +92,19 @@ def _data(training: TrainingSet, count: int, prior: Mixture | None, binner: Binn
         training.space.is_continuous(rows),
         log_joint,
         log_joint.responsibilities(rows) if log_joint else None,
+        _adjusted_features(training),
     )
+
+
+def _adjusted_features(training: TrainingSet) -> dict[int, list[int]]:
+    """A date is moved to the month that was drawn. Given the date, the month would ignore all else, so it is hidden."""
+    codec, space, adjusted = training.codec, training.space, dict[int, list[int]]()
+    parts = {own.column: len(codec.column_fields) + i for i, own in enumerate(codec.auxiliary_fields)}
+    for cycle in (own for own in codec.constraints if own.kind == "cycle" and own.modelled):
+        j, feature = space.determinant_of(parts[cycle.text]), space.feature_of(codec.field_of(cycle.target))
+        if j is not None and feature is not None and len(space.fields) > 2:
+            adjusted.setdefault(j, []).append(feature)
+    return adjusted
 
 
 def _fit(task: tuple[int, _Budget], by_rows: dict[int, _Data], seed: int) -> Conditional | None:
@@ -102,24 +115,24 @@ def _fit(task: tuple[int, _Budget], by_rows: dict[int, _Data], seed: int) -> Con
     return _fit_categorical(feature - data.binner.dimensions, data, budget, seed)
 
 
-def _trainer(feature: int, binned: np.ndarray, data: _Data, budget: _Budget, min_child_weight: float) -> Trainer:
-    [(_, features)] = screen_features(binned[:, :_SCREENING_ROWS], [feature])
+def _trainer(hidden: list[int], binned: np.ndarray, data: _Data, budget: _Budget, min_child_weight: float) -> Trainer:
+    """The first of the `hidden` features is the one to predict."""
+    [(_, features)] = screen_features(binned[:, :_SCREENING_ROWS], hidden[:1])
     params = PARAMS | {"learning_rate": budget.learning_rate, "min_child_weight": min_child_weight}
-    return Trainer(
-        binned, data.binner.cardinalities, features[features != feature], data.validation, params, budget.max_rounds
-    )
+    features = features[~np.isin(features, hidden)]
+    return Trainer(binned, data.binner.cardinalities, features, data.validation, params, budget.max_rounds)
 
 
 def _fit_categorical(j: int, data: _Data, budget: _Budget, seed: int) -> CategoricalConditional | None:
-    rows, feature = data.design.rows, data.binner.dimensions + j
+    rows, hidden = data.design.rows, [data.binner.dimensions + j, *data.adjusted.get(j, [])]
     codes, margins = rows.codes[:, j], np.zeros((len(data.binner.bins[j]), len(rows)), np.float32)
     if data.prior and data.responsibilities is not None:
         margins += tempered(
             data.prior.mixture, prior_conditional(data.prior.mixture, data.responsibilities, j, codes), j
         )
-    linear = data.design.fit(multinomial(codes), margins, [feature])
+    linear = data.design.fit(multinomial(codes), margins, hidden)
     targets = Targets(codes, margins + linear.predict(rows), budget.min_total_gain / len(rows), budget.evaluate_every)
-    forest = _trainer(feature, data.decoded_bins, data, budget, 1).fit_classifier(targets, False, seed)
+    forest = _trainer(hidden, data.decoded_bins, data, budget, 1).fit_classifier(targets, False, seed)
     return CategoricalConditional(j, forest, linear) if linear.features or len(forest.trees) else None
 
 
@@ -134,7 +147,7 @@ def _fit_numeric(i: int, data: _Data, budget: _Budget, seed: int) -> NumericCond
     if _laplace_log_likelihood(residuals[judged]) < to_beat - _MAX_TREE_GAIN:
         return None
     min_fall = 2 * float(residuals.var()) * budget.min_total_gain / len(rows)  # from nats to squared error
-    trainer = _trainer(i, data.latent_bins, data, budget, MIN_LEAF_ROWS)
+    trainer = _trainer([i], data.latent_bins, data, budget, MIN_LEAF_ROWS)
     forest = trainer.fit(Targets(residuals, None, min_fall, budget.evaluate_every), seed)
     residuals -= forest.predict(data.latent_bins, data.binner.cardinalities)[0]
     log_scale = data.design.fit(laplace_scale(residuals / (np.abs(residuals).mean() + 1e-9)), zeros, [i])

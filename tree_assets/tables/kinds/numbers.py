@@ -31,6 +31,7 @@ class Number(Measured):
     stride: int = 1  # in last places: 5 for half stars, 500 for round salaries
     sentinels: list[float] = field(default_factory=list)  # codes such as -1 and 9999, which are off the stride
     censored: list[Censored] = field(default_factory=list)
+    padded: bool = True  # whether text has every decimal place, as in 1.50
 
     treatment = "modelled as a number"
 
@@ -41,7 +42,8 @@ class Number(Measured):
         numbers = numbers[~np.isnan(numbers)]
         column = replace(column, decimals=_decimals(numbers, column._width))
         if is_text(values):
-            column = replace(column, censored=fit_censored(values, column.format, numbers, column.resolution))
+            censored = fit_censored(values, column.format, numbers, column.resolution)
+            column = replace(column, censored=censored, padded=_is_padded(values, column.format))
         return column if column.decimals is None else column._with_stride(numbers)
 
     @property
@@ -72,7 +74,7 @@ class Number(Measured):
         has_places = series.dtype.kind == "f" and self.resolution
         if series.dtype.kind not in "iuf" or not (self.format or has_places or self.censored):
             return series
-        texts = NumberFormat.parse(self.format).write(series, self.decimals)
+        texts = NumberFormat.parse(self.format).write(series, self.decimals, self.padded)
         for censored in self.censored:
             texts = texts.mask(censored.covers(series.to_numpy(float, na_value=np.nan)), censored.text)
         return texts
@@ -159,6 +161,13 @@ class Decimal(Number):
             return super()._from_numbers(numbers)
         digits = pa.array(numbers, from_pandas=True).cast(pa.string())
         return pd.Series(pd.arrays.ArrowExtensionArray(digits.cast(self._exact, safe=False)))
+
+
+def _is_padded(texts: pd.Series, format: str | None) -> bool:
+    """Whether round numbers are written with trailing zeros, as far as the first rows show."""
+    digits = NumberFormat.parse(format).digits(texts.head(10_000).astype("str")).dropna()
+    places = digits.str.replace(r"^[^.]*\.?", "", regex=True).str.len()
+    return bool(digits.str.contains(r"\.\d*0$").sum() >= (places < places.max()).sum() / 20)
 
 
 def _decimals(numbers: np.ndarray, width: type) -> int | None:

@@ -37,6 +37,8 @@ class Additions:
         for found in coordinates(self.evidence):
             yield from () if any(map(plan.changing, found[0].names)) else found
         yield from self._cycles()
+        for date in self.survey.dates:
+            yield from calendars.seasons(self.evidence.full, date)
         yield from domains(self.evidence, lambda name, key: plan.is_free(name, [key]))
         yield from self._ties()
         for year, month, day in self.survey.split_dates:

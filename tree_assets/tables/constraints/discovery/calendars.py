@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import permutations
 
 import numpy as np
-from scipy.stats import chisquare
+from scipy.stats import chisquare, rankdata
 
 from tree_assets.tables.constraints.arithmetic import quoted
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Evidence, Sample
-from tree_assets.tables.constraints.enforcement.repairs import Cycle, Inequality
+from tree_assets.tables.constraints.enforcement.repairs import Cycle, Inequality, Season
 from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.naming import has_word
 
@@ -18,6 +18,7 @@ _MAX_DATES = 8
 _PERIODS = {"month": 365.25, "day": 30.5, "weekday": 7.0, "time": 1.0}  # These are in days, in the order applied.
 _COMMON_ENDING = 0.15
 _SIGNIFICANCE = 1e-4
+_SEASONAL_CORRELATION = 0.25
 _BINS = {"month": (1, 13, 12), "day": (1, 29, 28), "weekday": (1, 8, 7), "time": (0, 1, 24)}
 
 
@@ -103,6 +104,22 @@ def calendar_cycles(full: Sample, date: str, used: str) -> Iterator[tuple[Cycle,
             cycle = Cycle(part=rule, limits=full.limits(column.name))
             if part != "day" or text in used or is_uneven(full, cycle):
                 yield cycle, period
+
+
+def seasons(full: Sample, date: str) -> Iterator[Season]:
+    """Yield the yearly cosine that a number follows most closely, if one does and the dates span most of a year."""
+    rule, days = full.rule(f"day_of_year({date})"), full.evaluate(date)
+    waves = np.exp(2j * np.pi * rule.left_side(full.values) / 365.25)
+    harmonics = [0j]
+    for column in full.measured:
+        rows = ~np.isnan(full.values[column.name] + days)
+        is_other = isinstance(column, Number) and full.cardinality[column.name] > FEW_VALUES
+        if is_other and rows.sum() >= 10 * MIN_SUPPORT and np.subtract(*np.quantile(days[rows], [0.99, 0.01])) > 300:
+            ranks = rankdata(full.values[column.name][rows])
+            trend = np.polynomial.Polynomial.fit(days[rows], ranks, 1)(days[rows])
+            harmonics.append(np.sqrt(2) * np.mean((ranks - trend) * waves[rows]) / (ranks.std() + 1e-9))
+    if abs(strongest := max(harmonics, key=abs)) > _SEASONAL_CORRELATION:
+        yield Season(day_of_year=rule, peak=round(float(np.angle(strongest)) * 365.25 / (2 * np.pi)))
 
 
 def digit_cycles(full: Sample, clocks: list[str]) -> Iterator[tuple[Cycle, float]]:

@@ -153,6 +153,29 @@ class Cycle(BaseConstraint):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Season(BaseConstraint):
+    """A yearly cosine of a date, as an auxiliary variable. What follows the seasons is then nearly linear in it."""
+
+    kind: Literal["season"] = "season"
+    day_of_year: Comparison  # Its left side is the date's day of the year.
+    peak: float  # the day of the year on which the cosine is 1
+    modelled: bool = True
+
+    is_invariant = False
+
+    @property
+    def text(self) -> str:
+        return f"season of {self.day_of_year.left}"
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.day_of_year.columns
+
+    def measure(self, values: Values) -> np.ndarray:
+        return np.cos(2 * np.pi * (self.day_of_year.left_side(values) - self.peak) / 365.25)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Tie(BaseConstraint):
     """Two columns that are often equal. Where they were drawn equal, `follower` keeps up with repairs to `leader`."""
 
@@ -208,6 +231,6 @@ class Shortcut(BaseConstraint):
 
 
 Constraint = Annotated[
-    Equation | Inequality | Implication | Dependency | Domain | Cycle | Tie | Shortcut | Places | Offset,
+    Equation | Inequality | Implication | Dependency | Domain | Cycle | Season | Tie | Shortcut | Places | Offset,
     pydantic.Field(discriminator="kind"),
 ]

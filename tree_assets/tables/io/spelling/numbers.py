@@ -54,10 +54,12 @@ class NumberFormat:
             texts = texts.mask(texts.str.contains(".", regex=False)).str.replace(self.point, ".")
         return texts.where(texts.str.fullmatch(_FLOAT) & texts.str.isascii()).str.removeprefix("+")
 
-    def write(self, numbers: pd.Series, decimals: int | None) -> pd.Series:
-        """Numbers as text in this format."""
+    def write(self, numbers: pd.Series, decimals: int | None, padded: bool = True) -> pd.Series:
+        """Numbers as text in this format. Unless `padded`, their decimals have no trailing zeros."""
         pattern = "{:" + ("," if self.thousands else "") + ("" if decimals is None else f".{decimals}f") + "}"
         texts = numbers.astype(object).map(pattern.format, na_action="ignore").astype("str")
+        if decimals and not padded:
+            texts = texts.str.replace(r"\.?0*$", "", regex=True)
         if (self.thousands, self.point) != ("", "."):
             texts = texts.str.translate({ord(","): self.thousands, ord("."): self.point})
         return self.before + texts + self.after
