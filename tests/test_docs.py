@@ -31,7 +31,7 @@ def test_the_python_runs(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("config", [text for name in PAGES for text in blocks(name, "yaml") if "tables:" in text])
 def test_the_configs_are_valid(config, tmp_path):
     (tmp_path / "tables.yaml").write_text(config)
-    assert load_project(tmp_path / "tables.yaml").tables
+    assert load_project(tmp_path / "tables.yaml").jobs
 
 
 @pytest.mark.parametrize("name", PAGES)

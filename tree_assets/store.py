@@ -17,7 +17,7 @@ import shutil
 import stat
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -64,6 +64,15 @@ class Entry:
     @property
     def size(self) -> int:
         return _size(self.folder)
+
+    def part(self, name: str) -> "Entry":
+        """The files of one table, in a result that holds several."""
+        return replace(self, folder=part_folder(self.folder, name))
+
+
+def part_folder(folder: Path, name: str) -> Path:
+    """A table's name may hold any character, so a digest of it names its folder."""
+    return folder / digest(name)[:12]
 
 
 def make_private(root: Path) -> None:
@@ -170,12 +179,12 @@ class Store:
         """Record these entries, by step, as the latest under a name. `clean` keeps them."""
         keys = {step: [entry.key for entry in parts] for step, parts in entries.items()}
         with self.scratch() as folder:
-            (folder / name).write_bytes(_KEYS.dump_json(keys))
-            _move(folder / name, self._home / "latest" / name)
+            (folder / "keys").write_bytes(_KEYS.dump_json(keys))
+            _move(folder / "keys", self._latest(name))
 
     def recall(self, name: str, step: str) -> Entry | None:
         """The step's entry among those remembered under the name, if it is still whole."""
-        keys = _read_keys(self._home / "latest" / name).get(step)
+        keys = _read_keys(self._latest(name)).get(step)
         return self.find(keys[0]) if keys else None
 
     def receipt(self, name: str) -> Path:
@@ -187,7 +196,7 @@ class Store:
         """Drop the entries that no name (or no wanted name) needs, and return how many they were, and their bytes."""
         needed: set[str] = set()
         for name in self._home.glob("latest/*"):
-            if wanted is None or name.name in wanted:
+            if wanted is None or name in map(self._latest, wanted):
                 needed.update(*_read_keys(name).values())
             else:
                 name.unlink()
@@ -206,6 +215,9 @@ class Store:
             return TreeAssetsError(f"Cannot open {error.filename}: {reason}.")
         remedy = "Free some space (`tree-assets clean`), or set `store` to a folder that can be written."
         return TreeAssetsError(f"Cannot write to the store, {self._root}: {reason}. {remedy}")
+
+    def _latest(self, name: str) -> Path:
+        return self._home / "latest" / name.replace("/", ".")
 
 
 def _move(path: Path, target: Path) -> Path:

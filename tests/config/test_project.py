@@ -76,7 +76,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" f
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "tables: Field required"),
+        ("", "there is nothing to run"),
         ("- a", "tables.yaml"),
         ("tabels: {}", "Did you mean 'tables'"),
         (table("source: a.csv", "taget: y"), "tables.t: unknown key 'taget'. Did you mean 'target'"),

@@ -62,11 +62,16 @@ def main() -> None:
 @_entity
 @_order_by
 @click.option("--rows", type=click.IntRange(1), help="The copy's rows. Default: as many as the source has.")
-@click.option("--table", metavar="NAME", help="Run only this table of the config.")
+@click.option(
+    "--scale", type=click.FloatRange(0, min_open=True), help="A database's copy, beside the source. Default: 1."
+)
+@click.option("--table", metavar="NAME", help="Run only this table or database of the config.")
 @click.option("--only", type=click.Choice(["synthesize", "predict"]), help="Run only one of the two graphs.")
 @click.option("--junit", type=_PATH, metavar="FILE", help="List every check in this JUnit XML file.")
 def run(source: Path, table: str | None, only: str | None, junit: Path | None, **flags: Any) -> None:
-    """Bring results up to date. SOURCE is a config (default: tables.yaml) or a table's file.
+    """Bring results up to date.
+
+    SOURCE is a config (default: tables.yaml), a table's file, or a SQLite or DuckDB file.
 
     Exits 0 if all is well or there are only warnings, 1 if a blocking check failed, and 2 if input or config cannot
     be used.
@@ -77,7 +82,9 @@ def run(source: Path, table: str | None, only: str | None, junit: Path | None, *
 
 
 @main.command()
-@click.argument("source", type=_PATH)
+@click.argument("source", type=_PATH, required=False)
+@click.option("--url-env", metavar="VARIABLE", help="In place of SOURCE: the variable that holds a database's URL.")
+@click.option("--schema", metavar="NAME", help="The schema of a PostgreSQL or DuckDB database.")
 @_target
 @_time
 @_header
@@ -86,11 +93,23 @@ def run(source: Path, table: str | None, only: str | None, junit: Path | None, *
 @_order_by
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook. Default: the first.")
 @click.option("--config", type=_PATH, default="tables.yaml", show_default=True, help="The file to write.")
-def init(source: Path, config: Path, **flags: Any) -> None:
-    """Write a commented config for the table in SOURCE, with every column listed."""
+def init(source: Path | None, url_env: str | None, schema: str | None, config: Path, **flags: Any) -> None:
+    """Write a commented config for SOURCE: a table's file, a SQLite or DuckDB file, or a folder of tables."""
     from tree_assets.cli.init import write_config
+    from tree_assets.cli.init_database import is_database, write_database_config
 
-    write_config(source, config, **flags)
+    if bool(source) == bool(url_env):
+        raise TreeAssetsError(
+            "Give a file or a folder, or else --url-env with the variable that holds a database's URL."
+        )
+    if config.exists():
+        raise TreeAssetsError(f"{config} exists already. Remove it, or name another file with --config.")
+    if source and not (schema or is_database(source)):
+        write_config(source, config, **flags)
+    elif any(flags.values()):
+        raise TreeAssetsError("For a database, `init` takes only --url-env, --schema and --config.")
+    else:
+        write_database_config({"path": source, "url_env": url_env, "schema": schema}, config)
     click.echo(f"Wrote {config}. Review each column's kind, then run `tree-assets run {config}`.")
 
 

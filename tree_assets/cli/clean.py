@@ -1,5 +1,6 @@
 """`tree-assets clean`."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import click
 from rich.filesize import decimal
 
 from tree_assets.config.project import CONFIG_FILE, DEFAULT_STORE, load_project
-from tree_assets.pipeline.graph import table_graph
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.pipeline.jobs import job_graph
 from tree_assets.pipeline.materialize import LAST_GOOD
 from tree_assets.store import Store, stored_tables
 
@@ -21,8 +23,9 @@ def clean_store(config: Path) -> None:
     if config.exists() or config != Path(CONFIG_FILE):
         project = load_project(config)
         root = project.store
-        for name, table in project.tables.items():
-            wanted[name] = [LAST_GOOD, *(asset.name for asset in table_graph(name, table))]
+        for name in project.jobs:
+            with suppress(TreeAssetsError):  # A database that has never been reached has nothing to drop.
+                wanted[name] = [LAST_GOOD, *(asset.name for asset in job_graph(project, name))]
     steps = size = 0
     for name in stored_tables(root):
         store = Store(root, name)

@@ -18,9 +18,9 @@ _HEADLINES = {"quality": "Copy", "predictions": "Predictions"}
 
 
 class Display:
-    def __init__(self, table: str, source: str) -> None:
+    def __init__(self, table: str, source: str, width: int) -> None:
         self.outcomes: list[Outcome] = []
-        self._table, self._source = table, source
+        self._table, self._source, self._width = table, source, width
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         columns = TextColumn(" "), SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
         self._spinner = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
@@ -43,14 +43,14 @@ class Display:
         self._spinner.update(self._task, description=f"{asset} {detail}")
         if detail and not self._console.is_terminal and time.monotonic() - self._logged > _LOG_SECONDS:
             self._logged = time.monotonic()
-            self._say(f"  {asset:<14}{detail}")
+            self._say(f"  {asset:<{self._width}}{detail}")
 
     def finished(self, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
         state = "failed" if outcome.exit_code else "computed" if outcome.computed else "cached"
         style = {"failed": "red", "computed": "", "cached": "dim"}[state]
         rows = "" if outcome.metadata.rows is None else f"  {outcome.metadata.rows:>9,} rows"
-        self._say(f"  {outcome.asset:<14}{state:<9}{outcome.seconds:6.1f} s{rows}", style)
+        self._say(f"  {outcome.asset + ' ':<{self._width}}{state:<9}{outcome.seconds:6.1f} s{rows}", style)
         treatments = outcome.metadata.treatments
         width = min(max(map(len, treatments), default=0), 30)
         for column, treatment in treatments.items():

@@ -61,8 +61,6 @@ def write_config(
     order_by: tuple[str, ...],
     **reading: Any,
 ) -> None:
-    if config.exists():
-        raise TreeAssetsError(f"{config} exists already. Remove it, or name another file with --config.")
     if time and not target:
         raise TreeAssetsError("--time says how predictions are tested. Name the column to predict with --target.")
     frame = read_table(source, **reading)
@@ -75,14 +73,14 @@ def write_config(
     path = os.path.relpath(source, config.parent) if place == source and not source.is_absolute() else str(place)
     reading = {name: value for name, value in reading.items() if value}
     text = _TEMPLATE.format(
-        name=_yaml(name_after(source)),
-        source=_yaml({"path": path, **reading} if reading else path),
-        target=f"target: {_yaml(target)}" if target else "# target: COLUMN  # the column to predict",
+        name=as_yaml(name_after(source)),
+        source=as_yaml({"path": path, **reading} if reading else path),
+        target=f"target: {as_yaml(target)}" if target else "# target: COLUMN  # the column to predict",
         entity=_setting("entity", schema.entity, "whose rows form one history. Privacy counts these, not rows"),
         order_by=_setting("order_by", schema.order_by, "the date or number that orders a history"),
         columns="\n".join(_columns(frame, schema)),
         rules="\n    # ".join(_rules(frame, schema)),
-        predict=f"predict: {_yaml({'time': time})}" if time else "# predict: {time: COLUMN, exclude: [COLUMN]}",
+        predict=f"predict: {as_yaml({'time': time})}" if time else "# predict: {time: COLUMN, exclude: [COLUMN]}",
     )
     with replacing(config) as temporary:
         temporary.write_text(text, encoding="utf-8")
@@ -99,7 +97,7 @@ def _schema(frame: pd.DataFrame, entity: list[str], order_by: list[str], target:
 
 def _setting(key: str, names: list[str], meaning: str) -> str:
     return (
-        f"{key}: {_yaml(names[0] if len(names) == 1 else names)}" if names else f"# {key}: COLUMN"
+        f"{key}: {as_yaml(names[0] if len(names) == 1 else names)}" if names else f"# {key}: COLUMN"
     ) + f"  # {meaning}"
 
 
@@ -107,8 +105,8 @@ def _columns(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
     limits = suggest_limits(frame, schema)
     for column in schema.columns:
         options = {"kind": column.kind} | ({"format": column.format} if column.format else {})
-        hint = f"  # {_yaml(limits[column.name])[1:-1]}" if limits.get(column.name) else ""
-        yield f"      {_yaml(column.name)}: {_yaml(options)}{hint}"
+        hint = f"  # {as_yaml(limits[column.name])[1:-1]}" if limits.get(column.name) else ""
+        yield f"      {as_yaml(column.name)}: {as_yaml(options)}{hint}"
 
 
 def _rules(frame: pd.DataFrame, schema: Schema) -> list[str]:
@@ -120,21 +118,21 @@ def _rules(frame: pd.DataFrame, schema: Schema) -> list[str]:
         "It keeps those below without being told.",
         "Uncomment one to have the source checked against it too. `- ignore: TEXT` turns one off.",
         "rules:",
-        *(f"  - {_yaml(rule)}" for rule, _ in rules if rule),
+        *(f"  - {as_yaml(rule)}" for rule, _ in rules if rule),
         *(
-            f"  # {_yaml(text)}  (kept, but cannot be a rule: it is a look-up, or a few rows break it)"
+            f"  # {as_yaml(text)}  (kept, but cannot be a rule: it is a look-up, or a few rows break it)"
             for rule, text in rules
             if not rule
         ),
     ]
 
 
-def _yaml(value: object) -> str:
+def as_yaml(value: object) -> str:
     """On one line, with quotes only where they are needed. JSON is YAML too."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_yaml(inner)}" for key, inner in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {as_yaml(inner)}" for key, inner in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_yaml, value)) + "]"
+        return "[" + ", ".join(map(as_yaml, value)) + "]"
     if isinstance(value, str) and re.fullmatch(r"[\w./][\w ./<>=+*-]*", value) and yaml.safe_load(value) == value:
         return value
     if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():

@@ -4,6 +4,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from tree_assets.cli.terminal import printable
+from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.project import Project
 from tree_assets.config.table import Table
 from tree_assets.core.files import replacing
@@ -14,18 +15,24 @@ from tree_assets.quality.checks.verdict import Verdict, skipped
 
 def write_junit(path: Path, project: Project, outcomes: dict[str, list[Outcome]]) -> None:
     root = Element("testsuites", name="tree-assets")
-    root.extend(_suite(name, table, outcomes[name]) for name, table in project.tables.items())
+    root.extend(_suite(name, table, outcomes[name]) for name, table in project.jobs.items())
     indent(root)
     with replacing(path) as temporary:
         ElementTree(root).write(temporary, encoding="utf-8", xml_declaration=True)
 
 
-def _suite(name: str, table: Table, outcomes: list[Outcome]) -> Element:
+def _suite(name: str, table: Table | DatabaseConfig, outcomes: list[Outcome]) -> Element:
     suite = Element("testsuite", name=name, time=f"{sum(outcome.seconds for outcome in outcomes):.3f}")
     verdicts = {verdict.name: verdict for outcome in outcomes for verdict in outcome.metadata.verdicts}
-    subjects = {"source": True, "copy": table.synthesize, "predictions": table.predict}
+    subjects: dict[str, object] = {
+        "source": True,
+        "copy": table.synthesize,
+        "database": isinstance(table, DatabaseConfig),
+    }
+    if isinstance(table, Table):
+        subjects["predictions"] = table.predict
     for check in CHECKS.values():
-        if subjects[check.subject]:
+        if subjects.get(check.subject):
             case = SubElement(suite, "testcase", classname=name, name=check.name)
             _describe(case, verdicts.get(check.name) or skipped(check.name, "an earlier step failed"))
     for outcome in outcomes:

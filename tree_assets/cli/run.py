@@ -1,15 +1,37 @@
 """`tree-assets run`."""
 
 from pathlib import Path
+from typing import Any
 
 from tree_assets.cli.display import Display
 from tree_assets.cli.junit import write_junit
-from tree_assets.config.project import Project, load_project, project_of_file
+from tree_assets.config.project import Project, load_project, project_of_database, project_of_file
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.pipeline.outcome import Outcome
+from tree_assets.tables.io.databases.folder import holds_a_database
+from tree_assets.tables.io.databases.location import DATABASE_SUFFIXES
+
+_TABLE_WIDTH, _DATABASE_WIDTH = 14, 30  # of the names of their assets
 
 
-def open_project(
+def open_project(source: Path, scale: float | None, **flags: Any) -> Project:
+    """The project of a config, of a database's file, or of a table's file and the `flags` that describe it."""
+    is_config, is_database = source.suffix.lower() in (".yaml", ".yml"), source.suffix.lower() in DATABASE_SUFFIXES
+    if scale and not is_database:
+        raise TreeAssetsError("--scale goes with a SQLite or DuckDB file. In a config, set `scale` under `synthesize`.")
+    if (is_config or is_database) and any(flags.values()):
+        remedy = f"Set them in {source} instead." if is_config else "For a database, use --scale or a config."
+        raise TreeAssetsError(
+            f"--target, --time, --entity, --order-by, --rows, --header and --encoding go with a table's file. {remedy}"
+        )
+    if is_config or is_database:
+        return load_project(source) if is_config else project_of_database(source, synthesize={"scale": scale or 1})
+    if holds_a_database(source):
+        raise TreeAssetsError(f"{source} holds several tables. Run `tree-assets init {source}`, and review their keys.")
+    return _project_of_table(source, **flags)
+
+
+def _project_of_table(
     source: Path,
     target: str | None,
     time: str | None,
@@ -19,14 +41,6 @@ def open_project(
     header: object,
     encoding: str | None,
 ) -> Project:
-    if source.suffix.lower() in (".yaml", ".yml"):
-        if target or time or entity or order_by or rows or header or encoding:
-            raise TreeAssetsError(
-                "--target, --time, --entity, --order-by, --rows, --header and --encoding go with a table's file. "
-                f"Set them in {source} instead."
-            )
-        return load_project(source)
-    predict = {"time": time} if time else bool(target)
     return project_of_file(
         source,
         header,
@@ -34,31 +48,40 @@ def open_project(
         target=target,
         entity=entity or None,
         order_by=order_by or None,
-        predict=predict,
+        predict={"time": time} if time else bool(target),
         synthesize={"rows": rows},
     )
 
 
 def chosen_tables(project: Project, name: str | None, only: str | None) -> Project:
-    tables = {name: project.table(name)} if name else project.tables
+    if name:
+        project.require(name)
+    tables = {own: table for own, table in project.tables.items() if name in (None, own)}
+    databases = {own: one for own, one in project.databases.items() if name in (None, own) and only != "predict"}
     if only:
         off = {"predict" if only == "synthesize" else "synthesize": None}
         tables = {name: table.model_copy(update=off) for name, table in tables.items() if getattr(table, only)}
-    if not tables:
+    if not (tables or databases):
         remedy = "Give a target" if only == "predict" else "Turn `synthesize` on"
         raise TreeAssetsError(f"--only {only} leaves nothing to run. {remedy}.")
-    return project.model_copy(update={"tables": tables})
+    return project.model_copy(update={"tables": tables, "databases": databases})
 
 
 def run_project(project: Project, junit: Path | None) -> int:
-    """Run each table, even if an earlier one failed, and return the highest exit code."""
+    """Run each table and database, even if an earlier one failed, and return the highest exit code."""
     from tree_assets.pipeline.execute import run_table
 
     outcomes: dict[str, list[Outcome]] = {}
-    for name, table in project.tables.items():
-        with Display(name, table.source.label) as display:
+    for name, table in project.jobs.items():
+        with Display(
+            name, table.source.label, _DATABASE_WIDTH if name in project.databases else _TABLE_WIDTH
+        ) as display:
             run_table(project, name, display)
         outcomes[name] = display.outcomes
+    if len(project.tables) > 1:
+        from tree_assets.cli.related import warn_of_lost_joins
+
+        warn_of_lost_joins(project, outcomes)
     if junit:
         write_junit(junit, project, outcomes)
     return max(outcome.exit_code for table in outcomes.values() for outcome in table)

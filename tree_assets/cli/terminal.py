@@ -9,3 +9,7 @@ def printable(text: object) -> str:
 
 def say_error(error: object) -> None:
     click.secho(printable(error), fg="red", err=True)
+
+
+def say_warning(warning: object) -> None:
+    click.secho(printable(warning), fg="yellow")

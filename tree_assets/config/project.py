@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from tree_assets.config.database import DatabaseConfig, DatabaseSource
 from tree_assets.config.table import Compute, LocalPath, PathOrUrl, Source, Table
 from tree_assets.config.text import parse_yaml
 from tree_assets.core.errors import TreeAssetsError, nearest
@@ -22,34 +23,56 @@ class Project(Options):
     output: PathOrUrl = Field(Path("output"), validate_default=True)
     store: LocalPath = Field(DEFAULT_STORE, validate_default=True)
     compute: Compute | None = None
-    tables: dict[str, Table] = Field(min_length=1)
-    _sources: dict[str, Source]
+    tables: dict[str, Table] = Field(default_factory=dict)
+    databases: dict[str, DatabaseConfig] = Field(default_factory=dict)
+    _sources: dict[str, Source | DatabaseSource]
 
     def model_post_init(self, _: object) -> None:
-        self._sources = {name: table.source for name, table in self.tables.items()}
+        self._sources = {name: own.source for name, own in self.jobs.items()}
 
     @property
-    def sources(self) -> dict[str, Source]:
-        """The source of each table in the config, also of one that a run has left out of `tables`."""
+    def sources(self) -> dict[str, Source | DatabaseSource]:
+        """The source of each table and database in the config, also of one that a run has left out."""
         return self._sources
 
-    @field_validator("tables")
+    @property
+    def jobs(self) -> dict[str, Table | DatabaseConfig]:
+        """The tables, and then the databases."""
+        return {**self.tables, **self.databases}
+
+    @field_validator("tables", "databases")
     @classmethod
-    def _usable_names(cls, tables: dict[str, Table]) -> dict[str, Table]:
+    def _usable_names(cls, named: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         seen: dict[str, str] = {}
-        for name in tables:
+        for name in [*info.data.get("tables", ()), *named]:
             if len(name) > _MAX_NAME or not re.fullmatch(r"\w[\w .-]*", name):
                 raise ValueError(f"{name!r} cannot name a folder. Use up to {_MAX_NAME} letters, digits, _ and -.")
+            if name in seen.values():
+                raise ValueError(f"{name!r} names both a table and a database. Rename one.")
             if (other := seen.setdefault(key_prefix(name).lower().replace("-", "_"), name)) != name:
                 raise ValueError(f"{other!r} and {name!r} differ only in letter case or in - and _. Rename one.")
-        return tables
+        return named
+
+    @model_validator(mode="after")
+    def _has_a_job(self) -> Self:
+        if not self.jobs:
+            raise ValueError("there is nothing to run. List a table under `tables`, or a database under `databases`.")
+        return self
+
+    def require(self, name: str) -> None:
+        """Raise unless a table or a database has this name."""
+        if name not in self.jobs:
+            known = nearest(name, self.jobs) or f" Known: {', '.join(self.jobs)}."
+            raise TreeAssetsError(f"There is no table {name!r}.{known}")
 
     def table(self, name: str) -> Table:
-        if name not in self.tables:
-            known = nearest(name, self.tables) or f" Known: {', '.join(self.tables)}."
-            raise TreeAssetsError(f"There is no table {name!r}.{known}")
+        self.require(name)
         table = self.tables[name]
         return table.model_copy(update={"compute": table.compute or self.compute})
+
+    def database(self, name: str) -> DatabaseConfig:
+        database = self.databases[name]
+        return database.model_copy(update={"compute": database.compute or self.compute})
 
 
 def load_project(path: str | Path) -> Project:
@@ -73,6 +96,11 @@ def project_of_file(path: Path, header: object = None, encoding: str | None = No
     """The project of one file, with its results in the current folder. `table` is what `tables.yaml` would say."""
     source = {"path": path, "header": header, "encoding": encoding}
     return Project.parse({"tables": {name_after(path): {"source": source, **table}}}, Path.cwd())
+
+
+def project_of_database(path: Path, **database: Any) -> Project:
+    """The project of one SQLite or DuckDB file, with its results in the current folder."""
+    return Project.parse({"databases": {name_after(path): {"source": path, **database}}}, Path.cwd())
 
 
 def name_after(path: Path) -> str:

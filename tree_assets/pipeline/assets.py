@@ -12,7 +12,7 @@ from tree_assets.pipeline.metadata import asset_metadata, check_result
 from tree_assets.pipeline.outcome import Outcome
 from tree_assets.pipeline.resources import ENTRY, EXIT_CODE, asset_name, find_input, identifier, io_manager_key, run_key
 from tree_assets.pipeline.steps import Asset, parents
-from tree_assets.quality.checks.catalogue import CHECKS
+from tree_assets.quality.checks.catalogue import checks_of
 from tree_assets.store import digest
 
 
@@ -51,8 +51,7 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
                 description=check.question,
                 blocking=check.is_blocking(asset.thresholds.chosen(check) is not None),
             )
-            for check in CHECKS.values()
-            if check.subject == asset.checks
+            for check in checks_of(asset.checks)
         ],
         # The predictor comes last, so that its steps can be computed in the background meanwhile.
         op_tags={"dagster/priority": -1} if asset.group == "prediction" else None,

@@ -15,6 +15,8 @@ from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.resources import EXIT_CODE, identifier
 from tree_assets.pipeline.steps import Asset
 from tree_assets.store import digest
+from tree_assets.tables.io.databases.folder import table_files
+from tree_assets.tables.io.databases.location import Location
 from tree_assets.tables.io.files import source_state
 
 LOOK_SECONDS = 10
@@ -29,10 +31,10 @@ _STAMP_TAG = "tree_assets/source"
 Stamp = Callable[[dg.SensorEvaluationContext], object]  # a value that changes when the source does
 
 
-def table_schedule(table: str, schedule: Schedule, job: Any) -> dg.ScheduleDefinition:
+def job_schedule(name: str, schedule: Schedule, job: Any, place: str) -> dg.ScheduleDefinition:
     try:
         return dg.ScheduleDefinition(
-            name=f"{identifier(table)}_schedule",
+            name=f"{identifier(name)}_schedule",
             job=job,
             cron_schedule=schedule.cron,
             execution_timezone=schedule.timezone,
@@ -40,7 +42,7 @@ def table_schedule(table: str, schedule: Schedule, job: Any) -> dg.ScheduleDefin
         )
     except dg.DagsterInvalidDefinitionError:
         raise TreeAssetsError(
-            f'tables.{table}.schedule: {schedule.cron!r} is not a cron line. Give five fields, such as "0 3 * * *".'
+            f'{place}.schedule: {schedule.cron!r} is not a cron line. Give five fields, such as "0 3 * * *".'
         ) from None
 
 
@@ -54,6 +56,20 @@ def table_sensor(table: str, source: Source, graph: list[Asset], job: Any) -> dg
     return change_sensor(
         table, job, stamp, QUERY_SECONDS if source.sql else BUCKET_SECONDS if is_remote else LOOK_SECONDS
     )
+
+
+def database_sensor(name: str, source: Location, job: Any) -> dg.SensorDefinition:
+    def stamp(_: object) -> object:
+        if folder := source.folder:
+            return list(map(files_stamp, table_files(folder).values()))
+        if path := source.path:  # A write may lie in the log beside the file for long. Reading alone leaves that empty.
+            logs = [log for ending in ("-wal", ".wal") if (log := path.with_name(path.name + ending)).exists()]
+            return [files_stamp(file) for file in (path, *logs) if file == path or file.stat().st_size]
+        from tree_assets.tables.io.databases.snapshot import database_stamp
+
+        return in_time(lambda is_late: database_stamp(source, is_late.is_set))
+
+    return change_sensor(name, job, stamp, LOOK_SECONDS if source.path else QUERY_SECONDS)
 
 
 def change_sensor(name: str, job: Any, stamp: Stamp, seconds: int) -> dg.SensorDefinition:

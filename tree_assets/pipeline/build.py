@@ -1,13 +1,16 @@
 """A project as Dagster definitions."""
 
+from functools import partial
 from pathlib import Path
 
 import dagster as dg
 
+from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.project import CONFIG_FILE, Project, load_project
 from tree_assets.pipeline.assets import table_assets
-from tree_assets.pipeline.automation import table_schedule, table_sensor
-from tree_assets.pipeline.graph import table_graph
+from tree_assets.pipeline.automation import database_sensor, job_schedule, table_sensor
+from tree_assets.pipeline.database_run import DatabaseRun
+from tree_assets.pipeline.jobs import job_graph
 from tree_assets.pipeline.outcome import Listener
 from tree_assets.pipeline.resources import identifier, table_resources
 from tree_assets.pipeline.run import TableRun
@@ -19,12 +22,12 @@ def build_definitions(config: str | Path = CONFIG_FILE) -> dg.Definitions:
     Parameters
     ----------
     config : str or Path, default="tables.yaml"
-        The config. Paths in it are relative to its folder. No source is read until a job runs.
+        The config. Paths in it are relative to its folder. No row is read until a job runs, but a database's schema is.
 
     Returns
     -------
     dagster.Definitions
-        Assets keyed `<table>/<step>`, and a job `refresh_<table>` for each table. They merge with any others.
+        Assets keyed `<table>/<step>`, and a job `refresh_<name>` for each table and database. They merge with others.
 
     Raises
     ------
@@ -42,7 +45,7 @@ def build_definitions(config: str | Path = CONFIG_FILE) -> dg.Definitions:
     ['refresh_customers']
     """
     project = load_project(config)
-    return dg.Definitions.merge(*(table_definitions(project, name) for name in project.tables))
+    return dg.Definitions.merge(*(job_definitions(project, name) for name in project.jobs))
 
 
 def standalone_definitions(config: str | Path) -> dg.Definitions:
@@ -54,20 +57,25 @@ def job_name(table: str) -> str:
     return f"refresh_{identifier(table)}"
 
 
-def table_definitions(project: Project, name: str, listener: Listener | None = None) -> dg.Definitions:
-    table = project.table(name)
-    graph = table_graph(name, table)
+def job_definitions(project: Project, name: str, listener: Listener | None = None) -> dg.Definitions:
+    graph, config = job_graph(project, name), project.jobs[name]
     assets = table_assets(name, graph)
     job = dg.define_asset_job(
         job_name(name),
         assets,
-        description="Brings the table's results up to date, computing only what has changed.",
+        description="Brings the results up to date, computing only what has changed.",
         executor_def=dg.in_process_executor,  # a process for each step would cost seconds; the steps use threads
     )
+    if isinstance(config, DatabaseConfig):
+        sensor, place = partial(database_sensor, name, config.source.location), f"databases.{name}"
+    else:
+        sensor, place = partial(table_sensor, name, config.source, graph), f"tables.{name}"
     return dg.Definitions(
         assets=assets,
         jobs=[job],
-        schedules=[table_schedule(name, table.schedule, job)] if table.schedule else [],
-        sensors=[table_sensor(name, table.source, graph, job)] if table.watch else [],
-        resources=table_resources(project, name, graph, listener, TableRun),
+        schedules=[job_schedule(name, config.schedule, job, place)] if config.schedule else [],
+        sensors=[sensor(job)] if config.watch else [],
+        resources=table_resources(
+            project, name, graph, listener, DatabaseRun if name in project.databases else TableRun
+        ),
     )

@@ -26,6 +26,7 @@ class Cache:
 
     def __init__(self, store: Store, graph: list[Asset]) -> None:
         self.store = store
+        self.keys_cover_source = True  # In a database it is false, so that one table's change leaves the others cached.
         self.results: dict[str, list[Entry]] = {}
         self._steps = {step.name: step for asset in graph for step in asset.steps}
         self._owners = {step.name: asset.name for asset in graph for step in asset.steps}
@@ -83,7 +84,7 @@ class Cache:
 
     def _keys(self, step: Step) -> list[str]:
         inputs = {name: [entry.digest for entry in entries] for name, entries in self._inputs(step).items()}
-        source = self._result(ROOT)[0].digest if step.reads else None
+        source = self._result(ROOT)[0].digest if step.reads and self.keys_cover_source else None
         key = digest(step.op, step.code_version, dict(step.options), _files_digest(step.files), inputs, source)
         return [digest(key, timestep) for timestep in range(step.timesteps)] or [key]
 

@@ -4,7 +4,7 @@ import dagster as dg
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.pipeline.build import job_name, table_definitions
+from tree_assets.pipeline.build import job_definitions, job_name
 from tree_assets.pipeline.cache import ROOT
 from tree_assets.pipeline.outcome import Listener, Outcome
 from tree_assets.store import Store
@@ -13,11 +13,11 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def run_table(project: Project, name: str, listener: Listener) -> None:
-    """Run the table's job, and give the listener each asset's outcome. Only an interruption is raised."""
+    """Run a table's or a database's job, and tell the listener each outcome. Only an interruption is raised."""
     try:
-        if asset := project.table(name).source.asset:
+        if name in project.tables and (asset := project.table(name).source.asset):
             raise TreeAssetsError(f"Only your own Dagster project can load the asset {asset}. Run the table there.")
-        job = table_definitions(project, name, listener).resolve_job_def(job_name(name))
+        job = job_definitions(project, name, listener).resolve_job_def(job_name(name))
         Store(project.store, name).prepare()
     except TreeAssetsError as error:
         listener.finished(Outcome(ROOT, error=error))

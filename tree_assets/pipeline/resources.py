@@ -54,8 +54,8 @@ def table_resources(
 
     @dg.io_manager(description="Gives the table's rows to assets downstream.")
     def stored_rows(context: dg.InitResourceContext) -> dg.IOManager:
-        steps = {asset.name: asset.rows for asset in graph if asset.rows}
-        return StoredRows(project.store, table, steps, context.instance, context.run.run_id if context.run else None)
+        assets = {asset.name: asset for asset in graph if asset.rows}
+        return StoredRows(project.store, table, assets, context.instance, context.run.run_id if context.run else None)
 
     return {run_key(table): table_run, io_manager_key(table): stored_rows}
 
@@ -76,7 +76,7 @@ def find_input(
 class StoredRows(dg.IOManager):
     root: Path
     table: str
-    steps: dict[str, str]  # for each asset that has rows to give, the step that holds them
+    assets: dict[str, Asset]  # those that have rows to give
     instance: dg.DagsterInstance | None
     run_id: str | None  # None outside a run, as for `load_asset_value`
 
@@ -85,12 +85,12 @@ class StoredRows(dg.IOManager):
 
     def load_input(self, context: dg.InputContext) -> Any:
         key, store = context.asset_key, Store(self.root, self.table)
-        if not (step := self.steps.get(asset_name(key))):
-            raise dg.Failure(f"{key.to_user_string()} gives no rows. Read one of: {', '.join(self.steps)}.")
-        entry = find_input(self.instance, self.run_id, store, key, step)
+        if not (asset := self.assets.get(asset_name(key))):
+            raise dg.Failure(f"{key.to_user_string()} gives no rows. Read one of: {', '.join(self.assets)}.")
+        entry = find_input(self.instance, self.run_id, store, key, str(asset.rows))
         if not entry:
             raise dg.Failure(f"{key.to_user_string()} has no stored result. Materialize it first.")
-        return read_frame(entry)
+        return read_frame(entry.part(asset.part) if asset.part else entry)
 
 
 @dataclass(frozen=True)

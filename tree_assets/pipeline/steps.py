@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from tree_assets.config.database import DatabaseDestination
 from tree_assets.config.table import Destination
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.code_version import code_version
@@ -35,7 +36,7 @@ class Step:
 
     @property
     def code_version(self) -> str:
-        return code_version(f"tree_assets.pipeline.ops.{self.op.partition('.')[0]}")
+        return code_version(f"tree_assets.pipeline.ops.{self.op.rpartition('.')[0]}")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ class Asset:
     thresholds: Thresholds = field(default_factory=Thresholds)  # of those checks: some block only once they are set
     rows: str | None = None  # the step whose table a user's asset downstream receives
     upstream: str | None = None  # the key of a user's asset that it reads
-    to: Destination | None = None  # a database table that it replaces with the copy
+    to: Destination | DatabaseDestination | None = None  # where it sends the copy
+    part: str | None = None  # the table that it gives of `rows`, if that step holds several
+    shows: tuple[str, ...] = ()  # dependencies that the lineage shows, even if it reaches them through another
+    side_by_side: bool = False  # its step may be computed at the same time as the others that say so
 
 
 def parents(graph: list[Asset]) -> dict[str, list[str]]:
@@ -66,6 +70,6 @@ def parents(graph: list[Asset]) -> dict[str, list[str]]:
         needed = {owners[name] for step in asset.steps for name in step.reads} - {asset.name}
         needed = needed.union(*(ancestors[name] for name in needed & optional))
         further = set().union(*(ancestors[name] for name in needed - optional))
-        nearest[asset.name] = sorted(needed - further)
+        nearest[asset.name] = sorted((needed - further).union(asset.shows))
         ancestors[asset.name] = needed | further
     return nearest

@@ -15,14 +15,14 @@ from tree_assets.core.workers import Threads, Workers
 from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.steps import Step
-from tree_assets.store import Entry
+from tree_assets.store import Entry, part_folder
 from tree_assets.tables.dtypes import concatenated
 from tree_assets.tables.opaque import is_opaque
 
 T = TypeVar("T")
 
 # Arrow's own format: Parquet does not give back every dtype, such as dates in seconds or categories of numbers.
-_BATCH = "rows-{:07}.arrow"
+BATCH = "rows-{:07}.arrow"
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,17 @@ class Task:
         """Store a table with the result, one batch at a time."""
         self.metadata.rows = 0
         for number, batch in enumerate(batches):
-            batch.to_feather(self.folder / _BATCH.format(number))
+            batch.to_feather(self.folder / BATCH.format(number))
             self.metadata.rows += len(batch)
             self.metadata.dtypes = batch.dtypes.astype(str).to_dict()
             if on_batch:
                 on_batch(self.metadata.rows)
+
+    def keep_part(self, table: str, number: int, batch: pd.DataFrame) -> None:
+        """Store a batch of one table, in a result that holds several."""
+        folder = part_folder(self.folder, table)
+        folder.mkdir(exist_ok=True)
+        batch.reset_index(drop=True).to_feather(folder / BATCH.format(number))
 
     def output(self, name: str) -> Path:
         """Where to write a file that is to appear under this name in the table's output folder."""

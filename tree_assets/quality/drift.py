@@ -40,6 +40,13 @@ class Profile:
     columns: dict[str, ColumnProfile]
 
 
+@dataclass(frozen=True)
+class Profiles:
+    """A summary of each table of a database."""
+
+    tables: dict[str, Profile]
+
+
 def profile(frame: pd.DataFrame, schema: Schema) -> Profile:
     """Summarize the source, from a sample of its rows."""
     rows = subsample(frame, MAX_ROWS, stream(0, "profile"))
@@ -51,7 +58,7 @@ def check_drift(now: Profile, before: Profile | None, thresholds: Thresholds) ->
     if before is None:
         reason = "there is no earlier version of the source to compare with"
         return [inapplicable(name, reason) for name in ("column_drift", "row_drift", "shape_drift")]
-    change = 1 - min(now.rows, before.rows) / max(now.rows, before.rows)
+    change = abs(now.rows - before.rows) / max(now.rows, before.rows, 1)
     rows = f"It had {before.rows:,} rows, and has {now.rows:,}."
     return [
         _columns(now.columns, before.columns),

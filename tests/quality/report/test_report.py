@@ -126,7 +126,7 @@ def test_nothing_is_cut_off_on_a_phone_or_on_paper(show, width, media):
         return rows.assign(plan=plans, time=times, day=pd.to_datetime(rng.integers(0, 70, 600), unit="D"), **numbers)
 
     quality = assessed(widened(SOURCE, 0), widened(FRESH, 1))
-    provenance = Provenance("synthetic.csv", "f" * 64, "1.0", datetime.now(UTC), 0, {"preset": "default"})
+    provenance = Provenance({"synthetic.csv": "f" * 64}, "1.0", datetime.now(UTC), 0, {"preset": "default"})
     verdicts, predicted = list(checked(quality).values()), predictions(["age", "seller_rate"], pairs=3)
     page = show(render_report("shoppers", verdicts, quality=quality, provenance=provenance, **predicted))
     page.set_viewport_size({"width": width, "height": 800})

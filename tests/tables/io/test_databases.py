@@ -49,7 +49,7 @@ def pair(request, tmp_path):
 def contents(location, **changes):
     """A catalog and its tables' batches, some of them changed by a function."""
     with snapshot(location) as (catalog, read):
-        found = {name: read(name, {}) for name in catalog.tables}
+        found = {name: read(name, {}, ()) for name in catalog.tables}
     frames = {name: changes.get(name, pd.DataFrame)(frame) for name, (frame, _) in found.items()}
     batches = {name: lambda own=own: iter([own[:1], own[1:]]) for name, own in frames.items()}
     return replace(catalog, tables={name: table for name, (_, table) in found.items()}), batches
@@ -75,9 +75,9 @@ def test_keys_and_constraints_are_reflected(pair):
 def test_a_snapshot_does_not_see_later_writes(pair):
     production = pair[0].execute("select 1" if pair[0].is_postgres else "pragma journal_mode = wal")
     with snapshot(production.location) as (_, read):
-        read("stores", {})
+        read("stores", {}, ())
         production.execute("insert into staff (id, store) values (4, 1)")
-        assert len(read("staff", {})[0]) == 3
+        assert len(read("staff", {}, ())[0]) == 3
 
 
 def test_a_destination_is_refilled_and_no_trigger_touches_another_table(pair):

@@ -5,9 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tree_assets.config.table import Synthesize, Table
+from tree_assets.config.table import Synthesize, SynthesizeOptions, Table
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.steps import Asset, Step
+
+_STEERING = ("given", "balance")  # The shared report tells that these are set, but no value or path.
 
 
 def synthesis_assets(name: str, table: Table, options: Synthesize) -> list[Asset]:
@@ -100,7 +102,11 @@ def _sharing(name: str, table: Table, options: Synthesize) -> list[Asset]:
         "steered": options.given is not None or options.balance is not None,
         "seed": options.random_state,
     }
-    reporting = {"table": name, "seed": options.random_state, "options": _public_options(options)}
+    reporting = {
+        "table": name,
+        "seed": options.random_state,
+        "options": public_options(options) | {name: "set" for name in _STEERING if getattr(options, name) is not None},
+    }
     return [
         _asset(
             "quality",
@@ -135,11 +141,10 @@ def _imputed(options: Synthesize) -> Asset:
     )
 
 
-def _public_options(options: Synthesize) -> dict[str, object]:
-    """What shaped the copy, for the shared report. Of `given` and `balance` it tells no value or path."""
+def public_options(options: SynthesizeOptions) -> dict[str, object]:
+    """What shaped the copy, for the shared report."""
     settings = {name: value for part in options.settings.model_dump().values() for name, value in part.items()}
     shown: dict[str, object] = {"preset": options.preset, "holdout": options.holdout}
-    shown |= {name: "set" for name in ("given", "balance") if getattr(options, name) is not None}
     shown |= {name: settings[name] for name in Synthesize.model_fields if name in settings} | settings["xgboost_params"]
     return {name: value for name, value in shown.items() if isinstance(value, int | float | str)}
 

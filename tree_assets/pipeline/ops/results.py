@@ -37,7 +37,7 @@ def shared_report(task: Task, table: str, seed: int, options: dict[str, Any]) ->
     """The report in `share/`, which names the exported copy by its hash and says nothing of the predictions."""
     verdicts, treatments = task.metadata_of("approved").verdicts, task.metadata_of("validated").treatments
     (file,) = files_in(task.inputs["export"][0].folder / OUTPUT)
-    provenance = Provenance(file.name, file_digest(file), version("tree-assets"), datetime.now(UTC), seed, options)
+    provenance = Provenance({file.name: file_digest(file)}, version("tree-assets"), datetime.now(UTC), seed, options)
     quality = task.read("quality", Quality)
     page = render_report(table, verdicts, treatments=treatments, quality=quality, provenance=provenance)
     task.output("share/report.html").write_text(page, encoding="utf-8")

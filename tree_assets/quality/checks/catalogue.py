@@ -10,7 +10,7 @@ class Check:
 
     name: str
     title: str
-    subject: Literal["source", "copy", "predictions"]
+    subject: Literal["source", "database", "copy", "predictions"]
     question: str  # a failure answers it with yes
     figure: str  # what its figure means
     remedy: str
@@ -69,6 +69,51 @@ _ALL = (
         setting="max_shape_drift",
         tolerance=0.1,
         ceiling=0.25,
+    ),
+    Check(
+        "keys",
+        "Keys",
+        "database",
+        question="Does a foreign key of the copy name no row, or a unique key repeat?",
+        figure="The number of such rows, beyond the orphans that the source's own rate explains.",
+        remedy="Check the keys and the kinds of their columns, and report the case: they should hold by construction.",
+        blocking=True,
+        unit="count",
+    ),
+    Check(
+        "subject_membership",
+        "Membership attack across tables",
+        "database",
+        question="Do someone's rows in all tables together reveal that they were in the database?",
+        figure="How often an attacker picks, of two real subjects, the one that the copy was made from. 50% is ideal.",
+        remedy=f"{_SMALLER_MODEL}. See that subject names the table of people.",
+        blocking=True,
+        privacy=True,
+        setting="max_membership_auc",
+        tolerance=0.53,
+        ceiling=0.6,
+    ),
+    Check(
+        "cardinality",
+        "Children per parent",
+        "database",
+        question="Do the copy's parents have more or fewer children than the real ones?",
+        figure="For the worst foreign key, the percentage of parents that would have to change. 0% is ideal.",
+        remedy="If the parents are a catalogue that anyone may see, make them public. Or raise max_cardinality_error.",
+        setting="max_cardinality_error",
+        tolerance=0.05,
+        ceiling=0.3,
+    ),
+    Check(
+        "relations",
+        "Relations across tables",
+        "database",
+        question="Does a column of the copy go with a column of its parent unlike the real ones?",
+        figure=f"In the worst pair, {_MISPLACED}",
+        remedy="If the two are tied exactly, state that under the database's rules. Or raise max_relation_error.",
+        setting="max_relation_error",
+        tolerance=0.08,
+        ceiling=0.3,
     ),
     Check(
         "copy_rules",
@@ -243,3 +288,8 @@ _ALL = (
     ),
 )
 CHECKS = {check.name: check for check in _ALL}
+
+
+def checks_of(subject: str | None) -> list[Check]:
+    """The checks that an asset with this subject reports. A database's copy has those of a table's as well."""
+    return [check for check in _ALL if check.subject == subject or (subject, check.subject) == ("database", "copy")]

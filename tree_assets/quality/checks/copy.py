@@ -12,7 +12,7 @@ from tree_assets.quality.wording import NAMES_SHOWN, counted
 def check_copy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
     """The verdict of each check of the copy: its rules, its privacy, then its fidelity."""
     return [
-        _rules(quality.violations),
+        check_rules(quality.violations),
         *check_privacy(quality, thresholds),
         *check_fidelity(quality, thresholds),
         check_invariants(quality.invariants, thresholds),
@@ -20,6 +20,7 @@ def check_copy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
     ]
 
 
-def _rules(violations: dict[str, int]) -> Verdict:
+def check_rules(violations: dict[str, int]) -> Verdict:
+    """The verdict on the declared rules, from the count of rows that break each broken one."""
     broken = [f"Broken in {counted(rows, 'row')}: {rule}." for rule, rows in violations.items()][:NAMES_SHOWN]
     return at_most("copy_rules", sum(violations.values()), 0, " ".join(broken) or "No row breaks them.")

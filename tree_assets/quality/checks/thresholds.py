@@ -26,6 +26,8 @@ class Thresholds(Options):
     max_detection_auc: Fraction | None = None
     max_broken_invariants: Fraction | None = None
     max_history_error: Fraction | None = None
+    max_cardinality_error: Fraction | None = None
+    max_relation_error: Fraction | None = None
     max_utility_loss: Fraction | None = None
 
     def chosen(self, check: Check) -> float | None:

@@ -56,7 +56,7 @@ class Verdict:
     def headline(self) -> str:
         """What happened, by which check, and against which limit. It holds no text of the user's."""
         if self.blocks:
-            subject = "copy" if self.check.subject == "copy" else "run"
+            subject = "copy" if self.check.subject in ("copy", "database") else "run"
             return f"The {subject} was blocked by {self.name}{self._comparison('over')}. share/ is unchanged."
         if self.status == "failed":
             return f"Warning from {self.name}{self._comparison('over')}."

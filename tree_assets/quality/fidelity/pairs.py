@@ -20,10 +20,10 @@ def compare_pairs(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, e
     names, (firsts, seconds) = encoder.names, np.triu_indices(len(encoder.names), 1)
     if not len(firsts):
         return None
-    count = int(np.clip(min(len(real), len(copy)) ** (1 / 4), 2, MAX_BINS))
+    count = bin_count(len(real), len(copy))
     sides, found = [discretize(encoder, side, real, count) for side in (real, copy)], []
     for first in range(len(names) - 1):
-        left, right = (_joint_counts(side[first], side[first + 1 :], count + 1) for side in sides)
+        left, right = (joint_counts(side[first], side[first + 1 :], count + 1) for side in sides)
         effect = np.maximum(effects[first], effects[first + 1 :])
         distances = total_variation(left.reshape(len(left), -1), right.reshape(len(right), -1), effect)
         found.append([*distances, _cramers_v(left), _cramers_v(right)])
@@ -43,7 +43,12 @@ def compare_pairs(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, e
     )
 
 
-def _joint_counts(column: np.ndarray, others: np.ndarray, width: int) -> np.ndarray:
+def bin_count(*rows: int) -> int:
+    """The bins of each column of a pair, for sides of so many rows."""
+    return int(np.clip(min(rows) ** (1 / 4), 2, MAX_BINS))
+
+
+def joint_counts(column: np.ndarray, others: np.ndarray, width: int) -> np.ndarray:
     """The contingency table of `column` with each of `others`, of shape (others, width, width)."""
     scaled = column * width
     return np.reshape([np.bincount(scaled + other, minlength=width**2) for other in others], (-1, width, width))

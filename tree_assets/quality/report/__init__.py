@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tree_assets.quality.checks.database import check_table
 from tree_assets.quality.checks.verdict import tally
-from tree_assets.quality.report import charts, views
+from tree_assets.quality.report import charts, diagram, views
 from tree_assets.quality.wording import in_unit, number, percent
 
 if TYPE_CHECKING:
+    from tree_assets.quality.checks.thresholds import Thresholds
     from tree_assets.quality.checks.verdict import Verdict
+    from tree_assets.quality.databases.measures import DatabaseQuality, TableQuality
     from tree_assets.quality.measures import Quality
     from tree_assets.quality.report.provenance import Provenance
     from tree_assets.quality.scores import Scores
@@ -52,6 +55,29 @@ def render_report(
     )
 
 
+def render_database_report(
+    database: str,
+    verdicts: Sequence[Verdict],
+    whole: DatabaseQuality,
+    tables: Mapping[str, TableQuality],
+    thresholds: Thresholds,
+    treatments: Mapping[str, Mapping[str, str]],
+    provenance: Provenance | None = None,
+) -> str:
+    """The HTML of a database's report: its verdict, its schema and keys, and a part for each private table."""
+    page = _environment().get_template("database.html")
+    return page.render(
+        table=database,
+        checks={verdict.name: verdict for verdict in verdicts},
+        whole=whole,
+        schema=diagram.lay_out(list(whole.tables), [(key.child, key.parent) for key in whole.keys]),
+        parts=tables,
+        part_checks={name: {one.name: one for one in check_table(own, thresholds)} for name, own in tables.items()},
+        part_treatments=treatments,
+        provenance=provenance,
+    )
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -59,5 +85,5 @@ def _environment() -> Environment:
     )
     environment.filters |= {"percent": percent, "count": "{:,}".format, "number": number, "in_unit": in_unit}
     environment.filters["tally"] = tally
-    environment.globals |= {"charts": charts, "views": views}
+    environment.globals |= {"charts": charts, "views": views, "diagram": diagram, "prefix": ""}
     return environment

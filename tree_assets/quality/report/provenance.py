@@ -9,8 +9,7 @@ from datetime import datetime
 class Provenance:
     """It is sent with the copy, so it holds no query, path or value of the table."""
 
-    file: str
-    sha256: str
+    files: Mapping[str, str]  # the SHA-256 of each
     release: str
     made: datetime
     seed: int

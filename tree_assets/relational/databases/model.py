@@ -14,6 +14,7 @@ from tree_assets.relational.databases.references.model import Reference
 from tree_assets.relational.databases.references.profiles import Profile
 from tree_assets.relational.databases.relations import Copy, Relation, Total
 from tree_assets.relational.databases.tiny import TinyModel
+from tree_assets.tables.constraints.discovery.infer import Invariant
 from tree_assets.tables.dtypes import Dtype
 from tree_assets.tables.schema import Schema
 
@@ -48,6 +49,12 @@ class TableModel:
     @property
     def is_tiny(self) -> bool:
         return self.tiny is not None
+
+    @property
+    def invariants(self) -> list[Invariant]:
+        """What the table's own columns were found to obey."""
+        found = [own for part in (self.root, self.columns) if part for own in part.codec.invariants]
+        return [own for own in found if set(own.names) <= set(self.schema.names)]
 
     @property
     def copies(self) -> list[Copy]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
+from hashlib import blake2b
 from typing import Any
 
 import pyarrow as pa
@@ -41,10 +42,18 @@ class OpenDatabase(ABC):
         order = f" order by {self.quoted(*table.primary_key)}" if table.primary_key else ""
         return self.query(f"select {', '.join(cells)} from {self.quoted(name)}{order}", f"The table {name!r}")
 
+    def fingerprint(self, name: str) -> str:
+        """A digest of a table's rows, in any order."""
+        rows = self._streamed(f"select * from {self.quoted(name)}")
+        return str(sum(int.from_bytes(blake2b(repr(tuple(row)).encode(), digest_size=8).digest()) for row in rows))
+
     def has_rows(self, table: str, filled: Collection[str] = ()) -> bool:
         """Whether a table, given as it is quoted, has a row in which all the columns of `filled` have a value."""
         conditions = " and ".join(["1 = 1", *(f"{self.quoted(name)} is not null" for name in filled)])
         return bool(self.run(f"select 1 from {table} where {conditions} limit 1"))
+
+    def _streamed(self, statement: str) -> Iterable[Any]:
+        return self.run(statement)
 
     def _is_read_as_text(self, family: str, values: list[str]) -> bool:
         return family in ("uuid", "json", "array", "list", "other") or bool(values)
@@ -73,10 +82,6 @@ class Server(Writable):
     @abstractmethod
     def is_same(self, other: OpenDatabase) -> bool:
         """Whether both are one schema, however their URLs are spelt."""
-
-    @abstractmethod
-    def fingerprint(self, name: str) -> str:
-        """A digest of a table's rows, in any order."""
 
     @abstractmethod
     def keys_from_outside(self, names: Collection[str]) -> list[tuple[str, SqlKey]]:

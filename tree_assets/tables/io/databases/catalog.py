@@ -1,8 +1,9 @@
 """What a database declares about its tables, in terms that hold for every dialect."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 FINGERPRINTS = "tree_assets_fingerprints"  # In a destination, this table records which rows a run wrote.
 
@@ -76,6 +77,17 @@ class Catalog:
     extras: dict[str, str] = field(default_factory=dict)  # by name, those of views and triggers, in a working order
     notes: list[str] = field(default_factory=list)  # what is passed over
     is_copy: bool = False  # whether a run has written to it
+
+    @property
+    def outline(self) -> dict[str, object]:
+        """The tables and their keys, which is what the graph of assets follows from."""
+        return {name: (table.primary_key, table.foreign_keys) for name, table in self.tables.items()}
+
+    def with_tables(self, tables: dict[str, SqlTable]) -> Self:
+        """The catalog of only these tables, without the views and triggers that name another."""
+        others = "|".join(re.escape(name) for name in self.tables if name not in tables)
+        is_cut = re.compile(rf"(?<!\w)({others})(?!\w)", re.IGNORECASE).search if others else lambda _: False
+        return replace(self, tables=tables, extras={name: sql for name, sql in self.extras.items() if not is_cut(sql)})
 
 
 def load_order(tables: Mapping[str, SqlTable]) -> list[list[str]]:

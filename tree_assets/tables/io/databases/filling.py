@@ -32,7 +32,7 @@ def write_database(path: Path, catalog: Catalog, copy: Mapping[str, Batches]) ->
 def replace_rows(to: Location, catalog: Catalog, copy: Mapping[str, Batches], overwrite: bool) -> list[str]:
     """Empty the destination's tables and fill them with the copy, creating any that it lacks. Returns notes."""
     with opened_destination(to) as database:
-        refuse_loss(database, to, catalog, overwrite)
+        _refuse_loss(database, to, catalog, overwrite)
         notes = _fill(database, catalog, copy)
         database.run(f"create table if not exists {FINGERPRINTS} (table_name text, fingerprint text)")
         known = dict(database.run(f"select * from {FINGERPRINTS}"))
@@ -44,6 +44,18 @@ def replace_rows(to: Location, catalog: Catalog, copy: Mapping[str, Batches], ov
     return notes
 
 
+def examine(to: Location, catalog: Catalog, overwrite: bool) -> dict[str, list[SqlKey]]:
+    """Raise if the destination may not be filled, and return the keys of each table that it will enforce."""
+    with opened_destination(to) as database:
+        _refuse_loss(database, to, catalog, overwrite)
+        found = database.reflect()
+    names = _present(found, catalog)
+    return {
+        name: _shared_keys(table, found.tables[names[name]] if name in names else table) * database.enforces_keys
+        for name, table in catalog.tables.items()
+    }
+
+
 @contextmanager
 def opened_destination(to: Location) -> Iterator[Server]:
     with opened(to, writing=True) as database:
@@ -52,7 +64,7 @@ def opened_destination(to: Location) -> Iterator[Server]:
         yield database
 
 
-def refuse_loss(database: Server, to: Location, catalog: Catalog, overwrite: bool) -> None:
+def _refuse_loss(database: Server, to: Location, catalog: Catalog, overwrite: bool) -> None:
     """Raise if filling the destination would destroy rows that no run wrote, or break a table outside the copy."""
     found = database.reflect()
     names = _present(found, catalog).values()
@@ -89,7 +101,7 @@ def _fill(database: Writable, catalog: Catalog, copy: Mapping[str, Batches]) -> 
     for name, own in _present(found, catalog).items():
         tables[own], source = found.tables[own], catalog.tables[name]
         batches[own] = _in_columns_of(tables[own], name, source, copy[name])
-        keys[own] = shared_keys(tables[own], source) if database.enforces_keys else []
+        keys[own] = _shared_keys(tables[own], source) if database.enforces_keys else []
     rows = WithoutOrphans(batches, keys)
     with database.emptied(tables) if isinstance(database, Server) else nullcontext():
         for group in load_order(tables):
@@ -151,7 +163,7 @@ def _in_columns_of(table: SqlTable, name: str, source: SqlTable, batches: Batche
     return lambda: map(renamed, batches())
 
 
-def shared_keys(table: SqlTable, source: SqlTable) -> list[SqlKey]:
+def _shared_keys(table: SqlTable, source: SqlTable) -> list[SqlKey]:
     """The foreign keys of a table that another has too, in any letter case."""
 
     def folded(key: SqlKey) -> tuple[str, set[str]]:

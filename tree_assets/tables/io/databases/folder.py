@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet
+
 from tree_assets.core.errors import TreeAssetsError
 
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -19,3 +22,16 @@ def table_files(folder: Path) -> dict[str, Path]:
     if not found:
         raise TreeAssetsError(f"The folder {folder} holds no table. Give it a CSV, Parquet or Excel file for each.")
     return found
+
+
+def holds_a_database(path: Path) -> bool:
+    """Whether this is a folder of several tables, and not of one table's Parquet files, which have the same columns."""
+    try:
+        tables = table_files(path).values()
+        parquet = [
+            own if own.is_file() else next(own.rglob("*.parquet")) for own in tables if own.suffix in ("", ".parquet")
+        ]
+        columns = {frozenset(pyarrow.parquet.read_schema(file).names) for file in parquet}
+    except (TreeAssetsError, OSError, pa.ArrowException):
+        return False
+    return len(tables) > 1 and len(columns) != 1

@@ -7,13 +7,13 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.io.databases.base import OpenDatabase
+from tree_assets.tables.io.databases.base import OpenDatabase, Server
 from tree_assets.tables.io.databases.location import Location
 from tree_assets.tables.io.databases.postgres import Postgres
 from tree_assets.tables.io.databases.reflection import Reflected
 from tree_assets.tables.io.databases.sqlite import Sqlite
 from tree_assets.tables.io.files import source_files
-from tree_assets.tables.io.sql import connected_to, database_url
+from tree_assets.tables.io.sql import connected_to, database_url, is_absent_file
 
 
 @contextmanager
@@ -36,6 +36,14 @@ def opened(location: Location, writing: bool = False) -> Iterator[OpenDatabase]:
             yield Sqlite(connection)
         else:
             yield Reflected(connection.execution_options(isolation_level="REPEATABLE READ"))
+
+
+def is_same_database(destination: Location, source: Location) -> bool:
+    """Whether both are one schema of one database, however they are spelt."""
+    if source.folder or is_absent_file(database_url(str(destination.url_env))):
+        return False
+    with opened(destination) as first, opened(source) as second:
+        return isinstance(first, Server) and first.is_same(second)
 
 
 def _is_duckdb(path: Path, writing: bool) -> bool:

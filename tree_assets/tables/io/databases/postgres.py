@@ -17,7 +17,7 @@ from tree_assets.tables.io.databases.reflection import Reflected
 
 _ROWS_AT_ONCE = 10_000
 
-_SERVER = """select pg_postmaster_start_time(), pg_is_in_recovery(), oid, current_schema()
+_SERVER = """select pg_postmaster_start_time(), pg_is_in_recovery(), oid
     from pg_database where datname = current_database()"""
 _CLUSTER = "select system_identifier from pg_control_system()"  # which a standby shares with its primary
 _PARTS = """select c.relname from pg_inherits i join pg_class c on c.oid = i.inhrelid
@@ -77,9 +77,9 @@ class Postgres(Reflected, Server):
         return Catalog(self.dialect, tables, types, views, is_copy=FINGERPRINTS in names)
 
     def is_same(self, other: OpenDatabase) -> bool:
-        if not isinstance(other, Postgres):
+        if not isinstance(other, Postgres) or self._schema != other._schema:
             return False
-        (started, is_standby, *place), (other_start, other_standby, *other_place) = (
+        (started, is_standby, place), (other_start, other_standby, other_place) = (
             own.run(_SERVER)[0] for own in (self, other)
         )
         return place == other_place and (

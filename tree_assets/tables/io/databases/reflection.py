@@ -64,6 +64,9 @@ class Reflected(OpenDatabase):
     def commit(self) -> None:
         self.connection.commit()
 
+    def _streamed(self, statement: str) -> Iterable[Any]:
+        return streamed(self.connection, statement)
+
     def _is_read_as_text(self, family: str, values: list[str]) -> bool:
         return False  # Not every dialect can cast to text, and `fetched` spells out what Arrow cannot hold.
 

@@ -1,6 +1,6 @@
 """Reading a source: its catalog alone, or its catalog and its tables at one moment."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,9 +17,12 @@ from tree_assets.tables.io.databases.location import Location
 from tree_assets.tables.io.databases.portable import column_of
 from tree_assets.tables.io.read import read_table
 from tree_assets.tables.io.write import to_arrow
+from tree_assets.tables.options import TableOptions
+from tree_assets.tables.schema import as_configured
 
-# From a table's name and the options of its columns, to its rows and what they show of it.
-Reader = Callable[[str, Mapping[str, Any]], tuple[pd.DataFrame, SqlTable]]
+# From a table's name and the options of its columns, to its rows and what they show of it. A file's columns take the
+# letter case of the names that are given last.
+Reader = Callable[[str, Mapping[str, Any], Iterable[str]], tuple[pd.DataFrame, SqlTable]]
 
 _NUMBERS = ("boolean", "integer", "float", "decimal")
 
@@ -30,7 +33,7 @@ def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
     if folder := location.folder:
         files = table_files(folder)
         before = _state(folder)
-        yield Catalog("files", dict.fromkeys(files, SqlTable())), lambda name, columns: _of_file(files[name], columns)
+        yield Catalog("files", dict.fromkeys(files, SqlTable())), lambda name, *how: _of_file(files[name], *how)
         if _state(folder) != before:
             raise TreeAssetsError(f"{folder} changed while it was read. Run again once it is written.")
         return
@@ -41,7 +44,7 @@ def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
         if not catalog.tables:
             raise TreeAssetsError(f"There is no table in {location.label}. Check its URL or path, and `schema`.")
 
-        def read(name: str, _: object) -> tuple[pd.DataFrame, SqlTable]:
+        def read(name: str, *_: object) -> tuple[pd.DataFrame, SqlTable]:
             table = catalog.tables[name]
             frame = from_arrow(database.read(name, table))
             if catalog.dialect == "sqlite":
@@ -57,8 +60,17 @@ def reflect(location: Location) -> Catalog:
         return catalog
 
 
-def _of_file(path: Path, columns: Mapping[str, Any]) -> tuple[pd.DataFrame, SqlTable]:
-    frame = read_table(path, columns=columns)
+def database_stamp(location: Location, should_stop: Callable[[], bool]) -> object:
+    """A value that changes when the schema or any row of a database does."""
+    from tree_assets.tables.io.databases.opening import opened
+
+    with opened(location) as database:
+        catalog = database.reflect()
+        return catalog, [database.fingerprint(name) for name in catalog.tables if not should_stop()]
+
+
+def _of_file(path: Path, columns: Mapping[str, Any], names: Iterable[str]) -> tuple[pd.DataFrame, SqlTable]:
+    frame = as_configured(read_table(path, columns=columns), TableOptions(), names)
     return frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
 
 

@@ -1,6 +1,5 @@
 """SQLite. It enforces no foreign key unless a connection asks it to, so emptying a table here cascades to none."""
 
-import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,7 +11,6 @@ import pyarrow as pa
 from tree_assets.tables.io.databases.base import OpenDatabase, Server
 from tree_assets.tables.io.databases.catalog import FINGERPRINTS, Catalog, SqlKey, SqlTable
 from tree_assets.tables.io.databases.reflection import Reflected
-from tree_assets.tables.io.sql import streamed
 
 _ROWS_AT_ONCE = 10_000
 
@@ -43,12 +41,6 @@ class Sqlite(Reflected, Server):
 
     def is_same(self, other: OpenDatabase) -> bool:
         return isinstance(other, Sqlite) and self._file().is_file() and self._file().samefile(other._file())
-
-    def fingerprint(self, name: str) -> str:
-        rows = streamed(self.connection, f"select * from {self.quoted(name)}")
-        return str(
-            sum(int.from_bytes(hashlib.blake2b(repr(tuple(row)).encode(), digest_size=8).digest()) for row in rows)
-        )
 
     def keys_from_outside(self, names: Collection[str]) -> list[tuple[str, SqlKey]]:
         others = {name: table for name, table in self.reflect().tables.items() if name not in names}

@@ -1,0 +1,31 @@
+"""The warning that tables which are listed one by one seem to be related."""
+
+from tree_assets.cli.terminal import say_warning
+from tree_assets.config.project import Project
+from tree_assets.pipeline.outcome import Outcome
+from tree_assets.pipeline.task import read_frame
+from tree_assets.relational.databases.suggest import may_be_a_key, suggest_keys
+
+_KEYS_SHOWN = 5
+
+
+def warn_of_lost_joins(project: Project, outcomes: dict[str, list[Outcome]]) -> None:
+    """Name the joins among the tables that were read and copied, going by their first and key-like columns."""
+    sources = {
+        frozenset(own[0].metadata.dtypes): (name, own[0])  # Tables with the same columns are not parent and child.
+        for name, own in outcomes.items()
+        if name in project.tables and project.tables[name].synthesize and not own[0].exit_code
+    }
+    if len(sources) < 2:
+        return
+    firsts = {next(iter(raw.metadata.dtypes)) for _, raw in sources.values()}
+    frames = {}
+    for name, raw in sources.values():
+        frame = read_frame(raw.entries[0])
+        frames[name] = frame[[column for column in frame if column in firsts or may_be_a_key(column)]].copy()
+    if keys := [key.text for key in suggest_keys(frames)[1] if key.child != key.parent]:
+        say_warning(
+            f"These tables seem to be related: {', '.join(keys[:_KEYS_SHOWN])}. Each is copied by itself, "
+            "so their joins will be lost. To keep them, list the tables' folder or database under `databases`: "
+            "`tree-assets init` writes that config."
+        )

@@ -1,0 +1,75 @@
+"""A run of a database, whose tables are fitted side by side."""
+
+import time
+from contextlib import suppress
+
+from joblib import effective_n_jobs
+
+from tree_assets.config.database import DatabaseDestination
+from tree_assets.config.project import Project
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.workers import Threads
+from tree_assets.pipeline.cache import ROOT
+from tree_assets.pipeline.destination import refuse_source_as_database
+from tree_assets.pipeline.materialize import Run
+from tree_assets.pipeline.outcome import Listener, Outcome
+from tree_assets.pipeline.results import read_result
+from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.pipeline.stored_copy import StoredCopy
+from tree_assets.quality.checks.verdict import Verdict
+from tree_assets.relational.databases.description import Database
+from tree_assets.store import Entry
+from tree_assets.tables.io.databases.catalog import Catalog
+
+MAX_FITS = 4  # at one time. Each uses all the workers, and holds its table and those above it in memory.
+
+
+class DatabaseRun(Run):
+    def __init__(self, project: Project, name: str, graph: list[Asset], listener: Listener) -> None:
+        super().__init__(project, name, graph, listener)
+        self._cache.keys_cover_source = False
+        self._config = project.database(name)
+        self._has_fitted = False
+
+    def _prepare(self, asset: Asset, outcome: Outcome) -> None:
+        if self._config.synthesize.to and (asset.name == ROOT or asset.to):
+            tables = [own.part for own in self._graph if own.part]
+            refuse_source_as_database(self._config.synthesize.to, tables, self._project.sources, self._name)
+        if asset.side_by_side and not self._has_fitted:
+            self._has_fitted, start = True, time.perf_counter()
+            self._fit_side_by_side(asset)
+            outcome.seconds -= time.perf_counter() - start  # Each fit reports its own.
+
+    def _fit_side_by_side(self, first: Asset) -> None:
+        """Fill the cache with the job's fits. One that fails is tried again in its turn, which reports the error."""
+        steps = [asset.steps[0] for asset in self._job if asset.side_by_side]
+        count = min(MAX_FITS, len(steps), MAX_FITS if self._config.compute else effective_n_jobs(steps[0].n_jobs or -1))
+
+        def fit(step: Step) -> None:
+            start = time.perf_counter()
+            with suppress(TreeAssetsError, OSError, MemoryError):
+                if self._cache.ensure(step, lambda _: None):
+                    self._computed_early[step.name] = time.perf_counter() - start
+
+        with suppress(TreeAssetsError, OSError):
+            if count > 1 and (missing := [step for step in steps if not self._cache.is_stored(step)])[1:]:
+                for done, _ in enumerate(Threads(count).map(fit, missing), 1):
+                    self._listener.working(first.name, f"{done} of {len(missing)} tables, side by side")
+
+    def _send(self, asset: Asset) -> list[str]:
+        from tree_assets.pipeline.ops.database.source import copied
+        from tree_assets.tables.io.databases.filling import replace_rows
+
+        to, catalog = asset.to, read_result(self.result(ROOT), Catalog)
+        assert isinstance(to, DatabaseDestination)
+        database: Database = asset.steps[0].options["database"]
+        copy = StoredCopy(self.result("synthetic"))
+        notes = replace_rows(to.location, copied(catalog, database), copy.tables, to.replace)
+        return [f"The database in {to.url_env} now holds the copy.", *notes]
+
+    def _drift(self, now: Entry, before: Entry | None) -> list[Verdict]:
+        from tree_assets.quality.checks.database import worst_of
+        from tree_assets.quality.drift import Profiles, check_drift
+
+        new, old = (read_result(entry, Profiles).tables if entry else {} for entry in (now, before))
+        return worst_of({name: check_drift(own, old.get(name), self._config.checks) for name, own in new.items()})

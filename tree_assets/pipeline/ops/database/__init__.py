@@ -1,0 +1,1 @@
+"""The functions of a database's steps."""

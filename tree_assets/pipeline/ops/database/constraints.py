@@ -1,0 +1,91 @@
+"""What a table's SQL types and constraints ask of its copy, as the options that a user could have written."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.relational.databases.description import Database
+from tree_assets.relational.databases.options import RelatedTableOptions
+from tree_assets.tables.constraints.rules import RuleOptions, named_in
+from tree_assets.tables.constraints.violations import find_violations
+from tree_assets.tables.dtypes import is_text
+from tree_assets.tables.io.databases.catalog import OPAQUE, SqlColumn, SqlTable
+from tree_assets.tables.options import ColumnOptions, TableOptions, UniqueOptions
+from tree_assets.tables.schema import infer_schema
+
+_COMMON = 20  # rows, for an array or a document to count as a category
+
+_Columns = dict[str, dict[str, Any]]
+
+
+def with_constraints(
+    name: str, database: Database, table: SqlTable, dialect: str, frame: pd.DataFrame
+) -> tuple[RelatedTableOptions, list[str]]:
+    """The table's options with those that its source implies, and notes on what the copy cannot keep.
+
+    What the user wrote comes first. A constraint is taken only if it suits the columns' kinds, and if the source obeys
+    it as a rule, which SQL's own comparisons do not ensure.
+    """
+    own, foreign, notes = database.tables[name], set(database.foreign_columns(name)), []
+    keys = foreign.union(*database.unique_sets(name), *table.unique)
+    written = {column: options.model_dump(exclude_defaults=True) for column, options in own.columns.items()}
+    columns, rules = {column: written.get(column, {}) for column in {*written, *table.names}}, list(own.rules)
+    for column in table.columns:
+        implied = _of_type(column, frame[column.name], column.name in keys, column.name in foreign)
+        columns[column.name] = implied | columns[column.name]
+        if implied.get("kind") == "drop" and "kind" not in written.get(column.name, ()) and frame[column.name].count():
+            notes.append(f"Column {column.name!r} is left empty, since values of its type cannot be made up.")
+    for text, more_columns, more_rules in _constraints(table, dialect):
+        names = {*more_columns, *named_in(more_rules)}
+        if any(columns.get(column, {}).get("kind") == "drop" for column in names):
+            continue
+        tried = {column: more_columns.get(column, {}) | columns.get(column, {}) for column in names}
+        if names and (names & foreign or _holds(frame, tried, more_rules)):
+            columns, rules = columns | tried, rules + more_rules
+        else:
+            notes.append(f"The copy is not made to obey {text}. If a row breaks it, writing to a database fails.")
+    options = {column: ColumnOptions.parse(columns[column]) for column in sorted(columns) if columns[column]}
+    return own.model_copy(update={"columns": options, "rules": rules}), list(dict.fromkeys(notes))
+
+
+def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool) -> dict[str, Any]:
+    # In text or floats, what SQL takes for a value may count as empty here, such as a blank among numbers.
+    is_plain = is_foreign or not (is_text(cells) or cells.dtype.kind == "f")
+    options: dict[str, Any] = {"nullable": False} if is_plain and not column.nullable else {}
+    if is_foreign or (is_key and column.family != "uuid"):
+        return options
+    if column.family in OPAQUE:
+        counts = cells.value_counts()
+        is_category = column.family != "binary" and counts[counts >= _COMMON].sum() > counts.sum() / 2
+        return {"kind": "category" if is_category else "drop"}
+    return options | ({"kind": "id"} if column.family == "uuid" else {})
+
+
+def _constraints(table: SqlTable, dialect: str) -> Iterator[tuple[str, _Columns, list[RuleOptions]]]:
+    """Each constraint's text, with the options and the rules that it gives. What is not understood gives none."""
+    for column in (column for column in table.columns if column.values):
+        yield f"the enum of {column.name!r}", {column.name: {"values": column.values}}, []
+    for names in table.unique:
+        text = f"UNIQUE ({', '.join(names)})"
+        yield (text, {}, [UniqueOptions(unique=names)]) if names[1:] else (text, {names[0]: {"unique": True}}, [])
+    for check in table.checks:
+        from tree_assets.tables.io.databases.checks import translate
+
+        text, found = f"CHECK ({check})", translate(check, dialect, table.names)
+        yield from ((text, {name: {"values": values}}, []) for name, values in found.values.items())
+        for rule in found.rules:
+            yield text, {}, [rule]
+        if not found.is_whole:
+            yield text, {}, []
+
+
+def _holds(frame: pd.DataFrame, columns: _Columns, rules: list[RuleOptions]) -> bool:
+    if not set(columns) <= set(frame):
+        return False
+    try:
+        options = TableOptions.parse({"columns": columns, "rules": rules, "entity": []})
+        return not find_violations(frame[list(columns)], infer_schema(frame[list(columns)], options))
+    except TreeAssetsError:
+        return False

@@ -1,0 +1,71 @@
+"""Fitting each table of a database, and drawing the copy."""
+
+from collections import Counter
+
+import pandas as pd
+
+from tree_assets.diffusion.options import Settings, SynthesizerOptions
+from tree_assets.pipeline.graph.database import of_table
+from tree_assets.pipeline.ops.database.source import Enforced, as_validated, frames_of
+from tree_assets.pipeline.stored_copy import Drawn
+from tree_assets.pipeline.task import Task
+from tree_assets.relational.databases import steps
+from tree_assets.relational.databases.description import Database
+from tree_assets.relational.databases.model import DatabaseModel, TableModel
+from tree_assets.relational.databases.options import DatabaseOptions
+from tree_assets.synthesis.saving import FittedDatabase
+from tree_assets.tables.dtypes import is_text
+from tree_assets.tables.io.databases.catalog import Catalog, SqlTable
+
+
+def table_model(task: Task, name: str, database: Database, settings: Settings, holdout: float, seed: int) -> TableModel:
+    database, frames = as_validated(task, database), frames_of(task, database.tables)
+    fitted = steps.fit_table(database, name, frames, settings, seed, task.workers, holdout, task.step.threads)
+    task.metadata.notes = list(fitted.notes)
+    task.metadata.invariants = [
+        own.text for own in (*(one for one in fitted.relations if not one.declared), *fitted.invariants)
+    ]
+    return fitted
+
+
+def model(task: Task, database: Database) -> DatabaseModel:
+    models = {name: task.read(of_table(name, "model"), TableModel) for name in database.private}
+    return steps.assemble(as_validated(task, database), models, frames_of(task, database.public))
+
+
+def synthesizer(task: Task, described: DatabaseOptions, options: SynthesizerOptions) -> None:
+    FittedDatabase(described, options, task.read("model", DatabaseModel)).save(task.output("synthesizer.zip"))
+
+
+def synthetic(task: Task, database: Database, scale: float, seed: int) -> Drawn:
+    fitted, tables = task.read("model", DatabaseModel), task.read("raw", Catalog).tables
+    enforced, rows, shared, batches = task.read("destination", Enforced).keys, Counter[str](), set[str](), 0
+    for batch in steps.draw(fitted, scale, seed, task.workers, enforced):
+        for name, frame in batch.new.items():
+            task.keep_part(
+                name, batches, frame if name in database.public else _fitted(frame, tables[name], name, database)
+            )
+            rows[name] += len(frame)
+        shared, batches = shared | (batch.frames.keys() - batch.new.keys()), batches + 1
+        task.progress(f"{rows.total():,} rows")
+    task.metadata.rows = rows.total()
+    return Drawn({name: rows[name] for name in database.order}, batches, sorted(shared))
+
+
+def _fitted(frame: pd.DataFrame, table: SqlTable, name: str, database: Database) -> pd.DataFrame:
+    """The rows with no text longer than its column allows, and a blank where a text may not be null."""
+    keys, changed = (
+        {*database.foreign_columns(name), *(c for key in database.keys_to(name) for c in key.references)},
+        {},
+    )
+    unique = {column for columns in (table.primary_key, *table.unique) for column in columns}
+    for column in (
+        own for own in table.columns if own.name in frame and own.name not in keys and is_text(frame[own.name])
+    ):
+        cells = frame[column.name]
+        if column.length:
+            # What sets an email or a numbered text apart is at its end.
+            is_end_kept = cells.str.contains("@") | (column.name in unique)
+            cells = cells.str[: column.length].mask(is_end_kept, cells.str[-column.length :])
+        changed[column.name] = cells if column.nullable else cells.fillna("")
+    return frame.assign(**changed)

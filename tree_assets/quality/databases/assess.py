@@ -1,0 +1,141 @@
+"""Measure the copy of a database against the real one: each private table, and then the whole."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from tree_assets.core.seeds import stream
+from tree_assets.quality.assess import assess
+from tree_assets.quality.databases.copy import DatabaseCopy, LinkedLike
+from tree_assets.quality.databases.joins import worst_pair
+from tree_assets.quality.databases.keys import KeyUse, cardinality, excess_orphans, repeated_keys
+from tree_assets.quality.databases.measures import DatabaseQuality, KeyQuality, Role, TableQuality, TableSize
+from tree_assets.quality.databases.subjects import ClosestSubjects
+from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.quality.estimates import Estimate, rate_difference
+from tree_assets.quality.privacy.attacks import MIN_TARGETS
+from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.relational.databases.holdout import is_held_out
+from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.relations import Relation
+from tree_assets.tables.constraints.discovery.infer import Invariant
+from tree_assets.tables.kinds.fit import fit_column
+from tree_assets.tables.options import ColumnOptions
+from tree_assets.tables.schema import Schema
+
+
+def assess_table(
+    name: str,
+    real: Linked,
+    copy: DatabaseCopy,
+    schema: Schema,
+    invariants: Sequence[Invariant],
+    holdout: float,
+    seed: int,
+) -> TableQuality:
+    """Measure one table as a lone table is measured. The rows of one subject count as one record, and as a history."""
+    if not (schema.kept and len(real.frames[name]) and any(map(len, copy.batches(name)))):
+        return TableQuality(None, real.is_tiny(name))
+    rows, lineage = real.frames[name][schema.names], [name, *(key.parent for key in real.lineage(name))]
+    batches: Iterator[pd.DataFrame] = (batch[schema.names] for batch in copy.batches(name))
+    if len(lineage) > 1:
+        entity = f"row of {lineage[-1]}"
+        rows = rows.assign(**{entity: real.subjects(name)})
+        column = fit_column(entity, rows[entity].abs(), ColumnOptions(kind="id"), None, is_target=False)
+        order_by = [own.name for own in schema.measured if own.name in real.database.tables[name].order_by]
+        batches = _with_subjects(name, real, copy, lineage, schema.names, entity)
+        schema = replace(
+            schema, columns=[*schema.columns, column], entity=[entity], has_histories=True, order_by=order_by
+        )
+    held_out = is_held_out(real, name, holdout, seed)
+    options = {"min_category_count": real.min_count, "seed": seed}
+    quality = assess(rows[~held_out], rows[held_out], batches, schema, invariants=invariants, **options)
+    identities = {own: count for own, count in quality.real_identities.items() if own not in schema.entity}
+    return TableQuality(replace(quality, real_identities=identities), real.is_tiny(name))
+
+
+@threadpool_limits.wrap(1)
+def assess_database(
+    real: Linked,
+    copy: DatabaseCopy,
+    schemas: Mapping[str, Schema],
+    relations: Sequence[Relation],
+    holdout: float,
+    scale: float,
+    seed: int,
+) -> DatabaseQuality:
+    """Measure what joins the tables. What can block reads the whole copy, and pairs read its first batch."""
+    database, rng = real.database, stream(seed, "database quality")
+    encoders = {name: OrdinalEncoder.fit(schemas[name], real.frames[name], real.min_count) for name in database.tables}
+    held_out = is_held_out(real, real.subject, holdout, seed)
+    closest = ClosestSubjects(real, held_out, encoders, rng) if held_out.sum() >= MIN_TARGETS else None
+    # A shared table's totals run over all batches, so no one batch can check them.
+    checked = [relation for relation in relations if relation.table not in copy.shared]
+    violations = Counter[str]()
+    for number, frames in enumerate(copy.joined(list(database.tables))):
+        batch = LinkedLike(real, frames)
+        violations.update({own.text: int(own.violated(batch).sum()) for own in checked if own.declared})
+        if closest:
+            closest.add(batch)
+        if not number:
+            pairs = {key: worst_pair(key, real, batch, encoders, rng) for key in database.foreign_keys}
+            invariants = _excess_violations([own for own in checked if not own.declared], real, batch)
+    return DatabaseQuality(
+        subject=real.subject,
+        held_out=int(held_out.sum()),
+        tables={name: _size(name, real, copy) for name in database.order},
+        keys=[_key(key, real, copy, pairs[key], scale, rng) for key in database.foreign_keys],
+        repeats={
+            f"{name}({', '.join(columns)})": repeated_keys(
+                copy.batches(name), columns, list(columns) == own.primary_key
+            )
+            for name, own in database.tables.items()
+            for columns in database.unique_sets(name)
+        },
+        violations=dict(violations),
+        invariants=invariants,
+        membership=closest.result() if closest else None,
+    )
+
+
+def _with_subjects(
+    name: str, real: Linked, copy: DatabaseCopy, lineage: list[str], columns: list[str], entity: str
+) -> Iterator[pd.DataFrame]:
+    for frames in copy.joined(lineage):
+        if len(frames[name]):
+            batch = LinkedLike(real, frames)
+            yield batch.frames[name][columns].assign(**{entity: batch.subjects(name)})
+        if name in copy.shared:
+            return
+
+
+def _size(name: str, real: Linked, copy: DatabaseCopy) -> TableSize:
+    role: Role = "subject" if name == real.subject else "private"
+    role = "public" if name in real.database.public else "tiny" if real.is_tiny(name) else role
+    return TableSize(role, len(real.frames[name]), sum(map(len, copy.batches(name))))
+
+
+def _key(
+    key: ForeignKey, real: Linked, copy: DatabaseCopy, pairs: Estimate | None, scale: float, rng: np.random.Generator
+) -> KeyQuality:
+    before = KeyUse.of(key, [real.frames[key.child]], [real.frames[key.parent]])
+    after = KeyUse.of(key, copy.batches(key.child), copy.batches(key.parent))
+    is_learned = key.child not in real.database.public and not real.is_tiny(key.child)
+    distance = cardinality(before, after, scale != 1 and key != real.owner(key.child), rng) if is_learned else None
+    broken = excess_orphans(before, after, rng)
+    sides = before.summary, after.summary
+    pairs = pairs if is_learned and not real.is_tiny(key.parent) else None  # A tiny table's values are invented.
+    return KeyQuality(key.child, list(key.columns), key.parent, *sides, broken, distance, pairs)
+
+
+def _excess_violations(relations: Sequence[Relation], real: Linked, copy: Linked) -> dict[str, Estimate]:
+    masks = {relation.text: [relation.violated(side) for side in (copy, real)] for relation in relations}
+    return {
+        text: rate_difference(np.concatenate(own), np.repeat([True, False], list(map(len, own))), tests=len(masks))
+        for text, own in masks.items()
+        if all(map(len, own))
+    }

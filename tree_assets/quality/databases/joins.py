@@ -1,0 +1,47 @@
+"""How closely the copy follows the real rows in each pair of a child's column and its parent's."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.quality.estimates import Estimate, total_variation
+from tree_assets.quality.fidelity.marginals import discretize
+from tree_assets.quality.fidelity.pairs import bin_count, joint_counts
+from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.relational.databases.linked import Linked
+
+MIN_SUBJECTS, MAX_SUBJECTS = 20, 20_000
+
+
+def worst_pair(
+    key: ForeignKey, real: Linked, copy: Linked, encoders: Mapping[str, OrdinalEncoder], rng: np.random.Generator
+) -> Estimate | None:
+    """The largest total variation distance beyond its bias. None if there is too little to compare."""
+    child, parent = encoders[key.child], encoders[key.parent]
+    rows = [_one_per_subject(key, side, rng) for side in (real, copy)]
+    if not (child.columns and parent.columns) or min(map(len, rows)) < MIN_SUBJECTS:
+        return None
+    count, bins = bin_count(*map(len, rows)), []
+    for name, encoder, path in ((key.child, child, ()), (key.parent, parent, (key,))):
+        sides = [
+            encoder.transform(side.frames[name].iloc[side.follow(key.child, path)[own]])
+            for side, own in zip((real, copy), rows, strict=True)
+        ]
+        bins.append([discretize(encoder, side, sides[0], count) for side in sides])
+    tables = [
+        np.vstack([joint_counts(column, above, count + 1) for column in below]).reshape(-1, (count + 1) ** 2)
+        for below, above in zip(*bins, strict=True)
+    ]
+    distances, errors, biases = total_variation(*tables)
+    worst = int(np.argmax(distances - biases))
+    own, other = divmod(worst, len(parent.columns))
+    columns = [f"{key.child}.{child.names[own]}", f"{key.parent}.{parent.names[other]}"]
+    return Estimate(float(distances[worst]), float(errors[worst]), columns, float(biases[worst]), len(distances))
+
+
+def _one_per_subject(key: ForeignKey, linked: Linked, rng: np.random.Generator) -> np.ndarray:
+    """A random row with a parent from each subject, so that the rows are independent."""
+    rows = rng.permutation(np.flatnonzero(linked.parents(key) >= 0))
+    first = np.unique(linked.subjects(key.child)[rows], return_index=True)[1]
+    return rows[rng.permutation(first)[:MAX_SUBJECTS]]

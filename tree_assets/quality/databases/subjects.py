@@ -1,0 +1,62 @@
+"""Membership inference on whole subjects. Their rows in several tables can give them away though none does alone."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.quality.estimates import Estimate
+from tree_assets.quality.privacy.attacks import MAX_TARGETS
+from tree_assets.quality.privacy.embedding import Embedding
+from tree_assets.quality.privacy.membership import ClosestRecords, membership_auc
+from tree_assets.relational.databases.linked import Linked
+
+
+class ClosestSubjects:
+    """For some real subjects of each side, the distance to the closest in the copy, by a summary of all their rows.
+
+    Parameters
+    ----------
+    held_out : ndarray of shape (subjects,)
+        The mask of the non-members.
+    """
+
+    def __init__(
+        self, real: Linked, held_out: np.ndarray, encoders: Mapping[str, OrdinalEncoder], rng: np.random.Generator
+    ) -> None:
+        self._subject = real.subject
+        self._encoders = {name: encoders[name] for name in real.database.private if real.root(name) == real.subject}
+        sides = [rng.permutation(np.flatnonzero(side))[:MAX_TARGETS] for side in (~held_out, held_out)]
+        summaries, categorical = self._summaries(real)
+        targets = summaries[np.concatenate(sides)]
+        self._is_member = np.arange(len(targets)) < len(sides[0])
+        self._closest = ClosestRecords(targets, Embedding(targets, categorical))
+
+    def add(self, batch: Linked) -> None:
+        """Search a batch of whole subjects."""
+        self._closest.add(self._summaries(batch)[0])
+
+    def result(self) -> Estimate:
+        """The probability that a member is closer to the copy than a non-member is."""
+        return membership_auc(self._closest.squared_distances, self._is_member)
+
+    def _summaries(self, linked: Linked) -> tuple[np.ndarray, list[bool]]:
+        """A row for each subject, and which of its columns are categorical.
+
+        It has the subject's own columns and, of each table below, the count of rows, the mean and range of each
+        number, and the rarest value of each category and how many occur.
+        """
+        own = self._encoders[self._subject]
+        parts, categorical = [own.transform(linked.frames[self._subject])], own.categorical
+        subjects = pd.RangeIndex(len(parts[0]))
+        for name, encoder in self._encoders.items():
+            if name != self._subject:
+                groups = pd.DataFrame(encoder.transform(linked.frames[name])).groupby(linked.subjects(name))
+                mask = np.array(encoder.categorical, bool)
+                categories, numbers = (groups[np.flatnonzero(side).tolist()] for side in (mask, ~mask))
+                found = [categories.max(), categories.nunique(), numbers.mean(), numbers.min(), numbers.max()]
+                table = pd.concat([*found, groups.size()], axis=1).reindex(subjects).to_numpy(float)
+                parts.append(table)
+                categorical += [column < mask.sum() for column in range(table.shape[1])]
+        return np.hstack(parts), categorical
