@@ -1,5 +1,6 @@
 """The synthesizer's options, its two presets, and the narrow settings that each step reads."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
@@ -114,15 +115,27 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 _BELONGS_TO = {"linear": ("beta_min", "beta_max", "eps"), "geometric": ("sigma_min", "sigma_max")}
-_NOT_FOR_XGBOOST = {
-    "objective": "each column's kind sets it",
-    "booster": "the denoisers are plain boosted trees",
-    "num_class": "each column's categories set it",
-    "seed": "use random_state",
-    "random_state": "use the synthesizer's random_state",
-    "nthread": "use n_jobs_xgb",
-    "n_jobs": "use n_jobs_xgb",
+XGBOOST_ALIASES = {
+    "eta": "learning_rate",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "min_split_loss": "gamma",
+    "num_boost_round": "n_estimators",
+    "num_round": "n_estimators",
 }
+XGBOOST_OVERRULED = {
+    **dict.fromkeys(["objective", "num_class"], "each column's kind sets it"),
+    **dict.fromkeys(["seed", "random_state"], "the synthesizer's random_state sets it"),
+    **dict.fromkeys(["nthread", "n_jobs"], "n_jobs_xgb sets it"),
+    **dict.fromkeys(["eval_metric", "early_stopping_rounds"], "the trees stop by their own validation loss"),
+    "base_score": "the trees start from the prior or from the mean",
+}
+
+
+def resolve_xgboost_params(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A user's parameters by the names that our defaults have, less those that we set ourselves."""
+    aliased = {XGBOOST_ALIASES[name]: value for name, value in given.items() if name in XGBOOST_ALIASES}
+    return aliased | {name: given[name] for name in given if name not in XGBOOST_ALIASES | XGBOOST_OVERRULED}
 
 
 class SynthesizerOptions(Options):
@@ -162,7 +175,8 @@ class SynthesizerOptions(Options):
 
     def _values(self) -> dict[str, Any]:
         preset, given = PRESETS[self.preset], self.model_dump(exclude_none=True)
-        return preset | given | {"xgboost_params": preset["xgboost_params"] | given.get("xgboost_params", {})}
+        params = preset["xgboost_params"] | resolve_xgboost_params(self.xgboost_params or {})
+        return preset | given | {"xgboost_params": params}
 
     @model_validator(mode="after")
     def _refuse_what_can_have_no_effect(self) -> Self:
@@ -180,8 +194,8 @@ class SynthesizerOptions(Options):
             raise ValueError("dropout_token has no effect while dropout is 0: set dropout, or drop it")
         if values["components"] == 0 and values["xgboost_params"].get("n_estimators") == 0:
             raise ValueError("components and n_estimators are both 0, which leaves no model: raise one")
-        for name in _NOT_FOR_XGBOOST.keys() & values["xgboost_params"].keys():
-            raise ValueError(f"xgboost_params cannot set {name}: {_NOT_FOR_XGBOOST[name]}")
+        if values["xgboost_params"].get("booster", "gbtree") != "gbtree":
+            raise ValueError("xgboost_params cannot set booster: the denoisers are plain boosted trees")
         if self.n_jobs == 0:
             raise ValueError("n_jobs must not be 0: leave it out to use all cores")
         return self

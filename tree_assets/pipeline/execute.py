@@ -23,8 +23,9 @@ def run_table(project: Project, name: str, listener: Listener) -> None:
         listener.finished(Outcome(ROOT, error=error))
         return
     try:
-        instance = dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
-        result = job.execute_in_process(run_config=_QUIET, instance=instance, raise_on_error=False)
+        # Left open, its SQLite connections would be collected in some worker's thread, with a traceback for each.
+        with dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}}) as instance:
+            result = job.execute_in_process(run_config=_QUIET, instance=instance, raise_on_error=False)
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     for event in result.all_events:

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 # Arrow's own format: Parquet does not give back every dtype, such as dates in seconds or categories of numbers.
 BATCH = "rows-{:07}.arrow"
+_SAMPLE = "sample.arrow"
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,18 @@ class Task:
     def frame(self, step: str) -> pd.DataFrame:
         return read_frame(self.inputs[step][0])
 
-    def batches(self, step: str) -> Iterator[pd.DataFrame]:
-        return read_batches(self.inputs[step][0])
+    def batches(self, step: str, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
+        return read_batches(self.inputs[step][0], columns)
+
+    def is_sampled(self, step: str) -> bool:
+        return (self.inputs[step][0].folder / _SAMPLE).exists()
+
+    def sample(self, step: str) -> pd.DataFrame:
+        """The step's rows or, if they are too many to hold, the sample that it kept of them."""
+        return read_rows(self.inputs[step][0].folder / _SAMPLE) if self.is_sampled(step) else self.frame(step)
+
+    def keep_sample(self, rows: pd.DataFrame) -> None:
+        rows.to_feather(self.folder / _SAMPLE)
 
     def keep_rows(self, batches: Iterable[pd.DataFrame], on_batch: Callable[[int], None] | None = None) -> None:
         """Store a table with the result, one batch at a time."""
@@ -113,17 +124,17 @@ class Task:
         return Cluster(self.step.dask)
 
 
-def read_batches(entry: Entry) -> Iterator[pd.DataFrame]:
-    return map(read_rows, sorted(entry.folder.glob("rows-*.arrow")))
+def read_batches(entry: Entry, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
+    return (read_rows(path, columns) for path in sorted(entry.folder.glob("rows-*.arrow")))
 
 
 def read_frame(entry: Entry) -> pd.DataFrame:
     return concatenated(read_batches(entry))
 
 
-def read_rows(path: Path) -> pd.DataFrame:
+def read_rows(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
     """Open a stored batch. `pd.read_feather` cannot give back a column of lists, records or UUIDs."""
-    table = pyarrow.feather.read_table(path)
+    table = pyarrow.feather.read_table(path, columns)
     frame = table.to_pandas(types_mapper=lambda kind: pd.ArrowDtype(kind) if is_opaque(kind) else None)
     frame.attrs = (table.schema.pandas_metadata or {}).get("attributes", {})
     return frame

@@ -10,9 +10,10 @@ from tree_assets.quality.checks.decide import check_distances
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
 from tree_assets.quality.estimates import Estimate, kolmogorov_moments, total_variation
-from tree_assets.quality.hashes import EMPTY, text_hashes
+from tree_assets.quality.hashes import EMPTY
 from tree_assets.quality.subsampling import subsample
 from tree_assets.quality.wording import listed
+from tree_assets.tables.categorical import text_hashes
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented

@@ -8,18 +8,12 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
-from tree_assets.tables.categorical import factorized
+from tree_assets.tables.categorical import text_hashes
 from tree_assets.tables.kinds.base import BaseColumn, Measured
 
-EMPTY = np.uint64(0)
+EMPTY = np.uint64(0)  # the hash of a missing cell
 _ROWS_AT_ONCE = 200_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so multiplying by it loses no bits
-
-
-def text_hashes(series: pd.Series) -> np.ndarray:
-    """A hash of each cell's text, so that 1, 1.0 and "1" are equal. A missing cell gets EMPTY."""
-    codes, texts = factorized(series)
-    return np.append(hash_array(texts.to_numpy(object), categorize=False), EMPTY)[codes]
 
 
 def row_hashes(rows: pd.DataFrame, columns: Sequence[BaseColumn]) -> np.ndarray:
@@ -43,7 +37,9 @@ class HashCounts:
     def from_frames(cls, hashed: Callable[[pd.DataFrame], np.ndarray], frames: Iterable[pd.DataFrame]) -> Self:
         """Hash the rows of `frames`, a chunk at a time."""
         parts = (frame.iloc[at : at + _ROWS_AT_ONCE] for frame in frames for at in range(0, len(frame), _ROWS_AT_ONCE))
-        return cls(np.sort(np.concatenate([hashed(part) for part in parts])))
+        hashes = np.concatenate([hashed(part) for part in parts])
+        hashes.sort()
+        return cls(hashes)
 
     def count(self, hashes: np.ndarray, at_least: int = 1) -> int:
         """How many of `hashes` occur `at_least` times."""

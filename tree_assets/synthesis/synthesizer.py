@@ -16,6 +16,7 @@ from tree_assets.diffusion.conditions import Balance, Given
 from tree_assets.diffusion.imputation import impute
 from tree_assets.diffusion.marginal_errors import distorted_columns
 from tree_assets.diffusion.options import DropoutToken, Objective, Sampler, ScheduleName, SynthesizerOptions
+from tree_assets.diffusion.trees.trial import try_xgboost_params
 from tree_assets.synthesis import steps
 from tree_assets.synthesis.saving import Fitted, Label
 from tree_assets.tables.constraints.validate import validate
@@ -177,6 +178,8 @@ class Synthesizer(BaseEstimator):
         """
         options, table, label = self.options, self.table, self.get_params()["target"]
         target = None if label is None else str(label)
+        for idle in try_xgboost_params(options.xgboost_params):
+            warnings.warn(idle, stacklevel=2)
         schema = infer_schema(frame, table, target)
         rows, workers = validate(frame, schema, table.max_bad_rows).frame, Threads(options.n_jobs)
         settings, seed = options.settings, options.random_state

@@ -77,6 +77,12 @@ def are_one_to_one(codes: np.ndarray, others: np.ndarray) -> bool:
     return bool(have_both) and determines(codes, others) and determines(others, codes)
 
 
+def text_hashes(series: pd.Series) -> np.ndarray:
+    """A 64-bit hash of each cell's text, so that 1, 1.0 and "1" are equal. A missing cell gets 0."""
+    codes, texts = factorized(series)
+    return np.append(pd.util.hash_array(texts.to_numpy(object), categorize=False), np.uint64(0))[codes]
+
+
 def row_hashes(numbers: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each row of a (rows, columns) matrix. NaN equals NaN."""
     alike = np.where(np.isnan(numbers), np.inf, numbers + 0.0)  # NaN and zero each have several bit patterns

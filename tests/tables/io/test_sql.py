@@ -1,6 +1,8 @@
 """Queries in and tables out, on SQLite and on a real PostgreSQL."""
 
+import gc
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -123,6 +125,16 @@ def test_a_run_reads_a_query_and_replaces_a_table(database, fresh):
     execute(database, "delete from customers")
     customers()[::-1].to_sql("customers", database, index=False, if_exists="append")
     assert not fresh.run().steps("computed")  # The same rows have come in another order.
+
+
+def test_a_run_leaves_no_sqlite_connection_for_another_thread_to_close(fresh, monkeypatch, caplog):
+    monkeypatch.setenv("DB_URL", "sqlite:///shop.db")
+    replace_table([customers(5)], "DB_URL", "t")
+    gc.collect()
+    assert "too few" in fresh.configure(source={"sql": "select * from t", "url_env": "DB_URL"}).run().output
+    with ThreadPoolExecutor() as pool:
+        pool.submit(gc.collect).result()
+    assert "same thread" not in caplog.text
 
 
 def test_a_digest_of_rows_sees_every_change_but_one_of_order():

@@ -1,5 +1,6 @@
 """Training XGBoost models that share one matrix of features, each with early stopping on validation rows."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -14,6 +15,7 @@ from tree_assets.diffusion.trees.forest import IMPOSSIBLE, Forest, constant, rea
 
 VALIDATION_ONE_IN = 6
 _SHORT_INTERVAL = 3
+_PROBE_ROWS = 32
 PATIENCE = 2  # evaluations without a gain
 
 Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of each row, from labels and margins
@@ -60,6 +62,8 @@ class Trainer:
         rows = binned[features].T
         self._train = xgboost.QuantileDMatrix(rows[~self._is_valid], max_bin=self._params["max_bin"], **layout)
         self._valid = xgboost.DMatrix(rows[self._is_valid], **layout) if self._is_valid.any() else None
+        self._probe = np.nan_to_num(binned[:, np.flatnonzero(~self._is_valid)[:_PROBE_ROWS]]).astype(np.uint8)
+        self._probe_matrix = xgboost.DMatrix(self._probe[features].T, **layout)
 
     def fit(self, targets: Targets, seed: int) -> Forest:
         """Fit a forest with one output, or one for each class if there are more than two."""
@@ -75,9 +79,13 @@ class Trainer:
                 self._boost(booster, self._rounds)
                 best = booster
         except xgboost.core.XGBoostError as error:
-            raise TreeAssetsError(f"XGBoost refused xgboost_params: {str(error).splitlines()[0]}") from None
+            reason = re.sub(r"^\[[\d:]+\] \S+ ", "", str(error).splitlines()[0])  # less the time and the source line
+            raise TreeAssetsError(f"XGBoost refused xgboost_params: {reason}") from None
         saved = best.save_raw("json") if best else None
-        return read_forest(saved, self._features, self._cardinalities, margins.shape[1])
+        forest = read_forest(saved, self._features, self._cardinalities, margins.shape[1])
+        if best:
+            self._compare(forest, best)
+        return forest
 
     def fit_classifier(self, targets: Targets, intercept: bool, seed: int) -> Forest:
         """Fit a forest with an output for every class. Only the classes that occur get trees, if they are several."""
@@ -95,6 +103,17 @@ class Trainer:
         return replace(
             forest, offsets=offsets, trees=np.column_stack([outputs[forest.trees[:, 0]], forest.trees[:, 1:]])
         )
+
+    def _compare(self, forest: Forest, booster: xgboost.Booster) -> None:
+        """Raise unless our walk gives what XGBoost predicts. A parameter or a release can change its trees."""
+        walked = forest.predict(self._probe, self._cardinalities).T
+        self._probe_matrix.set_base_margin(np.zeros_like(walked))
+        predicted = booster.predict(self._probe_matrix, output_margin=True, validate_features=False)
+        if not np.allclose(walked, predicted.reshape(walked.shape), rtol=1e-3, atol=1e-3):
+            raise TreeAssetsError(
+                f"With these xgboost_params, XGBoost {xgboost.__version__} makes trees that we would read wrongly, "
+                "such as weighted ones or ones with several outputs."
+            )
 
     def _boost(self, booster: xgboost.Booster, rounds: int) -> None:
         done = booster.num_boosted_rounds()

@@ -12,7 +12,8 @@ def source_assets(table: Table) -> list[Asset]:
     ]
     if synthesize := table.synthesize:
         sizes = {"noise": synthesize.settings.noise, "rows": synthesize.rows, "suffix": f".{synthesize.format}"}
-        steps.append(Step("limits", "synthesis.limits", ("validated",), sizes, guard=True))
+        guarded = sizes | {"xgboost_params": synthesize.xgboost_params}
+        steps.append(Step("limits", "synthesis.limits", ("validated",), guarded, guard=True))
     return [
         Asset("raw", "source", "The source, as it was read.", (_raw(table),), upstream=table.source.asset),
         Asset(

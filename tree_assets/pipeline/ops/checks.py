@@ -1,6 +1,6 @@
 """Measuring the source and the copy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -27,7 +27,7 @@ class Folds:
 
 def profile(task: Task) -> drift.Profile:
     """Summarize the source, for the drift checks of later runs."""
-    return drift.profile(task.frame("validated"), schema_of(task))
+    return replace(drift.profile(task.sample("validated"), schema_of(task)), rows=task.rows_of("validated"))
 
 
 def refits(task: Task, target: str | None, settings: Settings, rows: int | None, steered: bool, seed: int) -> Folds:
@@ -84,8 +84,22 @@ def quality(
         comparable=comparable,
         refits=list(map(Refit, task.read("refits", Folds).masks, task.batches("refits"))),
     )
+    if task.is_sampled("validated"):
+        measured = replace(
+            measured, real_identities={name: _real_cells(task, name) for name in measured.real_identities}
+        )
     task.metadata.figures = measured.headline
     return measured
+
+
+def _real_cells(task: Task, name: str) -> int:
+    """Count the cells of an invented column that hold a value of any row of the source, in the sample or not."""
+    from tree_assets.quality.privacy.exact_matches import IdentityMatches
+
+    matches = IdentityMatches(task.batches("validated", [name]), [name])
+    for batch in task.batches("synthetic", [name]):
+        matches.add(batch)
+    return matches.found[name]
 
 
 def approved(task: Task, thresholds: Thresholds) -> None:
@@ -98,5 +112,5 @@ def approved(task: Task, thresholds: Thresholds) -> None:
 def _train_and_holdout(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
     from tree_assets.pipeline.ops.synthesis import Holdout
 
-    frame, parts = task.frame("validated"), task.read("holdout", Holdout)
+    frame, parts = task.sample("validated"), task.read("holdout", Holdout)
     return frame.iloc[parts.train], frame.iloc[parts.holdout]

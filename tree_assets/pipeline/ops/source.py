@@ -1,8 +1,11 @@
 """Reading and validating the source."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -11,13 +14,18 @@ from tree_assets.core.records import Array
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.source import check_source
 from tree_assets.store import digest
-from tree_assets.tables.constraints.validate import validate
+from tree_assets.tables.constraints.batches import validate_batches
+from tree_assets.tables.constraints.validate import flattened_notes, kept_rows, validate
 from tree_assets.tables.dtypes import concatenated
 from tree_assets.tables.entities import describe_entity
-from tree_assets.tables.frames import named, require
+from tree_assets.tables.frames import NOTES, named, require
 from tree_assets.tables.io.read import read_in_batches
+from tree_assets.tables.large import avoiding_all, sample_masks
+from tree_assets.tables.limits import is_large
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import Schema, as_configured, infer_schema
+
+Renaming = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -50,22 +58,73 @@ def upstream(task: Task, asset: str) -> None:
 
 
 def validated(task: Task, options: TableOptions, target: str | None, mentioned: dict[str, str]) -> Validated | None:
-    frame = as_configured(task.frame("raw"), options, mentioned)
-    try:
+    raw = task.metadata_of("raw")
+    rows = raw.rows or 0
+
+    def schema_for(frame: pd.DataFrame) -> Schema:
         schema = infer_schema(frame, options, target)
         for name, key in mentioned.items():
             require([name], named(frame).columns, f"Under `{key}`,")
-        valid = validate(frame, schema, options.max_bad_rows)
+        return schema
+
+    try:
+        keep = _keep_in_batches if is_large(rows, len(raw.dtypes)) else _keep_whole
+        result, studied = keep(task, options, partial(as_configured, options=options, others=mentioned), schema_for)
     except BrokenRulesError as error:
         task.metadata.verdicts = [check_source(error.bad_fraction, options.max_bad_rows, str(error))]
         return None
+    task.metadata.verdicts = [check_source(1 - len(result.positions) / rows, options.max_bad_rows)]
+    task.metadata.treatments = {column.name: column.treatment for column in result.schema.columns}
+    if result.schema.entity and options.entity is None:
+        task.metadata.notes.append(describe_entity(studied, result.schema))
+    return result
+
+
+def _keep_whole(
+    task: Task, options: TableOptions, renamed: Renaming, schema_for: Callable[[pd.DataFrame], Schema]
+) -> tuple[Validated, pd.DataFrame]:
+    frame = renamed(task.frame("raw"))
+    schema = schema_for(frame)
+    valid = validate(frame, schema, options.max_bad_rows)
     task.keep_rows([valid.frame])
-    task.metadata.verdicts = [check_source(1 - len(valid.frame) / len(frame), options.max_bad_rows)]
-    task.metadata.treatments = {column.name: column.treatment for column in schema.columns}
     task.metadata.notes = valid.notes
-    if schema.entity and options.entity is None:
-        task.metadata.notes.append(describe_entity(valid.frame, schema))
-    return Validated(schema, valid.positions)
+    return Validated(schema, valid.positions), valid.frame
+
+
+def _keep_in_batches(
+    task: Task, options: TableOptions, renamed: Renaming, schema_for: Callable[[pd.DataFrame], Schema]
+) -> tuple[Validated, pd.DataFrame]:
+    """Fit the schema to a sample, validate every row, and keep the valid ones beside those of the sample."""
+    rows, raw_names = task.rows_of("raw"), list(task.metadata_of("raw").dtypes)
+
+    def batches() -> Iterator[pd.DataFrame]:
+        return map(renamed, task.batches("raw"))
+
+    chosen = [(batch[mask], mask) for batch, mask in sample_masks(batches(), rows, options.entity or [])]
+    sample, in_sample = concatenated(part for part, _ in chosen), np.concatenate([mask for _, mask in chosen])
+    del chosen
+    schema, notes, sample = schema_for(sample), sample.attrs.get(NOTES, []), named(sample)
+    valid, dropped = validate_batches(map(named, batches()), schema, options.max_bad_rows)
+    stored = dict(zip(sample.columns, raw_names, strict=True))
+    schema = avoiding_all(
+        schema, sample, lambda name: (own[stored[name]] for own in task.batches("raw", [stored[name]]))
+    )
+
+    def kept() -> Iterator[pd.DataFrame]:
+        start = 0
+        for batch in map(named, batches()):
+            yield kept_rows(batch, schema, valid[start : start + len(batch)])
+            start += len(batch)
+
+    task.keep_rows(kept(), lambda done: task.progress(f"{done:,} of {rows:,} rows"))
+    task.keep_sample(sample := kept_rows(sample, schema, valid[in_sample]))
+    task.metadata.notes = [
+        *notes,
+        *flattened_notes(sample, schema),
+        *dropped,
+        f"Every row was validated. The copy is learned from a sample of {len(sample):,}, and compared with it.",
+    ]
+    return Validated(schema, np.flatnonzero(valid)), sample
 
 
 def schema_of(task: Task) -> Schema:

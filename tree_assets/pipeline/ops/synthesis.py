@@ -17,6 +17,7 @@ from tree_assets.diffusion.options import (
     SynthesizerOptions,
     TreeSettings,
 )
+from tree_assets.diffusion.trees.trial import try_xgboost_params
 from tree_assets.pipeline.ops.source import read_like_source, schema_of
 from tree_assets.pipeline.task import Stored, Task
 from tree_assets.relational.histories.model import Transitions, fit_transitions
@@ -34,14 +35,17 @@ class Holdout:
     holdout: Array
 
 
-def limits(task: Task, noise: NoiseSettings, rows: int | None, suffix: str) -> None:
+def limits(
+    task: Task, noise: NoiseSettings, rows: int | None, suffix: str, xgboost_params: dict[str, Any] | None
+) -> None:
     source_rows = task.rows_of("validated")
     steps.check_size(source_rows, len(schema_of(task).modelled), noise)
     refuse_oversize_output(suffix, rows or source_rows)
+    task.metadata.notes = try_xgboost_params(xgboost_params)
 
 
 def holdout(task: Task, fraction: float, seed: int) -> Holdout:
-    parts = Holdout(*split_holdout(task.frame("validated"), schema_of(task), fraction, seed))
+    parts = Holdout(*split_holdout(task.sample("validated"), schema_of(task), fraction, seed))
     task.metadata.rows = len(parts.train)
     task.metadata.figures = {"holdout_rows": len(parts.holdout)}
     return parts
@@ -68,7 +72,7 @@ def transitions_of(task: Task) -> Transitions | None:
 
 
 def _training_rows(task: Task) -> pd.DataFrame:
-    return task.frame("validated").iloc[task.read("holdout", Holdout).train]
+    return task.sample("validated").iloc[task.read("holdout", Holdout).train]
 
 
 def _list_constraints(task: Task, codec: Codec) -> None:
@@ -117,12 +121,11 @@ def synthetic(task: Task, rows: int | None, given: Any, balance: Any, seed: int)
 
 def usual_size(task: Task) -> int:
     """The source's rows or, if they are histories, its entities."""
-    schema = schema_of(task)
-    return (
-        int(entity_codes(task.frame("validated"), schema).max()) + 1
-        if schema.has_histories
-        else task.rows_of("validated")
-    )
+    schema, rows = schema_of(task), task.rows_of("validated")
+    if not schema.has_histories:
+        return rows
+    entities = entity_codes(task.sample("validated"), schema)
+    return round((entities.max() + 1) * rows / len(entities))
 
 
 def given_rows(task: Task, given: dict[str, str] | None) -> dict[str, str] | pd.DataFrame | None:

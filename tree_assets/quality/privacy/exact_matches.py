@@ -1,6 +1,6 @@
 """What the copy holds word for word: whole training rows, single values, and keys or personal values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,9 +8,10 @@ import pandas as pd
 
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import rate_limit
-from tree_assets.quality.hashes import EMPTY, HashCounts, row_hashes, text_hashes
+from tree_assets.quality.hashes import EMPTY, HashCounts, row_hashes
 from tree_assets.quality.measures import MatchRate, RealValues
 from tree_assets.quality.ranks import sorted_observed
+from tree_assets.tables.categorical import text_hashes
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.kinds.base import BaseColumn, Measured
 from tree_assets.tables.schema import Schema
@@ -84,7 +85,8 @@ class ValueLookup:
 class IdentityMatches:
     """Counts, for each invented column, the copy's cells that hold a value of the real column."""
 
-    def __init__(self, real: Sequence[pd.DataFrame], names: Sequence[str]) -> None:
+    def __init__(self, real: Iterable[pd.DataFrame], names: Sequence[str]) -> None:
+        """`real` is read once for each name."""
         self._real = {name: HashCounts.from_frames(partial(_filled, name=name), real) for name in names}
         self.found = dict.fromkeys(names, 0)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.categorical import row_hashes
+from tree_assets.tables.categorical import row_hashes, text_hashes
 from tree_assets.tables.frames import require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
@@ -68,9 +68,16 @@ class UniqueSet:
         return [column.name for column in self.columns]
 
     def hashes(self, frame: pd.DataFrame) -> np.ndarray:
-        """Hash each row's tuple to a float, which is NaN if the tuple has an empty cell."""
-        numbers = np.column_stack([column.to_numbers(frame[column.name]) for column in self.columns])
-        return np.where(np.isnan(numbers).any(axis=1), np.nan, row_hashes(numbers) >> 11)
+        """Hash each row's tuple to a float, which is NaN if the tuple has an empty cell.
+
+        It has 62 bits of the hash. With the 53 of `to_numbers`, two of 20 million keys would collide one time in 45.
+        """
+        hashes, has_gap = np.zeros(len(frame), np.uint64), np.zeros(len(frame), bool)
+        for column in self.columns:
+            cells = column.to_numbers(frame[column.name]) if isinstance(column, Measured) else frame[column.name]
+            own = row_hashes(cells[:, None]) if isinstance(cells, np.ndarray) else text_hashes(cells)
+            hashes, has_gap = pd.util.hash_array(hashes + own), has_gap | np.asarray(pd.isna(cells))
+        return np.where(has_gap, np.nan, (hashes >> np.uint64(2)).view(float))
 
     def broken(self, frame: pd.DataFrame) -> np.ndarray:
         """Mask the rows that repeat an earlier row's tuple."""

@@ -15,6 +15,7 @@ from tree_assets.tables.constraints.conditional import values_of
 from tree_assets.tables.constraints.violations import counted_rows, find_violations, is_unreadable, valid_rows
 from tree_assets.tables.dtypes import Dtype, is_text, unboxed
 from tree_assets.tables.frames import NOTES, named, require
+from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.limits import MIN_ROWS
 from tree_assets.tables.schema import Schema
 
@@ -38,27 +39,43 @@ def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> 
     _refuse_too_few(len(frame))
     violations = find_violations(frame, schema)
     valid = valid_rows(violations, len(frame))
-    bad = len(frame) - int(valid.sum())
-    reasons = [violation.describe(frame) for violation in violations[:_RULES_SHOWN]]
-    if bad / len(frame) > max_bad_rows:
-        fraction = np.ceil(1000 * bad / len(frame)) / 1000
+    dropped = dropped_notes(valid, [own.describe(frame) for own in violations[:_RULES_SHOWN]], max_bad_rows)
+    notes += [describe_empty_cells(*own) for own in cells_taken_as_empty(frame, schema, valid)]
+    notes += [*_idle_rules(frame, schema), *flattened_notes(frame, schema), *dropped]
+    if dropped:
+        notes += _lost_classes(frame, schema, valid)[:_RULES_SHOWN]
+    return Validated(kept_rows(frame, schema, valid), np.flatnonzero(valid), notes)
+
+
+def dropped_notes(valid: np.ndarray, reasons: list[str], max_bad_rows: float) -> list[str]:
+    """Say which rows are dropped and why, or raise if they are too many."""
+    rows, bad, reasons = len(valid), len(valid) - int(valid.sum()), reasons[:_RULES_SHOWN]
+    if bad / rows > max_bad_rows:
+        fraction = np.ceil(1000 * bad / rows) / 1000
         remedy = f", or set `max_bad_rows: {fraction:g}` to drop them" if fraction < 0.5 else ""
         raise BrokenRulesError(
-            f"The schema or the rules are broken in {bad:,} of {len(frame):,} rows:\n"
+            f"The schema or the rules are broken in {bad:,} of {rows:,} rows:\n"
             + "".join(f"  {reason}\n" for reason in reasons)
             + f"Correct the rows or the rules{remedy}.",
-            bad / len(frame),
+            bad / rows,
         )
-    notes += [*_cells_taken_as_empty(frame, schema, valid), *_idle_rules(frame, schema), *_flattened(frame, schema)]
-    if bad:
-        notes += [f"Dropped {counted_rows(bad)} of {len(frame):,}.", *(f"{reason}." for reason in reasons)]
-        notes += _lost_classes(frame, schema, valid)[:_RULES_SHOWN]
-        frame = frame[valid].reset_index(drop=True)
-        _refuse_too_few(len(frame))
+    _refuse_too_few(rows - bad)
+    return [f"Dropped {counted_rows(bad)} of {rows:,}.", *(f"{reason}." for reason in reasons)] if bad else []
+
+
+def kept_rows(frame: pd.DataFrame, schema: Schema, valid: np.ndarray) -> pd.DataFrame:
+    """The valid rows, in the columns that fitting reads. A column that a stray word kept as text is parsed."""
+    frame = (frame if valid.all() else frame[valid].reset_index(drop=True))[schema.needed]
     for column in schema.measured:
         if is_text(frame[column.name]) and not column.dtype.is_text:
             frame[column.name] = column.from_numbers(column.to_numbers(frame[column.name]))
-    return Validated(frame[schema.needed], np.flatnonzero(valid), notes)
+    return frame
+
+
+def unique_rules(schema: Schema) -> dict[str, UniqueSet]:
+    """The declared rules of uniqueness, of one column or several, by the name of their check."""
+    single = {f"{column.name}: unique": UniqueSet([column]) for column in schema.kept if column.declared.unique}
+    return single | {rule.text: rule for rule in schema.unique_sets}
 
 
 class Violations:
@@ -67,8 +84,7 @@ class Violations:
     def __init__(self, schema: Schema, real: pd.DataFrame) -> None:
         self._schema = schema
         self._allowed = {rule.text: np.unique(rule.hashes(named(real))) for rule in schema.combinations}
-        self._unique = {f"{c.name}: unique": UniqueSet([c]) for c in schema.kept if c.declared.unique}
-        self._unique |= {rule.text: rule for rule in schema.unique_sets}
+        self._unique = unique_rules(schema)
         self._seen: dict[str, list[np.ndarray]] = {text: [] for text in self._unique}
         self._counts: Counter[str] = Counter()
         self._rows = 0
@@ -135,7 +151,8 @@ def _idle_rules(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
             yield f"No row meets the condition of `{rule.text}`. Check its spelling."
 
 
-def _flattened(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
+def flattened_notes(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
+    """Name the nested columns that the copy does not give in their type."""
     for column in schema.kept:
         if column.dtype == Dtype("str") and Dtype.of(frame[column.name].head(100)).is_nested:
             yield (
@@ -144,14 +161,24 @@ def _flattened(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
             )
 
 
-def _cells_taken_as_empty(frame: pd.DataFrame, schema: Schema, kept: np.ndarray) -> Iterator[str]:
+def cells_taken_as_empty(
+    frame: pd.DataFrame, schema: Schema, kept: np.ndarray
+) -> Iterator[tuple[Measured, int, str | None]]:
+    """Each column with infinities or stray words in the `kept` rows, their count, and the first word."""
     for column in schema.measured:
         values = unboxed(frame[column.name])
         if values.dtype.kind == "f":
             if count := int((np.isinf(values.to_numpy(float, na_value=np.nan)) & kept).sum()):
-                yield f"Column {column.name!r} is infinite in {counted_rows(count)}, which count as empty."
+                yield column, count, None
         elif is_text(values) and len(rows := np.flatnonzero(is_unreadable(column, values) & kept)):
-            yield (
-                f"Column {column.name!r} holds something other than a {type(column).__name__.lower()} in "
-                f"{counted_rows(len(rows))}, such as {values.iloc[rows[0]][:40]!r}, which count as empty."
-            )
+            yield column, len(rows), values.iloc[rows[0]][:40]
+
+
+def describe_empty_cells(column: Measured, count: int, word: str | None) -> str:
+    """A note on what `cells_taken_as_empty` found."""
+    if word is None:
+        return f"Column {column.name!r} is infinite in {counted_rows(count)}, which count as empty."
+    return (
+        f"Column {column.name!r} holds something other than a {type(column).__name__.lower()} in "
+        f"{counted_rows(count)}, such as {word!r}, which count as empty."
+    )

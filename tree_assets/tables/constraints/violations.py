@@ -31,11 +31,13 @@ class Violation:
     columns: list[str]
     rows: np.ndarray  # positions
 
-    def describe(self, frame: pd.DataFrame) -> str:
-        """Name the rule, and quote the first rows that break it."""
+    def describe(self, frame: pd.DataFrame, start: int = 0, count: int | None = None) -> str:
+        """Name the rule, and quote the first rows that break it. A batch has a `start`, and its table a `count`."""
         cells = frame[self.columns].iloc[self.rows[:_SHOWN]].astype(object).to_numpy()
-        shown = (f"row {row + 1}: {', '.join(map(_shown, own))}" for row, own in zip(self.rows, cells, strict=False))
-        return f"`{self.rule}` fails in {counted_rows(len(self.rows))} ({'; '.join(shown)})"
+        shown = (
+            f"row {start + row + 1}: {', '.join(map(_shown, own))}" for row, own in zip(self.rows, cells, strict=False)
+        )
+        return f"`{self.rule}` fails in {counted_rows(count or len(self.rows))} ({'; '.join(shown)})"
 
 
 def counted_rows(count: int) -> str:

@@ -1,8 +1,9 @@
 """New keys that are valid for what they are: card numbers, IBANs, barcodes and IP addresses."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, Self
 
 import numpy as np
@@ -68,15 +69,29 @@ class CheckedKeys:
     weights: list[int]
 
     @classmethod
-    def fit(cls, texts: pd.Series, checksum: Checksum) -> Self:
-        """One form for each common network or country."""
+    def fit(cls, texts: pd.Series, checksum: Checksum, others: Callable[[], Iterable[pd.Series]] = tuple) -> Self:
+        """One form for each common network or country. Each call of `others` gives more keys to avoid."""
         look, check_digits, _ = _SCHEMES[checksum]
-        keys = texts[texts.str.fullmatch(look)].drop_duplicates()
-        payloads = keys.str.replace(check_digits, r"\1\2", regex=True)
-        prefixes, rests = payloads.str.slice(0, _PREFIX), payloads.str.slice(_PREFIX)
+
+        def payloads_of(keys: pd.Series) -> pd.Series:
+            return keys[keys.str.fullmatch(look)].drop_duplicates().str.replace(check_digits, r"\1\2", regex=True)
+
+        def rests(payloads: pd.Series, prefix: str) -> pd.Series:
+            return payloads[payloads.str.startswith(prefix)].str.slice(_PREFIX)
+
+        payloads = payloads_of(texts)
+        prefixes = payloads.str.slice(0, _PREFIX)
         counts = prefixes.value_counts()
         counts = counts[counts >= min(_MIN_KEYS, counts.max())].sort_index()
-        forms = [KeyForm.fit(rests[prefixes == prefix], counting=False, fixed_width=True) for prefix in counts.index]
+        forms = [
+            KeyForm.fit(
+                rests(payloads, prefix),
+                counting=False,
+                fixed_width=True,
+                others=(rests(payloads_of(keys.astype("str")), prefix) for keys in others()),
+            )
+            for prefix in counts.index
+        ]
         return cls(checksum, list(counts.index), forms, counts.tolist())
 
     def keys(self, groups: np.ndarray, seed: int) -> pd.Series:
@@ -95,10 +110,12 @@ class IpAddresses:
     hosts: KeyForm
 
     @classmethod
-    def fit(cls, texts: pd.Series) -> Self:
-        """Avoid those of `texts` that are in the same network."""
-        octets = texts[texts.str.fullmatch(r"10(\.[0-9]{1,3}){3}")].str.extract(r"10\.(\d+)\.(\d+)\.(\d+)")
-        taken = np.append(octets.to_numpy(np.int64) @ [1 << 16, 1 << 8, 1], 0)
+    def fit(cls, texts: pd.Series, others: Iterable[pd.Series] = ()) -> Self:
+        """Avoid those of `texts` and of `others` that are in the same network."""
+        taken = np.zeros(1, np.int64)
+        for own in chain([texts], others):
+            octets = own[own.str.fullmatch(r"10(\.[0-9]{1,3}){3}")].str.extract(r"10\.(\d+)\.(\d+)\.(\d+)")
+            taken = np.union1d(taken, octets.to_numpy(np.int64) @ [1 << 16, 1 << 8, 1])
         return cls(KeyForm.avoiding(taken, width=7))
 
     def keys(self, groups: np.ndarray, seed: int) -> pd.Series:

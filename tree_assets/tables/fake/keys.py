@@ -6,7 +6,9 @@ A form has one alphabet for each position, so a key is a number in a mixed radix
 
 import math
 import string
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -36,8 +38,10 @@ class KeyForm:
     stride: int
 
     @classmethod
-    def fit(cls, values: pd.Series, counting: bool, fixed_width: bool = False) -> Self:
-        """The form of most of these keys, with a series that avoids them all.
+    def fit(
+        cls, values: pd.Series, counting: bool, fixed_width: bool = False, others: Iterable[pd.Series] = ()
+    ) -> Self:
+        """The form of most of these keys, with a series that avoids them all, and all `others`.
 
         If `counting`, new keys count upward from above the real ones where they fit. With `fixed_width`, they have
         the commonest length, even if they are numbers.
@@ -45,9 +49,9 @@ class KeyForm:
         keys = pd.Series(factorized(values)[1])
         prefix = _prefix_of_numbers(keys)
         if prefix is not None and (counting or not prefix) and not fixed_width:
-            return cls._of_numbers(keys, prefix, largest_integer(values.dtype), counting)
+            return cls._of_numbers(keys, prefix, largest_integer(values.dtype), counting, others)
         alphabets = [_alphabet(position) for position in _commonest_shape(keys).T]
-        taken = _numbers_in_form(keys, alphabets)
+        taken = _taken(partial(_numbers_in_form, alphabets=alphabets), keys, others)
         return cls("", alphabets, True, *_free_series(taken, 0, _capacity(alphabets), counting=False))
 
     @classmethod
@@ -56,11 +60,18 @@ class KeyForm:
         return cls("", [string.digits] * width, False, *_free_series(taken, 0, 10**width, counting=False))
 
     @classmethod
-    def _of_numbers(cls, keys: pd.Series, prefix: str, largest: int, counting: bool) -> Self:
-        digits = keys[keys.str.startswith(prefix)].str.slice(len(prefix))
-        digits = digits[digits.str.fullmatch("[0-9]{1,18}")]
-        numbers = digits.astype("int64[pyarrow]").to_numpy(np.int64)
-        lengths = digits.str.len()[~_is_far_above(numbers)]
+    def _of_numbers(
+        cls, keys: pd.Series, prefix: str, largest: int, counting: bool, others: Iterable[pd.Series]
+    ) -> Self:
+        def digits_of(texts: pd.Series) -> pd.Series:
+            rests = texts[texts.str.startswith(prefix)].str.slice(len(prefix))
+            return rests[rests.str.fullmatch("[0-9]{1,18}")]
+
+        def numbers_of(texts: pd.Series) -> np.ndarray:
+            return digits_of(texts).astype("int64[pyarrow]").to_numpy(np.int64)
+
+        digits, numbers = digits_of(keys), _taken(numbers_of, keys, others)
+        lengths = digits.str.len()[~_is_far_above(numbers_of(keys))]
         is_fixed = lengths.value_counts(normalize=True).iloc[0] >= _MOST and (lengths > lengths.median()).sum() <= 1
         width = int(lengths.median() if is_fixed else lengths.max())
         padded = bool(digits[digits.str.len() == width].str.match("0.").any())
@@ -95,6 +106,17 @@ class KeyForm:
         split = _first_varying(self.alphabets)
         carried = joined(numbers).where(numbers > 0, "")
         return joined(self.prefix, body.str.slice(0, split), carried, body.str.slice(split))
+
+
+def _taken(numbered: Callable[[pd.Series], np.ndarray], keys: pd.Series, others: Iterable[pd.Series]) -> np.ndarray:
+    """The numbers of these keys, and of any others that are not among them."""
+    parts = [numbered(keys), *(numbered(pd.Series(factorized(values)[1])) for values in others)]
+    if len(parts) == 1:
+        return parts[0]
+    numbers = np.concatenate(parts)
+    parts.clear()
+    numbers.sort()
+    return numbers[np.r_[True, numbers[1:] != numbers[:-1]]]
 
 
 def _prefix_of_numbers(keys: pd.Series) -> str | None:

@@ -1,7 +1,8 @@
 """Invented people, named as in the source's country."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -25,11 +26,11 @@ class People:
     female_last: list[str] = field(default_factory=list)
 
     @classmethod
-    def excluding(cls, columns: Sequence[pd.Series]) -> Self:
-        """Names from the locale of these columns, of which none is a word in any of them."""
+    def excluding(cls, columns: Sequence[pd.Series], others: Iterable[pd.Series] = ()) -> Self:
+        """Names from the locale of these columns, of which none is a word in any of them or of `others`."""
         if not columns:
             return cls([], [])
-        lists, used = names_like(*columns), words_in(columns)
+        lists, used = names_like(*columns), words_in(chain(columns, others))
         last = unused_words(_tiers(lists, "male_last"), used)
         first = unused_words(_tiers(lists, "male_first"), used)
         female = [

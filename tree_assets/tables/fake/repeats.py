@@ -26,7 +26,12 @@ class Repeats:
 
     @classmethod
     def fit(cls, values: pd.Series) -> Self:
-        sizes = np.sort(category_counts(values).to_numpy())
+        return cls.of_sizes(category_counts(values).to_numpy())
+
+    @classmethod
+    def of_sizes(cls, sizes: np.ndarray) -> Self:
+        """From the number of rows that have each value."""
+        sizes = np.sort(sizes)
         if not len(sizes) or sizes[-1] == 1:
             return cls.none()
         return cls([round(part.mean()) for part in np.array_split(sizes, min(len(sizes), _KEPT))])

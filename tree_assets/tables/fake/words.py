@@ -56,13 +56,18 @@ def unused_words(tiers: Iterable[Iterable[str]], used: set[str]) -> list[str]:
 
 def unused_values(candidates: Iterable[str], texts: pd.Series) -> list[str]:
     """Some of the candidates whose letters are those of no real text. Any number may then be put in them."""
-    values = pd.Series(sorted(set(candidates)), dtype="str")
-    letters = _letters(pa.array(values))
-    real: set[str] = set()
-    for chunk in _distinct_texts(texts):
-        real.update(letters.filter(pc.is_in(letters, _letters(chunk))).to_pylist())
+    values = sorted(set(candidates))
+    letters = _letters(pa.array(values, pa.large_string()))
+    real = _real_letters(letters, [texts])
     free = {plain: value for plain, value in zip(letters.to_pylist(), values, strict=True) if plain not in real}
     return _random_half(list(free.values()), real)
+
+
+def absent_values(values: list[str], columns: Iterable[pd.Series]) -> list[str]:
+    """All those of `values` whose letters are those of no text in these columns."""
+    letters = _letters(pa.array(values, pa.large_string()))
+    real = _real_letters(letters, columns if values else ())
+    return [value for plain, value in zip(letters.to_pylist(), values, strict=True) if plain not in real]
 
 
 def filler_words(texts: pd.Series) -> list[str]:
@@ -95,6 +100,11 @@ def _random_half(free: list[str], real: set[str]) -> list[str]:
     """With every free word in a saved model, those that it lacked would be known to be in the source."""
     rng = stream(sum(crc32(word.encode()) for word in real), "half")
     return [free[i] for i in rng.permutation(len(free))[: len(free) // 2]]
+
+
+def _real_letters(letters: pa.Array, columns: Iterable[pd.Series]) -> set[str]:
+    chunks = (chunk for column in columns for chunk in _distinct_texts(column))
+    return {plain for chunk in chunks for plain in letters.filter(pc.is_in(letters, _letters(chunk))).to_pylist()}
 
 
 def _letters(texts: pa.Array) -> pa.Array:

@@ -1,0 +1,86 @@
+"""A source that is too large to hold. Its schema is fitted to a sample, and then made to avoid every real value."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.seeds import stream
+from tree_assets.tables.categorical import text_hashes
+from tree_assets.tables.dtypes import unboxed
+from tree_assets.tables.fake.checksums import CheckedKeys, IpAddresses
+from tree_assets.tables.fake.keys import KeyForm
+from tree_assets.tables.fake.people import People
+from tree_assets.tables.fake.repeats import Repeats
+from tree_assets.tables.fake.words import absent_values
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.invented import Id, Invented, Phone
+from tree_assets.tables.kinds.personal import Address
+from tree_assets.tables.kinds.text import Text
+from tree_assets.tables.schema import Schema
+
+SAMPLE_CELLS = 12_500_000  # Less the holdout, that is all that the synthesizer trains on.
+MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS = 25_000, 625_000
+
+ColumnBatches = Callable[[], Iterable[pd.Series]]
+
+
+def sample_masks(
+    batches: Iterable[pd.DataFrame], rows: int, entity: list[str]
+) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
+    """Each batch, and a mask of its rows that are in the sample. An entity's rows are in it together or not at all."""
+    rng = stream(0, "sample")
+    for batch in batches:
+        fraction = np.clip(SAMPLE_CELLS // batch.shape[1], MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS) / rows
+        draws = rng.random(len(batch))
+        if keys := [name for name in entity if name in batch]:
+            hashes = pd.util.hash_pandas_object(pd.DataFrame({name: text_hashes(batch[name]) for name in keys}), False)
+            draws = np.where(batch[keys].isna().all(axis=1), draws, hashes.to_numpy() / 2.0**64)
+        yield batch, draws < fraction
+
+
+def avoiding_all(schema: Schema, sample: pd.DataFrame, read_column: Callable[[str], Iterable[pd.Series]]) -> Schema:
+    """The schema with invented values that are none of the whole source's, and that repeat as often as they do."""
+
+    def values(name: str) -> Iterator[pd.Series]:
+        return (unboxed(series).dropna() for series in read_column(name))
+
+    columns = [
+        _refitted(own, unboxed(sample[own.name]).dropna(), partial(values, own.name))
+        if isinstance(own, Invented)
+        else own
+        for own in schema.columns
+    ]
+    # Only some logins and addresses can equal an invented one, and the words of the others may be millions.
+    patterns = {"name": "", "username": "[._-]", "email": "(?i)@example[.]"}
+    named = [column for column in schema.columns if column.kind in patterns]
+    others = (
+        texts[texts.str.contains(patterns[column.kind])]
+        for column in named
+        for texts in (own.astype("str") for own in values(column.name))
+    )
+    return replace(schema, columns=columns, people=People.excluding([sample[own.name] for own in named], others))
+
+
+def _refitted(column: Invented, sample: pd.Series, batches: ColumnBatches) -> Column:
+    own: Column = column if column.declared.unique else replace(column, repeats=_repeats(batches))  # type: ignore[assignment]
+    match own:
+        case Id(form=CheckedKeys(checksum=checksum)):
+            return replace(own, form=CheckedKeys.fit(sample.astype("str"), checksum, batches))
+        case Id(form=IpAddresses()):
+            return replace(own, form=IpAddresses.fit(sample.astype("str"), batches()))
+        case Id() | Phone():
+            return replace(own, form=KeyForm.fit(sample, isinstance(own, Id), isinstance(own, Phone), batches()))
+        case Address():
+            return replace(own, examples=absent_values(own.examples, batches()))
+        case Text():
+            return replace(own, phrases=absent_values(own.phrases, batches()))
+    return own
+
+
+def _repeats(batches: ColumnBatches) -> Repeats:
+    hashes = np.concatenate([text_hashes(values) for values in batches()])
+    hashes.sort()
+    return Repeats.of_sizes(np.diff(np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1], True])))
