@@ -1,130 +1,129 @@
-"""Whether the ensemble beats one plain LightGBM model, with reweighting and feature selection each on and off.
+"""The predictor with its defaults, beside default CatBoost, and beside FLAML given as much time as CatBoost took.
 
-A seed draws the split of a public table, the noise, and the ensemble's own choices. A noisy table has 50 more columns
-of noise, and a fifth of its training and validation labels replaced; its test labels are true. Results are appended
-to --results, and those already there are not run again.
+The loss is log loss or RMSE on the test rows. Every fit runs on one thread, and is timed in CPU seconds. Results are
+appended to --results, and those already there are not run again.
 """
 
 import argparse
-import itertools
 import sys
+import time
+import warnings
 from collections.abc import Iterator
-from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import metrics
+from threadpoolctl import threadpool_limits
 
-from benchmarks import ensemble_panel, tables
 from benchmarks.measure import markdown
+from benchmarks.prediction_tables import SETS, Problem, load
 from benchmarks.results import Result, read_results, run_once
-from tree_assets.ensemble import steps
-from tree_assets.ensemble.options import PredictorOptions
-from tree_assets.ensemble.split import TEST
-from tree_assets.quality.scores import score_predictions
-from tree_assets.tables.schema import infer_schema
+from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor
 
-NOISE_COLUMNS, NOISY_LABELS = 50, 0.2
-VARIANTS = {"both": (True, True), "reweighting": (True, False), "selection": (False, True), "neither": (False, False)}
-PANELS = {
-    "panel": ensemble_panel.SPLIT,
-    "panel-qlib": ensemble_panel.SPLIT | ensemble_panel.ENSEMBLE | {"lightgbm_params": ensemble_panel.LIGHTGBM},
-}
+COVERAGE = 0.9
 
 
-def load(name: str, args: argparse.Namespace) -> tuple[pd.DataFrame, str]:
-    if name in PANELS:
-        panel = ensemble_panel.load_panel(args)
-        kept = np.sort(panel["ticker"].unique())[:: args.ticker_step]
-        return panel[panel["ticker"].isin(kept)].reset_index(drop=True), ensemble_panel.TARGET
-    table = tables.load(name, args.data)
-    rows = pd.concat([table.train, table.holdout]).sample(frac=1, random_state=0)
-    return rows[: args.max_rows].reset_index(drop=True), table.target
+def ours(problem: Problem, _: float, **options: Any) -> Any:
+    estimator = DoubleEnsembleClassifier if problem.has_classes else DoubleEnsembleRegressor
+    return estimator(n_jobs=1, **options).fit(problem.X, problem.y)
 
 
-def with_noise(frame: pd.DataFrame, target: str, may_change: np.ndarray, seed: int) -> pd.DataFrame:
-    """A class becomes the other one, and a number that of a random row."""
-    rng, y = np.random.default_rng(seed), frame[target]
-    noise = pd.DataFrame(rng.standard_normal((len(frame), NOISE_COLUMNS), np.float32)).add_prefix("noise_")
-    labels = list(y.unique())
-    wrong = y.map(dict(zip(labels, labels[::-1], strict=True))) if len(labels) == 2 else rng.permutation(y)
-    changed = may_change & (rng.random(len(frame)) < NOISY_LABELS)
-    return frame.assign(**{target: y.mask(changed, wrong)}).join(noise)
+def catboost(problem: Problem, _: float) -> Any:
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    estimator = CatBoostClassifier if problem.has_classes else CatBoostRegressor
+    model = estimator(thread_count=1, verbose=False, allow_writing_files=False)
+    return model.fit(problem.X, problem.y, cat_features=list(problem.X.select_dtypes("str")))
 
 
-def run(name: str, noisy: bool, seed: int, args: argparse.Namespace) -> Result:
-    """The variants share the binning and the first sub-model, which is the baseline."""
-    print(f"{name}, noisy: {noisy}, seed {seed}", file=sys.stderr)
-    (frame, target), given = load(name, args), PANELS.get(name, {}) | {"random_state": seed, "n_jobs": 1}
-    options, schema = PredictorOptions.parse(given), infer_schema(frame, target=target)
-    splits = steps.split_rows(frame, schema, target, options.splitting)
-    if noisy:
-        frame = with_noise(frame, target, splits.parts != TEST, seed)
-        schema = infer_schema(frame, target=target)
-    binned = steps.bin_table(frame, schema, target, splits, options.binning, 1)
-    first = steps.fit_sub_model(1, binned, None, None, options.boosting, 1)
+def flaml(problem: Problem, seconds: float) -> Any:
+    """Its budget is by the wall clock, so on a busy machine it gets less CPU time than it is due."""
+    from flaml import AutoML
 
-    def metrics(enable_sr: bool, enable_fs: bool) -> list[Result]:
-        options, sub_models = PredictorOptions.parse(given | {"enable_sr": enable_sr, "enable_fs": enable_fs}), [first]
-        # With both off, and nothing drawn at random by LightGBM, every sub-model would be the first again.
-        repeats = not (enable_sr or enable_fs or options.lightgbm_params)
-        for k in range(2, options.num_models + 1):
-            weights = steps.reweight(binned, sub_models, options.reweighting, 1)
-            selection = steps.select_features(binned, sub_models, options.selection, 1)
-            sub_models.append(
-                first if repeats else steps.fit_sub_model(k, binned, weights, selection, options.boosting, 1)
-            )
-        predictor = steps.assemble(binned, sub_models, options.hyperparameters)
-        test_rows = steps.evaluate(frame, schema, target, splits, predictor, options.splitting, 1).test_rows
-        scores = score_predictions(**test_rows, horizon=options.horizon, seed=seed)
-        return [asdict(metric) | {"sign": 1 if metric.higher_is_better else -1} for metric in scores.metrics]
-
-    return {variant: metrics(*switches) for variant, switches in VARIANTS.items()}
+    task, metric = ("classification", "log_loss") if problem.has_classes else ("regression", "rmse")
+    model = AutoML(task=task, metric=metric, time_budget=seconds, n_jobs=1, seed=0, verbose=0)
+    model.fit(problem.X, problem.y)
+    return model
 
 
-def summary(results: list[Result], metric_names: list[str]) -> Iterator[dict[str, Any]]:
-    rows = pd.DataFrame(
-        {"table": result["table"], "noisy": result["noisy"], "variant": variant, **metric}
-        for result, variant in itertools.product(results, VARIANTS)
-        for metric in result[variant]
-        if metric["name"] in metric_names
+METHODS = {"catboost": catboost, "ours": ours, "reference": partial(ours, preset="reference"), "flaml": flaml}
+
+
+def with_empty_as_category(problem: Problem) -> Problem:
+    """CatBoost refuses a missing category."""
+    filled = dict.fromkeys(problem.X.select_dtypes("str"), "")
+    return Problem(
+        problem.X.fillna(filled), problem.y, problem.X_test.fillna(filled), problem.y_test, problem.has_classes
     )
-    for (table, noisy, name), runs in rows.groupby(["table", "noisy", "name"], sort=False):
-        row = {"table": table, "rows": "noisy" if noisy else "clean", "metric": name}
-        row |= {
-            "plain": f"{runs['baseline'].mean():.4f}",
-            "interval": f"±{(runs['high'] - runs['low'])[runs['variant'] == 'both'].mean() / 2:.4f}",
-        }
-        yield row | {variant: _cell(seeds) for variant, seeds in runs.groupby("variant", sort=False)}
 
 
-def _cell(seeds: pd.DataFrame) -> str:
-    ends = seeds[["low", "high"]].mul(seeds["sign"], axis=0)
-    better, worse = (ends.min(axis=1) > 1e-9).sum(), (ends.max(axis=1) < -1e-9).sum()
-    return f"{round(seeds['difference'].mean(), 4) + 0:+.4f} ({better}/{worse})"
+@cache
+def warm_up(method: str) -> None:
+    """Pay for imports, and for loading what numba has compiled, before anything is timed."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["a", "b"])
+    METHODS[method](Problem(X, X.sum(axis=1).to_numpy(), X, X.sum(axis=1).to_numpy(), False), 0.1)
+
+
+def run(method: str, name: str, noisy: bool, args: argparse.Namespace) -> Result:
+    print(f"{name}, {method}", file=sys.stderr)
+    problem, key = load(name, args.data, noisy), {"table": name, "noisy": noisy, "method": "catboost"}
+    problem = with_empty_as_category(problem) if method == "catboost" else problem
+    budget = next((result["seconds"] for result in read_results(args.results) if key.items() <= result.items()), 0)
+    warm_up(method)
+    start = time.process_time()
+    model = METHODS[method](problem, budget)
+    figures = {"seconds": time.process_time() - start, "rows": len(problem.y) + len(problem.y_test)}
+    X, y = problem.X_test, problem.y_test
+    if problem.has_classes:
+        predicted = model.predict_proba(X)
+        auc = metrics.roc_auc_score(y, predicted[:, 1] if y.max() == 1 else predicted, multi_class="ovr")
+        return figures | {"loss": metrics.log_loss(y, predicted), "auc": auc}
+    if method == "ours":
+        low, high = model.predict_interval(X, COVERAGE).T
+        figures["coverage"] = np.mean((low <= y) & (y <= high))
+    return figures | {"loss": metrics.root_mean_squared_error(y, model.predict(X))}
+
+
+def summary(results: pd.DataFrame) -> Iterator[Result]:
+    """Each table, then each set's geometric mean. Losses and times are ratios to CatBoost's."""
+    wide = results.pivot(index="table", columns="method")
+    losses, times = (wide[figure].div(wide[figure, "catboost"], axis=0) for figure in ("loss", "seconds"))
+    others = [method for method in METHODS if method in losses and method != "catboost"]
+    ratios = losses[others].join(times[others].add_suffix(", time"))
+    for label, names in SETS.items():
+        for name in (done := [name for name in names if name in wide.index]):
+            own = wide.loc[name].dropna()
+            row = {"table": name, "rows": int(own["rows", "catboost"]), "CatBoost's loss": own["loss", "catboost"]}
+            row |= {"its CPU s": own["seconds", "catboost"], **ratios.loc[name].dropna()}
+            if ("auc", "ours") in own:
+                row["AUC less CatBoost's"] = own["auc", "ours"] - own["auc", "catboost"]
+            yield row | ({"coverage": own["coverage", "ours"]} if ("coverage", "ours") in own else {})
+        if done:
+            yield {"table": f"**{label}**", **np.exp(np.log(ratios.loc[done]).mean())}
+    yield {"table": "**all**", **np.exp(np.log(ratios).mean())}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    ensemble_panel.add_arguments(parser)
-    names = [*tables.PUBLIC, *PANELS]
+    names = [name for one in SETS.values() for name in one]
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
     parser.add_argument("--results", type=Path, default=Path("ensemble.jsonl"))
-    parser.add_argument("--tables", nargs="*", choices=names, default=names, help="none: only print")
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
-    parser.add_argument("--metrics", nargs="+", default=["auc", "log_loss", "rmse", "ic"], help="those to print")
-    parser.add_argument("--max-rows", type=int, help="of a public table")
-    parser.add_argument("--ticker-step", type=int, default=1, help="keep one ticker of the panel in this many")
+    parser.add_argument("--tables", nargs="*", choices=[*SETS, *names], default=names, help="none: only print")
+    parser.add_argument("--methods", nargs="+", choices=list(METHODS)[1:], default=list(METHODS)[1:])
+    parser.add_argument("--noisy", action="store_true", help="add columns of noise, and replace some training labels")
+    parser.add_argument("--again", action="store_true", help="run --methods even if they have results")
     args = parser.parse_args()
 
-    for name, noisy, seed in itertools.product(args.tables, (False, True), args.seeds):
-        run_once(args.results, {"table": name, "noisy": noisy, "seed": seed}, partial(run, name, noisy, seed, args))
-    print(markdown(summary(read_results(args.results), args.metrics)))
-    print(
-        "\nA variant's cell is the ensemble's figure minus the plain model's, as a mean over the seeds, and in how "
-        "many seeds its 95% interval was wholly better/worse. `interval` is that of `both`, the default."
-    )
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        for name in (name for given in args.tables for name in SETS.get(given, [given])):
+            for method in ("catboost", *args.methods):
+                key = {"table": name, "noisy": args.noisy, "method": method}
+                again = args.again and method != "catboost"
+                run_once(args.results, key, partial(run, method, name, args.noisy, args), again)
+    print(markdown(summary(pd.DataFrame(read_results(args.results)).query("noisy == @args.noisy"))))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Simulated tables, and the prediction graph run by hand."""
 
+from functools import cached_property
 from types import SimpleNamespace
 
 import numpy as np
@@ -47,6 +48,20 @@ def run_graph(frame, **given):
         weights = steps.reweight(binned, sub_models, options.reweighting, options.n_jobs)
         selection = steps.select_features(binned, sub_models, options.selection, options.n_jobs)
         sub_models.append(steps.fit_sub_model(k, binned, weights, selection, options.boosting, options.n_jobs))
-    predictor = steps.assemble(binned, sub_models, options.hyperparameters)
-    evaluation = steps.evaluate(frame, schema, "y", splits, predictor, options.splitting, options.n_jobs)
-    return SimpleNamespace(**locals())
+    predictor = steps.assemble(binned, sub_models, options.hyperparameters, options.n_jobs)
+    return Run(**locals())
+
+
+class Run(SimpleNamespace):
+    @cached_property
+    def baselines(self):
+        return steps.fit_baselines(self.binned, self.splits.training_units, 0, self.options.n_jobs)
+
+    @cached_property
+    def evaluation(self):
+        options = self.options.splitting, self.options.extras, self.options.n_jobs
+        return steps.evaluate(self.frame, self.schema, "y", self.splits, self.predictor, self.baselines, *options)
+
+
+def xy(frame):
+    return frame.drop(columns="y"), frame["y"]

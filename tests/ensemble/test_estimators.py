@@ -7,19 +7,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from tests.ensemble.support import QUICK, simulated, with_dates
+from tests.ensemble.support import QUICK, simulated, with_dates, xy
 from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, TreeAssetsError
-
-
-def xy(frame):
-    return frame.drop(columns="y"), frame["y"]
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", [DoubleEnsembleRegressor, DoubleEnsembleClassifier])
 def test_scikit_learns_checks_pass(estimator):
     binning = {"check_sample_weight_equivalence_on_dense_data": "Bins are placed by rows, not by their weights."}
-    check_estimator(estimator(num_models=2, epochs=12), expected_failed_checks=binning)
+    check_estimator(
+        estimator(num_models=1, early_stopping_rounds=1, lightgbm_params={"eta": 0.5}), expected_failed_checks=binning
+    )
 
 
 def test_they_work_in_scikit_learns_tools():
@@ -125,10 +123,40 @@ def test_a_second_fit_starts_afresh_and_the_seed_matters():
     assert DoubleEnsembleRegressor(**QUICK, random_state=1).fit(X, y).predict(X).tolist() != first
 
 
-def test_a_monotone_constraint_follows_its_feature_into_each_sub_model():
-    X, y = xy(simulated()[["noise", "count", "sparse", "a", "y"]])
-    model = DoubleEnsembleRegressor(**QUICK, lightgbm_params={"monotone_constraints": [0, 0, 0, -1]}).fit(X, y)
+@pytest.mark.parametrize(("options", "signs"), [(QUICK, [0, 0, 0, -1]), ({"num_models": 3}, {"a": -1})])
+def test_a_monotone_constraint_follows_its_feature_into_each_sub_model(options, signs):
+    X, y = xy(simulated(300)[["noise", "count", "sparse", "a", "y"]])
+    model = DoubleEnsembleRegressor(**options, lightgbm_params={"monotone_constraints": signs}).fit(X, y)
     assert (model.predict(X.assign(a=2.0)) <= model.predict(X.assign(a=-2.0))).all()
+
+
+def test_so_does_an_interaction_constraint():
+    X, y = xy(simulated())
+    params = {"interaction_constraints": [["a"], [1, 2]]}
+    model = DoubleEnsembleRegressor(**QUICK, lightgbm_params=params).fit(X, y + X["a"] * X["sparse"].fillna(0))
+    effects = model.predict(X.assign(a=2.0)) - model.predict(X.assign(a=-2.0))
+    assert effects.min() > 1 and np.ptp(effects) < 1e-9
+
+
+def test_harmless_lightgbm_parameters_change_nothing():
+    X, y = xy(simulated())
+    copied = lightgbm.LGBMRegressor().get_params() | {"device": "cpu", "n_estimators": None, "linear_tree": False}
+    model = DoubleEnsembleRegressor(**QUICK, lightgbm_params=copied).fit(X, y)
+    np.testing.assert_allclose(model.predict(X), DoubleEnsembleRegressor(**QUICK).fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(120) % 3, "D"), "holds dates"),
+        ([f"2024-03-{1 + row % 12:02}" for row in range(120)], "holds dates"),
+        ([f"C-{row:05}" for row in range(120)], "looks like a key"),
+        (np.arange(120), "looks like a key"),
+    ],
+)
+def test_a_key_or_a_date_as_the_classes_gets_a_warning(labels, message):
+    with pytest.warns(UserWarning, match=message):
+        DoubleEnsembleClassifier(num_models=1, epochs=1).fit(xy(simulated(120))[0], labels)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +166,7 @@ def test_a_monotone_constraint_follows_its_feature_into_each_sub_model():
         ({"bins_fs": 3}, "5 entries, but `bins_fs` is 3"),
         ({"num_models": 0}, "num_models"),
         ({"loss": "log_loss"}, "mse or mae or huber"),
-        ({"early_stopping_rounds": 3}, "needs validation rows"),
+        ({"epochs": 9, "early_stopping_rounds": 3}, "needs validation rows"),
         ({"lightgbm_params": {"num_leafs": 3}}, "Did you mean 'num_leaf"),
         ({"lightgbm_params": {"n_estimators": 3}}, "'epochs' instead"),
         ({"lightgbm_params": {"eta": 0.1, "learning_rate": 0.2}}, "set twice"),
@@ -146,6 +174,14 @@ def test_a_monotone_constraint_follows_its_feature_into_each_sub_model():
         ({"lightgbm_params": {"num_leaves": "many"}}, "LightGBM refused.*num_leaves"),
         ({"lightgbm_params": {"forcedsplits_filename": "splits.json"}}, "not a supported"),
         ({"lightgbm_params": {"mc_method": "basic boosting=dart"}}, "lightgbm_params"),
+        ({"lightgbm_params": {"boosting_type": "dart"}}, "can only be gbdt"),
+        ({"lightgbm_params": {"device": "gpu"}}, "can only be cpu"),
+        ({"lightgbm_params": {"monotone_constraints": [0, 0, 1, 0, 0]}}, "'shop', whose categories have no order"),
+        ({"lightgbm_params": {"mc": {"shop": -1}}}, "'shop', whose categories have no order"),
+        ({"lightgbm_params": {"mc": [2, 0, 0, 0, 0]}}, "-1, 0 or 1 for each"),
+        ({"lightgbm_params": {"interaction_constraints": [[0, 9]]}}, "names 9, which is none of a, sparse"),
+        ({"lightgbm_params": {"interaction_constraints": [0, 1]}}, "a list of lists"),
+        ({"preset": "qlib"}, "preset"),
         ({"n_jobs": 1.5}, "n_jobs"),
     ],
 )

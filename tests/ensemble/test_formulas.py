@@ -10,18 +10,18 @@ from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
 from tests.ensemble.support import run_graph, simulated
-from tree_assets.core.seeds import stream
-from tree_assets.ensemble.boost import train_booster
+from tree_assets.ensemble.boost import plan_training
+from tree_assets.ensemble.boosters import train_boosters
 from tree_assets.ensemble.options import Reweighting
 from tree_assets.ensemble.reweighting import reweight
 from tree_assets.ensemble.selection import draw_features, feature_scores
-from tree_assets.ensemble.trees import parse_trees
+from tree_assets.ensemble.trees import CELLS, parse_trees
 
 LOSSES = [("mse", 0), ("mae", 0), ("huber", 0), ("log_loss", 2), ("log_loss", 3)]
 
 
 def raw_scores(booster, codes, **rounds):
-    return booster.predict(np.where(codes == 0, np.nan, codes), raw_score=True, **rounds).reshape(len(codes), -1)
+    return booster.predict(CELLS[codes], raw_score=True, **rounds).reshape(len(codes), -1)
 
 
 def literal_losses(binned, margins):
@@ -38,13 +38,14 @@ def literal_losses(binned, margins):
 def boosters_of(run):
     """Each sub-model as LightGBM's own booster, with the positions of its features."""
     for k, sub_model in enumerate(run.sub_models, 1):
-        weights = reweight(run.binned, run.sub_models[: k - 1], Reweighting()).values if k > 1 else 1.0
+        weights = reweight(run.binned, run.sub_models[: k - 1], Reweighting(enable_sr=True)).values if k > 1 else 1.0
         kept = [run.binned.names.index(name) for name in sub_model.history.features]
-        seed = int(stream(0, "boost", k).integers(2**31))
-        yield (
-            train_booster(run.binned, weights * np.ones(len(sub_model.margins)), kept, run.options.boosting, seed, 1),
-            kept,
-        )
+        yield train_booster(run, k, weights, kept), kept
+
+
+def train_booster(run, k, weights, kept):
+    training = plan_training(k, run.binned, kept, run.options.boosting)
+    return train_boosters(run.binned, weights * np.ones(len(run.binned.train.y)), training, 1)[0][0]
 
 
 def mean_of(boosters, codes):
@@ -59,20 +60,24 @@ def mean_of(boosters, codes):
     leaves=st.integers(2, 40),
     kept=st.sets(st.integers(0, 4), min_size=1).map(sorted),
 )
-def test_the_walk_equals_shuffle_and_predict(seed, classes, categories, leaves, kept):
+def test_the_walks_equal_lightgbms_predictions_and_shap_values(seed, classes, categories, leaves, kept):
     params = {"num_leaves": leaves, "min_data_in_leaf": 2, "min_data_per_group": 2, "cat_smooth": 1}
+    params["extra_trees"] = seed % 2 == 1
     frame = simulated(500 + 4 * categories, classes, seed, categories)
     run = run_graph(frame, num_models=1, epochs=4, lightgbm_params=params, min_category_count=1)
     binned, codes = run.binned, run.binned.train.codes
-    booster = train_booster(binned, np.ones(len(codes)), kept, run.options.boosting, seed, 1)
+    booster = train_booster(run, 1, 1.0, kept)
     trees = parse_trees(booster.model_to_string(), kept, binned.encoder.bins.code_count, binned.objective.outputs)
     shuffled = np.random.default_rng(seed).permuted(codes, axis=0)
 
-    margins = trees.margins(codes)
+    margins = trees.margins(codes, binned.objective.outputs)
     changes = np.zeros((codes.shape[1], *margins.shape))
     trees.add_shuffle_changes(changes, codes, shuffled)
 
     np.testing.assert_allclose(margins, raw_scores(booster, codes[:, kept]), atol=1e-10)
+    shap = trees.shap_values(codes[:70], np.arange(codes.shape[1]), margins.shape[1])[:, [*kept, -1]]
+    theirs = booster.predict(CELLS[codes[:70, kept]], pred_contrib=True)
+    np.testing.assert_allclose(shap.transpose(2, 0, 1).reshape(theirs.shape), theirs, atol=1e-9)
     for feature, change in enumerate(changes):
         mixed = np.where(np.arange(codes.shape[1]) == feature, shuffled, codes)
         np.testing.assert_allclose(margins + change, raw_scores(booster, mixed[:, kept]), atol=1e-10)
@@ -107,7 +112,7 @@ def test_weights_and_loss_curves_are_those_of_the_formula(loss, classes):
     edges = np.linspace(h.min(), h.max(), 8)[1:-1]
     expected = 1 / (0.6**2 * h.groupby([sum(value > edges) for value in h]).transform("mean") + 0.1)
 
-    options = Reweighting(alpha1=0.7, alpha2=1.2, bins_sr=7, decay=0.6)
+    options = Reweighting(enable_sr=True, alpha1=0.7, alpha2=1.2, bins_sr=7, decay=0.6)
     np.testing.assert_allclose(reweight(run.binned, run.sub_models, options).values, expected)
     np.testing.assert_allclose(run.sub_models[-1].history.train_loss, curve.mean())
 

@@ -6,7 +6,13 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics
 
-from tree_assets.quality.scores import score_predictions
+from tree_assets.quality import scores as scoring
+
+
+def score_predictions(y, ensemble, baseline, **given):
+    return scoring.score_predictions(
+        y, ensemble, baseline, np.broadcast_to(baseline.mean(axis=0), baseline.shape), **given
+    )
 
 
 def by_name(scores):
@@ -43,7 +49,7 @@ def test_figures_of_classes_are_scikit_learns(count):
 
 def test_ic_is_the_mean_correlation_within_a_date():
     y, ensemble, baseline = numbers(900)
-    dates = np.random.default_rng(0).integers(40, size=900)
+    dates = np.random.default_rng(0).integers(30, size=900)
     ensemble[dates == 3] = 0.1
     by_date = pd.DataFrame({"y": y, "p": ensemble})[dates != 3].groupby(dates[dates != 3])
     ic, rank_ic = (by_date.corr(method).xs("y", level=1)["p"] for method in ("pearson", "spearman"))
@@ -52,6 +58,20 @@ def test_ic_is_the_mean_correlation_within_a_date():
         [ic.mean(), rank_ic.mean(), ic.mean() / ic.std()]
     )
     assert [metric.name for metric in scores.metrics[3:]] == ["ic", "rank_ic", "icir"]
+
+
+@pytest.mark.parametrize("rows_of_date", [2, 9])
+def test_ic_needs_enough_rows_in_a_date(rows_of_date):
+    assert by_name(score_predictions(*numbers(900), dates=np.arange(900) // rows_of_date))["ic"].ensemble is None
+
+
+def test_the_calibration_bins_show_probabilities_that_are_too_low():
+    chances = np.random.default_rng(0).random((2, 5000))
+    halved = np.c_[1 - chances[0] / 2, chances[0] / 2]
+    predicted, observed, errors = np.transpose(
+        score_predictions(1.0 * (chances[1] < chances[0]), halved, halved).calibration
+    )
+    assert len(predicted) == 10 and (np.abs(observed - 2 * predicted) < 4 * errors).all()
 
 
 def test_the_interval_of_auc_is_that_of_redrawing_rows():

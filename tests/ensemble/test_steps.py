@@ -48,8 +48,8 @@ def test_the_number_of_threads_changes_nothing():
     params = {"bagging_fraction": 0.8, "bagging_freq": 1, "feature_fraction": 0.8}
     one, three = (run_graph(frame, num_models=2, epochs=5, n_jobs=n, lightgbm_params=params) for n in (1, 3))
     assert trees(one) == trees(three)
-    assert one.evaluation.summary == three.evaluation.summary
-    pd.testing.assert_frame_equal(one.evaluation.predictions, three.evaluation.predictions, check_exact=True)
+    assert [member.history for member in one.sub_models] == [member.history for member in three.sub_models]
+    assert one.predictor.predict(frame, 1).tolist() == three.predictor.predict(frame, 3).tolist()
 
 
 @pytest.mark.parametrize(("estimator", "classes"), [(DoubleEnsembleRegressor, 0), (DoubleEnsembleClassifier, 3)])
@@ -73,7 +73,8 @@ def test_each_result_survives_the_store(tmp_path):
     binned, sub_models = stored(run.binned), list(map(stored, run.sub_models[:2]))
     third = steps.fit_sub_model(3, binned, stored(run.weights), stored(run.selection), run.options.boosting)
     predictor = stored(steps.assemble(binned, [*sub_models, third], run.options.hyperparameters))
-    again = stored(steps.evaluate(run.frame, run.schema, "y", stored(run.splits), predictor, run.options.splitting))
+    options = stored(run.baselines), run.options.splitting, run.options.extras
+    again = stored(steps.evaluate(run.frame, run.schema, "y", stored(run.splits), predictor, *options))
     pd.testing.assert_frame_equal(again.predictions, run.evaluation.predictions, check_exact=True)
     assert again.summary == run.evaluation.summary
 
@@ -88,7 +89,7 @@ def test_predictions_have_every_row_with_its_keys_and_part():
     assert table["prediction"].tolist() == np.where(table["probability_q"] > 0.5, "q", "p").tolist()
     assert "order_id" not in run.binned.names
 
-    scored = steps.score_rows(run.predictor, frame.drop(columns="y")[::-1], run.schema, "day")
+    scored = steps.score_rows(run.predictor, frame.drop(columns="y")[::-1], run.schema, "day", run.options.extras)
     assert list(scored) == ["row", "day", "order_id", "prediction", "probability_p", "probability_q"]
     assert scored["probability_q"].tolist() == table["probability_q"][::-1].tolist()
 
@@ -105,20 +106,29 @@ def test_a_length_of_time_is_predicted_as_one():
     assert (table["prediction"] - table["y"]).abs().mean() < pd.Timedelta(hours=1)
 
 
-def test_the_baseline_is_one_plain_model_on_the_same_split():
-    run, plain = run_graph(simulated()), run_graph(simulated(), num_models=1)
-    assert run.evaluation.test_rows["baseline"].tolist() == plain.evaluation.test_rows["ensemble"].tolist()
-    np.testing.assert_allclose(run.evaluation.test_rows["y"], run.frame["y"].iloc[run.splits.rows(TEST)])
+@pytest.mark.parametrize("split", [[0.7, 0.1, 0.2], [0.8, 0, 0.2]])
+def test_the_baselines_are_lightgbm_stopped_early_and_a_constant(split):
+    run = run_graph(simulated(), epochs=1, num_models=1, split=split)
+    rows, y = run.evaluation.test_rows, run.frame["y"]
+    np.testing.assert_allclose(rows["y"], y.iloc[run.splits.rows(TEST)])
+    np.testing.assert_allclose(rows["constant"], y.iloc[run.splits.rows(TRAIN)].mean())
+    plain = run_graph(simulated(), epochs=run.baselines.trees.rounds, num_models=1, split=split)
+    assert (
+        15 < run.baselines.trees.rounds < 200
+        and rows["baseline"].tolist() == plain.evaluation.test_rows["ensemble"].tolist()
+    )
 
 
 def test_refit_learns_from_all_rows_for_the_rounds_that_stopping_found():
     frame = with_dates(simulated())
     frame.loc[480:, "y"] += 10
     run = run_graph(frame, time="day", epochs=200, early_stopping_rounds=3)
-    refitted = steps.refit(frame, run.schema, "y", run.predictor, run.options.binning)
+    refitted = steps.refit(frame, run.schema, "y", run.splits, run.predictor, run.options.binning)
     rounds = [member.trees.rounds for member in refitted.members]
     assert rounds == [sub_model.trees.rounds for sub_model in run.sub_models] and max(rounds) < 200
     assert refitted.predict(frame[480:]).mean() > run.predictor.predict(frame[480:]).mean() + 8
+    widths = [np.diff(model.predict_interval(frame, 0.8)).mean() for model in (refitted, run.predictor)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.2)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -126,7 +136,7 @@ def test_refit_learns_from_all_rows_for_the_rounds_that_stopping_found():
 def test_a_feature_that_gives_the_target_away_is_named(classes, rows):
     frame = simulated(rows, classes)
     hint = frame["y"].str.upper() if classes else np.exp(frame["y"] + frame["noise"] / 20)
-    (warning,) = run_graph(frame.assign(hint=hint), num_models=1).evaluation.summary["warnings"]
+    (warning,) = run_graph(frame.assign(hint=hint), num_models=1).predictor.warnings
     assert warning.startswith("'hint' all but gives the target away")
 
 

@@ -14,7 +14,7 @@ from tree_assets.quality.checks.verdict import Verdict, tally
 
 _LOG_SECONDS = 2  # between two lines of progress, where there is no terminal to redraw
 _PATTERNS_SHOWN = 15
-_HEADLINES = {"quality": "Copy", "predictions": "Predictions"}
+_HEADLINES = {"quality": "Copy", "predictions": "Predictions", "walk_forward": "Walk-forward"}
 
 
 class Display:
@@ -105,9 +105,12 @@ class Display:
 
 def _headline(figures: dict[str, float]) -> str:
     def beside(name: str) -> str:
-        return f" (baseline {figures[f'{name}_baseline']:.4g})" if f"{name}_baseline" in figures else ""
+        others = [
+            f"{who} {figures[f'{name}_{who}']:.4g}" for who in ("baseline", "constant") if f"{name}_{who}" in figures
+        ]
+        return f" ({', '.join(others)})" if others else ""
 
-    names = [name for name in figures if not name.endswith(("_baseline", "_low", "_high"))]
+    names = [name for name in figures if not name.endswith(("_baseline", "_constant", "_low", "_high"))]
     return ", ".join(f"{name} {figures[name]:.4g}{beside(name)}" for name in names)
 
 

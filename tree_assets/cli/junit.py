@@ -31,6 +31,7 @@ def _suite(name: str, table: Table | DatabaseConfig, outcomes: list[Outcome]) ->
     }
     if isinstance(table, Table):
         subjects["predictions"] = table.predict
+        subjects["scored"] = table.predict and table.predict.apply_to
     for check in CHECKS.values():
         if subjects.get(check.subject):
             case = SubElement(suite, "testcase", classname=name, name=check.name)

@@ -15,8 +15,10 @@ def slices(start: int, stop: int, size: int) -> list[slice]:
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
-def each_batch(function: Callable[[slice], T], rows: int, n_jobs: int | None, columns: int = 1) -> list[T]:
+def each_batch(
+    function: Callable[[slice], T], rows: int, n_jobs: int | None, columns: int = 1, most: int = BATCH_ROWS
+) -> list[T]:
     """Call `function` on each batch of rows. If it copies the rows' `columns`, a wide table gets shorter batches."""
-    batches = slices(0, rows, min(BATCH_ROWS, _BATCH_CELLS // columns))
+    batches = slices(0, rows, min(most, _BATCH_CELLS // columns))
     # Starting threads takes longer than a small table's work.
     return list(Threads(n_jobs).map(function, batches) if len(batches) > 1 else map(function, batches))

@@ -1,18 +1,25 @@
 """The training and validation rows as codes. The table is binned once, for all the sub-models."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
 from tree_assets.ensemble.batches import each_batch
 from tree_assets.ensemble.bins import Bins, fit_bins
+from tree_assets.ensemble.folds import Fold, Units, make_folds, whole
 from tree_assets.ensemble.leaks import leak_warnings
+from tree_assets.ensemble.linear import Linear, fit_linear, mean_linear
 from tree_assets.ensemble.objective import Objective, fit_objective
 from tree_assets.ensemble.options import Binning, Loss
+from tree_assets.ensemble.rows import BinnedRows
+from tree_assets.ensemble.target import class_warnings
+from tree_assets.ensemble.trees import BoostedTrees
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.features import Features, fit_features
 from tree_assets.tables.frames import require
@@ -44,13 +51,7 @@ class Examples:
     target: pd.Series
     rows: np.ndarray
     weights: np.ndarray | None = None  # of every row of the frame
-
-
-@dataclass(frozen=True)
-class BinnedRows:
-    codes: Array  # (rows, features)
-    y: Array  # (rows,), from `Objective.encode`
-    weights: Array  # (rows,): the user's own
+    units: Units | None = None  # of `rows`
 
 
 @dataclass(frozen=True)
@@ -59,23 +60,77 @@ class Binned:
     objective: Objective
     train: BinnedRows
     valid: BinnedRows
+    folds: list[Fold]
+    linear: list[Linear]  # for each fold, or none
     warnings: list[str]
 
     @property
     def names(self) -> list[str]:
         return self.encoder.features.names
 
+    @property
+    def averaged(self) -> list[int]:
+        """The folds whose models are averaged: the one that has every training row, or else all."""
+        return [i for i, fold in enumerate(self.folds) if not len(fold.held_out)] or list(range(len(self.folds)))
+
+    @cached_property
+    def held_out(self) -> BinnedRows:
+        """The rows that each fold holds out, then the validation rows."""
+        return self.train.take(np.concatenate([fold.held_out for fold in self.folds])).then(self.valid)
+
+    @property
+    def held_out_parts(self) -> list[slice]:
+        """Where each fold's rows lie in `held_out`, and last the validation rows."""
+        ends = np.cumsum([0, *(len(fold.held_out) for fold in self.folds), len(self.valid.y)]).tolist()
+        return list(starmap(slice, pairwise(ends)))
+
+    def held_out_margins(self, models: Sequence[Linear | BoostedTrees]) -> np.ndarray:
+        """The margins of `held_out`, from each fold's model and last from their mean."""
+        codes, pairs = self.held_out.codes, zip(models, self.held_out_parts, strict=True)
+        return np.concatenate([model.margins(codes[part], self.objective.outputs) for model, part in pairs])
+
+    def first_folds(self, count: int) -> "Binned":
+        return replace(self, folds=self.folds[:count], linear=self.linear[:count])
+
+    @cached_property
+    def mean_linear(self) -> Linear:
+        return mean_linear([self.linear[i] for i in self.averaged])
+
 
 def bin_examples(
     train: Examples, valid: Examples, schema: Schema, loss: Loss, options: Binning, n_jobs: int | None
 ) -> Binned:
-    """Fit the encoder and the objective on the training rows, and encode those and the validation rows."""
+    """Fit the encoder and the objective on the training rows, encode those and the validation rows, and cut folds."""
     require(options.exclude, train.frame.columns, "`exclude`:")
-    objective = fit_objective(train.target.iloc[train.rows], loss, options.alpha)
+    target = train.target.iloc[train.rows]
+    objective = fit_objective(target, loss, options.alpha)
     encoder = _fit_encoder(train, schema, options)
     training, validation = (_encode(examples, encoder, objective, n_jobs) for examples in (train, valid))
-    warnings = leak_warnings(training.codes, training.y, bool(objective.classes), encoder.features.names)
-    return Binned(encoder, objective, training, validation, warnings)
+    training, validation = _weighted(training, validation, objective, options)
+    warnings = class_warnings(target) if objective.classes else []
+    warnings += leak_warnings(training.codes, training.y, bool(objective.classes), encoder.features.names)
+    folds, linear = [whole(len(training.y))], []
+    if options.with_folds and not (options.stops_on_valid and len(validation.y)):
+        folds = make_folds(training.y, train.units, len(validation.y), options.random_state)
+    if options.with_linear and loss in ("mse", "log_loss"):
+        linear = fit_linear(training, validation, folds, encoder.bins, objective)
+    return Binned(encoder, objective, training, validation, folds, linear, warnings)
+
+
+def _weighted(train: BinnedRows, valid: BinnedRows, objective: Objective, options: Binning) -> list[BinnedRows]:
+    """The rows with their classes' weights. The mean weight is 1, since LightGBM's penalties count in weights."""
+    positive = options.scale_pos_weight
+    if options.is_unbalance and len(objective.classes) == 2:
+        positive *= (1 - train.y.mean()) / train.y.mean()
+    weighted = []
+    for rows in (train, valid):
+        weights = rows.weights * np.where((rows.y == 1) & (len(objective.classes) == 2), positive, 1)
+        weights /= weights.max(initial=0)  # so that their sum cannot overflow
+        # Rounding takes away the last digits, in which alone the multiples of some weights would still differ.
+        weighted.append(
+            replace(rows, weights=(weights * len(weights) / weights.sum()).astype(np.float32).astype(float))
+        )
+    return weighted
 
 
 def _fit_encoder(train: Examples, schema: Schema, options: Binning) -> Encoder:

@@ -1,37 +1,26 @@
-"""Training one sub-model with LightGBM."""
+"""Training one sub-model, and the plain model that the ensemble is compared with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import lightgbm
 import numpy as np
-from joblib import effective_n_jobs
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
-from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.ensemble.batches import each_batch
-from tree_assets.ensemble.binned import Binned, BinnedRows
-from tree_assets.ensemble.bins import MAX_CATEGORIES, MISSING
-from tree_assets.ensemble.objective import Objective
-from tree_assets.ensemble.options import Boosting
-from tree_assets.ensemble.trees import BoostedTrees, parse_trees
+from tree_assets.ensemble.binned import Binned
+from tree_assets.ensemble.boosters import Boosted, Training, boost, objective_params
+from tree_assets.ensemble.folds import Units, make_folds, whole
+from tree_assets.ensemble.lightgbm_params import CLASS_WEIGHTS, for_features
+from tree_assets.ensemble.options import REFERENCE_EPOCHS, Boosting
+from tree_assets.ensemble.permutation import loss_rises, standardized
+from tree_assets.ensemble.rows import BinnedRows
+from tree_assets.ensemble.shapes import TRIAL, shaped
+from tree_assets.ensemble.trees import BoostedTrees
 
-IMPORTANCES = ("split", "gain")
-_CELLS_PER_THREAD = 250_000  # with fewer, a thread waits longer than it works
-_FIXED = {
-    "verbosity": -1,
-    # One thread sums each feature's histogram, so the trees do not depend on the number of threads.
-    "deterministic": True,
-    "force_col_wise": True,
-    # Each code is one bin, and missing is code 0.
-    "max_bin": MAX_CATEGORIES + 2,
-    "min_data_in_bin": 1,
-    "feature_pre_filter": False,
-    "enable_bundle": False,
-    "is_enable_sparse": False,
-}
+_CURVE_ROWS = 500  # of a sub-model with folds, whose training loss is only for show
+_BASELINE_ROUNDS, _BASELINE_PATIENCE = 2_000, 50
 
 
 @dataclass(frozen=True)
@@ -50,7 +39,7 @@ class History:
 
     features: list[str]
     train_loss: list[float]  # after each round
-    valid_loss: list[float]  # empty without validation rows
+    valid_loss: list[float]  # on the rows that stopped it, or else on the validation rows, if any
     row_weights: list[float]  # each distinct weight that reweighting gave
     row_weight_counts: list[int]  # and how many rows have it
 
@@ -66,9 +55,18 @@ class Member:
 
 @dataclass(frozen=True)
 class SubModel(Member):
-    """A member during training, with the margins that reweighting and selection read."""
+    """A member during training, with what reweighting, selection and blending read."""
 
-    margins: Array  # (training rows, outputs)
+    from_linear: bool
+    margins: Array | None  # (training rows, outputs), if they were computed for `history`
+    held_out_margins: Array  # (held-out rows, outputs)
+    held_out_scores: Array | None  # (features,): permutation importance in standard errors; NaN if it was left out
+
+
+@dataclass(frozen=True)
+class Baselines:
+    trees: BoostedTrees  # LightGBM with its defaults, stopped early
+    constant: Array  # (outputs,)
 
 
 def fit_sub_model(
@@ -82,106 +80,108 @@ def fit_sub_model(
     """Train sub-model k (from 1) on the reweighted rows and selected features; without those, on all alike."""
     kept = selection.kept if selection else list(range(len(binned.names)))
     row_weights = weights.values if weights else np.ones(len(binned.train.y))
-    seed = int(stream(options.random_state, "boost", k).integers(2**31))
-    booster = train_booster(binned, row_weights, kept, options, seed, n_jobs)
-    trees = parse_trees(booster.model_to_string(), kept, binned.encoder.bins.code_count, binned.objective.outputs)
-    importances = {kind: np.zeros(len(binned.names)) for kind in IMPORTANCES}
-    for kind, values in importances.items():
-        values[kept] = booster.feature_importance(kind)
-    margins, train_loss = _staged_losses(trees, binned.train, binned.objective, n_jobs)
-    _, valid_loss = _staged_losses(trees, binned.valid, binned.objective, n_jobs)
+    training = plan_training(k, binned, kept, options)
+    boosted = boost(binned, row_weights / (1 if options.fixed_rounds else row_weights.mean()), training, n_jobs)
+    if options.fixed_rounds:
+        margins, train_loss = _staged_losses(boosted.mean, binned.train, binned, False, n_jobs)
+        held_out, valid_loss = _staged_losses(boosted.mean, binned.valid, binned, False, n_jobs)
+        scores = None
+    else:
+        some = binned.train.take(stream(0, "curve").permutation(len(row_weights))[:_CURVE_ROWS])
+        margins, (_, train_loss) = None, _staged_losses(boosted.mean, some, binned, training.from_linear, n_jobs)
+        held_out, valid_loss = _held_out_margins(binned, boosted, training.from_linear), boosted.watched_loss
+        scores = _held_out_scores(binned, boosted, held_out, kept, stream(options.random_state, "shuffle", k), n_jobs)
     distinct, counts = np.unique(row_weights, return_counts=True)
     history = History([binned.names[i] for i in kept], train_loss, valid_loss, distinct.tolist(), counts.tolist())
-    return SubModel(trees, importances, history, margins)
+    return SubModel(boosted.mean, boosted.importances, history, training.from_linear, margins, held_out, scores)
 
 
-def train_booster(
-    binned: Binned, weights: np.ndarray, kept: list[int], options: Boosting, seed: int, n_jobs: int | None
-) -> lightgbm.Booster:
-    if options.early_stopping_rounds and not len(binned.valid.y):
-        raise TreeAssetsError("`early_stopping_rounds` needs validation rows. Pass `eval_set`, or give `split` some.")
-    threads = min(effective_n_jobs(n_jobs or -1), 1 + len(weights) * len(kept) // _CELLS_PER_THREAD)
-    params = _params(binned, kept, options) | {"seed": seed, "num_threads": threads}
-    try:
-        reference = _reference_dataset(binned, kept, params)
-        train = _dataset(binned.train, weights, kept, reference)
-        watched = [_dataset(binned.valid, 1.0, kept, reference)] if options.early_stopping_rounds else []
-        stopping = {"early_stopping_round": options.early_stopping_rounds or 0}
-        return lightgbm.train(
-            params | stopping, train, options.epochs, watched, callbacks=[lambda _: stop_if_cancelled()]
-        )
-    except lightgbm.basic.LightGBMError as error:
-        raise TreeAssetsError(f"LightGBM refused `lightgbm_params`: {str(error).split(' at /')[0].strip()}") from None
+def plan_training(k: int, binned: Binned, kept: list[int], options: Boosting) -> Training:
+    """With fixed rounds, LightGBM's defaults; else the k-th shape. The user's parameters override either."""
+    own = for_features(options.lightgbm_params, binned.names, set(binned.encoder.bins.categories), kept)
+    params = _plain_params(binned, int(stream(options.random_state, "boost", k).integers(2**31)))
+    if options.fixed_rounds:
+        if options.early_stopping_rounds and not len(binned.valid.y):
+            raise TreeAssetsError(
+                "`early_stopping_rounds` needs validation rows. Pass `eval_set`, or give `split` some."
+            )
+        params |= own | objective_params(binned.objective)
+        return Training(params, kept, options.fixed_rounds, options.early_stopping_rounds)
+    plain = Training(params, kept, REFERENCE_EPOCHS, options.early_stopping_rounds)
+    training = shaped(k, binned, plain, {name: value for name, value in own.items() if name not in CLASS_WEIGHTS})
+    return training if len(binned.held_out.y) else replace(training, rounds=plain.rounds)
 
 
-def _params(binned: Binned, kept: list[int], options: Boosting) -> dict[str, Any]:
-    objective = binned.objective
+def trial_margins(binned: Binned, weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """The held-out margins of a quick model of the rows with these weights."""
+    training = Training(_plain_params(binned, 0) | TRIAL, list(range(len(binned.names))), 50, patience=5)
+    return _held_out_margins(binned, boost(binned, weights, training, n_jobs), from_linear=False)
+
+
+def fit_baselines(binned: Binned, units: Units | None, seed: int, n_jobs: int | None = None) -> Baselines:
+    """One LightGBM model of all the training rows, stopped where its folds are best; and the best constant."""
+    train = binned.train
+    folds = [fold for fold in make_folds(train.y, units, len(binned.valid.y), seed) if len(fold.held_out)]
+    training = Training(
+        _plain_params(binned, seed), list(range(len(binned.names))), _BASELINE_ROUNDS, _BASELINE_PATIENCE
+    )
+    boosted = boost(replace(binned, folds=[*folds, whole(len(train.y))]), np.ones(len(train.y)), training, n_jobs)
+    return Baselines(boosted.mean, binned.objective.constant(train.y, train.weights))
+
+
+def start_margins(binned: Binned, codes: np.ndarray, from_linear: bool) -> np.ndarray:
+    """The rows' margins before a sub-model's first round."""
+    outputs = binned.objective.outputs
+    return binned.mean_linear.margins(codes, outputs) if from_linear else np.zeros((len(codes), outputs))
+
+
+def mean_margins(binned: Binned, sub_models: list[SubModel]) -> np.ndarray:
+    """The training rows' margins under the plain mean of the sub-models."""
+
+    def margins(sub_model: SubModel) -> np.ndarray:
+        if sub_model.margins is not None:
+            return sub_model.margins
+        codes, outputs = binned.train.codes, binned.objective.outputs
+        return start_margins(binned, codes, sub_model.from_linear) + sub_model.trees.margins(codes, outputs)
+
+    return sum(map(margins, sub_models), np.zeros(())) / len(sub_models)
+
+
+def _plain_params(binned: Binned, seed: int) -> dict[str, Any]:
     # LightGBM's 20 rows to a leaf would leave a small table without a single split.
-    params: dict[str, Any] = {"min_data_in_leaf": int(np.clip(len(binned.train.y) // 10, 1, 20))}
-    params |= options.lightgbm_params | _FIXED
-    if "monotone_constraints" in params:
-        if np.shape(params["monotone_constraints"]) != (len(binned.names),):
-            raise TreeAssetsError(f"`monotone_constraints` needs one entry for each of {', '.join(binned.names)}.")
-        params["monotone_constraints"] = [params["monotone_constraints"][i] for i in kept]
-    if objective.classes:
-        objective_name = "multiclass" if objective.outputs > 1 else "binary"
-        return params | {"objective": objective_name, "num_class": objective.outputs}
-    if objective.loss == "huber":
-        # It starts from the centre, a median: its steps are too short to come back from the mean of wild labels.
-        params |= {"alpha": objective.huber_delta, "boost_from_average": False}
-    return params | {"objective": objective.loss}
+    small_leaves = {"min_data_in_leaf": int(np.clip(len(binned.train.y) // 10, 1, 20))}
+    return small_leaves | objective_params(binned.objective) | {"seed": seed}
 
 
-@dataclass(frozen=True)
-class _FloatRows(lightgbm.Sequence):
-    """Codes as the floats that LightGBM reads, a few thousand rows at a time."""
-
-    codes: np.ndarray
-    kept: list[int]
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __getitem__(self, rows: Any) -> np.ndarray:
-        stop_if_cancelled()
-        codes = self.codes[rows].take(self.kept, axis=-1)
-        return np.where(codes == MISSING, np.float32("nan"), codes.astype(np.float32))
+def _held_out_margins(binned: Binned, boosted: Boosted, from_linear: bool) -> np.ndarray:
+    margins = binned.held_out_margins([*boosted.folds, boosted.mean])
+    return margins + binned.held_out_margins([*binned.linear, binned.mean_linear]) if from_linear else margins
 
 
-def _reference_dataset(binned: Binned, kept: list[int], params: dict[str, Any]) -> lightgbm.Dataset:
-    """A tiny table of every code, from which LightGBM takes its bins, so that it need not scan the real rows."""
-    bins = binned.encoder.bins
-    lowest, highest = (bins.missing_codes[kept] != MISSING).astype(int), bins.sizes[kept]
-    codes = lowest + np.arange(highest.max() + 1)[:, None] % (highest + 1 - lowest)
-    categorical = [position for position, feature in enumerate(kept) if feature in bins.categories]
-    cells = _FloatRows(codes, list(range(len(kept))))[:]
-    return lightgbm.Dataset(cells, categorical_feature=categorical, params=params, free_raw_data=False)
-
-
-def _dataset(
-    rows: BinnedRows, weights: np.ndarray | float, kept: list[int], reference: lightgbm.Dataset
-) -> lightgbm.Dataset:
-    cells = _FloatRows(rows.codes, kept)
-    return lightgbm.Dataset(cells, rows.y, reference.construct(), rows.weights * weights, params=reference.params)
+def _held_out_scores(
+    binned: Binned, boosted: Boosted, margins: np.ndarray, kept: list[int], rng: np.random.Generator, n_jobs: int | None
+) -> np.ndarray:
+    sums, count = np.zeros((2, len(binned.names))), len(margins)
+    for trees, part in zip([*boosted.folds, boosted.mean], binned.held_out_parts, strict=True):
+        rows = binned.held_out.take(part)
+        sums += loss_rises([trees], rows, margins[part], binned.objective, rng.permutation(len(rows.y)), n_jobs)
+    scores = np.full(len(binned.names), np.nan)
+    scores[kept] = standardized(sums / max(count, 1), 1e-300)[kept] * np.sqrt(count)
+    return scores
 
 
 def _staged_losses(
-    trees: BoostedTrees, rows: BinnedRows, objective: Objective, n_jobs: int | None
+    trees: BoostedTrees, rows: BinnedRows, binned: Binned, from_linear: bool, n_jobs: int | None
 ) -> tuple[np.ndarray, list[float]]:
     """The rows' margins (rows, outputs), and their weighted mean loss after each round."""
-    margins = np.zeros((len(rows.y), objective.outputs))
+    margins = start_margins(binned, rows.codes, from_linear)
 
     def total_losses(batch: slice) -> np.ndarray:
         totals = np.empty(trees.rounds)
         for done in range(trees.rounds):
             trees.add_rounds(margins[batch], rows.codes[batch], range(done, done + 1))
-            totals[done] = (objective.losses(rows.y[batch], margins[batch]) * rows.weights[batch]).sum()
+            totals[done] = (binned.objective.losses(rows.y[batch], margins[batch]) * rows.weights[batch]).sum()
         return totals
 
     totals = each_batch(total_losses, len(rows.y), n_jobs)
     return margins, (np.sum(totals, axis=0) / rows.weights.sum()).tolist() if totals else []
-
-
-def mean_margins(sub_models: list[SubModel]) -> np.ndarray:
-    """The training rows' margins under the plain mean of the sub-models."""
-    return sum((sub_model.margins for sub_model in sub_models), np.zeros(())) / len(sub_models)

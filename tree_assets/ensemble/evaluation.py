@@ -1,14 +1,18 @@
 """A predictor's results for a table: a prediction for each row, and what the metrics and the report need."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.records import Array, Frame
+from tree_assets.core.seeds import stream
+from tree_assets.ensemble.bins import MISSING
+from tree_assets.ensemble.boost import Baselines
 from tree_assets.ensemble.objective import Objective
-from tree_assets.ensemble.options import Splitting
+from tree_assets.ensemble.options import Extras, Splitting
 from tree_assets.ensemble.predictor import Predictor
 from tree_assets.ensemble.split import PARTS, TEST, Splits
 from tree_assets.ensemble.target import read_target
@@ -17,11 +21,14 @@ from tree_assets.tables.frames import named
 from tree_assets.tables.kinds.times import Date, Datetime, Duration
 from tree_assets.tables.schema import Schema
 
+_EXPLAINED_ROWS = 250  # of the test rows, for the report
+_COLUMNS_DRAWN = 15
+
 
 @dataclass(frozen=True)
 class Evaluation:
     predictions: Frame
-    test_rows: dict[str, Array]  # y, ensemble and baseline; and dates or groups, if the split was by them
+    test_rows: dict[str, Array]  # y, ensemble, baseline and constant; and dates or groups, if the split was by them
     summary: dict[str, Any]  # holds no category and no value of the table
 
 
@@ -31,54 +38,114 @@ def evaluate(
     target: str,
     splits: Splits,
     predictor: Predictor,
+    baselines: Baselines,
     options: Splitting,
+    extras: Extras,
     n_jobs: int | None = None,
     positions: np.ndarray | None = None,
 ) -> Evaluation:
-    """Predict every row, and keep the test rows' targets beside the ensemble's and the baseline's predictions.
+    """Predict every row, and keep the test rows' targets beside the ensemble's and the baselines' predictions.
 
     `positions` says where each row stood in the source, if some were dropped.
     """
-    predicted, test = predictor.predict(frame, n_jobs), splits.rows(TEST)
-    y = read_target(frame, schema, target, splits.loss).iloc[test]
+    objective, test = predictor.objective, splits.rows(TEST)
+    predicted, y = predictor.predict(frame, n_jobs), read_target(frame, schema, target, splits.loss).iloc[test]
+    plain = predictor.by_batch(partial(baselines.trees.margins, outputs=objective.outputs), frame.iloc[test], n_jobs)
     test_rows = {
-        "y": predictor.objective.encode(y) + predictor.objective.centre,
+        "y": objective.encode(y) + objective.centre,
         "ensemble": predicted[test],
-        "baseline": predictor.baseline.predict(frame.iloc[test], n_jobs),
+        "baseline": objective.predictions(plain),
+        "constant": objective.predictions(np.tile(baselines.constant, (len(test), 1))),
     }
     if len(splits.units):
         test_rows["dates" if options.time else "groups"] = splits.units[test]
 
-    keys = [name for name in _keys(frame, schema, options.time, options.group) if name != target]
-    added = {"split": pd.array(PARTS, dtype="str")[splits.parts]} | _prediction_columns(
-        predictor.objective, predicted, schema
-    )
-    table = _table(frame[[*keys, target]], added, positions)
-    table.insert(1 + len(keys), "split", table.pop("split"))
-    return Evaluation(table, test_rows, _summary(predictor, target, splits, options, schema))
+    summary = _summary(predictor, target, splits, options, schema)
+    summary["shap"] = _shap_summary(predictor, frame.iloc[stream(0, "shap").permutation(test)[:_EXPLAINED_ROWS]])
+    bounds = predictor.predict_interval(frame, extras.interval, n_jobs) if extras.interval else None
+    if bounds is not None:
+        covered = (bounds[test, 0] <= test_rows["y"]) & (test_rows["y"] <= bounds[test, 1])
+        summary["interval"] = {"asked": extras.interval, "coverage": float(covered.mean())}
+    added = {"split": pd.array(PARTS, dtype="str")[splits.parts]}
+    added |= prediction_columns(objective, predicted, schema, bounds) | _reasons(predictor, frame, extras, n_jobs)
+    return Evaluation(beside_target(frame, schema, target, options, added, positions), test_rows, summary)
 
 
 def score_rows(
-    predictor: Predictor, frame: pd.DataFrame, schema: Schema, time: str | None = None, n_jobs: int | None = None
+    predictor: Predictor,
+    frame: pd.DataFrame,
+    schema: Schema,
+    time: str | None,
+    extras: Extras,
+    n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Predictions for new rows, beside those of the source's time and key columns that they have."""
     frame = named(frame)
-    predicted = predictor.predict(frame, n_jobs)
-    return _table(frame[_keys(frame, schema, time)], _prediction_columns(predictor.objective, predicted, schema), None)
+    bounds = predictor.predict_interval(frame, extras.interval, n_jobs) if extras.interval else None
+    added = prediction_columns(predictor.objective, predictor.predict(frame, n_jobs), schema, bounds)
+    return _table(frame[_keys(frame, schema, time)], added | _reasons(predictor, frame, extras, n_jobs), None)
+
+
+def beside_target(
+    frame: pd.DataFrame,
+    schema: Schema,
+    target: str,
+    options: Splitting,
+    added: dict[str, Any],
+    positions: np.ndarray | None,
+) -> pd.DataFrame:
+    """The rows' positions and keys, the first of the `added` columns, the target, and the other added ones."""
+    keys, first = (
+        [name for name in _keys(frame, schema, options.time, options.group) if name != target],
+        next(iter(added)),
+    )
+    table = _table(frame[[*keys, target]], added, positions)
+    table.insert(1 + len(keys), first, table.pop(first))
+    return table
 
 
 def _keys(frame: pd.DataFrame, schema: Schema, *others: str | None) -> list[str]:
     return [name for name in dict.fromkeys([*others, *schema.of_kind("id")]) if name and name in frame]
 
 
-def _prediction_columns(objective: Objective, predicted: np.ndarray, schema: Schema) -> dict[str, Any]:
+def prediction_columns(
+    objective: Objective, predicted: np.ndarray, schema: Schema, bounds: np.ndarray | None = None
+) -> dict[str, Any]:
     if not (classes := objective.classes):
+        numbers = {"prediction": predicted} | ({} if bounds is None else {"lower": bounds[:, 0], "upper": bounds[:, 1]})
         column = schema.column(objective.target)
         if isinstance(column, Date | Datetime | Duration):
-            return {"prediction": column.from_numbers(column.rounded(predicted)).array}
-        return {"prediction": predicted}
+            return {name: column.from_numbers(column.rounded(values)).array for name, values in numbers.items()}
+        return numbers
     probabilities = {f"probability_{category_text(label)}": predicted[:, i] for i, label in enumerate(classes)}
     return {"prediction": pd.Index(classes).take(predicted.argmax(axis=1))} | probabilities
+
+
+def _reasons(predictor: Predictor, frame: pd.DataFrame, extras: Extras, n_jobs: int | None) -> dict[str, Any]:
+    """The columns that move each row's prediction most, either way, and their SHAP values."""
+    if not extras.explain:
+        return {}
+    names, shap = pd.array(predictor.encoder.features.columns, dtype="str"), predictor.explain(frame, None, n_jobs)
+    ranked = np.argsort(-np.abs(shap[:, :-1]), axis=1, kind="stable")[:, : extras.explain]
+    reasons: dict[str, Any] = {}
+    for rank, chosen in enumerate(ranked.T, 1):
+        reasons |= {f"reason_{rank}": names[chosen], f"contribution_{rank}": shap[np.arange(len(shap)), chosen]}
+    return reasons
+
+
+def _shap_summary(predictor: Predictor, rows: pd.DataFrame) -> list[dict[str, Any]]:
+    """The columns that matter most: each row's SHAP value, and the rank of its number from 0 to 1, or else -1."""
+    features, shap = predictor.encoder.features, predictor.explain(rows)[:, :-1]
+    codes, sizes, summary = predictor.encoder.codes(rows), np.abs(shap).mean(axis=0), []
+    for column in np.argsort(-sizes, kind="stable")[:_COLUMNS_DRAWN]:
+        feature = features.sources.index(name := features.columns[column])
+        own = pd.Series(codes[:, feature])
+        ranks = own.where((own != MISSING) & (not features.categorical[feature])).rank(method="dense") - 1
+        ranks = (ranks / max(ranks.max(), 1)).fillna(-1).round(2).tolist()
+        summary.append(
+            {"column": name, "size": float(sizes[column]), "contributions": shap[:, column].tolist(), "ranks": ranks}
+        )
+    return summary
 
 
 def _table(source: pd.DataFrame, added: dict[str, Any], positions: np.ndarray | None) -> pd.DataFrame:
@@ -93,15 +160,18 @@ def _table(source: pd.DataFrame, added: dict[str, Any], positions: np.ndarray | 
 
 def _summary(predictor: Predictor, target: str, splits: Splits, options: Splitting, schema: Schema) -> dict[str, Any]:
     gains = predictor.importances("gain").sort_values(ascending=False, kind="stable")
-    members = zip(predictor.members, predictor.normalized_weights.tolist(), strict=True)
+    total = sum(predictor.blend.weights) or 1
+    members = zip(predictor.members, predictor.blend.weights, strict=True)
     return {
         "target": target,
         "loss": splits.loss,
+        "outputs": predictor.objective.outputs,
+        "has_linear": bool(predictor.linear),
         "split": _describe_split(options, schema),
         "rows": splits.counts,
         "warnings": splits.warnings + predictor.warnings,
         "importances": (gains / (gains.sum() or 1)).to_dict(),
-        "sub_models": [asdict(member.history) | {"weight": weight} for member, weight in members],
+        "sub_models": [asdict(member.history) | {"weight": weight / total} for member, weight in members],
     }
 
 

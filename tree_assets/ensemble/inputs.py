@@ -1,5 +1,6 @@
 """What the estimators are handed, as the frames and arrays that the steps take."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,15 @@ from sklearn.utils import check_array, column_or_1d
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.ensemble.binned import Examples
+from tree_assets.ensemble.folds import Units
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import Loss
+from tree_assets.ensemble.split import number_dates
 from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.frames import named
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.fit import fit_column
+from tree_assets.tables.options import ColumnOptions
 
 
 def as_frame(X: Any, inputs: list[str] | None = None, model: str = "") -> pd.DataFrame:
@@ -47,6 +53,26 @@ def as_examples(frame: pd.DataFrame, y: Any, loss: Loss, sample_weight: Any = No
     if not len(rows):
         raise TreeAssetsError("No row can be learnt from: each has no value in y, or a weight of zero.")
     return Examples(frame, target, rows, weights)
+
+
+def as_units(examples: Examples, group: Any, time: Any, horizon: Any) -> Units | None:
+    """What the folds must keep whole, for the rows that are learnt from."""
+    if (group is not None and time is not None) or not isinstance(horizon, Integral) or int(horizon) < 0:
+        raise TreeAssetsError("Give `group` or `time`, not both, and as `horizon` a number of dates from 0 up.")
+    if horizon and time is None:
+        raise TreeAssetsError("`horizon` counts dates. Give each row's with `time`.")
+    name, given = ("group", group) if time is None else ("time", time)
+    if given is None:
+        return None
+    if np.shape(given) != (len(examples.frame),):
+        raise TreeAssetsError(f"X has {len(examples.frame):,} rows, but {name} has the shape {np.shape(given)}.")
+    values = pd.Series(given).iloc[examples.rows]
+    if time is None:
+        return Units(pd.factorize(values, use_na_sentinel=False)[0])
+    column = fit_column(name, values, ColumnOptions(), None, is_target=True)
+    if not isinstance(column, Measured) or column.nullable:
+        raise TreeAssetsError("`time` needs a date or a number for every row.")
+    return Units(number_dates(values, column, [])[0], int(horizon))
 
 
 def _as_target(y: Any) -> pd.Series:

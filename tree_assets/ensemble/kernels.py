@@ -38,13 +38,13 @@ def count_edges_below(matrix: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 @_compiled
-def _side(goes_right: np.ndarray, node: int, code: int) -> np.uint8:
+def side_of(goes_right: np.ndarray, node: int, code: int) -> np.uint8:
     return np.uint8((goes_right[node, np.uint32(code >> 3)] >> (code & 7)) & 1)
 
 
 @_compiled
 def add_trees(margins: np.ndarray, codes: np.ndarray, roots: np.ndarray, nodes: Nodes) -> None:
-    """Add the leaves of the trees at `roots` (rounds, outputs) to `margins` (rows, outputs)."""
+    """Add the leaves of the trees at `roots` (rounds, boosters × outputs) to `margins` (rows, outputs)."""
     features, goes_right, children, values = nodes
     splits = len(features)
     walking, at = np.empty(BLOCK_ROWS, np.uint32), np.empty(BLOCK_ROWS, np.uint32)
@@ -59,10 +59,10 @@ def add_trees(margins: np.ndarray, codes: np.ndarray, roots: np.ndarray, nodes: 
                 for entry in range(count):
                     walker = walking[entry]
                     node = at[walker]
-                    node = children[node, _side(goes_right, node, block[walker, features[node]])]
+                    node = children[node, side_of(goes_right, node, block[walker, features[node]])]
                     at[walker], walking[np.uint32(left)] = node, walker
                     left += node < splits
-            output = tree % roots.shape[1]
+            output = tree % margins.shape[1]
             for row in range(len(block)):
                 margins[start + row, output] += values[at[row]]
 
@@ -92,8 +92,8 @@ def add_shuffle_changes(
                 walker = walking[entry]
                 node = at[walker]
                 feature = features[node]
-                own = _side(goes_right, node, codes[walker, feature])
-                other = _side(goes_right, node, shuffled[walker, feature])
+                own = side_of(goes_right, node, codes[walker, feature])
+                other = side_of(goes_right, node, shuffled[walker, feature])
                 last = forked_in[walker, feature]
                 is_fork = (own != other) & (last != tree)
                 forked_in[walker, feature] = last + is_fork * (tree - last)
@@ -104,7 +104,7 @@ def add_shuffle_changes(
                 at[walker], walking[np.uint32(left)] = node, walker
                 left += node < splits
         _follow(forks[:found], following, codes, shuffled, nodes)
-        output = tree % roots.shape[1]
+        output = tree % changes.shape[2]
         for entry in range(found):
             walker = forks[entry, 0]
             changes[forks[entry, 1], walker, output] += values[forks[entry, 2]] - values[at[walker]]
@@ -125,6 +125,6 @@ def _follow(forks: np.ndarray, following: np.ndarray, codes: np.ndarray, shuffle
             walker, node = forks[fork, 0], forks[fork, 2]
             feature = features[node]
             own, other = np.int64(codes[walker, feature]), np.int64(shuffled[walker, feature])
-            node = children[node, _side(goes_right, node, own + (feature == forks[fork, 1]) * (other - own))]
+            node = children[node, side_of(goes_right, node, own + (feature == forks[fork, 1]) * (other - own))]
             forks[fork, 2], following[np.uint32(left)] = node, fork
             left += node < splits

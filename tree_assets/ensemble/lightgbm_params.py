@@ -7,9 +7,11 @@ grow trees that are not a plain sum of leaves.
 from collections.abc import Mapping
 from typing import Any
 
-from tree_assets.core.errors import nearest
+from tree_assets.core.errors import TreeAssetsError, nearest
 
 MAX_BIN = 255
+CLASS_WEIGHTS = ("scale_pos_weight", "is_unbalance")
+CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
 
 # Each entry is a main name and its aliases.
 _PASSED = (
@@ -38,6 +40,13 @@ _PASSED = (
     "monotone_constraints mc monotone_constraint monotonic_cst",
     "monotone_constraints_method monotone_constraining_method mc_method",
     "monotone_penalty monotone_splits_penalty ms_penalty mc_penalty",
+    "interaction_constraints",
+    "data_sample_strategy",
+    "top_rate",
+    "other_rate",
+    "bagging_seed bagging_fraction_seed",
+    "feature_fraction_seed",
+    "extra_seed",
     "is_unbalance unbalance unbalanced_sets",
     "scale_pos_weight",
     "boost_from_average",
@@ -58,13 +67,38 @@ _OUR_OPTIONS = {
     for name in names.split()
 }
 # These change no result, so a set of parameters that is copied from elsewhere may keep them.
-_IGNORED = {"verbose", "verbosity", "num_threads", "n_jobs", "deterministic", "force_col_wise", "force_row_wise"}
+_IGNORED = {
+    *("verbose", "verbosity", "silent", "importance_type", "first_metric_only", "is_provide_training_metric"),
+    *("num_threads", "num_thread", "nthread", "nthreads", "n_jobs"),
+    *("deterministic", "force_col_wise", "force_row_wise", "two_round", "is_enable_sparse", "feature_pre_filter"),
+    *("subsample_for_bin", "bin_construct_sample_cnt", "data_random_seed", "data_seed"),  # the bins are ours
+}
+# These may be set only to what they are anyway.
+_ONLY = {
+    name: values.split()
+    for names, values in {
+        "boosting boosting_type boost": "gbdt gbrt goss",
+        "device device_type": "cpu",
+        "tree_learner tree tree_type tree_learner_type": "serial",
+        "task task_type": "train",
+        "linear_tree linear_trees zero_as_missing use_quantized_grad": "false",
+        "use_missing": "true",
+        "num_machines": "1",
+    }.items()
+    for name in names.split()
+}
 
 
 def by_main_name(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters that shape the trees. One that is None is left at its default, as LightGBM leaves it."""
     params: dict[str, Any] = {}
     for name, value in given.items():
-        if name in _IGNORED:
+        if name in _IGNORED or value is None:
+            continue
+        if name in _ONLY:
+            if (word := str(value).lower()) not in _ONLY[name]:
+                raise ValueError(f"{name!r} can only be {' or '.join(_ONLY[name])}.")
+            params |= {"data_sample_strategy": word} if word == "goss" else {}
             continue
         if name in _OUR_OPTIONS:
             raise ValueError(f"{name!r} is not passed to LightGBM. Set the option {_OUR_OPTIONS[name]!r} instead.")
@@ -74,3 +108,44 @@ def by_main_name(given: Mapping[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{_MAIN_NAMES[name]!r} is set twice, once as {name!r}. Keep one.")
         params[_MAIN_NAMES[name]] = value.tolist() if hasattr(value, "tolist") else value  # NumPy's types
     return dict(sorted(params.items()))
+
+
+def for_features(params: dict[str, Any], names: list[str], categorical: set[int], kept: list[int]) -> dict[str, Any]:
+    """The parameters for a booster that is given only the features `kept`. Constraints follow their features."""
+    own = dict(params)
+    if "monotone_constraints" in params:
+        signs = _monotone_signs(params["monotone_constraints"], names, categorical)
+        own["monotone_constraints"] = [signs[feature] for feature in kept]
+    if given := own.pop("interaction_constraints", None):
+        if not (isinstance(given, list) and all(isinstance(group, list) for group in given)):
+            raise TreeAssetsError("`interaction_constraints` is a list of lists of features, as [[a, b], [c]].")
+        groups = [{_position(feature, names, "interaction_constraints") for feature in group} for group in given]
+        groups = [group for group in groups if not group.isdisjoint(kept)]
+        if groups:
+            own["interaction_constraints"] = [[i for i, one in enumerate(kept) if one in group] for group in groups]
+        else:  # to LightGBM, no group would mean no constraint
+            own["min_data_in_leaf"] = 2**30
+    return own
+
+
+def _monotone_signs(given: Any, names: list[str], categorical: set[int]) -> list[int]:
+    if isinstance(given, dict):
+        by_position = {_position(name, names, "monotone_constraints"): sign for name, sign in given.items()}
+        given = [by_position.get(position, 0) for position in range(len(names))]
+    if not isinstance(given, list) or len(given) != len(names) or any(sign not in (-1, 0, 1) for sign in given):
+        raise TreeAssetsError(f"`monotone_constraints` needs -1, 0 or 1 for each of {', '.join(names)}.")
+    # LightGBM would abort the whole process.
+    if unordered := [names[position] for position in sorted(categorical) if given[position]]:
+        raise TreeAssetsError(
+            f"`monotone_constraints` constrains {unordered[0]!r}, whose categories have no order. "
+            "Give it 0, or make it a column of numbers."
+        )
+    return given
+
+
+def _position(feature: int | str, names: list[str], parameter: str) -> int:
+    """A feature's position, from its name or its position. YAML gives either as text."""
+    positions = {str(i): i for i in range(len(names))} | {name: i for i, name in enumerate(names)}
+    if (position := feature if isinstance(feature, int) else positions.get(feature)) not in range(len(names)):
+        raise TreeAssetsError(f"`{parameter}` names {feature!r}, which is none of {', '.join(names)}.")
+    return int(position or 0)

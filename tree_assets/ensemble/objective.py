@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, softmax
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.ensemble.options import Loss
@@ -47,6 +48,24 @@ class Objective:
             inner = np.minimum(error, self.huber_delta)
             return inner * (error - inner / 2)
         return error if self.loss == "mae" else error * error
+
+    def gradients(self, y: np.ndarray, margins: np.ndarray) -> np.ndarray:
+        """The derivatives of `losses`, in the shape of `margins`."""
+        if self.outputs > 1:
+            return softmax(margins, axis=-1) - (y[:, None] == np.arange(self.outputs))
+        if self.classes:
+            return expit(margins) - y[:, None]
+        errors = margins - y[:, None]
+        if self.loss == "huber":
+            return np.clip(errors, -self.huber_delta, self.huber_delta)
+        return np.sign(errors) if self.loss == "mae" else 2 * errors
+
+    def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The margins (outputs,) of the classes' frequencies, of the mean, or for a robust loss of the median."""
+        if not self.classes:
+            return np.array([np.average(y, weights=weights) if self.loss == "mse" else np.median(y)])
+        logs = np.log(np.bincount(y.astype(int), weights, len(self.classes)) + 1e-9)
+        return logs - logs.mean() if self.outputs > 1 else logs[1:] - logs[0]
 
     def predictions(self, margins: np.ndarray) -> np.ndarray:
         """Numbers (rows,), or probabilities (rows, classes)."""
@@ -97,7 +116,11 @@ def _classes(target: pd.Series) -> list[bool | int | float | str]:
         )
     if len(seen) < 2:
         raise TreeAssetsError(f"The target {target.name!r} has only one class in the training rows. It needs two.")
-    return sorted(set(_plain(seen)), key=lambda label: (isinstance(label, str), label))
+    return sorted_classes(seen)
+
+
+def sorted_classes(labels: pd.Index) -> list[bool | int | float | str]:
+    return sorted(set(_plain(labels)), key=lambda label: (isinstance(label, str), label))
 
 
 def _plain(labels: pd.Index) -> list[bool | int | float | str]:

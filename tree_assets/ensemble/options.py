@@ -1,5 +1,6 @@
 """The predictor's options, and the narrow part of them that each step reads."""
 
+import re
 from collections.abc import Mapping
 from math import isclose
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -15,14 +16,30 @@ from pydantic import (
 )
 
 from tree_assets.core.options import Options
-from tree_assets.ensemble.lightgbm_params import MAX_BIN, by_main_name
+from tree_assets.ensemble.lightgbm_params import CLASS_WEIGHTS, CONSTRAINTS, MAX_BIN, by_main_name
 
 Part = TypeVar("Part", bound=Options)
 Loss = Literal["mse", "mae", "huber", "log_loss"]
 Word = Annotated[str, Field(pattern=r"^[\w.+-]+$")]  # LightGBM would read more parameters after a space
+LightGBMValue = bool | int | float | Word | list[int] | list[list[int | str]] | dict[str, int]
+Preset = Literal["default", "reference"]
 
 SAMPLE_RATIOS = (0.8, 0.7, 0.6, 0.5, 0.4)
 MAX_MODELS = 100
+REFERENCE_EPOCHS = 100
+# Each spelling of a length of time, as so many of a unit.
+_UNITS = {
+    spelling: length
+    for spellings, length in {
+        " date dates": (1, "dates"),
+        "d day days daily": (1, "days"),
+        "w week weeks weekly": (7, "days"),
+        "m mo month months monthly": (1, "months"),
+        "q quarter quarters quarterly": (3, "months"),
+        "y year years yearly": (12, "months"),
+    }.items()
+    for spelling in spellings.split(" ")
+}
 
 
 def _narrow(options: Options, part: type[Part]) -> Part:
@@ -70,25 +87,37 @@ class Splitting(Seeded, Targeted):
         return self
 
 
-class Binning(Targeted):
+class Binning(Seeded, Targeted):
     exclude: tuple[str, ...] = ()
     max_bin: Annotated[int, Field(ge=2, le=MAX_BIN)] = MAX_BIN
     alpha: PositiveFloat | None = None  # where the Huber loss turns linear
+    # Where the rounds are found from the data, these weigh the held-out rows too, or calibration would undo them.
+    scale_pos_weight: PositiveFloat = 1.0
+    is_unbalance: bool = False
+    with_folds: bool = False
+    stops_on_valid: bool = False  # the validation rows take the place of the folds, however few they are
+    with_linear: bool = False
 
 
 class Boosting(Seeded):
-    epochs: PositiveInt = 100
+    preset: Preset = "default"
+    epochs: PositiveInt | None = None
     early_stopping_rounds: PositiveInt | None = None
-    lightgbm_params: dict[str, bool | int | float | Word | list[int]] = Field(default_factory=dict)
+    lightgbm_params: dict[str, LightGBMValue] = Field(default_factory=dict)
 
     @field_validator("lightgbm_params", mode="before")
     @classmethod
     def _use_main_names(cls, given: Any) -> Any:
         return by_main_name(given) if isinstance(given, Mapping) else given or {}
 
+    @property
+    def fixed_rounds(self) -> int | None:
+        """The rounds of each sub-model, or None if they are found on held-out rows."""
+        return self.epochs or (REFERENCE_EPOCHS if self.preset == "reference" else None)
+
 
 class Reweighting(Options):
-    enable_sr: bool = True
+    enable_sr: bool | None = None  # None: if a trial on held-out rows shows that it helps
     alpha1: NonNegativeFloat = 1.0
     alpha2: NonNegativeFloat = 1.0
     bins_sr: Annotated[int, Field(ge=1, le=1000)] = 10
@@ -96,7 +125,7 @@ class Reweighting(Options):
 
 
 class Selecting(Seeded):
-    enable_fs: bool = True
+    enable_fs: bool | None = None  # None: among the features that held-out rows do not show to help
     bins_fs: PositiveInt = 5
     sample_ratios: tuple[Annotated[float, Field(ge=0, le=1)], ...] = SAMPLE_RATIOS
 
@@ -113,7 +142,7 @@ class Hyperparameters(Selecting, Reweighting, Boosting, Targeted):
     """Every option that shapes a fitted ensemble."""
 
     num_models: Annotated[int, Field(ge=1, le=MAX_MODELS)] = 6
-    sub_weights: tuple[NonNegativeFloat, ...] | None = None  # 1, then 0.2 for each other
+    sub_weights: tuple[NonNegativeFloat, ...] | None = None  # learnt; or with fixed rounds 1, then 0.2 for each other
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:
@@ -130,8 +159,12 @@ class Hyperparameters(Selecting, Reweighting, Boosting, Targeted):
 
     @property
     def binning(self) -> Binning:
-        ours = {name: value for name, value in self.lightgbm_params.items() if name in Binning.model_fields}
-        return Binning.parse(_narrow(self, Targeted).model_dump() | ours)
+        ours = {name: value for name, value in self.lightgbm_params.items() if name in ("max_bin", "alpha")}
+        if not self.fixed_rounds:
+            ours |= {name: value for name, value in self.lightgbm_params.items() if name in CLASS_WEIGHTS}
+            ours |= {"with_folds": True, "stops_on_valid": bool(self.early_stopping_rounds)}
+            ours |= {"with_linear": self.lightgbm_params.keys().isdisjoint(CONSTRAINTS)}
+        return Binning.parse(self.model_dump(include={*Targeted.model_fields, "random_state"}) | ours)
 
     @property
     def boosting(self) -> Boosting:
@@ -139,11 +172,15 @@ class Hyperparameters(Selecting, Reweighting, Boosting, Targeted):
 
     @property
     def reweighting(self) -> Reweighting:
-        return _narrow(self, Reweighting)
+        return _narrow(self, Reweighting).model_copy(update={"enable_sr": self._switch(self.enable_sr)})
 
     @property
     def selection(self) -> Selecting:
-        return _narrow(self, Selecting)
+        return _narrow(self, Selecting).model_copy(update={"enable_fs": self._switch(self.enable_fs)})
+
+    def _switch(self, given: bool | None) -> bool | None:
+        """With fixed rounds there are no folds to try a step on, so it is on unless it was turned off."""
+        return True if given is None and self.fixed_rounds else given
 
 
 class EnsembleOptions(Hyperparameters):
@@ -156,15 +193,62 @@ class EnsembleOptions(Hyperparameters):
         return _narrow(self, Hyperparameters)
 
 
-class PredictorOptions(EnsembleOptions, Splitting):
+class Span(Options):
+    """A number of the source's dates, or a length of the calendar."""
+
+    count: Annotated[int, Field(ge=1, le=100_000)]
+    unit: Literal["dates", "days", "months"]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read(cls, given: Any, validate: Any) -> Any:
+        if isinstance(given, Mapping | Span):
+            return validate(given)
+        match = re.fullmatch(r"(\d{0,9}) *([a-z]*)", str(given).strip().lower())
+        if not (match and match[0] and match[2] in _UNITS):
+            raise ValueError("give a number of dates, such as 20, or a length, such as 30 days, month or 2 years.")
+        size, unit = _UNITS[match[2]]
+        return validate({"count": size * int(match[1] or 1), "unit": unit})
+
+
+class WalkForward(Options):
+    every: Span
+    window: Span | None = None  # all earlier dates
+    start: str | None = None  # the first date to predict
+
+    @field_validator("window", mode="before")
+    @classmethod
+    def _allow_a_word(cls, given: Any) -> Any:
+        return None if str(given).lower() in ("growing", "expanding") else given
+
+
+class Extras(Options):
+    """What is written beside each row's prediction."""
+
+    explain: Annotated[int, Field(ge=0, le=100)] = 0  # reasons
+    interval: Annotated[float, Field(gt=0, lt=1)] | None = None  # its coverage
+
+
+class PredictorOptions(EnsembleOptions, Splitting, Extras):
     """What a table's `predict:` block takes."""
 
     exclude: tuple[str, ...] = ()
+    walk_forward: WalkForward | None = None
+
+    @model_validator(mode="after")
+    def _check_walk_forward(self) -> Self:
+        if self.walk_forward and not self.time:
+            raise ValueError("`walk_forward` steps through dates. Name their column with `time`.")
+        return self
 
     @field_validator("exclude", mode="before")
     @classmethod
     def _allow_one_name(cls, given: Any) -> Any:
         return [given] if isinstance(given, str) else given
+
+    @property
+    def extras(self) -> Extras:
+        return _narrow(self, Extras)
 
     @property
     def splitting(self) -> Splitting:

@@ -1,5 +1,6 @@
-"""A fitted ensemble: training it, predicting with it, and its file."""
+"""A fitted ensemble: training it, predicting with it, explaining it, and its file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,84 +8,154 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.archive import save_model
-from tree_assets.ensemble.batches import each_batch
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.ensemble.batches import BATCH_ROWS, each_batch
 from tree_assets.ensemble.binned import Binned, Encoder
-from tree_assets.ensemble.boost import IMPORTANCES, Member, SubModel, fit_sub_model
+from tree_assets.ensemble.blending import Blend, fit_blend
+from tree_assets.ensemble.boost import Member, SubModel, fit_sub_model
+from tree_assets.ensemble.boosters import IMPORTANCES
+from tree_assets.ensemble.intervals import Intervals, fit_intervals
+from tree_assets.ensemble.linear import Linear
 from tree_assets.ensemble.objective import Objective
 from tree_assets.ensemble.options import Boosting, Hyperparameters
 from tree_assets.ensemble.reweighting import reweight
 from tree_assets.ensemble.selection import select_features
+from tree_assets.ensemble.trees import BoostedTrees
 from tree_assets.tables.frames import require
+
+_EXPLAINED_AT_ONCE = 1_024
+_MIN_ROWS_TO_JUDGE = 100
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """The encoder, the objective and each sub-model's trees. It holds no row of the table."""
+    """The encoder, the objective, each sub-model's trees and how they are blended. It holds no row of the table."""
 
     encoder: Encoder
     objective: Objective
     members: list[Member]
+    linear: Linear | None
+    blend: Blend
+    intervals: Intervals | None
     hyperparameters: Hyperparameters
     warnings: list[str]
 
     def __post_init__(self) -> None:
         # The kernels trust the trees to fit the codes, and a saved model may come from a stranger.
-        bins, features = self.encoder.bins, len(self.encoder.features.names)
+        bins, features, outputs = self.encoder.bins, len(self.encoder.features.names), self.objective.outputs
         shapes = dict.fromkeys(IMPORTANCES, (features,))
         if not (
             len(bins.edges) == features
-            and len(self.members) == self.hyperparameters.num_models
-            and all(member.trees.matches(features, bins.code_count, self.objective.outputs) for member in self.members)
+            and len(self.members) == len(self.blend.weights) == self.hyperparameters.num_models
+            and len(self.blend.offset) in (1, outputs)
+            and all(member.trees.matches(features, bins.code_count, outputs) for member in self.members)
             and all({k: v.shape for k, v in member.importances.items()} == shapes for member in self.members)
+            and (not self.linear or self.linear.matches(bins, outputs))
+            and (not self.intervals or self.intervals.matches(features, bins.code_count))
         ):
             raise ValueError("the sub-models do not fit the features")
 
-    @property
-    def normalized_weights(self) -> np.ndarray:
-        """(sub-models,): `sub_weights`, scaled to sum to 1."""
-        return np.array(self.hyperparameters.model_weights) / sum(self.hyperparameters.model_weights)
+    def by_batch(
+        self,
+        function: Callable[[np.ndarray], np.ndarray],
+        frame: pd.DataFrame,
+        n_jobs: int | None,
+        most: int = BATCH_ROWS,
+    ) -> np.ndarray:
+        """The function's results for the codes of each batch of rows, joined."""
+        require(self.encoder.features.columns, frame.columns, "The predictor's input")
+        width = len(self.encoder.inputs)
+        parts = each_batch(lambda rows: function(self.encoder.codes(frame.iloc[rows])), len(frame), n_jobs, width, most)
+        return np.concatenate(parts or [function(np.zeros((0, len(self.encoder.bins.edges)), self.encoder.bins.dtype))])
 
-    @property
-    def baseline(self) -> "Predictor":
-        """The first sub-model alone: one plain LightGBM model, with the same rows and parameters."""
-        hyperparameters = self.hyperparameters.model_copy(update={"num_models": 1, "sub_weights": None})
-        return Predictor(self.encoder, self.objective, self.members[:1], hyperparameters, self.warnings)
+    def margins(self, codes: np.ndarray) -> np.ndarray:
+        """(rows, outputs): the centred numbers, or the log-odds."""
+        margins = np.zeros((len(codes), self.objective.outputs)) + self.blend.offset
+        for weight, model in self._weighted_models:
+            margins += weight * model.margins(codes, self.objective.outputs)
+        return margins
 
     def predict(self, frame: pd.DataFrame, n_jobs: int | None = None) -> np.ndarray:
         """Numbers (rows,), or probabilities (rows, classes)."""
-        require(self.encoder.features.columns, frame.columns, "The predictor's input")
-        margins = np.zeros((len(frame), self.objective.outputs))
+        return self.objective.predictions(self.by_batch(self.margins, frame, n_jobs))
 
-        def fill(batch: slice) -> None:
-            codes = self.encoder.codes(frame.iloc[batch])
-            for weight, member in zip(self.normalized_weights, self.members, strict=True):
-                margins[batch] += weight * member.trees.margins(codes)
+    def predict_interval(self, frame: pd.DataFrame, coverage: float, n_jobs: int | None = None) -> np.ndarray:
+        """(rows, 2): the lower and upper bounds."""
+        if self.objective.classes:
+            raise TreeAssetsError(f"An interval is for numbers, and {self.objective.target!r} holds classes.")
+        if not (intervals := self.intervals):
+            raise TreeAssetsError(
+                "This predictor has no intervals: they need held-out rows, and an earlier release kept none. "
+                "Fit it again, either without `epochs` and `preset`, or with at least ten validation rows."
+            )
 
-        each_batch(fill, len(frame), n_jobs, len(self.encoder.inputs))
-        return self.objective.predictions(margins)
+        def bounds(codes: np.ndarray) -> np.ndarray:
+            return intervals.bounds(codes, self.margins(codes), self.objective.centre, coverage)
+
+        return self.by_batch(bounds, frame, n_jobs)
+
+    def explain(self, frame: pd.DataFrame, output: int | None = None, n_jobs: int | None = None) -> np.ndarray:
+        """(rows, feature columns + 1): one output's SHAP values, then their base. By default, each row's largest."""
+        if any(member.trees.counts is None for member in self.members):
+            raise TreeAssetsError(
+                "This predictor cannot explain its predictions: it was saved by an earlier release, which did not keep "
+                "how many rows reach each node of a tree. Fit it again."
+            )
+        features, outputs = self.encoder.features, self.objective.outputs
+        players = pd.factorize(np.array(features.sources))[0]
+
+        def values(codes: np.ndarray) -> np.ndarray:
+            shap = np.zeros((outputs, len(features.columns) + 1, len(codes)))
+            shap[:, -1] = np.add(self.blend.offset, self.objective.centre)[:, None]
+            for weight, model in self._weighted_models:
+                shap += weight * model.shap_values(codes, players, outputs)
+            chosen = self.margins(codes).argmax(axis=1) if output is None and outputs > 1 else output or 0
+            return shap[chosen, :, np.arange(len(codes))]
+
+        return self.by_batch(values, frame, n_jobs, _EXPLAINED_AT_ONCE)
 
     def importances(self, kind: str) -> pd.Series:
-        """LightGBM's `split` or `gain` importances, summed with `sub_weights`, in the features' order."""
-        weighted = np.array(self.hyperparameters.model_weights) @ [member.importances[kind] for member in self.members]
+        """LightGBM's `split` or `gain` importances, summed with the sub-models' weights, in the features' order."""
+        weights = self.hyperparameters.model_weights if self.hyperparameters.fixed_rounds else self.blend.weights
+        weighted = np.array(weights) @ [member.importances[kind] for member in self.members]
+        if self.linear and kind == "gain":
+            weighted = weighted + self.blend.linear_weight * self.linear.gains
         return pd.Series(weighted, self.encoder.features.names)
 
+    @property
+    def _weighted_models(self) -> list[tuple[float, BoostedTrees | Linear]]:
+        weights = [*self.blend.weights, self.blend.linear_weight]
+        models: list[BoostedTrees | Linear | None] = [*(member.trees for member in self.members), self.linear]
+        return [(weight, model) for weight, model in zip(weights, models, strict=True) if weight and model]
 
-def assemble(binned: Binned, sub_models: list[SubModel], hyperparameters: Hyperparameters) -> Predictor:
-    """The ensemble of these sub-models, without their training margins."""
-    members = [Member(sub_model.trees, sub_model.importances, sub_model.history) for sub_model in sub_models]
-    return Predictor(binned.encoder, binned.objective, members, hyperparameters, binned.warnings)
 
-
-def fit_predictor(
-    binned: Binned, hyperparameters: Hyperparameters, boostings: list[Boosting], n_jobs: int | None
+def assemble(
+    binned: Binned, sub_models: list[SubModel], hyperparameters: Hyperparameters, n_jobs: int | None = None
 ) -> Predictor:
+    """Blend the sub-models, and learn the intervals from the blend's errors on the held-out rows."""
+    members = [Member(sub_model.trees, sub_model.importances, sub_model.history) for sub_model in sub_models]
+    (blend, margins), objective = _blend(binned, sub_models, hyperparameters), binned.objective
+    intervals = None if objective.classes else fit_intervals(binned, binned.held_out, margins, n_jobs)
+    linear = binned.mean_linear if blend.linear_weight else None
+    warnings = binned.warnings + _constant_warnings(binned, margins)
+    return Predictor(binned.encoder, objective, members, linear, blend, intervals, hyperparameters, warnings)
+
+
+def fit_sub_models(
+    binned: Binned, hyperparameters: Hyperparameters, boostings: list[Boosting], n_jobs: int | None
+) -> list[SubModel]:
     """The steps that the pipeline runs as assets, in one call. Sub-model k is trained with `boostings[k - 1]`."""
     sub_models = [fit_sub_model(1, binned, None, None, boostings[0], n_jobs)]
     for k, boosting in enumerate(boostings[1:], 2):
         weights = reweight(binned, sub_models, hyperparameters.reweighting, n_jobs)
         selection = select_features(binned, sub_models, hyperparameters.selection, n_jobs)
         sub_models.append(fit_sub_model(k, binned, weights, selection, boosting, n_jobs))
-    return assemble(binned, sub_models, hyperparameters)
+    return sub_models
+
+
+def fit_predictor(binned: Binned, hyperparameters: Hyperparameters, n_jobs: int | None) -> Predictor:
+    boostings = [hyperparameters.boosting] * hyperparameters.num_models
+    return assemble(binned, fit_sub_models(binned, hyperparameters, boostings, n_jobs), hyperparameters, n_jobs)
 
 
 def save_predictor(path: str | Path, predictor: Predictor) -> None:
@@ -93,3 +164,31 @@ def save_predictor(path: str | Path, predictor: Predictor) -> None:
 
 def model_kind(has_classes: bool) -> str:
     return "DoubleEnsembleClassifier" if has_classes else "DoubleEnsembleRegressor"
+
+
+def _blend(binned: Binned, sub_models: list[SubModel], options: Hyperparameters) -> tuple[Blend, np.ndarray]:
+    """The blend, and its margins for the held-out rows. The linear model also counts as a model of its own."""
+    rows, margins = binned.held_out, np.array([sub_model.held_out_margins for sub_model in sub_models])
+    from_linear = [sub_model.from_linear for sub_model in sub_models]
+    weights, offset = np.array(options.model_weights) / sum(options.model_weights), np.zeros(1)
+    if len(rows.y) and not options.fixed_rounds:
+        if options.sub_weights:
+            scale, offset = fit_blend(np.einsum("m,mro->ro", weights, margins)[None], rows, binned.objective)
+            weights = scale * weights
+        else:
+            if binned.linear:
+                margins = np.r_[margins, binned.held_out_margins([*binned.linear, binned.mean_linear])[None]]
+                from_linear.append(True)
+            weights, offset = fit_blend(margins, rows, binned.objective)
+    blend = Blend(weights[: len(sub_models)].tolist(), offset.tolist(), float(weights @ from_linear))
+    return blend, np.einsum("m,mro->ro", weights, margins) + offset
+
+
+def _constant_warnings(binned: Binned, margins: np.ndarray) -> list[str]:
+    rows, objective = binned.held_out, binned.objective
+    if len(rows.y) < _MIN_ROWS_TO_JUDGE:
+        return []
+    constant = np.broadcast_to(objective.constant(binned.train.y, binned.train.weights), margins.shape)
+    if rows.is_clearly_positive(objective.losses(rows.y, constant) - objective.losses(rows.y, margins)):
+        return []
+    return [f"On {len(rows.y):,} held-out rows, the model is not clearly better than a constant."]

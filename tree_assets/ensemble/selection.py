@@ -5,50 +5,37 @@ import math
 import numpy as np
 
 from tree_assets.core.seeds import stream
-from tree_assets.ensemble.batches import each_batch, slices
 from tree_assets.ensemble.binned import Binned
 from tree_assets.ensemble.bins import equal_width_bins
 from tree_assets.ensemble.boost import Selection, SubModel, mean_margins
-from tree_assets.ensemble.kernels import BLOCK_ROWS
 from tree_assets.ensemble.options import Selecting
+from tree_assets.ensemble.permutation import loss_rises, standardized
 
-_BLOCK_CELLS = 1 << 17  # margins held at once by one thread
+_CLEARLY_USEFUL = 1.0  # standard errors
 
 
 def select_features(
     binned: Binned, sub_models: list[SubModel], options: Selecting, n_jobs: int | None = None
 ) -> Selection:
-    """DoubleEnsemble's feature selection (Zhang et al., 2020): sample features by permutation importance."""
-    if not options.enable_fs:
-        return Selection(list(range(len(binned.names))))
-    rng = stream(options.random_state, "select", len(sub_models))
-    scores = feature_scores(binned, sub_models, rng.permutation(len(binned.train.y)), n_jobs)
-    return Selection(draw_features(scores, options.sample_ratios, rng))
+    """DoubleEnsemble's feature selection (Zhang et al., 2020): sample features by permutation importance.
+
+    Unless `enable_fs` is set, the importances are those on held-out rows, and a feature that helps there always stays.
+    """
+    everything, rng = list(range(len(binned.names))), stream(options.random_state, "select", len(sub_models))
+    if options.enable_fs:
+        scores = feature_scores(binned, sub_models, rng.permutation(len(binned.train.y)), n_jobs)
+        return Selection(draw_features(scores, options.sample_ratios, rng))
+    if options.enable_fs is False or not len(binned.held_out.y):
+        return Selection(everything)
+    scores = np.nanmean(np.array([sub_model.held_out_scores for sub_model in sub_models]), axis=0)
+    useful = np.flatnonzero(scores > _CLEARLY_USEFUL).tolist()
+    return Selection(sorted({*useful, *draw_features(scores, options.sample_ratios, rng)}))
 
 
 def feature_scores(binned: Binned, sub_models: list[SubModel], order: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """Permutation importances (features,): the mean rise in the rows' loss, over its standard deviation.
-
-    One permutation, `order`, serves all features, since no two are shuffled at the same time.
-    """
-    codes, y, objective = binned.train.codes, binned.train.y, binned.objective
-    features, margins = codes.shape[1], mean_margins(sub_models)
-    block_rows = int(np.clip(_BLOCK_CELLS // (features * objective.outputs), 32, BLOCK_ROWS))
-
-    def sums_of_powers(batch: slice) -> np.ndarray:
-        sums = np.zeros((2, features))
-        for block in slices(batch.start, batch.stop, block_rows):
-            own, shuffled = codes[block], codes[order[block]]
-            changes = np.zeros((features, len(own), objective.outputs))
-            for sub_model in sub_models:
-                sub_model.trees.add_shuffle_changes(changes, own, shuffled)
-            before = objective.losses(y[block], margins[block])
-            rises = objective.losses(y[block], margins[block] + changes / len(sub_models)) - before
-            sums += rises.sum(axis=1), (rises * rises).sum(axis=1)
-        return sums
-
-    mean, mean_square = np.sum(each_batch(sums_of_powers, len(y), n_jobs), axis=0) / len(y)
-    return np.nan_to_num(mean / (np.sqrt(np.maximum(mean_square - mean**2, 0)) + 1e-7))
+    """Permutation importances (features,) on the training rows, under the plain mean of the sub-models."""
+    trees, margins = [sub_model.trees for sub_model in sub_models], mean_margins(binned, sub_models)
+    return standardized(loss_rises(trees, binned.train, margins, binned.objective, order, n_jobs) / len(order))
 
 
 def draw_features(scores: np.ndarray, ratios: tuple[float, ...], rng: np.random.Generator) -> list[int]:

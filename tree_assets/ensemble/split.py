@@ -9,6 +9,7 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
+from tree_assets.ensemble.folds import Units
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import Loss, Splitting
 from tree_assets.ensemble.target import choose_loss, read_target
@@ -30,6 +31,11 @@ class Splits:
     units: Array  # (rows,): the number of a row's date, in order, or of its group. Empty for a random split
     loss: Loss
     warnings: list[str]
+    horizon: int | None = None  # set if the units are dates
+
+    @property
+    def training_units(self) -> Units | None:
+        return Units(self.units[self.rows(TRAIN)], self.horizon) if len(self.units) else None
 
     def rows(self, part: int) -> np.ndarray:
         return np.flatnonzero(self.parts == part)
@@ -58,7 +64,7 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
     else:
         parts = _at_random(np.where(labelled, classes, -1), options.split, rng)
     parts = np.where(labelled, parts, UNUSED).astype(np.uint8)
-    rare = _in_rare_class(classes, entity_codes(frame, schema), parts == TRAIN, options.min_category_count)
+    rare = in_rare_class(classes, entity_codes(frame, schema), parts == TRAIN, options.min_category_count)
     parts[rare] = UNUSED
 
     counted = "entities in training" if schema.entity else "training rows"
@@ -70,7 +76,7 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
     warnings = [f"Rows left out because {why}: {rows.sum():,}." for why, rows in left_out.items() if rows.any()]
     if not (options.time or options.group or schema.has_histories):
         warnings += _random_split_warnings(schema, target)
-    splits = Splits(parts, units, loss, warnings)
+    splits = Splits(parts, units, loss, warnings, options.horizon if options.time else None)
     _refuse_empty_part(splits, target)
     return splits
 
@@ -103,23 +109,27 @@ def _by_time(
             f"`time` names {column.name!r}, which is of kind {column.kind} and has no order. "
             "Give it kind: date and its format under `columns`."
         )
-    starts = [column.number_of(start) for start in options.split if isinstance(start, str)]
-    if starts != sorted(starts):
+    units, dates, starts = number_dates(values, column, [start for start in options.split if isinstance(start, str)])
+    if list(starts) != sorted(starts):
         raise TreeAssetsError("`split` gives the first date of valid, then the first of test. Put them in order.")
-    moments = np.concatenate([column.to_numbers(values), starts])
-    if isinstance(column, Datetime):
-        days = np.floor(column.wall_clock(moments) / DAY)
-        moments = days if pd.Series(days).nunique() >= _MIN_DAYS else moments
-    units, dates = pd.factorize(moments[: len(values)], sort=True)
-
-    if starts:
-        parts = np.searchsorted(moments[len(values) :], dates, side="right")
+    if len(starts):
+        parts = np.searchsorted(starts, dates, side="right")
     else:
         parts = _by_fraction(np.bincount(units + 1, labelled)[1:], options.split, end_in_test=True)
     # A label that looks `horizon` dates ahead has seen the next part.
     for boundary in np.searchsorted(parts, [VALID, TEST]):
         parts[max(boundary - options.horizon, 0) : boundary] = UNUSED
     return np.append(parts, UNUSED)[units], units
+
+
+def number_dates(values: pd.Series, column: Measured, typed: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The position of each row's date or -1, the distinct dates in order as numbers, and the `typed` ones likewise."""
+    moments = np.concatenate([column.to_numbers(values), list(map(column.number_of, typed))])
+    if isinstance(column, Datetime):
+        days = np.floor(column.wall_clock(moments) / DAY)
+        moments = days if pd.Series(days).nunique() >= _MIN_DAYS else moments
+    units, dates = pd.factorize(moments[: len(values)], sort=True)
+    return units, dates, moments[len(values) :]
 
 
 def _by_fraction(sizes: np.ndarray, fractions: tuple, end_in_test: bool = False) -> np.ndarray:
@@ -133,7 +143,7 @@ def _by_fraction(sizes: np.ndarray, fractions: tuple, end_in_test: bool = False)
     return parts
 
 
-def _in_rare_class(classes: np.ndarray, entities: np.ndarray, training: np.ndarray, min_count: int) -> np.ndarray:
+def in_rare_class(classes: np.ndarray, entities: np.ndarray, training: np.ndarray, min_count: int) -> np.ndarray:
     """Training rows of a class that the saved model must not name, as long as two classes are left to tell apart."""
     common = np.flatnonzero(count_entities(classes[training], entities[training]) >= min_count)
     return training & ~np.isin(classes, common) & (len(common) >= 2)

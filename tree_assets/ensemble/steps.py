@@ -1,13 +1,16 @@
 """The steps of the prediction graph, and their results. Each is a pure function of its arguments, whatever `n_jobs`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from tree_assets.ensemble.binned import Binned, Examples, bin_examples
-from tree_assets.ensemble.boost import Selection, SubModel, Weights, fit_sub_model
+from tree_assets.ensemble.boost import Baselines, Selection, SubModel, Weights, fit_baselines, fit_sub_model
 from tree_assets.ensemble.evaluation import Evaluation, evaluate, score_rows
+from tree_assets.ensemble.intervals import fit_intervals
 from tree_assets.ensemble.options import Binning
-from tree_assets.ensemble.predictor import Predictor, assemble, fit_predictor, save_predictor
+from tree_assets.ensemble.predictor import Predictor, assemble, fit_predictor, fit_sub_models, save_predictor
 from tree_assets.ensemble.reweighting import reweight
 from tree_assets.ensemble.selection import select_features
 from tree_assets.ensemble.split import TRAIN, UNUSED, VALID, Splits, split_rows
@@ -15,6 +18,7 @@ from tree_assets.ensemble.target import read_target
 from tree_assets.tables.schema import Schema
 
 __all__ = [
+    "Baselines",
     "Binned",
     "Evaluation",
     "Predictor",
@@ -25,6 +29,8 @@ __all__ = [
     "assemble",
     "bin_table",
     "evaluate",
+    "fit_baselines",
+    "fit_predictor",
     "fit_sub_model",
     "refit",
     "reweight",
@@ -41,21 +47,43 @@ def bin_table(
     """Bin the training and validation rows of a table that holds its own target."""
     y = read_target(frame, schema, target, splits.loss)
     options = options.model_copy(update={"exclude": (*options.exclude, target)})
-    train, valid = (Examples(frame, y, splits.rows(part)) for part in (TRAIN, VALID))
+    train, valid = (
+        Examples(frame, y, splits.rows(TRAIN), units=splits.training_units),
+        Examples(frame, y, splits.rows(VALID)),
+    )
     return bin_examples(train, valid, schema, splits.loss, options, n_jobs)
 
 
 def refit(
-    frame: pd.DataFrame, schema: Schema, target: str, predictor: Predictor, options: Binning, n_jobs: int | None = None
+    frame: pd.DataFrame,
+    schema: Schema,
+    target: str,
+    splits: Splits,
+    predictor: Predictor,
+    options: Binning,
+    n_jobs: int | None = None,
 ) -> Predictor:
-    """Retrain on every row that has a target. With no validation rows, each sub-model keeps its number of rounds."""
+    """Retrain on every row that has a target.
+
+    With fixed rounds no row is then held out, so each sub-model keeps its number of rounds, and the intervals are
+    learnt from the errors that `predictor` made on the validation rows.
+    """
     hyperparameters, objective = predictor.hyperparameters, predictor.objective
-    parts = np.where(np.isnan(objective.encode(read_target(frame, schema, target, objective.loss))), UNUSED, TRAIN)
-    binned = bin_table(frame, schema, target, Splits(parts, parts[:0], objective.loss, []), options, n_jobs)
+    y = objective.encode(read_target(frame, schema, target, objective.loss))
+    everything = replace(splits, parts=np.where(np.isnan(y), UNUSED, TRAIN))
+    binned = bin_table(frame, schema, target, everything, options, n_jobs)
+    if not hyperparameters.fixed_rounds:
+        return fit_predictor(binned, hyperparameters, n_jobs)
     boostings = [
         hyperparameters.boosting.model_copy(update={"epochs": member.trees.rounds, "early_stopping_rounds": None})
         if hyperparameters.early_stopping_rounds
         else hyperparameters.boosting
         for member in predictor.members
     ]
-    return fit_predictor(binned, hyperparameters, boostings, n_jobs)
+    refitted = assemble(binned, fit_sub_models(binned, hyperparameters, boostings, n_jobs), hyperparameters, n_jobs)
+    if objective.classes:
+        return refitted
+    valid = splits.rows(VALID)
+    margins = predictor.predict(frame.iloc[valid], n_jobs)[:, None] - binned.objective.centre
+    rows = binned.train.take(np.searchsorted(everything.rows(TRAIN), valid))
+    return replace(refitted, intervals=fit_intervals(binned, rows, margins, n_jobs))

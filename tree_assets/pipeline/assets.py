@@ -25,6 +25,19 @@ def asset_key(table: str, name: str) -> dg.AssetKey:
     return dg.AssetKey([key_prefix(table), *name.split("/")])
 
 
+def _partitions_of(table: str) -> dg.DynamicPartitionsDefinition:
+    return dg.DynamicPartitionsDefinition(name=f"{identifier(table)}_folds")
+
+
+def _register_partitions(instance: dg.DagsterInstance, table: str, names: list[str]) -> None:
+    definition = str(_partitions_of(table).name)
+    known = instance.get_dynamic_partitions(definition)
+    # Dagster lists partitions in the order in which they were added.
+    for name in known if known != names[: len(known)] else ():
+        instance.delete_dynamic_partition(definition, name)
+    instance.add_dynamic_partitions(definition, names)
+
+
 def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefinition:
     key = asset_key(table, asset.name)
 
@@ -55,6 +68,7 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
         ],
         # The predictor comes last, so that its steps can be computed in the background meanwhile.
         op_tags={"dagster/priority": -1} if asset.group == "prediction" else None,
+        partitions_def=_partitions_of(table) if asset.is_partitioned else None,
         required_resource_keys={run_key(table)},
     )
     def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
@@ -65,12 +79,16 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
             raw = asset_key(table, ROOT)
             run.start_from(lambda: find_input(context.instance, context.run.run_id, run.store, raw, ROOT))
         checks_only = key not in context.selected_asset_keys
-        outcome = run.materialize(asset, inputs.get("upstream"), checks_only)
+        partition = context.partition_key if asset.is_partitioned else None
+        outcome = run.materialize(asset, inputs.get("upstream"), checks_only, partition)
         if not (outcome.exit_code or checks_only):
-            stored = {ENTRY: run.result(asset.rows or asset.steps[0].name).key}
+            if outcome.metadata.partitions:
+                _register_partitions(context.instance, table, list(outcome.metadata.partitions))
+            yield from _partition_events(context.instance, table, outcome.partitions)
+            entry = outcome.entries[0] if partition else run.result(asset.rows or asset.steps[0].name)
             version = dg.DataVersion(digest([entry.digest for entry in outcome.entries]))
             yield dg.MaterializeResult(
-                asset_key=key, metadata=asset_metadata(outcome) | stored, data_version=version, value=None
+                asset_key=key, metadata=asset_metadata(outcome) | {ENTRY: entry.key}, data_version=version, value=None
             )
         wanted = {check.name for check in context.selected_asset_check_keys}
         yield from (check_result(key, verdict) for verdict in outcome.metadata.verdicts if verdict.name in wanted)
@@ -78,6 +96,20 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
             raise _failure(outcome)
 
     return materialize
+
+
+def _partition_events(
+    instance: dg.DagsterInstance, table: str, outcomes: dict[str, Outcome]
+) -> Iterator[dg.AssetMaterialization]:
+    """Record the partitions that a run without one has computed, or that this instance has not heard of."""
+    known = {
+        name: instance.get_materialized_partitions(asset_key(table, name))
+        for name in {own.asset for own in outcomes.values()}
+    }
+    for partition, own in outcomes.items():
+        if own.computed or partition not in known[own.asset]:
+            metadata = asset_metadata(own) | {ENTRY: own.entries[0].key}
+            yield dg.AssetMaterialization(asset_key(table, own.asset), metadata=metadata, partition=partition)
 
 
 def _failure(outcome: Outcome) -> dg.Failure:

@@ -62,7 +62,8 @@ def job_definitions(project: Project, name: str, listener: Listener | None = Non
     assets = table_assets(name, graph)
     job = dg.define_asset_job(
         job_name(name),
-        assets,
+        # A job with a partitioned asset needs a partition. The asset that reads them all computes the missing ones.
+        [definition for definition in assets if not definition.partitions_def],
         description="Brings the results up to date, computing only what has changed.",
         executor_def=dg.in_process_executor,  # a process for each step would cost seconds; the steps use threads
     )

@@ -38,13 +38,27 @@ class Cache:
             self.results[step.name] = [entry]
             return is_new
         keys = self._keys(step)
-        missing = {timestep: key for timestep, key in enumerate(keys) if not self.store.find(key)}
-        if missing and step.timesteps:
-            self._compute_timesteps(step, missing, progress)
+        missing = {part: key for part, key in enumerate(keys) if not self.store.find(key)}
+        if missing and (step.timesteps or step.partitions):
+            self._compute_parts(step, missing, progress)
         elif missing:
             self._compute(step, keys[0], progress)
         self.results[step.name] = self._found(keys)
         return bool(missing)
+
+    def ensure_partition(self, step: Step, name: str, progress: Callable[[str], None]) -> tuple[Entry, bool]:
+        """Find or compute one partition's result, and say whether it is new."""
+        names = list(self.partitions(step))
+        if name not in names:
+            raise TreeAssetsError(f"`{step.partitions}` has no partition {name!r} for this source and config.")
+        key = self._keys(step)[names.index(name)]
+        if is_new := not self.store.find(key):
+            self._compute_parts(step, {names.index(name): key}, progress)
+        return self._found([key])[0], is_new
+
+    def partitions(self, step: Step) -> dict[str, Entry | None]:
+        """Each partition's result, if the store has it."""
+        return dict(zip(self._partition_digests(step), map(self.store.find, self._keys(step)), strict=True))
 
     def is_stored(self, step: Step) -> bool:
         """Whether the store has the step's result. Those of the steps that it reads must be there."""
@@ -82,7 +96,13 @@ class Cache:
                 raise BrokenRulesError(f"`{self._owners[name]}` failed a blocking check. {' '.join(blocks)}")
         return inputs
 
+    def _partition_digests(self, step: Step) -> dict[str, str]:
+        return read_metadata(self._inputs(step)[step.partitions or ""]).partitions
+
     def _keys(self, step: Step) -> list[str]:
+        if step.partitions:
+            code = digest(step.op, step.code_version, dict(step.options))
+            return [digest(code, own) for own in self._partition_digests(step).values()]
         inputs = {name: [entry.digest for entry in entries] for name, entries in self._inputs(step).items()}
         source = self._result(ROOT)[0].digest if step.reads and self.keys_cover_source else None
         key = digest(step.op, step.code_version, dict(step.options), _files_digest(step.files), inputs, source)
@@ -107,14 +127,17 @@ class Cache:
             task.metadata.write(folder)
             return self.store.keep(folder, key or task.key)
 
-    def _compute_timesteps(self, step: Step, keys: dict[int, str], progress: Callable[[str], None]) -> None:
+    def _compute_parts(self, step: Step, keys: dict[int, str], progress: Callable[[str], None]) -> None:
+        """Compute some of the step's timesteps or partitions, and store each as it is done."""
+        total, parts = (step.timesteps, "timesteps") if step.timesteps else (len(keys), "new partitions")
         with self.store.scratch() as unused:
-            records = step.function()(Task(step, self._inputs(step), unused, progress), list(keys), **step.options)
-            for done, key in enumerate(keys.values(), step.timesteps - len(keys)):
-                progress(f"{done} of {step.timesteps} timesteps")
+            task = Task(step, self._inputs(step), unused, progress)
+            records = step.function()(task, list(keys), **step.options)
+            for done, key in enumerate(keys.values(), total - len(keys)):
+                progress(f"{done} of {total} {parts}")
                 with self.store.scratch() as folder:
                     write_record(next(records), folder)
-                    Metadata(figures={"timesteps": step.timesteps}).write(folder)
+                    (Metadata(figures={"timesteps": total}) if step.timesteps else task.metadata).write(folder)
                     self.store.keep(folder, key)
 
 

@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from functools import partial
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
@@ -40,13 +41,18 @@ class Run(ABC):
     def result(self, step: str) -> Entry:
         return self._cache.results[step][0]
 
-    def materialize(self, asset: Asset, upstream: object = None, checks_only: bool = False) -> Outcome:
+    def materialize(
+        self, asset: Asset, upstream: object = None, checks_only: bool = False, partition: str | None = None
+    ) -> Outcome:
         outcome, start = Outcome(asset.name), time.perf_counter()
         self._listener.working(asset.name)
         try:
             self._prepare(asset, outcome)
-            self._compute(asset, upstream, outcome)
-            if not (outcome.metadata.blocked or checks_only):
+            if partition:
+                self._compute_partition(asset, partition, outcome)
+            else:
+                self._compute(asset, upstream, outcome)
+            if not (outcome.metadata.blocked or checks_only or partition):
                 self._publish(asset, outcome)
         except TreeAssetsError as error:
             outcome.error = error
@@ -77,8 +83,11 @@ class Run(ABC):
         """Act on a step's result."""
 
     def _compute(self, asset: Asset, upstream: object, outcome: Outcome) -> None:
+        progress = partial(self._listener.working, asset.name)
         for step in asset.steps:
-            is_new = self._cache.ensure(step, lambda detail: self._listener.working(asset.name, detail), upstream)
+            for partitioned in (own.steps[0] for own in self._graph if own.is_partitioned and own.name in step.reads):
+                self._complete(partitioned, progress, outcome)
+            is_new = self._cache.ensure(step, progress, upstream)
             outcome.computed |= (is_new and not step.guard) or step.name in self._computed_early
             outcome.seconds += self._computed_early.get(step.name, 0)
             outcome.entries += self._cache.results[step.name]
@@ -88,6 +97,20 @@ class Run(ABC):
             self._stepped(step, outcome)
         if asset.checks == "source":
             outcome.metadata.verdicts += self._drift(self.result("profile"), self._earlier_profile())
+
+    def _complete(self, step: Step, progress: Callable[[str], None], outcome: Outcome) -> None:
+        """Compute every partition that the store lacks, for an asset that reads them all."""
+        before = self._cache.partitions(step)
+        self._cache.ensure(step, progress)
+        for (name, stored), entry in zip(before.items(), self._cache.results[step.name], strict=True):
+            outcome.partitions[name] = Outcome(step.name, not stored, 0.0, [entry], read_metadata([entry]))
+
+    def _compute_partition(self, asset: Asset, name: str, outcome: Outcome) -> None:
+        (step,) = asset.steps
+        entry, outcome.computed = self._cache.ensure_partition(step, name, lambda _: None)
+        outcome.entries, outcome.metadata = [entry], read_metadata([entry])
+        stored = [entry for entry in self._cache.partitions(step).values() if entry]
+        self.store.remember(asset.name, self._cache.lineage(step.reads) | {step.name: stored})
 
     def _publish(self, asset: Asset, outcome: Outcome) -> None:
         lineage = self._cache.lineage(step.name for step in asset.steps)

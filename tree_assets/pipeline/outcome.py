@@ -19,6 +19,7 @@ class Outcome:
     metadata: Metadata = field(default_factory=Metadata)
     written: list[Path | ObjectUrl] = field(default_factory=list)
     error: TreeAssetsError | None = None
+    partitions: dict[str, "Outcome"] = field(default_factory=dict)  # of the partitioned asset that it read
 
     @property
     def exit_code(self) -> int:

@@ -33,6 +33,7 @@ class Metadata(BaseModel):
     approximations: list[str] = []  # and what they obey loosely
     figures: dict[str, int | float] = {}
     notes: list[str] = []
+    partitions: dict[str, str] = {}  # of a later step: each one's name, and a digest of what it reads
     verdicts: list[Verdict] = []
 
     @property
@@ -58,6 +59,7 @@ def read_metadata(entries: Iterable[Entry]) -> Metadata:
         merged.dtypes |= more.dtypes
         merged.treatments |= more.treatments
         merged.figures |= more.figures
+        merged.partitions |= more.partitions
         merged.invariants += more.invariants
         merged.approximations += more.approximations
         merged.notes += more.notes

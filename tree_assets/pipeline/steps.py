@@ -23,6 +23,9 @@ class Step:
     options: Mapping[str, Any] = field(default_factory=dict)
     files: Path | ObjectUrl | None = None  # a file, folder or glob that it reads
     timesteps: int = 0  # if set, the function yields one record for each timestep, and each is stored by itself
+    # If set, it does the same for each partition that this earlier step lists. A partition's digest, there, takes the
+    # place of `reads` in its key, so that it outlives a change to the rest of the source.
+    partitions: str | None = None
     always: bool = False  # it reads something that we cannot take a digest of, such as a database
     guard: bool = False  # it only refuses a job that is too large, so it does not count as computing the asset
     on_demand: bool = False  # a job may leave its asset out: the first step that reads it then computes it
@@ -55,6 +58,10 @@ class Asset:
     part: str | None = None  # the table that it gives of `rows`, if that step holds several
     shows: tuple[str, ...] = ()  # dependencies that the lineage shows, even if it reaches them through another
     side_by_side: bool = False  # its step may be computed at the same time as the others that say so
+
+    @property
+    def is_partitioned(self) -> bool:
+        return bool(self.steps[0].partitions)
 
 
 def parents(graph: list[Asset]) -> dict[str, list[str]]:

@@ -64,7 +64,7 @@ def check_drift(now: Profile, before: Profile | None, thresholds: Thresholds) ->
     return [
         _columns(now.columns, before.columns),
         at_most("row_drift", change, thresholds.max_row_drift, rows, "max_row_drift" in thresholds.model_fields_set),
-        check_distances("shape_drift", _distances(now, before), thresholds),
+        check_distances("shape_drift", distances(now, before), thresholds),
     ]
 
 
@@ -93,7 +93,8 @@ def _columns(now: dict[str, ColumnProfile], before: dict[str, ColumnProfile]) ->
     return at_most("column_drift", sum(map(len, changes.values())), 0, summary or "No column has changed.")
 
 
-def _distances(now: Profile, before: Profile) -> list[Estimate]:
+def distances(now: Profile, before: Profile) -> list[Estimate]:
+    """How far apart the two distributions of each column are."""
     rows, tests = [min(side.rows, MAX_ROWS) for side in (now, before)], len(now.columns)
     errors = []
     for name, new in now.columns.items():

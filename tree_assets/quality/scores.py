@@ -1,7 +1,7 @@
-"""The predictions' test figures beside a plain baseline's, with a bootstrap interval on each difference.
+"""The predictions' test figures beside a plain model's and a constant's, with bootstrap intervals on differences.
 
 Each metric is a function of a few sums over the rows. The rows are summed once into at most a thousand blocks and the
-bootstrap redraws the blocks, so that its cost does not grow with the table. Both models meet the same draws.
+bootstrap redraws the blocks, so that its cost does not grow with the table. All models meet the same draws.
 """
 
 import warnings
@@ -20,15 +20,16 @@ Unit = Literal["rows", "dates", "groups"]
 _DRAWS = 1_000
 _MIN_BLOCKS, _MAX_BLOCKS = 5, 1_000
 _LEAST_PROBABILITY = 1e-15
-_MIN_ROWS_OF_DATE = 3  # two rows always correlate perfectly
+_MIN_ROWS_OF_DATE = 10  # with fewer, chance alone gives correlations of a third and more
+_CALIBRATION_BINS, _MIN_ROWS_OF_BIN = 10, 20
 _LOWER_IS_BETTER = {"rmse", "mae", "log_loss"}
-_LABELS = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC", "log_loss": "Log loss", "accuracy": "Accuracy"}
-_LABELS |= {"ic": "IC", "rank_ic": "Rank IC", "icir": "ICIR"}
+LABELS = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC", "log_loss": "Log loss", "accuracy": "Accuracy"}
+LABELS |= {"ic": "IC", "rank_ic": "Rank IC", "icir": "ICIR"}
 
 
 @dataclass(frozen=True)
 class Metric:
-    """One metric of both models. A figure is None where it is undefined, as AUC is on one class."""
+    """One metric of each model. A figure is None where it is undefined, as AUC is on one class."""
 
     name: str
     ensemble: float | None
@@ -36,10 +37,11 @@ class Metric:
     difference: float | None  # ensemble minus baseline
     low: float | None  # the ends of its 95% interval
     high: float | None
+    constant: float | None = None
 
     @property
     def label(self) -> str:
-        return _LABELS[self.name]
+        return LABELS[self.name]
 
     @property
     def higher_is_better(self) -> bool:
@@ -53,6 +55,8 @@ class Scores:
     rows: int
     resampled: Unit
     metrics: list[Metric]
+    against_constant: Metric  # the loss, with the constant as its baseline
+    calibration: list[tuple[float, float, float]]  # of each bin: the mean prediction, the mean outcome, and its error
 
     @property
     def headline(self) -> Metric:
@@ -69,6 +73,24 @@ class Scores:
         }
 
 
+@dataclass(frozen=True)
+class FoldScores:
+    name: str
+    rows: int  # that have a target
+    metrics: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class ScoresByFold:
+    """The metrics of the out-of-sample predictions of a walk forward."""
+
+    overall: FoldScores
+    folds: list[FoldScores]
+
+    def values(self, metric: str) -> list[float | None]:
+        return [fold.metrics.get(metric) for fold in self.folds]
+
+
 Mean = Callable[[np.ndarray], np.ndarray]  # the rows' values, to their mean in the test rows and in each draw
 Figures = Iterator[tuple[str, np.ndarray]]
 
@@ -77,27 +99,59 @@ def score_predictions(
     y: np.ndarray,
     ensemble: np.ndarray,
     baseline: np.ndarray,
+    constant: np.ndarray,
     dates: np.ndarray | None = None,
     groups: np.ndarray | None = None,
     horizon: int = 0,
     seed: int = 0,
+    robust: bool = False,
 ) -> Scores:
-    """Score both models, with a block bootstrap of their differences.
+    """Score the three models, with a block bootstrap of their differences.
 
     Predictions are numbers (rows,), or probabilities (rows, classes) with `y` as positions among the classes.
     Rows of one group, or of nearby dates, are not independent, and are drawn together.
+    The loss of a `robust` model is MAE.
     """
     unit, blocks = _blocks(len(y), dates, groups, horizon)
     mean = _bootstrap(blocks, seed)
+    ours, plain, flat = (_figures(y, predicted, dates, mean) for predicted in (ensemble, baseline, constant))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        metrics = [_compare(name, ours[name], plain[name], flat[name]) for name in ours]
+        loss = "log_loss" if ensemble.ndim > 1 else "mae" if robust else "rmse"
+        against_constant = _compare(loss, ours[loss], flat[loss], flat[loss])
+        return Scores(len(y), unit, metrics, against_constant, _calibration(y, ensemble))
 
-    def figures(predicted: np.ndarray) -> Figures:
-        yield from (_of_numbers if predicted.ndim == 1 else _of_classes)(y, predicted, mean)
-        if dates is not None and predicted.shape[1:] in ((), (2,)):
-            yield from _of_dates(y, predicted if predicted.ndim == 1 else predicted[:, 1], dates, mean)
 
+def score_folds(
+    names: list[str], folds: np.ndarray, y: np.ndarray, predicted: np.ndarray, dates: np.ndarray
+) -> ScoresByFold:
+    """One model's metrics, without intervals. `folds` (rows,) holds positions among `names`."""
+
+    def scored(name: str, rows: np.ndarray) -> FoldScores:
+        if not rows.any():
+            return FoldScores(name, 0, {})
+        figures = _figures(y[rows], predicted[rows], dates[rows], lambda values: np.array([np.nanmean(values)]))
+        return FoldScores(name, int(rows.sum()), {metric: _defined(own)[0] for metric, own in figures.items()})
+
+    return ScoresByFold(scored("all", folds >= 0), [scored(name, folds == i) for i, name in enumerate(names)])
+
+
+def _figures(y: np.ndarray, predicted: np.ndarray, dates: np.ndarray | None, mean: Mean) -> dict[str, np.ndarray]:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an undefined figure is NaN
-        ours, plain = dict(figures(ensemble)), dict(figures(baseline))
-        return Scores(len(y), unit, [_compare(name, ours[name], plain[name]) for name in ours])
+        figures = dict((_of_numbers if predicted.ndim == 1 else _of_classes)(y, predicted, mean))
+        if dates is not None and predicted.shape[1:] in ((), (2,)):
+            figures |= _of_dates(y, predicted if predicted.ndim == 1 else predicted[:, 1], dates, mean)
+    return figures
+
+
+def _calibration(y: np.ndarray, predicted: np.ndarray) -> list[tuple[float, float, float]]:
+    """Bins of equal size, by prediction. Of two classes it takes the second, and of more it pools them all."""
+    if predicted.ndim > 1:
+        classes = np.arange(predicted.shape[1] == 2, predicted.shape[1])
+        y, predicted = (y[:, None] == classes).ravel(), predicted[:, classes].ravel()
+    count = min(_CALIBRATION_BINS, len(y) // _MIN_ROWS_OF_BIN)
+    bins = np.array_split(np.argsort(predicted, kind="stable"), count) if count > 1 else []
+    return [(predicted[own].mean(), y[own].mean(), y[own].std() / np.sqrt(len(own))) for own in bins]
 
 
 def _blocks(rows: int, dates: np.ndarray | None, groups: np.ndarray | None, horizon: int) -> tuple[Unit, np.ndarray]:
@@ -173,11 +227,11 @@ def _of_dates(y: np.ndarray, predicted: np.ndarray, dates: np.ndarray, mean: Mea
     yield "icir", mean(ic) / np.sqrt((mean(ic**2) - mean(ic) ** 2) * count / (count - 1))
 
 
-def _compare(name: str, ensemble: np.ndarray, baseline: np.ndarray) -> Metric:
+def _compare(name: str, ensemble: np.ndarray, baseline: np.ndarray, constant: np.ndarray) -> Metric:
     differences = ensemble - baseline
     drawn = differences[1:][np.isfinite(differences[1:])]
     interval = np.quantile(drawn, [0.025, 0.975]) if len(drawn) > _DRAWS / 2 else [np.nan, np.nan]
-    return Metric(name, *_defined([ensemble[0], baseline[0], differences[0], *interval]))
+    return Metric(name, *_defined([ensemble[0], baseline[0], differences[0], *interval, constant[0]]))
 
 
 def _defined(figures: Iterable[float]) -> list[float | None]:

@@ -67,9 +67,14 @@ def predictions(features, pairs=1):
         "rows": {"train": 600, "valid": 200, "test": 200, "unused": 0},
         "warnings": [f"{features[-1]} all but gives the target away."],
         "importances": dict.fromkeys(features, 1 / len(features)),
+        "outputs": 1,
+        "has_linear": True,
+        "shap": [
+            {"column": name, "size": 1.0, "contributions": [-1, 0, 2], "ranks": [0, -1, 1]} for name in features[:15]
+        ],
         "sub_models": [curves | {"weight": 0.5, "features": kept} for kept in (features, features[:1]) * pairs],
     }
-    return {"scores": score_predictions(y, y + 0.5 * noise, y + noise), "training": training}
+    return {"scores": score_predictions(y, y + 0.5 * noise, y + noise, 0 * y), "training": training}
 
 
 def test_the_verdict_comes_first_and_every_part_follows(show):
@@ -85,8 +90,8 @@ def test_the_verdict_comes_first_and_every_part_follows(show):
     expect(page.locator(".matrices h3")).to_have_text(["Real", "Synthetic"])
     expect(page.locator("#predictions tr", has_text="RMSE").locator(".badge")).to_have_text("better")
     expect(page.locator(".features tr", has_text="income").locator(".dot")).to_have_text(["●", "·"])
-    expect(page.locator(".training img")).to_have_count(2)
-    expect(page.locator("#checks .badge.passed")).to_have_count(13)
+    expect(page.locator(".training img")).to_have_count(5)
+    expect(page.locator("#checks .badge.passed")).to_have_count(14)
 
 
 def test_a_blocked_copy_says_why_and_what_to_do(show):

@@ -24,27 +24,31 @@ def prediction_assets(table: Table, options: Predict) -> list[Asset]:
         assets += _round(k, options)
     fitted = ("binned", *_sub_models(options.num_models))
     refit = {"refit": binning if options.refit else None}
+    evaluating = splitting | {"extras": options.extras}
+    scoring = {"horizon": options.horizon, "seed": options.random_state}
     predictions = Asset(
         "predictions",
         "prediction",
-        "A prediction for each source row, judged beside a plain LightGBM model. An asset downstream receives them.",
+        "A prediction for each source row, beside plain LightGBM and a constant. An asset downstream receives them.",
         (
             _step(options, "ensemble", fitted, {"hyperparameters": options.hyperparameters}),
-            _step(options, "predictions", ("validated", "splits", "ensemble"), splitting),
-            _step(options, "scores", ("predictions",), {"horizon": options.horizon, "seed": options.random_state}),
-            _step(options, "predictor", ("validated", "ensemble"), refit),
+            _step(options, "baselines", ("splits", "binned"), {"seed": options.random_state}),
+            _step(options, "predictions", ("validated", "splits", "ensemble", "baselines"), evaluating),
+            _step(options, "scores", ("predictions",), scoring),
+            _step(options, "predictor", ("validated", "splits", "ensemble"), refit),
         ),
         checks="predictions",
         rows="predictions",
     )
-    return [*assets, predictions, *([_scored(options, options.apply_to)] if options.apply_to else ())]
+    scored = [_scored(table, options, options.apply_to)] if options.apply_to else []
+    return [*assets, predictions, *scored, *(_walk_forward(table, options) if options.walk_forward else ())]
 
 
 def _round(k: int, options: Predict) -> list[Asset]:
     boosting = {"k": k, "boosting": options.boosting}
     if k == 1:
         first = _step(options, "sub_model_1", ("binned",), boosting)
-        return [_asset(first, "A plain LightGBM model of every row and feature. It is also the baseline.")]
+        return [_asset(first, "A LightGBM model of every row and feature.")]
     so_far = ("binned", *_sub_models(k - 1))
     return [
         _asset(
@@ -62,11 +66,39 @@ def _round(k: int, options: Predict) -> list[Asset]:
     ]
 
 
-def _scored(options: Predict, file: RowsFile) -> Asset:
-    own = {"time": options.time, **reading(file)}
-    step = Step("scored", "prediction.scored", ("validated", "predictor"), own, files=file.path, n_jobs=options.n_jobs)
+def _scored(table: Table, options: Predict, file: RowsFile) -> Asset:
+    own = {"time": options.time, "extras": options.extras, "refit": options.refit, "thresholds": table.checks}
+    reads = ("validated", "splits", "predictor")
+    step = Step("scored", "prediction.scored", reads, {**own, **reading(file)}, files=file.path, n_jobs=options.n_jobs)
     description = "`scored.parquet`: predictions for the rows of `apply_to`. New rows there retrain nothing."
-    return Asset("scored", "prediction", description, (step,), rows="scored")
+    return Asset("scored", "prediction", description, (step,), checks="scored", rows="scored")
+
+
+def _walk_forward(table: Table, options: Predict) -> list[Asset]:
+    common = {"target": table.target, "splitting": options.splitting}
+    training = common | {"binning": options.binning, "hyperparameters": options.hyperparameters}
+    plan = Step("folds", "walk_forward.folds", ("validated",), common | {"options": options.walk_forward})
+    reads = ("validated", "folds")
+    model = Step(
+        "fold_model",
+        "walk_forward.fold_model",
+        reads,
+        training,
+        partitions="folds",
+        on_demand=True,
+        n_jobs=options.n_jobs,
+    )
+    joined = Step("walk_forward", "walk_forward.joined", (*reads, "fold_model"), common, n_jobs=options.n_jobs)
+    description = (
+        "`walk_forward.parquet`: each fold's predictions by its own ensemble. It trains any fold that lacks one."
+    )
+    return [
+        _asset(plan, "The dates that each fold of `walk_forward` trains on, and those that it predicts."),
+        _asset(
+            model, "An ensemble for each fold, named by the first date that it predicts. New dates retrain no other."
+        ),
+        Asset("walk_forward", "prediction", description, (joined,), rows="walk_forward"),
+    ]
 
 
 def _step(options: Predict, name: str, reads: tuple[str, ...], own: Mapping[str, object]) -> Step:

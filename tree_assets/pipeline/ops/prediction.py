@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from tree_assets.ensemble import steps
-from tree_assets.ensemble.options import Binning, Boosting, Hyperparameters, Reweighting, Selecting, Splitting
+from tree_assets.ensemble.options import Binning, Boosting, Extras, Hyperparameters, Reweighting, Selecting, Splitting
+from tree_assets.ensemble.split import TRAIN
 from tree_assets.pipeline.ops.source import Validated, read_like_source, schema_of
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.predictions import check_predictions
+from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.scores import Scores, score_predictions
 from tree_assets.tables.io.write import write_table
 
@@ -22,7 +24,7 @@ def splits(task: Task, target: str, splitting: Splitting) -> steps.Splits:
 def binned(task: Task, target: str, binning: Binning) -> steps.Binned:
     parts = task.read("splits", steps.Splits)
     table = steps.bin_table(task.frame("validated"), schema_of(task), target, parts, binning, task.step.n_jobs)
-    task.metadata.figures = {"features": len(table.names)}
+    task.metadata.figures = {"features": len(table.names), "folds": len(table.folds)}
     task.metadata.notes = table.warnings
     return table
 
@@ -51,7 +53,12 @@ def features(task: Task, selection: Selecting) -> steps.Selection:
 
 
 def ensemble(task: Task, hyperparameters: Hyperparameters) -> steps.Predictor:
-    return steps.assemble(*_so_far(task), hyperparameters)
+    return steps.assemble(*_so_far(task), hyperparameters, task.step.n_jobs)
+
+
+def baselines(task: Task, seed: int) -> steps.Baselines:
+    units = task.read("splits", steps.Splits).training_units
+    return steps.fit_baselines(task.read("binned", steps.Binned), units, seed, task.step.n_jobs)
 
 
 def _so_far(task: Task) -> tuple[steps.Binned, list[steps.SubModel]]:
@@ -59,21 +66,26 @@ def _so_far(task: Task) -> tuple[steps.Binned, list[steps.SubModel]]:
     return task.read("binned", steps.Binned), [task.read(name, steps.SubModel) for name in sub_models]
 
 
-def predictions(task: Task, target: str, splitting: Splitting) -> steps.Evaluation:
+def predictions(task: Task, target: str, splitting: Splitting, extras: Extras) -> steps.Evaluation:
     frame, source = task.frame("validated"), task.read("validated", Validated)
     parts, model = task.read("splits", steps.Splits), task.read("ensemble", steps.Predictor)
+    plain = task.read("baselines", steps.Baselines)
     evaluation = steps.evaluate(
-        frame, source.schema, target, parts, model, splitting, task.step.n_jobs, source.positions
+        frame, source.schema, target, parts, model, plain, splitting, extras, task.step.n_jobs, source.positions
     )
+    if interval := evaluation.summary.get("interval"):
+        task.metadata.figures["coverage"] = interval["coverage"]
     task.keep_rows([evaluation.predictions])
     write_table([evaluation.predictions], task.output("predictions.parquet"))
     return replace(evaluation, predictions=evaluation.predictions.head(0))  # the rows are stored once
 
 
 def scores(task: Task, horizon: int, seed: int) -> Scores:
-    scored = score_predictions(**task.read("predictions", steps.Evaluation).test_rows, horizon=horizon, seed=seed)
+    evaluation = task.read("predictions", steps.Evaluation)
+    robust = evaluation.summary["loss"] in ("mae", "huber")
+    scored = score_predictions(**evaluation.test_rows, horizon=horizon, seed=seed, robust=robust)
     for metric in scored.metrics:
-        figures = {"": metric.ensemble, "_baseline": metric.baseline}
+        figures = {"": metric.ensemble, "_baseline": metric.baseline, "_constant": metric.constant}
         figures |= {"_difference_low": metric.low, "_difference_high": metric.high}
         task.metadata.figures |= {metric.name + end: value for end, value in figures.items() if value is not None}
     task.metadata.verdicts = check_predictions(scored)
@@ -84,14 +96,20 @@ def predictor(task: Task, refit: dict[str, Any] | None) -> steps.Predictor:
     """The model that is delivered. `refit` holds the target and the binning, if it is to be trained on every row."""
     model = task.read("ensemble", steps.Predictor)
     if refit:
-        frame = task.frame("validated")
-        model = steps.refit(frame, schema_of(task), refit["target"], model, refit["binning"], task.step.n_jobs)
+        frame, parts = task.frame("validated"), task.read("splits", steps.Splits)
+        model = steps.refit(frame, schema_of(task), refit["target"], parts, model, refit["binning"], task.step.n_jobs)
     steps.save_predictor(task.output("predictor.zip"), model)
     return model
 
 
-def scored(task: Task, time: str | None, **reading: Any) -> None:
-    model, rows = task.read("predictor", steps.Predictor), read_like_source(task, **reading)
-    table = steps.score_rows(model, rows, schema_of(task), time, task.step.n_jobs)
+def scored(task: Task, time: str | None, extras: Extras, refit: bool, thresholds: Thresholds, **reading: Any) -> None:
+    from tree_assets.quality.new_rows import check_new_rows
+
+    model, rows, schema = task.read("predictor", steps.Predictor), read_like_source(task, **reading), schema_of(task)
+    table = steps.score_rows(model, rows, schema, time, extras, task.step.n_jobs)
     task.keep_rows([table])
     write_table([table], task.output("scored.parquet"))
+    source = task.frame("validated")
+    training = source if refit else source.iloc[task.read("splits", steps.Splits).rows(TRAIN)]
+    features = [name for name in model.encoder.features.columns if name != time]
+    task.metadata.verdicts = check_new_rows(rows, training, schema, model.objective.target, features, thresholds)

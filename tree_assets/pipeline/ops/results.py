@@ -16,7 +16,7 @@ from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.measures import Quality
 from tree_assets.quality.report import render_report
 from tree_assets.quality.report.provenance import Provenance
-from tree_assets.quality.scores import Scores
+from tree_assets.quality.scores import Scores, ScoresByFold
 from tree_assets.store import Entry, file_digest, files_in
 from tree_assets.tables.io.sql_table import replace_table
 from tree_assets.tables.io.write import write_table
@@ -59,6 +59,11 @@ def report(task: Task, table: str, thresholds: Thresholds) -> None:
         parts["training"] = evaluation.summary
         verdicts += task.metadata_of("scores").verdicts
         metrics["predictions"] = scores.as_json() | {"warnings": evaluation.summary["warnings"]}
+        if interval := evaluation.summary.get("interval"):
+            metrics["predictions"]["interval"] = interval
+    if "walk_forward" in task.inputs:
+        parts["by_fold"] = by_fold = task.read("walk_forward", ScoresByFold)
+        metrics["walk_forward"] = asdict(by_fold)
     metrics["passed"] = not any(verdict.blocks for verdict in verdicts)
     metrics["checks"] = [asdict(verdict) | {"blocking": verdict.blocking} for verdict in verdicts]
     page = render_report(table, verdicts, treatments=source.treatments, **parts)

@@ -10,7 +10,7 @@ class Check:
 
     name: str
     title: str
-    subject: Literal["source", "database", "copy", "predictions"]
+    subject: Literal["source", "database", "copy", "predictions", "scored"]
     question: str  # a failure answers it with yes
     figure: str  # what its figure means
     remedy: str
@@ -281,10 +281,56 @@ _ALL = (
         "baseline",
         "Ensemble against one model",
         "predictions",
-        question="Are the predictions worse than those of one plain LightGBM model?",
+        question="Are the predictions worse than those of one plain LightGBM model, stopped early?",
         figure="How much worse the first measure is. Below 0 is better.",
-        remedy="Set num_models: 1 to deliver the plain model, or turn off enable_sr or enable_fs.",
+        remedy="Leave out epochs, preset and lightgbm_params, so that the ensemble is sized from the data.",
         unit="score",
+    ),
+    Check(
+        "constant",
+        "Ensemble against a constant",
+        "predictions",
+        question="Are the predictions no better than giving every row the same answer?",
+        figure="How much higher the loss is than the constant's. It must be clearly below 0.",
+        remedy="Do not rely on these predictions. Add rows, or columns that bear on the target.",
+        unit="score",
+    ),
+    Check(
+        "scored_rules",
+        "Rules in the rows to score",
+        "scored",
+        question="Do the rows of apply_to break the source's schema or rules?",
+        figure="The percentage of rows that break them.",
+        remedy="Correct those rows: they were scored all the same.",
+    ),
+    Check(
+        "scored_range",
+        "Range of the rows to score",
+        "scored",
+        question="Do the rows of apply_to hold numbers far outside those of the training rows?",
+        figure="The percentage of rows that do.",
+        remedy="Look for a changed unit, or a code for a missing value. Or raise max_scored_range.",
+        setting="max_scored_range",
+    ),
+    Check(
+        "unseen_categories",
+        "New categories",
+        "scored",
+        question="Do the rows of apply_to hold categories that no training row has?",
+        figure="In the worst column, the percentage of rows that do.",
+        remedy="Check their spelling, or add such rows to the source. Or raise max_unseen_categories.",
+        setting="max_unseen_categories",
+    ),
+    Check(
+        "scored_drift",
+        "Drift in the rows to score",
+        "scored",
+        question="Are the rows of apply_to distributed unlike the training rows?",
+        figure=f"In the worst column, {_MISPLACED}",
+        remedy="Look for a changed unit, code or filter, or retrain on rows like these. Or raise max_scored_drift.",
+        setting="max_scored_drift",
+        tolerance=0.1,
+        ceiling=0.25,
     ),
 )
 CHECKS = {check.name: check for check in _ALL}

@@ -1,4 +1,6 @@
-"""The check of the predictions."""
+"""The checks of the predictions."""
+
+from dataclasses import replace
 
 from tree_assets.quality.checks.verdict import Verdict, at_most, skipped
 from tree_assets.quality.scores import Scores
@@ -6,11 +8,27 @@ from tree_assets.quality.wording import number
 
 
 def check_predictions(scores: Scores) -> list[Verdict]:
-    """Compare the ensemble with the baseline. It fails only if the whole interval of their difference is worse."""
+    return [_against_baseline(scores), _against_constant(scores)]
+
+
+def _against_baseline(scores: Scores) -> Verdict:
+    """It fails only if the whole interval of the difference is on the worse side."""
     metric = scores.headline
     if metric.difference is None or metric.low is None or metric.high is None:
-        return [skipped("baseline", f"{metric.label} is undefined on these test rows")]
+        return skipped("baseline", f"{metric.label} is undefined on these test rows")
     loss = 0 - metric.difference if metric.higher_is_better else metric.difference  # a minus sign alone would give -0
     least_loss = -metric.high if metric.higher_is_better else metric.low
     summary = f"The test {metric.label} is {number(metric.ensemble)}, and the plain model's {number(metric.baseline)}."
-    return [at_most("baseline", loss, loss - least_loss, summary)]
+    return at_most("baseline", loss, loss - least_loss, summary)
+
+
+def _against_constant(scores: Scores) -> Verdict:
+    """It passes only if the whole interval of the difference is on the better side."""
+    metric = scores.against_constant
+    if metric.difference is None or metric.high is None:
+        return skipped("constant", "there are too few test rows")
+    summary = f"The test {metric.label} is {number(metric.ensemble)}, and a constant's {number(metric.baseline)}."
+    if metric.difference < 0 <= metric.high:
+        summary += " So small a gain could be luck."
+    verdict = at_most("constant", metric.difference, metric.difference - metric.high, summary)
+    return verdict if metric.high < 0 else replace(verdict, status="failed")

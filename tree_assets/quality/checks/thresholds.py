@@ -29,6 +29,9 @@ class Thresholds(Options):
     max_cardinality_error: Fraction | None = None
     max_relation_error: Fraction | None = None
     max_utility_loss: Fraction | None = None
+    max_scored_range: Fraction | None = None
+    max_unseen_categories: Fraction | None = None
+    max_scored_drift: Fraction | None = None
 
     def chosen(self, check: Check) -> float | None:
         """The threshold that the user set for a check, if any."""

@@ -70,7 +70,8 @@ class Verdict:
     def remedy(self) -> str:
         """What to do about it, if anything."""
         if self.status == "undecided":
-            return "Give it more source rows, or judge the figure yourself."
+            rows = "rows to score" if self.check.subject == "scored" else "source rows"
+            return f"Give it more {rows}, or judge the figure yourself."
         return self.check.remedy if self.status == "failed" else ""
 
     @property

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from tree_assets.quality.checks.database import check_table
 from tree_assets.quality.checks.verdict import tally
 from tree_assets.quality.report import charts, diagram, views
+from tree_assets.quality.scores import LABELS
 from tree_assets.quality.wording import in_unit, number, percent
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from tree_assets.quality.databases.measures import DatabaseQuality, TableQuality
     from tree_assets.quality.measures import Quality
     from tree_assets.quality.report.provenance import Provenance
-    from tree_assets.quality.scores import Scores
+    from tree_assets.quality.scores import Scores, ScoresByFold
 
 
 def render_report(
@@ -31,6 +32,7 @@ def render_report(
     provenance: Provenance | None = None,
     scores: Scores | None = None,
     training: Mapping[str, Any] | None = None,
+    by_fold: ScoresByFold | None = None,
 ) -> str:
     """The report's HTML, with a section for each part that is given.
 
@@ -42,6 +44,8 @@ def render_report(
         Given for the report that is sent with the copy.
     training : mapping, optional
         The predictor's summary of itself.
+    by_fold : ScoresByFold, optional
+        The results of `walk_forward`.
     """
     page = _environment().get_template("page.html")
     return page.render(
@@ -52,6 +56,7 @@ def render_report(
         provenance=provenance,
         scores=scores,
         training=training,
+        by_fold=by_fold,
     )
 
 
@@ -85,5 +90,5 @@ def _environment() -> Environment:
     )
     environment.filters |= {"percent": percent, "count": "{:,}".format, "number": number, "in_unit": in_unit}
     environment.filters["tally"] = tally
-    environment.globals |= {"charts": charts, "views": views, "diagram": diagram, "prefix": ""}
+    environment.globals |= {"charts": charts, "views": views, "diagram": diagram, "prefix": "", "metric_labels": LABELS}
     return environment

@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
+from matplotlib.collections import CircleCollection
+from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import IdentityTransform
 
 from tree_assets.quality.measures import Histogram
 
 REAL, SYNTHETIC, INK, RULE = "#a9bdd6", "#d9601a", "#56616f", "#dde2e8"
 _DPI = 200  # twice the size at which they are shown, for sharp screens
 _IN_LEGEND = 8
+_LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", ["#24589c", "#9a6fb0", SYNTHETIC])
 
 SubModels = Sequence[Mapping[str, Any]]
 
@@ -43,7 +46,7 @@ def sparkline(values: np.ndarray) -> str:
 
 def loss_curves(sub_models: SubModels) -> str:
     """Each sub-model's loss after each boosting round."""
-    titles = {"train_loss": "Training rows", "valid_loss": "Validation rows"}
+    titles = {"train_loss": "Training rows", "valid_loss": "Held-out rows"}
     parts = [part for part in titles if len(sub_models[0][part])]
     figure = Figure(figsize=(6.4, 2.9))
     figure.subplots_adjust(left=0.11, right=0.99, bottom=0.16, top=0.9, wspace=0.08)
@@ -72,6 +75,43 @@ def row_weights(sub_models: SubModels) -> str:
     axes.set_ylabel("Sub-model", color=INK, fontsize=8.5)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     _plain(axes, "A row's weight (1 is the average)")
+    return _data_url(figure)
+
+
+def shap_strip(values: Sequence[float], ranks: Sequence[float], widest: float) -> str:
+    """One column's SHAP values as dots, from blue for its lowest numbers to orange. A rank below 0 is grey."""
+    figure = Figure(figsize=(6.4, 0.26))
+    figure.add_artist(Line2D([0.5, 0.5], [0, 1], color=INK, linewidth=0.5))
+    shades = np.where(np.less(ranks, 0)[:, None], to_rgba("#8b95a1"), _LOW_TO_HIGH(np.maximum(ranks, 0.0)))
+    places = np.c_[0.5 + 0.49 * np.divide(values, widest or 1), 0.15 + 0.7 * (np.arange(len(values)) * 0.618 % 1)]
+    dots = CircleCollection([5], offsets=places, offset_transform=figure.transFigure, facecolors=shades, alpha=0.75)
+    dots.set_transform(IdentityTransform())
+    figure.add_artist(dots)
+    return _data_url(figure)
+
+
+def calibration(bins: Sequence[tuple[float, float, float]]) -> str:
+    """Each bin's mean outcome, with its 95% interval, against its mean prediction."""
+    predicted, observed, errors = np.transpose(bins)
+    figure = Figure(figsize=(4, 3.2), layout="constrained")
+    axes = figure.subplots()
+    ends = [min(*predicted, *observed), max(*predicted, *observed)]
+    axes.plot(ends, ends, color=REAL, lw=1.2)
+    axes.errorbar(predicted, observed, 1.96 * errors, fmt="o", color=SYNTHETIC, markersize=3.5, lw=1)
+    axes.set_ylabel("Observed", color=INK, fontsize=8.5)
+    axes.locator_params(nbins=5)
+    _plain(axes, "Predicted")
+    return _data_url(figure)
+
+
+def by_fold(values: Sequence[float | None], overall: float) -> str:
+    """One metric in each fold, and as a line that of all the folds' rows together."""
+    figure = Figure(figsize=(3.6, 1.7), layout="constrained")
+    axes = figure.subplots()
+    axes.axhline(overall, color=REAL, lw=1.2)
+    axes.plot(np.arange(len(values)) + 1, np.array(values, float), color=SYNTHETIC, lw=1.2, marker="o", markersize=2.5)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    _plain(axes, "Fold")
     return _data_url(figure)
 
 

@@ -1,0 +1,51 @@
+"""The sub-models' weights and the calibration, both learnt from held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from tree_assets.ensemble.objective import Objective
+from tree_assets.ensemble.rows import BinnedRows
+
+# Precisions of normal priors, which keep a few held-out rows from moving the blend far from the plain mean.
+_WEIGHT_PRECISION, _SCALE_PRECISION, _OFFSET_PRECISION = 30.0, 10.0, 1.0
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The ensemble's margin is the weighted sum of its models' margins, plus the offset."""
+
+    weights: list[float]  # of the sub-models' trees
+    offset: list[float]  # for each output, or one for all
+    linear_weight: float = 0.0
+
+
+def fit_blend(margins: np.ndarray, rows: BinnedRows, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
+    """The weights ≥ 0 (models,) and offset (outputs,) that give `margins` (models, rows, outputs) the least loss.
+
+    The weights need not add up to 1: their sum is the temperature of Platt's scaling.
+    """
+    count, means = len(margins), np.average(margins, axis=1, weights=rows.weights)
+    centre, centred = means.mean(axis=0), margins - means[:, None]
+    # For a number, the loss and the offset are measured against the typical error.
+    typical = float(np.average(objective.losses(rows.y, margins.mean(axis=0)), weights=rows.weights))
+    loss_unit = 1.0 if objective.classes else 2 * typical
+    unit = 1.0 if objective.classes else typical if objective.loss == "mae" else typical**0.5
+    if not unit:
+        return np.full(count, 1 / count), np.zeros(objective.outputs)
+
+    def penalized_loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, shift = point[:count], point[count:]
+        blended = np.einsum("m,mro->ro", weights, centred) + centre + unit * shift
+        gradients = objective.gradients(rows.y, blended) * rows.weights[:, None] / loss_unit
+        uneven, excess = weights - weights.mean(), weights.sum() - 1
+        loss = (objective.losses(rows.y, blended) * rows.weights).sum() / loss_unit
+        prior = _WEIGHT_PRECISION * uneven @ uneven + _SCALE_PRECISION * excess**2 + _OFFSET_PRECISION * shift @ shift
+        of_weights = np.einsum("ro,mro", gradients, centred) + _WEIGHT_PRECISION * uneven + _SCALE_PRECISION * excess
+        return loss + prior / 2, np.r_[of_weights, unit * gradients.sum(axis=0) + _OFFSET_PRECISION * shift]
+
+    start = np.r_[np.full(count, 1 / count), np.zeros(objective.outputs)]
+    bounds = [(0, None)] * count + [(None, None)] * objective.outputs
+    best = minimize(penalized_loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return best[:count], centre + unit * best[count:] - best[:count] @ means

@@ -1,0 +1,176 @@
+"""Training LightGBM on codes: one booster for each fold, all stopped at the same round."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import lightgbm
+import numpy as np
+from joblib import effective_n_jobs
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.workers import stop_if_cancelled
+from tree_assets.ensemble.binned import Binned
+from tree_assets.ensemble.bins import MAX_CATEGORIES, MISSING, Bins
+from tree_assets.ensemble.lightgbm_params import MAX_BIN
+from tree_assets.ensemble.objective import Objective
+from tree_assets.ensemble.rows import BinnedRows
+from tree_assets.ensemble.trees import CELLS, BoostedTrees, mean_of, parse_trees
+
+IMPORTANCES = ("split", "gain")
+_CELLS_PER_THREAD = 250_000  # with fewer, a thread waits longer than it works
+_FIXED = {
+    "verbosity": -1,
+    # One thread sums each feature's histogram, so the trees do not depend on the number of threads.
+    "deterministic": True,
+    "force_col_wise": True,
+    # Each code is one bin.
+    "max_bin": MAX_CATEGORIES + 2,
+    "min_data_in_bin": 1,
+    "feature_pre_filter": False,
+    "enable_bundle": False,
+    "is_enable_sparse": False,
+}
+
+
+@dataclass(frozen=True)
+class Training:
+    """How to train the boosters of one model."""
+
+    params: dict[str, Any]  # LightGBM's, for the features `kept`
+    kept: list[int]
+    rounds: int  # at most
+    patience: int | None = None  # rounds without a gain on the watched rows
+    least_gain: float = 0.0  # as a fraction of the loss
+    learning_rates: dict[int, float] = field(default_factory=dict)  # each from a round on
+    max_bin: int = MAX_BIN  # below which neighbouring codes of a number share a bin
+    from_linear: bool = False  # whether the trees correct the linear model, and not a constant
+
+
+@dataclass(frozen=True)
+class Boosted:
+    """The trees of each fold, and their mean. If one fold has every training row, it stands alone for the mean."""
+
+    folds: list[BoostedTrees]
+    mean: BoostedTrees
+    importances: dict[str, np.ndarray]  # "split" and "gain" of the mean, for each of the table's features
+    watched_loss: list[float]  # after each round; empty without `patience`
+
+
+def boost(binned: Binned, weights: np.ndarray, training: Training, n_jobs: int | None) -> Boosted:
+    """Train on each fold of `binned`, with `weights` (training rows,) beside the user's own."""
+    boosters, rounds, watched_loss = train_boosters(binned, weights, training, n_jobs)
+    bins, outputs = binned.encoder.bins, binned.objective.outputs
+    texts = (booster.model_to_string(count) for booster, count in zip(boosters, rounds, strict=True))
+    trees = [parse_trees(text, training.kept, bins.code_count, outputs) for text in texts]
+    importances = {kind: np.zeros(len(bins.edges)) for kind in IMPORTANCES}
+    for kind, values in importances.items():
+        values[training.kept] = np.mean([boosters[i].feature_importance(kind, rounds[i]) for i in binned.averaged], 0)
+    return Boosted(trees, mean_of([trees[i] for i in binned.averaged]), importances, watched_loss)
+
+
+def train_boosters(
+    binned: Binned, weights: np.ndarray, training: Training, n_jobs: int | None
+) -> tuple[list[lightgbm.Booster], list[int], list[float]]:
+    """Each fold's booster, how many of its rounds to keep, and the loss of all the watched rows after each."""
+    threads = min(effective_n_jobs(n_jobs or -1), 1 + len(weights) * len(training.kept) // _CELLS_PER_THREAD)
+    params = training.params | _FIXED | {"num_threads": threads}
+    try:
+        reference = _reference_dataset(binned.encoder.bins, training, params)
+        started = [_start(binned, number, weights, training, reference) for number in range(len(binned.folds))]
+        boosters, watched_weights = map(list, zip(*started, strict=True))
+        return boosters, *_advance(boosters, watched_weights, training)
+    except lightgbm.basic.LightGBMError as error:
+        raise TreeAssetsError(f"LightGBM refused `lightgbm_params`: {str(error).split(' at /')[0].strip()}") from None
+
+
+def objective_params(objective: Objective) -> dict[str, Any]:
+    if objective.classes:
+        return {"objective": "multiclass" if objective.outputs > 1 else "binary", "num_class": objective.outputs}
+    if objective.loss == "huber":
+        # It starts from the centre, a median: its steps are too short to come back from the mean of wild labels.
+        return {"objective": "huber", "alpha": objective.huber_delta, "boost_from_average": False}
+    return {"objective": objective.loss}
+
+
+def _start(
+    binned: Binned, number: int, weights: np.ndarray, training: Training, reference: lightgbm.Dataset
+) -> tuple[lightgbm.Booster, float]:
+    """A fold's booster before its first round, and the weight of the rows that it watches."""
+    fold, outputs = binned.folds[number], binned.objective.outputs
+
+    def dataset(rows: BinnedRows, chosen: np.ndarray, weights: np.ndarray | float) -> lightgbm.Dataset:
+        start = binned.linear[number].margins(rows.codes, outputs)[chosen] if training.from_linear else None
+        cells, y, weights = (
+            _FloatRows(rows.codes, chosen, training.kept),
+            rows.y[chosen],
+            rows.weights[chosen] * weights,
+        )
+        return lightgbm.Dataset(cells, y, reference, weights, init_score=start, params=reference.params)
+
+    seeded = (reference.params or {}) | {"seed": (training.params["seed"] + number) % 2**31}
+    booster = lightgbm.Booster(seeded, dataset(binned.train, fold.train, weights[fold.train]))
+    rows, chosen = (
+        (binned.train, fold.held_out) if len(fold.held_out) else (binned.valid, np.arange(len(binned.valid.y)))
+    )
+    if not (training.patience and len(chosen)):
+        return booster, 0.0
+    return booster.add_valid(dataset(rows, chosen, 1.0), "watched"), float(rows.weights[chosen].sum())
+
+
+def _advance(
+    boosters: list[lightgbm.Booster], watched_weights: list[float], training: Training
+) -> tuple[list[int], list[float]]:
+    """Add rounds to all the boosters. Stopping them on their joint loss fits far less luck than stopping each."""
+    total, learning_rates = sum(watched_weights), training.learning_rates
+    losses: list[float] = []
+    best, best_rounds, least_drop = 0, [0], training.params.get("early_stopping_min_delta", 0)
+    for done in range(training.rounds):
+        stop_if_cancelled()
+        for booster in boosters:
+            if done in learning_rates:
+                booster.reset_parameter({"learning_rate": learning_rates[done]})
+            booster.update()
+        if total:
+            watching = zip(boosters, watched_weights, strict=True)
+            losses.append(sum(weight / total * booster.eval_valid()[0][2] for booster, weight in watching if weight))
+        if not (total and done) or losses[-1] < losses[best] - least_drop - training.least_gain * abs(losses[best]):
+            # A round in which no split is found adds no tree.
+            best, best_rounds = done, [booster.current_iteration() for booster in boosters]
+        elif done - best >= (training.patience or 0):
+            break
+    return best_rounds, losses[: best + 1]
+
+
+@dataclass(frozen=True)
+class _FloatRows(lightgbm.Sequence):
+    """Some codes as the floats that LightGBM reads, a few thousand rows at a time."""
+
+    codes: np.ndarray
+    rows: np.ndarray
+    kept: list[int]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        stop_if_cancelled()
+        return CELLS[self.codes[self.rows[rows]].take(self.kept, axis=-1)]
+
+
+def _reference_dataset(bins: Bins, training: Training, params: dict[str, Any]) -> lightgbm.Dataset:
+    """A tiny table of every code, from which LightGBM takes its bins, so that it need not scan the real rows."""
+    kept = training.kept
+    lowest, highest = (bins.missing_codes[kept] != MISSING).astype(int), bins.sizes[kept]
+    is_category = np.isin(kept, list(bins.categories))
+    if params.get("extra_trees"):
+        # LightGBM never draws a number's last threshold, so an empty bin goes on top. A draw among two categories
+        # and missing would often be wasted, so these count as a number.
+        is_category &= highest > 2
+        highest = highest + (~is_category & (highest < MAX_BIN))
+    if training.max_bin < MAX_BIN:
+        params = params | {
+            "max_bin_by_feature": np.where(is_category, params["max_bin"], training.max_bin + 1).tolist()
+        }
+    cells = CELLS[lowest + np.arange(highest.max() + 1)[:, None] % (highest + 1 - lowest)]
+    categorical = np.flatnonzero(is_category).tolist()
+    return lightgbm.Dataset(cells, categorical_feature=categorical, params=params, free_raw_data=False).construct()

@@ -1,0 +1,192 @@
+"""Retraining through time: each fold of dates is predicted by an ensemble of the dates before it."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.records import Array
+from tree_assets.ensemble.evaluation import beside_target, prediction_columns
+from tree_assets.ensemble.objective import has_target, sorted_classes
+from tree_assets.ensemble.options import Loss, Span, Splitting, WalkForward
+from tree_assets.ensemble.predictor import Predictor
+from tree_assets.ensemble.split import TEST, TRAIN, UNUSED, VALID, Splits, in_rare_class, number_dates
+from tree_assets.ensemble.target import read_target
+from tree_assets.tables.categorical import category_text, factorized
+from tree_assets.tables.entities import entity_codes
+from tree_assets.tables.features import local_days
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.times import DAY, Date, Datetime
+from tree_assets.tables.schema import Schema
+
+MAX_FOLDS = 1_000
+MIN_TRAINING_ROWS = 50
+_VALID_FRACTION = 0.125  # of a window's dates, as in the default `split`
+
+
+@dataclass(frozen=True)
+class Window:
+    """One fold, as positions among the source's dates. It trains on [first, purged), and predicts [start, stop)."""
+
+    name: str  # the first date that it predicts
+    first: int
+    purged: int
+    start: int
+    stop: int
+    digest: str  # of all that its training reads of the source
+
+
+@dataclass(frozen=True)
+class Plan:
+    dates: Array  # (rows,): the position of each row's date, or -1
+    loss: Loss
+    windows: list[Window]
+
+    def rows(self, first: int, stop: int) -> np.ndarray:
+        return np.flatnonzero((first <= self.dates) & (self.dates < stop))
+
+
+def plan_folds(
+    frame: pd.DataFrame, schema: Schema, target: str, loss: Loss, splitting: Splitting, options: WalkForward
+) -> Plan:
+    """Cut the dates into folds. They count from the first date or from `start`, so that new dates move none."""
+    column = schema.column(splitting.time or "")
+    assert isinstance(column, Measured)
+    dates, moments, starts = number_dates(frame[column.name], column, [options.start] if options.start else [])
+    days = _days(column, frame[column.name], dates, options)
+    earliest = int(np.searchsorted(moments, starts[0])) if options.start else 0
+    periods = _periods(options.every, days[earliest:], anchored=bool(options.start))
+    edges = (earliest + np.flatnonzero(np.diff(periods, prepend=-np.inf, append=np.inf))).tolist()
+    if len(edges) > MAX_FOLDS + 1:
+        raise TreeAssetsError(
+            f"`walk_forward` would have {len(edges) - 1:,} folds, and the limit is {MAX_FOLDS:,}. "
+            "Raise `every`, or give a later `start`."
+        )
+    y = read_target(frame, schema, target, loss)
+    labelled, hashes, windows = has_target(y, loss), _row_hashes(frame, schema, target), []
+    kinds = repr([loss, schema.entity, *((own.name, own.kind, own.declared) for own in schema.modelled)]).encode()
+    for start, stop in pairwise(edges):
+        purged = start - splitting.horizon
+        first = _first_date(options.window, days, start, purged)
+        rows = labelled & (max(first, 0) <= dates) & (dates < purged)
+        if (first >= 0 or options.start) and rows.sum() >= MIN_TRAINING_ROWS and y[rows].nunique() > 1:
+            digest = hashlib.sha256(kinds + hashes[rows].tobytes()).hexdigest()
+            windows.append(Window(_name(column, days, start), max(first, 0), purged, start, stop, digest))
+    if not windows:
+        raise TreeAssetsError(
+            f"`walk_forward` has no fold: none of the {len(moments):,} dates of {column.name!r} begins one with a full "
+            f"window of at least {MIN_TRAINING_ROWS} rows before it. Lower `every`, or change `window` or `start`."
+        )
+    return Plan(dates, loss, windows)
+
+
+def window_splits(
+    frame: pd.DataFrame, schema: Schema, target: str, plan: Plan, window: Window, options: Splitting, needs_valid: bool
+) -> Splits:
+    """The rows of one fold. With `needs_valid`, the window's last dates validate instead of training."""
+    y, parts = read_target(frame, schema, target, plan.loss), np.full(len(frame), UNUSED, np.uint8)
+    valid = window.purged - max(round(_VALID_FRACTION * (window.purged - window.first)), 1)
+    parts[plan.rows(window.first, valid - options.horizon if needs_valid else window.purged)] = TRAIN
+    parts[plan.rows(valid if needs_valid else window.purged, window.purged)] = VALID
+    parts[plan.rows(window.start, window.stop)] = TEST
+    parts[~has_target(y, plan.loss)] = UNUSED
+    if plan.loss == "log_loss":
+        rare = in_rare_class(factorized(y)[0], entity_codes(frame, schema), parts == TRAIN, options.min_category_count)
+        parts[rare] = UNUSED
+    if TRAIN not in parts:
+        raise TreeAssetsError(f"The fold of {window.name} has no date left to train on. Lengthen `window`.")
+    return Splits(parts, plan.dates, plan.loss, [], options.horizon)
+
+
+def join_predictions(
+    frame: pd.DataFrame,
+    schema: Schema,
+    target: str,
+    plan: Plan,
+    predictors: Iterable[Predictor],
+    options: Splitting,
+    positions: np.ndarray,
+    n_jobs: int | None = None,
+) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """Predict each fold with its own ensemble. A class that an ensemble has not seen has the probability 0.
+
+    Returns
+    -------
+    table : DataFrame
+        Fold by fold, the rows' keys, their fold, their target and their prediction.
+    arrays : dict
+        For the same rows: `y`, `predicted`, `dates` and `folds`, as numbers.
+    """
+    rows, parts = [plan.rows(window.start, window.stop) for window in plan.windows], []
+    for own, predictor in zip(rows, predictors, strict=True):
+        objective = predictor.objective
+        parts.append(pd.DataFrame(predictor.predict(frame.iloc[own], n_jobs), columns=objective.classes or None))
+    joined, chosen = pd.concat(parts), np.concatenate(rows)
+    if objective.classes:
+        objective = replace(objective, classes=sorted_classes(joined.columns))
+    predicted = (
+        joined.reindex(columns=objective.classes).fillna(0).to_numpy() if objective.classes else joined[0].to_numpy()
+    )
+    folds = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+    names = pd.array([window.name for window in plan.windows], dtype="str")
+    added = {"fold": names[folds]} | prediction_columns(objective, predicted, schema)
+    table = beside_target(frame.iloc[chosen], schema, target, options, added, positions[chosen])
+    y = read_target(frame, schema, target, plan.loss).iloc[chosen]
+    arrays = {
+        "y": objective.encode(y) + objective.centre,
+        "predicted": predicted,
+        "dates": plan.dates[chosen],
+        "folds": folds,
+    }
+    return table, {name: values[has_target(y, plan.loss)] for name, values in arrays.items()}
+
+
+def _days(column: Measured, values: pd.Series, dates: np.ndarray, options: WalkForward) -> np.ndarray:
+    """Each date as days since 1970, or as the number that it is."""
+    on_calendar = any(span and span.unit != "dates" for span in (options.every, options.window))
+    if on_calendar and not isinstance(column, Date | Datetime):
+        raise TreeAssetsError(f"{column.name!r} holds no dates, so give `walk_forward` counts, such as `every: 20`.")
+    dated = dates >= 0
+    return pd.Series(local_days(column, column.to_numbers(values)[dated])).groupby(dates[dated]).min().to_numpy()
+
+
+def _periods(every: Span, days: np.ndarray, anchored: bool) -> np.ndarray:
+    """The number of each date's fold. Unless `anchored` to the first of them, weeks and months are the calendar's."""
+    if every.unit == "dates" or not len(days):
+        return np.arange(len(days)) // every.count
+    if every.unit == "months":
+        steps = np.floor(days).astype("datetime64[D]").astype("datetime64[M]").astype(int)
+    else:
+        steps = np.floor(days) + 3  # from a Monday
+    return (steps - steps[0] * anchored) // every.count
+
+
+def _first_date(window: Span | None, days: np.ndarray, start: int, purged: int) -> int:
+    """Where the window of the fold that begins at `start` opens. It is below 0 if the source begins later."""
+    if window is None:
+        return 0
+    if window.unit == "dates":
+        return purged - window.count
+    day = pd.Timestamp(np.datetime64(int(np.floor(days[start])), "D")) - pd.DateOffset(**{window.unit: window.count})
+    opening = day.to_datetime64().astype("datetime64[D]").astype(int)
+    return int(np.searchsorted(days, opening)) if opening >= np.floor(days[0]) else -1
+
+
+def _name(column: Measured, days: np.ndarray, start: int) -> str:
+    if not isinstance(column, Date | Datetime):
+        return category_text(days[start])
+    shares_its_day = np.floor(days[start - 1]) == np.floor(days[start])
+    moment = pd.Timestamp(round(days[start] * DAY * 1000), unit="ms")
+    return moment.isoformat() if shares_its_day else moment.date().isoformat()
+
+
+def _row_hashes(frame: pd.DataFrame, schema: Schema, target: str) -> np.ndarray:
+    """By value, since one new empty cell turns a whole column of integers into floats."""
+    hashes = np.zeros(len(frame), np.uint64)
+    for name in dict.fromkeys([*(column.name for column in schema.modelled), *schema.entity, target]):
+        hashes = pd.util.hash_array(hashes) ^ pd.util.hash_array(schema.column(name).to_numbers(frame[name]))
+    return hashes
