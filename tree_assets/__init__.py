@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from tree_assets.core.errors import TreeAssetsError
     from tree_assets.ensemble.estimators import DoubleEnsembleClassifier, DoubleEnsembleRegressor
     from tree_assets.pipeline.build import build_definitions
+    from tree_assets.pipeline.component import TreeAssetsComponent
     from tree_assets.synthesis.database import DatabaseSynthesizer
     from tree_assets.synthesis.synthesizer import Synthesizer
     from tree_assets.tables.io.read import read_table
@@ -16,6 +17,7 @@ __all__ = [
     "DoubleEnsembleClassifier",
     "DoubleEnsembleRegressor",
     "Synthesizer",
+    "TreeAssetsComponent",
     "TreeAssetsError",
     "build_definitions",
     "read_table",
@@ -27,6 +29,7 @@ _HOMES = {
     "DoubleEnsembleClassifier": "ensemble.estimators",
     "DoubleEnsembleRegressor": "ensemble.estimators",
     "Synthesizer": "synthesis.synthesizer",
+    "TreeAssetsComponent": "pipeline.component",
     "TreeAssetsError": "core.errors",
     "build_definitions": "pipeline.build",
     "read_table": "tables.io.read",

@@ -3,6 +3,7 @@
     tables/<table>/
       entries/<key>/   a result's files, and `entry.json` with their digest
       latest/<name>    the entries behind an asset's latest result
+      versions/        the record of what was published
       receipts/<name>  which result an object in a bucket was last given
       scratch/         folders being written, which become entries by one rename
       lock             held by the one run, or `clean`, that is at work on the table
@@ -104,15 +105,15 @@ class Store:
 
     def __init__(self, root: Path, table: str) -> None:
         self._root = root
-        self._home = root / "tables" / table
+        self.home = root / "tables" / table
         self._checked: dict[str, Entry] = {}
 
     def prepare(self) -> None:
         """Create the folders, or raise an error that says why they cannot be written."""
         try:
             make_private(self._root)
-            self._home.mkdir(parents=True, exist_ok=True)
-            (self._home / "lock").touch()
+            self.home.mkdir(parents=True, exist_ok=True)
+            (self.home / "lock").touch()
         except OSError as error:
             raise self.explain(error) from None
 
@@ -123,7 +124,7 @@ class Store:
         The system frees the lock of a process that is killed.
         """
         self.prepare()
-        lock = FileLock(self._home / "lock")
+        lock = FileLock(self.home / "lock")
         try:
             lock.acquire(blocking=False)
         except Timeout:
@@ -135,10 +136,14 @@ class Store:
         finally:
             lock.release()
 
+    def has(self, key: str) -> bool:
+        """Whether there is such an entry, whole or not."""
+        return (self.home / "entries" / key).is_dir()
+
     def find(self, key: str) -> Entry | None:
         """The entry, unless it is absent, damaged or of a newer format."""
         if key not in self._checked:
-            folder = self._home / "entries" / key
+            folder = self.home / "entries" / key
             try:
                 manifest = _Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
                 found = key, _folder_digest(folder)
@@ -152,7 +157,7 @@ class Store:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder, which is removed afterwards unless it was given to `keep`."""
-        folder = self._home / "scratch" / uuid4().hex
+        folder = self.home / "scratch" / uuid4().hex
         folder.mkdir(parents=True)
         try:
             yield folder
@@ -161,7 +166,7 @@ class Store:
 
     def clear_scratch(self) -> None:
         """Remove what a process that was killed had half written."""
-        shutil.rmtree(self._home / "scratch", ignore_errors=True)
+        shutil.rmtree(self.home / "scratch", ignore_errors=True)
 
     def keep(self, folder: Path, key: str | None = None) -> tuple[Entry, bool]:
         """Make an entry of a scratch folder, and say whether it is new. The key defaults to its digest."""
@@ -170,7 +175,7 @@ class Store:
         if earlier := self.find(key):
             return earlier, False
         (folder / _MANIFEST).write_text(_Manifest(format=FORMAT_VERSION, key=key, digest=contents).model_dump_json())
-        home = self._home / "entries" / key
+        home = self.home / "entries" / key
         shutil.rmtree(home, ignore_errors=True)  # a damaged one
         self._checked[key] = Entry(key, contents, _move(folder, home))
         return self._checked[key], True
@@ -189,18 +194,18 @@ class Store:
 
     def receipt(self, name: str) -> Path:
         """The file in which to note an upload, so that it is not repeated."""
-        (self._home / "receipts").mkdir(exist_ok=True)
-        return self._home / "receipts" / name
+        (self.home / "receipts").mkdir(exist_ok=True)
+        return self.home / "receipts" / name
 
-    def clean(self, wanted: Collection[str] | None = None) -> tuple[int, int]:
-        """Drop the entries that no name (or no wanted name) needs, and return how many they were, and their bytes."""
-        needed: set[str] = set()
-        for name in self._home.glob("latest/*"):
+    def clean(self, wanted: Collection[str] | None = None, kept: Collection[str] = ()) -> tuple[int, int]:
+        """Drop the entries that no (wanted) name needs, except those `kept`. Return their number and their bytes."""
+        needed = set(kept)
+        for name in self.home.glob("latest/*"):
             if wanted is None or name in map(self._latest, wanted):
                 needed.update(*_read_keys(name).values())
             else:
                 name.unlink()
-        unneeded = [folder for folder in self._home.glob("entries/*/") if folder.name not in needed]
+        unneeded = [folder for folder in self.home.glob("entries/*/") if folder.name not in needed]
         freed = sum(map(_size, unneeded))
         for folder in unneeded:
             shutil.rmtree(folder)
@@ -217,7 +222,7 @@ class Store:
         return TreeAssetsError(f"Cannot write to the store, {self._root}: {reason}. {remedy}")
 
     def _latest(self, name: str) -> Path:
-        return self._home / "latest" / name.replace("/", ".")
+        return self.home / "latest" / name.replace("/", ".")
 
 
 def _move(path: Path, target: Path) -> Path:

@@ -140,3 +140,41 @@ def _sales(people, products, rng):
     lines.insert(1, "line", lines.groupby("order_id").cumcount() + 1)
     orders["total"] = (lines["price"] * lines["quantity"]).groupby(lines["order_id"]).sum().round(2).to_numpy()
     return orders, lines
+
+
+_TYPES = {"i": "integer", "f": "numeric(10, 2)", "M": "date"}
+_EXTRAS = {"customers": ["unique (email)", "check (plan in ('free', 'pro'))"], "lines": ["check (quantity >= 1)"]}
+
+
+def as_list(columns):
+    return [columns] if isinstance(columns, str) else columns
+
+
+def create_shop(database, frames, with_rows=True):
+    """The shop in a served database, with its keys, some constraints, an index and a view."""
+    later = []
+    for name, frame in frames.items():
+        own = SHOP["tables"][name]
+        parts = [f"{column} {_TYPES.get(cells.dtype.kind, 'varchar(60)')}" for column, cells in frame.items()]
+        parts += [f"primary key ({', '.join(as_list(own['primary_key']))})"] if "primary_key" in own else []
+        keys = [
+            f"foreign key ({', '.join(as_list(one['columns']))}) references {one['table']}"
+            for one in own.get("foreign_keys", [])
+        ]
+        if database.is_postgres:  # Its orphans stay, but it refuses new ones.
+            later, keys = later + [f"alter table {name} add {one} not valid;" for one in keys], []
+        database.execute(f"create table {name} ({', '.join(parts + _EXTRAS.get(name, []) + keys)});")
+        if with_rows and len(frame):
+            rows = (f"({', '.join(map(_literal, row))})" for row in frame.astype(object).itertuples(index=False))
+            database.execute(f"insert into {name} values {', '.join(rows)};")
+    return database.execute(
+        f"""{" ".join(later)}
+        create index by_customer on orders (customer_id);
+        create view sales as select plan, sum(price * quantity) as amount
+            from lines join orders on orders.id = order_id join customers on customers.id = customer_id group by plan;
+        """
+    )
+
+
+def _literal(value):
+    return "null" if pd.isna(value) else f"'{value.date() if isinstance(value, pd.Timestamp) else value}'"

@@ -43,7 +43,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="tree-assets")
 def main() -> None:
-    """A synthetic copy of a table and predictions for its target, on a CPU."""
+    """A synthetic copy of a table or a database, and predictions for a target, on a CPU."""
     # LightGBM's threads would spin while they wait, which on a busy machine makes it ten times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Arrow's own pool keeps what it frees, where NumPy and the model libraries cannot use it.
@@ -120,13 +120,46 @@ def ui(config: Path, port: int) -> None:
     """Start Dagster's UI and daemon, on loopback. Schedules and sensors run while it does."""
     from tree_assets.pipeline.serve import serve
 
-    serve(config, port, lambda address: click.echo(f"Starting the UI at {address}. Ctrl-C stops it."))
+    serve(config, port, lambda address: click.echo(f"Starting the UI. The graph is at {address} (Ctrl-C stops it)."))
 
 
 @main.command()
 @_config
 def clean(config: Path) -> None:
-    """Drop the stored steps that no latest result needs."""
+    """Drop the stored steps that neither a latest result nor a version to `keep` needs."""
     from tree_assets.cli.clean import clean_store
 
     clean_store(config)
+
+
+@main.command()
+@_config
+@click.option("--table", metavar="NAME", help="List only this table or database.")
+@click.option("--file", type=_PATH, metavar="FILE", help="Say which version this file belongs to. Exits 1 if to none.")
+def history(config: Path, table: str | None, file: Path | None) -> None:
+    """List the published versions, with their digests, checks and figures."""
+    from tree_assets.cli.versions import show_history
+
+    show_history(config, table, file)
+
+
+@main.command()
+@click.argument("name")
+@click.argument("version", type=int)
+@_config
+def restore(name: str, version: int, config: Path) -> None:
+    """Put a version of a table or database back, until its source or config changes."""
+    from tree_assets.cli.versions import restore_version
+
+    restore_version(config, name, version)
+
+
+@main.command()
+@click.argument("name")
+@click.argument("version", type=int)
+@_config
+def withdraw(name: str, version: int, config: Path) -> None:
+    """Take a version back for good: remove its files, and never publish it again."""
+    from tree_assets.cli.versions import withdraw_version
+
+    withdraw_version(config, name, version)

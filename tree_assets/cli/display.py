@@ -14,7 +14,7 @@ from tree_assets.quality.checks.verdict import Verdict, tally
 
 _LOG_SECONDS = 2  # between two lines of progress, where there is no terminal to redraw
 _PATTERNS_SHOWN = 15
-_HEADLINES = {"quality": "Copy", "predictions": "Predictions", "walk_forward": "Walk-forward"}
+HEADLINES = {"quality": "Copy", "predictions": "Predictions", "walk_forward": "Walk-forward"}
 
 
 class Display:
@@ -77,10 +77,12 @@ class Display:
         if verdicts:
             self._say(f"Checks: {tally(verdicts)}")
         for outcome in self.outcomes:
-            if outcome.asset in _HEADLINES and outcome.metadata.figures:
-                self._say(f"{_HEADLINES[outcome.asset]}: {_headline(outcome.metadata.figures)}")
+            if outcome.asset in HEADLINES and outcome.metadata.figures:
+                self._say(f"{HEADLINES[outcome.asset]}: {headline(outcome.metadata.figures)}")
         for path in (path for outcome in self.outcomes for path in outcome.written):
-            self._say(f"Wrote {_short(path)}", "green")
+            self._say(f"Wrote {short_path(path)}", "green")
+        if versions := [outcome.version for outcome in self.outcomes if outcome.version]:
+            self._say(f"This is version {versions[-1]}. `tree-assets history` lists them all.")
         for error in dict.fromkeys(str(outcome.error) for outcome in self.outcomes if outcome.error):
             say_error(f"{self._table} ({self._source}): {error}")
 
@@ -103,7 +105,7 @@ class Display:
         self._console.print(printable(text), style=style)
 
 
-def _headline(figures: dict[str, float]) -> str:
+def headline(figures: dict[str, float]) -> str:
     def beside(name: str) -> str:
         others = [
             f"{who} {figures[f'{name}_{who}']:.4g}" for who in ("baseline", "constant") if f"{name}_{who}" in figures
@@ -114,5 +116,5 @@ def _headline(figures: dict[str, float]) -> str:
     return ", ".join(f"{name} {figures[name]:.4g}{beside(name)}" for name in names)
 
 
-def _short(path: object) -> object:
+def short_path(path: object) -> object:
     return path.relative_to(Path.cwd()) if isinstance(path, Path) and path.is_relative_to(Path.cwd()) else path

@@ -1,10 +1,11 @@
 """A project: its tables and folders, from `tables.yaml` or from one file named on the command line."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from tree_assets.config.database import DatabaseConfig, DatabaseSource
 from tree_assets.config.table import Compute, LocalPath, PathOrUrl, Source, Table
@@ -23,12 +24,20 @@ class Project(Options):
     output: PathOrUrl = Field(Path("output"), validate_default=True)
     store: LocalPath = Field(DEFAULT_STORE, validate_default=True)
     compute: Compute | None = None
+    keep: PositiveInt = 5  # the versions of each table or database that `clean` retains
     tables: dict[str, Table] = Field(default_factory=dict)
     databases: dict[str, DatabaseConfig] = Field(default_factory=dict)
     _sources: dict[str, Source | DatabaseSource]
+    _digests: dict[str, str]
 
-    def model_post_init(self, _: object) -> None:
+    def model_post_init(self, folder: object) -> None:
         self._sources = {name: own.source for name, own in self.jobs.items()}
+        self._digests = {name: _config_digest(own, folder) for name, own in self.jobs.items()}
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """A digest of what the config says of each table and database, whatever a run has left out."""
+        return self._digests
 
     @property
     def sources(self) -> dict[str, Source | DatabaseSource]:
@@ -73,6 +82,19 @@ class Project(Options):
     def database(self, name: str) -> DatabaseConfig:
         database = self.databases[name]
         return database.model_copy(update={"compute": database.compute or self.compute})
+
+
+def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
+    """It leaves out when and where the job runs, and the project's folder, since they change no result."""
+    threads = {"synthesize": {"n_jobs", "n_jobs_xgb"}, "predict": {"n_jobs"}}
+    unread: dict[str, Any] = {**dict.fromkeys(["schedule", "watch", "compute", "keep"], True), **threads}
+    text = job.model_dump_json(exclude=unread)
+    return digest(text.replace(json.dumps(str(folder), ensure_ascii=False)[1:-1], "") if folder else text)
+
+
+def optional_project(path: Path) -> Project | None:
+    """The project, or None where the default config is absent, as it is after runs on single files."""
+    return load_project(path) if path.exists() or path != Path(CONFIG_FILE) else None
 
 
 def load_project(path: str | Path) -> Project:

@@ -139,6 +139,7 @@ class Job(Options):
     schedule: Schedule | None = None
     watch: bool = False
     compute: Compute | None = None
+    keep: PositiveInt | None = None  # versions; by default, as the project says
 
     @model_validator(mode="before")
     @classmethod

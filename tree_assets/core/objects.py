@@ -1,6 +1,7 @@
 """Object storage, through fsspec. Credentials come from each provider's usual environment, and never from a URL."""
 
 import glob
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -88,6 +89,11 @@ class ObjectStore:
             about = self.files.info(str(self.key / name))
             return about.get("ETag") or about.get("etag")
         return None
+
+    def sha256(self, name: str) -> str:
+        """The digest of the object with this name under the key."""
+        with self.files.open(str(self.key / name)) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def remove(self, name: str) -> None:
         """Delete the object with this name under the key."""

@@ -12,8 +12,11 @@ from tree_assets.pipeline.metadata import asset_metadata, check_result
 from tree_assets.pipeline.outcome import Outcome
 from tree_assets.pipeline.resources import ENTRY, EXIT_CODE, asset_name, find_input, identifier, io_manager_key, run_key
 from tree_assets.pipeline.steps import Asset, parents
-from tree_assets.quality.checks.catalogue import checks_of
+from tree_assets.quality.checks.catalogue import CHECKS, checks_of
+from tree_assets.quality.checks.verdict import skipped
 from tree_assets.store import digest
+
+RESULTS_TAG = "results"
 
 
 def table_assets(table: str, graph: list[Asset]) -> list[dg.AssetsDefinition]:
@@ -85,14 +88,17 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
             if outcome.metadata.partitions:
                 _register_partitions(context.instance, table, list(outcome.metadata.partitions))
             yield from _partition_events(context.instance, table, outcome.partitions)
-            entry = outcome.entries[0] if partition else run.result(asset.rows or asset.steps[0].name)
+            step = asset.rows or asset.steps[0].name
+            entry = outcome.entries[0] if partition else run.restored(step) or run.result(step)
             version = dg.DataVersion(digest([entry.digest for entry in outcome.entries]))
             yield dg.MaterializeResult(
                 asset_key=key, metadata=asset_metadata(outcome) | {ENTRY: entry.key}, data_version=version, value=None
             )
         wanted = {check.name for check in context.selected_asset_check_keys}
         yield from (check_result(key, verdict) for verdict in outcome.metadata.verdicts if verdict.name in wanted)
+        _mark_the_run(context, outcome)
         if outcome.exit_code:
+            _report_unreached_checks(context, key, outcome)
             raise _failure(outcome)
 
     return materialize
@@ -110,6 +116,28 @@ def _partition_events(
         if own.computed or partition not in known[own.asset]:
             metadata = asset_metadata(own) | {ENTRY: own.entries[0].key}
             yield dg.AssetMaterialization(asset_key(table, own.asset), metadata=metadata, partition=partition)
+
+
+def _mark_the_run(context: dg.AssetExecutionContext, outcome: Outcome) -> None:
+    """Tag the run as cached until an asset is computed, since Dagster shows both kinds of step alike."""
+    state = "computed" if outcome.computed else "cached"
+    if not outcome.error:
+        context.log.info("%s: %s", outcome.asset, state)
+    if outcome.computed or outcome.asset == ROOT:
+        context.instance.add_run_tags(context.run.run_id, {RESULTS_TAG: state})
+
+
+def _report_unreached_checks(context: dg.AssetExecutionContext, key: dg.AssetKey, outcome: Outcome) -> None:
+    """Dagster shows a check without a result as failed if its run fails, so say of each that it did not run."""
+    layer, stopped = context.job_def.asset_layer, [key]
+    for own in stopped:
+        stopped += set(layer.executable_asset_keys).intersection(layer.asset_graph.get(own).child_keys) - {*stopped}
+    reported = {dg.AssetCheckKey(key, verdict.name) for verdict in outcome.metadata.verdicts}
+    for check in sorted(layer.asset_graph.asset_check_keys - reported, key=str):
+        if check.asset_key in stopped and check.asset_key.path[0] == key.path[0] and check.name in CHECKS:
+            result = check_result(check.asset_key, skipped(check.name, f"`{outcome.asset}` failed"))
+            fields = {name: getattr(result, name) for name in ("passed", "metadata", "severity", "description")}
+            context.instance.report_runless_asset_event(dg.AssetCheckEvaluation(check.asset_key, check.name, **fields))
 
 
 def _failure(outcome: Outcome) -> dg.Failure:

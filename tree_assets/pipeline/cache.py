@@ -70,11 +70,11 @@ class Cache:
         waiting = list(steps)
         while waiting:
             if (name := waiting.pop()) not in found:
-                found[name] = self._result(name)
+                found[name] = self.result(name)
                 waiting += self._steps[name].reads
         return found
 
-    def _result(self, name: str) -> list[Entry]:
+    def result(self, name: str) -> list[Entry]:
         """An earlier step's result, which this run may not have made."""
         if name not in self.results and self._steps[name].on_demand:
             self.ensure(self._steps[name], lambda _: None)
@@ -89,7 +89,7 @@ class Cache:
         return self.results[name]
 
     def _inputs(self, step: Step) -> dict[str, list[Entry]]:
-        inputs = {name: self._result(name) for name in step.reads}
+        inputs = {name: self.result(name) for name in step.reads}
         for name, entries in inputs.items():
             # The gate. Dagster's own holds only within a run that has the check in it.
             if blocks := [verdict.headline for verdict in read_metadata(entries[:1]).verdicts if verdict.blocks]:
@@ -104,7 +104,7 @@ class Cache:
             code = digest(step.op, step.code_version, dict(step.options))
             return [digest(code, own) for own in self._partition_digests(step).values()]
         inputs = {name: [entry.digest for entry in entries] for name, entries in self._inputs(step).items()}
-        source = self._result(ROOT)[0].digest if step.reads and self.keys_cover_source else None
+        source = self.result(ROOT)[0].digest if step.reads and self.keys_cover_source else None
         key = digest(step.op, step.code_version, dict(step.options), _files_digest(step.files), inputs, source)
         return [digest(key, timestep) for timestep in range(step.timesteps)] or [key]
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from joblib import effective_n_jobs
 
-from tree_assets.config.database import DatabaseDestination
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Threads
@@ -15,11 +14,8 @@ from tree_assets.pipeline.materialize import Run
 from tree_assets.pipeline.outcome import Listener, Outcome
 from tree_assets.pipeline.results import read_result
 from tree_assets.pipeline.steps import Asset, Step
-from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.quality.checks.verdict import Verdict
-from tree_assets.relational.databases.description import Database
 from tree_assets.store import Entry
-from tree_assets.tables.io.databases.catalog import Catalog
 
 MAX_FITS = 4  # at one time. Each uses all the workers, and holds its table and those above it in memory.
 
@@ -32,7 +28,7 @@ class DatabaseRun(Run):
         self._has_fitted = False
 
     def _prepare(self, asset: Asset, outcome: Outcome) -> None:
-        if self._config.synthesize.to and (asset.name == ROOT or asset.to):
+        if self._config.synthesize.to and asset.name == ROOT:
             tables = [own.part for own in self._graph if own.part]
             refuse_source_as_database(self._config.synthesize.to, tables, self._project.sources, self._name)
         if asset.side_by_side and not self._has_fitted:
@@ -55,17 +51,6 @@ class DatabaseRun(Run):
             if count > 1 and (missing := [step for step in steps if not self._cache.is_stored(step)])[1:]:
                 for done, _ in enumerate(Threads(count).map(fit, missing), 1):
                     self._listener.working(first.name, f"{done} of {len(missing)} tables, side by side")
-
-    def _send(self, asset: Asset) -> list[str]:
-        from tree_assets.pipeline.ops.database.source import copied
-        from tree_assets.tables.io.databases.filling import replace_rows
-
-        to, catalog = asset.to, read_result(self.result(ROOT), Catalog)
-        assert isinstance(to, DatabaseDestination)
-        database: Database = asset.steps[0].options["database"]
-        copy = StoredCopy(self.result("synthetic"))
-        notes = replace_rows(to.location, copied(catalog, database), copy.tables, to.replace)
-        return [f"The database in {to.url_env} now holds the copy.", *notes]
 
     def _drift(self, now: Entry, before: Entry | None) -> list[Verdict]:
         from tree_assets.quality.checks.database import worst_of

@@ -9,7 +9,7 @@ from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.pipeline.cache import ROOT, Cache
 from tree_assets.pipeline.outcome import Listener, Outcome
-from tree_assets.pipeline.publish import publish
+from tree_assets.pipeline.publisher import Publisher
 from tree_assets.pipeline.results import read_metadata
 from tree_assets.pipeline.steps import Asset, Step
 from tree_assets.quality.checks.verdict import Verdict
@@ -26,6 +26,7 @@ class Run(ABC):
         self.store = Store(project.store, name)
         self._project, self._name, self._graph, self._listener = project, name, graph, listener
         self._cache = Cache(self.store, graph)
+        self._publisher = Publisher(project, name, self.store)
         self._job: list[Asset] = []
         self._computed_early: dict[str, float] = {}  # the seconds of each step that was computed before its turn
 
@@ -41,6 +42,10 @@ class Run(ABC):
     def result(self, step: str) -> Entry:
         return self._cache.results[step][0]
 
+    def restored(self, step: str) -> Entry | None:
+        """The step's result in a restored version, for as long as that stays."""
+        return self._publisher.restored(self._cache.result(ROOT)[0], step)
+
     def materialize(
         self, asset: Asset, upstream: object = None, checks_only: bool = False, partition: str | None = None
     ) -> Outcome:
@@ -52,7 +57,7 @@ class Run(ABC):
                 self._compute_partition(asset, partition, outcome)
             else:
                 self._compute(asset, upstream, outcome)
-            if not (outcome.metadata.blocked or checks_only or partition):
+            if not (checks_only or partition):
                 self._publish(asset, outcome)
         except TreeAssetsError as error:
             outcome.error = error
@@ -70,10 +75,6 @@ class Run(ABC):
     @abstractmethod
     def _prepare(self, asset: Asset, outcome: Outcome) -> None:
         """Do what must come before the asset's steps."""
-
-    @abstractmethod
-    def _send(self, asset: Asset) -> list[str]:
-        """Write the copy to the asset's destination, and return notes on it. The store cannot cache this."""
 
     @abstractmethod
     def _drift(self, now: Entry, before: Entry | None) -> list[Verdict]:
@@ -95,8 +96,10 @@ class Run(ABC):
             if outcome.metadata.blocked:
                 return
             self._stepped(step, outcome)
-        if asset.checks == "source":
-            outcome.metadata.verdicts += self._drift(self.result("profile"), self._earlier_profile())
+        outcome.metadata.verdicts += self._checks_against_earlier_runs(asset)
+
+    def _checks_against_earlier_runs(self, asset: Asset) -> list[Verdict]:
+        return self._drift(self.result("profile"), self._earlier_profile()) if asset.checks == "source" else []
 
     def _complete(self, step: Step, progress: Callable[[str], None], outcome: Outcome) -> None:
         """Compute every partition that the store lacks, for an asset that reads them all."""
@@ -113,11 +116,17 @@ class Run(ABC):
         self.store.remember(asset.name, self._cache.lineage(step.reads) | {step.name: stored})
 
     def _publish(self, asset: Asset, outcome: Outcome) -> None:
-        lineage = self._cache.lineage(step.name for step in asset.steps)
-        if asset.to:
-            outcome.metadata.notes += self._send(asset)
-        outcome.written = publish(outcome.entries, self.store, self._project.output / self._name)
-        self.store.remember(asset.name, lineage)
+        is_published = self._publisher.publish(asset, outcome, self._cache.results)
+        if not outcome.metadata.blocked:
+            lineage = self._cache.lineage(step.name for step in asset.steps)
+            if asset.rows and (rows := self.restored(asset.rows)):
+                lineage[asset.rows] = [rows, *lineage[asset.rows]]
+            self.store.remember(asset.name, lineage)
+        if is_published:
+            self._published(asset)
+
+    def _published(self, asset: Asset) -> None:
+        """Keep what later runs are compared with."""
         if asset.name == self._goal:
             earlier = self._earlier_profile()
             self.store.remember(LAST_GOOD, self._cache.lineage(["profile"]) | {_EARLIER: [earlier] if earlier else []})

@@ -17,6 +17,8 @@ def asset_metadata(outcome: Outcome) -> dict[str, Any]:
         "stored_bytes": sum(entry.size for entry in outcome.entries),
         **{name: figure for name, figure in stored.figures.items() if math.isfinite(figure)},
     }
+    if outcome.version:
+        metadata["version"] = outcome.version
     if stored.rows is not None:
         metadata["dagster/row_count"] = stored.rows
     if stored.dtypes:

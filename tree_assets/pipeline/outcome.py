@@ -18,6 +18,7 @@ class Outcome:
     entries: list[Entry] = field(default_factory=list)
     metadata: Metadata = field(default_factory=Metadata)
     written: list[Path | ObjectUrl] = field(default_factory=list)
+    version: int | None = None  # that its files belong to
     error: TreeAssetsError | None = None
     partitions: dict[str, "Outcome"] = field(default_factory=dict)  # of the partitioned asset that it read
 

@@ -4,31 +4,46 @@ import errno
 import filecmp
 import re
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
 from tree_assets.core.objects import ObjectUrl
-from tree_assets.store import Entry, Store, digest, files_in
+from tree_assets.store import Entry, Store, digest, file_digest, files_in
 
 OUTPUT = "output"  # the folder in an entry whose files are published
 _COPY = re.compile(r"share/synthetic(/[^/]+)?\.(parquet|csv|xlsx|sqlite|duckdb)")
 
 
+def output_files(entry: Entry) -> dict[str, Path]:
+    """The entry's files that are to be published, by their paths under the output folder."""
+    return {path.relative_to(entry.folder / OUTPUT).as_posix(): path for path in files_in(entry.folder / OUTPUT)}
+
+
 def publish(entries: Iterable[Entry], store: Store, output: Path | ObjectUrl) -> list[Path | ObjectUrl]:
     """Bring the entries' files up to date under `output`, and return their places there."""
-    origins = {
-        path.relative_to(entry.folder / OUTPUT).as_posix(): (path, entry)
-        for entry in entries
-        for path in files_in(entry.folder / OUTPUT)
-    }
+    origins = {name: (path, entry) for entry in entries for name, path in output_files(entry).items()}
     if origins and isinstance(output, ObjectUrl):
         _upload(origins, store, output)
     elif origins and isinstance(output, Path):
         _copy({name: path for name, (path, _) in origins.items()}, store, output)
     return [output / name for name in origins]
+
+
+def unpublish(files: Mapping[str, str], output: Path | ObjectUrl) -> list[Path | ObjectUrl]:
+    """Remove these files from `output`, if they still have the given SHA-256, and return their places."""
+    if isinstance(output, ObjectUrl):
+        with output.opened("write to") as bucket:
+            found = [name for name, sha in files.items() if bucket.version(name) and bucket.sha256(name) == sha]
+            for name in found:
+                bucket.remove(name)
+    else:
+        found = [name for name, sha in files.items() if (output / name).is_file() and file_digest(output / name) == sha]
+        for name in found:
+            (output / name).unlink()
+    return [output / name for name in found]
 
 
 def _outdated(present: Iterable[str], written: Collection[str]) -> list[str]:

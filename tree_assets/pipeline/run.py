@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from tree_assets.config.project import Project
-from tree_assets.config.table import Destination
-from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.pipeline.background import Background, is_worthwhile
 from tree_assets.pipeline.cache import ROOT
+from tree_assets.pipeline.comparison import compare_with_published, published_before, remember_published
 from tree_assets.pipeline.destination import refuse_source_as_destination
 from tree_assets.pipeline.materialize import Run
 from tree_assets.pipeline.outcome import Listener, Outcome
@@ -35,6 +35,26 @@ class TableRun(Run):
             refuse_source_as_destination(self._table.synthesize.to, self._project.sources)
         if asset.group == "prediction":
             self.close()
+        if asset.name == "scored":
+            self._choose_predictor()
+
+    def _choose_predictor(self) -> None:
+        """New rows are scored by the published predictor: never by one that was blocked, or that a restore replaced."""
+        if restored := self.restored("predictor"):
+            self._cache.results["predictor"] = [restored]
+        elif (verdict := compare_with_published(self._cache, self._table)).blocks:
+            raise BrokenRulesError(f"`predictions` failed a blocking check. {verdict.headline}")
+
+    def _checks_against_earlier_runs(self, asset: Asset) -> list[Verdict]:
+        if asset.checks != "predictions":
+            return super()._checks_against_earlier_runs(asset)
+        return [compare_with_published(self._cache, self._table)]
+
+    def _published(self, asset: Asset) -> None:
+        super()._published(asset)
+        if asset.checks == "predictions":
+            predictor, comparisons = self.result("predictor"), self._cache.results.get("comparison", [])
+            remember_published(self.store, predictor, published_before(self.store, predictor), *comparisons)
 
     def _stepped(self, step: Step, outcome: Outcome) -> None:
         if step.name == "validated" and self._runs_whole_job:
@@ -49,14 +69,6 @@ class TableRun(Run):
         with suppress(TreeAssetsError, OSError):
             if is_worthwhile(self._cache, (source.rows or 0) * len(source.dtypes), synthesis, prediction):
                 self._background = Background(self._cache, prediction)
-
-    def _send(self, asset: Asset) -> list[str]:
-        from tree_assets.pipeline.ops.results import send_copy
-
-        to = asset.to
-        assert isinstance(to, Destination)
-        refuse_source_as_destination(to, self._project.sources, required=self._name)
-        return send_copy(self.result("synthetic"), self.result("validated"), to)
 
     def _drift(self, now: Entry, before: Entry | None) -> list[Verdict]:
         from tree_assets.quality.drift import Profile, check_drift

@@ -50,7 +50,9 @@ def serve(config: Path, port: int, announce: Callable[[str], None]) -> NoReturn:
         CONFIG_VARIABLE: str(config.absolute()),
     }
     options = f"--module-name tree_assets.definitions --host {HOST} --port {port} --log-level warning".split()
-    announce(f"http://{HOST}:{port}")
+    announce(f"http://{HOST}:{port}/asset-groups")
+    # Dagster treats SIGTERM as it does SIGINT, which a shell's background job would otherwise go on ignoring.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     become([sys.executable, "-m", "dagster", "dev", *options], environment)
 
 

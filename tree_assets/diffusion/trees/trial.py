@@ -42,7 +42,7 @@ def try_xgboost_params(given: Mapping[str, Any] | None) -> list[str]:
 def _fit(params: Mapping[str, Any]) -> None:
     """Fit a regressor and a classifier, each of which compares our trees with XGBoost's."""
     rng = np.random.default_rng(0)
-    binned = np.uint8([*rng.integers(0, 256, (3, _ROWS)), rng.integers(0, 5, _ROWS)])
+    binned = rng.integers(0, [[256], [256], [256], [5]], (4, _ROWS)).astype(np.uint8)
     fixed = {"nthread": 1, "n_estimators": _ROUNDS}
     trainer = Trainer(binned, [0, 0, 0, 5], np.arange(4), np.zeros(_ROWS, bool), {**params, **fixed}, _ROUNDS)
     trainer.fit(Targets(binned[0] / 50 + binned[3] % 2), seed=0)

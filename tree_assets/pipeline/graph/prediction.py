@@ -23,7 +23,7 @@ def prediction_assets(table: Table, options: Predict) -> list[Asset]:
     for k in range(1, options.num_models + 1):
         assets += _round(k, options)
     fitted = ("binned", *_sub_models(options.num_models))
-    refit = {"refit": binning if options.refit else None}
+    refit = {"refit": binning if options.refit else None, "group": options.group}
     evaluating = splitting | {"extras": options.extras}
     scoring = {"horizon": options.horizon, "seed": options.random_state}
     predictions = Asset(
@@ -38,6 +38,7 @@ def prediction_assets(table: Table, options: Predict) -> list[Asset]:
             _step(options, "predictor", ("validated", "splits", "ensemble"), refit),
         ),
         checks="predictions",
+        thresholds=table.checks,
         rows="predictions",
     )
     scored = [_scored(table, options, options.apply_to)] if options.apply_to else []

@@ -3,15 +3,21 @@
 from dataclasses import replace
 from typing import Any
 
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.records import read_record, write_record
 from tree_assets.ensemble import steps
 from tree_assets.ensemble.options import Binning, Boosting, Extras, Hyperparameters, Reweighting, Selecting, Splitting
-from tree_assets.ensemble.split import TRAIN
+from tree_assets.ensemble.seen import SeenRows, on_unseen_rows
+from tree_assets.ensemble.split import TEST, TRAIN
 from tree_assets.pipeline.ops.source import Validated, read_like_source, schema_of
 from tree_assets.pipeline.task import Task
-from tree_assets.quality.checks.predictions import check_predictions
+from tree_assets.quality.checks.predictions import check_against_published, check_predictions
 from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.checks.verdict import skipped
 from tree_assets.quality.scores import Scores, score_predictions
 from tree_assets.tables.io.write import write_table
+
+_SEEN = "seen"  # the folder, in the predictor's entry, of the rows that it learnt from
 
 
 def splits(task: Task, target: str, splitting: Splitting) -> steps.Splits:
@@ -92,14 +98,34 @@ def scores(task: Task, horizon: int, seed: int) -> Scores:
     return scored
 
 
-def predictor(task: Task, refit: dict[str, Any] | None) -> steps.Predictor:
+def predictor(task: Task, refit: dict[str, Any] | None, group: str | None) -> steps.Predictor:
     """The model that is delivered. `refit` holds the target and the binning, if it is to be trained on every row."""
-    model = task.read("ensemble", steps.Predictor)
+    model, parts = task.read("ensemble", steps.Predictor), task.read("splits", steps.Splits)
+    frame, schema = task.frame("validated"), schema_of(task)
     if refit:
-        frame, parts = task.frame("validated"), task.read("splits", steps.Splits)
-        model = steps.refit(frame, schema_of(task), refit["target"], parts, model, refit["binning"], task.step.n_jobs)
+        model = steps.refit(frame, schema, refit["target"], parts, model, refit["binning"], task.step.n_jobs)
     steps.save_predictor(task.output("predictor.zip"), model)
+    is_grouped = len(parts.units) and parts.horizon is None
+    columns = ([group] if group else schema.entity) if is_grouped else model.encoder.features.columns
+    (task.folder / _SEEN).mkdir()
+    write_record(SeenRows.of(frame if refit else frame[parts.parts < TEST], list(columns)), task.folder / _SEEN)
     return model
+
+
+def comparison(task: Task, horizon: int, seed: int, thresholds: Thresholds) -> None:
+    """Compare the ensemble with the published predictor, on the test rows that neither saw."""
+    new, old = task.read("ensemble", steps.Predictor), task.read("published", steps.Predictor)
+    seen, parts = read_record(SeenRows, task.inputs["published"][0].folder / _SEEN), task.read("splits", steps.Splits)
+    try:
+        rows = on_unseen_rows(task.frame("validated"), schema_of(task), parts, new, old, seen)
+    except TreeAssetsError:
+        rows = "the published predictor cannot read the source as it is now"
+    if isinstance(rows, str):
+        task.metadata.verdicts = [skipped("published_model", rows)]
+        return
+    robust = parts.loss in ("mae", "huber")
+    scored = score_predictions(**rows, constant=rows["baseline"], horizon=horizon, seed=seed, robust=robust)
+    task.metadata.verdicts = [check_against_published(scored.against_constant, scored.rows, thresholds)]
 
 
 def scored(task: Task, time: str | None, extras: Extras, refit: bool, thresholds: Thresholds, **reading: Any) -> None:

@@ -6,31 +6,26 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from tree_assets.config.table import Destination
-from tree_assets.pipeline.ops.source import Validated, schema_of
+from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.publish import OUTPUT
-from tree_assets.pipeline.results import read_metadata, read_result
-from tree_assets.pipeline.task import Task, read_batches
+from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.measures import Quality
 from tree_assets.quality.report import render_report
 from tree_assets.quality.report.provenance import Provenance
 from tree_assets.quality.scores import Scores, ScoresByFold
-from tree_assets.store import Entry, file_digest, files_in
-from tree_assets.tables.io.sql_table import replace_table
+from tree_assets.store import file_digest, files_in
 from tree_assets.tables.io.write import write_table
+from tree_assets.tables.schema import Schema
 
 
-def copy(task: Task, suffix: str) -> None:
-    write_table(task.batches("synthetic"), task.output(f"share/synthetic.{suffix}"), schema_of(task))
+def copy(task: Task, suffix: str) -> Schema:
+    """Write the copy, and return what sending it to a database needs, so that a version keeps no source rows."""
+    schema = schema_of(task)
+    write_table(task.batches("synthetic"), task.output(f"share/synthetic.{suffix}"), schema)
     task.metadata.rows = task.rows_of("synthetic")
-
-
-def send_copy(synthetic: Entry, validated: Entry, to: Destination) -> list[str]:
-    """Write the copy to a database table, and say so. It is never cached: the store cannot know what that holds."""
-    notes = replace_table(read_batches(synthetic), to.url_env, to.table, read_result(validated, Validated).schema)
-    return [f"The database table {to.table!r} now holds the copy's {read_metadata([synthetic]).rows:,} rows.", *notes]
+    return schema
 
 
 def shared_report(task: Task, table: str, seed: int, options: dict[str, Any]) -> None:

@@ -16,14 +16,15 @@ class Check:
     remedy: str
     blocking: bool = False
     privacy: bool = False
+    blocks_if_set: bool = False  # as every privacy check does
     setting: str = ""  # the config key of its threshold
     unit: Literal["fraction", "count", "score"] = "fraction"
     tolerance: float = 0.0  # what a good result may show; the default threshold adds the margin of sampling error
     ceiling: float = 1.0  # a clearly bad figure, which the whole 95% interval must lie below for the check to pass
 
     def is_blocking(self, configured: bool) -> bool:
-        """Whether a failure stops the run. Any privacy check does once the user has set its threshold."""
-        return self.blocking or (self.privacy and configured)
+        """Whether a failure stops the run. Some do only once the user has set their threshold."""
+        return self.blocking or (configured and (self.privacy or self.blocks_if_set))
 
 
 _SMALLER_MODEL = "Give it more source rows, drop columns that set a row apart, or lower components"
@@ -294,6 +295,16 @@ _ALL = (
         figure="How much higher the loss is than the constant's. It must be clearly below 0.",
         remedy="Do not rely on these predictions. Add rows, or columns that bear on the target.",
         unit="score",
+    ),
+    Check(
+        "published_model",
+        "Against the published predictor",
+        "predictions",
+        question="Is the retrained predictor clearly worse than the published one, on test rows that neither saw?",
+        figure="How much higher its loss is, as a percentage of the published one's. Below 0 is better.",
+        remedy="Look at what changed in the source or the config. `tree-assets restore` puts an earlier one back.",
+        blocks_if_set=True,
+        setting="max_loss_increase",
     ),
     Check(
         "scored_rules",

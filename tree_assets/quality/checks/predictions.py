@@ -2,13 +2,29 @@
 
 from dataclasses import replace
 
+from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, skipped
-from tree_assets.quality.scores import Scores
+from tree_assets.quality.scores import Metric, Scores
 from tree_assets.quality.wording import number
+
+MIN_UNSEEN_ROWS = 20
 
 
 def check_predictions(scores: Scores) -> list[Verdict]:
     return [_against_baseline(scores), _against_constant(scores)]
+
+
+def check_against_published(loss: Metric, rows: int, thresholds: Thresholds) -> Verdict:
+    """It fails if the whole interval of the rise in loss is above `max_loss_increase`, or else above 0."""
+    if rows < MIN_UNSEEN_ROWS or loss.difference is None or loss.low is None or not loss.baseline:
+        return skipped("published_model", f"only {rows:,} test rows are new to the published predictor")
+    summary = (
+        f"On {rows:,} test rows that neither saw, the {loss.label} is {number(loss.ensemble)}, "
+        f"and the published predictor's {number(loss.baseline)}."
+    )
+    allowed, margin = thresholds.max_loss_increase, (loss.difference - loss.low) / loss.baseline
+    figure = loss.difference / loss.baseline
+    return at_most("published_model", figure, (allowed or 0) + margin, summary, allowed is not None)
 
 
 def _against_baseline(scores: Scores) -> Verdict:

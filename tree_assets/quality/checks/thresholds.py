@@ -29,6 +29,7 @@ class Thresholds(Options):
     max_cardinality_error: Fraction | None = None
     max_relation_error: Fraction | None = None
     max_utility_loss: Fraction | None = None
+    max_loss_increase: Annotated[float, Field(ge=0)] | None = None  # as a fraction of the published predictor's
     max_scored_range: Fraction | None = None
     max_unseen_categories: Fraction | None = None
     max_scored_drift: Fraction | None = None

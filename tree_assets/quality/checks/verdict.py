@@ -56,6 +56,8 @@ class Verdict:
     def headline(self) -> str:
         """What happened, by which check, and against which limit. It holds no text of the user's."""
         if self.blocks:
+            if self.check.subject == "predictions":
+                return f"The predictor was blocked by {self.name}{self._comparison('over')}. The published one stays."
             subject = "copy" if self.check.subject in ("copy", "database") else "run"
             return f"The {subject} was blocked by {self.name}{self._comparison('over')}. share/ is unchanged."
         if self.status == "failed":

@@ -26,17 +26,18 @@ from tree_assets.tables.io.databases.filling import write_database
 from tree_assets.tables.io.write import write_table
 
 
-def copy(task: Task, database: Database, format: str) -> None:
-    stored = StoredCopy(task.inputs["synthetic"][0])
+def copy(task: Task, database: Database, format: str) -> Catalog:
+    """Write the copy, and return its schema, which sending it to a database needs."""
+    stored, catalog = StoredCopy(task.inputs["synthetic"][0]), copied(task.read("raw", Catalog), database)
     task.metadata.rows = task.rows_of("synthetic")
     if format in ("sqlite", "duckdb"):
-        catalog = copied(task.read("raw", Catalog), database)
         task.metadata.notes = write_database(task.output(f"share/synthetic.{format}"), catalog, stored.tables)
-        return
+        return catalog
     for name in database.tables:
         stem = name if re.fullmatch(r"\w[\w .-]*", name) else key_prefix(name)
         schema = task.read(of_table(name, "validated"), ValidatedTable).schema
         write_table(stored.batches(name), task.output(f"share/synthetic/{stem}.{format}"), schema)
+    return catalog
 
 
 def shared_report(task: Task, name: str, database: Database, thresholds: Thresholds, seed: int, options: Any) -> None:

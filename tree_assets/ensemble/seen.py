@@ -1,0 +1,62 @@
+"""The rows that a predictor has learnt from, so that a later one can be compared with it on rows that neither saw."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pandas.util import hash_array
+
+from tree_assets.core.records import Array
+from tree_assets.ensemble.predictor import Predictor
+from tree_assets.ensemble.split import TEST, Splits
+from tree_assets.ensemble.target import read_target
+from tree_assets.tables.categorical import text_hashes
+from tree_assets.tables.frames import named
+from tree_assets.tables.schema import Schema
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    """Hashes of the rows' cells in some columns: those of the group if rows are split by one, or else the features."""
+
+    columns: list[str]
+    hashes: Array
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, columns: list[str]) -> Self:
+        return cls(columns, np.unique(_hashes(rows, columns)))
+
+    def contains(self, rows: pd.DataFrame) -> np.ndarray:
+        return np.isin(_hashes(rows, self.columns), self.hashes)
+
+
+def on_unseen_rows(
+    frame: pd.DataFrame, schema: Schema, splits: Splits, new: Predictor, old: Predictor, seen: SeenRows
+) -> dict[str, np.ndarray] | str:
+    """The targets and both models' predictions for the test rows that `old` has not seen, or why there are none."""
+    ours, theirs, frame = new.objective, old.objective, named(frame)
+    if (ours.target, bool(ours.classes)) != (theirs.target, bool(theirs.classes)):
+        return "the published predictor has another target"
+    if not {*seen.columns, *old.encoder.features.columns} <= set(frame):
+        return "the source has lost a column that the published predictor reads"
+    test = splits.rows(TEST)
+    test = test[~seen.contains(frame.iloc[test])]
+    if not len(test):
+        return "the published predictor has seen all the test rows"
+    rows, y = frame.iloc[test], read_target(frame, schema, str(ours.target), splits.loss).iloc[test]
+    before = old.predict(rows)
+    if ours.classes:
+        before = pd.DataFrame(before, columns=theirs.classes).reindex(columns=ours.classes, fill_value=0).to_numpy()
+    units = {"groups" if splits.horizon is None else "dates": splits.units[test]} if len(splits.units) else {}
+    return {"y": ours.encode(y) + ours.centre, "ensemble": new.predict(rows), "baseline": before, **units}
+
+
+def _hashes(rows: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    """By value, since one new empty cell turns a whole column of integers into floats."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for _, cells in named(rows)[columns].items():
+        is_number = cells.dtype.kind in "iufb"
+        own = hash_array(cells.to_numpy(float, na_value=np.nan) + 0.0) if is_number else text_hashes(cells)
+        hashes = hash_array(hashes) ^ own
+    return hashes

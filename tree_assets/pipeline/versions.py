@@ -1,0 +1,180 @@
+"""The record of what was published, kept in the store.
+
+    versions/
+      <number>.json   a version: its source, config, files, checks and figures
+      draft.json      what the runs of the present source and config have made so far
+      restored.json   the version that `restore` put back, and for how long it stays
+
+A draft becomes a version once it has an approved copy or a predictor.
+"""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib.metadata import version as installed_version
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.files import replacing
+from tree_assets.store import Entry, Store
+
+Record = TypeVar("Record", bound=BaseModel)
+
+COPY, PREDICTIONS = "export", "predictions"  # the assets that make a version
+
+
+class AssetResult(BaseModel):
+    """One asset's part of a version."""
+
+    entries: dict[str, str] = {}  # by step, the key of each entry that `restore` needs
+    files: dict[str, str] = {}  # by path under the output folder, each file's SHA-256
+    checks: dict[str, str] = {}
+    figures: dict[str, float] = {}
+
+
+class Version(BaseModel):
+    """The results of one source under one config."""
+
+    source: str  # a digest of its rows
+    config: str
+    number: int = 0
+    time: datetime | None = None
+    release: str = ""
+    withdrawn: bool = False
+    assets: dict[str, AssetResult] = {}
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {name: sha for own in self.assets.values() for name, sha in own.files.items()}
+
+    @property
+    def entries(self) -> dict[str, str]:
+        return {step: key for own in self.assets.values() for step, key in own.entries.items()}
+
+    @property
+    def checks(self) -> dict[str, str]:
+        return {name: result for own in self.assets.values() for name, result in own.checks.items()}
+
+    @property
+    def copy_files(self) -> set[str]:
+        """The SHA-256 of each file of its copy."""
+        return {sha for name, sha in self.files.items() if name.startswith("share/synthetic")}
+
+    def has_inputs_of(self, other: "Version") -> bool:
+        return (self.source, self.config) == (other.source, other.config)
+
+    def agrees_with(self, other: "Version") -> bool:
+        """Whether both have the same inputs, and no file differs between them."""
+        theirs = other.files
+        return self.has_inputs_of(other) and all(theirs.get(name, sha) == sha for name, sha in self.files.items())
+
+
+class Restored(BaseModel):
+    """A restored version, which stays while the source and the config are these."""
+
+    number: int
+    source: str
+    configs: list[str]
+
+
+class Versions:
+    """The versions of one table or database. Hold the store's lock to change them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._folder = store, store.home / "versions"
+
+    def __iter__(self) -> Iterator[Version]:
+        return map(self.get, self._numbers())
+
+    def get(self, number: int) -> Version:
+        if number not in (numbers := self._numbers()):
+            known = f"The latest is {numbers[-1]}." if numbers else "Nothing has been published yet."
+            raise TreeAssetsError(f"There is no version {number}. {known}")
+        return Version.model_validate_json((self._folder / f"{number}.json").read_bytes())
+
+    def save(self, version: Version) -> None:
+        _write(self._folder / f"{version.number or 'draft'}.json", version)
+
+    @property
+    def draft(self) -> Version | None:
+        return _read(self._folder / "draft.json", Version)
+
+    @property
+    def restored(self) -> Restored | None:
+        return _read(self._folder / "restored.json", Restored)
+
+    def set_restored(self, restored: Restored | None) -> None:
+        if restored:
+            _write(self._folder / "restored.json", restored)
+        else:
+            (self._folder / "restored.json").unlink(missing_ok=True)
+
+    @property
+    def current(self) -> int | None:
+        """The number of the version that was published or restored last."""
+        return restored.number if (restored := self.restored) else max(self._numbers(), default=None)
+
+    def staying(self, inputs: Version) -> Version | None:
+        """The restored version, unless the source or the config has changed since."""
+        own = self.restored
+        return self.get(own.number) if own and own.source == inputs.source and inputs.config in own.configs else None
+
+    def extended_draft(self, inputs: Version, assets: dict[str, AssetResult]) -> Version:
+        """The results of one run, and those of earlier runs that agree with them. Nothing is saved."""
+        draft, own = self.draft, inputs.model_copy(update={"assets": assets})
+        return own.model_copy(update={"assets": draft.assets | assets}) if draft and draft.agrees_with(own) else own
+
+    def record(self, draft: Version) -> int | None:
+        """Save the draft, and give the number of the version that it has begun or added to, if any."""
+        self.save(draft)
+        if not any(draft.assets.get(name, AssetResult()).files for name in (COPY, PREDICTIONS)):
+            return None
+        latest = self.get(numbers[-1]) if (numbers := self._numbers()) else None
+        if latest and draft.agrees_with(latest):
+            version = latest.model_copy(update={"assets": latest.assets | draft.assets})
+        else:
+            made = {"time": datetime.now(UTC), "release": installed_version("tree-assets")}
+            version = draft.model_copy(update=made | {"number": latest.number + 1 if latest else 1})
+        if version != latest:
+            self.save(version)
+        self.set_restored(None)
+        return version.number
+
+    def withdrawal_of(self, version: Version) -> int | None:
+        """The number of a withdrawn version that has the same inputs as this one, or the same copy."""
+        for own in (own for own in self if own.withdrawn):
+            if own.has_inputs_of(version) or (own.copy_files and own.copy_files == version.copy_files):
+                return own.number
+        return None
+
+    def stored(self, version: Version) -> dict[str, Entry] | None:
+        """The version's entries by step, or None if the store has lost one."""
+        found = {step: entry for step, key in version.entries.items() if (entry := self._store.find(key))}
+        return found if len(found) == len(version.entries) else None
+
+    def is_kept(self, version: Version) -> bool:
+        """Whether `clean` has left its entries. Unlike `stored`, this reads none of them."""
+        return all(map(self._store.has, version.entries.values()))
+
+    def keys_to_keep(self, count: int) -> set[str]:
+        """The entries of the last `count` versions that are not withdrawn, and of one that is restored."""
+        versions, current = [own for own in self if not own.withdrawn], self.current
+        kept = versions[max(len(versions) - count, 0) :] + [own for own in versions if own.number == current]
+        return {key for own in kept for key in own.entries.values()}
+
+    def _numbers(self) -> list[int]:
+        return sorted(int(path.stem) for path in self._folder.glob("[0-9]*.json"))
+
+
+def _write(path: Path, record: BaseModel) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(record.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _read(path: Path, kind: type[Record]) -> Record | None:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None
