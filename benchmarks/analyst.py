@@ -7,10 +7,8 @@ are appended to --results, and those already there are not run again. The tables
 import argparse
 import itertools
 import json
-import runpy
 import sys
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +20,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks import tables
 from benchmarks.measure import markdown
 from benchmarks.results import Result, read_results, run_once
+from benchmarks.scoring import Scorer, chosen_scorer
+from benchmarks.scoring import tables as scoring
 from tree_assets import Synthesizer
 
 # Each is "package/item" in Rdatasets, then its target, then the keys and names that are left out.
@@ -119,7 +119,7 @@ def _independent(x: np.ndarray, y: np.ndarray) -> list[int]:
     return usable
 
 
-def run(name: str, seed: int, score: Callable[..., Result], args: argparse.Namespace) -> Result:
+def run(name: str, seed: int, score: Scorer, args: argparse.Namespace) -> Result:
     print(f"{name}, seed {seed}", file=sys.stderr)
     table = load(name, args.data)
     with threadpool_limits(1):
@@ -149,7 +149,9 @@ def _summary(name: object, runs: pd.DataFrame) -> Result:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
-    parser.add_argument("--scorer", required=True, help="a file that defines score(train, holdout, synthetic, target)")
+    parser.add_argument(
+        "--scorer", type=Path, help="a file whose score(train, holdout, copy, target) takes the place of ours"
+    )
     parser.add_argument("--results", type=Path, default=Path("analyst.jsonl"))
     parser.add_argument("--tables", nargs="*", choices=[*SETS, *SPECS], default=list(SETS), help="none: only print")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
@@ -157,7 +159,7 @@ def main() -> None:
     parser.add_argument("--again", action="store_true", help="run the chosen results again, and replace them")
     args = parser.parse_args()
 
-    score, options = runpy.run_path(args.scorer)["score"], json.dumps(args.options, sort_keys=True)
+    score, options = chosen_scorer(args.scorer, scoring.score), json.dumps(args.options, sort_keys=True)
     chosen = [spec.split()[0] for choice in args.tables for spec in SETS.get(choice, [choice])]
     for name, seed in itertools.product(chosen, args.seeds):
         key = {"table": name, "seed": seed, "options": options}

@@ -1,10 +1,6 @@
 """The price panel on which the predictor is measured, and the settings of qlib's own benchmark."""
 
-import argparse
-import runpy
-import tempfile
-from pathlib import Path
-
+import numpy as np
 import pandas as pd
 
 KEYS, TARGET = ["date", "ticker"], "label"
@@ -21,16 +17,26 @@ LIGHTGBM = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables and the prices")
-    parser.add_argument("--panel-script", required=True, help="a file that defines panel(prices)")
-    parser.add_argument(
-        "--panel", type=Path, default=Path(tempfile.gettempdir(), "panel.parquet"), help="where it is kept once made"
-    )
+WINDOWS = (3, 5, 8, 13, 21, 34, 45, 60)
 
 
-def load_panel(args: argparse.Namespace) -> pd.DataFrame:
-    if not args.panel.exists():
-        prices = pd.read_parquet(args.data / "sp500_prices.parquet")
-        runpy.run_path(args.panel_script)["panel"](prices).to_parquet(args.panel, index=False)
-    return pd.read_parquet(args.panel)
+def panel(prices: pd.DataFrame) -> pd.DataFrame:
+    """A row for each date and ticker, with 120 features of its past, and the return that begins on the next day."""
+    wide = prices.pivot(index="date", columns="ticker")
+    close, returns, volume = wide["close"], wide["close"].pct_change(), np.log1p(wide["volume"])
+    series = {
+        "return": returns,
+        "gap": wide["open"] / close.shift() - 1,
+        "range": np.log(wide["high"] / wide["low"]),
+        "volume": volume.diff(),
+        "excess": returns.sub(returns.mean(axis=1), axis=0),
+    }
+    columns = {
+        f"{name}_{statistic}_{days}": getattr(values.rolling(days), statistic)().astype(np.float32)
+        for name, values in series.items()
+        for statistic in ("mean", "std", "max")
+        for days in WINDOWS
+    }
+    ahead = returns.shift(-2)
+    columns[TARGET] = ahead.sub(ahead.mean(axis=1), axis=0).div(ahead.std(axis=1), axis=0).astype(np.float32)
+    return pd.DataFrame({name: values.stack() for name, values in columns.items()}).dropna().reset_index()

@@ -15,7 +15,7 @@ import pandas as pd
 
 from benchmarks import peers
 from benchmarks.ensemble_methods import write_rows
-from benchmarks.ensemble_panel import ENSEMBLE, KEYS, SPLIT, TARGET, add_arguments, load_panel
+from benchmarks.ensemble_panel import ENSEMBLE, KEYS, SPLIT, TARGET, panel
 from benchmarks.measure import markdown
 from benchmarks.results import Result
 from tree_assets.ensemble.options import PredictorOptions
@@ -26,15 +26,15 @@ EPOCHS = ENSEMBLE["epochs"]
 RUNS = {"floor": ("floor", EPOCHS), "ours": ("ours", EPOCHS), "longer": ("ours", 4 * EPOCHS), "qlib": ("qlib", EPOCHS)}
 
 
-def write_parts(panel: pd.DataFrame, folder: Path) -> tuple[float, pd.DataFrame]:
+def write_parts(table: pd.DataFrame, folder: Path) -> tuple[float, pd.DataFrame]:
     """The table's megabytes, and the test rows' dates and labels."""
-    schema = infer_schema(panel, target=TARGET)
-    splits = split_rows(panel, schema, TARGET, PredictorOptions.parse(SPLIT).splitting)
-    parts = {name: panel.iloc[splits.rows(number)] for number, name in enumerate(PARTS[:3])}
+    schema = infer_schema(table, target=TARGET)
+    splits = split_rows(table, schema, TARGET, PredictorOptions.parse(SPLIT).splitting)
+    parts = {name: table.iloc[splits.rows(number)] for number, name in enumerate(PARTS[:3])}
     for name, rows in parts.items():
         write_rows(folder / f"{name}.npy", rows.drop(columns=[*KEYS, TARGET]), rows[TARGET])
     megabytes = sum((folder / f"{name}.npy").stat().st_size for name in ("train", "valid")) / 1e6
-    print(f"{panel.shape[1] - len(KEYS) - 1} features; rows: {splits.counts}; the table takes {megabytes:.0f} MB.\n")
+    print(f"{table.shape[1] - len(KEYS) - 1} features; rows: {splits.counts}; the table takes {megabytes:.0f} MB.\n")
     return megabytes, parts["test"][["date", TARGET]]
 
 
@@ -62,7 +62,7 @@ def run(name: str, folder: Path, table_mb: float, test: pd.DataFrame, args: argp
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_arguments(parser)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of sp500_prices.parquet")
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--limit", type=float, default=900, help="CPU seconds for one run")
@@ -70,7 +70,7 @@ def main() -> None:
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as temporary:
-        table_mb, test = write_parts(load_panel(args), Path(temporary))
+        table_mb, test = write_parts(panel(pd.read_parquet(args.data / "sp500_prices.parquet")), Path(temporary))
         rows = {name: run(name, Path(temporary), table_mb, test, args) for name in args.runs}
     print(markdown(rows.values()), end="\n\n")
     seconds = {name: row["CPU s"] for name, row in rows.items() if "CPU s" in row}

@@ -1,7 +1,8 @@
-"""The faults that are too slow for the tests, on a simulated table. Each ends in the undisturbed result, or fails."""
+"""The faults that are too slow for the tests, on simulated data. Each ends in the undisturbed result, or fails."""
 
 import argparse
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -11,23 +12,32 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import yaml
+
 from benchmarks.projects import COMMAND, step_seconds, write_config, write_table
 from benchmarks.results import Result, read_results, run_once
-from tree_assets.store import file_digest, files_in
+from examples.demo_data import write_shop
+from tree_assets.store import files_in
 
 SMALL = {"synthesize": {"timesteps": 5, "noise_samples_per_row": 4}, "predict": {"num_models": 3}}
-Files = dict[str, str]
+_MADE_AT = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d UTC")  # The shared report says when it was made.
+Files = dict[str, bytes]
 
 
 class Project:
-    """Two versions of one table, with one store and one output folder."""
+    """Two versions of one table or database, with one store and one output folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_database: bool) -> None:
         self.folder = folder
         self.undisturbed: dict[str, Files] = {}
         for seed, version in enumerate(["new", "old"]):
-            write_table(folder / f"{version}.parquet", 1500, 8, seed)
-            write_config(folder / f"{version}.yaml", source=f"{version}.parquet", **SMALL)
+            if is_database:
+                write_shop(folder / f"{version}.sqlite", 200, seed)
+                shop = {"source": f"{version}.sqlite", "synthesize": SMALL["synthesize"]}
+                (folder / f"{version}.yaml").write_text(yaml.safe_dump({"keep": 1, "databases": {"t": shop}}))
+            else:
+                write_table(folder / f"{version}.parquet", 1500, 8, seed)
+                write_config(folder / f"{version}.yaml", source=f"{version}.parquet", keep=1, **SMALL)
             start = time.perf_counter()
             self.run(version)
             self.seconds, self.undisturbed[version] = time.perf_counter() - start, self.files()
@@ -46,7 +56,7 @@ class Project:
 
     def files(self) -> Files:
         output = self.folder / "output"
-        return {str(path.relative_to(output)): file_digest(path) for path in files_in(output)}
+        return {str(path.relative_to(output)): _MADE_AT.sub(b"", path.read_bytes()) for path in files_in(output)}
 
     def entries(self) -> dict[Path, int]:
         """When each was written."""
@@ -123,13 +133,15 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=Path("faults.jsonl"))
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=list(FAULTS))
     parser.add_argument("--again", action="store_true", help="run the chosen faults again, and replace them")
+    parser.add_argument("--database", action="store_true", help="kill the runs of a database, not those of a table")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        project = Project(Path(folder))
+        project = Project(Path(folder), args.database)
         for name in args.faults:
             fault, cases = FAULTS[name]
             for case in cases:
-                run_once(args.results, {"fault": name, "case": case}, partial(fault, project, case), args.again)
+                key = {"fault": name, "case": case, "database": args.database}
+                run_once(args.results, key, partial(fault, project, case), args.again)
     print(*read_results(args.results), sep="\n")
 
 

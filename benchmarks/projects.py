@@ -58,4 +58,4 @@ def local_cluster(workers: int) -> Iterator[str]:
 
 
 def step_seconds(printed: str, state: str = "computed") -> dict[str, float]:
-    return {name: float(seconds) for name, seconds in re.findall(rf"^  (\w+) +{state} +([\d.]+) s", printed, re.M)}
+    return {name: float(seconds) for name, seconds in re.findall(rf"^  ([\w/]+) +{state} +([\d.]+) s", printed, re.M)}

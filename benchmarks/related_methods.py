@@ -9,6 +9,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from types import SimpleNamespace
@@ -36,8 +37,10 @@ def write_tables(tables: Tables, folder: Path) -> None:
 
 
 def ours(spec: Spec, train: Tables, folder: Path, seed: int) -> Sample:
-    from tree_assets import Synthesizer
+    from tree_assets import DatabaseSynthesizer, Synthesizer
 
+    if "subject" in spec:
+        return DatabaseSynthesizer(**spec, random_state=seed, n_jobs=1).fit(train).sample
     [(name, table)] = spec["tables"].items()
     model = Synthesizer(**table, random_state=seed, n_jobs=1).fit(train[name])
     return lambda: {name: model.sample()}
@@ -58,17 +61,45 @@ def argn(spec: Spec, train: Tables, folder: Path, seed: int) -> Sample:
 
     # Its cap reads the wall clock. Counting CPU time gives it the same training on a busy machine as on an idle one.
     training.time = SimpleNamespace(time=time.process_time)
-    [(name, table)] = spec["tables"].items()
-    rows, entity = train[name].sort_values(table["order_by"], kind="stable"), table["entity"]
-    model = TabularARGN(
-        tgt_context_key=entity,
-        max_training_time=TRAINING_SECONDS / 60,
-        workspace_dir=folder / "argn",
-        random_state=seed,
-    )
-    model.fit(rows)
-    count = rows[entity].nunique()
-    return lambda: {name: _like(rows, model.sample(count, rare_category_replacement_method="sample"), entity)}
+
+    def fitted(name: str, rows: pd.DataFrame, **keys: Any) -> Callable[..., pd.DataFrame]:
+        limits = {"max_training_time": TRAINING_SECONDS / 60, "random_state": seed}
+        model = TabularARGN(workspace_dir=folder / "argn" / name, **limits, **keys)
+        model.fit(rows)
+        return partial(model.sample, rare_category_replacement_method="sample")
+
+    *parent, (name, table) = spec["tables"].items()
+    rows = train[name].sort_values(table["order_by"], kind="stable")
+    if not parent:
+        histories, entity = fitted(name, rows, tgt_context_key=table["entity"]), table["entity"]
+        return lambda: {name: _like(rows, histories(rows[entity].nunique()), entity)}
+    [(subject, above)] = parent  # A model takes one parent, so only a database of two tables is tried.
+    key, real = above["primary_key"], train[subject]
+    subjects = fitted(subject, real, tgt_primary_key=key)
+    children = fitted(name, rows, tgt_context_key=key, ctx_data=real, ctx_primary_key=key)
+
+    def sample() -> Tables:
+        drawn = subjects(len(real))
+        return {subject: _like(real, drawn, key), name: _like(rows, children(ctx_data=drawn), key)}
+
+    return sample
+
+
+def hma(spec: Spec, train: Tables) -> Sample:
+    from sdv.metadata import Metadata
+    from sdv.multi_table import HMASynthesizer
+
+    metadata = Metadata.detect_from_dataframes(train, infer_keys=None)
+    for name, table in spec["tables"].items():
+        if key := table.get("primary_key"):
+            metadata.update_column(key, table_name=name, sdtype="id")
+            metadata.set_primary_key(key, name)
+        for key in table.get("foreign_keys", []):
+            metadata.update_column(key["columns"], table_name=name, sdtype="id")
+            metadata.add_relationship(key["table"], name, spec["tables"][key["table"]]["primary_key"], key["columns"])
+    model = HMASynthesizer(metadata)
+    model.fit(train)
+    return model.sample
 
 
 def sdv(spec: Spec, train: Tables, folder: Path, seed: int) -> Sample:
@@ -77,6 +108,8 @@ def sdv(spec: Spec, train: Tables, folder: Path, seed: int) -> Sample:
     from sdv.metadata import Metadata
     from sdv.sequential import PARSynthesizer
 
+    if "subject" in spec:
+        return hma(spec, train)
     torch.manual_seed(seed)
     [(name, table)] = spec["tables"].items()
     rows, entity = train[name].sort_values(table["order_by"], kind="stable"), table["entity"]

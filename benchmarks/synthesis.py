@@ -7,10 +7,9 @@ are appended to --results, and those already there are not run again. The tables
 import argparse
 import itertools
 import json
-import runpy
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,8 @@ from benchmarks import peers, tables
 from benchmarks.measure import markdown
 from benchmarks.neural import neural_auc
 from benchmarks.results import Result, read_results, run_once
+from benchmarks.scoring import Scorer, chosen_scorer
+from benchmarks.scoring import tables as scoring
 from benchmarks.synthesis_methods import OURS, PEERS
 
 # The sets on which each method runs. The reference preset takes ten minutes on even the smallest.
@@ -32,12 +33,12 @@ SETS_OF = {
     "reference": ["credit-card"],
     **{peer: list(tables.SETS) for peer in PEERS},
 }
-QUALITY = {"c2st": 3, "detection_auc": 3, "neural_auc": 3, "shape_error": 2, "pair_error": 2, "membership_auc": 3}
+QUALITY = {"c2st": 3, "detection_auc": 3, "neural_auc": 3, "shape_error": 2, "analyst_auc": 3, "membership_auc": 3}
 QUALITY |= {"utility": 3, "utility_real": 3}
 COST = {"fit_s": 1, "sample_s": 1, "peak_mb": 0, "model_mb": 2}  # each figure, and its decimals
 
 
-def run(method: str, name: str, seed: int, score: Callable[..., Result], args: argparse.Namespace) -> Result:
+def run(method: str, name: str, seed: int, score: Scorer, args: argparse.Namespace) -> Result:
     print(f"{method} on {name}, seed {seed}", file=sys.stderr)
     table, peer = tables.load(name, args.data), method if method in PEERS else None
     limit = args.peer_limit if peer else float("inf")
@@ -92,7 +93,9 @@ def report(path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
-    parser.add_argument("--scorer", required=True, help="a file that defines score(train, holdout, synthetic, target)")
+    parser.add_argument(
+        "--scorer", type=Path, help="a file whose score(train, holdout, copy, target) takes the place of ours"
+    )
     parser.add_argument("--results", type=Path, default=Path("synthesis.jsonl"))
     parser.add_argument("--methods", nargs="*", choices=SETS_OF, default=list(SETS_OF), help="none: only print")
     parser.add_argument("--tables", nargs="+", choices=[*tables.SETS, *tables.TARGETS], default=list(tables.SETS))
@@ -102,7 +105,7 @@ def main() -> None:
     parser.add_argument("--environments", type=Path, default=peers.ENVIRONMENTS, help="where peers are installed")
     args = parser.parse_args()
 
-    score = runpy.run_path(args.scorer)["score"]
+    score = chosen_scorer(args.scorer, scoring.score)
     chosen = [name for choice in args.tables for name in tables.SETS.get(choice, [choice])]
     for method, name, seed in itertools.product(args.methods, chosen, args.seeds):
         if any(name in tables.SETS[title] for title in SETS_OF[method]):

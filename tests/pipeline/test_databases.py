@@ -107,7 +107,7 @@ def test_a_small_copy_still_joins_in_duckdb_which_enforces_every_key(folder):
     assert (printed.exit_code, fitted(printed)) == (0, set()), printed.output
     assert sorted(path.name for path in (folder / "output/shop/share").iterdir()) == ["report.html", "synthetic.duckdb"]
     with duckdb.connect(folder / "output/shop/share/synthetic.duckdb") as copy:
-        assert copy.sql("select count(*) from customers").fetchone() == (15,)
+        assert copy.sql("select count(*) from customers").fetchall() == [(15,)]
         assert not copy.sql("from orders where customer_id not in (select id from customers)").fetchall()
 
 

@@ -84,7 +84,7 @@ def _same(path: Path, origin: Path) -> bool:
 def _replace(origins: dict[Path, Path], store: Store) -> None:
     """Copy every file before any is renamed, so that a full disk changes none."""
     with store.scratch() as scratch:
-        staged = {path: shutil.copyfile(origin, scratch / path.name) for path, origin in origins.items()}
+        staged = {path: shutil.copyfile(origin, scratch / digest(path)) for path, origin in origins.items()}
         try:
             for path, copy in staged.items():
                 path.parent.mkdir(parents=True, exist_ok=True)
