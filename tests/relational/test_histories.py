@@ -83,3 +83,12 @@ def test_what_histories_cannot_do_is_said(model, source):
         model.impute(source)
     with pytest.raises(TreeAssetsError, match="this model has none"):
         fitted(source.head(100), entity=None, order_by=None).sample(entities=5)
+
+
+def test_nothing_happens_while_the_shop_is_shut():
+    rng = np.random.default_rng(0)
+    days = rng.uniform(0, 60, 3000)
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(days + 15 * (days // 20), "D").round("s")
+    source = pd.DataFrame({"customer_id": rng.integers(0, 300, 3000), "at": times})
+    copy = fitted(source, entity="customer_id", order_by="at").sample()
+    assert ((copy["at"] - times.min()).dt.days % 35 > 20).mean() < 0.015

@@ -76,7 +76,7 @@ def assess(
 
     unsteered = subsample(train, size, rng)
     encoder = OrdinalEncoder.fit(schema, unsteered, min_category_count)
-    violations, matches = Violations(schema, train), RowMatches(train, holdout, schema, encoder)
+    violations, matches = Violations(schema, train), RowMatches(train, holdout, schema, encoder, min_category_count)
     identities = IdentityMatches([train, holdout], [column.name for column in schema.invented if column.avoids_real])
     sample, head = Reservoir(size, len(encoder.columns) + 1, rng), []
     histories = Histories(np.empty((0, len(encoder.columns))), np.empty(0, int))

@@ -157,3 +157,13 @@ def test_privacy_is_checked_although_few_real_rows_are_like_the_steered_ones(row
         "invariants",
         "utility",
     }
+
+
+def test_too_many_of_a_row_that_many_share_is_no_leak():
+    def with_defaults(rows, count):
+        return pd.concat([rows, SOURCE.head(1).sample(count, replace=True)]).sample(frac=1, random_state=0)
+
+    verdicts = checked(assessed(with_defaults(SOURCE[1:], 30), with_defaults(FRESH, 300)))
+    assert verdicts["exact_copies"].figure > 0.15 and not verdicts["exact_copies"].blocks
+    leaky = with_defaults(pd.concat([FRESH, SOURCE[-150:]]), 300)
+    assert checked(assessed(with_defaults(SOURCE[1:], 30), leaky))["exact_copies"].blocks

@@ -20,7 +20,9 @@ from tree_assets.tables.schema import Schema
 class RowMatches:
     """Counts the copy's rows that equal a real row in every modelled column. Invented values do not disguise one."""
 
-    def __init__(self, train: pd.DataFrame, holdout: pd.DataFrame, schema: Schema, encoder: OrdinalEncoder) -> None:
+    def __init__(
+        self, train: pd.DataFrame, holdout: pd.DataFrame, schema: Schema, encoder: OrdinalEncoder, min_count: int
+    ) -> None:
         self._encoder, self._labels = encoder, schema.of_kind("label")
         hashes, held_out = self._hashed(train), self._hashed(holdout)
         if schema.entity:  # a row that one entity repeats is no commoner for that
@@ -29,25 +31,31 @@ class RowMatches:
         self._holdout = pd.Index(np.setdiff1d(held_out, hashes))
         self._holdout_hits = np.zeros(len(self._holdout), np.int64)
         self._train_per_holdout = len(train) / max(len(holdout), 1)
-        self.rows = self._hits = 0
+        self._min_count = max(min_count, 2)
+        self.rows = self._hits = self._common_hits = 0
 
     def add(self, batch: pd.DataFrame) -> None:
         """Look up a batch of the copy."""
         hashes = self._hashed(batch)
         self.rows += len(batch)
         self._hits += self._train.count(hashes)
+        self._common_hits += self._train.count(hashes, at_least=self._min_count)
         positions = self._holdout.get_indexer(hashes)
         np.add.at(self._holdout_hits, positions[positions >= 0], 1)
 
     def result(self, members: pd.DataFrame, nonmembers: pd.DataFrame, rng: np.random.Generator) -> MatchRate:
         """The rate in the copy, beside that in samples of the training rows and of the held-out rows, if any."""
-        duplicates = self._train.count(self._hashed(members), at_least=2)
-        matches = self._train.count(self._hashed(nonmembers))
+        seen, unseen, common = self._hashed(members), self._hashed(nonmembers), self._min_count
+        duplicates, matches = self._train.count(seen, at_least=2), self._train.count(unseen)
+        control = matches / len(nonmembers) if len(nonmembers) else duplicates / len(members)
+        # A row that many entities share gives no one away, so chance is asked only of the others.
+        duplicates -= self._train.count(seen, at_least=common + 1)
+        matches -= self._train.count(unseen, at_least=common)
         # Duplicates among the training rows estimate the same rate. They come in pairs, so each counts for a half.
         limit = rate_limit(matches + duplicates / 2, len(nonmembers) + len(members) / 2, self.rows, rng)
-        control = matches / len(nonmembers) if len(nonmembers) else duplicates / len(members)
         if len(nonmembers):
             limit = max(min(limit, rate_limit(matches, len(nonmembers), self.rows, rng)), self._coincidence_limit(rng))
+        limit = min(limit + self._common_hits / self.rows, 1)
         return MatchRate(self._hits / self.rows, control, int(self._holdout_hits.sum()) / self.rows, limit)
 
     def _hashed(self, rows: pd.DataFrame) -> np.ndarray:

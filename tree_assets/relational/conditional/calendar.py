@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.ndimage import percentile_filter
 
+from tree_assets.diffusion.encoding.quantiles import fit_quantiles
 from tree_assets.relational.conditional.bisection import Bisection
 from tree_assets.relational.conditional.classifier import Classifier
 from tree_assets.relational.conditional.examples import Examples
@@ -13,6 +15,7 @@ from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.times import DAY, Date, Datetime
 
 WEEK = 7
+_NEIGHBOURS, _CLOSURE_RATIO = 15, 10  # A closure is so many times as long as the steps between the quantiles around it.
 
 
 def calendar_features(column: Measured, times: np.ndarray) -> list[Feature]:
@@ -22,6 +25,18 @@ def calendar_features(column: Measured, times: np.ndarray) -> list[Feature]:
     days, seconds = _local(column, times)
     months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12 + 0 * days
     return [Feature(days % WEEK, WEEK), Feature(months, 12), *[Feature(seconds)] * isinstance(column, Datetime)]
+
+
+def closures(column: Measured, times: np.ndarray, entities: np.ndarray, min_count: int) -> list[tuple[float, float]]:
+    """The stretches in which nothing happens to anyone, as when a shop is shut. `times` must be winsorized."""
+    if not isinstance(column, Date | Datetime):
+        return []
+    knots = np.unique(fit_quantiles(times, entities, min_count).values)
+    widths = np.diff(knots)
+    if len(widths) < 2 * _NEIGHBOURS:
+        return []
+    usual = percentile_filter(widths, 75, size=_NEIGHBOURS, mode="mirror")
+    return [(float(knots[i]), float(knots[i + 1])) for i in np.flatnonzero(widths > _CLOSURE_RATIO * usual)]
 
 
 @dataclass(frozen=True)

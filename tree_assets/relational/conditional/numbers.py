@@ -10,7 +10,7 @@ import numpy as np
 
 from tree_assets.diffusion.encoding.quantiles import winsorize
 from tree_assets.relational.conditional.bisection import Bisection
-from tree_assets.relational.conditional.calendar import Calendar
+from tree_assets.relational.conditional.calendar import Calendar, closures
 from tree_assets.relational.conditional.classifier import Classifier
 from tree_assets.relational.conditional.examples import Examples
 from tree_assets.relational.conditional.features import Features
@@ -27,6 +27,7 @@ from tree_assets.tables.kinds.catalogue import MeasuredColumn
 from tree_assets.tables.kinds.times import Date, Datetime
 
 MISSING, VALUE, CHANGE, FIRST_FORMULA = range(4)
+_MAX_DRAWS = 8  # of a change that ends in a closure
 _LEFT_OUT = -1  # the type of a row that is not learned from
 
 
@@ -45,6 +46,7 @@ class NumberConditional:
     calendar: Calendar | None
     floors: list[int] = field(default_factory=list)  # the columns of `known` that a value is never below
     ceilings: list[int] = field(default_factory=list)
+    closures: list[tuple[float, float]] = field(default_factory=list)  # that a change may not end in
 
     @classmethod
     def fit(
@@ -85,6 +87,7 @@ class NumberConditional:
             Calendar.fit(column, numbers[changed], anchors[changed], examples[changed]),
             find_floors(values, beside, terms),
             find_floors(-values, -beside, terms),
+            closures(column, winsorized, entities, examples.min_count),
         )
 
     @classmethod
@@ -106,13 +109,21 @@ class NumberConditional:
             numbers[types == code] = formula.evaluate(known)[types == code]
         if self.values and len(rows := np.flatnonzero(types == VALUE)):
             numbers[rows] = self.values.sample(features[rows], limits[:, rows], rng)
-        if self.changes and len(rows := np.flatnonzero((types == CHANGE) & ~np.isnan(anchors))):
-            features, anchors = features[rows], anchors[rows]
-            drawn = self.column.rounded(anchors + self.changes.sample(features, limits[:, rows] - anchors, rng))
-            if self.calendar:
-                drawn = self.calendar.redraw(self.column, drawn, anchors, self.limits[1], features, rng)
-            numbers[rows] = drawn
+        rows = np.flatnonzero((types == CHANGE) & ~np.isnan(anchors))
+        for _ in range(_MAX_DRAWS):
+            if self.changes and len(rows):
+                numbers[rows] = self._changed(self.changes, features[rows], anchors[rows], limits[:, rows], rng)
+                rows = rows[np.searchsorted(np.ravel(self.closures), numbers[rows]) % 2 == 1]
+                rows = rows[~np.isin(numbers[rows], self.closures)]
         return self.column.rounded(numbers)
+
+    def _changed(
+        self, changes: Bisection, features: Features, anchors: np.ndarray, limits: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        drawn = self.column.rounded(anchors + changes.sample(features, limits - anchors, rng))
+        return (
+            self.calendar.redraw(self.column, drawn, anchors, self.limits[1], features, rng) if self.calendar else drawn
+        )
 
     def _bounds(self, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.fmax.reduce(known[self.floors], initial=-np.inf), np.fmin.reduce(known[self.ceilings], initial=np.inf)
