@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test pins
+.PHONY: demo test test-lowest test-newest pins
 
 demo: data/shop.sqlite
 	$(BIN)/tree-assets run
@@ -12,6 +12,15 @@ test: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# The tests on the lowest versions that pyproject.toml allows, and on the newest. Set PYTHON to try another Python.
+test-lowest: RESOLUTION := lowest-direct
+test-newest: RESOLUTION := highest
+test-lowest test-newest: .venv/installed
+	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv/$@
+	$(BIN)/uv pip compile --quiet --python .venv/$@ --resolution $(RESOLUTION) pyproject.toml --output-file .venv/$@/pins
+	$(BIN)/uv pip install --quiet --python .venv/$@ --requirements .venv/$@/pins --editable '.[dev]'
+	.venv/$@/bin/pytest -n auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 # After a change to the dependencies in pyproject.toml.
 pins: .venv/installed

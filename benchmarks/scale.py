@@ -16,6 +16,7 @@ from benchmarks.results import Result, read_results, run_once
 SIZES = {
     "rows": [100_000, 1_000_000, 5_000_000],
     "columns": [20, 100, 400],
+    "source": [20_000_000],
     "copy": [1_000_000, 10_000_000],
     "cluster": [1_000_000, 10_000_000],
 }
@@ -23,17 +24,18 @@ LIGHT = {"timesteps": 3, "components": 4, "candidates": 1}  # the series is abou
 TITLES = {
     "rows": "Rows, of 20 columns, both graphs",
     "columns": "Columns, of 50,000 rows, both graphs",
+    "source": "Rows of a source of 20 columns that is read in batches, for a copy of a million rows",
     "copy": "Rows of the copy, from a light model of 10,000 rows and 20 columns that is already fitted",
     "cluster": "The same on two Dask workers, whose CPU time and memory are not counted",
 }
 
 
 def run(series: str, size: int, scratch: Path | None) -> Result:
-    shape = {"rows": (size, 20), "columns": (50_000, size)}.get(series, (10_000, 20))
+    shape = {"rows": (size, 20), "source": (size, 20), "columns": (50_000, size)}.get(series, (10_000, 20))
     with tempfile.TemporaryDirectory(dir=scratch) as name, ExitStack() as stack:
         folder = Path(name)
         table_mb = measure(write_table, folder / "t.parquet", *shape).result
-        options: dict[str, object] = {}
+        options: dict[str, object] = {"predict": False, "synthesize": {"rows": 1_000_000}} if series == "source" else {}
         if series in ("copy", "cluster"):
             measure_command([*COMMAND, "run", write_config(folder / "tables.yaml", predict=False, synthesize=LIGHT)])
             options = {"predict": False, "synthesize": LIGHT | {"rows": size}}

@@ -39,3 +39,10 @@ def test_it_runs_its_main_job(done, package):
     done.configure(synthesize={"rows": 99})  # which also needs the report's templates
     subprocess.run([site / "bin" / "tree-assets", "run"], check=True, **options)
     assert len(done.copy()) == 99
+
+
+def test_kernels_compile_where_nothing_can_be_cached():
+    # With only this locator and no folder for it, Numba is as in a read-only install with no home.
+    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    program = "from tree_assets import DoubleEnsembleRegressor, Synthesizer; print(Synthesizer().random_state)"
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "0\n"

@@ -120,7 +120,7 @@ def _start(
 def _advance(
     boosters: list[lightgbm.Booster], watched_weights: list[float], training: Training
 ) -> tuple[list[int], list[float]]:
-    """Add rounds to all the boosters. Stopping them on their joint loss fits far less luck than stopping each."""
+    """Add rounds to all the boosters. Stopping them on their joint loss overfits far less than stopping each."""
     total, learning_rates = sum(watched_weights), training.learning_rates
     losses: list[float] = []
     best, best_rounds, least_drop = 0, [0], training.params.get("early_stopping_min_delta", 0)

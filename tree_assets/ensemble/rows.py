@@ -24,6 +24,6 @@ class BinnedRows:
         return BinnedRows(np.r_[self.codes, others.codes], np.r_[self.y, others.y], np.r_[self.weights, others.weights])
 
     def is_clearly_positive(self, values: np.ndarray) -> bool:
-        """Whether the weighted mean of `values` (rows,) is above 0 by more than luck explains."""
+        """Whether the weighted mean of `values` (rows,) is above 0 by more than sampling error explains."""
         weighted = values * self.weights
         return bool(weighted.mean() > _STANDARD_ERRORS * weighted.std() / np.sqrt(len(weighted)))

@@ -1,8 +1,8 @@
 """Sampling from a mixture given some of a row's numbers. Each row may have other ones observed."""
 
-import numba
 import numpy as np
 
+from tree_assets.core.compiled import compiled
 from tree_assets.diffusion.prior.mixture import LogJoint, Mixture
 from tree_assets.diffusion.rows import Rows
 
@@ -31,7 +31,7 @@ class Conditional:
         return responsibilities, drawn, numbers
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _sample(
     precisions: np.ndarray,
     linear: np.ndarray,
@@ -77,7 +77,7 @@ def _sample(
     return drawn
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _solve(
     precisions: np.ndarray,
     linear: np.ndarray,
@@ -106,7 +106,7 @@ def _solve(
             weights[k] += solved[i, k] ** 2 / 2
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _factor(
     precisions: np.ndarray, free: np.ndarray, snr: float, cholesky: np.ndarray, log_determinants: np.ndarray
 ) -> None:
@@ -127,7 +127,7 @@ def _factor(
             log_determinants[k] += np.log(cholesky[i, i, k])
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _draw_component(logits: np.ndarray, uniform: float, probabilities: np.ndarray) -> int:
     """Put the softmax of `logits` into `probabilities`, and draw from it."""
     top, total = -np.inf, 0.0

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from tree_assets.core.compiled import compiled
 from tree_assets.core.records import Array
 from tree_assets.diffusion.rows import Rows
 
@@ -152,7 +152,7 @@ def monomials(numbers: np.ndarray) -> np.ndarray:
     return _monomials(np.ascontiguousarray(numbers.T, np.float32))
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _monomials(columns: np.ndarray) -> np.ndarray:
     dimensions, count = columns.shape
     result, done = np.ones(((dimensions + 1) * (dimensions + 2) // 2, count), np.float32), 1 + dimensions
@@ -166,7 +166,7 @@ def _monomials(columns: np.ndarray) -> np.ndarray:
     return result
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def add_rows(sums: np.ndarray, table: np.ndarray, indices: np.ndarray) -> None:
     """Add to each row of `sums` the rows of `table` that its `indices` name."""
     for row in range(len(sums)):
@@ -177,7 +177,7 @@ def add_rows(sums: np.ndarray, table: np.ndarray, indices: np.ndarray) -> None:
                 own[k] += term[k]
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _mix(probabilities: np.ndarray, factors: np.ndarray, responsibilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
     mixed, weights = np.empty((len(probabilities), len(codes)), np.float32), np.empty(factors.shape[1], np.float32)
     for row in range(len(codes)):
@@ -192,7 +192,7 @@ def _mix(probabilities: np.ndarray, factors: np.ndarray, responsibilities: np.nd
     return mixed
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _center(logits: np.ndarray) -> None:
     for own in logits:
         top = own[0]
@@ -202,7 +202,7 @@ def _center(logits: np.ndarray) -> None:
             own[k] = max(own[k] - top, np.float32(_FLOOR))
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _normalize(weights: np.ndarray) -> None:
     for own in weights:
         total = np.float32(0)

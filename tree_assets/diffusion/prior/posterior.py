@@ -3,9 +3,9 @@
 from dataclasses import replace
 from functools import cached_property
 
-import numba
 import numpy as np
 
+from tree_assets.core.compiled import compiled
 from tree_assets.diffusion.prior.conditional import Conditional
 from tree_assets.diffusion.prior.mixture import LogJoint, Mixture, mix
 from tree_assets.diffusion.process.schedule import Timestep
@@ -116,7 +116,7 @@ def _normal_posterior(prior: Mixture, signal: np.ndarray, variance: np.ndarray) 
     return [np.ascontiguousarray(own, np.float32) for own in (offsets, gains.mT, cholesky.mT)]
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _draw_components(responsibilities: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     drawn = np.empty(len(uniform), np.int64)
     for row in range(len(uniform)):
@@ -128,7 +128,7 @@ def _draw_components(responsibilities: np.ndarray, uniform: np.ndarray) -> np.nd
     return drawn
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _affine(
     offsets: np.ndarray,
     gains: np.ndarray,
@@ -150,7 +150,7 @@ def _affine(
     return x_0
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _redraw_codes(
     kept: np.ndarray,
     cumulative: np.ndarray,

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-import numba
 import numpy as np
 
+from tree_assets.core.compiled import compiled
 from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.options import Sampler
@@ -98,7 +98,7 @@ def categorical_step(
     return c_s
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _categorical_step(
     codes: np.ndarray,
     c_0: np.ndarray,

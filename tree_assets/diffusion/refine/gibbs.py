@@ -6,9 +6,9 @@ weak dependencies. The full conditionals make up for both. They form a dependenc
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from tree_assets.core.compiled import compiled
 from tree_assets.core.records import Array
 from tree_assets.diffusion.prior.mixture import LogJoint, Mixture, mix, softmax
 from tree_assets.diffusion.refine.linear import LinearModel
@@ -113,7 +113,7 @@ def tempered(prior: Mixture, probabilities: np.ndarray, j: int) -> np.ndarray:
     return PRIOR_EXPONENT * np.log(probabilities) + (1 - PRIOR_EXPONENT) * np.log(marginal)[:, None]
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _update(responsibilities: np.ndarray, likelihoods: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
     """Bayes' rule, in place, for the rows in which one code has changed."""
     for row in np.flatnonzero(before != after):

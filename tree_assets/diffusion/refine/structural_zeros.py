@@ -1,9 +1,9 @@
 """Structural zeros: pairs of categories that never occur together, such as a free plan and a fee."""
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from tree_assets.core.compiled import compiled
 from tree_assets.diffusion.prior.mixture import one_hot
 
 MIN_EXPECTED = 10  # rows that a pair would have under independence, for a count of zero to be structural
@@ -25,7 +25,7 @@ def repair(
     return repaired
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _repair(
     codes: np.ndarray,
     fixed: np.ndarray,

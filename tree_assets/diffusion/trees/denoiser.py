@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import numba
 import numpy as np
 
+from tree_assets.core.compiled import compiled
 from tree_assets.diffusion.options import Objective
 from tree_assets.diffusion.prior.mixture import softmax
 from tree_assets.diffusion.prior.posterior import Posterior
@@ -89,7 +89,7 @@ def maximal_coupling(drawn: np.ndarray, p: np.ndarray, margins: np.ndarray, rng:
     return codes
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _couple(codes: np.ndarray, p: np.ndarray, q: np.ndarray, uniform: np.ndarray) -> None:
     """Keep a code with probability min(1, q/p), and otherwise draw it from the excess of q over p."""
     for row in range(len(codes)):

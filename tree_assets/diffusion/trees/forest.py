@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numba
 import numpy as np
 
+from tree_assets.core.compiled import compiled
 from tree_assets.core.records import Array
 
 MAX_LEAVES = 1 << 16
@@ -128,7 +128,7 @@ def _planes(binned: np.ndarray, cardinalities: list[int]) -> np.ndarray:
     return np.vstack(list(parts))
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _walk(
     planes: np.ndarray, trees: np.ndarray, read: np.ndarray, tests: np.ndarray, leaves: np.ndarray, margins: np.ndarray
 ) -> None:

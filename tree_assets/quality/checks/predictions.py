@@ -45,6 +45,6 @@ def _against_constant(scores: Scores) -> Verdict:
         return skipped("constant", "there are too few test rows")
     summary = f"The test {metric.label} is {number(metric.ensemble)}, and a constant's {number(metric.baseline)}."
     if metric.difference < 0 <= metric.high:
-        summary += " So small a gain could be luck."
+        summary += " So small a gain could be chance."
     verdict = at_most("constant", metric.difference, metric.difference - metric.high, summary)
     return verdict if metric.high < 0 else replace(verdict, status="failed")
