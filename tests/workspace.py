@@ -15,11 +15,13 @@ import yaml
 from click.testing import CliRunner
 
 from tree_assets.cli import main
+from tree_assets.quality.checks.catalogue import CHECKS
 
 SMALL_SYNTHESIZER = {"timesteps": 3, "components": 2, "xgboost_params": {"n_estimators": 4}}
 SMALL_ENSEMBLE = {"num_models": 2, "epochs": 10}
 ENDLESS = {"timesteps": 2, "components": 2, "xgboost_params": {"n_estimators": 1_000_000}}
 MADE_AT = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d UTC(?=, by tree-assets)")
+TABLE_CHECKS = [name for name, check in CHECKS.items() if check.subject in ("source", "copy", "predictions")]
 COMMAND = [sys.executable, "-m", "tree_assets"]
 
 

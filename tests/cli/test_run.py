@@ -5,8 +5,7 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from tests.workspace import command, customers
-from tree_assets.quality.checks.catalogue import CHECKS
+from tests.workspace import TABLE_CHECKS, command, customers
 
 
 def test_it_tells_of_each_step_and_column_and_ends_with_figures_and_paths(first_run):
@@ -33,8 +32,8 @@ def test_only_one_graph(done):
 
 def test_junit_lists_every_check(first_run):
     suite = ElementTree.parse(first_run[0].folder / "checks.xml").find("testsuite")
-    assert [case.get("name") for case in suite] == list(CHECKS)
-    assert (suite.get("tests"), suite.get("failures"), suite.get("errors")) == (str(len(CHECKS)), "0", "0")
+    assert [case.get("name") for case in suite] == TABLE_CHECKS
+    assert (suite.get("tests"), suite.get("failures"), suite.get("errors")) == (str(len(TABLE_CHECKS)), "0", "0")
 
 
 @pytest.mark.parametrize(
@@ -51,7 +50,7 @@ def test_only_a_blocking_check_exits_1(done, table, code, failures, text):
     assert result.exit_code == code
     assert text in result.output
     cases = ElementTree.parse("ci/checks.xml").findall("*/testcase")
-    assert len(cases) == len(CHECKS)
+    assert len(cases) == len(TABLE_CHECKS)
     assert [case.get("name") for case in cases if case.find("failure") is not None] == failures
 
 

@@ -6,8 +6,7 @@ from hashlib import sha256
 import dagster as dg
 import pandas as pd
 
-from tests.workspace import customers, failure, metadata
-from tree_assets.quality.checks.catalogue import CHECKS
+from tests.workspace import TABLE_CHECKS, customers, failure, metadata
 
 IMPOSSIBLE = {"max_membership_auc": 0}
 
@@ -22,7 +21,7 @@ def failed(result):
 
 def test_checks_and_assets_give_their_figures(done, instance):
     result = done.materialize(instance)
-    assert checks(result).keys() == CHECKS.keys()
+    assert checks(result).keys() == set(TABLE_CHECKS)
     for check in checks(result).values():
         ran = check.metadata["status"].value != "does not apply"
         assert {"result", "if_it_fails", *["figure", "threshold"] * ran} <= check.metadata.keys(), check
@@ -51,6 +50,11 @@ def test_a_failed_blocking_check_leaves_share_as_it_was_whatever_is_materialized
     assert done.files("share") == shared
 
 
+def test_a_runs_tag_says_whether_anything_was_computed(done, instance):
+    results = done.materialize(instance), done.configure(synthesize={"rows": 200}).materialize(instance)
+    assert [instance.get_run_by_id(own.run_id).tags["results"] for own in results] == ["cached", "computed"]
+
+
 def test_a_copy_that_was_never_judged_is_not_exported(done, instance):
     shared = done.files("share")
     assert done.configure(synthesize={"rows": 200}).materialize(instance, "synthetic").success
@@ -64,6 +68,9 @@ def test_a_source_that_breaks_its_rules_stops_both_graphs(done, instance):
     assert failed(result) == {"source_rules"}
     assert checks(result)["source_rules"].metadata["figure"].value == (customers()["age"] < 30).mean()
     assert metadata(result).keys() == {"raw"}
+    key = dg.AssetCheckKey(dg.AssetKey(["customers", "approved"]), "membership")
+    unreached = instance.event_log_storage.get_latest_asset_check_execution_by_key([key])[key].evaluation
+    assert unreached.severity == dg.AssetCheckSeverity.WARN and "did not run" in unreached.description
     assert "failed a blocking check" in failure(done.materialize(instance, "splits"))
     assert done.files() == before
 

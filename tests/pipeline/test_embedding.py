@@ -1,5 +1,6 @@
 """The assets inside a user's own Dagster project."""
 
+import importlib
 import runpy
 import shutil
 from pathlib import Path
@@ -45,6 +46,15 @@ def test_the_example(tmp_path, instance):
 def test_a_later_run_of_a_users_asset_receives_the_approved_copy(done, instance):
     result = run_all(with_reader(done, "approved"), instance, "reader")
     pd.testing.assert_frame_equal(result.asset_value("reader"), done.copy())
+
+
+def test_a_defs_yaml_names_a_config(fresh, monkeypatch):
+    (folder := fresh.folder / "project" / "defs").mkdir(parents=True)
+    (folder / "defs.yaml").write_text("type: tree_assets.TreeAssetsComponent\nattributes: {config: ../../tables.yaml}")
+    (folder / "__init__.py").touch()
+    monkeypatch.syspath_prepend(fresh.folder)
+    definitions = dg.ComponentTree.from_module(importlib.import_module("project.defs"), fresh.folder).build_defs()
+    assert definitions.resolve_job_def("refresh_customers")
 
 
 def test_load_asset_value(done):

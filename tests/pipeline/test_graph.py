@@ -37,7 +37,8 @@ def test_the_graph_has_this_shape(fresh):
     }
     assert all(spec.key.path[0] == "customers" and spec.description and spec.group_name for spec in specs)
     checks = [check for asset in definitions.assets for check in asset.check_specs]
-    assert {check.name: check.blocking for check in checks} == {name: one.blocking for name, one in CHECKS.items()}
+    expected = {name: one.blocking for name, one in CHECKS.items() if one.subject != "database"}
+    assert {check.name: check.blocking for check in checks} == expected
 
 
 def test_two_projects_merge_whatever_their_tables_are_named(tmp_path):

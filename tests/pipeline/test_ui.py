@@ -22,13 +22,19 @@ def server(first_run, tmp_path_factory):
     config["tables"]["endless"] = {"source": "customers.csv", "synthesize": ENDLESS}
     workspace.config.write_text(yaml.safe_dump(config))
     port = free_port()
-    with started([*COMMAND, "ui", "--port", port], cwd=workspace.folder, stdout=None) as process:
+    # As a shell's background job does, it starts with Ctrl-C ignored.
+    background = ["sh", "-c", 'trap "" INT HUP; exec "$@"', "sh", *COMMAND, "ui", "--port", port]
+    with (
+        (log := workspace.folder / "log").open("w") as out,
+        started(background, cwd=workspace.folder, stdout=out) as process,
+    ):
         wait_for(lambda: listening(port))
         with dg.DagsterInstance.from_config(str(workspace.store / "dagster")) as instance:
             yield workspace, instance, f"http://127.0.0.1:{port}"
             wait_for(lambda: all(run.is_finished for run in instance.get_runs()))
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGTERM)
         assert process.wait(120) == 0
+    assert "DEBUG" not in log.read_text()
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +94,7 @@ def test_materialize(server, page):
     press_materialize(page, address, instance, "customers")
     expect(page.get_by_text("Success", exact=True).first).to_be_visible(timeout=PATIENCE_MS)
     assert computed_by(instance, {"dagster/from_ui": "true"}) == set()
-    assert len(workspace.files()) == 6
+    assert len(workspace.files()) == 7
 
 
 def test_terminate(server, page):

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from tests.workspace import Workspace, command
-from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, Synthesizer
+from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, Synthesizer, TreeAssetsError
 from tree_assets.pipeline.task import read_frame
 from tree_assets.store import Store
 
@@ -37,6 +37,14 @@ def test_a_predictor(released, estimator):
     rows = pd.read_parquet("predicted.parquet")
     predicted = estimator.load(f"{estimator.__name__}.zip").predict(rows)
     assert list(predicted) == pytest.approx(rows[estimator.__name__].tolist())
+
+
+@pytest.mark.parametrize("released", [Path(__file__).with_name("format_1.zip")], indirect=True)
+def test_a_predictor_of_format_1_says_that_it_cannot_explain(released):
+    model, rows = DoubleEnsembleRegressor.load("DoubleEnsembleRegressor.zip"), pd.read_parquet("predicted.parquet")
+    for method in (model.explain, model.predict_interval):
+        with pytest.raises(TreeAssetsError, match="an earlier release"):
+            method(rows)
 
 
 def test_a_store(released):

@@ -105,6 +105,7 @@ def _start(
             rows.y[chosen],
             rows.weights[chosen] * weights,
         )
+        start = start if start is None else start.ravel(order="F")  # LightGBM warns of a matrix of one column.
         return lightgbm.Dataset(cells, y, reference, weights, init_score=start, params=reference.params)
 
     seeded = (reference.params or {}) | {"seed": (training.params["seed"] + number) % 2**31}

@@ -7,13 +7,12 @@ The kernels share no state and release the GIL. They check no bounds: `BoostedTr
 """
 
 import numpy as np
-from numba import njit
+
+from tree_assets.core.compiled import compiled
 
 Nodes = tuple[np.ndarray, ...]  # of `BoostedTrees`: features, goes_right, children and values
 
 BLOCK_ROWS = 512  # so that the rows and one tree stay in the processor's cache
-
-_compiled = njit(cache=True, nogil=True)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -23,7 +22,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-@_compiled
+@compiled()
 def count_edges_below(matrix: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """For each cell, how many of its column's 255 sorted edges lie below it."""
     counts = np.empty(matrix.shape, np.uint8)
@@ -37,12 +36,12 @@ def count_edges_below(matrix: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return counts
 
 
-@_compiled
+@compiled()
 def side_of(goes_right: np.ndarray, node: int, code: int) -> np.uint8:
     return np.uint8((goes_right[node, np.uint32(code >> 3)] >> (code & 7)) & 1)
 
 
-@_compiled
+@compiled()
 def add_trees(margins: np.ndarray, codes: np.ndarray, roots: np.ndarray, nodes: Nodes) -> None:
     """Add the leaves of the trees at `roots` (rounds, boosters × outputs) to `margins` (rows, outputs)."""
     features, goes_right, children, values = nodes
@@ -67,7 +66,7 @@ def add_trees(margins: np.ndarray, codes: np.ndarray, roots: np.ndarray, nodes: 
                 margins[start + row, output] += values[at[row]]
 
 
-@_compiled
+@compiled()
 def add_shuffle_changes(
     changes: np.ndarray, codes: np.ndarray, shuffled: np.ndarray, roots: np.ndarray, nodes: Nodes
 ) -> None:
@@ -110,7 +109,7 @@ def add_shuffle_changes(
             changes[forks[entry, 1], walker, output] += values[forks[entry, 2]] - values[at[walker]]
 
 
-@_compiled
+@compiled()
 def _follow(forks: np.ndarray, following: np.ndarray, codes: np.ndarray, shuffled: np.ndarray, nodes: Nodes) -> None:
     """Move each fork's node down to a leaf."""
     features, goes_right, children, _ = nodes

@@ -13,13 +13,11 @@ again takes back what the previous such edge gave.
 from functools import cache
 
 import numpy as np
-from numba import njit
 
+from tree_assets.core.compiled import compiled
 from tree_assets.ensemble.kernels import Nodes, side_of
 
 _BLOCK_ROWS = 64
-
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @cache
@@ -29,7 +27,7 @@ def quadrature(players: int) -> np.ndarray:
     return np.array([(points + 1) / 2, weights / 2])
 
 
-@_compiled
+@compiled(error_model="numpy")
 def trace_paths(roots: np.ndarray, nodes: Nodes, counts: np.ndarray, players: np.ndarray) -> tuple[np.ndarray, ...]:
     """List the nodes tree by tree, parents first, each with what is known of the edge that leads to it.
 
@@ -67,7 +65,7 @@ def trace_paths(roots: np.ndarray, nodes: Nodes, counts: np.ndarray, players: np
     return starts, edges[:size], fractions[:size]
 
 
-@_compiled
+@compiled(error_model="numpy")
 def add_shap_values(
     shap: np.ndarray,
     codes: np.ndarray,
@@ -98,7 +96,7 @@ def add_shap_values(
                 own[row] += found[at, row]
 
 
-@_compiled
+@compiled(error_model="numpy")
 def _descend(
     products: np.ndarray,
     sums: np.ndarray,
@@ -123,7 +121,7 @@ def _descend(
             sums[at, row] = products[at, row] * value
 
 
-@_compiled
+@compiled(error_model="numpy")
 def _ascend(
     found: np.ndarray, sums: np.ndarray, ones: np.ndarray, edges: np.ndarray, zeros: np.ndarray, t: float, weight: float
 ) -> None:

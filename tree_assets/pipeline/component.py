@@ -37,5 +37,13 @@ class TreeAssetsComponent(dg.Component, dg.Model, dg.Resolvable):
         -------
         dagster.Definitions
             As from `build_definitions`.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> _ = Path("tables.yaml").write_text("tables: {customers: {source: customers.csv}}")
+        >>> context = dg.ComponentTree.for_test().load_context
+        >>> TreeAssetsComponent().build_defs(context).resolve_job_def("refresh_customers").name
+        'refresh_customers'
         """
         return build_definitions(context.path / self.config)

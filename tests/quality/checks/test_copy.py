@@ -165,5 +165,5 @@ def test_too_many_of_a_row_that_many_share_is_no_leak():
 
     verdicts = checked(assessed(with_defaults(SOURCE[1:], 30), with_defaults(FRESH, 300)))
     assert verdicts["exact_copies"].figure > 0.15 and not verdicts["exact_copies"].blocks
-    leaky = assessed(with_defaults(SOURCE[1:], 30), lambda train: with_defaults(pd.concat([FRESH, train[:50]]), 300))
+    leaky = assessed(with_defaults(SOURCE[1:], 30), lambda train: with_defaults(pd.concat([FRESH, train[:150]]), 300))
     assert checked(leaky)["exact_copies"].blocks

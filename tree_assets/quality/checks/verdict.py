@@ -64,8 +64,10 @@ class Verdict:
             return f"Warning from {self.name}{self._comparison('over')}."
         if self.status == "undecided":
             return f"Warning: {self.name} could not decide, so it has not passed{self._comparison('within')}."
+        if self.status == "skipped" and self.applies:
+            return f"Warning: {self.name} did not run, so it has not passed."
         if self.status == "skipped":
-            return f"Warning: {self.name} has not passed." if self.applies else f"{self.name} has nothing to examine."
+            return f"{self.name} has nothing to examine."
         return f"Passed {self.name}{self._comparison('within')}."
 
     @property
