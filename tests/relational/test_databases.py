@@ -86,3 +86,18 @@ def test_children_empty_keys_and_orphans_come_at_their_rates(model, real, copy):
             assert np.mean(after.parents(key) == state) == pytest.approx(
                 np.mean(before.parents(key) == state), rel=0.25
             )
+
+
+def test_a_parents_first_child_keeps_the_opening_hours_too():
+    rng = np.random.default_rng(0)
+    days = pd.Series(rng.choice(pd.bdate_range("2024-01-01", "2024-12-31"), 900))
+    opened = days + pd.to_timedelta(rng.integers(9 * 60, 17 * 60, 900), "min")
+    frames = {
+        "customers": pd.DataFrame({"id": range(600), "plan": rng.choice(["free", "pro"], 600)}),
+        "orders": pd.DataFrame({"customer_id": rng.integers(0, 600, 900), "at": opened}),
+    }
+    key = {"columns": "customer_id", "table": "customers"}
+    tables = {"customers": {"primary_key": "id"}, "orders": {"foreign_keys": [key], "order_by": "at"}}
+    drawn = DatabaseSynthesizer("customers", tables=tables).fit(frames).sample()["orders"]["at"]
+    assert drawn.dt.hour.between(9, 16).mean() > 0.99 and (drawn.dt.day_of_week < 5).mean() > 0.99
+    assert np.histogram(drawn.dt.hour, range(9, 18))[0].max() < 0.18 * len(drawn)

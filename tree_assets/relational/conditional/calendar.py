@@ -54,7 +54,8 @@ class Calendar:
         if not (isinstance(column, Datetime) or (isinstance(column, Date) and column.step == 1)):
             return None
         (days, seconds), first = _local(column, times), _local(column, anchors)[0] + 1
-        if not len(rows := np.flatnonzero(days >= first)):
+        rows = np.flatnonzero(days >= first)
+        if len(np.unique(examples.entities[rows])) < examples.min_count:
             return None
         examples, days, seconds, first = examples[rows], days[rows], seconds[rows], first[rows]
         weeks, rest = np.divmod(days - first, WEEK)

@@ -24,10 +24,10 @@ from tree_assets.relational.conditional.formulas import (
     point_masses,
 )
 from tree_assets.tables.kinds.catalogue import MeasuredColumn
-from tree_assets.tables.kinds.times import Date, Datetime
+from tree_assets.tables.kinds.times import DAY, Date, Datetime
 
 MISSING, VALUE, CHANGE, FIRST_FORMULA = range(4)
-_MAX_DRAWS = 8  # of a change that ends in a closure
+_MAX_DRAWS = 8  # of a time that falls in a closure, or that its calendar moves out of bounds
 _LEFT_OUT = -1  # the type of a row that is not learned from
 
 
@@ -46,7 +46,8 @@ class NumberConditional:
     calendar: Calendar | None
     floors: list[int] = field(default_factory=list)  # the columns of `known` that a value is never below
     ceilings: list[int] = field(default_factory=list)
-    closures: list[tuple[float, float]] = field(default_factory=list)  # that a change may not end in
+    closures: list[tuple[float, float]] = field(default_factory=list)  # that a time may not fall in
+    value_calendar: Calendar | None = None  # for the values, whose weeks count from the earliest
 
     @classmethod
     def fit(
@@ -75,6 +76,8 @@ class NumberConditional:
         winsorized, kept = winsorize(values, entities, examples.min_count), types != _LEFT_OUT
         if not kept.any():
             return cls.constant(column, examples, before)
+        bisection = Bisection.fit(numbers[own], examples[own]) if own.any() else None
+        free = own & _between_knots(bisection, numbers) if bisection else own
         return cls(
             column,
             (float(winsorized.min()), float(winsorized.max())),
@@ -82,12 +85,13 @@ class NumberConditional:
             anchor is not None and not (numbers < anchors).any(),
             formulas,
             Classifier.fit(types[kept], examples[kept], _possible(known, anchors, formulas)[:, kept]),
-            Bisection.fit(numbers[own], examples[own]) if own.any() else None,
+            bisection,
             Bisection.fit(differences(numbers, anchors)[changed], examples[changed]) if changed.any() else None,
             Calendar.fit(column, numbers[changed], anchors[changed], examples[changed]),
             find_floors(values, beside, terms),
             find_floors(-values, -beside, terms),
             closures(column, winsorized, entities, examples.min_count),
+            Calendar.fit(column, numbers[free], _origin(column, winsorized.min(), free.sum()), examples[free]),
         )
 
     @classmethod
@@ -108,14 +112,29 @@ class NumberConditional:
         for code, formula in enumerate(self.formulas, FIRST_FORMULA):
             numbers[types == code] = formula.evaluate(known)[types == code]
         if self.values and len(rows := np.flatnonzero(types == VALUE)):
-            numbers[rows] = self.values.sample(features[rows], limits[:, rows], rng)
+            numbers[rows] = self._values(self.values, features[rows], limits[:, rows], rng)
         rows = np.flatnonzero((types == CHANGE) & ~np.isnan(anchors))
         for _ in range(_MAX_DRAWS):
             if self.changes and len(rows):
                 numbers[rows] = self._changed(self.changes, features[rows], anchors[rows], limits[:, rows], rng)
-                rows = rows[np.searchsorted(np.ravel(self.closures), numbers[rows]) % 2 == 1]
-                rows = rows[~np.isin(numbers[rows], self.closures)]
+                rows = rows[self._is_closed(numbers[rows])]
         return self.column.rounded(numbers)
+
+    def _values(
+        self, values: Bisection, features: Features, limits: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        drawn = values.sample(features, limits, rng)
+        rows = np.flatnonzero(_between_knots(values, drawn))
+        for _ in range(_MAX_DRAWS):
+            if self.value_calendar and len(rows):
+                times, origin = self.column.rounded(drawn[rows]), _origin(self.column, self.limits[0], len(rows))
+                moved = self.value_calendar.redraw(self.column, times, origin, self.limits[1], features[rows], rng)
+                fits = (np.clip(moved, *limits[:, rows]) == moved) & ~self._is_closed(moved)
+                drawn[rows[fits]], rows = moved[fits], rows[~fits]
+        return drawn
+
+    def _is_closed(self, times: np.ndarray) -> np.ndarray:
+        return (np.searchsorted(np.ravel(self.closures), times) % 2 == 1) & ~np.isin(times, self.closures)
 
     def _changed(
         self, changes: Bisection, features: Features, anchors: np.ndarray, limits: np.ndarray, rng: np.random.Generator
@@ -159,6 +178,16 @@ def _anchor(
 
 def _anchors(known: np.ndarray, anchor: int | None) -> np.ndarray:
     return np.full(known.shape[1], np.nan) if anchor is None else known[anchor]
+
+
+def _between_knots(values: Bisection, numbers: np.ndarray) -> np.ndarray:
+    """Mask the numbers that are interpolated, and so know no calendar. One that many share is a knot."""
+    return ~np.isin(numbers, values.quantiles.values)
+
+
+def _origin(column: MeasuredColumn, earliest: float, rows: int) -> np.ndarray:
+    """The day before the earliest time, as each row's anchor."""
+    return np.full(rows, earliest - (DAY if isinstance(column, Datetime) else 1))
 
 
 def _types(
