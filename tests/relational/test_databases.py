@@ -101,3 +101,26 @@ def test_a_parents_first_child_keeps_the_opening_hours_too():
     drawn = DatabaseSynthesizer("customers", tables=tables).fit(frames).sample()["orders"]["at"]
     assert drawn.dt.hour.between(9, 16).mean() > 0.99 and (drawn.dt.day_of_week < 5).mean() > 0.99
     assert np.histogram(drawn.dt.hour, range(9, 18))[0].max() < 0.18 * len(drawn)
+
+
+def test_an_order_keeps_to_bestsellers_or_to_rare_products_as_the_real_ones_do():
+    rng = np.random.default_rng(0)
+    orders = pd.DataFrame({"id": range(900), "customer_id": rng.integers(0, 300, 900)})
+    bestsellers, is_usual = rng.permutation(200), (rng.random(900) < 0.5).repeat(6)
+    ranks = np.where(is_usual, rng.integers(0, 20, 5400), rng.integers(20, 200, 5400))
+    frames = {
+        "customers": pd.DataFrame({"id": range(300), "plan": rng.choice(["free", "pro"], 300)}),
+        "products": pd.DataFrame({"id": range(200)}),
+        "orders": orders,
+        "lines": pd.DataFrame({"order_id": orders["id"].repeat(6).to_numpy(), "product_id": bestsellers[ranks]}),
+    }
+    keys = {name: {"columns": f"{name}_id", "table": f"{name}s"} for name in ("customer", "order", "product")}
+    tables = {
+        "customers": {"primary_key": "id"},
+        "products": {"primary_key": "id", "public": True},
+        "orders": {"primary_key": "id", "foreign_keys": [keys["customer"]]},
+        "lines": {"foreign_keys": [keys["order"], keys["product"]]},
+    }
+    lines = DatabaseSynthesizer("customers", tables=tables).fit(frames).sample()["lines"]
+    shares = lines["product_id"].isin(bestsellers[:20]).groupby(lines["order_id"]).mean()
+    assert shares.isin([0, 1]).mean() > 0.85 and 0.4 < shares.mean() < 0.6

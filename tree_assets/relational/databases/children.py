@@ -5,6 +5,7 @@ import pandas as pd
 
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.references.profiles import MIN_PARENTS
 from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.naming import names_a_key
 
@@ -32,11 +33,19 @@ def medians(linked: Linked, key: ForeignKey) -> dict[str, np.ndarray]:
     table = database.tables[key.child]
     skipped = {*database.foreign_columns(key.child), *table.primary_key}
     skipped |= {name for name, own in table.columns.items() if own.kind not in (None, "number", "decimal")}
+    own = {name: frame[name] for name in frame if not (name in skipped or names_a_key(name) or name.startswith("("))}
     found: dict[str, np.ndarray] = {}
-    for name in (name for name in frame if not (name in skipped or names_a_key(name) or name.startswith("("))):
-        values = unboxed(frame[name])
+    for name, series in (own | _popularities(linked, key)).items():
+        values = unboxed(series)
         if pd.api.types.is_numeric_dtype(values) and values.nunique() > 2 and len(found) < _MAX_MEDIANS:
             by_parent = pd.Series(values.to_numpy(float, na_value=np.nan)).groupby(parents)
             median = by_parent.quantile(0.5, interpolation="lower").reindex(linked.frames[key.parent].index)
             found[f"(median {name} of {key.child} by {', '.join(key.columns)})"] = median.to_numpy()
     return found
+
+
+def _popularities(linked: Linked, key: ForeignKey) -> dict[str, pd.Series]:
+    """For each other key of the children, how many rows share each row's parent. Some people buy only bestsellers."""
+    frame, others = linked.frames[key.child], linked.database.tables[key.child].foreign_keys
+    groups = {own.table: frame.groupby(own.columns) for own in others if set(own.columns).isdisjoint(key.columns)}
+    return {f"popularity of {name}": own.transform("size") for name, own in groups.items() if own.ngroups > MIN_PARENTS}
