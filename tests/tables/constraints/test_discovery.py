@@ -307,3 +307,12 @@ def test_a_sparse_column_keeps_its_point_mass(rng):
     amounts = np.where(rng.random(6000) < 0.5, 500.0, rng.lognormal(6, 1, 6000).round(2))
     source = pd.DataFrame({"amount": np.where(rng.random(6000) < 0.06, amounts, np.nan), "x": rng.normal(size=6000)})
     assert (copy_of(source)["amount"].dropna() == 500).mean() == pytest.approx(0.5, abs=0.12)
+
+
+@pytest.mark.parametrize("is_payday", [True, False])
+def test_the_day_of_the_month_is_modelled_if_it_recurs_but_not_for_a_few_busy_dates(is_payday):
+    rng, dates = np.random.default_rng(0), pd.date_range("2023-01-01", "2024-12-31")
+    weights = 1 + 8.0 * (dates.day == 25 if is_payday else rng.random(len(dates)) < 1 / 30)
+    source = pd.DataFrame({"paid": rng.choice(dates, 4000, p=weights / weights.sum()), "amount": rng.normal(size=4000)})
+    model = Synthesizer(timesteps=2, components=1, candidates=1).fit(source)
+    assert ("day(paid)" in [own.text for own in model.fitted_.model.codec.constraints]) == is_payday

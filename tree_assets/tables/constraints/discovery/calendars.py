@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import permutations
 
 import numpy as np
-from scipy.stats import chisquare, rankdata
+import pandas as pd
+from scipy.stats import chisquare, f_oneway, rankdata
 
 from tree_assets.tables.constraints.arithmetic import quoted
 from tree_assets.tables.constraints.comparison import Comparison
@@ -102,8 +103,19 @@ def calendar_cycles(full: Sample, date: str, used: str) -> Iterator[tuple[Cycle,
         is_finer = column.step / column.rule_unit < period / (2 if part == "weekday" else 3)
         if span > 1.5 * period and is_finer and (part == "weekday" or not is_split):
             cycle = Cycle(part=rule, limits=full.limits(column.name))
-            if part != "day" or text in used or is_uneven(full, cycle):
+            if part != "day" or text in used or _recurs_each_month(full, date):
                 yield cycle, period
+
+
+def _recurs_each_month(full: Sample, date: str) -> bool:
+    """Test whether the same days of each month are busy, by an analysis of variance of the daily counts.
+
+    Pearson's test would take a few busy dates for that. The month and the day would then let the model remember them.
+    """
+    counts = pd.crosstab(full.evaluate(f"12 * year({date}) + month({date})"), full.evaluate(f"day({date})"))
+    roots = np.sqrt(counts.reindex(columns=np.arange(1.0, 29), fill_value=0).to_numpy() + 3 / 8)  # after Anscombe
+    residuals = roots - roots.mean(axis=1, keepdims=True)
+    return len(roots) > 1 and bool(f_oneway(*residuals.T).pvalue < _SIGNIFICANCE)
 
 
 def seasons(full: Sample, date: str) -> Iterator[Season]:
