@@ -77,7 +77,10 @@ def fit_discriminator(
     if not forests:
         return None, log_odds
     whole, needed = concatenate(forests), candidates_needed(log_odds, candidates)
-    offsets = rake(*binned, len(np.unique(groups)), len(contrasts.pairs) + binner.dimensions, log_odds, needed)
+    # A contrast is not raked. Its target may be out of reach, and chasing that would drag the columns with it.
+    first = len(contrasts.pairs)
+    offsets = rake(binned[0][first:], binned[1][first:], len(np.unique(groups)), binner.dimensions, log_odds, needed)
+    offsets = np.pad(offsets, [(first, 0), (0, 0)])
     log_odds += np.take_along_axis(offsets, binned[1], axis=1).sum(axis=0)
     return Discriminator(replace(whole, leaves=whole.leaves / 2), offsets, contrasts), log_odds
 
