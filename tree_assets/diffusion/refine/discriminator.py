@@ -26,7 +26,9 @@ MAX_FEATURES_PER_TREE = 24  # so that a wide table takes no longer
 MIN_GAIN = 1e-5  # nats a row, that each tree must bring
 MIN_TOTAL_GAIN = 0.3  # nats over all real rows
 EVALUATE_EVERY = 25  # Its gains come slowly, and would be lost in the noise of fewer rounds.
-STAGES = (250, 100)  # the most rounds of each
+# The most rounds of each stage, and whether it reads the contrasts. They can show more than a few candidates could
+# mend, so the last stage spends those on the columns themselves.
+STAGES = ((100, True), (250, False))
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,11 @@ def fit_discriminator(
     """
     contrasts = Contrasts.fit(real[1], sampled[1], numeric_fields)
     binned = _features(*real, binner, contrasts), _features(*sampled, binner, contrasts)
-    forests, log_odds = [], np.zeros(len(sampled[0]))
-    for stage, rounds in enumerate(STAGES):
+    forests, log_odds, first = [], np.zeros(len(sampled[0])), len(contrasts.pairs)
+    for stage, (rounds, with_contrasts) in enumerate(STAGES):
+        features = np.arange(0 if with_contrasts else first, len(binned[0]))
         accepted = acceptance_probabilities(log_odds, candidates)
-        halves = list(workers.map(_fit_half, range(2), *binned, groups, accepted, rounds, seed + 2 * stage))
+        halves = list(workers.map(_fit_half, range(2), *binned, features, groups, accepted, rounds, seed + 2 * stage))
         if not any(len(forest.trees) for forest in halves):
             break
         forests += halves
@@ -78,7 +81,6 @@ def fit_discriminator(
         return None, log_odds
     whole, needed = concatenate(forests), candidates_needed(log_odds, candidates)
     # A contrast is not raked. Its target may be out of reach, and chasing that would drag the columns with it.
-    first = len(contrasts.pairs)
     offsets = rake(binned[0][first:], binned[1][first:], len(np.unique(groups)), binner.dimensions, log_odds, needed)
     offsets = np.pad(offsets, [(first, 0), (0, 0)])
     log_odds += np.take_along_axis(offsets, binned[1], axis=1).sum(axis=0)
@@ -90,11 +92,18 @@ def _features(rows: Rows, cells: np.ndarray, binner: Binner, contrasts: Contrast
 
 
 def _fit_half(
-    half: int, real: np.ndarray, sampled: np.ndarray, groups: np.ndarray, accepted: np.ndarray, rounds: int, seed: int
+    half: int,
+    real: np.ndarray,
+    sampled: np.ndarray,
+    features: np.ndarray,
+    groups: np.ndarray,
+    accepted: np.ndarray,
+    rounds: int,
+    seed: int,
 ) -> Forest:
     binned, count, accepted = np.hstack([real, sampled[:, half::2]]), real.shape[1], accepted[half::2]
-    features, rows = (np.arange(size) for size in binned.shape)
-    params = PARAMS | {"colsample_bytree": min(MAX_FEATURES_PER_TREE / len(binned), 0.8 if len(binned) > 5 else 1)}
+    rows = np.arange(binned.shape[1])
+    params = PARAMS | {"colsample_bytree": min(MAX_FEATURES_PER_TREE / len(features), 0.8 if len(features) > 5 else 1)}
     trainer = Trainer(
         binned, _ordinal(binned), features, validation_mask(np.r_[groups, rows[count:]] + half), params, rounds
     )
