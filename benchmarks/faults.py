@@ -79,19 +79,20 @@ def finish(process: subprocess.Popen[str]) -> str:
     return printed
 
 
-def killed(project: Project, number: int) -> Result:
+def killed(project: Project, number: int, hurry: float = 1) -> Result:
     project.forget_new()
-    moment = random.Random(number).uniform(0.1, 1) * project.seconds
     process = project.start("new")
-    time.sleep(moment)
+    time.sleep(random.Random(number).uniform(0.1, 1) * project.seconds / hurry)
     process.kill()
     finished = step_seconds(process.communicate()[0])
+    if process.returncode == 0:  # The run ended first.
+        return killed(project, number, 1.2 * hurry)
     project.expect_whole_files()
     kept = project.entries()
     computed = step_seconds(project.run("new"))
     assert not finished.keys() & computed.keys() and kept.items() <= project.entries().items(), "work was done twice"
     assert project.files() == project.undisturbed["new"]
-    return {"killed": process.returncode == -signal.SIGKILL, "steps finished": len(finished)}
+    return {"steps finished": len(finished)}
 
 
 def at_once(project: Project, other: str) -> Result:
