@@ -28,11 +28,18 @@ def folds_of(result):
 def test_reasons_and_intervals_are_written_beside_each_prediction(fresh):
     rows = sales(200).assign(noise=np.random.default_rng(1).normal(size=1600).round(2)).drop(columns="day")
     fresh.with_rows(rows).configure(False, {"explain": 2, "interval": 0.9, "epochs": None}, target="sold")
-    assert fresh.run().exit_code == 0
+    assert (result := fresh.run()).exit_code == 0 and "Warning from coverage" not in result.output
     test = pd.read_parquet(fresh.output / "predictions.parquet").query("split == 'test'")
     assert (test["reason_1"] == "price").mean() > 0.9
     assert (test["contribution_1"].abs() >= test["contribution_2"].abs()).all()
     assert test["sold"].between(test["lower"], test["upper"]).mean() == pytest.approx(0.9, abs=0.05)
+
+
+def test_intervals_that_fail_on_later_dates_get_a_warning(fresh):
+    rows = sales(200)
+    rows["sold"] += 4 * (rows.index >= 1300)
+    result = fresh.with_rows(rows).configure(False, {"time": "day", "interval": 0.9}, target="sold").run()
+    assert result.exit_code == 0 and "Warning from coverage" in result.output
 
 
 @pytest.mark.parametrize(

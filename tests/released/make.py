@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tests.workspace import Workspace, customers
-from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, Synthesizer
+from tree_assets import DatabaseSynthesizer, DoubleEnsembleClassifier, DoubleEnsembleRegressor, Synthesizer
 
 
 def table(rows):
@@ -29,6 +29,22 @@ def table(rows):
     )
 
 
+def save_related(folder, frame):
+    """Histories and a database, which format 1 did not have."""
+    orders = frame[["signup", "refund", "country"]].assign(
+        customer_id=np.resize(frame["customer_id"][:400], len(frame))
+    )
+    key = {"columns": "customer_id", "table": "customers"}
+    tables = {"customers": {"primary_key": "customer_id"}, "orders": {"foreign_keys": [key], "order_by": "signup"}}
+    frames = {"customers": frame[["customer_id", "age", "churned"]][:400], "orders": orders}
+    histories = Synthesizer(entity="customer_id", order_by="signup", timesteps=3, components=2).fit(orders)
+    database = DatabaseSynthesizer("customers", tables=tables, timesteps=3, components=2).fit(frames)
+    histories.save(folder / "histories.zip")
+    database.save(folder / "database.zip")
+    histories.sample(entities=1200).to_parquet(folder / "histories.parquet")
+    database.sample(scale=3)["orders"].to_parquet(folder / "orders.parquet")
+
+
 def main(path):
     with tempfile.TemporaryDirectory() as name:
         folder, frame = Path(name), table(1500)
@@ -37,9 +53,10 @@ def main(path):
         synthesizer = Synthesizer(target="churned", rules=rules, timesteps=3, components=2).fit(frame)
         synthesizer.save(folder / "synthesizer.zip")
         synthesizer.sample(4000).to_parquet(folder / "distribution.parquet")
+        save_related(folder, frame)
         predicted = frame[:20].copy()
         for estimator, target in ((DoubleEnsembleClassifier, "country"), (DoubleEnsembleRegressor, "age")):
-            model = estimator(num_models=2, epochs=5).fit(frame.drop(columns=target), frame[target])
+            model = estimator(num_models=3).fit(frame[:300].drop(columns=target), frame[target][:300])
             model.save(folder / f"{estimator.__name__}.zip")
             predicted[estimator.__name__] = model.predict(frame[:20])
         predicted.to_parquet(folder / "predicted.parquet")

@@ -8,12 +8,20 @@ import pytest
 from scipy.stats import ks_2samp
 
 from tests.workspace import Workspace, command
-from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, Synthesizer, TreeAssetsError
+from tree_assets import (
+    DatabaseSynthesizer,
+    DoubleEnsembleClassifier,
+    DoubleEnsembleRegressor,
+    Synthesizer,
+    TreeAssetsError,
+)
 from tree_assets.pipeline.task import read_frame
 from tree_assets.store import Store
 
+FIRST, *LATER = sorted(Path(__file__).parent.glob("format_*.zip"))
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("format_*.zip")), ids=lambda path: path.stem)
+
+@pytest.fixture(params=[FIRST, *LATER], ids=lambda path: path.stem)
 def released(request, tmp_path, monkeypatch):
     shutil.unpack_archive(request.param, tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -39,12 +47,31 @@ def test_a_predictor(released, estimator):
     assert list(predicted) == pytest.approx(rows[estimator.__name__].tolist())
 
 
-@pytest.mark.parametrize("released", [Path(__file__).with_name("format_1.zip")], indirect=True)
+@pytest.mark.parametrize("released", [FIRST], indirect=True)
 def test_a_predictor_of_format_1_says_that_it_cannot_explain(released):
     model, rows = DoubleEnsembleRegressor.load("DoubleEnsembleRegressor.zip"), pd.read_parquet("predicted.parquet")
     for method in (model.explain, model.predict_interval):
         with pytest.raises(TreeAssetsError, match="an earlier release"):
             method(rows)
+
+
+@pytest.mark.parametrize("released", LATER, indirect=True)
+def test_histories_and_a_database_give_the_same_distribution(released):
+    copies = {
+        "histories": Synthesizer.load("histories.zip").sample(entities=1200),
+        "orders": DatabaseSynthesizer.load("database.zip").sample(scale=3)["orders"],
+    }
+    for name, sampled in copies.items():
+        expected = pd.read_parquet(f"{name}.parquet")
+        assert list(sampled) == list(expected) and len(sampled) == pytest.approx(len(expected), rel=0.05)
+        assert all(ks_2samp(sampled[own], expected[own]).statistic < 0.05 for own in ("signup", "refund"))
+
+
+@pytest.mark.parametrize("released", LATER, indirect=True)
+def test_a_version_can_be_restored(released):
+    files = released.files()
+    shutil.rmtree(released.output)
+    assert command("restore", "customers", 1).exit_code == 0 and released.files() == files
 
 
 def test_a_store(released):

@@ -11,7 +11,7 @@ from tree_assets.ensemble.seen import SeenRows, on_unseen_rows
 from tree_assets.ensemble.split import TEST, TRAIN
 from tree_assets.pipeline.ops.source import Validated, read_like_source, schema_of
 from tree_assets.pipeline.task import Task
-from tree_assets.quality.checks.predictions import check_against_published, check_predictions
+from tree_assets.quality.checks.predictions import check_against_published, check_coverage, check_predictions
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import skipped
 from tree_assets.quality.scores import Scores, score_predictions
@@ -94,7 +94,10 @@ def scores(task: Task, horizon: int, seed: int) -> Scores:
         figures = {"": metric.ensemble, "_baseline": metric.baseline, "_constant": metric.constant}
         figures |= {"_difference_low": metric.low, "_difference_high": metric.high}
         task.metadata.figures |= {metric.name + end: value for end, value in figures.items() if value is not None}
-    task.metadata.verdicts = check_predictions(scored)
+    task.metadata.verdicts = [
+        *check_predictions(scored),
+        check_coverage(evaluation.summary.get("interval"), scored.rows),
+    ]
     return scored
 
 

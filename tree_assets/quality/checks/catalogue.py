@@ -297,6 +297,14 @@ _ALL = (
         unit="score",
     ),
     Check(
+        "coverage",
+        "Coverage of the intervals",
+        "predictions",
+        question="Do the prediction intervals miss the target more often than they should?",
+        figure="The percentage of test rows whose target lies outside their interval.",
+        remedy="The test rows differ from the training rows, as later dates may. Raise interval, or retrain sooner.",
+    ),
+    Check(
         "published_model",
         "Against the published predictor",
         "predictions",
