@@ -99,7 +99,7 @@ def hma(spec: Spec, train: Tables) -> Sample:
             metadata.add_relationship(key["table"], name, spec["tables"][key["table"]]["primary_key"], key["columns"])
     model = HMASynthesizer(metadata)
     model.fit(train)
-    return model.sample
+    return partial(model.sample, len(train[spec["subject"]]), spec["subject"])
 
 
 def sdv(spec: Spec, train: Tables, folder: Path, seed: int) -> Sample:
