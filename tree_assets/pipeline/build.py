@@ -49,10 +49,8 @@ def build_definitions(config: str | Path = CONFIG_FILE) -> dg.Definitions:
 
 
 def standalone_definitions(config: str | Path) -> dg.Definitions:
-    """The definitions as a whole Dagster project, which runs in one process and prints only warnings."""
-    console = dg.colored_console_logger.configured({"log_level": "WARNING"})
-    defaults = dg.Definitions(executor=dg.in_process_executor, loggers={"console": console})
-    return dg.Definitions.merge(build_definitions(config), defaults)
+    """The definitions as a whole Dagster project, which runs in one process."""
+    return dg.Definitions.merge(build_definitions(config), dg.Definitions(executor=dg.in_process_executor))
 
 
 def job_name(table: str) -> str:

@@ -25,6 +25,8 @@ concurrency:
   runs:
     max_concurrent_runs: 2
 """
+# A run that has no config of its own prints every event at the instance's level, which is DEBUG by default.
+_LOGGING = "python_logs:\n  python_log_level: INFO\n"
 
 
 def serve(config: Path, port: int, announce: Callable[[str], None]) -> NoReturn:
@@ -41,8 +43,9 @@ def serve(config: Path, port: int, announce: Callable[[str], None]) -> NoReturn:
     make_private(project.store)
     home = project.store / "dagster"
     home.mkdir(exist_ok=True)
-    if not (home / "dagster.yaml").exists():
-        (home / "dagster.yaml").write_text(_SETTINGS)
+    settings = path.read_text() if (path := home / "dagster.yaml").exists() else _SETTINGS
+    if "python_logs" not in settings:
+        path.write_text(f"{settings.rstrip()}\n{_LOGGING}")
     environment = {
         "PYTHONWARNINGS": "ignore:Function `dev_command`",  # it is superseded by a tool for another kind of project
         **os.environ,
