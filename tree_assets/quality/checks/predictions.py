@@ -6,11 +6,12 @@ from scipy.stats import binom
 
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable, skipped
+from tree_assets.quality.estimates import WARNING_ALPHA
 from tree_assets.quality.scores import Metric, Scores
 from tree_assets.quality.wording import number, percent
 
 MIN_UNSEEN_ROWS = 20
-_COVERAGE_TOLERANCE, _ALPHA = 0.03, 0.01
+_COVERAGE_TOLERANCE = 0.03
 
 
 def check_predictions(scores: Scores) -> list[Verdict]:
@@ -22,7 +23,7 @@ def check_coverage(interval: dict[str, float] | None, rows: int) -> Verdict:
     if not interval:
         return inapplicable("coverage", "no `interval` was asked for")
     asked, found = interval["asked"], interval["coverage"]
-    limit = binom.ppf(1 - _ALPHA, rows, min(1 - asked + _COVERAGE_TOLERANCE, 1)) / rows
+    limit = binom.ppf(1 - WARNING_ALPHA, rows, min(1 - asked + _COVERAGE_TOLERANCE, 1)) / rows
     summary = f"The {percent(asked)} intervals hold the target in {percent(found)} of the test rows."
     return at_most("coverage", 1 - found, limit, summary)
 

@@ -24,7 +24,7 @@ from tree_assets.relational.conditional.formulas import (
     point_masses,
 )
 from tree_assets.tables.kinds.catalogue import MeasuredColumn
-from tree_assets.tables.kinds.times import DAY, Date, Datetime
+from tree_assets.tables.kinds.times import Date, Datetime
 
 MISSING, VALUE, CHANGE, FIRST_FORMULA = range(4)
 _MAX_DRAWS = 8  # of a time that falls in a closure, or that its calendar moves out of bounds
@@ -124,13 +124,16 @@ class NumberConditional:
         self, values: Bisection, features: Features, limits: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         drawn = values.sample(features, limits, rng)
+        if not self.value_calendar:
+            return drawn
         rows = np.flatnonzero(_between_knots(values, drawn))
         for _ in range(_MAX_DRAWS):
-            if self.value_calendar and len(rows):
-                times, origin = self.column.rounded(drawn[rows]), _origin(self.column, self.limits[0], len(rows))
-                moved = self.value_calendar.redraw(self.column, times, origin, self.limits[1], features[rows], rng)
-                fits = (np.clip(moved, *limits[:, rows]) == moved) & ~self._is_closed(moved)
-                drawn[rows[fits]], rows = moved[fits], rows[~fits]
+            if not len(rows):
+                break
+            times, origin = self.column.rounded(drawn[rows]), _origin(self.column, self.limits[0], len(rows))
+            moved = self.value_calendar.redraw(self.column, times, origin, self.limits[1], features[rows], rng)
+            fits = (np.clip(moved, *limits[:, rows]) == moved) & ~self._is_closed(moved)
+            drawn[rows[fits]], rows = moved[fits], rows[~fits]
         return drawn
 
     def _is_closed(self, times: np.ndarray) -> np.ndarray:
@@ -187,7 +190,7 @@ def _between_knots(values: Bisection, numbers: np.ndarray) -> np.ndarray:
 
 def _origin(column: MeasuredColumn, earliest: float, rows: int) -> np.ndarray:
     """The day before the earliest time, as each row's anchor."""
-    return np.full(rows, earliest - (DAY if isinstance(column, Datetime) else 1))
+    return np.full(rows, earliest - column.rule_unit)
 
 
 def _types(

@@ -46,6 +46,7 @@ def medians(linked: Linked, key: ForeignKey) -> dict[str, np.ndarray]:
 
 def _popularities(linked: Linked, key: ForeignKey) -> dict[str, pd.Series]:
     """For each other key of the children, how many rows share each row's parent. Some people buy only bestsellers."""
+    # `Linked.counts` would need the other parent's rows, which the fit of this parent does not read.
     frame, others = linked.frames[key.child], linked.database.tables[key.child].foreign_keys
     groups = {own.table: frame.groupby(own.columns) for own in others if set(own.columns).isdisjoint(key.columns)}
     return {f"popularity of {name}": own.transform("size") for name, own in groups.items() if own.ngroups > MIN_PARENTS}
