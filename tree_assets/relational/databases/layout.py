@@ -33,12 +33,16 @@ _RULES_SHOWN = 8
 class Layout:
     """One private table of the source. It learns from the `rows` that are not held out."""
 
-    def __init__(self, linked: Linked, name: str, holdout: float, seed: int) -> None:
+    def __init__(
+        self, linked: Linked, name: str, holdout: float, seed: int, held_out: np.ndarray | None = None
+    ) -> None:
         self.linked, self.name, self.frame, self.seed = linked, name, linked.frames[name], seed
         self.namespace, self.is_tiny = Namespace(linked, name), linked.is_tiny(name)
         self.owner = None if self.is_tiny else linked.owner(name)
         self.parents = linked.parents(self.owner) if self.owner else np.full(len(self.frame), EMPTY)
-        self.rows = np.flatnonzero(~is_held_out(linked, name, holdout * (not self.is_tiny), seed))
+        if held_out is None:
+            held_out = is_held_out(linked, name, holdout * (not self.is_tiny), seed)
+        self.rows = np.flatnonzero(~held_out)
         keys = linked.database.keys_from(name)
         self.late = [key for key in keys if linked.is_late(key) and not self.keeps(key)]
         self.early = sorted(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
@@ -42,6 +43,7 @@ def fit_table(
     workers: Workers,
     holdout: float = 0.0,
     threads: int = 1,
+    held_out: np.ndarray | None = None,
 ) -> TableModel:
     """Fit the model of one private table. It depends on no other table's model.
 
@@ -56,11 +58,13 @@ def fit_table(
         The fraction of the subjects that is not learned from. `is_held_out` masks their rows.
     threads : int
         XGBoost's own.
+    held_out : ndarray of shape (rows,), optional
+        The mask of the rows to leave out in place of those, for a refit.
     """
     read = {own: frames[own] for own in database.reads(name)}
     linked = Linked(database.around(name), read, settings.encoding.min_category_count)
     with in_table(name):
-        return fitting.fit(Layout(linked, name, holdout, seed), settings, workers, threads)
+        return fitting.fit(Layout(linked, name, holdout, seed, held_out), settings, workers, threads)
 
 
 def assemble(database: Database, models: Mapping[str, TableModel], public: Frames) -> DatabaseModel:
