@@ -135,9 +135,9 @@ def _regressors(real: np.ndarray, is_categorical: list[bool], target: int) -> Te
             order = np.argsort(-found[1], kind="stable")[1:]
             terms += [(field, own) for own in found[0][order][found[1][order] >= MIN_CATEGORY_ROWS]]
     regressors = Terms.fit(terms[:MAX_REGRESSORS], real)
-    x = regressors(real)
+    x = _with_intercept(regressors(real))  # Standardizing a constant can blow its rounding error up to a column of 1.
     unexplained = np.linalg.cholesky(x.T @ x / max(len(x), 1) + 1e-6 * np.eye(x.shape[1])).diagonal()
-    return regressors[unexplained > _COLLINEAR]
+    return regressors[unexplained[1:] > _COLLINEAR]
 
 
 def _least_squares(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -93,6 +93,11 @@ def find_formulas(
     by_chance = np.array([own.matches(column, np.roll(values, 1), known) for own in candidates])
     # Being the same as before, or a step from it, is worth modelling even where the number has few values.
     penalties = np.array([0 if own.constant else 1 if own in repeats else 4 for own in candidates])
+    # Two columns that agree on one value alone, as when both are 0, say nothing of each other in the remaining rows.
+    for place in np.flatnonzero(hits.any(axis=1)):
+        if not candidates[place].constant and candidates[place] not in repeats:
+            counts = np.unique(values[hits[place]], return_counts=True)[1]
+            hits[place] &= counts.sum() - counts.max() >= min_count
     found, is_left = list[Formula](), np.ones(len(values), bool)
     while len(found) < MAX_FORMULAS:
         excess = hits[:, is_left].sum(axis=1) - penalties * by_chance[:, is_left].sum(axis=1)

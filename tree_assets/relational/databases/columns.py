@@ -16,6 +16,7 @@ from tree_assets.diffusion.encoding.codec import Codec, fit_codec
 from tree_assets.diffusion.encoding.fields import CategoricalField, ColumnField, NumberField
 from tree_assets.diffusion.encoding.training_set import MAX_DISCRETE_VALUES
 from tree_assets.relational.conditional.features import Feature
+from tree_assets.relational.conditional.numbers import NumberConditional
 from tree_assets.relational.conditional.rows import Context, RowModel, fit_row_model
 from tree_assets.relational.databases.attributes import Attribute, joined_frame
 from tree_assets.relational.databases.families import Families
@@ -50,6 +51,11 @@ class ColumnModel:
             if (index := self.codec.field_of(attribute.name)) is not None:
                 cells[:, index] = self.codec.column_fields[index].encode(attribute.series(linked, self.table))
         return cells
+
+    def highest(self, name: str) -> float:
+        """The highest value of a drawn number among the real rows, winsorized. A formula can give a higher one."""
+        links = [link for model in self.models for link in model.links if link.field == self.codec.field_of(name)]
+        return max(link.conditional.limits[1] for link in links if isinstance(link.conditional, NumberConditional))
 
     def draw(
         self, linked: Linked, families: Families, used: Sequence[set[int]], rng: np.random.Generator

@@ -28,7 +28,8 @@ from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import Conditional
 from tree_assets.tables.constraints.discovery.sample import NEARLY_ALL
 from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.catalogue import MeasuredColumn
+from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
+from tree_assets.tables.kinds.invented import Invented
 
 MIN_SURPRISES = 8  # rows that would break a relation if its columns were unrelated
 _ROWS, _PARENTS = 3_000, 500
@@ -47,7 +48,7 @@ def find_copies(namespace: Namespace, rng: np.random.Generator) -> Iterator[Copy
         own = linked.frames[name][column.name].iloc[rows]
         examples = set(own.dropna().head(20).map(_loosely))
         for (source, values, has_parent), known in zip(theirs, texts, strict=True):
-            if examples & known:
+            if examples & known and not _is_row_identifier(linked, name, column, source):
                 left, right = matching_groups(own[has_parent].to_frame(), values[has_parent].to_frame())
                 if _holds(left != right, left != np.roll(right, 1)) and not namespace.schema(name).is_ignored(
                     [column.name]
@@ -138,6 +139,18 @@ def with_childless(total: Total, linked: Linked) -> Total:
     is_sum = all(own.function in ("sum", "count") for own in total.aggregates.values())
     is_computed = is_sum and is_off(total.column, kept, computed).sum() <= (1 - NEARLY_ALL) * len(kept)
     return total if is_computed else replace(total, if_childless="drawn")
+
+
+def _is_row_identifier(linked: Linked, table: str, column: Column, source: Attribute) -> bool:
+    """Whether a column identifies its own row, though it equals `source`, as two serial keys often do by chance.
+
+    A primary key does. So does an invented column that never repeats, which a public `source` would give real values.
+    """
+    tables = linked.database.tables
+    is_public = isinstance(column, Invented) and tables[source.path[-1].parent].public
+    return tables[table].primary_key == [column.name] or (
+        is_public and not repeats(linked.frames[table], [column.name]).any()
+    )
 
 
 def _holds(is_broken: np.ndarray, by_chance: np.ndarray) -> bool:

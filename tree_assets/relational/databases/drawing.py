@@ -121,7 +121,11 @@ class Drawing:
     def _counts(self, owner: ForeignKey) -> np.ndarray:
         plan, drawn = self._progress.plan, self._linked.frames[owner.parent][count_name(owner)]
         most = 1 if any(set(own) <= set(owner.columns) for own in self._model.unique_sets) else np.inf
-        counts = np.clip(drawn.to_numpy(float, na_value=0), 0, most).astype(int)
+        parent_columns = plan.model.tables[owner.parent].columns
+        assert parent_columns
+        # Whatever formula or repair gave a count, no parent gets more children than the real ones have.
+        highest = min(most, np.ceil(parent_columns.highest(count_name(owner))))
+        counts = np.clip(drawn.to_numpy(float, na_value=0), 0, highest).astype(int)
         if owner.parent in plan.shared:  # Each of its rows has its children in one batch.
             counts *= np.isin(np.arange(len(counts)), plan.portion(len(counts), self._batch))
         if (missing := plan.least(self._name) - counts.sum()) > 0 and len(free := np.flatnonzero(counts < most)):

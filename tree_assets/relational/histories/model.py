@@ -32,6 +32,7 @@ class Transitions:
     counted: list[tuple[int, int]]
     deadline: tuple[int, float] | None
     mean_length: float
+    max_length: int | None = None  # of the real histories, winsorized
 
     def summaries(self, first: np.ndarray, lengths: np.ndarray, drawn: list[int]) -> Summaries:
         """The summaries of histories that have only their `first` cells so far."""
@@ -62,6 +63,7 @@ def fit_transitions(
         commonest_codes(cells, codec.fields, drawn),
         None if np.isnan(times).all() else (order[0], float(np.nanmax(winsorize(times, entities, min_count)))),
         float(kept.mean()),
+        int(np.ceil(winsorize(layout.lengths.astype(float), np.arange(len(kept)), min_count).max())),
     )
     if not drawn or kept.max() == 1:
         return model

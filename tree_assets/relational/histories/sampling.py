@@ -42,7 +42,8 @@ def draw_histories(
         first = pd.concat(draw(model, count, seed, workers, given, balance), ignore_index=True)
         keys = first[[name for name in transitions.codec.schema.entity if name in first]]
         is_alone = keys.isna().all(axis=1) & bool(keys.shape[1])  # A row without a key is an entity of its own.
-        return first.assign(**{LENGTH: first[LENGTH].mask(is_alone, 1)})
+        # An equation with other columns can give a length that no real history comes near.
+        return first.assign(**{LENGTH: first[LENGTH].clip(1, transitions.max_length).mask(is_alone, 1)})
 
     if rows is None:
         first = first_rows(entities)

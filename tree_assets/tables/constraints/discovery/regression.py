@@ -12,6 +12,7 @@ _ENTER = 0.97  # A term enters if it leaves at most this fraction of the squared
 _STAY = (1.3, 8.0)  # A term stays if the squared error would grow by such a factor without it. Each gives one fit.
 _MAX_UNEXPLAINED = (0.8, 0.3, 0.3)  # Each round of selection must leave less than this of the weighted variance.
 _NOISE = 1e-13  # Squared errors below this fraction of the total are those of floating-point arithmetic.
+_ROUNDING = 1e-15
 _CAUCHY = 3.5  # This is the weight function's scale, in median absolute residuals.
 
 
@@ -94,7 +95,11 @@ def _covariance(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _solve(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """Regress the last variable on the others. Give the coefficients, the inverse Gram matrix and the squared error."""
     gram = covariance[:-1, :-1]
-    inverse = np.linalg.inv(gram + np.diag(np.diag(gram)) * 1e-15)
+    scales = np.sqrt(np.diag(gram))
+    # Terms can be collinear in the rows that keep their weight, so no eigenvalue may fall below its rounding error.
+    eigenvalues, eigenvectors = np.linalg.eigh(gram / np.outer(scales, scales))
+    roots = eigenvectors / scales[:, None] / np.sqrt(np.maximum(eigenvalues, len(gram) * _ROUNDING))
+    inverse = roots @ roots.T
     coefficients = inverse @ covariance[:-1, -1]
     error = covariance[-1, -1] - coefficients @ covariance[:-1, -1]
     return coefficients, inverse, max(error, _NOISE * covariance[-1, -1])
