@@ -41,6 +41,10 @@ class HashCounts:
         hashes.sort()
         return cls(hashes)
 
+    def holds(self, hashes: np.ndarray) -> np.ndarray:
+        """Mask those of `hashes` that occur."""
+        return np.searchsorted(self.ordered, hashes, "right") > np.searchsorted(self.ordered, hashes, "left")
+
     def count(self, hashes: np.ndarray, at_least: int = 1) -> int:
         """How many of `hashes` occur `at_least` times."""
         hashes = np.sort(hashes)  # a search in order stays in the processor's cache

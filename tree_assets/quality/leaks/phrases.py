@@ -1,0 +1,33 @@
+"""Texts as runs of words in lower case, so that a value is recognised in any spelling and inside a longer text."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MAX_WORDS = 8  # A longer text is recognised by its first words.
+
+
+def as_phrases(texts: pd.Series) -> pd.Series:
+    """The phrase that stands for each text. `Jane.Doe@Mail.test` gives `jane doe mail test`."""
+    return _words(texts).str.replace(rf"^((?:\S+ ){{{MAX_WORDS - 1}}}\S+) .*", r"\1", regex=True)
+
+
+def phrases_within(texts: pd.Series) -> pd.Series:
+    """Every phrase that stands somewhere in each text, indexed by that text's position."""
+    positions, phrases = [], []
+    for position, words in enumerate(map(str.split, _words(texts))):
+        starts = range(len(words))
+        found = {" ".join(words[start : start + length]) for start in starts for length in range(1, MAX_WORDS + 1)}
+        positions += [position] * len(found)
+        phrases += sorted(found)
+    return pd.Series(phrases, pd.Index(positions, dtype="int64"), dtype="str")
+
+
+def are_among(texts: pd.Series, others: pd.Series) -> np.ndarray:
+    """Mask the texts that are among the others. `Series.isin` would convert the others one by one."""
+    return np.asarray(pc.is_in(*(pa.array(side, pa.large_string()) for side in (texts, others))), bool)
+
+
+def _words(texts: pd.Series) -> pd.Series:
+    return texts.astype("str").str.lower().str.replace(r"[^\pL\pM\pN]+", " ", regex=True).str.strip()

@@ -1,0 +1,261 @@
+"""Which values of the source may not leave.
+
+A value is protected if it is personal or secret, or if fewer than `min_category_count` subjects have it. The owner
+releases a value by making its table public, or by listing it under a column's `values`.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.quality.hashes import HashCounts
+from tree_assets.quality.leaks.phrases import are_among, as_phrases, phrases_within
+from tree_assets.tables.categorical import category_text, factorized, text_hashes
+from tree_assets.tables.entities import count_entities
+from tree_assets.tables.fake.locales import all_name_lists
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.kinds.sensitive import sensitive_spans
+from tree_assets.tables.schema import Schema
+
+_PERSONAL_KINDS = ("email", "name", "username", "phone", "address")
+_MIN_IDENTIFYING = 6  # characters. A shorter value, or a lone word such as the login `sales`, may be anything else too.
+_TEXTS_AT_ONCE = 100_000
+_MIN_RANDOM_LENGTH = 20  # characters, of a token in which digits and letters alternate
+
+
+@dataclass(frozen=True)
+class SourceTable:
+    """A table of the source, with who its rows are about.
+
+    Parameters
+    ----------
+    schema : Schema
+        The kinds that its copy was made with. A column that it lacks, such as a foreign key, has no kind.
+    rows : DataFrame
+        Its rows or, if they are too many to hold, the sample that the copy was learned from.
+    subjects : ndarray of shape (rows,)
+        A number for the subject of each of `rows`.
+    listed : mapping of str to collection
+        For each column, the values that the owner lists in the config.
+    read_column : callable, optional
+        It gives all cells of a column in batches, if `rows` is a sample.
+    """
+
+    schema: Schema
+    rows: pd.DataFrame
+    subjects: np.ndarray
+    listed: Mapping[str, Collection[object]] = field(default_factory=dict)
+    is_public: bool = False
+    is_tiny: bool = False
+    read_column: Callable[[str], Iterable[pd.Series]] | None = None
+
+    @cached_property
+    def columns(self) -> dict[str, Column | None]:
+        """Each column's kind, by name."""
+        return dict.fromkeys(self.rows.columns) | {column.name: column for column in self.schema.kept}
+
+    @property
+    def text_columns(self) -> list[str]:
+        """The columns whose values are compared as text, which is all but the numbers and the times."""
+        return [
+            name
+            for name, column in self.columns.items()
+            if not isinstance(column, Measured) and (column or self.rows[name].dtype.kind not in "bfmM")
+        ]
+
+    def texts(self, name: str) -> Iterator[pd.Series]:
+        """The distinct values of a column as text, a batch at a time."""
+        for cells in self.read_column(name) if self.read_column else [self.rows[name]]:
+            yield pd.Series(factorized(cells)[1])
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The column of the source that holds a protected value."""
+
+    table: str
+    column: str
+    identifies: bool  # whether the value points at a person wherever it stands, as a full name does and `red` does not
+
+
+class ProtectedValues:
+    """Looks values up among the protected ones. It reads the source for each question, so that it holds little.
+
+    Parameters
+    ----------
+    tables : mapping of str to SourceTable
+    min_count : int
+        The synthesizer's `min_category_count`.
+    """
+
+    def __init__(self, tables: Mapping[str, SourceTable], min_count: int) -> None:
+        self.tables, self._min_count = tables, min_count
+        self._private = {name: table for name, table in tables.items() if not table.is_public}
+        self._common: dict[tuple[str, str], pd.Series] = {}
+
+    def common(self, table_name: str, name: str) -> pd.Series:
+        """The values of a column that enough subjects have."""
+        if (table_name, name) not in self._common:
+            table = self.tables[table_name]
+            codes, texts = factorized(table.rows[name])
+            holders = count_entities(codes, pd.factorize(table.subjects)[0])
+            self._common[table_name, name] = pd.Series(texts[np.flatnonzero(holders >= self._min_count)])
+        return self._common[table_name, name]
+
+    def is_published(self, texts: pd.Series) -> np.ndarray:
+        """Mask the texts that the owner has released."""
+        return are_among(texts, self._published)
+
+    def of_column(self, table_name: str, name: str) -> HashCounts:
+        """The real values that the same column of the copy may not hold, as `text_hashes` gives them."""
+        table = self.tables[table_name]
+        column = table.columns[name]
+        if isinstance(column, Invented):
+            is_checked, released = column.avoids_real, self._published_hashes
+        else:
+            is_checked, released = bool(column and column.kind in ("category", "label")), self._harmless_hashes
+        batches = table.texts(name) if is_checked else ()
+        if column and column.kind == "name":
+            batches = (texts[~is_common_name(texts)] for texts in batches)
+        return _hashed(batches, without=released)
+
+    @cached_property
+    def in_any_column(self) -> HashCounts:
+        """The real values that nothing invents by chance, and those that were found inside longer texts."""
+        parts = (cells["text"] for cells in self._private_values())
+        found = (part for texts in parts for part in (texts[is_unguessable(texts)], sensitive_spans(texts)))
+        return _hashed(found, without=self._published_hashes)
+
+    def find_phrases(self, phrases: Collection[str]) -> dict[str, Origin]:
+        """Those of these phrases that stand for a protected value, each with a column that holds it."""
+        wanted = _as_texts(set(phrases) - {""})
+        wanted = wanted[~are_among(wanted, pd.concat([as_phrases(self._published), self._schema_names]))]
+        if not len(wanted):
+            return {}
+        matches = [match for cells in self._private_values() for match in self._matches(cells, wanted)]
+        harmless = set(wanted[are_among(wanted, as_phrases(self._harmless))])
+        kept = [(phrase, origin) for phrase, origin in matches if origin.identifies or phrase not in harmless]
+        return dict(sorted(kept, key=lambda match: match[1].identifies))
+
+    def find_measures(self, texts: Sequence[str]) -> dict[str, Origin]:
+        """Those of these numbers and dates that only a few subjects have, each with a column that holds it."""
+        found, literals = dict[str, Origin](), pd.Series(texts, dtype="str")
+        is_date = literals.str.contains(r"\d-\d")
+        for table_name, table in self._private.items():
+            for column in table.schema.measured:
+                alike = literals[is_date == (column.kind in ("date", "datetime"))]
+                if len(alike):
+                    positions, numbers = pd.factorize(column.to_numbers(alike))
+                    codes = pd.Index(numbers).get_indexer(column.to_numbers(table.rows[column.name]))
+                    holders = count_entities(codes, pd.factorize(table.subjects)[0])
+                    rare = np.flatnonzero((holders > 0) & (holders < self._min_count))
+                    found |= dict.fromkeys(alike[np.isin(positions, rare)], Origin(table_name, column.name, False))
+        return found
+
+    def _private_values(self) -> Iterator[pd.DataFrame]:
+        """The distinct texts of each private column, with its table, name and kind.
+
+        Small columns are joined into one batch, since compiling a pattern costs as much as trying it on many texts.
+        """
+        parts: list[pd.DataFrame] = []
+        for table_name, table in self._private.items():
+            for name in table.text_columns:
+                kind = column.kind if (column := table.columns[name]) else ""
+                for texts in filter(len, table.texts(name)):
+                    parts.append(pd.DataFrame({"text": texts, "table": table_name, "column": name, "kind": kind}))
+                    if sum(map(len, parts)) >= _TEXTS_AT_ONCE:
+                        yield pd.concat(parts, ignore_index=True)
+                        parts = []
+        if parts:
+            yield pd.concat(parts, ignore_index=True)
+
+    def _matches(self, cells: pd.DataFrame, wanted: pd.Series) -> Iterator[tuple[str, Origin]]:
+        """The wanted phrases that stand for one of these texts, for an address or secret in one, or for a surname."""
+        phrases = as_phrases(cells["text"])
+        whole = cells[are_among(phrases, wanted)]
+        for (position, text, table, name, kind), is_token in zip(
+            whole.itertuples(), is_unguessable(whole["text"]), strict=True
+        ):
+            phrase = phrases[position]
+            is_distinctive = kind in _PERSONAL_KINDS and len(text) >= _MIN_IDENTIFYING and not phrase.isalpha()
+            identifies = is_token or (is_distinctive and not self.common(table, name).eq(text).any())
+            yield phrase, Origin(table, name, bool(identifies))
+        # A pattern such as `like '%Zorkowski%'` names only a part of a name.
+        words = phrases[cells["kind"] == "name"].str.split().explode().dropna().astype("str")
+        words = words[are_among(words, wanted)]
+        spans = as_phrases(sensitive_spans(cells["text"]))
+        for parts, identifies in ((words[~is_common_name(words)], False), (spans[are_among(spans, wanted)], True)):
+            for position, phrase in parts.items():
+                yield phrase, Origin(cells["table"][position], cells["column"][position], identifies)
+
+    @cached_property
+    def _published_hashes(self) -> HashCounts:
+        return HashCounts(np.sort(text_hashes(self._published)))
+
+    @cached_property
+    def _harmless_hashes(self) -> HashCounts:
+        return HashCounts(np.sort(text_hashes(self._harmless)))
+
+    @cached_property
+    def _published(self) -> pd.Series:
+        """The values that the owner has released."""
+        public = [table for table in self.tables.values() if table.is_public]
+        parts = [texts for table in public for name in table.schema.names for texts in table.texts(name)]
+        parts += [_as_texts(values) for table in self.tables.values() for values in table.listed.values()]
+        whole = _distinct(parts)
+        return _distinct([whole, sensitive_spans(whole)])
+
+    @cached_property
+    def _harmless(self) -> pd.Series:
+        """The values that say nothing of any one subject, unless they identify someone."""
+        parts = [self._published]
+        for table_name, table in self._private.items():
+            for name in table.text_columns:
+                column, common = table.columns[name], self.common(table_name, name)
+                parts.append(common[:0] if column and column.kind in _PERSONAL_KINDS else common)
+                # With nothing to learn from, the copy takes values that the schema allows, whoever has them.
+                if column and column.declared.values and (table.is_tiny or not len(common)):
+                    parts.append(_as_texts(column.declared.values))
+        return _distinct(parts)
+
+    @cached_property
+    def _schema_names(self) -> pd.Series:
+        """The phrases in the names of tables and columns, which are published with any copy."""
+        return phrases_within(_as_texts([*self.tables, *(name for t in self.tables.values() for name in t.columns)]))
+
+
+def is_unguessable(texts: pd.Series) -> pd.Series:
+    """Mask the email addresses and the random tokens, such as UUIDs, which an invented value never equals by chance."""
+    is_token = texts.str.fullmatch(rf"\S{{{_MIN_RANDOM_LENGTH},}}") & texts.str.contains(r"(\d\pL+){3}\d")
+    return is_token | texts.str.fullmatch(r"\S+@\S+\.\S+")
+
+
+def is_common_name(texts: pd.Series) -> pd.Series:
+    """Mask the first and last names of the public lists. The copy holds those whether or not a real person has them."""
+    return texts.str.lower().map(_common_names().__contains__).astype(bool)
+
+
+@cache
+def _common_names() -> frozenset[str]:
+    return frozenset().union(*(lists.first | lists.last for lists in all_name_lists()))
+
+
+def _hashed(batches: Iterable[pd.Series], without: HashCounts) -> HashCounts:
+    hashes = np.concatenate(
+        [np.empty(0, np.uint64), *(part[~without.holds(part)] for part in map(text_hashes, batches))]
+    )
+    hashes.sort()
+    return HashCounts(hashes)
+
+
+def _as_texts(values: Iterable[object]) -> pd.Series:
+    return pd.Series(list(map(category_text, values)), dtype="str")
+
+
+def _distinct(parts: list[pd.Series]) -> pd.Series:
+    return pd.concat([_as_texts([]), *parts], ignore_index=True).drop_duplicates(ignore_index=True)

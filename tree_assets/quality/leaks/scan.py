@@ -1,0 +1,152 @@
+"""The last check's search of all that is about to be published: the copy's cells, its schema and its report."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.quality.leaks.phrases import are_among, phrases_within
+from tree_assets.quality.leaks.protected import Origin, ProtectedValues, is_unguessable
+from tree_assets.quality.leaks.statements import Statement, find_real_tokens, statements_of
+from tree_assets.quality.measures import Distribution, Example
+from tree_assets.tables.categorical import factorized, text_hashes
+from tree_assets.tables.io.databases.catalog import Catalog
+from tree_assets.tables.kinds.sensitive import sensitive_spans
+
+Batches = Callable[[], Iterable[pd.DataFrame]]
+
+
+@dataclass(frozen=True)
+class Leak:
+    """Real values in one place. It names the place and never a value, since it is shown in reports and logs."""
+
+    place: str
+    count: int
+    origin: str | None = None  # the source's column that holds them, where that is known and another than the place
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What was searched, and what was found."""
+
+    cells: int
+    statements: int
+    leaks: list[Leak]
+
+
+def scan(
+    protected: ProtectedValues,
+    copy: Mapping[str, Batches],
+    measures: Mapping[str, object],
+    catalog: Catalog | None = None,
+) -> Scan:
+    """Search for the source's protected values.
+
+    Parameters
+    ----------
+    protected : ProtectedValues
+    copy : mapping of str to callable
+        For each private table, a function that gives the batches of its copy.
+    measures : mapping of str to object
+        The records that the shared report is rendered from, each under the name of the table that it is about.
+    catalog : Catalog, optional
+        The schema that the copy is written with.
+    """
+    search, cells = _Search(protected), 0
+    for name, batches in copy.items():
+        cells += search.add_table(name, batches)
+    for name, record in measures.items():
+        search.add_report(name, record)
+    statements = statements_of(catalog) if catalog else {}
+    leaks = [*search.result(), *_in_schema(statements, catalog.dialect if catalog else "", protected)]
+    return Scan(cells, sum(map(len, statements.values())), leaks)
+
+
+class _Search:
+    """Counts exact matches as it reads, and keeps the few texts that were learned for a search of their phrases."""
+
+    def __init__(self, protected: ProtectedValues) -> None:
+        self._protected = protected
+        self._found = Counter[tuple[str, str | None]]()
+        self._learned = Counter[tuple[str, str]]()  # for each place and text, how often it stands there
+
+    def add_table(self, table_name: str, batches: Batches) -> int:
+        """Search a table's copy a column at a time, which holds one column's hashes. Returns the cells read."""
+        table, cells = self._protected.tables[table_name], 0
+        for name in table.text_columns:
+            place, column = _column_label(table_name, name), table.columns[name]
+            real, learned = self._protected.of_column(table_name, name), self._protected.common(table_name, name)
+            for series in (batch[name] for batch in batches() if name in batch and len(batch)):
+                codes, distinct = factorized(series)
+                texts, counts = pd.Series(distinct), np.bincount(codes[codes >= 0], minlength=len(distinct))
+                is_real = real.holds(text_hashes(texts)) | self._holds_unguessable(texts)
+                is_learned = are_among(texts, learned) | bool(column and column.kind in ("category", "boolean"))
+                self._found[place, None] += int(counts[is_real].sum())
+                for text, count in zip(texts[is_learned & ~is_real], counts[is_learned & ~is_real], strict=True):
+                    self._learned[place, text] += int(count)
+                cells += len(series)
+        return cells
+
+    def add_report(self, table_name: str, record: object) -> None:
+        """Search every text of a record. The labels of a chart are also compared with their column's rare values."""
+        for part in _parts(record):
+            if isinstance(part, str):
+                self._learned["the report", part] += 1
+            elif isinstance(part, Distribution) and part.column in self._protected.tables[table_name].text_columns:
+                labels = pd.Series([bar.label for bar in part.bars if bar.is_value], dtype="str")
+                found = self._protected.of_column(table_name, part.column).count(text_hashes(labels))
+                self._found["the report", _column_label(table_name, part.column)] += found
+
+    def result(self) -> list[Leak]:
+        """All that was found, once the source has been read for the phrases of the learned texts."""
+        places = list(self._learned)
+        phrases = phrases_within(pd.Series([text for _, text in places], dtype="str"))
+        origins = self._protected.find_phrases(phrases.tolist())
+        held = {position: origins[phrase] for position, phrase in phrases.items() if _identifies(origins.get(phrase))}
+        found = self._found.copy()
+        for position, origin in held.items():
+            found[places[position][0], _column_label(origin.table, origin.column)] += self._learned[places[position]]
+        return [Leak(place, count, origin if origin != place else None) for (place, origin), count in (+found).items()]
+
+    def _holds_unguessable(self, texts: pd.Series) -> np.ndarray:
+        """An invented phone number may equal one of another column by chance, but no longer text holds one so."""
+        spans, candidates = sensitive_spans(texts), texts[is_unguessable(texts)]
+        parts = pd.concat([candidates, spans[spans.to_numpy() != texts.to_numpy()[spans.index]]])
+        is_real = np.zeros(len(texts), bool)
+        if len(parts):
+            is_real[parts.index[self._protected.in_any_column.holds(text_hashes(parts))]] = True
+        return is_real
+
+
+def _in_schema(texts: Mapping[str, list[str]], dialect: str, protected: ProtectedValues) -> Iterator[Leak]:
+    """A comment counts as a leak, and so does a statement that cannot be read, since either may say anything."""
+    named = [(name, Statement.read(sql, dialect)) for name, own in texts.items() for sql in own]
+    found = Counter[tuple[str, str | None]]()
+    for (name, statement), real in zip(named, find_real_tokens([one for _, one in named], protected), strict=True):
+        place = f"the definition of {name!r}"
+        found.update((place, _column_label(one.table, one.column) if one.column else None) for one in real.values())
+        found[place, None] += sum(bool(gap.strip()) for gap in statement.gaps)
+    return (Leak(place, count, origin) for (place, origin), count in (+found).items())
+
+
+def _parts(record: object) -> Iterator[object]:
+    """A record and all that it holds, so that a new measure is searched too. An example's cells are the copy's."""
+    yield record
+    if isinstance(record, Mapping):
+        inner = [*record, *record.values()]
+    elif is_dataclass(record) and not isinstance(record, Example):
+        inner = [getattr(record, field.name) for field in fields(record)]
+    else:
+        inner = list(record) if isinstance(record, list | tuple) else []
+    for part in inner:
+        yield from _parts(part)
+
+
+def _identifies(origin: Origin | None) -> bool:
+    return origin is not None and origin.identifies
+
+
+def _column_label(table: str, column: str) -> str:
+    return repr(f"{table}.{column}" if table else column)

@@ -1,0 +1,141 @@
+"""The statements of a schema as tokens, and the protected values among them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import pandas as pd
+from sqlglot import Dialect, Tokenizer, TokenType
+from sqlglot.errors import TokenError
+from sqlglot.tokens import Token
+
+from tree_assets.quality.leaks.phrases import as_phrases, phrases_within
+from tree_assets.quality.leaks.protected import Origin, ProtectedValues
+from tree_assets.tables.io.databases.catalog import Catalog
+from tree_assets.tables.kinds.sensitive import sensitive_spans
+
+DATE = r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?"
+_SQLGLOT_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "files": "sqlite"}
+_ARITHMETIC = (TokenType.STAR, TokenType.SLASH, TokenType.PLUS, TokenType.MOD)
+_COMPARISONS = ("=", "==", "<>", "!=", "IN", "LIKE", "IS", "DEFAULT")
+BYTES = (TokenType.HEX_STRING, TokenType.BIT_STRING)
+_MAX_PLAIN_BYTES = 12  # characters of a literal of bytes. A longer one may spell anything.
+_MIN_PART = 6  # characters, for a value to be recognised inside a longer literal
+_UNKNOWN = Origin("", "", True)  # of an address or a secret that no row holds, such as a former customer's
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A statement, or an expression, as its tokens. It has none if it cannot be read."""
+
+    sql: str
+    tokens: list[Token]
+    dialect: str
+
+    @classmethod
+    def read(cls, sql: str, dialect: str) -> Self:
+        """Split the text of a statement in this dialect."""
+        try:
+            return cls(sql, _tokenizer(dialect).tokenize(sql), dialect)
+        except TokenError:
+            return cls(sql, [], dialect)
+
+    @property
+    def gaps(self) -> list[str]:
+        """What stands before each token and after the last: white space, and comments."""
+        ends, starts = [0, *(token.end + 1 for token in self.tokens)], [token.start for token in self.tokens]
+        return [self.sql[end:start] for end, start in zip(ends, [*starts, None], strict=True)]
+
+    def is_text(self, place: int) -> bool:
+        """Whether a token is a literal of text. SQLite takes a name in double quotes for one, after a comparison."""
+        token = self.tokens[place]
+        if self.dialect != "sqlite" or self.sql[token.start] != '"':
+            return token.token_type.name.endswith("STRING")
+        before = next(
+            (one for one in map(self.tokens.__getitem__, range(place, -1, -1)) if not _is_in_list(one)), token
+        )
+        is_qualifier = [one.text for one in self.tokens[place + 1 : place + 2]] == ["."]
+        return before.text.upper() in _COMPARISONS and not is_qualifier
+
+    def is_particular_measure(self, place: int) -> bool:
+        """Whether a token is a number or a date that is too precise to be a limit or a unit which someone chose."""
+        token = self.tokens[place]
+        if self.is_text(place) and re.fullmatch(DATE, token.text):
+            return token.text[8:10] != "01" and token.text[5:10] != "12-31"
+        neighbours = self.tokens[max(place - 1, 0) : place + 2]
+        if not re.fullmatch(r"-?\d+(\.\d+)?", token.text) or any(one.token_type in _ARITHMETIC for one in neighbours):
+            return False
+        digits = re.sub(r"\D", "", token.text).lstrip("0")
+        is_size = place > 1 and neighbours[0].text == "(" and self.tokens[place - 2].text.lower().endswith("char")
+        return len(digits) >= 5 and len(digits.rstrip("0")) >= 4 and not is_size
+
+
+def statements_of(catalog: Catalog) -> dict[str, list[str]]:
+    """All of a catalog's text, under the name of the table, type, view or trigger that it defines."""
+    texts = {name: [sql] for name, sql in (catalog.types | catalog.extras).items()}
+    for name, table in catalog.tables.items():
+        labels = [quoted(label) for column in table.columns for label in column.values]
+        texts[name] = [*texts.get(name, ()), *table.create, *table.constrain, *table.checks, *labels]
+    return texts
+
+
+def quoted(text: str) -> str:
+    """A text as an SQL literal."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def find_real_tokens(statements: list[Statement], protected: ProtectedValues) -> list[dict[int, Origin]]:
+    """For each statement, the places of the tokens that hold a protected value, an address or a secret."""
+    kinds = {(token.text, kind) for statement in statements for _, token, kind in _classified(statement)}
+    texts = {kind: sorted(text for text, other in kinds if other == kind) for kind in ("literal", "name", "measure")}
+    literals, names = (pd.Series(texts[kind], dtype="str") for kind in ("literal", "name"))
+    whole, parts, name_parts = as_phrases(literals), phrases_within(literals), phrases_within(names)
+    parts = parts[parts.str.len() >= _MIN_PART]
+    origins = protected.find_phrases(pd.concat([whole, parts, name_parts]).tolist())
+    identifying = {phrase: origin for phrase, origin in origins.items() if origin.identifies}
+    found = {
+        "literal": _with_spans(literals, protected) | _by_text(literals, pd.concat([parts, whole]), origins),
+        "name": _with_spans(names, protected) | _by_text(names, name_parts, identifying),
+        "measure": protected.find_measures(texts["measure"]),
+        "bytes": {text: _UNKNOWN for text, kind in kinds if kind == "bytes"},
+    }
+    return [
+        {place: origin for place, token, kind in _classified(statement) if (origin := found[kind].get(token.text))}
+        for statement in statements
+    ]
+
+
+def _classified(statement: Statement) -> Iterator[tuple[int, Token, str]]:
+    """Each token's place, with each of the ways in which it could spell a value."""
+    for place, token in enumerate(statement.tokens):
+        if token.token_type in BYTES:
+            yield from [(place, token, "bytes")] * (len(token.text) > _MAX_PLAIN_BYTES)
+        elif statement.is_particular_measure(place):
+            yield from ((place, token, "measure"), (place, token, "literal"))
+        elif statement.is_text(place):
+            is_plain_measure = re.fullmatch(rf"{DATE}|-?[\d.]{{1,4}}", token.text)
+            yield from [(place, token, "literal")] * (not is_plain_measure)
+        elif token.token_type in (TokenType.VAR, TokenType.IDENTIFIER):
+            yield place, token, "name"
+
+
+def _by_text(texts: pd.Series, phrases: pd.Series, origins: Mapping[str, Origin]) -> dict[str, Origin]:
+    return {texts[position]: origins[phrase] for position, phrase in phrases.items() if phrase in origins}
+
+
+def _with_spans(texts: pd.Series, protected: ProtectedValues) -> dict[str, Origin]:
+    spans = sensitive_spans(texts)
+    return dict.fromkeys(texts[spans.index[~protected.is_published(spans)]], _UNKNOWN)
+
+
+def _is_in_list(token: Token) -> bool:
+    return token.token_type in (TokenType.IDENTIFIER, TokenType.STRING, TokenType.COMMA, TokenType.L_PAREN)
+
+
+@cache
+def _tokenizer(dialect: str) -> Tokenizer:
+    known = Dialect.get_or_raise(_SQLGLOT_DIALECTS.get(dialect, dialect))
+    # Sqlglot would take the rest of a command that it does not parse, such as SQLite's REPLACE, for one string.
+    return type("Tokenizer", (known.tokenizer_class,), {"COMMANDS": set()})(known)
