@@ -24,7 +24,7 @@ from tree_assets.quality.privacy.exact_matches import IdentityMatches, RowMatche
 from tree_assets.quality.subsampling import Reservoir, sample_size, subsample
 from tree_assets.tables.constraints.discovery.infer import Invariant
 from tree_assets.tables.constraints.validate import Violations
-from tree_assets.tables.entities import entity_codes
+from tree_assets.tables.entities import entity_codes, representative_rows
 from tree_assets.tables.frames import named
 from tree_assets.tables.schema import Schema
 
@@ -100,12 +100,12 @@ def assess(
         attacker.add(refit.copy)
         attacks.append(attacker.result())
     controls = [subsample(side, size, rng) for side in (members, nonmembers)]
-    real, held_out = (subsample(side, size, rng) for side in alike)
+    real, held_out = (subsample(representative_rows(side, schema, min_category_count), size, rng) for side in alike)
     return Quality(
         rows=matches.rows,
         train_rows=len(train),
         holdout_rows=len(holdout),
-        entity=list(schema.entity),
+        entity=schema.counted_by,
         target=target,
         steered=comparable is not None,
         min_category_count=min_category_count,

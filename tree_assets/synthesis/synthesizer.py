@@ -20,6 +20,7 @@ from tree_assets.diffusion.trees.trial import try_xgboost_params
 from tree_assets.synthesis import steps
 from tree_assets.synthesis.saving import Fitted, Label
 from tree_assets.tables.constraints.validate import validate
+from tree_assets.tables.entities import representative_rows
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
 
@@ -39,7 +40,7 @@ class Synthesizer(BaseEstimator):
         What every row obeys, such as `"start <= end"` or `{"combination": ["city", "zip"]}`.
     entity : str or sequence of str, optional
         The columns that identify a person who has several rows. The copy then has whole histories. By default it is
-        inferred, only to count privacy by, and `[]` is none.
+        inferred from a key or from columns that repeat together, only to count privacy by, and `[]` is none.
     order_by : str or sequence of str, optional
         The dates or numbers that order an entity's rows. By default they have no order.
     strict : bool, default=False
@@ -184,8 +185,9 @@ class Synthesizer(BaseEstimator):
         rows, workers = validate(frame, schema, table.max_bad_rows).frame, Threads(options.n_jobs)
         settings, seed = options.settings, options.random_state
         model, transitions = steps.fit(rows, schema, target, settings, seed, workers, options.n_jobs_xgb)
-        learned, _ = steps.unrelated_rows(rows, schema, settings.encoding.min_category_count, seed)
-        for name, distance in distorted_columns(model, learned, seed).items():
+        learned, learned_schema = steps.unrelated_rows(rows, schema, settings.encoding.min_category_count, seed)
+        compared = representative_rows(learned, learned_schema, settings.encoding.min_category_count)
+        for name, distance in distorted_columns(model, compared, seed).items():
             warnings.warn(
                 f"Column {name!r} of the copy is far off: {distance:.0%} of its rows would have to change. "
                 "Check its kind and the rules, or group its rare values.",

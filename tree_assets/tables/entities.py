@@ -7,10 +7,13 @@ from tree_assets.tables.categorical import factorized
 from tree_assets.tables.frames import named
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.linkage import link_rows
 from tree_assets.tables.naming import TIMES, has_word
 from tree_assets.tables.schema import Schema
 
 _MAX_RESPELLED = 0.05  # of the rows, for a name or a key to count as the entity's all the same
+# An entity may have so many times the rows of the `min_category_count`-th largest, or this fraction of all rows.
+_MAX_EXCESS, _MAX_SHARE = 5, 0.01
 
 
 def entity_codes(frame: pd.DataFrame, schema: Schema) -> np.ndarray:
@@ -19,16 +22,10 @@ def entity_codes(frame: pd.DataFrame, schema: Schema) -> np.ndarray:
     Returns
     -------
     ndarray of shape (rows,)
-        The entity of each row. A row whose key is empty is an entity of its own. So is every row if the schema has
-        no entity, or if the frame is a copy that leaves the key out.
+        The entity of each row, by the schema's key and its match keys. A row whose key is empty is an entity of its
+        own. So is every row if the schema has neither, or if the frame is a copy that leaves their columns out.
     """
-    frame = named(frame)
-    keys, is_empty = np.zeros(len(frame), np.int64), np.ones(len(frame), bool)
-    for name in (name for name in schema.entity if name in frame):
-        codes, texts = factorized(frame[name])
-        keys = pd.factorize(keys * (len(texts) + 1) + codes + 1)[0]
-        is_empty &= codes < 0
-    return np.arange(len(frame)) if is_empty.all() else pd.factorize(np.where(is_empty, ~np.arange(len(keys)), keys))[0]
+    return link_rows(named(frame), schema.entity, schema.match_keys)
 
 
 def count_entities(groups: np.ndarray, entities: np.ndarray) -> np.ndarray:
@@ -48,6 +45,26 @@ def count_entities(groups: np.ndarray, entities: np.ndarray) -> np.ndarray:
     groups, entities = groups[groups >= 0].astype(np.int64), entities[groups >= 0]
     span = int(entities.max(initial=0)) + 1
     return np.bincount(pd.unique(groups * span + entities) // span)
+
+
+def without_excess(entities: np.ndarray, min_count: int) -> np.ndarray:
+    """Mask the rows that are left once no entity has far more than the largest few do, so that none dominates.
+
+    The rows that an entity keeps are a fixed random sample of its rows.
+    """
+    sizes = np.bincount(entities)
+    ordinary = np.sort(sizes[sizes > 0])[-max(min_count, 2) :][:1].sum()
+    limit = max(_MAX_EXCESS * ordinary, _MAX_SHARE * np.minimum(sizes, ordinary).sum())
+    is_kept = sizes[entities] <= limit
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~is_kept))
+    is_kept[rows] = pd.Series(rows).groupby(entities[rows]).cumcount() < limit
+    return is_kept
+
+
+def representative_rows(frame: pd.DataFrame, schema: Schema, min_count: int) -> pd.DataFrame:
+    """The rows that a copy is to resemble, which are all but the excess rows of a huge entity."""
+    is_kept = without_excess(entity_codes(frame, schema), min_count)
+    return frame if is_kept.all() else frame[is_kept]
 
 
 def history_order(frame: pd.DataFrame, schema: Schema, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +104,14 @@ def suggest_order(frame: pd.DataFrame, schema: Schema) -> list[str]:
 
 def describe_entity(frame: pd.DataFrame, schema: Schema) -> str:
     """A note that tells the user which entity was inferred, what a copy loses without histories, and what to set."""
-    count, key = entity_codes(frame, schema).max() + 1, schema.entity[0]
+    count = entity_codes(frame, schema).max() + 1
+    if schema.match_keys:
+        return (
+            f"Privacy is counted by {', '.join(map(repr, schema.counted_by))}, which repeat together as if the "
+            f"{len(frame):,} rows were about {count:,} people. No value that few of them have is copied, and each row "
+            "of a copy is about a new person. If the rows are not about people, set `entity: []`."
+        )
+    key = schema.entity[0]
     order = "".join(f" and `order_by: {name}`" for name in suggest_order(frame, schema))
     return (
         f"Privacy is counted by {key!r}, a key with {count:,} values in {len(frame):,} rows. The rows of a copy are "

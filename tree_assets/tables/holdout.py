@@ -9,12 +9,13 @@ from tree_assets.tables.schema import Schema
 
 
 def split_holdout(frame: pd.DataFrame, schema: Schema, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the training rows, and of those held out. The rows of one entity stay on one side."""
-    groups = entity_codes(frame, schema)
-    sizes = np.bincount(groups)
+    """The positions of the training rows, and of those held out, which are all the rows of a fraction of the entities.
+
+    An entity with more than that fraction of the rows, such as the walk-in customer, is never held out.
+    """
+    entities = entity_codes(frame, schema)
+    sizes = np.bincount(entities)
     order = stream(seed, "holdout").permutation(len(sizes))
-    wanted = round(fraction * len(frame))
-    order = order[sizes[order] <= wanted]  # one entity, such as the walk-in customer, may hold half the table
-    is_held_out = np.zeros(len(sizes), bool)
-    is_held_out[order] = np.cumsum(sizes[order]) - sizes[order] / 2 < wanted
-    return np.flatnonzero(~is_held_out[groups]), np.flatnonzero(is_held_out[groups])
+    order = order[sizes[order] <= round(fraction * len(frame))]
+    is_held_out = np.isin(entities, order[: round(fraction * len(sizes))])
+    return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)

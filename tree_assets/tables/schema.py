@@ -20,10 +20,16 @@ from tree_assets.tables.fake.people import People
 from tree_assets.tables.frames import FORMATS, SEPARATOR, case_matches, named, require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.kinds.entity import infer_entity, with_invented_entity, with_things_as_categories
+from tree_assets.tables.kinds.entity import (
+    infer_entity,
+    with_invented_entity,
+    with_kinds_by_subject,
+    with_things_as_categories,
+)
 from tree_assets.tables.kinds.fit import as_kind, fit_column, with_parsed_dtype
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.limits import refuse_oversize
+from tree_assets.tables.linkage import link_rows
 from tree_assets.tables.options import ColumnOptions, TableOptions
 
 
@@ -42,6 +48,7 @@ class Schema:
     ignored: list[list[str]] = field(default_factory=list)  # the columns of each inferred constraint to turn off
     has_histories: bool = False  # whether the entity was declared, so that its rows are drawn together
     order_by: list[str] = field(default_factory=list)  # the columns that order an entity's rows
+    match_keys: list[list[str]] = field(default_factory=list)  # Rows that agree in all of any one are one entity's.
 
     @property
     def rules(self) -> list[Comparison | Conditional | Combination | UniqueSet]:
@@ -57,9 +64,15 @@ class Schema:
         return [column.name for column in self.kept]
 
     @property
+    def counted_by(self) -> list[str]:
+        """The columns that tell which entity a row is about."""
+        return list(dict.fromkeys([*self.entity, *(name for key in self.match_keys for name in key)]))
+
+    @property
     def needed(self) -> list[str]:
-        """The columns that fitting reads: those of a copy, and the entity even if it is of kind drop."""
-        return [column.name for column in self.columns if column.kind != "drop" or column.name in self.entity]
+        """The columns that fitting reads: those of a copy, and those that it counts by even if of kind drop."""
+        counted_by = self.counted_by
+        return [column.name for column in self.columns if column.kind != "drop" or column.name in counted_by]
 
     @property
     def modelled(self) -> list[Column]:
@@ -111,8 +124,11 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
         if columns[name].kind == "id" and not columns[name].declared.kind and table[name].dtype.kind in "iuf":
             columns[name] = as_kind("number", columns[name], table[name])  # a new key would be in no order
     spoken_for = {target, *options.columns, *named_in(options.rules)}
-    entity = infer_entity(table, columns, spoken_for) if options.entity is None else options.entity
+    entity, match_keys = infer_entity(table, columns, spoken_for) if options.entity is None else (options.entity, [])
     columns = with_invented_entity(table, columns, entity, target)
+    if entity or match_keys:
+        subjects = link_rows(table, entity, match_keys)
+        columns = with_kinds_by_subject(table, columns, subjects, {target, *named_in(options.rules)})
     if options.entity:
         columns = with_things_as_categories(table, columns, entity)
     if FORMATS in frame.attrs:
@@ -124,7 +140,9 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
     separator = frame.attrs.get(SEPARATOR, ",")
     order_by = _ordering(options.order_by or [], columns)
     histories: dict[str, Any] = {"entity": entity, "has_histories": bool(options.entity), "order_by": order_by}
-    return Schema(list(columns.values()), people=people, separator=separator, **histories, **rules)
+    return Schema(
+        list(columns.values()), people=people, separator=separator, match_keys=match_keys, **histories, **rules
+    )
 
 
 def as_configured(frame: pd.DataFrame, options: TableOptions, others: Iterable[str] = ()) -> pd.DataFrame:

@@ -201,6 +201,7 @@ class Codec:
 def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> Codec:
     """Fit a field to each column, and a constraint to each declared or inferred rule."""
     frame, entities = named(frame), entity_codes(frame, schema)
+    frame = _without_scarce_numbers(frame, schema, entities, min_category_count)
     fields = [_field(column, frame[column.name], entities, min_category_count) for column in schema.kept]
     fields = [f for f in fields if f.missing or not isinstance(f, MissingnessField)] or fields[:1]
     indices = {field.column: index for index, field in enumerate(fields) if not isinstance(field, MissingnessField)}
@@ -233,6 +234,18 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
         )
     schema = link_invented(frame, schema, min_category_count, [own.key for own in unique_sets if own.key])
     return Codec(schema, fields, list(auxiliary.values()), combinations, constraints, uniques, unique_sets)
+
+
+def _without_scarce_numbers(frame: pd.DataFrame, schema: Schema, entities: np.ndarray, min_count: int) -> pd.DataFrame:
+    """Empty each number or date that too few entities have at all, since any summary of it would be theirs."""
+    ruled = {name for rule in schema.rules for name in rule.names}
+    filled = {column.name: frame[column.name].notna().to_numpy() for column in schema.measured if column.nullable}
+    scarce = [
+        name
+        for name, rows in filled.items()
+        if name not in ruled and not rows.all() and 0 < len(pd.unique(entities[rows])) < min_count
+    ]
+    return frame.assign(**{name: frame[name].mask(filled[name]) for name in scarce})
 
 
 def _inferred_unique_sets(frame: pd.DataFrame, schema: Schema, constraints: list[Constraint]) -> list[UniqueSet]:

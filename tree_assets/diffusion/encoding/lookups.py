@@ -1,18 +1,28 @@
 """Functional dependencies on one categorical variable, such as a city on its postcode. They are looked up."""
 
 import numpy as np
+import pandas as pd
 
 from tree_assets.diffusion.encoding.variables import CategoricalVariable, Lookup
 from tree_assets.diffusion.rows import draw_codes
+from tree_assets.tables.entities import count_entities
 
 MIN_ROWS_PER_CATEGORY = 4  # With fewer, a variable determines others by chance.
 _SCREENING_ROWS = 256
 
 
 def find_lookups(
-    cells: np.ndarray, rare: np.ndarray, variables: list[CategoricalVariable], target: int | None
+    cells: np.ndarray,
+    rare: np.ndarray,
+    variables: list[CategoricalVariable],
+    target: int | None,
+    entities: np.ndarray,
+    min_count: int,
 ) -> tuple[list[CategoricalVariable], list[Lookup]]:
-    """Split off the fields that a variable determines. `rare` marks the cells whose category is suppressed."""
+    """Split off the fields that a variable determines. `rare` marks the cells whose category is suppressed.
+
+    No table holds a value that fewer than `min_count` of the rows' `entities` have.
+    """
     modelled: list[CategoricalVariable] = []
     lookups: dict[int, Lookup] = {}
     for variable in sorted(variables, key=lambda own: (-len(own.values), own.field != target)):
@@ -28,7 +38,13 @@ def find_lookups(
             if _lookup_table(codes[:_SCREENING_ROWS], cells[rows[:_SCREENING_ROWS], field], size) is None:
                 continue
             table = _lookup_table(codes, cells[rows, field], size)
-            if table is not None and not rare[rows, field].any() and _covers(table, cells[:, field]):
+            if table is None or rare[rows, field].any() or not _covers(table, cells[:, field]):
+                continue
+            # The code of an empty cell may be one person's, though that of a category never is.
+            holders = count_entities(
+                pd.Index(np.unique(table[~np.isnan(table)])).get_indexer(cells[:, field]), entities
+            )
+            if holders.min(initial=min_count) >= min_count:
                 lookups[field] = Lookup(field, len(modelled) - 1, table)
     return modelled, list(lookups.values())
 

@@ -70,11 +70,11 @@ def winsorize(values: np.ndarray, entities: np.ndarray, count: int) -> np.ndarra
     order = present[np.argsort(values[present], kind="stable")]
     for sign, inward in ((1, order[::-1]), (-1, order)):
         peaks = sign * values[inward[np.sort(np.unique(entities[inward], return_index=True)[1])]]
-        size = min(count, len(peaks) // 4)
-        if size >= 2 and peaks[size - 1] < peaks[0]:
+        size = min(count, max(len(peaks) // 4, 2))
+        if 2 <= size < len(peaks) - 2 and peaks[size - 1] < peaks[0]:
             # They go on at the spacing of the entities below them, so a far outlier leaves no trace.
             edge = peaks[size]
-            reach = min(2 * edge - peaks[3 * size - 1], peaks[:size].mean())
+            reach = min(2 * edge - peaks[min(3 * size, len(peaks)) - 1], peaks[:size].mean())
             beyond = inward[: np.count_nonzero(sign * values[inward] > edge)]
             winsorized[beyond] = sign * np.linspace(reach, edge, len(beyond), endpoint=False)
     return winsorized

@@ -18,13 +18,16 @@ from tree_assets.diffusion.limits import training_rows
 from tree_assets.diffusion.options import EncodingSettings
 from tree_assets.diffusion.prior.em import impute_scores
 from tree_assets.diffusion.rows import Rows
-from tree_assets.tables.entities import entity_codes
+from tree_assets.tables.entities import entity_codes, representative_rows
+from tree_assets.tables.fake.repeats import Repeats
+from tree_assets.tables.frames import named
+from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.schema import Schema
 
 MAX_DISCRETE_VALUES = 20  # A number with no more is modelled as a category.
 _ROWS_FOR_TYPES = 50_000
 _MAX_CELL_ROWS, _MAX_CELLS = 40_000, 4_000_000
-_MIN_GROUPS = 30
+_MIN_GROUPS = 8
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ def encode(
 ) -> TrainingSet:
     """Fit the codec and the latent space to a table, and encode its rows, or a random sample of a large one."""
     rng = stream(seed, "encode")
+    frame, schema = _without_dominance(frame, schema, settings.min_category_count)
     codec = fit_codec(frame, schema, settings.min_category_count)
     chosen = rng.permutation(len(frame))[: training_rows(*frame.shape)]
     cells, entities = np.asfortranarray(codec.encode(frame.iloc[chosen])), entity_codes(frame, schema)[chosen]
@@ -95,6 +99,20 @@ def encode(
     return replace(training, ranks=np.where(missing, ndtr(impute_scores(start, missing, marginals, rng)), ranks))
 
 
+def _without_dominance(frame: pd.DataFrame, schema: Schema, min_count: int) -> tuple[pd.DataFrame, Schema]:
+    """Cut a huge entity down to size, in the rows and in how often the invented values repeat."""
+    kept = named(representative_rows(frame, schema, min_count))
+    if len(kept) == len(frame):
+        return frame, schema
+    columns = [
+        replace(column, repeats=Repeats.fit(kept[column.name]))
+        if isinstance(column, Invented) and column.repeats.any
+        else column
+        for column in schema.columns
+    ]
+    return kept, replace(schema, columns=columns)
+
+
 def _groups(entities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The entities, numbered in random order. If they are too few to hold some out, each row is a group."""
     distinct, codes = np.unique(entities, return_inverse=True)
@@ -117,7 +135,9 @@ def _fit_space(
     ]
     rare = np.isnan(cells) & is_categorical
     categoricals, lookups = (
-        find_lookups(cells, rare, categoricals, target) if settings.structure else (categoricals, [])
+        find_lookups(cells, rare, categoricals, target, entities, settings.min_category_count)
+        if settings.structure
+        else (categoricals, [])
     )
     taken = {own.field for own in categoricals} | {own.field for own in lookups}
     fields = [field for field in range(cells.shape[1]) if field not in taken]

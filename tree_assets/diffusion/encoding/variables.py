@@ -127,7 +127,9 @@ def fit_numeric(
     scores = dequantize(quantiles.ranks_of(np.nan_to_num(winsorized)), rng)
     maps: list[QuantileMap | None] = [None] * len(types)
     for code, own in enumerate(types):
-        if own.kind in ("multiple", "continuous") and (rows := codes == code).any():
+        rows = codes == code
+        # The values of a type that few entities have cannot be told from theirs, so the whole field's stand in.
+        if own.kind in ("multiple", "continuous") and len(np.unique(entities[rows])) >= min_count:
             values = winsorize(cells[rows, field], entities[rows], min_count)
             maps[code] = QuantileMap.fit(fit_quantiles(values, entities[rows], min_count), scores[rows])
     return NumericVariable(field, quantiles, 0.5 / int(present.sum()), types, maps)

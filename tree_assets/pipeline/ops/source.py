@@ -75,7 +75,7 @@ def validated(task: Task, options: TableOptions, target: str | None, mentioned: 
         return None
     task.metadata.verdicts = [check_source(1 - len(result.positions) / rows, options.max_bad_rows)]
     task.metadata.treatments = {column.name: column.treatment for column in result.schema.columns}
-    if result.schema.entity and options.entity is None:
+    if result.schema.counted_by and options.entity is None:
         task.metadata.notes.append(describe_entity(studied, result.schema))
     return result
 

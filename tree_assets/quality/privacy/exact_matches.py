@@ -25,7 +25,7 @@ class RowMatches:
     ) -> None:
         self._encoder, self._labels = encoder, schema.of_kind("label")
         hashes, held_out = self._hashed(train), self._hashed(holdout)
-        if schema.entity:  # a row that one entity repeats is no commoner for that
+        if schema.counted_by:  # a row that one entity repeats is no commoner for that
             hashes = hashes[~pd.DataFrame({"row": hashes, "entity": entity_codes(train, schema)}).duplicated()]
         self._train = HashCounts(np.sort(hashes))
         self._holdout = pd.Index(np.setdiff1d(held_out, hashes))

@@ -1,21 +1,27 @@
-"""Finding the entity's key, and seeing that its values are invented."""
+"""Finding the entity, and fitting the kinds of the columns to it."""
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.categorical import are_one_to_one, category_counts, determines, factorized
+from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.frames import require, sample_of
-from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.catalogue import KINDS, Column
 from tree_assets.tables.kinds.categories import Drop
 from tree_assets.tables.kinds.fit import as_invented, as_kind, fit_column
+from tree_assets.tables.kinds.inference import infer_kind
 from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.kinds.personal import Name
-from tree_assets.tables.kinds.text import SERIAL
+from tree_assets.tables.kinds.text import SERIAL, Label
+from tree_assets.tables.kinds.traits import find_match_keys
 from tree_assets.tables.limits import MAX_CATEGORIES
+from tree_assets.tables.linkage import combined, link_rows
 from tree_assets.tables.naming import (
     AGENTS,
     MEASURES,
@@ -35,21 +41,63 @@ _HEAD_ROWS = 50_000
 _MIN_SHARED = 0.9  # of the rows, for the key of a thing to be a category
 
 
-def infer_entity(frame: pd.DataFrame, columns: Mapping[str, Column], spoken_for: Collection[str | None]) -> list[str]:
-    """The column that identifies whom the rows are about, as a list of one name or none.
+def infer_entity(
+    frame: pd.DataFrame, columns: Mapping[str, Column], spoken_for: Collection[str | None]
+) -> tuple[list[str], list[list[str]]]:
+    """Find what tells whom the rows are about. It may be columns that the copy leaves out.
 
-    It is a repeating key of many values, even one that the copy leaves out. Failing that, it is a column outside
-    `spoken_for` that acts as the key of a panel.
+    Returns
+    -------
+    key : list of str
+        One name or none: a repeating key of many values or, failing that, a column outside `spoken_for` that acts as
+        the key of a panel.
+    match_keys : list of list of str
+        From `find_match_keys`, if there is no key, or if one person seems to have several of its values.
     """
     candidates = list(columns.values())
     for name in (name for name, column in columns.items() if column.kind == "drop"):
         with suppress(TreeAssetsError):  # a column is often dropped because it cannot be read
             candidates.append(fit_column(name, frame[name], ColumnOptions(), None, is_target=False))
     keys = (c for c in candidates if isinstance(c, Invented) and c.identifies and not _is_lookup_key(c, frame, columns))
-    if entity := _repeating_key(frame, keys, [c.name for c in columns.values() if not isinstance(c, Invented | Drop)]):
-        return entity
+    modelled = [column.name for column in columns.values() if not isinstance(column, Invented | Drop)]
     free = (c.name for c in columns.values() if c.kind in ("number", "category") and c.name not in spoken_for)
-    return next(([name] for name in free if not has_word(name, THINGS) and _is_panel_key(name, frame)), [])
+    panels = ([name] for name in free if not has_word(name, THINGS) and _is_panel_key(name, frame))
+    key = _repeating_key(frame, keys, modelled) or next(panels, [])
+    if key and (names_a_person(key[0]) or columns[key[0]].kind in ("email", "username", "phone", "name")):
+        return key, []
+    match_keys = find_match_keys(frame, [column for column in candidates if column.kind != "drop"])
+    if key and match_keys:  # The key may be that of an order or a visit.
+        keyed, matched, both = (
+            link_rows(frame, *by).max() + 1 for by in ((key, []), ([], match_keys), (key, match_keys))
+        )
+        return key, match_keys if 0.8 * matched <= both <= 0.8 * keyed else []
+    return key, match_keys
+
+
+def with_kinds_by_subject(
+    frame: pd.DataFrame, columns: Mapping[str, Column], subjects: np.ndarray, spoken_for: Collection[str | None]
+) -> dict[str, Column]:
+    """The columns, fitted again as if each subject had each value once. One person's street is then no category.
+
+    Those in `spoken_for`, and those of a declared kind, keep their kinds.
+    """
+    changed = {}
+    for name, column in columns.items():
+        is_free = column.kind in ("category", "label") and not (column.declared.kind or name in spoken_for)
+        if not (is_free or (isinstance(column, Number) and column.censored)):
+            continue
+        is_first = ~pd.Series(combined([subjects, factorized(frame[name])[0]])).duplicated().to_numpy()
+        if is_first.all():
+            continue
+        if isinstance(column, Number):
+            refitted = fit_column(name, frame[name][is_first], column.declared, column.format, is_target=False)
+            if isinstance(refitted, Number):
+                changed[name] = replace(column, censored=refitted.censored, nullable=refitted.nullable)
+        elif not column.declared.values:
+            kind = infer_kind(name, unboxed(frame[name][is_first]).dropna())
+            if kind != column.kind and issubclass(KINDS[kind], Invented | Label):
+                changed[name] = replace(as_kind(kind, column, frame[name]), declared=column.declared)
+    return {**columns, **changed}
 
 
 def with_invented_entity(

@@ -209,10 +209,10 @@ def _signed(text: str, coefficient: float) -> str:
 
 
 def _constant(sample: Sample, rule: Comparison) -> float:
-    """Give a round number near the median excess, which is then no single row's."""
+    """Give a round number near the median excess, which is then no single entity's."""
     numbers = rule.stacked(sample.values)
     excess, steps = rule.excess(numbers), rule.sensitivity(numbers, 0)
-    if not (rows := np.isfinite(excess + steps)).any():
+    if not sample.is_shared(rows := np.isfinite(excess + steps)):
         return 0.0
     width = np.clip(1.5 / np.sqrt(rows.sum()), 0.05, 0.25)
     low, high = np.quantile(excess[rows], [0.5 - width, 0.5 + width])

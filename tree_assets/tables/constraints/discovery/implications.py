@@ -120,16 +120,21 @@ def _by_ranges(
             is_sharp = all(edge.mean() >= _SHARP * max(rates[j], 0.5) for edge in edges if len(edge))
             expected = truth[j, order[start:stop]].sum() * rates[j]
             if is_sharp and expected >= _MIN_EXPECTED and first[stop - 1] > start and stop - start < len(cells):
-                yield expected, _range(sample, column, cells, start, stop), consequences[j]
+                yield expected, _range(sample, column, order, start, stop), consequences[j]
 
 
-def _range(sample: Sample, column: Measured, cells: np.ndarray, start: int, stop: int) -> list[Predicate]:
-    """Bound the sorted `cells[start:stop]` by round numbers, each chosen from a stretch that several rows span."""
-    margin, conditions = min(sample.min_count, (stop - start) // 2) - 1, []
+def _range(sample: Sample, column: Measured, order: np.ndarray, start: int, stop: int) -> list[Predicate]:
+    """Bound the rows `order[start:stop]` by round numbers, each chosen from a stretch that several entities span."""
+    cells, conditions = sample.values[column.name], []
+
+    def inside(rows: np.ndarray) -> float:
+        firsts = np.flatnonzero(~pd.Series(sample.entities[rows[: len(rows) // 2]]).duplicated())
+        return float(cells[rows[firsts[: sample.min_count][-1]]])
+
     if start:
-        conditions.append(_threshold(sample, column, cells[start - 1], cells[start + margin], (">=", ">")))
-    if stop < len(cells):
-        conditions.append(_threshold(sample, column, cells[stop], cells[stop - 1 - margin], ("<", "<=")))
+        conditions.append(_threshold(sample, column, cells[order[start - 1]], inside(order[start:stop]), (">=", ">")))
+    if stop < len(order):
+        conditions.append(_threshold(sample, column, cells[order[stop]], inside(order[start:stop][::-1]), ("<", "<=")))
     return [*conditions]
 
 

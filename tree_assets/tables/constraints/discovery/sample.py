@@ -148,8 +148,7 @@ class Evidence:
         """Sample the rows of `frame`, the same ones every time."""
         rng = np.random.default_rng(0)
         rows = rng.permutation(len(frame))[: min(_FIT_ROWS, max(_MAX_CELLS // max(len(columns), 1), 2 * _TEST_ROWS))]
-        frame = frame.iloc[rows]
-        entities = entity_codes(frame, schema)
+        frame, entities = frame.iloc[rows], pd.factorize(entity_codes(frame, schema)[rows])[0]
         full = Sample({column.name: column for column in columns}, values_of(frame, columns), entities, min_count)
         # Entities are numbered in the order of the shuffled rows, so odd and even ones are two random halves.
         search, test = np.flatnonzero(entities % 2 == 0), np.flatnonzero(entities % 2 == 1)

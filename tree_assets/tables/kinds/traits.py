@@ -1,0 +1,277 @@
+"""Finding the subjects of a table that has no key for them, by their traits: the columns that all their rows repeat.
+
+Rows that agree in one column are paired, and the columns in which those pairs agree too are candidate traits. A
+candidate is kept if its combinations are many, repeat far more than chance would have it, and are no look-up.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pandas.util import hash_array
+
+from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.linkage import combined, connected, informative_codes
+from tree_assets.tables.naming import AGENTS, MEASURES, SUBJECTS, THINGS, has_word
+
+_MIN_SUBJECTS, _OUTLIERS = 20, 5
+_MIN_SUBJECTS_PER_ROW = 4  # of one subject. Fewer and larger groups are more often shops or regions.
+_MIN_PAIRS, _MAX_PAIRS, _MAX_COMPARED_CELLS = 8, 3_000, 150_000
+_MAX_FALSE_MATCHES = 0.25  # for each subject, by a key of independent columns
+_ROWS_PER_SUBJECT = 12  # Only so many are judged, so that one huge subject does not hide the others.
+_SEARCHED_ROWS, _SEARCHED_COLUMNS = 30_000, 1_000
+_MIN_SCORE = 3  # standard errors beyond chance, for two rows' agreement in a column to count
+_MAX_ANCHORS, _MAX_DEPTH, _MAX_TRAITS = 16, 5, 12
+_MIN_KAPPA, _MIN_LINKED_KAPPA = 0.8, 0.7  # Cohen's, between rows of one subject. The rest are changes and typos.
+_MIN_LIFT = 3  # how many times as often as by chance the combinations must repeat
+_MIN_DETERMINED = 0.9  # of the combinations, for some columns to determine the rest
+_PERSONAL = ("name", "email", "username", "phone", "address")
+_DECADE = {"date": 3652.5, "datetime": 3652.5 * 86_400}
+
+
+@dataclass(frozen=True)
+class _Table:
+    """The columns that repeat, the finest first, with the rows in an order that follows from their values alone."""
+
+    columns: list[Column]
+    values: list[np.ndarray]  # the sorted number of each code
+    codes: np.ndarray  # (rows, columns), with -1 for a cell that is empty or zero
+    frequencies: np.ndarray  # for each column in turn, the fraction of the rows that have each code from -1 up
+    offsets: np.ndarray  # the place in `frequencies` of each column's code 0
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, columns: Sequence[Column]) -> Self | None:
+        coded = []
+        for column in columns:
+            numbers = np.where(informative_codes(frame[column.name]) < 0, np.nan, column.to_numbers(frame[column.name]))
+            codes, values = pd.factorize(numbers, sort=True)
+            if len(values) and np.count_nonzero(codes >= 0) - len(values) >= _MIN_PAIRS and np.ptp(codes):
+                coded.append((column, values, codes.astype(np.int32)))
+        coded = sorted(coded, key=lambda entry: (-len(entry[1]), entry[1].sum()))[:_SEARCHED_COLUMNS]
+        if len(coded) < 2:
+            return None
+        hashes = sum(hash_array(codes + np.int64(len(values) << 32)) for _, values, codes in coded)
+        order = np.argsort(hash_array(hashes + _ranks_within(hashes).astype(np.uint64)))  # type: ignore[arg-type]
+        return cls(
+            [column for column, _, _ in coded],
+            [values for _, values, _ in coded],
+            np.column_stack([codes[order] for _, _, codes in coded]),
+            np.concatenate([np.bincount(codes + 1) / len(codes) for _, _, codes in coded]),
+            np.cumsum([1, *(len(values) + 1 for _, values, _ in coded[:-1])]),
+        )
+
+    @property
+    def stride(self) -> int:
+        """One in so many values is searched."""
+        return -(-len(self.codes) // _SEARCHED_ROWS)
+
+    def sample(self, column: int) -> np.ndarray:
+        """The rows that have some of a column's values. A sample of rows would part those of one subject."""
+        codes = self.codes[:, column]
+        return np.flatnonzero((codes >= 0) & (codes % self.stride == 0))[: 4 * _SEARCHED_ROWS]
+
+    def groups(self, key: Sequence[int], rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Number the combinations of some columns, as `match_groups` does."""
+        return np.where(self.codes[rows, key[0]] < 0, -1, combined(self.codes[rows, column] for column in key))
+
+    def kappas(self, rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Measure how far beyond chance two of these rows of one group agree in each column.
+
+        Returns
+        -------
+        Cohen's kappa and its z-score for each column, or None if there are too few pairs.
+        """
+        kept = np.flatnonzero((groups >= 0) & (_ranks_within(groups) < _ROWS_PER_SUBJECT))
+        kept = kept[np.argsort(groups[kept], kind="stable")]
+        pairs = np.flatnonzero(np.diff(groups[kept]) == 0)
+        if len(pairs) < _MIN_PAIRS:
+            return None
+        pairs = pairs[:: -(-len(pairs) // min(_MAX_PAIRS, _MAX_COMPARED_CELLS // len(self.columns)))]
+        left, right = self.codes[rows[kept[pairs]]], self.codes[rows[kept[pairs + 1]]]
+        chance = self.frequencies[left + self.offsets].mean(axis=0)
+        excess = (left == right).mean(axis=0) - chance
+        scores = excess / np.sqrt((chance * (1 - chance) + 1 / len(pairs)) / len(pairs))
+        return excess / (1 - chance), scores
+
+
+def find_match_keys(frame: pd.DataFrame, columns: Sequence[Column]) -> list[list[str]]:
+    """Find the sets of columns by which the rows of one subject can be linked.
+
+    Returns
+    -------
+    list of list of str
+        Nothing if the rows seem unrelated. Otherwise the first key has the subjects' traits, and the others are the
+        parts of it that still tell subjects apart, so that a row with a changed or empty cell is linked too.
+    """
+    if len(frame) < _MIN_SUBJECTS or not (table := _Table.of(frame, columns)):
+        return []
+    ranked = [(rank, traits) for traits in dict.fromkeys(_candidates(table)) if (rank := _rank(table, traits))]
+    keys = _tolerant_keys(table, max(ranked)[1]) if ranked else []
+    return [[table.columns[column].name for column in key] for key in keys]
+
+
+def _candidates(table: _Table) -> Iterator[tuple[int, ...]]:
+    """Yield sets of columns that a part of them determines. That part grows from an anchor, one column at a time."""
+    anchors = []
+    for anchor in (column for column, values in enumerate(table.values) if len(values) >= _MIN_SUBJECTS / 2):
+        rows = table.sample(anchor)
+        if found := table.kappas(rows, table.codes[rows, anchor]):
+            anchors.append((np.delete(found[1], anchor).max(), anchor, rows))
+    for _, anchor, rows in sorted(anchors, key=lambda entry: -entry[0])[:_MAX_ANCHORS]:
+        key = [anchor]
+        while len(key) <= _MAX_DEPTH and (found := table.kappas(rows, table.groups(key, rows))):
+            kappas, scores = found
+            scores[key] = 0
+            if determined := np.flatnonzero((kappas >= _MIN_KAPPA) & (scores >= _MIN_SCORE)).tolist():
+                yield tuple(sorted([*key, *determined])[:_MAX_TRAITS])
+            # The key may have a column that changes, such as a salary, so the others are tried without it.
+            if len(determined) > 2 and (wider := table.kappas(rows, table.groups(determined, rows))):
+                yield tuple(np.flatnonzero(wider[0] >= _MIN_KAPPA)[:_MAX_TRAITS].tolist())
+            scores[determined] = 0
+            if scores.max() < _MIN_SCORE:
+                break
+            key.append(int(scores.argmax()))
+
+
+def _rank(table: _Table, traits: tuple[int, ...]) -> tuple[bool, float, int] | None:
+    """Rank a candidate, or give None if it describes no subjects. People come first, and then the most repeats."""
+    rows = table.sample(traits[0])
+    groups = table.groups(traits, rows)
+    _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
+    columns = [table.columns[column] for column in traits]
+    if len(sizes) < _MIN_SUBJECTS or all(isinstance(column, Invented) for column in columns):
+        return None
+    codes = {column: table.codes[rows[first], column] for column in traits}
+    facts = _independent(table, codes)
+    fine = [column for column in traits if _distinct(codes, [column]) >= len(sizes) / 4]
+    is_personal = any(_is_personal(table.columns[column], table.values[column]) for column in fine)
+    if len(facts) < 2 or not _are_subjects(table, codes, facts, sizes, is_personal):
+        return None
+    labels = [column for column in fine if len(table.values[column]) >= _MIN_DETERMINED * len(sizes) * table.stride]
+    judged = rows[_ranks_within(groups) < _ROWS_PER_SUBJECT]
+    if _is_lookup(table, labels, len(facts), is_personal) or _repeats_by_chance(table, codes, judged):
+        return None
+    return is_personal, (len(rows) - len(sizes)) * table.stride, len(traits)
+
+
+def _are_subjects(
+    table: _Table, codes: dict[int, np.ndarray], facts: list[int], sizes: np.ndarray, is_personal: bool
+) -> bool:
+    """Whether combinations with so many rows each are many and repeat. The weaker the traits, the more it takes."""
+    count, rows = len(sizes), np.minimum(sizes, _ROWS_PER_SUBJECT)
+    share = rows[sizes > 1].sum() / rows.sum() * (1 - table.frequencies[table.offsets[facts[0]] - 1])
+    measured = [fact for fact in facts if isinstance(table.columns[fact], Measured)]
+    # Like a salary, these are sparse in their range, so two subjects seldom have one value.
+    unique = [
+        fact
+        for fact in facts
+        if _distinct(codes, [fact]) >= 0.6 * count and not (fact in measured and _is_regular(table.values[fact]))
+    ]
+    is_strong, usual = is_personal or len(unique) > 2, np.sort(sizes)[:-_OUTLIERS]
+    if not is_strong and count * table.stride < _MIN_SUBJECTS_PER_ROW * np.average(usual, weights=usual):
+        return False
+    is_redundant = _distinct(codes, facts[1:]) >= count / 2
+    if not (unique or is_personal):  # Coarse traits, such as age and height, coincide in unrelated rows too.
+        return bool(is_redundant and facts[:2] == measured[:2] and share >= 0.85 and np.mean(sizes == 1) <= 0.4)
+    if share >= (0.5 if is_redundant else 0.75) and (is_strong or np.mean(sizes == 1) <= 0.45):
+        return True
+    # Where few subjects repeat, they must have values that nobody else has, unlike the rows of defaults in any table.
+    recurring = sizes >= (2 if is_strong and share >= 0.05 else 5)
+    is_exclusive = np.all([np.bincount(codes[fact] + 1)[codes[fact] + 1] <= 2 for fact in unique[:2]], axis=0)
+    return bool(len(unique) > 1 and (sizes[recurring] - 1).sum() >= _MIN_PAIRS and is_exclusive[recurring].mean() > 0.7)
+
+
+def _independent(table: _Table, codes: dict[int, np.ndarray]) -> list[int]:
+    """The traits that say something new: an age in months, its square and its band are one fact."""
+    facts: list[int] = []
+    for column, cells in codes.items():
+        ordered = (codes[fact] for fact in facts if isinstance(table.columns[fact], Measured))
+        if not any(_varies_smoothly(cells, along, isinstance(table.columns[column], Measured)) for along in ordered):
+            facts.append(column)
+    return facts
+
+
+def _varies_smoothly(cells: np.ndarray, along: np.ndarray, is_ordered: bool) -> bool:
+    """Whether neighbours in the order of another column differ far less than any two cells do."""
+    steps = [np.abs(np.diff(cells[np.argsort(by, kind="stable")])) for by in (along, hash_array(np.arange(len(cells))))]
+    near, far = (np.mean(step if is_ordered else step > 0) for step in steps)
+    return bool(near <= 0.45 * far)
+
+
+def _is_personal(column: Column, values: np.ndarray) -> bool:
+    """Whether a column holds personal values, or dates that are scattered over many years as birthdays are."""
+    is_scattered = np.ptp(values) >= _DECADE.get(column.kind, np.inf) and not _is_regular(values)
+    return column.kind in _PERSONAL or bool(is_scattered)
+
+
+def _is_regular(values: np.ndarray) -> bool:
+    """Whether most of these sorted values follow each other at one interval, as days, months and serial numbers do."""
+    gaps = np.diff(values)
+    return len(gaps) > 0 and bool(np.mean(np.abs(gaps / np.median(gaps) - 1) <= 0.15) >= 0.7)
+
+
+def _is_lookup(table: _Table, labels: list[int], facts: int, is_personal: bool) -> bool:
+    """Whether one of these columns, each of which determines the traits, is a calendar or names things.
+
+    The rows cannot tell a product and its price from a person and their pay. So there a column's name breaks the tie.
+    """
+    names = []
+    for label in labels:
+        column, values = table.columns[label], table.values[label]
+        if not isinstance(column, Measured):
+            names.append(column.name)
+        elif _is_regular(values):
+            if column.kind not in ("number", "decimal") or 1700 <= values[0] <= values[-1] <= 2100:
+                return True
+            names.append(column.name)
+    if any(has_word(name, AGENTS) for name in names):
+        return True
+    if not names or is_personal or any(has_word(name, SUBJECTS) for name in names):
+        return False
+    return facts < 4 or any(has_word(name, f"{THINGS} {MEASURES}") for name in names)
+
+
+def _repeats_by_chance(table: _Table, codes: dict[int, np.ndarray], rows: np.ndarray) -> bool:
+    """Whether the traits follow from a few columns that repeat as independent ones would, as a total does."""
+    key, count = list(codes), len(next(iter(codes.values())))
+    for column in codes:
+        if (rest := [other for other in key if other != column]) and _distinct(codes, rest) >= _MIN_DETERMINED * count:
+            key = rest
+    if len(key) == 1:
+        return False
+    rng = np.random.default_rng(0)
+    shuffled = {column: rng.permutation(table.codes[rows, column]) for column in key}
+    observed, expected = (len(rows) / _distinct(cells, key) - 1 for cells in (codes, shuffled))
+    return observed < _MIN_LIFT * expected
+
+
+def _tolerant_keys(table: _Table, traits: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The traits, and each part of them that links more rows without mixing subjects up."""
+    rows = np.arange(len(table.codes))
+    keys, subjects = [traits], connected([table.groups(traits)], len(rows))
+    first = np.unique(subjects, return_index=True)[1]
+    counts = {column: np.bincount(table.codes[first, column] + 1) for column in traits}
+    collisions = {column: np.sum(counts[column] * (counts[column] - 1.0)) / len(first) ** 2 for column in traits}
+    for key in dict.fromkeys([*combinations(traits, len(traits) - 1), *combinations(traits[:4], 2)]):
+        if len(first) * np.prod([collisions[column] for column in key]) > _MAX_FALSE_MATCHES:
+            continue
+        linked = connected([subjects, table.groups(key)], len(rows))
+        if linked.max() < subjects.max() and (found := table.kappas(rows, linked)):
+            is_sound = found[0][list(traits)].min() >= _MIN_LINKED_KAPPA and linked.max() >= subjects.max() / 4
+            if is_sound and np.bincount(linked).max() <= 4 * np.bincount(subjects).max():
+                keys, subjects = [*keys, key], linked
+    return keys
+
+
+def _distinct(codes: dict[int, np.ndarray], columns: Sequence[int]) -> int:
+    return int(combined(codes[column] for column in columns).max()) + 1
+
+
+def _ranks_within(groups: np.ndarray) -> np.ndarray:
+    """How many earlier rows have each row's group."""
+    return pd.Series(groups).groupby(groups, sort=False).cumcount().to_numpy()
