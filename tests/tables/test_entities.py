@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tree_assets import TreeAssetsError
+from tests.workspace import SMALL_SYNTHESIZER
+from tree_assets import Synthesizer, TreeAssetsError
 from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.entities import count_entities, entity_codes
 from tree_assets.tables.features import fit_features
@@ -108,3 +109,106 @@ def test_a_predictor_keeps_no_category_of_one_person():
 def test_run_says_which_entity_it_inferred(fresh):
     printed = fresh.with_rows(visits()).configure(target="pulse", synthesize=False).run()
     assert printed.exit_code == 0 and "Privacy is counted by 'patient_id'" in printed.output
+
+
+def payroll(people=100, months=12, seed=0):
+    rng = np.random.default_rng(seed)
+    traits = pd.DataFrame(
+        {
+            "born": pd.Timestamp("1960") + pd.to_timedelta(rng.choice(14_000, people, replace=False), "D"),
+            "zip": rng.integers(10_000, 99_999, people),
+            "sex": rng.choice(["F", "M"], people),
+            "salary": rng.uniform(3e4, 2e5, people).round(2),
+        }
+    )
+    frame = traits.loc[traits.index.repeat(months)]
+    return frame.assign(month=frame.groupby(level=0).cumcount() + 1, hours=rng.integers(120, 190, len(frame)))
+
+
+def assert_people_are_found(frame):
+    """The frame's index says who each row is about."""
+    codes = pd.Series(entity_codes(frame, schema_of(frame)))
+    assert (codes.groupby(frame.index).nunique() == 1).mean() >= 0.97
+    assert codes.nunique() >= 0.9 * frame.index.nunique()
+
+
+@pytest.mark.parametrize("months", [2, 12, 300, [12] + [1] * 99, [3000] + [2] * 99, [1, 1, 2, 3, 8] * 20])
+def test_people_without_a_key_are_found_under_any_names_and_in_any_order(months):
+    frame = payroll(months=months).sample(frac=1, random_state=0).iloc[:, ::-1]
+    assert_people_are_found(frame.set_axis(list("abcdef"), axis=1))
+
+
+def test_a_raise_a_typo_or_an_empty_cell_makes_no_new_person():
+    frame, rng = payroll(), np.random.default_rng(1)
+    frame["salary"] += 1000.0 * ((frame.index % 3 == 0) & (frame["month"] > 6))
+    frame["zip"] += rng.random(len(frame)) < 0.02
+    assert_people_are_found(frame.assign(born=frame["born"].mask(rng.random(len(frame)) < 0.02)))
+
+
+def test_a_person_is_found_behind_the_key_of_their_visits():
+    frame = payroll()
+    frame = frame.assign(slip_id=1000 + np.arange(len(frame)) // 3, fee=np.repeat(np.sin(np.arange(400)), 3))
+    assert schema_of(frame).entity == ["slip_id"]
+    assert_people_are_found(frame)
+
+
+@pytest.mark.parametrize(
+    "names", ["state region", "date warmth rain", "item price", "price count total", "dose block", "rain count"]
+)
+def test_look_ups_formulas_and_designs_have_no_subjects(names):
+    rng = np.random.default_rng(0)
+    state, day, item, count = (rng.integers(1, high, 3000) for high in (50, 365, 120, 9))
+    price = rng.uniform(1, 90, 120).round(2)[item]
+    columns = {
+        "state": [f"State {chr(65 + n % 26)}{chr(97 + n // 26)}" for n in state],
+        "region": rng.choice(["north", "south", "east", "west"], 50)[state],
+        "date": pd.Timestamp("2020") + pd.to_timedelta(day, "D"),
+        "warmth": rng.normal(10, 8, 365).round(1)[day],
+        "rain": rng.exponential(3, 365).round(2)[day],
+        "item": [f"Thing {chr(65 + n % 26)}{chr(97 + n // 26)}" for n in item],
+        "price": price,
+        "count": count,
+        "total": (price * count).round(2),
+        "dose": np.arange(3000) % 25,
+        "block": np.arange(3000) // 25 % 12,
+    }
+    frame = pd.DataFrame({f"c{place}": columns[name] for place, name in enumerate(names.split())})
+    assert schema_of(frame.assign(y=rng.normal(size=3000))).counted_by == []
+
+
+def test_finding_can_be_turned_off_and_a_dropped_trait_still_counts():
+    assert schema_of(payroll(), entity=[]).counted_by == []
+    schema = schema_of(payroll(), columns={"born": {"kind": "drop"}, "zip": {"kind": "drop"}})
+    assert entity_codes(validate(payroll(), schema).frame, schema).max() == 99
+
+
+@pytest.mark.parametrize("is_keyed", [False, True])
+def test_a_copy_has_new_people_and_no_value_of_one_person(is_keyed):
+    frame = payroll()
+    person, frame = frame.index.to_numpy(), frame.reset_index(drop=True)
+    frame = frame.assign(
+        bonus=np.where(person == 0, 7777.77, 0),
+        shares=np.where(person < 2, 1234.5 + person, np.nan),
+        village=[f"Upper {chr(65 + n % 26)}{chr(97 + n // 26)}" for n in person],
+    )
+    frame = frame.assign(employee_id=person + 1) if is_keyed else frame
+    copy = Synthesizer(**SMALL_SYNTHESIZER).fit(frame).sample()
+    assert not copy["salary"].isin(frame["salary"]).any() and copy["salary"].nunique() > 600
+    assert abs(copy["salary"].median() - frame["salary"].median()) < 15_000
+    assert not copy["village"].isin(frame["village"]).any() and copy["village"].nunique() > 20
+    assert copy["bonus"].max() == 0 and copy["shares"].isna().all()
+
+
+def test_the_one_person_with_an_empty_cell_gets_no_look_up():
+    frame = visits(people=100).drop(columns="diagnosis")
+    grade = (frame.index // 6 % 4).to_series(index=frame.index).mask(frame["patient_id"] == 100)
+    frame = frame.assign(grade=grade, rate=(grade * 10.5).fillna(987.65))
+    assert 987.65 not in set(Synthesizer(**SMALL_SYNTHESIZER).fit(frame).sample(3000)["rate"])
+
+
+def test_a_huge_entity_takes_over_neither_the_holdout_nor_the_copy():
+    frame = payroll(months=[2000] + [2] * 99).drop(columns="month").rename_axis("patient_id").reset_index()
+    train, holdout = split_holdout(frame, schema_of(frame), 0.2, seed=0)
+    assert frame["patient_id"][holdout].nunique() == 20 and frame["patient_id"][train].nunique() == 80
+    copy = Synthesizer(**SMALL_SYNTHESIZER).fit(frame).sample()
+    assert 0.3 < (copy["sex"] == "F").mean() < 0.7 and copy["patient_id"].value_counts().max() <= 10

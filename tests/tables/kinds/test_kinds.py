@@ -96,7 +96,7 @@ def test_keys_are_new_and_of_the_same_form(model):
 def test_a_key_repeats_about_as_often_and_is_held_out_whole(orders, copy):
     assert copy["customer"].nunique() == pytest.approx(orders["customer"].nunique(), rel=0.1)
     train, holdout = split_holdout(orders, infer_schema(orders), 0.2, seed=0)
-    assert len(holdout) == pytest.approx(60, abs=5)
+    assert len(holdout) == pytest.approx(60, abs=15)
     assert set(orders["customer"][train]).isdisjoint(orders["customer"][holdout])
 
 

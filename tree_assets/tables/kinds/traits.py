@@ -254,11 +254,14 @@ def _tolerant_keys(table: _Table, traits: tuple[int, ...]) -> list[tuple[int, ..
     """The traits, and each part of them that links more rows without mixing subjects up."""
     rows = np.arange(len(table.codes))
     keys, subjects = [traits], connected([table.groups(traits)], len(rows))
-    first = np.unique(subjects, return_index=True)[1]
+    _, first, sizes = np.unique(subjects, return_index=True, return_counts=True)
+    count = len(first)
+    # A row with a typo would pass for a second subject who happens to share the other traits.
+    first = first[sizes > 1] if np.sum(sizes > 1) >= _MIN_SUBJECTS else first
     counts = {column: np.bincount(table.codes[first, column] + 1) for column in traits}
     collisions = {column: np.sum(counts[column] * (counts[column] - 1.0)) / len(first) ** 2 for column in traits}
     for key in dict.fromkeys([*combinations(traits, len(traits) - 1), *combinations(traits[:4], 2)]):
-        if len(first) * np.prod([collisions[column] for column in key]) > _MAX_FALSE_MATCHES:
+        if count * np.prod([collisions[column] for column in key]) > _MAX_FALSE_MATCHES:
             continue
         linked = connected([subjects, table.groups(key)], len(rows))
         if linked.max() < subjects.max() and (found := table.kappas(rows, linked)):

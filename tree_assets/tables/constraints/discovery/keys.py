@@ -19,6 +19,8 @@ def unique_pair(frame: pd.DataFrame, schema: Schema) -> UniqueSet | None:
     At most one of its columns is invented.
     """
     columns = [column for column in schema.kept if column.kind in ("id", "number", "category", "date", "datetime")]
+    # A trait and a time are unique together only because a subject is, and the copy has new subjects.
+    columns = [column for column in columns if not any(column.name in key for key in schema.match_keys)]
     numbers = {c.name: c.to_numbers(frame[c.name].head(_MAX_ROWS)) for c in columns[: 4 * _MAX_COLUMNS]}
     codes = {name: pd.factorize(own)[0] for name, own in numbers.items() if not np.isnan(own).any()}
     rows = min(len(frame), _MAX_ROWS)

@@ -135,4 +135,5 @@ def _fit_values(
     if common and not (isinstance(column, Measured) and len(keys.columns)):
         return common
     assert isinstance(column, Measured)
-    return UniqueConstraint.fit(field, column, cells)
+    is_first = ~pd.DataFrame({"entity": entities, "value": cells}).duplicated().to_numpy()
+    return UniqueConstraint.fit(field, column, cells[is_first])
