@@ -18,7 +18,7 @@ from tests.workspace import command, customers, free_port
 from tree_assets import TreeAssetsError, read_table
 from tree_assets.config.project import load_project
 from tree_assets.core.objects import ObjectUrl
-from tree_assets.pipeline.publish import publish
+from tree_assets.pipeline.publish import staged_files
 from tree_assets.store import Store
 
 
@@ -152,7 +152,8 @@ def test_a_server_that_goes_away_in_mid_write_keeps_the_last_result_whole(bucket
             (share := folder / "output" / "share").mkdir(parents=True)
             (share / "synthetic.csv").write_bytes(copy)
             (share / "report.html").write_bytes(report)
-            publish([store.keep(folder)[0]], store, output)
+            with staged_files([store.keep(folder)[0]], store, output) as files:
+                files.swap()
 
     export(b"old copy", b"old report")
     with (

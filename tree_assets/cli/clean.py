@@ -13,6 +13,7 @@ from tree_assets.pipeline.comparison import PUBLISHED
 from tree_assets.pipeline.jobs import job_graph
 from tree_assets.pipeline.materialize import LAST_GOOD
 from tree_assets.pipeline.versions import Versions
+from tree_assets.pipeline.withdrawn_rows import keep_sample
 from tree_assets.store import Store, stored_tables
 
 
@@ -27,6 +28,8 @@ def clean_store(config: Path) -> None:
         with suppress(TreeAssetsError):  # A database that has never been reached has nothing to drop.
             wanted = [LAST_GOOD, PUBLISHED, *(asset.name for asset in job_graph(project, name))] if job else None
         with store.locked(partial(click.echo, f"Waiting for the run of {name} to end.")):
+            for version in Versions(store):  # Its rows may be dropped now, and it may be withdrawn later.
+                keep_sample(store, version)
             dropped, freed = store.clean(wanted, Versions(store).keys_to_keep((job and job.keep) or project.keep))
         steps, size = steps + dropped, size + freed
     click.echo(f"Dropped {steps:,} stored steps ({decimal(size)}) from {project.store}.")

@@ -33,6 +33,8 @@ def show_history(config: Path, name: str | None, file: Path | None) -> None:
             if found or not file:
                 _say("\n".join(_describe(table, version, versions)))
                 shown += 1
+        if versions.is_unfinished and not file:
+            say_warning(f"The publishing of {table} is under way or was interrupted. The next run finishes it.")
     if not shown:
         _say(f"{file} belongs to no version. It was changed, or made elsewhere." if file else "Nothing is published.")
         raise SystemExit(1 if file else 0)
@@ -41,10 +43,9 @@ def show_history(config: Path, name: str | None, file: Path | None) -> None:
 def restore_version(config: Path, name: str, number: int) -> None:
     from tree_assets.pipeline.restore import restore
 
-    project = optional_project(config)
-    folders = project or Project.model_construct()
+    folders = optional_project(config) or Project.model_construct()
     with _locked(name, folders) as store:
-        written, notes = restore(store, name, number, folders.output / name, project)
+        written, notes = restore(folders, name, store, number)
     for line in (*notes, *(f"Wrote {short_path(path)}" for path in written)):
         _say(line)
     _say(f"Restored version {number} of {name}. It stays until the source or the config changes.")
@@ -55,7 +56,7 @@ def withdraw_version(config: Path, name: str, number: int) -> None:
 
     folders = optional_project(config) or Project.model_construct()
     with _locked(name, folders) as store:
-        removed = withdraw(store, number, folders.output / name)
+        removed = withdraw(folders, name, store, number)
     for path in removed:
         _say(f"Removed {short_path(path)}")
     _say(f"Withdrew version {number} of {name}. No run or restore will publish it again.")

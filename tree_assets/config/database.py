@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from tree_assets.config.table import SWITCHES, Job, LocalPath, SynthesizeOptions, VariableName
 from tree_assets.core.options import Options
 from tree_assets.relational.databases.options import DatabaseOptions
-from tree_assets.tables.io.databases.location import Location
+from tree_assets.tables.io.databases.location import Location, Target
 
 MAX_SCALE = 1_000_000
 
@@ -45,8 +45,8 @@ class DatabaseDestination(Options):
     replace: bool = False  # whether rows that no run wrote may be lost
 
     @property
-    def location(self) -> Location:
-        return Location(None, self.url_env, self.schema_name)
+    def target(self) -> Target:
+        return Target(Location(None, self.url_env, self.schema_name), replace=self.replace)
 
 
 class SynthesizeDatabase(SynthesizeOptions):

@@ -22,6 +22,7 @@ from tree_assets.core.options import Options
 from tree_assets.diffusion.options import SynthesizerOptions
 from tree_assets.ensemble.options import PredictorOptions
 from tree_assets.quality.checks.thresholds import Fraction, Thresholds
+from tree_assets.tables.io.databases.location import Location, Target
 from tree_assets.tables.options import TableOptions
 
 MAX_COPY_ROWS = 1_000_000_000
@@ -87,7 +88,13 @@ class RowsFile(FileSource):
 
 class Destination(Options):
     url_env: VariableName
-    table: str = Field(min_length=1)
+    table: str = Field(pattern=r"[^.]$")
+    replace: bool = Field(False, exclude=True)  # whether rows that no run wrote may be lost. It changes no result.
+
+    @property
+    def target(self) -> Target:
+        schema, _, name = self.table.rpartition(".")
+        return Target(Location(None, self.url_env, schema or None), name, self.replace)
 
 
 class SynthesizeOptions(SynthesizerOptions):

@@ -1,7 +1,9 @@
 """The one family of exceptions that bad input raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+
+_NAMES_SHOWN = 5
 
 
 class TreeAssetsError(ValueError):
@@ -47,3 +49,9 @@ def nearest(name: object, known: Iterable[object]) -> str:
     by_lower_case = {str(other).lower(): other for other in known}
     close = get_close_matches(str(name).lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few of these names, quoted, for a message."""
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more

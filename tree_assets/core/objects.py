@@ -83,6 +83,14 @@ class ObjectStore:
         """Copy a file to this name under the key. The provider shows an object only once all of it has come."""
         self.files.put_file(str(path), str(self.key / name))
 
+    def copy(self, name: str, new_name: str) -> None:
+        """Copy an object under the key to another name there. The provider does it, so nothing is sent."""
+        self.files.cp_file(str(self.key / name), str(self.key / new_name))
+
+    def names(self) -> list[str]:
+        """The names of all objects under the key."""
+        return [key.relative_to(self.key).as_posix() for key in self.listing()]
+
     def version(self, name: str) -> object:
         """The entity tag of the object with this name under the key, or None if there is none."""
         with suppress(FileNotFoundError):

@@ -1,21 +1,31 @@
 """A run of a database, whose tables are fitted side by side."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
+import pandas as pd
 from joblib import effective_n_jobs
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Threads
 from tree_assets.pipeline.cache import ROOT
-from tree_assets.pipeline.destination import refuse_source_as_database
+from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.materialize import Run
 from tree_assets.pipeline.outcome import Listener, Outcome
 from tree_assets.pipeline.results import read_result
 from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.pipeline.task import read_batches
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.store import Entry
+from tree_assets.tables.io.databases.catalog import Catalog
+from tree_assets.tables.io.databases.location import Target
+
+if TYPE_CHECKING:
+    from tree_assets.tables.io.databases.destination import Contents
 
 MAX_FITS = 4  # at one time. Each uses all the workers, and holds its table and those above it in memory.
 
@@ -28,13 +38,22 @@ class DatabaseRun(Run):
         self._has_fitted = False
 
     def _prepare(self, asset: Asset, outcome: Outcome) -> None:
-        if self._config.synthesize.to and asset.name == ROOT:
-            tables = [own.part for own in self._graph if own.part]
-            refuse_source_as_database(self._config.synthesize.to, tables, self._project.sources, self._name)
         if asset.side_by_side and not self._has_fitted:
             self._has_fitted, start = True, time.perf_counter()
             self._fit_side_by_side(asset)
             outcome.seconds -= time.perf_counter() - start  # Each fit reports its own.
+
+    def _source_rows(self, target: Target) -> "Contents":
+        from tree_assets.pipeline.ops.database.source import ValidatedTable, copied
+        from tree_assets.tables.io.databases.destination import Contents
+
+        def batches(name: str) -> Iterator[pd.DataFrame]:
+            schema = read_result(self._cache.result(of_table(name, "validated"))[0], ValidatedTable).schema
+            return (rows.drop(columns=schema.of_kind("drop")) for rows in read_batches(raw.part(name)))
+
+        raw, database = self.result(ROOT), self._graph[0].steps[0].options["database"]
+        catalog = copied(read_result(raw, Catalog), database)
+        return Contents(catalog, {name: partial(batches, name) for name in catalog.tables})
 
     def _fit_side_by_side(self, first: Asset) -> None:
         """Fill the cache with the job's fits. One that fails is tried again in its turn, which reports the error."""

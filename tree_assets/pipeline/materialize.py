@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from functools import partial
+from typing import TYPE_CHECKING
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
@@ -14,6 +15,10 @@ from tree_assets.pipeline.results import read_metadata
 from tree_assets.pipeline.steps import Asset, Step
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.store import Entry, Store
+from tree_assets.tables.io.databases.location import Target
+
+if TYPE_CHECKING:
+    from tree_assets.tables.io.databases.destination import Contents, Destination
 
 LAST_GOOD = "last_good"  # the name under which the store keeps what drift is measured from
 _EARLIER = "earlier_profile"  # there, the profile that the last good run was itself compared with
@@ -52,11 +57,13 @@ class Run(ABC):
         outcome, start = Outcome(asset.name), time.perf_counter()
         self._listener.working(asset.name)
         try:
+            notes = self._begin() if asset.name == ROOT else []
             self._prepare(asset, outcome)
             if partition:
                 self._compute_partition(asset, partition, outcome)
             else:
                 self._compute(asset, upstream, outcome)
+            outcome.metadata.notes += notes
             if not (checks_only or partition):
                 self._publish(asset, outcome)
         except TreeAssetsError as error:
@@ -77,11 +84,31 @@ class Run(ABC):
         """Do what must come before the asset's steps."""
 
     @abstractmethod
+    def _source_rows(self, target: Target) -> "Contents":
+        """The validated source, in the tables and columns that its copy will have."""
+
+    @abstractmethod
     def _drift(self, now: Entry, before: Entry | None) -> list[Verdict]:
         """The drift checks of two profiles. They are never cached, since they depend on earlier runs too."""
 
     def _stepped(self, step: Step, outcome: Outcome) -> None:  # noqa: B027
         """Act on a step's result."""
+
+    def _begin(self) -> list[str]:
+        """Refuse what can be refused before the source is read, and finish what a killed run left half published."""
+        self._publisher.check_records()
+        if destination := self._destination():
+            lone = destination.target.table
+            destination.refuse_origins([lone] if lone else [asset.part for asset in self._graph if asset.part])
+        return self._publisher.recover()
+
+    def _destination(self) -> "Destination | None":
+        """Where this job sends the copy, if it does."""
+        for to in (asset.to for asset in self._job if asset.to):
+            from tree_assets.pipeline.sending import destination_of
+
+            return destination_of(self._project, self.store, to.target)
+        return None
 
     def _compute(self, asset: Asset, upstream: object, outcome: Outcome) -> None:
         progress = partial(self._listener.working, asset.name)
@@ -96,6 +123,8 @@ class Run(ABC):
             if outcome.metadata.blocked:
                 return
             self._stepped(step, outcome)
+        if asset.name == "validated" and (destination := self._destination()):
+            destination.rehearse(self._source_rows(destination.target))
         outcome.metadata.verdicts += self._checks_against_earlier_runs(asset)
 
     def _checks_against_earlier_runs(self, asset: Asset) -> list[Verdict]:

@@ -4,16 +4,18 @@ import errno
 import filecmp
 import re
 import shutil
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
-from tree_assets.core.objects import ObjectUrl
+from tree_assets.core.objects import ObjectStore, ObjectUrl
 from tree_assets.store import Entry, Store, digest, file_digest, files_in
 
 OUTPUT = "output"  # the folder in an entry whose files are published
+_STAGING = ".staging"  # in a bucket, beside `share/`
 _COPY = re.compile(r"share/synthetic(/[^/]+)?\.(parquet|csv|xlsx|sqlite|duckdb)")
 
 
@@ -22,14 +24,72 @@ def output_files(entry: Entry) -> dict[str, Path]:
     return {path.relative_to(entry.folder / OUTPUT).as_posix(): path for path in files_in(entry.folder / OUTPUT)}
 
 
-def publish(entries: Iterable[Entry], store: Store, output: Path | ObjectUrl) -> list[Path | ObjectUrl]:
-    """Bring the entries' files up to date under `output`, and return their places there."""
+class StagedFiles(ABC):
+    """Files that are ready to take their places, and the old ones kept aside, so that the change can be undone."""
+
+    def __init__(self, origins: Mapping[str, tuple[Path, Entry]], output: Path | ObjectUrl) -> None:
+        self.places: list[Path | ObjectUrl] = [output / name for name in origins]
+        self._origins = origins
+        self._changes: dict[str, bool] = {}  # each name that is written or removed, and whether it has an old file
+        self._begun: list[str] = []
+
+    def stage(self) -> None:
+        """Do all that takes time or space. No reader sees a change."""
+        with self._opened():
+            present = set(self._present())
+            # The files of an earlier copy, in another format, would lie beside a report that is not about them.
+            outdated = filter(_COPY.fullmatch, present) if any(map(_COPY.fullmatch, self._origins)) else ()
+            for name in dict.fromkeys([*self._origins, *outdated]):
+                if not (name in present and name in self._origins and self._is_current(name)):
+                    self._changes[name] = name in present
+                    self._stage(name, has_old=name in present)
+
+    def swap(self) -> None:
+        for name in self._changes:
+            with self._opened():
+                self._begun.append(name)
+                self._put(name, "new" if name in self._origins else None)
+
+    def undo(self) -> None:
+        for name in reversed(self._begun):
+            with self._opened():
+                self._put(name, "old" if self._changes[name] else None)
+
+    @abstractmethod
+    def discard(self) -> None:
+        """Remove what was staged."""
+
+    @abstractmethod
+    def _opened(self) -> AbstractContextManager[object]:
+        """The block in which the other methods work. It explains their errors."""
+
+    @abstractmethod
+    def _present(self) -> Iterable[str]: ...
+
+    @abstractmethod
+    def _is_current(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def _stage(self, name: str, has_old: bool) -> None: ...
+
+    @abstractmethod
+    def _put(self, name: str, staged: str | None) -> None:
+        """Give a name its "new" or its "old" file, or none."""
+
+
+@contextmanager
+def staged_files(entries: Iterable[Entry], store: Store, output: Path | ObjectUrl) -> Iterator[StagedFiles]:
+    """Stage the entries' files for `output`. They appear there once the block swaps them in."""
     origins = {name: (path, entry) for entry in entries for name, path in output_files(entry).items()}
-    if origins and isinstance(output, ObjectUrl):
-        _upload(origins, store, output)
-    elif origins and isinstance(output, Path):
-        _copy({name: path for name, (path, _) in origins.items()}, store, output)
-    return [output / name for name in origins]
+    with store.scratch() as scratch:
+        files = _InFolder(origins, output, scratch) if isinstance(output, Path) else _InBucket(origins, output, store)
+        try:
+            if origins:
+                files.stage()
+            yield files
+        finally:
+            if origins:
+                files.discard()
 
 
 def unpublish(files: Mapping[str, str], output: Path | ObjectUrl) -> list[Path | ObjectUrl]:
@@ -39,6 +99,7 @@ def unpublish(files: Mapping[str, str], output: Path | ObjectUrl) -> list[Path |
             found = [name for name, sha in files.items() if bucket.version(name) and bucket.sha256(name) == sha]
             for name in found:
                 bucket.remove(name)
+            _clear_staging(bucket)
     else:
         found = [name for name, sha in files.items() if (output / name).is_file() and file_digest(output / name) == sha]
         for name in found:
@@ -46,56 +107,107 @@ def unpublish(files: Mapping[str, str], output: Path | ObjectUrl) -> list[Path |
     return [output / name for name in found]
 
 
-def _outdated(present: Iterable[str], written: Collection[str]) -> list[str]:
-    """The files of an earlier copy, in another format, which would lie beside a report that is not about them."""
-    is_export = any(map(_COPY.fullmatch, written))
-    return [name for name in present if _COPY.fullmatch(name) and name not in written] if is_export else []
+class _InFolder(StagedFiles):
+    """They are staged in the store, so that a killed run leaves nothing in the output folder."""
 
+    def __init__(self, origins: Mapping[str, tuple[Path, Entry]], output: Path, scratch: Path) -> None:
+        super().__init__(origins, output)
+        self._output, self._scratch = output, scratch
 
-def _upload(origins: dict[str, tuple[Path, Entry]], store: Store, output: ObjectUrl) -> None:
-    with output.opened("write to") as bucket:
-        # The largest goes first, since a failure is likeliest there, and then changes no file.
-        for name, (path, entry) in sorted(origins.items(), key=lambda item: -item[1][0].stat().st_size):
-            receipt = store.receipt(digest(str(output / name)))
-            if not receipt.exists() or receipt.read_text() != digest(entry.digest, bucket.version(name)):
-                bucket.upload(path, name)
-                receipt.write_text(digest(entry.digest, bucket.version(name)))
-        for name in _outdated((key.relative_to(bucket.key).as_posix() for key in bucket.listing()), origins):
-            bucket.remove(name)
-
-
-def _copy(origins: dict[str, Path], store: Store, output: Path) -> None:
-    try:
-        if stale := {output / name: path for name, path in origins.items() if not _same(output / name, path)}:
-            _replace(stale, store)
-        for name in _outdated((path.relative_to(output).as_posix() for path in files_in(output / "share")), origins):
-            (output / name).unlink()
+    def discard(self) -> None:
         with suppress(OSError):  # It stays unless it is empty.
-            (output / "share" / "synthetic").rmdir()
-    except OSError as error:
-        raise TreeAssetsError(f"Cannot write to {output}: {error.strerror}. Mend that, or set `output`.") from None
+            (self._output / "share" / "synthetic").rmdir()
 
-
-def _same(path: Path, origin: Path) -> bool:
-    filecmp.clear_cache()
-    return path.is_file() and filecmp.cmp(path, origin, shallow=False)
-
-
-def _replace(origins: dict[Path, Path], store: Store) -> None:
-    """Copy every file before any is renamed, so that a full disk changes none."""
-    with store.scratch() as scratch:
-        staged = {path: shutil.copyfile(origin, scratch / digest(path)) for path, origin in origins.items()}
+    @contextmanager
+    def _opened(self) -> Iterator[None]:
         try:
-            for path, copy in staged.items():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                copy.replace(path)
+            yield
+        except OSError as error:
+            raise TreeAssetsError(
+                f"Cannot write to {self._output}: {error.strerror}. Mend that, or set `output`."
+            ) from None
+
+    def _present(self) -> Iterable[str]:
+        paths = [*files_in(self._output / "share"), *(self._output / name for name in self._origins)]
+        return (path.relative_to(self._output).as_posix() for path in paths if path.is_file())
+
+    def _is_current(self, name: str) -> bool:
+        filecmp.clear_cache()
+        return filecmp.cmp(self._output / name, self._origins[name][0], shallow=False)
+
+    def _stage(self, name: str, has_old: bool) -> None:
+        (self._output / name).parent.mkdir(parents=True, exist_ok=True)
+        if name in self._origins:
+            shutil.copyfile(self._origins[name][0], self._scratch / digest("new", name))
+        if has_old:
+            try:
+                (self._scratch / digest("old", name)).hardlink_to(self._output / name)
+            except OSError:  # The store is on another disk, or on one without hard links.
+                shutil.copyfile(self._output / name, self._scratch / digest("old", name))
+
+    def _put(self, name: str, staged: str | None) -> None:
+        path, origin = self._output / name, self._scratch / digest(staged, name)
+        if not staged:
+            if path.is_file():
+                path.unlink()
+            return
+        if staged == "old" and path.is_file() and filecmp.cmp(path, origin, shallow=False):
+            return  # The swap failed here, and writing would fail again.
+        try:
+            origin.replace(path)
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
-            _replace_across_disks(origins)
+            with replacing(path) as temporary:
+                shutil.copyfile(origin, temporary)
 
 
-def _replace_across_disks(origins: dict[Path, Path]) -> None:
-    with ExitStack() as renames:
-        for path, origin in origins.items():
-            shutil.copyfile(origin, renames.enter_context(replacing(path)))
+class _InBucket(StagedFiles):
+    """They are uploaded under other names, so that only the provider's own copying is left for the swap."""
+
+    def __init__(self, origins: Mapping[str, tuple[Path, Entry]], output: ObjectUrl, store: Store) -> None:
+        super().__init__(origins, output)
+        self._output, self._store = output, store
+
+    def discard(self) -> None:
+        with suppress(TreeAssetsError), self._opened():  # What is left is removed the next time.
+            _clear_staging(self._bucket)
+
+    @contextmanager
+    def _opened(self) -> Iterator[None]:
+        with self._output.opened("write to") as self._bucket:
+            yield
+
+    def _present(self) -> Iterable[str]:
+        return self._bucket.names()
+
+    def _is_current(self, name: str) -> bool:
+        receipt = self._receipt(name)
+        return receipt.exists() and receipt.read_text() == self._state(name)
+
+    def _stage(self, name: str, has_old: bool) -> None:
+        if name in self._origins:
+            self._bucket.upload(self._origins[name][0], f"{_STAGING}/{digest('new', name)}")
+        if has_old:
+            self._bucket.copy(name, f"{_STAGING}/{digest('old', name)}")
+
+    def _put(self, name: str, staged: str | None) -> None:
+        self._receipt(name).unlink(missing_ok=True)
+        if staged:
+            self._bucket.copy(f"{_STAGING}/{digest(staged, name)}", name)
+        elif self._bucket.version(name):
+            self._bucket.remove(name)
+        if staged == "new":
+            self._receipt(name).write_text(self._state(name))
+
+    def _receipt(self, name: str) -> Path:
+        return self._store.receipt(digest(str(self._output / name)))
+
+    def _state(self, name: str) -> str:
+        return digest(self._origins[name][1].digest, self._bucket.version(name))
+
+
+def _clear_staging(bucket: ObjectStore) -> None:
+    for name in bucket.names():
+        if name.startswith(f"{_STAGING}/"):
+            bucket.remove(name)

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from math import isfinite
-from pathlib import Path
 
 from tree_assets.config.project import Project
-from tree_assets.core.errors import BrokenRulesError
-from tree_assets.core.objects import ObjectUrl
+from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.pipeline.cache import ROOT
+from tree_assets.pipeline.commit import commit
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.pipeline.publish import output_files, publish
+from tree_assets.pipeline.publish import output_files
+from tree_assets.pipeline.restore import copy_among
 from tree_assets.pipeline.steps import Asset
 from tree_assets.pipeline.versions import COPY, AssetResult, Version, Versions
+from tree_assets.pipeline.withdrawn_rows import public_tables, sample_of, withdrawal_of_rows
 from tree_assets.store import Entry, Store, file_digest
 
 Results = Mapping[str, list[Entry]]
@@ -24,6 +25,27 @@ class Publisher:
     def __init__(self, project: Project, name: str, store: Store) -> None:
         self._project, self._name, self._store, self._versions = project, name, store, Versions(store)
         self._made: dict[str, AssetResult] = {}  # in this run
+        self._withdrawals: dict[str, int | None] = {}  # by the key of a copy, the withdrawn version that has its rows
+
+    def check_records(self) -> None:
+        """Raise if a record is damaged, before any work is done that could not be published."""
+        list(self._versions), self._versions.restored
+
+    def recover(self) -> list[str]:
+        """Publish the current version again if a process was killed while it published. Returns notes."""
+        if not self._versions.is_unfinished:
+            return []
+        version = self._versions.get(number) if (number := self._versions.current) else None
+        entries = self._versions.stored(version) if version else None
+        if version and entries and not self._versions.withdrawal_of(version):
+            if COPY in entries and not self._project.jobs[self._name].synthesize:
+                return []  # This run does not know the destination.
+            try:
+                commit(self._project, self._name, self._store, dict.fromkeys(entries.values()), copy_among(entries))
+            except TreeAssetsError as error:
+                return [f"Version {number} was left half published, and still is. {error}"]
+        self._versions.set_unfinished(False)
+        return [f"Version {number} was published again, since a run was interrupted."] if entries else []
 
     def restored(self, source: Entry, step: str) -> Entry | None:
         """The step's result in a restored version, if that stays for this source."""
@@ -34,7 +56,7 @@ class Publisher:
         """Send and write the asset's files, and note them in the outcome. Say whether they are now the public ones."""
         inputs, is_blocked = self._inputs(results[ROOT][0]), outcome.metadata.blocked
         if asset.name in _UNVERSIONED:
-            outcome.written = [] if is_blocked else self._write(outcome)
+            outcome.written = [] if is_blocked else commit(*self._job, outcome.entries, {})[0]
             return not is_blocked
         own = self._describe(asset, outcome, results)
         if staying := self._versions.staying(inputs):
@@ -48,13 +70,41 @@ class Publisher:
                 f"This result is that of version {number}, which was withdrawn. "
                 "Restore another version, or change the source or the config, such as `random_state`."
             )
-        if not is_blocked:
-            self._send(asset, outcome, results)
-            outcome.written = self._write(outcome)
-        if own != AssetResult():
-            self._made[asset.name], number = own, self._versions.record(draft)
-            outcome.version = number if own.files else None
+        if not is_blocked and (asset.name == COPY or is_handed_on):
+            self._refuse_withdrawn_rows(results["synthetic"][0])
+        copy = {step: results[step][0] for step in ("synthetic", COPY)} if COPY in own.entries else {}
+        if copy:
+            sample_of(self._store, copy["synthetic"])
+        numbers: list[int | None] = []
+
+        def record() -> None:
+            if own != AssetResult():
+                numbers.append(self._versions.record(draft))
+
+        outcome.written, notes = commit(*self._job, [] if is_blocked else outcome.entries, copy, record)
+        outcome.metadata.notes += notes
+        for number in numbers:
+            self._made[asset.name], outcome.version = own, number if own.files else None
         return not is_blocked
+
+    @property
+    def _job(self) -> tuple[Project, str, Store]:
+        return self._project, self._name, self._store
+
+    @property
+    def _seed(self) -> int | None:
+        options = self._project.jobs[self._name].synthesize
+        return options.random_state if options else None
+
+    def _refuse_withdrawn_rows(self, copy: Entry) -> None:
+        if copy.key not in self._withdrawals:
+            public = public_tables(self._project, self._name)
+            self._withdrawals[copy.key] = withdrawal_of_rows(self._store, copy, self._seed, public)
+        if number := self._withdrawals[copy.key]:
+            raise BrokenRulesError(
+                f"This copy has the rows of version {number}, which was withdrawn. "
+                "Restore another version, or draw other rows with another `random_state`."
+            )
 
     def _inputs(self, source: Entry) -> Version:
         return Version(source=source.digest, config=self._project.digests[self._name])
@@ -71,14 +121,5 @@ class Publisher:
             files=files,
             checks={verdict.name: verdict.result for verdict in outcome.metadata.verdicts},
             figures={name: value for name, value in figures.items() if isfinite(value)},
+            seed=self._seed if COPY in entries else None,
         )
-
-    def _send(self, asset: Asset, outcome: Outcome, results: Results) -> None:
-        if asset.to:
-            from tree_assets.pipeline.sending import send_copy
-
-            synthetic, export = results["synthetic"][0], results[COPY][0]
-            outcome.metadata.notes += send_copy(self._project, self._name, asset.to, synthetic, export)
-
-    def _write(self, outcome: Outcome) -> list[Path | ObjectUrl]:
-        return publish(outcome.entries, self._store, self._project.output / self._name)

@@ -1,19 +1,24 @@
 """A run of one table, whose predictor is trained in the background while its copy is made."""
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.pipeline.background import Background, is_worthwhile
 from tree_assets.pipeline.cache import ROOT
 from tree_assets.pipeline.comparison import compare_with_published, published_before, remember_published
-from tree_assets.pipeline.destination import refuse_source_as_destination
 from tree_assets.pipeline.materialize import Run
 from tree_assets.pipeline.outcome import Listener, Outcome
 from tree_assets.pipeline.results import Metadata, read_result
 from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.pipeline.task import read_batches
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.store import Entry
+from tree_assets.tables.io.databases.location import Target
+
+if TYPE_CHECKING:
+    from tree_assets.tables.io.databases.destination import Contents
 
 
 class TableRun(Run):
@@ -31,12 +36,19 @@ class TableRun(Run):
 
     def _prepare(self, asset: Asset, outcome: Outcome) -> None:
         self._runs_whole_job |= asset.name == ROOT
-        if asset.name == ROOT and self._table.synthesize and self._table.synthesize.to:
-            refuse_source_as_destination(self._table.synthesize.to, self._project.sources)
         if asset.group == "prediction":
             self.close()
         if asset.name == "scored":
             self._choose_predictor()
+
+    def _source_rows(self, target: Target) -> "Contents":
+        from tree_assets.pipeline.ops.source import Validated
+        from tree_assets.tables.io.databases.destination import Contents
+
+        schema = read_result(entry := self.result("validated"), Validated).schema
+        return Contents.of_table(
+            str(target.table), lambda: (rows[schema.names] for rows in read_batches(entry)), schema
+        )
 
     def _choose_predictor(self) -> None:
         """New rows are scored by the published predictor: never by one that was blocked, or that a restore replaced."""

@@ -1,32 +1,63 @@
-"""Writing a stored copy to the database that `to` names. It is never cached: the store cannot know what that holds."""
+"""A project's `to`, as the writer takes it. It is never cached: the store cannot know what a destination holds."""
 
-from tree_assets.config.database import DatabaseDestination
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from tree_assets.config.database import DatabaseSource
 from tree_assets.config.project import Project
-from tree_assets.config.table import Destination
-from tree_assets.pipeline.destination import refuse_source_as_database, refuse_source_as_destination
 from tree_assets.pipeline.results import read_metadata, read_result
-from tree_assets.pipeline.stored_copy import StoredCopy
+from tree_assets.pipeline.stored_copy import StoredCopy, is_lone_table
 from tree_assets.pipeline.task import read_batches
-from tree_assets.store import Entry
+from tree_assets.pipeline.versions import COPY, Versions
+from tree_assets.store import Entry, Store
+from tree_assets.tables.io.databases.catalog import Catalog
+from tree_assets.tables.io.databases.destination import Contents, Destination
+from tree_assets.tables.io.databases.location import Location, Origin, Target
 
 
-def send_copy(
-    project: Project, name: str, to: Destination | DatabaseDestination, synthetic: Entry, export: Entry
-) -> list[str]:
-    """Write the rows of `synthetic` under the schema that `export` holds, and return notes on it."""
-    if isinstance(to, Destination):
-        from tree_assets.tables.io.sql_table import replace_table
+def destination_of(project: Project, store: Store, target: Target) -> Destination:
+    """The destination, guarded against every source in the config, also one that this run leaves out."""
+    origins = [
+        Origin(f"the source of {name}", source.location)
+        if isinstance(source, DatabaseSource)
+        else Origin(f"the query of {name}", Location(url_env=source.url_env), source.sql)
+        for name, source in project.sources.items()
+        if isinstance(source, DatabaseSource) or source.sql
+    ]
+    return Destination(target, origins, partial(_stored_copies, store, target))
+
+
+@contextmanager
+def staged_copy(
+    project: Project, store: Store, target: Target, synthetic: Entry, export: Entry
+) -> Iterator[tuple[list[str], Callable[[], None]]]:
+    """Fill the destination in a transaction. The block is given notes, and the function that commits it."""
+    with destination_of(project, store, target).staged(_contents(target, synthetic, export)) as (notes, commit):
+        if target.table:
+            table = ".".join(filter(None, [target.location.schema, target.table]))
+            summary = f"The database table {table!r} now holds the copy's {read_metadata([synthetic]).rows:,} rows."
+        else:
+            summary = f"The database in {target.location.url_env} now holds the copy."
+        yield [summary, *notes], commit
+
+
+def _contents(target: Target, synthetic: Entry, export: Entry | None) -> Contents:
+    """The rows of `synthetic`, under the schema that `export` holds."""
+    if target.table:
         from tree_assets.tables.schema import Schema
 
-        refuse_source_as_destination(to, project.sources, required=name)
-        notes = replace_table(read_batches(synthetic), to.url_env, to.table, read_result(export, Schema))
-        rows = read_metadata([synthetic]).rows
-        return [f"The database table {to.table!r} now holds the copy's {rows:,} rows.", *notes]
+        schema = read_result(export, Schema) if export else None
+        return Contents.of_table(target.table, partial(read_batches, synthetic), schema)
+    assert export
+    return Contents(read_result(export, Catalog), StoredCopy(synthetic).tables)
 
-    from tree_assets.tables.io.databases.catalog import Catalog
-    from tree_assets.tables.io.databases.filling import replace_rows
 
-    catalog = read_result(export, Catalog)
-    refuse_source_as_database(to, list(catalog.tables), project.sources, name)
-    notes = replace_rows(to.location, catalog, StoredCopy(synthetic).tables, to.replace)
-    return [f"The database in {to.url_env} now holds the copy.", *notes]
+def _stored_copies(store: Store, target: Target) -> Iterator[Contents]:
+    """The copy of each version that is still stored, the latest first, and one exported before there were versions."""
+    for version in reversed(list(Versions(store))):
+        synthetic, export = (store.find(version.entries.get(step, "")) for step in ("synthetic", COPY))
+        if synthetic and export and is_lone_table(synthetic) == bool(target.table):
+            yield _contents(target, synthetic, None if target.table else export)
+    if target.table and (synthetic := store.recall(COPY, "synthetic")) and is_lone_table(synthetic):
+        yield _contents(target, synthetic, None)

@@ -37,3 +37,13 @@ class StoredCopy:
         for number in range(self.drawn.batches):
             files = {name: self._entry.part(name).folder / BATCH.format(number) for name in names if name not in shared}
             yield shared | {name: read_rows(file) for name, file in files.items()}
+
+
+def is_lone_table(copy: Entry) -> bool:
+    """Whether a stored copy is that of a lone table, whose batches lie in no part."""
+    return (copy.folder / BATCH.format(0)).exists()
+
+
+def tables_of(copy: Entry) -> dict[str, Batches]:
+    """The tables of any stored copy. A lone table's name is empty."""
+    return {"": partial(read_batches, copy)} if is_lone_table(copy) else StoredCopy(copy).tables

@@ -4,17 +4,22 @@
       <number>.json   a version: its source, config, files, checks and figures
       draft.json      what the runs of the present source and config have made so far
       restored.json   the version that `restore` put back, and for how long it stays
+      rows/           a sample of each copy's rows, by which a withdrawn one is recognised
+      unfinished      present while the files, the destination and this record may disagree
 
 A draft becomes a version once it has an approved copy or a predictor.
 """
 
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
@@ -23,6 +28,10 @@ from tree_assets.store import Entry, Store
 Record = TypeVar("Record", bound=BaseModel)
 
 COPY, PREDICTIONS = "export", "predictions"  # the assets that make a version
+_REMEDY = (
+    "It may have been that of a withdrawn version, so nothing is published or dropped. "
+    "Put it back from a backup, or delete it to forget that version."
+)
 
 
 class AssetResult(BaseModel):
@@ -32,10 +41,13 @@ class AssetResult(BaseModel):
     files: dict[str, str] = {}  # by path under the output folder, each file's SHA-256
     checks: dict[str, str] = {}
     figures: dict[str, float] = {}
+    seed: int | None = None  # that the copy was drawn with
 
 
 class Version(BaseModel):
     """The results of one source under one config."""
+
+    model_config = ConfigDict(extra="forbid")  # A damaged key must not pass for a version that is not withdrawn.
 
     source: str  # a digest of its rows
     config: str
@@ -92,24 +104,65 @@ class Versions:
         if number not in (numbers := self._numbers()):
             known = f"The latest is {numbers[-1]}." if numbers else "Nothing has been published yet."
             raise TreeAssetsError(f"There is no version {number}. {known}")
-        return Version.model_validate_json((self._folder / f"{number}.json").read_bytes())
+        version = read_record(path := self._folder / f"{number}.json", Version)
+        if not (version and version.number == number and version.time and "withdrawn" in version.model_fields_set):
+            raise _damaged(path, "it is not the record of that version")
+        return version
 
     def save(self, version: Version) -> None:
-        _write(self._folder / f"{version.number or 'draft'}.json", version)
+        write_record(self._folder / f"{version.number or 'draft'}.json", version)
 
     @property
     def draft(self) -> Version | None:
-        return _read(self._folder / "draft.json", Version)
+        with suppress(TreeAssetsError):  # A damaged one costs nothing, since the next run makes it again.
+            return read_record(self._folder / "draft.json", Version)
+        return None
 
     @property
     def restored(self) -> Restored | None:
-        return _read(self._folder / "restored.json", Restored)
+        remedy = "Run `tree-assets restore` again, or delete the file to end the restore."
+        restored = read_record(path := self._folder / "restored.json", Restored, remedy)
+        if restored and restored.number not in self._numbers():
+            raise _damaged(path, f"there is no version {restored.number}", remedy)
+        return restored
 
     def set_restored(self, restored: Restored | None) -> None:
         if restored:
-            _write(self._folder / "restored.json", restored)
+            write_record(self._folder / "restored.json", restored)
         else:
             (self._folder / "restored.json").unlink(missing_ok=True)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether a process stopped while it changed the files, the destination and the record."""
+        return (self._folder / "unfinished").exists()
+
+    def set_unfinished(self, is_unfinished: bool) -> None:
+        if is_unfinished:
+            self._folder.mkdir(exist_ok=True)
+            (self._folder / "unfinished").touch()
+        else:
+            (self._folder / "unfinished").unlink(missing_ok=True)
+
+    def savepoint(self) -> Callable[[], None]:
+        """A function that undoes what `record` and `set_restored` do from now on."""
+        latest = max(self._numbers(), default=0)
+        paths = [self._folder / f"{stem}.json" for stem in ("draft", "restored", latest, latest + 1)]
+        before = {path: path.read_bytes() if path.is_file() else None for path in paths}
+
+        def undo() -> None:
+            for path, contents in before.items():
+                if contents is None:
+                    path.unlink(missing_ok=True)
+                elif not path.is_file() or path.read_bytes() != contents:
+                    with replacing(path) as temporary:
+                        temporary.write_bytes(contents)
+
+        return undo
+
+    @property
+    def latest(self) -> Version | None:
+        return self.get(numbers[-1]) if (numbers := self._numbers()) else None
 
     @property
     def current(self) -> int | None:
@@ -131,7 +184,7 @@ class Versions:
         self.save(draft)
         if not any(draft.assets.get(name, AssetResult()).files for name in (COPY, PREDICTIONS)):
             return None
-        latest = self.get(numbers[-1]) if (numbers := self._numbers()) else None
+        latest = self.latest
         if latest and draft.agrees_with(latest):
             version = latest.model_copy(update={"assets": latest.assets | draft.assets})
         else:
@@ -165,16 +218,28 @@ class Versions:
         return {key for own in kept for key in own.entries.values()}
 
     def _numbers(self) -> list[int]:
-        return sorted(int(path.stem) for path in self._folder.glob("[0-9]*.json"))
+        return sorted(int(path.stem) for path in self._folder.glob("*.json") if re.fullmatch("[1-9][0-9]*", path.stem))
 
 
-def _write(path: Path, record: BaseModel) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(record.model_dump_json(indent=1), encoding="utf-8")
+def write_record(path: Path, record: BaseModel) -> None:
+    """Write a record so that neither a kill nor a power cut leaves half of it."""
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+        file.write(record.model_dump_json(indent=1))
+        file.flush()
+        os.fsync(file.fileno())
 
 
-def _read(path: Path, kind: type[Record]) -> Record | None:
+def read_record(path: Path, kind: type[Record], remedy: str = _REMEDY) -> Record | None:
+    """The record, or None if there is no such file. A damaged one is an error."""
     try:
         return kind.model_validate_json(path.read_bytes())
-    except (FileNotFoundError, ValidationError):
+    except FileNotFoundError:
         return None
+    except OSError as error:
+        raise _damaged(path, str(error.strerror), remedy) from None
+    except ValidationError as error:
+        raise _damaged(path, error.errors()[0]["msg"], remedy) from None
+
+
+def _damaged(path: Path, reason: str, remedy: str = _REMEDY) -> TreeAssetsError:
+    return TreeAssetsError(f"The version record {path} is damaged ({reason}). {remedy}")

@@ -6,11 +6,13 @@ import duckdb
 import pandas as pd
 import pytest
 
-from tests.databases import served
+from tests.databases import Served, served
+from tests.destinations import replace_rows
 from tree_assets import TreeAssetsError
 from tree_assets.tables.io.databases.catalog import SqlKey
-from tree_assets.tables.io.databases.filling import replace_rows, write_database
-from tree_assets.tables.io.databases.location import Location
+from tree_assets.tables.io.databases.destination import Contents, Destination
+from tree_assets.tables.io.databases.filling import write_database
+from tree_assets.tables.io.databases.location import Location, Target
 from tree_assets.tables.io.databases.snapshot import reflect, snapshot
 
 ODD = '"Odd ""%s"" :name"'
@@ -199,3 +201,89 @@ def test_sqlite_keys_in_another_letter_case_and_search_indexes(tmp_path):
     assert catalog.tables["notes"].foreign_keys == [SqlKey(["who"], "People", ["Id"])]
     assert write_database(tmp_path / "copy.sqlite", catalog, batches) == []
     assert b"secret" not in (tmp_path / "copy.sqlite").read_bytes()
+
+
+def test_postgresql_is_read_after_a_column_is_dropped_and_a_colon_in_its_schema_stays(tmp_path):
+    with served("postgresql", tmp_path, "PROD", "STAGING") as (production, staging):
+        production.execute("""create table t (id int primary key, old int, code text check (code ~ '^(?:AB|CD)%?$'),
+            role text default ':guest'); alter table t drop old; insert into t values (1, 'AB')""")
+        assert replace_rows(staging.location, *contents(production.location), overwrite=False) == []
+        assert staging.rows("insert into t (id, code) values (2, 'CD') returning role") == [(":guest",)]
+
+
+def test_views_beside_the_source_bind_only_to_the_destination(tmp_path):
+    with served("postgresql", tmp_path, "PROD") as (production,):
+        production.execute("""create table people (id int primary key, name text);
+            insert into people values (1, 'real');
+            create schema other; create table other.people as table people;
+            create materialized view cache as table people;
+            create function first() returns text language sql immutable as 'select name from public.people';
+            create view late as select 1 as id, ''::text as name; create view fine as select id, upper(name) as name
+                from people where now() > '2000-01-01'; create or replace view late as table fine;
+            create view by_path as table cache; create view above as table by_path;
+            create view by_name as table other.people; create view by_function as select first();
+            create view by_text as select query_to_xml('table public.people', true, true, '');
+            create view by_catalog as select most_common_vals::text from pg_stats""")
+        copy = contents(production.location, people=lambda rows: rows.assign(name="made up"))
+        staging = Location(url_env="PROD", schema="staging")
+        (note,) = replace_rows(staging, *copy, overwrite=False)
+        assert "not created" in note and "'by_path'" in note
+        assert sorted(production.rows("select viewname from pg_views where schemaname = 'staging'")) == [
+            ("fine",),
+            ("late",),
+        ]
+        assert production.rows("table staging.late") == [(1, "MADE UP")]
+        production.execute("create view staging.by_path as table cache")  # as an earlier release left it
+        with pytest.raises(TreeAssetsError, match="view 'by_path' reads cache"):
+            replace_rows(staging, *copy, overwrite=False)
+
+
+def test_materialized_views_and_statistics_lose_the_old_rows(tmp_path):
+    with served("postgresql", tmp_path, "STAGING") as (staging,):
+        staging.execute("""create table people as select 'real' as name from generate_series(1, 3); analyze;
+            create materialized view b as table people; create view v as table b;
+            create materialized view a as table v""")
+        copy = contents(staging.location, people=lambda rows: rows.assign(name="made up"))
+        assert replace_rows(staging.location, *copy, overwrite=True) == []
+        assert staging.rows("select distinct name from a") == [("made up",)]
+        assert staging.value("select most_common_vals::text from pg_stats where tablename = 'people'") == '{"made up"}'
+
+
+@pytest.mark.parametrize("is_file", [True, False], ids=["share", "destination"])
+@pytest.mark.parametrize(
+    "index", ["fts5 (body)", "fts5 (body, content='')", "fts5 (body, content=notes)", 'fts4 (body, content="notes")']
+)
+def test_a_search_index_holds_the_copys_text_and_the_file_no_byte_of_the_old(tmp_path, index, is_file):
+    with served("sqlite", tmp_path, "STAGING") as (database,):
+        database.execute(f"""pragma secure_delete = off; create table notes (id integer primary key, body text);
+            create virtual table search using {index};
+            create trigger fed after insert on notes
+                begin insert into search (rowid, body) values (new.id, new.body); end;
+            insert into notes (body) values ('zymurgy'), ('zymurgy again');
+            create table gone as with recursive n (i) as (select 1 union all select i + 1 from n where i < 3000)
+                select 'zymurgy ' || i || hex(zeroblob(i % 90)) from n; drop table gone""")
+        copy = contents(database.location, notes=lambda rows: rows.assign(body=["made up", "other"]))
+        path = tmp_path / ("copy.sqlite" if is_file else "STAGING.db")
+        assert (write_database(path, *copy) if is_file else replace_rows(database.location, *copy, True)) == []
+    written = Served("", f"sqlite:///{path}").execute("insert into search (search) values ('integrity-check')")
+    assert written.rows("select rowid from search where search match 'made'") == [(1,)]
+    assert b"zymurgy" not in path.read_bytes()
+
+
+def test_a_duckdb_view_of_a_file_is_left_out(tmp_path):
+    (tmp_path / "real.csv").write_text("name\nreal\n")
+    with duckdb.connect(tmp_path / "source.db") as source:
+        source.execute(f"create table t as select 1 as n; create view outside as from read_csv('{tmp_path}/real.csv')")
+    assert "'outside'" in write_database(tmp_path / "copy.duckdb", *contents(Location(tmp_path / "source.db")))[0]
+
+
+def test_a_rehearsal_names_a_column_that_either_side_lacks(pair):
+    production, staging = pair
+    destination, source = Destination(Target(staging.location)), Contents(*contents(production.location))
+    destination.rehearse(source)
+    staging.execute(f"drop table {ODD}; create table {ODD} (staff integer, day date)")
+    with pytest.raises(TreeAssetsError, match="lacks 'Odd"):
+        destination.rehearse(source)
+    staging.execute(f"drop table {ODD}; create table {ODD} (staff integer, day date, {ODD} text, more int not null)")
+    with pytest.raises(TreeAssetsError, match="requires 'more'"):
+        destination.rehearse(source)

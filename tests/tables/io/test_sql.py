@@ -8,10 +8,9 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
+from tests.destinations import is_read, query, replace_table
 from tests.workspace import customers, failure
-from tree_assets.tables.io import lineage
-from tree_assets.tables.io.sql import RowDigest, read_sql, table_named
-from tree_assets.tables.io.sql_table import replace_table
+from tree_assets.tables.io.sql import RowDigest, read_sql
 
 POSTGRES = "TREE_ASSETS_TEST_POSTGRES"
 
@@ -49,7 +48,7 @@ def clinic(database, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "query",
+    "sql",
     [
         "select * from people;",
         'SELECT "age" FROM/**/PEOPLE',
@@ -59,23 +58,21 @@ def clinic(database, tmp_path, monkeypatch):
         "with p as (select age from {schema}.people) select * from visits where age in (select age from p)",
     ],
 )
-def test_a_table_that_the_query_reads_is_found_however_either_is_spelt(clinic, query):
+def test_a_table_that_the_query_reads_is_found_however_either_is_spelt(clinic, sql):
     schema = sa.inspect(clinic).default_schema_name
-    query = query.format(schema=schema)
+    sql = sql.format(schema=schema)
     for table in ["people", f"{schema}.people", *["PEOPLE"] * (clinic.name == "sqlite")]:
-        assert lineage.reads_table(query, "DB_URL", table, "OTHER_URL")
-    assert lineage._in_other(query, "DB_URL", table_named("people"), "OTHER_URL")
+        assert is_read(query(sql), table, "OTHER_URL")
     for table in ("copy", "absent"):
-        assert not lineage.reads_table(query, "DB_URL", table, "OTHER_URL")
-        assert not lineage._in_other(query, "DB_URL", table_named(table), "OTHER_URL")
+        assert not is_read(query(sql), table, "OTHER_URL")
 
 
 def test_a_table_of_the_same_name_elsewhere_is_no_source(clinic, tmp_path, monkeypatch):
     monkeypatch.setenv("STAGING_URL", f"sqlite:///{tmp_path / 'staging.db'}")
-    assert not lineage.reads_table("select * from people", "DB_URL", "people", "STAGING_URL")
+    assert not is_read(query("select * from people"), "people", "STAGING_URL")
     replace_table([customers(20, seed=1)], "STAGING_URL", "people")
-    assert not lineage.reads_table("select * from people", "DB_URL", "people", "STAGING_URL")
-    assert not lineage.reads_table("select age as copy, 'copy' as c from people", "DB_URL", "copy", "DB_URL")
+    assert not is_read(query("select * from people"), "people", "STAGING_URL")
+    assert not is_read(query("select age as copy, 'copy' as c from people"), "copy", "DB_URL")
 
 
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
@@ -88,9 +85,9 @@ def test_schemas_functions_and_partitions(clinic):
         'create table young partition of other."100%% Odd" for values from (0) to (30)',
         "create function everyone() returns setof people language plpgsql as 'begin return query table people; end'",
     )
-    assert not lineage.reads_table("select * from people", "DB_URL", "other.people", "DB_URL")
-    assert lineage.reads_table("select * from everyone()", "DB_URL", "people", "DB_URL")
-    assert lineage.reads_table("select * from young", "DB_URL", "other.100% Odd", "DB_URL")
+    assert not is_read(query("select * from people"), "other.people", "DB_URL")
+    assert is_read(query("select * from everyone()"), "people", "DB_URL")
+    assert is_read(query("select * from young"), "other.100% Odd", "DB_URL")
 
 
 def test_a_run_refuses_to_replace_its_source_before_any_work(clinic, fresh, instance):
@@ -106,12 +103,15 @@ def test_a_run_refuses_to_replace_its_source_before_any_work(clinic, fresh, inst
 
 
 def test_nor_does_it_replace_the_source_of_another_table(clinic, fresh):
-    fresh.configure(synthesize={"to": {"url_env": "DB_URL", "table": "visits"}})
+    fresh.configure(synthesize={"to": {"url_env": "DB_URL", "table": "visits", "replace": True}})
     other = "tables:\n  visits: {source: {sql: select * from visits, url_env: DB_URL}}"
     fresh.config.write_text(fresh.config.read_text().replace("tables:", other))
     result = fresh.run("--table", "customers")
     assert result.exit_code == 2 and "the query of visits reads" in result.output
     fresh.config.write_text(fresh.config.read_text().replace("visits, url_env: DB_URL", "visits, url_env: UNSET"))
+    result = fresh.run("--table", "customers")
+    assert result.exit_code == 2 and "It is unknown whether the query of visits reads them" in result.output
+    execute(clinic, "delete from visits")
     assert fresh.run("--table", "customers", "--only", "synthesize").exit_code == 0
 
 
@@ -119,7 +119,10 @@ def test_a_run_reads_a_query_and_replaces_a_table(database, fresh):
     customers().to_sql("customers", database, index=False)
     customers(10).to_sql("shared", database, index=False)
     source = {"sql": "select * from customers where country like '%O' or age > 0", "url_env": "DB_URL"}
-    fresh.configure(source=source, predict=False, synthesize={"to": {"url_env": "DB_URL", "table": "shared"}})
+    to = {"url_env": "DB_URL", "table": "shared"}
+    refused = fresh.configure(source=source, predict=False, synthesize={"to": to}).run()
+    assert (refused.exit_code, refused.steps("computed")) == (2, {"raw"}) and "replace: true" in refused.output
+    fresh.configure(source=source, predict=False, synthesize={"to": to | {"replace": True}})
     assert fresh.run().exit_code == 0
     pd.testing.assert_frame_equal(read_sql("select * from shared", "DB_URL"), fresh.copy())
     execute(database, "delete from customers")

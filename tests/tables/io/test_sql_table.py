@@ -10,10 +10,14 @@ import sqlalchemy as sa
 
 from tests.copies import copy_of
 from tests.databases import served
+from tests.destinations import is_read, lone, query, replace_table, table_target
 from tree_assets import TreeAssetsError
-from tree_assets.tables.io import lineage, sql
+from tree_assets.tables.io import sql
+from tree_assets.tables.io.databases.catalog import FINGERPRINTS
+from tree_assets.tables.io.databases.destination import Destination
+from tree_assets.tables.io.databases.location import Location, Origin
+from tree_assets.tables.io.databases.snapshot import reflect, snapshot
 from tree_assets.tables.io.sql import database_url, read_sql
-from tree_assets.tables.io.sql_table import replace_table
 
 MARIADB = "TREE_ASSETS_TEST_MARIADB"
 ROWS = pd.DataFrame({"n": [1, 2, 3], "city": ["Oslo", "Åre 🏔", None]})
@@ -29,7 +33,7 @@ class Database:
                 connection.exec_driver_sql(statement)
 
     def tables(self, schema=None):
-        return sorted(sa.inspect(self.engine).get_table_names(schema))
+        return sorted(set(sa.inspect(self.engine).get_table_names(schema)) - {FINGERPRINTS})
 
 
 @pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
@@ -63,7 +67,7 @@ def test_a_table_with_the_same_columns_keeps_its_view_index_and_types(database):
         "create index by_city on shared (city)",
         "create view seen as select n, city from shared",
     )
-    assert replace_table([ROWS[:1], ROWS[1:]], "DB_URL", "shared") == []
+    assert replace_table([ROWS[:1], ROWS[1:]], "DB_URL", "shared", replace=True) == []
     assert rows_of("seen").to_numpy().tolist()[:2] == [[1, "Oslo"], [2, "Åre 🏔"]]
     assert [index["name"] for index in sa.inspect(database.engine).get_indexes("shared")] == ["by_city"]
 
@@ -91,7 +95,7 @@ def test_a_failure_leaves_the_old_rows(database, first):
 
     replace_table([ROWS], "DB_URL", "shared")
     with pytest.raises(OSError, match="the disk broke"):
-        replace_table(batches(), "DB_URL", "shared")
+        replace_table(batches, "DB_URL", "shared")
     pd.testing.assert_frame_equal(rows_of("shared"), ROWS)
     assert database.tables() == ["shared"]
 
@@ -109,7 +113,7 @@ def test_no_other_table_loses_rows_through_a_key_or_a_view(database):
     with pytest.raises(TreeAssetsError, match="is a view"):
         replace_table([ROWS], "DB_URL", "seen")
     assert len(rows_of("visits")) == len(rows_of("shared")) == 1
-    assert lineage.reads_table("select * from seen", "DB_URL", "shared", "DB_URL")
+    assert is_read(query("select * from seen"), "shared")
 
 
 def test_an_idle_reader_is_waited_for_only_so_long(database, monkeypatch):
@@ -176,3 +180,154 @@ def test_the_types_of_a_warehouse_survive(database):
     pd.testing.assert_series_equal(copy.dtypes, source.dtypes)
     assert set(map(str, copy["rates"])) == set(map(str, source["rates"]))
     assert {len(photo) for photo in copy["photo"]} == {16} and not set(copy["photo"]) & set(source["photo"])
+
+
+@pytest.mark.parametrize("columns", ["n int, city text", "iban text, n int"])
+def test_rows_that_no_run_wrote_stay_unless_they_may_be_replaced(database, columns):
+    database.execute(f"create table shared ({columns})", "insert into shared (n) values (9)")
+    with pytest.raises(TreeAssetsError, match="replace: true"):
+        replace_table([ROWS], "DB_URL", "shared")
+    assert sa.inspect(database.engine).get_table_names() == ["shared"] and len(rows_of("shared")) == 1
+    replace_table([ROWS], "DB_URL", "shared", replace=True)
+    replace_table([ROWS[:2]], "DB_URL", "shared")
+    assert not reflect(Location(url_env="DB_URL")).is_copy
+    database.execute("update shared set city = 'mine' where n = 1")
+    with pytest.raises(TreeAssetsError, match="replace: true"):
+        replace_table([ROWS], "DB_URL", "shared")
+
+
+def test_a_table_with_no_fingerprint_is_ours_if_it_has_a_stored_copys_rows_as_its_columns_round_them(database):
+    old = pd.DataFrame({"price": [1.234, 5.678], "day": pd.to_datetime(["2020-01-01", None]), "flag": [True, False]})
+    database.execute("create table shared (price numeric(6, 2), day date, flag boolean)")
+    replace_table([old], "DB_URL", "shared")
+    database.execute(f"drop table {FINGERPRINTS}")
+    with pytest.raises(TreeAssetsError, match="did not write"):
+        replace_table([old[:1]], "DB_URL", "shared", earlier=[ROWS[:2], old.assign(flag=True), old[:1]])
+    replace_table([old[:1]], "DB_URL", "shared", earlier=[old.assign(flag=True), old[::-1]])
+    assert len(rows_of("shared")) == 1
+
+
+def test_replace_overrides_neither_a_source_nor_a_doubt(database, monkeypatch):
+    database.execute("create table shared (n int, city text)", "insert into shared values (9, 'real')")
+    whole = Origin("the shop", Location(url_env="DB_URL"))
+    for origin, message in (
+        (whole, "the shop reads"),
+        (query("with s as (select * from shared) select * from s"), "the query reads"),
+        (query("select 1", "UNSET"), "unknown whether the query reads them. The environment variable UNSET"),
+    ):
+        with pytest.raises(TreeAssetsError, match=message):
+            replace_table([ROWS], "DB_URL", "shared", replace=True, origins=[origin])
+    assert len(rows_of("shared")) == 1
+    for _ in range(2):  # Where no other rows would be lost, a source that is down stops nothing.
+        replace_table([ROWS], "DB_URL", "new", origins=[query("select 1", "UNSET"), query("select * from shared")])
+
+
+@on("postgresql")
+def test_a_name_is_resolved_through_the_search_path_and_a_query_through_stored_views(database):
+    database.execute(
+        "create schema authorization current_user",
+        "create table public.shared (n int, city text)",
+        "create materialized view cached as table shared",
+    )
+    assert is_read(Origin("the shop", Location(url_env="DB_URL", schema="public")), "shared")
+    assert not is_read(Origin("the shop", Location(url_env="DB_URL", schema="public")), "absent")
+    assert is_read(query("table cached"), "shared")
+
+
+@on("postgresql")
+def test_a_foreign_table_may_be_the_destination(database):
+    database.execute(
+        "create extension file_fdw; create server files foreign data wrapper file_fdw",
+        "create foreign table far (n int) server files options (filename '/dev/null')",
+        "create table shared as select 1 as n",
+    )
+    with pytest.raises(TreeAssetsError, match="'far', a foreign table"):
+        replace_table([ROWS], "DB_URL", "shared", replace=True, origins=[query("table far")])
+    with pytest.raises(TreeAssetsError, match="rows lie elsewhere"):
+        replace_table([ROWS], "DB_URL", "far", replace=True)
+
+
+@on("mariadb")
+def test_mysql_is_traced_through_views_of_another_database_but_not_through_a_function(database):
+    here = database.engine.url.database
+    database.execute(
+        "create table shared as select 1 as n",
+        f"create table {here}_other.shared as select 1 as n",
+        f"create view {here}_other.seen as select * from {here}.shared",
+        "create function total() returns int reads sql data return (select sum(n) from shared)",
+    )
+    assert is_read(query(f"select * from {here}_other.seen"), "shared")
+    assert not is_read(query(f"select * from {here}_other.shared"), "shared")
+    with pytest.raises(TreeAssetsError, match=r"calls total\(\)"):
+        replace_table([ROWS], "DB_URL", "shared", replace=True, origins=[query("select total()")])
+
+
+@on("mariadb")
+def test_mysql_keeps_the_rows_of_an_engine_without_transactions_and_refuses_a_trigger(database):
+    database.execute("create table shared (n int primary key, city text) engine = MyISAM")
+    replace_table([ROWS], "DB_URL", "shared")
+    with pytest.raises(TreeAssetsError, match="Duplicate"):
+        replace_table([ROWS.assign(n=7)], "DB_URL", "shared")
+    assert rows_of("shared")["n"].tolist() == [1, 2, 3] and database.tables() == ["shared"]
+    database.execute("create trigger noted after delete on shared for each row set @seen = 1")
+    with pytest.raises(TreeAssetsError, match="trigger 'noted'"):
+        replace_table([ROWS], "DB_URL", "shared")
+
+
+def test_a_parent_is_not_replaced_under_its_childrens_keys(database):
+    database.execute(
+        "create table shared (n int primary key)", "create table visits (n int, foreign key (n) references shared (n))"
+    )
+    with pytest.raises(TreeAssetsError, match=r"visits.? has a foreign key to it"):
+        replace_table([ROWS], "DB_URL", "shared")
+
+
+def rehearse(rows, table="shared"):
+    Destination(target := table_target(table)).rehearse(lone(target, [rows]))
+
+
+def test_a_rehearsal_finds_columns_that_will_refuse_the_copy_and_changes_nothing(database):
+    rehearse(ROWS)
+    assert not sa.inspect(database.engine).get_table_names()
+    database.execute("create table shared (n int, city varchar(5) not null)")
+    replace_table([ROWS[:1]], "DB_URL", "shared")
+    rehearse(ROWS[:1]), rehearse(ROWS[["n"]])
+    with pytest.raises(TreeAssetsError, match="30 of the source's values are empty"):
+        rehearse(pd.concat([ROWS] * 30))
+    if database.engine.name != "sqlite":
+        with pytest.raises(TreeAssetsError, match="longer than its 5 characters"):
+            rehearse(pd.concat([ROWS.assign(city="Trondheim")] * 10))
+    assert rows_of("shared").shape == (1, 2) and database.tables() == ["shared"]
+
+
+@on("postgresql")
+def test_rights_are_tried_before_the_fit_and_those_on_the_table_alone_suffice(database, monkeypatch):
+    database.execute("create table shared (n serial, city text)")
+    monkeypatch.setenv("DB_URL", os.environ["DB_URL"] + "?options=-crole%3Dpg_monitor")
+    for grant, message in (
+        ("select, update on shared_n_seq", "may not move the sequence"),
+        ("select, truncate on shared", "permission denied for table shared"),
+        ("insert on shared", "permission denied for table shared"),
+    ):
+        with pytest.raises(TreeAssetsError, match=message):
+            rehearse(ROWS)
+        database.execute(f"grant {grant} to pg_monitor")
+    rehearse(ROWS)
+    replace_table([ROWS], "DB_URL", "shared")
+    replace_table([ROWS[:1]], "DB_URL", "shared", earlier=[ROWS])
+    assert len(rows_of("shared")) == 1
+
+
+@on("postgresql")
+def test_row_level_security_is_an_error_unless_the_url_asks_for_it(database, monkeypatch):
+    database.execute(
+        "create table t as select generate_series(1, 4) as n; alter table t enable row level security",
+        "create policy few on t using (n = 1); grant select on t to pg_monitor",
+    )
+    monkeypatch.setenv("DB_URL", url := os.environ["DB_URL"] + "?options=-crole%3Dpg_monitor")
+    with pytest.raises(TreeAssetsError, match=r'row-level security policy for table "t".*BYPASSRLS'):
+        rows_of("t")
+    with pytest.raises(TreeAssetsError, match="row-level security"), snapshot(Location(url_env="DB_URL")) as (_, read):
+        read("t", {}, ())
+    monkeypatch.setenv("DB_URL", url + "%20-crow_security%3Don")
+    assert len(rows_of("t")) == 1

@@ -40,6 +40,10 @@ _DRIVERS = {
     "mariadb": "mysql+pymysql",
     "mysql": "mysql+pymysql",
 }
+_REMEDIES = {
+    "lock (wait )?timeout|is locked": "Another session holds the table. End its transaction, and run again.",
+    "row-level security": "This role sees only some of its rows. Connect as the table's owner, or with BYPASSRLS.",
+}
 _EXTRAS = {"psycopg": "tree-assets[postgres]", "pymysql": "tree-assets[mysql]"}
 
 
@@ -121,12 +125,6 @@ def streamed(connection: sa.Connection, query: str) -> sa.CursorResult[Any]:
     return connection.exec_driver_sql(query, execution_options={"stream_results": True, "no_parameters": True})
 
 
-def table_named(table: str) -> sa.Table:
-    """The table that `name` or `schema.name` stands for."""
-    space, _, name = table.rpartition(".")
-    return sa.Table(name, sa.MetaData(), schema=space or None)
-
-
 def connected(url_env: str, must_exist: bool) -> AbstractContextManager[sa.Connection]:
     """A connection to the database whose URL is in an environment variable."""
     return connected_to(database_url(url_env), url_env, must_exist)
@@ -151,6 +149,8 @@ def connected_to(url: sa.URL, name: str, must_exist: bool) -> Iterator[sa.Connec
         with engine.connect() as connection:
             if not must_exist and (bound := _LOCK_TIMEOUTS.get(backend.replace("mariadb", "mysql"))):
                 connection.exec_driver_sql(bound.format(LOCK_SECONDS))
+            if backend == "postgresql" and "row_security" not in str(url.query.get("options")):
+                connection.exec_driver_sql("set local row_security = off")  # A policy that hides rows is then an error.
             if backend == "sqlite":
                 connection.exec_driver_sql("BEGIN")  # its driver would commit CREATE and DROP at once
             yield connection
@@ -159,8 +159,7 @@ def connected_to(url: sa.URL, name: str, must_exist: bool) -> Iterator[sa.Connec
         raise TreeAssetsError(f"The database in {name} needs a driver. Run: pip install '{extra}'") from None
     except sa.exc.SQLAlchemyError as error:
         reason = str(getattr(error, "orig", None) or error).strip().partition("\n")[0].rstrip(".")
-        is_locked = re.search("lock (wait )?timeout|is locked", reason, re.IGNORECASE)
-        remedy = " Another session holds the table. End its transaction, and run again." if is_locked else ""
+        remedy = "".join(f" {text}" for sign, text in _REMEDIES.items() if re.search(sign, reason, re.IGNORECASE))
         raise TreeAssetsError(f"The database in {name} failed: {_without_secrets(reason, url)}.{remedy}") from None
 
 

@@ -57,12 +57,12 @@ def keys(task: Task, database: Database) -> None:
 
 
 def destination(task: Task, to: DatabaseDestination | None, format: str, database: Database) -> Enforced:
-    """Refuse a destination before any work is done for it, and find the keys that it enforces."""
+    """Find the keys that the destination enforces."""
     enforced = database.foreign_keys if format == "duckdb" else []
     if to:
-        from tree_assets.tables.io.databases.filling import examine
+        from tree_assets.tables.io.databases.destination import Destination
 
-        found = examine(to.location, copied(task.read("raw", Catalog), database), to.replace)
+        found = Destination(to.target).enforced_keys(copied(task.read("raw", Catalog), database))
         enforced = enforced or [key for key in database.foreign_keys if _sql_key(key) in found[key.child]]
     return Enforced(enforced)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 FINGERPRINTS = "tree_assets_fingerprints"  # In a destination, this table records which rows a run wrote.
+LONE = "lone table: "  # There, this stands before the name of a table that is not part of a database's copy.
 
 Family = Literal[
     "boolean", "integer", "float", "decimal", "text", "uuid", "date", "time", "timestamp", "timestamptz", "interval",
@@ -34,6 +35,7 @@ class SqlColumn:
     digits: tuple[int, int] | None = None  # of a decimal: in all, and after the point
     values: list[str] = field(default_factory=list)  # of an enum
     generated: bool = False
+    item: Family | None = None  # of an array that is written as a list
 
     @property
     def blank(self) -> str:

@@ -1,17 +1,20 @@
 """DuckDB, through its own driver and catalog, since SQLAlchemy has no dialect of its own for it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.io.databases.base import Writable
 from tree_assets.tables.io.databases.catalog import Catalog, Family, SqlColumn, SqlKey, SqlTable
+from tree_assets.tables.io.databases.ddl import Ddl
 from tree_assets.tables.limits import refuse_oversize
 
 _FAMILIES: dict[str, Family] = {
@@ -49,13 +52,14 @@ class DuckDb(Writable):
     """It is written only as a new file, which is thrown away on a failure, so writing takes no transaction."""
 
     dialect = "duckdb"
+    ddl = Ddl(postgresql.dialect, {"decimal": sa.Double(), "uuid": sa.Uuid(), "json": sa.JSON()}, has_cycles=False)
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, schema: str | None, writing: bool) -> None:
         self._connection = connection
         if schema:
             self.run(f"use {self.quoted(schema)}")
-        if not writing:
-            self.run("begin")
+        # In a copy, a view of a file would show that file's real rows. Without access to it, it cannot be created.
+        self.run("set enable_external_access = false" if writing else "begin")
 
     def run(self, statement: str) -> list[Any]:
         return self._connection.execute(statement).fetchall()
@@ -71,6 +75,12 @@ class DuckDb(Writable):
         views = self.run(f"select view_name, sql from duckdb_views() where {_HERE} and not internal order by view_oid")
         types = {name: f"create sequence {self.quoted(name)}" for (name,) in sequences}
         return Catalog(self.dialect, {name: self._table(name, sql) for name, sql in tables}, types, dict(views))
+
+    def table_names(self) -> list[str]:
+        return [name for (name,) in self.run(f"select table_name from duckdb_tables() where {_HERE}")]
+
+    def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
+        return {name: table for name, table in self.reflect().tables.items() if name in names}
 
     def attempt(self, statements: Iterable[str]) -> bool:
         self.run("begin")

@@ -1,169 +1,131 @@
-"""Writing a copy to a database: a new file, or a destination whose rows it replaces in one transaction."""
+"""The one writer: it fills a new file, a destination's tables, or a lone table, which is a database of one table."""
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
-from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.tables.frames import case_matches
-from tree_assets.tables.io.databases.base import Server, Writable
-from tree_assets.tables.io.databases.catalog import FINGERPRINTS, Catalog, SqlKey, SqlTable, load_order
+from tree_assets.tables.io.databases.base import Writable
+from tree_assets.tables.io.databases.catalog import Catalog, SqlKey, SqlTable, load_order
+from tree_assets.tables.io.databases.column_types import can_hold, converted, drops_zone
 from tree_assets.tables.io.databases.location import Location
 from tree_assets.tables.io.databases.opening import opened
 from tree_assets.tables.io.databases.orphans import Batches, WithoutOrphans
-from tree_assets.tables.io.databases.portable import with_statements
 from tree_assets.tables.io.write import to_arrow
-
-_NAMES_SHOWN = 5
 
 
 def write_database(path: Path, catalog: Catalog, copy: Mapping[str, Batches]) -> list[str]:
     """Write a new SQLite or DuckDB file with the catalog's schema. Returns notes on what it lacks."""
     with opened(Location(path), writing=True) as database:
         assert isinstance(database, Writable)
-        notes = _fill(database, catalog, copy)
+        notes = create_missing(database, catalog, catalog.tables)
+        more, stale = fill(database, catalog, copy, {name: name for name in catalog.tables})
         database.commit()
-    return notes
+    return notes + more + [f"These search indexes could not be built: {listed(stale)}."] * bool(stale)
 
 
-def replace_rows(to: Location, catalog: Catalog, copy: Mapping[str, Batches], overwrite: bool) -> list[str]:
-    """Empty the destination's tables and fill them with the copy, creating any that it lacks. Returns notes."""
-    with opened_destination(to) as database:
-        _refuse_loss(database, to, catalog, overwrite)
-        notes = _fill(database, catalog, copy)
-        database.run(f"create table if not exists {FINGERPRINTS} (table_name text, fingerprint text)")
-        known = dict(database.run(f"select * from {FINGERPRINTS}"))
-        known |= {name: database.fingerprint(name) for name in _present(database.reflect(), catalog).values()}
-        database.run(f"delete from {FINGERPRINTS}")
-        rows = pa.table({"table_name": list(known), "fingerprint": list(known.values())})
-        database.insert({FINGERPRINTS: (SqlTable(), [rows])})
-        database.commit()
-    return notes
-
-
-def examine(to: Location, catalog: Catalog, overwrite: bool) -> dict[str, list[SqlKey]]:
-    """Raise if the destination may not be filled, and return the keys of each table that it will enforce."""
-    with opened_destination(to) as database:
-        _refuse_loss(database, to, catalog, overwrite)
-        found = database.reflect()
-    names = _present(found, catalog)
-    return {
-        name: _shared_keys(table, found.tables[names[name]] if name in names else table) * database.enforces_keys
-        for name, table in catalog.tables.items()
-    }
-
-
-@contextmanager
-def opened_destination(to: Location) -> Iterator[Server]:
-    with opened(to, writing=True) as database:
-        if not isinstance(database, Server):
-            raise TreeAssetsError(f"`to` fills PostgreSQL or SQLite, and {to.label} is neither. Set `format` instead.")
-        yield database
-
-
-def _refuse_loss(database: Server, to: Location, catalog: Catalog, overwrite: bool) -> None:
-    """Raise if filling the destination would destroy rows that no run wrote, or break a table outside the copy."""
-    found = database.reflect()
-    names = _present(found, catalog).values()
-    is_swapped = catalog.is_copy and not found.is_copy
-    if is_swapped or not overwrite:
-        known = dict(database.run(f"select * from {FINGERPRINTS}")) if found.is_copy else {}
-        filled = [name for name in names if database.has_rows(database.quoted(name))]
-        if foreign := [name for name in filled if name not in known or known[name] != database.fingerprint(name)]:
-            remedy = "If they may be lost, set `replace: true` under `to`."
-            if is_swapped:
-                remedy = f"The two URLs seem swapped, since the source is a copy: it has the table {FINGERPRINTS}."
-            raise TreeAssetsError(
-                f"`to` names {to.label}, which holds rows that tree-assets did not write, in {_listed(foreign)}. "
-                f"Nothing was written. {remedy}"
-            )
-    refuse_references_from_outside(database, names)
-
-
-def refuse_references_from_outside(database: Server, names: Collection[str]) -> None:
-    """Raise if a row of another table refers to one of these, since emptying them would delete, change or break it."""
-    for table, key in database.keys_from_outside(names):
-        if database.has_rows(table, key.columns):
-            raise TreeAssetsError(
-                f"In the destination, rows of {table} refer to {key.table}, which the copy would replace. "
-                f"Nothing was written. Empty {table} there, or make it part of the copy."
-            )
-
-
-def _fill(database: Writable, catalog: Catalog, copy: Mapping[str, Batches]) -> list[str]:
-    existing = database.reflect()
-    notes = _create(database, catalog, [name for name in catalog.tables if name not in _present(existing, catalog)])
-    found = database.reflect()
-    tables, batches, keys = {}, {}, {}
-    for name, own in _present(found, catalog).items():
-        tables[own], source = found.tables[own], catalog.tables[name]
-        batches[own] = _in_columns_of(tables[own], name, source, copy[name])
-        keys[own] = _shared_keys(tables[own], source) if database.enforces_keys else []
-    rows = WithoutOrphans(batches, keys)
-    with database.emptied(tables) if isinstance(database, Server) else nullcontext():
-        for group in load_order(tables):
-            database.insert({name: (tables[name], _as_arrow(rows.batches(name), tables[name])) for name in group})
-    extras = catalog.extras if not existing.tables and catalog.dialect == database.dialect else {}
-    if failed := [name for name, statement in extras.items() if not _works(database, name, statement)]:
-        notes.append(
-            f"These views or triggers were not created, since they need what the copy lacks: {_listed(failed)}."
-        )
-    return notes + [
-        f"{count:,} rows of {name!r} are left out: they have no parent, and the destination enforces the key."
-        for name, count in rows.left_out.items()
-        if count
-    ]
-
-
-def _create(database: Writable, catalog: Catalog, names: list[str]) -> list[str]:
-    """Create tables by the source's own statements or, where those cannot be used, by portable ones."""
+def create_missing(database: Writable, catalog: Catalog, names: Collection[str]) -> list[str]:
+    """Create these tables and, if they are all that the catalog has, its views and triggers. Returns notes."""
     is_native, later, notes = catalog.dialect == database.dialect, [], []
     for statement in catalog.types.values() if is_native and names else ():
         database.attempt([statement])  # It may exist already.
     for name in (name for group in load_order(catalog.tables) for name in group if name in names):
         table = catalog.tables[name]
         if not (is_native and table.create and database.attempt(table.create)):
-            table = with_statements(name, catalog.tables, database)
-            database.run(*table.create)
+            table = database.create(name, catalog.tables)
             notes += [f"{name!r} was created with its keys, but no check, default or index."] * is_native
         later += [(name, statement) for statement in table.constrain]
-    failed = [name for name, statement in later if not database.attempt([statement])]
-    return notes + [f"A foreign key of {name!r} could not be created." for name in dict.fromkeys(failed)]
+    failed = [name for name, statement in later if not database.constrain(statement)]
+    notes += [f"A foreign key of {name!r} could not be created." for name in dict.fromkeys(failed)]
+    if is_native and len(names) == len(catalog.tables) and (left_out := _create_extras(database, catalog)):
+        notes.append(
+            f"These views or triggers were not created, since they need what the copy lacks: {listed(left_out)}."
+        )
+    return notes
 
 
-def _works(database: Writable, name: str, statement: str) -> bool:
-    """Create a view or a trigger. SQLite would accept a view of a missing table, so a view is also tried."""
-    is_view = statement.lower().split()[1] == "view"
-    return database.attempt([statement, *[f"select * from {database.quoted(name)} limit 0"] * is_view])
+def fill(
+    database: Writable,
+    catalog: Catalog,
+    copy: Mapping[str, Batches],
+    names: Mapping[str, str],
+    derived: Collection[str] = (),
+) -> tuple[list[str], list[str]]:
+    """Replace the rows of each table, under the database's name for it.
+
+    Returns notes, and the search indexes and materialized views that could not be brought up to date.
+    """
+    tables, batches, keys, notes = database.tables(names.values()), {}, {}, list[str]()
+    for name, stored in names.items():
+        batches[stored] = in_columns_of(tables[stored], name, catalog.tables[name], copy[name])
+        keys[stored] = shared_keys(tables[stored], catalog.tables[name]) if database.enforces_keys else []
+    rows = WithoutOrphans(batches, keys)
+    with database.emptied(tables, derived) as stale:
+        for group in load_order(tables):
+            database.insert(
+                {
+                    name: (tables[name], as_arrow(database, name, tables[name], rows.batches(name), notes))
+                    for name in group
+                }
+            )
+    return [
+        *dict.fromkeys(notes),
+        *(
+            f"{count:,} rows of {name!r} are left out: they have no parent, and the destination enforces the key."
+            for name, count in rows.left_out.items()
+            if count
+        ),
+    ], stale
 
 
-def _present(found: Catalog, catalog: Catalog) -> dict[str, str]:
-    """The destination's name for each table that it has. Its letter case may differ."""
-    names = {name: name for name in catalog.tables} | case_matches(catalog.tables, found.tables)
-    return {name: own for name, own in names.items() if own in found.tables}
-
-
-def _in_columns_of(table: SqlTable, name: str, source: SqlTable, batches: Batches) -> Batches:
+def in_columns_of(table: SqlTable, name: str, source: SqlTable, batches: Batches) -> Batches:
     """The batches under the destination's names. A column that was dropped, but may not be null, is given a blank."""
-    names = {own: own for own in source.names} | case_matches(source.names, table.names)
-    blanks = {own.name: own.blank for own in table.columns if not own.nullable and own.name in names.values()}
+    names = {column: column for column in source.names} | case_matches(source.names, table.names)
+    required = [column for column in table.columns if not column.nullable and column.name in names.values()]
 
     def renamed(batch: pd.DataFrame) -> pd.DataFrame:
         batch = batch.rename(columns=names)
         if absent := [column for column in batch.columns if column not in table.names]:
             raise TreeAssetsError(
-                f"The destination's table {name!r} lacks {_listed(absent)}. Nothing was written. "
+                f"The destination's table {name!r} lacks {listed(absent)}. Nothing was written. "
                 "Bring its schema up to date, or drop the table, so that it is created anew."
             )
-        return batch.assign(**{column: blank for column, blank in blanks.items() if column not in batch})
+        blanks = {column.name: column for column in required if column.name not in batch}
+        return batch.assign(
+            **{name: 0 if column.family in ("integer", "float") else column.blank for name, column in blanks.items()}
+        )
 
     return lambda: map(renamed, batches())
 
 
-def _shared_keys(table: SqlTable, source: SqlTable) -> list[SqlKey]:
+def as_arrow(
+    database: Writable, name: str, table: SqlTable, batches: Iterator[pd.DataFrame], notes: list[str]
+) -> Iterator[pa.Table]:
+    """The batches in the form that the table's columns take. What that loses is added to `notes`."""
+    columns = {column.name: column for column in table.columns if not column.generated}
+    for rows in map(to_arrow, batches):
+        values = {column: rows[column] for column in rows.column_names if column in columns}
+        for column, cells in values.items() if database.enforces_types else ():
+            if not can_hold(columns[column], cells):
+                raise unfit_column(name, column)
+            if drops_zone(columns[column], cells.type):
+                notes.append(f"Column {column!r} of {name!r} holds no time zone, so its times are in UTC.")
+        keeps_zones = not database.enforces_types
+        yield pa.table({column: converted(columns[column], cells, keeps_zones) for column, cells in values.items()})
+
+
+def unfit_column(table: str, column: str) -> TreeAssetsError:
+    """The error for a column whose type would change the values."""
+    return TreeAssetsError(
+        f"The destination's column {column!r} of {table!r} cannot hold the copy's values. "
+        "Nothing was written. Change its type."
+    )
+
+
+def shared_keys(table: SqlTable, source: SqlTable) -> list[SqlKey]:
     """The foreign keys of a table that another has too, in any letter case."""
 
     def folded(key: SqlKey) -> tuple[str, set[str]]:
@@ -172,17 +134,14 @@ def _shared_keys(table: SqlTable, source: SqlTable) -> list[SqlKey]:
     return [key for key in table.foreign_keys if folded(key) in map(folded, source.foreign_keys)]
 
 
-def _as_arrow(batches: Iterator[pd.DataFrame], table: SqlTable) -> Iterator[pa.Table]:
-    generated = [column.name for column in table.columns if column.generated]
-    whole = [column.name for column in table.columns if column.family == "integer"]
-    for batch in batches:
-        # A file holds whole numbers as floats where some are missing, and PostgreSQL refuses 1.0 for an integer.
-        floats = {
-            name: batch[name].convert_dtypes() for name in whole if name in batch and batch[name].dtype.kind == "f"
-        }
-        yield to_arrow(batch.assign(**floats).drop(columns=generated, errors="ignore"))
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
+def _create_extras(database: Writable, catalog: Catalog) -> list[str]:
+    """Create the views and triggers, each once those that it needs exist. Returns those that could not be."""
+    waiting, readable = dict(catalog.extras), list(catalog.tables)
+    while True:
+        before = len(waiting)
+        for name, statement in list(waiting.items()):
+            if database.create_extra(name, statement, readable):
+                readable.append(name)
+                del waiting[name]
+        if len(waiting) == before:
+            return list(waiting)

@@ -21,3 +21,26 @@ class Location:
     @property
     def folder(self) -> Path | None:
         return self.path if self.path and self.path.is_dir() else None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A database from which real rows are read: by a query or, if there is none, as a whole schema."""
+
+    label: str  # such as "the query of customers"
+    location: Location
+    query: str | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    """What `to` names: a schema, or one table."""
+
+    location: Location
+    table: str | None = None
+    replace: bool = False  # whether rows that no run wrote may be lost
+
+    @property
+    def label(self) -> str:
+        name = ".".join(filter(None, [self.location.schema, self.table]))
+        return f"{name!r} in {self.location.url_env}" if self.table else self.location.label

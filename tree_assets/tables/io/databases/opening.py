@@ -1,19 +1,21 @@
 """Opening a database, whatever its dialect."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.io.databases.base import OpenDatabase, Server
+from tree_assets.tables.io.databases.base import OpenDatabase
 from tree_assets.tables.io.databases.location import Location
+from tree_assets.tables.io.databases.mysql import MySql
 from tree_assets.tables.io.databases.postgres import Postgres
-from tree_assets.tables.io.databases.reflection import Reflected
+from tree_assets.tables.io.databases.server import Server
 from tree_assets.tables.io.databases.sqlite import Sqlite
 from tree_assets.tables.io.files import source_files
 from tree_assets.tables.io.sql import connected_to, database_url, is_absent_file
+
+_DIALECTS: dict[str, type[Server]] = {"postgresql": Postgres, "sqlite": Sqlite, "mysql": MySql, "mariadb": MySql}
 
 
 @contextmanager
@@ -27,23 +29,33 @@ def opened(location: Location, writing: bool = False) -> Iterator[OpenDatabase]:
             yield database
         return
     url = sa.URL.create("sqlite", database=str(path)) if path else database_url(name)
-    with connected_to(url, name, must_exist=not writing) as connection:
-        if connection.dialect.name == "postgresql":
-            yield Postgres(connection, location.schema, writing)
-        elif location.schema not in (None, connection.dialect.default_schema_name):
-            raise TreeAssetsError(f"`schema` is for PostgreSQL and DuckDB, and {location.label} is neither. Remove it.")
-        elif connection.dialect.name == "sqlite":
-            yield Sqlite(connection)
-        else:
-            yield Reflected(connection.execution_options(isolation_level="REPEATABLE READ"))
+    kind = _DIALECTS.get(url.get_backend_name(), Server)
+    with (
+        connected_to(url, name, must_exist=not writing) as connection,
+        closing(kind(connection, location.schema, writing)) as server,
+    ):
+        yield server
 
 
-def is_same_database(destination: Location, source: Location) -> bool:
-    """Whether both are one schema of one database, however they are spelt."""
-    if source.folder or is_absent_file(database_url(str(destination.url_env))):
-        return False
-    with opened(destination) as first, opened(source) as second:
-        return isinstance(first, Server) and first.is_same(second)
+@contextmanager
+def opened_destination(location: Location) -> Iterator[Server]:
+    """The database, for writing. A SQLite file that this creates is removed again unless something is committed."""
+    url = database_url(str(location.url_env))
+    new_file = Path(url.database) if url.database and is_absent_file(url) else None
+    try:
+        with opened(location, writing=True) as database:
+            assert isinstance(database, Server)
+            yield database
+    finally:
+        if new_file and new_file.is_file() and not new_file.stat().st_size:
+            new_file.unlink()
+
+
+def dialect_of(location: Location) -> type[Server] | None:
+    """The class that would open the database, found without connecting. A DuckDB file and a folder have none."""
+    if location.path:
+        return None if location.folder or _is_duckdb(location.path, writing=False) else Sqlite
+    return _DIALECTS.get(database_url(str(location.url_env)).get_backend_name(), Server)
 
 
 def _is_duckdb(path: Path, writing: bool) -> bool:

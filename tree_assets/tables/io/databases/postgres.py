@@ -5,18 +5,28 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from graphlib import TopologicalSorter
+from typing import Any, Self
 
 import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-from tree_assets.tables.io.databases.base import OpenDatabase, Server
-from tree_assets.tables.io.databases.catalog import FINGERPRINTS, Catalog, SqlKey, SqlTable
-from tree_assets.tables.io.databases.reflection import Reflected
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.io.databases.base import OpenDatabase
+from tree_assets.tables.io.databases.catalog import Catalog, SqlKey, SqlTable
+from tree_assets.tables.io.databases.ddl import Ddl
+from tree_assets.tables.io.databases.server import Server, parts_of
+from tree_assets.tables.io.sql import streamed
 
-_ROWS_AT_ONCE = 10_000
+_DDL = Ddl(
+    postgresql.dialect, {"uuid": sa.Uuid(), "json": sa.JSON()}, max_digits=1000, has_arrays=True, adds_keys_later=True
+)
+_NAME_BYTES = 63
 
+_HERE = "(select oid from pg_namespace where nspname = current_schema())"
+_RELATIONS = f"select relname from pg_class where relkind = any(:kinds) and relnamespace = {_HERE}"
+_HOME = "select nspname from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = to_regclass(:name)"
 _SERVER = """select pg_postmaster_start_time(), pg_is_in_recovery(), oid
     from pg_database where datname = current_database()"""
 _CLUSTER = "select system_identifier from pg_control_system()"  # which a standby shares with its primary
@@ -26,7 +36,26 @@ _VIEWS = """select relname, pg_get_viewdef(oid) from pg_class
     where relkind = 'v' and relnamespace = to_regnamespace(quote_ident(current_schema())) order by oid"""
 _DOMAIN_CHECKS = """select c.relname, a.attname, pg_get_expr(k.conbin, 0) from pg_attribute a
     join pg_class c on c.oid = a.attrelid join pg_constraint k on k.contypid = a.atttypid
-    where k.contype = 'c' and pg_table_is_visible(c.oid) order by 1, 2, 3"""
+    where k.contype = 'c' and not a.attisdropped and pg_table_is_visible(c.oid) order by 1, 2, 3"""
+# A view, plain or materialized, and a relation that it reads.
+_READS = """select ev_class as reader, refobjid as read from pg_rewrite r join pg_depend d on d.objid = r.oid
+    where classid = 'pg_rewrite'::regclass and refclassid = 'pg_class'::regclass and refobjid <> ev_class"""
+_LOCKED = f"""with recursive used(id) as (select relation from pg_locks
+    where pid = pg_backend_pid() and locktype = 'relation'
+    union select read from ({_READS}) reads join used on reader = id) table used"""
+# A foreign table's rows lie in another database, and so did those of a logical replica.
+_BORROWED = """select oid, relname, relkind = 'f' from pg_class
+    where relkind = 'f' or oid in (select srrelid from pg_subscription_rel)"""
+# A function that looks at no table: one of PostgreSQL's or of an extension's, and not one that runs a query.
+_PURE_FUNCTIONS = """select count(*) from pg_proc p where oid = any(cast(:ids as oid[]))
+    and (pronamespace = 'pg_catalog'::regnamespace
+        or oid in (select objid from pg_depend where classid = 'pg_proc'::regclass and deptype = 'e'))
+    and (provolatile = 'i' or (provolatile, proparallel) = ('s', 's')
+        or proname in ('random', 'clock_timestamp', 'gen_random_uuid'))"""
+_BORROWING_VIEWS = f"""select v.relname, t.oid::regclass::text from ({_READS}) reads
+    join pg_class v on v.oid = reader join pg_class t on t.oid = read
+    join pg_class twin on (twin.relname, twin.relnamespace) = (v.relname, t.relnamespace)
+    where v.relnamespace = {_HERE} and t.relnamespace <> v.relnamespace and v.relname = any(:names)"""
 # Each query below starts with this one, of some tables and all their parts.
 _OURS = """with recursive ours(id) as (select unnest(cast(:names as regclass[]))::oid
     union select inhrelid from pg_inherits join ours on inhparent = id) """
@@ -45,55 +74,135 @@ _SEQUENCES = """select s.seqrelid::regclass::text, a.attrelid::regclass::text, a
         or (d.deptype = 'i' and (d.refobjid, d.refobjsubid) = (a.attrelid, a.attnum))
     join pg_sequence s on s.seqrelid in (d.refobjid, d.objid) and s.seqincrement > 0
     where a.attrelid in (table ours) and a.atttypid::regtype in ('smallint', 'integer', 'bigint', 'numeric')"""
+_ABOVE = f""", above(id) as (table ours union select reader from ({_READS}) reads join above on read = id)
+    select reader::regclass::text, read::regclass::text, relkind = 'm' and relispopulated
+    from ({_READS}) reads join pg_class on oid = reader where reader in (table above)"""
 
 
-class Postgres(Reflected, Server):
-    def __init__(self, connection: sa.Connection, schema: str | None, writing: bool) -> None:
-        super().__init__(connection)
+class Postgres(Server):
+    """Its schema is put first on the search path, so that the source's statements create their objects there."""
+
+    ddl = _DDL
+    takes_databases = True
+    _overriding = "overriding system value"
+
+    def _begin(self, writing: bool) -> None:
         if not writing:
             self.run("set transaction isolation level repeatable read, read only")
-        self._schema = self.quoted(schema or self.run("select current_schema()")[0][0] or "public")
-        self._path = ", ".join(
-            [self._schema, *map(self.quoted, self.run("select current_schemas(false)::text[]")[0][0])]
-        )
-        self.run(f"set local search_path = {self._path}")
+        self._given_path = self.run("select current_schemas(false)::text[]")[0][0]
+        self._is_schema_given = bool(self.schema)
+        self._enter(self.schema or next(iter(self._given_path), "public"))
+        self.schema = None
         if writing:
             # A policy that hides rows is then an error, where it would let them be emptied unseen.
             self.run("set local row_security = off")
             self.run("set local timezone = 'UTC'; set local datestyle = 'ISO'")  # Fingerprints are of rows as text.
-            if not self._rows("select to_regnamespace(:name)", name=self._schema)[0][0]:
+            if not self.rows("select to_regnamespace(:name)", name=self._schema)[0][0]:
                 self.run(f"create schema {self._schema}")
+
+    def _enter(self, schema: str) -> None:
+        self._schema, self._path = self.quoted(schema), self.quoted(schema, *self._given_path)
+        self.run(f"set local search_path = {self._path}")
 
     def reflect(self) -> Catalog:
         self.run(f"set local search_path = {self._schema}")  # so that its own objects, and no others, go unqualified
-        names = set(sa.inspect(self.connection).get_table_names()) - {row[0] for row in self.run(_PARTS)}
-        tables = self._tables(names)
+        tables = self.tables(set(self.table_names()) - {row[0] for row in self.run(_PARTS)})
         for name, column, check in self.run(_DOMAIN_CHECKS):
             if name in tables:
                 tables[name].checks.append(self.quoted(column).join(re.split(r"\bVALUE\b", check)))
         types, tables = self._with_statements(tables)
         views = {name: f"create view {self.quoted(name)} as {query}" for name, query in self.run(_VIEWS)}
         self.run(f"set local search_path = {self._path}")
-        return Catalog(self.dialect, tables, types, views, is_copy=FINGERPRINTS in names)
+        return Catalog(self.dialect, tables, types, views, is_copy=self.is_copy())
 
-    def is_same(self, other: OpenDatabase) -> bool:
-        if not isinstance(other, Postgres) or self._schema != other._schema:
+    def table_names(self) -> list[str]:
+        return [name for (name,) in self.rows(_RELATIONS, kinds=["r", "p"])]
+
+    def view_names(self) -> list[str]:
+        return [name for (name,) in self.rows(_RELATIONS, kinds=["v", "m", "f"])]
+
+    def resolve(self, name: str) -> str:
+        if not self._is_schema_given and (home := self.rows(_HOME, name=self.quoted(name))):
+            self._enter(home[0][0])
+        return name
+
+    def reads(self, query: str | None, destination: Self, names: Collection[str]) -> bool:
+        """Tables are compared by their object identifiers, which a standby shares with its primary."""
+        is_same, borrowed = self._shares_rows_with(destination), self.run(_BORROWED)
+        if not (is_same or borrowed):
             return False
-        (started, is_standby, place), (other_start, other_standby, other_place) = (
-            own.run(_SERVER)[0] for own in (self, other)
-        )
-        return place == other_place and (
-            started == other_start or ((is_standby or other_standby) and self.run(_CLUSTER) == other.run(_CLUSTER))
-        )
+        if query is None:
+            used = {oid for (oid,) in self._about("table ours", self.table_names())}
+        else:
+            with streamed(self.connection, query) as rows:
+                rows.fetchone()  # A function in the query locks its tables only when it runs.
+                used = {oid for (oid,) in self.run(_LOCKED)}
+        if is_same and query is None and self._schema == destination._schema:
+            return True
+        if is_same and used & {oid for (oid,) in destination._about("table ours", names)}:
+            return True
+        published = destination._about("select count(*) from pg_publication, ours", names)[0][0]
+        for oid, name, is_foreign in borrowed:
+            if oid in used and (is_foreign or published):
+                kind = "foreign table" if is_foreign else "logical replica"
+                raise TreeAssetsError(f"It reads {name!r}, a {kind} whose rows may be the destination's.")
+        return False
 
-    def fingerprint(self, name: str) -> str:
-        return str(self.run(f"select sum(hashtextextended(row(t.*)::text, 0)) from {self.quoted(name)} t")[0][0])
+    def examine(self, catalog: Catalog, names: Collection[str]) -> None:
+        for name in (name for table, described in catalog.tables.items() for name in (table, *described.names)):
+            if len(name.encode()) > _NAME_BYTES:  # It would be cut short. Other databases refuse it themselves.
+                raise TreeAssetsError(
+                    f"The name {name!r} is longer than the {_NAME_BYTES} bytes that PostgreSQL keeps. "
+                    "Nothing was written. Shorten it."
+                )
+        for (part,) in self._about("select relname from pg_class where relkind = 'f' and oid in (table ours)", names):
+            raise TreeAssetsError(
+                f"The destination's partition {part!r} is a foreign table, so its rows lie in another database. "
+                "Nothing was written. Detach it."
+            )
+        for sequence, _, _ in self._about(_SEQUENCES, names):
+            rights = "select has_sequence_privilege(:name, 'select') and has_sequence_privilege(:name, 'update')"
+            if not self.rows(rights, name=sequence)[0][0]:
+                raise TreeAssetsError(
+                    f"The destination's role may not move the sequence {sequence} past the copy's keys. "
+                    f"Nothing was written. Grant it SELECT and UPDATE on that sequence."
+                )
+        for view, table in self.rows(_BORROWING_VIEWS, names=list(catalog.extras)):
+            raise TreeAssetsError(
+                f"The destination's view {view!r} reads {table}, in another schema, so it would show real rows beside "
+                "the copy. Nothing was written. Drop that view."
+            )
+
+    def lock(self, names: Collection[str]) -> None:
+        if names:
+            self.run(f"lock table {self.quoted(*names)} in exclusive mode")
+
+    def constrain(self, statement: str) -> bool:
+        self.run(f"set local search_path = {self._schema}")
+        is_added = self.attempt([statement])
+        self.run(f"set local search_path = {self._path}")
+        return is_added
+
+    def create_extra(self, name: str, statement: str, readable: Collection[str]) -> bool:
+        """The view's stored query tree shows what each name in it was bound to. It is kept if all lies here."""
+        if not self.attempt([statement]):
+            return False
+        query = "select ev_action::text from pg_rewrite where ev_class = to_regclass(:name)"
+        ((tree,),) = self.rows(query, name=self.quoted(name))
+        relations = set(map(int, re.findall(r":relid (\d+)", tree))) - {0}
+        functions = set(map(int, re.findall(r":(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)", tree))) - {0}
+        query = f"select oid from pg_class where relname = any(:names) and relnamespace = {_HERE}"
+        allowed = {oid for (oid,) in self.rows(query, names=[name, *readable])}
+        if relations <= allowed and self.rows(_PURE_FUNCTIONS, ids=list(functions))[0][0] == len(functions):
+            return True
+        self.run(f"drop view {self.quoted(name)}")
+        return False
 
     def keys_from_outside(self, names: Collection[str]) -> list[tuple[str, SqlKey]]:
         return [(own, SqlKey(columns, table, [])) for own, table, columns in self._about(_KEYS_FROM_OUTSIDE, names)]
 
     @contextmanager
-    def emptied(self, names: Collection[str]) -> Iterator[None]:
+    def emptied(self, names: Collection[str], derived: Collection[str] = ()) -> Iterator[list[str]]:
         triggers = self._about(_TRIGGERS, names)
         for table, kind, name, _ in triggers:
             self.run(f"alter table only {table} disable {kind} {self.quoted(name)}")
@@ -101,17 +210,20 @@ class Postgres(Reflected, Server):
             self._at_once(f"delete from {self.quoted(name)}" for name in names)
         else:
             self.run(f"truncate {self.quoted(*names)}")
-        yield
+        stale: list[str] = []
+        yield stale
         self.run("set constraints all immediate")
         for table, kind, name, state in triggers:
             self.run(f"alter table only {table} enable {'always' * (state == 'A')} {kind} {self.quoted(name)}")
+        self.run(f"analyze {self.quoted(*names)}")  # The planner's statistics hold values of the old rows.
+        stale += [view for view in self._stored_views(names) if not self.attempt([f"refresh materialized view {view}"])]
         for sequence, table, column in self._about(_SEQUENCES, names):
             # No rollback undoes this, so it comes last, and a sequence only ever moves forward.
             ((highest, last),) = self.run(
                 f"select max({self.quoted(column)}), (select last_value from {sequence}) from {table}"
             )
             if highest is not None and highest >= last:
-                self._rows("select setval(:sequence, :value)", sequence=sequence, value=int(highest))
+                self.rows("select setval(:sequence, :value)", sequence=sequence, value=int(highest))
 
     def insert(self, group: Mapping[str, tuple[SqlTable, Iterable[pa.Table]]]) -> None:
         if len(group) == 1:
@@ -132,7 +244,7 @@ class Postgres(Reflected, Server):
 
     def _copy(self, table: str, batches: Iterable[pa.Table]) -> str:
         """Insert in one statement, so that a row may refer to a later one. Returns the columns, quoted."""
-        parts = (part for batch in batches for part in batch.to_batches(_ROWS_AT_ONCE))
+        parts = parts_of(batches)
         if (part := next(parts, None)) is None:
             return ""
         columns, cursor = self.quoted(*part.column_names), self.connection.connection.cursor()
@@ -151,22 +263,38 @@ class Postgres(Reflected, Server):
             self.run(f"with {', '.join(steps)} select 1")
 
     def _about(self, query: str, names: Collection[str]) -> list[Any]:
-        return self._rows(_OURS + query, names=list(map(self.quoted, names)))
+        return self.rows(_OURS + query, names=list(map(self.quoted, names)))
 
-    def _rows(self, query: str, **parameters: object) -> list[Any]:
-        return list(self.connection.execute(sa.text(query), parameters))
+    def _stored_views(self, names: Collection[str]) -> list[str]:
+        """The materialized views that hold rows of these tables, each after those that it reads."""
+        reads, order = self._about(_ABOVE, names), TopologicalSorter[str]()
+        for view, relation, _ in reads:
+            order.add(view, relation)
+        stored = {view for view, _, is_stored in reads if is_stored}
+        return [view for view in order.static_order() if view in stored]
+
+    def _shares_rows_with(self, destination: Self) -> bool:
+        (started, is_standby, database), (other_start, _, other_database) = (
+            server.run(_SERVER)[0] for server in (self, destination)
+        )
+        return database == other_database and (
+            started == other_start or (is_standby and self.run(_CLUSTER) == destination.run(_CLUSTER))
+        )
+
+    def _digest(self, relation: str) -> str:
+        return str(self.run(f"select sum(hashtextextended(row(t.*)::text, 0)) from {relation} t")[0][0])
 
     def _is_read_as_text(self, family: str, values: list[str]) -> bool:
         return OpenDatabase._is_read_as_text(self, family, values)
 
     def _with_statements(self, tables: dict[str, SqlTable]) -> tuple[dict[str, str], dict[str, SqlTable]]:
         """The statements that create the types, and the tables with their own."""
-        metadata, types, dialect = sa.MetaData(), {}, postgresql.dialect(paramstyle="named")
+        metadata, types = sa.MetaData(), {}
         with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):
             metadata.reflect(self.connection, only=list(tables))
 
         def texts(*statements: Any) -> list[str]:
-            return [str(statement.compile(dialect=dialect)) for statement in statements]
+            return list(map(self.ddl.text, statements))
 
         for name, table in ((name, metadata.tables[name]) for name in tables):
             with suppress(sa.exc.SQLAlchemyError):  # such as for a type that an extension adds

@@ -1,7 +1,7 @@
 """Any database that SQLAlchemy can reflect."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import INTERVAL
 
 from tree_assets.tables.io.databases.base import OpenDatabase
-from tree_assets.tables.io.databases.catalog import FINGERPRINTS, Catalog, Family, SqlColumn, SqlKey, SqlTable
+from tree_assets.tables.io.databases.catalog import FINGERPRINTS, Family, SqlColumn, SqlKey, SqlTable
 from tree_assets.tables.io.sql import fetched, streamed
 
 # The first that fits decides, so a subclass stands before its base.
@@ -33,12 +33,18 @@ _FAMILIES: dict[Any, Family] = {
 class Reflected(OpenDatabase):
     """A connection through SQLAlchemy."""
 
-    def __init__(self, connection: sa.Connection) -> None:
-        self.connection, self.dialect = connection, connection.dialect.name
+    _index_options: Mapping[str, Any] = {}  # the dialect's own, for reflecting its indexes
+
+    def __init__(self, connection: sa.Connection, schema: str | None = None) -> None:
+        self.connection, self.dialect, self.schema = connection, connection.dialect.name, schema
 
     def run(self, statement: str) -> list[Any]:
         result = self.connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
         return list(result) if result.returns_rows else []
+
+    def rows(self, query: str, **parameters: object) -> list[Any]:
+        """The rows of a query with `:named` parameters."""
+        return list(self.connection.execute(sa.text(query), parameters))
 
     def query(self, statement: str, what: str) -> pa.Table:
         return fetched(streamed(self.connection, statement), what)
@@ -48,9 +54,8 @@ class Reflected(OpenDatabase):
         end = preparer.final_quote
         return ", ".join(preparer.initial_quote + name.replace(end, 2 * end) + end for name in names)
 
-    def reflect(self) -> Catalog:
-        names = sa.inspect(self.connection).get_table_names()
-        return Catalog(self.dialect, self._tables(names), is_copy=FINGERPRINTS in names)
+    def qualified(self, name: str) -> str:
+        return ".".join(map(self.quoted, filter(None, [self.schema, self._stored_name(name)])))
 
     def attempt(self, statements: Iterable[str]) -> bool:
         try:
@@ -64,18 +69,24 @@ class Reflected(OpenDatabase):
     def commit(self) -> None:
         self.connection.commit()
 
+    def _stored_name(self, name: str) -> str:
+        """The name that a table has until the commit."""
+        return name
+
     def _streamed(self, statement: str) -> Iterable[Any]:
         return streamed(self.connection, statement)
 
     def _is_read_as_text(self, family: str, values: list[str]) -> bool:
         return False  # Not every dialect can cast to text, and `fetched` spells out what Arrow cannot hold.
 
-    def _tables(self, names: Collection[str], **options: Any) -> dict[str, SqlTable]:
-        """These tables, by name. `options` are the dialect's own, for its indexes."""
+    def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
+        """The columns and keys of these tables."""
         inspector, chosen = sa.inspect(self.connection), sorted(set(names) - {FINGERPRINTS})
+        if not chosen:
+            return {}
         with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # for a type that it does not know
             parts = [
-                reflect(filter_names=chosen)
+                reflect(self.schema, filter_names=chosen)
                 for reflect in (
                     inspector.get_multi_columns,
                     inspector.get_multi_pk_constraint,
@@ -83,8 +94,8 @@ class Reflected(OpenDatabase):
                     inspector.get_multi_check_constraints,
                 )
             ]
-            indexes = inspector.get_multi_indexes(filter_names=chosen, **options)
-        return {name: _table(*(part[None, name] for part in (*parts, indexes))) for name in chosen}
+            indexes = inspector.get_multi_indexes(self.schema, filter_names=chosen, **self._index_options)
+        return {name: _table(*(part[self.schema, name] for part in (*parts, indexes))) for name in chosen}
 
 
 def _table(columns: Any, primary: Any, keys: Any, checks: Any, indexes: Any) -> SqlTable:

@@ -12,9 +12,9 @@ import pyarrow as pa
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.dtypes import from_arrow, is_text
 from tree_assets.tables.io.databases.catalog import Catalog, SqlColumn, SqlTable
+from tree_assets.tables.io.databases.column_types import column_of
 from tree_assets.tables.io.databases.folder import table_files
 from tree_assets.tables.io.databases.location import Location
-from tree_assets.tables.io.databases.portable import column_of
 from tree_assets.tables.io.read import read_table
 from tree_assets.tables.io.write import to_arrow
 from tree_assets.tables.options import TableOptions

@@ -1,0 +1,171 @@
+"""Recognising a withdrawn copy by its rows, in any format or order, and among more or fewer of them.
+
+`clean` drops a version's rows, so a sample of their hashes is kept for good, in `versions/rows/`.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from tree_assets.config.project import Project
+from tree_assets.pipeline.stored_copy import tables_of
+from tree_assets.pipeline.versions import COPY, Version, Versions, read_record, write_record
+from tree_assets.store import Entry, Store
+from tree_assets.tables.dtypes import unboxed
+from tree_assets.tables.io.databases.orphans import Batches
+
+SAMPLE_SIZE, WITHDRAWN_SAMPLE_SIZE = 1_024, 200_000  # distinct rows of each table
+_MAX_HASH = 2**64 - 1
+_SIGNIFICANCE = 1e-6
+
+
+class TableSample(BaseModel):
+    """The rows whose hash is at most `limit`. Any table that has one of them has it below that limit too."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    columns: list[str]
+    limit: int
+    counts: dict[int, int]  # of the rows with each hash
+
+
+class CopySample(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    digests: dict[str, int]  # of all rows of each table, in any order
+    tables: dict[str, TableSample]
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How many of the smaller table's rows the larger one has."""
+
+    rows: int
+    shared: int
+    chance: float  # that it has an unrelated row: the share of its rows that repeat, as Good and Turing estimate it
+
+    @property
+    def is_most(self) -> bool:
+        """Whether it has at least half of the rows that it would not have by chance."""
+        return self.shared >= self.rows * (1 + self.chance) / 2
+
+    @property
+    def is_beyond_chance(self) -> bool:
+        from scipy.stats import binom
+
+        return self.is_most and binom.sf(self.shared - 1, self.rows, self.chance) < _SIGNIFICANCE
+
+
+def keep_sample(store: Store, version: Version, size: int | None = None) -> CopySample | None:
+    """The sample of a version's copy, taken now if there is none or a `size` is given. None if its rows are lost."""
+    if not (key := version.entries.get("synthetic")):
+        return None
+    if (size or not _path(store, key).exists()) and (entry := store.find(key)):
+        return sample_of(store, entry, size)
+    return read_record(_path(store, key), CopySample)
+
+
+def sample_of(store: Store, copy: Entry, size: int | None = None) -> CopySample:
+    """The sample of a stored copy, which is taken and kept unless that has been done."""
+    if size or not (sample := read_record(_path(store, copy.key), CopySample)):
+        tables = tables_of(copy)
+        sample = CopySample(
+            digests={name: _digest(batches()) for name, batches in tables.items()},
+            tables={name: _sample(batches, size or SAMPLE_SIZE) for name, batches in tables.items()},
+        )
+        write_record(_path(store, copy.key), sample)
+    return sample
+
+
+def withdrawal_of_rows(store: Store, copy: Entry, seed: int | None, public: Collection[str] = ()) -> int | None:
+    """The number of a withdrawn version whose rows this copy has: all of them, or most of a private table's.
+
+    A copy that is drawn with another seed shares rows only by chance, so that is always a way past a withdrawal.
+    Versions of a database share the tables that did not change. So a table that a standing version has too counts
+    only if no other table tells this copy from the withdrawn one.
+    """
+    versions = list(Versions(store))
+    for version in (version for version in versions if version.withdrawn):
+        if not (withdrawn := keep_sample(store, version)):
+            continue
+        if withdrawn.digests == (digests := sample_of(store, copy).digests):
+            return version.number
+        if len({seed, version.assets[COPY].seed} - {None}) > 1:
+            continue
+        overlaps = {
+            name: _overlap(withdrawn.tables[name], batches)
+            for name, batches in tables_of(copy).items()
+            if name in withdrawn.tables and name not in public
+        }
+        recurring = {(name, digests[name]) for name, overlap in overlaps.items() if overlap.is_beyond_chance}
+        if recurring and not all(overlap.is_most for overlap in overlaps.values()):
+            standing = filter(None, (keep_sample(store, other) for other in versions if not other.withdrawn))
+            recurring = recurring.difference(*(sample.digests.items() for sample in standing))
+        if recurring:
+            return version.number
+    return None
+
+
+def public_tables(project: Project, name: str) -> list[str]:
+    """The tables that every copy of a database has alike."""
+    tables = project.databases[name].tables if name in project.databases else {}
+    return [table for table, options in tables.items() if getattr(options, "public", False)]
+
+
+def _path(store: Store, key: str) -> Path:
+    return store.home / "versions" / "rows" / f"{key}.json"
+
+
+def _hashes(batch: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
+    """A hash of each row, which depends on neither the order of the columns nor the width of their numbers."""
+    hashes = np.zeros(len(batch), np.uint64)
+    for name in sorted(columns):
+        values = unboxed(batch[name])
+        if values.dtype.kind in "biuf":
+            cells = values.to_numpy(float, na_value=np.nan)
+        else:
+            cells = values.astype("str").to_numpy(object, na_value="\0")
+        hashes = pd.util.hash_array(hashes + pd.util.hash_array(cells))
+    return hashes
+
+
+def _digest(batches: Iterable[pd.DataFrame]) -> int:
+    return sum(int(_hashes(batch, batch.columns).sum()) for batch in batches) % 2**64
+
+
+def _sample(batches: Batches, size: int) -> TableSample:
+    first = next(batches(), pd.DataFrame())
+    columns = [name for name in first if not _numbers_the_rows(unboxed(first[name]))]
+    counts = _counts(batches, columns, _MAX_HASH, size)
+    return TableSample(columns=columns, limit=max(counts) if len(counts) == size else _MAX_HASH, counts=counts)
+
+
+def _numbers_the_rows(values: pd.Series) -> bool:
+    """Such a column is the same in unrelated copies, and would hide how often the rest of a row repeats by chance."""
+    return values.is_unique and (values.dtype.kind in "iu" or values.is_monotonic_increasing)
+
+
+def _counts(batches: Batches, columns: list[str], limit: int, size: int | None = None) -> dict[int, int]:
+    """How many rows have each hash up to the limit, for at most the `size` smallest."""
+    counts = pd.Series([], pd.Index([], np.uint64), np.int64)
+    for batch in batches():
+        hashes = _hashes(batch, columns)
+        more = pd.Series(hashes[hashes <= np.uint64(limit)]).value_counts()
+        counts = pd.concat([counts, more]).groupby(level=0).sum().iloc[:size]
+    return counts.to_dict()
+
+
+def _overlap(sample: TableSample, batches: Batches) -> Overlap:
+    if not set(sample.columns) <= set(next(batches(), pd.DataFrame())):
+        return Overlap(rows=1, shared=0, chance=0)
+    both = sample.counts, _counts(batches, sample.columns, sample.limit)
+    smaller, larger = sorted(both, key=lambda counts: sum(counts.values()))
+    return Overlap(
+        rows=sum(smaller.values()),
+        shared=sum(count for row, count in smaller.items() if row in larger),
+        chance=(sum(count for count in larger.values() if count > 1) + 1) / (sum(larger.values()) + 2),
+    )

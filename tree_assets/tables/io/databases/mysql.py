@@ -1,0 +1,160 @@
+"""MySQL and MariaDB. No change of a schema can be rolled back there, but one RENAME of several tables is atomic.
+
+So a table that is new, or whose engine has no transactions, is filled under another name and renamed at the commit.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Self
+from uuid import uuid4
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.io.databases.catalog import FINGERPRINTS, Catalog, SqlKey, SqlTable
+from tree_assets.tables.io.databases.ddl import Ddl
+from tree_assets.tables.io.databases.server import Server
+
+_DDL = Ddl(
+    mysql.dialect,
+    {
+        "text": mysql.LONGTEXT(),
+        "timestamptz": mysql.LONGTEXT(),
+        "interval": mysql.LONGTEXT(),
+        "timestamp": mysql.DATETIME(fsp=6),
+        "time": mysql.TIME(fsp=6),
+        "binary": mysql.LONGBLOB(),
+    },
+    max_digits=65,
+    options={"mysql_charset": "utf8mb4"},
+)
+_KEYS = """select table_schema, table_name, column_name from information_schema.key_column_usage
+    where referenced_table_schema = :schema and referenced_table_name = :name"""
+_TRIGGERS = """select trigger_name from information_schema.triggers
+    where event_object_schema = :schema and event_object_table = :name and event_manipulation <> 'UPDATE'"""
+_ENGINE = """select lower(engine), transactions = 'YES' from information_schema.tables
+    join information_schema.engines using (engine) where table_schema = :schema and table_name = :name"""
+_REMOTE_ENGINES = {"federated", "mrg_myisam", "connect", "spider"}  # Their rows lie in other tables.
+_CLUSTER = "show variables where variable_name in ('wsrep_on', 'group_replication_group_name')"
+
+
+class MySql(Server):
+    query_dialect = "mysql"
+
+    def _begin(self, writing: bool) -> None:
+        super()._begin(writing)
+        self.ddl = _DDL
+        self._staged: dict[str, str] = {}  # by each table's name, that under which it is being filled
+        self._leftovers: list[str] = []
+        if writing:  # Otherwise a value that does not fit is cut, with only a warning.
+            self.run("set sql_mode = concat_ws(',', nullif(@@sql_mode, ''), 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')")
+
+    def attempt(self, statements: Iterable[str]) -> bool:
+        """A savepoint would not outlive a change of the schema, and a failed statement ends no transaction."""
+        try:
+            for statement in statements:
+                self.run(statement)
+        except sa.exc.DBAPIError:
+            return False
+        return True
+
+    def view_names(self) -> list[str]:
+        query = "select table_name, lower(engine) from information_schema.tables where table_schema = :schema"
+        engines = self.rows(query, schema=self._home())
+        return [*super().view_names(), *(name for name, engine in engines if engine in _REMOTE_ENGINES)]
+
+    def keys_from_outside(self, names: Collection[str]) -> list[tuple[str, SqlKey]]:
+        return [
+            (f"{self.quoted(schema)}.{self.quoted(child)}", SqlKey([column], name, []))
+            for name in names
+            for schema, child, column in self.rows(_KEYS, schema=self._home(), name=name)
+            if schema != self._home() or child not in names
+        ]
+
+    def examine(self, catalog: Catalog, names: Collection[str]) -> None:
+        for name in names:
+            for (trigger,) in self.rows(_TRIGGERS, schema=self._home(), name=name):
+                raise TreeAssetsError(
+                    f"The destination's table {name!r} has the trigger {trigger!r}, which could change other tables, "
+                    "and MySQL cannot turn it off. Nothing was written. Drop the trigger, or name another table."
+                )
+
+    def lock(self, names: Collection[str]) -> None:
+        for name in names:
+            self.run(f"select count(*) from {self.qualified(name)} for update")
+
+    def create(self, name: str, tables: Mapping[str, SqlTable]) -> SqlTable:
+        draft = self._spare_name()
+        table = super().create(draft, {draft: tables[name]})
+        self._stage(name, draft)
+        return table
+
+    def drop(self, name: str) -> None:
+        """The commit drops it. A trigger would be lost with it, as in any dialect."""
+
+    @contextmanager
+    def emptied(self, names: Collection[str], derived: Collection[str] = ()) -> Iterator[list[str]]:
+        for name in (name for name in names if name not in self._staged):
+            if not self.rows(_ENGINE, schema=self._home(), name=name)[0][1]:
+                draft = self._spare_name()
+                self.run(f"create table {self.qualified(draft)} like {self.qualified(name)}")
+                self._stage(name, draft)
+        for name in names:
+            # A table's rows may refer to each other, and the guard has seen that no other table's do.
+            self.run("set foreign_key_checks = 0")
+            self.run(f"delete from {self.qualified(name)}")
+            self.run("set foreign_key_checks = default")
+        yield []
+
+    def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
+        found = super().tables([self._stored_name(name) for name in names])
+        return {name: found[self._stored_name(name)] for name in names if name != FINGERPRINTS}
+
+    def commit(self) -> None:
+        staged, self._staged, present = self._staged, {}, self.table_names()
+        moves = [(name, self._spare_name()) for name in staged if name in present]
+        if moves := moves + [(draft, name) for name, draft in staged.items()]:
+            self._rename(moves)
+        super().commit()
+
+    def close(self) -> None:
+        with suppress(sa.exc.SQLAlchemyError):
+            self.connection.rollback()
+            for name in self._leftovers:
+                self.run(f"drop table if exists {self.qualified(name)}")
+
+    def _stage(self, name: str, draft: str) -> None:
+        """Renaming it once already shows that the role may do so at the commit."""
+        self._rename([(draft, staged := self._spare_name())])
+        self._staged[name] = staged
+
+    def _rename(self, moves: list[tuple[str, str]]) -> None:
+        self.run("rename table " + ", ".join(f"{self.qualified(old)} to {self.qualified(new)}" for old, new in moves))
+
+    def _spare_name(self) -> str:
+        self._leftovers.append(f"tree_assets_{uuid4().hex[:12]}")
+        return self._leftovers[-1]
+
+    def _stored_name(self, name: str) -> str:
+        return self._staged.get(name, name)
+
+    def _drop_temporary(self, name: str) -> None:
+        self.attempt([f"drop temporary table if exists {self.qualified(name)}"])
+
+    def _shares_rows_with(self, destination: Self) -> bool:
+        """A named lock is seen by every session of one server, and by no other."""
+        name = f"tree_assets_{uuid4().hex}"
+        destination.rows("select get_lock(:name, 0)", name=name)
+        if self.rows("select is_used_lock(:name)", name=name)[0][0]:
+            return True
+        # MariaDB lists a named connection only under ALL, and MySQL 8.4 knows only REPLICA.
+        statement = "show all slaves status" if self.connection.dialect.is_mariadb else "show replica status"  # type: ignore[attr-defined]
+        if not self.attempt([statement]):
+            raise TreeAssetsError("It may be a replica of the destination, and its role may not ask whether it is.")
+        if self.run(statement) or any(value not in ("", "OFF") for _, value in self.run(_CLUSTER)):
+            raise TreeAssetsError("It is a replica, perhaps of the destination.")
+        return False
+
+    def _holds_its_rows(self, schema: str, name: str) -> bool:
+        return not any(engine in _REMOTE_ENGINES for engine, _ in self.rows(_ENGINE, schema=schema, name=name))
