@@ -7,6 +7,7 @@ A small source is cross-fitted, as in a run.
 
 import argparse
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,8 @@ from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.quality.drift import check_drift, profile
-from tree_assets.quality.privacy.cross_fitting import Refit, folds, split
+from tree_assets.quality.privacy.attacks import secret_columns
+from tree_assets.quality.privacy.cross_fitting import cross_fit_table
 from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.schema import infer_schema
 
@@ -43,11 +45,22 @@ def verdicts(table: tables.Table, rows: int, kind: str, seed: int) -> list[Verdi
             return tree_assets.Synthesizer(target=table.target, random_state=seed, n_jobs=1).fit(members).sample(rows)
         return BAD[kind](members, rng) if kind in BAD else others.sample(rows, random_state=rng)
 
-    refits = [Refit(fold, copy_of(split(train, holdout, fold)[0])) for fold in folds(train, holdout, schema, seed)]
     copy, invariants = copy_of(train), find_invariants(train, schema, 5)
-    quality = assess(
-        train, holdout, [copy], schema, target=table.target, seed=seed, refits=refits, invariants=invariants
+    quality = assess(train, holdout, [copy], schema, target=table.target, seed=seed, invariants=invariants)
+    attacks = cross_fit_table(
+        quality.attacks,
+        pd.concat([train, holdout], ignore_index=True),
+        np.arange(rows) >= len(train),
+        [copy],
+        lambda members, _: [copy_of(members)],
+        schema,
+        Thresholds(),
+        fraction=0.2,
+        secrets=secret_columns(schema, seed, table.target),
+        min_count=5,
+        seed=seed,
     )
+    quality = replace(quality, attacks=attacks)
     drift = check_drift(profile(others[:rows], schema), profile(source, schema), Thresholds())
     found = [verdict for verdict in check_copy(quality, Thresholds()) if verdict.name in SHOWN]
     return found + drift[-1:]

@@ -6,7 +6,7 @@ from hashlib import sha256
 import dagster as dg
 import pandas as pd
 
-from tests.workspace import TABLE_CHECKS, customers, failure, metadata
+from tests.workspace import TABLE_CHECKS, command, customers, failure, metadata
 
 IMPOSSIBLE = {"max_membership_auc": 0}
 
@@ -25,7 +25,6 @@ def test_checks_and_assets_give_their_figures(done, instance):
     for check in checks(result).values():
         ran = check.metadata["status"].value != "does not apply"
         assert {"result", "if_it_fails", *["figure", "threshold"] * ran} <= check.metadata.keys(), check
-    assert "over 5 fits" in checks(result)["membership"].metadata["result"].value
     assets = metadata(result)
     assert all({"cached", "seconds", "stored_bytes"} <= entries.keys() for entries in assets.values())
     assert assets["raw"]["dagster/row_count"] == 300
@@ -89,21 +88,47 @@ def test_drift_is_measured_from_the_last_good_run(done, instance):
     assert not failed(done.with_rows(drifted[1:]).materialize(instance, "raw", "validated"))
 
 
-def test_a_check_that_could_not_decide_is_a_warning_in_the_ui_and_stops_nothing(fresh, instance):
-    result = fresh.with_rows(customers(30)).configure(predict=False).materialize(instance)
-    membership = checks(result)["membership"]
-    assert not membership.passed and membership.severity == dg.AssetCheckSeverity.WARN
-    assert "could not decide" in membership.description and "export" in metadata(result)
+def test_a_copy_that_is_not_shown_to_be_safe_is_sent_only_at_its_owners_risk_and_has_not_passed(fresh, instance):
+    result = fresh.with_rows(customers(12)).configure(predict=False).materialize(instance)
+    membership, metrics = checks(result)["membership"], json.loads(fresh.files()["metrics.json"])
+    assert not membership.passed and membership.severity == dg.AssetCheckSeverity.ERROR
+    assert not {"approved", "export"} & metadata(result).keys() and not fresh.files("share")
+    assert (metrics["passed"], metrics["blocked"]) == (False, True)
+    for text in (failure(result), fresh.files()["report.html"].decode()):
+        assert "not shown to be safe: membership did not run" in text and "checks: {undecided: send}" in text
+
+    for choice in ({"checks": {"undecided": "send"}}, {"synthesize": {"holdout": 0}}):
+        result = fresh.configure(predict=False, **choice).materialize(instance)
+        membership, metrics = checks(result)["membership"], json.loads(fresh.files()["metrics.json"])
+        assert result.success and not membership.passed and membership.severity == dg.AssetCheckSeverity.WARN
+        assert (metrics["passed"], metrics["blocked"]) == (False, False)
+        assert "This copy was not shown to be safe to send" in fresh.files()["share/report.html"].decode()
 
 
-def test_a_risk_is_a_blocking_check_once_its_limit_is_set_and_the_refits_are_kept(done, instance):
-    before = done.entries()
+def test_a_file_of_too_few_rows_is_blocked_unless_the_flag_accepts_the_risk(fresh):
+    source = fresh.with_rows(customers(12)).source
+    assert command("run", source, "--junit", "checks.xml").exit_code == 1 and not fresh.files("share")
+    assert 'failures="2"' in (fresh.folder / "checks.xml").read_text()
+    assert command("run", source, "--undecided", "send").exit_code == 0 and fresh.files("share")
+
+
+def test_a_small_steered_copy_is_cross_fitted_and_its_shown_figures_are_the_judged_ones(fresh):
+    limits = {"max_membership_auc": 0.7, "max_shape_error": 0.9, "max_pair_error": 0.9}
+    fresh.with_rows(customers(60)).configure({"balance": "country"}, predict=False, checks=limits)
+    assert fresh.run().exit_code == 0
+    metrics = json.loads(fresh.files()["metrics.json"])
+    verdicts = {verdict["name"]: verdict for verdict in metrics["checks"]}
+    assert metrics["passed"] and " fits)" in verdicts["membership"]["summary"]
+    for check, shown in [("membership", "membership_auc"), ("shapes", "shape_error"), ("pairs", "pair_error")]:
+        assert round(verdicts[check]["figure"], 4) == metrics["synthetic"][shown]
+
+
+def test_a_risk_is_a_blocking_check_once_its_limit_is_set(done, instance):
     result = done.configure(sensitive=["age"], checks={"max_inference": 0.5}).materialize(instance)
     inference = checks(result)["inference"]
     assert inference.blocking and inference.severity == dg.AssetCheckSeverity.ERROR
     assert not checks(result)["linkability"].blocking
     assert "'age'" in inference.metadata["result"].value
-    assert not [entry for entry in done.entries() - before if (entry / "rows-0000003.arrow").exists()]
 
 
 def test_the_shared_report_names_its_copy_and_no_value_or_path(done):

@@ -1,11 +1,15 @@
 """A simulated table whose fresh rows are what a perfect synthesizer would give."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from tree_assets.quality.assess import assess
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.privacy.attacks import secret_columns
+from tree_assets.quality.privacy.cross_fitting import cross_fit_table
 from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
@@ -51,6 +55,28 @@ def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), entity=None, 
     copy = copy(train) if callable(copy) else copy
     options["invariants"] = find_invariants(train, schema, 5) if invariants else ()
     return assess(train, held, [copy] if isinstance(copy, pd.DataFrame) else copy, schema, **options)
+
+
+def cross_fitted(source, synthesize, *, entity=None, seed=0, comparable=None, **thresholds):
+    """`synthesize` takes the training rows and the number of the fit. The first fifth of the rows is held out."""
+    schema, cut = infer_schema(source, TableOptions.parse({"entity": entity})), len(source) // 5
+    train, held = source[cut:], source[:cut]
+    copy, options = [synthesize(train, 0)], {"seed": seed, "comparable": comparable}
+    quality = assess(train, held, copy, schema, **options)
+    attacks = cross_fit_table(
+        quality.attacks,
+        pd.concat([train, held], ignore_index=True),
+        np.arange(len(source)) >= len(train),
+        copy,
+        lambda members, fit: [synthesize(members, fit)],
+        schema,
+        Thresholds(**thresholds),
+        fraction=0.2,
+        secrets=secret_columns(schema, seed),
+        min_count=5,
+        **options,
+    )
+    return replace(quality, attacks=attacks)
 
 
 def checked(quality, **thresholds):

@@ -65,6 +65,11 @@ def main() -> None:
 @click.option(
     "--scale", type=click.FloatRange(0, min_open=True), help="A database's copy, beside the source. Default: 1."
 )
+@click.option(
+    "--undecided",
+    type=click.Choice(["block", "send"]),
+    help="What to do with a copy that the privacy checks cannot show to be safe. Default: block.",
+)
 @click.option("--table", metavar="NAME", help="Run only this table or database of the config.")
 @click.option("--only", type=click.Choice(["synthesize", "predict"]), help="Run only one of the two graphs.")
 @click.option("--junit", type=_PATH, metavar="FILE", help="List every check in this JUnit XML file.")
@@ -73,8 +78,8 @@ def run(source: Path, table: str | None, only: str | None, junit: Path | None, *
 
     SOURCE is a config (default: tables.yaml), a table's file, or a SQLite or DuckDB file.
 
-    Exits 0 if all is well or there are only warnings, 1 if a blocking check failed, and 2 if input or config cannot
-    be used.
+    Exits 0 if all is well or there are only warnings, 1 if a blocking check did not pass, and 2 if input or config
+    cannot be used.
     """
     from tree_assets.cli.run import chosen_tables, open_project, run_project
 

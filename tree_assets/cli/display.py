@@ -70,9 +70,9 @@ class Display:
     def _sum_up(self) -> None:
         self._say("")
         verdicts = [verdict for outcome in self.outcomes for verdict in outcome.metadata.verdicts]
-        self._say_skipped([verdict for verdict in verdicts if verdict.status == "skipped"])
+        self._say_skipped([verdict for verdict in verdicts if verdict.status == "skipped" and not verdict.unproven])
         for verdict in sorted(verdicts, key=lambda verdict: verdict.blocks):
-            if verdict.status in ("failed", "undecided"):
+            if verdict.status in ("failed", "undecided") or verdict.unproven:
                 self._say_finding(verdict)
         if verdicts:
             self._say(f"Checks: {tally(verdicts)}")

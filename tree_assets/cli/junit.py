@@ -48,9 +48,9 @@ def _suite(name: str, table: Table | DatabaseConfig, outcomes: list[Outcome]) ->
 def _describe(case: Element, verdict: Verdict) -> None:
     """A case with no child but its output counts as passed, so a check that could not decide is marked as skipped."""
     message = printable(verdict.message)
-    if verdict.status in ("skipped", "undecided"):
-        SubElement(case, "skipped", message=message)
-    elif verdict.blocks:
+    if verdict.blocks:
         SubElement(case, "failure", message=printable(f"{verdict.headline} {verdict.summary}")).text = message
+    elif verdict.status in ("skipped", "undecided"):
+        SubElement(case, "skipped", message=message)
     else:
         SubElement(case, "system-out").text = message if verdict.status == "passed" else f"WARNING: {message}"

@@ -14,25 +14,31 @@ from tree_assets.tables.io.databases.location import DATABASE_SUFFIXES
 _TABLE_WIDTH, _DATABASE_WIDTH = 14, 30  # of the names of their assets
 
 
-def open_project(source: Path, scale: float | None, **flags: Any) -> Project:
+def open_project(source: Path, scale: float | None, undecided: str | None, **flags: Any) -> Project:
     """The project of a config, of a database's file, or of a table's file and the `flags` that describe it."""
     is_config, is_database = source.suffix.lower() in (".yaml", ".yml"), source.suffix.lower() in DATABASE_SUFFIXES
     if scale and not is_database:
         raise TreeAssetsError("--scale goes with a SQLite or DuckDB file. In a config, set `scale` under `synthesize`.")
+    if undecided and is_config:
+        raise TreeAssetsError(f"--undecided goes with a file of data. In {source}, set `undecided` under `checks`.")
+    checks = {"undecided": undecided} if undecided else None
     if (is_config or is_database) and any(flags.values()):
         remedy = f"Set them in {source} instead." if is_config else "For a database, use --scale or a config."
         raise TreeAssetsError(
             f"--target, --time, --entity, --order-by, --rows, --header and --encoding go with a table's file. {remedy}"
         )
-    if is_config or is_database:
-        return load_project(source) if is_config else project_of_database(source, synthesize={"scale": scale or 1})
+    if is_config:
+        return load_project(source)
+    if is_database:
+        return project_of_database(source, synthesize={"scale": scale or 1}, checks=checks)
     if holds_a_database(source):
         raise TreeAssetsError(f"{source} holds several tables. Run `tree-assets init {source}`, and review their keys.")
-    return _project_of_table(source, **flags)
+    return _project_of_table(source, checks, **flags)
 
 
 def _project_of_table(
     source: Path,
+    checks: dict[str, str] | None,
     target: str | None,
     time: str | None,
     entity: tuple[str, ...],
@@ -50,6 +56,7 @@ def _project_of_table(
         order_by=order_by or None,
         predict={"time": time} if time else bool(target),
         synthesize={"rows": rows},
+        checks=checks,
     )
 
 

@@ -88,6 +88,8 @@ def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
     """It leaves out when and where the job runs, and the project's folder, since they change no result."""
     threads = {"synthesize": {"n_jobs", "n_jobs_xgb"}, "predict": {"n_jobs"}}
     unread: dict[str, Any] = {**dict.fromkeys(["schedule", "watch", "compute", "keep"], True), **threads}
+    if "undecided" not in job.checks.model_fields_set:  # so that a version from before that key keeps its digest
+        unread["checks"] = {"undecided"}
     text = job.model_dump_json(exclude=unread)
     return digest(text.replace(json.dumps(str(folder), ensure_ascii=False)[1:-1], "") if folder else text)
 

@@ -35,7 +35,7 @@ def asset_metadata(outcome: Outcome) -> dict[str, Any]:
 
 
 def check_result(key: dg.AssetKey, verdict: Verdict) -> dg.AssetCheckResult:
-    """Dagster has no result between passed and failed, so a check that could not decide is a failed warning."""
+    """Dagster has no result between passed and failed, so a check that could not decide has failed there."""
     metadata = {
         "status": dg.MetadataValue.text(verdict.result),
         "result": dg.MetadataValue.text(verdict.message),
@@ -43,7 +43,7 @@ def check_result(key: dg.AssetKey, verdict: Verdict) -> dg.AssetCheckResult:
         "threshold": verdict.threshold,
         "if_it_fails": dg.MetadataValue.text(verdict.check.remedy),
     }
-    is_error = verdict.blocking and verdict.status in ("passed", "failed")
+    is_error = verdict.blocks or (verdict.blocking and verdict.status == "passed")
     return dg.AssetCheckResult(
         asset_key=key,
         check_name=verdict.name,

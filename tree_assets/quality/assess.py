@@ -1,7 +1,6 @@
 """Measure a copy against the real rows, in one pass over its batches."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,8 +17,7 @@ from tree_assets.quality.fidelity.pairs import compare_pairs
 from tree_assets.quality.fidelity.utility import utility
 from tree_assets.quality.histories import Histories, has_histories
 from tree_assets.quality.measures import Dynamic, Fidelity, Quality
-from tree_assets.quality.privacy.attacks import Attacker, can_attack
-from tree_assets.quality.privacy.cross_fitting import Refit, pool_attacks, split
+from tree_assets.quality.privacy.attacks import Attacker, Comparable, attacked_rows, can_attack, secret_columns
 from tree_assets.quality.privacy.exact_matches import IdentityMatches, RowMatches, real_values
 from tree_assets.quality.subsampling import Reservoir, sample_size, subsample
 from tree_assets.tables.constraints.discovery.infer import Invariant
@@ -29,7 +27,6 @@ from tree_assets.tables.frames import named
 from tree_assets.tables.schema import Schema
 
 MIN_ROWS = 5
-MAX_SECRETS = 8  # the columns to infer, where the user names none
 
 
 @threadpool_limits.wrap(1)
@@ -43,8 +40,7 @@ def assess(
     sensitive: Sequence[str] = (),
     min_category_count: int = 5,
     seed: int = 0,
-    comparable: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
-    refits: Sequence[Refit] = (),
+    comparable: Comparable | None = None,
     invariants: Sequence[Invariant] = (),
     approximations: Sequence[str] = (),
 ) -> Quality:
@@ -60,8 +56,6 @@ def assess(
         The columns that the inference attack guesses. By default, the target and a few others.
     comparable : callable, optional
         For a steered copy, it picks the real rows that are steered alike.
-    refits : sequence of Refit
-        Copies from the same method with other rows held out, whose attacks are pooled with this copy's.
     invariants : sequence of Invariant
         What the training rows were found to obey.
     approximations : sequence of str
@@ -71,8 +65,6 @@ def assess(
     alike = [comparable(train), comparable(holdout)] if comparable else [train, holdout]
     # Privacy is never left unchecked because few real rows are like the steered ones.
     members, nonmembers = alike if can_attack(alike, schema) else (train, holdout)
-    secrets = _secrets(schema, target, sensitive, seed)
-    new_attacker = partial(Attacker, schema=schema, secrets=secrets, min_count=min_category_count, seed=seed)
 
     unsteered = subsample(train, size, rng)
     encoder = OrdinalEncoder.fit(schema, unsteered, min_category_count)
@@ -80,7 +72,9 @@ def assess(
     identities = IdentityMatches([train, holdout], [column.name for column in schema.invented if column.avoids_real])
     sample, head = Reservoir(size, len(encoder.columns) + 1, rng), []
     histories = Histories(np.empty((0, len(encoder.columns))), np.empty(0, int))
-    attacker = new_attacker(members, nonmembers) if can_attack([train, holdout], schema) else None
+    attacker = _attacker(
+        train, holdout, schema, comparable, secret_columns(schema, seed, target, sensitive), min_category_count, seed
+    )
     for batch in map(named, copy):
         for reader in (violations, identities, matches):
             reader.add(batch)
@@ -94,11 +88,6 @@ def assess(
         sample.add(np.column_stack([encoder.transform(batch), sample.seen + owners]))
     sampled, owners = sample.rows[:, :-1], sample.rows[:, -1]
 
-    attacks = [attacker.result()] if attacker else []
-    for refit in refits:
-        attacker = new_attacker(*split(train, holdout, refit.fold))
-        attacker.add(refit.copy)
-        attacks.append(attacker.result())
     controls = [subsample(side, size, rng) for side in (members, nonmembers)]
     real, held_out = (subsample(representative_rows(side, schema, min_category_count), size, rng) for side in alike)
     return Quality(
@@ -113,9 +102,7 @@ def assess(
         real_identities=identities.found,
         copies=matches.result(controls[0], controls[1], rng) if encoder.columns else None,
         real_values=real_values(encoder, train, sampled),
-        attacks=attacks[0] if attacks else {},
-        cross_fitted=pool_attacks(attacks) if attacks else {},
-        refits=len(attacks[1:]),
+        attacks=attacker.result() if attacker else {},
         invariants=excess_violations(invariants, unsteered, pd.concat(head, ignore_index=True)),
         approximations=list(approximations),
         fidelity=_fidelity(encoder, schema, real, sampled, owners, held_out, target, min_category_count),
@@ -124,13 +111,19 @@ def assess(
     )
 
 
-def _secrets(schema: Schema, target: str | None, sensitive: Sequence[str], seed: int) -> list[str]:
-    """The columns to infer. One that is invented or dropped says nothing of the real one, so it is left out."""
-    names = [column.name for column in schema.modelled]
-    if sensitive:
-        return [name for name in names if name in sensitive]
-    shuffled = [names[index] for index in stream(seed, "secrets").permutation(len(names))]
-    return sorted(shuffled, key=lambda name: name != target)[:MAX_SECRETS]
+def _attacker(
+    train: pd.DataFrame,
+    holdout: pd.DataFrame,
+    schema: Schema,
+    comparable: Comparable | None,
+    secrets: list[str],
+    min_count: int,
+    seed: int,
+) -> Attacker | None:
+    rows = attacked_rows(pd.concat([train, holdout], ignore_index=True), schema, comparable)
+    held_out = rows.index.to_numpy() >= len(train)
+    is_possible = can_attack([rows[~held_out], rows[held_out]], schema)
+    return Attacker(rows, held_out, schema, secrets, min_count, seed) if is_possible else None
 
 
 def _dynamics(

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from statistics import NormalDist, fmean
+from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -26,7 +26,8 @@ class Estimate:
     bias: float = 0.0  # what two samples of one distribution are expected to show
     tests: int = 1  # the number of such estimates, of which the worst is checked
     control: float = 0.0  # for a difference of rates, the one that was subtracted
-    slack: float = 0.0  # standard errors that the margin allows beyond chance
+    allowance: float = 0.0  # what an attack may gain because the subjects are few. It raises the tolerance and ceiling.
+    fits: int = 1  # the models whose copies were attacked
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -42,17 +43,7 @@ class Estimate:
 
     def margin(self, alpha: float) -> float:
         """What sampling error may add at significance level `alpha`, with Bonferroni's correction."""
-        return self.bias + (NormalDist().inv_cdf(1 - alpha / self.tests) + self.slack) * self.standard_error
-
-
-def pool(estimates: Sequence[Estimate]) -> Estimate:
-    """The mean of independent estimates of one quantity."""
-    return replace(
-        estimates[0],
-        value=fmean(estimate.value for estimate in estimates),
-        standard_error=math.hypot(*(estimate.standard_error for estimate in estimates)) / len(estimates),
-        control=fmean(estimate.control for estimate in estimates),
-    )
+        return self.bias + NormalDist().inv_cdf(1 - alpha / self.tests) * self.standard_error
 
 
 def rate_difference(hit: np.ndarray, in_group: np.ndarray, columns: Sequence[str] = (), tests: int = 1) -> Estimate:

@@ -29,9 +29,9 @@ class Histories:
     def of(
         cls, frame: pd.DataFrame, schema: Schema, encoder: OrdinalEncoder, rng: np.random.Generator, most: int | None
     ) -> Self:
-        """A random sample of at `most` so many histories of a table."""
+        """A random sample of at `most` so many histories of a table or, with None, all in order of appearance."""
         order, lengths = history_order(frame, schema, rng)
-        chosen = rng.permutation(len(lengths))[:most]
+        chosen = np.arange(len(lengths)) if most is None else rng.permutation(len(lengths))[:most]
         kept = np.minimum(lengths[chosen], MAX_ROWS)
         offsets = (np.cumsum(lengths) - lengths)[chosen] - (np.cumsum(kept) - kept)
         return cls(encoder.transform(frame.iloc[order[np.arange(kept.sum()) + offsets.repeat(kept)]]), lengths[chosen])

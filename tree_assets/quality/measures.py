@@ -1,7 +1,6 @@
 """What `assess` measures, before any threshold. It holds no rare category and no extreme value of the source."""
 
 from dataclasses import dataclass, field
-from statistics import fmean
 
 from tree_assets.core.records import Array
 from tree_assets.quality.estimates import Estimate
@@ -17,6 +16,7 @@ class MatchRate:
     control: float  # among held-out rows or, without any, among the training rows of other entities
     held_out: float  # the fraction of the copy's rows that equal a held-out row instead
     limit: float  # the highest rate that a copy which remembers nothing may show
+    excess: float = 0.0  # the part of `rate` that neither common rows nor the real rows' own repeats explain
 
 
 @dataclass(frozen=True)
@@ -126,9 +126,7 @@ class Quality:
     real_identities: dict[str, int]  # for each key, personal or text column, the copy's cells that hold a real value
     copies: MatchRate | None  # None where every column is invented
     real_values: RealValues
-    attacks: Attacks  # on this copy; empty without enough held-out entities
-    cross_fitted: Attacks  # the mean over this copy and those of the refits; the same as `attacks` without any
-    refits: int
+    attacks: Attacks  # pooled over the fits, once it is cross-fitted; empty without enough held-out entities
     invariants: dict[str, Estimate]  # by its text, how much more often the copy breaks each than real rows do
     approximations: list[str]  # the loose equations that the model found, which are listed but not checked
     fidelity: Fidelity | None  # None where there are too few rows to compare
@@ -136,16 +134,24 @@ class Quality:
     examples: list[Example] = field(default_factory=list)
 
     @property
+    def fits(self) -> int:
+        """The models whose copies were attacked."""
+        return max((estimate.fits for attack in self.attacks.values() for estimate in attack), default=0)
+
+    @property
     def headline(self) -> dict[str, float]:
-        """The figures to follow from run to run. Those that could not be measured are left out."""
+        """The figures to follow from run to run, which are the ones that a limit of the same name is set on.
+
+        Those that could not be measured are left out.
+        """
         figures = {
             "exact_copies": self.copies.rate if self.copies else None,
-            "membership_auc": max((own.value for own in self.cross_fitted.get("membership", ())), default=None),
+            "membership_auc": max((attack.value for attack in self.attacks.get("membership", ())), default=None),
         }
         if fidelity := self.fidelity:
             figures["detection_auc"] = fidelity.detection.value
-            figures["shape_error"] = fmean(error.value for error in fidelity.marginals)
-            figures["pair_error"] = fidelity.pairs.mean_error if fidelity.pairs else None
+            figures["shape_error"] = max(error.value for error in fidelity.marginals)
+            figures["pair_error"] = max(pair.value for pair in fidelity.pairs.worst) if fidelity.pairs else None
             if fidelity.utility:
                 figures |= {"utility": fidelity.utility.synthetic, "utility_real": fidelity.utility.real}
         return {name: round(value, 4) for name, value in figures.items() if value is not None}

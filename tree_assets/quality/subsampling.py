@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.schema import Schema
 
 _MIN_ROWS, _MAX_ROWS = 2_000, 20_000
@@ -20,11 +19,15 @@ def subsample(frame: pd.DataFrame, most: int, rng: np.random.Generator) -> pd.Da
     return frame.iloc[rng.choice(len(frame), min(len(frame), most), replace=False)]
 
 
-def one_per_entity(frame: pd.DataFrame, schema: Schema, most: int, rng: np.random.Generator) -> pd.DataFrame:
-    """A random row of each of at most `most` random entities, in random order."""
-    order = rng.permutation(len(frame))
-    first = order[np.unique(entity_codes(frame, schema)[order], return_index=True)[1]]
-    return frame.iloc[rng.permutation(first)[:most]]
+def one_per_entity(entities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The position of a random row of each entity, in random order."""
+    order = rng.permutation(len(entities))
+    return rng.permutation(order[np.unique(entities[order], return_index=True)[1]])
+
+
+def places_within(is_member: np.ndarray) -> np.ndarray:
+    """How many rows of the same side come before each row. Those with low places are a sample of each side."""
+    return np.where(is_member, np.cumsum(is_member), np.cumsum(~is_member)) - 1
 
 
 class Reservoir:

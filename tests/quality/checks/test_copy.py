@@ -80,6 +80,16 @@ def test_rows_that_many_real_rows_share_are_no_leak():
     assert verdicts["exact_copies"].figure > 0.9 and not having("failed", verdicts)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_copy_that_smooths_a_table_of_few_distinct_rows_is_no_leak(seed):
+    def answers(rate, seed):
+        cells = np.random.default_rng(seed).random((600, 5)) < rate
+        return pd.DataFrame(np.where(cells, "yes", "no")).add_prefix("q")
+
+    verdict = checked(assessed(answers(0.06, seed), answers(0.16, 10 + seed)))["exact_copies"]
+    assert verdict.status == "passed" and verdict.figure > 0.8
+
+
 def test_a_broken_rule_is_counted_over_all_batches():
     copy = FRESH.assign(age=FRESH["age"].mask(FRESH.index % 500 == 0, 3))
     verdict = checked(assessed(SOURCE, [copy[:700], copy[700:]], columns={"age": {"min": 18}}))["copy_rules"]

@@ -44,6 +44,17 @@ def test_a_tiny_table_is_undecided_and_not_failed():
     assert not having("failed", verdicts)
 
 
+def test_an_undecided_check_blocks_only_if_its_failure_would_and_the_owner_has_not_accepted_the_risk():
+    quality = assessed(shoppers(30), shoppers(30, seed=1))
+
+    def blocking(**thresholds):
+        return {name for name, verdict in checked(quality, **thresholds).items() if verdict.blocks}
+
+    assert "membership" in blocking() and not blocking() & {"inference", "shapes"}
+    assert "inference" in blocking(max_inference=0.5) and "shapes" not in blocking(max_shape_error=0.5)
+    assert not blocking(undecided="send") and blocking(undecided="send", max_membership_auc=0) == {"membership"}
+
+
 def test_the_worst_is_the_largest_unless_only_a_smaller_one_fails():
     def summary(small):
         distances = [Estimate(0.15, 0.01, ["large"], bias=0.14), Estimate(small, 0.01, ["small"])]

@@ -65,11 +65,12 @@ def test_one_column_of_real_values_in_new_rows_blocks_and_is_not_quoted():
 
 
 @pytest.mark.parametrize("rows", [60, 400])
-def test_harmless_copies_are_not_blocked_with_or_without_entities(rows):
+def test_harmless_copies_fail_no_blocking_check_with_or_without_entities(rows):
     for seed in range(6):
         plain = assessed(shoppers(rows, seed), shoppers(5 * rows, 100 + seed))
         grouped = assessed(visits(rows, seed), visits(rows, 100 + seed, first=1000), entity="patient")
-        assert not any(verdict.blocks for quality in (plain, grouped) for verdict in checked(quality).values())
+        verdicts = [verdict for quality in (plain, grouped) for verdict in checked(quality, undecided="send").values()]
+        assert not any(verdict.blocks for verdict in verdicts)
 
 
 def test_the_empty_rows_of_a_panel_are_hit_by_chance_and_do_not_block():

@@ -110,7 +110,7 @@ def test_a_privacy_check_that_did_not_run_is_not_passed_over(show):
 
 def test_an_undecided_check_is_never_shown_as_passed(show):
     page = show(copy_report(SOURCE[:40], FRESH[:40]))
-    expect(page.locator("#verdict .banner.warning h2")).to_contain_text("not shown to be safe")
+    expect(page.locator("#verdict .banner.blocked")).to_contain_text("not shown to be safe: membership could not")
     expect(page.locator(".check", has_text="Membership").locator(".badge")).to_have_text("undecided")
     expect(page.locator(".questions .panel", has_text="who was in").locator(".answer")).to_contain_text("Too few")
 

@@ -19,6 +19,7 @@ def table_graph(name: str, table: Table) -> list[Asset]:
 def _report(name: str, table: Table) -> Asset:
     reads = ("validated", *["quality"] * bool(table.synthesize), *["predictions", "scores"] * bool(table.predict))
     reads += ("walk_forward",) * bool(table.predict and table.predict.walk_forward)
-    step = Step("report", "results.report", reads, {"table": name, "thresholds": table.checks})
+    thresholds = table.checks.with_holdout(table.synthesize.holdout) if table.synthesize else table.checks
+    step = Step("report", "results.report", reads, {"table": name, "thresholds": thresholds})
     description = "`report.html` and `metrics.json`, written whether or not the copy passed its checks."
     return Asset("report", "report", description, (step,))

@@ -147,14 +147,28 @@ def _checks(config: DatabaseConfig, database: Database) -> list[Asset]:
         return Asset(step.name, "synthesis", description, (step,), shows=(of_table(table, "model"),))
 
     reads = ("synthetic", "model", *_each(database.tables, "raw", "validated"))
-    measuring = _step("quality", "checks.quality", reads, {"database": database, "scale": options.scale, **judging})
-    deciding = {"database": database, "thresholds": config.checks}
+    measuring = _step("measured", "checks.measured", reads, {"database": database, "scale": options.scale, **judging})
+    refitting = _step(
+        "quality",
+        "cross_fitting.quality",
+        (*reads, "measured", *_each(database.private, "quality")),
+        {
+            "database": database,
+            "settings": options.settings,
+            "scale": options.scale,
+            "holdout": options.holdout,
+            "thresholds": config.checks.of_attacks(),
+            "seed": options.random_state,
+        },
+        n_jobs=options.n_jobs,
+    )
+    deciding = {"database": database, "thresholds": config.checks.with_holdout(options.holdout)}
     return [
         *(table_quality(table) for table in database.order if table in database.private),
         asset(
             "quality",
             description="Whether the copy's keys hold, how its tables go together, and what whole subjects give away.",
-            steps=(measuring,),
+            steps=(measuring, refitting),
         ),
         asset(
             "approved",
@@ -172,7 +186,7 @@ def _measures(database: Database) -> tuple[str, ...]:
 
 def _results(name: str, config: DatabaseConfig, database: Database, format: str) -> list[Asset]:
     options, shown = config.synthesize, (*_measures(database), *_each(database.tables, "validated"))
-    reporting = {"name": name, "database": database, "thresholds": config.checks}
+    reporting = {"name": name, "database": database, "thresholds": config.checks.with_holdout(options.holdout)}
     provenance = {"seed": options.random_state, "options": {"scale": options.scale, **public_options(options)}}
     exported = ("approved", "synthetic", "raw", *_each(database.tables, "validated"))
     return [

@@ -87,21 +87,12 @@ def _models(table: Table) -> tuple[str, ...]:
 
 
 def _sharing(name: str, table: Table, options: Synthesize) -> list[Asset]:
-    judging = {
-        "target": table.target,
-        "sensitive": table.sensitive,
-        "min_category_count": options.settings.encoding.min_category_count,
-        "seed": options.random_state,
-        **_steering(options),
-    }
-    judged = ("validated", "holdout", "encoded", *_models(table), "synthetic", "refits")
-    refitting = {
-        "target": table.target,
-        "settings": options.settings,
-        "rows": options.rows,
-        "steered": options.given is not None or options.balance is not None,
-        "seed": options.random_state,
-    }
+    judging = {"target": table.target, "sensitive": table.sensitive, "seed": options.random_state, **_steering(options)}
+    measuring = judging | {"min_category_count": options.settings.encoding.min_category_count}
+    refitting = judging | {"settings": options.settings, "holdout": options.holdout, "rows": options.rows}
+    refitting["thresholds"] = table.checks.of_attacks()
+    judged, file = ("validated", "holdout", *_models(table), "synthetic"), _given_file(options)
+    deciding = {"thresholds": table.checks.with_holdout(options.holdout)}
     reporting = {
         "table": name,
         "seed": options.random_state,
@@ -111,13 +102,15 @@ def _sharing(name: str, table: Table, options: Synthesize) -> list[Asset]:
         _asset(
             "quality",
             "How like the real rows the copy is, and how much it gives away about them. Small tables are cross-fitted.",
-            Step("refits", "checks.refits", ("validated", "holdout"), refitting, n_jobs=options.n_jobs),
-            Step("quality", "checks.quality", judged, judging, files=_given_file(options)),
+            Step("measured", "checks.measured", (*judged, "encoded"), measuring, files=file),
+            Step(
+                "quality", "cross_fitting.quality", (*judged, "measured"), refitting, files=file, n_jobs=options.n_jobs
+            ),
         ),
         _asset(
             "approved",
             "The copy, once it has passed every blocking check. An asset downstream receives it as a DataFrame.",
-            Step("approved", "checks.approved", ("quality", "synthetic"), {"thresholds": table.checks}),
+            Step("approved", "checks.approved", ("quality", "synthetic"), deciding),
             checks="copy",
             thresholds=table.checks,
             rows="synthetic",

@@ -11,6 +11,7 @@ from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.checks.verdict import as_metrics
 from tree_assets.quality.measures import Quality
 from tree_assets.quality.report import render_report
 from tree_assets.quality.report.provenance import Provenance
@@ -59,8 +60,7 @@ def report(task: Task, table: str, thresholds: Thresholds) -> None:
     if "walk_forward" in task.inputs:
         parts["by_fold"] = by_fold = task.read("walk_forward", ScoresByFold)
         metrics["walk_forward"] = asdict(by_fold)
-    metrics["passed"] = not any(verdict.blocks for verdict in verdicts)
-    metrics["checks"] = [asdict(verdict) | {"blocking": verdict.blocking} for verdict in verdicts]
+    metrics |= as_metrics(verdicts)
     page = render_report(table, verdicts, treatments=source.treatments, **parts)
     task.output("report.html").write_text(page, encoding="utf-8")
     task.output("metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -8,7 +8,7 @@ from tree_assets.quality.checks.copy import check_copy, check_rules
 from tree_assets.quality.checks.decide import check_distances, decide
 from tree_assets.quality.checks.fidelity import check_invariants
 from tree_assets.quality.checks.thresholds import Thresholds
-from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable, skipped
+from tree_assets.quality.checks.verdict import Verdict, at_most, at_the_gate, inapplicable, skipped
 from tree_assets.quality.databases.measures import DatabaseQuality, TableQuality
 from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.wording import NAMES_SHOWN, counted, listed, percent
@@ -26,13 +26,14 @@ def check_database(
     across.append(check_invariants(quality.invariants, thresholds))
     own = worst_of({name: check_table(table, thresholds) for name, table in tables.items()} | {_ACROSS: across})
     found = {verdict.name: verdict for verdict in (*own, inapplicable("utility", "a database has no target"))}
-    return [
+    verdicts = [
         _keys(quality),
         _membership(quality, thresholds),
         _cardinality(quality, thresholds),
         _relations(quality, thresholds),
         *(found.get(check.name) or inapplicable(check.name, "no table was learned") for check in checks_of("copy")),
     ]
+    return at_the_gate(verdicts, thresholds)
 
 
 def check_table(table: TableQuality, thresholds: Thresholds) -> list[Verdict]:
@@ -79,6 +80,8 @@ def _keys(quality: DatabaseQuality) -> Verdict:
 
 
 def _membership(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
+    if quality.tables[quality.subject].role == "tiny":
+        return inapplicable("subject_membership", f"{quality.subject!r} is so small that its values are all invented")
     if not quality.membership:
         return skipped("subject_membership", f"too few rows of {quality.subject!r} were held out")
 
@@ -86,7 +89,7 @@ def _membership(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
         return (
             f"Given the copy and all that is known of two rows of {quality.subject!r}, only one of which it was made "
             f"from, an attacker picks that one {attack.value:.0%} of the time (95% interval: {attack.interval[0]:.0%} "
-            f"to {attack.interval[1]:.0%}). A coin gets 50%."
+            f"to {attack.interval[1]:.0%}{f', over {attack.fits} fits' * (attack.fits > 1)}). A coin gets 50%."
         )
 
     return decide("subject_membership", [quality.membership], thresholds, describe)

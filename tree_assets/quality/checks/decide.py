@@ -20,9 +20,9 @@ def margin(check: Check, estimate: Estimate) -> float:
 
 
 def limit(name: str, estimate: Estimate, thresholds: Thresholds) -> float:
-    """The threshold that the user set, or else the check's tolerance plus the estimate's margin."""
+    """The threshold that the user set, or else the check's tolerance plus the estimate's allowance and margin."""
     check, chosen = CHECKS[name], thresholds.chosen(CHECKS[name])
-    return check.tolerance + margin(check, estimate) if chosen is None else chosen
+    return check.tolerance + estimate.allowance + margin(check, estimate) if chosen is None else chosen
 
 
 def decide(
@@ -32,9 +32,13 @@ def decide(
     check, chosen = CHECKS[name], thresholds.chosen(CHECKS[name])
     worst = max(estimates, key=lambda estimate: (estimate.value > limit(name, estimate, thresholds), estimate.value))
     verdict = at_most(name, worst.value, limit(name, worst, thresholds), describe(worst), chosen is not None)
-    highest = max(estimate.interval[1] for estimate in estimates)
-    if verdict.status == "passed" and highest > max(check.ceiling, chosen or 0):
-        doubt = f"With so few rows, the true figure could be as high as {in_unit(highest, check.unit)}."
+    doubts = [
+        estimate.interval[1]
+        for estimate in estimates
+        if estimate.interval[1] > max(check.ceiling + estimate.allowance, chosen or 0)
+    ]
+    if verdict.status == "passed" and doubts:
+        doubt = f"With so few rows, the true figure could be as high as {in_unit(max(doubts), check.unit)}."
         return replace(verdict, status="undecided", summary=f"{verdict.summary} {doubt}")
     return verdict
 

@@ -29,7 +29,7 @@ def check_coverage(interval: dict[str, float] | None, rows: int) -> Verdict:
 
 
 def check_against_published(loss: Metric, rows: int, thresholds: Thresholds) -> Verdict:
-    """It fails if the whole interval of the rise in loss is above `max_loss_increase`, or else above 0."""
+    """It fails if the rise in loss is above `max_loss_increase` or, without that, if its whole interval is above 0."""
     if rows < MIN_UNSEEN_ROWS or loss.difference is None or loss.low is None or not loss.baseline:
         return skipped("published_model", f"only {rows:,} test rows are new to the published predictor")
     summary = (
@@ -38,7 +38,7 @@ def check_against_published(loss: Metric, rows: int, thresholds: Thresholds) -> 
     )
     allowed, margin = thresholds.max_loss_increase, (loss.difference - loss.low) / loss.baseline
     figure = loss.difference / loss.baseline
-    return at_most("published_model", figure, (allowed or 0) + margin, summary, allowed is not None)
+    return at_most("published_model", figure, margin if allowed is None else allowed, summary, allowed is not None)
 
 
 def _against_baseline(scores: Scores) -> Verdict:

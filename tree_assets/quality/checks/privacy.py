@@ -3,15 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
-from tree_assets.quality.checks.catalogue import CHECKS
-from tree_assets.quality.checks.decide import decide, margin
+from tree_assets.quality.checks.decide import decide
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable, skipped
 from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.measures import Quality
 from tree_assets.quality.wording import ALL_INVENTED, NO_HOLDOUT, counted, listed, percent, points
 
-_WIDEST_MATCH_MARGIN = 0.25  # a default limit further above the control tells too little
+_WIDEST_MATCH_MARGIN = 0.25  # a rate further above what chance explains has not passed, whatever the default limit
 _SUCCESSES = {
     "exact_values": "A value of {column} that no other record has is in the copy",
     "singling_out": "A description taken from the copy fits one record and no other",
@@ -40,7 +39,11 @@ def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
     verdict = at_most(
         "exact_copies", copies.rate, copies.limit if chosen is None else chosen, summary, chosen is not None
     )
-    if verdict.status == "passed" and chosen is None and copies.rate - copies.control > _WIDEST_MATCH_MARGIN:
+    if (
+        verdict.status == "passed"
+        and chosen is None
+        and min(copies.excess, copies.rate - copies.control) > _WIDEST_MATCH_MARGIN
+    ):
         return replace(verdict, status="undecided", summary=f"{summary} With so few rows, that gap could be chance.")
     return verdict
 
@@ -59,26 +62,24 @@ def _attack(name: str, quality: Quality, thresholds: Thresholds) -> Verdict:
     if not quality.attacks:
         few = f"too few {'entities' if quality.entity else 'rows'} were held out"
         return skipped(name, few if quality.holdout_rows else NO_HOLDOUT)
-    if not (own := quality.attacks.get(name)):
-        return inapplicable(name, "it needs two modelled columns" if own is None else "no sensitive column is modelled")
-    # The refits test the method. They must not average away a leak that this copy shows by itself.
-    check, chosen = CHECKS[name], thresholds.chosen(CHECKS[name])
-    if any(one.value > (check.tolerance if chosen is None else chosen) + margin(check, one) for one in own):
-        return decide(name, own, thresholds, partial(_describe, name))
-    return decide(name, quality.cross_fitted[name], thresholds, partial(_describe, name, refits=quality.refits))
+    if not (estimates := quality.attacks.get(name)):
+        reason = "it needs two modelled columns" if estimates is None else "no sensitive column is modelled"
+        return inapplicable(name, reason)
+    return decide(name, estimates, thresholds, partial(_describe, name))
 
 
-def _describe(name: str, attack: Estimate, refits: int = 0) -> str:
-    (low, high), over = attack.interval, f", over {refits + 1} fits" if refits else ""
+def _describe(name: str, attack: Estimate) -> str:
+    (low, high), over = attack.interval, f", over {attack.fits} fits" * (attack.fits > 1)
     if name == "membership":
         return (
             "Given the copy and two real records, only one of which it was made from, an attacker picks that one "
             f"{attack.value:.0%} of the time (95% interval: {low:.0%} to {high:.0%}{over}). A coin gets 50%."
         ) + " That is the better of two attacks: on single rows, and on whole histories." * (attack.tests > 1)
+    members = min(max(attack.control + attack.value, 0), 1)
     success = _SUCCESSES[name].format(column=listed(attack.columns))
     worst = f" That is the largest gap among {attack.tests} columns." if attack.tests > 1 else ""
     return (
-        f"{success} for {percent(attack.control + attack.value)} of the records that it was made from, and for "
+        f"{success} for {percent(members)} of the records that it was made from, and for "
         f"{percent(attack.control)} of those held out: a gap of {points(attack.value)} points "
         f"(95% interval: {points(low)} to {points(high)}{over}).{worst}"
     )

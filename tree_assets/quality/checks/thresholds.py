@@ -1,11 +1,11 @@
 """The thresholds that users can set for the checks."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from tree_assets.core.options import Options
-from tree_assets.quality.checks.catalogue import Check
+from tree_assets.quality.checks.catalogue import CHECKS, Check
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -13,6 +13,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 class Thresholds(Options):
     """The `checks:` block. A threshold that is set is used as it is; one left out allows for the table's size."""
 
+    undecided: Literal["block", "send"] = "block"  # a copy that was shown neither to be safe nor to leak
     max_row_drift: Fraction = 0.3  # of the larger count
     max_shape_drift: Fraction | None = None
     max_exact_copies: Fraction | None = None
@@ -33,6 +34,16 @@ class Thresholds(Options):
     max_scored_range: Fraction | None = None
     max_unseen_categories: Fraction | None = None
     max_scored_drift: Fraction | None = None
+
+    def with_holdout(self, fraction: float) -> Self:
+        """The thresholds at the gate. To hold nothing out is to choose to send a copy that no attack has tested."""
+        is_implied = not fraction and "undecided" not in self.model_fields_set
+        return self.model_copy(update={"undecided": "send"}) if is_implied else self
+
+    def of_attacks(self) -> "Thresholds":
+        """Only the limits that bear on how many fits the attacks need."""
+        settings = {check.setting for check in CHECKS.values() if check.privacy} - {"max_exact_copies"}
+        return Thresholds(**self.model_dump(include=settings, exclude_none=True))
 
     def chosen(self, check: Check) -> float | None:
         """The threshold that the user set for a check, if any."""

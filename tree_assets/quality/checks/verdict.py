@@ -1,14 +1,17 @@
 """What a check found, in the words that the terminal, the UI, the JUnit file and the report all use."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Literal, get_args
 
 from tree_assets.quality.checks.catalogue import CHECKS, Check
+from tree_assets.quality.checks.thresholds import Thresholds
 
 Status = Literal["passed", "failed", "undecided", "skipped"]
 Result = Literal["passed", "blocked", "warning", "undecided", "did not run", "does not apply"]
+
+_ACCEPTING = "To accept the risk and send it as it is, set `checks: {undecided: send}`, or run with `--undecided send`."
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Verdict:
     threshold: float | None = None  # the highest figure that does not fail
     configured: bool = False  # whether the user set the threshold
     applies: bool = True  # false for a check that was skipped because the table has nothing for it to examine
+    # What the gate did about a blocking check of the copy that neither passed nor failed. None for any other verdict.
+    unproven: Literal["block", "send"] | None = None
 
     @property
     def check(self) -> Check:
@@ -36,7 +41,7 @@ class Verdict:
     @property
     def blocks(self) -> bool:
         """Whether it stops the run."""
-        return self.blocking and self.status == "failed"
+        return (self.blocking and self.status == "failed") or self.unproven == "block"
 
     @property
     def needs_attention(self) -> bool:
@@ -55,6 +60,11 @@ class Verdict:
     @property
     def headline(self) -> str:
         """What happened, by which check, and against which limit. It holds no text of the user's."""
+        if self.unproven:
+            cause = f"{self.name} {'could not decide' if self.status == 'undecided' else 'did not run'}"
+            if self.unproven == "block":
+                return f"The copy was blocked, since it was not shown to be safe: {cause}. share/ is unchanged."
+            return f"Warning: the copy was not shown to be safe, since {cause}. Its owner accepts that risk."
         if self.blocks:
             if self.check.subject == "predictions":
                 return f"The predictor was blocked by {self.name}{self._comparison('over')}. The published one stays."
@@ -73,6 +83,9 @@ class Verdict:
     @property
     def remedy(self) -> str:
         """What to do about it, if anything."""
+        if self.unproven == "block":
+            more = "Give it more source rows" + ", or raise holdout" * (self.status == "skipped")
+            return f"{more}. {_ACCEPTING}"
         if self.status == "undecided":
             rows = "rows to score" if self.check.subject == "scored" else "source rows"
             return f"Give it more {rows}, or judge the figure yourself."
@@ -105,6 +118,25 @@ def skipped(name: str, reason: str) -> Verdict:
 def inapplicable(name: str, reason: str) -> Verdict:
     """The verdict of a check that has nothing to examine."""
     return Verdict(name, "skipped", f"Did not run: {reason}.", applies=False)
+
+
+def at_the_gate(verdicts: Iterable[Verdict], thresholds: Thresholds) -> list[Verdict]:
+    """The verdicts on a copy. A blocking check that is undecided or did not run blocks, unless the owner waives it."""
+    return [
+        replace(verdict, unproven=thresholds.undecided)
+        if verdict.blocking and verdict.needs_attention and verdict.status != "failed"
+        else verdict
+        for verdict in verdicts
+    ]
+
+
+def as_metrics(verdicts: Sequence[Verdict]) -> dict[str, object]:
+    """The part of `metrics.json` on the checks. A copy that is sent at its owner's risk has not passed."""
+    return {
+        "passed": not any(verdict.blocks or verdict.unproven for verdict in verdicts),
+        "blocked": any(verdict.blocks for verdict in verdicts),
+        "checks": [asdict(verdict) | {"blocking": verdict.blocking} for verdict in verdicts],
+    }
 
 
 def tally(verdicts: Iterable[Verdict]) -> str:

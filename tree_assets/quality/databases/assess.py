@@ -14,17 +14,17 @@ from tree_assets.quality.databases.copy import DatabaseCopy, LinkedLike
 from tree_assets.quality.databases.joins import worst_pair
 from tree_assets.quality.databases.keys import KeyUse, cardinality, excess_orphans, repeated_keys
 from tree_assets.quality.databases.measures import DatabaseQuality, KeyQuality, Role, TableQuality, TableSize
+from tree_assets.quality.databases.records import SubjectRecords
 from tree_assets.quality.databases.subjects import ClosestSubjects
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import Estimate, rate_difference
 from tree_assets.quality.privacy.attacks import MIN_TARGETS
+from tree_assets.quality.privacy.trials import estimate
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.holdout import is_held_out
 from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.relations import Relation
 from tree_assets.tables.constraints.discovery.infer import Invariant
-from tree_assets.tables.kinds.fit import fit_column
-from tree_assets.tables.options import ColumnOptions
 from tree_assets.tables.schema import Schema
 
 
@@ -40,17 +40,8 @@ def assess_table(
     """Measure one table as a lone table is measured. The rows of one subject count as one record, and as a history."""
     if not (schema.kept and len(real.frames[name]) and any(map(len, copy.batches(name)))):
         return TableQuality(None, real.is_tiny(name))
-    rows, lineage = real.frames[name][schema.names], [name, *(key.parent for key in real.lineage(name))]
-    batches: Iterator[pd.DataFrame] = (batch[schema.names] for batch in copy.batches(name))
-    if len(lineage) > 1:
-        entity = f"row of {lineage[-1]}"
-        rows = rows.assign(**{entity: real.subjects(name)})
-        column = fit_column(entity, rows[entity].abs(), ColumnOptions(kind="id"), None, is_target=False)
-        order_by = [own.name for own in schema.measured if own.name in real.database.tables[name].order_by]
-        batches = _with_subjects(name, real, copy, lineage, schema.names, entity)
-        schema = replace(
-            schema, columns=[*schema.columns, column], entity=[entity], has_histories=True, order_by=order_by
-        )
+    records = SubjectRecords(name, real, schema)
+    rows, batches, schema = records.rows(real), _batches(name, records, real, copy), records.schema
     held_out = is_held_out(real, name, holdout, seed)
     options = {"min_category_count": real.min_count, "seed": seed}
     quality = assess(rows[~held_out], rows[held_out], batches, schema, invariants=invariants, **options)
@@ -72,7 +63,7 @@ def assess_database(
     database, rng = real.database, stream(seed, "database quality")
     encoders = {name: OrdinalEncoder.fit(schemas[name], real.frames[name], real.min_count) for name in database.tables}
     held_out = is_held_out(real, real.subject, holdout, seed)
-    closest = ClosestSubjects(real, held_out, encoders, rng) if held_out.sum() >= MIN_TARGETS else None
+    closest = ClosestSubjects(real, held_out, encoders, seed) if held_out.sum() >= MIN_TARGETS else None
     # A shared table's totals run over all batches, so no one batch can check them.
     checked = [relation for relation in relations if relation.table not in copy.shared]
     violations = Counter[str]()
@@ -98,17 +89,14 @@ def assess_database(
         },
         violations=dict(violations),
         invariants=invariants,
-        membership=closest.result() if closest else None,
+        membership=estimate([closest.trial()]) if closest else None,
     )
 
 
-def _with_subjects(
-    name: str, real: Linked, copy: DatabaseCopy, lineage: list[str], columns: list[str], entity: str
-) -> Iterator[pd.DataFrame]:
-    for frames in copy.joined(lineage):
+def _batches(name: str, records: SubjectRecords, real: Linked, copy: DatabaseCopy) -> Iterator[pd.DataFrame]:
+    for frames in copy.joined(records.lineage):
         if len(frames[name]):
-            batch = LinkedLike(real, frames)
-            yield batch.frames[name][columns].assign(**{entity: batch.subjects(name)})
+            yield records.rows(LinkedLike(real, frames))
         if name in copy.shared:
             return
 

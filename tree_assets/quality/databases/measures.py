@@ -1,10 +1,10 @@
 """What is measured of a database's copy as a whole, before any threshold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tree_assets.quality.estimates import Estimate
-from tree_assets.quality.measures import Quality
+from tree_assets.quality.measures import Attacks, Quality
 
 Role = Literal["subject", "private", "tiny", "public"]
 
@@ -51,6 +51,11 @@ class TableQuality:
     quality: Quality | None
     is_tiny: bool
 
+    @property
+    def headline(self) -> dict[str, float]:
+        """The figures to follow from run to run. An invented table has none."""
+        return self.quality.headline if self.quality and not self.is_tiny else {}
+
 
 @dataclass(frozen=True)
 class DatabaseQuality:
@@ -64,6 +69,8 @@ class DatabaseQuality:
     violations: dict[str, int]  # for each declared rule across tables, the rows that break it
     invariants: dict[str, Estimate]  # for each that was found, how much more often the copy breaks it
     membership: Estimate | None  # by whole subjects. None without enough held-out ones
+    # For each table that can be attacked, the results to judge. They are pooled over the fits, if it needed several.
+    cross_fitted: dict[str, Attacks] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -71,10 +78,11 @@ class DatabaseQuality:
 
     @property
     def headline(self) -> dict[str, float]:
-        """The figures to follow from run to run. Those that could not be measured are left out."""
+        """The figures to follow from run to run. Each is the worst one, on which a limit is set, if it was measured."""
+        aucs = [attack for attacks in self.cross_fitted.values() for attack in attacks.get("membership", ())]
         figures = {
             "broken_keys": sum(key.broken for key in self.keys) + sum(self.repeats.values()),
             "cardinality_error": max((key.cardinality.value for key in self.keys if key.cardinality), default=None),
-            "membership_auc": self.membership.value if self.membership else None,
+            "membership_auc": max((attack.value for attack in (*aucs, self.membership) if attack), default=None),
         }
         return {name: round(value, 4) for name, value in figures.items() if value is not None}

@@ -5,12 +5,19 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from tree_assets.core.seeds import stream
 from tree_assets.quality.encoder import OrdinalEncoder
-from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.privacy.attacks import MAX_TARGETS
 from tree_assets.quality.privacy.embedding import Embedding
-from tree_assets.quality.privacy.membership import ClosestRecords, membership_auc
+from tree_assets.quality.privacy.membership import ClosestRecords
+from tree_assets.quality.privacy.trials import Trial
+from tree_assets.quality.subsampling import places_within
 from tree_assets.relational.databases.linked import Linked
+
+
+def subject_tables(real: Linked) -> list[str]:
+    """The subject's table, and the private tables whose rows belong to it."""
+    return [name for name in real.database.private if real.root(name) == real.subject]
 
 
 class ClosestSubjects:
@@ -22,24 +29,22 @@ class ClosestSubjects:
         The mask of the non-members.
     """
 
-    def __init__(
-        self, real: Linked, held_out: np.ndarray, encoders: Mapping[str, OrdinalEncoder], rng: np.random.Generator
-    ) -> None:
+    def __init__(self, real: Linked, held_out: np.ndarray, encoders: Mapping[str, OrdinalEncoder], seed: int) -> None:
         self._subject = real.subject
-        self._encoders = {name: encoders[name] for name in real.database.private if real.root(name) == real.subject}
-        sides = [rng.permutation(np.flatnonzero(side))[:MAX_TARGETS] for side in (~held_out, held_out)]
+        self._encoders = {name: encoders[name] for name in subject_tables(real)}
+        order = stream(seed, "subjects").permutation(len(held_out))
+        self._subjects = order[places_within(~held_out[order]) < MAX_TARGETS]
         summaries, categorical = self._summaries(real)
-        targets = summaries[np.concatenate(sides)]
-        self._is_member = np.arange(len(targets)) < len(sides[0])
+        targets, self._is_member = summaries[self._subjects], ~held_out[self._subjects]
         self._closest = ClosestRecords(targets, Embedding(targets, categorical))
 
     def add(self, batch: Linked) -> None:
         """Search a batch of whole subjects."""
         self._closest.add(self._summaries(batch)[0])
 
-    def result(self) -> Estimate:
-        """The probability that a member is closer to the copy than a non-member is."""
-        return membership_auc(self._closest.squared_distances, self._is_member)
+    def trial(self) -> Trial:
+        """How close each real subject is to the copy."""
+        return Trial.of_distances(self._subjects, self._is_member, self._closest.squared_distances)
 
     def _summaries(self, linked: Linked) -> tuple[np.ndarray, list[bool]]:
         """A row for each subject, and which of its columns are categorical.

@@ -48,15 +48,20 @@ class RowMatches:
         seen, unseen, common = self._hashed(members), self._hashed(nonmembers), self._min_count
         duplicates, matches = self._train.count(seen, at_least=2), self._train.count(unseen)
         control = matches / len(nonmembers) if len(nonmembers) else duplicates / len(members)
-        # A row that many entities share gives no one away, so chance is asked only of the others.
-        duplicates -= self._train.count(seen, at_least=common + 1)
-        matches -= self._train.count(unseen, at_least=common)
+        # A row that many entities share gives no one away, so chance is asked only of the others: of the rows that
+        # are not common, does a larger part equal a training row in the copy than among real rows?
+        common_seen, common_unseen = self._train.count(seen, common + 1), self._train.count(unseen, common)
+        held_out = matches - common_unseen, len(nonmembers) - common_unseen
         # Duplicates among the training rows estimate the same rate. They come in pairs, so each counts for a half.
-        limit = rate_limit(matches + duplicates / 2, len(nonmembers) + len(members) / 2, self.rows, rng)
+        pooled = held_out[0] + (duplicates - common_seen) / 2, held_out[1] + (len(members) - common_seen) / 2
+        others = self.rows - self._common_hits
+        chance = rate_limit(*pooled, max(others, 1), rng)
         if len(nonmembers):
-            limit = max(min(limit, rate_limit(matches, len(nonmembers), self.rows, rng)), self._coincidence_limit(rng))
-        limit = min(limit + self._common_hits / self.rows, 1)
-        return MatchRate(self._hits / self.rows, control, int(self._holdout_hits.sum()) / self.rows, limit)
+            chance = min(chance, rate_limit(*held_out, max(others, 1), rng))
+        by_chance = max(chance * others / self.rows, self._coincidence_limit(rng))
+        limit = min(max(by_chance + self._common_hits / self.rows, control), 1)
+        excess = (self._hits - self._common_hits - others * (pooled[0] + 0.5) / (pooled[1] + 1)) / self.rows
+        return MatchRate(self._hits / self.rows, control, int(self._holdout_hits.sum()) / self.rows, limit, excess)
 
     def _hashed(self, rows: pd.DataFrame) -> np.ndarray:
         labels = {name: self._encoder.codes(rows[name]) for name in self._labels}

@@ -4,29 +4,38 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.quality.encoder import OrdinalEncoder
-from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.histories import Histories
 from tree_assets.quality.privacy.embedding import Embedding
-from tree_assets.quality.privacy.membership import ClosestRecords, membership_auc
+from tree_assets.quality.privacy.membership import ClosestRecords
+from tree_assets.quality.privacy.trials import Trial
+from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.schema import Schema
 
 
 class ClosestHistories:
-    """For up to `most` real histories of each side, the distance to the closest in the copy, by their summaries."""
+    """For each of some real histories, the distance to the closest in the copy, by their summaries.
+
+    Parameters
+    ----------
+    real : DataFrame
+        The rows of those histories.
+    subjects, is_member : ndarray of shape (rows,)
+        Whom each row is about, and whether the model was fitted on it.
+    """
 
     def __init__(
         self,
-        members: pd.DataFrame,
-        nonmembers: pd.DataFrame,
+        real: pd.DataFrame,
+        subjects: np.ndarray,
+        is_member: np.ndarray,
         schema: Schema,
         encoder: OrdinalEncoder,
-        most: int,
         rng: np.random.Generator,
     ) -> None:
         self._schema, self._encoder, self._rng = schema, encoder, rng
-        inside, outside = (Histories.of(side, schema, encoder, rng, most) for side in (members, nonmembers))
-        targets, categorical = (inside + outside).summaries(encoder.categorical)
-        self._is_member = np.arange(len(targets)) < len(inside)
+        first_rows = np.unique(entity_codes(real, schema), return_index=True)[1]
+        self._subjects, self._is_member = subjects[first_rows], is_member[first_rows]
+        targets, categorical = Histories.of(real, schema, encoder, rng, None).summaries(encoder.categorical)
         self._closest = ClosestRecords(targets, Embedding(targets, categorical))
 
     def add(self, batch: pd.DataFrame) -> None:
@@ -34,6 +43,6 @@ class ClosestHistories:
         histories = Histories.of(batch, self._schema, self._encoder, self._rng, None)
         self._closest.add(histories.summaries(self._encoder.categorical)[0])
 
-    def result(self) -> Estimate:
-        """The probability that a member's history is closer to the copy than a non-member's is."""
-        return membership_auc(self._closest.squared_distances, self._is_member)
+    def trial(self) -> Trial:
+        """How close each real history is to the copy."""
+        return Trial.of_distances(self._subjects, self._is_member, self._closest.squared_distances)

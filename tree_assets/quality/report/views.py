@@ -28,7 +28,7 @@ class Associations:
 
 def tone(verdict: Verdict) -> str:
     """The CSS class of a verdict's colour."""
-    return _TONES.get(verdict.result, "warning")
+    return "blocked" if verdict.blocks else _TONES.get(verdict.result, "warning")
 
 
 def answer(verdict: Verdict) -> str:
@@ -50,19 +50,17 @@ def conclusion(verdicts: Collection[Verdict], has_copy: bool, has_predictions: b
     privacy = [verdict for verdict in found if verdict.check.privacy]
     if any(verdict.blocks for verdict in found):
         return "blocked", "Do not share this copy" if has_copy else "This run was stopped", ""
+    if any(verdict.unproven for verdict in found):
+        cause = "A blocking privacy check could not decide, or did not run. Its owner chose to accept that risk."
+        return "warning", "This copy was not shown to be safe to send", cause
     if any(verdict.status == "failed" for verdict in privacy):
         return "warning", "Review this copy before it is sent", "A privacy check gave a warning."
-    if privacy:
-        return (
-            "warning",
-            "This copy was not shown to be safe to send",
-            "A privacy check could not decide, or did not run.",
-        )
     colour = "warning" if found else "passed"
     if has_copy:
         own = any(verdict.configured and verdict.check.privacy for verdict in verdicts)
         limits = ", with limits that the table's owner set" * own
-        return colour, "This copy may be sent", f"It passed every privacy check that applies to it{limits}."
+        passed = f"It passed every {'blocking ' * bool(privacy)}privacy check that applies to it{limits}."
+        return colour, "This copy may be sent", passed + " One that only warns could not decide." * bool(privacy)
     return colour, "The predictions are ready" if has_predictions else "The source was checked", ""
 
 

@@ -1,5 +1,7 @@
 """Measuring the copy of a database, and the gate."""
 
+from dataclasses import replace
+
 from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.ops.database.source import ValidatedTable, as_validated, frames_of
 from tree_assets.pipeline.stored_copy import StoredCopy
@@ -11,25 +13,33 @@ from tree_assets.quality.databases.measures import DatabaseQuality, TableQuality
 from tree_assets.relational.databases.description import Database
 from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.model import DatabaseModel, TableModel
+from tree_assets.tables.schema import Schema
 
 
 def table_quality(task: Task, name: str, database: Database, min_count: int, holdout: float, seed: int) -> TableQuality:
     model, copy = task.read(of_table(name, "model"), TableModel), StoredCopy(task.inputs["synthetic"][0])
-    measured = assess_table(name, _real(task, database, min_count), copy, model.schema, model.invariants, holdout, seed)
-    task.metadata.figures = measured.quality.headline if measured.quality and not measured.is_tiny else {}
-    return measured
+    table = assess_table(name, _real(task, database, min_count), copy, model.schema, model.invariants, holdout, seed)
+    # The membership attack may yet be cross-fitted, so its figure here would not be the one that is judged.
+    task.metadata.figures = {name: figure for name, figure in table.headline.items() if name != "membership_auc"}
+    return table
 
 
-def quality(task: Task, database: Database, scale: float, min_count: int, holdout: float, seed: int) -> DatabaseQuality:
-    schemas = {name: task.read(of_table(name, "validated"), ValidatedTable).schema for name in database.public}
-    model = task.read("model", DatabaseModel)
-    schemas |= {name: table.schema for name, table in model.tables.items()}
-    copy = StoredCopy(task.inputs["synthetic"][0])
-    measured = assess_database(_real(task, database, min_count), copy, schemas, model.relations, holdout, scale, seed)
-    task.metadata.figures = measured.headline
-    if measured.subject != database.subject or not database.is_subject_declared:
-        task.metadata.notes = [f"Privacy is counted by the rows of {measured.subject!r}. Set `subject` to change that."]
-    return measured
+def measured(
+    task: Task, database: Database, scale: float, min_count: int, holdout: float, seed: int
+) -> DatabaseQuality:
+    """Measure what joins the tables of the copy, before any cross-fitting."""
+    model, copy = task.read("model", DatabaseModel), StoredCopy(task.inputs["synthetic"][0])
+    schemas = schemas_of(task, database, model)
+    whole = assess_database(_real(task, database, min_count), copy, schemas, model.relations, holdout, scale, seed)
+    if whole.subject != database.subject or not database.is_subject_declared:
+        task.metadata.notes = [f"Privacy is counted by the rows of {whole.subject!r}. Set `subject` to change that."]
+    return whole
+
+
+def schemas_of(task: Task, database: Database, model: DatabaseModel) -> dict[str, Schema]:
+    """The schema of each table's columns, without its foreign keys."""
+    public = {name: task.read(of_table(name, "validated"), ValidatedTable).schema for name in database.public}
+    return public | {name: table.schema for name, table in model.tables.items()}
 
 
 def approved(task: Task, database: Database, thresholds: Thresholds) -> None:
@@ -47,10 +57,18 @@ def approved_table(task: Task, name: str) -> None:
 
 
 def measures(task: Task, database: Database) -> tuple[DatabaseQuality, dict[str, TableQuality]]:
+    """The measures that the gate judges: those of the whole, and each table's with its cross-fitted attacks."""
+    whole, tables = task.read("quality", DatabaseQuality), table_measures(task, database)
+    for name, attacks in whole.cross_fitted.items():
+        if quality := tables[name].quality:
+            tables[name] = replace(tables[name], quality=replace(quality, attacks=attacks))
+    return whole, tables
+
+
+def table_measures(task: Task, database: Database) -> dict[str, TableQuality]:
+    """Each private table's measures, before any cross-fitting."""
     names = [name for name in database.order if name in database.private]
-    return task.read("quality", DatabaseQuality), {
-        name: task.read(of_table(name, "quality"), TableQuality) for name in names
-    }
+    return {name: task.read(of_table(name, "quality"), TableQuality) for name in names}
 
 
 def _real(task: Task, database: Database, min_count: int) -> Linked:

@@ -16,7 +16,7 @@ from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.database import check_database
 from tree_assets.quality.checks.thresholds import Thresholds
-from tree_assets.quality.checks.verdict import Verdict
+from tree_assets.quality.checks.verdict import Verdict, as_metrics
 from tree_assets.quality.report import render_database_report
 from tree_assets.quality.report.provenance import Provenance
 from tree_assets.relational.databases.description import Database
@@ -56,17 +56,14 @@ def report(task: Task, name: str, database: Database, thresholds: Thresholds) ->
         "database": name,
         "subject": whole.subject,
         "synthetic": {"rows": whole.rows, **whole.headline},
-        "tables": {own: asdict(size) | _figures(task, own) for own, size in whole.tables.items()},
-        "passed": not any(verdict.blocks for verdict in verdicts),
-        "checks": [asdict(verdict) | {"blocking": verdict.blocking} for verdict in verdicts],
+        "tables": {
+            table: asdict(size) | (tables[table].headline if table in tables else {})
+            for table, size in whole.tables.items()
+        },
+        **as_metrics(verdicts),
     }
     task.output("report.html").write_text(_page(task, name, database, thresholds, verdicts, None), encoding="utf-8")
     task.output("metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-
-
-def _figures(task: Task, name: str) -> dict[str, float]:
-    step = of_table(name, "quality")
-    return task.metadata_of(step).figures if step in task.inputs else {}
 
 
 def _page(

@@ -1,0 +1,38 @@
+"""A table of a database as a lone table, in which the rows of one subject count as one record, and as a history."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from tree_assets.relational.databases.linked import Linked
+from tree_assets.tables.kinds.fit import fit_column
+from tree_assets.tables.options import ColumnOptions
+from tree_assets.tables.schema import Schema
+
+
+class SubjectRecords:
+    """Gives a table's rows without their foreign keys, and with a column that says whom each row is about.
+
+    Attributes
+    ----------
+    schema : Schema
+        The schema of those rows. A root table needs no such column, and keeps its schema.
+    lineage : list of str
+        The table, its owner, that one's owner, and so on.
+    """
+
+    def __init__(self, name: str, real: Linked, schema: Schema) -> None:
+        self._name, self._columns, self.schema = name, schema.names, schema
+        self.lineage = [name, *(key.parent for key in real.lineage(name))]
+        self._entity = f"row of {self.lineage[-1]}" if len(self.lineage) > 1 else None
+        if entity := self._entity:
+            column = fit_column(entity, self.rows(real)[entity].abs(), ColumnOptions(kind="id"), None, is_target=False)
+            order_by = [field.name for field in schema.measured if field.name in real.database.tables[name].order_by]
+            self.schema = replace(
+                schema, columns=[*schema.columns, column], entity=[entity], has_histories=True, order_by=order_by
+            )
+
+    def rows(self, linked: Linked) -> pd.DataFrame:
+        """The table's rows in the real database, or in a batch of the copy that has the tables of `lineage`."""
+        rows = linked.frames[self._name][self._columns]
+        return rows.assign(**{self._entity: linked.subjects(self._name)}) if self._entity else rows
