@@ -108,7 +108,6 @@ def _cardinality(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
 
 
 def _relations(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
-    pairs = [key.pairs for key in quality.keys if key.pairs]
-    return check_distances(
-        "relations", [replace(own, tests=sum(one.tests for one in pairs)) for own in pairs], thresholds
-    )
+    tests = sum(key.pairs[0].tests for key in quality.keys if key.pairs)
+    pairs = [replace(pair, tests=tests) for key in quality.keys for pair in key.pairs]
+    return check_distances("relations", pairs, thresholds)

@@ -30,7 +30,7 @@ def check_invariants(invariants: dict[str, Estimate], thresholds: Thresholds) ->
     if not invariants:
         return inapplicable("invariants", "no formula, bound or condition was found in the real rows")
     broken = [
-        f"{text}, in {percent(excess.control + excess.value)} of its rows"
+        f"{text}, in {percent(excess.control + excess.value)} of its rows and {percent(excess.control)} of real ones"
         for text, excess in sorted(invariants.items(), key=lambda item: -item[1].value)
         if excess.value > limit("invariants", excess, thresholds)
     ]

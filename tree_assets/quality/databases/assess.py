@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from tree_assets.core.seeds import stream
 from tree_assets.quality.assess import assess
 from tree_assets.quality.databases.copy import DatabaseCopy, LinkedLike
-from tree_assets.quality.databases.joins import worst_pair
+from tree_assets.quality.databases.joins import worst_pairs
 from tree_assets.quality.databases.keys import KeyUse, cardinality, excess_orphans, repeated_keys
 from tree_assets.quality.databases.measures import DatabaseQuality, KeyQuality, Role, TableQuality, TableSize
 from tree_assets.quality.databases.records import SubjectRecords
@@ -73,7 +73,7 @@ def assess_database(
         if closest:
             closest.add(batch)
         if not number:
-            pairs = {key: worst_pair(key, real, batch, encoders, rng) for key in database.foreign_keys}
+            pairs = {key: worst_pairs(key, real, batch, encoders, rng) for key in database.foreign_keys}
             invariants = _excess_violations([own for own in checked if not own.declared], real, batch)
     return DatabaseQuality(
         subject=real.subject,
@@ -108,7 +108,7 @@ def _size(name: str, real: Linked, copy: DatabaseCopy) -> TableSize:
 
 
 def _key(
-    key: ForeignKey, real: Linked, copy: DatabaseCopy, pairs: Estimate | None, scale: float, rng: np.random.Generator
+    key: ForeignKey, real: Linked, copy: DatabaseCopy, pairs: list[Estimate], scale: float, rng: np.random.Generator
 ) -> KeyQuality:
     before = KeyUse.of(key, [real.frames[key.child]], [real.frames[key.parent]])
     after = KeyUse.of(key, copy.batches(key.child), copy.batches(key.parent))
@@ -116,7 +116,7 @@ def _key(
     distance = cardinality(before, after, scale != 1 and key != real.owner(key.child), rng) if is_learned else None
     broken = excess_orphans(before, after, rng)
     sides = before.summary, after.summary
-    pairs = pairs if is_learned and not real.is_tiny(key.parent) else None  # A tiny table's values are invented.
+    pairs = pairs if is_learned and not real.is_tiny(key.parent) else []  # A tiny table's values are invented.
     return KeyQuality(key.child, list(key.columns), key.parent, *sides, broken, distance, pairs)
 
 

@@ -14,14 +14,17 @@ from tree_assets.relational.databases.linked import Linked
 MIN_SUBJECTS, MAX_SUBJECTS = 20, 20_000
 
 
-def worst_pair(
+def worst_pairs(
     key: ForeignKey, real: Linked, copy: Linked, encoders: Mapping[str, OrdinalEncoder], rng: np.random.Generator
-) -> Estimate | None:
-    """The largest total variation distance beyond its bias. None if there is too little to compare."""
+) -> list[Estimate]:
+    """The largest total variation distance, which a limit that is set must meet, and the largest beyond its bias.
+
+    There are none if there is too little to compare.
+    """
     child, parent = encoders[key.child], encoders[key.parent]
     rows = [_one_per_subject(key, side, rng) for side in (real, copy)]
     if not (child.columns and parent.columns) or min(map(len, rows)) < MIN_SUBJECTS:
-        return None
+        return []
     count, bins = bin_count(*map(len, rows)), []
     for name, encoder, path in ((key.child, child, ()), (key.parent, parent, (key,))):
         sides = [
@@ -34,10 +37,13 @@ def worst_pair(
         for below, above in zip(*bins, strict=True)
     ]
     distances, errors, biases = total_variation(*tables)
-    worst = int(np.argmax(distances - biases))
-    own, other = divmod(worst, len(parent.columns))
-    columns = [f"{key.child}.{child.names[own]}", f"{key.parent}.{parent.names[other]}"]
-    return Estimate(float(distances[worst]), float(errors[worst]), columns, float(biases[worst]), len(distances))
+
+    def estimate(pair: int) -> Estimate:
+        below, above = divmod(pair, len(parent.columns))
+        columns = [f"{key.child}.{child.names[below]}", f"{key.parent}.{parent.names[above]}"]
+        return Estimate(float(distances[pair]), float(errors[pair]), columns, float(biases[pair]), len(distances))
+
+    return [estimate(int(np.argmax(ranked))) for ranked in (distances, distances - biases)]
 
 
 def _one_per_subject(key: ForeignKey, linked: Linked, rng: np.random.Generator) -> np.ndarray:

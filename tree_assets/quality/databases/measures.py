@@ -37,7 +37,7 @@ class KeyQuality:
     synthetic: Children
     broken: int  # the copy's orphans, beyond those that the source's own rate explains
     cardinality: Estimate | None  # the distance between the distributions of children per parent, if they are many
-    pairs: Estimate | None  # for the worst pair of a child's column and a parent's
+    pairs: list[Estimate]  # for the worst pairs of a child's column and a parent's, the largest first
 
     @property
     def text(self) -> str:
