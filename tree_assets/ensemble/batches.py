@@ -16,9 +16,12 @@ def slices(start: int, stop: int, size: int) -> list[slice]:
 
 
 def each_batch(
-    function: Callable[[slice], T], rows: int, n_jobs: int | None, columns: int = 1, most: int = BATCH_ROWS
+    function: Callable[[slice], T], rows: int, n_jobs: int | None, columns: int = 1, max_rows: int = BATCH_ROWS
 ) -> list[T]:
-    """Call `function` on each batch of rows. If it copies the rows' `columns`, a wide table gets shorter batches."""
-    batches = slices(0, rows, min(most, _BATCH_CELLS // columns))
+    """Call `function` on each batch of rows, and return the results in order.
+
+    A function that copies its rows should pass their number of `columns`, so that a wide table gets shorter batches.
+    """
+    batches = slices(0, rows, min(max_rows, _BATCH_CELLS // columns))
     # Starting threads takes longer than a small table's work.
     return list(Threads(n_jobs).map(function, batches) if len(batches) > 1 else map(function, batches))

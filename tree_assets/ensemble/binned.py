@@ -1,4 +1,4 @@
-"""The training and validation rows as codes. The table is binned once, for all the sub-models."""
+"""The training and validation rows as bin codes. The table is binned once, for all the sub-models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,13 +12,12 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.ensemble.batches import each_batch
 from tree_assets.ensemble.bins import Bins, fit_bins
-from tree_assets.ensemble.folds import Fold, Units, make_folds, whole
-from tree_assets.ensemble.leaks import leak_warnings
+from tree_assets.ensemble.folds import Fold, Units, all_rows_fold, make_folds
 from tree_assets.ensemble.linear import Linear, fit_linear, mean_linear
 from tree_assets.ensemble.objective import Objective, fit_objective
 from tree_assets.ensemble.options import Binning, Loss
 from tree_assets.ensemble.rows import BinnedRows
-from tree_assets.ensemble.target import class_warnings
+from tree_assets.ensemble.target import class_warnings, leak_warnings
 from tree_assets.ensemble.trees import BoostedTrees
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.features import Features, fit_features
@@ -26,17 +25,17 @@ from tree_assets.tables.frames import require
 from tree_assets.tables.options import ColumnOptions
 from tree_assets.tables.schema import Schema
 
-_SAMPLE_ROWS = 60_000  # about 250 to a bin, which places an edge to within a few percent of the bin
+_SAMPLE_ROWS = 60_000  # about 250 rows per bin, which places an edge to within a few percent of the bin
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """From a table's columns to codes."""
+    """The fitted transform from a table's columns to bin codes."""
 
     inputs: list[str]  # the columns that fitting was given, in order
     features: Features
     bins: Bins
-    columns: dict[str, ColumnOptions]  # what the user declared of the inputs
+    columns: dict[str, ColumnOptions]  # the options that the user declared for the input columns
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
         """Bin codes, (rows, features)."""
@@ -50,18 +49,20 @@ class Examples:
     frame: pd.DataFrame
     target: pd.Series
     rows: np.ndarray
-    weights: np.ndarray | None = None  # of every row of the frame
-    units: Units | None = None  # of `rows`
+    weights: np.ndarray | None = None  # one for each row of `frame`
+    units: Units | None = None  # the group or date of each of `rows`
 
 
 @dataclass(frozen=True)
 class Binned:
+    """The encoded training and validation rows, with everything that all the sub-models share."""
+
     encoder: Encoder
     objective: Objective
     train: BinnedRows
     valid: BinnedRows
     folds: list[Fold]
-    linear: list[Linear]  # for each fold, or none
+    linear: list[Linear]  # a linear model for each fold, or an empty list
     warnings: list[str]
 
     @property
@@ -70,22 +71,22 @@ class Binned:
 
     @property
     def averaged(self) -> list[int]:
-        """The folds whose models are averaged: the one that has every training row, or else all."""
+        """The folds whose models are averaged: the fold that trains on every row if there is one, or else all folds."""
         return [i for i, fold in enumerate(self.folds) if not len(fold.held_out)] or list(range(len(self.folds)))
 
     @cached_property
     def held_out(self) -> BinnedRows:
         """The rows that each fold holds out, then the validation rows."""
-        return self.train.take(np.concatenate([fold.held_out for fold in self.folds])).then(self.valid)
+        return self.train.take(np.concatenate([fold.held_out for fold in self.folds])).concatenate(self.valid)
 
     @property
     def held_out_parts(self) -> list[slice]:
-        """Where each fold's rows lie in `held_out`, and last the validation rows."""
+        """The slice of `held_out` that belongs to each fold, followed by that of the validation rows."""
         ends = np.cumsum([0, *(len(fold.held_out) for fold in self.folds), len(self.valid.y)]).tolist()
         return list(starmap(slice, pairwise(ends)))
 
     def held_out_margins(self, models: Sequence[Linear | BoostedTrees]) -> np.ndarray:
-        """The margins of `held_out`, from each fold's model and last from their mean."""
+        """The margins of `held_out`. Each fold's model predicts its rows, and their mean the validation rows."""
         codes, pairs = self.held_out.codes, zip(models, self.held_out_parts, strict=True)
         return np.concatenate([model.margins(codes[part], self.objective.outputs) for model, part in pairs])
 
@@ -109,7 +110,7 @@ def bin_examples(
     training, validation = _weighted(training, validation, objective, options)
     warnings = class_warnings(target) if objective.classes else []
     warnings += leak_warnings(training.codes, training.y, bool(objective.classes), encoder.features.names)
-    folds, linear = [whole(len(training.y))], []
+    folds, linear = [all_rows_fold(len(training.y))], []
     if options.with_folds and not (options.stops_on_valid and len(validation.y)):
         folds = make_folds(training.y, train.units, len(validation.y), options.random_state)
     if options.with_linear and loss in ("mse", "log_loss"):
@@ -118,15 +119,18 @@ def bin_examples(
 
 
 def _weighted(train: BinnedRows, valid: BinnedRows, objective: Objective, options: Binning) -> list[BinnedRows]:
-    """The rows with their classes' weights. The mean weight is 1, since LightGBM's penalties count in weights."""
-    positive = options.scale_pos_weight
+    """The training and validation rows with class weights applied.
+
+    The weights are scaled to a mean of 1, since LightGBM's penalties are in units of weight.
+    """
+    positive_weight = options.scale_pos_weight
     if options.is_unbalance and len(objective.classes) == 2:
-        positive *= (1 - train.y.mean()) / train.y.mean()
+        positive_weight *= (1 - train.y.mean()) / train.y.mean()
     weighted = []
     for rows in (train, valid):
-        weights = rows.weights * np.where((rows.y == 1) & (len(objective.classes) == 2), positive, 1)
+        weights = rows.weights * np.where((rows.y == 1) & (len(objective.classes) == 2), positive_weight, 1)
         weights /= weights.max(initial=0)  # so that their sum cannot overflow
-        # Rounding takes away the last digits, in which alone the multiples of some weights would still differ.
+        # Rounding to float32 drops the last digits, so that weights which differ only by a factor give the same model.
         weighted.append(
             replace(rows, weights=(weights * len(weights) / weights.sum()).astype(np.float32).astype(float))
         )

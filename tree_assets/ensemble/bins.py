@@ -17,12 +17,13 @@ MAX_CATEGORIES = 1023  # of one feature; rarer categories count as missing
 class Bins:
     """The quantile bins of each numeric feature, and the categories of each categorical one."""
 
-    edges: Array  # (features, MAX_BIN), padded with inf. A number's code is 1 + the edges below it
-    missing_codes: Array  # (features,): the code of a missing number. The median's, if training saw none missing
+    edges: Array  # (features, MAX_BIN), padded with inf. A number's code is 1 + the count of edges below it
+    # (features,): the code of a missing number, which is the median's code if no training value was missing.
+    missing_codes: Array
     categories: dict[int, Array]  # each categorical feature's commonest values, whose code is 1 + their position
 
     def __post_init__(self) -> None:
-        # The kernels trust the codes to stay below `code_count`, and a saved model may come from a stranger.
+        # The kernels assume that codes stay below `code_count`, and a saved model may come from an untrusted source.
         count = len(self.edges)
         layout = [(array.dtype, array.shape) for array in (self.edges, self.missing_codes)]
         if layout != [(np.float64, (count, MAX_BIN)), (np.uint8, (count,))]:
@@ -44,11 +45,11 @@ class Bins:
 
     @property
     def code_count(self) -> int:
-        """No code reaches this, whatever the rows."""
+        """An exclusive upper bound on the codes of any rows."""
         return 1 + (MAX_BIN if self.dtype == np.uint8 else MAX_CATEGORIES)
 
     def encode(self, matrix: np.ndarray) -> np.ndarray:
-        """float32 (rows, features) to codes of the same shape."""
+        """Convert a float32 matrix (rows, features) to bin codes of the same shape."""
         if matrix.shape[1] != len(self.edges):
             raise ValueError(f"expected {len(self.edges)} features, not {matrix.shape[1]}")
         numbers = count_edges_below(read_only(matrix), read_only(self.edges)) + 1
@@ -64,7 +65,7 @@ def fit_bins(
 ) -> Bins:
     """Learn the bins from float32 (rows, features). No edge has fewer than `min_count` entities on either side.
 
-    `entities` (rows,) numbers each row's entity. By default each row is its own.
+    `entities` (rows,) numbers each row's entity. By default each row is a separate entity.
     """
     edges = np.full((len(categorical), MAX_BIN), np.inf)
     missing_codes = np.full(len(categorical), MISSING, np.uint8)
@@ -74,13 +75,13 @@ def fit_bins(
         if categorical[feature]:
             categories[feature] = np.sort(values[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]])
             continue
-        # An edge beside an extreme value would give it away, and would cut off fewer rows than a leaf needs.
-        usual = np.minimum(counts.cumsum(), counts[::-1].cumsum()[::-1]) >= min_count
+        # An edge beside an extreme value would disclose it, and would cut off fewer rows than a leaf needs.
+        is_interior = np.minimum(counts.cumsum(), counts[::-1].cumsum()[::-1]) >= min_count
         if entities is not None:
             ranges = pd.Series(column).where(np.isfinite(column)).groupby(entities).agg(["min", "max"]).dropna()
-            usual &= np.searchsorted(np.sort(ranges["min"]), values, "right") >= min_count
-            usual &= len(ranges) - np.searchsorted(np.sort(ranges["max"]), values) >= min_count
-        cuts = _cuts(values[usual].astype(float), counts[usual], max_bin)
+            is_interior &= np.searchsorted(np.sort(ranges["min"]), values, "right") >= min_count
+            is_interior &= len(ranges) - np.searchsorted(np.sort(ranges["max"]), values) >= min_count
+        cuts = _cuts(values[is_interior].astype(float), counts[is_interior], max_bin)
         edges[feature, : len(cuts)] = cuts
         if counts.sum() == len(column):
             median = values[np.searchsorted(counts.cumsum(), len(column) / 2)]
@@ -95,11 +96,11 @@ def equal_width_bins(values: np.ndarray, count: int) -> np.ndarray:
 
 def _cuts(values: np.ndarray, counts: np.ndarray, max_bin: int) -> np.ndarray:
     """Edges between distinct values that leave about as many rows in each bin."""
-    between = (values[:-1] + values[1:]) / 2
+    midpoints = (values[:-1] + values[1:]) / 2
     if len(values) <= max_bin:
-        return between
+        return midpoints
     # A point mass fills only one bin, so its count is capped at the bin size, which lowers that size in turn.
     while counts.max() > 1.1 * (bin_size := counts.sum() / max_bin):
         counts = np.minimum(counts, bin_size)
     middles = counts.cumsum() - counts / 2
-    return between[np.diff(middles // bin_size) > 0][: max_bin - 1]
+    return midpoints[np.diff(middles // bin_size) > 0][: max_bin - 1]

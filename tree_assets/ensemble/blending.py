@@ -16,7 +16,7 @@ _WEIGHT_PRECISION, _SCALE_PRECISION, _OFFSET_PRECISION = 30.0, 10.0, 1.0
 class Blend:
     """The ensemble's margin is the weighted sum of its models' margins, plus the offset."""
 
-    weights: list[float]  # of the sub-models' trees
+    weights: list[float]  # one for each sub-model's trees
     offset: list[float]  # for each output, or one for all
     linear_weight: float = 0.0
 
@@ -28,24 +28,32 @@ def fit_blend(margins: np.ndarray, rows: BinnedRows, objective: Objective) -> tu
     """
     count, means = len(margins), np.average(margins, axis=1, weights=rows.weights)
     centre, centred = means.mean(axis=0), margins - means[:, None]
-    # For a number, the loss and the offset are measured against the typical error.
-    typical = float(np.average(objective.losses(rows.y, margins.mean(axis=0)), weights=rows.weights))
-    loss_unit = 1.0 if objective.classes else 2 * typical
-    unit = 1.0 if objective.classes else typical if objective.loss == "mae" else typical**0.5
-    if not unit:
+    # In a regression, the loss and the offset are scaled by the typical error.
+    mean_loss = float(np.average(objective.losses(rows.y, margins.mean(axis=0)), weights=rows.weights))
+    loss_unit = 1.0 if objective.classes else 2 * mean_loss
+    offset_unit = 1.0 if objective.classes else mean_loss if objective.loss == "mae" else mean_loss**0.5
+    if not offset_unit:
         return np.full(count, 1 / count), np.zeros(objective.outputs)
 
     def penalized_loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         weights, shift = point[:count], point[count:]
-        blended = np.einsum("m,mro->ro", weights, centred) + centre + unit * shift
+        blended = np.einsum("m,mro->ro", weights, centred) + centre + offset_unit * shift
         gradients = objective.gradients(rows.y, blended) * rows.weights[:, None] / loss_unit
-        uneven, excess = weights - weights.mean(), weights.sum() - 1
+        deviations, excess = weights - weights.mean(), weights.sum() - 1
         loss = (objective.losses(rows.y, blended) * rows.weights).sum() / loss_unit
-        prior = _WEIGHT_PRECISION * uneven @ uneven + _SCALE_PRECISION * excess**2 + _OFFSET_PRECISION * shift @ shift
-        of_weights = np.einsum("ro,mro", gradients, centred) + _WEIGHT_PRECISION * uneven + _SCALE_PRECISION * excess
-        return loss + prior / 2, np.r_[of_weights, unit * gradients.sum(axis=0) + _OFFSET_PRECISION * shift]
+        prior = (
+            _WEIGHT_PRECISION * deviations @ deviations
+            + _SCALE_PRECISION * excess**2
+            + _OFFSET_PRECISION * shift @ shift
+        )
+        weight_gradients = (
+            np.einsum("ro,mro", gradients, centred) + _WEIGHT_PRECISION * deviations + _SCALE_PRECISION * excess
+        )
+        return loss + prior / 2, np.r_[
+            weight_gradients, offset_unit * gradients.sum(axis=0) + _OFFSET_PRECISION * shift
+        ]
 
     start = np.r_[np.full(count, 1 / count), np.zeros(objective.outputs)]
     bounds = [(0, None)] * count + [(None, None)] * objective.outputs
     best = minimize(penalized_loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return best[:count], centre + unit * best[count:] - best[:count] @ means
+    return best[:count], centre + offset_unit * best[count:] - best[:count] @ means

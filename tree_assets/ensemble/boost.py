@@ -1,4 +1,4 @@
-"""Training one sub-model, and the plain model that the ensemble is compared with."""
+"""Training one sub-model, and the baselines that the ensemble is compared with."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,15 +11,15 @@ from tree_assets.core.seeds import stream
 from tree_assets.ensemble.batches import each_batch
 from tree_assets.ensemble.binned import Binned
 from tree_assets.ensemble.boosters import Boosted, Training, boost, objective_params
-from tree_assets.ensemble.folds import Units, make_folds, whole
+from tree_assets.ensemble.folds import Units, all_rows_fold, make_folds
 from tree_assets.ensemble.lightgbm_params import CLASS_WEIGHTS, for_features
 from tree_assets.ensemble.options import REFERENCE_EPOCHS, Boosting
-from tree_assets.ensemble.permutation import loss_rises, standardized
+from tree_assets.ensemble.permutation import loss_increases, standardized
 from tree_assets.ensemble.rows import BinnedRows
-from tree_assets.ensemble.shapes import TRIAL, shaped
+from tree_assets.ensemble.shapes import TRIAL, shaped_training
 from tree_assets.ensemble.trees import BoostedTrees
 
-_CURVE_ROWS = 500  # of a sub-model with folds, whose training loss is only for show
+_CURVE_ROWS = 500  # the sample on which a sub-model with folds measures its training loss, which is only displayed
 _BASELINE_ROUNDS, _BASELINE_PATIENCE = 2_000, 50
 
 
@@ -39,7 +39,7 @@ class History:
 
     features: list[str]
     train_loss: list[float]  # after each round
-    valid_loss: list[float]  # on the rows that stopped it, or else on the validation rows, if any
+    valid_loss: list[float]  # on the early-stopping rows, or else on the validation rows, if there are any
     row_weights: list[float]  # each distinct weight that reweighting gave
     row_weight_counts: list[int]  # and how many rows have it
 
@@ -55,7 +55,7 @@ class Member:
 
 @dataclass(frozen=True)
 class SubModel(Member):
-    """A member during training, with what reweighting, selection and blending read."""
+    """A member during training, with the extra results that reweighting, feature selection and blending need."""
 
     from_linear: bool
     margins: Array | None  # (training rows, outputs), if they were computed for `history`
@@ -77,7 +77,10 @@ def fit_sub_model(
     options: Boosting,
     n_jobs: int | None = None,
 ) -> SubModel:
-    """Train sub-model k (from 1) on the reweighted rows and selected features; without those, on all alike."""
+    """Train sub-model k (counted from 1) on the reweighted rows and the selected features.
+
+    Without `weights` all rows count equally, and without `selection` all features are used.
+    """
     kept = selection.kept if selection else list(range(len(binned.names)))
     row_weights = weights.values if weights else np.ones(len(binned.train.y))
     training = plan_training(k, binned, kept, options)
@@ -87,9 +90,10 @@ def fit_sub_model(
         held_out, valid_loss = _staged_losses(boosted.mean, binned.valid, binned, False, n_jobs)
         scores = None
     else:
-        some = binned.train.take(stream(0, "curve").permutation(len(row_weights))[:_CURVE_ROWS])
-        margins, (_, train_loss) = None, _staged_losses(boosted.mean, some, binned, training.from_linear, n_jobs)
-        held_out, valid_loss = _held_out_margins(binned, boosted, training.from_linear), boosted.watched_loss
+        sample = binned.train.take(stream(0, "curve").permutation(len(row_weights))[:_CURVE_ROWS])
+        margins = None
+        _, train_loss = _staged_losses(boosted.mean, sample, binned, training.from_linear, n_jobs)
+        held_out, valid_loss = _held_out_margins(binned, boosted, training.from_linear), boosted.stopping_loss
         scores = _held_out_scores(binned, boosted, held_out, kept, stream(options.random_state, "shuffle", k), n_jobs)
     distinct, counts = np.unique(row_weights, return_counts=True)
     history = History([binned.names[i] for i in kept], train_loss, valid_loss, distinct.tolist(), counts.tolist())
@@ -97,35 +101,42 @@ def fit_sub_model(
 
 
 def plan_training(k: int, binned: Binned, kept: list[int], options: Boosting) -> Training:
-    """With fixed rounds, LightGBM's defaults; else the k-th shape. The user's parameters override either."""
-    own = for_features(options.lightgbm_params, binned.names, set(binned.encoder.bins.categories), kept)
-    params = _plain_params(binned, int(stream(options.random_state, "boost", k).integers(2**31)))
+    """How to train sub-model k: with LightGBM's defaults if the rounds are fixed, or else with the k-th shape.
+
+    The user's parameters override either.
+    """
+    user_params = for_features(options.lightgbm_params, binned.names, set(binned.encoder.bins.categories), kept)
+    params = _base_params(binned, int(stream(options.random_state, "boost", k).integers(2**31)))
     if options.fixed_rounds:
         if options.early_stopping_rounds and not len(binned.valid.y):
             raise TreeAssetsError(
                 "`early_stopping_rounds` needs validation rows. Pass `eval_set`, or give `split` some."
             )
-        params |= own | objective_params(binned.objective)
+        params |= user_params | objective_params(binned.objective)
         return Training(params, kept, options.fixed_rounds, options.early_stopping_rounds)
     plain = Training(params, kept, REFERENCE_EPOCHS, options.early_stopping_rounds)
-    training = shaped(k, binned, plain, {name: value for name, value in own.items() if name not in CLASS_WEIGHTS})
+    training = shaped_training(
+        k, binned, plain, {name: value for name, value in user_params.items() if name not in CLASS_WEIGHTS}
+    )
     return training if len(binned.held_out.y) else replace(training, rounds=plain.rounds)
 
 
 def trial_margins(binned: Binned, weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """The held-out margins of a quick model of the rows with these weights."""
-    training = Training(_plain_params(binned, 0) | TRIAL, list(range(len(binned.names))), 50, patience=5)
+    """Train a quick model with these row weights, and return its held-out margins."""
+    training = Training(_base_params(binned, 0) | TRIAL, list(range(len(binned.names))), 50, patience=5)
     return _held_out_margins(binned, boost(binned, weights, training, n_jobs), from_linear=False)
 
 
 def fit_baselines(binned: Binned, units: Units | None, seed: int, n_jobs: int | None = None) -> Baselines:
-    """One LightGBM model of all the training rows, stopped where its folds are best; and the best constant."""
+    """Fit the baselines: one LightGBM model, with its rounds chosen by cross-validation, and the best constant."""
     train = binned.train
     folds = [fold for fold in make_folds(train.y, units, len(binned.valid.y), seed) if len(fold.held_out)]
     training = Training(
-        _plain_params(binned, seed), list(range(len(binned.names))), _BASELINE_ROUNDS, _BASELINE_PATIENCE
+        _base_params(binned, seed), list(range(len(binned.names))), _BASELINE_ROUNDS, _BASELINE_PATIENCE
     )
-    boosted = boost(replace(binned, folds=[*folds, whole(len(train.y))]), np.ones(len(train.y)), training, n_jobs)
+    boosted = boost(
+        replace(binned, folds=[*folds, all_rows_fold(len(train.y))]), np.ones(len(train.y)), training, n_jobs
+    )
     return Baselines(boosted.mean, binned.objective.constant(train.y, train.weights))
 
 
@@ -147,7 +158,7 @@ def mean_margins(binned: Binned, sub_models: list[SubModel]) -> np.ndarray:
     return sum(map(margins, sub_models), np.zeros(())) / len(sub_models)
 
 
-def _plain_params(binned: Binned, seed: int) -> dict[str, Any]:
+def _base_params(binned: Binned, seed: int) -> dict[str, Any]:
     # LightGBM's 20 rows to a leaf would leave a small table without a single split.
     small_leaves = {"min_data_in_leaf": int(np.clip(len(binned.train.y) // 10, 1, 20))}
     return small_leaves | objective_params(binned.objective) | {"seed": seed}
@@ -164,7 +175,7 @@ def _held_out_scores(
     sums, count = np.zeros((2, len(binned.names))), len(margins)
     for trees, part in zip([*boosted.folds, boosted.mean], binned.held_out_parts, strict=True):
         rows = binned.held_out.take(part)
-        sums += loss_rises([trees], rows, margins[part], binned.objective, rng.permutation(len(rows.y)), n_jobs)
+        sums += loss_increases([trees], rows, margins[part], binned.objective, rng.permutation(len(rows.y)), n_jobs)
     scores = np.full(len(binned.names), np.nan)
     scores[kept] = standardized(sums / max(count, 1), 1e-300)[kept] * np.sqrt(count)
     return scores

@@ -39,46 +39,47 @@ class Training:
     params: dict[str, Any]  # LightGBM's, for the features `kept`
     kept: list[int]
     rounds: int  # at most
-    patience: int | None = None  # rounds without a gain on the watched rows
-    least_gain: float = 0.0  # as a fraction of the loss
-    learning_rates: dict[int, float] = field(default_factory=dict)  # each from a round on
-    max_bin: int = MAX_BIN  # below which neighbouring codes of a number share a bin
-    from_linear: bool = False  # whether the trees correct the linear model, and not a constant
+    patience: int | None = None  # stop after this many rounds with no gain on the early-stopping rows
+    min_gain: float = 0.0  # as a fraction of the loss
+    # The new learning rate, by the round at which it starts.
+    learning_rates: dict[int, float] = field(default_factory=dict)
+    max_bin: int = MAX_BIN  # if lower than the default, neighbouring codes of a numeric feature share a bin
+    from_linear: bool = False  # whether boosting starts from the linear model instead of a constant
 
 
 @dataclass(frozen=True)
 class Boosted:
-    """The trees of each fold, and their mean. If one fold has every training row, it stands alone for the mean."""
+    """The trees of each fold, and their mean. If a fold trains on every row, its trees serve as the mean."""
 
     folds: list[BoostedTrees]
     mean: BoostedTrees
     importances: dict[str, np.ndarray]  # "split" and "gain" of the mean, for each of the table's features
-    watched_loss: list[float]  # after each round; empty without `patience`
+    stopping_loss: list[float]  # on the early-stopping rows, after each round; empty without `patience`
 
 
 def boost(binned: Binned, weights: np.ndarray, training: Training, n_jobs: int | None) -> Boosted:
-    """Train on each fold of `binned`, with `weights` (training rows,) beside the user's own."""
-    boosters, rounds, watched_loss = train_boosters(binned, weights, training, n_jobs)
+    """Train a booster on each fold of `binned`. `weights` (training rows,) multiply the user's sample weights."""
+    boosters, rounds, stopping_loss = train_boosters(binned, weights, training, n_jobs)
     bins, outputs = binned.encoder.bins, binned.objective.outputs
     texts = (booster.model_to_string(count) for booster, count in zip(boosters, rounds, strict=True))
     trees = [parse_trees(text, training.kept, bins.code_count, outputs) for text in texts]
     importances = {kind: np.zeros(len(bins.edges)) for kind in IMPORTANCES}
     for kind, values in importances.items():
         values[training.kept] = np.mean([boosters[i].feature_importance(kind, rounds[i]) for i in binned.averaged], 0)
-    return Boosted(trees, mean_of([trees[i] for i in binned.averaged]), importances, watched_loss)
+    return Boosted(trees, mean_of([trees[i] for i in binned.averaged]), importances, stopping_loss)
 
 
 def train_boosters(
     binned: Binned, weights: np.ndarray, training: Training, n_jobs: int | None
 ) -> tuple[list[lightgbm.Booster], list[int], list[float]]:
-    """Each fold's booster, how many of its rounds to keep, and the loss of all the watched rows after each."""
+    """Each fold's booster, the number of its rounds to keep, and the pooled early-stopping loss after each round."""
     threads = min(effective_n_jobs(n_jobs or -1), 1 + len(weights) * len(training.kept) // _CELLS_PER_THREAD)
     params = training.params | _FIXED | {"num_threads": threads}
     try:
         reference = _reference_dataset(binned.encoder.bins, training, params)
-        started = [_start(binned, number, weights, training, reference) for number in range(len(binned.folds))]
-        boosters, watched_weights = map(list, zip(*started, strict=True))
-        return boosters, *_advance(boosters, watched_weights, training)
+        started = [_new_booster(binned, number, weights, training, reference) for number in range(len(binned.folds))]
+        boosters, valid_weights = map(list, zip(*started, strict=True))
+        return boosters, *_boost_jointly(boosters, valid_weights, training)
     except lightgbm.basic.LightGBMError as error:
         raise TreeAssetsError(f"LightGBM refused `lightgbm_params`: {str(error).split(' at /')[0].strip()}") from None
 
@@ -87,54 +88,55 @@ def objective_params(objective: Objective) -> dict[str, Any]:
     if objective.classes:
         return {"objective": "multiclass" if objective.outputs > 1 else "binary", "num_class": objective.outputs}
     if objective.loss == "huber":
-        # It starts from the centre, a median: its steps are too short to come back from the mean of wild labels.
+        # Boosting starts from the median, as Huber's steps are too short to recover from a mean that outliers have
+        # moved.
         return {"objective": "huber", "alpha": objective.huber_delta, "boost_from_average": False}
     return {"objective": objective.loss}
 
 
-def _start(
-    binned: Binned, number: int, weights: np.ndarray, training: Training, reference: lightgbm.Dataset
+def _new_booster(
+    binned: Binned, fold_index: int, weights: np.ndarray, training: Training, reference: lightgbm.Dataset
 ) -> tuple[lightgbm.Booster, float]:
-    """A fold's booster before its first round, and the weight of the rows that it watches."""
-    fold, outputs = binned.folds[number], binned.objective.outputs
+    """A fold's booster before its first round, and the total weight of its early-stopping rows."""
+    fold, outputs = binned.folds[fold_index], binned.objective.outputs
 
     def dataset(rows: BinnedRows, chosen: np.ndarray, weights: np.ndarray | float) -> lightgbm.Dataset:
-        start = binned.linear[number].margins(rows.codes, outputs)[chosen] if training.from_linear else None
-        cells, y, weights = (
-            _FloatRows(rows.codes, chosen, training.kept),
-            rows.y[chosen],
-            rows.weights[chosen] * weights,
-        )
+        start = binned.linear[fold_index].margins(rows.codes, outputs)[chosen] if training.from_linear else None
         start = start if start is None else start.ravel(order="F")  # LightGBM warns of a matrix of one column.
-        return lightgbm.Dataset(cells, y, reference, weights, init_score=start, params=reference.params)
+        cells = _FloatRows(rows.codes, chosen, training.kept)
+        weights = rows.weights[chosen] * weights
+        return lightgbm.Dataset(cells, rows.y[chosen], reference, weights, init_score=start, params=reference.params)
 
-    seeded = (reference.params or {}) | {"seed": (training.params["seed"] + number) % 2**31}
+    seeded = (reference.params or {}) | {"seed": (training.params["seed"] + fold_index) % 2**31}
     booster = lightgbm.Booster(seeded, dataset(binned.train, fold.train, weights[fold.train]))
-    rows, chosen = (
-        (binned.train, fold.held_out) if len(fold.held_out) else (binned.valid, np.arange(len(binned.valid.y)))
-    )
+    if len(fold.held_out):
+        rows, chosen = binned.train, fold.held_out
+    else:
+        rows, chosen = binned.valid, np.arange(len(binned.valid.y))
     if not (training.patience and len(chosen)):
         return booster, 0.0
     return booster.add_valid(dataset(rows, chosen, 1.0), "watched"), float(rows.weights[chosen].sum())
 
 
-def _advance(
-    boosters: list[lightgbm.Booster], watched_weights: list[float], training: Training
+def _boost_jointly(
+    boosters: list[lightgbm.Booster], valid_weights: list[float], training: Training
 ) -> tuple[list[int], list[float]]:
     """Add rounds to all the boosters. Stopping them on their joint loss overfits far less than stopping each."""
-    total, learning_rates = sum(watched_weights), training.learning_rates
+    total_weight, learning_rates = sum(valid_weights), training.learning_rates
     losses: list[float] = []
-    best, best_rounds, least_drop = 0, [0], training.params.get("early_stopping_min_delta", 0)
+    best, best_rounds, min_delta = 0, [0], training.params.get("early_stopping_min_delta", 0)
     for done in range(training.rounds):
         stop_if_cancelled()
         for booster in boosters:
             if done in learning_rates:
                 booster.reset_parameter({"learning_rate": learning_rates[done]})
             booster.update()
-        if total:
-            watching = zip(boosters, watched_weights, strict=True)
-            losses.append(sum(weight / total * booster.eval_valid()[0][2] for booster, weight in watching if weight))
-        if not (total and done) or losses[-1] < losses[best] - least_drop - training.least_gain * abs(losses[best]):
+        if total_weight:
+            pairs = zip(boosters, valid_weights, strict=True)
+            losses.append(
+                sum(weight / total_weight * booster.eval_valid()[0][2] for booster, weight in pairs if weight)
+            )
+        if not (total_weight and done) or losses[-1] < losses[best] - min_delta - training.min_gain * abs(losses[best]):
             # A round in which no split is found adds no tree.
             best, best_rounds = done, [booster.current_iteration() for booster in boosters]
         elif done - best >= (training.patience or 0):
@@ -144,7 +146,7 @@ def _advance(
 
 @dataclass(frozen=True)
 class _FloatRows(lightgbm.Sequence):
-    """Some codes as the floats that LightGBM reads, a few thousand rows at a time."""
+    """A view of some rows' codes as floats, which LightGBM reads a few thousand rows at a time."""
 
     codes: np.ndarray
     rows: np.ndarray
@@ -164,8 +166,8 @@ def _reference_dataset(bins: Bins, training: Training, params: dict[str, Any]) -
     lowest, highest = (bins.missing_codes[kept] != MISSING).astype(int), bins.sizes[kept]
     is_category = np.isin(kept, list(bins.categories))
     if params.get("extra_trees"):
-        # LightGBM never draws a number's last threshold, so an empty bin goes on top. A draw among two categories
-        # and missing would often be wasted, so these count as a number.
+        # LightGBM never draws a numeric feature's last threshold, so an empty bin is added on top. A random split of
+        # two categories and missing would often be useless, so such a feature is treated as numeric.
         is_category &= highest > 2
         highest = highest + (~is_category & (highest < MAX_BIN))
     if training.max_bin < MAX_BIN:

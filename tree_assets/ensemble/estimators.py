@@ -146,7 +146,7 @@ class _DoubleEnsemble(BaseEstimator):
 
     @property
     def sub_weights_(self) -> np.ndarray:
-        """Each sub-model's weight in the prediction. Learnt ones hold the calibration, so need not add up to 1."""
+        """Each sub-model's weight in the prediction. Learnt weights include the calibration, so need not sum to 1."""
         return np.array(self._fitted.blend.weights)
 
     @property
@@ -202,7 +202,9 @@ class _DoubleEnsemble(BaseEstimator):
         DoubleEnsembleClassifier(epochs=20, num_models=2)
         """
         predictor = load_model(path, model_kind(issubclass(cls, ClassifierMixin)), Predictor, PREDICTOR_MIGRATIONS)
-        columns = {name: own.model_dump(exclude_defaults=True) for name, own in predictor.encoder.columns.items()}
+        columns = {
+            name: options.model_dump(exclude_defaults=True) for name, options in predictor.encoder.columns.items()
+        }
         model = cls(**predictor.hyperparameters.model_dump(exclude_defaults=True), columns=columns or None)
         model.predictor_ = predictor
         return model
@@ -384,7 +386,7 @@ class DoubleEnsembleRegressor(RegressorMixin, _DoubleEnsemble):
         Returns
         -------
         DataFrame
-            A column for each that `fit` was given, and last `baseline`: the mean prediction of the training rows.
+            A column for each input column, followed by `baseline`: the mean prediction of the training rows.
 
         Examples
         --------
@@ -522,24 +524,7 @@ class DoubleEnsembleClassifier(ClassifierMixin, _DoubleEnsemble):
         return self.classes_[best]
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The raw predictions: the second class's log-odds, or of more classes each one's input to the softmax.
-
-        Parameters
-        ----------
-        X : DataFrame or array of shape (rows, features)
-            As for `predict`.
-
-        Returns
-        -------
-        ndarray of shape (rows,) or (rows, classes)
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> X, y = load_iris(return_X_y=True)
-        >>> DoubleEnsembleClassifier(num_models=2, epochs=20).fit(X, y).decision_function(X[:2]).shape
-        (2, 3)
-        """
+        """The raw predictions: the second class's log-odds or, with more classes, each one's input to the softmax."""
         margins = self._fitted.by_batch(self._fitted.margins, self._frame(X), self.n_jobs)
         return margins if margins.shape[1] > 1 else margins[:, 0]
 
@@ -551,12 +536,12 @@ class DoubleEnsembleClassifier(ClassifierMixin, _DoubleEnsemble):
         X : DataFrame or array of shape (rows, features)
             As for `predict`.
         label : optional
-            The class to explain. By default the second of two, and of more each row's predicted one.
+            The class to explain. By default it is the second of two classes or, with more, each row's predicted class.
 
         Returns
         -------
         DataFrame
-            A column for each that `fit` was given, and last `baseline`: the training rows' mean raw prediction.
+            A column for each input column, followed by `baseline`: the training rows' mean raw prediction.
 
         Examples
         --------
@@ -579,7 +564,7 @@ class DoubleEnsembleClassifier(ClassifierMixin, _DoubleEnsemble):
 def _schema(X: Any, frame: pd.DataFrame, columns: dict[str, ColumnOptions]) -> Schema:
     if isinstance(X, pd.DataFrame):
         return infer_schema(X, TableOptions(columns=columns))
-    # An array holds no keys, however its numbers look.
+    # A column of an array is never a key, even if its numbers look like one.
     return infer_schema(frame, TableOptions(columns=dict.fromkeys(frame, ColumnOptions(kind="number")) | columns))
 
 

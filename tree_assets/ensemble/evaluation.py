@@ -79,7 +79,7 @@ def score_rows(
     extras: Extras,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Predictions for new rows, beside those of the source's time and key columns that they have."""
+    """Predict new rows. The result also has whichever of the source's time and key columns the rows have."""
     frame = named(frame)
     bounds = predictor.predict_interval(frame, extras.interval, n_jobs) if extras.interval else None
     added = prediction_columns(predictor.objective, predictor.predict(frame, n_jobs), schema, bounds)
@@ -94,18 +94,16 @@ def beside_target(
     added: dict[str, Any],
     positions: np.ndarray | None,
 ) -> pd.DataFrame:
-    """The rows' positions and keys, the first of the `added` columns, the target, and the other added ones."""
-    keys, first = (
-        [name for name in _keys(frame, schema, options.time, options.group) if name != target],
-        next(iter(added)),
-    )
+    """A table of the rows' positions and keys, the first `added` column, the target, and the other `added` columns."""
+    keys = [name for name in _keys(frame, schema, options.time, options.group) if name != target]
+    first = next(iter(added))
     table = _table(frame[[*keys, target]], added, positions)
     table.insert(1 + len(keys), first, table.pop(first))
     return table
 
 
-def _keys(frame: pd.DataFrame, schema: Schema, *others: str | None) -> list[str]:
-    return [name for name in dict.fromkeys([*others, *schema.of_kind("id")]) if name and name in frame]
+def _keys(frame: pd.DataFrame, schema: Schema, *extra_columns: str | None) -> list[str]:
+    return [name for name in dict.fromkeys([*extra_columns, *schema.of_kind("id")]) if name and name in frame]
 
 
 def prediction_columns(
@@ -122,7 +120,7 @@ def prediction_columns(
 
 
 def _reasons(predictor: Predictor, frame: pd.DataFrame, extras: Extras, n_jobs: int | None) -> dict[str, Any]:
-    """The columns that move each row's prediction most, either way, and their SHAP values."""
+    """The columns with the largest absolute SHAP values in each row, and those values."""
     if not extras.explain:
         return {}
     names, shap = pd.array(predictor.encoder.features.columns, dtype="str"), predictor.explain(frame, None, n_jobs)
@@ -134,13 +132,19 @@ def _reasons(predictor: Predictor, frame: pd.DataFrame, extras: Extras, n_jobs: 
 
 
 def _shap_summary(predictor: Predictor, rows: pd.DataFrame) -> list[dict[str, Any]]:
-    """The columns that matter most: each row's SHAP value, and the rank of its number from 0 to 1, or else -1."""
+    """For each of the most important columns, each row's SHAP value and the rank of its value.
+
+    Ranks are scaled from 0 to 1. A missing or categorical value has the rank -1.
+    """
     features, shap = predictor.encoder.features, predictor.explain(rows)[:, :-1]
     codes, sizes, summary = predictor.encoder.codes(rows), np.abs(shap).mean(axis=0), []
     for column in np.argsort(-sizes, kind="stable")[:_COLUMNS_DRAWN]:
         feature = features.sources.index(name := features.columns[column])
-        own = pd.Series(codes[:, feature])
-        ranks = own.where((own != MISSING) & (not features.categorical[feature])).rank(method="dense") - 1
+        feature_codes = pd.Series(codes[:, feature])
+        ranks = (
+            feature_codes.where((feature_codes != MISSING) & (not features.categorical[feature])).rank(method="dense")
+            - 1
+        )
         ranks = (ranks / max(ranks.max(), 1)).fillna(-1).round(2).tolist()
         summary.append(
             {"column": name, "size": float(sizes[column]), "contributions": shap[:, column].tolist(), "ranks": ranks}

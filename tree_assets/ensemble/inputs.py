@@ -1,4 +1,4 @@
-"""What the estimators are handed, as the frames and arrays that the steps take."""
+"""Converting the estimators' arguments to the frames and arrays that the steps take."""
 
 from numbers import Integral
 from typing import Any
@@ -21,7 +21,7 @@ from tree_assets.tables.options import ColumnOptions
 
 
 def as_frame(X: Any, inputs: list[str] | None = None, model: str = "") -> pd.DataFrame:
-    """A DataFrame's columns go by name. An array's are numbers, and stand for `inputs` in order."""
+    """`X` as a DataFrame. A DataFrame's columns are matched by name, and an array's to `inputs` by position."""
     if isinstance(X, pd.DataFrame):
         return named(X)
     try:
@@ -56,7 +56,7 @@ def as_examples(frame: pd.DataFrame, y: Any, loss: Loss, sample_weight: Any = No
 
 
 def as_units(examples: Examples, group: Any, time: Any, horizon: Any) -> Units | None:
-    """What the folds must keep whole, for the rows that are learnt from."""
+    """The groups or dates of the training rows, which the folds must keep whole."""
     if (group is not None and time is not None) or not isinstance(horizon, Integral) or int(horizon) < 0:
         raise TreeAssetsError("Give `group` or `time`, not both, and as `horizon` a number of dates from 0 up.")
     if horizon and time is None:

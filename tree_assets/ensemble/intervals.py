@@ -24,9 +24,9 @@ _PARAMS = {"objective": "gamma", "num_leaves": 4, "learning_rate": 0.15, "min_da
 
 @dataclass(frozen=True)
 class Intervals:
-    prediction_bins: Bins  # the prediction is the spread's last feature
+    prediction_bins: Bins  # bins the prediction, which is the last feature of the spread model
     log_spread: BoostedTrees
-    scores: Array  # each held-out row's error over its spread, in order
+    scores: Array  # the nonconformity scores, sorted: each held-out row's error divided by its spread
     is_nonnegative: bool  # whether the target never was below 0
 
     def matches(self, features: int, code_count: int) -> bool:
@@ -34,7 +34,7 @@ class Intervals:
         return are_numbers and self.log_spread.matches(features + 1, code_count, 1)
 
     def bounds(self, codes: np.ndarray, margins: np.ndarray, centre: float, coverage: float) -> np.ndarray:
-        """(rows, 2). Each end leaves out half of what is not covered, so a skewed error gives a skewed interval."""
+        """The bounds, as (rows, 2). Each tail gets half of the miscoverage, so skewed errors give a skewed interval."""
         rows, predicted = len(self.scores), margins + centre
         if not (rank := math.floor((rows + 1) * (1 - coverage) / 2 + 1e-9)):
             raise TreeAssetsError(
@@ -50,24 +50,30 @@ def fit_intervals(binned: Binned, rows: BinnedRows, margins: np.ndarray, n_jobs:
     """Learn from held-out `rows` and their `margins` (rows, 1). The spread is cross-fitted, so that all are scored."""
     if len(rows.y) < MIN_ROWS:
         return None
-    most = min(_MAX_ROWS, max(_MAX_CELLS // rows.codes.shape[1], 1_000))
-    sample = stream(0, "intervals").permutation(len(rows.y))[:most]
+    max_rows = min(_MAX_ROWS, max(_MAX_CELLS // rows.codes.shape[1], 1_000))
+    sample = stream(0, "intervals").permutation(len(rows.y))[:max_rows]
     errors, margins = rows.y[sample] - margins[sample, 0], margins[sample]
     unit = np.abs(errors).mean() or 1.0
-    bins = fit_bins(margins.astype(np.float32), [False], _PREDICTION_BINS, MIN_ROWS)
-    codes = _with_prediction(rows.codes[sample], margins, bins)
-    sizes = BinnedRows(codes, np.abs(errors) / unit + _FLOOR, np.ones(len(sample)))
-    part, own = np.arange(len(sample)) % _FOLDS, binned.encoder.bins
+    prediction_bins = fit_bins(margins.astype(np.float32), [False], _PREDICTION_BINS, MIN_ROWS)
+    codes = _with_prediction(rows.codes[sample], margins, prediction_bins)
+    error_sizes = BinnedRows(codes, np.abs(errors) / unit + _FLOOR, np.ones(len(sample)))
+    part, feature_bins = np.arange(len(sample)) % _FOLDS, binned.encoder.bins
     folds = [Fold(np.flatnonzero(part != number), np.flatnonzero(part == number)) for number in range(_FOLDS)]
-    wider = Bins(np.r_[own.edges, bins.edges], np.r_[own.missing_codes, bins.missing_codes], own.categories)
-    problem = replace(binned, encoder=replace(binned.encoder, bins=wider), train=sizes, folds=folds)
-    boosted = boost(problem, sizes.weights, Training(_PARAMS, list(range(codes.shape[1])), 100, patience=8), n_jobs)
+    all_bins = Bins(
+        np.r_[feature_bins.edges, prediction_bins.edges],
+        np.r_[feature_bins.missing_codes, prediction_bins.missing_codes],
+        feature_bins.categories,
+    )
+    problem = replace(binned, encoder=replace(binned.encoder, bins=all_bins), train=error_sizes, folds=folds)
+    boosted = boost(
+        problem, error_sizes.weights, Training(_PARAMS, list(range(codes.shape[1])), 100, patience=8), n_jobs
+    )
     scores = [
         errors[fold.held_out] / np.exp(trees.margins(codes[fold.held_out], 1)[:, 0])
         for fold, trees in zip(folds, boosted.folds, strict=True)
     ]
     lowest = min(binned.train.y.min(), rows.y.min()) + binned.objective.centre
-    return Intervals(bins, boosted.mean, np.sort(np.concatenate(scores)), bool(lowest >= 0))
+    return Intervals(prediction_bins, boosted.mean, np.sort(np.concatenate(scores)), bool(lowest >= 0))
 
 
 def _with_prediction(codes: np.ndarray, margins: np.ndarray, bins: Bins) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The compiled loops: binning, tree traversal, and traversal with one feature permuted.
 
-Which way a row turns cannot be predicted, so no inner loop branches on it. All rows of a block take one step together,
-and a list of the rows still walking is packed by always writing an entry and counting it only if it stays.
+Branches on a row's direction are unpredictable, so the inner loops are branchless. All rows of a block descend one
+level together. The list of active rows is compacted by writing every entry, and counting it only if it stays active.
 
 The kernels share no state and release the GIL. They check no bounds: `BoostedTrees` and `Bins` do so when made.
 """
@@ -46,24 +46,24 @@ def add_trees(margins: np.ndarray, codes: np.ndarray, roots: np.ndarray, nodes: 
     """Add the leaves of the trees at `roots` (rounds, boosters × outputs) to `margins` (rows, outputs)."""
     features, goes_right, children, values = nodes
     splits = len(features)
-    walking, at = np.empty(BLOCK_ROWS, np.uint32), np.empty(BLOCK_ROWS, np.uint32)
+    active, current_nodes = np.empty(BLOCK_ROWS, np.uint32), np.empty(BLOCK_ROWS, np.uint32)
     for start in range(0, len(codes), BLOCK_ROWS):
         block = codes[start : start + BLOCK_ROWS]
         for tree, root in enumerate(roots.ravel()):
             for row in range(len(block)):
-                walking[row], at[row] = row, root
-            left = len(block) if root < splits else 0
-            while left:
-                count, left = left, 0
+                active[row], current_nodes[row] = row, root
+            remaining = len(block) if root < splits else 0
+            while remaining:
+                count, remaining = remaining, 0
                 for entry in range(count):
-                    walker = walking[entry]
-                    node = at[walker]
-                    node = children[node, side_of(goes_right, node, block[walker, features[node]])]
-                    at[walker], walking[np.uint32(left)] = node, walker
-                    left += node < splits
+                    active_row = active[entry]
+                    node = current_nodes[active_row]
+                    node = children[node, side_of(goes_right, node, block[active_row, features[node]])]
+                    current_nodes[active_row], active[np.uint32(remaining)] = node, active_row
+                    remaining += node < splits
             output = tree % margins.shape[1]
             for row in range(len(block)):
-                margins[start + row, output] += values[at[row]]
+                margins[start + row, output] += values[current_nodes[row]]
 
 
 @compiled()
@@ -77,53 +77,55 @@ def add_shuffle_changes(
     """
     features, goes_right, children, values = nodes
     rows, splits = len(codes), len(features)
-    walking, at = np.empty(rows, np.uint32), np.empty(rows, np.uint32)
+    active, current_nodes = np.empty(rows, np.uint32), np.empty(rows, np.uint32)
     forked_in = np.full(codes.shape, -1, np.int32)  # the last tree in which this row forked on this feature
     forks = np.empty((codes.size + 1, 3), np.uint32)  # row, feature, node
-    following = np.empty(codes.size + 1, np.uint32)
+    active_forks = np.empty(codes.size + 1, np.uint32)
     for tree, root in enumerate(roots.ravel()):
         for row in range(rows):
-            walking[row], at[row] = row, root
-        left, found = rows if root < splits else 0, 0
-        while left:
-            count, left = left, 0
+            active[row], current_nodes[row] = row, root
+        remaining, found = rows if root < splits else 0, 0
+        while remaining:
+            count, remaining = remaining, 0
             for entry in range(count):
-                walker = walking[entry]
-                node = at[walker]
+                active_row = active[entry]
+                node = current_nodes[active_row]
                 feature = features[node]
-                own = side_of(goes_right, node, codes[walker, feature])
-                other = side_of(goes_right, node, shuffled[walker, feature])
-                last = forked_in[walker, feature]
-                is_fork = (own != other) & (last != tree)
-                forked_in[walker, feature] = last + is_fork * (tree - last)
+                side = side_of(goes_right, node, codes[active_row, feature])
+                shuffled_side = side_of(goes_right, node, shuffled[active_row, feature])
+                last = forked_in[active_row, feature]
+                is_fork = (side != shuffled_side) & (last != tree)
+                forked_in[active_row, feature] = last + is_fork * (tree - last)
                 fork = np.uint32(found)
-                forks[fork, 0], forks[fork, 1], forks[fork, 2] = walker, feature, children[node, other]
+                forks[fork, 0], forks[fork, 1], forks[fork, 2] = active_row, feature, children[node, shuffled_side]
                 found += is_fork
-                node = children[node, own]
-                at[walker], walking[np.uint32(left)] = node, walker
-                left += node < splits
-        _follow(forks[:found], following, codes, shuffled, nodes)
+                node = children[node, side]
+                current_nodes[active_row], active[np.uint32(remaining)] = node, active_row
+                remaining += node < splits
+        _follow(forks[:found], active_forks, codes, shuffled, nodes)
         output = tree % changes.shape[2]
         for entry in range(found):
-            walker = forks[entry, 0]
-            changes[forks[entry, 1], walker, output] += values[forks[entry, 2]] - values[at[walker]]
+            active_row = forks[entry, 0]
+            changes[forks[entry, 1], active_row, output] += values[forks[entry, 2]] - values[current_nodes[active_row]]
 
 
 @compiled()
-def _follow(forks: np.ndarray, following: np.ndarray, codes: np.ndarray, shuffled: np.ndarray, nodes: Nodes) -> None:
+def _follow(forks: np.ndarray, active_forks: np.ndarray, codes: np.ndarray, shuffled: np.ndarray, nodes: Nodes) -> None:
     """Move each fork's node down to a leaf."""
     features, goes_right, children, _ = nodes
-    splits, left = len(features), 0
+    splits, remaining = len(features), 0
     for entry in range(len(forks)):
-        following[np.uint32(left)] = entry
-        left += forks[entry, 2] < splits
-    while left:
-        count, left = left, 0
+        active_forks[np.uint32(remaining)] = entry
+        remaining += forks[entry, 2] < splits
+    while remaining:
+        count, remaining = remaining, 0
         for entry in range(count):
-            fork = following[entry]
-            walker, node = forks[fork, 0], forks[fork, 2]
+            fork = active_forks[entry]
+            row, node = forks[fork, 0], forks[fork, 2]
             feature = features[node]
-            own, other = np.int64(codes[walker, feature]), np.int64(shuffled[walker, feature])
-            node = children[node, side_of(goes_right, node, own + (feature == forks[fork, 1]) * (other - own))]
-            forks[fork, 2], following[np.uint32(left)] = node, fork
-            left += node < splits
+            code, shuffled_code = np.int64(codes[row, feature]), np.int64(shuffled[row, feature])
+            node = children[
+                node, side_of(goes_right, node, code + (feature == forks[fork, 1]) * (shuffled_code - code))
+            ]
+            forks[fork, 2], active_forks[np.uint32(remaining)] = node, fork
+            remaining += node < splits

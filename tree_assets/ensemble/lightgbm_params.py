@@ -14,7 +14,7 @@ CLASS_WEIGHTS = ("scale_pos_weight", "is_unbalance")
 CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
 
 # Each entry is a main name and its aliases.
-_PASSED = (
+_SUPPORTED = (
     "learning_rate eta shrinkage_rate",
     "num_leaves num_leaf max_leaves max_leaf max_leaf_nodes",
     "max_depth",
@@ -55,8 +55,8 @@ _PASSED = (
     "max_bin max_bins",
     "alpha",
 )
-_MAIN_NAMES = {name: names.split()[0] for names in _PASSED for name in names.split()}
-_OUR_OPTIONS = {
+_MAIN_NAMES = {name: names.split()[0] for names in _SUPPORTED for name in names.split()}
+_REPLACED_BY_OPTION = {
     name: option
     for option, names in {
         "epochs": "num_iterations num_boost_round num_round num_rounds num_trees n_estimators",
@@ -73,8 +73,8 @@ _IGNORED = {
     *("deterministic", "force_col_wise", "force_row_wise", "two_round", "is_enable_sparse", "feature_pre_filter"),
     *("subsample_for_bin", "bin_construct_sample_cnt", "data_random_seed", "data_seed"),  # the bins are ours
 }
-# These may be set only to what they are anyway.
-_ONLY = {
+# These are accepted only with values that match what the ensemble does anyway.
+_ALLOWED_VALUES = {
     name: values.split()
     for names, values in {
         "boosting boosting_type boost": "gbdt gbrt goss",
@@ -95,13 +95,15 @@ def by_main_name(given: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in given.items():
         if name in _IGNORED or value is None:
             continue
-        if name in _ONLY:
-            if (word := str(value).lower()) not in _ONLY[name]:
-                raise ValueError(f"{name!r} can only be {' or '.join(_ONLY[name])}.")
+        if name in _ALLOWED_VALUES:
+            if (word := str(value).lower()) not in _ALLOWED_VALUES[name]:
+                raise ValueError(f"{name!r} can only be {' or '.join(_ALLOWED_VALUES[name])}.")
             params |= {"data_sample_strategy": word} if word == "goss" else {}
             continue
-        if name in _OUR_OPTIONS:
-            raise ValueError(f"{name!r} is not passed to LightGBM. Set the option {_OUR_OPTIONS[name]!r} instead.")
+        if name in _REPLACED_BY_OPTION:
+            raise ValueError(
+                f"{name!r} is not passed to LightGBM. Set the option {_REPLACED_BY_OPTION[name]!r} instead."
+            )
         if name not in _MAIN_NAMES:
             raise ValueError(f"{name!r} is not a supported LightGBM parameter.{nearest(name, _MAIN_NAMES)}")
         if _MAIN_NAMES[name] in params:
@@ -111,21 +113,23 @@ def by_main_name(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def for_features(params: dict[str, Any], names: list[str], categorical: set[int], kept: list[int]) -> dict[str, Any]:
-    """The parameters for a booster that is given only the features `kept`. Constraints follow their features."""
-    own = dict(params)
+    """The parameters for a booster that sees only the features `kept`, with the constraints renumbered to match."""
+    adapted = dict(params)
     if "monotone_constraints" in params:
         signs = _monotone_signs(params["monotone_constraints"], names, categorical)
-        own["monotone_constraints"] = [signs[feature] for feature in kept]
-    if given := own.pop("interaction_constraints", None):
+        adapted["monotone_constraints"] = [signs[feature] for feature in kept]
+    if given := adapted.pop("interaction_constraints", None):
         if not (isinstance(given, list) and all(isinstance(group, list) for group in given)):
             raise TreeAssetsError("`interaction_constraints` is a list of lists of features, as [[a, b], [c]].")
         groups = [{_position(feature, names, "interaction_constraints") for feature in group} for group in given]
         groups = [group for group in groups if not group.isdisjoint(kept)]
         if groups:
-            own["interaction_constraints"] = [[i for i, one in enumerate(kept) if one in group] for group in groups]
+            adapted["interaction_constraints"] = [
+                [i for i, feature in enumerate(kept) if feature in group] for group in groups
+            ]
         else:  # to LightGBM, no group would mean no constraint
-            own["min_data_in_leaf"] = 2**30
-    return own
+            adapted["min_data_in_leaf"] = 2**30
+    return adapted
 
 
 def _monotone_signs(given: Any, names: list[str], categorical: set[int]) -> list[int]:

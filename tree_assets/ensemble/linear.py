@@ -1,7 +1,7 @@
 """A penalized additive model of the codes, from which some sub-models start.
 
-Trees need many rows to trace a straight line or a category's small effect. This model is linear in each number and in
-a few slow cosines of its rank, and has a coefficient for each category. It is kept as one value for each code.
+Trees need many rows to fit a straight line or a category's small effect. This model is linear in each number and in a
+few low-frequency cosines of its rank, and has a coefficient for each category. It is stored as a value for each code.
 """
 
 from dataclasses import dataclass
@@ -31,16 +31,13 @@ class Linear:
     starts: Array  # (features,): where each feature's code 0 lies in `values`
     values: Array  # (all features' codes, outputs); each feature's have a mean of 0 over the training rows
     intercept: Array  # (outputs,)
-    gains: Array  # (features,): about how far each lowers the loss, in the unit of LightGBM's gain
+    gains: Array  # (features,): roughly how much each feature lowers the loss, in the unit of LightGBM's gain
 
     def matches(self, bins: Bins, outputs: int) -> bool:
         ends = np.cumsum(bins.sizes + 1)
         shapes = [array.shape for array in (self.values, self.intercept, self.gains)]
-        return np.array_equal(self.starts, ends - bins.sizes - 1) and shapes == [
-            (ends[-1], outputs),
-            (outputs,),
-            ends.shape,
-        ]
+        expected = [(ends[-1], outputs), (outputs,), ends.shape]
+        return np.array_equal(self.starts, ends - bins.sizes - 1) and shapes == expected
 
     def margins(self, codes: np.ndarray, outputs: int) -> np.ndarray:
         margins = np.zeros((len(codes), outputs)) + self.intercept
@@ -49,7 +46,7 @@ class Linear:
         return margins
 
     def shap_values(self, codes: np.ndarray, players: np.ndarray, outputs: int) -> np.ndarray:
-        """As `BoostedTrees.shap_values`. An additive model's are its terms."""
+        """The same as `BoostedTrees.shap_values`. The SHAP values of an additive model are its terms."""
         shap = np.zeros((outputs, players.max() + 2, len(codes)))
         for start, column, player in zip(self.starts, codes.T, players, strict=True):
             shap[:, player] += self.values[start:][column].T
@@ -69,7 +66,7 @@ def fit_linear(
     if (bins.sizes + 1).sum() * objective.outputs > _MAX_VALUES:
         return []
     problem = _Problem(train, valid, folds, bins, objective)
-    if not problem.watched.any():
+    if not problem.held_out_weights.any():
         return []
     with threadpool_limits(1, user_api="blas"):  # more threads would sum in another order
         best = _Solution(np.zeros((problem.basis.shape[1], len(folds), objective.outputs)), np.inf)
@@ -77,7 +74,7 @@ def fit_linear(
             if (tried := problem.solve(np.full((1, 1, 1), penalty), best)).loss > best.loss:
                 break
             best, chosen = tried, penalty
-        # Penalizing weak features more, twice over, comes near to the group lasso, which drops columns of noise.
+        # Two passes that penalize weak features more approximate the group lasso, which drops columns of noise.
         for _ in range(2):
             if (tried := problem.solve(chosen / problem.strengths(best), best)).loss > best.loss:
                 break
@@ -98,26 +95,30 @@ class _Problem:
         self, train: BinnedRows, valid: BinnedRows, folds: list[Fold], bins: Bins, objective: Objective
     ) -> None:
         count, features = len(train.y), len(bins.edges)
-        most = min(_MAX_ROWS, _MAX_CELLS // features)
-        own, others = (np.sort(stream(0, "linear").permutation(len(rows.y))[:most]) for rows in (train, valid))
-        others = others[: most * any(not len(fold.held_out) for fold in folds)]
-        rows, positions = train.take(own).then(valid.take(others)), np.r_[own, count + others]
-        watched = [np.isin(positions, fold.held_out) if len(fold.held_out) else positions >= count for fold in folds]
-        self.trained = np.array([np.isin(positions, fold.train) for fold in folds]) * rows.weights  # (folds, rows)
-        self.watched, self.objective = np.array(watched) * rows.weights, objective
-        self.y = rows.y
+        max_rows = min(_MAX_ROWS, _MAX_CELLS // features)
+        train_sample, valid_sample = (
+            np.sort(stream(0, "linear").permutation(len(rows.y))[:max_rows]) for rows in (train, valid)
+        )
+        valid_sample = valid_sample[: max_rows * any(not len(fold.held_out) for fold in folds)]
+        rows = train.take(train_sample).concatenate(valid.take(valid_sample))
+        positions = np.r_[train_sample, count + valid_sample]
+        held_out = [np.isin(positions, fold.held_out) if len(fold.held_out) else positions >= count for fold in folds]
+        # Both sets of weights are (folds, rows), with 0 for a row that is not in that part of the fold.
+        self.train_weights = np.array([np.isin(positions, fold.train) for fold in folds]) * rows.weights
+        self.held_out_weights = np.array(held_out) * rows.weights
+        self.objective, self.y = objective, rows.y
 
-        # A last feature, of one code, carries the intercept.
+        # The intercept is treated as a last feature that has a single code.
         self.starts = np.r_[0, np.cumsum(bins.sizes + 1)]
         cells = (np.c_[rows.codes, np.zeros(len(rows.y), int)] + self.starts).ravel()
         self.one_hot = sparse.csr_array((np.ones(len(cells)), cells, np.arange(len(rows.y) + 1) * (features + 1)))
-        self.frequencies = self.one_hot[: len(own)].mean(axis=0)
+        self.frequencies = self.one_hot[: len(train_sample)].mean(axis=0)
         parts = np.split(self.frequencies, self.starts[1:])[:-1]
         blocks = [_basis(bins, feature, frequencies) for feature, frequencies in enumerate(parts)]
         self.basis = sparse.block_diag([*blocks, np.ones((1, 1))], format="csr")  # (codes, terms)
         self.first_terms = np.cumsum([0, *(block.shape[1] for block in blocks)])
         self.transposes = self.basis.T.tocsr(), self.one_hot.T.tocsr()
-        # A number's loss and coefficients are in units of its deviation.
+        # In a regression, the loss and the coefficients are in units of the target's standard deviation.
         self.unit = 1.0 if objective.classes else float(rows.y.std()) or 1.0
         self.loss_unit = 1.0 if objective.classes else 2 * self.unit**2
         self.curvature = _CLASS_CURVATURE if objective.classes else 1.0
@@ -125,15 +126,17 @@ class _Problem:
     def solve(self, penalties: np.ndarray, start: _Solution) -> _Solution:
         shape, squares = start.coefficients.shape, self.basis.power(2).T @ self.frequencies
         penalties = np.broadcast_to(penalties, shape).astype(float)
-        penalties[-1] = 1e-3  # which keeps the intercept of a class that a fold lacks finite
-        scales = (self.curvature * self.trained.sum(axis=1).mean() * squares[:, None, None] + penalties) ** -0.5
+        penalties[-1] = 1e-3  # A small penalty keeps the intercept finite for a class that a fold lacks.
+        scales = (self.curvature * self.train_weights.sum(axis=1).mean() * squares[:, None, None] + penalties) ** -0.5
 
         def penalized_loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             stop_if_cancelled()
             coefficients = point.reshape(shape) * scales
             margins = self._margins(coefficients)
-            loss = (self.objective.losses(self.y, margins) * self.trained).sum() / self.loss_unit
-            by_row = self.objective.gradients(self.y, margins) * self.trained[..., None] * (self.unit / self.loss_unit)
+            loss = (self.objective.losses(self.y, margins) * self.train_weights).sum() / self.loss_unit
+            by_row = (
+                self.objective.gradients(self.y, margins) * self.train_weights[..., None] * (self.unit / self.loss_unit)
+            )
             by_term = self.transposes[0] @ (self.transposes[1] @ by_row.swapaxes(0, 1).reshape(len(self.y), -1))
             gradient = (by_term.reshape(shape) + penalties * coefficients) * scales
             return loss + (penalties * coefficients**2).sum() / 2, gradient.ravel()
@@ -144,11 +147,11 @@ class _Problem:
         )
         coefficients = found.x.reshape(shape) * scales
         return _Solution(
-            coefficients, (self.objective.losses(self.y, self._margins(coefficients)) * self.watched).sum()
+            coefficients, (self.objective.losses(self.y, self._margins(coefficients)) * self.held_out_weights).sum()
         )
 
     def strengths(self, solution: _Solution) -> np.ndarray:
-        """(terms, folds, 1): the norm of the coefficients of each term's feature, over that of a typical strong one."""
+        """The norm of each feature's coefficients relative to a typical strong feature, as (terms, folds, 1)."""
         norms = np.sqrt(np.add.reduceat((solution.coefficients**2).sum(axis=2), self.first_terms)) + 1e-6
         relative = norms * norms[:-1].sum(axis=0) / (norms[:-1] ** 2).sum(axis=0)
         return np.repeat(relative, np.diff(self.first_terms, append=self.basis.shape[1]), axis=0)[..., None]
@@ -164,13 +167,13 @@ class _Problem:
         return models
 
     def _margins(self, coefficients: np.ndarray) -> np.ndarray:
-        """(folds, rows, outputs)."""
+        """The margins, as (folds, rows, outputs)."""
         margins = self.one_hot @ (self.basis @ coefficients.reshape(len(coefficients), -1)) * self.unit
         return margins.reshape(len(self.y), *coefficients.shape[1:]).swapaxes(0, 1)
 
 
 def _basis(bins: Bins, feature: int, frequencies: np.ndarray) -> sparse.csr_array:
-    """(codes, terms): a feature's terms at each of its codes."""
+    """A feature's basis functions at each of its codes, as (codes, terms)."""
     if feature in bins.categories:
         return sparse.eye_array(len(frequencies), format="csr")
     size, present = len(frequencies) - 1, frequencies[1:] / (frequencies[1:].sum() or 1)

@@ -1,4 +1,4 @@
-"""A saved `Predictor` from each released format to the next."""
+"""Migrations of a saved `Predictor` from each released format to the next."""
 
 from tree_assets.core.records import Json, renamed
 
@@ -11,7 +11,7 @@ def _from_format_1(predictor: Json) -> Json:
     encoder = predictor["encoder"]
     declared = {part["column"]["name"]: part["column"]["declared"] for part in encoder["features"]["parts"]}
     columns = {name: declared.get(name, {"kind": "drop"}) for name in encoder["inputs"]}
-    encoder["columns"] = {name: own for name, own in columns.items() if any(map(_is_set, own.items()))}
+    encoder["columns"] = {name: options for name, options in columns.items() if any(map(_is_set, options.items()))}
     encoder["bins"] = renamed(encoder["bins"], missing_codes="blanks", categories="levels")
     for member in predictor["members"]:
         member["trees"] = renamed(member.pop("forest"), goes_right="turns") | {"counts": None}

@@ -24,19 +24,19 @@ class Objective:
 
     @property
     def outputs(self) -> int:
-        """The number of margins for each row: one for each class, but one in all for two classes or a number."""
+        """The number of margins per row: one per class, or just one for two classes or a regression."""
         return len(self.classes) if len(self.classes) > 2 else 1
 
     def encode(self, target: pd.Series) -> np.ndarray:
-        """Centred numbers, or positions in `classes`. NaN is an empty target, or a class that training did not see."""
+        """The target as centred numbers, or as positions in `classes`. A missing value or an unseen class is NaN."""
         if not self.classes:
             return as_numbers(target) - self.centre
         codes, seen = pd.factorize(target)
         position = {label: index for index, label in enumerate(self.classes)}
-        return np.array([position.get(label, np.nan) for label in _plain(seen)] + [np.nan])[codes]
+        return np.array([position.get(label, np.nan) for label in _json_labels(seen)] + [np.nan])[codes]
 
     def losses(self, y: np.ndarray, margins: np.ndarray) -> np.ndarray:
-        """y (rows,) and margins (..., rows, outputs) give losses (..., rows)."""
+        """The loss of each row, as (..., rows), from `y` (rows,) and `margins` (..., rows, outputs)."""
         if self.outputs > 1:
             shifted = margins - margins.max(axis=-1, keepdims=True)
             return np.log(np.exp(shifted).sum(axis=-1)) - shifted[..., np.arange(len(y)), y.astype(int)]
@@ -61,7 +61,7 @@ class Objective:
         return np.sign(errors) if self.loss == "mae" else 2 * errors
 
     def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The margins (outputs,) of the classes' frequencies, of the mean, or for a robust loss of the median."""
+        """The margins (outputs,) of the best constant: class frequencies, the mean, or a robust loss's median."""
         if not self.classes:
             return np.array([np.average(y, weights=weights) if self.loss == "mse" else np.median(y)])
         logs = np.log(np.bincount(y.astype(int), weights, len(self.classes)) + 1e-9)
@@ -120,10 +120,10 @@ def _classes(target: pd.Series) -> list[bool | int | float | str]:
 
 
 def sorted_classes(labels: pd.Index) -> list[bool | int | float | str]:
-    return sorted(set(_plain(labels)), key=lambda label: (isinstance(label, str), label))
+    return sorted(set(_json_labels(labels)), key=lambda label: (isinstance(label, str), label))
 
 
-def _plain(labels: pd.Index) -> list[bool | int | float | str]:
+def _json_labels(labels: pd.Index) -> list[bool | int | float | str]:
     """Labels as values that JSON keeps."""
     unwrapped = (label.item() if isinstance(label, np.generic) else label for label in labels)
     return [label if isinstance(label, int | float) else str(label) for label in unwrapped]

@@ -1,4 +1,4 @@
-"""The predictor's options, and the narrow part of them that each step reads."""
+"""The predictor's options, and the subset of them that each step reads."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ Preset = Literal["default", "reference"]
 SAMPLE_RATIOS = (0.8, 0.7, 0.6, 0.5, 0.4)
 MAX_MODELS = 100
 REFERENCE_EPOCHS = 100
-# Each spelling of a length of time, as so many of a unit.
+# Each spelling of a length of time, as a count and a unit.
 _UNITS = {
     spelling: length
     for spellings, length in {
@@ -42,7 +42,7 @@ _UNITS = {
 }
 
 
-def _narrow(options: Options, part: type[Part]) -> Part:
+def _subset(options: Options, part: type[Part]) -> Part:
     return part.parse({name: getattr(options, name) for name in part.model_fields})
 
 
@@ -91,7 +91,8 @@ class Binning(Seeded, Targeted):
     exclude: tuple[str, ...] = ()
     max_bin: Annotated[int, Field(ge=2, le=MAX_BIN)] = MAX_BIN
     alpha: PositiveFloat | None = None  # where the Huber loss turns linear
-    # Where the rounds are found from the data, these weigh the held-out rows too, or calibration would undo them.
+    # When the rounds are found on held-out rows, these weight those rows too, since calibration would otherwise undo
+    # them.
     scale_pos_weight: PositiveFloat = 1.0
     is_unbalance: bool = False
     with_folds: bool = False
@@ -125,7 +126,7 @@ class Reweighting(Options):
 
 
 class Selecting(Seeded):
-    enable_fs: bool | None = None  # None: among the features that held-out rows do not show to help
+    enable_fs: bool | None = None  # None: only among the features that do not clearly help on held-out rows
     bins_fs: PositiveInt = 5
     sample_ratios: tuple[Annotated[float, Field(ge=0, le=1)], ...] = SAMPLE_RATIOS
 
@@ -142,7 +143,8 @@ class Hyperparameters(Selecting, Reweighting, Boosting, Targeted):
     """Every option that shapes a fitted ensemble."""
 
     num_models: Annotated[int, Field(ge=1, le=MAX_MODELS)] = 6
-    sub_weights: tuple[NonNegativeFloat, ...] | None = None  # learnt; or with fixed rounds 1, then 0.2 for each other
+    # By default learnt or, with fixed rounds, 1 for the first and 0.2 for the rest.
+    sub_weights: tuple[NonNegativeFloat, ...] | None = None
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:
@@ -159,26 +161,26 @@ class Hyperparameters(Selecting, Reweighting, Boosting, Targeted):
 
     @property
     def binning(self) -> Binning:
-        ours = {name: value for name, value in self.lightgbm_params.items() if name in ("max_bin", "alpha")}
+        params = {name: value for name, value in self.lightgbm_params.items() if name in ("max_bin", "alpha")}
         if not self.fixed_rounds:
-            ours |= {name: value for name, value in self.lightgbm_params.items() if name in CLASS_WEIGHTS}
-            ours |= {"with_folds": True, "stops_on_valid": bool(self.early_stopping_rounds)}
-            ours |= {"with_linear": self.lightgbm_params.keys().isdisjoint(CONSTRAINTS)}
-        return Binning.parse(self.model_dump(include={*Targeted.model_fields, "random_state"}) | ours)
+            params |= {name: value for name, value in self.lightgbm_params.items() if name in CLASS_WEIGHTS}
+            params |= {"with_folds": True, "stops_on_valid": bool(self.early_stopping_rounds)}
+            params |= {"with_linear": self.lightgbm_params.keys().isdisjoint(CONSTRAINTS)}
+        return Binning.parse(self.model_dump(include={*Targeted.model_fields, "random_state"}) | params)
 
     @property
     def boosting(self) -> Boosting:
-        return _narrow(self, Boosting)
+        return _subset(self, Boosting)
 
     @property
     def reweighting(self) -> Reweighting:
-        return _narrow(self, Reweighting).model_copy(update={"enable_sr": self._switch(self.enable_sr)})
+        return _subset(self, Reweighting).model_copy(update={"enable_sr": self._resolve_switch(self.enable_sr)})
 
     @property
     def selection(self) -> Selecting:
-        return _narrow(self, Selecting).model_copy(update={"enable_fs": self._switch(self.enable_fs)})
+        return _subset(self, Selecting).model_copy(update={"enable_fs": self._resolve_switch(self.enable_fs)})
 
-    def _switch(self, given: bool | None) -> bool | None:
+    def _resolve_switch(self, given: bool | None) -> bool | None:
         """With fixed rounds there are no folds to try a step on, so it is on unless it was turned off."""
         return True if given is None and self.fixed_rounds else given
 
@@ -190,7 +192,7 @@ class EnsembleOptions(Hyperparameters):
 
     @property
     def hyperparameters(self) -> Hyperparameters:
-        return _narrow(self, Hyperparameters)
+        return _subset(self, Hyperparameters)
 
 
 class Span(Options):
@@ -225,7 +227,7 @@ class WalkForward(Options):
 class Extras(Options):
     """What is written beside each row's prediction."""
 
-    explain: Annotated[int, Field(ge=0, le=100)] = 0  # reasons
+    explain: Annotated[int, Field(ge=0, le=100)] = 0  # the number of reasons for each row
     interval: Annotated[float, Field(gt=0, lt=1)] | None = None  # its coverage
 
 
@@ -248,11 +250,11 @@ class PredictorOptions(EnsembleOptions, Splitting, Extras):
 
     @property
     def extras(self) -> Extras:
-        return _narrow(self, Extras)
+        return _subset(self, Extras)
 
     @property
     def splitting(self) -> Splitting:
-        return _narrow(self, Splitting)
+        return _subset(self, Splitting)
 
     @property
     def binning(self) -> Binning:

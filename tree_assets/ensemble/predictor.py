@@ -41,8 +41,10 @@ class Predictor:
     warnings: list[str]
 
     def __post_init__(self) -> None:
-        # The kernels trust the trees to fit the codes, and a saved model may come from a stranger.
-        bins, features, outputs = self.encoder.bins, len(self.encoder.features.names), self.objective.outputs
+        # The kernels assume that the trees match the codes, and a saved model may come from an untrusted source.
+        bins = self.encoder.bins
+        features = len(self.encoder.features.names)
+        outputs = self.objective.outputs
         shapes = dict.fromkeys(IMPORTANCES, (features,))
         if not (
             len(bins.edges) == features
@@ -60,16 +62,18 @@ class Predictor:
         function: Callable[[np.ndarray], np.ndarray],
         frame: pd.DataFrame,
         n_jobs: int | None,
-        most: int = BATCH_ROWS,
+        max_rows: int = BATCH_ROWS,
     ) -> np.ndarray:
-        """The function's results for the codes of each batch of rows, joined."""
+        """Apply `function` to the bin codes of each batch of rows, and concatenate the results."""
         require(self.encoder.features.columns, frame.columns, "The predictor's input")
         width = len(self.encoder.inputs)
-        parts = each_batch(lambda rows: function(self.encoder.codes(frame.iloc[rows])), len(frame), n_jobs, width, most)
+        parts = each_batch(
+            lambda rows: function(self.encoder.codes(frame.iloc[rows])), len(frame), n_jobs, width, max_rows
+        )
         return np.concatenate(parts or [function(np.zeros((0, len(self.encoder.bins.edges)), self.encoder.bins.dtype))])
 
     def margins(self, codes: np.ndarray) -> np.ndarray:
-        """(rows, outputs): the centred numbers, or the log-odds."""
+        """The raw predictions, as (rows, outputs): centred numbers, or log-odds."""
         margins = np.zeros((len(codes), self.objective.outputs)) + self.blend.offset
         for weight, model in self._weighted_models:
             margins += weight * model.margins(codes, self.objective.outputs)
@@ -80,7 +84,7 @@ class Predictor:
         return self.objective.predictions(self.by_batch(self.margins, frame, n_jobs))
 
     def predict_interval(self, frame: pd.DataFrame, coverage: float, n_jobs: int | None = None) -> np.ndarray:
-        """(rows, 2): the lower and upper bounds."""
+        """The lower and upper bounds, as (rows, 2)."""
         if self.objective.classes:
             raise TreeAssetsError(f"An interval is for numbers, and {self.objective.target!r} holds classes.")
         if not (intervals := self.intervals):
@@ -95,7 +99,10 @@ class Predictor:
         return self.by_batch(bounds, frame, n_jobs)
 
     def explain(self, frame: pd.DataFrame, output: int | None = None, n_jobs: int | None = None) -> np.ndarray:
-        """(rows, feature columns + 1): one output's SHAP values, then their base. By default, each row's largest."""
+        """One output's SHAP values followed by their base value, as (rows, feature columns + 1).
+
+        By default the output is each row's largest.
+        """
         if any(member.trees.counts is None for member in self.members):
             raise TreeAssetsError(
                 "This predictor cannot explain its predictions: it was saved by an earlier release, which did not keep "
@@ -134,7 +141,8 @@ def assemble(
 ) -> Predictor:
     """Blend the sub-models, and learn the intervals from the blend's errors on the held-out rows."""
     members = [Member(sub_model.trees, sub_model.importances, sub_model.history) for sub_model in sub_models]
-    (blend, margins), objective = _blend(binned, sub_models, hyperparameters), binned.objective
+    objective = binned.objective
+    blend, margins = _blend(binned, sub_models, hyperparameters)
     intervals = None if objective.classes else fit_intervals(binned, binned.held_out, margins, n_jobs)
     linear = binned.mean_linear if blend.linear_weight else None
     warnings = binned.warnings + _constant_warnings(binned, margins)
@@ -167,7 +175,7 @@ def model_kind(has_classes: bool) -> str:
 
 
 def _blend(binned: Binned, sub_models: list[SubModel], options: Hyperparameters) -> tuple[Blend, np.ndarray]:
-    """The blend, and its margins for the held-out rows. The linear model also counts as a model of its own."""
+    """The blend, and its margins for the held-out rows. The linear model is also blended as a separate model."""
     rows, margins = binned.held_out, np.array([sub_model.held_out_margins for sub_model in sub_models])
     from_linear = [sub_model.from_linear for sub_model in sub_models]
     weights, offset = np.array(options.model_weights) / sum(options.model_weights), np.zeros(1)

@@ -21,16 +21,16 @@ def reweight(binned: Binned, sub_models: list[SubModel], options: Reweighting, n
     Unless `enable_sr` is set, the second sub-model's weights are first tried on the folds, and the verdict holds for
     the later ones.
     """
-    even, is_on_trial = np.ones(len(binned.train.y)), options.enable_sr is None
+    uniform, is_on_trial = np.ones(len(binned.train.y)), options.enable_sr is None
     if options.enable_sr is False or (is_on_trial and sub_models[1:] and len(sub_models[1].history.row_weights) == 1):
-        return Weights(even)
+        return Weights(uniform)
     losses = binned.objective.losses(binned.train.y, mean_margins(binned, sub_models))
     trends = _loss_trends(binned, sub_models[-1], n_jobs)
     h = options.alpha1 * percentile_ranks(-losses) + options.alpha2 * percentile_ranks(trends)
     bins = equal_width_bins(h, options.bins_sr)
     mean_h = np.bincount(bins, h)[bins] / np.bincount(bins)[bins]
     weights = 1 / (options.decay ** len(sub_models) * mean_h + 0.1)
-    return Weights(even if is_on_trial and not sub_models[1:] and not _helps(binned, weights, n_jobs) else weights)
+    return Weights(uniform if is_on_trial and not sub_models[1:] and not _helps(binned, weights, n_jobs) else weights)
 
 
 def _helps(binned: Binned, weights: np.ndarray, n_jobs: int | None) -> bool:
@@ -39,8 +39,8 @@ def _helps(binned: Binned, weights: np.ndarray, n_jobs: int | None) -> bool:
     rows, losses = trial.held_out, []
     if not len(rows.y):
         return False
-    for own in (np.ones(len(weights)), weights / weights.mean()):
-        margins = trial_margins(trial, own, n_jobs)
+    for row_weights in (np.ones(len(weights)), weights / weights.mean()):
+        margins = trial_margins(trial, row_weights, n_jobs)
         (scale,), offset = fit_blend(margins[None], rows, binned.objective)
         losses.append(binned.objective.losses(rows.y, scale * margins + offset))
     return rows.is_clearly_positive(losses[0] - losses[1])
@@ -55,7 +55,9 @@ def percentile_ranks(values: np.ndarray) -> np.ndarray:
 def _loss_trends(binned: Binned, sub_model: SubModel, n_jobs: int | None) -> np.ndarray:
     """A row's mean rank by loss over the last tenth of the rounds, divided by that over the first tenth."""
     rows, trees = binned.train, sub_model.trees
-    margins, done, tenth = start_margins(binned, rows.codes, sub_model.from_linear), 0, max(trees.rounds // 10, 1)
+    margins = start_margins(binned, rows.codes, sub_model.from_linear)
+    done = 0
+    tenth = max(trees.rounds // 10, 1)
 
     def ranks_after(rounds: int) -> np.ndarray:
         nonlocal done

@@ -13,15 +13,15 @@ _STANDARD_ERRORS = 2.0
 class BinnedRows:
     codes: Array  # (rows, features)
     y: Array  # (rows,), from `Objective.encode`
-    weights: Array  # (rows,): the user's own, with a mean of 1
+    weights: Array  # (rows,): the user's sample weights, scaled to a mean of 1
 
     def take(self, rows: np.ndarray | slice) -> "BinnedRows":
         return BinnedRows(self.codes[rows], self.y[rows], self.weights[rows])
 
-    def then(self, others: "BinnedRows") -> "BinnedRows":
+    def concatenate(self, rows: "BinnedRows") -> "BinnedRows":
         if not len(self.y):
-            return others
-        return BinnedRows(np.r_[self.codes, others.codes], np.r_[self.y, others.y], np.r_[self.weights, others.weights])
+            return rows
+        return BinnedRows(np.r_[self.codes, rows.codes], np.r_[self.y, rows.y], np.r_[self.weights, rows.weights])
 
     def is_clearly_positive(self, values: np.ndarray) -> bool:
         """Whether the weighted mean of `values` (rows,) is above 0 by more than sampling error explains."""

@@ -35,8 +35,8 @@ def on_unseen_rows(
     frame: pd.DataFrame, schema: Schema, splits: Splits, new: Predictor, old: Predictor, seen: SeenRows
 ) -> dict[str, np.ndarray] | str:
     """The targets and both models' predictions for the test rows that `old` has not seen, or why there are none."""
-    ours, theirs, frame = new.objective, old.objective, named(frame)
-    if (ours.target, bool(ours.classes)) != (theirs.target, bool(theirs.classes)):
+    new_objective, old_objective, frame = new.objective, old.objective, named(frame)
+    if (new_objective.target, bool(new_objective.classes)) != (old_objective.target, bool(old_objective.classes)):
         return "the published predictor has another target"
     if not {*seen.columns, *old.encoder.features.columns} <= set(frame):
         return "the source has lost a column that the published predictor reads"
@@ -44,19 +44,28 @@ def on_unseen_rows(
     test = test[~seen.contains(frame.iloc[test])]
     if not len(test):
         return "the published predictor has seen all the test rows"
-    rows, y = frame.iloc[test], read_target(frame, schema, str(ours.target), splits.loss).iloc[test]
-    before = old.predict(rows)
-    if ours.classes:
-        before = pd.DataFrame(before, columns=theirs.classes).reindex(columns=ours.classes, fill_value=0).to_numpy()
+    rows, y = frame.iloc[test], read_target(frame, schema, str(new_objective.target), splits.loss).iloc[test]
+    old_predictions = old.predict(rows)
+    if new_objective.classes:
+        old_predictions = (
+            pd.DataFrame(old_predictions, columns=old_objective.classes)
+            .reindex(columns=new_objective.classes, fill_value=0)
+            .to_numpy()
+        )
     units = {"groups" if splits.horizon is None else "dates": splits.units[test]} if len(splits.units) else {}
-    return {"y": ours.encode(y) + ours.centre, "ensemble": new.predict(rows), "baseline": before, **units}
+    return {
+        "y": new_objective.encode(y) + new_objective.centre,
+        "ensemble": new.predict(rows),
+        "baseline": old_predictions,
+        **units,
+    }
 
 
 def _hashes(rows: pd.DataFrame, columns: list[str]) -> np.ndarray:
-    """By value, since one new empty cell turns a whole column of integers into floats."""
+    """Hash each row by value and not by dtype, since one new missing cell turns a column of integers into floats."""
     hashes = np.zeros(len(rows), np.uint64)
     for _, cells in named(rows)[columns].items():
         is_number = cells.dtype.kind in "iufb"
-        own = hash_array(cells.to_numpy(float, na_value=np.nan) + 0.0) if is_number else text_hashes(cells)
-        hashes = hash_array(hashes) ^ own
+        cell_hashes = hash_array(cells.to_numpy(float, na_value=np.nan) + 0.0) if is_number else text_hashes(cells)
+        hashes = hash_array(hashes) ^ cell_hashes
     return hashes

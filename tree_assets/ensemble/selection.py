@@ -1,4 +1,4 @@
-"""The next sub-model's features, drawn by how much shuffling each one hurts."""
+"""The next sub-model's features, sampled by their permutation importance."""
 
 import math
 
@@ -9,7 +9,7 @@ from tree_assets.ensemble.binned import Binned
 from tree_assets.ensemble.bins import equal_width_bins
 from tree_assets.ensemble.boost import Selection, SubModel, mean_margins
 from tree_assets.ensemble.options import Selecting
-from tree_assets.ensemble.permutation import loss_rises, standardized
+from tree_assets.ensemble.permutation import loss_increases, standardized
 
 _CLEARLY_USEFUL = 1.0  # standard errors
 
@@ -21,12 +21,12 @@ def select_features(
 
     Unless `enable_fs` is set, the importances are those on held-out rows, and a feature that helps there always stays.
     """
-    everything, rng = list(range(len(binned.names))), stream(options.random_state, "select", len(sub_models))
+    all_features, rng = list(range(len(binned.names))), stream(options.random_state, "select", len(sub_models))
     if options.enable_fs:
         scores = feature_scores(binned, sub_models, rng.permutation(len(binned.train.y)), n_jobs)
         return Selection(draw_features(scores, options.sample_ratios, rng))
     if options.enable_fs is False or not len(binned.held_out.y):
-        return Selection(everything)
+        return Selection(all_features)
     scores = np.nanmean(np.array([sub_model.held_out_scores for sub_model in sub_models]), axis=0)
     useful = np.flatnonzero(scores > _CLEARLY_USEFUL).tolist()
     return Selection(sorted({*useful, *draw_features(scores, options.sample_ratios, rng)}))
@@ -35,7 +35,7 @@ def select_features(
 def feature_scores(binned: Binned, sub_models: list[SubModel], order: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Permutation importances (features,) on the training rows, under the plain mean of the sub-models."""
     trees, margins = [sub_model.trees for sub_model in sub_models], mean_margins(binned, sub_models)
-    return standardized(loss_rises(trees, binned.train, margins, binned.objective, order, n_jobs) / len(order))
+    return standardized(loss_increases(trees, binned.train, margins, binned.objective, order, n_jobs) / len(order))
 
 
 def draw_features(scores: np.ndarray, ratios: tuple[float, ...], rng: np.random.Generator) -> list[int]:

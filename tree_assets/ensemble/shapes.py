@@ -1,6 +1,7 @@
-"""The shapes of the sub-models whose rounds are found on held-out rows.
+"""The shapes (tree size, regularization and sampling) of the sub-models whose rounds are found on held-out rows.
 
-They err in different ways, so their blend beats each. Any first few are a good set, for a lower `num_models`.
+They make different errors, so their blend beats each of them. They are ordered so that any prefix of the list is a good
+set, for a lower `num_models`.
 """
 
 from dataclasses import dataclass, field
@@ -13,8 +14,9 @@ from tree_assets.ensemble.boosters import Training
 
 TRIAL = {"num_leaves": 12, "learning_rate": 0.2, "lambda_l2": 5}
 
-_ROUNDS, _PATIENCE, _LEAST_GAIN = 400, 25, 1e-4
-# A noisy table stops early, while the steps are short. A clean one goes on, and would need thousands of short steps.
+_ROUNDS, _PATIENCE, _MIN_GAIN = 400, 25, 1e-4
+# The learning rate grows with the rounds. A noisy table stops early, while the rate is low. A clean table goes on, and
+# would need thousands of rounds at that rate.
 _ROUNDS_TO_DOUBLE, _DOUBLINGS, _ROUNDS_PER_RATE = 100, 2, 20
 _SLOW_ROUNDS = 5_000  # the limit if the user sets the learning rate or the patience
 _SMALL_TABLE, _MAX_GROWTH = 4_000, 5  # a table of more rows gets larger trees
@@ -27,10 +29,10 @@ _RANDOM_SPLITS = {"extra_trees": True}
 class _Shape:
     leaves: int
     learning_rate: float
-    rows_in_leaf: int
+    min_data_in_leaf: int
     lambda_l2: float
     max_bin: int
-    others: dict[str, Any] = field(default_factory=dict)
+    extra_params: dict[str, Any] = field(default_factory=dict)
     from_linear: bool = False
 
 
@@ -44,26 +46,26 @@ _SHAPES = (
 )
 
 
-def shaped(k: int, binned: Binned, plain: Training, given: dict[str, Any]) -> Training:
-    """Sub-model k's training. The parameters that the user has `given` override the shape's."""
+def shaped_training(k: int, binned: Binned, base: Training, user_params: dict[str, Any]) -> Training:
+    """How to train sub-model k. The user's parameters override those of the shape."""
     shape, rows = _SHAPES[(k - 1) % len(_SHAPES)], len(binned.train.y)
-    params = plain.params | _COMMON | shape.others
+    params = base.params | _COMMON | shape.extra_params
     params |= {
         "num_leaves": round(shape.leaves * np.clip((rows / _SMALL_TABLE) ** 0.35, 1, _MAX_GROWTH)),
-        "min_data_in_leaf": min(shape.rows_in_leaf, plain.params["min_data_in_leaf"]),
+        "min_data_in_leaf": min(shape.min_data_in_leaf, base.params["min_data_in_leaf"]),
         "learning_rate": shape.learning_rate,
         "lambda_l2": shape.lambda_l2,
     }
-    if given.get("data_sample_strategy") == "goss" or rows < 10:  # LightGBM cannot draw a bag of these
+    if user_params.get("data_sample_strategy") == "goss" or rows < 10:  # LightGBM cannot draw a bag of these
         params = {name: value for name, value in params.items() if name not in _BAGGED}
-    steps = () if "learning_rate" in given else range(0, _DOUBLINGS * _ROUNDS_TO_DOUBLE + 1, _ROUNDS_PER_RATE)
+    steps = () if "learning_rate" in user_params else range(0, _DOUBLINGS * _ROUNDS_TO_DOUBLE + 1, _ROUNDS_PER_RATE)
     return Training(
-        params | given,
-        plain.kept,
-        _SLOW_ROUNDS if plain.patience or not steps else _ROUNDS,
-        plain.patience or _PATIENCE,
-        least_gain=_LEAST_GAIN,
+        params | user_params,
+        base.kept,
+        _SLOW_ROUNDS if base.patience or not steps else _ROUNDS,
+        base.patience or _PATIENCE,
+        min_gain=_MIN_GAIN,
         learning_rates={done: shape.learning_rate * 2 ** (done / _ROUNDS_TO_DOUBLE) for done in steps[1:]},
-        max_bin=given.get("max_bin", shape.max_bin),
+        max_bin=user_params.get("max_bin", shape.max_bin),
         from_linear=shape.from_linear and bool(binned.linear),
     )

@@ -22,7 +22,7 @@ from tree_assets.tables.schema import Schema
 
 PARTS = ("train", "valid", "test", "unused")
 TRAIN, VALID, TEST, UNUSED = range(4)
-_MIN_DAYS = 10  # timestamps that fall on fewer days each count as a date of their own
+_MIN_DAYS = 10  # if timestamps fall on fewer days than this, each timestamp counts as a separate date
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,8 @@ def _by_group(
     values: pd.Series, labelled: np.ndarray, fractions: tuple, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     groups, names = factorized(values)
-    groups = np.where(groups < 0, len(names) + np.cumsum(groups < 0) - 1, groups)  # a row without one stands alone
+    # A row with no group is a group by itself.
+    groups = np.where(groups < 0, len(names) + np.cumsum(groups < 0) - 1, groups)
     groups = rng.permutation(groups.max() + 1)[groups]
     return _by_fraction(np.bincount(groups, labelled), fractions, end_in_test=True)[groups], groups
 
@@ -122,9 +123,15 @@ def _by_time(
     return np.append(parts, UNUSED)[units], units
 
 
-def number_dates(values: pd.Series, column: Measured, typed: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The position of each row's date or -1, the distinct dates in order as numbers, and the `typed` ones likewise."""
-    moments = np.concatenate([column.to_numbers(values), list(map(column.number_of, typed))])
+def number_dates(
+    values: pd.Series, column: Measured, given_dates: list[str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Number the distinct dates in order.
+
+    Returns the position of each row's date (-1 if it is missing), the distinct dates as numbers, and `given_dates` as
+    numbers.
+    """
+    moments = np.concatenate([column.to_numbers(values), list(map(column.number_of, given_dates))])
     if isinstance(column, Datetime):
         days = np.floor(column.wall_clock(moments) / DAY)
         moments = days if pd.Series(days).nunique() >= _MIN_DAYS else moments

@@ -44,13 +44,11 @@ __all__ = [
 def bin_table(
     frame: pd.DataFrame, schema: Schema, target: str, splits: Splits, options: Binning, n_jobs: int | None = None
 ) -> Binned:
-    """Bin the training and validation rows of a table that holds its own target."""
+    """Bin the training and validation rows of a table in which the target is a column."""
     y = read_target(frame, schema, target, splits.loss)
     options = options.model_copy(update={"exclude": (*options.exclude, target)})
-    train, valid = (
-        Examples(frame, y, splits.rows(TRAIN), units=splits.training_units),
-        Examples(frame, y, splits.rows(VALID)),
-    )
+    train = Examples(frame, y, splits.rows(TRAIN), units=splits.training_units)
+    valid = Examples(frame, y, splits.rows(VALID))
     return bin_examples(train, valid, schema, splits.loss, options, n_jobs)
 
 
@@ -70,8 +68,8 @@ def refit(
     """
     hyperparameters, objective = predictor.hyperparameters, predictor.objective
     y = objective.encode(read_target(frame, schema, target, objective.loss))
-    everything = replace(splits, parts=np.where(np.isnan(y), UNUSED, TRAIN))
-    binned = bin_table(frame, schema, target, everything, options, n_jobs)
+    all_rows = replace(splits, parts=np.where(np.isnan(y), UNUSED, TRAIN))
+    binned = bin_table(frame, schema, target, all_rows, options, n_jobs)
     if not hyperparameters.fixed_rounds:
         return fit_predictor(binned, hyperparameters, n_jobs)
     boostings = [
@@ -85,5 +83,5 @@ def refit(
         return refitted
     valid = splits.rows(VALID)
     margins = predictor.predict(frame.iloc[valid], n_jobs)[:, None] - binned.objective.centre
-    rows = binned.train.take(np.searchsorted(everything.rows(TRAIN), valid))
+    rows = binned.train.take(np.searchsorted(all_rows.rows(TRAIN), valid))
     return replace(refitted, intervals=fit_intervals(binned, rows, margins, n_jobs))

@@ -1,8 +1,10 @@
-"""A table's target column, as the numbers or classes that are predicted."""
+"""A table's target column as the numbers or classes to predict, and warnings of a bad target or of leakage."""
 
+import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.seeds import stream
 from tree_assets.ensemble.options import Loss
 from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.kinds.base import Measured
@@ -10,6 +12,8 @@ from tree_assets.tables.kinds.inference import infer_kind
 from tree_assets.tables.schema import Schema
 
 _MANY_CLASSES = 20
+_LEAK_ROWS = 5_000
+_LEAK_THRESHOLD = 0.95  # the fraction of the target's variation that one feature explains
 
 
 def choose_loss(frame: pd.DataFrame, schema: Schema, target: str) -> Loss:
@@ -34,7 +38,7 @@ def read_target(frame: pd.DataFrame, schema: Schema, target: str, loss: Loss) ->
 
 
 def class_warnings(labels: pd.Series) -> list[str]:
-    """A warning if the labels are dates or keys, which name no classes that later rows will have."""
+    """A warning if the labels are dates or keys, since later rows will not have the same classes."""
     name, count = str(labels.name), labels.nunique()
     kind = infer_kind(name, labels.drop_duplicates() if count <= _MANY_CLASSES else labels)
     if kind in ("date", "datetime"):
@@ -42,3 +46,23 @@ def class_warnings(labels: pd.Series) -> list[str]:
     if count > _MANY_CLASSES and (kind == "id" or count > len(labels) / 2):
         return [f"The target {name!r} looks like a key: it has {count:,} classes in {len(labels):,} rows."]
     return []
+
+
+def leak_warnings(codes: np.ndarray, y: np.ndarray, has_classes: bool, names: list[str]) -> list[str]:
+    """A warning for each feature of `codes` (rows, features) that almost determines the target.
+
+    With the rows sorted by such a feature, neighbours agree on `y` far better than randomly paired rows do.
+    """
+    rows = stream(0, "leaks").choice(len(y), min(len(y), _LEAK_ROWS), replace=False)
+    values = y[rows] if has_classes else pd.Series(y[rows]).rank().to_numpy()
+
+    def disagreement(ordered: np.ndarray) -> float:
+        steps = np.diff(ordered)
+        return float(np.sum(steps != 0 if has_classes else steps**2))
+
+    allowed = (1 - _LEAK_THRESHOLD) * disagreement(values)
+    return [
+        f"{name!r} all but gives the target away. If it is not known when you predict, list it under `exclude`."
+        for name, column in zip(names, codes[rows].T, strict=True)
+        if disagreement(values[np.argsort(column, kind="stable")]) < allowed
+    ]

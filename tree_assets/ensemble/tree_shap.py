@@ -45,22 +45,25 @@ def trace_paths(roots: np.ndarray, nodes: Nodes, counts: np.ndarray, players: np
     starts, size = np.zeros(roots.size + 1, np.int64), 0
     edges, fractions = np.zeros((len(values), 5), np.int64), np.ones((len(values), 2))
     for tree, root in enumerate(roots.ravel()):
-        first = at = size
+        first = edge = size
         edges[first, 0], size = root, size + 1
-        while at < size:
-            node = edges[at, 0]
+        while edge < size:
+            node = edges[edge, 0]
             if node < len(features):
-                last = at
+                last = edge
                 while last > first and players[features[edges[first + edges[last, 1], 0]]] != players[features[node]]:
                     last = first + edges[last, 1]
                 for side in range(2):
                     child = children[node, side]
                     fraction = counts[child] / (np.float64(counts[children[node, 0]]) + counts[children[node, 1]])
-                    edges[size, 0], edges[size, 1], edges[size, 2] = child, at - first, side
-                    edges[size, 3], edges[size, 4] = last - first, edges[at, 4] + (last == first)
-                    fractions[size, 0], fractions[size, 1] = fractions[last, 0] * fraction, fractions[at, 1] * fraction
+                    edges[size, 0], edges[size, 1], edges[size, 2] = child, edge - first, side
+                    edges[size, 3], edges[size, 4] = last - first, edges[edge, 4] + (last == first)
+                    fractions[size, 0], fractions[size, 1] = (
+                        fractions[last, 0] * fraction,
+                        fractions[edge, 1] * fraction,
+                    )
                     size += 1
-            at += 1
+            edge += 1
         starts[tree + 1] = size
     return starts, edges[:size], fractions[:size]
 
@@ -78,22 +81,22 @@ def add_shap_values(
     """Add one tree's values to `shap` (players, rows). `codes` is (features, rows), and `rule` from `quadrature`."""
     features, goes_right, _, values = nodes
     ones, products = np.ones((len(edges), _BLOCK_ROWS)), np.ones((len(edges), _BLOCK_ROWS))
-    sums, found = np.empty((len(edges), _BLOCK_ROWS)), np.empty((len(edges), _BLOCK_ROWS))
+    sums, contributions = np.empty((len(edges), _BLOCK_ROWS)), np.empty((len(edges), _BLOCK_ROWS))
     for start in range(0, codes.shape[1], _BLOCK_ROWS):
         rows = min(_BLOCK_ROWS, codes.shape[1] - start)
-        for at in range(1, len(edges)):
-            split, side, last = edges[edges[at, 1], 0], edges[at, 2], edges[at, 3]
+        for edge in range(1, len(edges)):
+            split, side, last = edges[edges[edge, 1], 0], edges[edge, 2], edges[edge, 3]
             column = codes[features[split], start : start + rows]
             for row in range(rows):
-                ones[at, row] = ones[last, row] * (side_of(goes_right, split, column[row]) == side)
-        found[:] = 0
+                ones[edge, row] = ones[last, row] * (side_of(goes_right, split, column[row]) == side)
+        contributions[:] = 0
         for point in range(rule.shape[1]):
             _descend(products, sums, ones, edges, zeros, values, rule[0, point])
-            _ascend(found, sums, ones, edges, zeros, rule[0, point], rule[1, point])
-        for at in range(1, len(edges)):
-            own = shap[players[features[edges[edges[at, 1], 0]]], start : start + rows]
+            _ascend(contributions, sums, ones, edges, zeros, rule[0, point], rule[1, point])
+        for edge in range(1, len(edges)):
+            player_shap = shap[players[features[edges[edges[edge, 1], 0]]], start : start + rows]
             for row in range(rows):
-                own[row] += found[at, row]
+                player_shap[row] += contributions[edge, row]
 
 
 @compiled(error_model="numpy")
@@ -108,30 +111,38 @@ def _descend(
 ) -> None:
     """Set each node's ∏ fⱼ(t), and start its sum with that times its value."""
     sums[0] = 0
-    for at in range(1, len(edges)):
-        parent, last, value = edges[at, 1], edges[at, 3], values[edges[at, 0]]
+    for edge in range(1, len(edges)):
+        parent, last, value = edges[edge, 1], edges[edge, 3], values[edges[edge, 0]]
         before = zeros[last] * (1 - t) + t
         # The ratio of f to the last edge's, for a row that passes both, that passes only the last, and neither.
-        both, only_last = (zeros[at] * (1 - t) + t) / before, zeros[at] * (1 - t) / before
-        neither = zeros[at] / zeros[last]
+        both, only_last = (zeros[edge] * (1 - t) + t) / before, zeros[edge] * (1 - t) / before
+        neither = zeros[edge] / zeros[last]
         for row in range(_BLOCK_ROWS):
-            ratio = neither + ones[last, row] * (only_last - neither) + ones[at, row] * (both - only_last)
-            products[at, row] = products[parent, row] * ratio
+            ratio = neither + ones[last, row] * (only_last - neither) + ones[edge, row] * (both - only_last)
+            products[edge, row] = products[parent, row] * ratio
         for row in range(_BLOCK_ROWS):
-            sums[at, row] = products[at, row] * value
+            sums[edge, row] = products[edge, row] * value
 
 
 @compiled(error_model="numpy")
 def _ascend(
-    found: np.ndarray, sums: np.ndarray, ones: np.ndarray, edges: np.ndarray, zeros: np.ndarray, t: float, weight: float
+    contributions: np.ndarray,
+    sums: np.ndarray,
+    ones: np.ndarray,
+    edges: np.ndarray,
+    zeros: np.ndarray,
+    t: float,
+    weight: float,
 ) -> None:
-    """Sum over the leaves under each edge, and add the edge's term of the quadrature to `found`."""
-    for at in range(len(edges) - 1, 0, -1):
-        parent, last = edges[at, 1], edges[at, 3]
+    """Sum over the leaves under each edge, and add the edge's term of the quadrature to `contributions`."""
+    for edge in range(len(edges) - 1, 0, -1):
+        parent, last = edges[edge, 1], edges[edge, 3]
         before = (1 - zeros[last]) / (zeros[last] * (1 - t) + t)
-        both = weight * ((1 - zeros[at]) / (zeros[at] * (1 - t) + t) - before)
+        both = weight * ((1 - zeros[edge]) / (zeros[edge] * (1 - t) + t) - before)
         only_last = weight * (-1 / (1 - t) - before)
         for row in range(_BLOCK_ROWS):
-            found[at, row] += sums[at, row] * (ones[last, row] * only_last + ones[at, row] * (both - only_last))
+            contributions[edge, row] += sums[edge, row] * (
+                ones[last, row] * only_last + ones[edge, row] * (both - only_last)
+            )
         for row in range(_BLOCK_ROWS):
-            sums[parent, row] += sums[at, row]
+            sums[parent, row] += sums[edge, row]

@@ -13,11 +13,11 @@ from tree_assets.ensemble.batches import slices
 from tree_assets.ensemble.bins import MAX_CATEGORIES, MISSING
 from tree_assets.ensemble.kernels import read_only
 
-# What LightGBM is given for each code. It keeps a bin for 0 even if that is empty, so the codes start there.
+# The value that LightGBM is given for each code. It keeps a bin for 0 even if that is empty, so the values start at 0.
 CELLS = np.r_[np.nan, np.arange(MAX_CATEGORIES)].astype(np.float32)
 # The bits of a node's `decision_type` in LightGBM.
 _CATEGORICAL, _MISSING_GOES_LEFT, _HAS_MISSING = 0b0001, 0b0010, 0b1100
-_ROUNDS_AT_ONCE = 200  # between two chances to stop
+_ROUNDS_AT_ONCE = 200  # rounds between two checks for cancellation
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class BoostedTrees:
     counts: Array | None  # uint32 (nodes,): the training rows that reach each. Format 1 kept none
 
     def __post_init__(self) -> None:
-        # The kernels trust these arrays, and a saved model may come from a stranger.
+        # The kernels do not check these arrays, and a saved model may come from an untrusted source.
         splits, nodes = len(self.features), len(self.values)
         layout = [(array.dtype, array.ndim) for array in (self.roots, *self._nodes)]
         if not (
@@ -67,9 +67,9 @@ class BoostedTrees:
         return margins
 
     def add_rounds(self, margins: np.ndarray, codes: np.ndarray, rounds: range) -> None:
-        for some in slices(rounds.start, rounds.stop, _ROUNDS_AT_ONCE):
+        for batch in slices(rounds.start, rounds.stop, _ROUNDS_AT_ONCE):
             stop_if_cancelled()
-            kernels.add_trees(margins, read_only(codes), read_only(self.roots[some]), self._nodes)
+            kernels.add_trees(margins, read_only(codes), read_only(self.roots[batch]), self._nodes)
 
     def add_shuffle_changes(self, changes: np.ndarray, codes: np.ndarray, shuffled: np.ndarray) -> None:
         stop_if_cancelled()
@@ -81,15 +81,18 @@ class BoostedTrees:
         `players` (features,) numbers the group that each feature belongs to.
         """
         assert self.counts is not None
-        shap, nodes, by_feature = np.zeros((outputs, players.max() + 2, len(codes))), self._nodes, read_only(codes.T)
+        shap = np.zeros((outputs, players.max() + 2, len(codes)))
+        nodes, by_feature = self._nodes, read_only(codes.T)
         starts, edges, fractions = tree_shap.trace_paths(read_only(self.roots), nodes, read_only(self.counts), players)
         zeros, reached = np.ascontiguousarray(fractions.T)
         means = np.add.reduceat(reached * self.values[edges[:, 0]], starts[:-1])
         shap[:, -1] = means.reshape(-1, outputs).sum(axis=0)[:, None]
-        for tree, most_players in enumerate(np.maximum.reduceat(edges[:, 4], starts[:-1]).tolist()):
+        for tree, max_players in enumerate(np.maximum.reduceat(edges[:, 4], starts[:-1]).tolist()):
             stop_if_cancelled()
-            own, rule = slice(starts[tree], starts[tree + 1]), tree_shap.quadrature(most_players)
-            tree_shap.add_shap_values(shap[tree % outputs], by_feature, nodes, players, edges[own], zeros[own], rule)
+            tree_edges, rule = slice(starts[tree], starts[tree + 1]), tree_shap.quadrature(max_players)
+            tree_shap.add_shap_values(
+                shap[tree % outputs], by_feature, nodes, players, edges[tree_edges], zeros[tree_edges], rule
+            )
         return shap
 
 
@@ -98,19 +101,21 @@ def mean_of(boosters: Sequence[BoostedTrees]) -> BoostedTrees:
     if len(boosters) == 1:
         return boosters[0]
     rounds, outputs = max(trees.rounds for trees in boosters), boosters[0].roots.shape[1]
-    splits, split, leaf = sum(len(trees.features) for trees in boosters), 0, 0
-    roots, children, values, split_counts, leaf_counts = [], [], [np.zeros(splits)], [], []
+    total_splits, first_split, first_leaf = sum(len(trees.features) for trees in boosters), 0, 0
+    roots, children, values, split_counts, leaf_counts = [], [], [np.zeros(total_splits)], [], []
     for trees in boosters:
         assert trees.counts is not None
-        own, empty = len(trees.features), (rounds - trees.rounds) * outputs
-        leaves = len(trees.values) - own + empty
-        numbers = np.r_[split + np.arange(own), splits + leaf + np.arange(leaves)].astype(np.uint32)
-        roots.append(np.r_[numbers[trees.roots.ravel()], numbers[len(trees.values) :]].reshape(rounds, outputs))
-        children.append(numbers[trees.children])
-        values += [trees.values[own:] / len(boosters), np.zeros(empty)]
-        split_counts.append(trees.counts[:own])
-        leaf_counts += [trees.counts[own:], np.ones(empty, np.uint32)]
-        split, leaf = split + own, leaf + leaves
+        tree_splits, empty = len(trees.features), (rounds - trees.rounds) * outputs
+        leaves = len(trees.values) - tree_splits + empty
+        node_ids = np.r_[first_split + np.arange(tree_splits), total_splits + first_leaf + np.arange(leaves)].astype(
+            np.uint32
+        )
+        roots.append(np.r_[node_ids[trees.roots.ravel()], node_ids[len(trees.values) :]].reshape(rounds, outputs))
+        children.append(node_ids[trees.children])
+        values += [trees.values[tree_splits:] / len(boosters), np.zeros(empty)]
+        split_counts.append(trees.counts[:tree_splits])
+        leaf_counts += [trees.counts[tree_splits:], np.ones(empty, np.uint32)]
+        first_split, first_leaf = first_split + tree_splits, first_leaf + leaves
     return BoostedTrees(
         roots=np.hstack(roots),
         features=np.concatenate([trees.features for trees in boosters]),

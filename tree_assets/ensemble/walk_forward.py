@@ -37,11 +37,11 @@ class Window:
     purged: int
     start: int
     stop: int
-    digest: str  # of all that its training reads of the source
+    digest: str  # a hash of all the source data that its training reads
 
 
 @dataclass(frozen=True)
-class Plan:
+class FoldPlan:
     dates: Array  # (rows,): the position of each row's date, or -1
     loss: Loss
     windows: list[Window]
@@ -52,8 +52,8 @@ class Plan:
 
 def plan_folds(
     frame: pd.DataFrame, schema: Schema, target: str, loss: Loss, splitting: Splitting, options: WalkForward
-) -> Plan:
-    """Cut the dates into folds. They count from the first date or from `start`, so that new dates move none."""
+) -> FoldPlan:
+    """Cut the dates into folds. They are counted from the first date or from `start`, so new dates do not move them."""
     column = schema.column(splitting.time or "")
     assert isinstance(column, Measured)
     dates, moments, starts = number_dates(frame[column.name], column, [options.start] if options.start else [])
@@ -67,25 +67,33 @@ def plan_folds(
             "Raise `every`, or give a later `start`."
         )
     y = read_target(frame, schema, target, loss)
-    labelled, hashes, windows = has_target(y, loss), _row_hashes(frame, schema, target), []
-    kinds = repr([loss, schema.entity, *((own.name, own.kind, own.declared) for own in schema.modelled)]).encode()
+    labelled, hashes = has_target(y, loss), _row_hashes(frame, schema, target)
+    windows = []
+    columns = [(modelled.name, modelled.kind, modelled.declared) for modelled in schema.modelled]
+    kinds = repr([loss, schema.entity, *columns]).encode()
     for start, stop in pairwise(edges):
         purged = start - splitting.horizon
         first = _first_date(options.window, days, start, purged)
         rows = labelled & (max(first, 0) <= dates) & (dates < purged)
         if (first >= 0 or options.start) and rows.sum() >= MIN_TRAINING_ROWS and y[rows].nunique() > 1:
             digest = hashlib.sha256(kinds + hashes[rows].tobytes()).hexdigest()
-            windows.append(Window(_name(column, days, start), max(first, 0), purged, start, stop, digest))
+            windows.append(Window(_fold_name(column, days, start), max(first, 0), purged, start, stop, digest))
     if not windows:
         raise TreeAssetsError(
             f"`walk_forward` has no fold: none of the {len(moments):,} dates of {column.name!r} begins one with a full "
             f"window of at least {MIN_TRAINING_ROWS} rows before it. Lower `every`, or change `window` or `start`."
         )
-    return Plan(dates, loss, windows)
+    return FoldPlan(dates, loss, windows)
 
 
 def window_splits(
-    frame: pd.DataFrame, schema: Schema, target: str, plan: Plan, window: Window, options: Splitting, needs_valid: bool
+    frame: pd.DataFrame,
+    schema: Schema,
+    target: str,
+    plan: FoldPlan,
+    window: Window,
+    options: Splitting,
+    needs_valid: bool,
 ) -> Splits:
     """The rows of one fold. With `needs_valid`, the window's last dates validate instead of training."""
     y, parts = read_target(frame, schema, target, plan.loss), np.full(len(frame), UNUSED, np.uint8)
@@ -106,7 +114,7 @@ def join_predictions(
     frame: pd.DataFrame,
     schema: Schema,
     target: str,
-    plan: Plan,
+    plan: FoldPlan,
     predictors: Iterable[Predictor],
     options: Splitting,
     positions: np.ndarray,
@@ -122,9 +130,9 @@ def join_predictions(
         For the same rows: `y`, `predicted`, `dates` and `folds`, as numbers.
     """
     rows, parts = [plan.rows(window.start, window.stop) for window in plan.windows], []
-    for own, predictor in zip(rows, predictors, strict=True):
+    for fold_rows, predictor in zip(rows, predictors, strict=True):
         objective = predictor.objective
-        parts.append(pd.DataFrame(predictor.predict(frame.iloc[own], n_jobs), columns=objective.classes or None))
+        parts.append(pd.DataFrame(predictor.predict(frame.iloc[fold_rows], n_jobs), columns=objective.classes or None))
     joined, chosen = pd.concat(parts), np.concatenate(rows)
     if objective.classes:
         objective = replace(objective, classes=sorted_classes(joined.columns))
@@ -146,7 +154,7 @@ def join_predictions(
 
 
 def _days(column: Measured, values: pd.Series, dates: np.ndarray, options: WalkForward) -> np.ndarray:
-    """Each date as days since 1970, or as the number that it is."""
+    """Each distinct date as days since 1970. A time column that holds no dates keeps its numbers."""
     on_calendar = any(span and span.unit != "dates" for span in (options.every, options.window))
     if on_calendar and not isinstance(column, Date | Datetime):
         raise TreeAssetsError(f"{column.name!r} holds no dates, so give `walk_forward` counts, such as `every: 20`.")
@@ -155,7 +163,7 @@ def _days(column: Measured, values: pd.Series, dates: np.ndarray, options: WalkF
 
 
 def _periods(every: Span, days: np.ndarray, anchored: bool) -> np.ndarray:
-    """The number of each date's fold. Unless `anchored` to the first of them, weeks and months are the calendar's."""
+    """The number of each date's fold. Weeks and months follow the calendar, unless `anchored` to the first date."""
     if every.unit == "dates" or not len(days):
         return np.arange(len(days)) // every.count
     if every.unit == "months":
@@ -166,7 +174,7 @@ def _periods(every: Span, days: np.ndarray, anchored: bool) -> np.ndarray:
 
 
 def _first_date(window: Span | None, days: np.ndarray, start: int, purged: int) -> int:
-    """Where the window of the fold that begins at `start` opens. It is below 0 if the source begins later."""
+    """The first date of the training window for the fold at `start`. It is negative if the source begins later."""
     if window is None:
         return 0
     if window.unit == "dates":
@@ -176,7 +184,7 @@ def _first_date(window: Span | None, days: np.ndarray, start: int, purged: int) 
     return int(np.searchsorted(days, opening)) if opening >= np.floor(days[0]) else -1
 
 
-def _name(column: Measured, days: np.ndarray, start: int) -> str:
+def _fold_name(column: Measured, days: np.ndarray, start: int) -> str:
     if not isinstance(column, Date | Datetime):
         return category_text(days[start])
     shares_its_day = np.floor(days[start - 1]) == np.floor(days[start])
@@ -185,7 +193,7 @@ def _name(column: Measured, days: np.ndarray, start: int) -> str:
 
 
 def _row_hashes(frame: pd.DataFrame, schema: Schema, target: str) -> np.ndarray:
-    """By value, since one new empty cell turns a whole column of integers into floats."""
+    """Hash each row by value and not by dtype, since one new missing cell turns a column of integers into floats."""
     hashes = np.zeros(len(frame), np.uint64)
     for name in dict.fromkeys([*(column.name for column in schema.modelled), *schema.entity, target]):
         hashes = pd.util.hash_array(hashes) ^ pd.util.hash_array(schema.column(name).to_numbers(frame[name]))

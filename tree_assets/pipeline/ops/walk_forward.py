@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tree_assets.ensemble import steps
 from tree_assets.ensemble.options import Binning, Hyperparameters, Splitting, WalkForward
 from tree_assets.ensemble.target import choose_loss
-from tree_assets.ensemble.walk_forward import Plan, join_predictions, plan_folds, window_splits
+from tree_assets.ensemble.walk_forward import FoldPlan, join_predictions, plan_folds, window_splits
 from tree_assets.pipeline.ops.source import Validated, schema_of
 from tree_assets.pipeline.results import Metadata
 from tree_assets.pipeline.task import Task
@@ -13,7 +13,7 @@ from tree_assets.quality.scores import ScoresByFold, score_folds
 from tree_assets.tables.io.write import write_table
 
 
-def folds(task: Task, target: str, splitting: Splitting, options: WalkForward) -> Plan:
+def folds(task: Task, target: str, splitting: Splitting, options: WalkForward) -> FoldPlan:
     frame, schema = task.frame("validated"), schema_of(task)
     plan = plan_folds(frame, schema, target, splitting.loss or choose_loss(frame, schema, target), splitting, options)
     task.metadata.partitions = {window.name: window.digest for window in plan.windows}
@@ -29,7 +29,7 @@ def fold_model(
     binning: Binning,
     hyperparameters: Hyperparameters,
 ) -> Iterator[steps.Predictor]:
-    frame, schema, plan = task.frame("validated"), schema_of(task), task.read("folds", Plan)
+    frame, schema, plan = task.frame("validated"), schema_of(task), task.read("folds", FoldPlan)
     needs_valid = bool(hyperparameters.fixed_rounds and hyperparameters.early_stopping_rounds)
     for number in numbers:
         splits = window_splits(frame, schema, target, plan, plan.windows[number], splitting, needs_valid)
@@ -39,7 +39,9 @@ def fold_model(
 
 
 def joined(task: Task, target: str, splitting: Splitting) -> ScoresByFold:
-    frame, source, plan = task.frame("validated"), task.read("validated", Validated), task.read("folds", Plan)
+    frame = task.frame("validated")
+    source = task.read("validated", Validated)
+    plan = task.read("folds", FoldPlan)
     predictors = (stored() for stored in task.stored("fold_model", steps.Predictor))
     table, arrays = join_predictions(
         frame, source.schema, target, plan, predictors, splitting, source.positions, task.step.n_jobs
