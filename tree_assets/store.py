@@ -60,7 +60,7 @@ class Entry:
     key: str  # a digest of its inputs, options and code
     digest: str  # of its files
     folder: Path
-    format: int = FORMAT_VERSION  # that it was written in
+    format: int = FORMAT_VERSION  # the format that it was written in
 
     @property
     def size(self) -> int:
@@ -72,7 +72,7 @@ class Entry:
 
 
 def part_folder(folder: Path, name: str) -> Path:
-    """A table's name may hold any character, so a digest of it names its folder."""
+    """The folder of one table within a result. It is named by a digest, as a table's name may hold any character."""
     return folder / digest(name)[:12]
 
 
@@ -101,7 +101,7 @@ def stored_tables(root: Path) -> list[str]:
 
 
 class Store:
-    """One table's part of the store. Make one for each run: it checks an entry only the first time that it finds it."""
+    """One table's part of the store. Create one per run, since it verifies an entry only on the first lookup."""
 
     def __init__(self, root: Path, table: str) -> None:
         self._root = root
@@ -137,7 +137,7 @@ class Store:
             lock.release()
 
     def has(self, key: str) -> bool:
-        """Whether there is such an entry, whole or not."""
+        """Whether the entry exists, even if it is damaged."""
         return (self.home / "entries" / key).is_dir()
 
     def find(self, key: str) -> Entry | None:
@@ -165,18 +165,18 @@ class Store:
             shutil.rmtree(folder, ignore_errors=True)
 
     def clear_scratch(self) -> None:
-        """Remove what a process that was killed had half written."""
+        """Remove the half-written files that a killed process left behind."""
         shutil.rmtree(self.home / "scratch", ignore_errors=True)
 
     def keep(self, folder: Path, key: str | None = None) -> tuple[Entry, bool]:
-        """Make an entry of a scratch folder, and say whether it is new. The key defaults to its digest."""
+        """Turn a scratch folder into an entry, and return it with whether it is new. The key defaults to its digest."""
         contents = _folder_digest(folder)
         key = key or contents
         if earlier := self.find(key):
             return earlier, False
         (folder / _MANIFEST).write_text(_Manifest(format=FORMAT_VERSION, key=key, digest=contents).model_dump_json())
         home = self.home / "entries" / key
-        shutil.rmtree(home, ignore_errors=True)  # a damaged one
+        shutil.rmtree(home, ignore_errors=True)  # A damaged entry may be in the way.
         self._checked[key] = Entry(key, contents, _move(folder, home))
         return self._checked[key], True
 
@@ -188,7 +188,7 @@ class Store:
             _move(folder / "keys", self._latest(name))
 
     def recall(self, name: str, step: str) -> Entry | None:
-        """The step's entry among those remembered under the name, if it is still whole."""
+        """The step's entry among those remembered under the name, if it is still intact."""
         keys = _read_keys(self._latest(name)).get(step)
         return self.find(keys[0]) if keys else None
 
@@ -198,7 +198,10 @@ class Store:
         return self.home / "receipts" / name
 
     def clean(self, wanted: Collection[str] | None = None, kept: Collection[str] = ()) -> tuple[int, int]:
-        """Drop the entries that no (wanted) name needs, except those `kept`. Return their number and their bytes."""
+        """Delete the entries that no name refers to, except those `kept`. Return their number and size in bytes.
+
+        If `wanted` is given, all other names are forgotten first.
+        """
         needed = set(kept)
         for name in self.home.glob("latest/*"):
             if wanted is None or name in map(self._latest, wanted):
@@ -212,7 +215,7 @@ class Store:
         return len(unneeded), freed
 
     def explain(self, error: OSError) -> TreeAssetsError:
-        """An error of the file system as one that names its cause and the remedy."""
+        """Convert an error of the file system to one that names its cause and the remedy."""
         if not error.errno and re.search(r"\.(so|dylib|dll)\b", str(error)):  # ctypes could not load a library.
             return missing_library(error)
         reason = os.strerror(error.errno) if error.errno else error

@@ -16,13 +16,22 @@ T = TypeVar("T")
 FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 8 << 30
 _HEADER = "tree-assets.json"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, TypeError, ValueError, RuntimeError)
+_CORRUPTION_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+)
 
 
 def save_model(path: str | Path, kind: str, record: object) -> None:
     """Write a record atomically, in the current format. `kind` names the class that loads it."""
     with replacing(Path(path)) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
-        # With no time of writing, the same model gives the same bytes.
+        # Leaving out the timestamp makes the same model give the same bytes.
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps({"kind": kind, "format": FORMAT_VERSION}))
         write_record(record, archive)
 
@@ -41,7 +50,7 @@ def load_model(path: str | Path, kind: str, record_type: type[T], migrations: Se
         raise TreeAssetsError(f"{path} is damaged: a part is missing. Save the model again.") from error
     except MemoryError:
         raise TreeAssetsError(f"{path} needs more memory than there is. It may be damaged.") from None
-    except _DAMAGE as error:
+    except _CORRUPTION_ERRORS as error:
         raise TreeAssetsError(f"{path} is damaged, or is not a saved {kind}. Save the model again.") from error
 
 

@@ -28,7 +28,7 @@ class TreeAssetsError(ValueError):
 
 
 class BrokenRulesError(TreeAssetsError):
-    """A table that can be read, but breaks its schema or rules, in a fraction of its rows if they were counted."""
+    """A table can be read, but breaks its schema or rules. `bad_fraction` is the fraction of bad rows, if known."""
 
     def __init__(self, message: str, bad_fraction: float | None = None) -> None:
         super().__init__(message)
@@ -36,7 +36,7 @@ class BrokenRulesError(TreeAssetsError):
 
 
 def missing_library(error: Exception) -> TreeAssetsError:
-    """The error for a model library that cannot be loaded, which is nearly always for want of OpenMP."""
+    """The error for a model library that cannot be loaded, which nearly always means that OpenMP is missing."""
     reason = str(error).strip().splitlines()[-1]
     return TreeAssetsError(
         f"A system library is missing ({reason}). LightGBM and XGBoost need OpenMP: "
@@ -45,8 +45,8 @@ def missing_library(error: Exception) -> TreeAssetsError:
 
 
 def nearest(name: object, known: Iterable[object]) -> str:
-    """A sentence to append to an error about an unknown name, or nothing if no known name is like it."""
-    by_lower_case = {str(other).lower(): other for other in known}
+    """A "Did you mean" sentence to append to an error about an unknown name, or "" if no known name is close."""
+    by_lower_case = {str(candidate).lower(): candidate for candidate in known}
     close = get_close_matches(str(name).lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
 

@@ -10,7 +10,7 @@ from tree_assets.core.errors import TreeAssetsError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that takes the place of `path` if the block ends well."""
+    """Yield a temporary path, which atomically replaces `path` if the block raises no exception."""
     temporary = path.with_name(f".partial-{uuid4().hex}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

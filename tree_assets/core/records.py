@@ -1,7 +1,7 @@
 """Records on disk. A record is a frozen dataclass of JSON values, arrays, frames, bytes and other records.
 
-It is written as `record.json`, in which each array, frame and run of bytes is the name of a file beside it. Reading
-checks it against the annotations and runs no code from the files. The store and saved models share this format.
+A record is written as `record.json`, in which each array, frame and byte string is the name of a file beside it.
+Reading checks it against the annotations and runs no code from the files. The store and saved models share this format.
 """
 
 import json
@@ -19,18 +19,18 @@ from pydantic import ConfigDict, PlainSerializer, PlainValidator, TypeAdapter
 T = TypeVar("T")
 Folder = Path | zipfile.Path
 Json = dict[str, Any]
-Migration = Callable[[Json], Json]  # from a record's JSON in one format to the same in the next
+Migration = Callable[[Json], Json]  # converts a record's JSON from one format to the next
 
 _MAPPED_FROM_BYTES = 1 << 20  # each mapping holds a file open, so small arrays are simply read
 
 
 def write_record(record: Any, folder: Path | zipfile.ZipFile) -> None:
-    """Write `record.json`, and a file for each array, frame and run of bytes in the record."""
+    """Write `record.json`, and a file for each array, frame and byte string in the record."""
     files: dict[str, Callable[[Any], object]] = {}
     text = _adapter(record.__class__).dump_json((record,), context=files, warnings="error")
     files["record.json"] = lambda file: file.write(text[1:-1])
     for name, write in files.items():
-        # Not through `zipfile.Path`, which lists the whole archive for each file that it writes.
+        # `zipfile.Path` is avoided here, since it lists the whole archive for each file that it writes.
         with (folder / name).open("wb") if isinstance(folder, Path) else folder.open(name, "w") as file:
             write(file)
 
@@ -80,7 +80,7 @@ def _read_array(path: Folder) -> np.ndarray:
         np.lib.format.read_magic(file)
         shape, _, dtype = np.lib.format.read_array_header_1_0(file)  # Later versions are for thousands of fields.
         size = path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size
-        if math.prod(shape) * max(dtype.itemsize, 1) > size:  # NumPy would set the memory aside before it reads.
+        if math.prod(shape) * max(dtype.itemsize, 1) > size:  # NumPy would allocate the memory before it reads.
             raise ValueError("an array is larger than its file")
         file.seek(0)
         return np.lib.format.read_array(file, allow_pickle=False)

@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 
-_TASKS_AHEAD = 6  # for each thread, so that a slow task idles no other, and a slow reader holds few results
+# Per thread: enough that a slow task leaves no thread idle, and few enough that little piles up for a slow reader.
+_TASKS_AHEAD = 6
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
@@ -42,7 +43,7 @@ class Threads:
             finally:
                 _stop.reset(token)
 
-        # One BLAS thread for each worker: more would fight for the cores, and sum in another order.
+        # Each worker gets one BLAS thread. More would compete for the cores, and change the order of sums.
         with threadpool_limits(1, user_api="blas"):
             if count == 1:
                 yield from (function(item, *shared) for item in items)

@@ -1,4 +1,4 @@
-"""The last step of fitting: join the timesteps, and fit the refinements to a pool of rows drawn from them."""
+"""The last step of fitting: join the timesteps, and fit the refinements to a pool of rows sampled from the model."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ POOL_RATIO = 2  # sampled rows for each real one
 MIN_POOL = 8_000
 MIN_TILTED_CANDIDATES = 2
 TILT_BATCHES = 3
-MIN_VALID = 100  # rows of the pool that obey the rules, for the discriminator to have anything to learn
+MIN_VALID = 100  # rows of the pool that must obey the rules before a discriminator is trained
 
 
 def assemble(
@@ -48,7 +48,7 @@ def assemble(
             model,
             numeric_conditionals=numeric,
             conditionals=categorical,
-            target_conditional=next((own for own in numeric if own.variable == training.target), None),
+            target_conditional=next((fitted for fitted in numeric if fitted.variable == training.target), None),
             structural_zeros=find_structural_zeros(training.codes, training.space.cardinalities, training.independence),
         )
     total = max(POOL_RATIO * len(training.cells), MIN_POOL)
@@ -60,24 +60,29 @@ def assemble(
 
 
 def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed: int, workers: Workers) -> Model:
-    """Fit what weighs the candidates, and find how many each row needs."""
+    """Fit the discriminator and the tilt that weight the candidates, and find how many candidates each row needs."""
     cells, encoded = zip(*workers.map(_finish_batch, enumerate(pool), model, seed), strict=True)
-    sampled, most = stack(encoded), model.settings.candidates
+    sampled, max_candidates = stack(encoded), model.settings.candidates
     if len(sampled) < MIN_VALID:
         return model
     real, groups = training.midranks(len(training.cells)), training.groups[: len(training.cells)]
-    numeric = [index for index, own in enumerate(model.codec.column_fields) if not own.cardinality]
+    numeric = [index for index, field in enumerate(model.codec.column_fields) if not field.cardinality]
     discriminator, log_odds = fit_discriminator(
-        (real, training.cells), groups, (sampled, np.vstack(cells)), numeric, model.binner, most, seed, workers
+        (real, training.cells),
+        groups,
+        (sampled, np.vstack(cells)),
+        numeric,
+        model.binner,
+        max_candidates,
+        seed,
+        workers,
     )
-    candidates, tilt = candidates_needed(log_odds, most) if discriminator else 1, None
+    candidates, tilt = candidates_needed(log_odds, max_candidates) if discriminator else 1, None
     if training.target is not None:
         real = real[: rows_at_once(len(model.codec.fields)) * TILT_BATCHES]
         real_cells = training.space.decode(real, model.codec.unobserved(len(real)), clip=True)
-        is_categorical, target = (
-            [own.cardinality > 0 for own in model.codec.column_fields],
-            model.space.fields[training.target],
-        )
+        is_categorical = [field.cardinality > 0 for field in model.codec.column_fields]
+        target = model.space.fields[training.target]
         sampled_cells = np.vstack(cells[:TILT_BATCHES])
         weighing = log_odds[: len(sampled_cells)], max(candidates, MIN_TILTED_CANDIDATES), training.independence
         tilt = fit_tilt(real_cells, sampled_cells, is_categorical, target, *weighing)
@@ -90,7 +95,7 @@ def _propose_batch(number: int, size: int, process: ReverseProcess, seed: int) -
 
 
 def _finish_batch(batch: tuple[int, Rows], model: Model, seed: int) -> tuple[np.ndarray, Rows]:
-    """The rows that obey the rules, as cells and encoded again."""
+    """Finish a batch, and return the rows that obey the rules, both as cells and re-encoded."""
     number, latent = batch
     candidates = finish(model, latent, model.codec.unobserved(len(latent)), stream(seed, "finish", number))
     is_valid = candidates.log_weights > -np.inf

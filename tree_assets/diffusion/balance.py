@@ -1,4 +1,4 @@
-"""Quota sampling for `balance`: categories dealt to rows in fixed proportions, within what the rules allow."""
+"""Quota sampling for `balance`: categories are assigned to rows in fixed proportions, as far as the rules allow."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Quotas:
     fields: list[int]
     combinations: np.ndarray  # (combinations, fields)
     proportions: np.ndarray  # (strata, combinations)
-    strata: np.ndarray | None  # of each row, where the rules allow the given rows different combinations
+    strata: np.ndarray | None  # each row's stratum, if the rules allow different combinations for different given rows
 
     def deal(self, start: int, stop: int, seed: int) -> np.ndarray:
         """The cells of rows `start` to `stop`, in random order. A stratum's counts are right to within a row."""
@@ -49,35 +49,38 @@ class Quotas:
 
 
 def fit_quotas(model: Model, given: np.ndarray, balance: Mapping[str, Mapping[Any, float] | None]) -> list[Quotas]:
-    """The quotas for `balance` beside the `given` cells. The columns that rules name share one."""
+    """The quotas for `balance`, subject to the `given` cells. All columns that rules mention share a joint quota."""
     margins = [_margin(model, column, named) for column, named in balance.items()]
-    for own in margins:
-        if not np.isnan(given[:, own.field]).all():
-            raise TreeAssetsError(f"Column {own.column!r} is in both given and balance. Take it out of one.")
-    ruled = {name for rule in model.codec.schema.rules for name in rule.names}
-    tied = [own for own in margins if own.column in ruled]
+    for margin in margins:
+        if not np.isnan(given[:, margin.field]).all():
+            raise TreeAssetsError(f"Column {margin.column!r} is in both given and balance. Take it out of one.")
+    rule_columns = {name for rule in model.codec.schema.rules for name in rule.names}
+    constrained = [margin for margin in margins if margin.column in rule_columns]
     free = [
-        Quotas([own.field], own.cells[:, None], own.proportions[None], None)
-        for own in margins
-        if own.column not in ruled
+        Quotas([margin.field], margin.cells[:, None], margin.proportions[None], None)
+        for margin in margins
+        if margin.column not in rule_columns
     ]
-    return [*free, _joint_quotas(model, given, tied)] if tied and len(given) else free
+    return [*free, _joint_quotas(model, given, constrained)] if constrained and len(given) else free
 
 
 def _joint_quotas(model: Model, given: np.ndarray, margins: list[_Margin]) -> Quotas:
-    """Rake the table of given rows by combinations, whose forbidden cells are zero, to the proportions asked for."""
-    names, fields = " and ".join(repr(own.column) for own in margins), [own.field for own in margins]
-    if prod(len(own.cells) for own in margins) > MAX_COMBINATIONS:
+    """The joint quotas, found by raking a table of given rows × combinations to the requested proportions.
+
+    The cells that the rules forbid are structural zeros of that table.
+    """
+    names, fields = " and ".join(repr(margin.column) for margin in margins), [margin.field for margin in margins]
+    if prod(len(margin.cells) for margin in margins) > MAX_COMBINATIONS:
         raise TreeAssetsError(f"{names} have more than {MAX_COMBINATIONS:,} combinations. Balance fewer columns.")
-    indices = np.array(list(product(*(range(len(own.cells)) for own in margins))))
-    combinations = np.column_stack([own.cells[column] for own, column in zip(margins, indices.T, strict=True)])
+    indices = np.array(list(product(*(range(len(margin.cells)) for margin in margins))))
+    combinations = np.column_stack([margin.cells[column] for margin, column in zip(margins, indices.T, strict=True)])
     allowed, strata, sizes = np.unique(
         _allowed(model, given, fields, combinations), axis=0, return_inverse=True, return_counts=True
     )
     # An even balance is over the categories that the rules leave possible.
     targets = [
-        own.proportions * (np.bincount(column, allowed.any(axis=0)) > 0 if own.is_even else 1)
-        for own, column in zip(margins, indices.T, strict=True)
+        margin.proportions * (np.bincount(column, allowed.any(axis=0)) > 0 if margin.is_even else 1)
+        for margin, column in zip(margins, indices.T, strict=True)
     ]
     table, weights = allowed.astype(float), sizes[:, None] / sizes.sum()
     for _ in range(_RAKING_ITERATIONS if allowed.any(axis=1).all() else 0):
@@ -98,7 +101,7 @@ def _joint_quotas(model: Model, given: np.ndarray, margins: list[_Margin]) -> Qu
 
 
 def _allowed(model: Model, given: np.ndarray, fields: list[int], combinations: np.ndarray) -> np.ndarray:
-    """(given rows, combinations): whether the rules allow that row to have that combination in `fields`."""
+    """Whether the rules allow each given row to have each combination in `fields`, as (given rows, combinations)."""
     allowed, step = np.empty((len(given), len(combinations)), bool), max(MAX_COMBINATIONS // len(combinations), 1)
     for start in range(0, len(given), step):
         cells = given[start : start + step].repeat(len(combinations), axis=0)
@@ -108,7 +111,10 @@ def _allowed(model: Model, given: np.ndarray, fields: list[int], combinations: n
 
 
 def _margin(model: Model, column: str, named: Mapping[Any, float] | None) -> _Margin:
-    """Equal proportions, or those `named`, with what they leave going to the other categories as in the source."""
+    """The target proportions of a column: equal ones, or those `named`.
+
+    Whatever the named proportions leave is shared by the other categories in the source's proportions.
+    """
     require([column], model.codec.schema.names, "The balance column")
     field = model.codec.field_of(column) if column in model.modelled_columns else None
     found = None if field is None else model.space.marginal_of(field, model.marginals)
@@ -120,7 +126,9 @@ def _margin(model: Model, column: str, named: Mapping[Any, float] | None) -> _Ma
         raise TreeAssetsError(f"Column {column!r} has no category that enough rows share, so it cannot be balanced.")
     if named is None:
         return _Margin(column, field, cells, np.full(len(cells), 1 / len(cells)), True)
-    if not isinstance(named, Mapping) or not all(isinstance(own, int | float) and own >= 0 for own in named.values()):
+    if not isinstance(named, Mapping) or not all(
+        isinstance(share, int | float) and share >= 0 for share in named.values()
+    ):
         raise TreeAssetsError(f"balance needs a share from 0 to 1 for each category of {column!r} that it names.")
     proportions = np.full(len(cells), np.nan)
     for category, proportion in named.items():
@@ -128,10 +136,10 @@ def _margin(model: Model, column: str, named: Mapping[Any, float] | None) -> _Ma
         if not matches.any():
             raise TreeAssetsError(f"Too few rows have {category!r} in column {column!r}. Leave it out of balance.")
         proportions[matches] = proportion
-    rest, others = 1 - np.nansum(proportions), np.isnan(proportions)
-    if not isclose(rest, 0, abs_tol=0.011) and (rest < 0 or not others.any()):
+    rest, is_unnamed = 1 - np.nansum(proportions), np.isnan(proportions)
+    if not isclose(rest, 0, abs_tol=0.011) and (rest < 0 or not is_unnamed.any()):
         raise TreeAssetsError(f"The shares that balance gives {column!r} add up to {1 - rest:g}. Make that 1.")
-    proportions[others] = max(rest, 0) * real[others] / real[others].sum()
+    proportions[is_unnamed] = max(rest, 0) * real[is_unnamed] / real[is_unnamed].sum()
     return _Margin(column, field, cells, proportions / proportions.sum(), False)
 
 
@@ -139,8 +147,8 @@ def _apportion(proportions: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Seats `start` to `stop` by the Sainte-Laguë method, under which every prefix has the right proportions."""
     firsts = np.maximum((start - len(proportions)) * proportions - 1, 0).astype(int)
     quotients = [
-        (np.arange(first, (stop + len(proportions)) * own + 1) + 0.5) / own
-        for first, own in zip(firsts, proportions, strict=True)
+        (np.arange(first, (stop + len(proportions)) * proportion + 1) + 0.5) / proportion
+        for first, proportion in zip(firsts, proportions, strict=True)
     ]
-    parties = np.repeat(np.arange(len(proportions)), [len(own) for own in quotients])
+    parties = np.repeat(np.arange(len(proportions)), [len(party_quotients) for party_quotients in quotients])
     return parties[np.argsort(np.concatenate(quotients), kind="stable")][start - firsts.sum() : stop - firsts.sum()]

@@ -1,4 +1,4 @@
-"""A candidate row's way from noise to cells: the reverse process, the Gibbs sweep, decoding and the constraints."""
+"""Drawing a candidate row: the reverse process, the Gibbs sweep, decoding and the constraints."""
 
 from typing import NamedTuple
 
@@ -30,14 +30,14 @@ def propose(process: ReverseProcess, observed: np.ndarray, rng: np.random.Genera
 def finish(
     model: Model, latent: Rows, observed: np.ndarray, rng: np.random.Generator, strict: bool = True
 ) -> Candidates:
-    """Decode latent rows, refine their categories, and enforce the constraints, the inferred ones too if `strict`."""
+    """Decode latent rows, refine their categories, and enforce the constraints. `strict` includes the inferred ones."""
     space, clip, fixed = model.space, model.settings.clip_extremes, model.space.observed_codes(observed)
     decoded = space.decode(latent, observed, clip)
     encoded = space.encode(decoded)
     codes, weights = sweep_categories(latent, encoded, fixed, model.conditionals, model.log_joint, model.binner, rng)
     codes = structural_zeros.repair(codes, fixed, model.zero_matrix, model.allowed_marginals, rng)
     rows = Rows(latent.numbers, codes)
-    if model.target_conditional:  # A numeric target follows the categories as they now are.
+    if model.target_conditional:  # A numeric target is redrawn given the refined categories.
         rows = sweep_numbers(rows, ~np.isnan(observed[:, space.fields]), [model.target_conditional], model.binner, rng)
     cells = space.decode_changes(decoded, latent, rows, observed, clip)
     cells, is_valid = model.codec.enforce(cells, ~np.isnan(observed), rng, strict)

@@ -18,7 +18,7 @@ Balance = str | Mapping[Any, Mapping[Any, float]] | None
 
 @dataclass(frozen=True)
 class Conditions:
-    """The observed cells of each row to be drawn. What it adds to the user's cells never breaks a declared rule."""
+    """The observed cells of each row to be drawn. Cells that are added to the user's never break a declared rule."""
 
     codec: Codec
     rows: int
@@ -36,11 +36,13 @@ class Conditions:
         model.codec.refuse_repeats(cells if len(cells) > 1 else cells.repeat(min(rows, 2), axis=0))
         _refuse_broken(model.codec, cells, "The given values")
         asked = {} if balance is None else balance if isinstance(balance, Mapping) else {balance: None}
-        return cls(model.codec, rows, cells, fit_quotas(model, cells, {str(name): own for name, own in asked.items()}))
+        return cls(
+            model.codec, rows, cells, fit_quotas(model, cells, {str(name): shares for name, shares in asked.items()})
+        )
 
     @classmethod
     def for_imputation(cls, model: Model, frame: pd.DataFrame) -> Self:
-        """The filled cells of real rows. They stand as they are, even where they break a rule."""
+        """Condition on the non-missing cells of real rows. They are kept as they are, even where they break a rule."""
         return cls(model.codec, len(frame), model.codec.encode_observed(frame, strict=False), [])
 
     @property
@@ -56,7 +58,7 @@ class Conditions:
         return cells
 
     def observed(self, start: int, stop: int, seed: int) -> np.ndarray:
-        """The same, with each row's own value of every unique column, and the auxiliary fields that follow."""
+        """The `steered` cells, plus each row's value of every unique column and the auxiliary fields that follow."""
         cells = self.codec.with_unique_values(self.steered(start, stop, seed), start, self.rows, seed)
         _refuse_broken(self.codec, cells, "The values that are given, balanced or unique", start)
         return cells if self.are_uniform else self.codec.measured(cells)

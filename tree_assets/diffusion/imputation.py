@@ -60,7 +60,7 @@ def _fill(
     process: ReverseProcess, conditions: Conditions, rows: np.ndarray, point: bool, seed: int, workers: Workers
 ) -> np.ndarray:
     size = 2 * BATCH // POINT_DRAWS if point else BATCH
-    batches = ((own, conditions.given[own]) for own in np.split(rows, range(size, len(rows), size)))
+    batches = ((batch, conditions.given[batch]) for batch in np.split(rows, range(size, len(rows), size)))
     return np.vstack(list(workers.map(_fill_batch, batches, process, point, seed)))
 
 

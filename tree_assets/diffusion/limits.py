@@ -7,7 +7,7 @@ MAX_TRAINING_ROWS = 500_000
 MAX_TRAINING_CELLS = 10_000_000
 MAX_CELLS_AT_ONCE = 600_000
 MAX_COPIES = 6
-USUAL_NOISY_ROWS = 20_000, 40_000  # the least and the most, at each timestep
+USUAL_NOISY_ROWS = 20_000, 40_000  # the minimum and the maximum, at each timestep
 USUAL_COST = 1_000_000  # noisy rows × outputs
 # A wide table gets fewer rows and rounds for each output, so that its time stays in bounds.
 WIDE_FROM, MIN_NOISY_ROWS = 40, 6_000  # variables, and rows
@@ -28,30 +28,30 @@ def rows_at_once(fields: int) -> int:
 
 
 def width_factor(variables: int) -> float:
-    """How much more the trees of a table cost than those of a narrow one: they are more, and each reads more."""
+    """The cost of a table's trees relative to a narrow table's: there are more trees, and each reads more features."""
     return max(variables / WIDE_FROM, 1) ** 2
 
 
 def noisy_rows(rows: int, variables: int, outputs: int, settings: NoiseSettings) -> int:
-    """How many noisy rows to make at each timestep, for models with so many outputs in all."""
+    """How many noisy rows to make at each timestep, for models with `outputs` outputs in total."""
     if settings.noise_samples_per_row != "auto":
         return settings.noise_samples_per_row * rows
-    least, most = USUAL_NOISY_ROWS
-    usual = min(max(USUAL_COST // max(outputs, 1), least), most)
+    minimum, maximum = USUAL_NOISY_ROWS
+    usual = min(max(USUAL_COST // max(outputs, 1), minimum), maximum)
     return min(max(int(usual / width_factor(variables)), MIN_NOISY_ROWS), MAX_COPIES * rows)
 
 
 def max_rounds(outputs: int) -> int:
-    """The most boosting rounds for models with so many outputs in all."""
+    """The maximum number of boosting rounds for models with `outputs` outputs in total."""
     return min(max(MAX_TREES // max(outputs, 1), MIN_ROUNDS), MAX_ROUNDS)
 
 
 def check_size(rows: int, columns: int, settings: NoiseSettings) -> None:
     """Raise `TreeAssetsError` if the noisy copies of such a table would be too large."""
-    each = noisy_rows(training_rows(rows, columns), columns, columns, settings) * columns * _BYTES_PER_CELL
+    timestep_bytes = noisy_rows(training_rows(rows, columns), columns, columns, settings) * columns * _BYTES_PER_CELL
     for size, limit, what, remedy in (
-        (each, MAX_TIMESTEP_BYTES, "at each timestep", "noise_samples_per_row"),
-        (each * settings.timesteps, MAX_TENSOR_BYTES, "in all", "noise_samples_per_row or timesteps"),
+        (timestep_bytes, MAX_TIMESTEP_BYTES, "at each timestep", "noise_samples_per_row"),
+        (timestep_bytes * settings.timesteps, MAX_TENSOR_BYTES, "in all", "noise_samples_per_row or timesteps"),
     ):
         if size > limit:
             raise TreeAssetsError(

@@ -20,20 +20,20 @@ def distorted_columns(model: Model, frame: pd.DataFrame, seed: int) -> dict[str,
         return {}
     real = model.codec.encode(sample_of(frame))
     sampled = model.codec.encode(next(draw(model, FIRST_BATCH, seed, Threads(1))))
-    dealt = {own.field for own in model.codec.uniques}  # Their range follows the length of the copy.
+    unique_fields = {unique.field for unique in model.codec.uniques}  # Their range follows the length of the copy.
     distances = {
         field.column: (_total_variation if field.cardinality else _kolmogorov_smirnov)(real[:, i], sampled[:, i])
         for i, field in enumerate(model.codec.column_fields)
-        if i not in dealt
+        if i not in unique_fields
     }
     return {name: distance for name, distance in distances.items() if distance > MAX_DISTANCE}
 
 
 def _kolmogorov_smirnov(real: np.ndarray, sampled: np.ndarray) -> float:
-    return float(ks_2samp(*(np.nan_to_num(own, nan=np.inf) for own in (real, sampled)), method="asymp").statistic)
+    return float(ks_2samp(*(np.nan_to_num(values, nan=np.inf) for values in (real, sampled)), method="asymp").statistic)
 
 
 def _total_variation(real: np.ndarray, sampled: np.ndarray) -> float:
-    left, right = (pd.Series(own).fillna(-1).value_counts(normalize=True) for own in (real, sampled))
+    left, right = (pd.Series(values).fillna(-1).value_counts(normalize=True) for values in (real, sampled))
     differences = left.head(MAX_CATEGORIES) - right.reindex(left.index[:MAX_CATEGORIES], fill_value=0)
     return float(differences.abs().sum() + abs(differences.sum())) / 2

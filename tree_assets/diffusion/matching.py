@@ -7,11 +7,11 @@ from tree_assets.core.seeds import stream
 from tree_assets.diffusion.conditions import Balance, Conditions, Given
 from tree_assets.diffusion.model import Model
 
-_ROWS_PER_STRATUM = 100  # real rows that count as having about the given number
+_ROWS_PER_STRATUM = 100  # real rows in each quantile bin of a given number
 
 
 def comparable_rows(frame: pd.DataFrame, model: Model, given: Given, balance: Balance, seed: int) -> pd.DataFrame:
-    """The most rows of `frame`, none twice, in which the conditioned columns are distributed as in the copy."""
+    """The largest subset of `frame` in which the conditioned columns are distributed as in the copy."""
     count = len(given) if isinstance(given, pd.DataFrame) else 10_000
     conditions = Conditions.for_sampling(model, count, given, balance)
     wanted = conditions.steered(0, count, seed)

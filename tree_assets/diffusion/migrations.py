@@ -18,24 +18,25 @@ def _from_format_1(model: Json) -> Json:
     )
     codec = renamed(model["codec"], uniques="distinct")
     for part in ("column_fields", "gap_fields"):
-        codec[part] = [renamed(own, cardinality="levels", categories="kept", bounds="reach") for own in codec[part]]
+        codec[part] = [renamed(entry, cardinality="levels", categories="kept", bounds="reach") for entry in codec[part]]
     for field in codec["column_fields"]:
         field["role"] = _ROLES.get(field["role"], field["role"])
     codec = renamed(codec, auxiliary_fields="gap_fields", constraints="comparisons") | {"unique_sets": []}
-    for own in codec["constraints"]:
-        is_equation = own["rule"]["sign"] == "==" and own["movable"]
-        own |= {"kind": "equation" if is_equation else "inequality", "modelled": own["gap"] is not None}
+    for constraint in codec["constraints"]:
+        is_equation = constraint["rule"]["sign"] == "==" and constraint["movable"]
+        constraint |= {"kind": "equation" if is_equation else "inequality", "modelled": constraint["gap"] is not None}
     space = renamed(model["space"], numerics="numbers", categoricals="categories")
-    space["lookups"] = [renamed(own, determinant="category") for own in space["lookups"]]
+    space["lookups"] = [renamed(lookup, determinant="category") for lookup in space["lookups"]]
     space["numerics"] = [
-        renamed(own, quantiles="scale", min_rank="edge", types="forms", maps="shapes") for own in space["numerics"]
+        renamed(numeric, quantiles="scale", min_rank="edge", types="forms", maps="shapes")
+        for numeric in space["numerics"]
     ]
-    for value_type in (own for variable in space["numerics"] for own in variable["types"]):
+    for value_type in (entry for variable in space["numerics"] for entry in variable["types"]):
         value_type["kind"] = _VALUE_TYPES.get(value_type["kind"], value_type["kind"])
     denoisers = [
-        renamed(own, timestep="level")
-        | {"bundles": [renamed(one, categoricals="categories") for one in own["bundles"]]}
-        for own in model["denoisers"]
+        renamed(denoiser, timestep="level")
+        | {"bundles": [renamed(bundle, categoricals="categories") for bundle in denoiser["bundles"]]}
+        for denoiser in model["denoisers"]
     ]
     return model | {
         "codec": codec,
@@ -44,7 +45,7 @@ def _from_format_1(model: Json) -> Json:
         "denoisers": denoisers,
         "structural_zeros": model["structural_zeros"]["pairs"],
         "prior": model["prior"] and renamed(model["prior"], probabilities="shares"),
-        "conditionals": [renamed(own, variable="category") for own in model["conditionals"]],
+        "conditionals": [renamed(conditional, variable="category") for conditional in model["conditionals"]],
         "discriminator": model["discriminator"] and renamed(model["discriminator"], raking_offsets="bonuses"),
     }
 

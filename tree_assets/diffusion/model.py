@@ -50,25 +50,30 @@ class Model:
 
     @cached_property
     def log_joint(self) -> LogJoint | None:
-        """That of the prior."""
+        """The prior's log joint density, if there is a prior."""
         return LogJoint.of(self.prior) if self.prior else None
 
     @cached_property
     def zero_matrix(self) -> sparse.csc_array:
-        """1 for each two columns of the one-hot encoding that form a structural zero."""
+        """A matrix with 1 for each pair of one-hot columns that is a structural zero."""
         size, pairs = sum(self.space.cardinalities), self.structural_zeros
         return sparse.csc_array((np.ones(pairs.shape[1], np.float32), tuple(pairs)), (size, size))
 
     @property
     def allowed_marginals(self) -> list[np.ndarray]:
         """The marginals, with 0 for each excluded code."""
-        return [own * (np.arange(len(own)) != self.excluded.get(j)) for j, own in enumerate(self.marginals)]
+        return [
+            marginal * (np.arange(len(marginal)) != self.excluded.get(j)) for j, marginal in enumerate(self.marginals)
+        ]
 
     def excluding(self, codes: dict[int, int]) -> "Model":
         """The model given that each categorical variable j does not have the code `codes[j]`."""
         conditionals = [
-            replace(own, forest=own.forest.excluding([codes[own.variable]])) if own.variable in codes else own
-            for own in self.conditionals
+            replace(conditional, forest=conditional.forest.excluding([codes[conditional.variable]]))
+            if conditional.variable in codes
+            else conditional
+            for conditional in self.conditionals
         ]
-        prior, denoisers = self.prior and self.prior.excluding(codes), [own.excluding(codes) for own in self.denoisers]
+        prior = self.prior and self.prior.excluding(codes)
+        denoisers = [denoiser.excluding(codes) for denoiser in self.denoisers]
         return replace(self, prior=prior, denoisers=denoisers, conditionals=conditionals, excluded=codes)

@@ -1,4 +1,4 @@
-"""The synthesizer's options, its two presets, and the narrow settings that each step reads."""
+"""The synthesizer's options, its two presets, and the subset of settings that each step reads."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -50,7 +50,7 @@ class TreeSettings(Options):
     dropout: float
     dropout_token: DropoutToken
     xgboost_params: dict[str, JsonValue]
-    tuned: bool  # sized from the data, under what `xgboost_params` sets
+    tuned: bool  # whether the parameters that `xgboost_params` leaves unset are chosen from the data
 
 
 class SamplingSettings(Options):
@@ -114,7 +114,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "xgboost_params": {"n_estimators": 100, "max_depth": 7, "reg_lambda": 0},
     },
 }
-_BELONGS_TO = {"linear": ("beta_min", "beta_max", "eps"), "geometric": ("sigma_min", "sigma_max")}
+_SCHEDULE_OPTIONS = {"linear": ("beta_min", "beta_max", "eps"), "geometric": ("sigma_min", "sigma_max")}
 XGBOOST_ALIASES = {
     "eta": "learning_rate",
     "lambda": "reg_lambda",
@@ -133,7 +133,7 @@ XGBOOST_OVERRULED = {
 
 
 def resolve_xgboost_params(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A user's parameters by the names that our defaults have, less those that we set ourselves."""
+    """The user's parameters with aliases resolved, and without those that the synthesizer sets itself."""
     aliased = {XGBOOST_ALIASES[name]: value for name, value in given.items() if name in XGBOOST_ALIASES}
     return aliased | {name: given[name] for name in given if name not in XGBOOST_ALIASES | XGBOOST_OVERRULED}
 
@@ -181,7 +181,7 @@ class SynthesizerOptions(Options):
     @model_validator(mode="after")
     def _refuse_what_can_have_no_effect(self) -> Self:
         values = self._values()
-        for schedule, names in _BELONGS_TO.items():
+        for schedule, names in _SCHEDULE_OPTIONS.items():
             for name in names:
                 if getattr(self, name) is not None and values["schedule"] != schedule:
                     raise ValueError(

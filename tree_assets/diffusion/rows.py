@@ -26,11 +26,11 @@ class Rows:
     def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
         return Rows(self.numbers[rows], self.codes[rows])
 
-    def filled(self, other: "Rows") -> "Rows":
-        """These rows, with whatever is not observed taken from `other`."""
+    def filled(self, fallback: "Rows") -> "Rows":
+        """These rows, with whatever is not observed taken from `fallback`."""
         no_number, no_code = np.isnan(self.numbers), self.codes == UNOBSERVED
-        numbers = other.numbers if no_number.all() else np.where(no_number, other.numbers, self.numbers)
-        return Rows(numbers, other.codes if no_code.all() else np.where(no_code, other.codes, self.codes))
+        numbers = fallback.numbers if no_number.all() else np.where(no_number, fallback.numbers, self.numbers)
+        return Rows(numbers, fallback.codes if no_code.all() else np.where(no_code, fallback.codes, self.codes))
 
 
 def stack(parts: Sequence[Rows]) -> Rows:
@@ -48,7 +48,7 @@ def draw_each(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw one code for each row, from weights of shape (categories, rows)."""
     cumulative, codes = np.zeros(weights.shape[1], weights.dtype), np.zeros(weights.shape[1], np.int32)
     threshold = rng.random(weights.shape[1], np.float32) * weights.sum(axis=0)
-    for own in weights[:-1]:  # This is several times faster than `cumsum` along the first axis.
-        cumulative += own
+    for weight in weights[:-1]:  # This is several times faster than `cumsum` along the first axis.
+        cumulative += weight
         codes += cumulative <= threshold
     return codes

@@ -19,15 +19,15 @@ from tree_assets.tables.categorical import row_hashes
 BATCH = 4096
 FIRST_BATCH = 256  # so that a few rows cost little
 MAX_ATTEMPTS = 30
-STRICT_ATTEMPTS = 3  # After so many, a row is no longer rejected for breaking an inferred constraint.
+STRICT_ATTEMPTS = 3  # After this many, a row is no longer rejected for breaking an inferred constraint.
 CONDITIONAL_EXTRA = 1.25  # Conditional proposals are further from their target, so they need more candidates.
-MIN_POOLED = 16  # rows with the same conditions, for their candidates to be many
+MIN_POOLED = 16  # rows per set of conditions, on average, for their shared pool of candidates to be large
 
 
 def draw(
     model: Model, rows: int, seed: int, workers: Workers, given: Given = None, balance: Balance = None
 ) -> Iterator[pd.DataFrame]:
-    """Yield a copy of so many rows, in batches that each have their own seed. A copy of no rows is one empty batch."""
+    """Yield a copy of `rows` rows, in batches that are seeded separately. A copy of no rows is one empty batch."""
     conditions = Conditions.for_sampling(model, rows, given, balance)
     bounds = [0, FIRST_BATCH, *range(BATCH, rows + BATCH if rows > FIRST_BATCH else 0, BATCH)]
     return workers.map(_draw_batch, pairwise(bounds), ReverseProcess(model), conditions, seed)
@@ -35,7 +35,8 @@ def draw(
 
 def _draw_batch(bounds: tuple[int, int], process: ReverseProcess, conditions: Conditions, seed: int) -> pd.DataFrame:
     start, stop = bounds[0], min(bounds[1], conditions.rows)
-    # Where all rows are alike, the last batch is drawn whole too, so that a shorter copy is the head of a longer one.
+    # If all rows have the same conditions, the last batch is drawn in full, so that a shorter copy is a prefix of a
+    # longer one.
     cells = conditions.observed(start, bounds[1] if conditions.are_uniform else stop, seed)
     if stop > start:
         cells = sample_cells(process, cells, start + np.arange(len(cells)), stream(seed, "draw", start))
@@ -46,15 +47,17 @@ def _draw_batch(bounds: tuple[int, int], process: ReverseProcess, conditions: Co
 def sample_cells(
     process: ReverseProcess, observed: np.ndarray, row_numbers: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Fill in the NaN cells of `observed`, (rows, fields). An error calls the rows by their `row_numbers`."""
-    cells, groups, pending = np.empty_like(observed), _condition_groups(observed), np.arange(len(observed))
-    each = _candidates_per_row(process.model, observed, groups)
+    """Fill in the NaN cells of `observed`, (rows, fields). Error messages refer to rows by `row_numbers`."""
+    cells = np.empty_like(observed)
+    groups = _condition_groups(observed)
+    pending = np.arange(len(observed))
+    per_row = _candidates_per_row(process.model, observed, groups)
     for attempt in range(MAX_ATTEMPTS):
         # Rows that keep breaking a rule get more candidates, up to the work of a first attempt.
-        owners = np.resize(pending, round(len(pending) * each * min(2**attempt, max(BATCH // len(pending), 1))))
+        owners = np.resize(pending, round(len(pending) * per_row * min(2**attempt, max(BATCH // len(pending), 1))))
         blocks = np.array_split(owners, -(-len(owners) // rows_at_once(observed.shape[1])))
-        parts = [_candidates(process, observed[own], attempt < STRICT_ATTEMPTS, rng) for own in blocks]
-        candidates, priorities = (np.concatenate(own) for own in zip(*parts, strict=True))
+        parts = [_candidates(process, observed[block], attempt < STRICT_ATTEMPTS, rng) for block in blocks]
+        candidates, priorities = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         valid = np.flatnonzero(priorities > -np.inf)
         filled, accepted = _accept(groups[pending], groups[owners[valid]], priorities[valid], rng)
         cells[pending[filled]] = candidates[valid[accepted]]
@@ -87,10 +90,10 @@ def _candidates(
 
 
 def _candidates_per_row(model: Model, observed: np.ndarray, groups: np.ndarray) -> float:
-    usual, most = model.candidates, model.settings.candidates
-    if most == 1 or np.isnan(observed).all() or not (usual > 1 or model.conditionals):
+    usual, maximum = model.candidates, model.settings.candidates
+    if maximum == 1 or np.isnan(observed).all() or not (usual > 1 or model.conditionals):
         return usual
-    return max(CONDITIONAL_EXTRA * usual, 2) if len(groups) >= MIN_POOLED * (groups.max() + 1) else 2 * most - 1
+    return max(CONDITIONAL_EXTRA * usual, 2) if len(groups) >= MIN_POOLED * (groups.max() + 1) else 2 * maximum - 1
 
 
 def _condition_groups(observed: np.ndarray) -> np.ndarray:

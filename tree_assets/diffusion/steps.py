@@ -27,7 +27,7 @@ def fit(
     workers: Workers,
     threads: int = 1,
 ) -> Model:
-    """Fit a model to valid rows, by the steps that the pipeline runs as assets. `threads` are XGBoost's own."""
+    """Fit a model to valid rows, by the steps that the pipeline runs as assets. XGBoost gets `threads` threads."""
     check_size(len(frame), len(schema.modelled), settings.noise)
     training = encode(frame, schema, target, settings.encoding, seed)
     prior = fit_prior(training, settings.mixture, seed, workers)

@@ -1,4 +1,4 @@
-"""Sampling from a mixture given some of a row's numbers. Each row may have other ones observed."""
+"""Sampling from a mixture given some of a row's numbers. Which numbers are observed may differ between rows."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Conditional:
     def sample(
         self, rows: Rows, observed: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The responsibilities, the component drawn for each row, and its clean numbers."""
+        """Return the responsibilities, the component drawn for each row, and the rows' clean numbers."""
         numbers = np.where(observed, rows.numbers, 0).astype(np.float32, order="C")
         responsibilities = self.log_joint(Rows(numbers, rows.codes))
         snr = self.alpha_bar / (1 - self.alpha_bar)
@@ -51,7 +51,9 @@ def _sample(
     """
     dimensions, components = linear.shape
     cholesky, solved = np.empty((dimensions, dimensions, components)), np.empty((dimensions, components))
-    log_determinants, weights, drawn = np.empty(components), np.empty(components), np.empty(len(logits), np.int64)
+    log_determinants = np.empty(components)
+    weights = np.empty(components)
+    drawn = np.empty(len(logits), np.int64)
     free, count = np.empty(dimensions, np.int64), -1
     for row in range(len(logits)):
         changed, size = False, 0
@@ -110,7 +112,7 @@ def _solve(
 def _factor(
     precisions: np.ndarray, free: np.ndarray, snr: float, cholesky: np.ndarray, log_determinants: np.ndarray
 ) -> None:
-    """Cholesky's L of each component's A, and log|L|."""
+    """Put the Cholesky factor L of each component's A into `cholesky`, and log|L| into `log_determinants`."""
     log_determinants[:] = 0
     for i in range(len(free)):
         for j in range(i + 1):

@@ -1,4 +1,4 @@
-"""Expectation-maximization (Dempster et al., 1977) for the mixture, with shrinkage toward what all components share."""
+"""Expectation-maximization (Dempster et al., 1977) for the mixture, with shrinkage toward the pooled estimates."""
 
 from dataclasses import dataclass, field, replace
 
@@ -19,8 +19,8 @@ _IMPUTATION_ITERATIONS = 8
 class Shrinkage:
     """How the mixture is regularized. The strengths of the conjugate priors are in pseudo-rows."""
 
-    categories: np.ndarray  # of its marginal distribution, in each component, for each categorical variable
-    covariance: float = 64.0  # of the pooled covariance, in each component
+    categories: np.ndarray  # for each categorical variable, how strongly a component is shrunk to its marginal
+    covariance: float = 64.0  # how strongly a component is shrunk to the pooled covariance
     threshold: float = 0.0  # the t² that a dependence between two numbers needs, to stay in the pooled covariance
 
     @property
@@ -48,7 +48,7 @@ class Statistics:
             responsibilities, sizes = responsibilities[:, sizes >= 0.5], sizes[sizes >= 0.5]
         means = (responsibilities.T @ rows.numbers) / sizes[:, None]
         scatters = scatter_matrices(rows.numbers, responsibilities) - np.einsum("k,ki,kj->kij", sizes, means, means)
-        cardinalities = [len(own) for own in marginals]
+        cardinalities = [len(marginal) for marginal in marginals]
         counts = (one_hot(rows.codes, cardinalities).T @ responsibilities).T
         return cls(sizes, means, scatters, np.split(counts, np.cumsum(cardinalities, dtype=int), 1)[:-1], marginals)
 
@@ -97,7 +97,7 @@ def sparse_covariance(covariance: np.ndarray, rows: float, threshold: float) -> 
 
 
 def split(rows: Rows, responsibilities: np.ndarray, components: int, rng: np.random.Generator) -> np.ndarray:
-    """Hard responsibilities for up to so many components, by bisecting the largest cluster with 2-means each time."""
+    """Hard responsibilities for up to `components` clusters, made by repeatedly bisecting the largest with 2-means."""
     labels = responsibilities.argmax(axis=1)
     for new in range(responsibilities.shape[1], components):
         members = np.flatnonzero(labels == np.bincount(labels).argmax())
@@ -106,11 +106,14 @@ def split(rows: Rows, responsibilities: np.ndarray, components: int, rng: np.ran
 
 
 def impute_scores(rows: Rows, missing: np.ndarray, marginals: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
-    """Draw each `missing` score given the rest of its row, by stochastic EM. Random ones would weaken correlations."""
+    """Draw each `missing` score given the rest of its row, by stochastic EM.
+
+    Scores drawn independently of their rows would weaken the correlations.
+    """
     chosen = rng.permutation(len(rows))[:_IMPUTATION_ROWS]
     sample, shrinkage = rows[chosen], Shrinkage(np.full(len(marginals), 8.0))
     responsibilities = np.ones((len(chosen), 1), np.float32)
-    # One normal comes first, so that no component forms around the random start.
+    # A single Gaussian is fitted first, so that no component forms around the random initial scores.
     for components in (1, int(np.clip(len(sample) // (20 * missing.shape[1]), 1, 16))):
         responsibilities = split(sample, responsibilities, components, rng)
         for _ in range(_IMPUTATION_ITERATIONS):
@@ -122,7 +125,7 @@ def impute_scores(rows: Rows, missing: np.ndarray, marginals: list[np.ndarray], 
 
 
 def _bisect(rows: Rows, rng: np.random.Generator) -> np.ndarray:
-    """Which rows lie on one side of the first principal axis of the numbers and the one-hot codes, roughly."""
+    """Which rows lie on one side of the approximate first principal axis of the numbers and the one-hot codes."""
     indicators = one_hot(rows.codes, list(rows.codes.max(axis=0) + 1))
     numbers, projection = rows.numbers * np.float32(0.5), rng.standard_normal(len(rows), np.float32)
     for _ in range(3):

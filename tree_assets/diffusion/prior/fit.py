@@ -1,7 +1,7 @@
 """Fitting the prior, with its size and its shrinkage chosen by cross-validation.
 
-Each fold's mixture is fitted to the rows of the other folds. They double their components in step, for as long as that
-describes the held-out rows better. The prior is their average, which is smoother than any one (subbagging).
+Each fold's mixture is fitted to the rows of the other folds. All of them double their components together, for as long
+as that improves the held-out score. The prior is their average, which is smoother than any of them (subbagging).
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ FOLDS = 5
 MAX_ROWS, MAX_VALIDATION_ROWS = 40_000, 1_500
 ROWS_IN_ALL_FOLDS = 10_000  # A large table gets two mixtures, and a small one a mixture for every fold.
 MAX_COMPONENTS = 96
-MAX_COST = 100_000  # components × dimensions², which a row costs at every timestep
+MAX_COST = 100_000  # components × dimensions², which is the cost of one row at each timestep
 ITERATIONS = 5
 
 
@@ -44,10 +44,10 @@ def fit_prior(training: TrainingSet, settings: MixtureSettings, seed: int, worke
     )
 
     def refitted(mixtures: list[Mixture | None], components: int, shrinkage: Shrinkage) -> _Candidate:
-        tasks = [(k, train, own) for k, ((train, _), own) in enumerate(zip(folds, mixtures, strict=True))]
+        tasks = [(k, train, mixture) for k, ((train, _), mixture) in enumerate(zip(folds, mixtures, strict=True))]
         statistics = list(workers.map(_run_em, tasks, training, components, shrinkage, seed))
         shrinkage = validation.tune(statistics, shrinkage)
-        fitted = [own.m_step(shrinkage) for own in statistics]
+        fitted = [fold_statistics.m_step(shrinkage) for fold_statistics in statistics]
         return _Candidate(validation.score(fitted), list(fitted), components, shrinkage)
 
     largest = _max_components(len(folds[0][0]), training.missing.shape[1], settings)
@@ -56,7 +56,7 @@ def fit_prior(training: TrainingSet, settings: MixtureSettings, seed: int, worke
         last = refitted(last.mixtures, min(2 * last.components, largest), last.shrinkage)
         best = last if last.score > best.score or not is_auto else best
     best = refitted(best.mixtures, best.components, best.shrinkage)
-    return Prior(average([own for own in best.mixtures[: None if is_auto else 1] if own]))
+    return Prior(average([mixture for mixture in best.mixtures[: None if is_auto else 1] if mixture]))
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _run_em(
     shrinkage: Shrinkage,
     seed: int,
 ) -> Statistics:
-    """Split a fold's mixture into so many components, and run EM from there."""
+    """Split a fold's mixture until it has `components` components, and run EM from there."""
     fold, train, start = task
     rng = stream(seed, "prior", fold, components, len(start or ()))
     # Fresh scores for the tied values keep the components from fitting the noise of one draw.

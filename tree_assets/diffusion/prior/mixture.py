@@ -1,4 +1,4 @@
-"""The mixture: a latent class model, in which each component has a normal and independent categorical variables."""
+"""The mixture: a latent class model whose components each have a Gaussian and independent categorical variables."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +11,8 @@ from tree_assets.core.records import Array
 from tree_assets.diffusion.rows import Rows
 
 _CHUNK_CELLS = 1 << 17  # of a working array, so that it stays in the processor's cache
-_FLOOR = -30  # of a logit below the highest. It keeps probabilities clear of subnormal floats, which are very slow.
+# The lowest logit, relative to the highest. It keeps probabilities clear of subnormal floats, which are very slow.
+_FLOOR = -30
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,12 @@ class Mixture:
 
 
 def average(mixtures: list[Mixture]) -> Mixture:
-    """The mean of several mixtures, which is one mixture again."""
+    """The mean of several mixtures, as a single mixture with all their components."""
     return Mixture(
-        np.concatenate([own.weights for own in mixtures]) / len(mixtures),
-        np.concatenate([own.means for own in mixtures]),
-        np.concatenate([own.covariances for own in mixtures]),
-        [np.concatenate(parts) for parts in zip(*(own.probabilities for own in mixtures), strict=True)],
+        np.concatenate([mixture.weights for mixture in mixtures]) / len(mixtures),
+        np.concatenate([mixture.means for mixture in mixtures]),
+        np.concatenate([mixture.covariances for mixture in mixtures]),
+        [np.concatenate(parts) for parts in zip(*(mixture.probabilities for mixture in mixtures), strict=True)],
     )
 
 
@@ -71,8 +72,8 @@ class LogJoint:
         )
         categorical = np.log(np.hstack([np.empty((len(mixture), 0), np.float32), *mixture.probabilities]))
         parts = (constant, linear.T, precisions, coefficients.T, categorical.T)
-        constant, linear, precisions, coefficients, categorical = (own.astype(np.float32, order="C") for own in parts)
-        starts = np.cumsum([0, *(own.shape[1] for own in mixture.probabilities)])[:-1]
+        constant, linear, precisions, coefficients, categorical = (part.astype(np.float32, order="C") for part in parts)
+        starts = np.cumsum([0, *(probabilities.shape[1] for probabilities in mixture.probabilities)])[:-1]
         return cls(mixture, constant, linear, precisions, coefficients, categorical, starts)
 
     def __call__(self, rows: Rows) -> np.ndarray:
@@ -80,7 +81,10 @@ class LogJoint:
         logits, numbers = np.empty((len(rows), len(self.constant)), np.float32), rows.numbers
         if numbers.shape[1] > 2 * len(self.constant):  # With few components, the monomials would cost the most.
             logits[:] = self.constant + numbers @ self.linear
-            logits -= np.column_stack([np.einsum("ni,ni->n", numbers @ own, numbers) for own in self.precisions]) / 2
+            logits -= (
+                np.column_stack([np.einsum("ni,ni->n", numbers @ precision, numbers) for precision in self.precisions])
+                / 2
+            )
         else:
             for chunk in chunks(len(rows), len(self.coefficients)):
                 np.matmul(monomials(numbers[chunk]).T, self.coefficients, out=logits[chunk])
@@ -96,7 +100,10 @@ class LogJoint:
         return _log_sum_exp(self(rows))
 
     def conditional_log_likelihood(self, rows: Rows, i: int) -> np.ndarray:
-        """log p(number i | the rest of its row), which is log p(row) less the same with that number integrated out."""
+        """log p(number i
+
+        the rest of its row): log p(row) minus log p(row with that number integrated out).
+        """
         logits, precision = self(rows), self.precisions[:, i, i]
         slope = rows.numbers @ self.precisions[:, i].T - self.linear[i]
         return _log_sum_exp(logits) - _log_sum_exp(logits + (slope**2 / precision + np.log(2 * np.pi / precision)) / 2)
@@ -123,12 +130,12 @@ def softmax(logits: np.ndarray, axis: int = 1) -> np.ndarray:
 
 def mix(probabilities: np.ndarray, responsibilities: np.ndarray, factors: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Σ_k responsibilities[row, k] · factors[k, row's code] · probabilities[k, category], as (categories, rows)."""
-    probabilities, factors = (np.ascontiguousarray(own.T, np.float32) for own in (probabilities, factors))
+    probabilities, factors = (np.ascontiguousarray(matrix.T, np.float32) for matrix in (probabilities, factors))
     return _mix(probabilities, factors, responsibilities, np.ascontiguousarray(codes))
 
 
 def chunks(count: int, cells_per_row: int) -> list[slice]:
-    """Slices of so many rows, each small enough for the processor's cache."""
+    """Slices that cover `count` rows, each small enough for the processor's cache."""
     size = max(_CHUNK_CELLS // max(cells_per_row, 1), 256)
     return [slice(start, start + size) for start in range(0, count, size)]
 
@@ -148,7 +155,7 @@ def scatter_matrices(numbers: np.ndarray, responsibilities: np.ndarray) -> np.nd
 
 
 def monomials(numbers: np.ndarray) -> np.ndarray:
-    """(monomials, rows): 1, each number, and the product of each two in the order of `triu_indices`."""
+    """The monomials up to degree 2, as (monomials, rows): 1, each number, and each product in `triu_indices` order."""
     return _monomials(np.ascontiguousarray(numbers.T, np.float32))
 
 
@@ -170,20 +177,20 @@ def _monomials(columns: np.ndarray) -> np.ndarray:
 def add_rows(sums: np.ndarray, table: np.ndarray, indices: np.ndarray) -> None:
     """Add to each row of `sums` the rows of `table` that its `indices` name."""
     for row in range(len(sums)):
-        own = sums[row]
+        row_sums = sums[row]
         for j in range(indices.shape[1]):
             term = table[indices[row, j]]
-            for k in range(len(own)):
-                own[k] += term[k]
+            for k in range(len(row_sums)):
+                row_sums[k] += term[k]
 
 
 @compiled(fastmath=True)
 def _mix(probabilities: np.ndarray, factors: np.ndarray, responsibilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
     mixed, weights = np.empty((len(probabilities), len(codes)), np.float32), np.empty(factors.shape[1], np.float32)
     for row in range(len(codes)):
-        own, factor = responsibilities[row], factors[codes[row]]
+        responsibility, factor = responsibilities[row], factors[codes[row]]
         for k in range(len(weights)):
-            weights[k] = own[k] * factor[k]
+            weights[k] = responsibility[k] * factor[k]
         for category in range(len(probabilities)):
             total, probability = np.float32(0), probabilities[category]
             for k in range(len(weights)):
@@ -194,22 +201,22 @@ def _mix(probabilities: np.ndarray, factors: np.ndarray, responsibilities: np.nd
 
 @compiled(fastmath=True)
 def _center(logits: np.ndarray) -> None:
-    for own in logits:
-        top = own[0]
-        for k in range(len(own)):
-            top = own[k] if own[k] > top else top
-        for k in range(len(own)):
-            own[k] = max(own[k] - top, np.float32(_FLOOR))
+    for row in logits:
+        top = row[0]
+        for k in range(len(row)):
+            top = row[k] if row[k] > top else top
+        for k in range(len(row)):
+            row[k] = max(row[k] - top, np.float32(_FLOOR))
 
 
 @compiled(fastmath=True, error_model="numpy")
 def _normalize(weights: np.ndarray) -> None:
-    for own in weights:
+    for row in weights:
         total = np.float32(0)
-        for k in range(len(own)):
-            total += own[k]
-        for k in range(len(own)):
-            own[k] /= total
+        for k in range(len(row)):
+            total += row[k]
+        for k in range(len(row)):
+            row[k] /= total
 
 
 def _log_sum_exp(logits: np.ndarray) -> np.ndarray:

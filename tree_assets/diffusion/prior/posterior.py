@@ -12,8 +12,8 @@ from tree_assets.diffusion.process.schedule import Timestep
 from tree_assets.diffusion.rows import UNOBSERVED, Rows, draw_codes
 
 _EXACT_VARIANCE = 1e-8
-_MIN_ALIKE = 256  # rows with the same numbers observed, for them to get a posterior of their own
-_ROUNDING = 1e-6  # of a sum of probabilities
+_MIN_PATTERN_ROWS = 256  # rows with the same numbers observed that it takes to build a posterior just for them
+_ROUNDING = 1e-6  # the rounding error of a sum of probabilities
 
 
 class Posterior:
@@ -27,19 +27,21 @@ class Posterior:
         exact = np.zeros(prior.means.shape[1], bool) if exact is None else exact
         signal, variance = np.where(exact, 1, t.signal), np.where(exact, _EXACT_VARIANCE, t.noise**2)
         noisy = [
-            (keep * own + (1 - keep) * replacement).astype(np.float32)
-            for own, keep, replacement in zip(prior.probabilities, t.keep, t.replacements, strict=True)
+            (keep * clean + (1 - keep) * replacement).astype(np.float32)
+            for clean, keep, replacement in zip(prior.probabilities, t.keep, t.replacements, strict=True)
         ]
         # An observed code is evidence without noise, so it indexes a second set of categories, after the noisy ones.
         self._noisy_then_clean = [np.hstack(pair) for pair in zip(noisy, prior.probabilities, strict=True)]
         covariances = np.outer(signal, signal) * prior.covariances + np.diag(variance)
         self._log_joint = LogJoint.of(Mixture(prior.weights, signal * prior.means, covariances, self._noisy_then_clean))
         self._offsets, self._gains, self._cholesky = _normal_posterior(prior, signal, variance)
-        # Each of these is (components, categories of all variables).
-        empty, self._starts = np.empty((len(prior), 0), np.float32), np.cumsum([0, *(own.shape[1] for own in noisy)])
-        self._cumulative = np.hstack([empty, *(own.cumsum(1, float) for own in prior.probabilities)], dtype=np.float32)
-        kept = (keep * clean / own for keep, clean, own in zip(t.keep, prior.probabilities, noisy, strict=True))
-        self._kept = np.hstack([empty, *kept], dtype=np.float32)  # p(the noisy code is the clean one, kept)
+        # `_cumulative` and `_kept` are (components, categories of all variables).
+        empty = np.empty((len(prior), 0), np.float32)
+        self._starts = np.cumsum([0, *(table.shape[1] for table in noisy)])
+        cumulative = (clean.cumsum(1, float) for clean in prior.probabilities)
+        self._cumulative = np.hstack([empty, *cumulative], dtype=np.float32)
+        kept = (keep * clean / table for keep, clean, table in zip(t.keep, prior.probabilities, noisy, strict=True))
+        self._kept = np.hstack([empty, *kept], dtype=np.float32)  # p(the code was not replaced | the noisy code)
 
     def responsibilities(self, x_t: Rows) -> np.ndarray:
         """p(component | x_t), as (rows, components)."""
@@ -58,8 +60,10 @@ class Posterior:
 
     def probabilities(self, x_t: Rows, responsibilities: np.ndarray, j: int) -> np.ndarray:
         """p(c_0 | x_t) of categorical variable `j`, as (categories, rows)."""
-        own, c_t = slice(*self._starts[j : j + 2]), np.ascontiguousarray(x_t.codes[:, j])
-        probabilities = mix(self.prior.probabilities[j], responsibilities, np.maximum(1 - self._kept[:, own], 0), c_t)
+        categories, c_t = slice(*self._starts[j : j + 2]), np.ascontiguousarray(x_t.codes[:, j])
+        probabilities = mix(
+            self.prior.probabilities[j], responsibilities, np.maximum(1 - self._kept[:, categories], 0), c_t
+        )
         probabilities[c_t, np.arange(len(c_t))] += np.maximum(1 - probabilities.sum(axis=0), 1e-12)
         return probabilities
 
@@ -68,7 +72,7 @@ class Posterior:
         evidence, is_observed = observed.filled(x_t), ~np.isnan(observed.numbers)
         if (is_clean := observed.codes != UNOBSERVED).any():
             evidence = replace(evidence, codes=evidence.codes + np.diff(self._starts) * is_clean)
-        if (is_observed != is_observed[0]).any() or len(x_t) < _MIN_ALIKE * is_observed.any():
+        if (is_observed != is_observed[0]).any() or len(x_t) < _MIN_PATTERN_ROWS * is_observed.any():
             responsibilities, components, numbers = self._conditional.sample(evidence, is_observed, rng)
         else:
             posterior = self._given(is_observed[0])
@@ -113,7 +117,7 @@ def _normal_posterior(prior: Mixture, signal: np.ndarray, variance: np.ndarray) 
     gains = covariances * (signal / variance)
     offsets = prior.means - np.einsum("kij,kj->ki", gains, signal * prior.means)
     cholesky = np.linalg.cholesky((covariances + covariances.mT) / 2)
-    return [np.ascontiguousarray(own, np.float32) for own in (offsets, gains.mT, cholesky.mT)]
+    return [np.ascontiguousarray(array, np.float32) for array in (offsets, gains.mT, cholesky.mT)]
 
 
 @compiled()
@@ -140,13 +144,13 @@ def _affine(
     """offset_k + gain_k · x_t + cholesky_k · noise, with each row's own component k."""
     x_0 = np.empty_like(x_t)
     for row in range(len(x_t)):
-        k, own = components[row], x_0[row]
-        for i in range(len(own)):
-            own[i] = offsets[k, i]
-        for j in range(len(own)):
+        k, clean = components[row], x_0[row]
+        for i in range(len(clean)):
+            clean[i] = offsets[k, i]
+        for j in range(len(clean)):
             gain, root, x, z = gains[k, j], cholesky[k, j], x_t[row, j], noise[row, j]
-            for i in range(len(own)):
-                own[i] += gain[i] * x + root[i] * z
+            for i in range(len(clean)):
+                clean[i] += gain[i] * x + root[i] * z
     return x_0
 
 
@@ -159,7 +163,7 @@ def _redraw_codes(
     uniform: np.ndarray,
     codes: np.ndarray,
 ) -> None:
-    """From c_t to c_0, in place. Either a code was kept, or it was replaced and c_0 depends on the component alone."""
+    """Draw c_0 from c_t, in place. Either a code was kept, or it was replaced and only the component matters."""
     for row in range(len(codes)):
         k = components[row]
         for j in range(codes.shape[1]):

@@ -20,18 +20,20 @@ _BLOCK = 2048  # rows that go through all timesteps together, within the process
 class ReverseProcess:
     """A model with its prior's posteriors, which are computed once for many batches.
 
-    Where a timestep has no trees, the prior's posterior is exact, and the process steps straight over it.
+    Where a timestep has no trees, the prior's posterior is exact, and the process skips that timestep.
     """
 
     def __init__(self, model: Model) -> None:
         self.model, self._last = model, model.denoisers[-1].timestep
-        denoisers = [own for own in reversed(model.denoisers) if own.has_trees or not model.prior]
-        self._steps = [(own, Posterior(model.prior, own.timestep) if model.prior else None) for own in denoisers]
+        denoisers = [denoiser for denoiser in reversed(model.denoisers) if denoiser.has_trees or not model.prior]
+        self._steps = [
+            (denoiser, Posterior(model.prior, denoiser.timestep) if model.prior else None) for denoiser in denoisers
+        ]
         no_signal = replace(self._last, alpha_bar=_NO_SIGNAL, keep=np.zeros_like(self._last.keep))
         self._prior = Posterior(model.prior, no_signal) if model.prior else None
 
     def sample(self, observed: Rows, rng: np.random.Generator) -> Rows:
-        """Draw a clean row for each row of `observed`, whose observed scores and codes it keeps."""
+        """Draw a clean row for each row of `observed`, keeping the scores and codes that are observed."""
         return stack(
             [self._sample_block(observed[start : start + _BLOCK], rng) for start in range(0, len(observed), _BLOCK)]
         )
@@ -45,10 +47,8 @@ class ReverseProcess:
                 x_t = posterior_step(x_t, x_0, t, denoiser.timestep, model.settings.sampler, rng)
             elif posterior:
                 x_t = add_noise(x_0, denoiser.timestep, rng)
-            x_0, t = (
-                denoiser.sample_x0(x_t, observed, posterior, model.binner, model.class_column, rng),
-                denoiser.timestep,
-            )
+            x_0 = denoiser.sample_x0(x_t, observed, posterior, model.binner, model.class_column, rng)
+            t = denoiser.timestep
         return x_0
 
     def _start(self, observed: Rows, rng: np.random.Generator) -> Rows:
@@ -115,5 +115,5 @@ def _categorical_step(
             survived = alpha[j] * (keep[j] * (codes[row, j] == c_0[row, j]) + (1 - keep[j]) * replacement)
             if uniform[0, row, j] * (survived + (1 - alpha[j]) * replacement) >= survived:
                 fresh = (uniform[1, row, j] - keep[j]) / (1 - keep[j])
-                own = cumulative[starts[j] : starts[j + 1] - 1]
-                codes[row, j] = c_0[row, j] if fresh < 0 else np.searchsorted(own, j + fresh)
+                thresholds = cumulative[starts[j] : starts[j + 1] - 1]
+                codes[row, j] = c_0[row, j] if fresh < 0 else np.searchsorted(thresholds, j + fresh)

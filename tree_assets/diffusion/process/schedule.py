@@ -44,5 +44,5 @@ def make_timestep(t: int, settings: NoiseSettings, marginals: list[np.ndarray], 
     if settings.schedule == "geometric":
         keep, replacements = np.linspace(0.98, 0.02, settings.timesteps)[t], marginals
     else:
-        keep, replacements = alpha_bar, [np.full(len(own), 1 / len(own)) for own in marginals]
+        keep, replacements = alpha_bar, [np.full(len(marginal), 1 / len(marginal)) for marginal in marginals]
     return Timestep(t, alpha_bar, np.where(np.arange(len(marginals)) == class_column, 1.0, keep), replacements)

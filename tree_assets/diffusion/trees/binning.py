@@ -23,33 +23,33 @@ class Binner:
 
     @classmethod
     def of(cls, dimensions: int, marginals: list[np.ndarray]) -> "Binner":
-        """The binner for so many numbers, and categorical variables with these marginals."""
-        ranks = (np.argsort(np.argsort(-own, kind="stable")) for own in marginals)
-        return cls(dimensions, [np.minimum(own, MAX_CATEGORY_BINS - 1).astype(np.uint8) for own in ranks])
+        """The binner for `dimensions` numbers, and for categorical variables with these marginals."""
+        ranks = (np.argsort(np.argsort(-marginal, kind="stable")) for marginal in marginals)
+        return cls(dimensions, [np.minimum(rank, MAX_CATEGORY_BINS - 1).astype(np.uint8) for rank in ranks])
 
     @cached_property
     def cardinalities(self) -> list[int]:
-        """Each feature's number of categories, or 0 if it is ordered, as a number or a binary variable is."""
-        return [0] * self.dimensions + [min(len(own), MAX_CATEGORY_BINS) if len(own) > 2 else 0 for own in self.bins]
+        """Each feature's number of categories, or 0 for an ordered feature: a number or a binary variable."""
+        return [0] * self.dimensions + [min(len(bins), MAX_CATEGORY_BINS) if len(bins) > 2 else 0 for bins in self.bins]
 
     def transform(self, rows: Rows) -> np.ndarray:
         """The bins, as (features, rows)."""
         binned = np.empty((len(self.cardinalities), len(rows)), np.uint8)
         binned[: self.dimensions] = bin_scores(rows.numbers).T
-        for j, own in enumerate(self.bins):
-            binned[self.dimensions + j] = own[rows.codes[:, j]]
+        for j, bins in enumerate(self.bins):
+            binned[self.dimensions + j] = bins[rows.codes[:, j]]
         return binned
 
 
 def bin_scores(scores: np.ndarray) -> np.ndarray:
-    """Bins by a curve close to the normal distribution function, at a tenth of its cost and finer in the tails."""
+    """Bin the scores by a curve close to the normal CDF, which costs a tenth as much and is finer in the tails."""
     return (127.5 + 127.4 * scores / np.sqrt(2 + scores**2)).astype(np.uint8)
 
 
 def screen_features(binned: np.ndarray, outputs: list[int]) -> Iterator[tuple[list[int], np.ndarray]]:
     """Yield blocks of the features that are to be predicted, each with the features that its models read.
 
-    In a wide table those are only the most correlated, so that time grows with the columns and not with their square.
+    In a wide table the models read only the most correlated features, so that time is linear in the number of columns.
     """
     if len(binned) <= MAX_FEATURES:
         yield from [(outputs, np.arange(len(binned)))] if outputs else []

@@ -18,12 +18,12 @@ _SHORT_INTERVAL = 3
 _PROBE_ROWS = 32
 PATIENCE = 2  # evaluations without a gain
 
-Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of each row, from labels and margins
+Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]  # each row's loss, from labels and margins
 
 
 @dataclass(frozen=True)
 class Targets:
-    """Numbers to regress, or codes to classify if there are `base_margins`, (classes, rows), to boost from."""
+    """Numbers to regress or, if there are `base_margins` (classes, rows) to boost from, codes to classify."""
 
     labels: np.ndarray
     base_margins: np.ndarray | None = None
@@ -35,12 +35,13 @@ class Targets:
 class Trainer:
     """Fits models to some `features` of a binned table, (features, rows).
 
-    Unless `params` has `n_estimators`, the rows of the `validation` mask are not trained on, and say when to stop.
+    Unless `params` has `n_estimators`, the rows of the `validation` mask are held out for early stopping.
 
     Attributes
     ----------
     surplus : float
-        What the models so far gain beyond their `min_gain`, in units of it. It is infinite without early stopping.
+        The total gain of the models so far beyond their `min_gain`, in multiples of `min_gain`. It is infinite without
+        early stopping.
     """
 
     def __init__(
@@ -79,16 +80,17 @@ class Trainer:
                 self._boost(booster, self._rounds)
                 best = booster
         except xgboost.core.XGBoostError as error:
-            reason = re.sub(r"^\[[\d:]+\] \S+ ", "", str(error).splitlines()[0])  # less the time and the source line
+            # This strips the time and source line.
+            reason = re.sub(r"^\[[\d:]+\] \S+ ", "", str(error).splitlines()[0])
             raise TreeAssetsError(f"XGBoost refused xgboost_params: {reason}") from None
         saved = best.save_raw("json") if best else None
         forest = read_forest(saved, self._features, self._cardinalities, margins.shape[1])
         if best:
-            self._compare(forest, best)
+            self._check_predictions(forest, best)
         return forest
 
     def fit_classifier(self, targets: Targets, intercept: bool, seed: int) -> Forest:
-        """Fit a forest with an output for every class. Only the classes that occur get trees, if they are several."""
+        """Fit a forest with an output for every class. Only classes that occur get trees, and only if several occur."""
         codes, base_margins = targets.labels, targets.base_margins
         assert base_margins is not None
         counts = np.bincount(codes, minlength=len(base_margins))
@@ -104,8 +106,8 @@ class Trainer:
             forest, offsets=offsets, trees=np.column_stack([outputs[forest.trees[:, 0]], forest.trees[:, 1:]])
         )
 
-    def _compare(self, forest: Forest, booster: xgboost.Booster) -> None:
-        """Raise unless our walk gives what XGBoost predicts. A parameter or a release can change its trees."""
+    def _check_predictions(self, forest: Forest, booster: xgboost.Booster) -> None:
+        """Raise unless the forest predicts what XGBoost does. A parameter or a new release can change its trees."""
         walked = forest.predict(self._probe, self._cardinalities).T
         self._probe_matrix.set_base_margin(np.zeros_like(walked))
         predicted = booster.predict(self._probe_matrix, output_margin=True, validate_features=False)
@@ -127,11 +129,13 @@ class Trainer:
         """Keep the rounds that minimize the validation loss plus `min_gain` for each tree. That may be none."""
         if self._valid is None:
             return None
-        labels, base, every = targets.labels[self._is_valid], margins[self._is_valid], targets.evaluate_every
+        labels = targets.labels[self._is_valid]
+        base = margins[self._is_valid]
+        every = targets.evaluate_every
         self._valid.set_base_margin(base)
         weights = None if targets.weights is None else targets.weights[self._is_valid]
         costs, best = [np.average(loss(labels, base), weights=weights)], 0
-        # Where steps are large, the first tree alone shows cheaply whether there is anything to learn.
+        # With a large learning rate, the first tree alone shows cheaply whether there is anything to learn.
         checkpoints = [0, *[1] * (every <= _SHORT_INTERVAL), *range(every, self._max_rounds + 1, every)]
         for done, rounds in pairwise(checkpoints):
             self._boost(booster, rounds - done)

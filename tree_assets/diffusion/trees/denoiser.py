@@ -28,7 +28,7 @@ class Denoiser:
 
     timestep: Timestep
     objective: Objective
-    bundles: list[Bundle]  # one, or one for each class, or none where all is left to the prior
+    bundles: list[Bundle]  # one in all, one for each class, or none if the prior does all the denoising
 
     @property
     def has_trees(self) -> bool:
@@ -55,12 +55,12 @@ class Denoiser:
             outputs = bundle.forest.predict(binner.transform(noisy), binner.cardinalities)
             shifts, *margins = np.split(outputs, self._first_outputs(bundle))
             x_0.numbers[rows] += shifts.T
-            for j, own in zip(bundle.categoricals, margins, strict=True):
+            for j, variable_margins in zip(bundle.categoricals, margins, strict=True):
                 if posterior:
                     probabilities = posterior.probabilities(noisy, responsibilities[rows], j)
-                    x_0.codes[rows, j] = maximal_coupling(x_0.codes[rows, j], probabilities, own, rng)
+                    x_0.codes[rows, j] = maximal_coupling(x_0.codes[rows, j], probabilities, variable_margins, rng)
                 else:
-                    x_0.codes[rows, j] = draw_each(softmax(own, axis=0), rng)
+                    x_0.codes[rows, j] = draw_each(softmax(variable_margins, axis=0), rng)
         return observed.filled(x_0)
 
     def excluding(self, codes: dict[int, int]) -> "Denoiser":

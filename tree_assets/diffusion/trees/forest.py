@@ -1,4 +1,4 @@
-"""XGBoost's trees as flat arrays, and a walk down them that is many times faster than XGBoost's own.
+"""XGBoost's trees as flat arrays, and a traversal that is many times faster than XGBoost's.
 
 All rows start in slot 0 of a tree. Each test moves some rows of one slot to a new one, which is the same few byte
 operations for every row, so the processor does dozens of rows at once. The last slot that a row reaches is its leaf.
@@ -24,13 +24,13 @@ _BITS = np.packbits(np.eye(256, dtype=bool), axis=0, bitorder="little")  # (plan
 class Forest:
     """Trees over binned features, each of which adds to one output."""
 
-    offsets: Array  # (outputs,) what the trees add to
+    offsets: Array  # (outputs,): the base margins, to which the trees add
     trees: Array  # (trees, 3): its output, its count of tests and its count of leaves
     tests: Array  # (tests, 5): rows in `slot` whose byte in `plane`, under `mask`, is at least `least` go to `new`
     leaves: Array
 
     def __post_init__(self) -> None:
-        """The walk checks no index, and a saved forest may come from a stranger."""
+        """Validate the arrays, since the traversal checks no bounds and a saved forest may be untrusted."""
         output, tests, leaves = self.trees.T
         is_valid = self.trees.min(initial=0) >= 0 and self.tests.dtype == np.uint16 and self.leaves.dtype == np.float32
         is_valid = is_valid and (tests.sum(), 5, leaves.sum()) == (*self.tests.shape, *self.leaves.shape)
@@ -44,7 +44,7 @@ class Forest:
         return replace(self, offsets=np.where(np.isin(np.arange(len(self.offsets)), outputs), IMPOSSIBLE, self.offsets))
 
     def predict(self, binned: np.ndarray, cardinalities: list[int]) -> np.ndarray:
-        """From binned features, (features, rows), to margins, (outputs, rows)."""
+        """Predict the margins, (outputs, rows), from binned features, (features, rows)."""
         margins = np.repeat(self.offsets.astype(np.float32)[:, None], binned.shape[1], axis=1)
         if len(self.trees):
             planes = _planes(binned, cardinalities)
@@ -63,7 +63,7 @@ def constant(offsets: Sequence[float] | np.ndarray) -> Forest:
 
 
 def concatenate(parts: Sequence[Forest]) -> Forest:
-    """One forest with the outputs of several, in turn."""
+    """One forest whose outputs are those of all the parts, in order."""
     parts = [constant([]), *parts]
     firsts = np.cumsum([0, *(len(part.offsets) for part in parts)])
     return Forest(
@@ -75,17 +75,17 @@ def concatenate(parts: Sequence[Forest]) -> Forest:
 
 
 def read_forest(model: bytearray | None, features: np.ndarray, cardinalities: list[int], outputs: int) -> Forest:
-    """Convert XGBoost's JSON of a model that read these `features`, or None for a model of no trees."""
+    """Convert XGBoost's JSON of a model that was trained on these `features`. None gives a forest without trees."""
     if model is None:
         return constant(np.zeros(outputs))
     parsed = json.loads(model)["learner"]["gradient_booster"]["model"]
     first_planes = np.cumsum([0, *map(_plane_count, cardinalities)])[features].tolist()
     trees, tests, leaves = [], [], []
     for output, tree in zip(parsed["tree_info"], parsed["trees"], strict=True):
-        own_tests, own_leaves = _flatten(tree, first_planes)
-        trees.append((output, len(own_tests), len(own_leaves)))
-        tests += own_tests
-        leaves += own_leaves
+        tree_tests, tree_leaves = _flatten(tree, first_planes)
+        trees.append((output, len(tree_tests), len(tree_leaves)))
+        tests += tree_tests
+        leaves += tree_leaves
     return Forest(
         np.zeros(outputs, np.float32),
         np.array(trees, np.int64).reshape(-1, 3),
@@ -95,12 +95,12 @@ def read_forest(model: bytearray | None, features: np.ndarray, cardinalities: li
 
 
 def _flatten(tree: dict[str, Any], first_planes: list[int]) -> tuple[list[tuple[int, ...]], list[float]]:
-    """A left child keeps its parent's slot, and a right child gets a new one."""
+    """Convert one tree to tests and leaves. A left child keeps its parent's slot, and a right child gets a new one."""
     spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
     going_right = {node: tree["categories"][start : start + size] for node, start, size in spans}
     tests: list[tuple[int, ...]] = []
     leaves: list[float] = []
-    slots = [0]  # the node at the top of each
+    slots = [0]  # the topmost node of each slot
     for slot, node in enumerate(slots):
         while tree["left_children"][node] >= 0:
             plane, new = first_planes[tree["split_indices"][node]], len(slots)
@@ -120,7 +120,7 @@ def _plane_count(size: int) -> int:
 
 
 def _planes(binned: np.ndarray, cardinalities: list[int]) -> np.ndarray:
-    """A number's bytes as they are, and a category's as one bit for each category, eight to a plane."""
+    """The features as byte planes: one for a number, and a bit for each category, eight categories to a plane."""
     parts = (
         _BITS[: _plane_count(size)].take(row, 1) if size else row
         for row, size in zip(binned, cardinalities, strict=True)
@@ -130,7 +130,12 @@ def _planes(binned: np.ndarray, cardinalities: list[int]) -> np.ndarray:
 
 @compiled()
 def _walk(
-    planes: np.ndarray, trees: np.ndarray, read: np.ndarray, tests: np.ndarray, leaves: np.ndarray, margins: np.ndarray
+    planes: np.ndarray,
+    trees: np.ndarray,
+    test_planes: np.ndarray,
+    tests: np.ndarray,
+    leaves: np.ndarray,
+    margins: np.ndarray,
 ) -> None:
     for start in range(0, planes.shape[1], _BLOCK):
         count = min(_BLOCK, planes.shape[1] - start)
@@ -139,13 +144,11 @@ def _walk(
         for tree in range(len(trees)):
             slots[:] = 0
             for test in range(first_test, first_test + trees[tree, 1]):
-                plane = planes[read[test], start : start + count]
-                slot, mask, least, new = (
-                    tests[test, 0],
-                    np.uint8(tests[test, 2]),
-                    np.uint8(tests[test, 3]),
-                    tests[test, 4],
-                )
+                plane = planes[test_planes[test], start : start + count]
+                slot = tests[test, 0]
+                mask = np.uint8(tests[test, 2])
+                least = np.uint8(tests[test, 3])
+                new = tests[test, 4]
                 for row in range(count):
                     slots[row] = new if (slots[row] == slot) & (np.uint8(plane[row] & mask) >= least) else slots[row]
             values, total = leaves[first_leaf:], margins[trees[tree, 0], start : start + count]

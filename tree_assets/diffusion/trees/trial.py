@@ -22,25 +22,30 @@ def try_xgboost_params(given: Mapping[str, Any] | None) -> list[str]:
     params = resolve_xgboost_params(given)
     if type(rounds := params.pop("n_estimators", None)) not in (int, type(None)) or (rounds or 0) < 0:
         raise TreeAssetsError("xgboost_params: n_estimators must be a whole number, 0 or more.")
-    idle = {name: XGBOOST_OVERRULED[name] for name in given if name in XGBOOST_OVERRULED}
-    idle |= {name: f"{XGBOOST_ALIASES[name]} is set too" for name in given if XGBOOST_ALIASES.get(name) in given}
-    if problem := _problem(params):
-        alone = {name: _problem({name: value}) for name, value in params.items()}
-        name, problem = next(((name, own) for name, own in alone.items() if own), ("these together", problem))
+    ignored = {name: XGBOOST_OVERRULED[name] for name in given if name in XGBOOST_OVERRULED}
+    ignored |= {name: f"{XGBOOST_ALIASES[name]} is set too" for name in given if XGBOOST_ALIASES.get(name) in given}
+    if problem := _fit_error(params):
+        errors_by_name = {name: _fit_error({name: value}) for name, value in params.items()}
+        name, problem = next(
+            ((name, error) for name, error in errors_by_name.items() if error), ("these together", problem)
+        )
         raise TreeAssetsError(f"xgboost_params cannot take {name}. {problem}")
-    said = _warnings(params)
-    unused = re.findall(r'"([^"]+)"', "".join(re.findall(r"Parameters: \{(.*?)\} are not used", said, re.DOTALL)))
+    messages = _warnings(params)
+    unused = re.findall(r'"([^"]+)"', "".join(re.findall(r"Parameters: \{(.*?)\} are not used", messages, re.DOTALL)))
     known = [*xgboost.XGBModel().get_params(), *XGBOOST_ALIASES]
-    idle |= {name: f"XGBoost does not use it.{nearest(name, set(known) - {name})}" for name in unused if name in params}
-    if "device" in params and re.search("GPU|CUDA", said):
-        idle["device"] = "XGBoost finds no GPU that it can use"
+    ignored |= {
+        name: f"XGBoost does not use it.{nearest(name, set(known) - {name})}" for name in unused if name in params
+    }
+    if "device" in params and re.search("GPU|CUDA", messages):
+        ignored["device"] = "XGBoost finds no GPU that it can use"
     return [
-        f"xgboost_params: {name} does nothing, since {why}{'.' * (why[-1] not in '.?')}" for name, why in idle.items()
+        f"xgboost_params: {name} does nothing, since {why}{'.' * (why[-1] not in '.?')}"
+        for name, why in ignored.items()
     ]
 
 
 def _fit(params: Mapping[str, Any]) -> None:
-    """Fit a regressor and a classifier, each of which compares our trees with XGBoost's."""
+    """Fit a regressor and a classifier. Each fit checks the converted trees against XGBoost's predictions."""
     rng = np.random.default_rng(0)
     binned = rng.integers(0, [[256], [256], [256], [5]], (4, _ROWS)).astype(np.uint8)
     fixed = {"nthread": 1, "n_estimators": _ROUNDS}
@@ -49,7 +54,7 @@ def _fit(params: Mapping[str, Any]) -> None:
     trainer.fit(Targets(binned[1] // 100, np.zeros((3, _ROWS), np.float32)), seed=0)
 
 
-def _problem(params: Mapping[str, Any]) -> str | None:
+def _fit_error(params: Mapping[str, Any]) -> str | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             _fit(params)
