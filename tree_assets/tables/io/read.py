@@ -38,6 +38,7 @@ _FORMATS = {
 class _Reading(Options):
     sheet: str | int | None = None
     encoding: str | None = None
+    correct_typos: bool = True  # A table of a database has keys that other files must match, so it is never corrected.
     header: PositiveInt | Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)] | None = None
 
 
@@ -157,7 +158,7 @@ def _read(
         for file in files[1:]:
             if odd := sorted(names ^ set(read(file))):
                 raise TreeAssetsError(f"only one of {files[0].name} and {file.name} has the column {odd[0]!r}.")
-        yield from parse_table(table, declared, scratch)
+        yield from parse_table(table, declared, scratch, reading.correct_typos)
 
 
 def _format(file: Path, encoding: str | None) -> str:

@@ -1,7 +1,7 @@
 """Dates, timestamps and durations, each on the grid that the source keeps to."""
 
 from dataclasses import dataclass, replace
-from datetime import time
+from datetime import datetime, time
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from tree_assets.tables.kinds.grid import odd_allowance, on_grid, widest_grid
 DAY = 86_400
 _MICRO = 1_000_000
 _MONTH = 365.25 / 12
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31. Python and most databases know no others.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +94,8 @@ class Date(_Calendar):
         return np.floor(_seconds(self.timestamps(values).dt.tz_localize(None)) / DAY)
 
     def _from_numbers(self, numbers: np.ndarray) -> pd.Series:
-        return self._typed(self._localized(pd.Series(np.round(numbers).astype("datetime64[D]"))))
+        days = np.clip(np.round(numbers), _FIRST_DAY, _LAST_DAY)
+        return self._typed(self._localized(pd.Series(days.astype("datetime64[D]"))))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +141,9 @@ class Datetime(_Calendar, _InSeconds):
         return _seconds(self._zoned(seconds).dt.tz_localize(None)) if self.zone else seconds
 
     def _zoned(self, seconds: np.ndarray) -> pd.Series:
-        timestamps = self._ticks(seconds, "datetime64")
+        timestamps = self._ticks(np.clip(seconds, _FIRST_DAY * DAY, (_LAST_DAY + 1) * DAY), "datetime64")
+        if (seconds >= (_LAST_DAY + 1) * DAY).any():  # A float rounds the last microsecond of 9999 up to the year 10000.
+            timestamps = timestamps.dt.as_unit("us").clip(upper=pd.Timestamp(datetime.max))
         return timestamps.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else timestamps
 
     def _to_numbers(self, values: pd.Series) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote
 
 import pandas as pd
@@ -21,9 +22,8 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 def read_parquet(files: list[Path], source: Path) -> Iterator[pd.DataFrame]:
     """Read Parquet files as one table, with the Hive partitions under `source` as columns."""
     try:
-        footers = list(map(_footer, files))
-        schemas = [footer.schema.to_arrow_schema() for footer in footers]
-        refuse_oversize(sum(footer.num_rows for footer in footers), len(schemas[0]), "it")
+        schemas, rows = zip(*map(_footer, files), strict=True)
+        refuse_oversize(sum(rows), len(schemas[0]), "it")
         refuse_repeated(schemas[0].names)
         schema = pa.unify_schemas(schemas, promote_options="permissive")
         partitions = {name: own for name, own in _partitions(files, source).items() if name not in schema.names}
@@ -61,17 +61,23 @@ def _frame(table: pa.Table) -> pd.DataFrame:
     return frame.reset_index([name for name in frame.index.names if name and name not in frame]).reset_index(drop=True)
 
 
-def _footer(file: Path) -> pyarrow.parquet.FileMetaData:
+def _footer(file: Path) -> tuple[pa.Schema, int]:
+    """A file's schema, and how many rows it has."""
     with open_seekable(file) as opened:
-        return pyarrow.parquet.read_metadata(opened)
+        reader = _reader(opened)
+        return reader.schema_arrow, reader.metadata.num_rows
+
+
+def _reader(file: IO[bytes]) -> pyarrow.parquet.ParquetFile:
+    # Spark and Hive write INT96 timestamps. In Arrow's default of nanoseconds, 9999-12-31 wraps round to 1816.
+    return pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
 
 
 def _tables(file: Path, schema: pa.Schema) -> Iterator[pa.Table]:
     """A file's rows in the schema of all the files. A column that it lacks is empty."""
     yield schema.empty_table()
     with open_seekable(file) as opened:
-        reader = pyarrow.parquet.ParquetFile(opened, buffer_size=1 << 20, pre_buffer=False)
-        for batch in reader.iter_batches(batch_rows(len(schema))):
+        for batch in _reader(opened).iter_batches(batch_rows(len(schema))):
             present = dict(zip(batch.schema.names, batch.columns, strict=True))
             columns = [present.get(name, pa.nulls(len(batch))) for name in schema.names]
             yield pa.Table.from_arrays(columns, schema=schema)

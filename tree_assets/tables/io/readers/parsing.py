@@ -11,7 +11,14 @@ import pandas as pd
 from tree_assets.tables.frames import FORMATS, NOTES, SEPARATOR
 from tree_assets.tables.io.readers.cells import Cells, TextTable, stacked
 from tree_assets.tables.io.readers.totals import find_totals, mentions_total
-from tree_assets.tables.io.readers.typing import Parsed, is_filled, parse_columns, parse_like, serial_date_notes
+from tree_assets.tables.io.readers.typing import (
+    Parsed,
+    correct_typos,
+    is_filled,
+    parse_columns,
+    parse_like,
+    serial_date_notes,
+)
 from tree_assets.tables.io.spool import Spool
 from tree_assets.tables.limits import batch_rows, is_large
 from tree_assets.tables.options import ColumnOptions
@@ -21,10 +28,12 @@ _MISFITS = 50  # that join the sample after a pass
 _MAX_PASSES = 3  # after which a column that still has misfits stays text
 
 
-def parse_table(table: TextTable, declared: dict[str, ColumnOptions], scratch: Path | None) -> Iterator[pd.DataFrame]:
-    """Parse each column as numbers, dates or booleans where it can be."""
+def parse_table(
+    table: TextTable, declared: dict[str, ColumnOptions], scratch: Path | None, may_correct: bool
+) -> Iterator[pd.DataFrame]:
+    """Parse each column as numbers, dates or booleans where it can be. Typos in labels stay unless `may_correct`."""
     if is_large(table.rows, len(table.names)):
-        yield from _in_batches(table, declared, scratch)
+        yield from _in_batches(table, declared, scratch, may_correct)
         return
     parsed = parse_columns(stacked(table.chunks()), declared, table.point)
     totals, notes = find_totals(_frame(parsed))
@@ -33,27 +42,32 @@ def parse_table(table: TextTable, declared: dict[str, ColumnOptions], scratch: P
         cells = {name: own.drop(totals).reset_index(drop=True) for name, own in stacked(table.chunks()).items()}
         parsed = parse_columns(cells, declared, table.point)
     frame = _frame(parsed)
+    notes += correct_typos(frame, declared) if may_correct else []
     frame.attrs = _attrs(table, parsed, notes + serial_date_notes(parsed, declared))
     yield frame
 
 
-def _in_batches(table: TextTable, declared: dict[str, ColumnOptions], scratch: Path | None) -> Iterator[pd.DataFrame]:
+def _in_batches(
+    table: TextTable, declared: dict[str, ColumnOptions], scratch: Path | None, may_correct: bool
+) -> Iterator[pd.DataFrame]:
     """Choose each column's format from a sample. Cells that do not fit it join the sample, and it is chosen again."""
     sample, as_text = _sample(table), set[str]()
     for number in count(1):
         models = parse_columns(dict(sample), declared, table.point)
         models |= {name: (pd.Series(dtype="str"), None) for name in as_text}
         misfits: dict[str, list[pd.Series]] = defaultdict(list)
+        notes: list[str] = []
         with Spool[pd.DataFrame](scratch) as batches:
             for cells in _merged(table):
                 parsed = {name: parse_like(texts, models[name]) for name, texts in cells.items()}
                 for name in (name for name, (_, is_misfit) in parsed.items() if is_misfit.any()):
                     misfits[name].append(cells[name][parsed[name][1]].head(_MISFITS))
                 batch = pd.DataFrame({name: values for name, (values, _) in parsed.items()}, copy=False)
+                notes += correct_typos(batch, declared) if may_correct else []
                 batches.extend([] if misfits else [batch])
             if not misfits:
                 is_total = any(mentions_total(values.tail(1)).any() for _, values in batch.items())
-                notes = ["Kept the last row, which is labelled like a total. If it is one, remove it."] * is_total
+                notes += ["Kept the last row, which is labelled like a total. If it is one, remove it."] * is_total
                 attrs = _attrs(table, models, notes + serial_date_notes(models, declared))
                 for batch in batches:
                     batch.attrs = attrs

@@ -12,8 +12,8 @@ from tree_assets.tables.frames import case_matches, sample_of
 from tree_assets.tables.io.readers.cells import EXACT, Cells, as_text
 from tree_assets.tables.io.spelling.blanks import ALWAYS_BLANK, is_blank
 from tree_assets.tables.io.spelling.formulas import unescape_formulas
-from tree_assets.tables.io.spelling.labels import tidy_labels
-from tree_assets.tables.io.spelling.numbers import PLAIN, NumberFormat, are_codes, number_formats
+from tree_assets.tables.io.spelling.labels import normalized, typos
+from tree_assets.tables.io.spelling.numbers import PLAIN, NumberFormat, are_codes, dashes_as_zeros, number_formats
 from tree_assets.tables.io.spelling.times import parse_timestamps, timestamp_format, with_century
 from tree_assets.tables.naming import names_a_date
 from tree_assets.tables.options import ColumnOptions
@@ -51,7 +51,7 @@ def parse_like(texts: pd.Series, model: Parsed) -> tuple[pd.Series, pd.Series]:
     elif example.dtype.kind == "M" and format:
         values = _in_zone_of(example, parse_timestamps(filled, format))
     else:
-        values = _numbers_like(filled, example, format)
+        values = _numbers_like(_amounts(texts), example, format)
     return values, values.isna() & filled.notna()
 
 
@@ -68,6 +68,19 @@ def serial_date_notes(parsed: dict[str, Parsed], declared: dict[str, ColumnOptio
         for name, (values, _) in parsed.items()
         if options[name].kind is None and values.dtype.kind in "if" and _lie_within(values, *_RECENT_SERIALS)
     ]
+
+
+def correct_typos(frame: pd.DataFrame, declared: dict[str, ColumnOptions]) -> list[str]:
+    """Give each rare spelling of a label its usual one, in place. Returns a note for each column that had any."""
+    notes = []
+    for name, options in _options(list(frame), declared).items():
+        if options.kind is None and not options.unique and is_text(frame[name]) and (usual := typos(name, frame[name])):
+            frame[name] = frame[name].replace(usual)
+            notes.append(
+                f"In column {name!r}, rare labels that differ from a common one only in letter case or punctuation "
+                "were read as that one. To keep them apart, give the column a `kind`."
+            )
+    return notes
 
 
 def _options(names: Collection[str], declared: dict[str, ColumnOptions]) -> dict[str, ColumnOptions]:
@@ -108,15 +121,21 @@ def _read(name: str, texts: pd.Series, declared: ColumnOptions, numeric: NumberF
         is_categorical = texts.nunique() > 1 or declared.kind in TEXT_KINDS
         return texts if is_categorical else pd.Series(np.nan, texts.index), None
     return (
-        (numeric and _numbers(name, filled, declared, numeric))
+        (numeric and _numbers(name, _amounts(texts), declared, numeric))
         or (declared.kind in (None, "boolean", "category") and _booleans(filled))
         or (declared.kind in (None, "date", "datetime") and _timestamps(name, filled, declared))
         or (_words(texts), None)
     )
 
 
+def _amounts(cells: pd.Series) -> pd.Series:
+    """The cells that should be numbers. The others are missing."""
+    cells = cells if cells.dtype.kind == "f" else dashes_as_zeros(cells)
+    return cells.where(is_filled(cells))
+
+
 def _words(texts: pd.Series) -> pd.Series:
-    return tidy_labels(unescape_formulas(texts.str.removeprefix(EXACT)))
+    return normalized(unescape_formulas(texts.str.removeprefix(EXACT)))
 
 
 def _numbers(name: str, texts: pd.Series, declared: ColumnOptions, format: NumberFormat) -> Parsed | None:

@@ -9,11 +9,17 @@ import pandas as pd
 import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.tables.io.spelling.blanks import DASHES
 
 PLAIN = "1234.5"
 _MARKS = [("", "."), (",", "."), ("", ","), (".", ","), (" ", ","), (" ", "."), ("'", ".")]
-_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD |EUR |GBP |CHF |kr\.? ) ?"
-_UNIT = r" ?(?:[%‰$€£¥₹₩₽]|°[CF]?|kg|km|cm|mm|ml|ms|lbs?)| (?:[A-Z]{3}|kr|zł|[gmhs]|min|kWh|[kMG]B)"
+_SIGN = "[$£¥฿₠-₿]"  # The range is Unicode's block of currency signs.
+_CODE = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|AED|SAR|KRW|RUB"
+_ABBREVIATION = r"kr\.?|zł|Kč|Ft|lei|S?Fr\.|Rs\.?|Rp|руб\.?|лв\.?"
+_CURRENCY = rf"(?:[A-Z]{{0,2}}{_SIGN}|(?:{_CODE}|{_ABBREVIATION}) ) ?"
+_UNIT = rf" ?(?:[%‰円元]|{_SIGN}|°[CF]?|kg|km|cm|mm|ml|ms|lbs?)| (?:[A-Z]{{3}}|{_ABBREVIATION}|[gmhs]|min|kWh|[kMG]B)"
+_MONEY = rf"(?:[A-Z]{{0,2}}{_SIGN}|[円元]|{_CODE}|{_ABBREVIATION})"
+_ZERO = rf"{_MONEY} *[{DASHES}]+|[{DASHES}]+ *{_MONEY}"  # as a spreadsheet's accounting format writes it
 _FLOAT = r"(?i)[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 
 
@@ -43,9 +49,14 @@ class NumberFormat:
         if str(self) == PLAIN and (texts.str.fullmatch(_FLOAT) | texts.isna()).all():
             return texts.str.removeprefix("+")
         texts = texts.str.normalize("NFKC").str.replace("−", "-").str.replace("’", "'")
+        is_zero = texts.str.strip().str.fullmatch(_ZERO)
         for unit in filter(None, (self.before.strip(), self.after.strip())):
             texts = texts.str.replace(unit, "", n=1)
-        texts = texts.str.strip().str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)  # as accountants write
+        texts = texts.str.strip().str.replace(
+            rf"(\d[.,])[{DASHES}]+$", r"\1", regex=True
+        )  # The price 12,- is positive.
+        texts = texts.str.replace(r"^\((.*?) *\)$|^(.*?) *-$", r"-\1\2", regex=True)  # as accountants write a loss
+        texts = texts.str.replace(rf"^[{DASHES}] *", "-", regex=True).mask(is_zero, "0")
         if self.thousands:
             mark, point = re.escape(self.thousands), re.escape(self.point)
             grouped = texts.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}(?:{mark}\d{{2,3}})*{mark}\d{{3}}(?:{point}\d*)?")
@@ -76,6 +87,8 @@ def number_formats(texts: pd.Series, fraction: float = 1.0, codes: bool = False)
 
     With `codes`, 00501 counts as a number too.
     """
+    texts = texts.str.normalize("NFKC").str.strip()
+    texts = texts[~texts.str.fullmatch(_ZERO)]
     if (
         not len(texts)
         or texts.str.contains(r"\pN|^(?i:[+-]?inf)").mean() < fraction
@@ -84,7 +97,10 @@ def number_formats(texts: pd.Series, fraction: float = 1.0, codes: bool = False)
         return []
     if texts.str.fullmatch(_FLOAT).all() and not texts.str.fullmatch(r"-?\d{1,3}(?:\.\d{3})?").all():
         return [NumberFormat.parse(PLAIN)]
-    before, after = _commonest(texts, rf"^[-−(]?({_CURRENCY})"), _commonest(texts, rf"\d({_UNIT})[-)]?$")
+    before, after = (
+        _commonest(texts, rf"^[{DASHES}(+]? *({_CURRENCY})"),
+        _commonest(texts, rf"\d[{DASHES}).,]* *?({_UNIT}) *[-−)]?$"),
+    )
     formats = [NumberFormat(before, thousands, point, after) for thousands, point in _MARKS]
     readings = {format: parse_numbers(texts, str(format)).to_numpy() for format in formats}
     fractions = {format: np.mean(~np.isnan(numbers)) for format, numbers in readings.items()}
@@ -93,6 +109,14 @@ def number_formats(texts: pd.Series, fraction: float = 1.0, codes: bool = False)
         if fractions[format] >= max(fraction, *fractions.values()):
             distinct.setdefault(readings[format].tobytes(), format)
     return list(distinct.values())
+
+
+def dashes_as_zeros(texts: pd.Series) -> pd.Series:
+    """The texts with 0 for each bare dash, if they are in accounting format: losses in brackets, and no other zero."""
+    is_dash = texts.isin(list(DASHES))
+    if not is_dash.any() or not texts.str.fullmatch(r"\(\d[\d.,' ]*\)").any():
+        return texts
+    return texts if texts.str.fullmatch(r"0(?:[.,]0*)?").any() else texts.mask(is_dash, "0")
 
 
 def are_codes(texts: pd.Series) -> pd.Series:

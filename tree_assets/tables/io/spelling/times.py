@@ -12,7 +12,7 @@ from tree_assets.tables.naming import has_word
 _ISO = "%Y-%m-%d"
 _UNTIL = re.compile(r"(?s)(.*?)(?: until (19[5-9]\d|2[01]\d\d))?")  # the last year that two digits can stand for
 _NEAR_YEARS = 10
-_CLOCK = r"(?P<clock>\d{1,2}:\d\d(?::\d\d)?(?:\.\d+)?(?: ?[AaPp][Mm])?)"
+_CLOCK = r"(?P<clock>\d\d?:\d\d?(?::\d\d?)?(?:\.\d+)?(?: ?[AaPp][Mm])?)"
 _ZONE = r"(?P<gap> ?)(?P<zone>Z|UTC|[+-]\d\d(?::?\d\d)?)"
 _TIMESTAMP = re.compile(rf"(?P<date>.{{5,30}}?)(?:(?P<joint>[ T]|, ){_CLOCK}(?:{_ZONE})?)?")
 _OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
@@ -28,6 +28,8 @@ def timestamp_format(texts: pd.Series, name: str, fraction: float = 1.0) -> str 
     texts = texts.astype("str")
     few = texts.head(50)
     examples = sorted(few[few.str.contains(r"\d")], key=len, reverse=True)[:3]
+    # Dates without padding, such as 5.9.14, look like versions until the tenth month, which may be far down.
+    examples += texts[texts.str.fullmatch(r"\d\d[-.]\d\d[-.]\d\d")].head(1).tolist()
     formats = list(dict.fromkeys(format for text in examples for format in _formats_like(text)))
     formats = [format for format in formats if parse_timestamps(few, format).notna().mean() >= fraction / 2]
     if not formats:
@@ -75,7 +77,7 @@ def parse_timestamps(values: pd.Series, format: str | None) -> pd.Series:
     for attempt in _attempts(format):
         pending = texts if timestamps is None else texts.where(timestamps.isna())
         if attempt == "ISO8601":
-            pending = pending.where(pending.str.match(r"\d{4}-\d\d"))
+            pending = pending.where(pending.str.match(r"\d{4}-(?:\d\d|\d-\d)"))
         found = _parsed(pending, attempt, utc)
         if last_year and "%y" in attempt:
             found = _moved_to_century(found, last_year)
