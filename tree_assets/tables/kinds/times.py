@@ -142,7 +142,9 @@ class Datetime(_Calendar, _InSeconds):
 
     def _zoned(self, seconds: np.ndarray) -> pd.Series:
         timestamps = self._ticks(np.clip(seconds, _FIRST_DAY * DAY, (_LAST_DAY + 1) * DAY), "datetime64")
-        if (seconds >= (_LAST_DAY + 1) * DAY).any():  # A float rounds the last microsecond of 9999 up to the year 10000.
+        if (
+            seconds >= (_LAST_DAY + 1) * DAY
+        ).any():  # A float rounds the last microsecond of 9999 up to the year 10000.
             timestamps = timestamps.dt.as_unit("us").clip(upper=pd.Timestamp(datetime.max))
         return timestamps.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else timestamps
 

@@ -34,7 +34,7 @@ def read_delimited(
     opener = partial(open_text, path, encoding)
     with opener() as file:
         lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), 10 * HEAD_ROWS))
-    if any("\0" in line for line in lines[:2]):
+    if any(line.count("\0") > len(line) / 10 for line in lines[:2]):
         raise UnicodeError  # UTF-16 passes for UTF-8 with a zero after each letter.
     try:
         dialect = Dialect.of(lines[:HEAD_ROWS])
