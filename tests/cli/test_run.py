@@ -66,6 +66,7 @@ def test_only_a_blocking_check_exits_1(done, table, code, failures, text):
         ("run customers.csv --time age", "needs a target"),
         ("run customers.csv --only predict", "Give a target"),
         ("run --table costumers", "Did you mean 'customers'"),
+        ("run --undecided send", "set `undecided` under `checks`"),
         ("run --rows 5", "Set them in tables.yaml"),
         ("ui absent.yaml", "tree-assets init"),
         ("clean absent.yaml", "absent.yaml does not exist"),
@@ -80,12 +81,11 @@ def test_input_that_cannot_be_used_exits_2(fresh, arguments, text):
     assert not (fresh.folder / "output").exists()
 
 
-@pytest.mark.parametrize(
-    ("holdout", "text"), [(0.2, "membership could not decide"), (0, "Warning from membership, exact_values, ")]
-)
-def test_a_check_that_did_not_decide_warns_and_is_skipped_in_junit(fresh, holdout, text):
-    result = fresh.with_rows(customers(30)).configure({"holdout": holdout}, predict=False).run("--junit", "checks.xml")
-    assert result.exit_code == 0 and text in result.output
+@pytest.mark.parametrize(("holdout", "checks"), [(0.2, {"undecided": "send"}), (0, None)])
+def test_a_risk_that_is_accepted_warns_and_is_skipped_in_junit(fresh, holdout, checks):
+    fresh.with_rows(customers(15)).configure({"holdout": holdout}, predict=False, checks=checks)
+    result = fresh.run("--junit", "checks.xml")
+    assert result.exit_code == 0 and "not shown to be safe, since membership did not run" in result.output
     assert "column_drift, row_drift, shape_drift: Did not run" in result.output
     assert ElementTree.parse("checks.xml").find("*/testcase[@name='membership']/skipped") is not None
 
