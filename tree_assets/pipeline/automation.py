@@ -58,7 +58,7 @@ def table_sensor(table: str, source: Source, graph: list[Asset], job: Any) -> dg
     )
 
 
-def database_sensor(name: str, source: Location, job: Any) -> dg.SensorDefinition:
+def database_sensor(name: str, source: Location, left_out: list[str], job: Any) -> dg.SensorDefinition:
     def stamp(_: object) -> object:
         if folder := source.folder:
             return list(map(files_stamp, table_files(folder).values()))
@@ -67,7 +67,7 @@ def database_sensor(name: str, source: Location, job: Any) -> dg.SensorDefinitio
             return [files_stamp(file) for file in (path, *logs) if file == path or file.stat().st_size]
         from tree_assets.tables.io.databases.snapshot import database_stamp
 
-        return in_time(lambda is_late: database_stamp(source, is_late.is_set))
+        return in_time(lambda is_late: database_stamp(source, left_out, is_late.is_set))
 
     return change_sensor(name, job, stamp, LOOK_SECONDS if source.path else QUERY_SECONDS)
 

@@ -68,7 +68,8 @@ def job_definitions(project: Project, name: str, listener: Listener | None = Non
         executor_def=dg.in_process_executor,  # a process for each step would cost seconds; the steps use threads
     )
     if isinstance(config, DatabaseConfig):
-        sensor, place = partial(database_sensor, name, config.source.location), f"databases.{name}"
+        left_out = [table for table, options in config.tables.items() if options is False]
+        sensor, place = partial(database_sensor, name, config.source.location, left_out), f"databases.{name}"
     else:
         sensor, place = partial(table_sensor, name, config.source, graph), f"tables.{name}"
     return dg.Definitions(

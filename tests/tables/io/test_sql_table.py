@@ -13,6 +13,7 @@ from tests.databases import served
 from tests.destinations import is_read, lone, query, replace_table, table_target
 from tree_assets import TreeAssetsError
 from tree_assets.tables.io import sql
+from tree_assets.tables.io.databases import opening
 from tree_assets.tables.io.databases.catalog import FINGERPRINTS
 from tree_assets.tables.io.databases.destination import Destination
 from tree_assets.tables.io.databases.location import Location, Origin
@@ -331,3 +332,16 @@ def test_row_level_security_is_an_error_unless_the_url_asks_for_it(database, mon
         read("t", {}, ())
     monkeypatch.setenv("DB_URL", url + "%20-crow_security%3Don")
     assert len(rows_of("t")) == 1
+
+
+@on("postgresql")
+def test_a_dialect_without_a_module_is_written_by_standard_sql(database, monkeypatch):
+    monkeypatch.setattr(opening, "_DIALECTS", {})
+    for rows in (ROWS, ROWS[:2], ROWS[["n"]]):
+        rehearse(rows)
+        replace_table([rows], "DB_URL", "shared")
+        pd.testing.assert_frame_equal(rows_of("shared"), rows)
+    database.execute("insert into shared values (9)")
+    with pytest.raises(TreeAssetsError, match="did not write"):
+        replace_table([ROWS], "DB_URL", "shared")
+    assert database.tables() == ["shared"]

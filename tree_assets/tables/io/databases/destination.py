@@ -70,8 +70,11 @@ class Destination:
 
     def rehearse(self, source: Contents) -> None:
         """Raise if a copy of these rows would be refused. It writes no rows and rolls back, which tries the rights."""
+        # The source's own statements may hold real values, so a catalog of no dialect keeps them from being run.
+        columns_only = replace(source, catalog=replace(source.catalog, dialect="files"))
         with self._opened(source.catalog.tables) as (database, present):
-            self._write(database, present, source, is_rehearsal=True)
+            database.is_rehearsal = True
+            self._write(database, present, columns_only)
 
     @contextmanager
     def staged(self, copy: Contents) -> Iterator[tuple[list[str], Callable[[], None]]]:
@@ -97,10 +100,8 @@ class Destination:
                 )
             yield database, {name: stored for name, stored in spelt.items() if stored in tables}
 
-    def _write(
-        self, database: Server, present: dict[str, str], copy: Contents, is_rehearsal: bool = False
-    ) -> list[str]:
-        catalog, doubts = copy.catalog, self._doubts(database, present)
+    def _write(self, database: Server, present: dict[str, str], copy: Contents) -> list[str]:
+        catalog, doubts, is_rehearsal = copy.catalog, self._doubts(database, present), database.is_rehearsal
         database.examine(catalog, present.values())
         _refuse_references_from_outside(database, present)
         database.lock(present.values())

@@ -3,8 +3,8 @@
 So a table that is new, or whose engine has no transactions, is filled under another name and renamed at the commit.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Self
 from uuid import uuid4
 
@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.io.databases.catalog import FINGERPRINTS, Catalog, SqlKey, SqlTable
+from tree_assets.tables.io.databases.catalog import Catalog, SqlKey
 from tree_assets.tables.io.databases.ddl import Ddl
-from tree_assets.tables.io.databases.server import Server
+from tree_assets.tables.io.databases.staging import StagingServer
 
 _DDL = Ddl(
     mysql.dialect,
@@ -39,14 +39,12 @@ _REMOTE_ENGINES = {"federated", "mrg_myisam", "connect", "spider"}  # Their rows
 _CLUSTER = "show variables where variable_name in ('wsrep_on', 'group_replication_group_name')"
 
 
-class MySql(Server):
+class MySql(StagingServer):
     query_dialect = "mysql"
 
     def _begin(self, writing: bool) -> None:
         super()._begin(writing)
         self.ddl = _DDL
-        self._staged: dict[str, str] = {}  # by each table's name, that under which it is being filled
-        self._leftovers: list[str] = []
         if writing:  # Otherwise a value that does not fit is cut, with only a warning.
             self.run("set sql_mode = concat_ws(',', nullif(@@sql_mode, ''), 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')")
 
@@ -84,15 +82,6 @@ class MySql(Server):
         for name in names:
             self.run(f"select count(*) from {self.qualified(name)} for update")
 
-    def create(self, name: str, tables: Mapping[str, SqlTable]) -> SqlTable:
-        draft = self._spare_name()
-        table = super().create(draft, {draft: tables[name]})
-        self._stage(name, draft)
-        return table
-
-    def drop(self, name: str) -> None:
-        """The commit drops it. A trigger would be lost with it, as in any dialect."""
-
     @contextmanager
     def emptied(self, names: Collection[str], derived: Collection[str] = ()) -> Iterator[list[str]]:
         for name in (name for name in names if name not in self._staged):
@@ -100,44 +89,14 @@ class MySql(Server):
                 draft = self._spare_name()
                 self.run(f"create table {self.qualified(draft)} like {self.qualified(name)}")
                 self._stage(name, draft)
-        for name in names:
-            # A table's rows may refer to each other, and the guard has seen that no other table's do.
-            self.run("set foreign_key_checks = 0")
-            self.run(f"delete from {self.qualified(name)}")
+        # A table's rows may refer to each other, and the guard has seen that no other table's do.
+        self.run("set foreign_key_checks = 0")
+        with super().emptied(names) as stale:
             self.run("set foreign_key_checks = default")
-        yield []
-
-    def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
-        found = super().tables([self._stored_name(name) for name in names])
-        return {name: found[self._stored_name(name)] for name in names if name != FINGERPRINTS}
-
-    def commit(self) -> None:
-        staged, self._staged, present = self._staged, {}, self.table_names()
-        moves = [(name, self._spare_name()) for name in staged if name in present]
-        if moves := moves + [(draft, name) for name, draft in staged.items()]:
-            self._rename(moves)
-        super().commit()
-
-    def close(self) -> None:
-        with suppress(sa.exc.SQLAlchemyError):
-            self.connection.rollback()
-            for name in self._leftovers:
-                self.run(f"drop table if exists {self.qualified(name)}")
-
-    def _stage(self, name: str, draft: str) -> None:
-        """Renaming it once already shows that the role may do so at the commit."""
-        self._rename([(draft, staged := self._spare_name())])
-        self._staged[name] = staged
+            yield stale
 
     def _rename(self, moves: list[tuple[str, str]]) -> None:
         self.run("rename table " + ", ".join(f"{self.qualified(old)} to {self.qualified(new)}" for old, new in moves))
-
-    def _spare_name(self) -> str:
-        self._leftovers.append(f"tree_assets_{uuid4().hex[:12]}")
-        return self._leftovers[-1]
-
-    def _stored_name(self, name: str) -> str:
-        return self._staged.get(name, name)
 
     def _drop_temporary(self, name: str) -> None:
         self.attempt([f"drop temporary table if exists {self.qualified(name)}"])

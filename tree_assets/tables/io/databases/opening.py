@@ -12,6 +12,7 @@ from tree_assets.tables.io.databases.mysql import MySql
 from tree_assets.tables.io.databases.postgres import Postgres
 from tree_assets.tables.io.databases.server import Server
 from tree_assets.tables.io.databases.sqlite import Sqlite
+from tree_assets.tables.io.databases.staging import StagingServer
 from tree_assets.tables.io.files import source_files
 from tree_assets.tables.io.sql import connected_to, database_url, is_absent_file
 
@@ -29,7 +30,7 @@ def opened(location: Location, writing: bool = False) -> Iterator[OpenDatabase]:
             yield database
         return
     url = sa.URL.create("sqlite", database=str(path)) if path else database_url(name)
-    kind = _DIALECTS.get(url.get_backend_name(), Server)
+    kind = _DIALECTS.get(url.get_backend_name(), StagingServer)
     with (
         connected_to(url, name, must_exist=not writing) as connection,
         closing(kind(connection, location.schema, writing)) as server,
@@ -52,10 +53,11 @@ def opened_destination(location: Location) -> Iterator[Server]:
 
 
 def dialect_of(location: Location) -> type[Server] | None:
-    """The class that would open the database, found without connecting. A DuckDB file and a folder have none."""
+    """The class that would open the database, found without connecting. DuckDB, a folder and no file have none."""
     if location.path:
-        return None if location.folder or _is_duckdb(location.path, writing=False) else Sqlite
-    return _DIALECTS.get(database_url(str(location.url_env)).get_backend_name(), Server)
+        return Sqlite if location.path.is_file() and not _is_duckdb(location.path, writing=False) else None
+    url = database_url(str(location.url_env))
+    return None if is_absent_file(url) else _DIALECTS.get(url.get_backend_name(), StagingServer)
 
 
 def _is_duckdb(path: Path, writing: bool) -> bool:

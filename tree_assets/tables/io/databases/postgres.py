@@ -215,7 +215,8 @@ class Postgres(Server):
         self.run("set constraints all immediate")
         for table, kind, name, state in triggers:
             self.run(f"alter table only {table} enable {'always' * (state == 'A')} {kind} {self.quoted(name)}")
-        self.run(f"analyze {self.quoted(*names)}")  # The planner's statistics hold values of the old rows.
+        if not self.is_rehearsal:  # The planner's statistics hold values of the old rows. No rollback undoes all this.
+            self.run(f"analyze {self.quoted(*names)}")
         stale += [view for view in self._stored_views(names) if not self.attempt([f"refresh materialized view {view}"])]
         for sequence, table, column in self._about(_SEQUENCES, names):
             # No rollback undoes this, so it comes last, and a sequence only ever moves forward.

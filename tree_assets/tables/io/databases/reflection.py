@@ -95,10 +95,10 @@ class Reflected(OpenDatabase):
                 )
             ]
             indexes = inspector.get_multi_indexes(self.schema, filter_names=chosen, **self._index_options)
-        return {name: _table(*(part[self.schema, name] for part in (*parts, indexes))) for name in chosen}
+        return {name: _table(self.schema, *(part[self.schema, name] for part in (*parts, indexes))) for name in chosen}
 
 
-def _table(columns: Any, primary: Any, keys: Any, checks: Any, indexes: Any) -> SqlTable:
+def _table(schema: str | None, columns: Any, primary: Any, keys: Any, checks: Any, indexes: Any) -> SqlTable:
     primary_key = primary["constrained_columns"]
     # An index over an expression or over some rows is left to the destination.
     unique = [
@@ -111,14 +111,15 @@ def _table(columns: Any, primary: Any, keys: Any, checks: Any, indexes: Any) -> 
     return SqlTable(
         columns=[_column(column, column["name"] in primary_key) for column in columns],
         primary_key=primary_key,
-        foreign_keys=sorted(map(_key, keys), key=lambda key: (key.columns, key.table)),
+        foreign_keys=sorted((_key(key, schema) for key in keys), key=lambda key: (key.columns, key.table)),
         unique=sorted(list(own) for own in {tuple(own) for own in unique} if set(own) != set(primary_key)),
         checks=sorted(check["sqltext"] for check in checks),
     )
 
 
-def _key(key: Any) -> SqlKey:
-    table = ".".join(filter(None, [key["referred_schema"], key["referred_table"]]))
+def _key(key: Any, schema: str | None) -> SqlKey:
+    is_elsewhere = key["referred_schema"] not in (None, schema)
+    table = f"{key['referred_schema']}." * is_elsewhere + key["referred_table"]
     return SqlKey(key["constrained_columns"], table, key["referred_columns"])
 
 

@@ -22,6 +22,7 @@ class Server(Reflected, Writable):
     """One schema of any database that SQLAlchemy knows."""
 
     takes_databases = False  # whether `to` can fill several tables of it
+    is_rehearsal = False  # whether all will be rolled back, so that no row need be deleted
     query_dialect: str | None = None  # sqlglot's name for it
     _overriding = ""  # what lets an insert give a column that the database would number itself
 
@@ -110,7 +111,7 @@ class Server(Reflected, Writable):
     @contextmanager
     def emptied(self, names: Collection[str], derived: Collection[str] = ()) -> Iterator[list[str]]:
         for name in names:
-            self.run(f"delete from {self.qualified(name)}")
+            self.run(f"delete from {self.qualified(name)}" + " where 1 = 0" * self.is_rehearsal)
         yield []
 
     def insert(self, group: Mapping[str, tuple[SqlTable, Iterable[pa.Table]]]) -> None:

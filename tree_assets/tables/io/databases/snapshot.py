@@ -1,6 +1,6 @@
 """Reading a source: its catalog alone, or its catalog and its tables at one moment."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -60,13 +60,15 @@ def reflect(location: Location) -> Catalog:
         return catalog
 
 
-def database_stamp(location: Location, should_stop: Callable[[], bool]) -> object:
-    """A value that changes when the schema or any row of a database does."""
+def database_stamp(location: Location, left_out: Collection[str], should_stop: Callable[[], bool]) -> object:
+    """A value that changes when the schema or any row of a database does. A table that is left out is not read."""
     from tree_assets.tables.io.databases.opening import opened
 
     with opened(location) as database:
         catalog = database.reflect()
-        return catalog, [database.fingerprint(name) for name in catalog.tables if not should_stop()]
+        return catalog, [
+            database.fingerprint(name) for name in catalog.tables if not (name in left_out or should_stop())
+        ]
 
 
 def _of_file(path: Path, columns: Mapping[str, Any], names: Iterable[str]) -> tuple[pd.DataFrame, SqlTable]:
