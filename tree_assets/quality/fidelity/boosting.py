@@ -10,13 +10,15 @@ _REPEATABLE = {"num_threads": 1, "deterministic": True, "force_col_wise": True, 
 
 
 def fit_booster(
-    rows: np.ndarray, labels: np.ndarray, categorical: list[bool], objective: str, **others: Any
+    rows: np.ndarray, labels: np.ndarray, categorical: list[bool], objective: str, **overrides: Any
 ) -> lgb.Booster:
     """Boosted trees for `labels` (rows,) from `rows` (rows, features), with smaller leaves on a small table."""
-    leaf = int(np.clip(len(rows) // 20, 2, 20))
-    parameters: dict[str, Any] = _PARAMETERS | _REPEATABLE | others | {"objective": objective, "min_data_in_leaf": leaf}
+    leaf_size = int(np.clip(len(rows) // 20, 2, 20))
+    parameters: dict[str, Any] = (
+        _PARAMETERS | _REPEATABLE | overrides | {"objective": objective, "min_data_in_leaf": leaf_size}
+    )
     data = lgb.Dataset(rows, labels.astype(float), categorical_feature=np.flatnonzero(categorical).tolist())
-    return lgb.train(parameters | {"min_data_per_group": leaf, "feature_pre_filter": False}, data)
+    return lgb.train(parameters | {"min_data_per_group": leaf_size, "feature_pre_filter": False}, data)
 
 
 def predict(model: lgb.Booster, rows: np.ndarray) -> np.ndarray:

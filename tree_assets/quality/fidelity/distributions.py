@@ -1,4 +1,4 @@
-"""Each column's chart, as fractions of rows. No rare category names a bar, and no extreme value sets an axis."""
+"""Each column's chart, as fractions of rows. No bar shows a rare category, and no extreme value sets an axis."""
 
 import math
 from datetime import timedelta
@@ -15,7 +15,7 @@ from tree_assets.tables.kinds.times import DAY, Date, Datetime, Duration
 
 MAX_BARS = 7
 MAX_BINS = 30
-POINT_MASS = 0.5  # a value that this fraction of the rows have gets a bar of its own, or it would flatten the histogram
+POINT_MASS = 0.5  # a value in this fraction of the rows gets a separate bar, or it would flatten the histogram
 TAIL = 0.01
 _AXIS_CHARACTERS = 44
 _TIME_UNITS = (60, 3600, DAY)
@@ -25,7 +25,7 @@ def distributions(
     encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, entities: np.ndarray, min_count: int
 ) -> list[Distribution]:
     """A chart of each column, which shows no value that fewer than `min_count` of the real rows' `entities` have."""
-    found = []
+    charts = []
     for column, *sides in zip(encoder.columns, real.T, copy.T, strict=True):
         codes, values = pd.factorize(sides[0], sort=True)
         counts = pd.Series(np.bincount(codes[codes >= 0]), values)
@@ -37,14 +37,16 @@ def distributions(
             shown = [code for code in common.index if code < len(texts)][:MAX_BARS]
             bars, histogram = _bars({code: texts[int(code)] for code in shown}, sides), None
         empty = _bar("empty", [np.isnan(side) for side in sides], is_value=False)
-        found.append(Distribution(column.name, [bar for bar in (*bars, empty) if bar.real or bar.synthetic], histogram))
-    return found
+        charts.append(
+            Distribution(column.name, [bar for bar in (*bars, empty) if bar.real or bar.synthetic], histogram)
+        )
+    return charts
 
 
 def _numbers(
     column: Measured, sides: list[np.ndarray], common: pd.Series, entities: np.ndarray, min_count: int
 ) -> tuple[list[Bar], Histogram | None]:
-    """`common` has the row count of each value that may be shown, the largest first."""
+    """The chart of a numeric column. `common` has the row count of each value that may be shown, largest first."""
     point_masses = common.index[common >= POINT_MASS * len(sides[0])]
     rest = [np.where(np.isin(side, point_masses), np.nan, side) for side in sides]
     if pd.Series(sides[0]).nunique() > MAX_BARS and (span := _inner_range(rest[0], entities, min_count)):
@@ -54,7 +56,7 @@ def _numbers(
 
 
 def _inner_range(values: np.ndarray, entities: np.ndarray, min_count: int) -> tuple[float, float] | None:
-    """A range that leaves out the tails, and at each end the values of `min_count` entities. None if that is all."""
+    """The range without the tails and without `min_count` entities at each end, or None if nothing is left."""
     by_entity = pd.Series(values).groupby(entities)
     lows, highs = (sorted_observed(ends.to_numpy()) for ends in (by_entity.min(), by_entity.max()))
     if len(lows) <= 2 * min_count:
@@ -67,8 +69,8 @@ def _inner_range(values: np.ndarray, entities: np.ndarray, min_count: int) -> tu
 def _bars(labels: dict[float, str], sides: list[np.ndarray]) -> list[Bar]:
     """A bar for each of these values, and a last one for all others."""
     bars = [_bar(label, [side == value for side in sides]) for value, label in labels.items()]
-    others = [~np.isnan(side) & ~np.isin(side, list(labels)) for side in sides]
-    return [*bars, _bar("others" if bars else "filled", others, is_value=False)]
+    remaining = [~np.isnan(side) & ~np.isin(side, list(labels)) for side in sides]
+    return [*bars, _bar("others" if bars else "filled", remaining, is_value=False)]
 
 
 def _bar(label: str, chosen: list[np.ndarray], is_value: bool = True) -> Bar:
@@ -76,14 +78,14 @@ def _bar(label: str, chosen: list[np.ndarray], is_value: bool = True) -> Bar:
 
 
 def _histogram(column: Measured, sides: list[np.ndarray], low: float, high: float) -> Histogram:
-    """Its edges are round numbers from `low` to `high`. The first and last bins hold all that lies beyond."""
+    """A histogram whose edges are round numbers from `low` to `high`. The end bins hold all that lies beyond."""
     bins = np.clip(3 * np.isfinite(sides[0]).sum() ** (1 / 3), 6, MAX_BINS)
-    least = max((high - low) / bins, column.resolution)
+    min_step = max((high - low) / bins, column.resolution)
     units = _TIME_UNITS if isinstance(column, Datetime | Duration) else ()
-    unit = max((unit for unit in units if unit <= 2 * least), default=1)
-    step = unit * _round_step(max(least / unit, 1) if unit > 1 else least)
+    unit = max((unit for unit in units if unit <= 2 * min_step), default=1)
+    step = unit * _round_step(max(min_step / unit, 1) if unit > 1 else min_step)
     multiples = np.arange(math.ceil(low / step), math.floor(high / step) + 1)
-    # A hair below each edge, since 0.3 as written is less than 3 times 0.1.
+    # Each edge is lowered very slightly, since 0.3 as written is less than 3 times 0.1.
     edges = (multiples - 1e-6) * step
     real, copy = (
         np.bincount(np.searchsorted(edges, sorted_observed(side)), minlength=len(edges) + 1) for side in sides
@@ -92,10 +94,10 @@ def _histogram(column: Measured, sides: list[np.ndarray], low: float, high: floa
     return Histogram((real / len(sides[0])).tolist(), (copy / len(sides[1])).tolist(), ticks)
 
 
-def _round_step(least: float) -> float:
+def _round_step(min_step: float) -> float:
     """The next step of 1, 2 or 5 times a power of ten."""
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least * (1 - 1e-9))
+    power = 10.0 ** math.floor(math.log10(min_step))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= min_step * (1 - 1e-9))
 
 
 def _ticks(column: Measured, multiples: np.ndarray, step: float) -> list[tuple[int, str]]:

@@ -26,11 +26,11 @@ _DIGITS = 6  # of a gap, so that equal gaps tie
 
 def compare_dynamics(encoder: OrdinalEncoder, schema: Schema, real: Histories, copy: Histories) -> list[Dynamic]:
     """Compare the lengths, the gaps in time, and how each column follows from the row before."""
-    found = [_distributions("length", "", [real.lengths, copy.lengths], [len(real), len(copy)])]
+    dynamics = [_distributions("length", "", [real.lengths, copy.lengths], [len(real), len(copy)])]
     counts = [int((side.lengths > 1).sum()) for side in (real, copy)]
     if min(counts):
-        found += _steps(encoder, schema, [real.steps(), copy.steps()], counts)
-    return found
+        dynamics += _steps(encoder, schema, [real.steps(), copy.steps()], counts)
+    return dynamics
 
 
 def examples(batch: pd.DataFrame, schema: Schema) -> list[Example]:
@@ -43,14 +43,14 @@ def examples(batch: pd.DataFrame, schema: Schema) -> list[Example]:
 
 def _example(history: pd.DataFrame, columns: list[Column]) -> Example:
     rows = history.head(MAX_ROWS)
-    texts = {own.name: own.formatted(rows[own.name]).astype("str").fillna("").tolist() for own in columns}
+    texts = {column.name: column.formatted(rows[column.name]).astype("str").fillna("").tolist() for column in columns}
     fixed = {name: values[0] for name, values in texts.items() if len(set(values)) == 1}
-    numbers = [own for own in columns if isinstance(own, Measured) and own.name not in fixed]
+    numbers = [column for column in columns if isinstance(column, Measured) and column.name not in fixed]
     return Example(
         len(history),
         fixed,
         {name: values[:EXAMPLE_ROWS] for name, values in texts.items() if name not in fixed},
-        {own.name: own.to_numbers(rows[own.name]) for own in numbers},
+        {column.name: column.to_numbers(rows[column.name]) for column in numbers},
     )
 
 
@@ -62,36 +62,36 @@ def _steps(
         if not isinstance(column, Measured):
             yield _transitions(column.name, pairs, counts)
             continue
-        pairs = [own[:, ~np.isnan(own).any(axis=0)] for own in pairs]
-        if [column.name] == schema.order_by[:1] and all(own.size for own in pairs):
+        pairs = [pair[:, ~np.isnan(pair).any(axis=0)] for pair in pairs]
+        if [column.name] == schema.order_by[:1] and all(pair.size for pair in pairs):
             gaps = [((after - before) / column.rule_unit).round(_DIGITS) for before, after in pairs]
             yield _distributions("gap", column.name, gaps, counts)
-        elif all(own.size and np.ptp(own, axis=1).all() for own in pairs):
+        elif all(pair.size and np.ptp(pair, axis=1).all() for pair in pairs):
             yield _autocorrelation(column.name, pairs, counts)
 
 
 def _distributions(measure: str, column: str, sides: list[np.ndarray], counts: list[int]) -> Dynamic:
-    """Their medians, and the Kolmogorov-Smirnov distance."""
+    """Compare two samples by their medians and by the Kolmogorov-Smirnov distance."""
     error, bias = kolmogorov_moments(*counts)
     distance = Estimate(float(ks_2samp(*sides, method="asymp").statistic), error, bias=bias)
     return Dynamic(measure, column, float(np.median(sides[0])), float(np.median(sides[1])), distance)
 
 
 def _transitions(column: str, pairs: list[np.ndarray], counts: list[int]) -> Dynamic:
-    """How often a category stays, and the total variation distance between the pairs of one row's and the next's."""
+    """How often a category repeats, and the total variation distance between the pairs of consecutive categories."""
     size = _MAX_CATEGORIES + 2
-    codes = [np.nan_to_num(np.minimum(own, _MAX_CATEGORIES), nan=size - 1).astype(int) for own in pairs]
+    codes = [np.nan_to_num(np.minimum(pair, _MAX_CATEGORIES), nan=size - 1).astype(int) for pair in pairs]
     tables = [
         np.bincount(before * size + after, minlength=size**2) * count / len(before)
         for (before, after), count in zip(codes, counts, strict=True)
     ]
     distance, error, bias = map(float, total_variation(*tables))
-    real, copy = (float(np.equal(*np.nan_to_num(own, nan=-1)).mean()) for own in pairs)
+    real, copy = (float(np.equal(*np.nan_to_num(pair, nan=-1)).mean()) for pair in pairs)
     return Dynamic("transitions", column, real, copy, Estimate(distance, error, bias=bias))
 
 
 def _autocorrelation(column: str, pairs: list[np.ndarray], counts: list[int]) -> Dynamic:
     """Spearman's correlation of a number with its value in the next row."""
-    real, copy = (float(pd.DataFrame(own.T).corr("spearman").iloc[0, 1]) for own in pairs)
+    real, copy = (float(pd.DataFrame(pair.T).corr("spearman").iloc[0, 1]) for pair in pairs)
     error = np.hypot((1 - real**2) / np.sqrt(counts[0]), (1 - copy**2) / np.sqrt(counts[1]))
     return Dynamic("autocorrelation", column, real, copy, Estimate(abs(real - copy), float(error)))

@@ -1,4 +1,4 @@
-"""Whether the copy obeys what the real rows were found to obey."""
+"""Whether the copy obeys the invariants that were discovered in the real rows."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,10 @@ from tree_assets.tables.constraints.discovery.infer import Invariant
 
 
 def excess_violations(invariants: Sequence[Invariant], real: pd.DataFrame, copy: pd.DataFrame) -> dict[str, Estimate]:
-    """By each invariant's text, the fraction of the copy's rows that break it less that of the real rows."""
+    """For each invariant, by its text, the copy's violation rate minus that of the real rows."""
     is_copy = np.repeat([True, False], [len(copy), len(real)])
-    return {
-        one.text: rate_difference(np.append(one.broken(copy), one.broken(real)), is_copy, one.names, len(invariants))
-        for one in invariants
-    }
+    estimates = {}
+    for invariant in invariants:
+        is_broken = np.append(invariant.broken(copy), invariant.broken(real))
+        estimates[invariant.text] = rate_difference(is_broken, is_copy, invariant.names, len(invariants))
+    return estimates

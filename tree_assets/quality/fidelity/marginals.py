@@ -22,7 +22,7 @@ def marginal_errors(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray,
 
 
 def design_effects(encoder: OrdinalEncoder, rows: np.ndarray, entities: np.ndarray) -> np.ndarray:
-    """How many times the variance of each column's mean bin exceeds that of as many independent rows (Kish, 1965)."""
+    """The variance of each column's mean bin, relative to that of as many independent rows (Kish, 1965)."""
     bins, groups = discretize(encoder, rows, rows, MAX_BINS), np.unique(entities, return_inverse=True)[1]
     centred = bins - bins.mean(axis=1, keepdims=True)
     between = np.array([np.square(np.bincount(groups, column)).sum() for column in centred])
@@ -35,8 +35,8 @@ def discretize(encoder: OrdinalEncoder, rows: np.ndarray, real: np.ndarray, coun
     A number has `count` quantile bins of the `real` rows, and a categorical column has its commonest categories.
     Missing cells are in bin `count`.
     """
-    found = np.empty(rows.T.shape, np.int64)
+    bins = np.empty(rows.T.shape, np.int64)
     for index, categorical in enumerate(encoder.categorical):
         codes = rows[:, index] if categorical else midranks(rows[:, index], sorted_observed(real[:, index])) * count
-        found[index] = np.nan_to_num(np.minimum(codes, count - 1), nan=count)
-    return found
+        bins[index] = np.nan_to_num(np.minimum(codes, count - 1), nan=count)
+    return bins

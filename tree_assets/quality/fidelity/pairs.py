@@ -21,14 +21,15 @@ def compare_pairs(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, e
     if not len(firsts):
         return None
     count = bin_count(len(real), len(copy))
-    sides, found = [discretize(encoder, side, real, count) for side in (real, copy)], []
+    sides, blocks = [discretize(encoder, side, real, count) for side in (real, copy)], []
     for first in range(len(names) - 1):
         left, right = (joint_counts(side[first], side[first + 1 :], count + 1) for side in sides)
         effect = np.maximum(effects[first], effects[first + 1 :])
         distances = total_variation(left.reshape(len(left), -1), right.reshape(len(right), -1), effect)
-        found.append([*distances, _cramers_v(left), _cramers_v(right)])
-    errors, standard_errors, biases, real_strengths, copy_strengths = np.concatenate(found, axis=1)
-    # A threshold that is set meets the largest errors, and the default meets the largest beyond its bias.
+        blocks.append([*distances, _cramers_v(left), _cramers_v(right)])
+    errors, standard_errors, biases, real_strengths, copy_strengths = np.concatenate(blocks, axis=1)
+    # A configured threshold is compared with the largest errors, and the default with the largest error net of its
+    # bias.
     worst = dict.fromkeys([*np.argsort(-errors)[:PAIRS_KEPT], np.argmax(errors - biases)])
 
     def estimate(pair: int) -> Estimate:
@@ -44,20 +45,20 @@ def compare_pairs(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, e
 
 
 def bin_count(*rows: int) -> int:
-    """The bins of each column of a pair, for sides of so many rows."""
+    """The number of bins for each column of a pair, given the number of rows on each side."""
     return int(np.clip(min(rows) ** (1 / 4), 2, MAX_BINS))
 
 
-def joint_counts(column: np.ndarray, others: np.ndarray, width: int) -> np.ndarray:
-    """The contingency table of `column` with each of `others`, of shape (others, width, width)."""
+def joint_counts(column: np.ndarray, partners: np.ndarray, width: int) -> np.ndarray:
+    """The contingency table of `column` with each of `partners`, of shape (partners, width, width)."""
     scaled = column * width
-    return np.reshape([np.bincount(scaled + other, minlength=width**2) for other in others], (-1, width, width))
+    return np.reshape([np.bincount(scaled + partner, minlength=width**2) for partner in partners], (-1, width, width))
 
 
 def _cramers_v(joint: np.ndarray) -> np.ndarray:
-    across, down = joint.sum(1, keepdims=True), joint.sum(2, keepdims=True)
-    phi_squared = (joint**2 / np.maximum(across * down, 1)).sum((1, 2)) - 1
-    bins_used = np.minimum((across > 0).sum((1, 2)), (down > 0).sum((1, 2)))
+    column_totals, row_totals = joint.sum(1, keepdims=True), joint.sum(2, keepdims=True)
+    phi_squared = (joint**2 / np.maximum(column_totals * row_totals, 1)).sum((1, 2)) - 1
+    bins_used = np.minimum((column_totals > 0).sum((1, 2)), (row_totals > 0).sum((1, 2)))
     return np.sqrt(np.maximum(phi_squared, 0) / np.maximum(bins_used - 1, 1))
 
 

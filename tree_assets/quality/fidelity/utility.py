@@ -27,19 +27,17 @@ def utility(
     categorical, test = np.delete(encoder.categorical, index).tolist(), np.delete(holdout, index, axis=1)
 
     def predictions(category: float | None = None) -> list[np.ndarray]:
-        found = []
+        predicted = []
         for side in (real[:count], copy[:count]):
             labels, objective = (side[:, index], "l2") if category is None else (side[:, index] == category, "binary")
-            found.append(predict(fit_booster(np.delete(side, index, axis=1), labels, categorical, objective), test))
-        return found
+            predicted.append(predict(fit_booster(np.delete(side, index, axis=1), labels, categorical, objective), test))
+        return predicted
 
     categories, rows = np.unique(truth, return_counts=True)
     if encoder.categorical[index] or len(np.unique(np.append(real[:, index], truth))) == 2:
         classes = categories[np.argsort(-rows, kind="stable")][: 1 if len(categories) == 2 else MAX_CLASSES]
-        metric, figures = (
-            "AUC",
-            np.mean([_aucs(truth == category, *predictions(category)) for category in classes], axis=0),
-        )
+        metric = "AUC"
+        figures = np.mean([_aucs(truth == category, *predictions(category)) for category in classes], axis=0)
     else:
         metric, figures = "R²", np.array(_r_squared(truth, *predictions()))
     on_real, on_copy, error = figures.tolist()
@@ -48,13 +46,14 @@ def utility(
 
 def _aucs(positive: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
     """Two AUCs, and DeLong's standard error of their difference."""
-    ones, others = placements(positive, first), placements(positive, second)
-    # A lone row shows no variance, so it gets that of the gap between two uniform placements.
-    variances = [np.var(a - b, ddof=1) / len(a) if len(a) > 1 else 1 / 6 for a, b in zip(ones, others, strict=True)]
-    return ones[0].mean(), others[0].mean(), math.sqrt(sum(variances))
+    first_placements, second_placements = placements(positive, first), placements(positive, second)
+    # A single row has no sample variance, so it gets that of the difference of two uniform placements.
+    pairs = zip(first_placements, second_placements, strict=True)
+    variances = [np.var(a - b, ddof=1) / len(a) if len(a) > 1 else 1 / 6 for a, b in pairs]
+    return first_placements[0].mean(), second_placements[0].mean(), math.sqrt(sum(variances))
 
 
 def _r_squared(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
     """Two R², and the standard error of their difference."""
-    ones, others = (1 - (truth - predicted) ** 2 / truth.var() for predicted in (first, second))
-    return ones.mean(), others.mean(), np.std(ones - others, ddof=1) / math.sqrt(len(truth))
+    first_terms, second_terms = (1 - (truth - predicted) ** 2 / truth.var() for predicted in (first, second))
+    return first_terms.mean(), second_terms.mean(), np.std(first_terms - second_terms, ddof=1) / math.sqrt(len(truth))

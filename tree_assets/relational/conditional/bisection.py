@@ -1,8 +1,8 @@
 """The distribution of a number given some features, of any shape: skewed, discrete, or with several modes.
 
-A number's rank is found by halving its range again and again. A location-scale model of its normal score says how
-likely each half is, and trees correct those odds at each depth. So it is a Pólya tree (Lavine, 1992) around a logistic
-distribution, whose splits are boosted. No split parts equal values, so a common value is hit exactly.
+A number's rank is found by repeatedly halving its range. A location-scale model of its normal score says how likely
+each half is, and trees correct those odds at each depth. This is a Pólya tree (Lavine, 1992) around a logistic
+distribution, whose splits are boosted. No split separates equal values, so a common value is drawn exactly.
 """
 
 from dataclasses import dataclass
@@ -39,14 +39,14 @@ class LocationScale:
     log_scale: LinearModel
 
     @classmethod
-    def fit(cls, scores: np.ndarray, examples: Examples, read: np.ndarray) -> Self:
-        """Fit it to a score for each row. The trees `read` these features."""
+    def fit(cls, scores: np.ndarray, examples: Examples, tree_features: np.ndarray) -> Self:
+        """Fit the model to a score for each row. The trees use only `tree_features`."""
         design, features, zeros = examples.design(), examples.features, np.zeros((1, len(scores)))
         linear, forest = design.fit(gaussian(scores), zeros, []), constant([0])
         residuals = scores - linear.predict(features.rows)[0]
-        if trainer := examples.trainer(read, _MIN_LEAF_ROWS):
-            min_fall = 2 * float(residuals.var()) * examples.min_gain  # from nats to squared error
-            forest = trainer.fit(Targets(residuals, None, min_fall), examples.seed)
+        if trainer := examples.trainer(tree_features, _MIN_LEAF_ROWS):
+            min_gain = 2 * float(residuals.var()) * examples.min_gain  # from nats to squared error
+            forest = trainer.fit(Targets(residuals, None, min_gain), examples.seed)
             residuals -= forest.predict(features.binned, features.cardinalities)[0]
         spread = np.abs(residuals).mean() + _MIN_SCALE
         log_scale = design.fit(laplace_scale(residuals / spread), zeros, [])
@@ -66,25 +66,25 @@ class Bisection:
     quantiles: Quantiles
     edges: Array  # (2**DEPTH + 1,): the ranks between the leaves. A node that is not split has an empty lower half.
     base: LocationScale
-    forests: list[Forest]  # for each depth, what to add to the log odds of the upper half
+    forests: list[Forest]  # for each depth, the correction to the log odds of the upper half
 
     @classmethod
     def fit(cls, values: np.ndarray, examples: Examples) -> Self:
-        """Fit it to a number for each row."""
+        """Fit the distribution to a number for each row."""
         values = winsorize(values, examples.entities, examples.min_count)
         quantiles = fit_quantiles(values, examples.entities, examples.min_count)
         low, high = quantiles.ranks_of(values)
         ranks = low + (high - low) * stream(examples.seed, "ties").random(len(values))
         scores = ndtri(np.clip(ranks, 0.5 / len(ranks), 1 - 0.5 / len(ranks))).astype(np.float32)
-        read, edges = examples.relevant(low + high), _edges(quantiles)
-        base = LocationScale.fit(scores, examples, read)
+        tree_features, edges = examples.relevant(low + high), _edges(quantiles)
+        base = LocationScale.fit(scores, examples, tree_features)
         location, scale = base.predict(examples.features)
         leaves, forests = np.searchsorted(edges[1:-1], (low + high) / 2, side="right"), []
         for depth in range(DEPTH):
             nodes, is_upper = np.divmod(leaves >> (DEPTH - 1 - depth), 2)
             rows = np.flatnonzero(np.less(*_split(edges, depth, nodes)[:2]))
             log_odds, bins = _base_odds(_scores(edges), depth, nodes[rows], location[rows], scale[rows])
-            trainer = examples[rows].trainer(read, _MIN_CHILD_WEIGHT, bins)
+            trainer = examples[rows].trainer(tree_features, _MIN_CHILD_WEIGHT, bins)
             targets = Targets(is_upper[rows], np.array([0 * log_odds, log_odds], np.float32), examples.min_gain)
             forests.append(trainer.fit(targets, examples.seed) if trainer else constant([0]))
         return cls(quantiles, edges, base, forests)
@@ -95,19 +95,19 @@ class Bisection:
         return float(self.quantiles.values[-1])
 
     def sample(self, features: Features, limits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw a number for each row, within its `limits`, (2, rows), or else as near to them as can be."""
+        """Draw a number for each row within its `limits`, (2, rows), or as near to them as possible."""
         location, scale = self.base.predict(features)
-        least = np.minimum(self.quantiles.ranks_of(limits[0])[0], 1 - 2 * _EPS)
-        most = np.maximum(self.quantiles.ranks_of(limits[1])[1], least + 2 * _EPS)
+        min_rank = np.minimum(self.quantiles.ranks_of(limits[0])[0], 1 - 2 * _EPS)
+        max_rank = np.maximum(self.quantiles.ranks_of(limits[1])[1], min_rank + 2 * _EPS)
         nodes = np.zeros(len(features), int)
         for depth, forest in enumerate(self.forests):
             log_odds, bins = _base_odds(self._edge_scores, depth, nodes, location, scale)
             if len(forest.trees):
                 log_odds += forest.predict(*with_bins(features, bins))[0]
             low, middle, _ = _split(self.edges, depth, nodes)
-            is_upper = (rng.random(len(nodes)) < expit(log_odds)) & (middle < most - _EPS)
-            nodes = 2 * nodes + (is_upper | (middle <= np.maximum(low, least + _EPS)))
-        ranks = np.array([np.maximum(self.edges[nodes], least), np.minimum(self.edges[nodes + 1], most)])
+            is_upper = (rng.random(len(nodes)) < expit(log_odds)) & (middle < max_rank - _EPS)
+            nodes = 2 * nodes + (is_upper | (middle <= np.maximum(low, min_rank + _EPS)))
+        ranks = np.array([np.maximum(self.edges[nodes], min_rank), np.minimum(self.edges[nodes + 1], max_rank)])
         first, last = expit((_scores(ranks) - location) / scale)
         scores = location + scale * logit(first + (last - first) * rng.random(len(nodes)))
         return self.quantiles.value_at(np.clip(ndtr(scores), ranks[0] + _EPS / 2, ranks[1] - _EPS / 2))
@@ -122,7 +122,7 @@ def _scores(ranks: np.ndarray) -> np.ndarray:
 
 
 def _split(edges: np.ndarray, depth: int, nodes: np.ndarray) -> np.ndarray:
-    """(3, nodes): where each node at this depth starts, is split, and ends."""
+    """Where each node at this depth starts, is split and ends, as (3, nodes)."""
     return edges[(2 * nodes + np.arange(3)[:, None]) << (DEPTH - 1 - depth)]
 
 
@@ -141,7 +141,7 @@ def _edges(quantiles: Quantiles) -> np.ndarray:
 def _base_odds(
     edge_scores: np.ndarray, depth: int, nodes: np.ndarray, location: np.ndarray, scale: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The log odds of each node's upper half under the logistic distribution, and bins that tell trees of the split."""
+    """The log odds of each node's upper half under the logistic distribution, and binned features of the split."""
     low, middle, high = (_split(edge_scores, depth, nodes) - location) / scale
     log_odds = np.clip(_log_mass(middle, high) - _log_mass(low, middle), -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
     return log_odds, np.array([nodes, bin_scores(middle / 3), bin_scores(log_odds / 2)], np.uint8)

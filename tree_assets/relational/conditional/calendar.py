@@ -1,4 +1,4 @@
-"""Weekdays and opening hours, which a gap from an earlier time would blur."""
+"""Weekdays and opening hours, which would be blurred if a time were drawn only as a gap from an earlier one."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,7 +15,8 @@ from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.times import DAY, Date, Datetime
 
 WEEK = 7
-_NEIGHBOURS, _CLOSURE_RATIO = 15, 10  # A closure is so many times as long as the steps between the quantiles around it.
+_NEIGHBOURS = 15
+_CLOSURE_RATIO = 10  # A closure is this many times as long as the steps between the quantiles around it.
 
 
 def calendar_features(column: Measured, times: np.ndarray) -> list[Feature]:
@@ -28,20 +29,20 @@ def calendar_features(column: Measured, times: np.ndarray) -> list[Feature]:
 
 
 def closures(column: Measured, times: np.ndarray, entities: np.ndarray, min_count: int) -> list[tuple[float, float]]:
-    """The stretches in which nothing happens to anyone, as when a shop is shut. `times` must be winsorized."""
+    """The intervals in which no entity has an event, as when a shop is shut. `times` must be winsorized."""
     if not isinstance(column, Date | Datetime):
         return []
     knots = np.unique(fit_quantiles(times, entities, min_count).values)
     widths = np.diff(knots)
     if len(widths) < 2 * _NEIGHBOURS:
         return []
-    usual = percentile_filter(widths, 75, size=_NEIGHBOURS, mode="mirror")
-    return [(float(knots[i]), float(knots[i + 1])) for i in np.flatnonzero(widths > _CLOSURE_RATIO * usual)]
+    typical_widths = percentile_filter(widths, 75, size=_NEIGHBOURS, mode="mirror")
+    return [(float(knots[i]), float(knots[i + 1])) for i in np.flatnonzero(widths > _CLOSURE_RATIO * typical_widths)]
 
 
 @dataclass(frozen=True)
 class Calendar:
-    """Given the whole weeks from an anchor to a time on a later day, draws the day of the week and the time of day."""
+    """Draws the weekday and the time of day of a time, given the whole weeks since its anchor on an earlier day."""
 
     encoder: FeatureEncoder
     days: Classifier
@@ -50,7 +51,11 @@ class Calendar:
 
     @classmethod
     def fit(cls, column: Measured, times: np.ndarray, anchors: np.ndarray, examples: Examples) -> Self | None:
-        """Fit it to the times and their anchors. None if the column is no date, or keeps to a week or a month."""
+        """Fit it to the times and their anchors.
+
+        Returns None unless the column holds timestamps or daily dates, and enough entities have a time on a later day
+        than its anchor.
+        """
         if not (isinstance(column, Datetime) or (isinstance(column, Date) and column.step == 1)):
             return None
         (days, seconds), first = _local(column, times), _local(column, anchors)[0] + 1
@@ -58,15 +63,18 @@ class Calendar:
         if len(np.unique(examples.entities[rows])) < examples.min_count:
             return None
         examples, days, seconds, first = examples[rows], days[rows], seconds[rows], first[rows]
-        weeks, rest = np.divmod(days - first, WEEK)
-        of_week, of_day = _week_features(first, weeks), _week_features(days, days - first)
-        encoders = [FeatureEncoder.fit(own, examples.entities, examples.min_count) for own in (of_week, of_day)]
+        weeks, day_in_week = np.divmod(days - first, WEEK)
+        week_features, day_features = _week_features(first, weeks), _week_features(days, days - first)
+        encoders = [
+            FeatureEncoder.fit(features, examples.entities, examples.min_count)
+            for features in (week_features, day_features)
+        ]
         has_clock = isinstance(column, Datetime)
         return cls(
             encoders[0],
-            Classifier.fit(rest.astype(int), examples.extended(encoders[0].encode(of_week))),
+            Classifier.fit(day_in_week.astype(int), examples.extended(encoders[0].encode(week_features))),
             encoders[1],
-            Bisection.fit(seconds, examples.extended(encoders[1].encode(of_day))) if has_clock else None,
+            Bisection.fit(seconds, examples.extended(encoders[1].encode(day_features))) if has_clock else None,
         )
 
     def redraw(
@@ -78,7 +86,7 @@ class Calendar:
         features: Features,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        """Move each time within its week, and past the day of `latest` only if little is left before it."""
+        """Redraw each time within its week. It may pass the day of `latest` only if its anchor is about as late."""
         (days, seconds), first = _local(column, times), _local(column, anchors)[0] + 1
         if not len(rows := np.flatnonzero(days >= first)):
             return times
@@ -86,8 +94,10 @@ class Calendar:
         choices = first + WEEK * weeks + np.arange(WEEK)[:, None]
         last_day = _local(column, np.array([latest]))[0]
         allowed = (choices <= last_day) | (first >= last_day - 1)
-        rest = self.days.sample(joined([features, self.encoder.encode(_week_features(first, weeks))]), rng, allowed)
-        drawn, times = choices[0] + rest, times.copy()
+        day_in_week = self.days.sample(
+            joined([features, self.encoder.encode(_week_features(first, weeks))]), rng, allowed
+        )
+        drawn, times = choices[0] + day_in_week, times.copy()
         if self.seconds is None:
             times[rows] = drawn
             return times

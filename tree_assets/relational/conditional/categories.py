@@ -1,4 +1,4 @@
-"""The conditional of a categorical field: whether it is the same as before and, if not, which category it is."""
+"""The conditional of a categorical field: whether it repeats its previous value and, if not, which category it is."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,11 +16,11 @@ class CategoryConditional:
 
     before: int | None  # the column of `known` with the field's earlier code
     repeats: Classifier
-    others: Classifier | None  # None if the code never changes
+    others: Classifier | None  # draws the new code; None if the code never changes
 
     @classmethod
     def fit(cls, codes: np.ndarray, before: int | None, known: np.ndarray, examples: Examples) -> Self:
-        """Fit it to the rows whose category is common enough to keep. The others are NaN in `codes`."""
+        """Fit it to the rows whose category is common enough to keep. The other rows are NaN in `codes`."""
         earlier, is_kept = _earlier(known, before), ~np.isnan(codes)
         codes = codes if is_kept.any() else np.zeros(len(codes))
         rows = np.flatnonzero(~np.isnan(codes))

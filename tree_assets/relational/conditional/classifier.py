@@ -14,9 +14,9 @@ from tree_assets.diffusion.trees.forest import Forest, constant
 from tree_assets.relational.conditional.examples import Examples
 from tree_assets.relational.conditional.features import Features
 
-MAX_CLASSES_FOR_TREES = 32  # Each class needs trees of its own, so more are left to the linear model.
+MAX_CLASSES_FOR_TREES = 32  # Each class needs separate trees, so with more classes only the linear model is used.
 MAX_CELLS = 3_000_000  # rows × classes
-STEP_FUNCTIONS, STEPS = 2, 16  # In the place of trees, so many numbers enter it as step functions too.
+STEP_FUNCTIONS, STEPS = 2, 16  # Without trees, this many numbers also enter the linear model as step functions.
 _FORBIDDEN = np.float32(-40)
 _MIN_CHILD_WEIGHT = 0.3
 _FLOOR, _MIN_ROWS_FOR_FLOOR = 0.3, 20
@@ -29,14 +29,13 @@ class Classifier:
     classes: Array
     forest: Forest  # Its offsets are the log frequencies of the classes.
     linear: LinearModel | None = None
-    floors: Array = field(
-        default_factory=lambda: np.zeros(1)
-    )  # for each class, the probability below which it has none
+    # For each class, the probability below which it is never drawn.
+    floors: Array = field(default_factory=lambda: np.zeros(1))
     stepped: list[int] = field(default_factory=list)  # the numbers that the linear model reads as step functions
 
     @classmethod
     def fit(cls, codes: np.ndarray, examples: Examples, allowed: np.ndarray | None = None) -> Self:
-        """Fit it to a code for each row. `allowed`, (codes, rows), masks those that a row could have had."""
+        """Fit it to a code for each row. The mask `allowed`, (codes, rows), says which codes a row could have had."""
         classes, labels, counts = np.unique(codes, return_inverse=True, return_counts=True)
         offsets = np.log(counts / len(codes)).astype(np.float32)
         if len(classes) == 1:
@@ -76,25 +75,28 @@ class Classifier:
 
 
 def _most_related(features: Features, labels: np.ndarray) -> list[int]:
-    """The binned numbers whose variance the classes explain most, as the year's is by the teams that then played."""
+    """The numeric features whose variance the classes explain best.
+
+    For example, a team's name says much about the year in which it played.
+    """
     numbers, counts = np.flatnonzero(np.equal(features.cardinalities, 0)), np.maximum(np.bincount(labels), 1)
     centred = features.binned[numbers] - features.binned[numbers].mean(axis=1, keepdims=True)
-    explained = [(np.bincount(labels, own) ** 2 / counts).sum() / (own @ own + 1e-9) for own in centred]
+    explained = [(np.bincount(labels, feature) ** 2 / counts).sum() / (feature @ feature + 1e-9) for feature in centred]
     return numbers[np.argsort(explained)[::-1][:STEP_FUNCTIONS]].tolist()
 
 
 def _with_steps(features: Features, stepped: list[int]) -> Rows:
-    """The rows that the linear model reads, with a code for the step that each of these numbers is on."""
+    """The rows that the linear model reads, with an extra code for the step of each number in `stepped`."""
     if not stepped:
         return features.rows
     return Rows(features.rows.numbers, np.hstack([features.rows.codes, features.binned[stepped].T // (256 // STEPS)]))
 
 
 def _floors(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A fraction of the lowest probability at which each common class did occur.
+    """For each common class, a fraction of the lowest probability at which it occurred.
 
-    A softmax never reaches 0, so over a long history it would break what the source always obeys. Below this floor a
-    class that occurred n times can be expected to lose less than one part in n.
+    A softmax never reaches 0, so over a long history it would break a rule that the source always obeys. Cutting the
+    probability off below this floor is expected to cost a class that occurred n times less than one part in n.
     """
     lowest = np.ones(len(probabilities))
     np.minimum.at(lowest, labels, probabilities[labels, np.arange(len(labels))])

@@ -12,7 +12,7 @@ from tree_assets.relational.conditional.features import Features, joined
 
 PARAMS = {"max_depth": 6, "max_bin": 256, "learning_rate": 0.3, "reg_lambda": 3, "nthread": 1}
 MAX_ROUNDS = 90
-MIN_GAIN = 1e-4  # nats a row, that each tree must bring
+MIN_GAIN = 1e-4  # the gain that each tree must bring, in nats per row
 MIN_TOTAL_GAIN = 0.5  # nats over all rows
 _MIN_ROWS = 10  # on each side of the validation split, for trees to be fitted
 _SCREENING_ROWS = 4_000
@@ -36,7 +36,7 @@ class Examples:
 
     @property
     def min_gain(self) -> float:
-        """The nats a row that each tree must bring."""
+        """The gain that each tree must bring, in nats per row."""
         return max(MIN_GAIN, MIN_TOTAL_GAIN / len(self))
 
     def extended(self, features: Features) -> Self:
@@ -48,20 +48,21 @@ class Examples:
         return Design(self.features.rows, self.features.sizes)
 
     def relevant(self, target: np.ndarray) -> np.ndarray:
-        """The features that trees should read: those most correlated with `target`, and the latest categories."""
+        """The features that trees should use: those most correlated with `target`, and the last categorical ones."""
         binned = np.vstack([self.features.binned[:, :_SCREENING_ROWS], target[:_SCREENING_ROWS]])
         [(_, screened)] = screen_features(binned, [len(binned) - 1])
-        # A correlation says little of a category.
+        # Correlation is a poor measure of a categorical feature's relevance.
         return np.union1d(screened[:-1], np.flatnonzero(self.features.cardinalities)[-_MAX_UNSCREENED:])
 
-    def trainer(self, read: np.ndarray, min_child_weight: float, extra: np.ndarray | None = None) -> Trainer | None:
-        """A trainer of trees on the features `read` and the `extra` ordered bins. None if the rows are too few."""
-        validation, (binned, cardinalities) = validation_mask(self.entities), with_bins(self.features, extra)
+    def trainer(self, selected: np.ndarray, min_child_weight: float, extra: np.ndarray | None = None) -> Trainer | None:
+        """A trainer of trees on the `selected` features and the `extra` ordered bins, or None if rows are too few."""
+        validation = validation_mask(self.entities)
+        binned, cardinalities = with_bins(self.features, extra)
         if min(validation.sum(), (~validation).sum()) < _MIN_ROWS:
             return None
-        read = np.r_[read, len(self.features.binned) : len(binned)].astype(int)
+        selected = np.r_[selected, len(self.features.binned) : len(binned)].astype(int)
         params = PARAMS | {"min_child_weight": min_child_weight}
-        return Trainer(binned, cardinalities, read, validation, params, MAX_ROUNDS)
+        return Trainer(binned, cardinalities, selected, validation, params, MAX_ROUNDS)
 
 
 def with_bins(features: Features, extra: np.ndarray | None) -> tuple[np.ndarray, list[int]]:

@@ -39,16 +39,16 @@ class Features:
 def joined(parts: Sequence[Features]) -> Features:
     """The features of all parts, side by side."""
     return Features(
-        Rows(np.hstack([own.rows.numbers for own in parts]), np.hstack([own.rows.codes for own in parts])),
-        [size for own in parts for size in own.sizes],
-        np.vstack([own.binned for own in parts]),
-        [size for own in parts for size in own.cardinalities],
+        Rows(np.hstack([part.rows.numbers for part in parts]), np.hstack([part.rows.codes for part in parts])),
+        [size for part in parts for size in part.sizes],
+        np.vstack([part.binned for part in parts]),
+        [size for part in parts for size in part.cardinalities],
     )
 
 
 @dataclass(frozen=True)
 class Scale:
-    """From a number to the normal score of its rank. It keeps no value that few entities have."""
+    """Maps a number to the normal score of its rank. It stores no value that few entities have."""
 
     knots: Array
     scores: Array
@@ -70,33 +70,35 @@ class FeatureEncoder:
     """Encodes a list of features: the numbers by `scales`, and the categories by `bins`."""
 
     scales: list[Scale]
-    bins: list[Array]  # for each code, and last for an unknown one, its rank by frequency
+    bins: list[Array]  # the frequency rank of each code, followed by that of the unknown code
 
     @classmethod
     def fit(cls, features: Sequence[Feature], entities: np.ndarray, min_count: int) -> Self:
         """Fit it to the features of the training rows, which belong to these `entities`."""
-        counts = (np.bincount(_codes(own), minlength=own.cardinality + 1) for own in features if own.cardinality)
-        ranks = (np.argsort(np.argsort(-own, kind="stable")) for own in counts)
-        return cls(
-            [Scale.fit(own.values, entities, min_count) for own in features if not own.cardinality],
-            [np.minimum(own, MAX_CATEGORY_BINS - 1).astype(np.uint8) for own in ranks],
-        )
+        scales = [Scale.fit(feature.values, entities, min_count) for feature in features if not feature.cardinality]
+        categoricals = [feature for feature in features if feature.cardinality]
+        counts = (np.bincount(_codes(feature), minlength=feature.cardinality + 1) for feature in categoricals)
+        ranks = (np.argsort(np.argsort(-count, kind="stable")) for count in counts)
+        return cls(scales, [np.minimum(rank, MAX_CATEGORY_BINS - 1).astype(np.uint8) for rank in ranks])
 
     def encode(self, features: Sequence[Feature]) -> Features:
-        """An unknown number has a score of 0, and a bin of its own."""
-        count, numbers = len(features[0].values), (own.values for own in features if not own.cardinality)
+        """Encode the features. An unknown number gets a score of 0, and a separate bin."""
+        count = len(features[0].values)
+        numbers = [feature.values for feature in features if not feature.cardinality]
+        categories = [_codes(feature) for feature in features if feature.cardinality]
         scores = np.array(
-            [np.interp(values, own.knots, own.scores) for values, own in zip(numbers, self.scales, strict=True)],
+            [np.interp(values, scale.knots, scale.scores) for values, scale in zip(numbers, self.scales, strict=True)],
             np.float32,
         ).reshape(len(self.scales), count)
-        codes = np.array([_codes(own) for own in features if own.cardinality], np.int32).reshape(len(self.bins), count)
+        codes = np.array(categories, np.int32).reshape(len(self.bins), count)
         is_known = ~np.isnan(scores)
         scores[~is_known] = 0
+        category_bins = [bins[row] for bins, row in zip(self.bins, codes, strict=True)]
         return Features(
             Rows(scores.T, codes.T),
-            [len(own) for own in self.bins],
-            np.vstack([bin_scores(scores) * is_known, *(own[row] for own, row in zip(self.bins, codes, strict=True))]),
-            [0] * len(scores) + [min(len(own), MAX_CATEGORY_BINS) for own in self.bins],
+            [len(bins) for bins in self.bins],
+            np.vstack([bin_scores(scores) * is_known, *category_bins]),
+            [0] * len(scores) + [min(len(bins), MAX_CATEGORY_BINS) for bins in self.bins],
         )
 
 

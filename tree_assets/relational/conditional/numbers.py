@@ -1,6 +1,6 @@
 """The conditional of a numeric field: first its value type, and then its value, if the type leaves that open.
 
-The types are: missing; a value of its own; a change from an anchor, such as the row before; and each exact formula.
+The types are: missing; a value drawn directly; a change from an anchor, such as the previous row; each exact formula.
 """
 
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ from tree_assets.tables.kinds.catalogue import MeasuredColumn
 from tree_assets.tables.kinds.times import Date, Datetime
 
 MISSING, VALUE, CHANGE, FIRST_FORMULA = range(4)
-_MAX_DRAWS = 8  # of a time that falls in a closure, or that its calendar moves out of bounds
+_MAX_DRAWS = 8  # attempts at a time that falls in a closure, or that its calendar moves out of bounds
 _LEFT_OUT = -1  # the type of a row that is not learned from
 
 
@@ -36,7 +36,7 @@ class NumberConditional:
     """Draws a field's numbers. `known` holds the row's cells so far and then its context, (columns, rows)."""
 
     column: MeasuredColumn
-    limits: tuple[float, float]  # of what is drawn. A formula may go beyond them.
+    limits: tuple[float, float]  # of the numbers that are drawn. A formula may go beyond them.
     anchor: int | None  # the column of `known` that changes are counted from
     never_falls: bool  # whether a value is always at least its anchor
     formulas: list[Formula]
@@ -46,8 +46,8 @@ class NumberConditional:
     calendar: Calendar | None
     floors: list[int] = field(default_factory=list)  # the columns of `known` that a value is never below
     ceilings: list[int] = field(default_factory=list)
-    closures: list[tuple[float, float]] = field(default_factory=list)  # that a time may not fall in
-    value_calendar: Calendar | None = None  # for the values, whose weeks count from the earliest
+    closures: list[tuple[float, float]] = field(default_factory=list)  # the intervals that a time may not fall in
+    value_calendar: Calendar | None = None  # for values drawn directly, with weeks counted from the earliest time
 
     @classmethod
     def fit(
@@ -61,23 +61,26 @@ class NumberConditional:
     ) -> Self:
         """Fit it to a number for each row.
 
-        `before` is the column of `known` with the field's earlier value, and `terms` are those in the same units.
+        `before` is the column of `known` with the field's previous value, and `terms` are the columns in the same
+        units.
         """
         present = np.flatnonzero(~np.isnan(numbers))
         if not len(present):
             return cls.constant(column, examples, None)
-        values, beside, entities = numbers[present], known[:, present], examples.entities[present]
-        anchor = _anchor(column, values, beside, before, terms)
-        starts = [own for own in dict.fromkeys([before, anchor]) if own is not None]
-        formulas = find_formulas(column, values, beside, terms, starts, entities, examples.min_count)
+        values = numbers[present]
+        known_present = known[:, present]
+        entities = examples.entities[present]
+        anchor = _anchor(column, values, known_present, before, terms)
+        starts = [start for start in dict.fromkeys([before, anchor]) if start is not None]
+        formulas = find_formulas(column, values, known_present, terms, starts, entities, examples.min_count)
         types = np.full(len(numbers), MISSING)
-        types[present] = _types(column, values, beside, anchor, formulas, entities, examples.min_count)
-        anchors, own, changed = _anchors(known, anchor), types == VALUE, types == CHANGE
+        types[present] = _types(column, values, known_present, anchor, formulas, entities, examples.min_count)
+        anchors, is_value, is_change = _anchors(known, anchor), types == VALUE, types == CHANGE
         winsorized, kept = winsorize(values, entities, examples.min_count), types != _LEFT_OUT
         if not kept.any():
             return cls.constant(column, examples, before)
-        bisection = Bisection.fit(numbers[own], examples[own]) if own.any() else None
-        free = own & _between_knots(bisection, numbers) if bisection else own
+        bisection = Bisection.fit(numbers[is_value], examples[is_value]) if is_value.any() else None
+        free = is_value & _between_knots(bisection, numbers) if bisection else is_value
         return cls(
             column,
             (float(winsorized.min()), float(winsorized.max())),
@@ -86,10 +89,10 @@ class NumberConditional:
             formulas,
             Classifier.fit(types[kept], examples[kept], _possible(known, anchors, formulas)[:, kept]),
             bisection,
-            Bisection.fit(differences(numbers, anchors)[changed], examples[changed]) if changed.any() else None,
-            Calendar.fit(column, numbers[changed], anchors[changed], examples[changed]),
-            find_floors(values, beside, terms),
-            find_floors(-values, -beside, terms),
+            Bisection.fit(differences(numbers, anchors)[is_change], examples[is_change]) if is_change.any() else None,
+            Calendar.fit(column, numbers[is_change], anchors[is_change], examples[is_change]),
+            find_floors(values, known_present, terms),
+            find_floors(-values, -known_present, terms),
             closures(column, winsorized, entities, examples.min_count),
             Calendar.fit(column, numbers[free], _origin(column, winsorized.min(), free.sum()), examples[free]),
         )
@@ -166,15 +169,16 @@ class NumberConditional:
 def _anchor(
     column: MeasuredColumn, values: np.ndarray, known: np.ndarray, before: int | None, terms: list[int]
 ) -> int | None:
-    """A number that only ever rises, or only falls, is counted from its last value, and a date from some other.
+    """The column of `known` from which changes are measured, if there is one.
 
-    A term that it keeps far closer to comes first, as the day of a deadline does for the day of handing in.
+    A monotone number is measured from its previous value, and a date from another date. A term that the number stays
+    far closer to takes precedence, as a deadline does for the day of handing in.
     """
     changes = values - _anchors(known, before)
     if before is not None and (changes > 0).any() != (changes < 0).any():
         rows = np.flatnonzero(~np.isnan(changes))
-        others = [own for own in terms if own != before]
-        closer = find_anchor(changes[rows], known[:, rows] - known[before, rows], others, MAX_SPREAD)
+        other_terms = [term for term in terms if term != before]
+        closer = find_anchor(changes[rows], known[:, rows] - known[before, rows], other_terms, MAX_SPREAD)
         return before if closer is None else closer
     return find_anchor(values, known, terms, 2 if isinstance(column, Date | Datetime) else MAX_SPREAD)
 
@@ -184,7 +188,7 @@ def _anchors(known: np.ndarray, anchor: int | None) -> np.ndarray:
 
 
 def _between_knots(values: Bisection, numbers: np.ndarray) -> np.ndarray:
-    """Mask the numbers that are interpolated, and so know no calendar. One that many share is a knot."""
+    """Mask the numbers that are interpolated, and so ignore the calendar. A value that many rows share is a knot."""
     return ~np.isin(numbers, values.quantiles.values)
 
 
@@ -202,7 +206,10 @@ def _types(
     entities: np.ndarray,
     min_count: int,
 ) -> np.ndarray:
-    """The type of each value. A point mass, such as the day of a mailing, is a value: a change would miss it."""
+    """The type of each value.
+
+    A point mass, such as the day of a mailing, is drawn directly, since a drawn change would miss it.
+    """
     types = np.where(np.isnan(_anchors(known, anchor)), VALUE, CHANGE)
     for code, formula in reversed(list(enumerate(formulas, FIRST_FORMULA))):
         types[formula.matches(column, values, known)] = code
@@ -216,6 +223,6 @@ def _types(
 
 
 def _possible(known: np.ndarray, anchors: np.ndarray, formulas: list[Formula]) -> np.ndarray:
-    """(types, rows): whether all is known that each type needs."""
+    """Whether each type's inputs are known in each row, as (types, rows)."""
     always = np.ones(len(anchors), bool)
-    return np.array([always, always, ~np.isnan(anchors), *(~np.isnan(own.evaluate(known)) for own in formulas)])
+    return np.array([always, always, ~np.isnan(anchors), *(~np.isnan(formula.evaluate(known)) for formula in formulas)])

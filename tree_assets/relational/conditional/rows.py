@@ -17,7 +17,7 @@ from tree_assets.relational.conditional.formulas import differences
 from tree_assets.relational.conditional.numbers import NumberConditional
 
 MAX_ATTEMPTS = 12
-STRICT_ATTEMPTS = 3  # After so many, a row is no longer rejected for breaking an inferred constraint.
+STRICT_ATTEMPTS = 3  # After this many, a row is no longer rejected for breaking an inferred constraint.
 
 Accept = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from positions in the batch, and their cells, to a mask
 
@@ -28,7 +28,7 @@ class Context(NamedTuple):
     Attributes
     ----------
     cells : ndarray of shape (rows, fields)
-        The rows' own cells. Only the fields that are not drawn are read, such as those of their entity.
+        The cells of the rows themselves. Only the fields that are not drawn are read, such as those of their entity.
     earlier : ndarray of shape (rows, fields)
         The value that each field had before, which it may repeat or change from. NaN where there is none.
     features : list of Feature
@@ -41,7 +41,7 @@ class Context(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Context":
         """The context of the rows at these positions."""
-        features = [Feature(own.values[rows], own.cardinality) for own in self.features]
+        features = [Feature(feature.values[rows], feature.cardinality) for feature in self.features]
         return Context(self.cells[rows], self.earlier[rows], features)
 
     def known(self) -> np.ndarray:
@@ -72,7 +72,7 @@ class RowModel:
         return [link.field for link in self.links]
 
     def sample(self, context: Context, accept: Accept, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Draw each row until it obeys the rules and is accepted. Return the cells, and which rows came to that."""
+        """Redraw each row until it obeys the rules and is accepted. Return the cells, and which rows succeeded."""
         cells, pending = context.cells.copy(), np.arange(len(context.cells))
         for attempt in range(MAX_ATTEMPTS):
             proposed = self._propose(context.take(pending), rng)
@@ -114,7 +114,7 @@ def fit_row_model(
     seed: int,
     workers: Workers,
 ) -> RowModel:
-    """Fit the conditional of each field, side by side.
+    """Fit the conditionals of all fields, in parallel.
 
     Parameters
     ----------
@@ -122,7 +122,7 @@ def fit_row_model(
     drawn : sequence of int
         The fields to draw, in order. The other columns' fields are part of the context.
     context : Context
-        That of the real rows, in random order, with all their cells.
+        The context of the real rows, in random order, with all their cells.
     entities : ndarray of shape (rows,)
         The entity of each row, numbered in random order.
     min_count : int
@@ -131,14 +131,14 @@ def fit_row_model(
     """
     known = context.known()
     groups = [_context_features(codec, drawn, context), *(_field_features(codec, field, known) for field in drawn)]
-    encoders = [FeatureEncoder.fit(own, entities, min_count) for own in groups]
-    parts = [encoder.encode(own) for encoder, own in zip(encoders, groups, strict=True)]
+    encoders = [FeatureEncoder.fit(group, entities, min_count) for group in groups]
+    parts = [encoder.encode(group) for encoder, group in zip(encoders, groups, strict=True)]
     fitted = workers.map(_fit_link, range(len(drawn)), codec, list(drawn), known, parts, entities, min_count, seed)
     return RowModel(codec, encoders[0], list(map(Link, drawn, fitted, encoders[1:])))
 
 
 def _fit_link(
-    place: int,
+    position: int,
     codec: Codec,
     drawn: list[int],
     known: np.ndarray,
@@ -147,17 +147,17 @@ def _fit_link(
     min_count: int,
     seed: int,
 ) -> NumberConditional | CategoryConditional:
-    index, count = drawn[place], len(codec.fields)
-    field, examples = codec.fields[index], Examples(joined(parts[: place + 1]), entities, min_count, seed + place)
+    index, count = drawn[position], len(codec.fields)
+    field, examples = codec.fields[index], Examples(joined(parts[: position + 1]), entities, min_count, seed + position)
     if not isinstance(field, NumberField):
         return CategoryConditional.fit(known[index], count + index, known, examples)
-    readable = [*_given_fields(codec, drawn), *drawn[:place], *(count + own for own in drawn)]
-    terms = [own for own in readable if _units(codec, own % count) == _units(codec, index)]
+    readable = [*_given_fields(codec, drawn), *drawn[:position], *(count + column for column in drawn)]
+    terms = [column for column in readable if _units(codec, column % count) == _units(codec, index)]
     return NumberConditional.fit(field.source, known[index], count + index, terms, known, examples)
 
 
 def _units(codec: Codec, index: int) -> str | None:
-    """What a field counts in, if it is a number."""
+    """The kind of unit that a field is measured in, or None if it is not a number."""
     field = codec.fields[index]
     return field.source.kind.replace("decimal", "number") if isinstance(field, NumberField) else None
 
@@ -168,7 +168,7 @@ def _given_fields(codec: Codec, drawn: Sequence[int]) -> list[int]:
 
 def _context_features(codec: Codec, drawn: Sequence[int], context: Context) -> list[Feature]:
     given = [Feature(context.cells[:, i], codec.fields[i].cardinality) for i in _given_fields(codec, drawn)]
-    earlier = [own for index in drawn for own in _value_features(codec, index, context.earlier[:, index])]
+    earlier = [feature for index in drawn for feature in _value_features(codec, index, context.earlier[:, index])]
     return [*context.features, *given, *earlier]
 
 
