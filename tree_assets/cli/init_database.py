@@ -11,16 +11,14 @@ from tree_assets.config.project import name_after
 from tree_assets.core.files import replacing
 from tree_assets.relational.databases.description import Database, ForeignKey, describe
 from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.public import suggest_public
 from tree_assets.relational.databases.schemas import table_schema
 from tree_assets.relational.databases.suggest import suggest_keys
 from tree_assets.tables.io.databases.folder import holds_a_database
 from tree_assets.tables.io.databases.location import DATABASE_SUFFIXES, Location
 from tree_assets.tables.io.databases.snapshot import snapshot
-from tree_assets.tables.naming import PEOPLE, has_word
 from tree_assets.tables.schema import Schema
 
-_PERSONAL = ("email", "name", "username", "phone", "address", "postcode")
-_PEOPLE = f"{PEOPLE} {' '.join(f'{word}s' for word in PEOPLE.split())} people"
 _TEMPLATE = """\
 # Paths are relative to this file. `tree-assets run` writes the results, and `tree-assets ui` shows them.
 databases:
@@ -64,18 +62,19 @@ def write_database_config(source: dict[str, object], config: Path) -> None:
         given = DatabaseConfig.parse({"source": source, "tables": tables})
     database = describe(declared_options(given, catalog), catalog.tables)
     schemas = {name: table_schema(database, name, frame) for name, frame in frames.items()}
-    subject = Linked(database, frames).subject
+    linked = Linked(database, frames)
+    public = suggest_public(linked, schemas)
     text = _TEMPLATE.format(
         name=as_yaml(_name(given.source.location)),
         source=as_yaml(_source(source, config)),
-        subject=as_yaml(subject),
+        subject=as_yaml(linked.subject),
         keys="These keys are suggested by the names and the values. Correct them, and add any that are missing."
         if is_suggested
         else "The source declares the keys in the comments. A key that you write adds to them, or replaces one.",
         tables="\n".join(
             f"      {line}"
             for name in database.order
-            for line in _table(name, database, schemas, subject, is_suggested)
+            for line in _table(name, database, schemas[name], name in public, is_suggested)
         ),
     )
     with replacing(config) as temporary:
@@ -95,26 +94,19 @@ def _source(source: dict[str, object], config: Path) -> object:
     return given["path"] if list(given) == ["path"] else given
 
 
-def _table(
-    name: str, database: Database, schemas: dict[str, Schema], subject: str, is_suggested: bool
-) -> Iterator[str]:
+def _table(name: str, database: Database, schema: Schema, looks_public: bool, is_suggested: bool) -> Iterator[str]:
     table, mark = database.tables[name], "  " if is_suggested else "  # "
     yield f"{as_yaml(name)}:"
-    if all(_looks_public(own, schemas[own], subject) for own in (name, *database.ancestors(name))):
-        yield "  # public: true  # It looks public: it has no personal column, and no key to a table that has."
+    if looks_public:
+        yield "  # public: true  # It looks public: many subjects share its rows, and no column seems personal."
     if table.primary_key:
         yield f"{mark}primary_key: {as_yaml(_one_or_all(table.primary_key))}"
     if keys := database.keys_from(name):
         yield f"{mark}foreign_keys:"
         yield from (f"{mark}  - {as_yaml(_key(key, database.tables[key.parent].primary_key))}" for key in keys)
-    if columns := schemas[name].columns:
+    if columns := schema.columns:
         yield "  # columns:"
         yield from (f"  #   {as_yaml(column.name)}: {{kind: {column.kind}}}" for column in columns)
-
-
-def _looks_public(name: str, schema: Schema, subject: str) -> bool:
-    names_people = any(has_word(own, _PEOPLE) for own in (name, *schema.of_kind("id")))
-    return name != subject and not names_people and not schema.of_kind(*_PERSONAL)
 
 
 def _key(key: ForeignKey, primary_key: list[str]) -> dict[str, object]:

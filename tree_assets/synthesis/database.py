@@ -13,9 +13,16 @@ from sklearn.base import BaseEstimator
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Threads
 from tree_assets.diffusion.options import SynthesizerOptions
-from tree_assets.relational.databases import steps
+from tree_assets.relational.databases import public, steps
 from tree_assets.relational.databases.description import describe
 from tree_assets.relational.databases.options import DatabaseOptions
+from tree_assets.relational.databases.real_values import (
+    avoiding_all_tables,
+    fit_stand_ins,
+    options_with_stand_ins,
+    with_stand_ins,
+)
+from tree_assets.relational.databases.schemas import table_schema
 from tree_assets.synthesis.saving import FittedDatabase
 
 
@@ -154,9 +161,19 @@ class DatabaseSynthesizer(BaseEstimator):
             raise TreeAssetsError('Give a DataFrame for the name of each table, as in {"customers": customers}.')
         database, workers = describe(described, frames), Threads(options.n_jobs)
         steps.check(database, frames)
-        arguments = frames, options.settings, options.random_state, workers, 0.0, options.n_jobs_xgb
+        if secrets := public.public_secrets(database, frames):
+            raise TreeAssetsError(
+                f"{public.describe_secrets(secrets)} Give each `kind: drop`, or do not make its table public."
+            )
+        schemas = {name: table_schema(database, name, frames[name]) for name in database.tables}
+        if personal := public.public_personal_columns(database, schemas, frames):
+            warnings.warn(public.describe_personal(personal), stacklevel=2)
+        stand_ins = fit_stand_ins(database, schemas, frames)
+        database, learned = with_stand_ins(stand_ins, database, frames)
+        arguments = learned, options.settings, options.random_state, workers, 0.0, options.n_jobs_xgb
         models = {name: steps.fit_table(database, name, *arguments) for name in database.private}
-        self.fitted_ = FittedDatabase(described, options, steps.assemble(database, models, frames))
+        model = steps.assemble(database, avoiding_all_tables(models, frames), frames)
+        self.fitted_ = FittedDatabase(options_with_stand_ins(stand_ins, described), options, model)
         for note in self.fitted_.model.notes:
             warnings.warn(note, stacklevel=2)
         return self

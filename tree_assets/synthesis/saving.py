@@ -1,6 +1,6 @@
 """The files of fitted synthesizers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tree_assets.core.archive import load_model, save_model
@@ -27,6 +27,7 @@ class Fitted:
     rows: int  # that were fitted. Of histories, it counts the entities.
     model: Model
     transitions: Transitions | None = None  # for histories, whose first rows `model` draws
+    with_stand_ins: list[str] = field(default_factory=list)  # the columns in which some categories are not real
 
     def save(self, path: str | Path) -> None:
         """Write the zip file."""

@@ -21,8 +21,10 @@ from tree_assets.synthesis import steps
 from tree_assets.synthesis.saving import Fitted, Label
 from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.entities import representative_rows
+from tree_assets.tables.frames import named
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
+from tree_assets.tables.stand_ins import StandIns
 
 
 class Synthesizer(BaseEstimator):
@@ -99,6 +101,8 @@ class Synthesizer(BaseEstimator):
     >>> Synthesizer(target="plan", columns={"age": {"min": 18}}).fit(frame).sample(50).shape
     (50, 2)
     """
+
+    _stand_ins = StandIns()  # They hold real values, so they are not saved, and a loaded model has none.
 
     def __init__(
         self,
@@ -183,6 +187,8 @@ class Synthesizer(BaseEstimator):
             warnings.warn(idle, stacklevel=2)
         schema = infer_schema(frame, table, target)
         rows, workers = validate(frame, schema, table.max_bad_rows).frame, Threads(options.n_jobs)
+        stand_ins = StandIns.for_table(schema, rows)
+        rows, schema = stand_ins.in_rows(rows), stand_ins.in_schema(schema)
         settings, seed = options.settings, options.random_state
         model, transitions = steps.fit(rows, schema, target, settings, seed, workers, options.n_jobs_xgb)
         learned, learned_schema = steps.unrelated_rows(rows, schema, settings.encoding.min_category_count, seed)
@@ -195,7 +201,10 @@ class Synthesizer(BaseEstimator):
             )
         labels = {str(own): own for own in frame.columns.tolist() if isinstance(own, int | float)}
         size = len(learned if transitions else frame)
-        self.fitted_ = Fitted(label, table, options, labels, size, model, transitions)
+        self.fitted_ = Fitted(
+            label, stand_ins.in_options(table), options, labels, size, model, transitions, stand_ins.names
+        )
+        self._stand_ins = stand_ins
         return self
 
     def sample(
@@ -245,8 +254,8 @@ class Synthesizer(BaseEstimator):
             usual=fitted.rows,
             rows=None if n is None else _count("n", n, least=0),
             entities=None if entities is None else _count("entities", entities, least=0),
-            given=given,
-            balance=balance,
+            given=self._stand_ins.in_conditions(given),
+            balance=self._stand_ins.in_conditions(balance),
         )
         copy = pd.concat(batches, ignore_index=True).rename(columns=fitted.labels)
         return copy.set_axis(given.index) if isinstance(given, pd.DataFrame) and not fitted.transitions else copy
@@ -284,13 +293,13 @@ class Synthesizer(BaseEstimator):
         """
         if self._fitted.transitions:
             raise TreeAssetsError("impute fills unrelated rows, not histories. Fit a model without `entity` for it.")
-        model, seed, workers = self._fitted.model, self._seed(random_state), Threads(self.options.n_jobs)
+        seed = self._seed(random_state)
         if draws is None:
-            return impute(model, frame, seed, workers, point)
+            return self._imputed(frame, seed, point)
         if point:
             raise TreeAssetsError("point gives one best guess, and draws gives several random tables. Set one of them.")
         seeds = stream(seed, "draws").integers(2**62, size=_count("draws", draws, least=1))
-        return [impute(model, frame, int(own), workers) for own in seeds]
+        return [self._imputed(frame, int(own), point) for own in seeds]
 
     def save(self, path: str | Path) -> None:
         """Write the fitted model to a zip file, which holds no row and no code.
@@ -337,6 +346,16 @@ class Synthesizer(BaseEstimator):
         if not hasattr(self, "fitted_"):
             raise TreeAssetsError("This Synthesizer is not fitted yet. Call fit first.")
         return self.fitted_
+
+    def _imputed(self, frame: pd.DataFrame, seed: int, point: bool) -> pd.DataFrame:
+        stand_ins, workers = self._stand_ins, Threads(self.options.n_jobs)
+        named(frame)  # This refuses anything but a table.
+        filled = stand_ins.inverse.in_rows(impute(self._fitted.model, stand_ins.in_rows(frame), seed, workers, point))
+        for position, label in enumerate(frame.columns):
+            # A loaded model does not know the real categories, and a stand-in does not belong in a real row.
+            if str(label) in self._fitted.with_stand_ins and not stand_ins.values:
+                filled.isetitem(position, frame.iloc[:, position].array)
+        return filled
 
     def _params_of(self, options: type[SynthesizerOptions | TableOptions]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in options.model_fields}

@@ -1,6 +1,7 @@
 """Category codes. Values are compared as text, so 1, 1.0 and "1" are one category however a table was loaded."""
 
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from tree_assets.tables.dtypes import holds_opaque, is_text, unboxed
 
 MISSING, UNSEEN = -1, -2
+_DIGESTED_ROWS = 200
 _BOOLEANS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
 
 
@@ -81,6 +83,12 @@ def text_hashes(series: pd.Series) -> np.ndarray:
     """A 64-bit hash of each cell's text, so that 1, 1.0 and "1" are equal. A missing cell gets 0."""
     codes, texts = factorized(series)
     return np.append(pd.util.hash_array(texts.to_numpy(object), categorize=False), np.uint64(0))[codes]
+
+
+def source_digest(columns: Iterable[pd.Series]) -> int:
+    """A seed for choices that must be repeatable, but that no one may retrace from a copy or a saved model."""
+    hashes = b"".join(text_hashes(column.head(_DIGESTED_ROWS)).tobytes() for column in columns)
+    return int.from_bytes(sha256(hashes).digest()[:16])
 
 
 def row_hashes(numbers: np.ndarray) -> np.ndarray:

@@ -11,14 +11,11 @@ from tree_assets.core.seeds import stream
 from tree_assets.tables.categorical import text_hashes
 from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.fake.checksums import CheckedKeys, IpAddresses
-from tree_assets.tables.fake.keys import KeyForm
-from tree_assets.tables.fake.people import People
 from tree_assets.tables.fake.repeats import Repeats
-from tree_assets.tables.fake.words import absent_values
+from tree_assets.tables.kinds.avoidance import RealValues, Rows
 from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.kinds.invented import Id, Invented, Phone
-from tree_assets.tables.kinds.personal import Address
-from tree_assets.tables.kinds.text import Text
+from tree_assets.tables.kinds.invented import Id, Invented
+from tree_assets.tables.kinds.key_forms import fit_key_form
 from tree_assets.tables.schema import Schema
 
 SAMPLE_CELLS = 12_500_000  # Less the holdout, that is all that the synthesizer trains on.
@@ -53,15 +50,14 @@ def avoiding_all(schema: Schema, sample: pd.DataFrame, read_column: Callable[[st
         else own
         for own in schema.columns
     ]
-    # Only some logins and addresses can equal an invented one, and the words of the others may be millions.
-    patterns = {"name": "", "username": "[._-]", "email": "(?i)@example[.]"}
-    named = [column for column in schema.columns if column.kind in patterns]
-    others = (
-        texts[texts.str.contains(patterns[column.kind])]
-        for column in named
-        for texts in (own.astype("str") for own in values(column.name))
-    )
-    return replace(schema, columns=columns, people=People.excluding([sample[own.name] for own in named], others))
+    named = [column for column in schema.kept if column.dtype.is_text or column.kind == "phone"]
+
+    def batches() -> Iterator[Rows]:
+        for parts in zip(*(read_column(column.name) for column in named), strict=True):
+            yield named, pd.DataFrame({column.name: part for column, part in zip(named, parts, strict=True)})
+
+    real = RealValues(batches)
+    return replace(schema, columns=columns).avoiding(real, real.people_for(schema.columns, sample))
 
 
 def _refitted(column: Invented, sample: pd.Series, batches: ColumnBatches) -> Column:
@@ -71,12 +67,8 @@ def _refitted(column: Invented, sample: pd.Series, batches: ColumnBatches) -> Co
             return replace(own, form=CheckedKeys.fit(sample.astype("str"), checksum, batches))
         case Id(form=IpAddresses()):
             return replace(own, form=IpAddresses.fit(sample.astype("str"), batches()))
-        case Id() | Phone():
-            return replace(own, form=KeyForm.fit(sample, isinstance(own, Id), isinstance(own, Phone), batches()))
-        case Address():
-            return replace(own, examples=absent_values(own.examples, batches()))
-        case Text():
-            return replace(own, phrases=absent_values(own.phrases, batches()))
+        case Id():
+            return replace(own, form=fit_key_form(own.name, sample, batches()))
     return own
 
 

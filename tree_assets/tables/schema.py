@@ -5,7 +5,7 @@ Only `link_invented` adds categories to it, and those are common enough to be in
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from tree_assets.tables.constraints.conditional import Conditional
 from tree_assets.tables.constraints.rules import named_in, parse_rules
 from tree_assets.tables.fake.people import People
 from tree_assets.tables.frames import FORMATS, SEPARATOR, case_matches, named, require
+from tree_assets.tables.kinds.avoidance import RealValues
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.entity import (
@@ -89,6 +90,10 @@ class Schema:
         """The columns whose values are made up."""
         return [column for column in self.columns if isinstance(column, Invented)]
 
+    def avoiding(self, real: RealValues, people: People) -> "Schema":
+        """The schema with these people, and with no phrase, street or phone number that is among the `real` ones."""
+        return replace(self, columns=list(map(real.avoided_by, self.columns)), people=people)
+
     def is_ignored(self, names: Iterable[str]) -> bool:
         """Whether the user turned off the inferred constraints among these columns."""
         return any(map(set(names).issuperset, self.ignored))
@@ -135,8 +140,9 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
         columns = {name: with_parsed_dtype(column) for name, column in columns.items()}
     if all(column.kind == "drop" for column in columns.values()):
         raise TreeAssetsError("The table has no columns, but for those of kind drop.")
-    rules = parse_rules(options.rules, columns)._asdict()
-    people = People.excluding([table[c.name] for c in columns.values() if c.kind in ("name", "email", "username")])
+    rules, fitted = parse_rules(options.rules, columns)._asdict(), list(columns.values())
+    real = RealValues(lambda: [(fitted, table)])
+    people, columns = real.people_for(fitted, table), {column.name: real.avoided_by(column) for column in fitted}
     separator = frame.attrs.get(SEPARATOR, ",")
     order_by = _ordering(options.order_by or [], columns)
     histories: dict[str, Any] = {"entity": entity, "has_histories": bool(options.entity), "order_by": order_by}

@@ -32,7 +32,7 @@ def table_schema(database: Database, name: str, frame: pd.DataFrame) -> Schema:
         invented = {"kind": "id", "min": None, "max": None, "values": None} if is_listed or not is_measure else {}
         columns[column] = declared.model_copy(update={"unique": True} | invented)
     if all(column in columns and columns[column].kind == "drop" for column in own):
-        return Schema([], [], [], People.excluding([]))
+        return Schema([], [], [], People([], []))
     rules: list[RuleOptions] = [rule for rule in table.rules if set(named_in([rule])).isdisjoint(foreign)]
     if len(table.primary_key) > 1 and set(table.primary_key).isdisjoint(foreign):
         rules.append(UniqueOptions(unique=table.primary_key))

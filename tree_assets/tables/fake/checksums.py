@@ -26,7 +26,8 @@ def _digits(text: str) -> str:
     return "".join(str(int(character, 36)) for character in text if character.isalnum())
 
 
-def _with_luhn(payload: str) -> str:
+def with_luhn(payload: str) -> str:
+    """A card number, with its check digit appended."""
     return payload + str(calculate_luhn(int(_digits(payload))))
 
 
@@ -35,15 +36,16 @@ def _with_ean(payload: str) -> str:
     return payload + str(-weighted % 10)
 
 
-def _with_iban(payload: str) -> str:
+def with_iban(payload: str) -> str:
+    """An IBAN, with its check digits put in after the country."""
     country, account = payload[:2], payload[2:]
     return f"{country}{98 - int(_digits(account + country + '00')) % 97:02}{account}"
 
 
 # For each checksum: the look of a key, where its check digits are, and how to put them back.
 _SCHEMES: dict[Checksum, tuple[str, str, Callable[[str], str]]] = {
-    "luhn": (r"[0-9][0-9 -]{7,22}[0-9]", r"^(.*).()$", _with_luhn),
-    "iban": (r"[A-Z]{2}[0-9]{2}[A-Z0-9 ]{11,38}", r"^(..)..(.*)$", _with_iban),
+    "luhn": (r"[0-9][0-9 -]{7,22}[0-9]", r"^(.*).()$", with_luhn),
+    "iban": (r"[A-Z]{2}[0-9]{2}[A-Z0-9 ]{11,38}", r"^(..)..(.*)$", with_iban),
     "ean": (r"[0-9][0-9 -]{10,15}[0-9]", r"^(.*).()$", _with_ean),
 }
 

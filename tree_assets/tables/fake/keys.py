@@ -7,7 +7,7 @@ A form has one alphabet for each position, so a key is a number in a mixed radix
 import math
 import string
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -78,6 +78,12 @@ class KeyForm:
         lowest = 10 ** (width - 1) if is_fixed and not padded else 0
         capacity = min(10**width, largest) if padded or is_fixed else largest
         return cls(prefix, [string.digits] * width, padded, *_free_series(numbers, lowest, capacity, counting))
+
+    def between(self, columns: Iterable[pd.Series]) -> Self:
+        """The same form of fixed width, with a series that avoids the keys of all these columns."""
+        taken = _taken(partial(_numbers_in_form, alphabets=self.alphabets), pd.Series([], dtype="str"), columns)
+        start, stride = _free_series(taken, 0, _capacity(self.alphabets), counting=False)
+        return replace(self, start=start, stride=stride)
 
     def numbers(self, groups: np.ndarray, seed: int) -> np.ndarray:
         """A member of the series for each group number."""

@@ -9,7 +9,7 @@ import pandas as pd
 from tree_assets.core.seeds import stream
 from tree_assets.tables.fake.locales import DEFAULT_LOCALE, name_lists, script_of
 from tree_assets.tables.fake.people import names_like
-from tree_assets.tables.fake.words import unused_values, unused_words, words_in
+from tree_assets.tables.fake.words import unused_values
 from tree_assets.tables.frames import sample_of
 from tree_assets.tables.naming import has_word
 
@@ -66,7 +66,7 @@ def invent_phrases(name: str, texts: pd.Series) -> list[str]:
     distinct = sample_of(texts).drop_duplicates()
     provider = next((provider for provider, words in _PROVIDERS.items() if has_word(name, words)), None)
     if provider != "job" and (templates := _templates(distinct)):
-        words = unused_words([name_lists(_locale_by_script(distinct)).male_last], words_in([texts]))
+        words = sorted(name_lists(_locale_by_script(distinct)).male_last)
         rng = stream(0, "phrases")
         pairs = zip(rng.choice(len(templates), 4 * _CANDIDATES), rng.choice(words, 4 * _CANDIDATES), strict=True)
         phrases = [templates[i].replace(_SLOT, word) for i, word in pairs]

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from faker.decode import unidecode
 
 from tree_assets.core.seeds import stream
+from tree_assets.tables.categorical import source_digest
 from tree_assets.tables.fake.locales import name_parts
 from tree_assets.tables.fake.shuffle import hashed_integers
 
@@ -24,10 +25,16 @@ def romanized(word: str) -> str:
     return "".join(filter(str.isalpha, unidecode(word).lower()))
 
 
+def distinct_texts(column: pd.Series) -> Iterator[pa.Array]:
+    """The distinct texts in each stretch of a column's rows."""
+    for start in range(0, len(column), _ROWS_AT_ONCE):
+        yield pc.unique(pa.array(column.iloc[start : start + _ROWS_AT_ONCE].dropna().astype("str"), pa.large_string()))
+
+
 def words_in(columns: Iterable[pd.Series]) -> set[str]:
     """Every word of these columns, romanized."""
     words: set[str] = set()
-    for texts in (texts for column in columns for texts in _distinct_texts(column)):
+    for texts in (texts for column in columns for texts in distinct_texts(column)):
         tokens = pc.list_flatten(pc.split_pattern_regex(pc.utf8_lower(texts), r"[^\pL\pM]+"))
         words.update(pc.unique(tokens).to_pylist())
     foreign = [word for word in words if not word.isascii()]
@@ -49,7 +56,7 @@ def unused_words(tiers: Iterable[Iterable[str]], used: set[str]) -> list[str]:
         new = {plain: word for word in blends if (plain := romanized(word)) and plain not in used and plain not in free}
         free |= new
         known += [] if new else [a + b.lower() for a, b in rng.choice(known, (len(known), 2)).tolist()]
-    chosen = _random_half(sorted(free), used)[:_MAX_WORDS]
+    chosen = _random_half(sorted(free), sum(crc32(word.encode()) for word in used))[:_MAX_WORDS]
     used.update(chosen)
     return [free[plain] for plain in chosen]
 
@@ -57,17 +64,15 @@ def unused_words(tiers: Iterable[Iterable[str]], used: set[str]) -> list[str]:
 def unused_values(candidates: Iterable[str], texts: pd.Series) -> list[str]:
     """Some of the candidates whose letters are those of no real text. Any number may then be put in them."""
     values = sorted(set(candidates))
-    letters = _letters(pa.array(values, pa.large_string()))
-    real = _real_letters(letters, [texts])
-    free = {plain: value for plain, value in zip(letters.to_pylist(), values, strict=True) if plain not in real}
-    return _random_half(list(free.values()), real)
+    hashes = pd.Series(letter_hashes(pd.Series(values, dtype="str")))
+    is_free = ~hashes.isin(letter_hashes(texts.drop_duplicates())) & ~hashes.duplicated()
+    return _random_half([values[i] for i in np.flatnonzero(is_free)], source_digest([texts]))
 
 
-def absent_values(values: list[str], columns: Iterable[pd.Series]) -> list[str]:
-    """All those of `values` whose letters are those of no text in these columns."""
-    letters = _letters(pa.array(values, pa.large_string()))
-    real = _real_letters(letters, columns if values else ())
-    return [value for plain, value in zip(letters.to_pylist(), values, strict=True) if plain not in real]
+def letter_hashes(texts: pd.Series) -> np.ndarray:
+    """A hash of each text's letters, in lower case."""
+    letters = texts.astype("str").str.replace(r"\PL+", "", regex=True).str.lower()
+    return pd.util.hash_array(letters.to_numpy(object), categorize=False)
 
 
 def filler_words(texts: pd.Series) -> list[str]:
@@ -96,21 +101,6 @@ def _blend(a: str, b: str) -> str:
     return a[: (len(a) + 1) // 2] + b[len(b) // 2 :].lower()
 
 
-def _random_half(free: list[str], real: set[str]) -> list[str]:
+def _random_half(free: list[str], secret: int) -> list[str]:
     """With every free word in a saved model, those that it lacked would be known to be in the source."""
-    rng = stream(sum(crc32(word.encode()) for word in real), "half")
-    return [free[i] for i in rng.permutation(len(free))[: len(free) // 2]]
-
-
-def _real_letters(letters: pa.Array, columns: Iterable[pd.Series]) -> set[str]:
-    chunks = (chunk for column in columns for chunk in _distinct_texts(column))
-    return {plain for chunk in chunks for plain in letters.filter(pc.is_in(letters, _letters(chunk))).to_pylist()}
-
-
-def _letters(texts: pa.Array) -> pa.Array:
-    return pc.utf8_lower(pc.replace_substring_regex(texts, r"\PL+", ""))
-
-
-def _distinct_texts(column: pd.Series) -> Iterator[pa.Array]:
-    for start in range(0, len(column), _ROWS_AT_ONCE):
-        yield pc.unique(pa.array(column.iloc[start : start + _ROWS_AT_ONCE].dropna().astype("str"), pa.large_string()))
+    return [free[i] for i in stream(secret, "half").permutation(len(free))[: len(free) // 2]]

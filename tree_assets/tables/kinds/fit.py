@@ -14,6 +14,7 @@ from tree_assets.tables.kinds.categories import Drop
 from tree_assets.tables.kinds.inference import are_whole_numbers, infer_format, infer_kind
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.kinds.numbers import Number
+from tree_assets.tables.kinds.sensitive import holds_secrets
 from tree_assets.tables.kinds.text import Label
 from tree_assets.tables.kinds.times import Date, Datetime
 from tree_assets.tables.options import ColumnOptions, Kind
@@ -24,6 +25,8 @@ def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: st
     plain = unboxed(series)
     values = plain.dropna() if plain.hasnans else plain
     kind = declared.kind or _kind(name, series, values, declared, is_target)
+    if kind not in ("id", "drop") and not (is_target or declared.values) and holds_secrets(name, values):
+        kind = "id"  # However often a secret repeats, and whatever kind is declared, it is never modelled.
     _refuse_inapplicable_options(name, kind, declared, is_target)
     if kind == "boolean" and values.nunique() > 2:
         raise TreeAssetsError(f"Column {name!r} has {values.nunique():,} values, too many for a boolean. Use category.")

@@ -16,6 +16,8 @@ from tree_assets.tables.fake.repeats import Repeats
 from tree_assets.tables.fake.shuffle import hashed_integers
 from tree_assets.tables.fake.words import joined
 from tree_assets.tables.kinds.base import BaseColumn
+from tree_assets.tables.kinds.key_forms import fit_key_form
+from tree_assets.tables.kinds.sensitive import holds_secrets
 
 POSTCODE = r"[0-9]{3,7}(-[0-9]{3,4})?"
 
@@ -94,17 +96,26 @@ class Id(Invented):
 
     kind: Literal["id"] = "id"
     form: KeyForm | CheckedKeys | IpAddresses
+    is_secret: bool = False  # whether they are passwords, tokens or the like
 
-    noun = "new keys of the same form"
+    @property
+    def noun(self) -> str:  # type: ignore[override]
+        return "random secrets of the same form" if self.is_secret else "new keys of the same form"
+
+    @property
+    def identifies(self) -> bool:
+        return not self.is_secret  # Many people have the default password.
 
     @classmethod
     def fit(cls, values: pd.Series, **common: Any) -> Self:
         keys = pd.Series(factorized(values)[1])
+        if holds_secrets(common["name"], values):
+            return super().fit(values, form=fit_key_form(common["name"], values), is_secret=True, **common)
         if checksum := find_checksum(keys):
             return super().fit(values, form=CheckedKeys.fit(keys, checksum), **common)
         if keys.head(100).str.fullmatch(IP_ADDRESS).mean() > 0.7:
             return super().fit(values, form=IpAddresses.fit(keys), **common)
-        return super().fit(values, form=KeyForm.fit(values, counting=True), **common)
+        return super().fit(values, form=fit_key_form(common["name"], values), **common)
 
     def invent(self, request: Request) -> pd.Series:
         categories = len(self.context.codes) if self.context else 0
@@ -122,7 +133,7 @@ class Phone(Invented):
 
     @classmethod
     def fit(cls, values: pd.Series, **common: Any) -> Self:
-        return super().fit(values, form=KeyForm.fit(values, counting=False, fixed_width=True), **common)
+        return super().fit(values, form=fit_key_form(common["name"], values, is_phone=True), **common)
 
     def invent(self, request: Request) -> pd.Series:
         return self.form.keys(request.groups, request.seed)

@@ -53,6 +53,11 @@ class Name(Personal):
     def identifies(self) -> bool:
         return self.layout not in ("first", "last")
 
+    @property
+    def avoids_real(self) -> bool:  # type: ignore[override]
+        """A first or last name alone may be a real person's too. If it never were, its absence would say whose."""
+        return self.identifies
+
     def invent(self, request: Request) -> pd.Series:
         first, last = self._names(request)
         forward = {"first": [first], "last": [last], "first last": [first, " ", last]}

@@ -10,6 +10,7 @@ from tree_assets.tables.fake.checksums import IP_ADDRESS, find_checksum
 from tree_assets.tables.fake.locales import all_name_lists, name_lists, name_parts
 from tree_assets.tables.fake.people import names_like
 from tree_assets.tables.fake.phrases import STREETS, are_organisations
+from tree_assets.tables.frames import sample_of
 from tree_assets.tables.kinds.personal import HONORIFIC, given_names
 from tree_assets.tables.naming import MEASURES, NAME_PARTS, PEOPLE, THINGS, ends_with, has_word, words_of
 from tree_assets.tables.options import Kind
@@ -47,6 +48,25 @@ def personal_kind(name: str, texts: pd.Series) -> Kind | None:
         return kind
     is_person = _names_a_role(name) and len(texts) >= 5
     return "id" if is_person and _most(texts, r"\pL\S*\d\pL?|0\d+") else None
+
+
+def are_full_names(name: str, texts: pd.Series) -> pd.Series:
+    """Mask the distinct texts that are people's full names, if the column plainly holds those. Even one may be."""
+    is_shaped = texts.str.fullmatch(_WORDS_OF_A_NAME) & texts.str.contains(" ")
+    shaped = sample_of(texts[is_shaped]).head(_MAX_VALUES)
+    if not len(shaped) or are_organisations(shaped):
+        return is_shaped & False
+    is_hinted = (has_word(name, f"{PEOPLE} {_NAME_WORDS}") or words_of(name) == ["name"]) and not has_word(name, THINGS)
+    lists, english = names_like(shaped), name_lists("en")
+    first, last = lists.first | english.first, lists.last | english.last
+    parts = [name_parts(text) for text in shaped]
+    has_first = np.array([words[0] in first or words[-1] in first for words in parts])
+    has_last = np.array([words[0] in last or words[-1] in last for words in parts])
+    is_known = (has_first & has_last) | shaped.str.contains(HONORIFIC).to_numpy()
+    if is_hinted:
+        is_plain = is_known.mean() >= 0.5 or (is_known.any() and (has_first | is_known).mean() >= 0.5)
+        return is_shaped & (is_plain or personal_kind(name, shaped) == "name")
+    return is_shaped & (is_known.sum() >= 3 and is_known.mean() > 0.5 and not has_word(name, THINGS))
 
 
 def _are_phones(name: str, texts: pd.Series) -> bool:

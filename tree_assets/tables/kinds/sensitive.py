@@ -14,6 +14,7 @@ from faker.utils.checksums import luhn_checksum
 from tree_assets.tables.dtypes import is_text, unboxed
 from tree_assets.tables.frames import sample_of
 from tree_assets.tables.naming import words_of
+from tree_assets.tables.opaque import to_text
 
 Sort = Literal["email", "phone", "card", "iban", "ssn", "secret"]
 
@@ -57,8 +58,8 @@ def _is_phone(text: str) -> bool:
 
 # JSON writes a line break as `\n`, so a value may follow that letter.
 _START = r"(?:(?<![A-Za-z0-9_\\])|(?<=\\[nrt]))"
-_NUMBER_START = rf"{_START}(?<![A-Za-z0-9][-/])(?<![0-9][.:])"
-_NUMBER_END = r"(?![A-WYZa-df-wyz0-9_]|[-./:][0-9])"
+_NUMBER_START = rf"{_START}(?<![A-Za-z0-9]-)(?<![0-9][.:])"
+_NUMBER_END = r"(?![A-WYZa-df-wyz0-9_]|[-.:][0-9])"
 _HASH = (
     r"\$(?:2[abxy]?\$\d\d|argon2(?:id|i|d)|scrypt|pbkdf2[a-z0-9-]{0,9}|apr1|[156y7])\$[A-Za-z0-9./+=,$-]{20,}"
     r"|\$[PHS]\$[A-Za-z0-9./]{31,}|\{S?(?:SHA|MD5)\d{0,3}\}[A-Za-z0-9+/=]{20,}|SCRAM-SHA-256\$[A-Za-z0-9+/=:$]{40,}"
@@ -77,7 +78,9 @@ _PHONE = (
 )
 _PHONE_WORD = r"(?i:phone|tel|mobile|fax|call|whatsapp)[\"']?[.:=]? {0,2}[\"']?"
 _NOT_A_FILE = r"(?!(?:png|jpe?g|gif|svg|webp)\b)"
-_LOCAL_PART = r"(?:[\w.%+-]|(?<=\w)')"
+_ESCAPE = r"\\u[0-9a-f]{4}"  # JSON may write a letter so.
+_LOCAL_PART = rf"(?:\w|{_ESCAPE})(?:[\w.%+-]|(?<=\w)'|{_ESCAPE}){{0,63}}+"
+_DOMAIN = rf"(?:(?:[\w-]|{_ESCAPE}){{1,63}}+\.){{1,8}}{_NOT_A_FILE}[^\W\d_]{{2,24}}"
 
 # Where two overlap, the earlier in this list wins.
 _PATTERNS = [
@@ -94,7 +97,7 @@ _PATTERNS = [
     _Pattern(
         "email",
         r"[^\s@]@[^\s@]+\.",
-        rf"(?:(?<![\w\\])|(?<=\\[nrt]))\w{_LOCAL_PART}{{0,63}}+@(?:[\w-]{{1,63}}+\.){{1,8}}{_NOT_A_FILE}[^\W\d_]{{2,24}}",
+        rf"(?:(?<![\w\\])|(?<=\\[nrt])){_LOCAL_PART}@{_DOMAIN}",
     ),
     _Pattern(
         "iban",
@@ -125,6 +128,8 @@ _PASSWORD = (
     r"(.* )?(password|passwd|pwd|passphrase|passcode|passwort|pw|(pass|pin|security) (hash|code|answer))"
     r"( (hash|hashed|digest|salt|encrypted|enc|plain|text|md|sha))*"
 )
+_ABOUT_A_PASSWORD = r"(has|is|needs?|requires?|uses?|show|forgot|no|with|without) "
+_FLAG = r"(?i)[yntf]|\d{1,3}|yes|no|true|false|none|unknown|(not )?(set|required)|(en|dis)abled|weak|medium|strong"
 _TOKEN = (
     r"(.* )?(secret|token|salt|credentials?|jwt|otp|apikey|cookie|session (key|data)"
     r"|(api|access|secret|private|auth|signing|encryption|license|activation|reset|hashed) key"
@@ -182,6 +187,17 @@ def sensitive_spans(texts: pd.Series) -> pd.Series:
     return pd.Series(matches, np.repeat(np.array(list(spans), int), list(map(len, spans.values()))), dtype="str")
 
 
+def replace_spans(texts: pd.Series, stand_in: Callable[[str, Sort], str]) -> pd.Series:
+    """The texts, with what `stand_in` gives for each value that `sensitive_spans` finds, and its sort."""
+    decoded, replaced = with_bytes_decoded(texts), texts.tolist()
+    for position, spans in locate_spans(decoded).items():
+        text = original = decoded.array[position]
+        for start, end, sort in reversed(spans):
+            text = text[:start] + stand_in(original[start:end], sort) + text[end:]
+        replaced[position] = text if original == replaced[position] else to_text(text.encode("latin-1"))
+    return pd.Series(replaced, dtype="str")
+
+
 def with_bytes_decoded(texts: pd.Series) -> pd.Series:
     """The texts, with one character for each byte where they are bytes in hexadecimal."""
     texts = texts.astype("str").reset_index(drop=True)
@@ -206,14 +222,17 @@ def holds_secrets(name: str, values: pd.Series) -> bool:
     bool
         False for an empty column, and for flags, counts and dates that are only named after a secret.
     """
-    plain = unboxed(sample_of(values.dropna()))
-    if not is_text(plain) or not len(texts := with_bytes_decoded(plain[plain != ""].drop_duplicates())):
+    words, plain = " ".join(words_of(name)), unboxed(sample_of(values.dropna()))
+    is_password = re.fullmatch(_PASSWORD, words) and not re.match(_ABOUT_A_PASSWORD, words)
+    if not is_text(plain):
+        return bool(is_password and plain.dtype.kind in "iu" and (plain >= 1000).sum() > len(plain) / 2)
+    if not len(texts := with_bytes_decoded(plain[plain != ""].drop_duplicates())):
         return False
-    lengths, words = texts.str.len(), " ".join(words_of(name))
-    if re.fullmatch(_PASSWORD, words) and not re.match(r"(has|is|needs?|requires?|use|uses|show) ", words):
-        is_flag = texts.str.fullmatch(r"(?i)[yntf01]|yes|no|true|false|none|(not )?(set|required)|(en|dis)abled")
-        return not is_flag.all()
+    lengths = texts.str.len()
+    if is_password:
+        return not texts.str.fullmatch(_FLAG).all()
     is_random = (lengths >= 8) & texts.str.contains(r"[0-9]|[a-z][A-Z].*[a-z][A-Z]|^\S{20}")
+    is_random &= ~texts.str.contains(r"^[\d.]*\.\d+$|^\d{4}-\d\d-\d\d|^\pL+ \pL+ ")  # decimals, dates and prose
     if re.fullmatch(_TOKEN, words) and is_random.mean() > 0.5:
         return True
     secret = [

@@ -13,6 +13,7 @@ from tree_assets.tables.fake.words import filler_words, joined, one_of, words_at
 from tree_assets.tables.frames import sample_of
 from tree_assets.tables.kinds.base import BaseColumn
 from tree_assets.tables.kinds.invented import Id, Invented, Request
+from tree_assets.tables.kinds.sensitive import sensitive_spans
 from tree_assets.tables.naming import words_of
 
 RARE = "(rare)"  # the category of a label's rare values, until each is invented
@@ -44,6 +45,7 @@ class Text(Invented):
             if not label or texts.str.lower().str.startswith(label.lower()).any():
                 label = words[0].capitalize()
         phrases = invent_phrases(common["name"], texts) if spaces < _PHRASE_WORDS else []
+        phrases = pd.Series(phrases, dtype="str").drop(sensitive_spans(pd.Series(phrases)).index).tolist()
         return super().fit(values, words=words, lengths=list(map(int, lengths)), label=label, phrases=phrases, **common)
 
     @property

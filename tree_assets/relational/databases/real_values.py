@@ -1,0 +1,69 @@
+"""Keeping the real values of every private table out of the copy of each."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from tree_assets.diffusion.model import Model
+from tree_assets.relational.databases.columns import ColumnModel
+from tree_assets.relational.databases.description import Database
+from tree_assets.relational.databases.keys import Frames
+from tree_assets.relational.databases.model import TableModel
+from tree_assets.relational.databases.options import DatabaseOptions
+from tree_assets.tables.frames import named
+from tree_assets.tables.kinds.avoidance import RealValues
+from tree_assets.tables.schema import Schema
+from tree_assets.tables.stand_ins import StandIns
+
+Part = TypeVar("Part", Model, ColumnModel)
+
+
+def fit_stand_ins(configured: Database, schemas: Mapping[str, Schema], frames: Frames) -> StandIns:
+    """Choose the stand-ins of a database. `configured` has the user's options alone, without those of its SQL."""
+    tables = {name: (schemas[name].kept, named(frames[name])) for name in configured.private}
+    columns = (column for table in configured.tables.values() for column in table.columns.values())
+    listed = (value for column in columns for value in column.values or ())
+    stand_ins = StandIns.fit(tables, listed, RealValues(tables.values))
+    changed = dict(stand_ins.columns)
+    for name in configured.private:  # A category may be part of a key, which the foreign keys have to follow.
+        for column in configured.foreign_columns(name):
+            parent, reference = configured.origin(name, column)
+            if reference in stand_ins.columns.get(parent, ()):
+                changed[name] = [*changed.get(name, ()), column]
+    return replace(stand_ins, columns=changed)
+
+
+def with_stand_ins(stand_ins: StandIns, database: Database, frames: Frames) -> tuple[Database, Frames]:
+    """The description and the rows that the models learn from, and that the copy is compared with."""
+    tables = {name: stand_ins.in_options(table) for name, table in database.tables.items()}
+    rules = {name: stand_ins.in_rules(texts) for name, texts in database.rules.items()}
+    swapped = {name: stand_ins.in_rows(frame, name) for name, frame in frames.items()}
+    return replace(database, tables=tables, rules=rules), swapped
+
+
+def options_with_stand_ins(stand_ins: StandIns, described: DatabaseOptions) -> DatabaseOptions:
+    """The user's options as a saved model keeps them, with the stand-ins for what their rules quote."""
+    tables = {name: table and stand_ins.in_options(table) for name, table in described.tables.items()}
+    return described.model_copy(update={"tables": tables, "rules": stand_ins.in_rules(described.rules)})
+
+
+def avoiding_all_tables(models: Mapping[str, TableModel], frames: Frames) -> dict[str, TableModel]:
+    """The models, with invented names, phrases and phone numbers that none of their tables has in its real `frames`."""
+    tables = {name: (model.schema.kept, named(frames[name])) for name, model in models.items()}
+    real = RealValues(tables.values)
+
+    def avoiding(model: TableModel) -> TableModel:
+        people = real.people_for(*tables[model.name])
+
+        def in_codec(part: Part) -> Part:
+            return replace(part, codec=replace(part.codec, schema=part.codec.schema.avoiding(real, people)))
+
+        return replace(
+            model,
+            schema=model.schema.avoiding(real, people),
+            root=model.root and in_codec(model.root),
+            columns=model.columns and in_codec(model.columns),
+            tiny=model.tiny and replace(model.tiny, schema=model.tiny.schema.avoiding(real, people)),
+        )
+
+    return {name: avoiding(model) for name, model in models.items()}
