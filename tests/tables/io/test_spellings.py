@@ -11,6 +11,8 @@ from deltalake import convert_to_deltalake
 
 from tree_assets import Synthesizer, read_table
 from tree_assets.tables.frames import NOTES
+from tree_assets.tables.io.databases.location import Location
+from tree_assets.tables.io.databases.snapshot import snapshot
 
 CHEAP = {"timesteps": 2, "candidates": 1, "components": 2, "n_jobs": 1}
 
@@ -40,10 +42,12 @@ def test_keys_and_codes_that_differ_in_letter_case_stay_apart(reading, name, com
     assert reading(name, texts, **options)[name].tolist() == texts
 
 
-def test_a_typo_is_corrected_with_a_note(reading):
+def test_a_typo_is_corrected_with_a_note_but_never_in_a_database(reading, tmp_path):
     texts = ["Lyon"] * 12 + ["lyon"] + ["Nice"] * 12
     frame = reading("town", texts)
     assert set(frame["town"]) == {"Lyon", "Nice"} and "letter case" in frame.attrs[NOTES][0]
+    with snapshot(Location(tmp_path)) as (_, read):
+        assert read("t", {}, [])[0]["town"].tolist() == texts
 
 
 @pytest.mark.parametrize("is_delta", [False, True])

@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.dtypes import from_arrow, is_text
+from tree_assets.tables.dtypes import concatenated, from_arrow, is_text
 from tree_assets.tables.io.databases.catalog import Catalog, SqlColumn, SqlTable
 from tree_assets.tables.io.databases.column_types import column_of
 from tree_assets.tables.io.databases.folder import table_files
 from tree_assets.tables.io.databases.location import Location
-from tree_assets.tables.io.read import read_table
+from tree_assets.tables.io.read import read_in_batches
 from tree_assets.tables.io.write import to_arrow
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import as_configured
@@ -72,7 +72,8 @@ def database_stamp(location: Location, left_out: Collection[str], should_stop: C
 
 
 def _of_file(path: Path, columns: Mapping[str, Any], names: Iterable[str]) -> tuple[pd.DataFrame, SqlTable]:
-    frame = as_configured(read_table(path, columns=columns), TableOptions(), names)
+    rows = concatenated(read_in_batches(path, columns=columns, correct_typos=False))
+    frame = as_configured(rows, TableOptions(), names)
     return frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
 
 
