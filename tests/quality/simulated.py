@@ -8,9 +8,12 @@ import pandas as pd
 from tree_assets.quality.assess import assess
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.leaks.protected import ProtectedValues, SourceTable
+from tree_assets.quality.leaks.scan import scan
 from tree_assets.quality.privacy.attacks import secret_columns
 from tree_assets.quality.privacy.cross_fitting import cross_fit_table
 from tree_assets.tables.constraints.discovery.infer import find_invariants
+from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
 
@@ -54,7 +57,13 @@ def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), entity=None, 
     held, train = source[: int(holdout * len(source))], source[int(holdout * len(source)) :]
     copy = copy(train) if callable(copy) else copy
     options["invariants"] = find_invariants(train, schema, 5) if invariants else ()
-    return assess(train, held, [copy] if isinstance(copy, pd.DataFrame) else copy, schema, **options)
+    batches = [copy] if isinstance(copy, pd.DataFrame) else list(copy)
+    return scanned(assess(train, held, batches, schema, **options), source, schema, batches)
+
+
+def scanned(quality, source, schema, batches):
+    protected = ProtectedValues({"": SourceTable(schema, source, entity_codes(source, schema))}, 5)
+    return replace(quality, scan=scan(protected, {"": lambda: batches}, {"": quality}))
 
 
 def cross_fitted(source, synthesize, *, entity=None, seed=0, comparable=None, **thresholds):
@@ -76,7 +85,7 @@ def cross_fitted(source, synthesize, *, entity=None, seed=0, comparable=None, **
         min_count=5,
         **options,
     )
-    return replace(quality, attacks=attacks)
+    return scanned(replace(quality, attacks=attacks), source, schema, copy)
 
 
 def checked(quality, **thresholds):

@@ -18,7 +18,7 @@ from tree_assets.quality.fidelity.utility import utility
 from tree_assets.quality.histories import Histories, has_histories
 from tree_assets.quality.measures import Dynamic, Fidelity, Quality
 from tree_assets.quality.privacy.attacks import Attacker, Comparable, attacked_rows, can_attack, secret_columns
-from tree_assets.quality.privacy.exact_matches import IdentityMatches, RowMatches, real_values
+from tree_assets.quality.privacy.exact_matches import RowMatches, real_values
 from tree_assets.quality.subsampling import Reservoir, sample_size, subsample
 from tree_assets.tables.constraints.discovery.infer import Invariant
 from tree_assets.tables.constraints.validate import Violations
@@ -69,14 +69,13 @@ def assess(
     unsteered = subsample(train, size, rng)
     encoder = OrdinalEncoder.fit(schema, unsteered, min_category_count)
     violations, matches = Violations(schema, train), RowMatches(train, holdout, schema, encoder, min_category_count)
-    identities = IdentityMatches([train, holdout], [column.name for column in schema.invented if column.avoids_real])
     sample, head = Reservoir(size, len(encoder.columns) + 1, rng), []
     histories = Histories(np.empty((0, len(encoder.columns))), np.empty(0, int))
     attacker = _attacker(
         train, holdout, schema, comparable, secret_columns(schema, seed, target, sensitive), min_category_count, seed
     )
     for batch in map(named, copy):
-        for reader in (violations, identities, matches):
+        for reader in (violations, matches):
             reader.add(batch)
         if attacker:
             attacker.add(batch)
@@ -99,7 +98,6 @@ def assess(
         steered=comparable is not None,
         min_category_count=min_category_count,
         violations=violations.counts,
-        real_identities=identities.found,
         copies=matches.result(controls[0], controls[1], rng) if encoder.columns else None,
         real_values=real_values(encoder, train, sampled),
         attacks=attacker.result() if attacker else {},

@@ -28,6 +28,24 @@ class RealValues:
 
 
 @dataclass(frozen=True)
+class Leak:
+    """Real values in one place. It names the place and never a value, since it is shown in reports and logs."""
+
+    place: str
+    count: int
+    origin: str | None = None  # the source's column that holds them, where that is known and another than the place
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What was searched for real values, and what was found."""
+
+    cells: int  # of text
+    statements: int  # of the schema
+    leaks: list[Leak]
+
+
+@dataclass(frozen=True)
 class Utility:
     """The held-out score of a model trained on real rows, and what is lost by training on the copy."""
 
@@ -123,7 +141,6 @@ class Quality:
     steered: bool
     min_category_count: int
     violations: dict[str, int]  # for each rule that is broken, the rows that break it
-    real_identities: dict[str, int]  # for each key, personal or text column, the copy's cells that hold a real value
     copies: MatchRate | None  # None where every column is invented
     real_values: RealValues
     attacks: Attacks  # pooled over the fits, once it is cross-fitted; empty without enough held-out entities
@@ -132,6 +149,7 @@ class Quality:
     fidelity: Fidelity | None  # None where there are too few rows to compare
     dynamics: list[Dynamic] = field(default_factory=list)  # empty without histories
     examples: list[Example] = field(default_factory=list)
+    scan: Scan | None = None  # It comes last, since it reads the other measures. A database has one for all tables.
 
     @property
     def fits(self) -> int:

@@ -58,7 +58,7 @@ def test_a_value_is_rare_by_its_subjects_and_not_by_its_rows():
 
 
 def test_the_owner_releases_a_value_by_a_list_or_a_public_table():
-    assert places({"illness": RARE}, protected(people=table(people(), listed={"illness": [RARE]}))) == {}
+    assert places({"illness": RARE}, protected(people=table(people(), listed=[RARE]))) == {}
     desks = table(pd.DataFrame({"contact": [EMAIL] * 10}), is_public=True)
     assert places({"team": EMAIL}, protected(desks=desks)) == {}
 

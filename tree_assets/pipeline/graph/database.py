@@ -149,7 +149,7 @@ def _checks(config: DatabaseConfig, database: Database) -> list[Asset]:
     reads = ("synthetic", "model", *_each(database.tables, "raw", "validated"))
     measuring = _step("measured", "checks.measured", reads, {"database": database, "scale": options.scale, **judging})
     refitting = _step(
-        "quality",
+        "cross_fitted",
         "cross_fitting.quality",
         (*reads, "measured", *_each(database.private, "quality")),
         {
@@ -162,13 +162,17 @@ def _checks(config: DatabaseConfig, database: Database) -> list[Asset]:
         },
         n_jobs=options.n_jobs,
     )
+    protecting = {"database": database, "min_count": judging["min_count"]}
+    scrubbing = Step("schema", "leaks.schema", ("raw", *reads[1:]), protecting)
+    scanned = (*reads, "schema", "cross_fitted", *_each(database.private, "quality"))
+    scanning = Step("quality", "leaks.database_scan", scanned, protecting)
     deciding = {"database": database, "thresholds": config.checks.with_holdout(options.holdout)}
     return [
         *(table_quality(table) for table in database.order if table in database.private),
         asset(
             "quality",
             description="Whether the copy's keys hold, how its tables go together, and what whole subjects give away.",
-            steps=(measuring, refitting),
+            steps=(measuring, refitting, scrubbing, scanning),
         ),
         asset(
             "approved",
@@ -188,7 +192,7 @@ def _results(name: str, config: DatabaseConfig, database: Database, format: str)
     options, shown = config.synthesize, (*_measures(database), *_each(database.tables, "validated"))
     reporting = {"name": name, "database": database, "thresholds": config.checks.with_holdout(options.holdout)}
     provenance = {"seed": options.random_state, "options": {"scale": options.scale, **public_options(options)}}
-    exported = ("approved", "synthetic", "raw", *_each(database.tables, "validated"))
+    exported = ("approved", "synthetic", "schema", *_each(database.tables, "validated"))
     return [
         *(_approved(table) for table in database.order),
         Asset(

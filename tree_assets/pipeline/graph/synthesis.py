@@ -104,8 +104,14 @@ def _sharing(name: str, table: Table, options: Synthesize) -> list[Asset]:
             "How like the real rows the copy is, and how much it gives away about them. Small tables are cross-fitted.",
             Step("measured", "checks.measured", (*judged, "encoded"), measuring, files=file),
             Step(
-                "quality", "cross_fitting.quality", (*judged, "measured"), refitting, files=file, n_jobs=options.n_jobs
+                "cross_fitted",
+                "cross_fitting.quality",
+                (*judged, "measured"),
+                refitting,
+                files=file,
+                n_jobs=options.n_jobs,
             ),
+            Step("quality", "leaks.table_scan", ("cross_fitted", "validated", "synthetic")),
         ),
         _asset(
             "approved",

@@ -29,7 +29,7 @@ def measured(
     from tree_assets.quality.assess import assess
 
     codec = (transitions_of(task) or task.read("encoded", TrainingSet)).codec
-    quality = assess(
+    return assess(
         *train_and_holdout(task),
         task.batches("synthetic"),
         schema_of(task),
@@ -41,9 +41,6 @@ def measured(
         seed=seed,
         comparable=comparable_to_copy(task, given_rows(task, given), balance, seed),
     )
-    if task.is_sampled("validated"):
-        quality = replace(quality, real_identities={name: _real_cells(task, name) for name in quality.real_identities})
-    return quality
 
 
 def comparable_to_copy(task: Task, given: Any, balance: Any, seed: int) -> Callable[..., pd.DataFrame] | None:
@@ -55,16 +52,6 @@ def comparable_to_copy(task: Task, given: Any, balance: Any, seed: int) -> Calla
         return None
     model = task.read("model", Model)
     return partial(comparable_rows, schema=schema_of(task), model=model, given=given, balance=balance, seed=seed)
-
-
-def _real_cells(task: Task, name: str) -> int:
-    """Count the cells of an invented column that hold a value of any row of the source, in the sample or not."""
-    from tree_assets.quality.privacy.exact_matches import IdentityMatches
-
-    matches = IdentityMatches(task.batches("validated", [name]), [name])
-    for batch in task.batches("synthetic", [name]):
-        matches.add(batch)
-    return matches.found[name]
 
 
 def approved(task: Task, thresholds: Thresholds) -> None:

@@ -7,6 +7,7 @@ from tree_assets.quality.checks.catalogue import checks_of
 from tree_assets.quality.checks.copy import check_copy, check_rules
 from tree_assets.quality.checks.decide import check_distances, decide
 from tree_assets.quality.checks.fidelity import check_invariants
+from tree_assets.quality.checks.privacy import check_scan
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, at_the_gate, inapplicable, skipped
 from tree_assets.quality.databases.measures import DatabaseQuality, TableQuality
@@ -14,7 +15,7 @@ from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.wording import NAMES_SHOWN, counted, listed, percent
 
 _ACROSS = ""  # in the place of a table's name
-_OF_TINY_TABLES = ("copy_rules", "identities")
+_OF_THE_WHOLE = ("utility", "identities")
 _GRAVEST_FIRST = ("blocked", "warning", "undecided", "did not run", "passed", "does not apply")
 
 
@@ -25,7 +26,8 @@ def check_database(
     across = [check_rules({rule: rows for rule, rows in quality.violations.items() if rows})] * bool(quality.violations)
     across.append(check_invariants(quality.invariants, thresholds))
     own = worst_of({name: check_table(table, thresholds) for name, table in tables.items()} | {_ACROSS: across})
-    found = {verdict.name: verdict for verdict in (*own, inapplicable("utility", "a database has no target"))}
+    whole = [inapplicable("utility", "a database has no target"), check_scan(quality.scan)]
+    found = {verdict.name: verdict for verdict in (*own, *whole)}
     verdicts = [
         _keys(quality),
         _membership(quality, thresholds),
@@ -39,7 +41,7 @@ def check_database(
 def check_table(table: TableQuality, thresholds: Thresholds) -> list[Verdict]:
     """A table's own verdicts. A tiny table is invented, so it is neither attacked nor compared."""
     verdicts = check_copy(table.quality, thresholds) if table.quality else []
-    return [own for own in verdicts if (own.name in _OF_TINY_TABLES if table.is_tiny else own.name != "utility")]
+    return [own for own in verdicts if (own.name == "copy_rules" if table.is_tiny else own.name not in _OF_THE_WHOLE)]
 
 
 def worst_of(tables: Mapping[str, Sequence[Verdict]]) -> list[Verdict]:

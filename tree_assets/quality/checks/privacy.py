@@ -7,8 +7,8 @@ from tree_assets.quality.checks.decide import decide
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable, skipped
 from tree_assets.quality.estimates import Estimate
-from tree_assets.quality.measures import Quality
-from tree_assets.quality.wording import ALL_INVENTED, NO_HOLDOUT, counted, listed, percent, points
+from tree_assets.quality.measures import Quality, Scan
+from tree_assets.quality.wording import ALL_INVENTED, NAMES_SHOWN, NO_HOLDOUT, counted, listed, percent, points
 
 _WIDEST_MATCH_MARGIN = 0.25  # a rate further above what chance explains has not passed, whatever the default limit
 _SUCCESSES = {
@@ -24,9 +24,24 @@ def check_privacy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
     return [
         _exact_copies(quality, thresholds.max_exact_copies),
         _attack("membership", quality, thresholds),
-        _identities(quality.real_identities),
+        check_scan(quality.scan),
         *(_attack(name, quality, thresholds) for name in _SUCCESSES),
     ]
+
+
+def check_scan(scan: Scan | None) -> Verdict:
+    """The verdict on the search for real values in all that would be published."""
+    if scan is None:
+        return skipped("identities", "the copy was not searched")
+    if not (scan.cells or scan.statements):
+        return inapplicable("identities", "the table holds only numbers and times")
+    found = [
+        f"{counted(leak.count, 'real value')}{f' of {leak.origin}' * bool(leak.origin)} would be in {leak.place}."
+        for leak in scan.leaks
+    ]
+    searched = f"the copy's {counted(scan.cells, 'cell')} of text" + ", its schema" * bool(scan.statements)
+    clean = f"No personal, secret or rare value is in {searched} or the report."
+    return at_most("identities", sum(leak.count for leak in scan.leaks), 0, " ".join(found[:NAMES_SHOWN]) or clean)
 
 
 def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
@@ -46,14 +61,6 @@ def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
     ):
         return replace(verdict, status="undecided", summary=f"{summary} With so few rows, that gap could be chance.")
     return verdict
-
-
-def _identities(found: dict[str, int]) -> Verdict:
-    if not found:
-        return inapplicable("identities", "no column was taken for a key, a personal value or free text")
-    leaks = [f"{name!r} holds a real value in {counted(count, 'row')}." for name, count in found.items() if count]
-    summary = " ".join(leaks) or f"No value of {listed(list(found))} is a real one."
-    return at_most("identities", sum(found.values()), 0, summary)
 
 
 def _attack(name: str, quality: Quality, thresholds: Thresholds) -> Verdict:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -45,8 +44,7 @@ def assess_table(
     held_out = is_held_out(real, name, holdout, seed)
     options = {"min_category_count": real.min_count, "seed": seed}
     quality = assess(rows[~held_out], rows[held_out], batches, schema, invariants=invariants, **options)
-    identities = {own: count for own, count in quality.real_identities.items() if own not in schema.entity}
-    return TableQuality(replace(quality, real_identities=identities), real.is_tiny(name))
+    return TableQuality(quality, real.is_tiny(name))
 
 
 @threadpool_limits.wrap(1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tree_assets.quality.estimates import Estimate
-from tree_assets.quality.measures import Attacks, Quality
+from tree_assets.quality.measures import Attacks, Quality, Scan
 
 Role = Literal["subject", "private", "tiny", "public"]
 
@@ -71,6 +71,7 @@ class DatabaseQuality:
     membership: Estimate | None  # by whole subjects. None without enough held-out ones
     # For each table that can be attacked, the results to judge. They are pooled over the fits, if it needed several.
     cross_fitted: dict[str, Attacks] = field(default_factory=dict)
+    scan: Scan | None = None  # It comes last, since it reads the other measures.
 
     @property
     def rows(self) -> int:

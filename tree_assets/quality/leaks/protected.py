@@ -5,7 +5,7 @@ releases a value by making its table public, or by listing it under a column's `
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
@@ -40,8 +40,8 @@ class SourceTable:
         Its rows or, if they are too many to hold, the sample that the copy was learned from.
     subjects : ndarray of shape (rows,)
         A number for the subject of each of `rows`.
-    listed : mapping of str to collection
-        For each column, the values that the owner lists in the config.
+    listed : collection
+        The values that the owner lists for its columns in the config.
     read_column : callable, optional
         It gives all cells of a column in batches, if `rows` is a sample.
     """
@@ -49,7 +49,7 @@ class SourceTable:
     schema: Schema
     rows: pd.DataFrame
     subjects: np.ndarray
-    listed: Mapping[str, Collection[object]] = field(default_factory=dict)
+    listed: Collection[object] = ()
     is_public: bool = False
     is_tiny: bool = False
     read_column: Callable[[str], Iterable[pd.Series]] | None = None
@@ -67,6 +67,11 @@ class SourceTable:
             for name, column in self.columns.items()
             if not isinstance(column, Measured) and (column or self.rows[name].dtype.kind not in "bfmM")
         ]
+
+    @property
+    def published_columns(self) -> list[str]:
+        """The columns of text of a public table, less those that are left out."""
+        return [name for name in self.text_columns if self.is_public and self.columns[name]]
 
     def texts(self, name: str) -> Iterator[pd.Series]:
         """The distinct values of a column as text, a batch at a time."""
@@ -116,7 +121,7 @@ class ProtectedValues:
         table = self.tables[table_name]
         column = table.columns[name]
         if isinstance(column, Invented):
-            is_checked, released = column.avoids_real, self._published_hashes
+            is_checked, released = column.kind != "postcode", self._published_hashes
         else:
             is_checked, released = bool(column and column.kind in ("category", "label")), self._harmless_hashes
         batches = table.texts(name) if is_checked else ()
@@ -204,9 +209,10 @@ class ProtectedValues:
     @cached_property
     def _published(self) -> pd.Series:
         """The values that the owner has released."""
-        public = [table for table in self.tables.values() if table.is_public]
-        parts = [texts for table in public for name in table.schema.names for texts in table.texts(name)]
-        parts += [_as_texts(values) for table in self.tables.values() for values in table.listed.values()]
+        parts = [
+            texts for table in self.tables.values() for name in table.published_columns for texts in table.texts(name)
+        ]
+        parts += [_as_texts(table.listed) for table in self.tables.values()]
         whole = _distinct(parts)
         return _distinct([whole, sensitive_spans(whole)])
 

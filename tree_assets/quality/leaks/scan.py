@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,30 +10,12 @@ import pandas as pd
 from tree_assets.quality.leaks.phrases import are_among, phrases_within
 from tree_assets.quality.leaks.protected import Origin, ProtectedValues, is_unguessable
 from tree_assets.quality.leaks.statements import Statement, find_real_tokens, statements_of
-from tree_assets.quality.measures import Distribution, Example
+from tree_assets.quality.measures import Distribution, Example, Leak, Scan
 from tree_assets.tables.categorical import factorized, text_hashes
 from tree_assets.tables.io.databases.catalog import Catalog
 from tree_assets.tables.kinds.sensitive import sensitive_spans
 
 Batches = Callable[[], Iterable[pd.DataFrame]]
-
-
-@dataclass(frozen=True)
-class Leak:
-    """Real values in one place. It names the place and never a value, since it is shown in reports and logs."""
-
-    place: str
-    count: int
-    origin: str | None = None  # the source's column that holds them, where that is known and another than the place
-
-
-@dataclass(frozen=True)
-class Scan:
-    """What was searched, and what was found."""
-
-    cells: int
-    statements: int
-    leaks: list[Leak]
 
 
 def scan(

@@ -1,17 +1,13 @@
-"""What the copy holds word for word: whole training rows, single values, and keys or personal values."""
-
-from collections.abc import Iterable, Sequence
-from functools import partial
+"""What the copy holds word for word: whole training rows, and single values."""
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import rate_limit
-from tree_assets.quality.hashes import EMPTY, HashCounts, row_hashes
+from tree_assets.quality.hashes import HashCounts, row_hashes
 from tree_assets.quality.measures import MatchRate, RealValues
 from tree_assets.quality.ranks import sorted_observed
-from tree_assets.tables.categorical import text_hashes
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.kinds.base import BaseColumn, Measured
 from tree_assets.tables.schema import Schema
@@ -95,20 +91,6 @@ class ValueLookup:
             self.found[self._rows[positions[positions >= 0]]] = True
 
 
-class IdentityMatches:
-    """Counts, for each invented column, the copy's cells that hold a value of the real column."""
-
-    def __init__(self, real: Iterable[pd.DataFrame], names: Sequence[str]) -> None:
-        """`real` is read once for each name."""
-        self._real = {name: HashCounts.from_frames(partial(_filled, name=name), real) for name in names}
-        self.found = dict.fromkeys(names, 0)
-
-    def add(self, batch: pd.DataFrame) -> None:
-        """Look up a batch of the copy."""
-        for name, real in self._real.items():
-            self.found[name] += real.count(_filled(batch, name))
-
-
 def real_values(encoder: OrdinalEncoder, train: pd.DataFrame, copy: np.ndarray) -> RealValues:
     """The columns of an encoded sample of the copy that hold values of the training rows."""
     numbers = {}
@@ -117,8 +99,3 @@ def real_values(encoder: OrdinalEncoder, train: pd.DataFrame, copy: np.ndarray) 
             real = pd.Series(column.to_numbers(train[column.name]))
             numbers[column.name] = float(np.isin(cells, real[real.isin(cells)].unique()).mean())
     return RealValues(list(encoder.categories), {name: rate for name, rate in numbers.items() if rate})
-
-
-def _filled(rows: pd.DataFrame, name: str) -> np.ndarray:
-    hashes = text_hashes(rows[name])
-    return hashes[hashes != EMPTY]

@@ -10,7 +10,7 @@ from typing import Any
 from tree_assets.config.project import key_prefix
 from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.ops.database.checks import measures
-from tree_assets.pipeline.ops.database.source import ValidatedTable, copied
+from tree_assets.pipeline.ops.database.source import ValidatedTable
 from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.task import Task
@@ -28,7 +28,7 @@ from tree_assets.tables.io.write import write_table
 
 def copy(task: Task, database: Database, format: str) -> Catalog:
     """Write the copy, and return its schema, which sending it to a database needs."""
-    stored, catalog = StoredCopy(task.inputs["synthetic"][0]), copied(task.read("raw", Catalog), database)
+    stored, catalog = StoredCopy(task.inputs["synthetic"][0]), task.read("schema", Catalog)
     task.metadata.rows = task.rows_of("synthetic")
     if format in ("sqlite", "duckdb"):
         task.metadata.notes = write_database(task.output(f"share/synthetic.{format}"), catalog, stored.tables)
