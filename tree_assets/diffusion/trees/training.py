@@ -9,12 +9,12 @@ from tree_assets.core.seeds import stream
 from tree_assets.diffusion.limits import max_rounds, width_factor
 from tree_assets.diffusion.options import TreeSettings
 from tree_assets.diffusion.prior.fit import Prior
-from tree_assets.diffusion.prior.mixture import chunks
+from tree_assets.diffusion.prior.mixture import chunks, one_hot
 from tree_assets.diffusion.prior.posterior import Posterior
 from tree_assets.diffusion.process.forward import Corrupted
 from tree_assets.diffusion.process.schedule import Timestep
 from tree_assets.diffusion.rows import Rows
-from tree_assets.diffusion.trees.binning import ZERO_BIN, Binner, screen_features
+from tree_assets.diffusion.trees.binning import MAX_CATEGORY_BINS, ZERO_BIN, Binner, screen_features
 from tree_assets.diffusion.trees.boosting import Targets, Trainer, validation_mask
 from tree_assets.diffusion.trees.denoiser import Bundle, Denoiser, x0_without_prior
 from tree_assets.diffusion.trees.forest import Forest, concatenate, constant
@@ -23,6 +23,7 @@ MIN_GAIN = 2e-4  # nats a row, that each tree must bring
 MIN_TOTAL_GAIN = 1.0  # nats over all training rows, since on a small table sampling error would exceed MIN_GAIN
 PARAMS = {"max_bin": 64, "learning_rate": 0.3}
 TIMESTEP_COST = 200  # in trees: what sampling pays for a timestep that is not stepped over
+SCREENING_ROWS, SCREENING_BINS = 12_000, 16
 DEEP_FROM = 5_000  # training rows
 MIN_CHILD_WEIGHT, REG_LAMBDA = 5, 20  # in training rows, each of which has several noisy copies
 
@@ -58,15 +59,19 @@ def _fit_bundle(
     # Beside a prior, the Gibbs sweep corrects the columns' own categories far more cheaply.
     first = corrupted.first_type if posterior else 0
     categoricals = [j for j in range(first, len(sizes)) if sizes[j] > 1 and j != corrupted.class_column]
+    binner, distinct = Binner.of(dimensions, corrupted.marginals), len(np.unique(groups))
+    min_gain = max(MIN_GAIN, MIN_TOTAL_GAIN / distinct) * width_factor(dimensions + len(sizes))
+    no_trees = Bundle(constant(np.zeros(dimensions)), [])
+    if posterior and settings.xgboost_params.get("n_estimators") is None:
+        gain = _expected_gain(noisy[:SCREENING_ROWS], clean[:SCREENING_ROWS], t, posterior, categoricals, binner)
+        if gain < min_gain * TIMESTEP_COST / 2:  # Half leaves room for the interactions that only trees can find.
+            return no_trees
     if posterior:
         means, margins = _posterior_margins(posterior, noisy, categoricals)
     else:
         means = x0_without_prior(noisy.numbers, t, settings.objective)
         margins = {j: np.broadcast_to(np.float32(0), (sizes[j], len(noisy))) for j in categoricals}
-    binner = Binner.of(dimensions, corrupted.marginals)
     binned = _dropout(binner.transform(noisy), dimensions, settings, rng)
-    distinct = len(np.unique(groups))
-    min_gain = max(MIN_GAIN, MIN_TOTAL_GAIN / distinct) * width_factor(len(binned))
     params = _default_params(len(groups), distinct) if settings.tuned else {}
     params |= settings.xgboost_params | {"nthread": threads}
     rounds = max_rounds(dimensions + sum(sizes[j] for j in categoricals))
@@ -86,11 +91,32 @@ def _fit_bundle(
                 forests[i] = trainer.fit_classifier(targets, not posterior, seed)
         surplus += trainer.surplus
     if posterior and surplus < TIMESTEP_COST:
-        return Bundle(constant(np.zeros(dimensions)), [])
+        return no_trees
     if posterior:  # A variable without trees is left to the prior, which saves computing its probabilities.
         categoricals = [j for j in categoricals if len(forests[dimensions + j].trees)]
     outputs = [*range(dimensions), *(dimensions + j for j in categoricals)]
     return Bundle(concatenate([forests[i] for i in outputs]), categoricals)
+
+
+def _expected_gain(
+    noisy: Rows, clean: Rows, t: Timestep, posterior: Posterior, categoricals: list[int], binner: Binner
+) -> float:
+    """Estimate without training what trees would gain over the prior, in the units of their `min_gain`.
+
+    This is a score test. It adds up the squared mean residual in each bin of each feature, less what chance gives.
+    """
+    means, margins = _posterior_margins(posterior, noisy, categoricals)
+    parts = [(clean.numbers - means).T * (t.signal / t.noise)]
+    for j, log_probabilities in margins.items():
+        probabilities = np.exp(log_probabilities)
+        variances = (probabilities * (1 - probabilities)).mean(axis=1, keepdims=True)
+        is_drawn = clean.codes[:, j] == np.arange(len(probabilities))[:, None]
+        parts.append((is_drawn - probabilities) / np.sqrt(2 * (t.index + 1) * variances + 1e-9))
+    residuals, binned = np.ascontiguousarray(np.vstack(parts).T), binner.transform(noisy)
+    binned[: binner.dimensions] //= 256 // SCREENING_BINS
+    bins = one_hot(binned.T, [MAX_CATEGORY_BINS] * len(binned)).T
+    excess = ((bins @ residuals) ** 2).sum(axis=1) - bins @ (residuals**2).sum(axis=1)
+    return float((excess / (bins.sum(axis=1) + 1)).sum()) / len(noisy)
 
 
 def _default_params(rows: int, distinct: int) -> dict[str, Any]:
