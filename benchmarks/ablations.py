@@ -1,0 +1,121 @@
+"""The parts of the synthesizer that `benchmarks.ablation` leaves out, each as a patch to the step that fits it."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from tree_assets.diffusion import assembly
+from tree_assets.diffusion.encoding import codec, quantiles, training_set, value_types, variables
+from tree_assets.diffusion.encoding.latent import LatentSpace
+from tree_assets.diffusion.model import Model
+from tree_assets.diffusion.prior import fit, selection
+from tree_assets.diffusion.refine import conditionals, contrasts, discriminator, gibbs, linear, raking
+from tree_assets.diffusion.trees import training
+from tree_assets.tables.constraints.discovery import (
+    additions,
+    calendars,
+    formulas,
+    groups,
+    implications,
+    infer,
+    ordering,
+    pairs,
+    regression,
+    relations,
+)
+
+STEPS = ("codec", "encoding", "prior", "denoisers", "model")
+
+
+@dataclass(frozen=True)
+class Ablation:
+    step: str  # the first of `STEPS` that it can change
+    applied: Callable[[], AbstractContextManager[Any]]
+
+
+def _set(step: str, owner: Any, **attributes: Any) -> Ablation:
+    return Ablation(step, partial(patch.multiple, owner, **attributes))
+
+
+def _finds_nothing(owner: Any, finder: str) -> Ablation:
+    return _set("codec", owner, **{finder: lambda *_: []})
+
+
+def _conditionals(keep: Callable[[Any, int | None], bool]) -> Ablation:
+    """Keep only some of the Gibbs sweep's conditionals. `keep` is given each one, and the target's feature."""
+
+    def fitted(rows: training_set.TrainingSet, *others: Any) -> tuple[list[Any], ...]:
+        both = conditionals.fit_conditionals(rows, *others)
+        return tuple([conditional for conditional in kind if keep(conditional, rows.target)] for kind in both)
+
+    return _set("model", assembly, fit_conditionals=fitted)
+
+
+def _without_second_target_draw(model: Model, **changes: Any) -> Model:
+    return replace(model, **changes | {"target_conditional": None})
+
+
+ABLATIONS = {
+    "more than one component": _set("prior", fit, MAX_COMPONENTS=1),
+    "averaging the folds' mixtures": _set("prior", fit, average=lambda mixtures: mixtures[0]),
+    "sparse covariances": _set("prior", selection, _THRESHOLD_GRID=(0.0,) * 4),
+    "the penalty for overfitting": _set("prior", selection, GAP_PENALTY=(0.0, 0.0)),
+    "the denoisers": _set("denoisers", training, TIMESTEP_COST=np.inf),
+    "the sweep of numbers": _conditionals(
+        lambda c, target: isinstance(c, gibbs.CategoricalConditional) or c.variable == target
+    ),
+    "the sweep of categories": _conditionals(lambda c, _: isinstance(c, gibbs.NumericConditional)),
+    "the sweep's linear models": _set("model", linear, MIN_EVIDENCE=np.inf),
+    "the target's larger budget": _set("model", conditionals, FOR_TARGET=conditionals.FOR_OTHERS),
+    "the target's second draw": _set("model", assembly, replace=_without_second_target_draw),
+    "hiding a date from its parts": _set("model", conditionals, _adjusted_features=lambda _: {}),
+    "marginal calibration": _set("model", LatentSpace, calibrated=lambda space, _: space),
+    "structural zeros": _set("model", assembly, find_structural_zeros=lambda *_: np.empty((2, 0), int)),
+    "the discriminator": _set("model", discriminator, STAGES=()),
+    "its contrasts": _set("model", contrasts, _MAX_PAIRS=0),
+    "its second stage": _set("model", discriminator, STAGES=discriminator.STAGES[:1]),
+    "raking": _set("model", raking, ITERATIONS=0),
+    "tilting": _set("model", assembly, fit_tilt=lambda *_: None),
+    "numbers as categories": _set("encoding", training_set, MAX_DISCRETE_VALUES=2),
+    "look-ups by a category": _set("encoding", training_set, find_lookups=lambda cells, rare, found, _: (found, [])),
+    "point masses": _set("encoding", value_types, MAX_POINT_MASSES=0),
+    "values equal to another column": _set("encoding", value_types, MAX_EQUAL_COLUMNS=0),
+    "round multiples": _set("encoding", value_types, MAX_STEPS=0),
+    "the cap on a point mass's ranks": _set("encoding", variables, MAX_POINT_MASS_RANKS=1.0),
+    "imputed scores": _set("encoding", training_set, impute_scores=lambda rows, *_: rows.numbers),
+    "smoothing counts on a grid": _set(
+        "encoding", quantiles, _is_ordinary=lambda values, _: np.zeros(len(values), bool)
+    ),
+    "gaps between modes": _set("encoding", quantiles, _MIN_VALUES_FOR_GAP=np.inf),
+    "all inferred constraints": _set("codec", infer, MIN_SUPPORT=np.inf),
+    "formulas by regression": _finds_nothing(formulas, "regression_formulas"),
+    "polynomials": _finds_nothing(formulas, "_polynomials"),
+    "plain sums": _finds_nothing(formulas, "_plain_sums"),
+    "rare terms": _set("codec", regression, _with_rare_term=lambda design, terms, _: terms),
+    "differences and ratios of pairs": _finds_nothing(formulas, "pair_formulas"),
+    "proportions": _finds_nothing(formulas, "_proportions"),
+    "products": _finds_nothing(formulas, "product_formulas"),
+    "look-ups of numbers": _set("codec", groups, _offset=lambda *_: None),
+    "look-ups of categories": _set("codec", groups, _dependency=lambda *_: None),
+    "rival formulas": _finds_nothing(ordering, "_alternatives"),
+    "shortcuts": _finds_nothing(relations, "_shortcuts"),
+    "ties": _finds_nothing(pairs, "ties"),
+    "bounds": _finds_nothing(pairs, "bounds"),
+    "values that a category forces": _finds_nothing(implications, "_by_atoms"),
+    "values that a threshold forces": _finds_nothing(implications, "_by_ranges"),
+    "domains": _finds_nothing(additions, "domains"),
+    "places": _finds_nothing(additions, "coordinates"),
+    "unique pairs": _finds_nothing(codec, "_inferred_unique_sets"),
+    "formulas of dates": _finds_nothing(calendars, "calendar_formulas"),
+    "dates split over columns": _finds_nothing(calendars, "split_dates"),
+    "months, weekdays and times": _finds_nothing(calendars, "calendar_cycles"),
+    "ranges of weekdays and hours": _finds_nothing(calendars, "calendar_ranges"),
+    "seasons": _finds_nothing(calendars, "seasons"),
+    "clock times": _finds_nothing(calendars, "clock_columns"),
+    "price endings": _set("codec", calendars, _has_endings=lambda _: False),
+}
