@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 from tests.workspace import command, customers
 from tree_assets import TreeAssetsError, read_table
-from tree_assets.tables.io.readers.layout import Layout
+from tree_assets.tables.io.readers.layout import FileLayout
 
 ROWS = 40
 
@@ -43,10 +43,10 @@ def save(frame, path, **options):
 )
 def test_any_choice_of_columns_is_read_with_its_header_and_refused_without(seed, names):
     rows = people(seed)[names].astype(str).to_numpy().tolist()
-    assert Layout.of([names, *rows]).names == names
-    assert Layout.of([[f"# {names[0]}", *names[1:]], *rows]).start == 1
+    assert FileLayout.of([names, *rows]).names == names
+    assert FileLayout.of([[f"# {names[0]}", *names[1:]], *rows]).start == 1
     with pytest.raises(TreeAssetsError, match="no header"):
-        Layout.of(rows)
+        FileLayout.of(rows)
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
@@ -88,7 +88,7 @@ def test_numbers_and_dates_can_name_columns(tmp_path, names):
 def test_a_name_that_recurs_below_is_still_a_name():
     rows = [[str(age), "email" * (age % 2), "post" * (age % 3 == 0)] for age in range(20, 40)]
     names = ["age", "email", "post"]
-    assert Layout.of([names, *rows, names, *rows]).names == names
+    assert FileLayout.of([names, *rows, names, *rows]).names == names
 
 
 def test_the_headers_row_can_be_given(tmp_path):

@@ -12,8 +12,8 @@ from tree_assets.tables.io.spool import Spool
 from tree_assets.tables.limits import refuse_oversize
 from tree_assets.tables.opaque import to_text
 
-Cells = dict[str, pd.Series]  # of text; or of floats, where a reader has made sure
-# It stands before a fraction that the file holds as a number, whose point is no thousands mark whatever others use.
+Cells = dict[str, pd.Series]  # columns of text, or of floats where a reader has verified that they are floats
+# This prefix marks a fraction that the file stores as a number. Its point is a decimal mark, whatever other cells use.
 EXACT = "\ue000"
 
 
@@ -44,14 +44,14 @@ class TextTable:
         return list(names)
 
     def chunks(self) -> Iterator[Cells]:
-        """The chunks, each with every column. One that a chunk lacks is empty there."""
+        """The chunks, each with every column. A column that a chunk lacks is filled with empty text."""
         for chunk in self.spool:
             empty = pd.Series("", range(_length(chunk)), dtype="str")
             yield {name: chunk.get(name, empty) for name in self.names}
 
 
 def stacked(chunks: Iterable[Cells]) -> Cells:
-    """Several chunks as one. They are emptied, to save memory."""
+    """Concatenate chunks. The given chunks are emptied, to save memory."""
     parts = list(chunks)
     return {name: pd.concat([part.pop(name) for part in parts], ignore_index=True) for name in list(parts[0])}
 
@@ -62,7 +62,7 @@ def as_text(values: Iterable[Any]) -> pd.Series:
 
 
 def as_cells(values: Iterable[Any]) -> pd.Series:
-    """The same without outer spaces, and with `EXACT` before each fraction."""
+    """Python values as text, stripped of outer spaces and with `EXACT` before each fraction."""
     return as_text(f"{EXACT}{v!r}" if type(v) is float and v % 1 > 0 else v for v in values).str.strip()
 
 

@@ -1,4 +1,4 @@
-"""CSV and its kin. pandas splits the rows, a chunk at a time."""
+"""CSV and other delimited text. pandas splits the rows, a chunk at a time."""
 
 import csv
 import re
@@ -15,7 +15,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.io.readers.cells import TextTable
 from tree_assets.tables.io.readers.dialect import MAX_LINE, Dialect
 from tree_assets.tables.io.readers.header import Header
-from tree_assets.tables.io.readers.layout import HEAD_ROWS, Layout
+from tree_assets.tables.io.readers.layout import HEAD_ROWS, FileLayout
 from tree_assets.tables.io.readers.streams import open_text
 from tree_assets.tables.io.spelling.blanks import BLANK
 
@@ -30,7 +30,7 @@ class _StrayQuoteError(TreeAssetsError):
 def read_delimited(
     path: Path, encoding: str | None, header: Header | None, is_textual: Callable[[str], bool], table: TextTable
 ) -> list[str]:
-    """Add a file's rows to `table`, and return its columns. One of whose name `is_textual` is true comes as text."""
+    """Add a file's rows to `table`, and return its columns. A column whose name passes `is_textual` stays text."""
     opener = partial(open_text, path, encoding)
     with opener() as file:
         lines = list(islice(iter(lambda: file.readline(MAX_LINE), ""), 10 * HEAD_ROWS))
@@ -67,7 +67,7 @@ def _read(
     table: TextTable,
 ) -> list[str]:
     head = list(islice(dialect.rows(lines), HEAD_ROWS))
-    layout = Layout.of(head, header)
+    layout = FileLayout.of(head, header)
     body, width = head[layout.start :], len(layout.names)
     for j, row in enumerate(body):
         if len(row) > width:
@@ -78,7 +78,7 @@ def _read(
         names = table.extend(layout.cells(_chunks(opener, dialect, layout, floats)))
     except (TreeAssetsError, UnicodeError):
         raise
-    except ValueError:  # Something else stands further down.
+    except ValueError:  # A later cell of one of those columns is not a float.
         names = table.extend(layout.cells(_chunks(opener, dialect, layout, set())))
     table.notes += layout.notes
     table.separator, table.point = dialect.separator, "." if dialect.separator == "," else None
@@ -93,7 +93,7 @@ def _are_floats(body: list[list[str]], j: int) -> bool:
     )
 
 
-def _chunks(opener: Opener, dialect: Dialect, layout: Layout, floats: set[int]) -> Iterator[list[pd.Series]]:
+def _chunks(opener: Opener, dialect: Dialect, layout: FileLayout, floats: set[int]) -> Iterator[list[pd.Series]]:
     width, is_examined = len(layout.names), False
     yield [pd.Series(dtype=float if j in floats else "str") for j in range(width)]  # for a file with no rows
     with opener() as file:
@@ -113,7 +113,7 @@ def _chunks(opener: Opener, dialect: Dialect, layout: Layout, floats: set[int]) 
                 chunksize=max(CHUNK_CELLS // width, MIN_CHUNK_ROWS),
             ):
                 texts = {j: chunk[j].fillna("") for j in range(width) if j not in floats}
-                if not is_examined and any(dialect.holds_rows(own, j, width) for j, own in texts.items()):
+                if not is_examined and any(dialect.holds_rows(column, j, width) for j, column in texts.items()):
                     is_examined = True
                     _examine_quotes(opener, dialect, layout)
                 yield [texts[j].str.strip() if j in texts else chunk[j] for j in range(width)]
@@ -123,8 +123,11 @@ def _chunks(opener: Opener, dialect: Dialect, layout: Layout, floats: set[int]) 
             raise TreeAssetsError("a quotation mark is opened and never closed. Is the file cut short?") from None
 
 
-def _examine_quotes(opener: Opener, dialect: Dialect, layout: Layout) -> None:
-    """A quoted cell has lines that look like rows. Raise unless it is good CSV, in which text may look so."""
+def _examine_quotes(opener: Opener, dialect: Dialect, layout: FileLayout) -> None:
+    """Check the quotes of a file in which a quoted cell has lines that look like rows.
+
+    It raises unless the file is well-formed CSV, in which such text is legitimate.
+    """
     with opener() as file:
         line = dialect.first_stray_quote(file)
     if line or dialect.separator == "\t":

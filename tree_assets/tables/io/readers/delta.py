@@ -27,7 +27,7 @@ def read_delta(folder: Path) -> Iterator[pd.DataFrame]:
 
 
 def live_files(folder: Path) -> set[str]:
-    """The names of the Parquet files that hold those rows. Only the log need be there."""
+    """The names of the Parquet files that hold the live rows. Only the table's log needs to be present."""
     with _opened(folder) as table:
         return {Path(uri).name for uri in table.file_uris()}
 

@@ -23,15 +23,15 @@ class Dialect:
 
     @classmethod
     def of(cls, lines: list[str]) -> Self:
-        """The separator that splits the rows and also the header above them."""
+        """Detect the separator that splits both the rows and the header above them."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         lines = [line for line in lines if line.strip("\n ")]
         if lines and (declared := re.fullmatch(r'"?sep=([^"\n])"?\n?', lines[0])):
             return cls(declared[1])
         widths = {mark: cls(mark)._widths(lines) for mark in _SEPARATORS}
-        # A title or a remark that no separator splits says nothing.
-        split = [j for j in range(len(lines)) if any(own[j] > 1 for own in widths.values())]
-        runs = {mark: _longest_run([own[j] for j in split]) for mark, own in widths.items()}
+        # A title or a remark that no separator splits is no evidence for any of them.
+        split = [j for j in range(len(lines)) if any(line_widths[j] > 1 for line_widths in widths.values())]
+        runs = {mark: _longest_run([line_widths[j] for j in split]) for mark, line_widths in widths.items()}
         longest = max(len(run) for _, run in runs.values())
         likely = [mark for mark, (_, run) in runs.items() if 2 * len(run) > max(longest, len(lines) / 5)]
         return cls(min(likely, key=lambda mark: _rank(*runs[mark]), default=","))
@@ -71,15 +71,15 @@ def _longest_run(widths: list[int]) -> tuple[int, list[int]]:
 
     def runs() -> Iterator[tuple[int, list[int]]]:
         for is_split, members in groupby(enumerate(widths), lambda member: member[1] > 1):
-            positions, own = zip(*members, strict=True)
-            yield positions[0], list(own) if is_split else []
+            positions, run = zip(*members, strict=True)
+            yield positions[0], list(run) if is_split else []
 
     return max(runs(), key=lambda run: len(run[1]), default=(0, []))
 
 
 def _rank(start: int, widths: list[int]) -> tuple[int, float]:
-    """The table that begins first is best, and then the one whose rows are most alike in width."""
+    """The sort key of a separator: prefer the table that begins first, and then the most uniform row widths."""
     counts = Counter(widths)
-    usual, rows = counts.most_common(1)[0]
-    first = next(j for j, width in enumerate(widths) if width == usual or counts[width] > 2)
+    modal_width, rows = counts.most_common(1)[0]
+    first = next(j for j, width in enumerate(widths) if width == modal_width or counts[width] > 2)
     return start + first, -round(rows / len(widths), 1)

@@ -1,6 +1,6 @@
 """Telling a row of column names from a row of data, by whether its cells resemble those below them.
 
-A row of data that is taken for the header would reach the copy as it is, so doubt leads to an error.
+A row of data that is mistaken for the header would reach the copy unchanged, so a doubtful case is an error.
 """
 
 import re
@@ -14,18 +14,21 @@ Header = int | list[str]  # the header's row, from 1; or the names of the column
 
 _NUMBER = re.compile(r"[-+−(<>$€£ ]*[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?[)%€ ]*")
 _PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
-_MOST = 0.9  # of a column's cells
+_NEARLY_ALL = 0.9  # of a column's cells
 
 
 def data_score(row: list[str], below: list[list[str]]) -> float:
     """The evidence that `row` is data like the rows `below`: positive for data, negative for names, 0 for none."""
-    if not any(map(_NUMBER.fullmatch, row)) and any(_NUMBER.fullmatch(cell) for other in below for cell in other):
-        below = [other for other in below if other != row]  # files that were joined repeat their header
+    if not any(map(_NUMBER.fullmatch, row)) and any(
+        _NUMBER.fullmatch(cell) for lower_row in below for cell in lower_row
+    ):
+        below = [lower_row for lower_row in below if lower_row != row]  # files that were joined repeat their header
     columns = [[r[j] for r in below if j < len(r) and r[j] not in BLANK] for j in range(len(row))]
-    below = [other for other in below if any(other)]
-    # A survey's tick box holds its column's name, or nothing.
+    below = [lower_row for lower_row in below if any(lower_row)]
+    # A survey's tick box holds either its column's name or nothing, so such a column is no evidence.
     columns = [
-        [] if set(own) == {cell} and len(own) < len(below) else own for cell, own in zip(row, columns, strict=True)
+        [] if set(cells) == {cell} and len(cells) < len(below) else cells
+        for cell, cells in zip(row, columns, strict=True)
     ]
     labels = _numeric_labels(row, columns)
     return sum(
@@ -40,14 +43,14 @@ def _cell_score(cell: str, column: list[str]) -> float:
     counts, pattern = Counter(column), _pattern(cell)
     if cell in counts or (pattern and pattern in map(_pattern, counts)):
         return 1
-    if np.mean([bool(_pattern(other)) for other in column]) >= _MOST:
+    if np.mean([bool(_pattern(text)) for text in column]) >= _NEARLY_ALL:
         return 1 if _is_code_like(cell, column) else -1
     # Where nearly all values repeat, a new one is more likely a name, though it may be a rare category.
-    return -0.5 if np.mean([counts[other] > 1 for other in column]) >= _MOST else 0
+    return -0.5 if np.mean([counts[text] > 1 for text in column]) >= _NEARLY_ALL else 0
 
 
 def _pattern(cell: str) -> str:
-    """What a number, date, key or email shares with others of its kind; empty for plain words."""
+    """The shape that a number, date, key or email shares with others of its kind, or "" for plain words."""
     if _NUMBER.fullmatch(cell):
         return "0"
     if re.fullmatch(r"\S+@\S+", cell):
@@ -62,7 +65,7 @@ def _is_code_like(cell: str, column: list[str]) -> bool:
         return "".join(dict.fromkeys(re.findall(r"[\W_]", text))), len(text) // 8
 
     is_coded = sum(map(str.isdigit, cell)) >= 3 or cell[0].isdigit()
-    return is_coded and shape(cell) in {shape(other) for other in column if not _NUMBER.fullmatch(other)}
+    return is_coded and shape(cell) in {shape(text) for text in column if not _NUMBER.fullmatch(text)}
 
 
 def _numeric_labels(row: list[str], columns: list[list[str]]) -> list[int]:
@@ -74,13 +77,13 @@ def _numeric_labels(row: list[str], columns: list[list[str]]) -> list[int]:
         return []
     is_even = len(steps) >= 2 and np.allclose(steps, steps[0])
     are_years = len(steps) >= 1 and all(re.fullmatch(r"(19|20)\d\d", row[j]) for j in positions)
-    are_apart = all(_lies_apart(number, columns[j]) for j, number in zip(positions, numbers, strict=True))
+    are_outliers = all(_is_outlier(number, columns[j]) for j, number in zip(positions, numbers, strict=True))
     # A row of data can hold two years or an even run by chance, but then other cells resemble their columns too.
     is_alone = not any(_cell_score(c, columns[j]) > 0 for j, c in enumerate(row) if j not in positions)
-    return positions if (is_even or are_years or are_apart) and is_alone else []
+    return positions if (is_even or are_years or are_outliers) and is_alone else []
 
 
-def _lies_apart(number: float, column: list[str]) -> bool:
+def _is_outlier(number: float, column: list[str]) -> bool:
     """Whether a whole number is further from the column's range than that range is wide."""
     values = [float(cell) for cell in column if _PLAIN_NUMBER.fullmatch(cell)]
     return (

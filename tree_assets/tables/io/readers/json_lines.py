@@ -34,7 +34,7 @@ def _chunks(records: Iterator[Record]) -> Iterator[Cells]:
 
 
 def _unwrapped(records: Iterator[Record]) -> Iterator[Record]:
-    """The rows, also where a lone object wraps them, as in `{"count": 9, "data": [...]}`."""
+    """The records, unwrapped if a single object holds them, as in `{"count": 9, "data": [...]}`."""
     head = list(islice(records, 2))
     arrays = [value for value in head[0].values() if value and _are_records(value)] if len(head) == 1 else []
     return iter(arrays[0]) if len(arrays) == 1 else chain(head, records)

@@ -29,10 +29,10 @@ _REMARK = re.compile(r"(?i)```|[#*(].*|\w+: .*|(\S+ ){3}.*")
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """Where a file's header and data are."""
 
-    names: list[str]  # empty text where the header is silent
+    names: list[str]  # empty text for a column that has no heading
     start: int  # the first row of data
     notes: list[str]
 
@@ -85,20 +85,20 @@ class Layout:
         return cls(padded, start, [f"Took row {start + 1} as the first row of data."] * any(map(any, head[:start])))
 
     def cells(self, chunks: Iterable[list[pd.Series]]) -> Iterator[Cells]:
-        """The rows from `start` on, less the empty ones and any footer, which is then added to `notes`."""
+        """The rows from `start` on, without empty rows or a footer. A skipped footer is reported in `notes`."""
         waiting: list[list[pd.Series]] = []
         for chunk in chunks:
             waiting.append(chunk)
             if len(waiting) > 2:  # The footer may lie in the last two.
-                yield self._used(waiting.pop(0), is_last=False)
-        yield self._used([pd.concat(parts, ignore_index=True) for parts in zip(*waiting, strict=True)], is_last=True)
+                yield self._trimmed(waiting.pop(0), is_last=False)
+        yield self._trimmed([pd.concat(parts, ignore_index=True) for parts in zip(*waiting, strict=True)], is_last=True)
 
-    def _used(self, columns: list[pd.Series], is_last: bool) -> Cells:
+    def _trimmed(self, columns: list[pd.Series], is_last: bool) -> Cells:
         filled, used = np.zeros(len(columns[0]), np.int16), {}
         for position, (name, column) in enumerate(zip(self.names, columns, strict=True)):
-            own = (column.notna() if column.dtype.kind == "f" else column.str.len() > 0).to_numpy()
-            filled += own
-            if name or own.any():
+            is_filled = (column.notna() if column.dtype.kind == "f" else column.str.len() > 0).to_numpy()
+            filled += is_filled
+            if name or is_filled.any():
                 used[name or f"column_{position + 1}"] = column
         # In a table of one column, an empty row is an empty cell.
         length = len(np.trim_zeros(filled, "b") if is_last else filled)
@@ -107,12 +107,16 @@ class Layout:
             self.notes.append(f"Skipped the totals or remarks in the last {footer} of its rows.")
         rows = rows[: len(rows) - footer]
         return {
-            name: (own.iloc[rows] if len(rows) < len(own) else own).reset_index(drop=True) for name, own in used.items()
+            name: (cells.iloc[rows] if len(rows) < len(cells) else cells).reset_index(drop=True)
+            for name, cells in used.items()
         }
 
 
 def _spanning_header(head: list[list[str]], position: int) -> tuple[int, list[str]] | None:
-    """The lower row of a header of two, and the joined names. An upper cell spans the empty ones to its right."""
+    """The position of the lower row of a two-row header, and the joined names, if the file has such a header.
+
+    A cell of the upper row spans the empty cells to its right.
+    """
     for top in range(max(position - 2, 0), min(position + 1, len(head) - 2)):
         width = max(len(head[top]), len(head[top + 1]))
         upper, lower, below = _padded(head[top], width), _padded(head[top + 1], width), head[top + 2 :]
@@ -120,8 +124,8 @@ def _spanning_header(head: list[list[str]], position: int) -> tuple[int, list[st
             continue
         spans = pd.Series(upper).replace("", None).ffill().fillna("").tolist()
         pairs = list(zip(upper, spans, lower, strict=True))
-        needs_lower = _repeats(upper) or any(span and low and not up for up, span, low in pairs)
-        needs_upper = top == position or _repeats(lower) or any(up and not low for up, _, low in pairs)
+        needs_lower = _has_duplicates(upper) or any(span and low and not up for up, span, low in pairs)
+        needs_upper = top == position or _has_duplicates(lower) or any(up and not low for up, _, low in pairs)
         if (
             needs_lower
             and needs_upper
@@ -133,12 +137,15 @@ def _spanning_header(head: list[list[str]], position: int) -> tuple[int, list[st
     return None
 
 
-def _repeats(row: list[str]) -> bool:
+def _has_duplicates(row: list[str]) -> bool:
     return len(set(filter(None, row))) < sum(map(bool, row))
 
 
 def _header_row(head: list[list[str]]) -> int:
-    """The first full row; or else a comment above it that has a name for each column, if that row may be data."""
+    """The position of the header, which is usually the first full row.
+
+    If that row may be data, and a comment above it has a name for each column, the comment is the header.
+    """
     position = _past_wide_titles(head, _first_full_row(head))
     score = data_score(head[position], head[position + 1 :])
     width = sum(map(bool, head[position]))
@@ -150,34 +157,35 @@ def _header_row(head: list[list[str]]) -> int:
 
 
 def _past_wide_titles(head: list[list[str]], position: int) -> int:
-    """Commas can give a title more cells than the table has columns. The row of names then stands below it."""
+    """Skip titles whose commas give them more cells than the table has columns. The header is then below them."""
     rows = [j for j in range(position, len(head)) if any(head[j])]
-    usual = Counter(len(head[j]) for j in rows).most_common(1)[0][0]
-    first = next(j for j in rows if len(head[j]) == usual)
-    return first if len(head[position]) > usual and data_score(head[first], head[first + 1 :]) < 0 else position
+    modal_width = Counter(len(head[j]) for j in rows).most_common(1)[0][0]
+    first = next(j for j in rows if len(head[j]) == modal_width)
+    return first if len(head[position]) > modal_width and data_score(head[first], head[first + 1 :]) < 0 else position
 
 
 def _first_full_row(head: list[list[str]]) -> int:
     """The first row that is about as full as the fullest, unless it stands apart as a title does."""
     filled = [sum(map(bool, row)) for row in head]
-    most = sorted(filled)[-2 if sum(map(bool, filled)) > 10 else -1]
+    fullest = sorted(filled)[-2 if sum(map(bool, filled)) > 10 else -1]
     full = [
         position
         for position, row in enumerate(head[:_TITLE_ROWS])
         if filled[position] + (any(row) and not row[0] and filled[position] == len(row) - 1)
-        >= min(0.7 * most, most - 1 + (most < 3))
+        >= min(0.7 * fullest, fullest - 1 + (fullest < 3))
         and filled[position]
         and not row[0].startswith(_COMMENTS)
     ]
     for position in full[1:]:
-        # A title or details as wide as a narrow table: a gap follows them, and then a row of names above numbers.
+        # A title or preamble can be as wide as a narrow table. It is followed by a gap, and then by names above
+        # numbers.
         is_names = not any(map(_NUMBER.match, head[position])) and all(head[position][1:])
         if (
             not filled[position - 1]
             and is_names
             and any(_NUMBER.match(cell) for row in head[position + 1 :][:1] for cell in row)
         ):
-            return position if most <= 3 else full[0]
+            return position if fullest <= 3 else full[0]
     return full[0] if full else filled.index(max(filled))
 
 
@@ -191,7 +199,7 @@ def _no_header(position: int) -> TreeAssetsError:
 
 
 def _holds_units(row: list[str], below: list[list[str]]) -> bool:
-    """A row with no number, that has something to say above numbers and little else."""
+    """Whether `row` is a row of units: it has no number, and it has text above the numeric columns and little else."""
     numeric = [
         any(map(_NUMBER.match, column)) and all(cell in BLANK or _NUMBER.match(cell) for cell in column)
         for column in zip(*below, strict=False)

@@ -26,7 +26,7 @@ def read_parquet(files: list[Path], source: Path) -> Iterator[pd.DataFrame]:
         refuse_oversize(sum(rows), len(schemas[0]), "it")
         refuse_repeated(schemas[0].names)
         schema = pa.unify_schemas(schemas, promote_options="permissive")
-        partitions = {name: own for name, own in _partitions(files, source).items() if name not in schema.names}
+        partitions = {name: values for name, values in _partitions(files, source).items() if name not in schema.names}
 
         def tables() -> Iterator[pa.Table]:
             for number, file in enumerate(files):
@@ -57,7 +57,7 @@ def as_frames(tables: Iterable[pa.Table]) -> Iterator[pd.DataFrame]:
 
 def _frame(table: pa.Table) -> pd.DataFrame:
     frame = from_arrow(table)
-    # pandas saves its index too. One with a name is data; one without is not.
+    # pandas saves its index too. A named index is data, and an unnamed one is not.
     return frame.reset_index([name for name in frame.index.names if name and name not in frame]).reset_index(drop=True)
 
 
@@ -84,14 +84,14 @@ def _tables(file: Path, schema: pa.Schema) -> Iterator[pa.Table]:
 
 
 def _partitions(files: list[Path], source: Path) -> dict[str, pa.Array]:
-    """Each file's value in each column that its folders name. Arrow's own reading would take `zip=00501` for 501."""
+    """Each file's value in each Hive partition column. Arrow would read `zip=00501` as 501, so it is not used."""
     base = len(source.parts) * source.is_dir()
     folders = [file.parts[base:-1] if file != source else () for file in files]
     pairs = [[part.split("=", 1) for part in parts if "=" in part] for parts in folders]
-    found = [{unquote(name): unquote(value) for name, value in own} for own in pairs]
+    found = [{unquote(name): unquote(value) for name, value in file_pairs} for file_pairs in pairs]
     columns = {}
-    for name in dict.fromkeys(name for own in found for name in own):
-        texts = [None if own.get(name) == _NO_VALUE else own.get(name) for own in found]
+    for name in dict.fromkeys(name for partition in found for name in partition):
+        texts = [None if partition.get(name) == _NO_VALUE else partition.get(name) for partition in found]
         is_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", text) for text in texts if text is not None)
         columns[name] = pa.array(texts, pa.string()).cast(pa.int32() if is_whole else pa.string())
     return columns

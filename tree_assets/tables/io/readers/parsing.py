@@ -1,4 +1,4 @@
-"""From a table of text to frames: one if it fits in memory, and else several whose columns are parsed alike."""
+"""Parsing a table of text into one frame if it fits in memory, or else into batches that are parsed consistently."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from tree_assets.tables.limits import batch_rows, is_large
 from tree_assets.tables.options import ColumnOptions
 
 _SAMPLE_CELLS = 1_000  # of each column
-_MISFITS = 50  # that join the sample after a pass
+_MISFITS = 50  # the number of unparsed cells that join a column's sample after each pass
 _MAX_PASSES = 3  # after which a column that still has misfits stays text
 
 
@@ -39,7 +39,7 @@ def parse_table(
     totals, notes = find_totals(_frame(parsed))
     if totals:  # Their labels may have kept a column as text.
         parsed.clear()
-        cells = {name: own.drop(totals).reset_index(drop=True) for name, own in stacked(table.chunks()).items()}
+        cells = {name: column.drop(totals).reset_index(drop=True) for name, column in stacked(table.chunks()).items()}
         parsed = parse_columns(cells, declared, table.point)
     frame = _frame(parsed)
     notes += correct_typos(frame, declared) if may_correct else []
@@ -80,13 +80,13 @@ def _in_batches(
 
 def _sample(table: TextTable) -> Cells:
     """Some filled cells of each column, from all over the table."""
-    rng, each = np.random.default_rng(0), -(-_SAMPLE_CELLS // len(table.spool))
+    rng, per_chunk = np.random.default_rng(0), -(-_SAMPLE_CELLS // len(table.spool))
 
-    def some(cells: pd.Series) -> pd.Series:
+    def sampled(cells: pd.Series) -> pd.Series:
         positions = np.flatnonzero(is_filled(cells))
-        return cells.iloc[rng.choice(positions, min(each, len(positions)), replace=False)]
+        return cells.iloc[rng.choice(positions, min(per_chunk, len(positions)), replace=False)]
 
-    return stacked({name: some(cells) for name, cells in chunk.items()} for chunk in table.chunks())
+    return stacked({name: sampled(cells) for name, cells in chunk.items()} for chunk in table.chunks())
 
 
 def _merged(table: TextTable) -> Iterator[Cells]:

@@ -44,7 +44,7 @@ def inner_suffix(path: Path) -> str:
 
 
 def open_seekable(path: Path) -> IO[bytes]:
-    """Open a file for a reader that jumps about in it. A compressed one is unpacked in memory."""
+    """Open a file for a reader that needs to seek. A compressed file is unpacked in memory."""
     if unpack := _UNPACKERS.get(path.suffix.lower()):
         with unpack(path) as file:
             return io.BytesIO(file.read())

@@ -13,8 +13,8 @@ TOTAL = (
     r"|(?:ins)?gesamt|suma|summa|soma|razem|итого|всего|[合小总總総][计計]"
 )
 _TOLERANCE = 5e-4  # for parts that were rounded
-_MAX_MISSES = 200  # in a row, after which only the last row is tried
-_LONG = 10  # rows, whose sum no other row matches by chance
+_MAX_MISSES = 200  # consecutive rows that are not totals, after which only the last row is tried
+_LONG = 10  # the number of rows from which a sum is unlikely to be matched by chance
 
 
 class _Match(NamedTuple):
@@ -24,7 +24,7 @@ class _Match(NamedTuple):
 
 
 def find_totals(frame: pd.DataFrame) -> tuple[list[int], list[str]]:
-    """The positions of the rows to leave out, and notes on them and on the doubtful ones, which are kept."""
+    """The positions of the totals to leave out, and notes on those and on doubtful rows, which are kept."""
     numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iuf"]
     if not numeric or len(frame) < 3:
         return [], []
@@ -37,9 +37,9 @@ def find_totals(frame: pd.DataFrame) -> tuple[list[int], list[str]]:
         matches = _credible(list(_matches(numbers, is_labelled, has_gap)), is_labelled)
         if not matches and is_labelled.any():  # Each total may stand above its parts.
             above = _matches(numbers[::-1], is_labelled[::-1], (has_gap & is_labelled)[::-1])
-            matches = [own._replace(row=len(frame) - 1 - own.row) for own in above if is_labelled[-1 - own.row]]
+            matches = [match._replace(row=len(frame) - 1 - match.row) for match in above if is_labelled[-1 - match.row]]
             matches = _credible(matches, is_labelled)
-    sure, doubtful = ([own.row for own in matches if own.is_sure == wanted] for wanted in (True, False))
+    sure, doubtful = ([match.row for match in matches if match.is_sure == wanted] for wanted in (True, False))
     notes = [f"Left out {len(sure):,} of its rows as totals of the others."] * bool(sure)
     notes += [
         f"Kept row {row + 1:,} of the data, which adds up the rows above it in one column. If it is a total, remove it."
@@ -58,7 +58,7 @@ def mentions_total(values: pd.Series) -> np.ndarray:
 def _matches(numbers: np.ndarray, is_labelled: np.ndarray, has_gap: np.ndarray) -> Iterator[_Match]:
     """Compare each suspect row with the sums of the rows since the start, and since each total that is still open."""
     last, done, misses = len(numbers) - 1, 0, 0
-    # For the rows so far that are no totals: each column's sum and its nonzero cells, and the rows.
+    # Over the rows so far that are not totals: each column's sum, its count of nonzero cells, and the count of rows.
     running = np.zeros((3, numbers.shape[1]))
     starts = running[None].copy()
     for row in np.union1d(np.flatnonzero(is_labelled | has_gap), [last]).tolist():
@@ -83,7 +83,7 @@ def _matches(numbers: np.ndarray, is_labelled: np.ndarray, has_gap: np.ndarray) 
 
 
 def _credible(matches: list[_Match], is_labelled: np.ndarray) -> list[_Match]:
-    """Drop what may be chance: a lone match in mid-table, or a few among many rows of `Total cholesterol`."""
-    if 2 * sum(is_labelled[own.row] for own in matches) < is_labelled.sum():
-        matches = [own for own in matches if own.row == len(is_labelled) - 1]
-    return matches if len(matches) > 1 else [own for own in matches if own.stands_alone]
+    """Drop matches that may be chance: a single one in mid-table, or a few among many rows of `Total cholesterol`."""
+    if 2 * sum(is_labelled[match.row] for match in matches) < is_labelled.sum():
+        matches = [match for match in matches if match.row == len(is_labelled) - 1]
+    return matches if len(matches) > 1 else [match for match in matches if match.stands_alone]

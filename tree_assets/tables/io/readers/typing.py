@@ -34,8 +34,8 @@ def parse_columns(cells: Cells, declared: dict[str, ColumnOptions], point: str |
     readings = {name: _number_formats(column, options[name]) for name, column in cells.items()}
     shown = _decimal_mark(cells, readings)
     return {
-        name: _read(name, texts := cells.pop(name), own, _chosen(name, texts, readings[name], shown, point))
-        for name, own in options.items()
+        name: _read(name, texts := cells.pop(name), column_options, _chosen(name, texts, readings[name], shown, point))
+        for name, column_options in options.items()
     }
 
 
@@ -56,7 +56,7 @@ def parse_like(texts: pd.Series, model: Parsed) -> tuple[pd.Series, pd.Series]:
 
 
 def is_filled(cells: pd.Series) -> pd.Series:
-    """Whether each cell holds more than a word for nothing."""
+    """Whether each cell has a value, and is not blank or a marker such as `NA`."""
     return cells.notna() if cells.dtype.kind == "f" else ~is_blank(cells)
 
 
@@ -89,7 +89,7 @@ def _options(names: Collection[str], declared: dict[str, ColumnOptions]) -> dict
 
 
 def _numbers_like(filled: pd.Series, example: pd.Series, format: str | None) -> pd.Series:
-    """Numbers of the example's sort, and empty cells for any others."""
+    """Parse numbers of the same type as `example`. Any other cell becomes missing."""
     if example.isna().all():
         return pd.Series(np.nan, filled.index)
     numbers = filled
@@ -173,7 +173,7 @@ def _integers(values: pa.Array) -> pd.Series:
 
 
 def _serial_dates(name: str, numbers: pd.Series, declared: ColumnOptions) -> Parsed | None:
-    """Dates that a spreadsheet has left as its count of days."""
+    """Convert a spreadsheet's serial dates (counts of days) to dates, if that is what the numbers are."""
     is_date = _are_serial_dates(name, numbers) if declared.kind is None else declared.kind in ("date", "datetime")
     return (_from_serials(numbers), None) if is_date and _lie_within(numbers, *_SERIALS) else None
 
@@ -184,7 +184,10 @@ def _from_serials(numbers: pd.Series) -> pd.Series:
 
 
 def _are_serial_dates(name: str, numbers: pd.Series) -> bool:
-    """Amounts can lie in the same range, but they run far into the future, or are round, or have cents."""
+    """Whether the numbers are serial dates.
+
+    Amounts can lie in the same range, but they run far into the future, or are round, or have cents.
+    """
     if not names_a_date(name) or not _lie_within(numbers, _SERIALS[0], _LAST_LIKELY_SERIAL):
         return False
     distinct = sample_of(numbers.dropna()).drop_duplicates().to_numpy(float)
@@ -238,7 +241,7 @@ def _typed_in(column: pd.Series) -> pd.Series:
 
 
 def _decimal_mark(cells: Cells, readings: dict[str, list[NumberFormat]]) -> str | None:
-    """The file's own, if the columns that leave no doubt agree on one."""
+    """The file's decimal mark, if all the unambiguous columns agree on one."""
     marks = {
         formats[0].point
         for name, formats in readings.items()
@@ -251,11 +254,14 @@ def _decimal_mark(cells: Cells, readings: dict[str, list[NumberFormat]]) -> str 
 def _chosen(
     name: str, texts: pd.Series, formats: list[NumberFormat], shown: str | None, assumed: str | None
 ) -> NumberFormat | None:
-    """1,234 and 1.234 can each be read in two ways. The decimal mark that other columns have `shown` settles it."""
+    """Choose among a column's possible formats.
+
+    1,234 and 1.234 can each be read in two ways. The decimal mark that other columns have `shown` settles it.
+    """
     if len(formats) < 2:
         return formats[0] if formats else None
     texts = _typed_in(texts)
-    # What writes 950 would write 40.59, unless the point marks thousands.
+    # A program that writes 950 would write 40.59 and not 40.590, unless the point marks thousands.
     is_suspect = texts.str.contains(r"\.\d\d0").any() and texts.str.fullmatch(r"-?[1-9]\d*").any()
     point = shown or (None if is_suspect else assumed)
     if agreeing := [format for format in formats if format.point == point]:

@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.tables.io.readers.cells import TextTable, as_cells, as_text
 from tree_assets.tables.io.readers.header import Header
-from tree_assets.tables.io.readers.layout import HEAD_ROWS, Layout
+from tree_assets.tables.io.readers.layout import HEAD_ROWS, FileLayout
 from tree_assets.tables.io.readers.streams import open_seekable
 from tree_assets.tables.io.readers.xlsx import COLUMN_GAP, ROW_GAP, UNCALCULATED, prepared
 from tree_assets.tables.limits import MIN_ROWS, refuse_oversize
@@ -60,7 +60,7 @@ def read_workbook(path: Path, sheet: str | int | None, header: Header | None, ta
         raise TreeAssetsError(f"it is damaged, locked, or not a workbook ({error}). Save it again.") from None
     cells, is_uncalculated = chosen.cells, chosen.cells == UNCALCULATED
     cells[is_uncalculated] = ""
-    layout = Layout.of([as_text(row).tolist() for row in cells[:HEAD_ROWS]], header)
+    layout = FileLayout.of([as_text(row).tolist() for row in cells[:HEAD_ROWS]], header)
     for top, bottom, column in chosen.merged:
         if layout.start <= top < len(cells) and column < len(layout.names):  # A label that spans rows is that of each.
             cells[top + 1 : bottom + 1, column] = cells[top, column]

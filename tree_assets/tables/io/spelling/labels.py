@@ -31,9 +31,9 @@ def typos(name: str, texts: pd.Series) -> dict[str, str]:
     if 2 * is_code.sum() >= len(counts):
         return {}
     counts = counts[~is_code]
-    usual = counts.index.to_series().groupby(counts.index.map(_folded)).transform("first")
-    is_typo = (counts <= _TYPO_ROWS) & (counts[usual].to_numpy() > np.maximum(_TYPO_ROWS, 3 * counts))
-    return dict(usual[is_typo].items())
+    commonest = counts.index.to_series().groupby(counts.index.map(_folded)).transform("first")
+    is_typo = (counts <= _TYPO_ROWS) & (counts[commonest].to_numpy() > np.maximum(_TYPO_ROWS, 3 * counts))
+    return dict(commonest[is_typo].items())
 
 
 def _folded(text: str) -> str:

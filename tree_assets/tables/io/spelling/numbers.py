@@ -45,7 +45,7 @@ class NumberFormat:
         return f"{self.before}1{self.thousands}234{self.point}5{self.after}"
 
     def digits(self, texts: pd.Series) -> pd.Series:
-        """Each text as a program would write its number; missing where it is not a number in this format."""
+        """Each text as a plain number that Python can parse, or missing if it is not a number in this format."""
         if str(self) == PLAIN and (texts.str.fullmatch(_FLOAT) | texts.isna()).all():
             return texts.str.removeprefix("+")
         texts = texts.str.normalize("NFKC").str.replace("−", "-").str.replace("’", "'")
@@ -97,10 +97,8 @@ def number_formats(texts: pd.Series, fraction: float = 1.0, codes: bool = False)
         return []
     if texts.str.fullmatch(_FLOAT).all() and not texts.str.fullmatch(r"-?\d{1,3}(?:\.\d{3})?").all():
         return [NumberFormat.parse(PLAIN)]
-    before, after = (
-        _commonest(texts, rf"^[{DASHES}(+]? *({_CURRENCY})"),
-        _commonest(texts, rf"\d[{DASHES}).,]* *?({_UNIT}) *[-−)]?$"),
-    )
+    before = _commonest(texts, rf"^[{DASHES}(+]? *({_CURRENCY})")
+    after = _commonest(texts, rf"\d[{DASHES}).,]* *?({_UNIT}) *[-−)]?$")
     formats = [NumberFormat(before, thousands, point, after) for thousands, point in _MARKS]
     readings = {format: parse_numbers(texts, str(format)).to_numpy() for format in formats}
     fractions = {format: np.mean(~np.isnan(numbers)) for format, numbers in readings.items()}

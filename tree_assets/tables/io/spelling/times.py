@@ -16,7 +16,7 @@ _CLOCK = r"(?P<clock>\d\d?:\d\d?(?::\d\d?)?(?:\.\d+)?(?: ?[AaPp][Mm])?)"
 _ZONE = r"(?P<gap> ?)(?P<zone>Z|UTC|[+-]\d\d(?::?\d\d)?)"
 _TIMESTAMP = re.compile(rf"(?P<date>.{{5,30}}?)(?:(?P<joint>[ T]|, ){_CLOCK}(?:{_ZONE})?)?")
 _OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
-# A date's shape, with 4 for four digits, 2 for one or two, and a for a word, and what its parts may be.
+# The possible orders of a date's parts, by its shape: 4 stands for four digits, 2 for one or two, and a for a word.
 _ORDERS = {
     "422": ["Ymd"], "224": ["dmY", "mdY"], "222": ["dmy", "mdy"], "42": ["Ym"], "24": ["mY"],
     "2a4": ["dbY", "dBY"], "2a2": ["dby", "dBy"], "a24": ["bdY", "BdY"], "4a2": ["Ybd"], "a4": ["bY", "BY"],
@@ -140,7 +140,7 @@ def _formats_like(text: str) -> list[str]:
 
 
 def _attempts(format: str | None) -> list[str]:
-    """Spreadsheets leave off a time of midnight, and seconds that are zero."""
+    """The formats to try in turn, since spreadsheets leave off a time of midnight, and seconds that are zero."""
     if not format or (format.startswith(_ISO) and "%p" not in format):
         return ["ISO8601"]
     format = re.sub(r" ?(Z|UTC)$", "%z", format)
