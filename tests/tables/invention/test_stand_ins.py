@@ -11,6 +11,7 @@ import pytest
 
 from tests.copies import QUICK, copy_of, fitted
 from tree_assets import DatabaseSynthesizer, Synthesizer
+from tree_assets.tables.kinds.recognition import are_full_names
 from tree_assets.tables.kinds.sensitive import sensitive_spans
 
 ROWS = 600
@@ -87,6 +88,20 @@ def test_imputed_rows_get_real_values_or_none(tickets, model, tmp_path):
     pd.testing.assert_frame_equal(filled[50:], holed[50:])
     model.save(tmp_path / "model.zip")
     pd.testing.assert_frame_equal(Synthesizer.load(tmp_path / "model.zip").impute(holed), holed)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "count"),
+    [
+        ("account_manager", ["Jane Doe", "nobody"], 1),
+        ("seen", ["Smith, John", "Jones, Mary"], 2),
+        ("customer_marital", ["Never Married", "Long Term"], 0),
+        ("account_name", ["Petty Cash", "Sales Tax"], 0),
+        ("state", ["North Carolina", "West Virginia"], 0),
+    ],
+)
+def test_only_plain_names_get_stand_ins(name, values, count):
+    assert are_full_names(name, pd.Series(values)).sum() == count
 
 
 def test_listed_values_are_the_users_to_publish(tickets):

@@ -56,17 +56,16 @@ def are_full_names(name: str, texts: pd.Series) -> pd.Series:
     shaped = sample_of(texts[is_shaped]).head(_MAX_VALUES)
     if not len(shaped) or are_organisations(shaped):
         return is_shaped & False
-    is_hinted = (has_word(name, f"{PEOPLE} {_NAME_WORDS}") or words_of(name) == ["name"]) and not has_word(name, THINGS)
     lists, english = names_like(shaped), name_lists("en")
     first, last = lists.first | english.first, lists.last | english.last
-    parts = [name_parts(text) for text in shaped]
-    has_first = np.array([words[0] in first or words[-1] in first for words in parts])
-    has_last = np.array([words[0] in last or words[-1] in last for words in parts])
-    is_known = (has_first & has_last) | shaped.str.contains(HONORIFIC).to_numpy()
-    if is_hinted:
-        is_plain = is_known.mean() >= 0.5 or (is_known.any() and (has_first | is_known).mean() >= 0.5)
-        return is_shaped & (is_plain or personal_kind(name, shaped) == "name")
-    return is_shaped & (is_known.sum() >= 3 and is_known.mean() > 0.5 and not has_word(name, THINGS))
+    parts = [name_parts(" ".join(reversed(text.split(",")))) for text in shaped]
+    has_first, has_last = np.array([(words[0] in first, words[-1] in last) for words in parts]).T
+    has_title = shaped.str.contains(HONORIFIC).to_numpy()
+    stem = " ".join(word for word in words_of(name) if word not in ("name", "full"))
+    if _names_a_role(stem) or has_word(name, _NAME_WORDS):
+        return is_shaped & ((has_title | has_first | has_last).mean() >= 0.5)
+    is_known = has_title | (has_first & has_last)
+    return is_shaped & (is_known.sum() >= 2 and is_known.mean() > 0.5 and not has_word(name, THINGS))
 
 
 def _are_phones(name: str, texts: pd.Series) -> bool:
