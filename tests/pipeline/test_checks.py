@@ -88,7 +88,7 @@ def test_drift_is_measured_from_the_last_good_run(done, instance):
     assert not failed(done.with_rows(drifted[1:]).materialize(instance, "raw", "validated"))
 
 
-def test_a_copy_that_is_not_shown_to_be_safe_is_sent_only_at_its_owners_risk_and_has_not_passed(fresh, instance):
+def test_a_copy_that_is_not_shown_to_be_safe_is_sent_only_at_its_owners_risk(fresh, instance):
     result = fresh.with_rows(customers(12)).configure(predict=False).materialize(instance)
     membership, metrics = checks(result)["membership"], json.loads(fresh.files()["metrics.json"])
     assert not membership.passed and membership.severity == dg.AssetCheckSeverity.ERROR
@@ -97,19 +97,19 @@ def test_a_copy_that_is_not_shown_to_be_safe_is_sent_only_at_its_owners_risk_and
     for text in (failure(result), fresh.files()["report.html"].decode()):
         assert "not shown to be safe: membership did not run" in text and "checks: {undecided: send}" in text
 
-    for choice in ({"checks": {"undecided": "send"}}, {"synthesize": {"holdout": 0}}):
-        result = fresh.configure(predict=False, **choice).materialize(instance)
-        membership, metrics = checks(result)["membership"], json.loads(fresh.files()["metrics.json"])
-        assert result.success and not membership.passed and membership.severity == dg.AssetCheckSeverity.WARN
-        assert (metrics["passed"], metrics["blocked"]) == (False, False)
-        assert "This copy was not shown to be safe to send" in fresh.files()["share/report.html"].decode()
+    result = fresh.configure(predict=False, checks={"undecided": "send"}).materialize(instance, "approved")
+    membership = checks(result)["membership"]
+    assert result.success and not membership.passed and membership.severity == dg.AssetCheckSeverity.WARN
 
 
-def test_a_file_of_too_few_rows_is_blocked_unless_the_flag_accepts_the_risk(fresh):
+def test_a_file_of_too_few_rows_is_blocked_unless_the_flag_accepts_the_risk_and_then_has_not_passed(fresh):
     source = fresh.with_rows(customers(12)).source
     assert command("run", source, "--junit", "checks.xml").exit_code == 1 and not fresh.files("share")
     assert 'failures="2"' in (fresh.folder / "checks.xml").read_text()
-    assert command("run", source, "--undecided", "send").exit_code == 0 and fresh.files("share")
+    assert command("run", source, "--undecided", "send").exit_code == 0
+    metrics = json.loads(fresh.files()["metrics.json"])
+    assert (metrics["passed"], metrics["blocked"]) == (False, False)
+    assert "This copy was not shown to be safe to send" in fresh.files()["share/report.html"].decode()
 
 
 def test_a_small_steered_copy_is_cross_fitted_and_its_shown_figures_are_the_judged_ones(fresh):

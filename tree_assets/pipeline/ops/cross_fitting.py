@@ -16,7 +16,7 @@ from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.measures import Quality
 from tree_assets.quality.privacy.attacks import secret_columns
-from tree_assets.quality.privacy.cross_fitting import cross_fit_table, refit_rows
+from tree_assets.quality.privacy.cross_fitting import cross_fit_table, needs_fit, refit_rows
 from tree_assets.synthesis import steps
 
 
@@ -33,7 +33,11 @@ def quality(
     seed: int,
 ) -> Quality:
     """The measures of the copy, with the attacks pooled over as many fits as they need."""
-    measured, schema, given = task.read("measured", Quality), schema_of(task), given_rows(task, given)
+    measured = task.read("measured", Quality)
+    task.metadata.figures = measured.headline
+    if not needs_fit(measured.attacks, thresholds):
+        return measured
+    schema, given = schema_of(task), given_rows(task, given)
     real = pd.concat(train_and_holdout(task), ignore_index=True)
     size = rows if isinstance(given, pd.DataFrame) else refit_rows(measured.rows, len(real))
 

@@ -52,7 +52,7 @@ def cross_fit(
     """
     results, trials = dict(measured), {key: list[Trials]() for key in measured}
     for fit in range(MAX_FITS):
-        pending = [key for key in results if _is_open(results[key], thresholds, fit, fit < fits_for_warnings)]
+        pending = [key for key in results if needs_fit(results[key], thresholds, fit, fit < fits_for_warnings)]
         if not pending or any(CHECKS[name].blocking for key in results for name in _leaks(results[key], thresholds)):
             break
         for key, found in attack(fit, pending).items():
@@ -163,8 +163,8 @@ def _leaks(attacks: Attacks, thresholds: Thresholds) -> Attacks:
     }
 
 
-def _is_open(attacks: Attacks, thresholds: Thresholds, fits: int, with_warnings: bool) -> bool:
-    """Whether another fit is needed, after so many."""
+def needs_fit(attacks: Attacks, thresholds: Thresholds, fits: int = 0, with_warnings: bool = True) -> bool:
+    """Whether the results of so many pooled fits leave a check open, of those that block or else of all."""
     for name, estimates in attacks.items():
         check, chosen = CHECKS[name], thresholds.chosen(CHECKS[name])
         if estimates and (with_warnings or check.is_blocking(chosen is not None)):
