@@ -19,12 +19,12 @@ from tree_assets.diffusion.trees.boosting import Targets, Trainer, validation_ma
 from tree_assets.diffusion.trees.denoiser import Bundle, Denoiser, x0_without_prior
 from tree_assets.diffusion.trees.forest import Forest, concatenate, constant
 
-MIN_GAIN = 2e-4  # nats a row, that each tree must bring
+MIN_GAIN = 2e-4  # the gain that each tree must bring, in nats per row
 MIN_TOTAL_GAIN = 1.0  # nats over all training rows, since on a small table sampling error would exceed MIN_GAIN
 PARAMS = {"max_bin": 64, "learning_rate": 0.3}
-TIMESTEP_COST = 200  # in trees: what sampling pays for a timestep that is not stepped over
+TIMESTEP_COST = 200  # in trees: the sampling cost of a timestep that is not skipped
 SCREENING_ROWS, SCREENING_BINS = 12_000, 16
-DEEP_FROM = 5_000  # training rows
+DEEP_FROM = 5_000  # training rows from which the trees are one level deeper
 MIN_CHILD_WEIGHT, REG_LAMBDA = 5, 20  # in training rows, each of which has several noisy copies
 
 
@@ -55,8 +55,8 @@ def _fit_bundle(
     # A class that the subsample missed borrows the rows of all classes.
     rows = rows if len(corrupted.groups[rows]) else slice(None)
     t, noisy, clean, groups = corrupted.timestep, corrupted.noisy[rows], corrupted.clean[rows], corrupted.groups[rows]
-    dimensions, sizes = clean.numbers.shape[1], [len(own) for own in t.replacements]
-    # Beside a prior, the Gibbs sweep corrects the columns' own categories far more cheaply.
+    dimensions, sizes = clean.numbers.shape[1], [len(replacement) for replacement in t.replacements]
+    # With a prior, the trees learn only value types. The Gibbs sweep corrects categorical columns far more cheaply.
     first = corrupted.first_type if posterior else 0
     categoricals = [j for j in range(first, len(sizes)) if sizes[j] > 1 and j != corrupted.class_column]
     binner, distinct = Binner.of(dimensions, corrupted.marginals), len(np.unique(groups))
@@ -120,7 +120,7 @@ def _expected_gain(
 
 
 def _default_params(rows: int, distinct: int) -> dict[str, Any]:
-    """The noisy copies of one row count as one, or the trees would memorize the rows of a small table."""
+    """Parameters under which the noisy copies of a row count as one row, so that no small table is memorized."""
     copies, depth = rows / distinct, 5 if distinct >= DEEP_FROM else 4
     return PARAMS | {
         "max_depth": depth,
@@ -151,7 +151,7 @@ def _fit_regressor(
     intercept: bool,
     seed: int,
 ) -> Forest:
-    """Fit trees to the residuals of x_0. Those of v are the same, over −√(1 − ᾱ)."""
+    """Fit trees to the residuals of x_0. The residuals of v are the same, divided by −√(1 − ᾱ)."""
     scale = -t.noise if settings.objective == "v" else 1.0
     offset = float(residuals.mean()) if intercept else 0.0
     min_gain *= (t.noise / t.signal / scale) ** 2  # A squared error is weighted by the signal-to-noise ratio.
