@@ -46,6 +46,7 @@ def _each(tables: Any, *names: str) -> tuple[str, ...]:
 
 def _source(config: DatabaseConfig, catalog: Catalog, database: Database, format: str) -> list[Asset]:
     whole = {"database": database}
+    counting = {"min_count": config.synthesize.settings.encoding.min_category_count, **whole}
     reading = {"source": config.source.location, "expected": catalog, **whole}
     sending = {"to": config.synthesize.to, "format": format, **whole}
     return [
@@ -67,6 +68,11 @@ def _source(config: DatabaseConfig, catalog: Catalog, database: Database, format
             (
                 _step("validated", "source.validated", _each(database.tables, "raw", "validated"), whole),
                 _step("profile", "source.profile", _each(database.tables, "validated"), whole),
+                _step("subjects", "subjects.subjects", _each(database.tables, "raw", "validated"), counting),
+                *(
+                    _step(of_table(table, "subjects"), "subjects.table_subjects", ("subjects",), {"name": table})
+                    for table in database.order
+                ),
             ),
             checks="source",
         ),
@@ -115,11 +121,12 @@ def _synthesis(config: DatabaseConfig, described: DatabaseOptions, database: Dat
 def _model(table: str, config: DatabaseConfig, database: Database, **how: Any) -> Asset:
     options, name, reads = config.synthesize, of_table(table, "model"), database.reads(table)
     whole, counted = ([own for own in reads if (reads[own] is None) == is_whole] for is_whole in (True, False))
+    lineage = dict.fromkeys([table, *database.ancestors(table)])
     fitting = {"settings": options.settings, "holdout": options.holdout, "seed": options.random_state}
     step = _step(
         name,
         "synthesis.table_model",
-        ("validated", *_each(whole, "raw", "validated"), *_each(counted, "keys")),
+        ("validated", *_each(whole, "raw", "validated"), *_each(counted, "keys"), *_each(lineage, "subjects")),
         {"name": table, "database": database.around(table), **fitting},
         threads=options.n_jobs_xgb,
         **how,
@@ -140,13 +147,17 @@ def _checks(config: DatabaseConfig, database: Database) -> list[Asset]:
     judging["seed"] = options.random_state
 
     def table_quality(table: str) -> Asset:
-        reads = ("synthetic", of_table(table, "model"), *_each([table, *database.ancestors(table)], "raw", "validated"))
+        reads = (
+            "synthetic",
+            of_table(table, "model"),
+            *_each([table, *database.ancestors(table)], "raw", "validated", "subjects"),
+        )
         own = {"name": table, "database": database.around(table), **judging}
         step = _step(of_table(table, "quality"), "checks.table_quality", tuple(dict.fromkeys(reads)), own)
         description = "How like the real rows the table's copy is, and how much it gives away about their subjects."
         return Asset(step.name, "synthesis", description, (step,), shows=(of_table(table, "model"),))
 
-    reads = ("synthetic", "model", *_each(database.tables, "raw", "validated"))
+    reads = ("synthetic", "model", *_each(database.tables, "raw", "validated", "subjects"))
     measuring = _step("measured", "checks.measured", reads, {"database": database, "scale": options.scale, **judging})
     refitting = _step(
         "cross_fitted",

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tree_assets.pipeline.ops.database.checks import schemas_of, table_measures
 from tree_assets.pipeline.ops.database.source import as_validated, copied, frames_of
+from tree_assets.pipeline.ops.database.subjects import subjects_of
 from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.task import Task
@@ -55,7 +56,9 @@ def database_scan(task: Task, database: Database, min_count: int) -> DatabaseQua
 
 
 def _protected(task: Task, database: Database, min_count: int) -> ProtectedValues:
-    real = Linked(as_validated(task, database), frames_of(task, database.tables), min_count)
+    real = Linked(
+        as_validated(task, database), frames_of(task, database.tables), min_count, subjects_of(task, database)
+    )
     model = task.read("model", DatabaseModel)
     schemas = schemas_of(task, database, model)
     for name, table in model.tables.items():

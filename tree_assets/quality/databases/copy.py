@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+import numpy as np
 import pandas as pd
 
 from tree_assets.relational.databases.description import ForeignKey
@@ -31,3 +32,6 @@ class LinkedLike(Linked):
 
     def owner(self, name: str) -> ForeignKey | None:
         return self._real.owner(name)
+
+    def subjects(self, name: str) -> np.ndarray:
+        return self.root_rows(name)  # Each row of a root table is drawn as another subject.

@@ -6,8 +6,11 @@ import pandas as pd
 
 from tree_assets.relational.databases.linked import Linked
 from tree_assets.tables.kinds.fit import fit_column
+from tree_assets.tables.linkage import combined
 from tree_assets.tables.options import ColumnOptions
 from tree_assets.tables.schema import Schema
+
+_MIN_ALIKE = 0.9
 
 
 class SubjectRecords:
@@ -16,7 +19,7 @@ class SubjectRecords:
     Attributes
     ----------
     schema : Schema
-        The schema of those rows. A root table needs no such column, and keeps its schema.
+        The schema of those rows. A root table with a row for each subject needs no such column, and keeps its schema.
     lineage : list of str
         The table, its owner, that one's owner, and so on.
     """
@@ -24,12 +27,21 @@ class SubjectRecords:
     def __init__(self, name: str, real: Linked, schema: Schema) -> None:
         self._name, self._columns, self.schema = name, schema.names, schema
         self.lineage = [name, *(key.parent for key in real.lineage(name))]
-        self._entity = f"row of {self.lineage[-1]}" if len(self.lineage) > 1 else None
+        subjects, roots = real.subjects(name), real.root_rows(name)
+        counts = [len(pd.unique(units)) for units in (subjects, roots, combined([subjects, pd.factorize(roots)[0]]))]
+        # The copy draws the rows of one root row together, so only those can be compared with it as histories.
+        has_histories = len(self.lineage) > 1 and min(counts) >= _MIN_ALIKE * max(counts)
+        is_counted = len(self.lineage) > 1 or counts[0] < len(subjects)
+        self._entity = f"row of {self.lineage[-1]}" if has_histories else "subject of the row" if is_counted else None
         if entity := self._entity:
-            column = fit_column(entity, self.rows(real)[entity].abs(), ColumnOptions(kind="id"), None, is_target=False)
+            column = fit_column(entity, self.rows(real)[entity], ColumnOptions(kind="id"), None, is_target=False)
             order_by = [field.name for field in schema.measured if field.name in real.database.tables[name].order_by]
             self.schema = replace(
-                schema, columns=[*schema.columns, column], entity=[entity], has_histories=True, order_by=order_by
+                schema,
+                columns=[*schema.columns, column],
+                entity=[entity],
+                has_histories=has_histories,
+                order_by=order_by,
             )
 
     def rows(self, linked: Linked) -> pd.DataFrame:

@@ -57,7 +57,7 @@ class ClosestSubjects:
         subjects = pd.RangeIndex(len(parts[0]))
         for name, encoder in self._encoders.items():
             if name != self._subject:
-                groups = pd.DataFrame(encoder.transform(linked.frames[name])).groupby(linked.subjects(name))
+                groups = pd.DataFrame(encoder.transform(linked.frames[name])).groupby(linked.root_rows(name))
                 mask = np.array(encoder.categorical, bool)
                 categories, numbers = (groups[np.flatnonzero(side).tolist()] for side in (mask, ~mask))
                 found = [categories.max(), categories.nunique(), numbers.mean(), numbers.min(), numbers.max()]

@@ -13,7 +13,7 @@ from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.options import Settings
 from tree_assets.relational.databases import children
 from tree_assets.relational.databases.attributes import Attribute, plain_column
-from tree_assets.relational.databases.columns import ColumnModel, fit_columns
+from tree_assets.relational.databases.columns import SUBJECT, ColumnModel, fit_columns
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.discovery import find_orders
 from tree_assets.relational.databases.families import Families
@@ -142,9 +142,8 @@ def _fit_root(layout: Layout, settings: Settings, workers: Workers, threads: int
     schema = _without(layout.schema, layout.filled)
     if layout.owner or len(schema.modelled) < (1 if any(own.declared.unique for own in schema.modelled) else 2):
         return None
-    return diffusion.fit(
-        layout.frame[schema.names].iloc[layout.rows], schema, None, settings, layout.seed, workers, threads
-    )
+    frame = layout.frame[schema.names].assign(**{SUBJECT: layout.linked.subjects(layout.name)}).iloc[layout.rows]
+    return diffusion.fit(frame, replace(schema, entity=[SUBJECT]), None, settings, layout.seed, workers, threads)
 
 
 def _fit_reference(

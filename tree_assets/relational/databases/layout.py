@@ -19,6 +19,7 @@ from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.namespace import Namespace
 from tree_assets.relational.databases.relations import Copy, Relation, Total
 from tree_assets.tables.constraints.violations import find_violations, valid_rows
+from tree_assets.tables.entities import without_excess
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.entity import with_things_as_categories
@@ -42,7 +43,7 @@ class Layout:
         self.parents = linked.parents(self.owner) if self.owner else np.full(len(self.frame), EMPTY)
         if held_out is None:
             held_out = is_held_out(linked, name, holdout * (not self.is_tiny), seed)
-        self.rows = np.flatnonzero(~held_out)
+        self.rows = np.flatnonzero(~held_out & self._is_representative())
         keys = linked.database.keys_from(name)
         self.late = [key for key in keys if linked.is_late(key) and not self.keeps(key)]
         self.early = sorted(
@@ -148,6 +149,13 @@ class Layout:
         copied = {key: {own.column for own in self.copies if own.source.path[0] == key} for key in keys}
         found = (total for key in keys for total in find_totals(self.namespace, key, copied[key], rng))
         return [own for own in found if (own.table, own.column.name) not in declared]
+
+    def _is_representative(self) -> np.ndarray:
+        """Mask all rows but the excess families of a huge subject. A family that is too long is cut short later."""
+        if not self.owner:
+            return without_excess(self.linked.subjects(self.name), self.linked.min_count)
+        is_kept = without_excess(self.linked.subjects(self.owner.parent), self.linked.min_count)
+        return np.append(is_kept, True)[np.maximum(self.parents, EMPTY)]
 
     def _sort_key(self, name: str) -> np.ndarray:
         if name in self.schema.names and isinstance(column := self.schema.column(name), Measured):

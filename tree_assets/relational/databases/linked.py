@@ -1,6 +1,6 @@
 """The rows of a database, linked: each row's parents, the parent that it belongs to, and whom it is about."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from tree_assets.relational.databases.description import Database, ForeignKey, Path, reachable
 from tree_assets.relational.databases.keys import EMPTY, ORPHAN, Frames, matching_groups, parent_positions
+from tree_assets.relational.databases.subjects import Subjects, find_subjects
 from tree_assets.tables.frames import named
 
 T = TypeVar("T")
@@ -27,9 +28,14 @@ class Linked:
     frames : mapping of str to DataFrame
     min_count : int
         The synthesizer's `min_category_count`.
+    subjects : mapping of str to Subjects, optional
+        From `find_subjects`, if they are known already. They must be given unless this is the whole database.
     """
 
-    def __init__(self, database: Database, frames: Frames, min_count: int = 5) -> None:
+    def __init__(
+        self, database: Database, frames: Frames, min_count: int = 5, subjects: Mapping[str, Subjects] | None = None
+    ) -> None:
+        self._subjects = subjects
         self.database, self.min_count = database, min_count
         self.frames: dict[str, pd.DataFrame] = {name: named(own).reset_index(drop=True) for name, own in frames.items()}
         self.attrs = {name: own.attrs for name, own in frames.items()}  # what a reader says of each column's format
@@ -78,27 +84,46 @@ class Linked:
         rows = pd.Series({name: len(self.frames[name]) for name in self.database.private})
         return str(rows.groupby(self.root).sum().idxmax())
 
-    def subjects(self, name: str) -> np.ndarray:
-        """Whom each row is about: the position of its ancestor in the root table.
+    def root_rows(self, name: str) -> np.ndarray:
+        """For each row of a table, the position of its ancestor in the root table.
 
-        A row without an owner is a subject of its own, as are its descendants with it. Those have negative numbers.
+        A row without an owner has a negative number, which its descendants and its orphaned siblings share.
         """
-        return self._once("subjects", name, self._subjects)
+        return self._once("root rows", name, self._root_rows)
+
+    @property
+    def all_subjects(self) -> Mapping[str, Subjects]:
+        """The subjects of each table."""
+        if self._subjects is None:
+            self._subjects = find_subjects(self)
+        return self._subjects
+
+    def subjects(self, name: str) -> np.ndarray:
+        """For each row of a table, the number of the subject whom it is about. Privacy counts these, not rows."""
+        return self.all_subjects[name].codes
 
     def is_tiny(self, name: str) -> bool:
         """Whether a private table is about too few subjects to learn from."""
-        count = self._once("count", name, lambda own: len(pd.unique(self.subjects(own))))
-        if self.database.tables[name].public:
-            return False
-        return count < self._least or bool((key := self.owner(name)) and self.is_tiny(key.parent))
+        return self._has_few("subjects", name, self.subjects)
 
     def is_fixed(self, name: str) -> bool:
         """Whether a table's rows in the copy stand one to one for its real rows, as public and tiny tables' do."""
         return self.database.tables[name].public or self.is_tiny(name)
 
     @property
-    def _least(self) -> int:
+    def min_subjects(self) -> int:
+        """The fewest subjects that a table is learned from."""
         return max(MIN_SUBJECTS, 2 * self.min_count)
+
+    def _has_few(self, what: str, name: str, units: Callable[[str], np.ndarray]) -> bool:
+        if self.database.tables[name].public:
+            return False
+        count, key = self._once(f"count of {what}", name, lambda table: len(pd.unique(units(table)))), self.owner(name)
+        return count < self.min_subjects or bool(key and self._has_few(what, key.parent, units))
+
+    def _is_small(self, name: str) -> bool:
+        """Whether the keys alone show a table to be tiny. Subjects are found through owners, so cannot choose them."""
+        return self._has_few("root rows", name, self.root_rows)
 
     def _once(self, what: str, name: str, compute: Callable[[str], T]) -> T:
         if (what, name) not in self._known:
@@ -108,7 +133,9 @@ class Linked:
     def _is_subject(self, name: str) -> bool:
         # A handful of `users` who only sign the rows is not whom a database is about.
         database = self.database
-        return name == database.subject and (database.is_subject_declared or len(self.frames[name]) >= self._least)
+        return name == database.subject and (
+            database.is_subject_declared or len(self.frames[name]) >= self.min_subjects
+        )
 
     def _late_keys(self, name: str) -> list[ForeignKey]:
         database = self.database
@@ -135,13 +162,14 @@ class Linked:
             key for key in database.keys_from(name) if not (database.tables[key.parent].public or self.is_late(key))
         ]
         filled = {key: np.count_nonzero(self.parents(key) >= 0) for key in keys}
-        keys = [key for key in keys if filled[key] > (len(self.frames[name]) / 2 if self.is_tiny(key.parent) else 0)]
+        keys = [key for key in keys if filled[key] > (len(self.frames[name]) / 2 if self._is_small(key.parent) else 0)]
         if self._is_subject(name):
             return None
         keys = [key for key in keys if self._is_subject(self.root(key.parent))] or [
             key
             for key in keys
-            if np.count_nonzero(self.counts(key)) >= max(_MIN_OWNERS, self._least) and not self.is_tiny(key.parent)
+            if np.count_nonzero(self.counts(key)) >= max(_MIN_OWNERS, self.min_subjects)
+            and not self._is_small(key.parent)
         ]
         keys = [key for key in keys if filled[key] >= _NEARLY_AS_FULL * max(filled[own] for own in keys)]
         is_below = {
@@ -150,11 +178,11 @@ class Linked:
         }
         return max(keys, key=lambda key: (is_below[key], len(self.frames[key.parent])), default=None)
 
-    def _subjects(self, name: str) -> np.ndarray:
+    def _root_rows(self, name: str) -> np.ndarray:
         rows = np.arange(len(self.frames[name]))
         if not (key := self.owner(name)):
             return rows
-        above, parents = self.subjects(key.parent), self.parents(key)
+        above, parents = self.root_rows(key.parent), self.parents(key)
         if len(orphans := np.flatnonzero(parents == ORPHAN)):  # Those with one key had one parent.
             values = self.frames[name][list(key.columns)].iloc[orphans]
             rows[orphans] = orphans[matching_groups(values, values)[0]]

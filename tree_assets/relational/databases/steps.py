@@ -17,6 +17,7 @@ from tree_assets.relational.databases.model import DatabaseModel, PublicTable, T
 from tree_assets.relational.databases.relations import Total
 from tree_assets.relational.databases.sampling import Batch, draw
 from tree_assets.relational.databases.schemas import in_table
+from tree_assets.relational.databases.subjects import Subjects
 from tree_assets.tables.dtypes import Dtype, unboxed
 from tree_assets.tables.frames import named
 
@@ -38,6 +39,7 @@ def fit_table(
     database: Database,
     name: str,
     frames: Frames,
+    subjects: Mapping[str, Subjects],
     settings: Settings,
     seed: int,
     workers: Workers,
@@ -53,6 +55,8 @@ def fit_table(
     name : str
     frames : mapping of str to DataFrame
         At least what `database.reads(name)` lists, with all its rows.
+    subjects : mapping of str to Subjects
+        From `Linked.all_subjects` of the whole database. It needs those of the table and its ancestors.
     settings, seed, workers
     holdout : float
         The fraction of the subjects that is not learned from. `is_held_out` masks their rows.
@@ -62,7 +66,7 @@ def fit_table(
         The mask of the rows to leave out in place of those, for a refit.
     """
     read = {own: frames[own] for own in database.reads(name)}
-    linked = Linked(database.around(name), read, settings.encoding.min_category_count)
+    linked = Linked(database.around(name), read, settings.encoding.min_category_count, subjects)
     with in_table(name):
         return fitting.fit(Layout(linked, name, holdout, seed, held_out), settings, workers, threads)
 

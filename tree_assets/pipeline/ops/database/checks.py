@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.ops.database.source import ValidatedTable, as_validated, frames_of
+from tree_assets.pipeline.ops.database.subjects import subjects_of
 from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.database import check_database
@@ -72,4 +73,6 @@ def table_measures(task: Task, database: Database) -> dict[str, TableQuality]:
 
 
 def _real(task: Task, database: Database, min_count: int) -> Linked:
-    return Linked(as_validated(task, database), frames_of(task, database.tables), min_count)
+    return Linked(
+        as_validated(task, database), frames_of(task, database.tables), min_count, subjects_of(task, database)
+    )

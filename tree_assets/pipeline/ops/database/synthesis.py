@@ -7,6 +7,7 @@ import pandas as pd
 from tree_assets.diffusion.options import Settings, SynthesizerOptions
 from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.ops.database.source import Enforced, as_validated, frames_of
+from tree_assets.pipeline.ops.database.subjects import subjects_of
 from tree_assets.pipeline.stored_copy import Drawn
 from tree_assets.pipeline.task import Task
 from tree_assets.relational.databases import steps
@@ -20,7 +21,8 @@ from tree_assets.tables.io.databases.catalog import Catalog, SqlTable
 
 def table_model(task: Task, name: str, database: Database, settings: Settings, holdout: float, seed: int) -> TableModel:
     database, frames = as_validated(task, database), frames_of(task, database.tables)
-    fitted = steps.fit_table(database, name, frames, settings, seed, task.workers, holdout, task.step.threads)
+    subjects = subjects_of(task, database)
+    fitted = steps.fit_table(database, name, frames, subjects, settings, seed, task.workers, holdout, task.step.threads)
     task.metadata.notes = list(fitted.notes)
     task.metadata.invariants = [
         own.text for own in (*(one for one in fitted.relations if not one.declared), *fitted.invariants)
