@@ -152,11 +152,12 @@ _ALL = (
     ),
     Check(
         "identities",
-        "Keys and personal values",
+        "Personal, secret and rare values",
         "copy",
-        question="Does a key or personal column of the copy hold a real value?",
-        figure="The number of such cells.",
-        remedy="Give the column that is named another kind, or kind: drop.",
+        question="Does the copy, its schema or this report hold a personal, secret or rare value of the source?",
+        figure="The number of places that do, such as cells.",
+        remedy="Give the column that is named a kind that is invented, such as name or text, or kind: drop. "
+        "If the values are no secret, list them under its values.",
         blocking=True,
         privacy=True,
         unit="count",

@@ -96,10 +96,12 @@ class ProtectedValues:
     tables : mapping of str to SourceTable
     min_count : int
         The synthesizer's `min_category_count`.
+    swapped : collection of str
+        The personal values that get stand-ins. They are protected however many subjects have them.
     """
 
-    def __init__(self, tables: Mapping[str, SourceTable], min_count: int) -> None:
-        self.tables, self._min_count = tables, min_count
+    def __init__(self, tables: Mapping[str, SourceTable], min_count: int, swapped: Collection[str] = ()) -> None:
+        self.tables, self._min_count, self._swapped = tables, min_count, _as_texts(swapped)
         self._private = {name: table for name, table in tables.items() if not table.is_public}
         self._common: dict[tuple[str, str], pd.Series] = {}
 
@@ -227,7 +229,8 @@ class ProtectedValues:
                 # With nothing to learn from, the copy takes values that the schema allows, whoever has them.
                 if column and column.declared.values and (table.is_tiny or not len(common)):
                     parts.append(_as_texts(column.declared.values))
-        return _distinct(parts)
+        harmless = _distinct(parts)
+        return harmless[~are_among(harmless, self._swapped)]
 
     @cached_property
     def _schema_names(self) -> pd.Series:

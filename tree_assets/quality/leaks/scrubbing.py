@@ -5,15 +5,17 @@ values are rare. Any other literal is replaced. A statement that has such a valu
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import pandas as pd
 from sqlglot import TokenType
 
 from tree_assets.quality.leaks.protected import ProtectedValues
 from tree_assets.quality.leaks.statements import BYTES, DATE, Statement, find_real_tokens, quoted, statements_of
 from tree_assets.quality.wording import listed
 from tree_assets.tables.io.databases.catalog import Catalog, SqlTable
+from tree_assets.tables.kinds.recognition import personal_kind
 
 _LIFTED = {"CHECK": "CHECK (1 = 1)", "ENUM": "TEXT"}
 _UUID = r"(?i)[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}"
@@ -23,7 +25,18 @@ def scrub_schema(catalog: Catalog, protected: ProtectedValues) -> tuple[Catalog,
     """The catalog without comments and protected values, and a note that names what was changed for such a value."""
     texts = statements_of(catalog)
     statements = [Statement.read(sql, catalog.dialect) for sql in sorted(set().union(*texts.values()))]
-    found = dict(zip((one.sql for one in statements), find_real_tokens(statements, protected), strict=True))
+    labels = set(_labels_to_lift(catalog, protected))
+    found = {
+        statement.sql: {
+            *real,
+            *(
+                place
+                for place, token in enumerate(statement.tokens)
+                if token.text in labels and statement.is_text(place)
+            ),
+        }
+        for statement, real in zip(statements, find_real_tokens(statements, protected), strict=True)
+    }
     scrubbed = {statement.sql: _scrubbed(statement, found[statement.sql]) for statement in statements}
     result = replace(
         catalog,
@@ -31,13 +44,28 @@ def scrub_schema(catalog: Catalog, protected: ProtectedValues) -> tuple[Catalog,
         types={name: scrubbed[sql] for name, sql in catalog.types.items() if scrubbed[sql]},
         extras={name: scrubbed[sql] for name, sql in catalog.extras.items() if scrubbed[sql]},
     )
-    changed = [name for name, own in texts.items() if any(found[sql] or not scrubbed[sql] for sql in own)]
+    changed = [name for name in texts if any(found[sql] or not scrubbed[sql] for sql in texts[name])]
     note = (
         f"Real values were taken out of the definitions of {listed(changed)}: checks and enums that name one are "
         "lifted, and other literals are replaced. To keep a value that is no secret, list it under its column's "
         "`values`."
     )
     return result, [note] if changed else []
+
+
+def lists_people(column: str, labels: Sequence[object]) -> bool:
+    """Whether the labels of an enum or a `CHECK` are names, addresses or phone numbers."""
+    return personal_kind(column, pd.Series(labels, dtype="str")) in ("name", "email", "phone", "address")
+
+
+def _labels_to_lift(catalog: Catalog, protected: ProtectedValues) -> Iterator[str]:
+    """The labels of each enum that the copy's invented values would break, or that lists people whom no row has."""
+    for name, table in protected.tables.items():
+        for column in (column for column in catalog.tables[name].columns if column.values and not table.is_public):
+            fitted = table.columns.get(column.name)
+            if (fitted and fitted.kind not in ("category", "boolean")) or lists_people(column.name, column.values):
+                labels = pd.Series(column.values, dtype="str")
+                yield from labels[~protected.is_published(labels)]
 
 
 def _table(table: SqlTable, scrubbed: Mapping[str, str], found: Mapping[str, Collection[int]]) -> SqlTable:

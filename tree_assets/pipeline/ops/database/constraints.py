@@ -6,16 +6,19 @@ from typing import Any
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.quality.leaks.scrubbing import lists_people
 from tree_assets.relational.databases.description import Database
 from tree_assets.relational.databases.options import RelatedTableOptions
 from tree_assets.tables.constraints.rules import RuleOptions, named_in
 from tree_assets.tables.constraints.violations import find_violations
 from tree_assets.tables.dtypes import is_text
 from tree_assets.tables.io.databases.catalog import OPAQUE, SqlColumn, SqlTable
+from tree_assets.tables.kinds.recognition import FEW_VALUES
 from tree_assets.tables.options import ColumnOptions, TableOptions, UniqueOptions
 from tree_assets.tables.schema import infer_schema
 
 _COMMON = 20  # rows, for an array or a document to count as a category
+_REPEATED = 5  # rows, for a listed value to be more than one person's
 
 _Columns = dict[str, dict[str, Any]]
 
@@ -41,6 +44,8 @@ def with_constraints(
         names = {*more_columns, *named_in(more_rules)}
         if any(columns.get(column, {}).get("kind") == "drop" for column in names):
             continue
+        if any(_lists_real_values(frame[column], more.get("values")) for column, more in more_columns.items()):
+            continue  # The copy's schema will be without that list.
         tried = {column: more_columns.get(column, {}) | columns.get(column, {}) for column in names}
         if names and (names & foreign or _holds(frame, tried, more_rules)):
             columns, rules = columns | tried, rules + more_rules
@@ -65,7 +70,8 @@ def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool
 
 def _constraints(table: SqlTable, dialect: str) -> Iterator[tuple[str, _Columns, list[RuleOptions]]]:
     """Each constraint's text, with the options and the rules that it gives. What is not understood gives none."""
-    for column in (column for column in table.columns if column.values):
+    # DuckDB makes an enum of whatever a pandas category holds, so its labels are data, which the copy may not draw on.
+    for column in (column for column in table.columns if column.values and dialect != "duckdb"):
         yield f"the enum of {column.name!r}", {column.name: {"values": column.values}}, []
     for names in table.unique:
         text = f"UNIQUE ({', '.join(names)})"
@@ -79,6 +85,15 @@ def _constraints(table: SqlTable, dialect: str) -> Iterator[tuple[str, _Columns,
             yield text, {}, [rule]
         if not found.is_whole:
             yield text, {}, []
+
+
+def _lists_real_values(cells: pd.Series, values: list[Any] | None) -> bool:
+    """Whether a list holds its rows' own values, such as their names, and is no vocabulary that a developer wrote."""
+    if not (values and is_text(cells)):
+        return False
+    counts = cells.value_counts()
+    is_each_rare = counts[counts >= _REPEATED].sum() < counts.sum() / 2
+    return is_each_rare and (len(counts) == len(values) > FEW_VALUES or lists_people(str(cells.name), values))
 
 
 def _holds(frame: pd.DataFrame, columns: _Columns, rules: list[RuleOptions]) -> bool:
