@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tree_assets import TreeAssetsError, read_table
 from tree_assets.config.project import Project
 from tree_assets.config.text import parse_yaml
+from tree_assets.rules.parser import parse
 from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.io.databases.checks import translate
 from tree_assets.tables.options import TableOptions
@@ -119,7 +120,7 @@ def test_layouts(tmp_path_factory, text):
     )
 )
 def test_check_constraints(check):
-    assert all(isinstance(rule, str) for rule in translate(check, "postgresql", list(FRAME)).rules)
+    assert all(parse(str(rule)) == rule for rule in translate(check, "postgresql", list(FRAME)).rules)
 
 
 @fuzzing

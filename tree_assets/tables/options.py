@@ -5,9 +5,10 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, InstanceOf, PlainSerializer, field_validator, model_validator
 
 from tree_assets.core.options import Options
+from tree_assets.rules.tree import Condition
 
 Kind = Literal[
     "number", "decimal", "boolean", "category", "label", "date", "datetime", "duration",
@@ -54,6 +55,10 @@ class IgnoreOptions(Options):
     ignore: Annotated[str, BeforeValidator(str)]
 
 
+_ParsedRule = Annotated[InstanceOf[Condition], PlainSerializer(str, return_type=str)]  # as a CHECK gives one
+RuleOptions = str | CombinationOptions | UniqueOptions | IgnoreOptions | _ParsedRule
+
+
 def _rule_type(rule: Mapping[str, Any]) -> type[Options]:
     return UniqueOptions if "unique" in rule else IgnoreOptions if "ignore" in rule else CombinationOptions
 
@@ -62,7 +67,7 @@ class TableOptions(Options):
     """The options that describe a table, shared by the config file and the estimators."""
 
     columns: dict[str, ColumnOptions] = Field(default_factory=dict)
-    rules: list[str | CombinationOptions | UniqueOptions | IgnoreOptions] = Field(default_factory=list)
+    rules: list[RuleOptions] = Field(default_factory=list)
     entity: list[Annotated[str, BeforeValidator(str)]] | None = None  # None to infer it, and [] for no entity
     order_by: list[Annotated[str, BeforeValidator(str)]] | None = None  # the order of an entity's rows
     strict: bool = False
@@ -86,6 +91,8 @@ class TableOptions(Options):
         # Left to the union, a mistyped key would be reported as "not a string".
         if not isinstance(given, list | tuple):
             return [] if given is None else given
+        if not all(isinstance(rule, str | Mapping | Options | Condition) for rule in given):
+            raise ValueError("a rule is a text such as `start <= end`, or has the key combination, unique or ignore")
         return [_rule_type(rule).parse(rule) if isinstance(rule, Mapping) else rule for rule in given]
 
     @model_validator(mode="after")

@@ -1,8 +1,10 @@
 """Rules are checked on the source, and hold in every row of the copy. The table is simulated."""
 
 import os
+import pickle
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from tests.copies import copy_of, fitted
-from tree_assets import TreeAssetsError
+from tree_assets import Synthesizer, TreeAssetsError
 from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.constraints.suggest import as_rule
 from tree_assets.tables.constraints.validate import Violations, validate
@@ -116,6 +118,32 @@ def test_a_column_may_be_named_like_a_keyword_or_a_function(source):
     assert len(validate(frame, schema_of(frame, rules=["is < year", "year < year(start)"])).frame) == ROWS
 
 
+def test_rules_with_or_not_and_lists_hold_in_the_copy(source):
+    frame = source.rename(columns={"low": "in", "high": "or"})
+    frame["age"] = frame["age"].mask(frame["city"].isin(["Oslo", "Bern"]) | (frame["in"] < 5), frame["age"] // 2 + 9)
+    rules = ['if in < 5 or city in ("Oslo", "Bern") then not (age > 39 or -(or - in) >= 0)', {"ignore": "*"}]
+    copy = copy_of(frame, 2000, rules=rules)
+    is_ruled = copy["city"].isin(["Oslo", "Bern"]) | (copy["in"] < 5)
+    assert (copy["age"][is_ruled] <= 39).all() and (copy["age"][~is_ruled] > 39).any()
+    assert (copy["in"] < copy["or"])[is_ruled].all()
+
+
+def test_a_sum_of_many_terms_is_kept(source):
+    model = fitted(source[["low", "high"]], rules=["high > low" + " + 0" * 250])
+    copy = pickle.loads(pickle.dumps(model)).sample(200)
+    assert (copy["high"] > copy["low"]).all()
+
+
+def test_a_model_that_was_saved_with_a_rule_as_typed_opens(source, tmp_path):
+    model = fitted(source[["low", "high"]], rules=["low + 1 <= high"])
+    model.save(tmp_path / "new.zip")
+    with zipfile.ZipFile(tmp_path / "new.zip") as new, zipfile.ZipFile(tmp_path / "old.zip", "w") as old:
+        assert b'"column":"low + 1 <= high"' in new.read("record.json")
+        for name in new.namelist():
+            old.writestr(name, new.read(name).replace(b"low + 1", b"([low]+1)"))
+    pd.testing.assert_frame_equal(Synthesizer.load(tmp_path / "old.zip").sample(100), model.sample(100))
+
+
 def test_the_environment_cannot_turn_the_checks_off():
     script = """
 import pandas as pd
@@ -150,7 +178,17 @@ def test_a_copy_that_breaks_them_is_caught(source):
         (["low < yeer(start)"], "Did you mean 'year'"),
         (["age == years(start)"], "years takes 2"),
         (["if low > 3"], "Cannot read the rule"),
-        (["if end is missing then low < high"], "Cannot read 'end is missing'"),
+        (["if end is missing then low < high"], "it needs `empty` in the place of `missing`"),
+        (["low < sum(high)"], "needs a child table"),
+        (["low < high and age"], "`age` compares nothing"),
+        (["low < (high < age)"], "where a value should be"),
+        (["1 < 2"], "names no column"),
+        ([3], "a rule is a text"),
+        (["low < " + "(" * 50_000 + "high"], "more than 10,000 words"),
+        (["low < " + "(" * 500 + "high" + ")" * 500], "nested more than 60 deep"),
+        (["not " * 500 + "low < high"], "nested more than 60 deep"),
+        (["low < high" + " + 1" * 2000], "more than 260 operations"),
+        ([" or ".join(f"low > {n} and high > {n}" for n in range(40))], "multiplied out"),
         (['if city == "Oslo" then low > 99'], "fails in"),
         ([{"unique": ["city", "zip"]}], r"`unique \[city, zip\]` fails in 591 rows"),
     ],

@@ -28,6 +28,8 @@ from tree_assets.tables.schema import Schema
 
 __all__ = ["Codec", "Field", "fit_codec"]
 
+_LAYOUT = str.maketrans("", "", " \t\n()[]'\"")
+
 
 @dataclass(frozen=True)
 class Codec:
@@ -44,6 +46,14 @@ class Codec:
     constraints: list[Constraint]  # in the order of repair
     uniques: list[UniqueConstraint]
     unique_sets: list[UniqueSetConstraint]
+
+    def __post_init__(self) -> None:
+        # An auxiliary field has its constraint's text for a name, which an older model spelt as the user had typed it.
+        texts = [constraint.text for constraint in self.constraints if constraint.modelled]
+        spellings = {text.translate(_LAYOUT): text for text in texts}
+        for place, field in enumerate(self.auxiliary_fields):
+            if field.column not in texts and (text := spellings.get(field.column.translate(_LAYOUT))):
+                self.auxiliary_fields[place] = replace(field, column=text)
 
     @cached_property
     def fields(self) -> list[Field]:

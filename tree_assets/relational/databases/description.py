@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.relational.databases.options import DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
-from tree_assets.tables.constraints.arithmetic import names_in_rule
+from tree_assets.rules.parser import parse_rule
 from tree_assets.tables.naming import words_of
 from tree_assets.tables.options import UniqueOptions
 
@@ -202,7 +202,7 @@ def _resolved(
 
 def _home_table(database: Database, rule: str) -> str:
     """The table whose fit enforces a rule: the one from which keys lead to all the others that it names."""
-    names = [name for name in names_in_rule(rule) if name.lower() not in ("true", "false")]
+    names = [name for name in parse_rule(rule).names if name.lower() not in ("true", "false")]
     for name in (name for name in names if "." not in name and name not in database.tables):
         raise TreeAssetsError(f"In the rule {rule!r}, write {name!r} with its table, as `table.column`.")
 

@@ -22,8 +22,10 @@ from tree_assets.relational.databases.relations import (
     in_rule_units,
     in_units_of,
     is_off,
+    qualified,
 )
-from tree_assets.tables.constraints.arithmetic import evaluate, parse, quoted, with_names
+from tree_assets.rules.evaluation import evaluate
+from tree_assets.rules.tree import ONE, Aggregation, Compare, Name, call
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import Conditional
 from tree_assets.tables.constraints.discovery.sample import NEARLY_ALL
@@ -62,7 +64,7 @@ def find_orders(namespace: Namespace, known: list[Attribute], theirs: list[Attri
     linked, name = namespace.linked, namespace.name
     dates = ([own for own in side if own.column.kind in _TIMES and not own.is_derived] for side in (known, theirs))
     for (own, other), sign in product(product(*dates), (">=", "<=")):
-        comparison = Comparison(quoted(own.name), sign, quoted(other.name), [own.column, other.column])
+        comparison = Comparison(Name(own.name), sign, Name(other.name), [own.column, other.column])
         numbers = np.column_stack([side.column.to_numbers(side.series(linked, name)) for side in (own, other)])
         numbers = np.random.default_rng(0).permutation(numbers[~np.isnan(numbers).any(axis=1)])
         unrelated = np.column_stack([numbers[:, 0], np.roll(numbers[:, 1], 1)])
@@ -83,7 +85,7 @@ def find_totals(namespace: Namespace, key: ForeignKey, copied: set[str], rng: np
     values = {own.name: in_rule_units(own, own.series(linked, name).iloc[rows]) for own in terms}
     order, found = rng.permutation(len(chosen)), set[str]()
     for aggregate in _aggregates(terms, copied):
-        each = pd.Series(evaluate(parse(aggregate.expression), values) + np.zeros(len(rows)))
+        each = pd.Series(evaluate(aggregate.expression, values) + np.zeros(len(rows)))
         result = each.groupby(parents[rows]).agg(aggregate.function).to_numpy(float)
         for target in (own for own in kept if own.name not in found):
             column = cast(MeasuredColumn, namespace.schema(key.parent).column(target.source))
@@ -96,12 +98,7 @@ def find_totals(namespace: Namespace, key: ForeignKey, copied: set[str], rng: np
                 )
                 if _holds(*is_wrong) and not namespace.schema(key.parent).is_ignored([column.name]):
                     found.add(target.name)
-                    rest = f" {sign} {quoted(other.name)}" if other else ""
-                    text = f"{quoted(target.name)} == {_call_text(aggregate, name)}{rest}"
-                    others = [other.from_parent()] if other else []
-                    yield with_childless(
-                        Total(key, column, f"[(all)]{rest}", {"(all)": aggregate}, others, text), linked
-                    )
+                    yield with_childless(_total(key, column, target, aggregate, sign, other), linked)
                     break
 
 
@@ -171,17 +168,17 @@ def _is_term(namespace: Namespace, attribute: Attribute, key: ForeignKey) -> boo
 
 def _aggregates(terms: list[Attribute], copied: set[str]) -> Iterator[Aggregate]:
     """The candidates, the simplest first, and those of the child's own columns before those of its other parents."""
-    yield Aggregate("count", "1", [])
+    yield Aggregate("count", ONE, [])
     terms = sorted(terms, key=lambda own: len(own.path))
     numbers = [own for own in terms if own.column.kind not in _TIMES]
     for term in (own for own in terms if own.name not in copied):
         functions: list[Function] = ["min", "max"] if term.column.kind in _TIMES else ["sum", "mean", "min", "max"]
-        yield from (Aggregate(function, quoted(term.name), [term]) for function in functions)
+        yield from (Aggregate(function, Name(term.name), [term]) for function in functions)
     for pair in combinations(numbers[:_MAX_FACTORS], 2):
-        yield Aggregate("sum", " * ".join(quoted(own.name) for own in pair), list(pair))
+        yield Aggregate("sum", Name(pair[0].name) * Name(pair[1].name), list(pair))
     for triple in permutations(numbers[:_MAX_DISCOUNTED], 3):
-        a, b, c = (quoted(own.name) for own in triple)
-        for expression in [f"{a} * {b} * (1 - {c})", f"{a} * {b} - {c}"] if a < b else []:
+        a, b, c = (Name(own.name) for own in triple)
+        for expression in [a * b * (ONE - c), a * b - c] if a.name < b.name else []:
             yield Aggregate("sum", expression, list(triple))
 
 
@@ -192,6 +189,13 @@ def _addends(aggregate: Aggregate, target: Attribute, kept: list[Attribute]) -> 
     return [("+", None), *(product("+-", others) if is_amount else ())]
 
 
-def _call_text(aggregate: Aggregate, table: str) -> str:
-    names = {own.name: f"{table}.{own.name}" for own in aggregate.attributes if not own.path}
-    return f"{aggregate.function}({with_names(aggregate.expression, names) if aggregate.attributes else quoted(table)})"
+def _total(
+    key: ForeignKey, column: MeasuredColumn, target: Attribute, aggregate: Aggregate, sign: str, other: Attribute | None
+) -> Total:
+    """Build `target == aggregate`, with `other` added to it or taken from it."""
+    result = Name("(all)")
+    formula = call(sign, result, Name(other.name)) if other else result
+    argument = qualified(aggregate.expression, key.child, aggregate.attributes)
+    aggregation = Aggregation(aggregate.function, argument if aggregate.attributes else Name(key.child))
+    text = str(Compare(Name(target.name), "==", formula.replaced({result: aggregation})))
+    return Total(key, column, formula, {result.name: aggregate}, [other.from_parent()] if other else [], text)

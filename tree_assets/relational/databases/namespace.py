@@ -1,6 +1,5 @@
 """The columns that one table's rules and models can name: its own, and as `table.column` those of its ancestors."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -12,8 +11,9 @@ from tree_assets.relational.databases.attributes import MAX_CATEGORIES, ROW, Att
 from tree_assets.relational.databases.description import Path
 from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.schemas import table_schema
+from tree_assets.rules.tree import Compare, In
 from tree_assets.tables.categorical import factorized
-from tree_assets.tables.constraints.arithmetic import names_in_rule
+from tree_assets.tables.constraints.rules import trees_of
 from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.fit import as_kind
@@ -21,8 +21,6 @@ from tree_assets.tables.kinds.times import Date, Datetime
 from tree_assets.tables.naming import has_word
 from tree_assets.tables.options import Kind
 from tree_assets.tables.schema import Schema
-
-_EMPTINESS = re.compile(r"(\[[^\]]*\]|[\w.]+)\s+is\s")
 
 
 class Namespace:
@@ -54,8 +52,8 @@ class Namespace:
         """
         database, found = self.linked.database, {}
         rules = [*database.tables[self.name].rules, *database.rules.get(self.name, [])]
-        names = (name for rule in rules if isinstance(rule, str) for name in names_in_rule(_EMPTINESS.sub("", rule)))
-        compared = {name.removeprefix(f"{self.name}.") for name in names}
+        tests = (test for rule in trees_of(rules) for test in (*rule.find(Compare), *rule.find(In)))
+        compared = {name.removeprefix(f"{self.name}.") for test in tests for name in test.names}
         for key in reversed(database.keys_from(self.name)):
             for column, reference in zip(key.columns, key.references, strict=True):
                 values = unboxed(self._frames[key.parent][reference].head(100))

@@ -11,7 +11,9 @@ from tree_assets.relational.databases.attributes import Attribute, joined_frame
 from tree_assets.relational.databases.description import ForeignKey, Path
 from tree_assets.relational.databases.keys import matching_groups
 from tree_assets.relational.databases.linked import Linked
-from tree_assets.tables.constraints.arithmetic import evaluate, parse, quoted, with_names
+from tree_assets.rules.evaluation import evaluate
+from tree_assets.rules.parser import StoredExpression
+from tree_assets.rules.tree import Found, Name
 from tree_assets.tables.constraints.conditional import Conditional, values_of
 from tree_assets.tables.kinds.catalogue import MeasuredColumn
 
@@ -31,7 +33,7 @@ class Copy:
 
     @property
     def text(self) -> str:
-        return f"{quoted(f'{self.table}.{self.column}')} == {quoted(self.source.name)}"
+        return f"{Name(f'{self.table}.{self.column}')} == {Name(self.source.name)}"
 
     def violated(self, linked: Linked) -> np.ndarray:
         """Mask the rows of `table` whose value differs. As in SQL, an empty cell differs from none."""
@@ -52,8 +54,7 @@ class Rule:
 
     @property
     def text(self) -> str:
-        own = {attribute.name: f"{self.table}.{attribute.name}" for attribute in self.attributes if not attribute.path}
-        return with_names(self.rule.text, own)
+        return str(qualified(self.rule.tree, self.table, self.attributes))
 
     def violated(self, linked: Linked) -> np.ndarray:
         """Mask the rows of `table` that break it."""
@@ -86,7 +87,7 @@ class Aggregate:
     """A function of an `expression` over a parent's children, whose names are those of `attributes`."""
 
     function: Function
-    expression: str
+    expression: StoredExpression
     attributes: list[Attribute]
 
     def partial(self, linked: Linked, key: ForeignKey) -> pd.DataFrame:
@@ -94,7 +95,7 @@ class Aggregate:
         frame, parents = joined_frame(self.attributes, linked, key.child), linked.parents(key)
         values = {own.name: in_rule_units(own, frame[own.name]) for own in self.attributes}
         with np.errstate(all="ignore"):
-            results = pd.Series(evaluate(parse(self.expression), values) + np.zeros(len(parents)))
+            results = pd.Series(evaluate(self.expression, values) + np.zeros(len(parents)))
         found = results.groupby(parents).agg(list(MERGED)).reindex(linked.frames[key.parent].index)
         return found.fillna({"count": 0, "sum": 0})
 
@@ -111,7 +112,7 @@ class Total:
 
     key: ForeignKey
     column: MeasuredColumn
-    formula: str  # of the parent's `others`, and of the aggregates by their names
+    formula: StoredExpression  # of the parent's `others`, and of the aggregates by their names
     aggregates: dict[str, Aggregate]
     others: list[Attribute]
     text: str
@@ -132,7 +133,7 @@ class Total:
         values = {own.name: in_rule_units(own, own.series(linked, self.table)) for own in self.others}
         values |= {name: own.result(partials[name]) for name, own in self.aggregates.items()}
         with np.errstate(all="ignore"):
-            computed = in_units_of(self.column, evaluate(parse(self.formula), values))
+            computed = in_units_of(self.column, evaluate(self.formula, values))
         has_children = partials.xs("count", axis=1, level=1).to_numpy().any(axis=1)
         drawn = self.column.to_numbers(linked.frames[self.table][self.column.name])
         otherwise = {"computed": computed, "empty": drawn * np.nan, "drawn": drawn}
@@ -145,6 +146,13 @@ class Total:
 
 
 Relation = Annotated[Copy | Rule | Agreement | Total, Field(discriminator="kind")]
+
+
+def qualified(tree: Found, table: str, attributes: list[Attribute]) -> Found:
+    """Write the table's own columns among the `attributes` as `table.column`, as a rule across tables does."""
+    return tree.replaced(
+        {Name(column.name): Name(f"{table}.{column.name}") for column in attributes if not column.path}
+    )
 
 
 def in_rule_units(attribute: Attribute, series: pd.Series) -> np.ndarray:

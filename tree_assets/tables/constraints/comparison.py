@@ -1,6 +1,5 @@
 """An inequality or equality between columns. Like SQL's CHECK, it holds in a row that has a missing value."""
 
-import ast
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,18 +10,10 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.constraints.arithmetic import (
-    evaluate,
-    functions_in,
-    invertible_names,
-    names_in,
-    parse,
-    solve,
-    split_chain,
-    texts_in,
-)
-from tree_assets.tables.constraints.functions import FUNCTIONS, MINUTES_IN_A_DAY, shortest_way
-from tree_assets.tables.frames import require
+from tree_assets.rules.evaluation import evaluate, invertible_names, solve
+from tree_assets.rules.functions import FUNCTIONS, MINUTES_IN_A_DAY, shortest_way
+from tree_assets.rules.parser import StoredExpression
+from tree_assets.rules.tree import Call, Compare, Expression, Name, Text
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.numbers import Number
@@ -51,25 +42,23 @@ class Comparison:
     Its methods take `numbers`, of shape (rows, columns), with each column in its own units.
     """
 
-    left: str
+    left: StoredExpression
     sign: str
-    right: str
+    right: StoredExpression
     columns: list[Column]
 
     @classmethod
-    def parse(cls, text: str, columns: Mapping[str, Column]) -> list[Self]:
-        """Parse a rule. A chain such as `a <= b <= c` gives one comparison for each operator."""
-        rules = []
-        for left, sign, right in split_chain(text):
-            names = dict.fromkeys(names_in(parse(left)) + names_in(parse(right)))
-            require(names, columns, f"In the rule {text!r},")
-            rules.append(cls(left, sign, right, [columns[name] for name in names]))
-            rules[-1]._check_kinds()
-        return rules
+    def of(cls, tree: Compare, columns: Mapping[str, Column]) -> Self:
+        """Look up the columns that a comparison names."""
+        return cls(tree.left, tree.sign, tree.right, [columns[name] for name in dict.fromkeys(tree.names)])
 
     @property
+    def tree(self) -> Compare:
+        return Compare(self.left, self.sign, self.right)
+
+    @cached_property
     def text(self) -> str:
-        return f"{self.left} {self.sign} {self.right}"
+        return str(self.tree)
 
     @property
     def names(self) -> list[str]:
@@ -82,12 +71,12 @@ class Comparison:
     @cached_property
     def is_simple(self) -> bool:
         """Whether each side is a single column or constant."""
-        return not any(isinstance(parse(side), ast.BinOp | ast.Call) for side in (self.left, self.right))
+        return not any(isinstance(side, Call) for side in (self.left, self.right))
 
     @property
     def solvable(self) -> list[int]:
         """The positions of the columns that occur once, and so can be solved for."""
-        names, invertible = names_in(self._difference), invertible_names(self._difference)
+        names, invertible = self._difference.names, invertible_names(self._difference)
         return [place for place, c in enumerate(self.measured) if names.count(c.name) == 1 and c.name in invertible]
 
     @property
@@ -111,7 +100,7 @@ class Comparison:
     def left_side(self, values: Values) -> np.ndarray:
         """Evaluate the left side alone, for each row."""
         with np.errstate(all="ignore"):
-            return evaluate(parse(self.left), self._values(self.stacked(values)))
+            return evaluate(self.left, self._values(self.stacked(values)))
 
     def excess(self, numbers: np.ndarray) -> np.ndarray:
         """Compute the left side minus the right side, for each row."""
@@ -162,19 +151,20 @@ class Comparison:
         return column.rounded(np.where(np.isfinite(wanted), wanted, np.nan))
 
     @cached_property
-    def constants(self) -> dict[tuple[str], float]:
+    def constants(self) -> dict[Text, float]:
         """Its quoted dates and times, in the rule's units."""
-        texts = texts_in(parse(self.left)) + texts_in(parse(self.right))
+        texts = list(self._difference.find(Text))
         if not texts:
             return {}
         timed = [column for column in self.measured if not isinstance(column, Number)]
         if not timed:
-            raise TreeAssetsError(f"In the rule {self.text!r}, write a name as [{texts[0]}]. Quotes are for dates.")
-        return {(text,): timed[0].number_of(text) / timed[0].rule_unit for text in texts}
+            name = texts[0].text
+            raise TreeAssetsError(f"In the rule {self.text!r}, write a name as [{name}]. Quotes are for dates.")
+        return {node: timed[0].number_of(node.text) / timed[0].rule_unit for node in texts}
 
     @cached_property
     def _functions(self) -> set[str]:
-        return functions_in(parse(self.left)) | functions_in(parse(self.right))
+        return {node.function for node in self._difference.find(Call)} & FUNCTIONS.keys()
 
     @property
     def _is_circular(self) -> bool:
@@ -182,8 +172,8 @@ class Comparison:
         return self.sign == "==" and "minutes" in self._functions
 
     @cached_property
-    def _difference(self) -> ast.expr:
-        return ast.BinOp(parse(self.left), ast.Sub(), parse(self.right))
+    def _difference(self) -> Expression:
+        return self.left - self.right
 
     def _values(self, numbers: np.ndarray) -> dict[Any, Any]:
         values: dict[Any, Any] = dict(self.constants)
@@ -208,17 +198,16 @@ class Comparison:
         noise = size * (5e-7 if single else 1e-13)
         if self.sign != "==":
             return noise
-        alone = [side.id for side in map(parse, (self.left, self.right)) if isinstance(side, ast.Name)]
+        alone = [side.name for side in (self.left, self.right) if isinstance(side, Name)]
         result = [column for column in self.measured if column.name in alone]
         return (
             noise
             + (result[0].resolution / result[0].rule_unit if result else self.grain * bool(not self._functions)) / 2
         )
 
-    def _check_kinds(self) -> None:
+    def check_kinds(self) -> None:
+        """Raise unless its columns and constants can be compared in this way."""
         kinds = [column.kind for column in self.columns]
-        if not kinds:
-            raise TreeAssetsError(f"The rule {self.text!r} names no column. Put a name of digits in [brackets].")
         if len(kinds) == 2 and self.is_simple and self.sign in ("==", "!=") and {*kinds} <= {"category", "boolean"}:
             return
         for column in self.columns:

@@ -1,24 +1,21 @@
 """Rules that hold in some rows only: `if status == "paid" then balance == 0`."""
 
-import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.rules.clauses import clauses, negated
+from tree_assets.rules.tree import Aggregation, Compare, Condition, Constant, IsEmpty, Name, Not, Text, implication
 from tree_assets.tables.categorical import category_text, match_category
-from tree_assets.tables.constraints.arithmetic import parse, quoted, split_at, split_chain
 from tree_assets.tables.constraints.comparison import Comparison, Values
 from tree_assets.tables.frames import require
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
-
-_HELP = 'Write it like `if status == "paid" and age >= 18 then balance == 0`, or `if a is empty then b is not empty`.'
 
 
 @dataclass(frozen=True)
@@ -30,12 +27,14 @@ class Match:
     negated: bool = False
 
     @property
+    def tree(self) -> Condition:
+        name = Name(self.column.name)
+        test = IsEmpty(name) if self.category is None else Compare(name, "==", Text(self.category))
+        return negated(test) if self.negated else test
+
+    @cached_property
     def text(self) -> str:
-        name = quoted(self.column.name)
-        if self.category is None:
-            return f"{name} is {'not ' * self.negated}empty"
-        quote = "'" if '"' in self.category else '"'
-        return f"{name} {'!=' if self.negated else '=='} {quote}{self.category}{quote}"
+        return str(self.tree)
 
     @property
     def columns(self) -> list[Column]:
@@ -68,20 +67,13 @@ class Conditional:
     conditions: list[Predicate]
     consequence: Predicate
 
-    @classmethod
-    def parse(cls, text: str, columns: Mapping[str, Column]) -> list[Self]:
-        """Parse `if ... then ...`, or a bare consequence. Each of several consequences gives one rule."""
-        before, *clauses = split_at("if", text)
-        premise, *conclusions = split_at("then", clauses[0]) if clauses else ("", text)
-        if (clauses and (before or not premise)) or len(clauses) > 1 or len(conclusions) != 1:
-            raise TreeAssetsError(f"Cannot read the rule {text!r}. {_HELP}")
-        conditions = _predicates(premise, columns) if premise else []
-        return [cls(conditions, consequence) for consequence in _predicates(conclusions[0], columns)]
-
     @property
+    def tree(self) -> Condition:
+        return implication([condition.tree for condition in self.conditions], self.consequence.tree)
+
+    @cached_property
     def text(self) -> str:
-        premise = " and ".join(condition.text for condition in self.conditions)
-        return f"if {premise} then {self.consequence.text}" if premise else self.consequence.text
+        return str(self.tree)
 
     @property
     def columns(self) -> list[Column]:
@@ -111,38 +103,46 @@ def values_of(frame: pd.DataFrame, columns: list[Column]) -> dict[str, np.ndarra
     }
 
 
-def _predicates(text: str, columns: Mapping[str, Column]) -> list[Predicate]:
-    predicates: list[Predicate] = []
-    for clause in split_at("and", text):
-        match = _emptiness(clause, columns) or _category(clause, columns)
-        predicates += [match] if match else Comparison.parse(clause, columns)
-    return predicates
+def compile_rule(rule: Condition, columns: Mapping[str, Column]) -> list[Conditional]:
+    """Bind a rule to a table's columns. Each clause becomes a rule that if its other tests fail, the last holds."""
+    for aggregation in rule.find(Aggregation):
+        raise TreeAssetsError(
+            f"The rule {str(rule)!r} takes the {aggregation.function} of many rows. That needs a child table, and goes "
+            "under the `rules` of its database."
+        )
+    return [
+        Conditional([_predicate(negated(test), columns) for test in others], _predicate(last, columns))
+        for *others, last in clauses(rule)
+    ]
 
 
-def _emptiness(clause: str, columns: Mapping[str, Column]) -> Match | None:
-    subject, *states = split_at("is", clause)
-    if not states:
-        return None
-    name = parse(subject)
-    if not isinstance(name, ast.Name) or [state.split() for state in states] not in ([["empty"]], [["not", "empty"]]):
-        raise TreeAssetsError(f"Cannot read {clause!r} in a rule. {_HELP}")
-    require([name.id], columns, f"In the rule {clause!r},")
-    if columns[name.id].kind == "drop":
-        raise TreeAssetsError(f"The rule {clause!r} names a column of kind drop. Remove the rule, or keep the column.")
-    return Match(columns[name.id], None, "not" in states[0])
+def _predicate(test: Condition, columns: Mapping[str, Column]) -> Predicate:
+    if isinstance(test, Compare) and (match := _category(test, columns)):
+        return match
+    require(test.names, columns, f"In the rule {str(test)!r},")
+    if not test.names:
+        raise TreeAssetsError(f"The rule {str(test)!r} names no column. Put a name of digits in [brackets].")
+    if isinstance(test, Compare):
+        comparison = Comparison.of(test, columns)
+        comparison.check_kinds()
+        return comparison
+    if (column := columns[test.names[0]]).kind == "drop":
+        raise TreeAssetsError(
+            f"The rule {str(test)!r} names a column of kind drop. Remove the rule, or keep the column."
+        )
+    return Match(column, None, negated=isinstance(test, Not))
 
 
-def _category(clause: str, columns: Mapping[str, Column]) -> Match | None:
+def _category(test: Compare, columns: Mapping[str, Column]) -> Match | None:
     """Read `column == constant`, or `!=`, where the column is categorical."""
-    (left, sign, right), *others = split_chain(clause)
-    name, constant = parse(left), parse(right)
-    column = columns.get(name.id) if isinstance(name, ast.Name) else None
-    if others or sign not in ("==", "!=") or column is None or isinstance(column, Measured | Invented):
+    name, value = (test.left, test.right) if isinstance(test.left, Name) else (test.right, test.left)
+    column = columns.get(name.name) if isinstance(name, Name) else None
+    if test.sign not in ("==", "!=") or column is None or isinstance(column, Measured | Invented):
         return None
-    is_truth = right.lower() in ("true", "false") and right not in columns
-    if column.kind == "drop" or not (isinstance(constant, ast.Constant) or is_truth):
+    is_truth = isinstance(value, Name) and value.name.lower() in ("true", "false") and value.name not in columns
+    if column.kind == "drop" or not (isinstance(value, Constant | Text) or is_truth):
         return None
-    typed = right[1:-1] if right[0] in "'\"" else right
+    typed = value.text if isinstance(value, Text) else str(value)
     candidates = [True, False] if column.dtype.plain.kind == "b" else [pd.to_numeric(typed, errors="coerce")]
     meant = None if column.dtype.is_text else match_category(typed, candidates)
-    return Match(column, typed if meant is None else category_text(meant), sign == "!=")
+    return Match(column, typed if meant is None else category_text(meant), test.sign == "!=")

@@ -1,6 +1,5 @@
 """Detecting declared constraints that cannot all hold, as a strict cycle in the graph of their inequalities."""
 
-import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
@@ -9,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.constraints.arithmetic import evaluate, parse
+from tree_assets.rules.evaluation import evaluate
+from tree_assets.rules.tree import Name
 from tree_assets.tables.constraints.comparison import Comparison
 
 Node = str | float  # a column or a constant
@@ -40,8 +40,8 @@ def refuse_contradictions(rules: list[Comparison]) -> None:
 
 def _edges(rule: Comparison) -> Iterator[_Edge]:
     left, right = (
-        side.id if isinstance(side, ast.Name) else float(evaluate(side, rule.constants))
-        for side in map(parse, (rule.left, rule.right))
+        side.name if isinstance(side, Name) else float(evaluate(side, rule.constants))
+        for side in (rule.left, rule.right)
     )
     if rule.sign in ("<", "<=", "=="):
         yield _Edge(left, right, rule.sign == "<", rule.text)

@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.constraints.arithmetic import KEYWORDS, names_in_rule, split_at
+from tree_assets.rules.parser import parse_rule, words_in
+from tree_assets.rules.tree import KEYWORDS, Condition
 from tree_assets.tables.constraints.combination import Combination, UniqueSet
 from tree_assets.tables.constraints.comparison import Comparison
-from tree_assets.tables.constraints.conditional import Conditional
+from tree_assets.tables.constraints.conditional import Conditional, compile_rule
 from tree_assets.tables.constraints.contradictions import refuse_contradictions
 from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.options import CombinationOptions, IgnoreOptions, UniqueOptions
-
-RuleOptions = str | CombinationOptions | UniqueOptions | IgnoreOptions
+from tree_assets.tables.options import CombinationOptions, IgnoreOptions, RuleOptions, UniqueOptions
 
 
 class Rules(NamedTuple):
@@ -36,7 +35,7 @@ def parse_rules(options: Sequence[RuleOptions], columns: Mapping[str, Column]) -
         elif isinstance(option, IgnoreOptions):
             rules.ignored.append(_ignored(option.ignore, columns))
         else:
-            for rule in _parse_text(option, columns):
+            for rule in compile_rule(parse_rule(option), columns):
                 if not rule.conditions and isinstance(rule.consequence, Comparison):
                     rules.comparisons.append(rule.consequence)
                 else:
@@ -49,24 +48,22 @@ def named_in(options: Sequence[RuleOptions]) -> list[str]:
     """List the columns that the rules declare something of."""
     names: list[str] = []
     for option in options:
-        if isinstance(option, str):
-            names += names_in_rule(option)
+        if isinstance(option, str | Condition):
+            names += parse_rule(option).names
         elif not isinstance(option, IgnoreOptions):
             names += option.combination if isinstance(option, CombinationOptions) else option.unique
     return names
 
 
-def _parse_text(text: str, columns: Mapping[str, Column]) -> list[Conditional]:
-    # A column may be named like a keyword, and then that word means the column, unless the rule has `if` and `then`.
-    used = {word for word in KEYWORDS if len(split_at(word, text)) > 1}
-    if used and used.issubset(columns):
-        return [Conditional([], link) for link in Comparison.parse(text, columns)]
-    return Conditional.parse(text, columns)
+def trees_of(options: Sequence[RuleOptions]) -> list[Condition]:
+    """Parse those of the rules that are in the rule language."""
+    return [parse_rule(option) for option in options if isinstance(option, str | Condition)]
 
 
 def _ignored(text: str, columns: Mapping[str, Column]) -> list[str]:
     listed = text.removeprefix("unique [").removesuffix("]").split(", ") if text.startswith("unique [") else None
-    words = [text] if text in columns else listed or names_in_rule(text.removesuffix(" in some rows"))
+    names = [word for word in words_in(text.removesuffix(" in some rows")) if word in columns or word not in KEYWORDS]
+    words = [text] if text in columns else listed or names
     if text != "*" and (not words or not set(words).issubset(columns)):
         raise TreeAssetsError(
             f'Cannot ignore {text!r}. Give a constraint as `run` lists it, or the name of a column, or "*" for all.'

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.rules.tree import Name, call
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import Match
 from tree_assets.tables.constraints.discovery import calendars, pairs
@@ -42,7 +42,7 @@ class Additions:
         yield from domains(self.evidence, lambda name, key: plan.is_free(name, [key]))
         yield from self._ties()
         for year, month, day in self.survey.split_dates:
-            yield self._bound(self.evidence.full.rule(day, "<=", f"days_in_month({year}, {month})"))
+            yield self._bound(self.evidence.full.rule(day, "<=", call("days_in_month", year, month)))
         yield from calendars.calendar_ranges(self.evidence, self.survey.dates, self.survey.clocks)
         yield from self._bounds(related)
         yield from self._implications(related)
@@ -83,7 +83,7 @@ class Additions:
         found = [own for own in pairs.bounds(self.evidence) if not any(names >= set(own[:2]) for names in related)]
         for low, high, is_strict in found[:_MAX_BOUNDS]:
             sign = "<" if is_strict and self.evidence.full.cardinality[low] <= FEW_VALUES else "<="
-            yield self._bound(self.evidence.full.rule(quoted(low), sign, quoted(high)))
+            yield self._bound(self.evidence.full.rule(Name(low), sign, Name(high)))
 
     def _bound(self, rule: Comparison) -> Inequality:
         free = [place for place in rule.solvable if self.plan.is_free(rule.names[place], rule.names)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import entr
 
-from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.rules.tree import Name
 from tree_assets.tables.constraints.comparison import precision
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Evidence, Sample
 from tree_assets.tables.constraints.enforcement.equation import Equation, is_multiple
@@ -110,7 +110,7 @@ def _forms(equation: Equation, evidence: Evidence) -> Iterator[tuple[float, Equa
     steps, alone = steps * units / digits, code_length(cells[present], units[present])
     table = _ENTRY_BITS * len(equation.offsets.entries) * len(test) / len(evidence.full) if equation.offsets else 0
     # Among equals, the shortest formula wins, with its target on the left.
-    wording = (len(equation.text) - sum(len(quoted(own)) for own in equation.names)) / 4 + bool(equation.movable[0])
+    wording = (len(equation.text) - sum(len(str(Name(own))) for own in equation.names)) / 4 + bool(equation.movable[0])
 
     def gain(rows: np.ndarray, handicap: float) -> float:
         others, residual_bits = present & ~rows, code_length(errors[rows], steps[rows])

@@ -1,28 +1,25 @@
 """Proposing formulas for columns: linear forms, products and ratios. Only the search rows are read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import reduce
 from itertools import combinations, combinations_with_replacement, compress, permutations
+from operator import mul, truediv
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
-from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.rules.tree import ONE, Call, Expression, Name, call, constant
 from tree_assets.tables.constraints.comparison import Comparison, precision
 from tree_assets.tables.constraints.discovery.regression import Design, sparse_regressions
-from tree_assets.tables.constraints.discovery.sample import (
-    FEW_VALUES,
-    MIN_SUPPORT,
-    Sample,
-    constant_text,
-    number_text,
-    roundest,
-)
+from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Sample, roundest
 from tree_assets.tables.kinds.numbers import Number
 
 _MAX_TERMS = 48  # Each regression chooses among so many.
 _MAX_OUTCOMES = 160
 _MAX_FACTORS = 4
+_MAX_DENOMINATOR = 100
 _PRODUCT_ROWS = 24
 _PARTNERS, _MAX_PAIRS, _MIN_CORRELATION = 3, 100, 0.5
 _ABOUT_ONE = 0.3
@@ -34,34 +31,34 @@ _NEGLIGIBLE = 1e-3  # A polynomial must leave no more than this of the variance.
 class Term(NamedTuple):
     """An expression that a formula can add up."""
 
-    text: str
+    expression: Expression
     names: frozenset[str]
-    factor: str | None = None  # This is the column whose logarithm it is, if it is one.
+    factor: Expression | None = None  # This is the column whose logarithm it is, if it is one.
     is_clock: bool = False
 
 
-def terms_of(sample: Sample, clocks: list[str], dates: list[str]) -> list[Term]:
+def terms_of(sample: Sample, clocks: list[str], dates: list[Expression]) -> list[Term]:
     """List each column, its logarithm, the minutes of each of the `clocks`, and the expressions in `dates`."""
-    terms = [Term(text, frozenset(sample.rule(text).names)) for text in dates]
+    terms = [Term(date, frozenset(date.names)) for date in dates]
     for column in sample.measured:
-        name, names, cells = quoted(column.name), frozenset([column.name]), sample.values[column.name]
+        name, names, cells = Name(column.name), frozenset([column.name]), sample.values[column.name]
         terms.append(Term(name, names))
         if column.name in clocks:
-            terms.append(Term(f"minutes({name})", names, is_clock=True))
+            terms.append(Term(call("minutes", name), names, is_clock=True))
         elif (
             isinstance(column, Number)
             and len(np.unique(cells[cells > 0])) > 2
             and 0 <= np.nanmin(cells) < 0.9 * np.nanmax(cells)
         ):
-            terms.append(Term(f"log({name})", names, factor=name))
-    return [term for term in terms if np.count_nonzero(~np.isnan(sample.evaluate(term.text))) >= MIN_SUPPORT]
+            terms.append(Term(call("log", name), names, factor=name))
+    return [term for term in terms if np.count_nonzero(~np.isnan(sample.evaluate(term.expression))) >= MIN_SUPPORT]
 
 
 def regression_formulas(sample: Sample, terms: list[Term]) -> Iterator[Comparison]:
     """Regress each term on the terms of other columns, and then each column on products of its best predictors."""
     if len(terms) < 2:
         return
-    design = Design.of(np.array([sample.evaluate(term.text) for term in terms]))
+    design = Design.of(np.array([sample.evaluate(term.expression) for term in terms]))
     predictors: dict[str, list[str]] = {}
     solved: set[str] = set()
     for outcome, inputs in _shortlists(design, terms):
@@ -85,7 +82,9 @@ def pair_formulas(sample: Sample, terms: list[Term]) -> Iterator[Comparison]:
     terms = [term for term in terms if sample.cardinality[min(term.names)] > FEW_VALUES]
     if len(terms) < 2:
         return
-    table = [np.where(sample.is_point_mass(min(term.names)), np.nan, sample.evaluate(term.text)) for term in terms]
+    table = [
+        np.where(sample.is_point_mass(min(term.names)), np.nan, sample.evaluate(term.expression)) for term in terms
+    ]
     ranks = rankdata(table, axis=1, nan_policy="omit")
     centred = np.nan_to_num(ranks - np.nanmean(ranks, axis=1, keepdims=True))
     strength = np.corrcoef(centred) - 2 * np.eye(len(terms))
@@ -94,12 +93,14 @@ def pair_formulas(sample: Sample, terms: list[Term]) -> Iterator[Comparison]:
         first, second = terms[i], terms[j]
         kinds = {isinstance(sample.columns[min(term.names)], Number) for term in (first, second)}
         if strength[i, j] >= _MIN_CORRELATION and first.is_clock == second.is_clock and len(kinds) == 1:
-            yield sample.rule(second.text, "==", first.text)
+            yield sample.rule(second.expression, "==", first.expression)
             if kinds == {True} and not first.is_clock:
                 top, bottom = sorted((first, second), key=lambda term: _as_divisor(sample, min(term.names)))
-                ratio = f"{top.text} / {bottom.text}"
-                yield sample.rule(ratio, "==", number_text(_constant(sample, sample.rule(ratio))))
-                yield from _proportions(sample, first.text, second.text) if strength[i, j] > _PROPORTIONAL else ()
+                ratio = top.expression / bottom.expression
+                yield sample.rule(ratio, "==", constant(_constant(sample, sample.rule(ratio))))
+                yield from (
+                    _proportions(sample, first.expression, second.expression) if strength[i, j] > _PROPORTIONAL else ()
+                )
 
 
 def product_formulas(sample: Sample) -> Iterator[Comparison]:
@@ -114,13 +115,13 @@ def product_formulas(sample: Sample) -> Iterator[Comparison]:
         first, second = np.nonzero(np.triu(np.abs(np.outer(factors[:, 0], factors[:, 0]) - wanted[0]) <= tolerance[0]))
         misses = np.sum(~(np.abs(factors[first] * factors[second] - wanted) <= tolerance), axis=1)
         for pair in np.argsort(misses, kind="stable")[: min(np.sum(misses <= 1), 3)]:
-            product = " * ".join(quoted(columns[own[pair]].name) for own in (first, second))
-            yield sample.rule(quoted(column.name), "==", product)
+            product = Name(columns[first[pair]].name) * Name(columns[second[pair]].name)
+            yield sample.rule(Name(column.name), "==", product)
 
 
-def _proportions(sample: Sample, first: str, second: str) -> Iterator[Comparison]:
+def _proportions(sample: Sample, first: Expression, second: Expression) -> Iterator[Comparison]:
     for left, right in ((first, second), (second, first)):
-        yield sample.rule(left, "==", f"{number_text(_constant(sample, sample.rule(f'{left} / {right}')))} * {right}")
+        yield sample.rule(left, "==", constant(_constant(sample, sample.rule(left / right))) * right)
 
 
 def _as_divisor(sample: Sample, name: str) -> tuple[bool, int]:
@@ -147,13 +148,13 @@ def _shortlists(design: Design, terms: list[Term]) -> Iterator[tuple[int, list[i
 
 def _polynomials(sample: Sample, name: str, predictors: list[str]) -> Iterator[Comparison]:
     """Look for an exact sum of products and ratios, such as `price * quantity * (1 - discount) + shipping`."""
-    factors = [quoted(own) for own in predictors if isinstance(sample.columns[own], Number)]
-    texts = [*factors, *(f"{a} / {b}" for a, b in permutations(factors, 2))]
-    texts += map(" * ".join, [*combinations_with_replacement(factors, 2), *combinations(factors, 3)])
-    values = {text: sample.evaluate(text) for text in [*texts, quoted(name)]}
-    terms = [Term(text, frozenset()) for text, cells in values.items() if np.isnan(cells).mean() < 0.9]
-    if len(terms) > 2 and terms[-1].text == quoted(name) and isinstance(sample.columns[name], Number):
-        for fit in sparse_regressions(Design.of(np.array([values[term.text] for term in terms]))):
+    factors: list[Expression] = [Name(own) for own in predictors if isinstance(sample.columns[own], Number)]
+    products = [*combinations_with_replacement(factors, 2), *combinations(factors, 3)]
+    expressions = [*factors, *(a / b for a, b in permutations(factors, 2)), *(reduce(mul, parts) for parts in products)]
+    values = {expression: sample.evaluate(expression) for expression in [*expressions, Name(name)]}
+    terms = [Term(expression, frozenset()) for expression, cells in values.items() if np.isnan(cells).mean() < 0.9]
+    if len(terms) > 2 and terms[-1].expression == Name(name) and isinstance(sample.columns[name], Number):
+        for fit in sparse_regressions(Design.of(np.array([values[term.expression] for term in terms]))):
             if fit.unexplained < _NEGLIGIBLE and len(fit.terms) <= _MAX_FACTORS:
                 yield from _formulas(sample, terms[-1], [terms[place] for place in fit.terms], fit.coefficients)
 
@@ -166,21 +167,19 @@ def _formulas(sample: Sample, outcome: Term, inputs: list[Term], coefficients: n
     if not terms or not np.isfinite(coefficients).all() or any(abs(own) != 1 for own in clocks):
         return
     if outcome.factor and all(term.factor and abs(power) in (1, 2, 3) for term, power in terms):
-        above, below = ([str(t.factor) for t, power in terms for _ in range(int(sign * power))] for sign in (1, -1))
-        product = " / ".join([" * ".join(above) or "1", *below])
-        ratio = (
-            f"{outcome.factor} / ({product})" if len(above + below) > 1 or below else f"{outcome.factor} / {product}"
+        above, below = (
+            [term.factor for term, power in terms if term.factor for _ in range(int(sign * power))] for sign in (1, -1)
         )
-        constant = _constant(sample, sample.rule(ratio))
-        yield sample.rule(outcome.factor, "==", product if constant == 1 else f"{number_text(constant)} * {product}")
-        yield sample.rule(ratio, "==", number_text(constant))
+        product: Expression = reduce(truediv, below, reduce(mul, above or [ONE]))
+        ratio = outcome.factor / product
+        scale = _constant(sample, sample.rule(ratio))
+        yield sample.rule(outcome.factor, "==", product if scale == 1 else _led_by(constant(scale).__mul__, product))
+        yield sample.rule(ratio, "==", constant(scale))
         return
-    parts = [_signed(term.text, coefficient) for term, coefficient in terms]
-    rule = sample.rule(outcome.text, "==", _sum(parts))
-    if constant := _constant(sample, rule):
-        yield sample.rule(
-            outcome.text, "==", _sum([*parts, f"{'+' if constant > 0 else '-'} {constant_text(constant)}"])
-        )
+    parts = [(coefficient > 0, _scaled(term.expression, abs(coefficient))) for term, coefficient in terms]
+    rule = sample.rule(outcome.expression, "==", _sum(parts))
+    if offset := _constant(sample, rule):
+        yield sample.rule(outcome.expression, "==", _sum([*parts, (offset > 0, _as_fraction(abs(offset)))]))
     yield rule
 
 
@@ -191,21 +190,35 @@ def _plain_sums(sample: Sample, outcome: Term, inputs: list[Term], coefficients:
         yield from _formulas(sample, outcome, list(compress(inputs, near)), np.sign(coefficients[near]))
 
 
-def _sum(parts: list[str]) -> str:
-    """Join signed terms. The first is a positive one, if there is any."""
-    first = next((part for part in parts if part[0] == "+"), parts[0])
-    return " ".join(sorted(parts, key=lambda part: part is not first)).removeprefix("+ ")
+def _sum(parts: list[tuple[bool, Expression]]) -> Expression:
+    """Add up terms, each with whether it is positive. The first is a positive one, if there is any."""
+    first = int(np.argmax([is_positive for is_positive, _ in parts]))
+    is_positive, total = parts[first]
+    total = total if is_positive else _led_by(Expression.__neg__, total)
+    for is_positive, term in (*parts[:first], *parts[first + 1 :]):
+        total = total + term if is_positive else total - term
+    return total
 
 
-def _signed(text: str, coefficient: float) -> str:
-    size, sign = abs(coefficient), "+" if coefficient > 0 else "-"
+def _scaled(term: Expression, size: float) -> Expression:
     if size == 1:
-        return f"{sign} {text}"
-    return (
-        f"{sign} {text} / {round(1 / size)}"
-        if len(f"{size:.15g}") > 14 > 1 > size
-        else f"{sign} {number_text(size)} * {text}"
-    )
+        return term
+    is_reciprocal = len(str(constant(size))) > 14 > 1 > size
+    return term / constant(round(1 / size)) if is_reciprocal else _led_by(constant(size).__mul__, term)
+
+
+def _led_by(change: Callable[[Expression], Expression], term: Expression) -> Expression:
+    """Change the first factor of a term, so that it reads `2 * a / b` and not `2 * (a / b)`."""
+    if isinstance(term, Call) and term.function in ("*", "/"):
+        return call(term.function, _led_by(change, term.arguments[0]), term.arguments[1])
+    return change(term)
+
+
+def _as_fraction(size: float) -> Expression:
+    """Write a constant term as a fraction, if it has the many digits of one."""
+    fraction = Fraction(size).limit_denominator(_MAX_DENOMINATOR)
+    is_fraction = len(str(constant(size))) > 8 and abs(fraction - size) < 1e-7 * min(size, 1)
+    return constant(fraction.numerator) / constant(fraction.denominator) if is_fraction else constant(size)
 
 
 def _constant(sample: Sample, rule: Comparison) -> float:

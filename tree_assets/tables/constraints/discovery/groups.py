@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.constraints.arithmetic import names_in, parse, quoted
+from tree_assets.rules.tree import Expression, Name
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.discovery.description_length import Candidate, assess, entropy, is_worthwhile
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Evidence, Sample
@@ -22,24 +22,26 @@ _MIN_COVERAGE, _MIN_DEPENDENT = 0.6, 0.85  # A table must have these fractions o
 _PRIOR_ROWS = 5  # A group's spread is shrunk toward the overall one by so many rows.
 
 
-def group_candidates(evidence: Evidence, rules: list[Comparison], parts: list[str]) -> Iterator[Candidate]:
+def group_candidates(evidence: Evidence, rules: list[Comparison], parts: list[Expression]) -> Iterator[Candidate]:
     """Look up each column, and the residual of each of `rules`, by one or two keys. `parts` of dates are keys too."""
     search, full = evidence.search, evidence.full
     varying = [name for name in search.columns if search.cardinality[name] > 1]
-    keys = [quoted(name) for name in varying if full.cardinality[name] <= len(full) / _ROWS_PER_GROUP]
-    keys.sort(key=lambda key: isinstance(search.rule(key).columns[0], Measured))
-    quantities = [*(search.rule(quoted(name)) for name in varying), *rules][:_MAX_QUANTITIES]
-    if not keys + parts or not quantities:
+    keys = [Name(name) for name in varying if full.cardinality[name] <= len(full) / _ROWS_PER_GROUP]
+    keys.sort(key=lambda key: isinstance(search.columns[key.name], Measured))
+    quantities = [*(search.rule(Name(name)) for name in varying), *rules][:_MAX_QUANTITIES]
+    if not (keys or parts) or not quantities:
         return
     for place, chosen in _screen(search, quantities, [*parts, *keys][:_MAX_KEYS]):
         rule, by = quantities[place], [search.rule(key) for key in chosen]
-        rule = rule if names_in(parse(rule.right)) else search.rule(rule.left)  # The table takes in a constant.
+        rule = rule if rule.right.names else search.rule(rule.left)  # The table takes in a constant.
         candidate = _offset(evidence, rule, by) if rule.measured else _dependency(evidence, rule, by)
         if candidate:
             yield candidate
 
 
-def _screen(search: Sample, quantities: list[Comparison], keys: list[str]) -> Iterator[tuple[int, list[str]]]:
+def _screen(
+    search: Sample, quantities: list[Comparison], keys: list[Expression]
+) -> Iterator[tuple[int, list[Expression]]]:
     """Yield the keys under which two rows of a group differ far less, in a quantity, than two rows in general."""
     table = np.column_stack([_in_steps(search, quantity) for quantity in quantities]).astype(np.float32)
     caps = np.array([1e12 if quantity.measured else 1 for quantity in quantities], np.float32)
@@ -47,9 +49,9 @@ def _screen(search: Sample, quantities: list[Comparison], keys: list[str]) -> It
     overall, overall_differ = _differences(np.diff(table[: 2 * _PAIRS], axis=0), caps)
     is_loose = np.array([bool(q.measured) and search.cardinality[q.names[0]] > FEW_VALUES for q in quantities])
     read = [set(quantity.names) for quantity in quantities]
-    is_free = {key: np.array(list(map(set(search.rule(key).names).isdisjoint, read))) for key in keys}
+    is_free = {key: np.array(list(map(set(key.names).isdisjoint, read))) for key in keys}
 
-    def savings(*by: str) -> np.ndarray:
+    def savings(*by: Expression) -> np.ndarray:
         groups = _joint_codes([codes[key] for key in by])
         order = np.argsort(groups, kind="stable")[np.sum(groups < 0) :]
         alike = np.flatnonzero(groups[order[1:]] == groups[order[:-1]])

@@ -5,18 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from tree_assets.rules.tree import Name, constant
 from tree_assets.tables.categorical import factorized
-from tree_assets.tables.constraints.arithmetic import quoted
 from tree_assets.tables.constraints.comparison import Comparison, precision
 from tree_assets.tables.constraints.conditional import Conditional, Match, Predicate
-from tree_assets.tables.constraints.discovery.sample import (
-    FEW_VALUES,
-    MIN_SUPPORT,
-    Evidence,
-    Sample,
-    number_text,
-    roundest,
-)
+from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Evidence, Sample, roundest
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.kinds.numbers import Number
@@ -77,9 +70,9 @@ def _atoms(sample: Sample, frame: pd.DataFrame) -> Iterator[Predicate]:
             yield from (Match(column, by_number[number]) for number in common if number in by_number)
         elif isinstance(column, Number):
             masses = common if sample.cardinality[name] <= FEW_VALUES else sample.point_masses[name]
-            yield from (sample.rule(quoted(name), "==", number_text(mass)) for mass in masses)
+            yield from (sample.rule(Name(name), "==", constant(mass)) for mass in masses)
             if sample.cardinality[name] > 2:
-                yield from (sample.rule(quoted(name), "!=", number_text(mass)) for mass in masses[:1])
+                yield from (sample.rule(Name(name), "!=", constant(mass)) for mass in masses[:1])
 
 
 def _is_negated(atom: Predicate) -> bool:
@@ -143,5 +136,5 @@ def _threshold(sample: Sample, column: Measured, outside: float, inside: float, 
     low, high = sorted((outside, inside))
     step = min(float(precision(column, np.array(high))), high - low)
     numbers = roundest(min(low + step, high), high, outside), roundest(low, max(high - step, low), outside)
-    rules = [sample.rule(quoted(column.name), sign, number_text(own)) for sign, own in zip(signs, numbers, strict=True)]
+    rules = [sample.rule(Name(column.name), sign, constant(own)) for sign, own in zip(signs, numbers, strict=True)]
     return max(rules, key=lambda rule: rule.is_true(sample.values).sum())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.rules.tree import Name
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.discovery import calendars, formulas
 from tree_assets.tables.constraints.discovery.description_length import Candidate, assess, is_worthwhile
@@ -33,7 +33,7 @@ def _proposals(evidence: Evidence, survey: Survey) -> Iterator[Candidate]:
     terms = formulas.terms_of(search, survey.clocks, survey.composed_dates)
     simple = list(formulas.pair_formulas(search, terms))
     rules = [*calendars.calendar_formulas(search), *simple, *formulas.product_formulas(search)]
-    rules += [search.rule(quoted(second), "==", quoted(first)) for first, second in survey.ties]
+    rules += [search.rule(Name(second), "==", Name(first)) for first, second in survey.ties]
     rules += formulas.regression_formulas(search, terms)
     loose: dict[frozenset[str], Comparison] = {}
     for rule in {rule.text: rule for rule in rules}.values():

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import cached_property
 from typing import Self
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from tree_assets.tables.constraints.arithmetic import names_in, parse
+from tree_assets.rules.tree import ZERO, Compare, Expression
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import values_of
 from tree_assets.tables.constraints.enforcement.base import Limits
@@ -27,7 +26,6 @@ FEW_VALUES = 20  # A number with no more distinct values is as good as a categor
 _POWERS = 10.0 ** np.arange(-4, 6)
 _POINT_MASS, _HEAPED = 0.03, 0.25
 _SEARCH_ROWS, _TEST_ROWS, _FIT_ROWS = 1_500, 2_000, 50_000
-_MAX_DENOMINATOR = 100
 _MAX_CELLS = 5_000_000
 
 
@@ -60,12 +58,11 @@ class Sample:
         varying = (column for name, column in self.columns.items() if self.cardinality[name] > 1)
         return [c for c in varying if isinstance(c, Measured) and np.nanmax(np.abs(self.values[c.name])) < 1e50]
 
-    def rule(self, left: str, sign: str = "==", right: str = "0") -> Comparison:
+    def rule(self, left: Expression, sign: str = "==", right: Expression = ZERO) -> Comparison:
         """Build a comparison between two expressions."""
-        names = dict.fromkeys(names_in(parse(left)) + names_in(parse(right)))
-        return Comparison(left, sign, right, [self.columns[name] for name in names])
+        return Comparison.of(Compare(left, sign, right), self.columns)
 
-    def evaluate(self, expression: str) -> np.ndarray:
+    def evaluate(self, expression: Expression) -> np.ndarray:
         """Evaluate an expression in each row. It is NaN where it is undefined."""
         rule = self.rule(expression)
         numbers = rule.left_side(self.values)
@@ -165,15 +162,3 @@ def roundest(low: float, high: float, near: float | None = None) -> float:
         if within := [own for own in multiples if low <= own <= high]:
             return within[0]
     return float(near)
-
-
-def number_text(number: float) -> str:
-    """Write a number as a rule does."""
-    return f"{number:.15g}"
-
-
-def constant_text(number: float) -> str:
-    """Write the size of a constant term, as a fraction if it has the many digits of one."""
-    size, fraction = abs(number), Fraction(abs(number)).limit_denominator(_MAX_DENOMINATOR)
-    is_fraction = len(number_text(size)) > 8 and abs(fraction - size) < 1e-7 * min(size, 1)
-    return f"{fraction.numerator} / {fraction.denominator}" if is_fraction else number_text(size)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from tree_assets.rules.tree import Expression, call
 from tree_assets.tables.constraints.discovery import calendars, pairs
 from tree_assets.tables.constraints.discovery.sample import Evidence
 
@@ -14,14 +15,14 @@ class Survey:
     """The columns that have a role of their own. Dates are expressions, and the others are names."""
 
     clocks: list[str]
-    split_dates: list[tuple[str, str, str]]
-    composed_dates: list[str]  # These are the split dates that have a year.
-    dates: list[str]  # These are the date columns, and then the composed dates.
+    split_dates: list[tuple[Expression, Expression, Expression]]
+    composed_dates: list[Expression]  # These are the split dates that have a year.
+    dates: list[Expression]  # These are the date columns, and then the composed dates.
     ties: list[tuple[str, str]]
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
         split = calendars.split_dates(evidence)
-        composed = [f"date({', '.join(parts)})" for parts in split if parts[0] != calendars.LEAP_YEAR]
+        composed = [call("date", *parts) for parts in split if parts[0] != calendars.LEAP_YEAR]
         dates, ties = [*calendars.date_columns(evidence.full), *composed], list(pairs.ties(evidence.search))
         return cls(calendars.clock_columns(evidence.full), split, composed, dates, ties[:_MAX_TIES])

@@ -1,10 +1,12 @@
 """Computing a column from others: exactly, or with a residual that is modelled in the column's place."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from tree_assets.rules.tree import ZERO
 from tree_assets.tables.constraints.comparison import Comparison, Values
 from tree_assets.tables.constraints.enforcement.base import BaseConstraint, Batch, Limits, within
 from tree_assets.tables.constraints.enforcement.lookup import Lookup
@@ -45,9 +47,9 @@ class Equation(BaseConstraint):
     def is_invariant(self) -> bool:  # type: ignore[override]
         return self.fit == "exact"
 
-    @property
+    @cached_property
     def text(self) -> str:
-        terms = [self.rule.right] * (self.rule.right != "0" or not self.offsets)
+        terms = [str(self.rule.right)] * (self.rule.right != ZERO or not self.offsets)
         right = " + ".join([*terms, self.offsets.text] if self.offsets else terms)
         sign, remark = ("≈", "") if self.fit == "approximate" else ("==", " in some rows" * (self.fit == "partial"))
         return f"{self.rule.left} {sign} {right}{remark}"

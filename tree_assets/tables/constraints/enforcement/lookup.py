@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.records import Array
-from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.rules.tree import Name
 from tree_assets.tables.constraints.comparison import Comparison, Values
 from tree_assets.tables.constraints.enforcement.base import BaseConstraint, Batch, differ
 from tree_assets.tables.kinds.catalogue import Column
@@ -25,7 +25,7 @@ class Lookup:
 
     @property
     def text(self) -> str:
-        return f"lookup({', '.join(key.left for key in self.keys)})"
+        return f"lookup({', '.join(str(key.left) for key in self.keys)})"
 
     @property
     def columns(self) -> list[Column]:
@@ -56,7 +56,7 @@ class Dependency(BaseConstraint):
 
     @property
     def text(self) -> str:
-        return f"{quoted(self.column.name)} == {self.table.text}"
+        return f"{Name(self.column.name)} == {self.table.text}"
 
     @property
     def columns(self) -> list[Column]:
@@ -89,7 +89,7 @@ class Domain(BaseConstraint):
 
     @property
     def text(self) -> str:
-        return f"{quoted(self.column.name)} ≈ values({quoted(self.key.name)})"
+        return f"{Name(self.column.name)} ≈ values({Name(self.key.name)})"
 
     @property
     def columns(self) -> list[Column]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.vq import vq
 
 from tree_assets.core.records import Array
-from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.rules.tree import Name
 from tree_assets.tables.constraints.comparison import Values
 from tree_assets.tables.constraints.enforcement.base import BaseConstraint, Batch, Limits, within
 from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
@@ -27,7 +27,7 @@ class Places(BaseConstraint):
 
     @property
     def text(self) -> str:
-        return f"place({', '.join(map(quoted, self.names))})"
+        return f"place({', '.join(str(Name(name)) for name in self.names)})"
 
     @property
     def columns(self) -> list[Column]:
@@ -61,7 +61,7 @@ class Offset(BaseConstraint):
 
     @property
     def text(self) -> str:
-        return f"{quoted(self.target)} ≈ {self.places.text}"
+        return f"{Name(self.target)} ≈ {self.places.text}"
 
     @property
     def columns(self) -> list[Column]:

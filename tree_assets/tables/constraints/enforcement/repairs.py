@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 import pydantic
 
-from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.rules.tree import Name
 from tree_assets.tables.constraints.comparison import Comparison, Values
 from tree_assets.tables.constraints.conditional import Conditional, Match
 from tree_assets.tables.constraints.enforcement.base import BaseConstraint, Batch, Limits, within
@@ -134,7 +134,7 @@ class Cycle(BaseConstraint):
 
     @property
     def text(self) -> str:
-        return self.part.left
+        return str(self.part.left)
 
     @property
     def columns(self) -> list[Column]:
@@ -187,7 +187,7 @@ class Tie(BaseConstraint):
 
     @property
     def text(self) -> str:
-        return f"{quoted(self.follower.name)} == {quoted(self.leader.name)} in some rows"
+        return f"{Name(self.follower.name)} == {Name(self.leader.name)} in some rows"
 
     @property
     def columns(self) -> list[Column]:

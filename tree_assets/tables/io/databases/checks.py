@@ -1,128 +1,138 @@
 """A CHECK constraint as rules of a table, and as lists of the values that a column may hold."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.optimizer.normalize import normalize
 
-from tree_assets.tables.constraints.arithmetic import quoted
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.rules import tree
+from tree_assets.rules.clauses import Clause, clauses, negated
+from tree_assets.rules.parser import DATE, NUMBER, refuse_deep
+from tree_assets.rules.tree import Compare, Condition, Constant, Expression, IsEmpty, Name, Text
 
 _DIALECTS = {"postgresql": "postgres", "sqlite": "sqlite", "duckdb": "duckdb", "mysql": "mysql", "mariadb": "mysql"}
 _SIGNS = {exp.EQ: "==", exp.NEQ: "!=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
-_OPPOSITES = {"==": "!=", "<": ">=", ">": "<=", "is": "is not"}
-_OPPOSITES |= {other: sign for sign, other in _OPPOSITES.items()}
 _OPERATORS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
-
-_Node = Any  # of sqlglot's syntax tree
-_Test = tuple[str, str, str]  # its left side, its sign and its right side
 
 
 @dataclass
 class Translation:
-    rules: list[str] = field(default_factory=list)
+    rules: list[Condition] = field(default_factory=list)
     values: dict[str, list[str]] = field(default_factory=dict)
-    is_whole: bool = True  # false if a part of the constraint has no rule
+    is_whole: bool = True  # This is false if a part of the constraint has no rule.
 
 
-class _UnsupportedError(Exception):
-    pass
+class _Unknown(Expression):
+    """A part of a constraint that the rule language cannot say."""
 
 
-def translate(check: str, dialect: str, names: list[str]) -> Translation:
-    """Translate a constraint over the columns with these `names`, one clause of its conjunctive form at a time."""
-    cases, found = {name.lower(): name for name in names} | {name: name for name in names}, Translation()
+def translate(check: str, dialect: str, names: list[str], integers: Collection[str] = ()) -> Translation:
+    """Translate a constraint over the columns with these `names`, of which `integers` have an integer type.
+
+    A clause that has something unknown, such as LIKE, is left out, and the other clauses are kept.
+    """
     try:
-        tree = sqlglot.parse_one(check, read=_DIALECTS.get(dialect))
-    except sqlglot.errors.SqlglotError:
+        rule = _Converter(names, integers).condition(sqlglot.parse_one(check, read=_DIALECTS.get(dialect)))
+        refuse_deep(rule)
+        parts = clauses(rule)
+    except (sqlglot.errors.SqlglotError, RecursionError, TreeAssetsError):
         return Translation(is_whole=False)
-    for column in tree.find_all(exp.Column):
-        column.set("this", exp.to_identifier(cases.get(column.name) or cases.get(column.name.lower(), column.name)))
-    for clause in _parts(normalize(_simplified(tree)), exp.And):
-        tests = _parts(clause, exp.Or)
-        try:
-            if listed := _listed(tests):
-                found.values |= listed
-            else:
-                found.rules += _rule(list(dict.fromkeys(map(_test, tests))))
-        except _UnsupportedError:
+    found = Translation()
+    for clause in map(_without_needless_tests, parts):
+        if any(tree.Or(clause).find(_Unknown)):
             found.is_whole = False
+        elif listed := _listed(clause):
+            for name, values in listed.items():
+                found.values[name] = [value for value in values if value in found.values.get(name, values)]
+        elif not any(negated(test) in clause for test in clause):
+            found.rules.append(tree.implication(list(map(negated, clause[:-1])), clause[-1]))
     return found
 
 
-def _simplified(node: _Node) -> _Node:
-    """The tree without casts and parentheses, and with each list or range spelt out as comparisons."""
+def _without_needless_tests(clause: Clause) -> Clause:
+    """Drop `x is empty` from a clause that compares `x`, since a comparison holds where `x` is empty."""
+    needless = {IsEmpty(name) for test in clause if isinstance(test, Compare) for name in test.find(Name)}
+    return tuple(test for test in clause if test not in needless)
+
+
+def _listed(clause: Clause) -> dict[str, list[str]]:
+    """Give the values of one column, if the clause only lists them."""
+    listed: dict[str, list[str]] = {}
+    for test in clause:
+        match test:
+            case Compare(Name(name), "==", Constant(value) | Text(value)):
+                listed.setdefault(name, []).append(value)
+            case _:
+                return {}
+    return listed if len(listed) == 1 else {}
+
+
+class _Converter:
+    """Converts sqlglot's tree. SQL's names ignore letter case, and its casts and parentheses are dropped."""
+
+    def __init__(self, names: list[str], integers: Collection[str]) -> None:
+        self._cases, self._integers = {name.lower(): name for name in names} | {name: name for name in names}, integers
+
+    def condition(self, node: Any) -> Condition:
+        match node := _unwrapped(node):
+            case exp.And() | exp.Or():
+                parts = tuple(map(self.condition, node.flatten()))
+                return tree.And(parts) if isinstance(node, exp.And) else tree.Or(parts)
+            case exp.Not():
+                return tree.Not(self.condition(node.this))
+            case exp.Is(expression=exp.Null()):
+                test = IsEmpty(self.expression(node.this))
+                return tree.Not(test) if node.args.get("negate") else test
+            case exp.Between() if not node.args.get("symmetric"):
+                value, low, high = (self.expression(node.args[part]) for part in ("this", "low", "high"))
+                return tree.And((Compare(value, ">=", low), Compare(value, "<=", high)))
+            case exp.In(expressions=[_, *_]):
+                return tree.In(self.expression(node.this), tuple(map(self.expression, node.expressions)))
+            case exp.EQ(expression=exp.Any(this=array)) if choices := _elements(array):
+                return tree.In(self.expression(node.this), tuple(map(self.expression, choices)))
+            case exp.NEQ(expression=exp.All(this=array) | exp.Anonymous(name="ALL", expressions=[array])) if (
+                choices := _elements(array)
+            ):
+                return tree.Not(tree.In(self.expression(node.this), tuple(map(self.expression, choices))))
+            case _ if type(node) in _SIGNS:
+                return Compare(self.expression(node.this), _SIGNS[type(node)], self.expression(node.expression))
+        return Compare(self.expression(node), "==", Text("true"))
+
+    def expression(self, node: Any) -> Expression:
+        match node := _unwrapped(node):
+            case exp.Column(name=name):
+                return Name(self._cases.get(name) or self._cases.get(name.lower(), name))
+            case exp.Boolean():
+                return Text(str(node.this).lower())
+            case exp.Literal(name=text):  # PostgreSQL quotes a negative number, and adds a time to a date.
+                midnight = re.fullmatch(f"({DATE}) 00:00:00", text)
+                return Constant(text) if re.fullmatch(f"-?{NUMBER}", text) else Text(midnight[1] if midnight else text)
+            case exp.Neg():
+                return -self.expression(node.this)
+            case _ if type(node) in _OPERATORS:
+                result = tree.call(_OPERATORS[type(node)], self.expression(node.this), self.expression(node.expression))
+                return tree.call("trunc", result) if node.args.get("typed") and self._is_integer(node) else result
+        return _Unknown()
+
+    def _is_integer(self, node: Any) -> bool:
+        """Tell whether SQL computes this in integers, as SQLite and PostgreSQL do even for a division."""
+        if isinstance(node, exp.Cast):
+            return node.to.is_type(*exp.DataType.INTEGER_TYPES)
+        if isinstance(node, exp.Column):
+            return self.expression(node).names[0] in self._integers
+        return node.is_int if isinstance(node, exp.Literal) else all(map(self._is_integer, node.iter_expressions()))
+
+
+def _unwrapped(node: Any) -> Any:
     while isinstance(node, exp.Paren | exp.Cast):
         node = node.this
-    exp.replace_children(node, _simplified)
-    if isinstance(node, exp.Between):
-        return exp.and_(node.this >= node.args["low"], node.this <= node.args["high"])
-    if isinstance(node, exp.In) and node.expressions:
-        return exp.or_(*map(node.this.eq, node.expressions))
-    if isinstance(node, exp.EQ) and isinstance(node.right, exp.Any) and isinstance(node.right.this, exp.Array):
-        return exp.or_(*map(node.left.eq, node.right.this.expressions))
-    if isinstance(node, exp.Not) and isinstance(inner := node.this, exp.And | exp.Or):
-        join = exp.or_ if isinstance(inner, exp.And) else exp.and_
-        return join(*(_simplified(exp.not_(part)) for part in _parts(inner, type(inner))))
     return node
 
 
-def _parts(node: _Node, connector: Any) -> list[_Node]:
-    node = node.unnest()
-    return [*_parts(node.this, connector), *_parts(node.expression, connector)] if type(node) is connector else [node]
-
-
-def _listed(tests: list[_Node]) -> dict[str, list[str]]:
-    """The values of one column, if the clause only lists them."""
-    filled = [test for test in tests if not (isinstance(test, exp.Is) and isinstance(test.right, exp.Null))]
-    is_list = all(isinstance(test, exp.EQ) and isinstance(test.right, exp.Literal) for test in filled)
-    if filled and is_list and isinstance(tests[0].this, exp.Column) and len({test.this for test in tests}) == 1:
-        return {tests[0].this.name: [test.expression.name for test in filled]}
-    return {}
-
-
-def _rule(tests: list[_Test]) -> list[str]:
-    """The rule that one of the tests holds: if the others fail, the last does not."""
-    # A comparison holds where one of its columns is empty, in a rule as in SQL.
-    compared = {side for left, sign, right in tests if not sign.startswith("is") for side in (left, right)}
-    *others, last = [test for test in tests if test[1] != "is" or test[0] not in compared]
-    conditions = list(map(_negated, others))
-    if any(_negated(test) in tests for test in tests):
-        return []
-    premise = f"if {' and '.join(map(' '.join, conditions))} then " if conditions else ""
-    return [premise + " ".join(last)]
-
-
-def _negated(test: _Test) -> _Test:
-    return test[0], _OPPOSITES[test[1]], test[2]
-
-
-def _test(node: _Node) -> _Test:
-    node = node.unnest()
-    if isinstance(node, exp.Not):
-        return _negated(_test(node.this))
-    if isinstance(node, exp.Is) and isinstance(node.right, exp.Null):
-        return _side(node.left), "is not" if node.args.get("negate") else "is", "empty"
-    if isinstance(node, exp.Column):
-        return _side(node), "==", '"true"'
-    if type(node) in _SIGNS:
-        return _side(node.this), _SIGNS[type(node)], _side(node.expression)
-    raise _UnsupportedError
-
-
-def _side(node: _Node) -> str:
-    node = node.unnest()
-    if isinstance(node, exp.Column):
-        return quoted(node.name)
-    if isinstance(node, exp.Boolean):
-        return f'"{str(node.this).lower()}"'
-    if isinstance(node, exp.Literal) and '"' not in node.name:
-        plain = re.fullmatch(r"(\d{4}-\d\d-\d\d)( 00:00:00)?|(-?[\d.]+)", node.name)
-        return (plain[1] or plain[3]) if plain else f'"{node.name}"'
-    if isinstance(node, exp.Neg):
-        return f"-{_side(node.this)}"
-    if type(node) in _OPERATORS:
-        return f"({_side(node.this)} {_OPERATORS[type(node)]} {_side(node.expression)})"
-    raise _UnsupportedError
+def _elements(node: Any) -> list[Any]:
+    """Give the elements of an array, which is how PostgreSQL spells the list of IN."""
+    return array.expressions if isinstance(array := _unwrapped(node), exp.Array) else []

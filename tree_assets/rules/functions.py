@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tree_assets.rules.tree import NEGATE
+
 MINUTES_IN_A_DAY = 1440
 _SECONDS_IN_A_DAY = 86_400
 _EPSILON = 1e-10  # This is 9 microseconds, in days. It keeps 09:00 from being read as 08:59:59.999.
@@ -139,6 +141,7 @@ def _span(count: Callable[[Any, Any], Any], months: int) -> Function:
 FUNCTIONS = {
     "log": Function(np.log, 1, {0: lambda result, _: np.exp(result)}, is_one_to_one=True),
     "floor": Function(_floor, 1, {0: lambda result, x: x + result - _floor(x)}, reads_calendar=True),
+    "trunc": Function(np.trunc, 1, {0: lambda result, x: x + result - np.trunc(x)}),
     "mod": Function(_mod, 2, {0: lambda result, x, modulus: x + shortest_way(result - x, modulus)}),
     "minutes": Function(_minutes, 1, {0: _clock}, is_one_to_one=True),
     "year": _part(_year, lambda days, change: _plus_months(days, 12 * change)),
@@ -160,3 +163,15 @@ FUNCTIONS = {
     ),
     "days_in_month": Function(_days_in_month, 2, {}),
 }
+_OPERATORS: dict[str, tuple[Callable[..., Any], ...]] = {
+    "+": (np.add, lambda result, _, right: result - right, lambda result, left, _: result - left),
+    "-": (np.subtract, lambda result, _, right: result + right, lambda result, left, _: left - result),
+    "*": (np.multiply, lambda result, _, right: result / right, lambda result, left, _: result / left),
+    "/": (np.divide, lambda result, _, right: result * right, lambda result, left, _: left / result),
+    NEGATE: (np.negative, lambda result, _: -result),
+}
+OPERATIONS = FUNCTIONS | {
+    sign: Function(apply, len(inverses), dict(enumerate(inverses)), is_one_to_one=True)
+    for sign, (apply, *inverses) in _OPERATORS.items()
+}
+AGGREGATES = {"count": "count", "sum": "sum", "mean": "mean", "avg": "mean", "min": "min", "max": "max"}
