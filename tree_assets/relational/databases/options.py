@@ -6,7 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, WrapValidator, field_validator
 
 from tree_assets.core.options import Options
-from tree_assets.tables.options import ColumnOptions, CombinationOptions, IgnoreOptions, TableOptions, UniqueOptions
+from tree_assets.tables.options import (
+    ColumnOptions,
+    RuleOptions,
+    TableOptions,
+)
 
 
 def _listed(given: Any) -> Any:
@@ -33,7 +37,7 @@ class RelatedTableOptions(Options):
     foreign_keys: Annotated[list[ForeignKeyOptions], BeforeValidator(_listed)] = Field(default_factory=list)
     order_by: Names = Field(default_factory=list)
     columns: dict[str, ColumnOptions] = Field(default_factory=dict)
-    rules: list[str | CombinationOptions | UniqueOptions | IgnoreOptions] = Field(default_factory=list)
+    rules: list[RuleOptions] = Field(default_factory=list)
 
     @field_validator("columns", "rules", mode="before")
     @classmethod
