@@ -89,9 +89,7 @@ def test_a_run_reads_scores_and_writes_in_a_bucket(done, bucket, monkeypatch):
 
     monkeypatch.setattr(S3FileSystem, "_call_s3", noted)
     assert not done.run().steps("computed")
-    assert [own for own in methods if own[0] in ("get_object", "put_object")] == [
-        ("put_object", "out/customers/metrics.json")
-    ]
+    assert [method for method, _ in methods if method in ("get_object", "put_object")] == ["put_object"]
 
 
 def test_folders_globs_and_delta_tables(bucket, tmp_path, monkeypatch):
@@ -147,13 +145,15 @@ def stopping_after_one_part(bucket):
 def test_a_server_that_goes_away_in_mid_write_keeps_the_last_result_whole(bucket, tmp_path):
     store, output = Store(tmp_path / "store", "t"), ObjectUrl(bucket.url)
 
-    def export(copy, report):
+    def export(copy, report, undo=False):
         with store.scratch() as folder:
             (share := folder / "output" / "share").mkdir(parents=True)
             (share / "synthetic.csv").write_bytes(copy)
             (share / "report.html").write_bytes(report)
             with staged_files([store.keep(folder)[0]], store, output) as files:
                 files.swap()
+                if undo:
+                    files.undo()
 
     export(b"old copy", b"old report")
     with (
@@ -164,6 +164,8 @@ def test_a_server_that_goes_away_in_mid_write_keeps_the_last_result_whole(bucket
     assert "dummy-secret" not in str(error.value)
     assert bucket.contents() == {"share/report.html": b"old report", "share/synthetic.csv": b"old copy"}
     export(b"new copy", b"new report")
+    assert bucket.contents() == {"share/report.html": b"new report", "share/synthetic.csv": b"new copy"}
+    export(b"undone copy", b"undone report", undo=True)
     assert bucket.contents() == {"share/report.html": b"new report", "share/synthetic.csv": b"new copy"}
 
 

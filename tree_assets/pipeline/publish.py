@@ -39,7 +39,9 @@ class StagedFiles(ABC):
             present = set(self._present())
             # The files of an earlier copy, in another format, would lie beside a report that is not about them.
             outdated = filter(_COPY.fullmatch, present) if any(map(_COPY.fullmatch, self._origins)) else ()
-            for name in dict.fromkeys([*self._origins, *outdated]):
+            # The largest goes first, since a failure is likeliest there, and then leaves nothing to remove.
+            by_size = sorted(self._origins, key=lambda name: -self._origins[name][0].stat().st_size)
+            for name in dict.fromkeys([*by_size, *outdated]):
                 if not (name in present and name in self._origins and self._is_current(name)):
                     self._changes[name] = name in present
                     self._stage(name, has_old=name in present)
