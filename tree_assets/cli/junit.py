@@ -26,6 +26,7 @@ def _suite(name: str, table: Table | DatabaseConfig, outcomes: list[Outcome]) ->
     verdicts = {verdict.name: verdict for outcome in outcomes for verdict in outcome.metadata.verdicts}
     subjects: dict[str, object] = {
         "source": True,
+        "public": "public_secrets" in verdicts,
         "copy": table.synthesize,
         "database": isinstance(table, DatabaseConfig),
     }

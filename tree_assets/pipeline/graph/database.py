@@ -48,6 +48,7 @@ def _source(config: DatabaseConfig, catalog: Catalog, database: Database, format
     whole = {"database": database}
     counting = {"min_count": config.synthesize.settings.encoding.min_category_count, **whole}
     reading = {"source": config.source.location, "expected": catalog, **whole}
+    checked = (*_each(database.tables, "raw", "validated"), *_public_step(database))
     sending = {"to": config.synthesize.to, "format": format, **whole}
     return [
         Asset(
@@ -61,12 +62,14 @@ def _source(config: DatabaseConfig, catalog: Catalog, database: Database, format
             ),
         ),
         *(_validated(table, database, catalog.dialect) for table in database.order),
+        *([_public(database)] if database.public else []),
         Asset(
             "validated",
             "source",
             "The source obeys its keys and rules. No table is fitted unless it does.",
             (
-                _step("validated", "source.validated", _each(database.tables, "raw", "validated"), whole),
+                _step("validated", "source.validated", checked, whole),
+                _step("stand_ins", "real_values.stand_ins", _each(database.private, "raw", "validated"), whole),
                 _step("profile", "source.profile", _each(database.tables, "validated"), whole),
                 _step("subjects", "subjects.subjects", _each(database.tables, "raw", "validated"), counting),
                 *(
@@ -77,6 +80,16 @@ def _source(config: DatabaseConfig, catalog: Catalog, database: Database, format
             checks="source",
         ),
     ]
+
+
+def _public(database: Database) -> Asset:
+    step = _step("public", "real_values.public", _each(database.public, "raw", "validated"), {"database": database})
+    description = "The public tables are copied as they are. No table is fitted if they hold secrets."
+    return Asset("public", "source", description, (step,), checks="public")
+
+
+def _public_step(database: Database) -> tuple[str, ...]:
+    return ("public",) if database.public else ()
 
 
 def _validated(table: str, database: Database, dialect: str) -> Asset:
@@ -95,7 +108,7 @@ def _validated(table: str, database: Database, dialect: str) -> Asset:
 def _synthesis(config: DatabaseConfig, described: DatabaseOptions, database: Database) -> list[Asset]:
     options = config.synthesize
     how = {"n_jobs": options.n_jobs, "dask": config.compute.dask if config.compute else None}
-    models = (*_each(database.private, "model"), *_each(database.public, "raw"), *_each(database.tables, "validated"))
+    models = (*_each(database.private, "model"), *_each(database.tables, "raw", "validated"), "stand_ins")
     saving = {"described": described, "options": options.estimator_options}
     drawing = {"database": database, "scale": options.scale, "seed": options.random_state}
     return [
@@ -106,7 +119,7 @@ def _synthesis(config: DatabaseConfig, described: DatabaseOptions, database: Dat
             "The tables' models together, written to `synthesizer.zip`, which `DatabaseSynthesizer.load` opens.",
             (
                 _step("model", "synthesis.model", models, {"database": database}),
-                _step("synthesizer", "synthesis.synthesizer", ("model",), saving),
+                _step("synthesizer", "synthesis.synthesizer", ("model", "stand_ins"), saving),
             ),
         ),
         Asset(
@@ -126,7 +139,13 @@ def _model(table: str, config: DatabaseConfig, database: Database, **how: Any) -
     step = _step(
         name,
         "synthesis.table_model",
-        ("validated", *_each(whole, "raw", "validated"), *_each(counted, "keys"), *_each(lineage, "subjects")),
+        (
+            "validated",
+            "stand_ins",
+            *_each(whole, "raw", "validated"),
+            *_each(counted, "keys"),
+            *_each(lineage, "subjects"),
+        ),
         {"name": table, "database": database.around(table), **fitting},
         threads=options.n_jobs_xgb,
         **how,
@@ -149,6 +168,7 @@ def _checks(config: DatabaseConfig, database: Database) -> list[Asset]:
     def table_quality(table: str) -> Asset:
         reads = (
             "synthetic",
+            "stand_ins",
             of_table(table, "model"),
             *_each([table, *database.ancestors(table)], "raw", "validated", "subjects"),
         )
@@ -157,7 +177,7 @@ def _checks(config: DatabaseConfig, database: Database) -> list[Asset]:
         description = "How like the real rows the table's copy is, and how much it gives away about their subjects."
         return Asset(step.name, "synthesis", description, (step,), shows=(of_table(table, "model"),))
 
-    reads = ("synthetic", "model", *_each(database.tables, "raw", "validated", "subjects"))
+    reads = ("synthetic", "model", "stand_ins", *_each(database.tables, "raw", "validated", "subjects"))
     measuring = _step("measured", "checks.measured", reads, {"database": database, "scale": options.scale, **judging})
     refitting = _step(
         "cross_fitted",
@@ -220,7 +240,7 @@ def _results(name: str, config: DatabaseConfig, database: Database, format: str)
             "report",
             "report",
             "`report.html` and `metrics.json`, written whether or not the copy passed its checks.",
-            (_step("report", "results.report", ("validated", *shown), reporting),),
+            (_step("report", "results.report", (*_public_step(database), "validated", *shown), reporting),),
         ),
     ]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from tree_assets.pipeline.ops.source import schema_of
+from tree_assets.pipeline.ops.source import learned_rows, learned_schema, schema_of, stand_ins_of
 from tree_assets.pipeline.task import Task
 from tree_assets.quality import drift
 from tree_assets.quality.checks.copy import check_copy
@@ -32,14 +32,14 @@ def measured(
     return assess(
         *train_and_holdout(task),
         task.batches("synthetic"),
-        schema_of(task),
+        learned_schema(task),
         invariants=codec.invariants,
         approximations=codec.approximations,
         target=target,
         sensitive=sensitive,
         min_category_count=min_category_count,
         seed=seed,
-        comparable=comparable_to_copy(task, given_rows(task, given), balance, seed),
+        comparable=comparable_to_copy(task, given_rows(task, given), stand_ins_of(task).in_conditions(balance), seed),
     )
 
 
@@ -65,5 +65,5 @@ def train_and_holdout(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The real rows that the model was fitted on, and those that it was not."""
     from tree_assets.pipeline.ops.synthesis import Holdout
 
-    frame, parts = task.sample("validated"), task.read("holdout", Holdout)
+    frame, parts = learned_rows(task), task.read("holdout", Holdout)
     return frame.iloc[parts.train], frame.iloc[parts.holdout]

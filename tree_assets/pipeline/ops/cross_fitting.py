@@ -10,7 +10,7 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.diffusion.options import Settings
 from tree_assets.pipeline.ops.checks import comparable_to_copy, train_and_holdout
-from tree_assets.pipeline.ops.source import schema_of
+from tree_assets.pipeline.ops.source import learned_schema, stand_ins_of
 from tree_assets.pipeline.ops.synthesis import given_rows
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.thresholds import Thresholds
@@ -37,7 +37,8 @@ def quality(
     task.metadata.figures = measured.headline
     if not needs_fit(measured.attacks, thresholds):
         return measured
-    schema, given = schema_of(task), given_rows(task, given)
+    schema, given = learned_schema(task), given_rows(task, given)
+    balance = stand_ins_of(task).in_conditions(balance)
     real = pd.concat(train_and_holdout(task), ignore_index=True)
     size = rows if isinstance(given, pd.DataFrame) else refit_rows(measured.rows, len(real))
 

@@ -9,7 +9,7 @@ import pandas as pd
 from tree_assets.pipeline.ops.database.checks import schemas_of, table_measures
 from tree_assets.pipeline.ops.database.source import as_validated, copied, frames_of
 from tree_assets.pipeline.ops.database.subjects import subjects_of
-from tree_assets.pipeline.ops.source import schema_of
+from tree_assets.pipeline.ops.source import schema_of, stand_ins_of
 from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.databases.measures import DatabaseQuality
@@ -23,6 +23,7 @@ from tree_assets.relational.databases.model import DatabaseModel
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.io.databases.catalog import Catalog
 from tree_assets.tables.options import ColumnOptions
+from tree_assets.tables.stand_ins import StandIns
 
 
 def table_scan(task: Task) -> Quality:
@@ -35,7 +36,7 @@ def table_scan(task: Task) -> Quality:
     listed = _listed(column.declared for column in schema.columns)
     every_row = read_column if task.is_sampled("validated") else None
     source = SourceTable(schema, rows, entity_codes(rows, schema), listed, read_column=every_row)
-    protected = ProtectedValues({"": source}, quality.min_category_count)
+    protected = ProtectedValues({"": source}, quality.min_category_count, stand_ins_of(task).values)
     return replace(quality, scan=scan(protected, {"": partial(task.batches, "synthetic")}, {"": quality}))
 
 
@@ -76,7 +77,7 @@ def _protected(task: Task, database: Database, min_count: int) -> ProtectedValue
         )
         for name, options in database.tables.items()
     }
-    return ProtectedValues(tables, min_count)
+    return ProtectedValues(tables, min_count, task.read("stand_ins", StandIns).values)
 
 
 def _listed(columns: Iterable[ColumnOptions]) -> list[object]:

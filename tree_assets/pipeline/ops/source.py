@@ -1,7 +1,7 @@
 """Reading and validating the source."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -20,10 +20,12 @@ from tree_assets.tables.dtypes import concatenated
 from tree_assets.tables.entities import describe_entity
 from tree_assets.tables.frames import NOTES, named, require
 from tree_assets.tables.io.read import read_in_batches
+from tree_assets.tables.kinds.avoidance import RealValues
 from tree_assets.tables.large import avoiding_all, sample_masks
 from tree_assets.tables.limits import is_large
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import Schema, as_configured, infer_schema
+from tree_assets.tables.stand_ins import StandIns
 
 Renaming = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -32,6 +34,7 @@ Renaming = Callable[[pd.DataFrame], pd.DataFrame]
 class Validated:
     schema: Schema
     positions: Array  # in the source, of the rows that were kept
+    stand_ins: StandIns = field(default_factory=StandIns)
 
 
 def file(task: Task, **reading: Any) -> None:
@@ -75,6 +78,7 @@ def validated(task: Task, options: TableOptions, target: str | None, mentioned: 
         return None
     task.metadata.verdicts = [check_source(1 - len(result.positions) / rows, options.max_bad_rows)]
     task.metadata.treatments = {column.name: column.treatment for column in result.schema.columns}
+    task.metadata.treatments |= result.stand_ins.treatments(task.metadata.treatments)
     if result.schema.counted_by and options.entity is None:
         task.metadata.notes.append(describe_entity(studied, result.schema))
     return result
@@ -88,7 +92,7 @@ def _keep_whole(
     valid = validate(frame, schema, options.max_bad_rows)
     task.keep_rows([valid.frame])
     task.metadata.notes = valid.notes
-    return Validated(schema, valid.positions), valid.frame
+    return Validated(schema, valid.positions, StandIns.for_table(schema, valid.frame)), valid.frame
 
 
 def _keep_in_batches(
@@ -124,11 +128,26 @@ def _keep_in_batches(
         *dropped,
         f"Every row was validated. The copy is learned from a sample of {len(sample):,}, and compared with it.",
     ]
-    return Validated(schema, np.flatnonzero(valid)), sample
+    real = RealValues(lambda: ((schema.kept, named(batch)) for batch in batches()))
+    return Validated(schema, np.flatnonzero(valid), StandIns.for_table(schema, sample, real)), sample
 
 
 def schema_of(task: Task) -> Schema:
     return task.read("validated", Validated).schema
+
+
+def stand_ins_of(task: Task) -> StandIns:
+    return task.read("validated", Validated).stand_ins
+
+
+def learned_schema(task: Task) -> Schema:
+    """The schema that the synthesizer and its checks use, whose rules name the stand-ins."""
+    return stand_ins_of(task).in_schema(schema_of(task))
+
+
+def learned_rows(task: Task) -> pd.DataFrame:
+    """The rows that the synthesizer learns from, and that its copy is compared with. They have the stand-ins."""
+    return stand_ins_of(task).in_rows(task.sample("validated"))
 
 
 def read_like_source(task: Task, **reading: Any) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from tree_assets.diffusion.options import (
     TreeSettings,
 )
 from tree_assets.diffusion.trees.trial import try_xgboost_params
-from tree_assets.pipeline.ops.source import read_like_source, schema_of
+from tree_assets.pipeline.ops.source import learned_rows, learned_schema, read_like_source, schema_of, stand_ins_of
 from tree_assets.pipeline.task import Stored, Task
 from tree_assets.relational.histories.model import Transitions, fit_transitions
 from tree_assets.synthesis.saving import Fitted
@@ -52,7 +52,7 @@ def holdout(task: Task, fraction: float, seed: int) -> Holdout:
 
 
 def encoded(task: Task, target: str | None, settings: EncodingSettings, seed: int) -> steps.TrainingSet:
-    frame, schema = unrelated_rows(_training_rows(task), schema_of(task), settings.min_category_count, seed)
+    frame, schema = unrelated_rows(_training_rows(task), learned_schema(task), settings.min_category_count, seed)
     training = steps.encode(frame, schema, target, settings, seed)
     if not schema_of(task).has_histories:  # What holds of first rows alone would mislead.
         _list_constraints(task, training.codec)
@@ -60,7 +60,7 @@ def encoded(task: Task, target: str | None, settings: EncodingSettings, seed: in
 
 
 def transitions(task: Task, target: str | None, min_count: int, seed: int) -> Transitions:
-    fitted = fit_transitions(_training_rows(task), schema_of(task), target, min_count, seed, task.workers)
+    fitted = fit_transitions(_training_rows(task), learned_schema(task), target, min_count, seed, task.workers)
     _list_constraints(task, fitted.codec)
     if fixed := [name for name in fitted.fixed if name not in fitted.codec.schema.entity]:
         task.metadata.notes = [f"These columns never change within a history, and are drawn once: {', '.join(fixed)}."]
@@ -72,7 +72,7 @@ def transitions_of(task: Task) -> Transitions | None:
 
 
 def _training_rows(task: Task) -> pd.DataFrame:
-    return task.sample("validated").iloc[task.read("holdout", Holdout).train]
+    return learned_rows(task).iloc[task.read("holdout", Holdout).train]
 
 
 def _list_constraints(task: Task, codec: Codec) -> None:
@@ -107,7 +107,9 @@ def model(task: Task, settings: SamplingSettings, seed: int) -> steps.Model:
 
 def synthesizer(task: Task, target: str | None, table: TableOptions, options: SynthesizerOptions) -> None:
     models = task.read("model", steps.Model), transitions_of(task)
-    Fitted(target, table, options, {}, usual_size(task), *models).save(task.output("synthesizer.zip"))
+    stand_ins = stand_ins_of(task)
+    fitted = Fitted(target, stand_ins.in_options(table), options, {}, usual_size(task), *models, stand_ins.names)
+    fitted.save(task.output("synthesizer.zip"))
 
 
 def synthetic(task: Task, rows: int | None, given: Any, balance: Any, seed: int) -> None:
@@ -115,6 +117,7 @@ def synthetic(task: Task, rows: int | None, given: Any, balance: Any, seed: int)
     size = rows or (len(given) if isinstance(given, pd.DataFrame) else task.rows_of("validated"))
     total = "" if models[1] else f" of {size:,}"  # The lengths of histories are yet to be drawn.
     task.progress(f"0{total} rows")
+    balance = stand_ins_of(task).in_conditions(balance)
     batches = draw(*models, seed, task.workers, usual=usual_size(task), rows=rows, given=given, balance=balance)
     task.keep_rows(batches, lambda done: task.progress(f"{done:,}{total} rows"))
 
@@ -129,12 +132,13 @@ def usual_size(task: Task) -> int:
 
 
 def given_rows(task: Task, given: dict[str, str] | None) -> dict[str, str] | pd.DataFrame | None:
-    return read_like_source(task) if task.step.files else given
+    return stand_ins_of(task).in_conditions(read_like_source(task) if task.step.files else given)
 
 
 def imputed(task: Task, seed: int) -> None:
     frame = task.frame("validated")[schema_of(task).names]
-    filled = steps.impute(task.read("model", steps.Model), frame, seed, task.workers)
+    model, stand_ins = task.read("model", steps.Model), stand_ins_of(task)
+    filled = stand_ins.inverse.in_rows(steps.impute(model, stand_ins.in_rows(frame), seed, task.workers))
     task.keep_rows([filled])
     task.metadata.figures = {"filled_cells": int(filled.count().sum() - frame.count().sum())}
     write_table([filled], task.output("imputed.parquet"))

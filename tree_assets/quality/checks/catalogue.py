@@ -10,7 +10,7 @@ class Check:
 
     name: str
     title: str
-    subject: Literal["source", "database", "copy", "predictions", "scored"]
+    subject: Literal["source", "public", "database", "copy", "predictions", "scored"]
     question: str  # a failure answers it with yes
     figure: str  # what its figure means
     remedy: str
@@ -70,6 +70,25 @@ _ALL = (
         setting="max_shape_drift",
         tolerance=0.1,
         ceiling=0.25,
+    ),
+    Check(
+        "public_secrets",
+        "Secrets in public tables",
+        "public",
+        question="Does a public table hold passwords, tokens or other secrets?",
+        figure="The number of columns that do.",
+        remedy="Give each such column `kind: drop`, or do not make its table public.",
+        blocking=True,
+        unit="count",
+    ),
+    Check(
+        "public_personal",
+        "Personal columns in public tables",
+        "public",
+        question="Does a public table hold names, addresses, email addresses or phone numbers?",
+        figure="The number of columns that seem to.",
+        remedy="If they are about people, give each `kind: drop`, or do not make its table public.",
+        unit="count",
     ),
     Check(
         "keys",

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from tree_assets.pipeline.graph.database import of_table
-from tree_assets.pipeline.ops.database.source import ValidatedTable, as_validated, frames_of
+from tree_assets.pipeline.ops.database.real_values import as_learned
+from tree_assets.pipeline.ops.database.source import ValidatedTable
 from tree_assets.pipeline.ops.database.subjects import subjects_of
 from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.task import Task
@@ -73,6 +74,4 @@ def table_measures(task: Task, database: Database) -> dict[str, TableQuality]:
 
 
 def _real(task: Task, database: Database, min_count: int) -> Linked:
-    return Linked(
-        as_validated(task, database), frames_of(task, database.tables), min_count, subjects_of(task, database)
-    )
+    return Linked(*as_learned(task, database), min_count, subjects_of(task, database))

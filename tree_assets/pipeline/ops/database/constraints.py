@@ -14,6 +14,7 @@ from tree_assets.tables.constraints.violations import find_violations
 from tree_assets.tables.dtypes import is_text
 from tree_assets.tables.io.databases.catalog import OPAQUE, SqlColumn, SqlTable
 from tree_assets.tables.kinds.recognition import FEW_VALUES
+from tree_assets.tables.kinds.sensitive import holds_secrets
 from tree_assets.tables.options import ColumnOptions, TableOptions, UniqueOptions
 from tree_assets.tables.schema import infer_schema
 
@@ -64,7 +65,7 @@ def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool
     if column.family in OPAQUE:
         counts = cells.value_counts()
         is_category = column.family != "binary" and counts[counts >= _COMMON].sum() > counts.sum() / 2
-        return {"kind": "category" if is_category else "drop"}
+        return {"kind": "category" if is_category and not holds_secrets(column.name, cells) else "drop"}
     return options | ({"kind": "id"} if column.family == "uuid" else {})
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.diffusion.options import Settings
 from tree_assets.pipeline.ops.database.checks import schemas_of, table_measures
-from tree_assets.pipeline.ops.database.source import as_validated, frames_of
+from tree_assets.pipeline.ops.database.real_values import as_learned
 from tree_assets.pipeline.ops.database.subjects import subjects_of
 from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.task import Task
@@ -29,8 +29,8 @@ def quality(
     """The measures of the copy, with the attacks pooled over as many fits as they need."""
     model = task.read("model", DatabaseModel)
     whole, tables, workers = task.read("measured", DatabaseQuality), table_measures(task, database), task.workers
-    frames, subjects = frames_of(task, database.tables), subjects_of(task, database)
-    real = Linked(as_validated(task, database), frames, settings.encoding.min_category_count, subjects)
+    (learned, frames), subjects = as_learned(task, database), subjects_of(task, database)
+    real = Linked(learned, frames, settings.encoding.min_category_count, subjects)
 
     def refit(held_out: dict[str, np.ndarray], fit: int) -> Iterable[Frames] | None:
         task.progress(f"refit {fit} of {', '.join(held_out)}, since one fit could not decide")

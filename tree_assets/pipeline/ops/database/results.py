@@ -51,7 +51,9 @@ def shared_report(task: Task, name: str, database: Database, thresholds: Thresho
 
 def report(task: Task, name: str, database: Database, thresholds: Thresholds) -> None:
     whole, tables = measures(task, database)
-    verdicts = task.metadata_of("validated").verdicts + check_database(whole, tables, thresholds)
+    source = [step for step in ("public", "validated") if step in task.inputs]
+    verdicts = [verdict for step in source for verdict in task.metadata_of(step).verdicts]
+    verdicts += check_database(whole, tables, thresholds)
     metrics = {
         "database": name,
         "subject": whole.subject,

@@ -6,7 +6,8 @@ import pandas as pd
 
 from tree_assets.diffusion.options import Settings, SynthesizerOptions
 from tree_assets.pipeline.graph.database import of_table
-from tree_assets.pipeline.ops.database.source import Enforced, as_validated, frames_of
+from tree_assets.pipeline.ops.database.real_values import as_learned
+from tree_assets.pipeline.ops.database.source import Enforced, frames_of
 from tree_assets.pipeline.ops.database.subjects import subjects_of
 from tree_assets.pipeline.stored_copy import Drawn
 from tree_assets.pipeline.task import Task
@@ -14,13 +15,15 @@ from tree_assets.relational.databases import steps
 from tree_assets.relational.databases.description import Database
 from tree_assets.relational.databases.model import DatabaseModel, TableModel
 from tree_assets.relational.databases.options import DatabaseOptions
+from tree_assets.relational.databases.real_values import avoiding_all_tables, options_with_stand_ins
 from tree_assets.synthesis.saving import FittedDatabase
 from tree_assets.tables.dtypes import is_text
 from tree_assets.tables.io.databases.catalog import Catalog, SqlTable
+from tree_assets.tables.stand_ins import StandIns
 
 
 def table_model(task: Task, name: str, database: Database, settings: Settings, holdout: float, seed: int) -> TableModel:
-    database, frames = as_validated(task, database), frames_of(task, database.tables)
+    database, frames = as_learned(task, database)
     subjects = subjects_of(task, database)
     fitted = steps.fit_table(database, name, frames, subjects, settings, seed, task.workers, holdout, task.step.threads)
     task.metadata.notes = list(fitted.notes)
@@ -32,10 +35,12 @@ def table_model(task: Task, name: str, database: Database, settings: Settings, h
 
 def model(task: Task, database: Database) -> DatabaseModel:
     models = {name: task.read(of_table(name, "model"), TableModel) for name in database.private}
-    return steps.assemble(as_validated(task, database), models, frames_of(task, database.public))
+    frames = frames_of(task, database.tables)
+    return steps.assemble(as_learned(task, database)[0], avoiding_all_tables(models, frames), frames)
 
 
 def synthesizer(task: Task, described: DatabaseOptions, options: SynthesizerOptions) -> None:
+    described = options_with_stand_ins(task.read("stand_ins", StandIns), described)
     FittedDatabase(described, options, task.read("model", DatabaseModel)).save(task.output("synthesizer.zip"))
 
 
