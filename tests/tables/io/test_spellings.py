@@ -81,6 +81,13 @@ def test_dates_without_padding(reading, spelling, unit):
     assert reading("seen", [spelling.format(t=t) for t in TIMES])["seen"].tolist() == TIMES.dt.floor(unit).tolist()
 
 
+def test_a_copys_dates_end_about_where_the_real_ones_do():
+    days = pd.date_range("2021-04-12", periods=800)
+    frame = pd.DataFrame({"day": days, "sales": np.random.default_rng(0).poisson(50, 800)})
+    drawn, margin = Synthesizer(**CHEAP).fit(frame).sample(2000)["day"], pd.Timedelta(days=25)
+    assert drawn.between(days[0] - margin, days[-1] + margin).all()
+
+
 def test_a_frames_dates_without_padding_give_real_dates():
     frame = pd.DataFrame({"seen": [f"{t.year}-{t.month}-{t.day}" for t in TIMES], "hour": TIMES.dt.hour})
     seen = pd.to_datetime(Synthesizer(**CHEAP).fit(frame).sample(100)["seen"], format="%Y-%m-%d")

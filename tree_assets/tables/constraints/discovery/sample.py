@@ -119,16 +119,18 @@ class Sample:
     def limits(self, name: str) -> Limits:
         """Give the range of a column. An extreme that few entities share is replaced by an extrapolated one."""
         if name not in self._limits:
-            self._limits[name] = -self._upper_limit(-self.values[name]) + 0.0, self._upper_limit(self.values[name])
+            # Amounts have tails, but dates end where the records do, so a repair may move one only a little further.
+            values, slack = self.values[name], 0.3 if self.columns[name].kind in ("date", "datetime") else 1.0
+            self._limits[name] = -self._upper_limit(-values, slack) + 0.0, self._upper_limit(values, slack)
         return self._limits[name]
 
-    def _upper_limit(self, numbers: np.ndarray) -> float:
+    def _upper_limit(self, numbers: np.ndarray, slack: float) -> float:
         order = np.argsort(-numbers)[: np.count_nonzero(~np.isnan(numbers))]
         highest = numbers[order[np.sort(np.unique(self.entities[order], return_index=True)[1])]]
         edge, inner = highest[np.minimum([self.min_count - 1, 4 * self.min_count], len(highest) - 1)]
         if edge == highest[0]:
             return float(edge)
-        reach = max(edge - inner, (edge - np.median(highest)) / 10)
+        reach = slack * max(edge - inner, (edge - np.median(highest)) / 10)
         return min(roundest(edge + reach, edge + 2 * reach), 0.0 if highest[0] <= 0 else np.inf)
 
 
