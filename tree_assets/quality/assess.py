@@ -88,7 +88,8 @@ def assess(
     sampled, owners = sample.rows[:, :-1], sample.rows[:, -1]
 
     controls = [subsample(side, size, rng) for side in (members, nonmembers)]
-    real, held_out = (subsample(representative_rows(side, schema, min_category_count), size, rng) for side in alike)
+    alike = [representative_rows(side, schema, min_category_count) for side in alike]
+    real, held_out = (subsample(side, size, rng) for side in alike)
     return Quality(
         rows=matches.rows,
         train_rows=len(train),

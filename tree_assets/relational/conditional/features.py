@@ -55,9 +55,9 @@ class Scale:
 
     @classmethod
     def fit(cls, values: np.ndarray, entities: np.ndarray, min_count: int) -> Self:
-        """Fit it to the values that are not NaN."""
+        """Fit it to the values that are not NaN. If too few entities have any, all numbers get one score."""
         values, entities = values[~np.isnan(values)], entities[~np.isnan(values)]
-        if not len(values):
+        if len(np.unique(entities)) < min_count:
             return cls(np.zeros(1), np.zeros(1, np.float32))
         quantiles = fit_quantiles(winsorize(values, entities, min_count), entities, min_count)
         knots = np.unique(quantiles.values)

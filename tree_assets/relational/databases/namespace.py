@@ -11,6 +11,7 @@ from tree_assets.relational.databases.attributes import MAX_CATEGORIES, ROW, Att
 from tree_assets.relational.databases.description import Path
 from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.schemas import table_schema
+from tree_assets.relational.databases.subjects import counted_by_subject
 from tree_assets.rules.tree import Compare, In
 from tree_assets.tables.categorical import factorized
 from tree_assets.tables.constraints.rules import trees_of
@@ -36,7 +37,8 @@ class Namespace:
         if table not in self._schemas:
             frame = self._frames[table].copy(deep=False)
             frame.attrs = self.linked.attrs[table]
-            self._schemas[table] = table_schema(self.linked.database, table, frame)
+            schema, rules = table_schema(self.linked.database, table, frame), self.linked.database.rules
+            self._schemas[table] = counted_by_subject(self.linked, table, schema, rules.get(self.name, []))
         return self._schemas[table]
 
     @cached_property

@@ -81,7 +81,7 @@ def with_kinds_by_subject(
 
     Those in `spoken_for`, and those of a declared kind, keep their kinds.
     """
-    changed = {}
+    changed: dict[str, Column] = {}
     for name, column in columns.items():
         is_free = column.kind in ("category", "label") and not (column.declared.kind or name in spoken_for)
         if not (is_free or (isinstance(column, Number) and column.censored)):
