@@ -25,7 +25,8 @@ def worst_pairs(
     rows = [_one_per_subject(key, side, rng) for side in (real, copy)]
     if not (child.columns and parent.columns) or min(map(len, rows)) < MIN_SUBJECTS:
         return []
-    count, bins = bin_count(*map(len, rows)), []
+    sizes = [_effective_size(key, side, chosen) for side, chosen in zip((real, copy), rows, strict=True)]
+    count, bins = bin_count(*map(round, sizes)), []
     for name, encoder, path in ((key.child, child, ()), (key.parent, parent, (key,))):
         sides = [
             encoder.transform(side.frames[name].iloc[side.follow(key.child, path)[own]])
@@ -36,7 +37,8 @@ def worst_pairs(
         np.vstack([joint_counts(column, above, count + 1) for column in below]).reshape(-1, (count + 1) ** 2)
         for below, above in zip(*bins, strict=True)
     ]
-    distances, errors, biases = total_variation(*tables)
+    design_effect = sum(1 / size for size in sizes) / sum(1 / len(chosen) for chosen in rows)
+    distances, errors, biases = total_variation(tables[0], tables[1], design_effect)
 
     def estimate(pair: int) -> Estimate:
         below, above = divmod(pair, len(parent.columns))
@@ -44,6 +46,13 @@ def worst_pairs(
         return Estimate(float(distances[pair]), float(errors[pair]), columns, float(biases[pair]), len(distances))
 
     return [estimate(int(np.argmax(ranked))) for ranked in (distances, distances - biases)]
+
+
+def _effective_size(key: ForeignKey, linked: Linked, rows: np.ndarray) -> float:
+    """Kish's effective sample size. Rows that share a private parent are not independent, since it was drawn too."""
+    if linked.database.tables[key.parent].public:
+        return len(rows)
+    return len(rows) ** 2 / float(np.sum(np.bincount(linked.parents(key)[rows]) ** 2))
 
 
 def _one_per_subject(key: ForeignKey, linked: Linked, rng: np.random.Generator) -> np.ndarray:

@@ -6,11 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, WrapValidator, field_validator
 
 from tree_assets.core.options import Options
-from tree_assets.tables.options import (
-    ColumnOptions,
-    RuleOptions,
-    TableOptions,
-)
+from tree_assets.tables.options import ColumnOptions, RuleOptions, TableOptions
 
 
 def _listed(given: Any) -> Any:

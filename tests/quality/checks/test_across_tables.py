@@ -1,0 +1,117 @@
+"""Each check across tables fails a copy that has its fault, and passes a fresh draw of the simulated market."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.relational.market import TABLES, market
+from tree_assets.quality.checks.database import check_database
+from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.databases.assess import assess_database
+from tree_assets.relational.databases.description import describe
+from tree_assets.relational.databases.holdout import is_held_out
+from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.options import DatabaseOptions
+from tree_assets.relational.databases.schemas import table_schema
+
+CUSTOMERS, HOLDOUT = 2000, 0.4
+DATABASE = describe(DatabaseOptions.parse({"subject": "customers", "tables": TABLES}), TABLES)
+PASSED = dict.fromkeys(["keys", "subject_membership", "cardinality", "relations"], "passed")
+
+
+@dataclass
+class TwoBatches:
+    """A copy whose customers are split between two batches, which share the sellers."""
+
+    parts: list
+    shared: list = field(default_factory=lambda: ["sellers"])
+
+    @classmethod
+    def of(cls, frames):
+        is_first = np.arange(len(frames["customers"])) % 2 == 0
+        return cls([of_customers(frames, rows) for rows in (is_first, ~is_first)])
+
+    def batches(self, name):
+        return (part[name] for part in self.parts[: 1 if name in self.shared else None])
+
+    def joined(self, names):
+        return ({name: part[name] for name in names} for part in self.parts)
+
+
+def of_customers(frames, rows):
+    customers = frames["customers"][rows]
+    orders = frames["orders"][frames["orders"]["customer_id"].isin(customers["id"])]
+    lines = frames["lines"][frames["lines"]["order_id"].isin(orders["id"])]
+    kept = frames | {"customers": customers, "orders": orders, "lines": lines}
+    return {name: frame.reset_index(drop=True) for name, frame in kept.items()}
+
+
+@pytest.fixture(scope="module")
+def real():
+    return Linked(DATABASE, market(CUSTOMERS))
+
+
+@pytest.fixture(scope="module")
+def check(real):
+    schemas = {name: table_schema(DATABASE, name, frame) for name, frame in real.frames.items()}
+
+    def verdicts(copy):
+        quality = assess_database(real, copy, schemas, [], HOLDOUT, scale=1, seed=0)
+        return {verdict.name: verdict for verdict in check_database(quality, {}, Thresholds())[:4]}
+
+    return verdicts
+
+
+@pytest.fixture
+def fresh():
+    return market(CUSTOMERS, seed=1)
+
+
+def results(verdicts):
+    return {name: verdict.result for name, verdict in verdicts.items()}
+
+
+def test_a_fresh_draw_passes_all_four(check, fresh):
+    assert results(check(TwoBatches.of(fresh))) == PASSED
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "value", "summary"),
+    [
+        ("orders", "seller_id", 999, "orders(seller_id) -> sellers names no parent in 1 row."),
+        ("customers", "email", "buyer0@mail.test", "customers(email) repeats in 1 row."),  # It is in the first batch.
+        ("lines", "line", None, "lines(order_id, line) repeats in 1 row."),
+    ],
+)
+def test_one_bad_key_in_the_last_batch_blocks(check, fresh, table, column, value, summary):
+    copy = TwoBatches.of(fresh)
+    copy.parts[-1][table].loc[0, column] = value
+    verdicts = check(copy)
+    assert results(verdicts) == PASSED | {"keys": "blocked"} and verdicts["keys"].summary == summary
+
+
+def test_the_training_subjects_under_new_keys_block(check, real):
+    leak = of_customers(real.frames, ~is_held_out(real, "customers", HOLDOUT, 0))
+    leak["customers"] = leak["customers"].assign(id=leak["customers"]["id"] + 10**6, email=None)
+    leak["orders"]["customer_id"] += 10**6
+    verdicts = check(TwoBatches.of(leak))
+    assert (verdicts["keys"].result, verdicts["subject_membership"].result) == ("passed", "blocked")
+
+
+def test_orders_that_go_to_a_few_customers_warn_of_cardinality(check, fresh):
+    customers, orders = fresh["customers"], fresh["orders"]
+    busy = customers.groupby("plan")["id"].transform(lambda ids: ids.to_numpy()[np.arange(len(ids)) // 4 * 4])
+    orders["customer_id"] = orders["customer_id"].map(busy)
+    verdict = check(TwoBatches.of(fresh))["cardinality"]
+    assert verdict.result == "warning" and "orders(customer_id) -> customers" in verdict.summary
+
+
+def test_a_parents_column_that_is_shuffled_warns_of_relations(check, fresh):
+    has_orders = fresh["customers"]["id"].isin(fresh["orders"]["customer_id"])
+    plans = fresh["customers"].loc[has_orders, "plan"]
+    fresh["customers"].loc[has_orders, "plan"] = pd.Series(plans.sample(frac=1, random_state=0).array, plans.index)
+    verdicts = check(TwoBatches.of(fresh))
+    assert results(verdicts) == PASSED | {"relations": "warning"}
+    assert "orders.wrapping" in verdicts["relations"].summary and "customers.plan" in verdicts["relations"].summary
