@@ -14,8 +14,8 @@ from tree_assets import TreeAssetsError, read_table
 from tree_assets.config.project import Project
 from tree_assets.config.text import parse_yaml
 from tree_assets.rules.parser import parse
+from tree_assets.rules.sql import translate
 from tree_assets.tables.constraints.validate import validate
-from tree_assets.tables.io.databases.checks import translate
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from tree_assets.rules import tree
 from tree_assets.rules.functions import AGGREGATES, FUNCTIONS
 from tree_assets.rules.parser import parse
+from tree_assets.rules.sql import translate
 from tree_assets.tables.constraints.conditional import compile_rule, values_of
-from tree_assets.tables.io.databases.checks import translate
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
 

@@ -77,10 +77,11 @@ def _constraints(table: SqlTable, dialect: str) -> Iterator[tuple[str, _Columns,
     for names in table.unique:
         text = f"UNIQUE ({', '.join(names)})"
         yield (text, {}, [UniqueOptions(unique=names)]) if names[1:] else (text, {names[0]: {"unique": True}}, [])
+    integers = [column.name for column in table.columns if column.family == "integer"]
     for check in table.checks:
-        from tree_assets.tables.io.databases.checks import translate
+        from tree_assets.rules.sql import translate
 
-        text, found = f"CHECK ({check})", translate(check, dialect, table.names)
+        text, found = f"CHECK ({check})", translate(check, dialect, table.names, integers)
         yield from ((text, {name: {"values": values}}, []) for name, values in found.values.items())
         for rule in found.rules:
             yield text, {}, [rule]
