@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from tree_assets.config.project import Project
+from tree_assets.core.errors import TreeAssetsError
 from tree_assets.pipeline.stored_copy import tables_of
 from tree_assets.pipeline.versions import COPY, Version, Versions, read_record, write_record
 from tree_assets.store import Entry, Store
@@ -64,20 +66,24 @@ def keep_sample(store: Store, version: Version, size: int | None = None) -> Copy
     """The sample of a version's copy, taken now if there is none or a `size` is given. None if its rows are lost."""
     if not (key := version.entries.get("synthetic")):
         return None
-    if (size or not _path(store, key).exists()) and (entry := store.find(key)):
-        return sample_of(store, entry, size)
-    return read_record(_path(store, key), CopySample)
+    with suppress(TreeAssetsError):  # A damaged one is an error only if it cannot be taken again.
+        if not size and (sample := read_record(_path(store, key), CopySample)):
+            return sample
+    entry = store.find(key)
+    return sample_of(store, entry, size) if entry else read_record(_path(store, key), CopySample)
 
 
 def sample_of(store: Store, copy: Entry, size: int | None = None) -> CopySample:
-    """The sample of a stored copy, which is taken and kept unless that has been done."""
-    if size or not (sample := read_record(_path(store, copy.key), CopySample)):
-        tables = tables_of(copy)
-        sample = CopySample(
-            digests={name: _digest(batches()) for name, batches in tables.items()},
-            tables={name: _sample(batches, size or SAMPLE_SIZE) for name, batches in tables.items()},
-        )
-        write_record(_path(store, copy.key), sample)
+    """The sample of a stored copy. It is taken and kept if it is missing or damaged, or if a `size` is given."""
+    with suppress(TreeAssetsError):
+        if not size and (sample := read_record(_path(store, copy.key), CopySample)):
+            return sample
+    tables = tables_of(copy)
+    sample = CopySample(
+        digests={name: _digest(batches()) for name, batches in tables.items()},
+        tables={name: _sample(batches, size or SAMPLE_SIZE) for name, batches in tables.items()},
+    )
+    write_record(_path(store, copy.key), sample)
     return sample
 
 
