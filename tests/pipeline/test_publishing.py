@@ -10,6 +10,7 @@ import pytest
 
 from tests.databases import Served
 from tests.workspace import Workspace, command, customers
+from tree_assets.config.project import Project
 from tree_assets.core.records import write_record
 from tree_assets.pipeline import publish
 from tree_assets.pipeline.stored_copy import Drawn
@@ -131,6 +132,13 @@ def test_a_damaged_note_of_a_restore_is_mended_by_restoring_again(project):
     assert "restored.json is damaged" in command("history").output
     assert command("restore", "customers", 1).exit_code == 0
     assert "version 1 is restored" in project.run().output
+
+
+def test_a_configs_digest_is_what_the_last_release_recorded_so_that_a_restore_outlives_an_upgrade():
+    to = {"url_env": "A", "table": "b"}
+    table = {"source": "t.csv", "target": "y", "columns": {"a": {"kind": "text"}}, "synthesize": {"to": to}}
+    project = Project.parse({"tables": {"t": table}, "databases": {"d": {"source": "d.db"}}}, "/x")
+    assert project.digests == {"t": "907889ae85ce2679c9ce8aed44fff391", "d": "b33d4f1a6a2125dc5d8c1185cec0e929"}
 
 
 class Copies:

@@ -90,6 +90,7 @@ def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
     unread: dict[str, Any] = {**dict.fromkeys(["schedule", "watch", "compute", "keep"], True), **threads}
     if "undecided" not in job.checks.model_fields_set:  # so that a version from before that key keeps its digest
         unread["checks"] = {"undecided"}
+    unread["checks"] = {"undecided"}  # Earlier releases lack it, and their restores and withdrawals must still hold.
     text = job.model_dump_json(exclude=unread)
     return digest(text.replace(json.dumps(str(folder), ensure_ascii=False)[1:-1], "") if folder else text)
 
