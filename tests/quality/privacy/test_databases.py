@@ -32,14 +32,14 @@ def judged(leaks):
     real, refitted = Linked(DATABASE, insured(0)), set()
     schemas = {name: table_schema(DATABASE, name, frame) for name, frame in real.frames.items()}
 
-    def refit(held_out, fit):
+    def refit(names, held_out, fit):
         refitted.update(held_out)
         frames, members = insured(1 + fit, first=5001), real.frames["claims"][~held_out["claims"]]
         if leaks:
             frames["claims"] = (members + 0.001).assign(user_id=members["user_id"] + 5000)
         return [frames]
 
-    (frames,) = refit({"claims": is_held_out(real, "claims", 0.2, 0)}, 0)
+    (frames,) = refit(TABLES, {"claims": is_held_out(real, "claims", 0.2, 0)}, 0)
     copy = SimpleNamespace(shared=[], batches=lambda name: iter([frames[name]]), joined=lambda names: iter([frames]))
     tables = {name: assess_table(name, real, copy, schemas[name], [], 0.2, 0) for name in TABLES}
     whole = assess_database(real, copy, schemas, [], 0.2, 1, 0)

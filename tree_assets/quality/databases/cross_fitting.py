@@ -23,9 +23,9 @@ from tree_assets.tables.schema import Schema
 
 _WHOLE_SUBJECTS = None  # in the place of a table's name
 
-# Given the mask of the held-out rows of each table to fit again, and the number of the fit, it gives a copy of those
-# tables and their ancestors, in batches of whole subjects. It gives None if it cannot.
-Refit = Callable[[dict[str, np.ndarray], int], Iterable[Frames] | None]
+# Given the tables to draw, the mask of the held-out rows of those to fit again, and the number of the fit, it gives a
+# copy of those tables and their ancestors, in batches of whole subjects. It gives None if it cannot.
+Refit = Callable[[set[str], dict[str, np.ndarray], int], Iterable[Frames] | None]
 
 
 def cross_fit_database(
@@ -62,7 +62,9 @@ def cross_fit_database(
         }
         masks = {name: mask for name, mask in masks.items() if has_both_sides(mask)}
         pending = [key for key in pending if (key or real.subject) in masks]
-        if not pending or (batches := refit(masks, fit) if fit else copy.joined(list(real.database.tables))) is None:
+        if not pending:
+            return {}
+        if (batches := refit(names, masks, fit) if fit else copy.joined(list(real.database.tables))) is None:
             return {}
         return _attack(pending, real, masks, batches, schemas, seed)
 

@@ -32,7 +32,7 @@ def quality(
     (learned, frames), subjects = as_learned(task, database), subjects_of(task, database)
     real = Linked(learned, frames, settings.encoding.min_category_count, subjects)
 
-    def refit(held_out: dict[str, np.ndarray], fit: int) -> Iterable[Frames] | None:
+    def refit(names: set[str], held_out: dict[str, np.ndarray], fit: int) -> Iterable[Frames] | None:
         task.progress(f"refit {fit} of {', '.join(held_out)}, since one fit could not decide")
         try:
             refitted = {
@@ -41,7 +41,7 @@ def quality(
                 )
                 for name, mask in held_out.items()
             }
-            part = _with_ancestors(model, refitted)
+            part = _with_ancestors(model, names, refitted)
             rows = sum(table.rows for table in part.tables.values())
             size = refit_rows(int(scale * rows) + 1, rows) / rows
             return [batch.frames for batch in steps.draw(part, min(size, scale), seed + fit, workers)]
@@ -55,10 +55,10 @@ def quality(
     return whole
 
 
-def _with_ancestors(model: DatabaseModel, refitted: dict[str, TableModel]) -> DatabaseModel:
-    """The model of these tables and of those that they are drawn from, which keep their first fit."""
+def _with_ancestors(model: DatabaseModel, drawn: set[str], refitted: dict[str, TableModel]) -> DatabaseModel:
+    """The model of the `drawn` tables and of their ancestors. Those that are not `refitted` keep their first fit."""
     database = model.database
-    names = {ancestor for name in refitted for ancestor in (name, *database.ancestors(name))}
+    names = {ancestor for name in drawn for ancestor in (name, *database.ancestors(name))}
     return DatabaseModel(
         replace(
             database,
