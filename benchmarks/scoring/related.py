@@ -11,8 +11,8 @@ from benchmarks.scoring.tables import closest_distances, detection_auc, shuffled
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.privacy.membership import membership_auc
 from tree_assets.relational.databases.description import describe
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import ORPHAN
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.options import DatabaseOptions
 from tree_assets.relational.databases.schemas import table_schema
 
@@ -25,7 +25,7 @@ Encoders = dict[str, OrdinalEncoder]
 def score(spec: dict[str, Any], train: Tables, holdout: Tables, synthetic: Tables) -> Result:
     spec, sides = _with_entities(spec, [train, holdout, synthetic])
     database = describe(DatabaseOptions.parse(spec), sides[0])
-    real, held, copy = (Linked(database, tables) for tables in sides)
+    real, held, copy = (JoinIndex(database, tables) for tables in sides)
     encoders = {name: OrdinalEncoder.fit(table_schema(database, name, own), own, 1) for name, own in sides[0].items()}
     keys = [key for key in database.foreign_keys if key.parent in database.private]
     subjects = [shuffled(_with_children(side, real.subject, encoders)) for side in (real, held, copy)]
@@ -50,20 +50,20 @@ def _with_entities(spec: dict[str, Any], sides: list[Tables]) -> tuple[dict[str,
     return {"subject": "entities", "tables": tables}, sides
 
 
-def _broken(side: Linked) -> np.ndarray:
+def _broken(side: JoinIndex) -> np.ndarray:
     """The fraction of rows that break each primary and foreign key."""
     keys = {name: own.primary_key for name, own in side.database.tables.items() if own.primary_key}
     repeats = [side.frames[name].duplicated(columns).mean() for name, columns in keys.items()]
     return np.array([*repeats, *(np.mean(side.parents(key) == ORPHAN) for key in side.database.foreign_keys)])
 
 
-def _detection(name: str, real: Linked, copy: Linked, encoders: Encoders) -> float:
+def _detection(name: str, real: JoinIndex, copy: JoinIndex, encoders: Encoders) -> float:
     chosen = [shuffled(np.arange(len(side.frames[name])))[:MAX_ROWS] for side in (real, copy)]
     features = [_in_context(side, name, encoders)[rows] for side, rows in zip((real, copy), chosen, strict=True)]
     return detection_auc(*features, real.subjects(name)[chosen[0]], copy.subjects(name)[chosen[1]])
 
 
-def _with_children(side: Linked, name: str, encoders: Encoders) -> np.ndarray:
+def _with_children(side: JoinIndex, name: str, encoders: Encoders) -> np.ndarray:
     """A table's columns, and the count, mean, spread and variety of the rows that it owns."""
     parts, positions = [encoders[name].transform(side.frames[name])], pd.RangeIndex(len(side.frames[name]))
     for key in (key for key in side.database.keys_to(name) if side.owner(key.child) == key):
@@ -73,7 +73,7 @@ def _with_children(side: Linked, name: str, encoders: Encoders) -> np.ndarray:
     return np.column_stack(parts).astype(float)
 
 
-def _in_context(side: Linked, name: str, encoders: Encoders) -> np.ndarray:
+def _in_context(side: JoinIndex, name: str, encoders: Encoders) -> np.ndarray:
     """The same, with the columns of each row's parents, its place among its siblings, and its step from the last."""
     rows, parts = side.frames[name], [_with_children(side, name, encoders)]
     for key in side.database.keys_from(name):

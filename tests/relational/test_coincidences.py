@@ -7,7 +7,7 @@ import pytest
 from tree_assets import DatabaseSynthesizer, Synthesizer
 from tree_assets.diffusion.encoding.fields import NumberField
 from tree_assets.diffusion.refine.tilting import fit_tilt
-from tree_assets.relational.conditional.formulas import Formula, find_formulas
+from tree_assets.generators.conditional.formulas import Formula, find_formulas
 from tree_assets.relational.databases.attributes import plain_column
 from tree_assets.tables.constraints.discovery.regression import _solve
 

@@ -9,8 +9,8 @@ from scipy.stats import ks_2samp
 
 from tests.relational.shop import SHOP, shop
 from tree_assets import DatabaseSynthesizer
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY, ORPHAN, check_keys
-from tree_assets.relational.databases.linked import Linked
 
 CHEAP = {"timesteps": 2, "candidates": 1, "components": 2, "n_jobs": 1}
 
@@ -37,8 +37,8 @@ def copy(model):
 def assert_whole(copy, database):
     """Keys are unique and join, and all that the shop's tables say of each other is true."""
     check_keys(database, copy)
-    linked = Linked(database, copy)
-    assert {key.text for key in database.foreign_keys if (linked.parents(key) == ORPHAN).any()} <= {
+    joins = JoinIndex(database, copy)
+    assert {key.text for key in database.foreign_keys if (joins.parents(key) == ORPHAN).any()} <= {
         "orders(customer_id) -> customers"
     }
     customers, orders, lines = copy["customers"].set_index("id"), copy["orders"].set_index("id"), copy["lines"]
@@ -79,7 +79,7 @@ def test_tables_have_the_sources_columns_and_dtypes_and_public_ones_are_kept(rea
 
 def test_children_empty_keys_and_orphans_come_at_their_rates(model, real, copy):
     database = model.fitted_.model.database
-    before, after = Linked(database, real), Linked(database, copy)
+    before, after = JoinIndex(database, real), JoinIndex(database, copy)
     for key in (key for key in database.foreign_keys if not (before.is_fixed(key.parent) or before.is_tiny(key.child))):
         assert ks_2samp(before.counts(key), after.counts(key), method="asymp").statistic < 0.08, key.text
         for state in (EMPTY, ORPHAN):

@@ -9,7 +9,7 @@ from tests.tables.test_entities import payroll
 from tree_assets import DatabaseSynthesizer
 from tree_assets.relational.databases.description import describe
 from tree_assets.relational.databases.holdout import is_held_out
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.options import DatabaseOptions
 
 USERS, ORDERS, GUEST_ORDERS = 120, 720, 30
@@ -57,12 +57,12 @@ def store():
     return {name: pd.DataFrame(columns) for name, columns in frames.items()}
 
 
-def linked(frames, **options):
-    return Linked(describe(DatabaseOptions.parse(options), frames), frames)
+def joins(frames, **options):
+    return JoinIndex(describe(DatabaseOptions.parse(options), frames), frames)
 
 
 def test_what_serves_one_subject_is_counted_and_held_out_with_them():
-    real, buyer = linked(store(), tables=TABLES), np.arange(ORDERS + GUEST_ORDERS) // 6
+    real, buyer = joins(store(), tables=TABLES), np.arange(ORDERS + GUEST_ORDERS) // 6
     held_out = {name: is_held_out(real, name, 0.25, seed=0) for name in TABLES}
     assert held_out["users"].sum() == 30
     for name in ("orders", "addresses", "parcels"):
@@ -76,7 +76,7 @@ def test_rows_that_a_few_subjects_share_count_as_no_more_than_those():
     frames = store()
     frames["orders"].loc[:11, "address_id"] = np.tile(np.arange(6), 2)
     frames["addresses"]["building_id"] = None
-    assert len(set(linked(frames, tables=TABLES).subjects("addresses")[:6])) == 1
+    assert len(set(joins(frames, tables=TABLES).subjects("addresses")[:6])) == 1
 
 
 def test_no_value_of_one_subject_reaches_the_copy_through_a_join():
@@ -101,6 +101,6 @@ def test_a_row_about_two_subjects_keeps_no_category_of_the_second():
 @pytest.mark.parametrize("options", [{}, {"primary_key": ["id"]}])
 def test_people_who_repeat_in_a_root_table_are_found(options):
     real = {"slips": payroll().reset_index(drop=True).rename_axis("id").reset_index()}
-    assert 95 <= len(set(linked(real, tables={"slips": options}).subjects("slips"))) <= 100
+    assert 95 <= len(set(joins(real, tables={"slips": options}).subjects("slips"))) <= 100
     copy = DatabaseSynthesizer(tables={"slips": options}, **CHEAP).fit(real).sample()["slips"]
     assert not copy["salary"].isin(real["slips"]["salary"]).any() and copy["salary"].nunique() > 600

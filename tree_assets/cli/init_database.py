@@ -10,7 +10,7 @@ from tree_assets.config.declared import declared_options
 from tree_assets.config.project import name_after
 from tree_assets.core.files import replacing
 from tree_assets.relational.databases.description import Database, ForeignKey, describe
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.public import suggest_public
 from tree_assets.relational.databases.schemas import table_schema
 from tree_assets.relational.databases.suggest import suggest_keys
@@ -62,12 +62,12 @@ def write_database_config(source: dict[str, object], config: Path) -> None:
         given = DatabaseConfig.parse({"source": source, "tables": tables})
     database = describe(declared_options(given, catalog), catalog.tables)
     schemas = {name: table_schema(database, name, frame) for name, frame in frames.items()}
-    linked = Linked(database, frames)
-    public = suggest_public(linked, schemas)
+    joins = JoinIndex(database, frames)
+    public = suggest_public(joins, schemas)
     text = _TEMPLATE.format(
         name=as_yaml(_name(given.source.location)),
         source=as_yaml(_source(source, config)),
-        subject=as_yaml(linked.subject),
+        subject=as_yaml(joins.subject),
         keys="These keys are suggested by the names and the values. Correct them, and add any that are missing."
         if is_suggested
         else "The source declares the keys in the comments. A key that you write adds to them, or replaces one.",

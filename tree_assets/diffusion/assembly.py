@@ -49,7 +49,9 @@ def assemble(
             numeric_conditionals=numeric,
             conditionals=categorical,
             target_conditional=next((fitted for fitted in numeric if fitted.variable == training.target), None),
-            structural_zeros=find_structural_zeros(training.codes, training.space.cardinalities, training.independence),
+            structural_zeros=find_structural_zeros(
+                training.codes, training.space.cardinalities, training.entities_per_row
+            ),
         )
     total = max(POOL_RATIO * len(training.cells), MIN_POOL)
     batches = max(-(-total // rows_at_once(len(model.codec.fields))), 2)
@@ -84,7 +86,7 @@ def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed:
         is_categorical = [field.cardinality > 0 for field in model.codec.column_fields]
         target = model.space.fields[training.target]
         sampled_cells = np.vstack(cells[:TILT_BATCHES])
-        weighing = log_odds[: len(sampled_cells)], max(candidates, MIN_TILTED_CANDIDATES), training.independence
+        weighing = log_odds[: len(sampled_cells)], max(candidates, MIN_TILTED_CANDIDATES), training.entities_per_row
         tilt = fit_tilt(real_cells, sampled_cells, is_categorical, target, *weighing)
     candidates = max(candidates, MIN_TILTED_CANDIDATES) if tilt else candidates
     return replace(model, discriminator=discriminator, tilt=tilt, candidates=candidates)

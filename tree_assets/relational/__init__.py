@@ -1,5 +1,4 @@
 """Rows that depend on other rows. It calls `diffusion`, never the other way.
 
-conditional/   drawing a row given its context, whatever that context is
 histories/     a table in which an entity has many rows, whose context is the rows before
 """

@@ -15,7 +15,7 @@ from tree_assets.core.workers import Threads
 from tree_assets.diffusion.options import SynthesizerOptions
 from tree_assets.relational.databases import public, steps
 from tree_assets.relational.databases.description import describe
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.options import DatabaseOptions
 from tree_assets.relational.databases.real_values import (
     avoiding_all_tables,
@@ -171,7 +171,7 @@ class DatabaseSynthesizer(BaseEstimator):
             warnings.warn(public.describe_personal(personal), stacklevel=2)
         stand_ins = fit_stand_ins(database, schemas, frames)
         database, learned = with_stand_ins(stand_ins, database, frames)
-        subjects = Linked(database, learned, options.settings.encoding.min_category_count).all_subjects
+        subjects = JoinIndex(database, learned, options.settings.encoding.min_category_count).all_subjects
         arguments = learned, subjects, options.settings, options.random_state, workers, 0.0, options.n_jobs_xgb
         models = {name: steps.fit_table(database, name, *arguments) for name in database.private}
         model = steps.assemble(database, avoiding_all_tables(models, frames), frames)

@@ -12,7 +12,7 @@ from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.databases.assess import assess_database
 from tree_assets.relational.databases.description import describe
 from tree_assets.relational.databases.holdout import is_held_out
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.options import DatabaseOptions
 from tree_assets.relational.databases.schemas import table_schema
 
@@ -50,7 +50,7 @@ def of_customers(frames, rows):
 
 @pytest.fixture(scope="module")
 def real():
-    return Linked(DATABASE, market(CUSTOMERS))
+    return JoinIndex(DATABASE, market(CUSTOMERS))
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from tree_assets.quality.databases.assess import assess_database, assess_table
 from tree_assets.quality.databases.cross_fitting import cross_fit_database
 from tree_assets.relational.databases.description import describe
 from tree_assets.relational.databases.holdout import is_held_out
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.options import DatabaseOptions
 from tree_assets.relational.databases.schemas import table_schema
 
@@ -29,7 +29,7 @@ def insured(seed, first=1):
 
 def judged(leaks):
     """The verdicts, and the tables that were refitted. If it `leaks`, a copy has the members' claims under noise."""
-    real, refitted = Linked(DATABASE, insured(0)), set()
+    real, refitted = JoinIndex(DATABASE, insured(0)), set()
     schemas = {name: table_schema(DATABASE, name, frame) for name, frame in real.frames.items()}
 
     def refit(names, held_out, fit):

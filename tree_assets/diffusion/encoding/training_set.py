@@ -49,7 +49,7 @@ class TrainingSet:
         return len(self.codes)
 
     @property
-    def independence(self) -> float:
+    def entities_per_row(self) -> float:
         """The groups for each row: what a row is worth as evidence, if those of one group say the same."""
         return (int(self.groups.max()) + 1) / len(self)
 

@@ -40,7 +40,7 @@ def fit_prior(training: TrainingSet, settings: MixtureSettings, seed: int, worke
     validation = CrossValidation(
         [training.dequantized(train[:MAX_VALIDATION_ROWS], rng) for train, _ in folds],
         [training.dequantized(held_out, rng) for _, held_out in folds],
-        len(training) * training.independence,
+        len(training) * training.entities_per_row,
     )
 
     def refitted(mixtures: list[Mixture | None], components: int, shrinkage: Shrinkage) -> _Candidate:

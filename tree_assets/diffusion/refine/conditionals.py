@@ -61,7 +61,7 @@ def fit_conditionals(
     How the target depends on the rest is what a model trained on the copy needs, so it comes last, and gets more trees.
     """
     sizes = [1] * binner.dimensions + [len(own.values) for own in training.space.categoricals]
-    largest = min(max(len(training) * training.independence // MIN_ROWS_PER_CATEGORY, 2), MAX_CATEGORY_BINS)
+    largest = min(max(len(training) * training.entities_per_row // MIN_ROWS_PER_CATEGORY, 2), MAX_CATEGORY_BINS)
     features = [i for i, size in enumerate(sizes) if i < binner.dimensions or 1 < size <= largest]
     if len(binner.cardinalities) < 2 or not features:
         return [], []

@@ -18,7 +18,7 @@ from tree_assets.quality.leaks.scan import scan
 from tree_assets.quality.leaks.scrubbing import scrub_schema
 from tree_assets.quality.measures import Quality
 from tree_assets.relational.databases.description import Database
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.model import DatabaseModel
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.io.databases.catalog import Catalog
@@ -57,7 +57,7 @@ def database_scan(task: Task, database: Database, min_count: int) -> DatabaseQua
 
 
 def _protected(task: Task, database: Database, min_count: int) -> ProtectedValues:
-    real = Linked(
+    real = JoinIndex(
         as_validated(task, database), frames_of(task, database.tables), min_count, subjects_of(task, database)
     )
     model = task.read("model", DatabaseModel)

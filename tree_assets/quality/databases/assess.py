@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from tree_assets.core.seeds import stream
 from tree_assets.quality.assess import assess
-from tree_assets.quality.databases.copy import DatabaseCopy, LinkedLike
+from tree_assets.quality.databases.copy import CopyJoinIndex, DatabaseCopy
 from tree_assets.quality.databases.joins import worst_pairs
 from tree_assets.quality.databases.keys import KeyUse, cardinality, excess_orphans, repeated_keys
 from tree_assets.quality.databases.measures import DatabaseQuality, KeyQuality, Role, TableQuality, TableSize
@@ -21,7 +21,7 @@ from tree_assets.quality.privacy.attacks import MIN_TARGETS
 from tree_assets.quality.privacy.trials import estimate
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.holdout import is_held_out
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.relations import Relation
 from tree_assets.tables.constraints.discovery.infer import Invariant
 from tree_assets.tables.schema import Schema
@@ -29,7 +29,7 @@ from tree_assets.tables.schema import Schema
 
 def assess_table(
     name: str,
-    real: Linked,
+    real: JoinIndex,
     copy: DatabaseCopy,
     schema: Schema,
     invariants: Sequence[Invariant],
@@ -49,7 +49,7 @@ def assess_table(
 
 @threadpool_limits.wrap(1)
 def assess_database(
-    real: Linked,
+    real: JoinIndex,
     copy: DatabaseCopy,
     schemas: Mapping[str, Schema],
     relations: Sequence[Relation],
@@ -66,7 +66,7 @@ def assess_database(
     checked = [relation for relation in relations if relation.table not in copy.shared]
     violations = Counter[str]()
     for number, frames in enumerate(copy.joined(list(database.tables))):
-        batch = LinkedLike(real, frames)
+        batch = CopyJoinIndex(real, frames)
         violations.update({own.text: int(own.violated(batch).sum()) for own in checked if own.declared})
         if closest:
             closest.add(batch)
@@ -91,22 +91,22 @@ def assess_database(
     )
 
 
-def _batches(name: str, records: SubjectRecords, real: Linked, copy: DatabaseCopy) -> Iterator[pd.DataFrame]:
+def _batches(name: str, records: SubjectRecords, real: JoinIndex, copy: DatabaseCopy) -> Iterator[pd.DataFrame]:
     for frames in copy.joined(records.lineage):
         if len(frames[name]):
-            yield records.rows(LinkedLike(real, frames))
+            yield records.rows(CopyJoinIndex(real, frames))
         if name in copy.shared:
             return
 
 
-def _size(name: str, real: Linked, copy: DatabaseCopy) -> TableSize:
+def _size(name: str, real: JoinIndex, copy: DatabaseCopy) -> TableSize:
     role: Role = "subject" if name == real.subject else "private"
     role = "public" if name in real.database.public else "tiny" if real.is_tiny(name) else role
     return TableSize(role, len(real.frames[name]), sum(map(len, copy.batches(name))))
 
 
 def _key(
-    key: ForeignKey, real: Linked, copy: DatabaseCopy, pairs: list[Estimate], scale: float, rng: np.random.Generator
+    key: ForeignKey, real: JoinIndex, copy: DatabaseCopy, pairs: list[Estimate], scale: float, rng: np.random.Generator
 ) -> KeyQuality:
     before = KeyUse.of(key, [real.frames[key.child]], [real.frames[key.parent]])
     after = KeyUse.of(key, copy.batches(key.child), copy.batches(key.parent))
@@ -118,7 +118,7 @@ def _key(
     return KeyQuality(key.child, list(key.columns), key.parent, *sides, broken, distance, pairs)
 
 
-def _excess_violations(relations: Sequence[Relation], real: Linked, copy: Linked) -> dict[str, Estimate]:
+def _excess_violations(relations: Sequence[Relation], real: JoinIndex, copy: JoinIndex) -> dict[str, Estimate]:
     masks = {relation.text: [relation.violated(side) for side in (copy, real)] for relation in relations}
     return {
         text: rate_difference(np.concatenate(own), np.repeat([True, False], list(map(len, own))), tests=len(masks))

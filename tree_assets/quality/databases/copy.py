@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import Frames
-from tree_assets.relational.databases.linked import Linked
 
 
 class DatabaseCopy(Protocol):
@@ -23,10 +23,10 @@ class DatabaseCopy(Protocol):
         """These tables, in batches of whole subjects."""
 
 
-class LinkedLike(Linked):
+class CopyJoinIndex(JoinIndex):
     """A batch of the copy whose rows belong to the same tables as the real ones do, however few it has."""
 
-    def __init__(self, real: Linked, frames: Frames) -> None:
+    def __init__(self, real: JoinIndex, frames: Frames) -> None:
         super().__init__(real.database, frames, real.min_count)
         self._real = real
 

@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tree_assets.quality.checks.thresholds import Thresholds
-from tree_assets.quality.databases.copy import DatabaseCopy, LinkedLike
+from tree_assets.quality.databases.copy import CopyJoinIndex, DatabaseCopy
 from tree_assets.quality.databases.measures import DatabaseQuality, TableQuality
 from tree_assets.quality.databases.records import SubjectRecords
 from tree_assets.quality.databases.subjects import ClosestSubjects, subject_tables
@@ -17,8 +17,8 @@ from tree_assets.quality.privacy.attacks import Attacker, secret_columns
 from tree_assets.quality.privacy.cross_fitting import cross_fit, has_both_sides, held_out_in
 from tree_assets.quality.privacy.trials import Trials
 from tree_assets.relational.databases.holdout import is_held_out
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import Frames
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.tables.schema import Schema
 
 _WHOLE_SUBJECTS = None  # in the place of a table's name
@@ -31,7 +31,7 @@ Refit = Callable[[set[str], dict[str, np.ndarray], int], Iterable[Frames] | None
 def cross_fit_database(
     whole: DatabaseQuality,
     tables: Mapping[str, TableQuality],
-    real: Linked,
+    real: JoinIndex,
     copy: DatabaseCopy,
     refit: Refit,
     schemas: Mapping[str, Schema],
@@ -77,7 +77,7 @@ def cross_fit_database(
 @threadpool_limits.wrap(1)
 def _attack(
     keys: list[str | None],
-    real: Linked,
+    real: JoinIndex,
     held_out: Mapping[str, np.ndarray],
     batches: Iterable[Frames],
     schemas: Mapping[str, Schema],
@@ -96,7 +96,7 @@ def _attack(
         encoders = {name: OrdinalEncoder.fit(schemas[name], real.frames[name], real.min_count) for name in names}
         closest = ClosestSubjects(real, held_out[real.subject], encoders, seed)
     for frames in batches:
-        batch = LinkedLike(real, frames)
+        batch = CopyJoinIndex(real, frames)
         for name in (name for name in records if len(frames[name])):
             attackers[name].add(records[name].rows(batch))
         if closest:

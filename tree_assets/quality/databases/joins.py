@@ -9,13 +9,13 @@ from tree_assets.quality.estimates import Estimate, total_variation
 from tree_assets.quality.fidelity.marginals import discretize
 from tree_assets.quality.fidelity.pairs import bin_count, joint_counts
 from tree_assets.relational.databases.description import ForeignKey
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 
 MIN_SUBJECTS, MAX_SUBJECTS = 20, 20_000
 
 
 def worst_pairs(
-    key: ForeignKey, real: Linked, copy: Linked, encoders: Mapping[str, OrdinalEncoder], rng: np.random.Generator
+    key: ForeignKey, real: JoinIndex, copy: JoinIndex, encoders: Mapping[str, OrdinalEncoder], rng: np.random.Generator
 ) -> list[Estimate]:
     """The largest total variation distance, which a limit that is set must meet, and the largest beyond its bias.
 
@@ -48,15 +48,15 @@ def worst_pairs(
     return [estimate(int(np.argmax(ranked))) for ranked in (distances, distances - biases)]
 
 
-def _effective_size(key: ForeignKey, linked: Linked, rows: np.ndarray) -> float:
+def _effective_size(key: ForeignKey, joins: JoinIndex, rows: np.ndarray) -> float:
     """Kish's effective sample size. Rows that share a private parent are not independent, since it was drawn too."""
-    if linked.database.tables[key.parent].public:
+    if joins.database.tables[key.parent].public:
         return len(rows)
-    return len(rows) ** 2 / float(np.sum(np.bincount(linked.parents(key)[rows]) ** 2))
+    return len(rows) ** 2 / float(np.sum(np.bincount(joins.parents(key)[rows]) ** 2))
 
 
-def _one_per_subject(key: ForeignKey, linked: Linked, rng: np.random.Generator) -> np.ndarray:
+def _one_per_subject(key: ForeignKey, joins: JoinIndex, rng: np.random.Generator) -> np.ndarray:
     """A random row with a parent from each subject, so that the rows are independent."""
-    rows = rng.permutation(np.flatnonzero(linked.parents(key) >= 0))
-    first = np.unique(linked.subjects(key.child)[rows], return_index=True)[1]
+    rows = rng.permutation(np.flatnonzero(joins.parents(key) >= 0))
+    first = np.unique(joins.subjects(key.child)[rows], return_index=True)[1]
     return rows[rng.permutation(first)[:MAX_SUBJECTS]]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.tables.kinds.fit import fit_column
 from tree_assets.tables.linkage import combined
 from tree_assets.tables.options import ColumnOptions
@@ -24,7 +24,7 @@ class SubjectRecords:
         The table, its owner, that one's owner, and so on.
     """
 
-    def __init__(self, name: str, real: Linked, schema: Schema) -> None:
+    def __init__(self, name: str, real: JoinIndex, schema: Schema) -> None:
         self._name, self._columns, self.schema = name, schema.names, schema
         self.lineage = [name, *(key.parent for key in real.lineage(name))]
         subjects, roots = real.subjects(name), real.root_rows(name)
@@ -44,7 +44,7 @@ class SubjectRecords:
                 order_by=order_by,
             )
 
-    def rows(self, linked: Linked) -> pd.DataFrame:
+    def rows(self, joins: JoinIndex) -> pd.DataFrame:
         """The table's rows in the real database, or in a batch of the copy that has the tables of `lineage`."""
-        rows = linked.frames[self._name][self._columns]
-        return rows.assign(**{self._entity: linked.subjects(self._name)}) if self._entity else rows
+        rows = joins.frames[self._name][self._columns]
+        return rows.assign(**{self._entity: joins.subjects(self._name)}) if self._entity else rows

@@ -12,10 +12,10 @@ from tree_assets.quality.privacy.embedding import Embedding
 from tree_assets.quality.privacy.membership import ClosestRecords
 from tree_assets.quality.privacy.trials import Trial
 from tree_assets.quality.subsampling import places_within
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 
 
-def subject_tables(real: Linked) -> list[str]:
+def subject_tables(real: JoinIndex) -> list[str]:
     """The subject's table, and the private tables whose rows belong to it."""
     return [name for name in real.database.private if real.root(name) == real.subject]
 
@@ -29,7 +29,9 @@ class ClosestSubjects:
         The mask of the non-members.
     """
 
-    def __init__(self, real: Linked, held_out: np.ndarray, encoders: Mapping[str, OrdinalEncoder], seed: int) -> None:
+    def __init__(
+        self, real: JoinIndex, held_out: np.ndarray, encoders: Mapping[str, OrdinalEncoder], seed: int
+    ) -> None:
         self._subject = real.subject
         self._encoders = {name: encoders[name] for name in subject_tables(real)}
         order = stream(seed, "subjects").permutation(len(held_out))
@@ -38,7 +40,7 @@ class ClosestSubjects:
         targets, self._is_member = summaries[self._subjects], ~held_out[self._subjects]
         self._closest = ClosestRecords(targets, Embedding(targets, categorical))
 
-    def add(self, batch: Linked) -> None:
+    def add(self, batch: JoinIndex) -> None:
         """Search a batch of whole subjects."""
         self._closest.add(self._summaries(batch)[0])
 
@@ -46,18 +48,18 @@ class ClosestSubjects:
         """How close each real subject is to the copy."""
         return Trial.of_distances(self._subjects, self._is_member, self._closest.squared_distances)
 
-    def _summaries(self, linked: Linked) -> tuple[np.ndarray, list[bool]]:
+    def _summaries(self, joins: JoinIndex) -> tuple[np.ndarray, list[bool]]:
         """A row for each subject, and which of its columns are categorical.
 
         It has the subject's own columns and, of each table below, the count of rows, the mean and range of each
         number, and the rarest value of each category and how many occur.
         """
         own = self._encoders[self._subject]
-        parts, categorical = [own.transform(linked.frames[self._subject])], own.categorical
+        parts, categorical = [own.transform(joins.frames[self._subject])], own.categorical
         subjects = pd.RangeIndex(len(parts[0]))
         for name, encoder in self._encoders.items():
             if name != self._subject:
-                groups = pd.DataFrame(encoder.transform(linked.frames[name])).groupby(linked.root_rows(name))
+                groups = pd.DataFrame(encoder.transform(joins.frames[name])).groupby(joins.root_rows(name))
                 mask = np.array(encoder.categorical, bool)
                 categories, numbers = (groups[np.flatnonzero(side).tolist()] for side in (mask, ~mask))
                 found = [categories.max(), categories.nunique(), numbers.mean(), numbers.min(), numbers.max()]

@@ -17,7 +17,7 @@ from tree_assets.quality.privacy.risks import inferred, linked, singled_out
 from tree_assets.quality.privacy.trials import Trial, Trials, estimate
 from tree_assets.quality.privacy.whole_histories import ClosestHistories
 from tree_assets.quality.subsampling import Reservoir, one_per_entity, places_within, sample_size
-from tree_assets.relational.databases.linked import MIN_SUBJECTS
+from tree_assets.relational.databases.join_index import MIN_SUBJECTS
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.schema import Schema
 

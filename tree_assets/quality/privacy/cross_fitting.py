@@ -15,7 +15,7 @@ from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.measures import Attacks
 from tree_assets.quality.privacy.attacks import MIN_TARGETS, Attacker, Comparable, attacked_rows
 from tree_assets.quality.privacy.trials import Trials, estimate
-from tree_assets.relational.databases.linked import MIN_SUBJECTS
+from tree_assets.relational.databases.join_index import MIN_SUBJECTS
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.schema import Schema
 

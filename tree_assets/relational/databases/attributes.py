@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from tree_assets.relational.conditional.features import Feature
+from tree_assets.generators.conditional.features import Feature
 from tree_assets.relational.databases.description import Path
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.tables.categorical import codes_among, factorized
 from tree_assets.tables.dtypes import taken, unboxed
 from tree_assets.tables.entities import count_entities
@@ -38,12 +38,12 @@ class Attribute:
     def name(self) -> str:
         return self.column.name
 
-    def series(self, linked: Linked, table: str) -> pd.Series:
+    def series(self, joins: JoinIndex, table: str) -> pd.Series:
         """Its value for each row of a table. It is empty where the row has no such ancestor."""
-        frame = linked.frames[self.path[-1].parent if self.path else table]
+        frame = joins.frames[self.path[-1].parent if self.path else table]
         values = pd.Series(np.arange(len(frame))) if self.source == ROW else unboxed(frame[self.source])
         values = self.year_of.timestamps(values).dt.year if self.year_of else values
-        return taken(values, linked.follow(table, self.path))
+        return taken(values, joins.follow(table, self.path))
 
     def feature(self, series: pd.Series) -> Feature:
         """Its values as a conditional reads them. Of an invented column that is whether each is empty."""
@@ -58,9 +58,9 @@ class Attribute:
         return replace(self, path=self.path[1:])
 
 
-def joined_frame(attributes: Iterable[Attribute], linked: Linked, table: str) -> pd.DataFrame:
+def joined_frame(attributes: Iterable[Attribute], joins: JoinIndex, table: str) -> pd.DataFrame:
     """The attributes of each row of a table."""
-    return pd.DataFrame({own.name: own.series(linked, table) for own in attributes}, linked.frames[table].index)
+    return pd.DataFrame({own.name: own.series(joins, table) for own in attributes}, joins.frames[table].index)
 
 
 def plain_column(name: str, series: pd.Series, kind: Kind) -> Column:
@@ -68,13 +68,13 @@ def plain_column(name: str, series: pd.Series, kind: Kind) -> Column:
     return fit_column(name, series, ColumnOptions(kind=kind), None, is_target=False)
 
 
-def attribute_of(linked: Linked, table: str, path: Path, prefix: str, column: Column) -> Attribute:
+def attribute_of(joins: JoinIndex, table: str, path: Path, prefix: str, column: Column) -> Attribute:
     """A column of `table`, which `path` leads to. Its name gets the prefix."""
     renamed = replace(column, name=f"{prefix}.{column.name}" if prefix else column.name)
     if isinstance(column, Measured | Invented):
         return Attribute(path, column.name, renamed)
-    codes, texts = factorized(linked.frames[table][column.name])
-    subjects = count_entities(codes, pd.factorize(linked.subjects(table))[0])
+    codes, texts = factorized(joins.frames[table][column.name])
+    subjects = count_entities(codes, pd.factorize(joins.subjects(table))[0])
     commonest = np.argsort(-subjects, kind="stable")[:MAX_CATEGORIES]
-    least = 1 if linked.database.tables[table].public else linked.min_count
+    least = 1 if joins.database.tables[table].public else joins.min_count
     return Attribute(path, column.name, renamed, sorted(texts[commonest[subjects[commonest] >= least]]))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.relational.databases.description import ForeignKey
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.references.profiles import MIN_PARENTS
 from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.naming import names_a_key
@@ -17,36 +17,36 @@ def count_name(key: ForeignKey) -> str:
     return f"(rows of {key.child} by {', '.join(key.columns)})"
 
 
-def counts(linked: Linked, table: str) -> dict[str, np.ndarray]:
+def counts(joins: JoinIndex, table: str) -> dict[str, np.ndarray]:
     """For each key to a table, the number of children of each row."""
-    return {count_name(key): linked.counts(key) for key in linked.database.keys_to(table)}
+    return {count_name(key): joins.counts(key) for key in joins.database.keys_to(table)}
 
 
-def medians(linked: Linked, key: ForeignKey) -> dict[str, np.ndarray]:
+def medians(joins: JoinIndex, key: ForeignKey) -> dict[str, np.ndarray]:
     """For each row of a parent that has siblings of its own, the median of each number of its children.
 
     A row sees only its parent and its siblings. It is through these that it resembles its cousins.
     """
-    database, parents, frame = linked.database, linked.parents(key), linked.frames[key.child]
-    if not linked.owner(key.parent) or key.child == key.parent:
+    database, parents, frame = joins.database, joins.parents(key), joins.frames[key.child]
+    if not joins.owner(key.parent) or key.child == key.parent:
         return {}
     table = database.tables[key.child]
     skipped = {*database.foreign_columns(key.child), *table.primary_key}
     skipped |= {name for name, own in table.columns.items() if own.kind not in (None, "number", "decimal")}
     own = {name: frame[name] for name in frame if not (name in skipped or names_a_key(name) or name.startswith("("))}
     found: dict[str, np.ndarray] = {}
-    for name, series in (own | _popularities(linked, key)).items():
+    for name, series in (own | _popularities(joins, key)).items():
         values = unboxed(series)
         if pd.api.types.is_numeric_dtype(values) and values.nunique() > 2 and len(found) < _MAX_MEDIANS:
             by_parent = pd.Series(values.to_numpy(float, na_value=np.nan)).groupby(parents)
-            median = by_parent.quantile(0.5, interpolation="lower").reindex(linked.frames[key.parent].index)
+            median = by_parent.quantile(0.5, interpolation="lower").reindex(joins.frames[key.parent].index)
             found[f"(median {name} of {key.child} by {', '.join(key.columns)})"] = median.to_numpy()
     return found
 
 
-def _popularities(linked: Linked, key: ForeignKey) -> dict[str, pd.Series]:
+def _popularities(joins: JoinIndex, key: ForeignKey) -> dict[str, pd.Series]:
     """For each other key of the children, how many rows share each row's parent. Some people buy only bestsellers."""
-    # `Linked.counts` would need the other parent's rows, which the fit of this parent does not read.
-    frame, others = linked.frames[key.child], linked.database.tables[key.child].foreign_keys
+    # `JoinIndex.counts` would need the other parent's rows, which the fit of this parent does not read.
+    frame, others = joins.frames[key.child], joins.database.tables[key.child].foreign_keys
     groups = {own.table: frame.groupby(own.columns) for own in others if set(own.columns).isdisjoint(key.columns)}
     return {f"popularity of {name}": own.transform("size") for name, own in groups.items() if own.ngroups > MIN_PARENTS}

@@ -15,12 +15,12 @@ from tree_assets.core.workers import Workers
 from tree_assets.diffusion.encoding.codec import Codec, fit_codec
 from tree_assets.diffusion.encoding.fields import CategoricalField, ColumnField, NumberField
 from tree_assets.diffusion.encoding.training_set import MAX_DISCRETE_VALUES
-from tree_assets.relational.conditional.features import Feature
-from tree_assets.relational.conditional.numbers import NumberConditional
-from tree_assets.relational.conditional.rows import Context, RowModel, fit_row_model
+from tree_assets.generators.conditional.features import Feature
+from tree_assets.generators.conditional.numbers import NumberConditional
+from tree_assets.generators.conditional.rows import Context, RowModel, fit_row_model
 from tree_assets.relational.databases.attributes import Attribute, joined_frame
 from tree_assets.relational.databases.families import Families
-from tree_assets.relational.databases.linked import MIN_SUBJECTS, Linked
+from tree_assets.relational.databases.join_index import MIN_SUBJECTS, JoinIndex
 from tree_assets.relational.databases.siblings import Siblings, Tracked
 from tree_assets.relational.databases.uniqueness import claim, frame_hashes, number_hashes
 from tree_assets.tables.invention import link_invented
@@ -44,12 +44,12 @@ class ColumnModel:
     models: list[RowModel]  # for all rows; or for the first of each family, and for the others; or none
     unique_sets: list[tuple[str, ...]]
 
-    def given_cells(self, linked: Linked) -> np.ndarray:
+    def given_cells(self, joins: JoinIndex) -> np.ndarray:
         """The cells of each row of the table, with only the attributes filled in."""
-        cells = self.codec.unobserved(len(linked.frames[self.table]))
+        cells = self.codec.unobserved(len(joins.frames[self.table]))
         for attribute in self.given:
             if (index := self.codec.field_of(attribute.name)) is not None:
-                cells[:, index] = self.codec.column_fields[index].encode(attribute.series(linked, self.table))
+                cells[:, index] = self.codec.column_fields[index].encode(attribute.series(joins, self.table))
         return cells
 
     def highest(self, name: str) -> float:
@@ -58,13 +58,13 @@ class ColumnModel:
         return max(link.conditional.limits[1] for link in links if isinstance(link.conditional, NumberConditional))
 
     def draw(
-        self, linked: Linked, families: Families, used: Sequence[set[int]], rng: np.random.Generator
+        self, joins: JoinIndex, families: Families, used: Sequence[set[int]], rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The cells of each row, which must be in the order of its families, and whether it obeys the rules.
 
         `used` has, for each unique set, the hashes that rows have.
         """
-        cells, frame = self.given_cells(linked), linked.frames[self.table]
+        cells, frame = self.given_cells(joins), joins.frames[self.table]
         siblings, is_valid = Siblings(self.tracked, self.codec, families, families.lengths), np.ones(len(cells), bool)
         known = [frame_hashes(frame, (name for name in own if name in frame), rng) for own in self.unique_sets]
 
@@ -94,7 +94,7 @@ class ColumnModel:
 
 
 def fit_columns(
-    linked: Linked,
+    joins: JoinIndex,
     table: str,
     schema: Schema,
     given: list[Attribute],
@@ -108,14 +108,14 @@ def fit_columns(
 
     It learns from the rows of these `families`. The `hidden` columns, which sum up a row's children, are drawn last.
     """
-    rng, min_count = np.random.default_rng(seed), linked.min_count
+    rng, min_count = np.random.default_rng(seed), joins.min_count
     families, lengths = _cut_short(families, min_count), families.lengths
-    subjects = pd.factorize(linked.subjects(table)[families.rows])[0]
+    subjects = pd.factorize(joins.subjects(table)[families.rows])[0]
     subjects = rng.permutation(len(subjects))[subjects]
-    frame = pd.concat([joined_frame(given, linked, table), linked.frames[table][schema.names]], axis=1)
+    frame = pd.concat([joined_frame(given, joins, table), joins.frames[table][schema.names]], axis=1)
     frame = frame.iloc[families.rows].reset_index(drop=True).assign(**{SUBJECT: subjects})
     codec = _fit_codec(frame, replace(schema, entity=[SUBJECT], unique_sets=[]), given, min_count)
-    cells, owner = codec.encode(frame), linked.owner(table)
+    cells, owner = codec.encode(frame), joins.owner(table)
     order = [index for name in schema.order_by if name in schema.names and (index := codec.field_of(name)) is not None]
     drawn = _chain(codec, cells, order, hidden)
     varying = [index for own in given if own.path[:1] != (owner,) and (index := codec.field_of(own.name)) is not None]

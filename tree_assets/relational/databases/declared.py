@@ -6,7 +6,7 @@ from typing import cast
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError, nearest
 from tree_assets.relational.databases.discovery import with_childless
 from tree_assets.relational.databases.namespace import Namespace
-from tree_assets.relational.databases.relations import Aggregate, Copy, Function, Relation, Rule, Total
+from tree_assets.relational.databases.relations import Aggregate, Function, InheritedColumn, Relation, Rule, Total
 from tree_assets.rules.tree import ONE, Aggregation, Compare, Condition, Found, Name, Text
 from tree_assets.tables.constraints.conditional import compile_rule
 from tree_assets.tables.constraints.rules import trees_of
@@ -21,14 +21,14 @@ _TOTAL_HELP = (
 
 def declared_relations(namespace: Namespace) -> list[Relation]:
     """The declared relations that a table's fit enforces. Raise if the real rows break one."""
-    linked, name = namespace.linked, namespace.name
-    foreign = set(linked.database.foreign_columns(name))
-    keyed = [rule for rule in trees_of(linked.database.tables[name].rules) if foreign & set(rule.names)]
+    joins, name = namespace.joins, namespace.name
+    foreign = set(joins.database.foreign_columns(name))
+    keyed = [rule for rule in trees_of(joins.database.tables[name].rules) if foreign & set(rule.names)]
     relations = [relation for rule in keyed for relation in _row_relations(namespace, rule)]
-    for rule in trees_of(linked.database.rules.get(name, [])):
+    for rule in trees_of(joins.database.rules.get(name, [])):
         relations += [_total(namespace, rule)] if any(rule.find(Aggregation)) else _row_relations(namespace, rule)
     for relation in relations:
-        if (broken := relation.violated(linked)).any():
+        if (broken := relation.violated(joins)).any():
             raise BrokenRulesError(
                 f"Table {relation.table!r}: `{relation.text}` fails in {broken.sum():,} of {len(broken):,} rows, such "
                 f"as row {broken.argmax() + 1}. Correct the rows or the rule.",
@@ -51,7 +51,7 @@ def _row_relations(namespace: Namespace, rule: Condition) -> Iterator[Relation]:
         case Compare(Name(), "==", Name()), [own, other] if (
             not own.path and other.path and namespace.is_early(other.path)
         ):
-            yield Copy(name, own.name, other, declared=True)
+            yield InheritedColumn(name, own.name, other, declared=True)
         case _:
             for part in compile_rule(rule, {own.name: own.column for own in attributes.values()}):
                 yield Rule(name, part, [attributes[own] for own in part.names], declared=True)
@@ -87,7 +87,7 @@ def _total(namespace: Namespace, rule: Condition) -> Total:
         raise TreeAssetsError(f"Cannot keep the rule {text!r}. {_TOTAL_HELP}")
     [key] = others[0].path
     column = cast(MeasuredColumn, namespace.schema(key.parent).column(others[0].source))
-    if namespace.linked.database.tables[key.parent].public:
+    if namespace.joins.database.tables[key.parent].public:
         raise TreeAssetsError(f"The rule {text!r} would change {key.parent!r}, which is public and kept as it is.")
     total = Total(key, column, formula, aggregates, [own.from_parent() for own in others[1:]], text, declared=True)
-    return with_childless(total, namespace.linked)
+    return with_childless(total, namespace.joins)

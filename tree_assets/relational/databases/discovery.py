@@ -10,13 +10,13 @@ import pandas as pd
 
 from tree_assets.relational.databases.attributes import Attribute
 from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import matching_groups, repeats
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.namespace import Namespace
 from tree_assets.relational.databases.relations import (
     Aggregate,
-    Copy,
     Function,
+    InheritedColumn,
     Rule,
     Total,
     in_rule_units,
@@ -39,33 +39,33 @@ _MAX_FACTORS, _MAX_DISCOUNTED = 10, 6  # the columns that products are made of
 _TIMES = ("date", "datetime")
 
 
-def find_copies(namespace: Namespace, rng: np.random.Generator) -> Iterator[Copy]:
+def find_inherited_columns(namespace: Namespace, rng: np.random.Generator) -> Iterator[InheritedColumn]:
     """Each column that equals one of an ancestor's in nearly all rows, and is empty where that is."""
-    linked, name = namespace.linked, namespace.name
-    rows = rng.permutation(len(linked.frames[name]))[:_ROWS]
+    joins, name = namespace.joins, namespace.name
+    rows = rng.permutation(len(joins.frames[name]))[:_ROWS]
     sources = [own for path in namespace.paths.values() if namespace.is_early(path) for own in namespace.of(path)]
-    theirs = [(own, own.series(linked, name).iloc[rows], linked.follow(name, own.path)[rows] >= 0) for own in sources]
+    theirs = [(own, own.series(joins, name).iloc[rows], joins.follow(name, own.path)[rows] >= 0) for own in sources]
     texts = [set(values.dropna().head(_ROWS).map(_loosely)) for _, values, _ in theirs]
     for column in namespace.schema(name).kept:
-        own = linked.frames[name][column.name].iloc[rows]
+        own = joins.frames[name][column.name].iloc[rows]
         examples = set(own.dropna().head(20).map(_loosely))
         for (source, values, has_parent), known in zip(theirs, texts, strict=True):
-            if examples & known and not _is_row_identifier(linked, name, column, source):
+            if examples & known and not _is_row_identifier(joins, name, column, source):
                 left, right = matching_groups(own[has_parent].to_frame(), values[has_parent].to_frame())
                 if _holds(left != right, left != np.roll(right, 1)) and not namespace.schema(name).is_ignored(
                     [column.name]
                 ):
-                    yield Copy(name, column.name, source)
+                    yield InheritedColumn(name, column.name, source)
                     break
 
 
 def find_orders(namespace: Namespace, known: list[Attribute], theirs: list[Attribute]) -> Iterator[Rule]:
     """Each order between a date that is `known` before a key is drawn, and a date of the parent that it then has."""
-    linked, name = namespace.linked, namespace.name
+    joins, name = namespace.joins, namespace.name
     dates = ([own for own in side if own.column.kind in _TIMES and not own.is_derived] for side in (known, theirs))
     for (own, other), sign in product(product(*dates), (">=", "<=")):
         comparison = Comparison(Name(own.name), sign, Name(other.name), [own.column, other.column])
-        numbers = np.column_stack([side.column.to_numbers(side.series(linked, name)) for side in (own, other)])
+        numbers = np.column_stack([side.column.to_numbers(side.series(joins, name)) for side in (own, other)])
         numbers = np.random.default_rng(0).permutation(numbers[~np.isnan(numbers).any(axis=1)])
         unrelated = np.column_stack([numbers[:, 0], np.roll(numbers[:, 1], 1)])
         if _holds(~comparison.holds(numbers), ~comparison.holds(unrelated)):
@@ -74,15 +74,15 @@ def find_orders(namespace: Namespace, known: list[Attribute], theirs: list[Attri
 
 def find_totals(namespace: Namespace, key: ForeignKey, copied: set[str], rng: np.random.Generator) -> Iterator[Total]:
     """Each column of a private parent that is an aggregate of its children, perhaps with another column added."""
-    linked, name, parents = namespace.linked, namespace.name, namespace.linked.parents(key)
+    joins, name, parents = namespace.joins, namespace.name, namespace.joins.parents(key)
     kept = [own for own in namespace.of((key,)) if isinstance(own.column, Measured) and not own.column.declared.unique]
-    chosen = np.sort(rng.permutation(np.flatnonzero(linked.counts(key)))[:_PARENTS])
+    chosen = np.sort(rng.permutation(np.flatnonzero(joins.counts(key)))[:_PARENTS])
     rows = np.flatnonzero(np.isin(parents, chosen))
     if not kept or len(rows) < len(chosen) + MIN_SURPRISES:  # The value of an only child is a copy, if anything.
         return
-    theirs = {own.name: in_rule_units(own, own.from_parent().series(linked, key.parent))[chosen] for own in kept}
+    theirs = {own.name: in_rule_units(own, own.from_parent().series(joins, key.parent))[chosen] for own in kept}
     terms = [own for own in namespace.attributes.values() if _is_term(namespace, own, key)]
-    values = {own.name: in_rule_units(own, own.series(linked, name).iloc[rows]) for own in terms}
+    values = {own.name: in_rule_units(own, own.series(joins, name).iloc[rows]) for own in terms}
     order, found = rng.permutation(len(chosen)), set[str]()
     for aggregate in _aggregates(terms, copied):
         each = pd.Series(evaluate(aggregate.expression, values) + np.zeros(len(rows)))
@@ -98,17 +98,17 @@ def find_totals(namespace: Namespace, key: ForeignKey, copied: set[str], rng: np
                 )
                 if _holds(*is_wrong) and not namespace.schema(key.parent).is_ignored([column.name]):
                     found.add(target.name)
-                    yield with_childless(_total(key, column, target, aggregate, sign, other), linked)
+                    yield with_childless(_total(key, column, target, aggregate, sign, other), joins)
                     break
 
 
 def find_unique_sets(
-    linked: Linked, name: str, order_by: list[str], rng: np.random.Generator
+    joins: JoinIndex, name: str, order_by: list[str], rng: np.random.Generator
 ) -> Iterator[tuple[str, ...]]:
     """Each key, pair of keys, and key with the table's order, that never repeats where chance would have it repeat."""
-    frame, keys = linked.frames[name], [own.columns for own in linked.database.keys_from(name)]
-    for key in linked.database.keys_from(name):
-        counts = linked.counts(key)
+    frame, keys = joins.frames[name], [own.columns for own in joins.database.keys_from(name)]
+    for key in joins.database.keys_from(name):
+        counts = joins.counts(key)
         if counts.max(initial=0) == 1 and counts.sum() ** 2 / (2 * len(counts)) >= MIN_SURPRISES:
             yield key.columns
     for first, second in [*combinations(keys, 2), *product(keys[:], [tuple(order_by)] if order_by else [])]:
@@ -125,12 +125,12 @@ def find_unique_sets(
                 yield columns
 
 
-def with_childless(total: Total, linked: Linked) -> Total:
+def with_childless(total: Total, joins: JoinIndex) -> Total:
     """The total, with what the real parents that have no children hold in its column."""
-    partials = total.partials(linked)
+    partials = total.partials(joins)
     rows = ~partials.xs("count", axis=1, level=1).to_numpy().any(axis=1)
-    kept = total.column.to_numbers(linked.frames[total.table][total.column.name])[rows]
-    computed = total.values(linked, partials)[rows]
+    kept = total.column.to_numbers(joins.frames[total.table][total.column.name])[rows]
+    computed = total.values(joins, partials)[rows]
     if np.isnan(kept).sum() > len(kept) / 2:
         return replace(total, if_childless="empty")
     is_sum = all(own.function in ("sum", "count") for own in total.aggregates.values())
@@ -138,15 +138,15 @@ def with_childless(total: Total, linked: Linked) -> Total:
     return total if is_computed else replace(total, if_childless="drawn")
 
 
-def _is_row_identifier(linked: Linked, table: str, column: Column, source: Attribute) -> bool:
+def _is_row_identifier(joins: JoinIndex, table: str, column: Column, source: Attribute) -> bool:
     """Whether a column identifies its own row, though it equals `source`, as two serial keys often do by chance.
 
     A primary key does. So does an invented column that never repeats, which a public `source` would give real values.
     """
-    tables = linked.database.tables
+    tables = joins.database.tables
     is_public = isinstance(column, Invented) and tables[source.path[-1].parent].public
     return tables[table].primary_key == [column.name] or (
-        is_public and not repeats(linked.frames[table], [column.name]).any()
+        is_public and not repeats(joins.frames[table], [column.name]).any()
     )
 
 
@@ -161,7 +161,7 @@ def _loosely(value: object) -> str:
 
 
 def _is_term(namespace: Namespace, attribute: Attribute, key: ForeignKey) -> bool:
-    is_key = attribute.name in namespace.linked.database.foreign_columns(namespace.name)
+    is_key = attribute.name in namespace.joins.database.foreign_columns(namespace.name)
     is_near = len(attribute.path) <= 1 and attribute.path != (key,) and namespace.is_early(attribute.path)
     return is_near and not is_key and isinstance(attribute.column, Measured)
 

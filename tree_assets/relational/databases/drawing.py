@@ -17,11 +17,11 @@ from tree_assets.relational.databases.attributes import plain_column
 from tree_assets.relational.databases.children import count_name
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.families import Families
-from tree_assets.relational.databases.filling import fill_copies, fill_key
+from tree_assets.relational.databases.filling import fill_inherited, fill_key
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY, ORPHAN, repeats
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.model import TableModel
-from tree_assets.relational.databases.plan import Plan
+from tree_assets.relational.databases.plan import BatchPlan
 from tree_assets.relational.databases.references.matching import Matching
 from tree_assets.relational.databases.references.model import FAILED, Reference
 from tree_assets.relational.databases.relations import Rule
@@ -33,7 +33,7 @@ from tree_assets.tables.kinds.invented import Invented, Request
 class Progress:
     """What lasts from one batch of a copy to the next."""
 
-    plan: Plan
+    plan: BatchPlan
     seed: int
     workers: Workers
     enforced: Collection[ForeignKey]  # the keys that have no orphans
@@ -54,8 +54,8 @@ class Progress:
 class Drawing:
     """Draws one table into `linked`, which holds the batch so far."""
 
-    def __init__(self, model: TableModel, linked: Linked, progress: Progress, batch: int) -> None:
-        self._model, self._linked, self._progress, self._batch = model, linked, progress, batch
+    def __init__(self, model: TableModel, joins: JoinIndex, progress: Progress, batch: int) -> None:
+        self._model, self._joins, self._progress, self._batch = model, joins, progress, batch
         self._name, self._rng = model.name, stream(progress.seed, "table", model.name, batch)
         self._keys: list[ForeignKey] = []  # those that are drawn so far
 
@@ -68,11 +68,11 @@ class Drawing:
         self._start()
         for reference in (own for own in model.references if own.key not in model.late):
             self._set(reference.key, self._match(reference, self._families(), must_keep=False))
-            self._keep(np.flatnonzero(self._linked.parents(reference.key) != FAILED))
+            self._keep(np.flatnonzero(self._joins.parents(reference.key) != FAILED))
         drawn = model.columns.codec.schema.names if model.columns else []
-        fill_copies(self._linked, model, [name for name in model.copied if name not in drawn])
+        fill_inherited(self._joins, model, [name for name in model.copied if name not in drawn])
         self._draw_columns()
-        fill_copies(self._linked, model, drawn)
+        fill_inherited(self._joins, model, drawn)
         self._keep(np.flatnonzero(~self._breaks_rules()))
         self._number()
 
@@ -89,7 +89,7 @@ class Drawing:
 
     @property
     def _frame(self) -> pd.DataFrame:
-        return self._linked.frames[self._name]
+        return self._joins.frames[self._name]
 
     def _start(self) -> None:
         """Make the rows: those that the owners have drawn counts of, or else those of a root table."""
@@ -98,12 +98,12 @@ class Drawing:
             empty, orphans = (len(plan.portion(plan.scale * own, self._batch)) for own in model.ownerless)
             counts, orphans = self._counts(model.owner), orphans * (model.owner not in progress.enforced)
             parents = np.r_[np.repeat(np.arange(len(counts)), counts), [EMPTY] * empty, [ORPHAN] * orphans].astype(int)
-            self._linked.frames[self._name] = pd.DataFrame(index=range(len(parents)))
+            self._joins.frames[self._name] = pd.DataFrame(index=range(len(parents)))
             self._set(model.owner, parents)
             self._number()
             return
         count = plan.roots(self._name, self._batch)
-        self._linked.frames[self._name] = pd.DataFrame(index=range(count))
+        self._joins.frames[self._name] = pd.DataFrame(index=range(count))
         if model.root:
             first, seed, total = (
                 progress.take(self._name, count),
@@ -116,10 +116,10 @@ class Drawing:
             )
             parts = progress.workers.map(_root_cells, pairwise(bounds), ReverseProcess(model.root), conditions, seed)
             cells = np.vstack([model.root.codec.unobserved(0), *parts])
-            self._linked.frames[self._name] = model.root.codec.decode(cells, seed, first, total)
+            self._joins.frames[self._name] = model.root.codec.decode(cells, seed, first, total)
 
     def _counts(self, owner: ForeignKey) -> np.ndarray:
-        plan, drawn = self._progress.plan, self._linked.frames[owner.parent][count_name(owner)]
+        plan, drawn = self._progress.plan, self._joins.frames[owner.parent][count_name(owner)]
         most = 1 if any(set(own) <= set(owner.columns) for own in self._model.unique_sets) else np.inf
         parent_columns = plan.model.tables[owner.parent].columns
         assert parent_columns
@@ -135,37 +135,37 @@ class Drawing:
     def _families(self) -> Families:
         model, rows = self._model, np.arange(len(self._frame))
         return Families.of(
-            self._linked.parents(model.owner) if model.owner else 0 * rows + EMPTY, rows, [], model.is_ordered
+            self._joins.parents(model.owner) if model.owner else 0 * rows + EMPTY, rows, [], model.is_ordered
         )
 
     def _number(self) -> None:
         if numbering := self._model.numbering:
-            self._linked.frames[self._name] = self._frame.assign(
+            self._joins.frames[self._name] = self._frame.assign(
                 **{numbering.column.name: numbering.values(self._families())}
             )
 
     def _match(self, reference: Reference, families: Families, must_keep: bool) -> np.ndarray:
-        if not len(families.rows) or not len(self._linked.frames[reference.key.parent]):
+        if not len(families.rows) or not len(self._joins.frames[reference.key.parent]):
             return reference.without_parents(len(self._frame), reference.key not in self._progress.enforced, self._rng)
         used = [self._progress.used[self._name, own] for own in reference.unique_sets]
-        matching = Matching(reference, self._linked, families, used, self._rng)
+        matching = Matching(reference, self._joins, families, used, self._rng)
         return matching.draw(reference.key not in self._progress.enforced, must_keep)
 
     def _set(self, key: ForeignKey, parents: np.ndarray) -> None:
-        self._linked.positions[key] = parents
+        self._joins.positions[key] = parents
         self._keys.append(key)
-        fill_key(self._linked, self._model, key, self._unused_keys, self._rng)
+        fill_key(self._joins, self._model, key, self._unused_keys, self._rng)
 
     def _keep(self, rows: np.ndarray) -> None:
-        self._linked.frames[self._name] = self._frame.iloc[rows].reset_index(drop=True)
-        self._linked.positions.update({key: self._linked.parents(key)[rows] for key in self._keys})
+        self._joins.frames[self._name] = self._frame.iloc[rows].reset_index(drop=True)
+        self._joins.positions.update({key: self._joins.parents(key)[rows] for key in self._keys})
 
     def _draw_columns(self) -> None:
         if not (model := self._model.columns):
             return
         progress, families, codec = self._progress, self._families(), model.codec
         used = [progress.used[self._name, own] for own in model.unique_sets]
-        cells, is_valid = model.draw(self._linked, families, used, self._rng)
+        cells, is_valid = model.draw(self._joins, families, used, self._rng)
         times = [
             cells[:, index] for name in reversed(codec.schema.order_by) if (index := codec.field_of(name)) is not None
         ]
@@ -173,7 +173,7 @@ class Drawing:
         self._keep(rows := order[is_valid[order]])
         first = 0 if self._model.root else progress.take(self._name, len(rows))
         drawn = codec.decode(cells[rows], progress.seed_of(self._name), first, progress.plan.size(self._name))
-        self._linked.frames[self._name] = pd.concat([self._frame, drawn], axis=1)
+        self._joins.frames[self._name] = pd.concat([self._frame, drawn], axis=1)
 
     def _breaks_rules(self) -> np.ndarray:
         """Mask the rows that break a declared rule or a unique set, of those that need no late key."""
@@ -183,7 +183,7 @@ class Drawing:
             *(rule.violated(values_of(frame, rule.columns)) for rule in model.schema.comparisons),
             *(rule.violated(values_of(frame, rule.columns)) for rule in model.schema.conditionals),
             *(
-                own.violated(self._linked)
+                own.violated(self._joins)
                 for own in rules
                 if all(set(one.path[:1]) <= set(self._keys) for one in own.attributes)
             ),
@@ -196,16 +196,16 @@ class Drawing:
         return np.any([np.zeros(len(frame), bool), *masks], axis=0)
 
     def _invent(self) -> None:
-        model, linked = self._model, self._linked
+        model, joins = self._model, self._joins
         assert model.tiny
-        linked.frames[self._name] = pd.DataFrame(index=range(model.rows))
+        joins.frames[self._name] = pd.DataFrame(index=range(model.rows))
         for key in (key for key, _ in model.tiny.structure if key not in model.late):
             self._set(key, np.where((parents := self._kept_parents(key)) == FAILED, EMPTY, parents))
         keys = self._frame
 
         def is_broken(values: pd.DataFrame) -> np.ndarray:
-            linked.frames[self._name] = pd.concat([keys, values], axis=1)
-            fill_copies(linked, model, model.copied)
+            joins.frames[self._name] = pd.concat([keys, values], axis=1)
+            fill_inherited(joins, model, model.copied)
             return self._breaks_rules()
 
         self._progress.take(self._name, model.rows)
@@ -223,7 +223,7 @@ class Drawing:
             ][parents[rows]]
         if key in self._progress.enforced and len(orphans := np.flatnonzero(parents == ORPHAN)):
             size, is_optional = (
-                len(self._linked.frames[key.parent]),
+                len(self._joins.frames[key.parent]),
                 not set(key.columns) <= set(self._model.never_empty),
             )
             parents[orphans] = EMPTY if is_optional or not size else self._rng.integers(size, size=len(orphans))
@@ -231,8 +231,8 @@ class Drawing:
 
     def _unused_keys(self, table: str, column: str, count: int) -> pd.Series | None:
         """Values that a table's column has in no batch. None where it holds neither text nor numbers."""
-        progress, (table, column) = self._progress, self._linked.database.origin(table, column)
-        model, values = progress.plan.model.tables.get(table), self._linked.frames[table][column]
+        progress, (table, column) = self._progress, self._joins.database.origin(table, column)
+        model, values = progress.plan.model.tables.get(table), self._joins.frames[table][column]
         form = model.schema.column(column) if model and column in model.schema.names else None
         if not isinstance(form, Invented):
             if values.dtype.kind not in "iufOU":

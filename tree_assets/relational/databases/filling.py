@@ -10,8 +10,8 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.diffusion.encoding.fields import NumberField
 from tree_assets.relational.databases.attributes import joined_frame
 from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY, ORPHAN
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.model import TableModel
 from tree_assets.relational.databases.relations import Total
 from tree_assets.tables.dtypes import Dtype, taken, unboxed
@@ -21,9 +21,11 @@ from tree_assets.tables.kinds.numbers import Number
 UnusedKeys = Callable[[str, str, int], pd.Series | None]  # So many values that a table's column does not hold.
 
 
-def fill_key(linked: Linked, model: TableModel, key: ForeignKey, unused: UnusedKeys, rng: np.random.Generator) -> None:
+def fill_key(
+    joins: JoinIndex, model: TableModel, key: ForeignKey, unused: UnusedKeys, rng: np.random.Generator
+) -> None:
     """Write the columns of a foreign key from its parents' positions. Cells that an earlier key has filled stay."""
-    frame, parent, positions = linked.frames[key.child], linked.frames[key.parent], linked.parents(key)
+    frame, parent, positions = joins.frames[key.child], joins.frames[key.parent], joins.parents(key)
     # An orphan's key is that of some parent, with one column changed.
     stand_ins = rng.integers(len(parent), size=len(frame)) if len(parent) else np.full(len(frame), EMPTY)
     orphans, filled = np.flatnonzero(positions == ORPHAN), {}
@@ -45,35 +47,35 @@ def fill_key(linked: Linked, model: TableModel, key: ForeignKey, unused: UnusedK
                 else values
             }
         )
-    linked.frames[key.child] = frame
+    joins.frames[key.child] = frame
 
 
-def fill_copies(linked: Linked, model: TableModel, columns: list[str]) -> None:
+def fill_inherited(joins: JoinIndex, model: TableModel, columns: list[str]) -> None:
     """Write these columns, which repeat an ancestor's. A row without that ancestor keeps what it has."""
     for copy in (own for own in model.copies if own.column in columns):
-        frame, dtype = linked.frames[model.name], model.dtypes[copy.column]
-        values = _in_dtype(copy.source.series(linked, model.name), dtype, f"{model.name}.{copy.column}")
+        frame, dtype = joins.frames[model.name], model.dtypes[copy.column]
+        values = _in_dtype(copy.source.series(joins, model.name), dtype, f"{model.name}.{copy.column}")
         if copy.column in frame:
             is_fit = values.notna().to_numpy() | model.schema.column(copy.column).nullable
             values = _overlaid(
-                frame[copy.column], values, is_fit & (linked.follow(model.name, copy.source.path) >= 0), dtype
+                frame[copy.column], values, is_fit & (joins.follow(model.name, copy.source.path) >= 0), dtype
             )
-        linked.frames[model.name] = frame.assign(**{copy.column: values})
+        joins.frames[model.name] = frame.assign(**{copy.column: values})
 
 
 def fill_total(
-    linked: Linked, parent: TableModel, total: Total, partials: pd.DataFrame, rng: np.random.Generator
+    joins: JoinIndex, parent: TableModel, total: Total, partials: pd.DataFrame, rng: np.random.Generator
 ) -> None:
     """Write a total into the parent, and repair the numbers that its own rules derive from it."""
-    column, frame = total.column, linked.frames[parent.name]
-    numbers = total.values(linked, partials)
+    column, frame = total.column, joins.frames[parent.name]
+    numbers = total.values(joins, partials)
     numbers = replace(column, stride=1).rounded(numbers) if isinstance(column, Number) else numbers
-    linked.frames[parent.name] = frame.assign(**{column.name: column.from_numbers(numbers)})
+    joins.frames[parent.name] = frame.assign(**{column.name: column.from_numbers(numbers)})
     codec = parent.root.codec if parent.root else parent.columns.codec if parent.columns else None
     if codec is None or not any(column.name in own.names for own in codec.constraints):
         return
     given = [own for own in parent.columns.given if own.path] if parent.columns and not parent.root else []
-    cells = codec.encode(frame.assign(**joined_frame(given, linked, parent.name)))
+    cells = codec.encode(frame.assign(**joined_frame(given, joins, parent.name)))
     cells[:, codec.field_of(column.name)] = numbers
     free = {
         own.column: i
@@ -89,7 +91,7 @@ def fill_total(
     if len(broken := np.flatnonzero(~codec.holds(cells))):
         cells[broken] = codec.enforce(cells[broken], is_observed[broken], rng, strict=False)[0]
         repaired = {name: codec.column_fields[i].decode(cells[:, i]) for name, i in free.items()}  # type: ignore[union-attr]
-        linked.frames[parent.name] = linked.frames[parent.name].assign(**repaired)
+        joins.frames[parent.name] = joins.frames[parent.name].assign(**repaired)
 
 
 def _overlaid(below: pd.Series, above: pd.Series, rows: np.ndarray, dtype: Dtype) -> pd.Series:

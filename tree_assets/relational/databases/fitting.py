@@ -18,12 +18,12 @@ from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.discovery import find_orders
 from tree_assets.relational.databases.families import Families
 from tree_assets.relational.databases.keys import EMPTY, ORPHAN
-from tree_assets.relational.databases.layout import Layout
+from tree_assets.relational.databases.layout import TableLayout
 from tree_assets.relational.databases.model import TableModel
 from tree_assets.relational.databases.references.eligibility import Eligibility, find_apart, find_scope, is_hierarchy
 from tree_assets.relational.databases.references.model import Reference, fit_reference
 from tree_assets.relational.databases.references.profiles import MIN_PARENTS, Profile, fit_profiles
-from tree_assets.relational.databases.relations import Agreement, Copy, Relation, Rule
+from tree_assets.relational.databases.relations import Agreement, InheritedColumn, Relation, Rule
 from tree_assets.relational.databases.tiny import TinyModel
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import Conditional
@@ -36,12 +36,16 @@ _MAX_GIVEN = 48  # of the ancestors' attributes that the columns are drawn from,
 _MAX_OWN, _MAX_THEIRS = 24, 16  # the same for a reference
 
 
-def fit(layout: Layout, settings: Settings, workers: Workers, threads: int) -> TableModel:
+def fit(layout: TableLayout, settings: Settings, workers: Workers, threads: int) -> TableModel:
     """Fit every part of a table's model."""
-    linked, name, frame = layout.linked, layout.name, layout.frame
-    keys, foreign = linked.database.keys_from(name), linked.database.foreign_columns(name)
+    joins, name, frame = layout.joins, layout.name, layout.frame
+    keys, foreign = joins.database.keys_from(name), joins.database.foreign_columns(name)
     relations: list[Relation] = [
-        *(own for own in layout.declared if not (isinstance(own, Copy) and own.column in layout.schema.names)),
+        *(
+            own
+            for own in layout.declared
+            if not (isinstance(own, InheritedColumn) and own.column in layout.schema.names)
+        ),
         *layout.copies,
         *layout.found_totals(),
     ]
@@ -53,16 +57,16 @@ def fit(layout: Layout, settings: Settings, workers: Workers, threads: int) -> T
         layout.unique_sets,
         [own for own in foreign if not frame[own].hasnans],
         relations,
-        [key for key in keys if linked.is_late(key)],
+        [key for key in keys if joins.is_deferred(key)],
     )
     model = _fit_tiny(layout, model) if layout.is_tiny else _fit_learned(layout, model, settings, workers, threads)
     return replace(model, relations=[*model.relations, *_found_by(model)])
 
 
-def _fit_tiny(layout: Layout, model: TableModel) -> TableModel:
+def _fit_tiny(layout: TableLayout, model: TableModel) -> TableModel:
     structure, references, earlier = [], [], list[ForeignKey]()
     for key in dict.fromkeys([*layout.early, *model.late]):
-        parents = layout.linked.parents(key)
+        parents = layout.joins.parents(key)
         if not layout.keeps(key) and len(rows := np.flatnonzero(parents >= 0)):
             eligibility, sets = _eligibility(layout, key, earlier, [], []), _completed(layout, key, earlier, [])
             if not (eligibility.shared or eligibility.scope or eligibility.apart):  # Siblings stay siblings.
@@ -70,7 +74,7 @@ def _fit_tiny(layout: Layout, model: TableModel) -> TableModel:
             else:
                 groups = np.arange(len(rows))
             families = Families(rows, np.ones(len(rows), int), False)
-            references.append(fit_reference(layout.linked, eligibility, families, ([], []), sets, layout.seed))
+            references.append(fit_reference(layout.joins, eligibility, families, ([], []), sets, layout.seed))
             parents = parents.copy()
             parents[rows] = groups
         structure.append((key, parents))
@@ -83,9 +87,11 @@ def _fit_tiny(layout: Layout, model: TableModel) -> TableModel:
     return replace(model, schema=tiny.schema, references=references, tiny=tiny, notes=[note] if model.rows else [])
 
 
-def _fit_learned(layout: Layout, model: TableModel, settings: Settings, workers: Workers, threads: int) -> TableModel:
-    linked, name, owner = layout.linked, layout.name, layout.owner
-    hidden = _attach_hidden(layout, name, linked.database.keys_to(name))
+def _fit_learned(
+    layout: TableLayout, model: TableModel, settings: Settings, workers: Workers, threads: int
+) -> TableModel:
+    joins, name, owner = layout.joins, layout.name, layout.owner
+    hidden = _attach_hidden(layout, name, joins.database.keys_to(name))
     inherited = [replace(own, path=(owner,)) for own in _attach_hidden(layout, owner.parent, [owner])] if owner else []
     inherited = [replace(own, column=replace(own.column, name=f"{own.name} of its parent")) for own in inherited]
     profiles = list(_profiles(layout))
@@ -111,19 +117,19 @@ def _fit_learned(layout: Layout, model: TableModel, settings: Settings, workers:
     )
 
 
-def _attach_hidden(layout: Layout, table: str, keys: list[ForeignKey]) -> list[Attribute]:
+def _attach_hidden(layout: TableLayout, table: str, keys: list[ForeignKey]) -> list[Attribute]:
     """Add to a table the counts of its children, and the medians of those by these keys."""
-    linked = layout.linked
-    hidden = children.counts(linked, table) | {
-        name: own for key in keys for name, own in children.medians(linked, key).items()
+    joins = layout.joins
+    hidden = children.counts(joins, table) | {
+        name: own for key in keys for name, own in children.medians(joins, key).items()
     }
-    frame = linked.frames[table] = linked.frames[table].assign(**hidden)
+    frame = joins.frames[table] = joins.frames[table].assign(**hidden)
     return [Attribute((), name, plain_column(name, frame[name], "number"), is_derived=True) for name in hidden]
 
 
-def _profiles(layout: Layout) -> Iterator[Profile]:
-    linked, namespace, rows = layout.linked, layout.namespace, layout.rows
-    subjects = pd.factorize(linked.subjects(layout.name)[rows])[0]
+def _profiles(layout: TableLayout) -> Iterator[Profile]:
+    joins, namespace, rows = layout.joins, layout.namespace, layout.rows
+    subjects = pd.factorize(joins.subjects(layout.name)[rows])[0]
     above = (
         [own for own in namespace.readable((layout.owner,)) if own.column.kind in ("date", "datetime")]
         if layout.owner
@@ -131,23 +137,23 @@ def _profiles(layout: Layout) -> Iterator[Profile]:
     )
     attributes = [*above[:1], *(own for own in namespace.readable(()) if own.name not in layout.filled)]
     for key in layout.early:
-        if linked.is_fixed(key.parent) and len(linked.frames[key.parent]) > MIN_PARENTS:
-            for profile in fit_profiles(linked, key, rows, subjects, attributes):
-                profile.attach(linked)
+        if joins.is_fixed(key.parent) and len(joins.frames[key.parent]) > MIN_PARENTS:
+            for profile in fit_profiles(joins, key, rows, subjects, attributes):
+                profile.attach(joins)
                 yield profile
 
 
-def _fit_root(layout: Layout, settings: Settings, workers: Workers, threads: int) -> Model | None:
+def _fit_root(layout: TableLayout, settings: Settings, workers: Workers, threads: int) -> Model | None:
     """The diffusion model of a table that has no owner, unless it has too few columns to need one."""
     schema = _without(layout.schema, layout.filled)
     if layout.owner or len(schema.modelled) < (1 if any(own.declared.unique for own in schema.modelled) else 2):
         return None
-    frame = layout.frame[schema.names].assign(**{SUBJECT: layout.linked.subjects(layout.name)}).iloc[layout.rows]
+    frame = layout.frame[schema.names].assign(**{SUBJECT: layout.joins.subjects(layout.name)}).iloc[layout.rows]
     return diffusion.fit(frame, replace(schema, entity=[SUBJECT]), None, settings, layout.seed, workers, threads)
 
 
 def _fit_reference(
-    layout: Layout, key: ForeignKey, earlier: list[ForeignKey], known: list[str], extra: list[Attribute]
+    layout: TableLayout, key: ForeignKey, earlier: list[ForeignKey], known: list[str], extra: list[Attribute]
 ) -> Reference:
     """Fit a reference that is chosen after the `earlier` keys and the `known` columns."""
     own = [*(one for one in layout.namespace.readable(()) if one.name in known), *_readable(layout, earlier, extra)]
@@ -155,13 +161,13 @@ def _fit_reference(
     eligibility = _eligibility(layout, key, earlier, known, list(find_orders(layout.namespace, own, theirs)))
     attributes = own[:_MAX_OWN], [one.from_parent() for one in theirs]
     sets, seed = _completed(layout, key, earlier, known), int(stream(layout.seed, key.text).integers(1 << 30))
-    return fit_reference(layout.linked, eligibility, layout.families, attributes, sets, seed)
+    return fit_reference(layout.joins, eligibility, layout.families, attributes, sets, seed)
 
 
 def _eligibility(
-    layout: Layout, key: ForeignKey, earlier: list[ForeignKey], known: list[str], orders: list[Rule]
+    layout: TableLayout, key: ForeignKey, earlier: list[ForeignKey], known: list[str], orders: list[Rule]
 ) -> Eligibility:
-    linked = layout.linked
+    joins = layout.joins
 
     def is_due(rule: Rule) -> bool:
         is_known = all(own.path[0] in (*earlier, key) if own.path else own.name in known for own in rule.attributes)
@@ -169,9 +175,9 @@ def _eligibility(
 
     shared = [column for column in key.columns if any(column in own.columns for own in earlier)]
     rules = [*(own for own in layout.declared if isinstance(own, Rule) and is_due(own)), *orders]
-    scope = find_scope(linked, Eligibility(key, shared), earlier, stream(layout.seed, "scope"))
-    eligibility = Eligibility(key, shared, scope, find_apart(linked, key, earlier), rules)
-    if key.child != key.parent or not is_hierarchy(linked.parents(key)):
+    scope = find_scope(joins, Eligibility(key, shared), earlier, stream(layout.seed, "scope"))
+    eligibility = Eligibility(key, shared, scope, find_apart(joins, key, earlier), rules)
+    if key.child != key.parent or not is_hierarchy(joins.parents(key)):
         return eligibility
     dated = [own for own in orders if not own.attributes[0].path and len({one.source for one in own.attributes}) == 1]
     later = [own.attributes[0] for own in dated if ">=" in own.rule.text]
@@ -180,26 +186,28 @@ def _eligibility(
     return replace(eligibility, is_hierarchy=bool(later) or not dated, seniority=next(iter([*later, *numbered]), None))
 
 
-def _completed(layout: Layout, key: ForeignKey, earlier: list[ForeignKey], known: list[str]) -> list[tuple[str, ...]]:
+def _completed(
+    layout: TableLayout, key: ForeignKey, earlier: list[ForeignKey], known: list[str]
+) -> list[tuple[str, ...]]:
     """The unique sets whose last columns a key fills."""
     before = {*known, *(column for own in earlier for column in own.columns)}
     return [own for own in layout.unique_sets if set(own) - before and set(own) <= before | set(key.columns)]
 
 
-def _readable(layout: Layout, keys: list[ForeignKey], extra: list[Attribute]) -> list[Attribute]:
+def _readable(layout: TableLayout, keys: list[ForeignKey], extra: list[Attribute]) -> list[Attribute]:
     """The attributes that these keys lead to: the parents' own, then the `extra` ones, then the other ancestors'."""
     namespace = layout.namespace
     paths = [
         path for key in keys for path in namespace.paths.values() if path[0] == key and namespace.is_early(path[1:])
     ]
     found = [own for path in paths for own in namespace.readable(path)]
-    empty = [namespace.keys[key.columns[-1]] for key in keys if (layout.linked.parents(key) < 0).any()]
+    empty = [namespace.keys[key.columns[-1]] for key in keys if (layout.joins.parents(key) < 0).any()]
     near = [*(own for own in found if len(own.path) == 1), *(own for own in (*extra, *empty) if own.path[0] in keys)]
     return list({own.name: own for own in (*near, *found)}.values())
 
 
 def _fit_columns(
-    layout: Layout, known: list[str], hidden: list[Attribute], extra: list[Attribute], workers: Workers
+    layout: TableLayout, known: list[str], hidden: list[Attribute], extra: list[Attribute], workers: Workers
 ) -> ColumnModel | None:
     """The model of the columns that are not `known` once the keys are, and of the `hidden` ones."""
     namespace, own = layout.namespace, layout.schema
@@ -229,7 +237,7 @@ def _fit_columns(
     late = {column for key in layout.late for column in key.columns} - {c for key in layout.early for c in key.columns}
     sets = [one for one in layout.unique_sets if late.isdisjoint(one) and not drawn.isdisjoint(one)]
     given, names = list({one.name: one for one in given}.values()), [one.name for one in hidden]
-    return fit_columns(layout.linked, layout.name, schema, given, names, layout.families, sets, layout.seed, workers)
+    return fit_columns(layout.joins, layout.name, schema, given, names, layout.families, sets, layout.seed, workers)
 
 
 def _without(schema: Schema, names: Iterable[str]) -> Schema:

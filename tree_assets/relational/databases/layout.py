@@ -11,13 +11,13 @@ from tree_assets.core.seeds import stream
 from tree_assets.relational.databases.columns import SUBJECT
 from tree_assets.relational.databases.declared import declared_relations
 from tree_assets.relational.databases.description import ForeignKey
-from tree_assets.relational.databases.discovery import find_copies, find_totals, find_unique_sets
+from tree_assets.relational.databases.discovery import find_inherited_columns, find_totals, find_unique_sets
 from tree_assets.relational.databases.families import Families, Numbering
 from tree_assets.relational.databases.holdout import is_held_out
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY, matching_groups
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.namespace import Namespace
-from tree_assets.relational.databases.relations import Copy, Relation, Total
+from tree_assets.relational.databases.relations import InheritedColumn, Relation, Total
 from tree_assets.tables.constraints.violations import find_violations, valid_rows
 from tree_assets.tables.entities import without_excess
 from tree_assets.tables.kinds.base import Measured
@@ -31,28 +31,29 @@ from tree_assets.tables.schema import Schema
 _RULES_SHOWN = 8
 
 
-class Layout:
+class TableLayout:
     """One private table of the source. It learns from the `rows` that are not held out."""
 
     def __init__(
-        self, linked: Linked, name: str, holdout: float, seed: int, held_out: np.ndarray | None = None
+        self, joins: JoinIndex, name: str, holdout: float, seed: int, held_out: np.ndarray | None = None
     ) -> None:
-        self.linked, self.name, self.frame, self.seed = linked, name, linked.frames[name], seed
-        self.namespace, self.is_tiny = Namespace(linked, name), linked.is_tiny(name)
-        self.owner = None if self.is_tiny else linked.owner(name)
-        self.parents = linked.parents(self.owner) if self.owner else np.full(len(self.frame), EMPTY)
+        self.joins, self.name, self.frame, self.seed = joins, name, joins.frames[name], seed
+        self.namespace, self.is_tiny = Namespace(joins, name), joins.is_tiny(name)
+        self.owner = None if self.is_tiny else joins.owner(name)
+        self.parents = joins.parents(self.owner) if self.owner else np.full(len(self.frame), EMPTY)
         if held_out is None:
-            held_out = is_held_out(linked, name, holdout * (not self.is_tiny), seed)
+            held_out = is_held_out(joins, name, holdout * (not self.is_tiny), seed)
         self.rows = np.flatnonzero(~held_out & self._is_representative())
-        keys = linked.database.keys_from(name)
-        self.late = [key for key in keys if linked.is_late(key) and not self.keeps(key)]
+        keys = joins.database.keys_from(name)
+        self.late = [key for key in keys if joins.is_deferred(key) and not self.keeps(key)]
         self.early = sorted(
-            (key for key in keys if not linked.is_late(key)), key=lambda key: not (key == self.owner or self.keeps(key))
+            (key for key in keys if not joins.is_deferred(key)),
+            key=lambda key: not (key == self.owner or self.keeps(key)),
         )
 
     def keeps(self, key: ForeignKey) -> bool:
         """Whether each row keeps its parent, as it does between tiny tables."""
-        return self.is_tiny and self.linked.is_tiny(key.parent)
+        return self.is_tiny and self.joins.is_tiny(key.parent)
 
     @cached_property
     def schema(self) -> Schema:
@@ -60,9 +61,9 @@ class Layout:
         schema = self.namespace.schema(self.name)
         columns = {column.name: column for column in schema.columns}
         if self.owner:
-            frame = self.frame.assign(**{SUBJECT: self.linked.subjects(self.name)})
+            frame = self.frame.assign(**{SUBJECT: self.joins.subjects(self.name)})
             columns = with_things_as_categories(frame, columns, [SUBJECT])
-        for names in self.linked.database.unique_sets(self.name):
+        for names in self.joins.database.unique_sets(self.name):
             invented = [columns[own] for own in names if isinstance(columns.get(own), Invented | Label)]
             if invented and not any(own.declared.unique for own in invented):
                 columns[invented[-1].name] = _made_unique(invented[-1], self.frame[invented[-1].name])
@@ -78,7 +79,7 @@ class Layout:
     @cached_property
     def order_by(self) -> list[str]:
         """As declared; or else the numbering; or else the first date that differs between siblings."""
-        if declared := self.linked.database.tables[self.name].order_by:
+        if declared := self.joins.database.tables[self.name].order_by:
             return declared
         if self.numbering:
             return [self.numbering.column.name]
@@ -98,9 +99,9 @@ class Layout:
     def unique_sets(self) -> list[tuple[str, ...]]:
         """The sets, declared or found, that drawing must keep unique."""
         found = (
-            [] if self.is_tiny else find_unique_sets(self.linked, self.name, self.order_by, stream(self.seed, "unique"))
+            [] if self.is_tiny else find_unique_sets(self.joins, self.name, self.order_by, stream(self.seed, "unique"))
         )
-        sets = {frozenset(own): own for own in (*self.linked.database.unique_sets(self.name), *found)}
+        sets = {frozenset(own): own for own in (*self.joins.database.unique_sets(self.name), *found)}
         columns = {column.name: column for column in self.schema.columns}
         return [
             own
@@ -122,13 +123,18 @@ class Layout:
         return declared_relations(self.namespace)
 
     @cached_property
-    def copies(self) -> list[Copy]:
+    def copies(self) -> list[InheritedColumn]:
         """Its own columns that repeat an ancestor's, declared or found."""
         declared = {
-            own.column: own for own in self.declared if isinstance(own, Copy) and own.column in self.schema.names
+            own.column: own
+            for own in self.declared
+            if isinstance(own, InheritedColumn) and own.column in self.schema.names
         }
         return list(
-            ({own.column: own for own in find_copies(self.namespace, stream(self.seed, "copies"))} | declared).values()
+            (
+                {own.column: own for own in find_inherited_columns(self.namespace, stream(self.seed, "copies"))}
+                | declared
+            ).values()
         )
 
     @cached_property
@@ -137,14 +143,14 @@ class Layout:
         exact = [
             own.column
             for own in self.copies
-            if _are_equal(self.frame[own.column], own.source.series(self.linked, self.name))
+            if _are_equal(self.frame[own.column], own.source.series(self.joins, self.name))
         ]
         return exact + ([self.numbering.column.name] if self.numbering else [])
 
     def found_totals(self) -> list[Total]:
         """The totals that its private parents keep of it, and that are not declared."""
         declared = {(own.table, own.column.name) for own in self.declared if isinstance(own, Total)}
-        keys = [key for key in self.linked.database.keys_from(self.name) if key.parent in self.linked.database.private]
+        keys = [key for key in self.joins.database.keys_from(self.name) if key.parent in self.joins.database.private]
         rng = stream(self.seed, "totals")
         copied = {key: {own.column for own in self.copies if own.source.path[0] == key} for key in keys}
         found = (total for key in keys for total in find_totals(self.namespace, key, copied[key], rng))
@@ -153,14 +159,14 @@ class Layout:
     def _is_representative(self) -> np.ndarray:
         """Mask all rows but the excess families of a huge subject. A family that is too long is cut short later."""
         if not self.owner:
-            return without_excess(self.linked.subjects(self.name), self.linked.min_count)
-        is_kept = without_excess(self.linked.subjects(self.owner.parent), self.linked.min_count)
+            return without_excess(self.joins.subjects(self.name), self.joins.min_count)
+        is_kept = without_excess(self.joins.subjects(self.owner.parent), self.joins.min_count)
         return np.append(is_kept, True)[np.maximum(self.parents, EMPTY)]
 
     def _sort_key(self, name: str) -> np.ndarray:
         if name in self.schema.names and isinstance(column := self.schema.column(name), Measured):
             return column.to_numbers(self.frame[name])
-        if self.frame[name].dtype.kind in "iuf" or (name,) in self.linked.database.unique_sets(self.name):
+        if self.frame[name].dtype.kind in "iuf" or (name,) in self.joins.database.unique_sets(self.name):
             return self.frame[name].rank().to_numpy(float, na_value=np.nan)
         raise TreeAssetsError(f"`order_by` cannot sort by {name!r}. Name a date or a number, or set its `kind`.")
 

@@ -12,7 +12,7 @@ from tree_assets.relational.databases.description import Database, ForeignKey
 from tree_assets.relational.databases.families import Numbering
 from tree_assets.relational.databases.references.model import Reference
 from tree_assets.relational.databases.references.profiles import Profile
-from tree_assets.relational.databases.relations import Copy, Relation, Total
+from tree_assets.relational.databases.relations import InheritedColumn, Relation, Total
 from tree_assets.relational.databases.tiny import TinyModel
 from tree_assets.tables.constraints.discovery.infer import Invariant
 from tree_assets.tables.dtypes import Dtype
@@ -57,8 +57,8 @@ class TableModel:
         return [own for own in found if set(own.names) <= set(self.schema.names)]
 
     @property
-    def copies(self) -> list[Copy]:
-        return [own for own in self.relations if isinstance(own, Copy) and own.column in self.schema.names]
+    def copies(self) -> list[InheritedColumn]:
+        return [own for own in self.relations if isinstance(own, InheritedColumn) and own.column in self.schema.names]
 
     @property
     def copied(self) -> list[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tree_assets.relational.databases.attributes import MAX_CATEGORIES, ROW, Attribute, attribute_of, plain_column
 from tree_assets.relational.databases.description import Path
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.schemas import table_schema
 from tree_assets.relational.databases.subjects import counted_by_subject
 from tree_assets.rules.tree import Compare, In
@@ -27,18 +27,18 @@ from tree_assets.tables.schema import Schema
 class Namespace:
     """The attributes of the table `name`. Each schema is fitted when it is first needed, to the frames as they came."""
 
-    def __init__(self, linked: Linked, name: str) -> None:
-        self.linked, self.name, self.paths = linked, name, linked.database.paths(name)
-        self._frames, self._schemas = dict(linked.frames), dict[str, Schema]()
+    def __init__(self, joins: JoinIndex, name: str) -> None:
+        self.joins, self.name, self.paths = joins, name, joins.database.paths(name)
+        self._frames, self._schemas = dict(joins.frames), dict[str, Schema]()
         self._attributes: dict[Path, list[Attribute]] = {}
 
     def schema(self, table: str) -> Schema:
         """The schema of the table or of an ancestor."""
         if table not in self._schemas:
             frame = self._frames[table].copy(deep=False)
-            frame.attrs = self.linked.attrs[table]
-            schema, rules = table_schema(self.linked.database, table, frame), self.linked.database.rules
-            self._schemas[table] = counted_by_subject(self.linked, table, schema, rules.get(self.name, []))
+            frame.attrs = self.joins.attrs[table]
+            schema, rules = table_schema(self.joins.database, table, frame), self.joins.database.rules
+            self._schemas[table] = counted_by_subject(self.joins, table, schema, rules.get(self.name, []))
         return self._schemas[table]
 
     @cached_property
@@ -52,7 +52,7 @@ class Namespace:
 
         It is of kind id, which says only whether it is empty, unless a rule compares it.
         """
-        database, found = self.linked.database, {}
+        database, found = self.joins.database, {}
         rules = [*database.tables[self.name].rules, *database.rules.get(self.name, [])]
         tests = (test for rule in trees_of(rules) for test in (*rule.find(Compare), *rule.find(In)))
         compared = {name.removeprefix(f"{self.name}.") for test in tests for name in test.names}
@@ -72,20 +72,18 @@ class Namespace:
                 frame = self._frames[table]
                 is_cast = {own.name: isinstance(own, Date) and frame[own.name].dtype.kind == "M" for own in columns}
                 columns = [as_kind("datetime", own, frame[own.name]) if is_cast[own.name] else own for own in columns]
-            self._attributes[path] = [
-                attribute_of(self.linked, table, path, self._prefix(path), own) for own in columns
-            ]
+            self._attributes[path] = [attribute_of(self.joins, table, path, self._prefix(path), own) for own in columns]
         return self._attributes[path]
 
     def readable(self, path: Path) -> Iterator[Attribute]:
         """What a model can learn from in the table that a path leads to."""
         table = path[-1].parent if path else self.name
         frame, modelled = self._frames[table], {column.name for column in self.schema(table).modelled}
-        if path and self.linked.is_fixed(table) and 1 < len(frame) <= MAX_CATEGORIES:
+        if path and self.joins.is_fixed(table) and 1 < len(frame) <= MAX_CATEGORIES:
             rows = pd.Series(np.arange(len(frame)))
             column = plain_column(f"{self._prefix(path)}.{ROW}", rows, "category")
             yield Attribute(path, ROW, column, list(map(str, rows)), is_derived=True)
-        for own in (own for own in self.of(path) if own.source in modelled and not self.linked.is_tiny(table)):
+        for own in (own for own in self.of(path) if own.source in modelled and not self.joins.is_tiny(table)):
             series = frame[own.source]
             is_usable = isinstance(own.column, Measured) or 0 < len(own.categories) < MAX_CATEGORIES
             if is_usable and len(factorized(series)[1]) + series.hasnans > 1:
@@ -93,7 +91,7 @@ class Namespace:
 
     def is_early(self, path: Path) -> bool:
         """Whether the ancestor at the end of a path is drawn before the table is."""
-        return not any(map(self.linked.is_late, path))
+        return not any(map(self.joins.is_deferred, path))
 
     def _prefix(self, path: Path) -> str:
         return next((prefix for prefix, own in self.paths.items() if own == path), "")

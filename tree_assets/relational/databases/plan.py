@@ -12,7 +12,7 @@ _MIN_ROWS_IN_BATCH = 100  # of a root table that others refer to. With fewer it 
 
 
 @dataclass(frozen=True)
-class Plan:
+class BatchPlan:
     """Each batch is a small database of its own: some subjects, their descendants, and the rows that they refer to."""
 
     model: DatabaseModel

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.relational.databases.description import Database
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import Frames
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.tables.categorical import factorized
 from tree_assets.tables.frames import named
 from tree_assets.tables.kinds.base import Measured
@@ -75,39 +75,39 @@ def describe_personal(columns: list[str]) -> str:
     return f"A public table is copied as it is, and these columns look personal: {', '.join(columns)}."
 
 
-def suggest_public(linked: Linked, schemas: Mapping[str, Schema]) -> set[str]:
+def suggest_public(joins: JoinIndex, schemas: Mapping[str, Schema]) -> set[str]:
     """The look-ups and catalogues that many subjects' rows refer to, and the tables that those refer to.
 
     None of them is empty, and none has a sign of being about people.
     """
-    database = linked.database
-    impersonal = {name for name in database.tables if _is_impersonal(linked, name, schemas[name])}
+    database = joins.database
+    impersonal = {name for name in database.tables if _is_impersonal(joins, name, schemas[name])}
     families = [{name, *database.ancestors(name)} for name in database.tables]
     families = [family for family in families if family <= impersonal]
     eligible = set().union(*families)
-    shared = {member for name in eligible if _is_shared(linked, name) for member in (name, *database.ancestors(name))}
+    shared = {member for name in eligible if _is_shared(joins, name) for member in (name, *database.ancestors(name))}
     # A film's categories are reached only through a table that pairs the two.
     paired = {name for family in families if family & shared for name in family if _ends_with_any(name, _CATALOGUES)}
-    return shared.union(*({name, *database.ancestors(name)} for name in paired if _is_in_use(linked, name)))
+    return shared.union(*({name, *database.ancestors(name)} for name in paired if _is_in_use(joins, name)))
 
 
-def _is_in_use(linked: Linked, name: str) -> bool:
-    return any(linked.counts(key).any() for key in linked.database.keys_to(name) if key.child != name)
+def _is_in_use(joins: JoinIndex, name: str) -> bool:
+    return any(joins.counts(key).any() for key in joins.database.keys_to(name) if key.child != name)
 
 
-def _is_impersonal(linked: Linked, name: str, schema: Schema) -> bool:
-    frame = linked.frames[name]
+def _is_impersonal(joins: JoinIndex, name: str, schema: Schema) -> bool:
+    frame = joins.frames[name]
     names_people = _ends_with_any(name, _PRIVATE) or any(has_word(key, PEOPLE) for key in schema.of_kind("id"))
     has_notes = any(_ends_with_any(column, _ABOUT_PEOPLE) and frame[column].count() for column in schema.names)
-    if name == linked.subject or not len(frame) or names_people or has_notes:
+    if name == joins.subject or not len(frame) or names_people or has_notes:
         return False
     return not (personal_columns(schema, frame) or secret_columns(frame))
 
 
-def _is_shared(linked: Linked, name: str) -> bool:
+def _is_shared(joins: JoinIndex, name: str) -> bool:
     """Whether subjects share the table's rows: nearly all of them, or some if it is named like a catalogue."""
     pairs = pd.DataFrame(
-        np.vstack([np.empty((0, 2), int), *_subjects_and_rows(linked, name)]), columns=["subject", "row"]
+        np.vstack([np.empty((0, 2), int), *_subjects_and_rows(joins, name)]), columns=["subject", "row"]
     )
     pairs = pairs[(pairs >= 0).all(axis=1)].drop_duplicates()
     if pairs["subject"].nunique() < _MIN_SUBJECTS:
@@ -115,15 +115,15 @@ def _is_shared(linked: Linked, name: str) -> bool:
     subjects = pairs["row"].value_counts()
     if _ends_with_any(name, _CATALOGUES):
         return bool((subjects > 1).mean() >= 0.1)
-    return len(linked.frames[name]) <= _MAX_LOOKUP_ROWS and bool(subjects.median() >= _MIN_SUBJECTS)
+    return len(joins.frames[name]) <= _MAX_LOOKUP_ROWS and bool(subjects.median() >= _MIN_SUBJECTS)
 
 
-def _subjects_and_rows(linked: Linked, name: str) -> Iterator[np.ndarray]:
+def _subjects_and_rows(joins: JoinIndex, name: str) -> Iterator[np.ndarray]:
     """For each table that leads to both, the subject of each of its rows, beside the row that it refers to."""
-    for table in linked.database.tables:
-        paths = {path[-1].parent: path for path in linked.database.paths(table).values()} | {table: ()}
-        if table != name and name in paths and linked.subject in paths:
-            yield np.column_stack([linked.follow(table, paths[end]) for end in (linked.subject, name)])
+    for table in joins.database.tables:
+        paths = {path[-1].parent: path for path in joins.database.paths(table).values()} | {table: ()}
+        if table != name and name in paths and joins.subject in paths:
+            yield np.column_stack([joins.follow(table, paths[end]) for end in (joins.subject, name)])
 
 
 def _ends_with_any(name: str, nouns: str) -> bool:

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from tree_assets.relational.databases.attributes import Attribute, joined_frame
 from tree_assets.relational.databases.description import ForeignKey, Path
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import matching_groups
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.rules.evaluation import evaluate
 from tree_assets.rules.parser import StoredExpression
 from tree_assets.rules.tree import Found, Name
@@ -22,7 +22,7 @@ MERGED = {"count": "sum", "sum": "sum", "min": "min", "max": "max"}  # how each 
 
 
 @dataclass(frozen=True)
-class Copy:
+class InheritedColumn:
     """A column that repeats one of an ancestor's, as an invoice does its customer's address."""
 
     table: str
@@ -35,9 +35,9 @@ class Copy:
     def text(self) -> str:
         return f"{Name(f'{self.table}.{self.column}')} == {Name(self.source.name)}"
 
-    def violated(self, linked: Linked) -> np.ndarray:
+    def violated(self, joins: JoinIndex) -> np.ndarray:
         """Mask the rows of `table` whose value differs. As in SQL, an empty cell differs from none."""
-        own, other = linked.frames[self.table][[self.column]], self.source.series(linked, self.table).to_frame()
+        own, other = joins.frames[self.table][[self.column]], self.source.series(joins, self.table).to_frame()
         left, right = matching_groups(own, other)
         return (left != right) & (left >= 0) & (right >= 0)
 
@@ -56,9 +56,9 @@ class Rule:
     def text(self) -> str:
         return str(qualified(self.rule.tree, self.table, self.attributes))
 
-    def violated(self, linked: Linked) -> np.ndarray:
+    def violated(self, joins: JoinIndex) -> np.ndarray:
         """Mask the rows of `table` that break it."""
-        return self.rule.violated(values_of(joined_frame(self.attributes, linked, self.table), self.rule.columns))
+        return self.rule.violated(values_of(joined_frame(self.attributes, joins, self.table), self.rule.columns))
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ class Agreement:
         sides = (".".join([self.table, *(key.columns[-1] for key in path)]) for path in (self.second, self.first))
         return f"{' and '.join(sides)} lead to the same row of {self.second[-1].parent}"
 
-    def violated(self, linked: Linked) -> np.ndarray:
+    def violated(self, joins: JoinIndex) -> np.ndarray:
         """Mask the rows of `table` from which they lead to different rows."""
-        first, second = linked.follow(self.table, self.first), linked.follow(self.table, self.second)
+        first, second = joins.follow(self.table, self.first), joins.follow(self.table, self.second)
         return (first != second) & (first >= 0) & (second >= 0)
 
 
@@ -90,13 +90,13 @@ class Aggregate:
     expression: StoredExpression
     attributes: list[Attribute]
 
-    def partial(self, linked: Linked, key: ForeignKey) -> pd.DataFrame:
+    def partial(self, joins: JoinIndex, key: ForeignKey) -> pd.DataFrame:
         """For each parent, the count, sum, min and max of the values that are not empty."""
-        frame, parents = joined_frame(self.attributes, linked, key.child), linked.parents(key)
+        frame, parents = joined_frame(self.attributes, joins, key.child), joins.parents(key)
         values = {own.name: in_rule_units(own, frame[own.name]) for own in self.attributes}
         with np.errstate(all="ignore"):
             results = pd.Series(evaluate(self.expression, values) + np.zeros(len(parents)))
-        found = results.groupby(parents).agg(list(MERGED)).reindex(linked.frames[key.parent].index)
+        found = results.groupby(parents).agg(list(MERGED)).reindex(joins.frames[key.parent].index)
         return found.fillna({"count": 0, "sum": 0})
 
     def result(self, partial: pd.DataFrame) -> np.ndarray:
@@ -124,28 +124,28 @@ class Total:
     def table(self) -> str:
         return self.key.parent
 
-    def partials(self, linked: Linked) -> pd.DataFrame:
+    def partials(self, joins: JoinIndex) -> pd.DataFrame:
         """The partial aggregates side by side, which can be merged with those of other children."""
-        return pd.concat({name: own.partial(linked, self.key) for name, own in self.aggregates.items()}, axis=1)
+        return pd.concat({name: own.partial(joins, self.key) for name, own in self.aggregates.items()}, axis=1)
 
-    def values(self, linked: Linked, partials: pd.DataFrame) -> np.ndarray:
+    def values(self, joins: JoinIndex, partials: pd.DataFrame) -> np.ndarray:
         """What the column should hold, as numbers that are not yet rounded."""
-        values = {own.name: in_rule_units(own, own.series(linked, self.table)) for own in self.others}
+        values = {own.name: in_rule_units(own, own.series(joins, self.table)) for own in self.others}
         values |= {name: own.result(partials[name]) for name, own in self.aggregates.items()}
         with np.errstate(all="ignore"):
             computed = in_units_of(self.column, evaluate(self.formula, values))
         has_children = partials.xs("count", axis=1, level=1).to_numpy().any(axis=1)
-        drawn = self.column.to_numbers(linked.frames[self.table][self.column.name])
+        drawn = self.column.to_numbers(joins.frames[self.table][self.column.name])
         otherwise = {"computed": computed, "empty": drawn * np.nan, "drawn": drawn}
         return np.where(has_children, computed, otherwise[self.if_childless])
 
-    def violated(self, linked: Linked) -> np.ndarray:
+    def violated(self, joins: JoinIndex) -> np.ndarray:
         """Mask the rows of the parent whose column is off by more than rounding."""
-        kept = self.column.to_numbers(linked.frames[self.table][self.column.name])
-        return is_off(self.column, kept, self.values(linked, self.partials(linked)))
+        kept = self.column.to_numbers(joins.frames[self.table][self.column.name])
+        return is_off(self.column, kept, self.values(joins, self.partials(joins)))
 
 
-Relation = Annotated[Copy | Rule | Agreement | Total, Field(discriminator="kind")]
+Relation = Annotated[InheritedColumn | Rule | Agreement | Total, Field(discriminator="kind")]
 
 
 def qualified(tree: Found, table: str, attributes: list[Attribute]) -> Found:

@@ -8,8 +8,8 @@ import numpy as np
 from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.diffusion.encoding.fields import Field, NumberField
 from tree_assets.diffusion.encoding.quantiles import winsorize
-from tree_assets.relational.conditional.features import Feature
-from tree_assets.relational.conditional.rows import Context
+from tree_assets.generators.conditional.features import Feature
+from tree_assets.generators.conditional.rows import Context
 from tree_assets.relational.databases.families import Families
 from tree_assets.relational.histories.summaries import Summaries, commonest_codes
 

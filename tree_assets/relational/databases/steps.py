@@ -10,9 +10,9 @@ from tree_assets.core.workers import Workers
 from tree_assets.diffusion.options import Settings
 from tree_assets.relational.databases import fitting
 from tree_assets.relational.databases.description import Database
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import Frames, check_keys
-from tree_assets.relational.databases.layout import Layout
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.layout import TableLayout
 from tree_assets.relational.databases.model import DatabaseModel, PublicTable, TableModel
 from tree_assets.relational.databases.relations import Total
 from tree_assets.relational.databases.sampling import Batch, draw
@@ -26,13 +26,13 @@ __all__ = ["Batch", "assemble", "check", "draw", "fit_table"]
 
 def check(database: Database, frames: Frames) -> None:
     """Raise `TreeAssetsError` if a key cannot hold, or if a row breaks a declared rule. It fits no model."""
-    linked = Linked(database, {name: frames[name] for name in database.tables})
-    check_keys(database, linked.frames)
+    joins = JoinIndex(database, {name: frames[name] for name in database.tables})
+    check_keys(database, joins.frames)
     for name in database.private:
         table = database.tables[name]
         if table.rules or table.columns or name in database.rules:
             with in_table(name):
-                _ = Layout(linked, name, 0.0, 0).declared
+                _ = TableLayout(joins, name, 0.0, 0).declared
 
 
 def fit_table(
@@ -56,7 +56,7 @@ def fit_table(
     frames : mapping of str to DataFrame
         At least what `database.reads(name)` lists, with all its rows.
     subjects : mapping of str to Subjects
-        From `Linked.all_subjects` of the whole database. It needs those of the table and its ancestors.
+        From `JoinIndex.all_subjects` of the whole database. It needs those of the table and its ancestors.
     settings, seed, workers
     holdout : float
         The fraction of the subjects that is not learned from. `is_held_out` masks their rows.
@@ -66,9 +66,9 @@ def fit_table(
         The mask of the rows to leave out in place of those, for a refit.
     """
     read = {own: frames[own] for own in database.reads(name)}
-    linked = Linked(database.around(name), read, settings.encoding.min_category_count, subjects)
+    joins = JoinIndex(database.around(name), read, settings.encoding.min_category_count, subjects)
     with in_table(name):
-        return fitting.fit(Layout(linked, name, holdout, seed, held_out), settings, workers, threads)
+        return fitting.fit(TableLayout(joins, name, holdout, seed, held_out), settings, workers, threads)
 
 
 def assemble(database: Database, models: Mapping[str, TableModel], public: Frames) -> DatabaseModel:

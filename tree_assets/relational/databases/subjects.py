@@ -21,7 +21,7 @@ from tree_assets.tables.linkage import connected, link_rows
 from tree_assets.tables.schema import Schema
 
 if TYPE_CHECKING:
-    from tree_assets.relational.databases.linked import Linked
+    from tree_assets.relational.databases.join_index import JoinIndex
 
 _NONE, _MANY = -1, -2  # in the place of the subject whom a row serves
 
@@ -35,28 +35,28 @@ class Subjects:
     counted_by: list[str] = field(default_factory=list)  # the table's columns by which rows were linked
 
 
-def find_subjects(linked: "Linked") -> dict[str, Subjects]:
+def find_subjects(joins: "JoinIndex") -> dict[str, Subjects]:
     """Find the subjects of every table. It reads the whole database."""
-    database, frames, subject = linked.database, linked.frames, linked.subject
-    names = sorted(database.tables, key=lambda name: (linked.root(name) != subject, len(linked.lineage(name))))
+    database, frames, subject = joins.database, joins.frames, joins.subject
+    names = sorted(database.tables, key=lambda name: (joins.root(name) != subject, len(joins.lineage(name))))
     # A subject's label is the place of their first row among the rows of all these tables.
     starts = np.cumsum([0, *(len(frames[name]) for name in names)])
     labels, counted_by, served = dict[str, np.ndarray](), dict[str, list[str]](), None
     for name, start in zip(names, starts, strict=False):
         found, is_free = start + np.arange(len(frames[name])), np.full(len(frames[name]), name in database.private)
-        if key := linked.owner(name):
-            parents = linked.parents(key)
+        if key := joins.owner(name):
+            parents = joins.parents(key)
             is_free = parents < 0
             # Orphans with one key had one parent.
-            _, first, families = np.unique(linked.root_rows(name), return_index=True, return_inverse=True)
+            _, first, families = np.unique(joins.root_rows(name), return_index=True, return_inverse=True)
             found = np.where(
                 is_free, start + first[families], np.append(labels[key.parent], 0)[np.maximum(parents, -1)]
             )
-        if linked.root(name) != subject and name in database.private:
-            served = _served(linked, labels) if served is None else served
+        if joins.root(name) != subject and name in database.private:
+            served = _served(joins, labels) if served is None else served
             found = np.where(served[name] >= 0, served[name], found)
             is_free = (is_free & (served[name] == _NONE)) | (served[name] >= len(frames[subject]))
-        labels[name], counted_by[name] = _with_linked_rows(linked, name, found, is_free)
+        labels[name], counted_by[name] = _with_linked_rows(joins, name, found, is_free)
     members = [
         np.unique(labels[name][(start <= labels[name]) & (labels[name] < stop)])
         for name, start, stop in zip(names, starts, starts[1:], strict=False)
@@ -79,31 +79,31 @@ def describe_subjects(subjects: Mapping[str, Subjects]) -> list[str]:
     ]
 
 
-def counted_by_subject(linked: "Linked", name: str, schema: Schema, rules: list[str]) -> Schema:
+def counted_by_subject(joins: "JoinIndex", name: str, schema: Schema, rules: list[str]) -> Schema:
     """Give a table's schema the kinds that follow from counting subjects, except in the columns that rules name.
 
     A row that refers to two subjects, as a payment does, is counted by each in turn. `rules` are those across tables.
     """
-    if linked.is_fixed(name):
+    if joins.is_fixed(name):
         return schema
-    ruled = {column.removeprefix(f"{name}.") for column in named_in([*linked.database.tables[name].rules, *rules])}
-    roles, owner = [linked.subjects(name)], linked.owner(name)
-    for key in (key for key in linked.database.keys_from(name) if owner not in (None, key)):
-        if key.parent == linked.root(name) and len(pd.unique(linked.parents(key))) >= linked.min_subjects:
-            roles.append(connected([linked.parents(key)], len(linked.frames[name])))
+    ruled = {column.removeprefix(f"{name}.") for column in named_in([*joins.database.tables[name].rules, *rules])}
+    roles, owner = [joins.subjects(name)], joins.owner(name)
+    for key in (key for key in joins.database.keys_from(name) if owner not in (None, key)):
+        if key.parent == joins.root(name) and len(pd.unique(joins.parents(key))) >= joins.min_subjects:
+            roles.append(connected([joins.parents(key)], len(joins.frames[name])))
     columns = {column.name: column for column in schema.columns}
     for subjects in roles:
-        columns = with_kinds_by_subject(linked.frames[name], columns, subjects, ruled)
+        columns = with_kinds_by_subject(joins.frames[name], columns, subjects, ruled)
     return replace(schema, columns=list(columns.values()))
 
 
-def _served(linked: "Linked", labels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _served(joins: "JoinIndex", labels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """For each row of the private tables without `labels`, a subject whom it serves, or `_NONE` or `_MANY`."""
-    database, served = linked.database, {}
+    database, served = joins.database, {}
     pairs = {name: pd.DataFrame({"row": np.arange(len(found)), "subject": found}) for name, found in labels.items()}
     for name in (name for name in reversed(database.order) if name in database.private and name not in labels):
         parts = [
-            pairs[key.child].assign(row=linked.parents(key)[pairs[key.child]["row"]])
+            pairs[key.child].assign(row=joins.parents(key)[pairs[key.child]["row"]])
             for key in database.keys_to(name)
             if key.child in pairs
         ]
@@ -111,24 +111,24 @@ def _served(linked: "Linked", labels: dict[str, np.ndarray]) -> dict[str, np.nda
         found = found[found["row"] >= 0].drop_duplicates()
         # Of a few subjects, the one with the fewest rows stands for them, or a walk-in customer would take every row.
         found = found.iloc[np.argsort(found.groupby("subject").transform("size").to_numpy(), kind="stable")]
-        pairs[name] = found.groupby("row").head(many := max(linked.min_count, 2))
+        pairs[name] = found.groupby("row").head(many := max(joins.min_count, 2))
         rows = pairs[name].groupby("row")["subject"].agg(["first", "size"])
-        served[name] = np.full(len(linked.frames[name]), _NONE)
+        served[name] = np.full(len(joins.frames[name]), _NONE)
         served[name][rows.index] = np.where(rows["size"] < many, rows["first"], _MANY)
     return served
 
 
 def _with_linked_rows(
-    linked: "Linked", name: str, labels: np.ndarray, is_free: np.ndarray
+    joins: "JoinIndex", name: str, labels: np.ndarray, is_free: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
     """Merge the subjects of the free rows whose cells show them to be one. Give the labels, and those columns."""
-    if is_free.sum() < max(linked.min_count, 2):
+    if is_free.sum() < max(joins.min_count, 2):
         return labels, []
-    frame = linked.frames[name].copy(deep=False)
-    frame.attrs = linked.attrs[name]
-    columns = {column.name: column for column in table_schema(linked.database, name, frame).columns}
-    key, match_keys = infer_entity(frame[list(columns)], columns, linked.database.tables[name].columns)
-    if name == linked.database.subject and key and frame[key[0]].nunique() < linked.min_subjects:
+    frame = joins.frames[name].copy(deep=False)
+    frame.attrs = joins.attrs[name]
+    columns = {column.name: column for column in table_schema(joins.database, name, frame).columns}
+    key, match_keys = infer_entity(frame[list(columns)], columns, joins.database.tables[name].columns)
+    if name == joins.database.subject and key and frame[key[0]].nunique() < joins.min_subjects:
         key = []  # A handful of accounts or tenants is not whom a table of people is about.
     groups = link_rows(frame, key, match_keys)
     # The lowest label wins, so a guest joins the registered subject whose rows they match.

@@ -10,8 +10,8 @@ from tree_assets.core.workers import Workers
 from tree_assets.diffusion.encoding.codec import Codec, fit_codec
 from tree_assets.diffusion.encoding.quantiles import winsorize
 from tree_assets.diffusion.encoding.training_set import MAX_DISCRETE_VALUES
-from tree_assets.relational.conditional.features import Feature
-from tree_assets.relational.conditional.rows import Context, RowModel, fit_row_model
+from tree_assets.generators.conditional.features import Feature
+from tree_assets.generators.conditional.rows import Context, RowModel, fit_row_model
 from tree_assets.relational.histories.layout import Layout
 from tree_assets.relational.histories.summaries import Summaries, commonest_codes
 from tree_assets.tables.schema import Schema

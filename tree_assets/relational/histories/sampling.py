@@ -13,7 +13,7 @@ from tree_assets.core.workers import Workers
 from tree_assets.diffusion.conditions import Balance, Given
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.sampling import draw
-from tree_assets.relational.conditional.rows import RowModel
+from tree_assets.generators.conditional.rows import RowModel
 from tree_assets.relational.histories.layout import LENGTH
 from tree_assets.relational.histories.model import Transitions
 from tree_assets.tables.categorical import row_hashes

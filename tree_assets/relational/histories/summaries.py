@@ -3,9 +3,9 @@
 import numpy as np
 
 from tree_assets.diffusion.encoding.fields import Field
-from tree_assets.relational.conditional.features import Feature
-from tree_assets.relational.conditional.formulas import differences
-from tree_assets.relational.conditional.rows import Context
+from tree_assets.generators.conditional.features import Feature
+from tree_assets.generators.conditional.formulas import differences
+from tree_assets.generators.conditional.rows import Context
 
 MAX_COUNTED = 6  # categories of a field
 

@@ -13,7 +13,7 @@ from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.databases.assess import assess_database, assess_table
 from tree_assets.quality.databases.measures import DatabaseQuality, TableQuality
 from tree_assets.relational.databases.description import Database
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.model import DatabaseModel, TableModel
 from tree_assets.tables.schema import Schema
 
@@ -73,5 +73,5 @@ def table_measures(task: Task, database: Database) -> dict[str, TableQuality]:
     return {name: task.read(of_table(name, "quality"), TableQuality) for name in names}
 
 
-def _real(task: Task, database: Database, min_count: int) -> Linked:
-    return Linked(*as_learned(task, database), min_count, subjects_of(task, database))
+def _real(task: Task, database: Database, min_count: int) -> JoinIndex:
+    return JoinIndex(*as_learned(task, database), min_count, subjects_of(task, database))

@@ -18,8 +18,8 @@ from tree_assets.quality.databases.measures import DatabaseQuality
 from tree_assets.quality.privacy.cross_fitting import refit_rows
 from tree_assets.relational.databases import steps
 from tree_assets.relational.databases.description import Database
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import Frames
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.model import DatabaseModel, TableModel
 
 
@@ -30,7 +30,7 @@ def quality(
     model = task.read("model", DatabaseModel)
     whole, tables, workers = task.read("measured", DatabaseQuality), table_measures(task, database), task.workers
     (learned, frames), subjects = as_learned(task, database), subjects_of(task, database)
-    real = Linked(learned, frames, settings.encoding.min_category_count, subjects)
+    real = JoinIndex(learned, frames, settings.encoding.min_category_count, subjects)
 
     def refit(names: set[str], held_out: dict[str, np.ndarray], fit: int) -> Iterable[Frames] | None:
         task.progress(f"refit {fit} of {', '.join(held_out)}, since one fit could not decide")

@@ -6,7 +6,7 @@ from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.ops.database.source import as_validated, frames_of
 from tree_assets.pipeline.task import Task
 from tree_assets.relational.databases.description import Database
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.subjects import Subjects, describe_subjects
 
 
@@ -16,7 +16,7 @@ class DatabaseSubjects:
 
 
 def subjects(task: Task, database: Database, min_count: int) -> DatabaseSubjects:
-    found = dict(Linked(as_validated(task, database), frames_of(task, database.tables), min_count).all_subjects)
+    found = dict(JoinIndex(as_validated(task, database), frames_of(task, database.tables), min_count).all_subjects)
     task.metadata.notes = describe_subjects(found)
     return DatabaseSubjects(found)
 

@@ -9,8 +9,8 @@ import pandas as pd
 from tree_assets.relational.databases.attributes import Attribute
 from tree_assets.relational.databases.description import ForeignKey, Path
 from tree_assets.relational.databases.discovery import MIN_SURPRISES
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import matching_groups
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.relations import Rule
 from tree_assets.tables.constraints.conditional import values_of
 from tree_assets.tables.constraints.discovery.sample import NEARLY_ALL
@@ -54,13 +54,13 @@ class Pools:
         Those with the same number are near the same rows.
     """
 
-    def __init__(self, eligibility: Eligibility, linked: Linked, seniority: np.ndarray | None = None) -> None:
+    def __init__(self, eligibility: Eligibility, joins: JoinIndex, seniority: np.ndarray | None = None) -> None:
         key, scope, self._eligibility = eligibility.key, eligibility.scope, eligibility
-        child, parent = linked.frames[key.child], linked.frames[key.parent]
+        child, parent = joins.frames[key.child], joins.frames[key.parent]
         own, theirs = child[eligibility.shared], parent[[key.reference(column) for column in eligibility.shared]]
         levels = [matching_groups(own, theirs)] * 2
         if scope:
-            near = linked.follow(key.child, scope.own), linked.follow(key.parent, scope.theirs)
+            near = joins.follow(key.child, scope.own), joins.follow(key.parent, scope.theirs)
             sides = (pd.DataFrame({"shared": a, "near": b}) for a, b in zip(levels[0], near, strict=True))
             left, right = matching_groups(*sides)
             levels[1] = np.where(near[0] < 0, -1, left), right
@@ -70,10 +70,10 @@ class Pools:
         self.has_scope = (levels[1][0] >= 0) & bool(scope)
         self.bounds[1][:, ~self.has_scope] = self.bounds[0][:, ~self.has_scope]
         self._places = np.array([np.argsort(runs[0][0]), np.argsort(runs[1][0]) + len(parent)])
-        self._apart = [linked.parents(own) for own in eligibility.apart]
+        self._apart = [joins.parents(own) for own in eligibility.apart]
         named = {own.name: own for rule in eligibility.rules for own in rule.attributes}.values()
-        self._own = _values([own for own in named if own.path[:1] != (key,)], linked, key.child)
-        self._theirs = _values([own.from_parent() for own in named if own.path[:1] == (key,)], linked, key.parent)
+        self._own = _values([own for own in named if own.path[:1] != (key,)], joins, key.child)
+        self._theirs = _values([own.from_parent() for own in named if own.path[:1] == (key,)], joins, key.parent)
 
     def propose(
         self, rows: np.ndarray, is_near: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
@@ -107,17 +107,17 @@ class Pools:
 
 
 def find_scope(
-    linked: Linked, eligibility: Eligibility, earlier: list[ForeignKey], rng: np.random.Generator
+    joins: JoinIndex, eligibility: Eligibility, earlier: list[ForeignKey], rng: np.random.Generator
 ) -> Scope | None:
     """The two paths to one ancestor that say the most of a row's parent, beyond what the shared columns do."""
     key = eligibility.key
-    rows = np.flatnonzero(linked.parents(key) >= 0)
-    parents, pools = linked.parents(key)[rows], Pools(eligibility, linked)
-    unrelated = pools.propose(rows, np.zeros(len(rows), bool), linked.counts(key) + 1e-9, 1, rng)[:, 0]
+    rows = np.flatnonzero(joins.parents(key) >= 0)
+    parents, pools = joins.parents(key)[rows], Pools(eligibility, joins)
+    unrelated = pools.propose(rows, np.zeros(len(rows), bool), joins.counts(key) + 1e-9, 1, rng)[:, 0]
     best, most = None, 0.0
-    for own in _paths(linked, key.child, earlier):
-        ours, ancestor = linked.follow(key.child, own)[rows], own[-1].parent if own else key.child
-        for theirs in _paths(linked, key.parent, None):
+    for own in _paths(joins, key.child, earlier):
+        ours, ancestor = joins.follow(key.child, own)[rows], own[-1].parent if own else key.child
+        for theirs in _paths(joins, key.parent, None):
             if (
                 (theirs[-1].parent if theirs else key.parent) != ancestor
                 or not (own or theirs)
@@ -125,7 +125,7 @@ def find_scope(
             ):
                 continue
             real, by_chance = (
-                (linked.follow(key.parent, theirs)[side] == ours)[ours >= 0] for side in (parents, unrelated)
+                (joins.follow(key.parent, theirs)[side] == ours)[ours >= 0] for side in (parents, unrelated)
             )
             surprises, lift = np.sum(~by_chance), (real.sum() + 1) / (by_chance.sum() + 1)
             is_strict = bool(surprises >= MIN_SURPRISES and np.sum(~real) <= (1 - NEARLY_ALL) * surprises)
@@ -135,13 +135,13 @@ def find_scope(
     return best
 
 
-def find_apart(linked: Linked, key: ForeignKey, earlier: list[ForeignKey]) -> list[ForeignKey]:
+def find_apart(joins: JoinIndex, key: ForeignKey, earlier: list[ForeignKey]) -> list[ForeignKey]:
     """The earlier keys to the same table that never have the same parent, as an origin and a destination."""
-    parents = linked.parents(key)
+    parents = joins.parents(key)
     return [
         own
         for own in earlier
-        if own.parent == key.parent and not ((linked.parents(own) == parents) & (parents >= 0)).any()
+        if own.parent == key.parent and not ((joins.parents(own) == parents) & (parents >= 0)).any()
     ]
 
 
@@ -154,11 +154,11 @@ def is_hierarchy(parents: np.ndarray) -> bool:
     return bool(np.sum(ancestors[top] != top) <= (1 - NEARLY_ALL) * len(parents))
 
 
-def _paths(linked: Linked, table: str, first: list[ForeignKey] | None) -> Iterator[Path]:
+def _paths(joins: JoinIndex, table: str, first: list[ForeignKey] | None) -> Iterator[Path]:
     """The short paths from a table whose first key is one of these, or any, and that close no cycle."""
 
     def early(name: str) -> list[ForeignKey]:
-        return [key for key in linked.database.keys_from(name) if not linked.is_late(key)]
+        return [key for key in joins.database.keys_from(name) if not joins.is_deferred(key)]
 
     yield ()
     paths: list[Path] = [(key,) for key in (early(table) if first is None else first)]
@@ -177,6 +177,6 @@ def _runs(own: np.ndarray, theirs: np.ndarray, seniority: np.ndarray | None) -> 
     return order, bounds
 
 
-def _values(attributes: list[Attribute], linked: Linked, table: str) -> dict[str, np.ndarray]:
-    frame = pd.DataFrame({own.name: own.series(linked, table) for own in attributes})
+def _values(attributes: list[Attribute], joins: JoinIndex, table: str) -> dict[str, np.ndarray]:
+    frame = pd.DataFrame({own.name: own.series(joins, table) for own in attributes})
     return values_of(frame, [own.column for own in attributes])

@@ -7,8 +7,8 @@ import pandas as pd
 
 from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.relational.databases.families import Families
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY, ORPHAN
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.references.model import (
     ANYWHERE,
     FAILED,
@@ -34,7 +34,7 @@ class Matching:
     Parameters
     ----------
     reference : Reference
-    linked : Linked
+    linked : JoinIndex
         The copy so far.
     families : Families
     used : sequence of set
@@ -45,16 +45,16 @@ class Matching:
     def __init__(
         self,
         reference: Reference,
-        linked: Linked,
+        joins: JoinIndex,
         families: Families,
         used: Sequence[set[int]],
         rng: np.random.Generator,
     ) -> None:
         self._reference, self._families, self._used, self._rng = reference, families, used, rng
-        key, self._weights = reference.key, reference.weights(linked)
-        child, parent = linked.frames[key.child], linked.frames[key.parent]
-        self._pools, self._is_self = reference.pools(linked, rng), key.child == key.parent
-        self._pairs = Pairs(reference.preference, linked, families, self._pools, self._weights)
+        key, self._weights = reference.key, reference.weights(joins)
+        child, parent = joins.frames[key.child], joins.frames[key.parent]
+        self._pools, self._is_self = reference.pools(joins, rng), key.child == key.parent
+        self._pairs = Pairs(reference.preference, joins, families, self._pools, self._weights)
         self._room = self._rooms(len(families.rows) * reference.linked_fraction)
         self._is_full = np.zeros(len(parent), bool)
         referenced = parent[list(key.references)].set_axis(key.columns, axis="columns")

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.records import Array
-from tree_assets.relational.conditional.classifier import Classifier
-from tree_assets.relational.conditional.examples import Examples
-from tree_assets.relational.conditional.features import Feature, FeatureEncoder, Features, joined
+from tree_assets.generators.conditional.classifier import Classifier
+from tree_assets.generators.conditional.examples import Examples
+from tree_assets.generators.conditional.features import Feature, FeatureEncoder, Features, joined
 from tree_assets.relational.databases.attributes import Attribute
 from tree_assets.relational.databases.children import count_name
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.discovery import MIN_SURPRISES
 from tree_assets.relational.databases.families import Families
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY, ORPHAN
-from tree_assets.relational.databases.linked import Linked
 from tree_assets.relational.databases.references.eligibility import Eligibility, Pools
 from tree_assets.relational.databases.references.preference import Pairs, Preference
 from tree_assets.relational.databases.references.profiles import popularity
@@ -44,11 +44,11 @@ class Reference:
     def key(self) -> ForeignKey:
         return self.eligibility.key
 
-    def weights(self, linked: Linked) -> np.ndarray:
+    def weights(self, joins: JoinIndex) -> np.ndarray:
         """How many children each parent should get, in proportion."""
         if self.popularity is not None:
             return self.popularity
-        return np.nan_to_num(linked.frames[self.key.parent][count_name(self.key)].to_numpy(float, na_value=0))
+        return np.nan_to_num(joins.frames[self.key.parent][count_name(self.key)].to_numpy(float, na_value=0))
 
     def without_parents(self, rows: int, has_orphans: bool, rng: np.random.Generator) -> np.ndarray:
         """The positions of so many rows' parents, where the parent's table has no rows."""
@@ -56,18 +56,18 @@ class Reference:
         empty, lost = frequencies.get(NONE, 0), frequencies.get(LOST, 0) * has_orphans
         return np.where(rng.random(rows) * (empty + lost) < lost, ORPHAN, EMPTY if empty else FAILED)
 
-    def pools(self, linked: Linked, rng: np.random.Generator) -> Pools:
+    def pools(self, joins: JoinIndex, rng: np.random.Generator) -> Pools:
         """The eligible parents. In a hierarchy those are the rows before, by their dates or else by their children."""
         eligibility = self.eligibility
         if not eligibility.is_hierarchy:
-            return Pools(eligibility, linked)
+            return Pools(eligibility, joins)
         if by := eligibility.seniority:
-            return Pools(eligibility, linked, by.column.to_numbers(by.series(linked, self.key.child)))
-        return Pools(eligibility, linked, rng.random(len(self.weights(linked))) - self.weights(linked))
+            return Pools(eligibility, joins, by.column.to_numbers(by.series(joins, self.key.child)))
+        return Pools(eligibility, joins, rng.random(len(self.weights(joins))) - self.weights(joins))
 
 
 def fit_reference(
-    linked: Linked,
+    joins: JoinIndex,
     eligibility: Eligibility,
     families: Families,
     attributes: tuple[list[Attribute], list[Attribute]],
@@ -76,18 +76,18 @@ def fit_reference(
 ) -> Reference:
     """Fit a reference to the rows of these families. `attributes` are the row's, and the parent's from its table."""
     key, rng = eligibility.key, np.random.default_rng(seed)
-    rows, all_parents, size = families.rows, linked.parents(key), len(linked.frames[key.parent])
-    parents, subjects = all_parents[rows], pd.factorize(linked.subjects(key.child)[rows])[0]
+    rows, all_parents, size = families.rows, joins.parents(key), len(joins.frames[key.parent])
+    parents, subjects = all_parents[rows], pd.factorize(joins.subjects(key.child)[rows])[0]
     subjects = rng.permutation(len(rows))[subjects]
-    preference = Preference.flat(linked, key, *attributes, families)
-    weights = popularity(parents, subjects, size, linked.min_count) if linked.is_fixed(key.parent) else None
-    proposal = (linked.counts(key) if weights is None else weights) + 1e-9
+    preference = Preference.flat(joins, key, *attributes, families)
+    weights = popularity(parents, subjects, size, joins.min_count) if joins.is_fixed(key.parent) else None
+    proposal = (joins.counts(key) if weights is None else weights) + 1e-9
     # Which rows come before another is known only in the copy, so here any row may be a parent.
-    pairs = Pairs(preference, linked, families, Pools(eligibility, linked), proposal)
+    pairs = Pairs(preference, joins, families, Pools(eligibility, joins), proposal)
     previous = rows if key.child == key.parent else np.where(families.ranks > 0, np.roll(parents, 1), EMPTY)
     types = _types(eligibility, pairs.pools, rows, parents, previous, proposal, rng)
     chosen, before = rng.permutation(len(rows))[:_MAX_ROWS], np.where(families.ranks > 0, np.roll(types, 1), np.nan)
-    examples = Examples(type_features(pairs, rows[chosen], before[chosen]), subjects[chosen], linked.min_count, seed)
+    examples = Examples(type_features(pairs, rows[chosen], before[chosen]), subjects[chosen], joins.min_count, seed)
     allowed = allowed_types(pairs.pools, rows[chosen], previous[chosen])
     allowed[types[chosen], np.arange(len(chosen))] = True
     classifier = Classifier.fit(types[chosen], examples, allowed)

@@ -13,12 +13,12 @@ import pandas as pd
 
 from tree_assets.diffusion.trees.boosting import Targets, Trainer, validation_mask
 from tree_assets.diffusion.trees.forest import Forest, constant
-from tree_assets.relational.conditional.examples import MAX_ROUNDS, PARAMS
-from tree_assets.relational.conditional.features import Feature, FeatureEncoder
+from tree_assets.generators.conditional.examples import MAX_ROUNDS, PARAMS
+from tree_assets.generators.conditional.features import Feature, FeatureEncoder
 from tree_assets.relational.databases.attributes import Attribute
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.families import Families
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.references.eligibility import Pools
 from tree_assets.relational.databases.relations import in_rule_units
 from tree_assets.tables.kinds.base import Measured
@@ -46,20 +46,20 @@ class Preference:
 
     @classmethod
     def flat(
-        cls, linked: Linked, key: ForeignKey, own: list[Attribute], theirs: list[Attribute], families: Families
+        cls, joins: JoinIndex, key: ForeignKey, own: list[Attribute], theirs: list[Attribute], families: Families
     ) -> Self:
         """The preference that weighs all parents alike, with its encoders fitted."""
-        subjects, parents = (pd.factorize(linked.subjects(name))[0] for name in (key.child, key.parent))
-        features = [Feature(one.values[families.rows], one.cardinality) for one in _own(linked, key, own, families)]
-        encoder = FeatureEncoder.fit(features, subjects[families.rows], linked.min_count)
-        least = 1 if linked.database.tables[key.parent].public else linked.min_count
+        subjects, parents = (pd.factorize(joins.subjects(name))[0] for name in (key.child, key.parent))
+        features = [Feature(one.values[families.rows], one.cardinality) for one in _own(joins, key, own, families)]
+        encoder = FeatureEncoder.fit(features, subjects[families.rows], joins.min_count)
+        least = 1 if joins.database.tables[key.parent].public else joins.min_count
         return cls(
             key,
             own,
             theirs,
             encoder,
-            FeatureEncoder.fit(_theirs(linked, key, theirs), parents, least),
-            linked.is_fixed(key.parent),
+            FeatureEncoder.fit(_theirs(joins, key, theirs), parents, least),
+            joins.is_fixed(key.parent),
             constant([0]),
         )
 
@@ -89,9 +89,9 @@ class Preference:
 class Pairs:
     """The features of any row beside any parent."""
 
-    def __init__(self, preference: Preference, linked: Linked, families: Families, pools: Pools, weights: np.ndarray):
+    def __init__(self, preference: Preference, joins: JoinIndex, families: Families, pools: Pools, weights: np.ndarray):
         key, self.pools, self._forest = preference.key, pools, preference.forest
-        own, theirs = _own(linked, key, preference.own, families), _theirs(linked, key, preference.theirs)
+        own, theirs = _own(joins, key, preference.own, families), _theirs(joins, key, preference.theirs)
         self.own, self._theirs = preference.own_encoder.encode(own), preference.their_encoder.encode(theirs)
         self._rank, self._left = own[0].values, own[1].values
         is_usual = weights >= weights.mean() / 20 if preference.is_fixed else weights > -np.inf
@@ -103,8 +103,8 @@ class Pairs:
         self._ranks, self._above = ranks.to_numpy(np.float32).T, (sizes - ranks).to_numpy(np.float32).T
         self._compared = [
             (
-                in_rule_units(a, a.series(linked, key.child)),
-                in_rule_units(b, b.series(linked, key.parent)),
+                in_rule_units(a, a.series(joins, key.child)),
+                in_rule_units(b, b.series(joins, key.parent)),
                 isinstance(a.column, Measured),
             )
             for a, b in [pair for pair in product(preference.own, preference.theirs) if _are_comparable(*pair)][
@@ -148,23 +148,23 @@ class Pairs:
         )
 
 
-def _own(linked: Linked, key: ForeignKey, attributes: list[Attribute], families: Families) -> list[Feature]:
+def _own(joins: JoinIndex, key: ForeignKey, attributes: list[Attribute], families: Families) -> list[Feature]:
     """For each row: how many siblings are before it, how many are after it, and its attributes."""
-    before, after = np.zeros((2, len(linked.frames[key.child])), np.float32)
+    before, after = np.zeros((2, len(joins.frames[key.child])), np.float32)
     before[families.rows], after[families.rows] = (
         families.ranks,
         families.lengths[families.numbers] - families.ranks - 1,
     )
-    return [Feature(before), Feature(after), *(own.feature(own.series(linked, key.child)) for own in attributes)]
+    return [Feature(before), Feature(after), *(own.feature(own.series(joins, key.child)) for own in attributes)]
 
 
-def _theirs(linked: Linked, key: ForeignKey, attributes: list[Attribute]) -> list[Feature]:
+def _theirs(joins: JoinIndex, key: ForeignKey, attributes: list[Attribute]) -> list[Feature]:
     """For each parent: its position if it is public, and its attributes."""
-    is_kept = linked.database.tables[key.parent].public
-    positions = np.arange(len(linked.frames[key.parent])) * float(is_kept)
+    is_kept = joins.database.tables[key.parent].public
+    positions = np.arange(len(joins.frames[key.parent])) * float(is_kept)
     return [
         Feature(positions if is_kept else positions * np.nan),
-        *(own.feature(own.series(linked, key.parent)) for own in attributes),
+        *(own.feature(own.series(joins, key.parent)) for own in attributes),
     ]
 
 

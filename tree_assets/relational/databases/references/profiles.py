@@ -12,7 +12,7 @@ import pandas as pd
 from tree_assets.core.records import Array
 from tree_assets.relational.databases.attributes import Attribute, plain_column
 from tree_assets.relational.databases.description import ForeignKey
-from tree_assets.relational.databases.linked import Linked
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.tables.entities import count_entities
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.options import ColumnOptions
@@ -28,13 +28,11 @@ class Profile:
     attribute: Attribute
     numbers: Array
 
-    def attach(self, linked: Linked) -> None:
+    def attach(self, joins: JoinIndex) -> None:
         """Add it to the parent's frame."""
         parent, column = self.attribute.path[0].parent, self.attribute.column
         assert isinstance(column, Measured)
-        linked.frames[parent] = linked.frames[parent].assign(
-            **{self.attribute.source: column.from_numbers(self.numbers)}
-        )
+        joins.frames[parent] = joins.frames[parent].assign(**{self.attribute.source: column.from_numbers(self.numbers)})
 
 
 def popularity(parents: np.ndarray, subjects: np.ndarray, size: int, min_count: int) -> np.ndarray:
@@ -47,10 +45,10 @@ def popularity(parents: np.ndarray, subjects: np.ndarray, size: int, min_count: 
 
 
 def fit_profiles(
-    linked: Linked, key: ForeignKey, rows: np.ndarray, subjects: np.ndarray, attributes: list[Attribute]
+    joins: JoinIndex, key: ForeignKey, rows: np.ndarray, subjects: np.ndarray, attributes: list[Attribute]
 ) -> Iterator[Profile]:
     """For each of the first few numbers of these `rows` of the child: its mean rank, and its commonest values."""
-    parents, index, least = linked.parents(key)[rows], linked.frames[key.parent].index, linked.min_count
+    parents, index, least = joins.parents(key)[rows], joins.frames[key.parent].index, joins.min_count
 
     def profile(name: str, values: pd.Series, column: Measured | None = None) -> Profile:
         name, numbers = f"({name} by {key.text})", values.reindex(index)
@@ -61,7 +59,7 @@ def fit_profiles(
 
     yield profile("popularity", pd.Series(popularity(parents, subjects, len(index), least)).round())
     for attribute in [own for own in attributes if isinstance(own.column, Measured)][:_MAX_COLUMNS]:
-        numbers = attribute.column.to_numbers(attribute.series(linked, key.child))[rows]
+        numbers = attribute.column.to_numbers(attribute.series(joins, key.child))[rows]
         frame = pd.DataFrame({"parent": parents, "subject": subjects, "value": numbers}).dropna().query("parent >= 0")
         means = frame["value"].rank(pct=True).groupby([frame["parent"], frame["subject"]]).mean().groupby("parent")
         yield profile(f"mean rank of {attribute.name}", means.mean()[means.size() >= least].round(2))

@@ -9,12 +9,12 @@ import numpy as np
 from tree_assets.core.workers import Workers, stop_if_cancelled
 from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.diffusion.encoding.fields import NumberField
-from tree_assets.relational.conditional.calendar import calendar_features
-from tree_assets.relational.conditional.categories import CategoryConditional
-from tree_assets.relational.conditional.examples import Examples
-from tree_assets.relational.conditional.features import Feature, FeatureEncoder, Features, joined
-from tree_assets.relational.conditional.formulas import differences
-from tree_assets.relational.conditional.numbers import NumberConditional
+from tree_assets.generators.conditional.calendar import calendar_features
+from tree_assets.generators.conditional.categories import CategoryConditional
+from tree_assets.generators.conditional.examples import Examples
+from tree_assets.generators.conditional.features import Feature, FeatureEncoder, Features, joined
+from tree_assets.generators.conditional.formulas import differences
+from tree_assets.generators.conditional.numbers import NumberConditional
 
 MAX_ATTEMPTS = 12
 STRICT_ATTEMPTS = 3  # After this many, a row is no longer rejected for breaking an inferred constraint.

@@ -9,12 +9,12 @@ from typing import Self
 import numpy as np
 
 from tree_assets.diffusion.encoding.quantiles import winsorize
-from tree_assets.relational.conditional.bisection import Bisection
-from tree_assets.relational.conditional.calendar import Calendar, closures
-from tree_assets.relational.conditional.classifier import Classifier
-from tree_assets.relational.conditional.examples import Examples
-from tree_assets.relational.conditional.features import Features
-from tree_assets.relational.conditional.formulas import (
+from tree_assets.generators.conditional.bisection import Bisection
+from tree_assets.generators.conditional.calendar import Calendar, closures
+from tree_assets.generators.conditional.classifier import Classifier
+from tree_assets.generators.conditional.examples import Examples
+from tree_assets.generators.conditional.features import Features
+from tree_assets.generators.conditional.formulas import (
     MAX_SPREAD,
     Formula,
     differences,

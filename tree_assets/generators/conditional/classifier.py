@@ -11,8 +11,8 @@ from tree_assets.diffusion.refine.linear import Design, LinearModel, multinomial
 from tree_assets.diffusion.rows import Rows, draw_each
 from tree_assets.diffusion.trees.boosting import Targets
 from tree_assets.diffusion.trees.forest import Forest, constant
-from tree_assets.relational.conditional.examples import Examples
-from tree_assets.relational.conditional.features import Features
+from tree_assets.generators.conditional.examples import Examples
+from tree_assets.generators.conditional.features import Features
 
 MAX_CLASSES_FOR_TREES = 32  # Each class needs separate trees, so with more classes only the linear model is used.
 MAX_CELLS = 3_000_000  # rows × classes

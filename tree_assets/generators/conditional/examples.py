@@ -8,7 +8,7 @@ import numpy as np
 from tree_assets.diffusion.refine.linear import Design
 from tree_assets.diffusion.trees.binning import screen_features
 from tree_assets.diffusion.trees.boosting import Trainer, validation_mask
-from tree_assets.relational.conditional.features import Features, joined
+from tree_assets.generators.conditional.features import Features, joined
 
 PARAMS = {"max_depth": 6, "max_bin": 256, "learning_rate": 0.3, "reg_lambda": 3, "nthread": 1}
 MAX_ROUNDS = 90

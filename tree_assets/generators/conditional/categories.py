@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from tree_assets.relational.conditional.classifier import MAX_CELLS, Classifier
-from tree_assets.relational.conditional.examples import Examples
-from tree_assets.relational.conditional.features import Features
+from tree_assets.generators.conditional.classifier import MAX_CELLS, Classifier
+from tree_assets.generators.conditional.examples import Examples
+from tree_assets.generators.conditional.features import Features
 
 
 @dataclass(frozen=True)

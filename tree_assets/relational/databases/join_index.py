@@ -19,7 +19,7 @@ _MIN_OWNERS = 50  # rows of a parent outside the subject's tree. A smaller one i
 _NEARLY_AS_FULL = 0.9
 
 
-class Linked:
+class JoinIndex:
     """Frames, with the position of each row's parents. It computes only what is asked for, from the tables it needs.
 
     Parameters
@@ -60,9 +60,9 @@ class Linked:
         parents = self.parents(key)
         return np.bincount(parents[parents >= 0], minlength=len(self.frames[key.parent]))
 
-    def is_late(self, key: ForeignKey) -> bool:
+    def is_deferred(self, key: ForeignKey) -> bool:
         """Whether a key closes a cycle, so that it is drawn after all tables. It points to the larger table."""
-        return key in self._once("late", key.child, self._late_keys)
+        return key in self._once("late", key.child, self._deferred_keys)
 
     def owner(self, name: str) -> ForeignKey | None:
         """The key to the parent that a table's rows belong to, and are drawn with. A root table has none."""
@@ -137,7 +137,7 @@ class Linked:
             database.is_subject_declared or len(self.frames[name]) >= self.min_subjects
         )
 
-    def _late_keys(self, name: str) -> list[ForeignKey]:
+    def _deferred_keys(self, name: str) -> list[ForeignKey]:
         database = self.database
         cycle = {own for own in database.ancestors(name) if name in database.ancestors(own)}
 
@@ -159,7 +159,7 @@ class Linked:
         """The fullest key that leads to the subject, by the longest way. Failing that, the one to the largest table."""
         database = self.database
         keys = [
-            key for key in database.keys_from(name) if not (database.tables[key.parent].public or self.is_late(key))
+            key for key in database.keys_from(name) if not (database.tables[key.parent].public or self.is_deferred(key))
         ]
         filled = {key: np.count_nonzero(self.parents(key) >= 0) for key in keys}
         keys = [key for key in keys if filled[key] > (len(self.frames[name]) / 2 if self._is_small(key.parent) else 0)]

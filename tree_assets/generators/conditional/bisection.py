@@ -19,8 +19,8 @@ from tree_assets.diffusion.refine.linear import LinearModel, gaussian, laplace_s
 from tree_assets.diffusion.trees.binning import bin_scores
 from tree_assets.diffusion.trees.boosting import Targets
 from tree_assets.diffusion.trees.forest import Forest, constant
-from tree_assets.relational.conditional.examples import Examples, with_bins
-from tree_assets.relational.conditional.features import Features
+from tree_assets.generators.conditional.examples import Examples, with_bins
+from tree_assets.generators.conditional.features import Features
 
 DEPTH = 7
 _MEAN_DEVIATION = 2 * np.log(2)  # of a standard logistic distribution

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.ndimage import percentile_filter
 
 from tree_assets.diffusion.encoding.quantiles import fit_quantiles
-from tree_assets.relational.conditional.bisection import Bisection
-from tree_assets.relational.conditional.classifier import Classifier
-from tree_assets.relational.conditional.examples import Examples
-from tree_assets.relational.conditional.features import Feature, FeatureEncoder, Features, joined
+from tree_assets.generators.conditional.bisection import Bisection
+from tree_assets.generators.conditional.classifier import Classifier
+from tree_assets.generators.conditional.examples import Examples
+from tree_assets.generators.conditional.features import Feature, FeatureEncoder, Features, joined
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.times import DAY, Date, Datetime
 

@@ -1,0 +1,1 @@
+"""Generators, which fit a table given its context and draw from it."""
