@@ -79,6 +79,13 @@ def test_rows_that_a_few_subjects_share_count_as_no_more_than_those():
     assert len(set(joins(frames, tables=TABLES).subjects("addresses")[:6])) == 1
 
 
+def test_a_catalogue_is_counted_by_its_owners_and_not_by_its_few_buyers():
+    frames = store()
+    frames["orders"]["address_id"] = np.random.default_rng(0).integers(0, ORDERS, len(frames["orders"]))
+    subjects = pd.Series(joins(frames, tables=TABLES).subjects("addresses"))
+    assert (subjects.groupby(frames["addresses"]["building_id"]).nunique() == 1).all()
+
+
 def test_no_value_of_one_subject_reaches_the_copy_through_a_join():
     real = {name: frame for name, frame in store().items() if name != "buildings"}
     tables = {name: TABLES[name] for name in real} | {"addresses": table()}

@@ -35,6 +35,7 @@ class ClosestSubjects:
         self._subject = real.subject
         self._encoders = {name: encoders[name] for name in subject_tables(real)}
         order = stream(seed, "subjects").permutation(len(held_out))
+        order = order[~pd.Series(real.subjects(real.subject)[order]).duplicated().to_numpy()]  # A subject may repeat.
         self._subjects = order[places_within(~held_out[order]) < MAX_TARGETS]
         summaries, categorical = self._summaries(real)
         targets, self._is_member = summaries[self._subjects], ~held_out[self._subjects]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tree_assets.relational.databases.join_index import JoinIndex
 
 _NONE, _MANY = -1, -2  # in the place of the subject whom a row serves
+_MAX_SHARED = 0.05  # of the rows that subjects refer to, for a table's rows to be theirs and not their owners'
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,9 @@ def _served(joins: "JoinIndex", labels: dict[str, np.ndarray]) -> dict[str, np.n
         rows = pairs[name].groupby("row")["subject"].agg(["first", "size"])
         served[name] = np.full(len(joins.frames[name]), _NONE)
         served[name][rows.index] = np.where(rows["size"] < many, rows["first"], _MANY)
+        if (owner := joins.owner(name)) and (rows["size"] > 1).mean() > _MAX_SHARED:
+            # This is a catalogue. Counted by their chance buyers, one artist's tracks would seem to be many people's.
+            served[name][joins.parents(owner) >= 0] = _NONE
     return served
 
 
