@@ -51,7 +51,8 @@ def judged(leaks):
 
 def test_a_harmless_small_table_is_shown_to_be_safe_by_fitting_it_alone_again():
     verdicts, refitted = judged(leaks=False)
-    assert not any(verdict.blocks for verdict in verdicts.values()) and refitted == {"claims"}
+    attacks = ("subject_membership", "membership", "exact_values", "exact_copies")
+    assert all(verdicts[name].status == "passed" for name in attacks) and refitted == {"claims"}
 
 
 def test_a_small_table_that_leaks_is_blocked_though_the_subjects_as_a_whole_pass():
