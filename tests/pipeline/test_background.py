@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from tests.workspace import ENDLESS, read_until, started, wait_for
-from tree_assets.pipeline import background, run
+from tree_assets.pipeline import run
+from tree_assets.pipeline import side_by_side as background
 from tree_assets.pipeline.ops import prediction, synthesis
 
 ALWAYS = """

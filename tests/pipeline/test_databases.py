@@ -1,11 +1,13 @@
 """Whole databases from the command line, on the simulated shop, which has every shape of key."""
 
+import json
 import re
 import shutil
 import signal
 import sqlite3
 import subprocess
 
+import dagster as dg
 import duckdb
 import pandas as pd
 import pytest
@@ -83,6 +85,21 @@ def test_foreign_keys_show_in_the_lineage(first):
     assert {"shop/orders/validated", "shop/products/validated"} <= {
         key.to_user_string() for key in parents["shop/lines/model"]
     }
+
+
+def test_each_table_has_a_group_and_shows_its_own_verdicts_though_the_gate_blocks(folder, instance):
+    definitions = build_definitions(configure(folder, checks={"max_exact_copies": 1, "max_membership_auc": 0.01}))
+    groups = {spec.key.to_user_string(): spec.group_name for spec in definitions.resolve_all_asset_specs()}
+    assert groups["shop/orders/validated"] == groups["shop/orders/approved"] == "shop_table_orders"
+    result = definitions.resolve_job_def("refresh_shop").execute_in_process(instance=instance, raise_on_error=False)
+
+    def status(asset, check):
+        key = dg.AssetCheckKey(dg.AssetKey(["shop", *asset.split("/")]), check)
+        return instance.get_latest_asset_check_evaluation_record(key).evaluation.metadata["status"].value
+
+    assert not result.success and json.loads((folder / "output/shop/metrics.json").read_text())["blocked"]
+    assert status("orders/validated", "source_rules") == status("orders/approved", "copy_rules") == "passed"
+    assert status("orders/approved", "membership") == status("approved", "membership") == "blocked"
 
 
 def test_a_change_to_one_table_refits_only_what_reads_it_and_the_old_copy_can_be_restored(folder):

@@ -17,8 +17,8 @@ def test_the_graph_has_this_shape(fresh):
         "corrupted": {"encoded"},
         "denoisers": {"corrupted", "prior"},
         "model": {"denoisers"},
-        "synthetic": {"denoisers", "model"},
-        "imputed": {"denoisers", "model"},
+        "synthetic": {"model"},
+        "imputed": {"model"},
         "quality": {"synthetic"},
         "approved": {"quality"},
         "export": {"approved"},
@@ -37,7 +37,7 @@ def test_the_graph_has_this_shape(fresh):
     }
     assert all(spec.key.path[0] == "customers" and spec.description and spec.group_name for spec in specs)
     checks = [check for asset in definitions.assets for check in asset.check_specs]
-    expected = {name: one.blocking for name, one in CHECKS.items() if one.subject != "database"}
+    expected = {name: check.blocking for name, check in CHECKS.items() if check.subject not in ("database", "public")}
     assert {check.name: check.blocking for check in checks} == expected
 
 

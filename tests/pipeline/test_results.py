@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.workspace import SMALL_ENSEMBLE, SMALL_SYNTHESIZER, customers, failure
+from tests.workspace import SMALL_ENSEMBLE, SMALL_SYNTHESIZER, customers
 from tree_assets import DoubleEnsembleClassifier, Synthesizer, read_table
 
 
@@ -42,13 +42,6 @@ def test_the_assets_draw_the_estimators_rows(fresh, instance, options):
 def test_the_published_synthesizer_draws_the_copy(first_run):
     workspace, _ = first_run
     pd.testing.assert_frame_equal(Synthesizer.load(workspace.output / "synthesizer.zip").sample(), workspace.copy())
-
-
-def test_a_job_without_the_model_asset_gives_the_same_copy(fresh, first_run, instance):
-    names = ["raw", "validated", "encoded", "prior", "corrupted", "denoisers", "synthetic", "imputed", "quality"]
-    result = fresh.configure(synthesize={"impute": True}).materialize(instance, *names, "approved", "export")
-    assert result.success, failure(result)
-    pd.testing.assert_frame_equal(fresh.copy(), first_run[0].copy())
 
 
 def test_a_runs_predictor_keeps_the_columns_that_it_reads(done):

@@ -11,7 +11,7 @@ from tree_assets.config.project import Project, optional_project
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.pipeline.comparison import PUBLISHED
 from tree_assets.pipeline.jobs import job_graph
-from tree_assets.pipeline.materialize import LAST_GOOD
+from tree_assets.pipeline.run import LAST_GOOD
 from tree_assets.pipeline.versions import Versions
 from tree_assets.pipeline.withdrawn_rows import keep_sample
 from tree_assets.store import Store, stored_tables

@@ -7,10 +7,10 @@ import dagster as dg
 
 from tree_assets.config.project import key_prefix
 from tree_assets.pipeline.cache import ROOT
-from tree_assets.pipeline.materialize import Run
 from tree_assets.pipeline.metadata import asset_metadata, check_result
 from tree_assets.pipeline.outcome import Outcome
 from tree_assets.pipeline.resources import ENTRY, EXIT_CODE, asset_name, find_input, identifier, io_manager_key, run_key
+from tree_assets.pipeline.run import Run
 from tree_assets.pipeline.steps import Asset, parents
 from tree_assets.quality.checks.catalogue import CHECKS, checks_of
 from tree_assets.quality.checks.verdict import skipped
@@ -21,7 +21,7 @@ RESULTS_TAG = "results"
 
 def table_assets(table: str, graph: list[Asset]) -> list[dg.AssetsDefinition]:
     nearest = parents(graph)
-    return [_definition(table, asset, nearest[asset.name]) for asset in graph]
+    return [_definition(table, asset, nearest[asset.name], graph) for asset in graph]
 
 
 def asset_key(table: str, name: str) -> dg.AssetKey:
@@ -41,13 +41,14 @@ def _register_partitions(instance: dg.DagsterInstance, table: str, names: list[s
     instance.add_dynamic_partitions(definition, names)
 
 
-def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefinition:
+def _definition(table: str, asset: Asset, after: list[str], graph: list[Asset]) -> dg.AssetsDefinition:
     key = asset_key(table, asset.name)
 
     output = dg.AssetOut(
         key=key,
         description=asset.description,
-        group_name=f"{identifier(table)}_{asset.group}",
+        # The UI labels an asset with the last part of its key, so only its group can say whose it is.
+        group_name=f"{identifier(table)}_{f'table_{identifier(asset.table)}' if asset.table else asset.group}",
         code_version=digest([step.code_version for step in asset.steps]),
         io_manager_key=io_manager_key(table),
         is_required=not asset.checks,
@@ -95,10 +96,12 @@ def _definition(table: str, asset: Asset, after: list[str]) -> dg.AssetsDefiniti
                 asset_key=key, metadata=asset_metadata(outcome) | {ENTRY: entry.key}, data_version=version, value=None
             )
         wanted = {check.name for check in context.selected_asset_check_keys}
-        yield from (check_result(key, verdict) for verdict in outcome.metadata.verdicts if verdict.name in wanted)
+        yield from (
+            check_result(key, verdict) for verdict in outcome.verdicts_of(asset.table) if verdict.name in wanted
+        )
         _mark_the_run(context, outcome)
         if outcome.exit_code:
-            _report_unreached_checks(context, key, outcome)
+            _report_unreached_checks(context, table, graph, outcome)
             raise _failure(outcome)
 
     return materialize
@@ -110,12 +113,12 @@ def _partition_events(
     """Record the partitions that a run without one has computed, or that this instance has not heard of."""
     known = {
         name: instance.get_materialized_partitions(asset_key(table, name))
-        for name in {own.asset for own in outcomes.values()}
+        for name in {outcome.asset for outcome in outcomes.values()}
     }
-    for partition, own in outcomes.items():
-        if own.computed or partition not in known[own.asset]:
-            metadata = asset_metadata(own) | {ENTRY: own.entries[0].key}
-            yield dg.AssetMaterialization(asset_key(table, own.asset), metadata=metadata, partition=partition)
+    for partition, outcome in outcomes.items():
+        if outcome.computed or partition not in known[outcome.asset]:
+            metadata = asset_metadata(outcome) | {ENTRY: outcome.entries[0].key}
+            yield dg.AssetMaterialization(asset_key(table, outcome.asset), metadata=metadata, partition=partition)
 
 
 def _mark_the_run(context: dg.AssetExecutionContext, outcome: Outcome) -> None:
@@ -127,15 +130,22 @@ def _mark_the_run(context: dg.AssetExecutionContext, outcome: Outcome) -> None:
         context.instance.add_run_tags(context.run.run_id, {RESULTS_TAG: state})
 
 
-def _report_unreached_checks(context: dg.AssetExecutionContext, key: dg.AssetKey, outcome: Outcome) -> None:
-    """Dagster shows a check without a result as failed if its run fails, so say of each that it did not run."""
-    layer, stopped = context.job_def.asset_layer, [key]
-    for own in stopped:
-        stopped += set(layer.executable_asset_keys).intersection(layer.asset_graph.get(own).child_keys) - {*stopped}
-    reported = {dg.AssetCheckKey(key, verdict.name) for verdict in outcome.metadata.verdicts}
-    for check in sorted(layer.asset_graph.asset_check_keys - reported, key=str):
-        if check.asset_key in stopped and check.asset_key.path[0] == key.path[0] and check.name in CHECKS:
-            result = check_result(check.asset_key, skipped(check.name, f"`{outcome.asset}` failed"))
+def _report_unreached_checks(context: dg.AssetExecutionContext, job: str, graph: list[Asset], outcome: Outcome) -> None:
+    """Give a result to each check that the failure stops, since Dagster would show it as failed.
+
+    A gate that blocks a database has judged each of its tables, so they get those verdicts. Other checks did not run.
+    """
+    layer, assets = context.job_def.asset_layer, {asset_key(job, asset.name): asset for asset in graph}
+    stopped = [failed := asset_key(job, outcome.asset)]
+    for key in stopped:
+        stopped += set(layer.executable_asset_keys).intersection(layer.asset_graph.get(key).child_keys) - {*stopped}
+    for check in sorted(layer.asset_graph.asset_check_keys, key=str):
+        if not (check.asset_key in stopped and check.name in CHECKS and (asset := assets.get(check.asset_key))):
+            continue
+        judged = {verdict.name: verdict for verdict in outcome.verdicts_of(asset.table)}
+        if check.asset_key != failed or check.name not in judged:
+            verdict = judged.get(check.name) if asset.table else None
+            result = check_result(check.asset_key, verdict or skipped(check.name, f"`{outcome.asset}` failed"))
             fields = {name: getattr(result, name) for name in ("passed", "metadata", "severity", "description")}
             context.instance.report_runless_asset_event(dg.AssetCheckEvaluation(check.asset_key, check.name, **fields))
 

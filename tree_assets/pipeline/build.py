@@ -9,11 +9,9 @@ from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.project import CONFIG_FILE, Project, load_project
 from tree_assets.pipeline.assets import table_assets
 from tree_assets.pipeline.automation import database_sensor, job_schedule, table_sensor
-from tree_assets.pipeline.database_run import DatabaseRun
 from tree_assets.pipeline.jobs import job_graph
 from tree_assets.pipeline.outcome import Listener
 from tree_assets.pipeline.resources import identifier, table_resources
-from tree_assets.pipeline.run import TableRun
 
 
 def build_definitions(config: str | Path = CONFIG_FILE) -> dg.Definitions:
@@ -77,7 +75,5 @@ def job_definitions(project: Project, name: str, listener: Listener | None = Non
         jobs=[job],
         schedules=[job_schedule(name, config.schedule, job, place)] if config.schedule else [],
         sensors=[sensor(job)] if config.watch else [],
-        resources=table_resources(
-            project, name, graph, listener, DatabaseRun if name in project.databases else TableRun
-        ),
+        resources=table_resources(project, name, graph, listener),
     )

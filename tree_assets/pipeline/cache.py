@@ -18,7 +18,7 @@ ROOT = "raw"
 
 
 class Cache:
-    """The results of one table's steps, for one run.
+    """The results of a job's steps during a run.
 
     Every key follows from the result of `raw`, the config and the code. So a run of only some assets finds exactly
     the results that a whole run would have made, or none: it cannot mix an old result with a new one.
@@ -26,7 +26,8 @@ class Cache:
 
     def __init__(self, store: Store, graph: list[Asset]) -> None:
         self.store = store
-        self.keys_cover_source = True  # In a database it is false, so that one table's change leaves the others cached.
+        # The keys of a database do not, so that a change to a table leaves the fits of the others cached.
+        self._keys_cover_source = not any(asset.table for asset in graph)
         self.results: dict[str, list[Entry]] = {}
         self._steps = {step.name: step for asset in graph for step in asset.steps}
         self._owners = {step.name: asset.name for asset in graph for step in asset.steps}
@@ -76,7 +77,7 @@ class Cache:
 
     def result(self, name: str) -> list[Entry]:
         """An earlier step's result, which this run may not have made."""
-        if name not in self.results and self._steps[name].on_demand:
+        if name not in self.results and name != ROOT and self._steps[name].always:
             self.ensure(self._steps[name], lambda _: None)
         if name not in self.results:
             keys = [] if name == ROOT else self._keys(self._steps[name])
@@ -102,9 +103,9 @@ class Cache:
     def _keys(self, step: Step) -> list[str]:
         if step.partitions:
             code = digest(step.op, step.code_version, dict(step.options))
-            return [digest(code, own) for own in self._partition_digests(step).values()]
+            return [digest(code, partition) for partition in self._partition_digests(step).values()]
         inputs = {name: [entry.digest for entry in entries] for name, entries in self._inputs(step).items()}
-        source = self.result(ROOT)[0].digest if step.reads and self.keys_cover_source else None
+        source = self.result(ROOT)[0].digest if step.reads and self._keys_cover_source else None
         key = digest(step.op, step.code_version, dict(step.options), _files_digest(step.files), inputs, source)
         return [digest(key, timestep) for timestep in range(step.timesteps)] or [key]
 

@@ -7,6 +7,7 @@ from typing import Protocol
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.results import Metadata
+from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.store import Entry
 
 
@@ -21,6 +22,10 @@ class Outcome:
     version: int | None = None  # that its files belong to
     error: TreeAssetsError | None = None
     partitions: dict[str, "Outcome"] = field(default_factory=dict)  # of the partitioned asset that it read
+
+    def verdicts_of(self, table: str | None) -> list[Verdict]:
+        """Give the verdicts on a table of a database or, for None, those on the whole job."""
+        return self.metadata.table_verdicts.get(table, []) if table else self.metadata.verdicts
 
     @property
     def exit_code(self) -> int:

@@ -4,7 +4,7 @@ Their keys hold the table's name, so that they merge with any other definitions.
 """
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from typing import Any
 import dagster as dg
 
 from tree_assets.config.project import Project, key_prefix
-from tree_assets.pipeline.materialize import Run
 from tree_assets.pipeline.outcome import Listener, Outcome
+from tree_assets.pipeline.run import Run
 from tree_assets.pipeline.steps import Asset
 from tree_assets.pipeline.task import read_frame
 from tree_assets.store import Entry, Store
@@ -39,13 +39,11 @@ def asset_name(key: dg.AssetKey) -> str:
     return "/".join(key.path[1:])
 
 
-def table_resources(
-    project: Project, table: str, graph: list[Asset], listener: Listener | None, new_run: Callable[..., Run]
-) -> dict[str, Any]:
+def table_resources(project: Project, table: str, graph: list[Asset], listener: Listener | None) -> dict[str, Any]:
     @dg.resource(description="The table's part of the store. Runs of one table take turns.")
     def table_run(context: dg.InitResourceContext) -> Iterator[Run]:
         listening = listener or _RunLog(context.log or logging.getLogger(__name__))
-        run = new_run(project, table, graph, listening)
+        run = Run(project, table, graph, listening)
         with run.store.locked(lambda: listening.working("raw", "waiting for another run of this table")):
             try:
                 yield run
@@ -90,7 +88,7 @@ class StoredRows(dg.IOManager):
         entry = find_input(self.instance, self.run_id, store, key, str(asset.rows))
         if not entry:
             raise dg.Failure(f"{key.to_user_string()} has no stored result. Materialize it first.")
-        return read_frame(entry.part(asset.part) if asset.part else entry)
+        return read_frame(entry.part(asset.table) if asset.table and asset.rows == "synthetic" else entry)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ class Metadata(BaseModel):
     notes: list[str] = []
     partitions: dict[str, str] = {}  # of a later step: each one's name, and a digest of what it reads
     verdicts: list[Verdict] = []
+    table_verdicts: dict[str, list[Verdict]] = {}  # in a database, those that each table's own asset shows
 
     @property
     def blocked(self) -> bool:
@@ -59,6 +60,7 @@ def read_metadata(entries: Iterable[Entry]) -> Metadata:
         merged.dtypes |= more.dtypes
         merged.treatments |= more.treatments
         merged.figures |= more.figures
+        merged.table_verdicts |= more.table_verdicts
         merged.partitions |= more.partitions
         merged.invariants += more.invariants
         merged.approximations += more.approximations

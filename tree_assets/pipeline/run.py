@@ -1,89 +1,227 @@
-"""A run of one table, whose predictor is trained in the background while its copy is made."""
+"""One run of a table or a database: materializing its assets from the store, or into it, and writing their files."""
 
+import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
-from tree_assets.pipeline.background import Background, is_worthwhile
-from tree_assets.pipeline.cache import ROOT
+from tree_assets.pipeline.cache import ROOT, Cache
 from tree_assets.pipeline.comparison import compare_with_published, published_before, remember_published
-from tree_assets.pipeline.materialize import Run
 from tree_assets.pipeline.outcome import Listener, Outcome
-from tree_assets.pipeline.results import Metadata, read_result
+from tree_assets.pipeline.publisher import Publisher
+from tree_assets.pipeline.results import Metadata, read_metadata, read_result
+from tree_assets.pipeline.side_by_side import Background, compute_early, is_worthwhile, thread_count
 from tree_assets.pipeline.steps import Asset, Step
-from tree_assets.pipeline.task import read_batches
-from tree_assets.quality.checks.verdict import Verdict
-from tree_assets.store import Entry
-from tree_assets.tables.io.databases.location import Target
+from tree_assets.store import Entry, Store
 
 if TYPE_CHECKING:
-    from tree_assets.tables.io.databases.destination import Contents
+    from tree_assets.tables.io.databases.destination import Destination
+
+LAST_GOOD = "last_good"  # the name under which the store keeps what drift is measured from
+_EARLIER = "earlier_profile"  # there, the profile that the last good run was itself compared with
 
 
-class TableRun(Run):
+class Run:
+    """Materializes the assets of a job, and holds what they share while it runs."""
+
     def __init__(self, project: Project, name: str, graph: list[Asset], listener: Listener) -> None:
-        super().__init__(project, name, graph, listener)
-        self._table = project.table(name)
-        self._goal = "approved" if self._table.synthesize else "predictions"
+        self.store = Store(project.store, name)
+        self._project, self._name, self._graph, self._listener = project, name, graph, listener
+        self._cache = Cache(self.store, graph)
+        self._publisher = Publisher(project, name, self.store)
+        self._config = project.jobs[name]
+        self._job: list[Asset] = []
         self._background: Background | None = None
-        self._runs_whole_job = False  # Under another executor, each asset has a process of its own.
+        self._has_read_source = False  # Under another executor, each asset has a process of its own.
+        self._has_fitted = False
+        self._computed_early: dict[str, float] = {}  # the seconds of each step that was computed before its turn
+
+    def expect(self, names: Collection[str]) -> None:
+        """Say which assets the job has."""
+        self._job = [asset for asset in self._graph if asset.name in names]
+
+    def start_from(self, raw: Callable[[], Entry | None]) -> None:
+        """Where this process has not read the source itself, take the result of `raw` that an earlier one stored."""
+        if ROOT not in self._cache.results and (entry := raw()):
+            self._cache.results[ROOT] = [entry]
+
+    def result(self, step: str) -> Entry:
+        return self._cache.results[step][0]
+
+    def restored(self, step: str) -> Entry | None:
+        """The step's result in a restored version, for as long as that stays."""
+        return self._publisher.restored(self._cache.result(ROOT)[0], step)
+
+    def materialize(
+        self, asset: Asset, upstream: object = None, checks_only: bool = False, partition: str | None = None
+    ) -> Outcome:
+        outcome, start = Outcome(asset.name), time.perf_counter()
+        self._listener.working(asset.name)
+        try:
+            notes = self._begin() if asset.name == ROOT else []
+            self._prepare(asset, outcome)
+            if partition:
+                self._compute_partition(asset, partition, outcome)
+            else:
+                self._compute(asset, upstream, outcome)
+            outcome.metadata.notes += notes
+            if not (checks_only or partition):
+                self._publish(asset, outcome)
+        except TreeAssetsError as error:
+            outcome.error = error
+        except OSError as error:
+            outcome.error = self.store.explain(error)
+        except MemoryError:
+            outcome.error = TreeAssetsError("Out of memory. Set `n_jobs: 1`, or give a sample of the source.")
+        outcome.seconds += time.perf_counter() - start
+        self._listener.finished(outcome)
+        return outcome
 
     def close(self) -> None:
+        """End the background process, if there is one."""
         if self._background:
             self._computed_early, self._background = self._background.stop(), None
             self.store.clear_scratch()
 
     def _prepare(self, asset: Asset, outcome: Outcome) -> None:
-        self._runs_whole_job |= asset.name == ROOT
+        """Do what must come before the asset's steps."""
+        self._has_read_source |= asset.name == ROOT
         if asset.group == "prediction":
             self.close()
         if asset.name == "scored":
             self._choose_predictor()
+        if asset.side_by_side and not self._has_fitted:
+            self._has_fitted, start = True, time.perf_counter()
+            self._fit_tables(asset)
+            outcome.seconds -= time.perf_counter() - start  # Each fit reports its own.
 
-    def _source_rows(self, target: Target) -> "Contents":
-        from tree_assets.pipeline.ops.source import Validated
-        from tree_assets.tables.io.databases.destination import Contents
+    def _fit_tables(self, first: Asset) -> None:
+        """Fill the cache with the fits of a database's tables, side by side."""
+        steps = [asset.steps[0] for asset in self._job if asset.side_by_side]
+        with suppress(TreeAssetsError, OSError):  # An asset that cannot be computed says why when its turn comes.
+            missing = [step for step in steps if not self._cache.is_stored(step)]
+            if (threads := thread_count(missing)) > 1:
+                for done, (name, seconds) in enumerate(compute_early(self._cache, missing, threads), 1):
+                    self._computed_early[name] = seconds
+                    self._listener.working(first.name, f"{done} of {len(missing)} tables, side by side")
 
-        schema = read_result(entry := self.result("validated"), Validated).schema
-        return Contents.of_table(
-            str(target.table), lambda: (rows[schema.names] for rows in read_batches(entry)), schema
-        )
-
-    def _choose_predictor(self) -> None:
-        """New rows are scored by the published predictor: never by one that was blocked, or that a restore replaced."""
-        if restored := self.restored("predictor"):
-            self._cache.results["predictor"] = [restored]
-        elif (verdict := compare_with_published(self._cache, self._table)).blocks:
-            raise BrokenRulesError(f"`predictions` failed a blocking check. {verdict.headline}")
-
-    def _checks_against_earlier_runs(self, asset: Asset) -> list[Verdict]:
-        if asset.checks != "predictions":
-            return super()._checks_against_earlier_runs(asset)
-        return [compare_with_published(self._cache, self._table)]
-
-    def _published(self, asset: Asset) -> None:
-        super()._published(asset)
-        if asset.checks == "predictions":
-            predictor, comparisons = self.result("predictor"), self._cache.results.get("comparison", [])
-            remember_published(self.store, predictor, published_before(self.store, predictor), *comparisons)
-
-    def _stepped(self, step: Step, outcome: Outcome) -> None:
-        if step.name == "validated" and self._runs_whole_job:
-            self._start_background(outcome.metadata)
-
-    def _start_background(self, source: Metadata) -> None:
+    def _start_predictor(self, source: Metadata) -> None:
+        """Train the predictor in the background while the copy is made, if that saves time."""
         synthesis, prediction = (
             [step for asset in self._job if asset.group == group for step in asset.steps]
             for group in ("synthesis", "prediction")
         )
-        # An asset that cannot be computed says why when its turn comes.
         with suppress(TreeAssetsError, OSError):
             if is_worthwhile(self._cache, (source.rows or 0) * len(source.dtypes), synthesis, prediction):
                 self._background = Background(self._cache, prediction)
 
-    def _drift(self, now: Entry, before: Entry | None) -> list[Verdict]:
-        from tree_assets.quality.drift import Profile, check_drift
+    def _choose_predictor(self) -> None:
+        """Score with the published predictor, and never with a blocked one or with one that a restore replaced."""
+        if restored := self.restored("predictor"):
+            self._cache.results["predictor"] = [restored]
+        elif (verdict := compare_with_published(self._cache, self._project.table(self._name))).blocks:
+            raise BrokenRulesError(f"`predictions` failed a blocking check. {verdict.headline}")
 
-        earlier = read_result(before, Profile) if before else None
-        return check_drift(read_result(now, Profile), earlier, self._table.checks)
+    def _begin(self) -> list[str]:
+        """Refuse what can be refused before the source is read, and finish what a killed run left half published."""
+        self._publisher.check_records()
+        if destination := self._destination():
+            lone = destination.target.table
+            destination.refuse_origins(
+                [lone] if lone else sorted({asset.table for asset in self._graph if asset.table})
+            )
+        return self._publisher.recover()
+
+    def _destination(self) -> "Destination | None":
+        """Where this job sends the copy, if it does."""
+        for to in (asset.to for asset in self._job if asset.to):
+            from tree_assets.pipeline.sending import destination_of
+
+            return destination_of(self._project, self.store, to.target)
+        return None
+
+    def _compute(self, asset: Asset, upstream: object, outcome: Outcome) -> None:
+        progress = partial(self._listener.working, asset.name)
+        for step in asset.steps:
+            for partitioned in (
+                read.steps[0] for read in self._graph if read.is_partitioned and read.name in step.reads
+            ):
+                self._complete(partitioned, progress, outcome)
+            is_new = self._cache.ensure(step, progress, upstream)
+            outcome.computed |= (is_new and not step.guard) or step.name in self._computed_early
+            outcome.seconds += self._computed_early.get(step.name, 0)
+            outcome.entries += self._cache.results[step.name]
+            outcome.metadata = read_metadata(outcome.entries)
+            if outcome.metadata.blocked:
+                return
+            if step.name == "validated" and self._has_read_source:
+                self._start_predictor(outcome.metadata)
+        if asset.name == "validated" and (destination := self._destination()):
+            from tree_assets.pipeline.sending import source_contents
+
+            destination.rehearse(source_contents(self._cache, self._graph, destination.target))
+        # These checks depend on earlier runs too, so they are never cached.
+        if asset.checks == "source":
+            self._check_drift(asset, outcome.metadata)
+        if asset.checks == "predictions":
+            outcome.metadata.verdicts.append(compare_with_published(self._cache, self._project.table(self._name)))
+
+    def _check_drift(self, asset: Asset, metadata: Metadata) -> None:
+        from tree_assets.quality.checks.database import worst_of
+        from tree_assets.quality.drift import Profile, Profiles, check_drift
+
+        def profiles(entry: Entry | None) -> dict[str, Profile]:
+            if entry and self._name in self._project.databases:
+                return read_result(entry, Profiles).tables
+            return {"": read_result(entry, Profile)} if entry else {}
+
+        before, thresholds = profiles(self._earlier_profile()), self._config.checks
+        if asset.table:
+            now = read_result(self.result(asset.steps[-1].name), Profile)
+            metadata.table_verdicts[asset.table] += check_drift(now, before.get(asset.table), thresholds)
+            return
+        tables = profiles(self.result("profile"))
+        found = {name: check_drift(now, before.get(name), thresholds) for name, now in tables.items()}
+        metadata.verdicts += found.get("") or worst_of(found)
+
+    def _complete(self, step: Step, progress: Callable[[str], None], outcome: Outcome) -> None:
+        """Compute every partition that the store lacks, for an asset that reads them all."""
+        before = self._cache.partitions(step)
+        self._cache.ensure(step, progress)
+        for (name, stored), entry in zip(before.items(), self._cache.results[step.name], strict=True):
+            outcome.partitions[name] = Outcome(step.name, not stored, 0.0, [entry], read_metadata([entry]))
+
+    def _compute_partition(self, asset: Asset, name: str, outcome: Outcome) -> None:
+        (step,) = asset.steps
+        entry, outcome.computed = self._cache.ensure_partition(step, name, lambda _: None)
+        outcome.entries, outcome.metadata = [entry], read_metadata([entry])
+        stored = [entry for entry in self._cache.partitions(step).values() if entry]
+        self.store.remember(asset.name, self._cache.lineage(step.reads) | {step.name: stored})
+
+    def _publish(self, asset: Asset, outcome: Outcome) -> None:
+        is_published = self._publisher.publish(asset, outcome, self._cache.results)
+        if not outcome.metadata.blocked:
+            lineage = self._cache.lineage(step.name for step in asset.steps)
+            if asset.rows and (rows := self.restored(asset.rows)):
+                lineage[asset.rows] = [rows, *lineage[asset.rows]]
+            self.store.remember(asset.name, lineage)
+        if is_published:
+            self._published(asset)
+
+    def _published(self, asset: Asset) -> None:
+        """Keep what later runs are compared with."""
+        if asset.checks == "predictions":
+            predictor, comparisons = self.result("predictor"), self._cache.results.get("comparison", [])
+            remember_published(self.store, predictor, published_before(self.store, predictor), *comparisons)
+        if asset.name == ("approved" if self._config.synthesize else "predictions"):
+            earlier = self._earlier_profile()
+            self.store.remember(LAST_GOOD, self._cache.lineage(["profile"]) | {_EARLIER: [earlier] if earlier else []})
+
+    def _earlier_profile(self) -> Entry | None:
+        """The profile of the last good source that was not this one, so that a rerun repeats a drift warning."""
+        last = self.store.recall(LAST_GOOD, ROOT)
+        is_rerun = last is not None and last.digest == self.result(ROOT).digest
+        return self.store.recall(LAST_GOOD, _EARLIER if is_rerun else "profile")

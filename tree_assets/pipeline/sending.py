@@ -4,9 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+import pandas as pd
+
 from tree_assets.config.database import DatabaseSource
 from tree_assets.config.project import Project
+from tree_assets.pipeline.cache import ROOT, Cache
+from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.results import read_metadata, read_result
+from tree_assets.pipeline.steps import Asset
 from tree_assets.pipeline.stored_copy import StoredCopy, is_lone_table
 from tree_assets.pipeline.task import read_batches
 from tree_assets.pipeline.versions import COPY, Versions
@@ -40,6 +45,24 @@ def staged_copy(
         else:
             summary = f"The database in {target.location.url_env} now holds the copy."
         yield [summary, *notes], commit
+
+
+def source_contents(cache: Cache, graph: list[Asset], target: Target) -> Contents:
+    """Give the validated source, in the tables and columns that its copy will have, to rehearse the writing with."""
+    from tree_assets.pipeline.ops.database.source import ValidatedTable, copied
+    from tree_assets.pipeline.ops.source import Validated
+
+    if target.table:
+        schema = read_result(entry := cache.result("validated")[0], Validated).schema
+        return Contents.of_table(target.table, lambda: (rows[schema.names] for rows in read_batches(entry)), schema)
+
+    def batches(name: str) -> Iterator[pd.DataFrame]:
+        schema = read_result(cache.result(of_table(name, "validated"))[0], ValidatedTable).schema
+        return (rows.drop(columns=schema.of_kind("drop")) for rows in read_batches(raw.part(name)))
+
+    raw = cache.result(ROOT)[0]
+    catalog = copied(read_result(raw, Catalog), graph[0].steps[0].options["database"])
+    return Contents(catalog, {name: partial(batches, name) for name in catalog.tables})
 
 
 def _contents(target: Target, synthetic: Entry, export: Entry | None) -> Contents:

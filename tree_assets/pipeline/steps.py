@@ -1,4 +1,4 @@
-"""How a table's graph is declared: assets, each made of one or a few stored steps."""
+"""How a job's graph is declared: assets, each made of a few stored steps."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -28,7 +28,6 @@ class Step:
     partitions: str | None = None
     always: bool = False  # it reads something that we cannot take a digest of, such as a database
     guard: bool = False  # it only refuses a job that is too large, so it does not count as computing the asset
-    on_demand: bool = False  # a job may leave its asset out: the first step that reads it then computes it
     n_jobs: int | None = None
     threads: int = 1  # of each worker
     dask: str | None = None
@@ -55,7 +54,7 @@ class Asset:
     rows: str | None = None  # the step whose table a user's asset downstream receives
     upstream: str | None = None  # the key of a user's asset that it reads
     to: Destination | DatabaseDestination | None = None  # where it sends the copy
-    part: str | None = None  # the table that it gives of `rows`, if that step holds several
+    table: str | None = None  # in a database, the table that it belongs to
     shows: tuple[str, ...] = ()  # dependencies that the lineage shows, even if it reaches them through another
     side_by_side: bool = False  # its step may be computed at the same time as the others that say so
 
@@ -65,18 +64,13 @@ class Asset:
 
 
 def parents(graph: list[Asset]) -> dict[str, list[str]]:
-    """Each asset's dependencies, less those that it reaches through another, which keeps the UI's graph simple.
-
-    A job may leave out an asset that is computed on demand, so no dependency is reached through one.
-    """
+    """List each asset's dependencies, less those that it reaches through another, which keeps the lineage simple."""
     owners = {step.name: asset.name for asset in graph for step in asset.steps}
-    optional = {asset.name for asset in graph if asset.steps[0].on_demand}
     ancestors: dict[str, set[str]] = {}
     nearest = {}
     for asset in graph:
         needed = {owners[name] for step in asset.steps for name in step.reads} - {asset.name}
-        needed = needed.union(*(ancestors[name] for name in needed & optional))
-        further = set().union(*(ancestors[name] for name in needed - optional))
+        further = set[str]().union(*(ancestors[name] for name in needed))
         nearest[asset.name] = sorted((needed - further).union(asset.shows))
         ancestors[asset.name] = needed | further
     return nearest

@@ -58,7 +58,7 @@ def _source(config: DatabaseConfig, catalog: Catalog, database: Database, format
             (
                 _step("raw", "source.raw", (), reading, always=True),
                 _step("keys", "source.keys", ("raw",), whole, guard=True),
-                _step("destination", "source.destination", ("raw",), sending, always=True, on_demand=True, guard=True),
+                _step("destination", "source.destination", ("raw",), sending, always=True, guard=True),
             ),
         ),
         *(_validated(table, database, catalog.dialect) for table in database.order),
@@ -70,7 +70,7 @@ def _source(config: DatabaseConfig, catalog: Catalog, database: Database, format
             (
                 _step("validated", "source.validated", checked, whole),
                 _step("stand_ins", "real_values.stand_ins", _each(database.private, "raw", "validated"), whole),
-                _step("profile", "source.profile", _each(database.tables, "validated"), whole),
+                _step("profile", "source.profile", _each(database.tables, "profile"), whole),
                 _step("subjects", "subjects.subjects", _each(database.tables, "raw", "validated"), counting),
                 *(
                     _step(of_table(table, "subjects"), "subjects.table_subjects", ("subjects",), {"name": table})
@@ -100,9 +100,10 @@ def _validated(table: str, database: Database, dialect: str) -> Asset:
         _step(raw, "source.table", ("raw",), {"name": table}, guard=True),
         _step(validated, "source.validated_table", (raw,), own),
         _step(keys, "source.columns", (raw,), {"name": table, "kept": database.foreign_columns(table)}),
+        _step(of_table(table, "profile"), "source.table_profile", (raw, validated), {"name": table}),
     )
     description = "The table's rows, the kind of each column, and the rules that its constraints give."
-    return Asset(validated, "source", description, steps, rows=raw)
+    return Asset(validated, "source", description, steps, checks="source", rows=raw, table=table)
 
 
 def _synthesis(config: DatabaseConfig, described: DatabaseOptions, database: Database) -> list[Asset]:
@@ -156,6 +157,7 @@ def _model(table: str, config: DatabaseConfig, database: Database, **how: Any) -
         "A model of the table's rows, given those that its foreign keys lead to.",
         (step,),
         shows=_each([table, *(key.parent for key in database.keys_from(table))], "validated"),
+        table=table,
         side_by_side=True,
     )
 
@@ -175,7 +177,7 @@ def _checks(config: DatabaseConfig, database: Database) -> list[Asset]:
         own = {"name": table, "database": database.around(table), **judging}
         step = _step(of_table(table, "quality"), "checks.table_quality", tuple(dict.fromkeys(reads)), own)
         description = "How like the real rows the table's copy is, and how much it gives away about their subjects."
-        return Asset(step.name, "synthesis", description, (step,), shows=(of_table(table, "model"),))
+        return Asset(step.name, "synthesis", description, (step,), shows=(of_table(table, "model"),), table=table)
 
     reads = ("synthetic", "model", "stand_ins", *_each(database.tables, "raw", "validated", "subjects"))
     measuring = _step("measured", "checks.measured", reads, {"database": database, "scale": options.scale, **judging})
@@ -225,7 +227,7 @@ def _results(name: str, config: DatabaseConfig, database: Database, format: str)
     provenance = {"seed": options.random_state, "options": {"scale": options.scale, **public_options(options)}}
     exported = ("approved", "synthetic", "schema", *_each(database.tables, "validated"))
     return [
-        *(_approved(table) for table in database.order),
+        *(_approved(table, config, table in database.private) for table in database.order),
         Asset(
             "export",
             "synthesis",
@@ -245,7 +247,8 @@ def _results(name: str, config: DatabaseConfig, database: Database, format: str)
     ]
 
 
-def _approved(table: str) -> Asset:
+def _approved(table: str, config: DatabaseConfig, is_private: bool) -> Asset:
     step = _step(of_table(table, "approved"), "checks.approved_table", ("approved", "synthetic"), {"name": table})
     description = "The table's copy, once the database has passed. An asset downstream receives it as a DataFrame."
-    return Asset(step.name, "synthesis", description, (step,), rows="synthetic", part=table)
+    checks = "table" if is_private else None
+    return Asset(step.name, "synthesis", description, (step,), checks, config.checks, rows="synthetic", table=table)

@@ -68,9 +68,9 @@ def _round(k: int, options: Predict) -> list[Asset]:
 
 
 def _scored(table: Table, options: Predict, file: RowsFile) -> Asset:
-    own = {"time": options.time, "extras": options.extras, "refit": options.refit, "thresholds": table.checks}
+    scoring = {"time": options.time, "extras": options.extras, "refit": options.refit, "thresholds": table.checks}
     reads = ("validated", "splits", "predictor")
-    step = Step("scored", "prediction.scored", reads, {**own, **reading(file)}, files=file.path, n_jobs=options.n_jobs)
+    step = Step("scored", "prediction.scored", reads, scoring | reading(file), files=file.path, n_jobs=options.n_jobs)
     description = "`scored.parquet`: predictions for the rows of `apply_to`. New rows there retrain nothing."
     return Asset("scored", "prediction", description, (step,), checks="scored", rows="scored")
 
@@ -80,15 +80,7 @@ def _walk_forward(table: Table, options: Predict) -> list[Asset]:
     training = common | {"binning": options.binning, "hyperparameters": options.hyperparameters}
     plan = Step("folds", "walk_forward.folds", ("validated",), common | {"options": options.walk_forward})
     reads = ("validated", "folds")
-    model = Step(
-        "fold_model",
-        "walk_forward.fold_model",
-        reads,
-        training,
-        partitions="folds",
-        on_demand=True,
-        n_jobs=options.n_jobs,
-    )
+    model = Step("fold_model", "walk_forward.fold_model", reads, training, partitions="folds", n_jobs=options.n_jobs)
     joined = Step("walk_forward", "walk_forward.joined", (*reads, "fold_model"), common, n_jobs=options.n_jobs)
     description = (
         "`walk_forward.parquet`: each fold's predictions by its own ensemble. It trains any fold that lacks one."
@@ -98,12 +90,13 @@ def _walk_forward(table: Table, options: Predict) -> list[Asset]:
         _asset(
             model, "An ensemble for each fold, named by the first date that it predicts. New dates retrain no other."
         ),
-        Asset("walk_forward", "prediction", description, (joined,), rows="walk_forward"),
+        # The job leaves the partitioned asset out, so this one must name `folds` to run after it.
+        Asset("walk_forward", "prediction", description, (joined,), rows="walk_forward", shows=("folds",)),
     ]
 
 
-def _step(options: Predict, name: str, reads: tuple[str, ...], own: Mapping[str, object]) -> Step:
-    return Step(name, f"prediction.{name.rstrip('_0123456789')}", reads, own, n_jobs=options.n_jobs)
+def _step(options: Predict, name: str, reads: tuple[str, ...], arguments: Mapping[str, object]) -> Step:
+    return Step(name, f"prediction.{name.rstrip('_0123456789')}", reads, arguments, n_jobs=options.n_jobs)
 
 
 def _asset(step: Step, description: str) -> Asset:

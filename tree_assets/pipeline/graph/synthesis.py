@@ -60,9 +60,7 @@ def _fitting(table: Table, options: Synthesize) -> list[Asset]:
         _asset(
             "model",
             "The fitted synthesizer, written to `synthesizer.zip`, which `Synthesizer.load` opens.",
-            step(
-                "model", ("encoded", "prior", "denoisers"), {"settings": settings.sampling}, on_demand=True, dask=dask
-            ),
+            step("model", ("encoded", "prior", "denoisers"), {"settings": settings.sampling}, dask=dask),
             Step("synthesizer", "synthesis.synthesizer", (*_models(table), "validated"), saving),
         ),
         _asset(

@@ -376,5 +376,10 @@ CHECKS = {check.name: check for check in _ALL}
 
 
 def checks_of(subject: str | None) -> list[Check]:
-    """The checks that an asset with this subject reports. A database's copy has those of a table's as well."""
+    """List the checks that an asset with this subject reports.
+
+    The "database" has those of a lone table's "copy" as well. Each "table" in it has those that judge a table.
+    """
+    if subject == "table":
+        return [check for check in checks_of("copy") if check.name not in ("utility", "identities")]
     return [check for check in _ALL if check.subject == subject or (subject, check.subject) == ("database", "copy")]

@@ -15,7 +15,6 @@ from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.wording import NAMES_SHOWN, counted, listed, percent
 
 _ACROSS = ""  # in the place of a table's name
-_OF_THE_WHOLE = ("utility", "identities")
 _GRAVEST_FIRST = ("blocked", "warning", "undecided", "did not run", "passed", "does not apply")
 
 
@@ -39,9 +38,10 @@ def check_database(
 
 
 def check_table(table: TableQuality, thresholds: Thresholds) -> list[Verdict]:
-    """A table's own verdicts. A tiny table is invented, so it is neither attacked nor compared."""
+    """Give the verdicts on a table of a database. A tiny table is invented, so it is neither attacked nor compared."""
+    names = ["copy_rules"] if table.is_tiny else [check.name for check in checks_of("table")]
     verdicts = check_copy(table.quality, thresholds) if table.quality else []
-    return [own for own in verdicts if (own.name == "copy_rules" if table.is_tiny else own.name not in _OF_THE_WHOLE)]
+    return [verdict for verdict in verdicts if verdict.name in names]
 
 
 def worst_of(tables: Mapping[str, Sequence[Verdict]]) -> list[Verdict]:

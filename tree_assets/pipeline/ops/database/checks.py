@@ -8,8 +8,10 @@ from tree_assets.pipeline.ops.database.source import ValidatedTable
 from tree_assets.pipeline.ops.database.subjects import subjects_of
 from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.task import Task
-from tree_assets.quality.checks.database import check_database
+from tree_assets.quality.checks.catalogue import checks_of
+from tree_assets.quality.checks.database import check_database, check_table
 from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.checks.verdict import inapplicable
 from tree_assets.quality.databases.assess import assess_database, assess_table
 from tree_assets.quality.databases.measures import DatabaseQuality, TableQuality
 from tree_assets.relational.databases.description import Database
@@ -48,9 +50,16 @@ def approved(task: Task, database: Database, thresholds: Thresholds) -> None:
     """Apply the thresholds. A verdict that blocks keeps every later step from reading this one."""
     whole, tables = measures(task, database)
     task.metadata.rows, task.metadata.verdicts = whole.rows, check_database(whole, tables, thresholds)
+    for name, table in tables.items():
+        found = {verdict.name: verdict for verdict in check_table(table, thresholds)}
+        task.metadata.table_verdicts[name] = [
+            found.get(check.name) or inapplicable(check.name, "the table has too little to learn from")
+            for check in checks_of("table")
+        ]
 
 
 def approved_table(task: Task, name: str) -> None:
+    task.metadata.table_verdicts = {name: task.metadata_of("approved").table_verdicts.get(name, [])}
     copy = StoredCopy(task.inputs["synthetic"][0])
     task.metadata.rows, task.metadata.dtypes = (
         copy.drawn.rows[name],

@@ -15,7 +15,9 @@ from tree_assets.quality.checks.source import check_source
 from tree_assets.relational.databases.description import Database, ForeignKey
 from tree_assets.relational.databases.keys import check_keys
 from tree_assets.relational.databases.options import RelatedTableOptions
-from tree_assets.relational.databases.schemas import table_schema
+from tree_assets.relational.databases.schemas import in_table, table_schema
+from tree_assets.tables.constraints.validate import dropped_notes
+from tree_assets.tables.constraints.violations import find_violations, valid_rows
 from tree_assets.tables.frames import named
 from tree_assets.tables.io.databases.catalog import Catalog, SqlKey, SqlTable
 from tree_assets.tables.io.databases.location import Location
@@ -34,7 +36,6 @@ class Enforced:
 class ValidatedTable:
     options: RelatedTableOptions  # with those that follow from its types and constraints
     schema: Schema
-    profile: drift.Profile
 
 
 def raw(task: Task, source: Location, expected: Catalog, database: Database) -> Catalog:
@@ -88,6 +89,16 @@ def validated_table(task: Task, name: str, database: Database, dialect: str) -> 
         definition = task.read(of_table(name, "raw"), SqlTable)
         options, task.metadata.notes = with_constraints(name, database, definition, dialect, frame)
     schema = table_schema(replace(database, tables=database.tables | {name: options}), name, frame)
+    verdict = check_source(0, 0)
+    if len(frame) and not options.public and (violations := find_violations(named(frame), schema)):
+        try:
+            with in_table(name):
+                dropped_notes(
+                    valid_rows(violations, len(frame)), [found.describe(named(frame)) for found in violations], 0
+                )
+        except BrokenRulesError as error:
+            task.metadata.verdicts = [verdict := check_source(error.bad_fraction, 0, str(error))]
+    task.metadata.table_verdicts = {name: [verdict]}
     treatments = {column.name: column.treatment for column in schema.columns}
     treatments |= {column: f"a key to {key.table}" for key in options.foreign_keys for column in key.columns}
     task.metadata.rows, task.metadata.dtypes = len(frame), frame.dtypes.astype(str).to_dict()
@@ -95,7 +106,7 @@ def validated_table(task: Task, name: str, database: Database, dialect: str) -> 
         task.metadata.notes = ["It is public, so its rows are copied as they are."]
     else:
         task.metadata.treatments = {column: treatments.get(column, "left out") for column in frame}
-    return ValidatedTable(options, schema, drift.profile(frame, schema) if len(frame) else drift.Profile(0, {}))
+    return ValidatedTable(options, schema)
 
 
 def validated(task: Task, database: Database) -> None:
@@ -110,10 +121,13 @@ def validated(task: Task, database: Database) -> None:
         task.metadata.verdicts = [check_source(0, 0)]
 
 
+def table_profile(task: Task, name: str) -> drift.Profile:
+    frame, schema = task.frame(of_table(name, "raw")), task.read(of_table(name, "validated"), ValidatedTable).schema
+    return drift.profile(frame, schema) if len(frame) else drift.Profile(0, {})
+
+
 def profile(task: Task, database: Database) -> drift.Profiles:
-    return drift.Profiles(
-        {name: task.read(of_table(name, "validated"), ValidatedTable).profile for name in database.tables}
-    )
+    return drift.Profiles({name: task.read(of_table(name, "profile"), drift.Profile) for name in database.tables})
 
 
 def frames_of(task: Task, names: Iterable[str]) -> dict[str, pd.DataFrame]:

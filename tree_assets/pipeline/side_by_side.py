@@ -1,8 +1,8 @@
-"""Computing steps in a second process, on cores that the run leaves idle.
+"""Computing steps before their turn, side by side, on cores that the run would leave idle.
 
-The synthesizer and the predictor are independent, and each has stretches that use one core. So while a run works on
-the first, this process stores the results of the second, at the lowest priority. It only fills the cache: when the run
-reaches those steps it ends the process, and computes whatever is missing itself, which also reports any error.
+This only fills the cache. When the run reaches a step it computes whatever is missing itself, which also reports any
+error. The tables of a database are fitted on threads, which the run waits for. The predictor is trained while the run
+makes the copy, so it has a process of its own, which can have the lowest priority and be ended at any moment.
 """
 
 import os
@@ -11,17 +11,39 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 from joblib import effective_n_jobs
 
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.workers import Threads
 from tree_assets.pipeline.cache import Cache
 from tree_assets.pipeline.steps import Step
 
 # With fewer cells, a process's imports cost more than the steps. With more, its memory matters, and cores are busy.
 CELLS = range(100_000, 10_000_000)
+MAX_THREADS = 4  # Each step uses all the workers, and holds its table and those above it in memory.
 _LOWEST_PRIORITY = 19
+
+
+def compute_early(cache: Cache, steps: list[Step], threads: int) -> Iterator[tuple[str, float]]:
+    """Store the results of some steps, and yield the name and the seconds of each that had to be computed."""
+
+    def compute(step: Step) -> tuple[str, float] | None:
+        start = time.perf_counter()
+        with suppress(TreeAssetsError, OSError, MemoryError):
+            if cache.ensure(step, lambda _: None):
+                return step.name, time.perf_counter() - start
+        return None
+
+    return filter(None, Threads(threads).map(compute, steps) if threads > 1 else map(compute, steps))
+
+
+def thread_count(steps: list[Step]) -> int:
+    """Say how many of these independent steps to compute at a time."""
+    return min(MAX_THREADS, len(steps), *(effective_n_jobs(step.n_jobs or -1) for step in steps if not step.dask))
 
 
 def is_worthwhile(cache: Cache, cells: int, foreground: list[Step], background: list[Step]) -> bool:
@@ -59,10 +81,9 @@ def _main() -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if hasattr(os, "nice"):
         os.nice(_LOWEST_PRIORITY)
-    for step in steps:
-        start, half = time.perf_counter(), effective_n_jobs(step.n_jobs or -1) // 2
-        if cache.ensure(replace(step, n_jobs=max(half, 1)), lambda _: None):
-            print("computed", step.name, time.perf_counter() - start, flush=True)
+    halved = [replace(step, n_jobs=max(effective_n_jobs(step.n_jobs or -1) // 2, 1)) for step in steps]
+    for name, seconds in compute_early(cache, halved, threads=1):
+        print("computed", name, seconds, flush=True)
 
 
 def _exit_with_parent() -> None:
