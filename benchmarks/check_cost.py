@@ -11,6 +11,7 @@ from benchmarks.measure import cpu_timed, markdown
 from tree_assets.quality.assess import assess
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.report import render_report
 from tree_assets.tables.schema import infer_schema
 
@@ -34,7 +35,7 @@ def cost(rows: int, columns: int, copy_rows: int) -> dict[str, object]:
     schema, batches = infer_schema(source), [batch] * (copy_rows // len(batch))
     tracemalloc.start()
     start = time.process_time()
-    quality = assess(source[rows // 5 :], source[: rows // 5], batches, schema, target="x1")
+    quality = CopyQuality.alone(assess(source[rows // 5 :], source[: rows // 5], batches, schema, target="x1"))
     seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     page, page_seconds = cpu_timed(render_report, "simulated", check_copy(quality, Thresholds()), quality=quality)

@@ -7,7 +7,6 @@ A small source is cross-fitted, as in a run.
 
 import argparse
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +22,9 @@ from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.quality.drift import check_drift, profile
-from tree_assets.quality.privacy.attacks import secret_columns
-from tree_assets.quality.privacy.cross_fitting import cross_fit_table
+from tree_assets.quality.measures import LONE, CopyQuality
+from tree_assets.quality.privacy.cross_fitting import cross_fit
+from tree_assets.quality.records import Records
 from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.schema import infer_schema
 
@@ -46,21 +46,13 @@ def verdicts(table: tables.Table, rows: int, kind: str, seed: int) -> list[Verdi
         return BAD[kind](members, rng) if kind in BAD else others.sample(rows, random_state=rng)
 
     copy, invariants = copy_of(train), find_invariants(train, schema, 5)
-    quality = assess(train, holdout, [copy], schema, target=table.target, seed=seed, invariants=invariants)
-    attacks = cross_fit_table(
-        quality.attacks,
-        pd.concat([train, holdout], ignore_index=True),
-        np.arange(rows) >= len(train),
-        [copy],
-        lambda members, _: [copy_of(members)],
-        schema,
-        Thresholds(),
-        fraction=0.2,
-        secrets=secret_columns(schema, seed, table.target),
-        min_count=5,
-        seed=seed,
-    )
-    quality = replace(quality, attacks=attacks)
+    records = Records.alone(train, holdout, schema, target=table.target, seed=seed)
+
+    def copy_of_fit(_: set[str], held_out: dict[str, np.ndarray], fit: int) -> list[dict[str, pd.DataFrame]]:
+        return [{LONE: copy_of(records.real[~held_out[LONE]]) if fit else copy}]
+
+    measured = assess(train, holdout, [copy], schema, target=table.target, seed=seed, invariants=invariants)
+    quality = cross_fit(CopyQuality.alone(measured), lambda: {LONE: records}, copy_of_fit, Thresholds(), 0.2)
     drift = check_drift(profile(others[:rows], schema), profile(source, schema), Thresholds())
     found = [verdict for verdict in check_copy(quality, Thresholds()) if verdict.name in SHOWN]
     return found + drift[-1:]

@@ -10,8 +10,9 @@ from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceTable
 from tree_assets.quality.leaks.scan import scan
-from tree_assets.quality.privacy.attacks import secret_columns
-from tree_assets.quality.privacy.cross_fitting import cross_fit_table
+from tree_assets.quality.measures import LONE, CopyQuality
+from tree_assets.quality.privacy.cross_fitting import cross_fit
+from tree_assets.quality.records import Records
 from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.options import TableOptions
@@ -58,12 +59,12 @@ def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), entity=None, 
     copy = copy(train) if callable(copy) else copy
     options["invariants"] = find_invariants(train, schema, 5) if invariants else ()
     batches = [copy] if isinstance(copy, pd.DataFrame) else list(copy)
-    return scanned(assess(train, held, batches, schema, **options), source, schema, batches)
+    return scanned(CopyQuality.alone(assess(train, held, batches, schema, **options)), source, schema, batches)
 
 
 def scanned(quality, source, schema, batches):
     protected = ProtectedValues({"": SourceTable(schema, source, entity_codes(source, schema))}, 5)
-    return replace(quality, scan=scan(protected, {"": lambda: batches}, {"": quality}))
+    return replace(quality, scan=scan(protected, {"": lambda: batches}, quality.tables))
 
 
 def cross_fitted(source, synthesize, *, entity=None, seed=0, comparable=None, **thresholds):
@@ -71,21 +72,14 @@ def cross_fitted(source, synthesize, *, entity=None, seed=0, comparable=None, **
     schema, cut = infer_schema(source, TableOptions.parse({"entity": entity})), len(source) // 5
     train, held = source[cut:], source[:cut]
     copy, options = [synthesize(train, 0)], {"seed": seed, "comparable": comparable}
-    quality = assess(train, held, copy, schema, **options)
-    attacks = cross_fit_table(
-        quality.attacks,
-        pd.concat([train, held], ignore_index=True),
-        np.arange(len(source)) >= len(train),
-        copy,
-        lambda members, fit: [synthesize(members, fit)],
-        schema,
-        Thresholds(**thresholds),
-        fraction=0.2,
-        secrets=secret_columns(schema, seed),
-        min_count=5,
-        **options,
-    )
-    return scanned(replace(quality, attacks=attacks), source, schema, copy)
+    records = Records.alone(train, held, schema, **options)
+
+    def copy_of_fit(names, held_out, fit):
+        return [{LONE: synthesize(records.real[~held_out[LONE]], fit) if fit else copy[0]}]
+
+    quality = CopyQuality.alone(assess(train, held, copy, schema, **options))
+    quality = cross_fit(quality, lambda: {LONE: records}, copy_of_fit, Thresholds(**thresholds), 0.2)
+    return scanned(quality, source, schema, copy)
 
 
 def checked(quality, **thresholds):

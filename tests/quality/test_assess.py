@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.quality.simulated import assessed, checked, having, shoppers
 from tree_assets.core.records import read_record, write_record
-from tree_assets.quality.measures import Quality
+from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.report import render_report
 
 
@@ -18,8 +18,8 @@ def test_batches_change_no_figure_and_the_result_is_a_record(tmp_path):
     source, copy = shoppers(400), shoppers(400, seed=1)
     whole = assessed(source, copy, target="churned")
     write_record(assessed(source, [copy[:150], copy[150:]], target="churned"), tmp_path)
-    stored = read_record(Quality, tmp_path)
-    assert stored.headline == whole.headline and stored.fidelity.distributions == whole.fidelity.distributions
+    stored = read_record(CopyQuality, tmp_path)
+    assert stored.headline == whole.headline and stored.lone.fidelity.distributions == whole.lone.fidelity.distributions
     assert all(type(figure) is float for figure in whole.headline.values()) and len(whole.headline) == 7
 
 
@@ -65,7 +65,7 @@ def test_any_table_gets_finite_figures_and_a_report(names, rows, copy_rows, hold
     ran = [verdict for verdict in verdicts.values() if verdict.status != "skipped"]
     assert np.isfinite([(verdict.figure, verdict.threshold) for verdict in ran]).all()
     assert not having("failed", verdicts) & {"membership", "exact_values", "singling_out", "detection"}
-    for distribution in quality.fidelity.distributions if quality.fidelity else ():
+    for distribution in quality.lone.fidelity.distributions if quality.lone.fidelity else ():
         bins = distribution.histogram.real if distribution.histogram else []
         assert sum(bins) + sum(bar.real for bar in distribution.bars) == pytest.approx(1)
     assert "All checks" in render_report("any", list(verdicts.values()), quality=quality)

@@ -15,6 +15,7 @@ from tree_assets.pipeline.publisher import Publisher
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.side_by_side import Background, compute_early, is_worthwhile, thread_count
 from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.quality.measures import LONE
 from tree_assets.store import Entry, Store
 
 if TYPE_CHECKING:
@@ -170,13 +171,13 @@ class Run:
             outcome.metadata.verdicts.append(compare_with_published(self._cache, self._project.table(self._name)))
 
     def _check_drift(self, asset: Asset, metadata: Metadata) -> None:
-        from tree_assets.quality.checks.database import worst_of
+        from tree_assets.quality.checks.copy import worst_of
         from tree_assets.quality.drift import Profile, Profiles, check_drift
 
         def profiles(entry: Entry | None) -> dict[str, Profile]:
             if entry and self._name in self._project.databases:
                 return read_result(entry, Profiles).tables
-            return {"": read_result(entry, Profile)} if entry else {}
+            return {LONE: read_result(entry, Profile)} if entry else {}
 
         before, thresholds = profiles(self._earlier_profile()), self._config.checks
         if asset.table:
@@ -184,8 +185,9 @@ class Run:
             metadata.table_verdicts[asset.table] += check_drift(now, before.get(asset.table), thresholds)
             return
         tables = profiles(self.result("profile"))
-        found = {name: check_drift(now, before.get(name), thresholds) for name, now in tables.items()}
-        metadata.verdicts += found.get("") or worst_of(found)
+        metadata.verdicts += worst_of(
+            {name: check_drift(now, before.get(name), thresholds) for name, now in tables.items()}
+        )
 
     def _complete(self, step: Step, progress: Callable[[str], None], outcome: Outcome) -> None:
         """Compute every partition that the store lacks, for an asset that reads them all."""

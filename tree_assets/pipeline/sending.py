@@ -9,10 +9,9 @@ import pandas as pd
 from tree_assets.config.database import DatabaseSource
 from tree_assets.config.project import Project
 from tree_assets.pipeline.cache import ROOT, Cache
-from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.results import read_metadata, read_result
-from tree_assets.pipeline.steps import Asset
-from tree_assets.pipeline.stored_copy import StoredCopy, is_lone_table
+from tree_assets.pipeline.steps import Asset, of_table
+from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.task import read_batches
 from tree_assets.pipeline.versions import COPY, Versions
 from tree_assets.store import Entry, Store
@@ -80,7 +79,7 @@ def _stored_copies(store: Store, target: Target) -> Iterator[Contents]:
     """The copy of each version that is still stored, the latest first, and one exported before there were versions."""
     for version in reversed(list(Versions(store))):
         synthetic, export = (store.find(version.entries.get(step, "")) for step in ("synthetic", COPY))
-        if synthetic and export and is_lone_table(synthetic) == bool(target.table):
+        if synthetic and export and StoredCopy(synthetic).is_lone == bool(target.table):
             yield _contents(target, synthetic, None if target.table else export)
-    if target.table and (synthetic := store.recall(COPY, "synthetic")) and is_lone_table(synthetic):
+    if target.table and (synthetic := store.recall(COPY, "synthetic")) and StoredCopy(synthetic).is_lone:
         yield _contents(target, synthetic, None)

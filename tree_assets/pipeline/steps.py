@@ -1,16 +1,18 @@
 """How a job's graph is declared: assets, each made of a few stored steps."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from tree_assets.config.database import DatabaseDestination
+from tree_assets.config.project import key_prefix
 from tree_assets.config.table import Destination
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.code_version import code_version
 from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.measures import LONE
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,16 @@ class Asset:
     @property
     def is_partitioned(self) -> bool:
         return bool(self.steps[0].partitions)
+
+
+def of_table(table: str, name: str) -> str:
+    """Name an asset or a step of a table. A lone table's have no prefix."""
+    return name if table == LONE else f"{key_prefix(table)}/{name}"
+
+
+def of_tables(tables: Iterable[str], *names: str) -> tuple[str, ...]:
+    """Name these assets or steps of each of the tables."""
+    return tuple(of_table(table, name) for table in tables for name in names)
 
 
 def parents(graph: list[Asset]) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""The copy of a database in the store: a part for each table, with a file for each batch that added to it."""
+"""A copy in the store. Each table of a database is a part of it, with a file for each batch that added to it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from functools import partial
 
 import pandas as pd
 
-from tree_assets.pipeline.results import read_result
-from tree_assets.pipeline.task import BATCH, read_batches, read_frame, read_rows
+from tree_assets.pipeline.results import read_metadata, read_result
+from tree_assets.pipeline.task import BATCH, Task, batch_files, read_batches, read_frame, read_rows
+from tree_assets.quality.measures import LONE
 from tree_assets.store import Entry
 from tree_assets.tables.io.databases.orphans import Batches
 
@@ -20,8 +21,14 @@ class Drawn:
 
 
 class StoredCopy:
+    """Reads the result of `synthetic`. A lone table is read as a database of one table, which is named `LONE`."""
+
     def __init__(self, entry: Entry) -> None:
-        self._entry, self.drawn = entry, read_result(entry, Drawn)
+        self._entry, self.is_lone = entry, (entry.folder / BATCH.format(0)).exists()
+        if self.is_lone:
+            self.drawn = Drawn({LONE: read_metadata([entry]).rows or 0}, len(batch_files(entry)), [])
+        else:
+            self.drawn = read_result(entry, Drawn)
         self.shared = self.drawn.shared
 
     @property
@@ -29,21 +36,20 @@ class StoredCopy:
         return {name: partial(self.batches, name) for name in self.drawn.rows}
 
     def batches(self, name: str) -> Iterator[pd.DataFrame]:
-        return read_batches(self._entry.part(name))
+        """Yield the rows of a table, each once."""
+        return read_batches(self._part(name))
 
     def joined(self, names: list[str]) -> Iterator[dict[str, pd.DataFrame]]:
-        """These tables, in batches of whole subjects."""
-        shared = {name: read_frame(self._entry.part(name)) for name in names if name in self.shared}
+        """Yield these tables in batches of whole subjects."""
+        shared = {name: read_frame(self._part(name)) for name in names if name in self.shared}
         for number in range(self.drawn.batches):
-            files = {name: self._entry.part(name).folder / BATCH.format(number) for name in names if name not in shared}
+            files = {name: self._part(name).folder / BATCH.format(number) for name in names if name not in shared}
             yield shared | {name: read_rows(file) for name, file in files.items()}
 
-
-def is_lone_table(copy: Entry) -> bool:
-    """Whether a stored copy is that of a lone table, whose batches lie in no part."""
-    return (copy.folder / BATCH.format(0)).exists()
+    def _part(self, name: str) -> Entry:
+        return self._entry if self.is_lone else self._entry.part(name)
 
 
-def tables_of(copy: Entry) -> dict[str, Batches]:
-    """The tables of any stored copy. A lone table's name is empty."""
-    return {"": partial(read_batches, copy)} if is_lone_table(copy) else StoredCopy(copy).tables
+def copy_of(task: Task) -> StoredCopy:
+    """Open the copy that a step reads."""
+    return StoredCopy(task.inputs["synthetic"][0])

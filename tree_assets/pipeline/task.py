@@ -124,8 +124,12 @@ class Task:
         return Cluster(self.step.dask)
 
 
+def batch_files(entry: Entry) -> list[Path]:
+    return sorted(entry.folder.glob("rows-*.arrow"))
+
+
 def read_batches(entry: Entry, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
-    return (read_rows(path, columns) for path in sorted(entry.folder.glob("rows-*.arrow")))
+    return (read_rows(path, columns) for path in batch_files(entry))
 
 
 def read_frame(entry: Entry) -> pd.DataFrame:

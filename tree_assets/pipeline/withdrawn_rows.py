@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.pipeline.stored_copy import tables_of
+from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.versions import COPY, Version, Versions, read_record, write_record
 from tree_assets.store import Entry, Store
 from tree_assets.tables.dtypes import unboxed
@@ -78,7 +78,7 @@ def sample_of(store: Store, copy: Entry, size: int | None = None) -> CopySample:
     with suppress(TreeAssetsError):
         if not size and (sample := read_record(_path(store, copy.key), CopySample)):
             return sample
-    tables = tables_of(copy)
+    tables = StoredCopy(copy).tables
     sample = CopySample(
         digests={name: _digest(batches()) for name, batches in tables.items()},
         tables={name: _sample(batches, size or SAMPLE_SIZE) for name, batches in tables.items()},
@@ -104,7 +104,7 @@ def withdrawal_of_rows(store: Store, copy: Entry, seed: int | None, public: Coll
             continue
         overlaps = {
             name: _overlap(withdrawn.tables[name], batches)
-            for name, batches in tables_of(copy).items()
+            for name, batches in StoredCopy(copy).tables.items()
             if name in withdrawn.tables and name not in public
         }
         recurring = {(name, digests[name]) for name, overlap in overlaps.items() if overlap.is_beyond_chance}

@@ -1,6 +1,7 @@
 """Measure a copy against the real rows, in one pass over its batches."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,10 @@ from tree_assets.quality.fidelity.marginals import design_effects, marginal_erro
 from tree_assets.quality.fidelity.pairs import compare_pairs
 from tree_assets.quality.fidelity.utility import utility
 from tree_assets.quality.histories import Histories, has_histories
-from tree_assets.quality.measures import Dynamic, Fidelity, Quality
+from tree_assets.quality.measures import Dynamic, Fidelity, Quality, TableQuality
 from tree_assets.quality.privacy.attacks import Attacker, Comparable, attacked_rows, can_attack, secret_columns
 from tree_assets.quality.privacy.exact_matches import RowMatches, real_values
+from tree_assets.quality.records import Copy, Records
 from tree_assets.quality.subsampling import Reservoir, sample_size, subsample
 from tree_assets.tables.constraints.discovery.infer import Invariant
 from tree_assets.tables.constraints.validate import Violations
@@ -27,6 +29,31 @@ from tree_assets.tables.frames import named
 from tree_assets.tables.schema import Schema
 
 MIN_ROWS = 5
+
+
+def assess_table(
+    records: Records, copy: Copy, invariants: Sequence[Invariant] = (), approximations: Sequence[str] = ()
+) -> TableQuality:
+    """Measure the copy of a table, be it alone or in a database. The last two parameters are those of `assess`."""
+    name, real = records.name, records.real
+    is_tiny = bool(records.joins and records.joins.is_tiny(name))
+    columns = set(records.schema.names) - set(records.schema.entity if records.joins else ())
+    if not (columns and len(real) and any(map(len, copy.batches(name)))):
+        return TableQuality(None, is_tiny)
+    quality = assess(
+        real[~records.held_out],
+        real[records.held_out],
+        records.synthetic(islice(copy.joined(records.lineage), 1 if name in copy.shared else None)),
+        records.schema,
+        target=records.target,
+        sensitive=records.sensitive,
+        min_category_count=records.min_count,
+        seed=records.seed,
+        comparable=records.comparable,
+        invariants=invariants,
+        approximations=approximations,
+    )
+    return TableQuality(quality, is_tiny)
 
 
 @threadpool_limits.wrap(1)

@@ -1,10 +1,14 @@
-"""What `assess` measures, before any threshold. It holds no rare category and no extreme value of the source."""
+"""What is measured of a copy, before any threshold. It holds no rare category and no extreme value of the source."""
 
 from dataclasses import dataclass, field
+from typing import Literal, Self
 
 from tree_assets.core.records import Array
 from tree_assets.quality.estimates import Estimate
 
+LONE = ""  # the name of a lone table, which is a database of one table
+
+Role = Literal["subject", "private", "tiny", "public"]
 Attacks = dict[str, list[Estimate]]  # by the name of its check, an attack's result, or one for each column
 
 
@@ -131,7 +135,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Quality:
-    """All that was measured of one copy."""
+    """All that was measured of the copy of a table."""
 
     rows: int
     train_rows: int
@@ -149,7 +153,6 @@ class Quality:
     fidelity: Fidelity | None  # None where there are too few rows to compare
     dynamics: list[Dynamic] = field(default_factory=list)  # empty without histories
     examples: list[Example] = field(default_factory=list)
-    scan: Scan | None = None  # It comes last, since it reads the other measures. A database has one for all tables.
 
     @property
     def fits(self) -> int:
@@ -172,4 +175,117 @@ class Quality:
             figures["pair_error"] = max(pair.value for pair in fidelity.pairs.worst) if fidelity.pairs else None
             if fidelity.utility:
                 figures |= {"utility": fidelity.utility.synthetic, "utility_real": fidelity.utility.real}
-        return {name: round(value, 4) for name, value in figures.items() if value is not None}
+        return _rounded(figures)
+
+
+@dataclass(frozen=True)
+class TableSize:
+    role: Role
+    real_rows: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class Children:
+    """How the rows of one side use a foreign key."""
+
+    per_parent: float  # the mean
+    childless: float  # the fraction of the parents
+    empty: float  # the fraction of the rows
+    orphans: int  # the rows whose key names no parent
+
+
+@dataclass(frozen=True)
+class KeyQuality:
+    """One foreign key, in the real rows and in the copy."""
+
+    child: str
+    columns: list[str]
+    parent: str
+    real: Children
+    synthetic: Children
+    broken: int  # the copy's orphans, beyond those that the source's own rate explains
+    cardinality: Estimate | None  # the distance between the distributions of children per parent, if they are many
+    pairs: list[Estimate]  # for the worst pairs of a child's column and a parent's, the largest first
+
+    @property
+    def text(self) -> str:
+        return f"{self.child}({', '.join(self.columns)}) -> {self.parent}"
+
+
+@dataclass(frozen=True)
+class TableQuality:
+    """A private table's own measures. There are none if it is empty, or has no column but its foreign keys."""
+
+    quality: Quality | None
+    is_tiny: bool = False
+
+    @property
+    def headline(self) -> dict[str, float]:
+        """The figures to follow from run to run. An invented table has none."""
+        return self.quality.headline if self.quality and not self.is_tiny else {}
+
+
+@dataclass(frozen=True)
+class DatabaseQuality:
+    """All that was measured across the tables of one copy."""
+
+    subject: str
+    held_out: int  # subjects
+    tables: dict[str, TableSize]
+    keys: list[KeyQuality]
+    repeats: dict[str, int]  # for each primary or unique key, the rows that repeat it or leave a primary one empty
+    violations: dict[str, int]  # for each declared rule across tables, the rows that break it
+    invariants: dict[str, Estimate]  # for each that was found, how much more often the copy breaks it
+    membership: Estimate | None  # by whole subjects. None without enough held-out ones
+
+    @property
+    def broken_keys(self) -> int:
+        """The rows that name no parent, or that repeat a unique key."""
+        return sum(key.broken for key in self.keys) + sum(self.repeats.values())
+
+
+@dataclass(frozen=True)
+class CopyQuality:
+    """All that was measured of a copy. The gate, the reports and the metrics read nothing else."""
+
+    tables: dict[str, TableQuality]  # the private ones
+    across: DatabaseQuality | None = None  # None for a lone table
+    scan: Scan | None = None  # It comes last, since it reads the other measures.
+
+    @classmethod
+    def alone(cls, quality: Quality, scan: Scan | None = None) -> Self:
+        """Describe the copy of a lone table."""
+        return cls({LONE: TableQuality(quality)}, scan=scan)
+
+    @property
+    def lone(self) -> Quality | None:
+        """The measures of the lone table, if that is what the copy is."""
+        return None if self.across else self.tables[LONE].quality
+
+    @property
+    def rows(self) -> int:
+        """The rows of all its tables."""
+        if self.across:
+            return sum(size.rows for size in self.across.tables.values())
+        return self.lone.rows if self.lone else 0
+
+    @property
+    def headline(self) -> dict[str, float]:
+        """The figures to follow from run to run. Each is the worst of its kind, since a limit is judged on that."""
+        if not (across := self.across):
+            return self.tables[LONE].headline
+        aucs = [table.headline.get("membership_auc") for table in self.tables.values()]
+        aucs.append(across.membership.value if across.membership else None)
+        errors = [key.cardinality.value for key in across.keys if key.cardinality]
+        return _rounded(
+            {
+                "broken_keys": across.broken_keys,
+                "cardinality_error": max(errors, default=None),
+                "membership_auc": max((auc for auc in aucs if auc is not None), default=None),
+            }
+        )
+
+
+def _rounded(figures: dict[str, float | None]) -> dict[str, float]:
+    return {name: round(value, 4) for name, value in figures.items() if value is not None}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.relational.market import TABLES, market
-from tree_assets.quality.checks.database import check_database
+from tree_assets.quality.checks.database import check_across_tables
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.databases.assess import assess_database
 from tree_assets.relational.databases.description import describe
@@ -59,7 +59,7 @@ def check(real):
 
     def verdicts(copy):
         quality = assess_database(real, copy, schemas, [], HOLDOUT, scale=1, seed=0)
-        return {verdict.name: verdict for verdict in check_database(quality, {}, Thresholds())[:4]}
+        return {verdict.name: verdict for verdict in check_across_tables(quality, Thresholds())}
 
     return verdicts
 

@@ -24,14 +24,14 @@ NOISE = np.random.default_rng(2).integers(-3, 4, 2000)
     [("total", 4 * NOISE, 0.8), ("salary", NOISE, 0.85), ("day", pd.to_timedelta(NOISE, unit="D"), 0.6)],
 )
 def test_a_slight_shift_that_breaks_a_sum_a_step_or_a_calendar_is_detected(column, shift, least):
-    found = assessed(SOURCE, FRESH.assign(**{column: FRESH[column] + shift})).fidelity.detection
+    found = assessed(SOURCE, FRESH.assign(**{column: FRESH[column] + shift})).lone.fidelity.detection
     assert found.value > least and column in found.columns
 
 
 def test_a_faithful_copy_is_not_detected_even_where_entities_repeat_their_values():
-    assert assessed(SOURCE, FRESH).fidelity.detection.value == pytest.approx(0.5, abs=0.03)
+    assert assessed(SOURCE, FRESH).lone.fidelity.detection.value == pytest.approx(0.5, abs=0.03)
     independent = visits(1500, seed=1, first=1000)[::5]
-    assert assessed(visits(300), independent, entity="patient").fidelity.detection.value < 0.62
+    assert assessed(visits(300), independent, entity="patient").lone.fidelity.detection.value < 0.62
 
 
 def test_invented_labels_stand_for_rare_ones_and_do_not_disguise_a_real_row():

@@ -8,7 +8,7 @@ from tests.quality.simulated import assessed, shoppers
 def test_shapes_pairs_and_associations_are_those_of_the_textbook():
     source, copy = (shoppers(3000, seed).assign(old=lambda rows: rows["age"] > 50) for seed in (0, 1))
     copy = copy[copy["age"] > 25]
-    fidelity = assessed(source[["plan", "old"]], copy[["plan", "old"]], holdout=0).fidelity
+    fidelity = assessed(source[["plan", "old"]], copy[["plan", "old"]], holdout=0).lone.fidelity
 
     def distance(columns):
         real, fake = (side.value_counts(columns, normalize=True) for side in (source, copy))
@@ -20,5 +20,5 @@ def test_shapes_pairs_and_associations_are_those_of_the_textbook():
         association(pd.crosstab(source["plan"], source["old"])), abs=0.01
     )
     numbers = ["age", "income", "refunds"]
-    associations = assessed(source[numbers], copy[numbers], holdout=0).fidelity.pairs.synthetic_associations
+    associations = assessed(source[numbers], copy[numbers], holdout=0).lone.fidelity.pairs.synthetic_associations
     assert associations == pytest.approx(copy[numbers].corr("spearman").to_numpy(), abs=0.01)

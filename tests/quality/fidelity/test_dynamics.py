@@ -4,6 +4,7 @@ import pytest
 from tests.quality.simulated import checked
 from tests.relational.simulated import visits
 from tree_assets.quality.assess import assess
+from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.report import render_report
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
@@ -15,7 +16,7 @@ IS_HELD_OUT = SOURCE["patient_id"] < "P00250"
 
 def assessed(copy):
     schema = infer_schema(SOURCE, TableOptions.parse({"entity": "patient_id", "order_by": "day"}))
-    return assess(SOURCE[~IS_HELD_OUT], SOURCE[IS_HELD_OUT], [copy], schema)
+    return CopyQuality.alone(assess(SOURCE[~IS_HELD_OUT], SOURCE[IS_HELD_OUT], [copy], schema))
 
 
 def shuffled(column):
@@ -26,7 +27,7 @@ def test_fresh_histories_pass_and_the_report_shows_some_as_text():
     quality = assessed(FRESH.assign(sex=FRESH["sex"].mask(FRESH["patient_id"] < "QP00003", "<b>")))
     verdicts = checked(quality)
     assert {verdicts[name].status for name in ("histories", "membership", "detection")} == {"passed"}
-    [level] = [own for own in quality.dynamics if own.column == "level"]
+    [level] = [own for own in quality.lone.dynamics if own.column == "level"]
     assert level.real == pytest.approx(0.79, abs=0.04) and level.synthetic == pytest.approx(0.79, abs=0.04)
     page = render_report("visits", list(verdicts.values()), quality=quality)
     assert page.count("A synthetic history of") == 3 and "<b>&lt;b&gt;</b>" in page
@@ -47,7 +48,7 @@ def test_each_way_of_spoiling_a_history_is_named(copy, named):
 
 
 def test_a_column_of_the_entity_gets_the_margin_of_its_entities_not_of_its_rows():
-    errors = {own.columns[0]: own.standard_error for own in assessed(FRESH).fidelity.marginals}
+    errors = {own.columns[0]: own.standard_error for own in assessed(FRESH).lone.fidelity.marginals}
     lengths = FRESH.groupby("patient_id").size()
     assert errors["sex"] / errors["fee"] == pytest.approx(np.sqrt((lengths**2).sum() / lengths.sum()), rel=0.1)
 
@@ -59,5 +60,5 @@ def test_real_histories_are_found_under_noise_that_hides_each_row():
     for column in ("state", "level", "fee"):
         copy[column] = copy.groupby("patient_id")[column].transform(lambda own: rng.permutation(own.to_numpy()))
     quality = assessed(copy)
-    by_row, by_history = quality.attacks["membership"]
+    by_row, by_history = quality.lone.attacks["membership"]
     assert by_history.value > max(by_row.value + 0.1, 0.7) and checked(quality)["membership"].blocks

@@ -48,7 +48,7 @@ def test_inference_guesses_the_sensitive_columns_alone():
 def test_a_general_pattern_is_no_leak_however_well_it_is_guessed():
     source, copy = (rows.assign(minor=rows["plan"] == "student") for rows in (SOURCE, FRESH))
     quality = assessed(source, copy, sensitive=["minor"])
-    assert quality.attacks["inference"][0].control > 0.95 and checked(quality)["inference"].status == "passed"
+    assert quality.lone.attacks["inference"][0].control > 0.95 and checked(quality)["inference"].status == "passed"
 
 
 def test_one_column_of_real_values_in_new_rows_blocks_and_is_not_quoted():

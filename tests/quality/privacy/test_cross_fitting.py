@@ -35,7 +35,7 @@ def test_in_each_round_every_subject_is_held_out_once_and_whole(fraction, folds)
 
 
 def test_a_table_that_one_fit_decides_is_not_fitted_again():
-    assert cross_fitted(shoppers(1500), lambda members, fit: shoppers(1500, 1 + fit)).fits == 1
+    assert cross_fitted(shoppers(1500), lambda members, fit: shoppers(1500, 1 + fit)).lone.fits == 1
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -61,7 +61,7 @@ def test_harmless_refits_do_not_hide_a_leak_in_the_copy_itself():
 def test_a_limit_that_is_set_is_judged_on_the_figure_that_is_shown_and_not_on_the_luck_of_one_fit():
     quality = cross_fitted(SOURCE, fresh, max_membership_auc=0.51)
     shown = quality.headline["membership_auc"]
-    assert quality.fits >= 5
+    assert quality.lone.fits >= 5
     assert not blocked(quality, max_membership_auc=shown + 1e-4) and blocked(quality, max_membership_auc=shown - 1e-4)
 
 

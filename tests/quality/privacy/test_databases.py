@@ -1,15 +1,17 @@
 """Cross-fitting a simulated database, in which one table is about only a few of the subjects."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
-from tree_assets.quality.checks.database import check_database
+from tree_assets.quality.assess import assess_table
+from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
-from tree_assets.quality.databases.assess import assess_database, assess_table
-from tree_assets.quality.databases.cross_fitting import cross_fit_database
+from tree_assets.quality.databases.assess import assess_database
+from tree_assets.quality.measures import CopyQuality, Scan
+from tree_assets.quality.privacy.cross_fitting import cross_fit
+from tree_assets.quality.records import Records
 from tree_assets.relational.databases.description import describe
 from tree_assets.relational.databases.holdout import is_held_out
 from tree_assets.relational.databases.join_index import JoinIndex
@@ -41,12 +43,11 @@ def judged(leaks):
 
     (frames,) = refit(TABLES, {"claims": is_held_out(real, "claims", 0.2, 0)}, 0)
     copy = SimpleNamespace(shared=[], batches=lambda name: iter([frames[name]]), joined=lambda names: iter([frames]))
-    tables = {name: assess_table(name, real, copy, schemas[name], [], 0.2, 0) for name in TABLES}
-    whole = assess_database(real, copy, schemas, [], 0.2, 1, 0)
-    whole = cross_fit_database(whole, tables, real, copy, refit, schemas, Thresholds(), 0.2, 0)
-    for name, attacks in whole.cross_fitted.items():
-        tables[name] = replace(tables[name], quality=replace(tables[name].quality, attacks=attacks))
-    return {verdict.name: verdict for verdict in check_database(whole, tables, Thresholds())}, refitted
+    records = {name: Records.in_database(name, real, schemas[name], 0.2, 0) for name in TABLES}
+    tables = {name: assess_table(records[name], copy) for name in TABLES}
+    quality = CopyQuality(tables, assess_database(real, copy, schemas, [], 0.2, 1, 0), Scan(1, 0, []))
+    quality = cross_fit(quality, lambda: records, refit, Thresholds(), 0.2)
+    return {verdict.name: verdict for verdict in check_copy(quality, Thresholds())}, refitted
 
 
 def test_a_harmless_small_table_is_shown_to_be_safe_by_fitting_it_alone_again():

@@ -171,7 +171,7 @@ def test_of_200_columns_the_worst_come_first_and_the_rest_unfold(show):
 def test_the_users_text_stays_text(show):
     source, copy = (side.replace("plus", MARKUP).rename(columns={"age": MARKUP}) for side in (SOURCE, FRESH))
     quality = assessed(source, copy.assign(**{MARKUP: 20}), target=MARKUP)
-    verdicts, treatments = list(checked(quality).values()), {MARKUP: MARKUP}
+    verdicts, treatments = list(checked(quality).values()), {"": {MARKUP: MARKUP}}
     page = show(render_report(MARKUP, verdicts, treatments=treatments, quality=quality, **predictions([MARKUP])))
     expect(page.locator("script, img[src=x]")).to_have_count(0)
     for place in ("h1", ".card b", ".bar .name", ".associations th span", ".features td"):
@@ -183,7 +183,7 @@ def test_rare_categories_and_extreme_values_leave_no_trace():
         source = SOURCE.assign(stars=SOURCE["age"] // 20)
         source.loc[596:, ["plan", "income", "age", "stars"]] = secret, extreme, -extreme, extreme
         quality = assessed(source, source[120:], columns={"plan": {"kind": "category"}})
-        return quality.fidelity.distributions, render_report(
+        return quality.lone.fidelity.distributions, render_report(
             "shoppers", list(checked(quality).values()), quality=quality
         )
 
@@ -196,6 +196,6 @@ def test_what_one_entity_has_in_many_rows_leaves_no_trace():
     def distributions(secret, extreme):
         source = visits(60).reset_index(drop=True)
         source.loc[280:, ["patient", "ward", "pulse"]] = "P-00059", secret, extreme
-        return assessed(source, source[60:280], entity="patient").fidelity.distributions
+        return assessed(source, source[60:280], entity="patient").lone.fidelity.distributions
 
     assert distributions("Ambassador", 5000) == distributions("Bishop", 300)

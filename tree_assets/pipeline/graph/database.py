@@ -4,24 +4,17 @@ raw → <table>/validated → validated → <table>/model → model → syntheti
 """
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.declared import declared_options
-from tree_assets.config.project import key_prefix
-from tree_assets.pipeline.graph.synthesis import public_options
-from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.pipeline.graph.sharing import report_asset, sharing_assets
+from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
 from tree_assets.relational.databases.description import Database, describe
 from tree_assets.relational.databases.options import DatabaseOptions
 from tree_assets.tables.io.databases.catalog import Catalog
 
 _FORMATS = {"duckdb": "duckdb", "files": "parquet"}  # by the source's dialect. Any other gives SQLite.
-
-
-def of_table(table: str, name: str) -> str:
-    """The name of one table's asset or step."""
-    return f"{key_prefix(table)}/{name}"
 
 
 def database_graph(name: str, config: DatabaseConfig, catalog: Catalog) -> list[Asset]:
@@ -31,8 +24,8 @@ def database_graph(name: str, config: DatabaseConfig, catalog: Catalog) -> list[
     return [
         *_source(config, catalog, database, format),
         *_synthesis(config, described, database),
-        *_checks(config, database),
-        *_results(name, config, database, format),
+        *sharing_assets(name, config, database, format),
+        report_asset(name, config, database),
     ]
 
 
@@ -40,15 +33,11 @@ def _step(name: str, op: str, reads: tuple[str, ...], options: Mapping[str, obje
     return Step(name, f"database.{op}", reads, options, **how)
 
 
-def _each(tables: Any, *names: str) -> tuple[str, ...]:
-    return tuple(of_table(table, name) for table in tables for name in names)
-
-
 def _source(config: DatabaseConfig, catalog: Catalog, database: Database, format: str) -> list[Asset]:
     whole = {"database": database}
     counting = {"min_count": config.synthesize.settings.encoding.min_category_count, **whole}
     reading = {"source": config.source.location, "expected": catalog, **whole}
-    checked = (*_each(database.tables, "raw", "validated"), *_public_step(database))
+    checked = (*of_tables(database.tables, "raw", "validated"), *_public_step(database))
     sending = {"to": config.synthesize.to, "format": format, **whole}
     return [
         Asset(
@@ -69,9 +58,9 @@ def _source(config: DatabaseConfig, catalog: Catalog, database: Database, format
             "The source obeys its keys and rules. No table is fitted unless it does.",
             (
                 _step("validated", "source.validated", checked, whole),
-                _step("stand_ins", "real_values.stand_ins", _each(database.private, "raw", "validated"), whole),
-                _step("profile", "source.profile", _each(database.tables, "profile"), whole),
-                _step("subjects", "subjects.subjects", _each(database.tables, "raw", "validated"), counting),
+                _step("stand_ins", "real_values.stand_ins", of_tables(database.private, "raw", "validated"), whole),
+                _step("profile", "source.profile", of_tables(database.tables, "profile"), whole),
+                _step("subjects", "subjects.subjects", of_tables(database.tables, "raw", "validated"), counting),
                 *(
                     _step(of_table(table, "subjects"), "subjects.table_subjects", ("subjects",), {"name": table})
                     for table in database.order
@@ -83,7 +72,7 @@ def _source(config: DatabaseConfig, catalog: Catalog, database: Database, format
 
 
 def _public(database: Database) -> Asset:
-    step = _step("public", "real_values.public", _each(database.public, "raw", "validated"), {"database": database})
+    step = _step("public", "real_values.public", of_tables(database.public, "raw", "validated"), {"database": database})
     description = "The public tables are copied as they are. No table is fitted if they hold secrets."
     return Asset("public", "source", description, (step,), checks="public")
 
@@ -93,7 +82,7 @@ def _public_step(database: Database) -> tuple[str, ...]:
 
 
 def _validated(table: str, database: Database, dialect: str) -> Asset:
-    raw, validated, keys = _each([table], "raw", "validated", "keys")
+    raw, validated, keys = of_tables([table], "raw", "validated", "keys")
     own = {"name": table, "database": database.around(table), "dialect": dialect}
     # The first step runs after any change to the source. Its result is the same unless this table has changed.
     steps = (
@@ -109,7 +98,7 @@ def _validated(table: str, database: Database, dialect: str) -> Asset:
 def _synthesis(config: DatabaseConfig, described: DatabaseOptions, database: Database) -> list[Asset]:
     options = config.synthesize
     how = {"n_jobs": options.n_jobs, "dask": config.compute.dask if config.compute else None}
-    models = (*_each(database.private, "model"), *_each(database.tables, "raw", "validated"), "stand_ins")
+    models = (*of_tables(database.private, "model"), *of_tables(database.tables, "raw", "validated"), "stand_ins")
     saving = {"described": described, "options": options.estimator_options}
     drawing = {"database": database, "scale": options.scale, "seed": options.random_state}
     return [
@@ -143,9 +132,9 @@ def _model(table: str, config: DatabaseConfig, database: Database, **how: Any) -
         (
             "validated",
             "stand_ins",
-            *_each(whole, "raw", "validated"),
-            *_each(counted, "keys"),
-            *_each(lineage, "subjects"),
+            *of_tables(whole, "raw", "validated"),
+            *of_tables(counted, "keys"),
+            *of_tables(lineage, "subjects"),
         ),
         {"name": table, "database": database.around(table), **fitting},
         threads=options.n_jobs_xgb,
@@ -156,99 +145,7 @@ def _model(table: str, config: DatabaseConfig, database: Database, **how: Any) -
         "synthesis",
         "A model of the table's rows, given those that its foreign keys lead to.",
         (step,),
-        shows=_each([table, *(key.parent for key in database.keys_from(table))], "validated"),
+        shows=of_tables([table, *(key.parent for key in database.keys_from(table))], "validated"),
         table=table,
         side_by_side=True,
     )
-
-
-def _checks(config: DatabaseConfig, database: Database) -> list[Asset]:
-    options, asset = config.synthesize, partial(Asset, group="synthesis")
-    judging = {"min_count": options.settings.encoding.min_category_count, "holdout": options.holdout}
-    judging["seed"] = options.random_state
-
-    def table_quality(table: str) -> Asset:
-        reads = (
-            "synthetic",
-            "stand_ins",
-            of_table(table, "model"),
-            *_each([table, *database.ancestors(table)], "raw", "validated", "subjects"),
-        )
-        own = {"name": table, "database": database.around(table), **judging}
-        step = _step(of_table(table, "quality"), "checks.table_quality", tuple(dict.fromkeys(reads)), own)
-        description = "How like the real rows the table's copy is, and how much it gives away about their subjects."
-        return Asset(step.name, "synthesis", description, (step,), shows=(of_table(table, "model"),), table=table)
-
-    reads = ("synthetic", "model", "stand_ins", *_each(database.tables, "raw", "validated", "subjects"))
-    measuring = _step("measured", "checks.measured", reads, {"database": database, "scale": options.scale, **judging})
-    refitting = _step(
-        "cross_fitted",
-        "cross_fitting.quality",
-        (*reads, "measured", *_each(database.private, "quality")),
-        {
-            "database": database,
-            "settings": options.settings,
-            "scale": options.scale,
-            "holdout": options.holdout,
-            "thresholds": config.checks.of_attacks(),
-            "seed": options.random_state,
-        },
-        n_jobs=options.n_jobs,
-    )
-    protecting = {"database": database, "min_count": judging["min_count"]}
-    scrubbing = Step("schema", "leaks.schema", ("raw", *reads[1:]), protecting)
-    scanned = (*reads, "schema", "cross_fitted", *_each(database.private, "quality"))
-    scanning = Step("quality", "leaks.database_scan", scanned, protecting)
-    deciding = {"database": database, "thresholds": config.checks.with_holdout(options.holdout)}
-    return [
-        *(table_quality(table) for table in database.order if table in database.private),
-        asset(
-            "quality",
-            description="Whether the copy's keys hold, how its tables go together, and what whole subjects give away.",
-            steps=(measuring, refitting, scrubbing, scanning),
-        ),
-        asset(
-            "approved",
-            description="The gate. It passes the whole database, or none of it.",
-            steps=(_step("approved", "checks.approved", _measures(database), deciding),),
-            checks="database",
-            thresholds=config.checks,
-        ),
-    ]
-
-
-def _measures(database: Database) -> tuple[str, ...]:
-    return "quality", *_each(database.private, "quality")
-
-
-def _results(name: str, config: DatabaseConfig, database: Database, format: str) -> list[Asset]:
-    options, shown = config.synthesize, (*_measures(database), *_each(database.tables, "validated"))
-    reporting = {"name": name, "database": database, "thresholds": config.checks.with_holdout(options.holdout)}
-    provenance = {"seed": options.random_state, "options": {"scale": options.scale, **public_options(options)}}
-    exported = ("approved", "synthetic", "schema", *_each(database.tables, "validated"))
-    return [
-        *(_approved(table, config, table in database.private) for table in database.order),
-        Asset(
-            "export",
-            "synthesis",
-            "The approved copy and the report that it passed with, written to `share/`.",
-            (
-                _step("export", "results.copy", exported, {"database": database, "format": format}),
-                _step("shared_report", "results.shared_report", ("approved", "export", *shown), reporting | provenance),
-            ),
-            to=options.to,
-        ),
-        Asset(
-            "report",
-            "report",
-            "`report.html` and `metrics.json`, written whether or not the copy passed its checks.",
-            (_step("report", "results.report", (*_public_step(database), "validated", *shown), reporting),),
-        ),
-    ]
-
-
-def _approved(table: str, config: DatabaseConfig, is_private: bool) -> Asset:
-    step = _step(of_table(table, "approved"), "checks.approved_table", ("approved", "synthetic"), {"name": table})
-    description = "The table's copy, once the database has passed. An asset downstream receives it as a DataFrame."
-    checks = "table" if is_private else None
-    return Asset(step.name, "synthesis", description, (step,), checks, config.checks, rows="synthetic", table=table)

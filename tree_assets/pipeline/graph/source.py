@@ -8,7 +8,7 @@ def source_assets(table: Table) -> list[Asset]:
     validating = {"options": table.schema_options, "target": table.target, "mentioned": _mentioned(table)}
     steps = [
         Step("validated", "source.validated", ("raw",), validating),
-        Step("profile", "checks.profile", ("validated",)),
+        Step("profile", "source.profile", ("validated",)),
     ]
     if synthesize := table.synthesize:
         sizes = {"noise": synthesize.settings.noise, "rows": synthesize.rows, "suffix": f".{synthesize.format}"}

@@ -1,51 +1,72 @@
 """The files that people read: the copy, the reports and the metrics."""
 
 import json
+import re
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
+from tree_assets.config.project import key_prefix
+from tree_assets.pipeline.ops.database.source import ValidatedTable
 from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.publish import OUTPUT
+from tree_assets.pipeline.steps import of_table
+from tree_assets.pipeline.stored_copy import copy_of
 from tree_assets.pipeline.task import Task
-from tree_assets.quality.checks.copy import check_copy
+from tree_assets.quality.checks.copy import check_copy, check_table
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import as_metrics
-from tree_assets.quality.measures import Quality
+from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.report import render_report
 from tree_assets.quality.report.provenance import Provenance
 from tree_assets.quality.scores import Scores, ScoresByFold
 from tree_assets.store import file_digest, files_in
+from tree_assets.tables.io.databases.catalog import Catalog
+from tree_assets.tables.io.databases.filling import write_database
 from tree_assets.tables.io.write import write_table
 from tree_assets.tables.schema import Schema
 
 
-def copy(task: Task, suffix: str) -> Schema:
+def copy(task: Task, format: str) -> Schema | Catalog:
     """Write the copy, and return what sending it to a database needs, so that a version keeps no source rows."""
-    schema = schema_of(task)
-    write_table(task.batches("synthetic"), task.output(f"share/synthetic.{suffix}"), schema)
-    task.metadata.rows = task.rows_of("synthetic")
-    return schema
+    stored, task.metadata.rows = copy_of(task), task.rows_of("synthetic")
+    if stored.is_lone:
+        write_table(task.batches("synthetic"), task.output(f"share/synthetic.{format}"), schema := schema_of(task))
+        return schema
+    catalog = task.read("schema", Catalog)
+    if format in ("sqlite", "duckdb"):
+        task.metadata.notes = write_database(task.output(f"share/synthetic.{format}"), catalog, stored.tables)
+        return catalog
+    for name, batches in stored.tables.items():
+        stem = name if re.fullmatch(r"\w[\w .-]*", name) else key_prefix(name)
+        schema = task.read(of_table(name, "validated"), ValidatedTable).schema
+        write_table(batches(), task.output(f"share/synthetic/{stem}.{format}"), schema)
+    return catalog
 
 
-def shared_report(task: Task, table: str, seed: int, options: dict[str, Any]) -> None:
-    """The report in `share/`, which names the exported copy by its hash and says nothing of the predictions."""
-    verdicts, treatments = task.metadata_of("approved").verdicts, task.metadata_of("validated").treatments
-    (file,) = files_in(task.inputs["export"][0].folder / OUTPUT)
-    provenance = Provenance({file.name: file_digest(file)}, version("tree-assets"), datetime.now(UTC), seed, options)
-    quality = task.read("quality", Quality)
-    page = render_report(table, verdicts, treatments=treatments, quality=quality, provenance=provenance)
+def shared_report(task: Task, name: str, thresholds: Thresholds, seed: int, options: dict[str, Any]) -> None:
+    """Write the report in `share/`, which names each exported file by its hash and says nothing of the predictions."""
+    share = task.inputs["export"][0].folder / OUTPUT / "share"
+    files = {path.relative_to(share).as_posix(): file_digest(path) for path in sorted(files_in(share))}
+    provenance = Provenance(files, version("tree-assets"), datetime.now(UTC), seed, options)
+    verdicts, parts = task.metadata_of("approved").verdicts, _parts_on_the_copy(task, thresholds)
+    page = render_report(name, verdicts, provenance=provenance, **parts)
     task.output("share/report.html").write_text(page, encoding="utf-8")
 
 
-def report(task: Task, table: str, thresholds: Thresholds) -> None:
-    source = task.metadata_of("validated")
-    verdicts, parts = source.verdicts, dict[str, Any]()
-    metrics: dict[str, Any] = {"table": table, "rows": source.rows}
-    if "quality" in task.inputs:
-        parts["quality"] = quality = task.read("quality", Quality)
+def report(task: Task, name: str, thresholds: Thresholds) -> None:
+    """Write the owner's report and the metrics."""
+    source = [step for step in ("public", "validated") if step in task.inputs]
+    verdicts = [verdict for step in source for verdict in task.metadata_of(step).verdicts]
+    parts = _parts_on_the_copy(task, thresholds) if "quality" in task.inputs else {}
+    metrics: dict[str, Any] = {"table": name, "rows": task.metadata_of("validated").rows}
+    if quality := parts.get("quality"):
         verdicts += check_copy(quality, thresholds)
+        if across := quality.across:
+            figures = {table: measures.headline for table, measures in quality.tables.items()}
+            sizes = {table: asdict(size) | figures.get(table, {}) for table, size in across.tables.items()}
+            metrics = {"database": name, "subject": across.subject, "tables": sizes}
         metrics["synthetic"] = {"rows": quality.rows, **quality.headline}
     if "scores" in task.inputs:
         from tree_assets.ensemble.steps import Evaluation
@@ -61,6 +82,15 @@ def report(task: Task, table: str, thresholds: Thresholds) -> None:
         parts["by_fold"] = by_fold = task.read("walk_forward", ScoresByFold)
         metrics["walk_forward"] = asdict(by_fold)
     metrics |= as_metrics(verdicts)
-    page = render_report(table, verdicts, treatments=source.treatments, **parts)
+    page = render_report(name, verdicts, **parts)
     task.output("report.html").write_text(page, encoding="utf-8")
     task.output("metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _parts_on_the_copy(task: Task, thresholds: Thresholds) -> dict[str, Any]:
+    quality = task.read("quality", CopyQuality)
+    return {
+        "quality": quality,
+        "table_verdicts": {name: check_table(table, thresholds) for name, table in quality.tables.items()},
+        "treatments": {name: task.metadata_of(of_table(name, "validated")).treatments for name in quality.tables},
+    }

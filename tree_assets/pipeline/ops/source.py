@@ -1,7 +1,7 @@
 """Reading and validating the source."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.pipeline.task import Task
+from tree_assets.quality import drift
 from tree_assets.quality.checks.source import check_source
 from tree_assets.store import digest
 from tree_assets.tables.constraints.batches import validate_batches
@@ -130,6 +131,11 @@ def _keep_in_batches(
     ]
     real = RealValues(lambda: ((schema.kept, named(batch)) for batch in batches()))
     return Validated(schema, np.flatnonzero(valid), StandIns.for_table(schema, sample, real)), sample
+
+
+def profile(task: Task) -> drift.Profile:
+    """Summarize the source, for the drift checks of later runs."""
+    return replace(drift.profile(task.sample("validated"), schema_of(task)), rows=task.rows_of("validated"))
 
 
 def schema_of(task: Task) -> Schema:

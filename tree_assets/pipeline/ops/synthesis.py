@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tree_assets.core.records import Array
@@ -14,19 +15,25 @@ from tree_assets.diffusion.options import (
     MixtureSettings,
     NoiseSettings,
     SamplingSettings,
+    Settings,
     SynthesizerOptions,
     TreeSettings,
 )
 from tree_assets.diffusion.trees.trial import try_xgboost_params
+from tree_assets.pipeline.graph.sharing import Judging
 from tree_assets.pipeline.ops.source import learned_rows, learned_schema, read_like_source, schema_of, stand_ins_of
 from tree_assets.pipeline.task import Stored, Task
+from tree_assets.quality.measures import LONE
+from tree_assets.relational.databases.keys import Frames
 from tree_assets.relational.histories.model import Transitions, fit_transitions
 from tree_assets.synthesis.saving import Fitted
-from tree_assets.synthesis.steps import draw, unrelated_rows
+from tree_assets.synthesis.steps import draw, fit, unrelated_rows
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.holdout import split_holdout
 from tree_assets.tables.io.write import refuse_oversize_output, write_table
 from tree_assets.tables.options import TableOptions
+
+_REFIT_ROWS = 10_000  # A refit's copy is cut to so many rows, or to the source's if those are more.
 
 
 @dataclass(frozen=True)
@@ -120,6 +127,27 @@ def synthetic(task: Task, rows: int | None, given: Any, balance: Any, seed: int)
     balance = stand_ins_of(task).in_conditions(balance)
     batches = draw(*models, seed, task.workers, usual=usual_size(task), rows=rows, given=given, balance=balance)
     task.keep_rows(batches, lambda done: task.progress(f"{done:,}{total} rows"))
+
+
+def refit(
+    task: Task,
+    real: pd.DataFrame,
+    held_out: np.ndarray,
+    judging: Judging,
+    settings: Settings,
+    rows: int | None,
+    seed: int,
+) -> list[Frames]:
+    """Fit the table without its `held_out` rows, and draw a copy to attack."""
+    given, balance = given_rows(task, judging.given), stand_ins_of(task).in_conditions(judging.balance)
+    rows = rows if isinstance(given, pd.DataFrame) else refit_rows(task.rows_of("synthetic"), len(real))
+    models = fit(real[~held_out], learned_schema(task), judging.target, settings, seed, task.workers)
+    return [{LONE: batch} for batch in draw(*models, seed, task.workers, rows=rows, given=given, balance=balance)]
+
+
+def refit_rows(copy_rows: int, source_rows: int) -> int:
+    """Choose the rows of a refit's copy. It is as long as the shared one, unless that would take long to draw."""
+    return min(copy_rows, max(source_rows, _REFIT_ROWS))
 
 
 def usual_size(task: Task) -> int:

@@ -381,5 +381,5 @@ def checks_of(subject: str | None) -> list[Check]:
     The "database" has those of a lone table's "copy" as well. Each "table" in it has those that judge a table.
     """
     if subject == "table":
-        return [check for check in checks_of("copy") if check.name not in ("utility", "identities")]
+        return [check for check in checks_of("copy") if check.name != "identities"]
     return [check for check in _ALL if check.subject == subject or (subject, check.subject) == ("database", "copy")]

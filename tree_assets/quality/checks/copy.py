@@ -1,18 +1,46 @@
-"""The checks of the synthetic copy."""
+"""The verdicts on a copy, which are all that the gate reads. Each check of a table gives the worst table's verdict."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tree_assets.quality.checks.catalogue import checks_of
+from tree_assets.quality.checks.database import check_across_tables
 from tree_assets.quality.checks.fidelity import check_fidelity, check_invariants
 from tree_assets.quality.checks.histories import check_histories
-from tree_assets.quality.checks.privacy import check_privacy
+from tree_assets.quality.checks.privacy import check_privacy, check_scan
 from tree_assets.quality.checks.thresholds import Thresholds
-from tree_assets.quality.checks.verdict import Verdict, at_most, at_the_gate
-from tree_assets.quality.measures import Quality
-from tree_assets.quality.wording import NAMES_SHOWN, counted
+from tree_assets.quality.checks.verdict import Verdict, at_most, at_the_gate, inapplicable
+from tree_assets.quality.measures import LONE, CopyQuality, TableQuality
+from tree_assets.quality.wording import NAMES_SHOWN, counted, listed
+
+ACROSS = None  # in the place of a table's name, for the verdicts on what spans tables
+_GRAVEST_FIRST = ("blocked", "warning", "undecided", "did not run", "passed", "does not apply")
 
 
-def check_copy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
-    """The verdict of each check of the copy: its rules, its privacy, then its fidelity."""
+def check_copy(quality: CopyQuality, thresholds: Thresholds) -> list[Verdict]:
+    """Give the verdict of each check: those across tables, then the rules, the privacy and the fidelity."""
+    places: dict[str | None, list[Verdict]] = {
+        name: check_table(table, thresholds) for name, table in quality.tables.items()
+    }
+    if across := quality.across:
+        places[ACROSS] = [check_invariants(across.invariants, thresholds)]
+        if across.violations:
+            places[ACROSS].append(_check_rules({rule: rows for rule, rows in across.violations.items() if rows}))
+    found = {verdict.name: verdict for verdict in (*worst_of(places), check_scan(quality.scan))}
     verdicts = [
-        check_rules(quality.violations),
+        found.get(check.name) or inapplicable(check.name, "no table was learned") for check in checks_of("copy")
+    ]
+    return at_the_gate([*(check_across_tables(across, thresholds) if across else ()), *verdicts], thresholds)
+
+
+def check_table(table: TableQuality, thresholds: Thresholds) -> list[Verdict]:
+    """Give the verdicts on a table. A tiny table is invented, so it is neither attacked nor compared."""
+    if not (quality := table.quality):
+        return []
+    if table.is_tiny:
+        return [_check_rules(quality.violations)]
+    verdicts = [
+        _check_rules(quality.violations),
         *check_privacy(quality, thresholds),
         *check_fidelity(quality, thresholds),
         check_invariants(quality.invariants, thresholds),
@@ -21,7 +49,31 @@ def check_copy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
     return at_the_gate(verdicts, thresholds)
 
 
-def check_rules(violations: dict[str, int]) -> Verdict:
-    """The verdict on the declared rules, from the count of rows that break each broken one."""
+def _check_rules(violations: dict[str, int]) -> Verdict:
     broken = [f"Broken in {counted(rows, 'row')}: {rule}." for rule, rows in violations.items()][:NAMES_SHOWN]
     return at_most("copy_rules", sum(violations.values()), 0, " ".join(broken) or "No row breaks them.")
+
+
+def worst_of(tables: Mapping[str | None, Sequence[Verdict]]) -> list[Verdict]:
+    """Give, for each check, the gravest of the tables' verdicts. Its summary says which tables it is about."""
+    by_check: dict[str, dict[str | None, Verdict]] = {}
+    for table, verdicts in tables.items():
+        for verdict in verdicts:
+            by_check.setdefault(verdict.name, {})[table] = verdict
+    return list(map(_worst, by_check.values()))
+
+
+def _worst(verdicts: dict[str | None, Verdict]) -> Verdict:
+    ranked = sorted(
+        verdicts, key=lambda name: (_GRAVEST_FIRST.index(verdicts[name].result), -(verdicts[name].figure or 0))
+    )
+    worst = verdicts[ranked[0]]
+    if not worst.applies or ranked == [LONE]:
+        return worst
+    alike = [name for name in ranked[1:] if name and verdicts[name].result == worst.result]
+    if worst.status == "passed" and not worst.figure:
+        return replace(worst, summary=f"None was found, in {counted(len(alike) + 1, 'table')}.")
+    place = f"In {ranked[0]!r}" if ranked[0] else "Across tables"
+    if worst.status == "passed":
+        return replace(worst, summary=f"{place}{f', the worst of {len(alike) + 1}' * bool(alike)}: {worst.summary}")
+    return replace(worst, summary=f"{place}: {worst.summary}" + f" Likewise in {listed(alike)}." * bool(alike))

@@ -1,72 +1,18 @@
-"""The checks of a database's copy: those across its tables, and for each check of a table, the worst table's."""
+"""The four checks across the tables of a database."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tree_assets.quality.checks.catalogue import checks_of
-from tree_assets.quality.checks.copy import check_copy, check_rules
 from tree_assets.quality.checks.decide import check_distances, decide
-from tree_assets.quality.checks.fidelity import check_invariants
-from tree_assets.quality.checks.privacy import check_scan
 from tree_assets.quality.checks.thresholds import Thresholds
-from tree_assets.quality.checks.verdict import Verdict, at_most, at_the_gate, inapplicable, skipped
-from tree_assets.quality.databases.measures import DatabaseQuality, TableQuality
+from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable, skipped
 from tree_assets.quality.estimates import Estimate
-from tree_assets.quality.wording import NAMES_SHOWN, counted, listed, percent
-
-_ACROSS = ""  # in the place of a table's name
-_GRAVEST_FIRST = ("blocked", "warning", "undecided", "did not run", "passed", "does not apply")
+from tree_assets.quality.measures import DatabaseQuality
+from tree_assets.quality.wording import NAMES_SHOWN, counted, percent
 
 
-def check_database(
-    quality: DatabaseQuality, tables: Mapping[str, TableQuality], thresholds: Thresholds
-) -> list[Verdict]:
-    """The verdict of each check, which is all that the gate reads."""
-    across = [check_rules({rule: rows for rule, rows in quality.violations.items() if rows})] * bool(quality.violations)
-    across.append(check_invariants(quality.invariants, thresholds))
-    own = worst_of({name: check_table(table, thresholds) for name, table in tables.items()} | {_ACROSS: across})
-    whole = [inapplicable("utility", "a database has no target"), check_scan(quality.scan)]
-    found = {verdict.name: verdict for verdict in (*own, *whole)}
-    verdicts = [
-        _keys(quality),
-        _membership(quality, thresholds),
-        _cardinality(quality, thresholds),
-        _relations(quality, thresholds),
-        *(found.get(check.name) or inapplicable(check.name, "no table was learned") for check in checks_of("copy")),
-    ]
-    return at_the_gate(verdicts, thresholds)
-
-
-def check_table(table: TableQuality, thresholds: Thresholds) -> list[Verdict]:
-    """Give the verdicts on a table of a database. A tiny table is invented, so it is neither attacked nor compared."""
-    names = ["copy_rules"] if table.is_tiny else [check.name for check in checks_of("table")]
-    verdicts = check_copy(table.quality, thresholds) if table.quality else []
-    return [verdict for verdict in verdicts if verdict.name in names]
-
-
-def worst_of(tables: Mapping[str, Sequence[Verdict]]) -> list[Verdict]:
-    """For each check, the gravest of the tables' verdicts. Its summary says which tables it is about."""
-    by_check: dict[str, dict[str, Verdict]] = {}
-    for table, verdicts in tables.items():
-        for verdict in verdicts:
-            by_check.setdefault(verdict.name, {})[table] = verdict
-    return list(map(_worst, by_check.values()))
-
-
-def _worst(verdicts: dict[str, Verdict]) -> Verdict:
-    ranked = sorted(
-        verdicts, key=lambda name: (_GRAVEST_FIRST.index(verdicts[name].result), -(verdicts[name].figure or 0))
-    )
-    worst = verdicts[ranked[0]]
-    if not worst.applies:
-        return worst
-    alike = [name for name in ranked[1:] if name and verdicts[name].result == worst.result]
-    if worst.status == "passed" and not worst.figure:
-        return replace(worst, summary=f"None was found, in {counted(len(alike) + 1, 'table')}.")
-    place = f"In {ranked[0]!r}" if ranked[0] else "Across tables"
-    if worst.status == "passed":
-        return replace(worst, summary=f"{place}{f', the worst of {len(alike) + 1}' * bool(alike)}: {worst.summary}")
-    return replace(worst, summary=f"{place}: {worst.summary}" + f" Likewise in {listed(alike)}." * bool(alike))
+def check_across_tables(quality: DatabaseQuality, thresholds: Thresholds) -> list[Verdict]:
+    """Give the verdicts on the keys, on whole subjects, on the children per parent and on the joined columns."""
+    return [_keys(quality), *(check(quality, thresholds) for check in (_membership, _cardinality, _relations))]
 
 
 def _keys(quality: DatabaseQuality) -> Verdict:
@@ -78,7 +24,7 @@ def _keys(quality: DatabaseQuality) -> Verdict:
     fine = (
         f"{counted(len(quality.keys), 'foreign key')} and {counted(len(quality.repeats), 'unique key')} hold{orphans}."
     )
-    return at_most("keys", quality.headline["broken_keys"], 0, " ".join(faults[:NAMES_SHOWN]) or fine)
+    return at_most("keys", quality.broken_keys, 0, " ".join(faults[:NAMES_SHOWN]) or fine)
 
 
 def _membership(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
@@ -105,7 +51,7 @@ def _cardinality(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
     def describe(worst: Estimate) -> str:
         return f"The worst is {worst.columns[0]}, where {percent(worst.value)} of the parents would have to change."
 
-    distances = [replace(own, columns=[text], tests=len(keys)) for text, own in keys.items()]
+    distances = [replace(distance, columns=[text], tests=len(keys)) for text, distance in keys.items()]
     return decide("cardinality", distances, thresholds, describe)
 
 

@@ -20,11 +20,10 @@ _SUCCESSES = {
 
 
 def check_privacy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
-    """The verdict of each privacy check."""
+    """Give the verdict of each privacy check of a table."""
     return [
         _exact_copies(quality, thresholds.max_exact_copies),
         _attack("membership", quality, thresholds),
-        check_scan(quality.scan),
         *(_attack(name, quality, thresholds) for name in _SUCCESSES),
     ]
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ks_2samp
 
-from tree_assets.quality.databases.measures import Children
 from tree_assets.quality.estimates import Estimate, kolmogorov_moments, rate_limit
+from tree_assets.quality.measures import Children
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.tables.keys import NO_KEY, key_hashes, positions_among
 

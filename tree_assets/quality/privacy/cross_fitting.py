@@ -1,7 +1,7 @@
 """Cross-fitting: the model is fitted again with other subjects held out, until the attacks on its copies decide."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,56 +11,127 @@ from tree_assets.core.seeds import stream
 from tree_assets.quality.checks.catalogue import CHECKS, Check
 from tree_assets.quality.checks.decide import decide, margin
 from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.databases.subjects import ClosestSubjects, subject_tables
+from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import Estimate
-from tree_assets.quality.measures import Attacks
-from tree_assets.quality.privacy.attacks import MIN_TARGETS, Attacker, Comparable, attacked_rows
+from tree_assets.quality.measures import Attacks, CopyQuality
+from tree_assets.quality.privacy.attacks import MIN_TARGETS
 from tree_assets.quality.privacy.trials import Trials, estimate
+from tree_assets.quality.records import BatchJoins, Records
 from tree_assets.relational.databases.join_index import MIN_SUBJECTS
-from tree_assets.tables.entities import entity_codes
-from tree_assets.tables.schema import Schema
-
-Key = TypeVar("Key")
+from tree_assets.relational.databases.keys import Frames
 
 MAX_FOLDS = 5
 MAX_FITS = 20
-_COPY_ROWS = 10_000  # a refit's copy is cut to so many rows, or to the source's if those are more
+_WHOLE_SUBJECTS = None  # in the place of a table's name
+
+# Given the tables to draw, the mask of the held-out rows of those to fit, and the number of the fit, it gives a copy of
+# those tables and their ancestors in batches of whole subjects, or None if it cannot. Fit 0 made the shared copy.
+CopyOfFit = Callable[[set[str], dict[str, np.ndarray], int], Iterable[Frames] | None]
 
 
 def cross_fit(
-    attack: Callable[[int, list[Key]], Mapping[Key, Trials]],
-    measured: Mapping[Key, Attacks],
+    quality: CopyQuality,
+    read_records: Callable[[], Mapping[str, Records]],
+    copy_of_fit: CopyOfFit,
     thresholds: Thresholds,
-    fits_for_warnings: int,
-) -> dict[Key, Attacks]:
+    fraction: float,
+) -> CopyQuality:
     """Pool the attacks of more and more fits, for as long as they leave a check undecided.
+
+    Only the tables whose attacks are undecided are fitted again. A lone table is also refitted for the checks that
+    only warn, which in a database would cost too much.
 
     Parameters
     ----------
-    attack : callable
-        Given the number of a fit and the keys that are still undecided, it attacks those in that fit's copy. Fit 0 is
-        the one whose copy is to be shared. It leaves out a key that the fit cannot test.
-    measured : mapping
-        For each table, or whatever else is attacked, the results of the attacks on the shared copy alone.
+    quality : CopyQuality
+        The measures of the shared copy alone.
+    read_records : callable
+        It gives the records of each private table, and is called for each fit that is needed.
+    copy_of_fit : callable
     thresholds : Thresholds
-    fits_for_warnings : int
-        The most fits to spend on the checks that only warn.
+    fraction : float
+        The fraction of the subjects that fit 0 held out.
 
     Returns
     -------
-    dict
-        The results to judge, for each key of `measured`.
+    CopyQuality
+        The same measures, with the results of the attacks that are to be judged.
     """
+    measured = _attacks_of(quality)
     results, trials = dict(measured), {key: list[Trials]() for key in measured}
-    for fit in range(MAX_FITS):
-        pending = [key for key in results if needs_fit(results[key], thresholds, fit, fit < fits_for_warnings)]
+    for fit in range(MAX_FITS if fraction else 0):
+        with_warnings = not quality.across and fit < MAX_FOLDS
+        pending = [key for key in results if _needs_fit(results[key], thresholds, fit, with_warnings)]
         if not pending or any(CHECKS[name].blocking for key in results for name in _leaks(results[key], thresholds)):
             break
-        for key, found in attack(fit, pending).items():
+        for key, found in _attack_fit(fit, pending, quality, read_records(), copy_of_fit, fraction).items():
             trials[key].append(found)
             if _nonmembers(trials[key]) >= MIN_TARGETS:
                 # The refits test the method. They must not average away a leak that the shared copy shows by itself.
                 results[key] = _pooled(trials[key]) | _leaks(measured[key], thresholds)
-    return results
+    tables = {
+        name: replace(table, quality=replace(table.quality, attacks=results[name]))
+        for name, table in quality.tables.items()
+        if table.quality and name in results
+    }
+    (membership,) = results.get(_WHOLE_SUBJECTS, {}).get("subject_membership", [None])
+    across = quality.across and replace(quality.across, membership=membership)
+    return replace(quality, tables=quality.tables | tables, across=across)
+
+
+def _attacks_of(quality: CopyQuality) -> dict[str | None, Attacks]:
+    """Gather the results for each table that can be attacked, and for the whole subjects of a database."""
+    attacks: dict[str | None, Attacks] = {
+        name: table.quality.attacks
+        for name, table in quality.tables.items()
+        if table.quality and table.quality.copies and not table.is_tiny
+    }
+    if (across := quality.across) and across.tables[across.subject].role != "tiny":
+        attacks[_WHOLE_SUBJECTS] = {"subject_membership": [across.membership]} if across.membership else {}
+    return attacks
+
+
+def _attack_fit(
+    fit: int,
+    pending: list[str | None],
+    quality: CopyQuality,
+    records: Mapping[str, Records],
+    copy_of_fit: CopyOfFit,
+    fraction: float,
+) -> dict[str | None, Trials]:
+    """Attack the copy of a fit. Whatever that fit cannot test is left out."""
+    subject = records[quality.across.subject] if quality.across and _WHOLE_SUBJECTS in pending else None
+    with_subject = subject_tables(subject.joins) if subject and subject.joins else []
+    names, masks = {name for name in pending if name is not _WHOLE_SUBJECTS}.union(with_subject), {}
+    for name, table in records.items():
+        if name in names and not quality.tables[name].is_tiny and len(pd.unique(table.subjects)) >= MIN_SUBJECTS:
+            mask = held_out_in(fit, table.subjects, table.held_out, fraction, table.seed)
+            if 0 < mask[table.attacked.index].sum() < len(table.attacked):
+                masks[name] = mask
+    tested, subject = (
+        [name for name in masks if name in pending],
+        subject if subject and subject.name in masks else None,
+    )
+    if not (tested or subject) or (batches := copy_of_fit(names, masks, fit)) is None:
+        return {}
+    with threadpool_limits(1):
+        attackers, closest = {name: records[name].attacker(masks[name]) for name in tested}, None
+        if subject and (joins := subject.joins):
+            encoders = {name: _encoder(records[name]) for name in with_subject}
+            closest = ClosestSubjects(joins, masks[subject.name], encoders, subject.seed)
+        for frames in batches:
+            for name, attacker in attackers.items():
+                for rows in records[name].synthetic([frames]):
+                    attacker.add(rows)
+            if closest and joins:
+                closest.add(BatchJoins(joins, frames))
+        trials: dict[str | None, Trials] = {name: found.trials() for name, found in attackers.items() if found.rows}
+        return trials | ({_WHOLE_SUBJECTS: {"subject_membership": [closest.trial()]}} if closest else {})
+
+
+def _encoder(records: Records) -> OrdinalEncoder:
+    return OrdinalEncoder.fit(records.schema, records.real, records.min_count)
 
 
 def held_out_in(fit: int, subjects: np.ndarray, held_out: np.ndarray, fraction: float, seed: int) -> np.ndarray:
@@ -80,66 +151,6 @@ def held_out_in(fit: int, subjects: np.ndarray, held_out: np.ndarray, fraction: 
     if repeat:
         return hashes % folds == fold
     return ~held_out & (hashes % (folds - 1) == fold - 1) if fold else held_out
-
-
-def refit_rows(copy_rows: int, source_rows: int) -> int:
-    """The rows of a refit's copy. It is as long as the shared one, unless that would take long to draw."""
-    return min(copy_rows, max(source_rows, _COPY_ROWS))
-
-
-def cross_fit_table(
-    measured: Attacks,
-    real: pd.DataFrame,
-    held_out: np.ndarray,
-    copy: Iterable[pd.DataFrame],
-    refit: Callable[[pd.DataFrame, int], Iterable[pd.DataFrame] | None],
-    schema: Schema,
-    thresholds: Thresholds,
-    *,
-    fraction: float,
-    secrets: Sequence[str],
-    min_count: int,
-    seed: int,
-    comparable: Comparable | None = None,
-) -> Attacks:
-    """Cross-fit a lone table, and give the results to judge.
-
-    Parameters
-    ----------
-    measured : Attacks
-        The results of the attacks on `copy` alone.
-    real : DataFrame
-        The training rows and the held-out ones, with a default index.
-    held_out : ndarray of shape (rows,)
-        The mask of the rows that the model of `copy` was not fitted on, which are about `fraction` of the subjects.
-    copy : iterable of DataFrame
-        The batches of the copy that is to be shared.
-    refit : callable
-        Given training rows and the number of the fit, it gives the batches of a new model's copy, or None if it cannot.
-    """
-    subjects = entity_codes(real, schema)
-    if not (fraction and schema.modelled) or subjects.max(initial=0) + 1 < MIN_SUBJECTS:
-        return measured
-    targets = attacked_rows(real, schema, comparable)
-
-    def attack(fit: int, _: list[None]) -> dict[None, Trials]:
-        outside = held_out_in(fit, subjects, held_out, fraction, seed)
-        if not has_both_sides(outside[targets.index]):
-            return {}
-        if (batches := refit(real[~outside], fit) if fit else copy) is None:
-            return {}
-        with threadpool_limits(1):
-            attacker = Attacker(targets, outside[targets.index], schema, secrets, min_count, seed)
-            for batch in batches:
-                attacker.add(batch)
-            return {None: attacker.trials()}
-
-    return cross_fit(attack, {None: measured}, thresholds, MAX_FOLDS)[None]
-
-
-def has_both_sides(held_out: np.ndarray) -> bool:
-    """Whether a fit has both members and non-members to compare."""
-    return bool(held_out.any() and not held_out.all())
 
 
 def _pooled(fits: list[Trials]) -> Attacks:
@@ -163,7 +174,7 @@ def _leaks(attacks: Attacks, thresholds: Thresholds) -> Attacks:
     }
 
 
-def needs_fit(attacks: Attacks, thresholds: Thresholds, fits: int = 0, with_warnings: bool = True) -> bool:
+def _needs_fit(attacks: Attacks, thresholds: Thresholds, fits: int, with_warnings: bool) -> bool:
     """Whether the results of so many pooled fits leave a check open, of those that block or else of all."""
     for name, estimates in attacks.items():
         check, chosen = CHECKS[name], thresholds.chosen(CHECKS[name])

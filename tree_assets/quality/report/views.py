@@ -57,8 +57,8 @@ def conclusion(verdicts: Collection[Verdict], has_copy: bool, has_predictions: b
         return "warning", "Review this copy before it is sent", "A privacy check gave a warning."
     colour = "warning" if found else "passed"
     if has_copy:
-        own = any(verdict.configured and verdict.check.privacy for verdict in verdicts)
-        limits = ", with limits that the table's owner set" * own
+        has_limits = any(verdict.configured and verdict.check.privacy for verdict in verdicts)
+        limits = ", with limits that the table's owner set" * has_limits
         passed = f"It passed every {'blocking ' * bool(privacy)}privacy check that applies to it{limits}."
         return colour, "This copy may be sent", passed + " One that only warns could not decide." * bool(privacy)
     return colour, "The predictions are ready" if has_predictions else "The source was checked", ""

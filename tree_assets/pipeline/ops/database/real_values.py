@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.ops.database.source import ValidatedTable, as_validated, frames_of
+from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.verdict import at_most
 from tree_assets.relational.databases.description import Database

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tree_assets.config.database import DatabaseDestination
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
-from tree_assets.pipeline.graph.database import of_table
+from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task, read_frame
 from tree_assets.quality import drift
 from tree_assets.quality.checks.source import check_source

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.ops.database.source import as_validated, frames_of
+from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task
 from tree_assets.relational.databases.description import Database
 from tree_assets.relational.databases.join_index import JoinIndex

@@ -1,18 +1,23 @@
 """Fitting each table of a database, and drawing the copy."""
 
 from collections import Counter
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from tree_assets.diffusion.options import Settings, SynthesizerOptions
-from tree_assets.pipeline.graph.database import of_table
 from tree_assets.pipeline.ops.database.real_values import as_learned
 from tree_assets.pipeline.ops.database.source import Enforced, frames_of
 from tree_assets.pipeline.ops.database.subjects import subjects_of
+from tree_assets.pipeline.ops.synthesis import refit_rows
+from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.stored_copy import Drawn
 from tree_assets.pipeline.task import Task
 from tree_assets.relational.databases import steps
 from tree_assets.relational.databases.description import Database
+from tree_assets.relational.databases.join_index import JoinIndex
+from tree_assets.relational.databases.keys import Frames
 from tree_assets.relational.databases.model import DatabaseModel, TableModel
 from tree_assets.relational.databases.options import DatabaseOptions
 from tree_assets.relational.databases.real_values import avoiding_all_tables, options_with_stand_ins
@@ -57,6 +62,34 @@ def synthetic(task: Task, database: Database, scale: float, seed: int) -> Drawn:
         task.progress(f"{rows.total():,} rows")
     task.metadata.rows = rows.total()
     return Drawn({name: rows[name] for name in database.order}, batches, sorted(shared))
+
+
+def refit(
+    task: Task,
+    real: JoinIndex,
+    drawn: set[str],
+    held_out: dict[str, np.ndarray],
+    settings: Settings,
+    scale: float,
+    seed: int,
+) -> list[Frames]:
+    """Fit some tables without their `held_out` rows, and draw a copy of the `drawn` tables and their ancestors."""
+    model, frames = task.read("model", DatabaseModel), as_learned(task, real.database)[1]
+    database, fitting = model.database, (frames, real.all_subjects, settings, seed, task.workers)
+    refitted = {name: steps.fit_table(real.database, name, *fitting, held_out=mask) for name, mask in held_out.items()}
+    names = {ancestor for name in drawn for ancestor in (name, *database.ancestors(name))}
+    part = DatabaseModel(
+        replace(
+            database,
+            tables={name: table for name, table in database.tables.items() if name in names},
+            foreign_keys=[key for key in database.foreign_keys if key.child in names],
+        ),
+        {name: refitted.get(name, table) for name, table in model.tables.items() if name in names},
+        {name: table for name, table in model.public.items() if name in names},
+    )
+    rows = sum(table.rows for table in part.tables.values())
+    scale = min(refit_rows(int(scale * rows) + 1, rows) / rows, scale)
+    return [batch.frames for batch in steps.draw(part, scale, seed, task.workers)]
 
 
 def _fitted(frame: pd.DataFrame, table: SqlTable, name: str, database: Database) -> pd.DataFrame:
