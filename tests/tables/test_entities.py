@@ -145,6 +145,15 @@ def test_a_raise_a_typo_or_an_empty_cell_makes_no_new_person():
     assert_people_are_found(frame.assign(born=frame["born"].mask(rng.random(len(frame)) < 0.02)))
 
 
+@pytest.mark.parametrize("empty", [0.1, 0.6])
+def test_rows_that_lack_the_key_are_linked_by_their_traits(empty):
+    frame = payroll()
+    is_empty = np.random.default_rng(0).random(len(frame)) < empty
+    frame["email"] = np.where(is_empty, None, [f"user{person}@mail.test" for person in frame.index])
+    assert schema_of(frame).entity == ["email"]
+    assert_people_are_found(frame)
+
+
 def test_a_person_is_found_behind_the_key_of_their_visits():
     frame = payroll()
     frame = frame.assign(slip_id=1000 + np.arange(len(frame)) // 3, fee=np.repeat(np.sin(np.arange(400)), 3))

@@ -52,7 +52,8 @@ def infer_entity(
         One name or none: a repeating key of many values or, failing that, a column outside `spoken_for` that acts as
         the key of a panel.
     match_keys : list of list of str
-        From `find_match_keys`, if there is no key, or if one person seems to have several of its values.
+        From `find_match_keys`, if there is no key, if some rows lack it, or if one person seems to have several of
+        its values.
     """
     candidates = list(columns.values())
     for name in (name for name, column in columns.items() if column.kind == "drop"):
@@ -63,15 +64,20 @@ def infer_entity(
     free = (c.name for c in columns.values() if c.kind in ("number", "category") and c.name not in spoken_for)
     panels = ([name] for name in free if not has_word(name, THINGS) and _is_panel_key(name, frame))
     key = _repeating_key(frame, keys, modelled) or next(panels, [])
-    if key and (names_a_person(key[0]) or columns[key[0]].kind in ("email", "username", "phone", "name")):
+    is_person = key and (names_a_person(key[0]) or columns[key[0]].kind in ("email", "username", "phone", "name"))
+    if is_person and frame[key[0]].notna().all():
         return key, []
     match_keys = find_match_keys(frame, [column for column in candidates if column.kind != "drop"])
-    if key and match_keys:  # The key may be that of an order or a visit.
-        keyed, matched, both = (
-            link_rows(frame, *by).max() + 1 for by in ((key, []), ([], match_keys), (key, match_keys))
-        )
-        return key, match_keys if 0.8 * matched <= both <= 0.8 * keyed else []
-    return key, match_keys
+    if not (key and match_keys):
+        return key, match_keys
+    keyed, matched, both = (link_rows(frame, *by) for by in ((key, []), ([], match_keys), (key, match_keys)))
+    # The traits may link the rows whose key is empty, and still tell apart those who have one.
+    has_key = frame[key[0]].notna().to_numpy()
+    fills_gaps = not has_key.all() and _count(both) < _count(keyed)
+    is_consistent = _count(both[has_key]) >= 0.8 * _count(keyed[has_key])
+    # Or the key may be that of an order or a visit, of which one person has several.
+    is_coarser = not is_person and 0.8 * _count(matched) <= _count(both) <= 0.8 * _count(keyed)
+    return key, match_keys if (fills_gaps and is_consistent) or is_coarser else []
 
 
 def with_kinds_by_subject(
@@ -137,6 +143,10 @@ def with_things_as_categories(
             if 0 < is_shared.sum() <= MAX_CATEGORIES and is_shared[codes[codes >= 0]].mean() >= _MIN_SHARED:
                 changed[name] = as_kind("category", column, frame[name])
     return {**columns, **changed}
+
+
+def _count(subjects: np.ndarray) -> int:
+    return len(pd.unique(subjects))
 
 
 def _aliases(name: str, frame: pd.DataFrame, columns: Mapping[str, Column]) -> list[Column]:
