@@ -4,6 +4,7 @@ import pytest
 from tests.quality.simulated import checked
 from tests.relational.simulated import visits
 from tree_assets.quality.assess import assess
+from tree_assets.quality.fidelity.dynamics import examples
 from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.report import render_report
 from tree_assets.tables.options import TableOptions
@@ -31,6 +32,12 @@ def test_fresh_histories_pass_and_the_report_shows_some_as_text():
     assert level.real == pytest.approx(0.79, abs=0.04) and level.synthetic == pytest.approx(0.79, abs=0.04)
     page = render_report("visits", list(verdicts.values()), quality=quality)
     assert page.count("A synthetic history of") == 3 and "<b>&lt;b&gt;</b>" in page
+
+
+def test_an_example_shows_bytes_that_are_no_text():
+    frame = SOURCE.head(50).assign(scan=b"\x89PNG")
+    schema = infer_schema(frame, TableOptions.parse({"entity": "patient_id", "order_by": "day"}))
+    assert examples(frame, schema)[0].fixed["scan"] == "\\x89504e47"
 
 
 @pytest.mark.parametrize(

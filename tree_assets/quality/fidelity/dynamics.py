@@ -13,6 +13,7 @@ from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import Estimate, kolmogorov_moments, total_variation
 from tree_assets.quality.histories import MAX_ROWS, Histories
 from tree_assets.quality.measures import Dynamic, Example
+from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
@@ -43,7 +44,8 @@ def examples(batch: pd.DataFrame, schema: Schema) -> list[Example]:
 
 def _example(history: pd.DataFrame, columns: list[Column]) -> Example:
     rows = history.head(MAX_ROWS)
-    texts = {column.name: column.formatted(rows[column.name]).astype("str").fillna("").tolist() for column in columns}
+    cells = {column.name: unboxed(column.formatted(rows[column.name])) for column in columns}
+    texts = {name: values.astype("str").fillna("").tolist() for name, values in cells.items()}
     fixed = {name: values[0] for name, values in texts.items() if len(set(values)) == 1}
     numbers = [column for column in columns if isinstance(column, Measured) and column.name not in fixed]
     return Example(
