@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -75,6 +75,7 @@ def names_like(*columns: pd.Series) -> NameLists:
     return likeliest_names([part for texts in samples for text in texts for part in name_parts(text)])
 
 
+@cache
 def _public_names(lists: NameLists, part: str) -> tuple[list[str], list[str]]:
     """Men's names, and women's if the locale has others for them. No two are spelt alike in an email address."""
     by_sex: list[dict[str, str]] = [{}, {}]

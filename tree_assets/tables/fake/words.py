@@ -1,6 +1,7 @@
 """Lists of words, less those that the source uses. A value that holds one of them cannot be a real value."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 from zlib import crc32
@@ -20,6 +21,7 @@ _MIN_WORDS, _MAX_WORDS = 50, 500
 _ROWS_AT_ONCE = 200_000
 
 
+@lru_cache(maxsize=8192)  # Each table and each draw spells the same few thousand names.
 def romanized(word: str) -> str:
     """A word in the letters a to z, as in an email address."""
     return "".join(filter(str.isalpha, unidecode(word).lower()))
