@@ -101,20 +101,8 @@ def run(source: Path, table: str | None, only: str | None, junit: Path | None, *
 def init(source: Path | None, url_env: str | None, schema: str | None, config: Path, **flags: Any) -> None:
     """Write a commented config for SOURCE: a table's file, a SQLite or DuckDB file, or a folder of tables."""
     from tree_assets.cli.init import write_config
-    from tree_assets.cli.init_database import is_database, write_database_config
 
-    if bool(source) == bool(url_env):
-        raise TreeAssetsError(
-            "Give a file or a folder, or else --url-env with the variable that holds a database's URL."
-        )
-    if config.exists():
-        raise TreeAssetsError(f"{config} exists already. Remove it, or name another file with --config.")
-    if source and not (schema or is_database(source)):
-        write_config(source, config, **flags)
-    elif any(flags.values()):
-        raise TreeAssetsError("For a database, `init` takes only --url-env, --schema and --config.")
-    else:
-        write_database_config({"path": source, "url_env": url_env, "schema": schema}, config)
+    write_config(config, source, url_env, schema, **flags)
     click.echo(f"Wrote {config}. Review each column's kind, then run `tree-assets run {config}`.")
 
 
