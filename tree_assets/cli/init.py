@@ -10,8 +10,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from tree_assets.config.database import DatabaseConfig
-from tree_assets.config.declared import declared_options
+from tree_assets.config.database import DatabaseConfig, declared_options
 from tree_assets.config.project import name_after
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing

@@ -12,9 +12,9 @@ _KEYS_SHOWN = 5
 def warn_of_lost_joins(project: Project, outcomes: dict[str, list[Outcome]]) -> None:
     """Name the joins among the tables that were read and copied, going by their first and key-like columns."""
     sources = {
-        frozenset(own[0].metadata.dtypes): (name, own[0])  # Tables with the same columns are not parent and child.
-        for name, own in outcomes.items()
-        if name in project.tables and project.tables[name].synthesize and not own[0].exit_code
+        frozenset(steps[0].metadata.dtypes): (name, steps[0])  # Tables with the same columns are not parent and child.
+        for name, steps in outcomes.items()
+        if name in project.tables and project.tables[name].synthesize and not steps[0].exit_code
     }
     if len(sources) < 2:
         return

@@ -63,8 +63,8 @@ def _project_of_table(
 def chosen_tables(project: Project, name: str | None, only: str | None) -> Project:
     if name:
         project.require(name)
-    tables = {own: table for own, table in project.tables.items() if name in (None, own)}
-    databases = {own: one for own, one in project.databases.items() if name in (None, own) and only != "predict"}
+    tables = {key: table for key, table in project.tables.items() if name in (None, key)}
+    databases = {key: job for key, job in project.databases.items() if name in (None, key) and only != "predict"}
     if only:
         off = {"predict" if only == "synthesize" else "synthesize": None}
         tables = {name: table.model_copy(update=off) for name, table in tables.items() if getattr(table, only)}

@@ -28,7 +28,7 @@ def show_history(config: Path, name: str | None, file: Path | None) -> None:
     for table in [_known(name, folders)] if name else stored_tables(folders.store):
         versions = Versions(Store(folders.store, table))
         for version in versions:
-            if found := [path for path, own in version.files.items() if own == sha]:
+            if found := [path for path, recorded in version.files.items() if recorded == sha]:
                 _say(f"{file} is {found[0]} of:")
             if found or not file:
                 _say("\n".join(_describe(table, version, versions)))
@@ -73,7 +73,9 @@ def _describe(table: str, version: Version, versions: Versions) -> Iterator[str]
         state = "" if versions.is_kept(version) else " (no longer stored)"
     yield f"{table}, version {version.number}{state}: {version.time:%Y-%m-%d %H:%M:%S} UTC, release {version.release}"
     yield f"  source {version.source[:_DIGITS]}, config {version.config[:_DIGITS]}"
-    others = [f"{name}: {own}" for name, own in version.checks.items() if own not in ("passed", "does not apply")]
+    others = [
+        f"{name}: {result}" for name, result in version.checks.items() if result not in ("passed", "does not apply")
+    ]
     yield "  Checks: " + "; ".join([f"{list(version.checks.values()).count('passed')} passed", *others])
     for asset, title in HEADLINES.items():
         if asset in version.assets and version.assets[asset].figures:

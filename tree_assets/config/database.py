@@ -1,28 +1,24 @@
 """What `tables.yaml` may say about a database."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tree_assets.config.table import SWITCHES, Job, LocalPath, SynthesizeOptions, VariableName
+from tree_assets.config.job import SWITCHES, Job, LocalPath, PathSource, SynthesizeOptions, VariableName
 from tree_assets.core.options import Options
-from tree_assets.relational.databases.options import DatabaseOptions
+from tree_assets.relational.databases.options import DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
+from tree_assets.tables.io.databases.catalog import Catalog, SqlTable
 from tree_assets.tables.io.databases.location import Location, Target
+from tree_assets.tables.options import ColumnOptions
 
 MAX_SCALE = 1_000_000
 
 
-class DatabaseSource(Options):
+class DatabaseSource(PathSource):
     path: LocalPath | None = None
     url_env: VariableName | None = None
     schema_name: str | None = Field(None, alias="schema")
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _allow_a_bare_path(cls, given: Any, validate: Any) -> Any:
-        return validate({"path": given} if isinstance(given, str | Path) else given)
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -64,9 +60,42 @@ class DatabaseConfig(DatabaseOptions, Job):
     def _allow_switches(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        return {name: SWITCHES.get(own.lower(), own) if isinstance(own, str) else own for name, own in given.items()}
+        return {
+            name: SWITCHES.get(table.lower(), table) if isinstance(table, str) else table
+            for name, table in given.items()
+        }
 
-    @field_validator("synthesize", mode="before")
-    @classmethod
-    def _allow_a_switch(cls, given: Any) -> Any:
-        return {} if SWITCHES.get(str(given).lower()) else given
+
+def declared_options(config: DatabaseConfig, catalog: Catalog) -> DatabaseOptions:
+    """Lay the config over the keys that the source declares. A key to a table outside the copy is passed over."""
+    kept = [name for name in catalog.tables if config.tables.get(name) is not False]
+    tables = {
+        name: _merged(config.tables.get(name) or RelatedTableOptions(), catalog.tables[name], kept) for name in kept
+    }
+    return DatabaseOptions(subject=config.subject, tables=config.tables | tables, rules=config.rules)
+
+
+def _merged(options: RelatedTableOptions, table: SqlTable, kept: list[str]) -> RelatedTableOptions:
+    is_cleared = "foreign_keys" in options.model_fields_set and not options.foreign_keys
+    overridden = [set(key.columns) for key in options.foreign_keys]
+    declared = [key for key in table.foreign_keys if set(key.columns) not in overridden and not is_cleared]
+    inside = [
+        ForeignKeyOptions(columns=key.columns, table=key.table, references=key.references)
+        for key in declared
+        if key.table in kept
+    ]
+    primary_key = options.primary_key if "primary_key" in options.model_fields_set else table.primary_key
+    keys = [primary_key, *table.unique, *(key.columns for key in inside + options.foreign_keys)]
+    outside = {name for key in declared for name in key.columns}.difference(*keys)
+    # A key to a row that is not copied can only be left empty, or made up.
+    columns = {
+        column.name: ColumnOptions(kind="drop" if column.nullable else "id")
+        for column in table.columns
+        if column.name in outside
+    }
+    update = {
+        "primary_key": primary_key,
+        "foreign_keys": inside + options.foreign_keys,
+        "columns": columns | options.columns,
+    }
+    return options.model_copy(update=update)

@@ -8,7 +8,8 @@ from typing import Any, Self
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from tree_assets.config.database import DatabaseConfig, DatabaseSource
-from tree_assets.config.table import Compute, LocalPath, PathOrUrl, Source, Table
+from tree_assets.config.job import Compute, LocalPath, PathOrUrl
+from tree_assets.config.table import Source, Table
 from tree_assets.config.text import parse_yaml
 from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.core.options import Options
@@ -31,8 +32,8 @@ class Project(Options):
     _digests: dict[str, str]
 
     def model_post_init(self, folder: object) -> None:
-        self._sources = {name: own.source for name, own in self.jobs.items()}
-        self._digests = {name: _config_digest(own, folder) for name, own in self.jobs.items()}
+        self._sources = {name: job.source for name, job in self.jobs.items()}
+        self._digests = {name: _config_digest(job, folder) for name, job in self.jobs.items()}
 
     @property
     def digests(self) -> dict[str, str]:
@@ -88,8 +89,6 @@ def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
     """It leaves out when and where the job runs, and the project's folder, since they change no result."""
     threads = {"synthesize": {"n_jobs", "n_jobs_xgb"}, "predict": {"n_jobs"}}
     unread: dict[str, Any] = {**dict.fromkeys(["schedule", "watch", "compute", "keep"], True), **threads}
-    if "undecided" not in job.checks.model_fields_set:  # so that a version from before that key keeps its digest
-        unread["checks"] = {"undecided"}
     unread["checks"] = {"undecided"}  # Earlier releases lack it, and their restores and withdrawals must still hold.
     text = job.model_dump_json(exclude=unread)
     return digest(text.replace(json.dumps(str(folder), ensure_ascii=False)[1:-1], "") if folder else text)

@@ -56,7 +56,7 @@ class _Reader(yaml.SafeLoader):
 
     def _mapping(self, node: yaml.MappingNode, path: tuple[str, ...]) -> dict[str, object]:
         merged: dict[str, object] = {}
-        own: dict[str, object] = {}
+        written: dict[str, object] = {}
         for key, value in node.value:
             line = key.start_mark.line + 1
             if key.tag == _MERGE:
@@ -67,11 +67,11 @@ class _Reader(yaml.SafeLoader):
                     merged = other | merged
             elif not isinstance(key, yaml.ScalarNode):
                 raise TreeAssetsError(f"line {line}: a key must be text. Put it in quotes.")
-            elif key.value in own:
+            elif key.value in written:
                 raise TreeAssetsError(f"line {line}: {key.value!r} is given twice. Remove one.")
             else:
-                own[key.value] = self.plain(value, (*path, key.value))
-        return merged | own
+                written[key.value] = self.plain(value, (*path, key.value))
+        return merged | written
 
 
 # YAML 1.1 takes 1e-3 for text.

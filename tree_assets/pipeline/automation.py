@@ -9,7 +9,8 @@ from typing import Any
 
 import dagster as dg
 
-from tree_assets.config.table import Schedule, Source
+from tree_assets.config.job import Schedule
+from tree_assets.config.table import Source
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.resources import EXIT_CODE, identifier

@@ -26,7 +26,9 @@ _DISTRIBUTIONS = {
 def code_version(module: str) -> str:
     """A digest of the module, of the package's files that it reaches, and of the versions of the libraries they use."""
     files, libraries = dependencies(module)
-    versions = {name: _version(name) for own in sorted(libraries) for name in _DISTRIBUTIONS.get(own, [own])}
+    versions = {
+        name: _version(name) for library in sorted(libraries) for name in _DISTRIBUTIONS.get(library, [library])
+    }
     return digest([file_digest(path) for path in sorted(files)], versions, sys.version_info[:2])
 
 

@@ -58,33 +58,33 @@ class Publisher:
         if asset.name in _UNVERSIONED:
             outcome.written = [] if is_blocked else commit(*self._job, outcome.entries, {})[0]
             return not is_blocked
-        own = self._describe(asset, outcome, results)
+        made = self._describe(asset, outcome, results)
         if staying := self._versions.staying(inputs):
-            if own.files:
+            if made.files:
                 outcome.metadata.notes.append(f"Nothing was written, since version {staying.number} is restored.")
             return False
-        draft = self._versions.extended_draft(inputs, self._made | {asset.name: own})
+        draft = self._versions.extended_draft(inputs, self._made | {asset.name: made})
         is_handed_on = asset.name.rpartition("/")[2] == "approved"
-        if (own.files or is_handed_on) and (number := self._versions.withdrawal_of(draft)):
+        if (made.files or is_handed_on) and (number := self._versions.withdrawal_of(draft)):
             raise BrokenRulesError(
                 f"This result is that of version {number}, which was withdrawn. "
                 "Restore another version, or change the source or the config, such as `random_state`."
             )
         if not is_blocked and (asset.name == COPY or is_handed_on):
             self._refuse_withdrawn_rows(results["synthetic"][0])
-        copy = {step: results[step][0] for step in ("synthetic", COPY)} if COPY in own.entries else {}
+        copy = {step: results[step][0] for step in ("synthetic", COPY)} if COPY in made.entries else {}
         if copy:
             sample_of(self._store, copy["synthetic"])
         numbers: list[int | None] = []
 
         def record() -> None:
-            if own != AssetResult():
+            if made != AssetResult():
                 numbers.append(self._versions.record(draft))
 
         outcome.written, notes = commit(*self._job, [] if is_blocked else outcome.entries, copy, record)
         outcome.metadata.notes += notes
         for number in numbers:
-            self._made[asset.name], outcome.version = own, number if own.files else None
+            self._made[asset.name], outcome.version = made, number if made.files else None
         return not is_blocked
 
     @property

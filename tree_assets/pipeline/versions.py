@@ -59,15 +59,15 @@ class Version(BaseModel):
 
     @property
     def files(self) -> dict[str, str]:
-        return {name: sha for own in self.assets.values() for name, sha in own.files.items()}
+        return {name: sha for asset in self.assets.values() for name, sha in asset.files.items()}
 
     @property
     def entries(self) -> dict[str, str]:
-        return {step: key for own in self.assets.values() for step, key in own.entries.items()}
+        return {step: key for asset in self.assets.values() for step, key in asset.entries.items()}
 
     @property
     def checks(self) -> dict[str, str]:
-        return {name: result for own in self.assets.values() for name, result in own.checks.items()}
+        return {name: result for asset in self.assets.values() for name, result in asset.checks.items()}
 
     @property
     def copy_files(self) -> set[str]:
@@ -79,8 +79,8 @@ class Version(BaseModel):
 
     def agrees_with(self, other: "Version") -> bool:
         """Whether both have the same inputs, and no file differs between them."""
-        theirs = other.files
-        return self.has_inputs_of(other) and all(theirs.get(name, sha) == sha for name, sha in self.files.items())
+        other_files = other.files
+        return self.has_inputs_of(other) and all(other_files.get(name, sha) == sha for name, sha in self.files.items())
 
 
 class Restored(BaseModel):
@@ -171,13 +171,19 @@ class Versions:
 
     def staying(self, inputs: Version) -> Version | None:
         """The restored version, unless the source or the config has changed since."""
-        own = self.restored
-        return self.get(own.number) if own and own.source == inputs.source and inputs.config in own.configs else None
+        restored = self.restored
+        return (
+            self.get(restored.number)
+            if restored and restored.source == inputs.source and inputs.config in restored.configs
+            else None
+        )
 
     def extended_draft(self, inputs: Version, assets: dict[str, AssetResult]) -> Version:
         """The results of one run, and those of earlier runs that agree with them. Nothing is saved."""
-        draft, own = self.draft, inputs.model_copy(update={"assets": assets})
-        return own.model_copy(update={"assets": draft.assets | assets}) if draft and draft.agrees_with(own) else own
+        draft, fresh = self.draft, inputs.model_copy(update={"assets": assets})
+        return (
+            fresh.model_copy(update={"assets": draft.assets | assets}) if draft and draft.agrees_with(fresh) else fresh
+        )
 
     def record(self, draft: Version) -> int | None:
         """Save the draft, and give the number of the version that it has begun or added to, if any."""
@@ -197,9 +203,9 @@ class Versions:
 
     def withdrawal_of(self, version: Version) -> int | None:
         """The number of a withdrawn version that has the same inputs as this one, or the same copy."""
-        for own in (own for own in self if own.withdrawn):
-            if own.has_inputs_of(version) or (own.copy_files and own.copy_files == version.copy_files):
-                return own.number
+        for barred in (barred for barred in self if barred.withdrawn):
+            if barred.has_inputs_of(version) or (barred.copy_files and barred.copy_files == version.copy_files):
+                return barred.number
         return None
 
     def stored(self, version: Version) -> dict[str, Entry] | None:
@@ -213,9 +219,11 @@ class Versions:
 
     def keys_to_keep(self, count: int) -> set[str]:
         """The entries of the last `count` versions that are not withdrawn, and of one that is restored."""
-        versions, current = [own for own in self if not own.withdrawn], self.current
-        kept = versions[max(len(versions) - count, 0) :] + [own for own in versions if own.number == current]
-        return {key for own in kept for key in own.entries.values()}
+        versions, current = [version for version in self if not version.withdrawn], self.current
+        kept = versions[max(len(versions) - count, 0) :] + [
+            version for version in versions if version.number == current
+        ]
+        return {key for version in kept for key in version.entries.values()}
 
     def _numbers(self) -> list[int]:
         return sorted(int(path.stem) for path in self._folder.glob("*.json") if re.fullmatch("[1-9][0-9]*", path.stem))

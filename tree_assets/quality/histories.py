@@ -58,7 +58,7 @@ class Histories:
         It has the first value of a category and how many occur, the mean, spread and range of a number, and the length.
         """
         groups, is_categorical = pd.DataFrame(self.rows).groupby(self.owners), np.array(categorical)
-        numbers, categories = (groups[np.flatnonzero(own).tolist()] for own in (~is_categorical, is_categorical))
+        numbers, categories = (groups[np.flatnonzero(mask).tolist()] for mask in (~is_categorical, is_categorical))
         parts = [categories.first(), categories.nunique(), numbers.mean(), numbers.std(), numbers.min(), numbers.max()]
         table = np.column_stack([*parts, self.lengths]).astype(float)
         return table, [column < sum(categorical) for column in range(table.shape[1])]

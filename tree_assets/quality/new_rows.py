@@ -70,11 +70,11 @@ def _range(rows: pd.DataFrame, training: pd.DataFrame, columns: list[Measured], 
     for column in columns:
         known, new = pd.Series(column.to_numbers(training[column.name])), column.to_numbers(rows[column.name])
         low, high = known.min(), known.max()
-        own = (new > 2 * high - low) | (new < 2 * low - high) | ((new < 0) & (low >= 0))
-        if own.any():
-            far, first = far | own, int(own.argmax())
+        is_outside = (new > 2 * high - low) | (new < 2 * low - high) | ((new < 0) & (low >= 0))
+        if is_outside.any():
+            far, first = far | is_outside, int(is_outside.argmax())
             found.append(
-                f"{column.name!r} in {counted(int(own.sum()), 'row')}, such as {rows[column.name][first]} "
+                f"{column.name!r} in {counted(int(is_outside.sum()), 'row')}, such as {rows[column.name][first]} "
                 f"in row {first + 1}"
             )
     summary = f"Far outside the training rows' range: {'; '.join(found[:_SHOWN])}." if found else "No number is."

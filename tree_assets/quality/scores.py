@@ -69,7 +69,7 @@ class Scores:
         return {
             "test_rows": self.rows,
             "resampled": self.resampled,
-            "metrics": {one.pop("name"): one for one in figures},
+            "metrics": {figure.pop("name"): figure for figure in figures},
         }
 
 
@@ -131,7 +131,7 @@ def score_folds(
         if not rows.any():
             return FoldScores(name, 0, {})
         figures = _figures(y[rows], predicted[rows], dates[rows], lambda values: np.array([np.nanmean(values)]))
-        return FoldScores(name, int(rows.sum()), {metric: _defined(own)[0] for metric, own in figures.items()})
+        return FoldScores(name, int(rows.sum()), {metric: _defined(values)[0] for metric, values in figures.items()})
 
     return ScoresByFold(scored("all", folds >= 0), [scored(name, folds == i) for i, name in enumerate(names)])
 
@@ -151,7 +151,7 @@ def _calibration(y: np.ndarray, predicted: np.ndarray) -> list[tuple[float, floa
         y, predicted = (y[:, None] == classes).ravel(), predicted[:, classes].ravel()
     count = min(_CALIBRATION_BINS, len(y) // _MIN_ROWS_OF_BIN)
     bins = np.array_split(np.argsort(predicted, kind="stable"), count) if count > 1 else []
-    return [(predicted[own].mean(), y[own].mean(), y[own].std() / np.sqrt(len(own))) for own in bins]
+    return [(predicted[rows].mean(), y[rows].mean(), y[rows].std() / np.sqrt(len(rows))) for rows in bins]
 
 
 def _blocks(rows: int, dates: np.ndarray | None, groups: np.ndarray | None, horizon: int) -> tuple[Unit, np.ndarray]:

@@ -6,8 +6,7 @@ raw → <table>/validated → validated → <table>/model → model → syntheti
 from collections.abc import Mapping
 from typing import Any
 
-from tree_assets.config.database import DatabaseConfig
-from tree_assets.config.declared import declared_options
+from tree_assets.config.database import DatabaseConfig, declared_options
 from tree_assets.pipeline.graph.sharing import report_asset, sharing_assets
 from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
 from tree_assets.relational.databases.description import Database, describe

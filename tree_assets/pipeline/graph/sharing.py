@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tree_assets.config.database import DatabaseConfig
-from tree_assets.config.table import Synthesize, SynthesizeOptions, Table
+from tree_assets.config.job import SynthesizeOptions
+from tree_assets.config.table import Synthesize, Table
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
 from tree_assets.quality.measures import LONE

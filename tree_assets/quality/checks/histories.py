@@ -13,7 +13,7 @@ def check_histories(dynamics: list[Dynamic], thresholds: Thresholds) -> Verdict:
     """The verdict on the worst of the lengths, the gaps, the transitions and the autocorrelations."""
     if not dynamics:
         return inapplicable("histories", "the copy has no histories, for which `entity` names a column that it keeps")
-    errors = [replace(own.error, tests=len(dynamics)) for own in dynamics]
+    errors = [replace(dynamic.error, tests=len(dynamics)) for dynamic in dynamics]
     return decide("histories", errors, thresholds, lambda worst: _describe(dynamics[errors.index(worst)]))
 
 

@@ -29,8 +29,8 @@ def worst_pairs(
     count, bins = bin_count(*map(round, sizes)), []
     for name, encoder, path in ((key.child, child, ()), (key.parent, parent, (key,))):
         sides = [
-            encoder.transform(side.frames[name].iloc[side.follow(key.child, path)[own]])
-            for side, own in zip((real, copy), rows, strict=True)
+            encoder.transform(side.frames[name].iloc[side.follow(key.child, path)[chosen]])
+            for side, chosen in zip((real, copy), rows, strict=True)
         ]
         bins.append([discretize(encoder, side, sides[0], count) for side in sides])
     tables = [

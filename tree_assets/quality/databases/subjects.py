@@ -55,8 +55,8 @@ class ClosestSubjects:
         It has the subject's own columns and, of each table below, the count of rows, the mean and range of each
         number, and the rarest value of each category and how many occur.
         """
-        own = self._encoders[self._subject]
-        parts, categorical = [own.transform(joins.frames[self._subject])], own.categorical
+        root = self._encoders[self._subject]
+        parts, categorical = [root.transform(joins.frames[self._subject])], root.categorical
         subjects = pd.RangeIndex(len(parts[0]))
         for name, encoder in self._encoders.items():
             if name != self._subject:

@@ -72,8 +72,8 @@ def _isolated(rows: np.ndarray, real_rows: int, categorical: list[bool], order: 
         visit, index = step // len(order) + 1, order[step % len(order)]
         values = rows[:, index] if categorical[index] else np.floor(rows[:, index] * _SPLITS**visit)
         cells = pd.factorize(cells * len(rows) + pd.factorize(values, use_na_sentinel=False)[0])[0]
-        own, others = cells[:real_rows], cells[real_rows:]
-        in_real, in_copy = (np.bincount(side, minlength=len(rows))[own] for side in (own, others))
+        real_cells, others = cells[:real_rows], cells[real_rows:]
+        in_real, in_copy = (np.bincount(side, minlength=len(rows))[real_cells] for side in (real_cells, others))
         isolated |= undecided & (in_copy == 1) & (in_real == 1)
         undecided &= in_copy > 1
         if not undecided.any():

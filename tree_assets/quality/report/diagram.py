@@ -36,7 +36,9 @@ def lay_out(tables: Sequence[str], keys: Sequence[tuple[str, str]]) -> Diagram:
         column.sort(key=lambda node, near=near: fmean(near[node] or [middle[node]]))  # type: ignore[misc]
         middle = _stacked(columns)
     top = min(middle.values()) - HEIGHT / 2 - _ROW_GAP / 2
-    places = {node: (_MARGIN + x * (WIDTH + _GAP), middle[node] - top) for x, own in enumerate(columns) for node in own}
+    places = {
+        node: (_MARGIN + x * (WIDTH + _GAP), middle[node] - top) for x, nodes in enumerate(columns) for node in nodes
+    }
     return Diagram(
         width=2 * _MARGIN + len(columns) * (WIDTH + _GAP) - _GAP,
         height=round(max(middle.values()) - top + HEIGHT / 2 + _ROW_GAP / 2),

@@ -1,0 +1,112 @@
+"""What `tables.yaml` may say about any job, be it a table or a database."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from tree_assets.core.errors import nearest
+from tree_assets.core.objects import ObjectUrl, path_or_url
+from tree_assets.core.options import Options
+from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.quality.checks.thresholds import Thresholds
+
+SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def _relative_to_config(given: object, info: ValidationInfo) -> Path | ObjectUrl:
+    if not isinstance(given, str | Path | ObjectUrl):
+        raise ValueError("give a path.")
+    place = path_or_url(given)
+    return Path(info.context or "", place) if isinstance(place, Path) else place
+
+
+def _on_disk(path: Path, info: ValidationInfo) -> Path:
+    if re.match(r"[\w+]{2,}:/", str(path)):  # The message leaves it out, since a URL may hold a password.
+        raise ValueError("give a local path, not a URL.")
+    return Path(info.context or "", path.expanduser())
+
+
+def _variable_name(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("give the name of an environment variable that holds the URL, such as DB_URL.")
+    return name
+
+
+LocalPath = Annotated[Path, AfterValidator(_on_disk)]
+PathOrUrl = Annotated[Path | ObjectUrl, PlainValidator(_relative_to_config), PlainSerializer(str)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+
+
+class PathSource(Options):
+    """A source that may be written as a bare path."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _allow_a_bare_path(cls, given: Any, validate: Any) -> Any:
+        return validate({"path": given} if isinstance(given, str | Path) else given)
+
+
+class SynthesizeOptions(SynthesizerOptions):
+    """What `synthesize` may say of a table and of a database alike."""
+
+    holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
+
+    @property
+    def estimator_options(self) -> SynthesizerOptions:
+        """The options that a saved `Synthesizer` keeps. The threads are left out, since they change no result."""
+        kept = SynthesizerOptions.model_fields.keys() - {"n_jobs", "n_jobs_xgb"}
+        return SynthesizerOptions.parse(self.model_dump(include=kept, exclude_unset=True))
+
+
+class Schedule(Options):
+    cron: str
+    timezone: str = "UTC"
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        if zone not in (known := available_timezones()):
+            raise ValueError(f"{zone!r} is not a time zone such as Europe/Oslo.{nearest(zone, known)}")
+        return zone
+
+
+class Compute(Options):
+    dask: str = Field(min_length=1)
+
+
+class Job(Options):
+    """How a table or a database is checked, and when and where it runs."""
+
+    checks: Thresholds = Thresholds()
+    schedule: Schedule | None = None
+    watch: bool = False
+    compute: Compute | None = None
+    keep: PositiveInt | None = None  # versions; by default, as the project says
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+    @field_validator("schedule", mode="before")
+    @classmethod
+    def _allow_a_bare_cron(cls, given: Any) -> Any:
+        return {"cron": given} if isinstance(given, str) else given
+
+    @field_validator("synthesize", "predict", mode="before", check_fields=False)
+    @classmethod
+    def _allow_a_switch(cls, given: Any) -> Any:
+        switch = SWITCHES.get(str(given).lower())
+        return given if switch is None else {} if switch else None
