@@ -80,6 +80,16 @@ def test_rows_that_many_real_rows_share_are_no_leak():
     assert verdicts["exact_copies"].figure > 0.9 and not having("failed", verdicts)
 
 
+def test_held_out_rows_with_a_rare_category_do_not_make_a_copy_look_like_a_leak():
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(80), 4)
+    plans = np.where(person < 74, rng.choice(list("abc"), 320), "d")  # Few people share each row of the last plan.
+    rows = pd.DataFrame({"person": person, "plan": plans, "tag": rng.choice(list("vwxyz"), 320)})
+    source = rows.assign(plan=rows["plan"].mask(person < 5, "only " + rows["person"].astype(str)))
+    copy = rows.assign(person=person + 100, tag=rng.permutation(rows["tag"]))
+    verdict = checked(assessed(source, copy, entity="person", columns={"plan": {"kind": "category"}}))["exact_copies"]
+    assert verdict.status == "passed" and verdict.figure > 0.9
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_copy_that_smooths_a_table_of_few_distinct_rows_is_no_leak(seed):
     def answers(rate, seed):

@@ -8,7 +8,8 @@ from tree_assets.quality.estimates import rate_limit
 from tree_assets.quality.hashes import HashCounts, row_hashes
 from tree_assets.quality.measures import MatchRate, RealValues
 from tree_assets.quality.ranks import sorted_observed
-from tree_assets.tables.entities import entity_codes
+from tree_assets.tables.categorical import UNSEEN, codes_among, factorized
+from tree_assets.tables.entities import count_entities, entity_codes
 from tree_assets.tables.kinds.base import BaseColumn, Measured
 from tree_assets.tables.schema import Schema
 
@@ -21,8 +22,13 @@ class RowMatches:
     ) -> None:
         self._encoder, self._labels = encoder, schema.of_kind("label")
         hashes, held_out = self._hashed(train), self._hashed(holdout)
+        entities = entity_codes(train, schema)
         if schema.counted_by:  # a row that one entity repeats is no commoner for that
-            hashes = hashes[~pd.DataFrame({"row": hashes, "entity": entity_codes(train, schema)}).duplicated()]
+            hashes = hashes[~pd.DataFrame({"row": hashes, "entity": entities}).duplicated()]
+        self._common_categories = {}
+        for name in schema.of_kind("category"):
+            codes, texts = factorized(train[name])
+            self._common_categories[name] = texts[np.flatnonzero(count_entities(codes, entities) >= min_count)]
         self._train = HashCounts(np.sort(hashes))
         self._holdout = pd.Index(np.setdiff1d(held_out, hashes))
         self._holdout_hits = np.zeros(len(self._holdout), np.int64)
@@ -41,9 +47,11 @@ class RowMatches:
 
     def result(self, members: pd.DataFrame, nonmembers: pd.DataFrame, rng: np.random.Generator) -> MatchRate:
         """The rate in the copy, beside that in samples of the training rows and of the held-out rows, if any."""
+        shown, at_least = (nonmembers, 1) if len(nonmembers) else (members, 2)
+        control = self._train.count(self._hashed(shown), at_least) / len(shown)
+        members, nonmembers = self._drawable(members), self._drawable(nonmembers)
         seen, unseen, common = self._hashed(members), self._hashed(nonmembers), self._min_count
         duplicates, matches = self._train.count(seen, at_least=2), self._train.count(unseen)
-        control = matches / len(nonmembers) if len(nonmembers) else duplicates / len(members)
         # A row that many entities share gives no one away, so chance is asked only of the others: of the rows that
         # are not common, does a larger part equal a training row in the copy than among real rows?
         common_seen, common_unseen = self._train.count(seen, common + 1), self._train.count(unseen, common)
@@ -58,6 +66,16 @@ class RowMatches:
         limit = min(max(by_chance + self._common_hits / self.rows, control), 1)
         excess = (self._hits - self._common_hits - others * (pooled[0] + 0.5) / (pooled[1] + 1)) / self.rows
         return MatchRate(self._hits / self.rows, control, int(self._holdout_hits.sum()) / self.rows, limit, excess)
+
+    def _drawable(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The real rows without a rare category, unless they are too few to stand for the rest.
+
+        A copy leaves rare categories out, so by chance alone it equals a training row more often than other rows do.
+        """
+        is_drawable = np.ones(len(rows), bool)
+        for name, categories in self._common_categories.items():
+            is_drawable &= codes_among(rows[name], categories) != UNSEEN
+        return rows[is_drawable] if is_drawable.sum() >= len(rows) / 2 else rows
 
     def _hashed(self, rows: pd.DataFrame) -> np.ndarray:
         labels = {name: self._encoder.codes(rows[name]) for name in self._labels}
