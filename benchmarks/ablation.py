@@ -66,7 +66,7 @@ _SPECS = [
 ]
 SPECS = {spec.split()[0]: spec.split()[1:] for spec in _SPECS}
 WHOLE, OTHER_SEED = "nothing", "nothing, with another seed"
-FIGURES = ["analyst", "overlap", "kept", "lost", "invented", "impossible", "membership", "utility"]
+FIGURES = ["analyst", "overlap", "kept", "lost", "invented", "impossible", "membership", "utility", "c2st"]
 COPY_ROWS = 4096  # A long copy adds little sampling error to its regressions.
 SETTINGS = SynthesizerOptions().settings
 
@@ -75,7 +75,8 @@ class Experiment:
     """One table, and the steps of its whole model, which the ablations share."""
 
     def __init__(self, name: str, data: Path, max_rows: int, seed: int) -> None:
-        if name in tables.PUBLIC:
+        self.is_public = name in tables.PUBLIC  # Only these have published c2st figures to compare with.
+        if self.is_public:
             rows, self.target = tables.all_rows(name, data), tables.PUBLIC[name]
         else:
             self.target, *left_out = SPECS[name]
@@ -138,6 +139,7 @@ class Experiment:
             **score_answers(real, held_out, long_copy, encoder.categorical),
             "membership": membership_auc(*scoring.closest_distances(real, held_out, copy, encoder.categorical)).value,
             "utility": useful.real - useful.loss.value if useful else np.nan,
+            "c2st": scoring.c2st(real, copy, encoder.categorical) if self.is_public else np.nan,
         }
 
 

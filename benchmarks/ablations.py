@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 
 from tree_assets.diffusion import assembly
-from tree_assets.diffusion.encoding import codec, quantiles, training_set, value_types, variables
+from tree_assets.diffusion.encoding import codec, lookups, quantiles, training_set, value_types, variables
 from tree_assets.diffusion.encoding.latent import LatentSpace
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.prior import fit, selection
@@ -70,6 +70,9 @@ ABLATIONS = {
         lambda c, target: isinstance(c, gibbs.CategoricalConditional) or c.variable == target
     ),
     "the sweep of categories": _conditionals(lambda c, _: isinstance(c, gibbs.NumericConditional)),
+    "a numeric target's conditional": _conditionals(
+        lambda c, target: isinstance(c, gibbs.CategoricalConditional) or c.variable != target
+    ),
     "the sweep's linear models": _set("model", linear, MIN_EVIDENCE=np.inf),
     "the target's larger budget": _set("model", conditionals, FOR_TARGET=conditionals.FOR_OTHERS),
     "the target's second draw": _set("model", assembly, replace=_without_second_target_draw),
@@ -82,7 +85,7 @@ ABLATIONS = {
     "raking": _set("model", raking, ITERATIONS=0),
     "tilting": _set("model", assembly, fit_tilt=lambda *_: None),
     "numbers as categories": _set("encoding", training_set, MAX_DISCRETE_VALUES=2),
-    "look-ups by a category": _set("encoding", training_set, find_lookups=lambda cells, rare, found, _: (found, [])),
+    "look-ups by a category": _set("encoding", lookups, MIN_ROWS_PER_CATEGORY=np.inf),
     "point masses": _set("encoding", value_types, MAX_POINT_MASSES=0),
     "values equal to another column": _set("encoding", value_types, MAX_EQUAL_COLUMNS=0),
     "round multiples": _set("encoding", value_types, MAX_STEPS=0),
