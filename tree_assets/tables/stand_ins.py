@@ -1,4 +1,4 @@
-"""Stand-ins for the email addresses, phone numbers, secrets and full names in columns of categories.
+"""Stand-ins for the email addresses, phone numbers, secrets, full names, logins and streets in columns of categories.
 
 A copy repeats the common categories. So these values are swapped once, before anything is fitted or measured, each for
 a stand-in of its own. The column keeps its distribution and its relations, and no model ever sees the real value.
@@ -15,7 +15,7 @@ import pandas as pd
 
 from tree_assets.core.options import Options
 from tree_assets.core.seeds import stream
-from tree_assets.tables.categorical import category_text, factorized, source_digest
+from tree_assets.tables.categorical import category_counts, category_text, factorized, source_digest
 from tree_assets.tables.constraints.conditional import Conditional, Match, Predicate
 from tree_assets.tables.dtypes import Dtype, taken
 from tree_assets.tables.fake.lookalikes import number_like, secret_like
@@ -27,12 +27,14 @@ from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.kinds.personal import HONORIFIC
 from tree_assets.tables.kinds.recognition import are_full_names, personal_kind
 from tree_assets.tables.kinds.sensitive import holds_secrets, locate_spans, replace_spans, with_bytes_decoded
+from tree_assets.tables.mentions import are_among
 from tree_assets.tables.schema import Schema
 
 T = TypeVar("T", bound=Options)
 
 _QUOTED = re.compile(r"""(["'])(.*?)\1""")
 _PEOPLE_AT_ONCE = 256
+_NAMED_SORTS = ("name", "email", "username", "address")  # Their stand-ins are made from an invented name.
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,12 @@ class StandIns:
     columns: dict[str, list[str]] = field(default_factory=dict)  # those that have any, for each table by name
 
     @classmethod
-    def fit(cls, tables: dict[str, Rows], listed: Iterable[Any], real: RealValues) -> Self:
+    def fit(cls, tables: Mapping[str, Rows], listed: Iterable[Any], real: RealValues) -> Self:
         """Choose a stand-in for each value that needs one.
 
         Parameters
         ----------
-        tables : dict of str to (columns, DataFrame)
+        tables : mapping of str to (columns, DataFrame)
             The private tables, by name. A value has the same stand-in in all of them.
         listed : iterable
             The values that the user lists in the config, which are theirs to publish.
@@ -56,22 +58,25 @@ class StandIns:
             What no stand-in may equal.
         """
         published, sorts, texts_of = list(map(category_text, listed)), dict[str, str](), {}
+        repeated = list[str]()  # Only these can reach the copy, and searching the others for mentions would be slow.
         for table, (columns, frame) in tables.items():
             for column in columns:
                 if column.kind != "drop" and not isinstance(column, Measured | Invented):
                     # The labels of an enum are among the declared values, whether or not a row has them.
                     declared = map(category_text, column.declared.values or ())
-                    texts = pd.Series(factorized(frame[column.name])[1].union(pd.Index(declared, dtype="str"), False))
+                    counts = category_counts(frame[column.name])
+                    repeated += counts.index[counts > 1].tolist()
+                    texts = pd.Series(counts.index.union(pd.Index(declared, dtype="str"), False))
                     texts_of[table, column.name] = texts = texts[~texts.isin(published)].drop_duplicates()
                     sorts |= _whole_values(column.name, texts)
         every = pd.concat([pd.Series(dtype="str"), *texts_of.values()], ignore_index=True).drop_duplicates()
         rest = every[~every.isin(list(sorts))]
         decoded = with_bytes_decoded(rest)
-        spans = {
-            decoded[i][start:end]: sort for i, found in locate_spans(decoded).items() for start, end, sort in found
-        }
+        mentions = real.mentions(decoded[are_among(rest, pd.Series(repeated, dtype="str"))])
+        located = locate_spans(decoded, mentions)
+        spans = {decoded[i][start:end]: sort for i, found in located.items() for start, end, sort in found}
         stand_ins = _invent({text: sort for text, sort in (spans | sorts).items() if text not in published}, real)
-        swapped = replace_spans(rest, lambda span, _: stand_ins.get(span, span))
+        swapped = replace_spans(rest, lambda span, _: stand_ins.get(span, span), mentions)
         values = {text: stand_ins[text] for text in sorts}
         values |= {text: new for text, new in zip(rest.tolist(), swapped.tolist(), strict=True) if new != text}
         changed: dict[str, list[str]] = {}
@@ -181,13 +186,13 @@ def _invent(sorts: dict[str, str], real: RealValues) -> dict[str, str]:
     """
     ordered = pd.Series(sorted(sorts), dtype="str")
     ordered = ordered.iloc[stream(source_digest([ordered]), "stand-ins").permutation(len(ordered))]
-    personal = ordered[ordered.map(sorts).isin(["name", "email"])]
+    personal = ordered[ordered.map(sorts).isin(_NAMED_SORTS)]
     people = _people(real.people_like(personal)) if len(personal) else iter(())
     rng, used, stand_ins = stream(0, "stand-ins"), set(sorts), {}
     for text in ordered.tolist():
         stand_in, sort = text, sorts[text]
         while stand_in in used:
-            if sort in ("name", "email"):
+            if sort in _NAMED_SORTS:
                 stand_in = _personal_like(text, sort, *next(people))
             else:
                 stand_in = secret_like(text, rng) if sort == "secret" else number_like(text, sort, rng)
@@ -205,8 +210,10 @@ def _people(people: People) -> Iterator[tuple[str, str, str]]:
 
 
 def _personal_like(text: str, sort: str, first: str, last: str, number: str) -> str:
-    if sort == "email":
-        return f"{romanized(first)}.{romanized(last)}{number}@example.com"
+    if sort in ("email", "username"):
+        return f"{romanized(first)}.{romanized(last)}{number}" + "@example.com" * (sort == "email")
+    if sort == "address":
+        return f"{number or 1} {first} {last} Street"
     title = match[0] if (match := re.match(HONORIFIC, text)) else ""
     name = f"{last}, {first}{number}" if "," in text else f"{title}{first} {last}{number}"
     return name.upper() if text.isupper() else name

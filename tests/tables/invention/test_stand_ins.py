@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -13,6 +14,9 @@ from tests.copies import QUICK, copy_of, fitted
 from tree_assets import DatabaseSynthesizer, Synthesizer
 from tree_assets.tables.kinds.recognition import are_full_names
 from tree_assets.tables.kinds.sensitive import sensitive_spans
+from tree_assets.tables.options import TableOptions
+from tree_assets.tables.schema import infer_schema
+from tree_assets.tables.stand_ins import StandIns
 
 ROWS = 600
 EMAILS = [f"{name}@zorkworks.com" for name in ("quill", "brindle", "vesper")]
@@ -102,6 +106,25 @@ def test_imputed_rows_get_real_values_or_none(tickets, model, tmp_path):
 )
 def test_only_plain_names_get_stand_ins(name, values, count):
     assert are_full_names(name, pd.Series(values)).sum() == count
+
+
+@pytest.mark.parametrize("months", [1, 6])
+def test_a_category_that_mentions_a_person_gets_a_stand_in(months):
+    people = {
+        "name": ["Zorblat Quux", *(f"Pa{'b' * n}a Quill" for n in range(29)), *["Not Given"] * 10],
+        "username": [f"zq_{n:04}" for n in range(40)],
+        "address": [f"{n + 10} Vesper Close" for n in range(40)],
+    }
+    mentions = ["ZORBLAT QUUX & band", '{"by": "zq_0007"}', "left at 12 vesper close.", "Not Given", "front desk"]
+    rows = pd.DataFrame(people).assign(source=mentions * 8).loc[np.arange(40).repeat(months)]
+    rows["header"] = [f"from: {text}".encode() for text in rows["source"]]
+    kinds = {name: {"kind": name if name in people else "category"} for name in rows}
+    stand_ins = StandIns.for_table(infer_schema(rows, TableOptions.parse({"columns": kinds, "entity": []})), rows)
+    swapped = stand_ins.in_rows(rows)
+    forms = [r"[A-Z]+ [A-Z]+ & band", r'{"by": "[a-z]+\.[a-z]+"}', r"left at 1 \w+ \w+ Street\.", *mentions[3:]]
+    assert all(re.fullmatch(form, text) for form, text in zip(forms, swapped["source"].unique(), strict=True))
+    assert not swapped["source"].str.contains("ZORBLAT|zq_|vesper").any()
+    assert swapped["header"].tolist() == [f"from: {text}".encode() for text in swapped["source"]]
 
 
 def test_listed_values_are_the_users_to_publish(tickets):

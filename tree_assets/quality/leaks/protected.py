@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.quality.hashes import HashCounts
-from tree_assets.quality.leaks.phrases import are_among, as_phrases, phrases_within
 from tree_assets.tables.categorical import category_text, factorized, text_hashes
 from tree_assets.tables.entities import count_entities
 from tree_assets.tables.fake.locales import all_name_lists
@@ -20,10 +19,9 @@ from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.kinds.sensitive import sensitive_spans
+from tree_assets.tables.mentions import PERSONAL_KINDS, are_among, as_phrases, is_distinctive, phrases_within
 from tree_assets.tables.schema import Schema
 
-_PERSONAL_KINDS = ("email", "name", "username", "phone", "address")
-_MIN_IDENTIFYING = 6  # characters. A shorter value, or a lone word such as the login `sales`, may be anything else too.
 _TEXTS_AT_ONCE = 100_000
 _MIN_RANDOM_LENGTH = 20  # characters, of a token in which digits and letters alternate
 
@@ -185,13 +183,11 @@ class ProtectedValues:
         """The wanted phrases that stand for one of these texts, for an address or secret in one, or for a surname."""
         phrases = as_phrases(cells["text"])
         whole = cells[are_among(phrases, wanted)]
-        for (position, text, table, name, kind), is_token in zip(
-            whole.itertuples(), is_unguessable(whole["text"]), strict=True
-        ):
-            phrase = phrases[position]
-            is_distinctive = kind in _PERSONAL_KINDS and len(text) >= _MIN_IDENTIFYING and not phrase.isalpha()
-            identifies = is_token or (is_distinctive and not self.common(table, name).eq(text).any())
-            yield phrase, Origin(table, name, bool(identifies))
+        is_token = is_unguessable(whole["text"])
+        is_personal = whole["kind"].isin(PERSONAL_KINDS) & is_distinctive(phrases[whole.index])
+        for position, text, table, name, _ in whole.itertuples():
+            identifies = is_token[position] or (is_personal[position] and not self.common(table, name).eq(text).any())
+            yield phrases[position], Origin(table, name, bool(identifies))
         # A pattern such as `like '%Zorkowski%'` names only a part of a name.
         words = phrases[cells["kind"] == "name"].str.split().explode().dropna().astype("str")
         words = words[are_among(words, wanted)]
@@ -225,7 +221,7 @@ class ProtectedValues:
         for table_name, table in self._private.items():
             for name in table.text_columns:
                 column, common = table.columns[name], self.common(table_name, name)
-                parts.append(common[:0] if column and column.kind in _PERSONAL_KINDS else common)
+                parts.append(common[:0] if column and column.kind in PERSONAL_KINDS else common)
                 # With nothing to learn from, the copy takes values that the schema allows, whoever has them.
                 if column and column.declared.values and (table.is_tiny or not len(common)):
                     parts.append(_as_texts(column.declared.values))

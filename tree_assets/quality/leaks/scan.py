@@ -7,13 +7,13 @@ from dataclasses import fields, is_dataclass
 import numpy as np
 import pandas as pd
 
-from tree_assets.quality.leaks.phrases import are_among, phrases_within
 from tree_assets.quality.leaks.protected import Origin, ProtectedValues, is_unguessable
 from tree_assets.quality.leaks.statements import Statement, find_real_tokens, statements_of
 from tree_assets.quality.measures import Distribution, Example, Leak, Scan
 from tree_assets.tables.categorical import factorized, text_hashes
 from tree_assets.tables.io.databases.catalog import Catalog
-from tree_assets.tables.kinds.sensitive import sensitive_spans
+from tree_assets.tables.kinds.sensitive import sensitive_spans, with_bytes_decoded
+from tree_assets.tables.mentions import are_among, phrases_within
 
 Batches = Callable[[], Iterable[pd.DataFrame]]
 
@@ -84,7 +84,7 @@ class _Search:
     def result(self) -> list[Leak]:
         """All that was found, once the source has been read for the phrases of the learned texts."""
         places = list(self._learned)
-        phrases = phrases_within(pd.Series([text for _, text in places], dtype="str"))
+        phrases = phrases_within(with_bytes_decoded(pd.Series([text for _, text in places], dtype="str")))
         origins = self._protected.find_phrases(phrases.tolist())
         held = {position: origins[phrase] for position, phrase in phrases.items() if _identifies(origins.get(phrase))}
         found = self._found.copy()

@@ -11,10 +11,10 @@ from sqlglot import Dialect, Tokenizer, TokenType
 from sqlglot.errors import TokenError
 from sqlglot.tokens import Token
 
-from tree_assets.quality.leaks.phrases import as_phrases, phrases_within
 from tree_assets.quality.leaks.protected import Origin, ProtectedValues
 from tree_assets.tables.io.databases.catalog import Catalog
 from tree_assets.tables.kinds.sensitive import sensitive_spans
+from tree_assets.tables.mentions import as_phrases, phrases_within
 
 DATE = r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?"
 _SQLGLOT_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "files": "sqlite"}

@@ -3,24 +3,35 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.categorical import factorized, source_digest
+from tree_assets.tables.categorical import category_counts, factorized, source_digest
 from tree_assets.tables.fake.keys import KeyForm
+from tree_assets.tables.fake.locales import name_lists
 from tree_assets.tables.fake.people import People, names_like
 from tree_assets.tables.fake.words import letter_hashes
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Phone
 from tree_assets.tables.kinds.personal import Address, Name, Personal
-from tree_assets.tables.kinds.sensitive import sensitive_spans
+from tree_assets.tables.kinds.sensitive import Sort, Span, sensitive_spans
 from tree_assets.tables.kinds.text import Label, Text
+from tree_assets.tables.mentions import (
+    PERSONAL_KINDS,
+    are_among,
+    as_phrases,
+    is_distinctive,
+    locate_phrase,
+    phrases_within,
+)
 
 Rows = tuple[Sequence[Column], pd.DataFrame]  # a table or a batch of one, with its columns
 
 _MAX_NAME_LENGTH, _MAX_PHRASE_LENGTH = 80, 200
+_PLACEHOLDER_RATIO = 5
 
 
 class RealValues:
@@ -63,11 +74,36 @@ class RealValues:
                 return replace(column, form=self._phone_forms[layout])
         return column
 
+    def mentions(self, texts: pd.Series) -> dict[int, list[Span]]:
+        """Where these texts spell someone's name, login, street or phone number, by their index and longest first."""
+        phrases = phrases_within(texts)
+        phrases = phrases[is_distinctive(phrases)]
+        sorts = dict(self._personal_phrases(phrases)) if len(phrases) else {}
+        found: dict[int, list[Span]] = {}
+        for position, phrase in sorted(phrases[phrases.isin(list(sorts))].items(), key=lambda item: -len(item[1])):
+            for start, end in locate_phrase(texts.array[position], phrase):
+                found.setdefault(int(texts.index[position]), []).append(Span(start, end, sorts[phrase]))
+        return found
+
     @cached_property
     def secret(self) -> int:
         """A seed that only someone who has the source can compute."""
         columns, frame = next(((columns, frame) for columns, frame in self._read() if len(frame)), ((), pd.DataFrame()))
         return source_digest(frame[column.name] for column in columns if column.kind != "drop")
+
+    def _personal_phrases(self, phrases: pd.Series) -> Iterator[tuple[str, Sort]]:
+        """Those of these phrases that a personal column holds, each with that column's kind.
+
+        A value that is far more frequent than its column's others and holds no name, as `Not Given`, is a placeholder.
+        """
+        for columns, frame in self._read():
+            for column in (column for column in columns if column.kind in PERSONAL_KINDS):
+                counts = category_counts(frame[column.name])
+                real = as_phrases(pd.Series(counts.index))
+                is_mentioned, placeholder_rows = are_among(real, phrases), _PLACEHOLDER_RATIO * counts.median()
+                for phrase, rows in zip(real[is_mentioned], counts.to_numpy()[is_mentioned], strict=True):
+                    if rows < placeholder_rows or _has_a_name_or_number(phrase):
+                        yield phrase, cast(Sort, column.kind)
 
     def _unused(self, phrases: list[str]) -> list[str]:
         if not phrases:
@@ -97,6 +133,11 @@ class RealValues:
             if len(parts) > 1:
                 first, *others = (frame[name].astype("str").str.slice(0, _MAX_NAME_LENGTH) for name in parts)
                 yield first.str.cat(others, sep=" ", na_rep="")
+
+
+def _has_a_name_or_number(phrase: str) -> bool:
+    english = name_lists("en_US")
+    return any(word in english.first or word in english.last or not word.isalpha() for word in phrase.split())
 
 
 def _texts(rows: Rows, max_length: int) -> Iterator[pd.Series]:

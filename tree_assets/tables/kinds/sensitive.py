@@ -1,7 +1,7 @@
 """Finding email addresses, phone numbers and secrets, wherever they stand in a text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -16,7 +16,7 @@ from tree_assets.tables.frames import sample_of
 from tree_assets.tables.naming import words_of
 from tree_assets.tables.opaque import to_text
 
-Sort = Literal["email", "phone", "card", "iban", "ssn", "secret"]
+Sort = Literal["email", "phone", "card", "iban", "ssn", "secret", "name", "username", "address"]
 
 
 class Span(NamedTuple):
@@ -137,13 +137,15 @@ _TOKEN = (
 )
 
 
-def locate_spans(texts: pd.Series) -> dict[int, list[Span]]:
+def locate_spans(texts: pd.Series, known: Mapping[int, list[Span]] | None = None) -> dict[int, list[Span]]:
     """Find where the sensitive values stand in each text.
 
     Parameters
     ----------
     texts : Series
         Of text. Cells may be missing.
+    known : mapping of int to list of Span, optional
+        Further spans, by the position of their text. Where one overlaps a value that a pattern finds, it is left out.
 
     Returns
     -------
@@ -160,8 +162,10 @@ def locate_spans(texts: pd.Series) -> dict[int, list[Span]]:
         for i in np.flatnonzero(_matches(cells, pattern.rough)).tolist():
             for match in compiled.finditer(candidates[i]):
                 if pattern.is_valid(match[group := match.lastindex or 0]):
-                    found.setdefault(i, []).append(Span(*match.span(group), pattern.sort))
-    return {int(positions[i]): _without_overlaps(found[i]) for i in sorted(found)}
+                    found.setdefault(int(positions[i]), []).append(Span(*match.span(group), pattern.sort))
+    for position, spans in (known or {}).items():
+        found.setdefault(position, []).extend(spans)
+    return {position: _without_overlaps(found[position]) for position in sorted(found)}
 
 
 def sensitive_spans(texts: pd.Series) -> pd.Series:
@@ -187,10 +191,12 @@ def sensitive_spans(texts: pd.Series) -> pd.Series:
     return pd.Series(matches, np.repeat(np.array(list(spans), int), list(map(len, spans.values()))), dtype="str")
 
 
-def replace_spans(texts: pd.Series, stand_in: Callable[[str, Sort], str]) -> pd.Series:
-    """The texts, with what `stand_in` gives for each value that `sensitive_spans` finds, and its sort."""
+def replace_spans(
+    texts: pd.Series, stand_in: Callable[[str, Sort], str], known: Mapping[int, list[Span]] | None = None
+) -> pd.Series:
+    """The texts, with what `stand_in` gives for each value that `locate_spans` finds, and its sort."""
     decoded, replaced = with_bytes_decoded(texts), texts.tolist()
-    for position, spans in locate_spans(decoded).items():
+    for position, spans in locate_spans(decoded, known).items():
         text = original = decoded.array[position]
         for start, end, sort in reversed(spans):
             text = text[:start] + stand_in(original[start:end], sort) + text[end:]

@@ -1,4 +1,6 @@
-"""Texts as runs of words in lower case, so that a value is recognised in any spelling and inside a longer text."""
+"""Recognising a value in any spelling and inside a longer text, by comparing runs of words in lower case."""
+
+import re
 
 import numpy as np
 import pandas as pd
@@ -6,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MAX_WORDS = 8  # A longer text is recognised by its first words.
+PERSONAL_KINDS = ("email", "name", "username", "phone", "address")
+_MIN_DISTINCTIVE = 6  # characters
 
 
 def as_phrases(texts: pd.Series) -> pd.Series:
@@ -22,6 +26,17 @@ def phrases_within(texts: pd.Series) -> pd.Series:
         positions += [position] * len(found)
         phrases += sorted(found)
     return pd.Series(phrases, pd.Index(positions, dtype="int64"), dtype="str")
+
+
+def is_distinctive(phrases: pd.Series) -> pd.Series:
+    """Mask the personal values that point at someone wherever they stand. A lone word, such as `sales`, does not."""
+    return (phrases.str.len() >= _MIN_DISTINCTIVE) & ~phrases.str.isalpha()
+
+
+def locate_phrase(text: str, phrase: str) -> list[tuple[int, int]]:
+    """The start and the end of each place where the text spells the phrase."""
+    pattern = r"[\W_]+".join(map(re.escape, phrase.split()))
+    return [match.span() for match in re.finditer(rf"(?i)(?<![^\W_]){pattern}(?![^\W_])", text)]
 
 
 def are_among(texts: pd.Series, others: pd.Series) -> np.ndarray:
