@@ -10,9 +10,11 @@ from tests.relational.market import TABLES, market
 from tree_assets.quality.checks.database import check_across_tables
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.databases.assess import assess_database
+from tree_assets.relational.databases.declared import declared_relations
 from tree_assets.relational.databases.description import describe
 from tree_assets.relational.databases.holdout import is_held_out
 from tree_assets.relational.databases.join_index import JoinIndex
+from tree_assets.relational.databases.namespace import Namespace
 from tree_assets.relational.databases.options import DatabaseOptions
 from tree_assets.relational.databases.schemas import table_schema
 
@@ -90,6 +92,16 @@ def test_one_bad_key_in_the_last_batch_blocks(check, fresh, table, column, value
     copy.parts[-1][table].loc[0, column] = value
     verdicts = check(copy)
     assert results(verdicts) == PASSED | {"keys": "blocked"} and verdicts["keys"].summary == summary
+
+
+def test_a_total_of_a_shared_table_is_checked_over_all_batches(real, fresh):
+    rules = ["sellers.revenue == sum(orders.total)"]
+    database = describe(DatabaseOptions.parse({"subject": "customers", "tables": TABLES, "rules": rules}), TABLES)
+    (total,) = declared_relations(Namespace(JoinIndex(database, real.frames), "orders"))
+    schemas = {name: table_schema(DATABASE, name, frame) for name, frame in real.frames.items()}
+    fresh["sellers"].loc[:2, "revenue"] += 1
+    quality = assess_database(real, TwoBatches.of(fresh), schemas, [total], 0, scale=1, seed=0)
+    assert quality.violations == {total.text: 3}
 
 
 def test_the_training_subjects_under_new_keys_block(check, real):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from tree_assets.core.seeds import stream
@@ -19,7 +20,7 @@ from tree_assets.quality.records import BatchJoins, Copy
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.holdout import is_held_out
 from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.relations import Relation
+from tree_assets.relational.databases.relations import Relation, Total
 from tree_assets.tables.schema import Schema
 
 
@@ -38,17 +39,22 @@ def assess_database(
     encoders = {name: OrdinalEncoder.fit(schemas[name], real.frames[name], real.min_count) for name in database.tables}
     held_out = is_held_out(real, real.subject, holdout, seed)
     closest = ClosestSubjects(real, held_out, encoders, seed) if held_out.sum() >= MIN_TARGETS else None
-    # A shared table's totals run over all batches, so no one batch can check them.
-    checked = [relation for relation in relations if relation.table not in copy.shared]
-    violations = Counter[str]()
+    # A shared table's totals run over all batches, so they are checked after the last.
+    running = {rule.text: rule for rule in relations if isinstance(rule, Total) and _spans_batches(rule, copy)}
+    violations, partials = Counter[str](), dict[str, pd.DataFrame]()
     for number, frames in enumerate(copy.joined(list(database.tables))):
         batch = BatchJoins(real, frames)
-        violations.update({rule.text: int(rule.violated(batch).sum()) for rule in checked if rule.declared})
+        partials = {text: total.partials(batch, partials.get(text)) for text, total in running.items()}
         if closest:
             closest.add(batch)
-        if not number:
+        if number:
+            declared = (rule for rule in relations if rule.declared and rule.table not in copy.shared)
+            violations.update({rule.text: int(rule.violated(batch).sum()) for rule in declared})
+        else:
+            first, broken = batch, {rule.text: rule.violated(batch) for rule in relations}
             pairs = {key: worst_pairs(key, real, batch, encoders, rng) for key in database.foreign_keys}
-            invariants = _excess_violations([rule for rule in checked if not rule.declared], real, batch)
+    broken |= {text: total.violated(first, partials[text]) for text, total in running.items()}
+    violations.update({rule.text: int(broken[rule.text].sum()) for rule in relations if rule.declared})
     return DatabaseQuality(
         subject=real.subject,
         held_out=int(held_out.sum()),
@@ -62,7 +68,7 @@ def assess_database(
             for columns in database.unique_sets(name)
         },
         violations=dict(violations),
-        invariants=invariants,
+        invariants=_excess_violations([rule for rule in relations if not rule.declared], real, broken),
         membership=estimate([closest.trial()]) if closest else None,
     )
 
@@ -86,8 +92,14 @@ def _key(
     return KeyQuality(key.child, list(key.columns), key.parent, *sides, broken, distance, pairs)
 
 
-def _excess_violations(relations: Sequence[Relation], real: JoinIndex, copy: JoinIndex) -> dict[str, Estimate]:
-    masks = {relation.text: [relation.violated(side) for side in (copy, real)] for relation in relations}
+def _spans_batches(total: Total, copy: Copy) -> bool:
+    return total.table in copy.shared and total.key.child not in copy.shared
+
+
+def _excess_violations(
+    relations: Sequence[Relation], real: JoinIndex, broken: Mapping[str, np.ndarray]
+) -> dict[str, Estimate]:
+    masks = {relation.text: [broken[relation.text], relation.violated(real)] for relation in relations}
     return {
         text: rate_difference(np.concatenate(sides), np.repeat([True, False], list(map(len, sides))), tests=len(masks))
         for text, sides in masks.items()

@@ -124,9 +124,12 @@ class Total:
     def table(self) -> str:
         return self.key.parent
 
-    def partials(self, joins: JoinIndex) -> pd.DataFrame:
-        """The partial aggregates side by side, which can be merged with those of other children."""
-        return pd.concat({name: own.partial(joins, self.key) for name, own in self.aggregates.items()}, axis=1)
+    def partials(self, joins: JoinIndex, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The partial aggregates side by side, merged with the `earlier` ones of other children."""
+        found = pd.concat({name: own.partial(joins, self.key) for name, own in self.aggregates.items()}, axis=1)
+        if earlier is None:
+            return found
+        return pd.concat([earlier, found]).groupby(level=0).agg({label: MERGED[label[1]] for label in found.columns})
 
     def values(self, joins: JoinIndex, partials: pd.DataFrame) -> np.ndarray:
         """What the column should hold, as numbers that are not yet rounded."""
@@ -139,10 +142,10 @@ class Total:
         otherwise = {"computed": computed, "empty": drawn * np.nan, "drawn": drawn}
         return np.where(has_children, computed, otherwise[self.if_childless])
 
-    def violated(self, joins: JoinIndex) -> np.ndarray:
-        """Mask the rows of the parent whose column is off by more than rounding."""
+    def violated(self, joins: JoinIndex, partials: pd.DataFrame | None = None) -> np.ndarray:
+        """Mask the rows of the parent whose column is off by more than rounding, by default for these children."""
         kept = self.column.to_numbers(joins.frames[self.table][self.column.name])
-        return is_off(self.column, kept, self.values(joins, self.partials(joins)))
+        return is_off(self.column, kept, self.values(joins, self.partials(joins) if partials is None else partials))
 
 
 Relation = Annotated[InheritedColumn | Rule | Agreement | Total, Field(discriminator="kind")]
