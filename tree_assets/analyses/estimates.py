@@ -1,0 +1,45 @@
+"""What a declared analysis finds in the real rows, and how far a copy is from that."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from tree_assets.analyses.aggregates import Aggregates
+from tree_assets.analyses.regression import Regression
+from tree_assets.analyses.variables import Tables, table_named
+from tree_assets.core.records import Array
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """The real coefficients of an analysis. It holds no real row, and each figure rests on enough subjects.
+
+    An aggregate counts as a coefficient too. A count or a sum is relative to the size of `table`: a copy that is twice
+    as long has the right answer if its sum is twice as large.
+    """
+
+    text: str  # the formula or the query
+    table: str  # the table whose rows the estimating equations sum over
+    rows: int  # of the real table, with those that the analysis leaves out
+    terms: list[str]
+    coefficients: Array
+    standard_errors: Array  # They are robust, and clustered by `cluster` or else by subject.
+    notes: list[str]  # what was left out, and why
+    model: Annotated[Regression | Aggregates, Field(discriminator="kind")]
+
+    def influence(self, tables: Tables) -> np.ndarray:
+        """Each row's estimating equations times the real inverse information, in real standard errors.
+
+        Returns
+        -------
+        ndarray of shape (rows of `table`, terms)
+            Its column sums are 0 over the real rows. Over a copy of any length, its column means times `rows` are
+            `errors` to first order. A row that a regression or an average leaves out has zeros.
+        """
+        return self.model.influence(tables, table_named(self.table, tables), self.coefficients) / self.standard_errors
+
+    def errors(self, tables: Tables) -> np.ndarray:
+        """A copy's coefficients less the real ones, in real standard errors. NaN where it cannot estimate one."""
+        return (self.model.refit(tables, table_named(self.table, tables)) - self.coefficients) / self.standard_errors
