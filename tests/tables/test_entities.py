@@ -138,6 +138,14 @@ def test_people_without_a_key_are_found_under_any_names_and_in_any_order(months)
     assert_people_are_found(frame.set_axis(list("abcdef"), axis=1))
 
 
+@pytest.mark.parametrize("people", [3, 6, 12, 19])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_people_are_found_by_their_dates_of_birth(people, seed):
+    frame = payroll(people, months=24, seed=seed)
+    assert_people_are_found(frame)
+    assert not schema_of(frame.rename(columns={"born": "opened"})).match_keys
+
+
 def test_a_raise_a_typo_or_an_empty_cell_makes_no_new_person():
     frame, rng = payroll(), np.random.default_rng(1)
     frame["salary"] += 1000.0 * ((frame.index % 3 == 0) & (frame["month"] > 6))

@@ -8,6 +8,7 @@ SUBJECTS = (
     "guest respondent participant applicant holder recipient individual child pupil household family donor borrower "
     "subscriber visitor resident voter candidate claimant tenant worker cust pat pt subj usubj emp hh fam"
 )
+BIRTH = "birth birthdate birthday born dob geboren geburtsdatum geburtstag naissance nacimiento"
 AGENTS = (
     "owner author seller driver manager agent doctor teacher physician nurse surgeon provider rep salesperson cashier "
     "reviewer assignee reporter sender receiver operator technician therapist interviewer supervisor staff by"

@@ -17,7 +17,7 @@ from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.linkage import combined, connected, informative_codes
-from tree_assets.tables.naming import AGENTS, MEASURES, SUBJECTS, THINGS, has_word
+from tree_assets.tables.naming import AGENTS, BIRTH, MEASURES, SUBJECTS, THINGS, has_word
 
 _MIN_SUBJECTS, _OUTLIERS = 20, 5
 _MIN_SUBJECTS_PER_ROW = 4  # of one subject. Fewer and larger groups are more often shops or regions.
@@ -118,7 +118,9 @@ def find_match_keys(frame: pd.DataFrame, columns: Sequence[Column]) -> list[list
 def _candidates(table: _Table) -> Iterator[tuple[int, ...]]:
     """Yield sets of columns that a part of them determines. That part grows from an anchor, one column at a time."""
     anchors = []
-    for anchor in (column for column, values in enumerate(table.values) if len(values) >= _MIN_SUBJECTS / 2):
+    for anchor, column in enumerate(table.columns):
+        if len(table.values[anchor]) < _MIN_SUBJECTS / 2 and not _is_birth_date(column):
+            continue
         rows = table.sample(anchor)
         if found := table.kappas(rows, table.codes[rows, anchor]):
             anchors.append((np.delete(found[1], anchor).max(), anchor, rows))
@@ -144,7 +146,8 @@ def _rank(table: _Table, traits: tuple[int, ...]) -> tuple[bool, float, int] | N
     groups = table.groups(traits, rows)
     _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
     columns = [table.columns[column] for column in traits]
-    if len(sizes) < _MIN_SUBJECTS or all(isinstance(column, Invented) for column in columns):
+    is_many = len(sizes) >= _MIN_SUBJECTS
+    if not (is_many or any(map(_is_birth_date, columns))) or all(isinstance(column, Invented) for column in columns):
         return None
     codes = {column: table.codes[rows[first], column] for column in traits}
     facts = _independent(table, codes)
@@ -156,7 +159,7 @@ def _rank(table: _Table, traits: tuple[int, ...]) -> tuple[bool, float, int] | N
     judged = rows[_ranks_within(groups) < _ROWS_PER_SUBJECT]
     if _is_lookup(table, labels, len(facts), is_personal) or _repeats_by_chance(table, codes, judged):
         return None
-    return is_personal, (len(rows) - len(sizes)) * table.stride, len(traits)
+    return is_personal and is_many, (len(rows) - len(sizes)) * table.stride, len(traits)
 
 
 def _are_subjects(
@@ -206,7 +209,12 @@ def _varies_smoothly(cells: np.ndarray, along: np.ndarray, is_ordered: bool) -> 
 def _is_personal(column: Column, values: np.ndarray) -> bool:
     """Whether a column holds personal values, or dates that are scattered over many years as birthdays are."""
     is_scattered = np.ptp(values) >= _DECADE.get(column.kind, np.inf) and not _is_regular(values)
-    return column.kind in _PERSONAL or bool(is_scattered)
+    return column.kind in _PERSONAL or _is_birth_date(column) or bool(is_scattered)
+
+
+def _is_birth_date(column: Column) -> bool:
+    """A few groups of rows are usually the levels of a category. With a date of birth each, they are people."""
+    return column.kind in _DECADE and has_word(column.name, BIRTH)
 
 
 def _is_regular(values: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.naming import has_word
+from tree_assets.tables.naming import BIRTH, has_word
 
 _ISO = "%Y-%m-%d"
 _UNTIL = re.compile(r"(?s)(.*?)(?: until (19[5-9]\d|2[01]\d\d))?")  # the last year that two digits can stand for
@@ -52,7 +52,7 @@ def with_century(format: str, texts: pd.Series, name: str, may_ask: bool) -> str
     if "%y" not in format or _split(format)[1]:
         return format
     years, now = parse_timestamps(texts, format).dt.year.dropna(), date.today().year
-    is_birth = has_word(name, "birth birthdate birthday born dob geboren geburtsdatum geburtstag naissance nacimiento")
+    is_birth = has_word(name, BIRTH)
     if not (years > now + _NEAR_YEARS * (not is_birth)).any():
         return format
     if is_birth or (years.between(1969, 1979).any() and years.max() >= 2060):  # They run on from '68 to '69.
