@@ -29,6 +29,8 @@ def destination_of(project: Project, store: Store, target: Target) -> Destinatio
         for name, source in project.sources.items()
         if isinstance(source, DatabaseSource) or source.sql
     ]
+    tables = {name: source for name, source in project.sources.items() if not isinstance(source, DatabaseSource)}
+    origins += [Origin(f"the asset of {name}", None) for name, source in tables.items() if source.asset]
     return Destination(target, origins, partial(_stored_copies, store, target))
 
 

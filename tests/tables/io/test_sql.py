@@ -111,6 +111,10 @@ def test_nor_does_it_replace_the_source_of_another_table(clinic, fresh):
     fresh.config.write_text(fresh.config.read_text().replace("visits, url_env: DB_URL", "visits, url_env: UNSET"))
     result = fresh.run("--table", "customers")
     assert result.exit_code == 2 and "It is unknown whether the query of visits reads them" in result.output
+    traceable = fresh.config.read_text()
+    fresh.config.write_text(traceable.replace("sql: select * from visits, url_env: UNSET", "asset: crm/visits"))
+    assert "It is unknown whether the asset of visits reads them" in fresh.run("--table", "customers").output
+    fresh.config.write_text(traceable)
     execute(clinic, "delete from visits")
     assert fresh.run("--table", "customers", "--only", "synthesize").exit_code == 0
 

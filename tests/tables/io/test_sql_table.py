@@ -246,6 +246,9 @@ def test_a_foreign_table_may_be_the_destination(database):
         replace_table([ROWS], "DB_URL", "shared", replace=True, origins=[query("table far")])
     with pytest.raises(TreeAssetsError, match="rows lie elsewhere"):
         replace_table([ROWS], "DB_URL", "far", replace=True)
+    database.execute("create extension dblink")
+    with pytest.raises(TreeAssetsError, match="dblink"):
+        replace_table([ROWS], "DB_URL", "shared", replace=True, origins=[query("select 1")])
 
 
 @on("mariadb")

@@ -187,6 +187,8 @@ class Destination:
 
 
 def _reads(origin: Origin, destination: Server, names: list[str]) -> bool:
+    if origin.location is None:
+        raise TreeAssetsError("Its IO manager may read any table.")
     if (origin.query and not names) or dialect_of(origin.location) is not type(destination):
         return False
     with opened(origin.location) as source:

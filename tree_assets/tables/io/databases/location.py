@@ -28,7 +28,7 @@ class Origin:
     """A database from which real rows are read: by a query or, if there is none, as a whole schema."""
 
     label: str  # such as "the query of customers"
-    location: Location
+    location: Location | None  # None if other code does the reading, as for a Dagster asset
     query: str | None = None
 
 

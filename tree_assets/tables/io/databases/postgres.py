@@ -129,7 +129,8 @@ class Postgres(Server):
     def reads(self, query: str | None, destination: Self, names: Collection[str]) -> bool:
         """Tables are compared by their object identifiers, which a standby shares with its primary."""
         is_same, borrowed = self._shares_rows_with(destination), self.run(_BORROWED)
-        if not (is_same or borrowed):
+        may_link = query is not None and bool(self.run("select 1 from pg_extension where extname = 'dblink'"))
+        if not (is_same or borrowed or may_link):
             return False
         if query is None:
             used = {oid for (oid,) in self._about("table ours", self.table_names())}
@@ -146,6 +147,8 @@ class Postgres(Server):
             if oid in used and (is_foreign or published):
                 kind = "foreign table" if is_foreign else "logical replica"
                 raise TreeAssetsError(f"It reads {name!r}, a {kind} whose rows may be the destination's.")
+        if may_link:
+            raise TreeAssetsError("Its database has the extension dblink, through which a query may read any table.")
         return False
 
     def examine(self, catalog: Catalog, names: Collection[str]) -> None:
