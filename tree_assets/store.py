@@ -28,7 +28,7 @@ from pydantic_core import to_json
 
 from tree_assets.core.errors import TreeAssetsError, missing_library
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "entry.json"
 _CONTENTS = {"tables", "dagster", "lost+found"}
 _KEYS = TypeAdapter(dict[str, list[str]])

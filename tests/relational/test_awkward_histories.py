@@ -49,7 +49,8 @@ def test_tied_times_are_kept_and_missing_ones_come_last(frame):
     frame["day"] = frame["day"].mask(rng.random(len(frame)) < 0.1)
     copy = fitted(frame).sample(entities=400)
     gaps, is_later = (copy["day"] - before(copy, "day")).dt.days.dropna(), copy["patient_id"].duplicated()
-    assert gaps.min() == 0 and 0.1 < (gaps == 0).mean() < 0.3 and 0.05 < copy["day"].isna().mean() < 0.15
+    assert gaps.min() == 0 and 0.1 < (gaps == 0).mean() < 0.3
+    assert copy["day"].isna().mean() == pytest.approx(frame["day"].isna().mean(), abs=0.05)
     assert copy["day"][is_later & before(copy, "day").isna()].isna().all()
 
 

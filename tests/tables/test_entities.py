@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from tests.workspace import SMALL_SYNTHESIZER
 from tree_assets import Synthesizer, TreeAssetsError
+from tree_assets.relational.databases.holdout import hold_out
+from tree_assets.relational.databases.subjects import lone_subjects
 from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.entities import count_entities, entity_codes
 from tree_assets.tables.features import fit_features
-from tree_assets.tables.holdout import split_holdout
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import infer_schema
 
@@ -96,8 +97,8 @@ def test_each_entity_counts_once_in_a_group(pairs):
 
 def test_entities_are_held_out_whole():
     frame = visits()
-    train, holdout = split_holdout(frame, schema_of(frame), 0.2, seed=0)
-    assert len(holdout) == 72 and set(frame["patient_id"][train]).isdisjoint(frame["patient_id"][holdout])
+    holdout = hold_out(lone_subjects(frame, schema_of(frame)), 0.2, seed=0)
+    assert holdout.sum() == 72 and set(frame["patient_id"][~holdout]).isdisjoint(frame["patient_id"][holdout])
 
 
 def test_a_predictor_keeps_no_category_of_one_person():
@@ -225,7 +226,7 @@ def test_the_one_person_with_an_empty_cell_gets_no_look_up():
 
 def test_a_huge_entity_takes_over_neither_the_holdout_nor_the_copy():
     frame = payroll(months=[2000] + [2] * 99).drop(columns="month").rename_axis("patient_id").reset_index()
-    train, holdout = split_holdout(frame, schema_of(frame), 0.2, seed=0)
-    assert frame["patient_id"][holdout].nunique() == 20 and frame["patient_id"][train].nunique() == 80
+    holdout = hold_out(lone_subjects(frame, schema_of(frame)), 0.2, seed=0)
+    assert frame["patient_id"][holdout].nunique() == 20 and frame["patient_id"][~holdout].nunique() == 80
     copy = Synthesizer(**SMALL_SYNTHESIZER).fit(frame).sample()
     assert 0.3 < (copy["sex"] == "F").mean() < 0.7 and copy["patient_id"].value_counts().max() <= 10

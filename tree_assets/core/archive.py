@@ -13,7 +13,7 @@ from tree_assets.core.records import Migration, read_record, write_record
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_UNPACKED_BYTES = 8 << 30
 _HEADER = "tree-assets.json"
 _CORRUPTION_ERRORS = (

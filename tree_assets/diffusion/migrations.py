@@ -51,4 +51,3 @@ def _from_format_1(model: Json) -> Json:
 
 
 MODEL_MIGRATIONS: list[Migration] = [_from_format_1]
-SYNTHESIZER_MIGRATIONS: list[Migration] = [lambda saved: saved | {"model": _from_format_1(saved["model"])}]

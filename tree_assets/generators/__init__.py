@@ -1,1 +1,9 @@
-"""Generators, which fit a table given its context and draw from it."""
+"""Generators, each of which fits some columns of a table given their context, and draws from them.
+
+protocol         what a generator is given, and what it must do
+diffusion        independent rows, from the diffusion model
+autoregressive   each row given its context and its earlier siblings, by the conditionals in `conditional/`
+invention        invented values, for a table that is about too few subjects to learn from
+
+To add one, implement the protocol, list it in `catalogue`, and choose it in `relational/databases/fitting.py`.
+"""

@@ -11,12 +11,18 @@ from tree_assets.diffusion.migrations import MODEL_MIGRATIONS
 from tree_assets.ensemble.migrations import PREDICTOR_MIGRATIONS
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.store import Entry
+from tree_assets.synthesis.migrations import DATABASE_MIGRATIONS, TABLE_MIGRATIONS
 
 T = TypeVar("T")
 
 # By the record's class, one function for each format version. The others have not changed, as drift's `Profile`, or
 # are intermediate results, which a release computes again since its keys cover its code.
-MIGRATIONS: dict[str, Sequence[Migration]] = {"Model": MODEL_MIGRATIONS, "Predictor": PREDICTOR_MIGRATIONS}
+MIGRATIONS: dict[str, Sequence[Migration]] = {
+    "Model": MODEL_MIGRATIONS,
+    "TableModel": TABLE_MIGRATIONS,
+    "DatabaseModel": DATABASE_MIGRATIONS,
+    "Predictor": PREDICTOR_MIGRATIONS,
+}
 _METADATA_FILES = {1: "facts.json"}
 _METADATA_FILE = "metadata.json"
 

@@ -86,7 +86,7 @@ class Records:
             rows = rows.assign(**{entity: subjects})
             column = fit_column(entity, rows[entity], ColumnOptions(kind="id"), None, is_target=False)
             # This is the order that the fit used, whether it was declared or inferred.
-            order = TableLayout(joins, name, 0, seed).order_by if has_histories else []
+            order = TableLayout(joins, name, seed).order_by if has_histories else []
             measured = [field.name for field in schema.measured]
             schema = replace(
                 schema,

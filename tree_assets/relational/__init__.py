@@ -1,4 +1,4 @@
-"""Rows that depend on other rows. It calls `diffusion`, never the other way.
+"""Tables that are joined by keys: what each generator is given, and the order in which a copy's rows are drawn.
 
-histories/     a table in which an entity has many rows, whose context is the rows before
+A lone table is a database of one table. A table of histories is drawn as a parent with one child: see `histories`.
 """

@@ -12,19 +12,14 @@ from sklearn.base import BaseEstimator
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Threads
+from tree_assets.diffusion.conditions import Balance, Given
 from tree_assets.diffusion.options import SynthesizerOptions
-from tree_assets.relational.databases import public, steps
-from tree_assets.relational.databases.description import describe
-from tree_assets.relational.databases.join_index import JoinIndex
+from tree_assets.relational.databases import public
 from tree_assets.relational.databases.options import DatabaseOptions
-from tree_assets.relational.databases.real_values import (
-    avoiding_all_tables,
-    fit_stand_ins,
-    options_with_stand_ins,
-    with_stand_ins,
-)
-from tree_assets.relational.databases.schemas import table_schema
-from tree_assets.synthesis.saving import FittedDatabase
+from tree_assets.synthesis import steps
+from tree_assets.synthesis.saving import Fitted
+from tree_assets.synthesis.synthesizer import checked_count
+from tree_assets.tables.stand_ins import StandIns
 
 
 class DatabaseSynthesizer(BaseEstimator):
@@ -37,8 +32,9 @@ class DatabaseSynthesizer(BaseEstimator):
     subject : str, optional
         The table of those whom privacy is about. By default it is inferred from the tables' names.
     tables : mapping, optional
-        For a table's name, any of `primary_key`, `foreign_keys`, `public`, `order_by`, `columns` and `rules`, or False
-        to leave it out. A foreign key has `columns` and `table`, and `references` if that is not to the primary key.
+        For a table's name, any of `primary_key`, `foreign_keys`, `public`, `order_by`, `columns`, `rules`, `strict`,
+        `max_bad_rows` and `target`, or False to leave it out. A foreign key has `columns` and `table`, and
+        `references` if that is not to the primary key.
     rules : sequence of str, optional
         What holds across tables, such as `"orders.total == sum(lines.price * lines.quantity)"` or
         `"orders.placed_at >= customers.joined_at"`. Most such relations are found without being declared.
@@ -74,6 +70,8 @@ class DatabaseSynthesizer(BaseEstimator):
     >>> len(copy["customers"]), bool(copy["orders"]["customer_id"].isin(copy["customers"]["id"]).all())
     (50, True)
     """
+
+    _stand_ins = StandIns()  # They hold real values, so they are not saved, and a loaded model has none.
 
     def __init__(
         self,
@@ -150,7 +148,7 @@ class DatabaseSynthesizer(BaseEstimator):
         Warns
         -----
         UserWarning
-            For each private table that is too small to learn from.
+            For each private table that is too small to learn from, and for each that loses rows by `max_bad_rows`.
 
         Examples
         --------
@@ -158,35 +156,41 @@ class DatabaseSynthesizer(BaseEstimator):
         DatabaseSynthesizer(subject='people')
         """
         described, options = self._parsed()
-        if not isinstance(frames, Mapping) or not all(isinstance(name, str) for name in frames):
+        if not isinstance(frames, Mapping) or not all(isinstance(name, str) and name for name in frames):
             raise TreeAssetsError('Give a DataFrame for the name of each table, as in {"customers": customers}.')
-        database, workers = describe(described, frames), Threads(options.n_jobs)
-        steps.check(database, frames)
+        database, settings = steps.describe(described, frames), options.settings
+        source, stand_ins, notes = steps.prepare(database, frames, settings.encoding.min_category_count)
         if secrets := public.public_secrets(database, frames):
             raise TreeAssetsError(
                 f"{public.describe_secrets(secrets)} Give each `kind: drop`, or do not make its table public."
             )
-        schemas = {name: table_schema(database, name, frames[name]) for name in database.tables}
-        if personal := public.public_personal_columns(database, schemas, frames):
+        if personal := public.public_personal_columns(database, source.schemas, frames):
             warnings.warn(public.describe_personal(personal), stacklevel=2)
-        stand_ins = fit_stand_ins(database, schemas, frames)
-        database, learned = with_stand_ins(stand_ins, database, frames)
-        subjects = JoinIndex(database, learned, options.settings.encoding.min_category_count).all_subjects
-        arguments = learned, subjects, options.settings, options.random_state, workers, 0.0, options.n_jobs_xgb
-        models = {name: steps.fit_table(database, name, *arguments) for name in database.private}
-        model = steps.assemble(database, avoiding_all_tables(models, frames), frames)
-        self.fitted_ = FittedDatabase(options_with_stand_ins(stand_ins, described), options, model)
-        for note in self.fitted_.model.notes:
+        model = steps.fit(source, frames, settings, options.random_state, Threads(options.n_jobs), options.n_jobs_xgb)
+        self.fitted_, self._stand_ins = Fitted.of(described, options, model, stand_ins), stand_ins
+        for note in (*(f"Table {name!r}: {' '.join(texts)}" for name, texts in notes.items() if texts), *model.notes):
             warnings.warn(note, stacklevel=2)
         return self
 
-    def sample(self, scale: float = 1.0, *, random_state: int | None = None) -> dict[str, pd.DataFrame]:
+    def sample(
+        self,
+        scale: float | None = None,
+        *,
+        entities: int | None = None,
+        given: Given = None,
+        balance: Balance = None,
+        random_state: int | None = None,
+    ) -> dict[str, pd.DataFrame]:
         """Draw a new database.
 
         Parameters
         ----------
         scale : float, default=1.0
-            Its size against the source's. Public tables, and those too small to learn from, keep theirs.
+            Its size against the source's. Public tables, and those too small to learn from, keep their size.
+        entities : int, optional
+            The rows of the subject's table, in the place of `scale`.
+        given, balance : optional
+            As for `Synthesizer.sample`, of the columns of the subject's table. A partial row yields one subject.
         random_state : int, optional
             The seed, by default the estimator's.
 
@@ -201,12 +205,20 @@ class DatabaseSynthesizer(BaseEstimator):
         >>> len(model.sample(scale=2)["people"])
         120
         """
-        batches = list(self.sample_batches(scale, random_state=random_state))
+        batches = list(
+            self.sample_batches(scale, entities=entities, given=given, balance=balance, random_state=random_state)
+        )
         parts = {name: [batch[name] for batch in batches if name in batch] for name in batches[-1]}
-        return {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
+        return {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
 
     def sample_batches(
-        self, scale: float = 1.0, *, random_state: int | None = None
+        self,
+        scale: float | None = None,
+        *,
+        entities: int | None = None,
+        given: Given = None,
+        balance: Balance = None,
+        random_state: int | None = None,
     ) -> Iterator[dict[str, pd.DataFrame]]:
         """Draw the database of `sample` in batches of whole subjects, in memory that does not grow with `scale`.
 
@@ -214,6 +226,10 @@ class DatabaseSynthesizer(BaseEstimator):
         ----------
         scale : float, default=1.0
             Its size against the source's.
+        entities : int, optional
+            The rows of the subject's table, in the place of `scale`.
+        given, balance : optional
+            As for `Synthesizer.sample`, of the columns of the subject's table. A partial row yields one subject.
         random_state : int, optional
             The seed, by default the estimator's.
 
@@ -228,12 +244,20 @@ class DatabaseSynthesizer(BaseEstimator):
         >>> sum(len(batch["people"]) for batch in model.sample_batches(scale=100))
         6000
         """
-        if isinstance(scale, bool) or not isinstance(scale, Real) or not 0 < float(scale) < math.inf:
+        is_number = isinstance(scale, Real) and not isinstance(scale, bool)
+        if scale is not None and not (is_number and 0 < scale < math.inf):
             raise TreeAssetsError(f"scale must be a number above 0, not {scale!r}.")
-        seed = SynthesizerOptions.parse({"random_state": self.random_state if random_state is None else random_state})
-        return (
-            batch.new for batch in steps.draw(self._fitted.model, float(scale), seed.random_state, Threads(self.n_jobs))
+        model = self._fitted.model
+        batches = steps.draw(
+            model,
+            checked_count("random_state", self.random_state if random_state is None else random_state, least=0),
+            Threads(self.n_jobs),
+            scale=None if scale is None else float(scale),
+            entities=None if entities is None else checked_count("entities", entities, least=1),
+            given=self._stand_ins.in_conditions(given, model.subject.name),
+            balance=self._stand_ins.in_conditions(balance, model.subject.name),
         )
+        return (batch.new for batch in batches)
 
     def save(self, path: str | Path) -> None:
         """Write the fitted model to a zip file, which holds the public tables, but no private row and no code.
@@ -269,7 +293,7 @@ class DatabaseSynthesizer(BaseEstimator):
         >>> DatabaseSynthesizer.load("model.zip")
         DatabaseSynthesizer(subject='people')
         """
-        fitted = FittedDatabase.load(path)
+        fitted = Fitted.load(path, "DatabaseSynthesizer")
         loaded = cls(
             **fitted.described.model_dump(exclude_defaults=True), **fitted.options.model_dump(exclude_defaults=True)
         )
@@ -277,7 +301,7 @@ class DatabaseSynthesizer(BaseEstimator):
         return loaded
 
     @property
-    def _fitted(self) -> FittedDatabase:
+    def _fitted(self) -> Fitted:
         if not hasattr(self, "fitted_"):
             raise TreeAssetsError("This DatabaseSynthesizer is not fitted yet. Call fit first.")
         return self.fitted_

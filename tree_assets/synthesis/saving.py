@@ -1,57 +1,42 @@
-"""The files of fitted synthesizers."""
+"""The file of a fitted synthesizer."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from tree_assets.core.archive import load_model, save_model
-from tree_assets.diffusion.migrations import SYNTHESIZER_MIGRATIONS
-from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.options import SynthesizerOptions
 from tree_assets.relational.databases.model import DatabaseModel
 from tree_assets.relational.databases.options import DatabaseOptions
-from tree_assets.relational.histories.model import Transitions
-from tree_assets.tables.options import TableOptions
+from tree_assets.relational.databases.real_values import options_with_stand_ins
+from tree_assets.synthesis.migrations import SAVED_MIGRATIONS
+from tree_assets.tables.stand_ins import StandIns
 
 Label = str | int | float | bool
-_KIND, _DATABASE_KIND = "Synthesizer", "DatabaseSynthesizer"
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """A model, and the arguments that it was fitted with."""
-
-    target: Label | None
-    table: TableOptions
-    options: SynthesizerOptions
-    labels: dict[str, int | float]  # the column labels that were not text, by their text
-    rows: int  # that were fitted. Of histories, it counts the entities.
-    model: Model
-    transitions: Transitions | None = None  # for histories, whose first rows `model` draws
-    with_stand_ins: list[str] = field(default_factory=list)  # the columns in which some categories are not real
-
-    def save(self, path: str | Path) -> None:
-        """Write the zip file."""
-        save_model(path, _KIND, self)
-
-    @classmethod
-    def load(cls, path: str | Path) -> "Fitted":
-        """Read a zip file of any released format."""
-        return load_model(path, _KIND, cls, SYNTHESIZER_MIGRATIONS)
-
-
-@dataclass(frozen=True)
-class FittedDatabase:
-    """The model of a database, and the arguments that it was fitted with."""
+    """The model of a table or a database, and the arguments that it was fitted with."""
 
     described: DatabaseOptions
     options: SynthesizerOptions
     model: DatabaseModel
-
-    def save(self, path: str | Path) -> None:
-        """Write the zip file."""
-        save_model(path, _DATABASE_KIND, self)
+    with_stand_ins: list[str] = field(default_factory=list)  # a lone table's columns with categories that are not real
+    labels: dict[str, Label] = field(default_factory=dict)  # its column labels that were not text, by their text
 
     @classmethod
-    def load(cls, path: str | Path) -> "FittedDatabase":
-        """Read a zip file."""
-        return load_model(path, _DATABASE_KIND, cls)
+    def of(
+        cls, described: DatabaseOptions, options: SynthesizerOptions, model: DatabaseModel, stand_ins: StandIns
+    ) -> Self:
+        """The record of a fit. It keeps the user's options with the stand-ins, and no real value that has one."""
+        return cls(options_with_stand_ins(stand_ins, described), options, model, stand_ins.names)
+
+    def save(self, path: str | Path) -> None:
+        """Write the zip file, whose header names the estimator that opens it."""
+        save_model(path, "Synthesizer" if self.model.database.is_lone else "DatabaseSynthesizer", self)
+
+    @classmethod
+    def load(cls, path: str | Path, estimator: str) -> Self:
+        """Read a zip file of any released format, which must be for the estimator of this name."""
+        return load_model(path, estimator, cls, SAVED_MIGRATIONS[estimator])

@@ -1,80 +1,266 @@
-"""Fitting and sampling a table of either sort. `Synthesizer` and the assets both call these."""
+"""The steps from a described database to its copy. The two estimators and the assets all call these.
 
-from collections.abc import Iterator
+A lone table, with or without histories, is a database whose one table is named `LONE`. `DatabaseOptions.of_table`
+describes it, and every step below takes it as it takes any other database.
+
+==================  ====================================================================================================
+`describe`          options and the tables' names → `Database`
+`table_schema`      one table's rows → its `Schema`. Here `strict` refuses a column that the options do not list
+`validate`          all tables → the valid rows of each, with their positions in the source, and notes
+`fit_stand_ins`     the valid rows → `StandIns`, which `with_stand_ins` swaps into the description and the rows
+`find_subjects`     those rows → the `Subjects` of each table
+`prepare`           the four steps above in one call → `Source`. The assets store each, and build a `Source` from them
+`hold_out`          one table's `Subjects` → the mask of its held-out rows
+`fit_table`         a `Source` → one table's `TableModel`, which depends on no other table's model
+`assemble`          the tables' models → `DatabaseModel`, which also enforces a SQL schema's limits on text
+`draw`              a `DatabaseModel`, a size, `given` and `balance` → batches of the copy
+`comparable_rows`   the real rows that a steered copy is to be compared with
+==================  ====================================================================================================
+
+`fit` is `fit_table` for each private table and then `assemble`. To run the diffusion chain step by step instead, take
+`root_rows`, which is None for a table that has no such chain, and pass its `frame`, `schema` and `target` through
+`diffusion.steps`: `encode`, `fit_prior`, `corrupt`, `fit_denoiser` and `assemble`. Beside it call `fit_table` with
+`fit_root=False`, which for histories fits the transitions, and join the two by `with_root`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Workers
-from tree_assets.diffusion import steps as diffusion
+from tree_assets.diffusion import matching
 from tree_assets.diffusion.conditions import Balance, Given
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.options import Settings
-from tree_assets.relational.histories.layout import LENGTH, Layout
-from tree_assets.relational.histories.model import Transitions, fit_transitions
-from tree_assets.relational.histories.sampling import draw_histories
+from tree_assets.generators.autoregressive import AutoregressiveGenerator
+from tree_assets.generators.diffusion import DiffusionGenerator
+from tree_assets.generators.protocol import TrainingRows
+from tree_assets.relational import histories
+from tree_assets.relational.databases import fitting
+from tree_assets.relational.databases.description import Database, describe
+from tree_assets.relational.databases.holdout import hold_out
+from tree_assets.relational.databases.join_index import JoinIndex
+from tree_assets.relational.databases.keys import Frames, check_keys
+from tree_assets.relational.databases.layout import TableLayout
+from tree_assets.relational.databases.model import DatabaseModel, PublicTable, TableModel
+from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.databases.real_values import avoiding_all_tables, fit_stand_ins, with_stand_ins
+from tree_assets.relational.databases.sampling import Batch, draw
+from tree_assets.relational.databases.schemas import in_table, table_schema
+from tree_assets.relational.databases.subjects import Subjects, lone_subjects
+from tree_assets.relational.databases.text_limits import text_limits
+from tree_assets.relational.databases.validation import validate_tables as validate
+from tree_assets.tables.dtypes import Dtype, unboxed
 from tree_assets.tables.entities import entity_codes
+from tree_assets.tables.frames import named
+from tree_assets.tables.io.databases.catalog import SqlTable
 from tree_assets.tables.schema import Schema
+from tree_assets.tables.stand_ins import StandIns
+
+__all__ = [
+    "LONE", "Batch", "Source", "assemble", "comparable_rows", "describe", "draw", "find_subjects", "fit",
+    "fit_stand_ins", "fit_table", "hold_out", "prepare", "root_rows", "table_schema", "validate", "with_root",
+    "with_stand_ins",
+]  # fmt: skip
 
 
-def unrelated_rows(frame: pd.DataFrame, schema: Schema, min_count: int, seed: int) -> tuple[pd.DataFrame, Schema]:
-    """The table that the diffusion model learns: the whole table, or the first row of each history."""
-    return Layout.of(frame, schema, min_count, seed).first_rows() if schema.has_histories else (frame, schema)
+@dataclass(frozen=True)
+class Source:
+    """The valid rows that models learn from. The description, the rows and the schemas all have the stand-ins.
+
+    Attributes
+    ----------
+    database : Database
+    frames : mapping of str to DataFrame
+        To fit one table, at least what `database.reads` lists for it, with the held-out rows.
+    subjects : mapping of str to Subjects
+        To fit one table, at least its subjects and those of its ancestors.
+    schemas : mapping of str to Schema
+        Only that of a lone table is read. The kinds of a related table follow from its subjects, as it is fitted.
+    sizes : mapping of str to int
+        The rows of a lone table whose frame is only a sample of them.
+    """
+
+    database: Database
+    frames: Frames
+    subjects: Mapping[str, Subjects]
+    schemas: Mapping[str, Schema] = field(default_factory=dict)
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
 
-def fit(
-    frame: pd.DataFrame,
-    schema: Schema,
-    target: str | None,
+def prepare(database: Database, frames: Frames, min_count: int) -> tuple[Source, StandIns, dict[str, list[str]]]:
+    """Validate the tables, swap in the stand-ins and find the subjects. Also give the notes of each validation."""
+    if not database.is_lone:  # A key that names no column is refused before any schema needs it.
+        check_keys(database, {name: named(frames[name]) for name in database.tables})
+    schemas = {name: table_schema(database, name, frames[name]) for name in database.tables}
+    validated = validate(database, frames, schemas)
+    valid = {name: table.frame for name, table in validated.items()}
+    stand_ins = fit_stand_ins(database, schemas, valid)
+    database, learned = with_stand_ins(stand_ins, database, valid)
+    schemas = {name: stand_ins.in_schema(schema) for name, schema in schemas.items()}
+    source = Source(database, learned, find_subjects(database, learned, schemas, min_count), schemas)
+    return source, stand_ins, {name: table.notes for name, table in validated.items()}
+
+
+def find_subjects(
+    database: Database, frames: Frames, schemas: Mapping[str, Schema], min_count: int
+) -> Mapping[str, Subjects]:
+    """Find whom each row of each table is about. Of the schemas it reads only a lone table's."""
+    if database.is_lone:
+        return {LONE: lone_subjects(frames[LONE], schemas[LONE])}
+    return JoinIndex(database, frames, min_count).all_subjects
+
+
+def fit(source: Source, frames: Frames, settings: Settings, seed: int, workers: Workers, threads: int) -> DatabaseModel:
+    """Fit every private table to all its rows. `frames` are as `assemble` takes them."""
+    models = {name: fit_table(source, name, settings, seed, workers, threads) for name in source.database.private}
+    return assemble(source.database, models, frames)
+
+
+def fit_table(
+    source: Source,
+    name: str,
     settings: Settings,
     seed: int,
     workers: Workers,
     threads: int = 1,
-) -> tuple[Model, Transitions | None]:
-    """Fit the diffusion model to valid rows and, if they are histories, the model of the rows after the first."""
-    min_count = settings.encoding.min_category_count
-    model = diffusion.fit(*unrelated_rows(frame, schema, min_count, seed), target, settings, seed, workers, threads)
-    return model, fit_transitions(frame, schema, target, min_count, seed, workers) if schema.has_histories else None
+    held_out: np.ndarray | None = None,
+    fit_root: bool = True,
+) -> TableModel:
+    """Fit the model of one private table.
 
-
-def draw(
-    model: Model,
-    transitions: Transitions | None,
-    seed: int,
-    workers: Workers,
-    *,
-    usual: int = 0,
-    rows: int | None = None,
-    entities: int | None = None,
-    given: Given = None,
-    balance: Balance = None,
-) -> Iterator[pd.DataFrame]:
-    """Yield a copy in batches.
-
-    Unless its `rows` or `entities` are set, it has a row, or a history, for each row of a DataFrame that is `given`,
-    or else the `usual` number of them.
+    Parameters
+    ----------
+    source : Source
+    name : str
+    settings : Settings
+        Without the root generator, only their `min_category_count` is read.
+    seed, workers
+    threads : int
+        XGBoost's threads within each worker.
+    held_out : ndarray of shape (rows,), optional
+        The mask of the rows not to learn from.
+    fit_root : bool, default=True
+        Whether to fit the root generator, which `with_root` can otherwise add.
     """
-    usual = len(given) if isinstance(given, pd.DataFrame) else usual
-    if not transitions:
-        if entities is not None:
-            raise TreeAssetsError("entities counts histories, and this model has none. Set `entity`, and fit again.")
-        return diffusion.draw(model, usual if rows is None else rows, seed, workers, given, balance)
-    if rows is not None and entities is not None:
-        raise TreeAssetsError("Give the number of rows or the number of entities, not both.")
-    entities = usual if entities is None else entities
-    return draw_histories(model, transitions, entities, rows, seed, workers, given, balance)
+    min_count = settings.encoding.min_category_count
+    root: TrainingRows | None
+    with in_table(name):
+        if source.database.is_lone:
+            root, model = _fit_lone(source, settings, seed, workers, held_out)
+        else:
+            layout = _layout(source, name, min_count, seed, held_out)
+            root, model = fitting.root_rows(layout), fitting.fit_related(layout, settings, workers)
+        if root and fit_root:
+            model = replace(model, root=DiffusionGenerator.fit(root, settings, seed, workers, threads))
+    return model
 
 
-def comparable_rows(
-    frame: pd.DataFrame, schema: Schema, model: Model, given: Given, balance: Balance, seed: int
-) -> pd.DataFrame:
-    """The real rows, or whole histories, in which the conditioned columns are distributed as in the copy."""
-    if not schema.has_histories:
-        return diffusion.comparable_rows(frame, model, given, balance, seed)
-    entities = entity_codes(frame, schema)
-    one_each = frame.iloc[np.unique(entities, return_index=True)[1]].reset_index(drop=True).assign(**{LENGTH: 1})
-    matched = diffusion.comparable_rows(one_each, model, given, balance, seed)
+def root_rows(
+    source: Source, name: str, min_count: int, seed: int, held_out: np.ndarray | None = None
+) -> TrainingRows | None:
+    """The rows that a table's diffusion model learns: all of them, or the first of each history. A child has none."""
+    with in_table(name):
+        if not source.database.is_lone:
+            return fitting.root_rows(_layout(source, name, min_count, seed, held_out))
+        rows = _lone_rows(source, min_count, seed, held_out)
+        return histories.parent_rows(rows) if rows.families else rows
+
+
+def with_root(table: TableModel, diffusion: Model) -> TableModel:
+    """The table's model, with the diffusion model that was fitted to its `root_rows`."""
+    return replace(table, root=DiffusionGenerator(diffusion))
+
+
+def assemble(
+    database: Database,
+    models: Mapping[str, TableModel],
+    frames: Frames,
+    definitions: Mapping[str, SqlTable] | None = None,
+) -> DatabaseModel:
+    """Join the models of the private tables.
+
+    Parameters
+    ----------
+    database : Database
+        With the stand-ins.
+    models : mapping of str to TableModel
+    frames : mapping of str to DataFrame
+        The real rows, without stand-ins. Public tables are kept, and no table invents a value that a private one has.
+        A lone table needs none, since its schema has seen all its rows.
+    definitions : mapping of str to SqlTable, optional
+        The SQL definitions of the tables. The copy obeys their lengths of text, and has blanks in place of nulls.
+    """
+    models = dict(models) if database.is_lone else avoiding_all_tables(models, frames)
+    for name in models.keys() & (definitions or {}).keys():
+        models[name] = replace(models[name], text_limits=text_limits(database, name, (definitions or {})[name]))
+    # A table that a parent keeps a total of comes before its siblings, which then read the true total.
+    pending = sorted(database.private, key=lambda name: (not models[name].totals, -models[name].rows))
+    ordered: dict[str, TableModel] = {}
+    while pending:
+        for name in pending:
+            deferred = models[name].deferred_foreign_keys
+            if all(key.parent not in pending or key in deferred for key in database.keys_from(name)):
+                ordered[name] = models[name]
+                pending.remove(name)
+                break
+        else:
+            raise TreeAssetsError("The tables' models were fitted to different rows. Fit them all again.")
+    return DatabaseModel(database, ordered, {name: _public(database, name, frames[name]) for name in database.public})
+
+
+def comparable_rows(frame: pd.DataFrame, table: TableModel, given: Given, balance: Balance, seed: int) -> pd.DataFrame:
+    """The real rows of the subject's table, or whole histories, that are distributed as the steered copy is."""
+    assert table.root
+    if not table.histories:
+        return matching.comparable_rows(frame, table.root.model, given, balance, seed)
+    entities = entity_codes(frame, table.schema)
+    first = frame.iloc[np.unique(entities, return_index=True)[1]].reset_index(drop=True)
+    matched = matching.comparable_rows(first.assign(**{histories.LENGTH: 1}), table.root.model, given, balance, seed)
     is_kept = np.isin(entities, matched.index)
-    steered = [name for name in map(str, () if given is None else given) if name in matched]
+    steered = [name for name in histories.steered_columns(given, None) if name in matched]
     return frame[is_kept].assign(**{name: matched[name].loc[entities[is_kept]].array for name in steered})
+
+
+def _layout(source: Source, name: str, min_count: int, seed: int, held_out: np.ndarray | None) -> TableLayout:
+    frames = {table: source.frames[table] for table in source.database.reads(name)}
+    return TableLayout(
+        JoinIndex(source.database.around(name), frames, min_count, source.subjects), name, seed, held_out
+    )
+
+
+def _lone_rows(source: Source, min_count: int, seed: int, held_out: np.ndarray | None) -> TrainingRows:
+    frame, schema, target = source.frames[LONE], source.schemas[LONE], source.database.tables[LONE].target
+    frame = frame if held_out is None else frame[~held_out]
+    if schema.has_histories:
+        return histories.child_rows(frame, schema, target, min_count, seed)
+    return TrainingRows(frame, schema, target)
+
+
+def _fit_lone(
+    source: Source, settings: Settings, seed: int, workers: Workers, held_out: np.ndarray | None
+) -> tuple[TrainingRows, TableModel]:
+    """The rows for a lone table's root generator, and the rest of its model."""
+    min_count, schema, sampled = settings.encoding.min_category_count, source.schemas[LONE], len(source.frames[LONE])
+    rows, size = _lone_rows(source, min_count, seed, held_out), source.sizes.get(LONE, sampled)
+    model = TableModel(LONE, schema, {column.name: column.dtype for column in schema.kept}, size)
+    if not rows.families:
+        return rows, model
+    entities = round((source.subjects[LONE].codes.max() + 1) * size / sampled)
+    return histories.parent_rows(rows), replace(
+        model,
+        order_by=schema.order_by,
+        is_ordered=True,
+        columns=AutoregressiveGenerator.fit(rows, settings, seed, workers),
+        histories=histories.summarize(rows, entities, min_count),
+    )
+
+
+def _public(database: Database, name: str, frame: pd.DataFrame) -> PublicTable:
+    dropped = [column for column, options in database.tables[name].columns.items() if options.kind == "drop"]
+    frame = named(frame).drop(columns=dropped, errors="ignore").reset_index(drop=True)
+    values = pd.DataFrame({column: unboxed(series) for column, series in frame.items()}, frame.index)
+    return PublicTable(values, [Dtype.of(series) for _, series in frame.items()])

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Never, Self, overload
@@ -17,13 +18,12 @@ from tree_assets.diffusion.imputation import impute
 from tree_assets.diffusion.marginal_errors import distorted_columns
 from tree_assets.diffusion.options import DropoutToken, Objective, Sampler, ScheduleName, SynthesizerOptions
 from tree_assets.diffusion.trees.trial import try_xgboost_params
+from tree_assets.relational.databases.options import LONE, DatabaseOptions
 from tree_assets.synthesis import steps
 from tree_assets.synthesis.saving import Fitted, Label
-from tree_assets.tables.constraints.validate import validate
 from tree_assets.tables.entities import representative_rows
 from tree_assets.tables.frames import named
 from tree_assets.tables.options import TableOptions
-from tree_assets.tables.schema import infer_schema
 from tree_assets.tables.stand_ins import StandIns
 
 
@@ -181,29 +181,24 @@ class Synthesizer(BaseEstimator):
         >>> Synthesizer(target="plan").fit(frame)
         Synthesizer(target='plan')
         """
-        options, table, label = self.options, self.table, self.get_params()["target"]
-        target = None if label is None else str(label)
+        options, label = self.options, self.get_params()["target"]
+        described = DatabaseOptions.of_table(self.table, None if label is None else str(label))
         for idle in try_xgboost_params(options.xgboost_params):
             warnings.warn(idle, stacklevel=2)
-        schema = infer_schema(frame, table, target)
-        rows, workers = validate(frame, schema, table.max_bad_rows).frame, Threads(options.n_jobs)
-        stand_ins = StandIns.for_table(schema, rows)
-        rows, schema = stand_ins.in_rows(rows), stand_ins.in_schema(schema)
-        settings, seed = options.settings, options.random_state
-        model, transitions = steps.fit(rows, schema, target, settings, seed, workers, options.n_jobs_xgb)
-        learned, learned_schema = steps.unrelated_rows(rows, schema, settings.encoding.min_category_count, seed)
-        compared = representative_rows(learned, learned_schema, settings.encoding.min_category_count)
-        for name, distance in distorted_columns(model, compared, seed).items():
+        settings, seed, min_count = options.settings, options.random_state, options.settings.encoding.min_category_count
+        source, stand_ins, _ = steps.prepare(steps.describe(described, [LONE]), {LONE: frame}, min_count)
+        model = steps.fit(source, {}, settings, seed, Threads(options.n_jobs), options.n_jobs_xgb)
+        root, learned = model.subject.root, steps.root_rows(source, LONE, min_count, seed)
+        assert root and learned
+        compared = representative_rows(learned.frame, learned.schema, min_count)
+        for name, distance in distorted_columns(root.model, compared, seed).items():
             warnings.warn(
                 f"Column {name!r} of the copy is far off: {distance:.0%} of its rows would have to change. "
                 "Check its kind and the rules, or group its rare values.",
                 stacklevel=2,
             )
-        labels = {str(own): own for own in frame.columns.tolist() if isinstance(own, int | float)}
-        size = len(learned if transitions else frame)
-        self.fitted_ = Fitted(
-            label, stand_ins.in_options(table), options, labels, size, model, transitions, stand_ins.names
-        )
+        labels: dict[str, Label] = {str(name): name for name in frame.columns.tolist() if isinstance(name, int | float)}
+        self.fitted_ = replace(Fitted.of(described, options, model, stand_ins), labels=labels)
         self._stand_ins = stand_ins
         return self
 
@@ -248,17 +243,19 @@ class Synthesizer(BaseEstimator):
         fitted = self._fitted
         batches = steps.draw(
             fitted.model,
-            fitted.transitions,
             self._seed(random_state),
             Threads(self.options.n_jobs),
-            usual=fitted.rows,
-            rows=None if n is None else _count("n", n, least=0),
-            entities=None if entities is None else _count("entities", entities, least=0),
+            rows=None if n is None else checked_count("n", n, least=0),
+            entities=None if entities is None else checked_count("entities", entities, least=0),
             given=self._stand_ins.in_conditions(given),
             balance=self._stand_ins.in_conditions(balance),
         )
-        copy = pd.concat(batches, ignore_index=True).rename(columns=fitted.labels)
-        return copy.set_axis(given.index) if isinstance(given, pd.DataFrame) and not fitted.transitions else copy
+        copy = pd.concat((batch.new[LONE] for batch in batches), ignore_index=True).rename(columns=fitted.labels)
+        return (
+            copy.set_axis(given.index)
+            if isinstance(given, pd.DataFrame) and not fitted.model.subject.histories
+            else copy
+        )
 
     @overload
     def impute(self, frame: pd.DataFrame, *, point: bool = False, random_state: int | None = None) -> pd.DataFrame: ...
@@ -291,15 +288,15 @@ class Synthesizer(BaseEstimator):
         >>> int(Synthesizer().fit(frame).impute(frame)["plan"].isna().sum())
         0
         """
-        if self._fitted.transitions:
+        if self._fitted.model.subject.histories:
             raise TreeAssetsError("impute fills unrelated rows, not histories. Fit a model without `entity` for it.")
         seed = self._seed(random_state)
         if draws is None:
             return self._imputed(frame, seed, point)
         if point:
             raise TreeAssetsError("point gives one best guess, and draws gives several random tables. Set one of them.")
-        seeds = stream(seed, "draws").integers(2**62, size=_count("draws", draws, least=1))
-        return [self._imputed(frame, int(own), point) for own in seeds]
+        seeds = stream(seed, "draws").integers(2**62, size=checked_count("draws", draws, least=1))
+        return [self._imputed(frame, int(table_seed), point) for table_seed in seeds]
 
     def save(self, path: str | Path) -> None:
         """Write the fitted model to a zip file, which holds no row and no code.
@@ -335,9 +332,11 @@ class Synthesizer(BaseEstimator):
         >>> Synthesizer.load("model.zip")
         Synthesizer(timesteps=5)
         """
-        fitted = Fitted.load(path)
-        params = fitted.table.model_dump(exclude_defaults=True) | fitted.options.model_dump(exclude_defaults=True)
-        loaded = cls(fitted.target, **params)
+        fitted = Fitted.load(path, "Synthesizer")
+        table = fitted.model.database.tables[LONE]
+        params = table.model_dump(include=set(TableOptions.model_fields), exclude_defaults=True)
+        target = None if table.target is None else fitted.labels.get(table.target, table.target)
+        loaded = cls(target, **params, **fitted.options.model_dump(exclude_defaults=True))
         loaded.fitted_ = fitted
         return loaded
 
@@ -348,9 +347,10 @@ class Synthesizer(BaseEstimator):
         return self.fitted_
 
     def _imputed(self, frame: pd.DataFrame, seed: int, point: bool) -> pd.DataFrame:
-        stand_ins, workers = self._stand_ins, Threads(self.options.n_jobs)
+        stand_ins, workers, root = self._stand_ins, Threads(self.options.n_jobs), self._fitted.model.subject.root
+        assert root
         named(frame)  # This refuses anything but a table.
-        filled = stand_ins.inverse.in_rows(impute(self._fitted.model, stand_ins.in_rows(frame), seed, workers, point))
+        filled = stand_ins.inverse.in_rows(impute(root.model, stand_ins.in_rows(frame), seed, workers, point))
         for position, label in enumerate(frame.columns):
             # A loaded model does not know the real categories, and a stand-in does not belong in a real row.
             if str(label) in self._fitted.with_stand_ins and not stand_ins.values:
@@ -361,10 +361,13 @@ class Synthesizer(BaseEstimator):
         return {name: getattr(self, name) for name in options.model_fields}
 
     def _seed(self, random_state: int | None) -> int:
-        return self.options.random_state if random_state is None else _count("random_state", random_state, least=0)
+        return (
+            self.options.random_state if random_state is None else checked_count("random_state", random_state, least=0)
+        )
 
 
-def _count(name: str, value: object, least: int) -> int:
+def checked_count(name: str, value: object, least: int) -> int:
+    """An argument as an int. Raise `TreeAssetsError` unless it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise TreeAssetsError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)

@@ -143,15 +143,15 @@ class StandIns:
 
         return [_QUOTED.sub(swapped, rule) if isinstance(rule, str) else rule for rule in rules]
 
-    def in_conditions(self, conditions: Any) -> Any:
-        """`given` or `balance`, with the stand-ins for the real categories that it names."""
+    def in_conditions(self, conditions: Any, table: str = "") -> Any:
+        """`given` or `balance` for a table, with the stand-ins for the real categories that it names."""
         if isinstance(conditions, pd.DataFrame):
-            return self.in_rows(conditions)
+            return self.in_rows(conditions, table)
         if not isinstance(conditions, Mapping | pd.Series):
             return conditions
         swapped = dict(conditions)
         for name, named in swapped.items():
-            if str(name) in self.names:
+            if str(name) in self.columns.get(table, []):
                 is_balance = isinstance(named, Mapping)
                 swapped[name] = {self._of(key): named[key] for key in named} if is_balance else self._of(named)
         return swapped

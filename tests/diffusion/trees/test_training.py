@@ -13,7 +13,9 @@ from tree_assets.diffusion.trees import training
 def fit(source, **options):
     """Which timesteps kept trees, and at how many any were trained."""
     with patch.object(training, "Trainer", wraps=training.Trainer) as trainer:
-        model = Synthesizer(components=1, candidates=1, n_jobs=1, **options).fit(source).fitted_.model
+        model = (
+            Synthesizer(components=1, candidates=1, n_jobs=1, **options).fit(source).fitted_.model.subject.root.model
+        )
     return [denoiser.has_trees for denoiser in model.denoisers], trainer.call_count
 
 

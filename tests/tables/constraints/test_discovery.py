@@ -314,4 +314,6 @@ def test_the_day_of_the_month_is_modelled_if_it_recurs_but_not_for_a_few_busy_da
     rng, dates = np.random.default_rng(0), pd.date_range("2023-01-01", "2024-12-31")
     weights = 1 + 8.0 * (dates.day == 25 if is_payday else rng.random(len(dates)) < 1 / 30)
     source = pd.DataFrame({"paid": rng.choice(dates, 4000, p=weights / weights.sum()), "amount": rng.normal(size=4000)})
-    assert ("day(paid)" in [own.text for own in fitted(source).fitted_.model.codec.constraints]) == is_payday
+    assert (
+        "day(paid)" in [own.text for own in fitted(source).fitted_.model.subject.root.codec.constraints]
+    ) == is_payday

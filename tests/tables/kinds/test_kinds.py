@@ -11,7 +11,8 @@ from faker import Faker
 
 from tests.copies import copy_of, fitted
 from tree_assets import TreeAssetsError
-from tree_assets.tables.holdout import split_holdout
+from tree_assets.relational.databases.holdout import hold_out
+from tree_assets.relational.databases.subjects import lone_subjects
 from tree_assets.tables.schema import infer_schema
 
 ROWS = 300
@@ -95,9 +96,9 @@ def test_keys_are_new_and_of_the_same_form(model):
 
 def test_a_key_repeats_about_as_often_and_is_held_out_whole(orders, copy):
     assert copy["customer"].nunique() == pytest.approx(orders["customer"].nunique(), rel=0.1)
-    train, holdout = split_holdout(orders, infer_schema(orders), 0.2, seed=0)
-    assert len(holdout) == pytest.approx(60, abs=15)
-    assert set(orders["customer"][train]).isdisjoint(orders["customer"][holdout])
+    holdout = hold_out(lone_subjects(orders, infer_schema(orders)), 0.2, seed=0)
+    assert holdout.sum() == pytest.approx(60, abs=15)
+    assert set(orders["customer"][~holdout]).isdisjoint(orders["customer"][holdout])
 
 
 @pytest.mark.parametrize("name", PERSONAL)

@@ -152,11 +152,11 @@ def _fit_link(
     if not isinstance(field, NumberField):
         return CategoryConditional.fit(known[index], count + index, known, examples)
     readable = [*_given_fields(codec, drawn), *drawn[:position], *(count + column for column in drawn)]
-    terms = [column for column in readable if _units(codec, column % count) == _units(codec, index)]
+    terms = [column for column in readable if units_of(codec, column % count) == units_of(codec, index)]
     return NumberConditional.fit(field.source, known[index], count + index, terms, known, examples)
 
 
-def _units(codec: Codec, index: int) -> str | None:
+def units_of(codec: Codec, index: int) -> str | None:
     """The kind of unit that a field is measured in, or None if it is not a number."""
     field = codec.fields[index]
     return field.source.kind.replace("decimal", "number") if isinstance(field, NumberField) else None

@@ -8,14 +8,13 @@ import numpy as np
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.diffusion.options import Settings
-from tree_assets.diffusion.steps import Model, TrainingSet
 from tree_assets.pipeline.graph.sharing import Judging
 from tree_assets.pipeline.ops import synthesis
 from tree_assets.pipeline.ops.database import synthesis as database_synthesis
 from tree_assets.pipeline.ops.database.real_values import as_learned
 from tree_assets.pipeline.ops.database.source import ValidatedTable
 from tree_assets.pipeline.ops.database.subjects import subjects_of
-from tree_assets.pipeline.ops.source import learned_rows, learned_schema, schema_of, stand_ins_of
+from tree_assets.pipeline.ops.source import learned_rows, learned_schema, stand_ins_of
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.stored_copy import copy_of
 from tree_assets.pipeline.task import Task
@@ -40,8 +39,8 @@ from tree_assets.tables.schema import Schema
 def table_quality(task: Task, name: str, judging: Judging) -> TableQuality:
     """Measure the copy of a table, before any cross-fitting."""
     if not judging.database:
-        codec = (synthesis.transitions_of(task) or task.read("encoded", TrainingSet)).codec
-        return assess_table(_lone_records(task, judging), copy_of(task), codec.invariants, codec.approximations)
+        model = synthesis.model_of(task).subject
+        return assess_table(_lone_records(task, judging), copy_of(task), model.invariants, model.approximations)
     model = task.read(of_table(name, "model"), TableModel)
     records = Records.in_database(name, _joins(task, judging), model.schema, judging.holdout, judging.seed)
     table = assess_table(records, copy_of(task), model.invariants)
@@ -128,8 +127,8 @@ def _lone_records(task: Task, judging: Judging) -> Records:
     given, balance = synthesis.given_rows(task, judging.given), stand_ins_of(task).in_conditions(judging.balance)
     options = {name: getattr(judging, name) for name in ("min_count", "seed", "target", "sensitive")}
     if given is not None or balance is not None:
-        steering = {"model": task.read("model", Model), "given": given, "balance": balance, "seed": judging.seed}
-        options["comparable"] = partial(comparable_rows, schema=schema_of(task), **steering)
+        steering = {"table": synthesis.model_of(task).subject, "given": given, "balance": balance, "seed": judging.seed}
+        options["comparable"] = partial(comparable_rows, **steering)
     return Records.alone(rows.iloc[parts.train], rows.iloc[parts.holdout], learned_schema(task), **options)
 
 

@@ -23,13 +23,11 @@ from tree_assets.diffusion.trees.trial import try_xgboost_params
 from tree_assets.pipeline.graph.sharing import Judging
 from tree_assets.pipeline.ops.source import learned_rows, learned_schema, read_like_source, schema_of, stand_ins_of
 from tree_assets.pipeline.task import Stored, Task
-from tree_assets.quality.measures import LONE
 from tree_assets.relational.databases.keys import Frames
-from tree_assets.relational.histories.model import Transitions, fit_transitions
+from tree_assets.relational.databases.model import DatabaseModel, TableModel
+from tree_assets.relational.databases.options import LONE, DatabaseOptions
+from tree_assets.synthesis import steps as engine
 from tree_assets.synthesis.saving import Fitted
-from tree_assets.synthesis.steps import draw, fit, unrelated_rows
-from tree_assets.tables.entities import entity_codes
-from tree_assets.tables.holdout import split_holdout
 from tree_assets.tables.io.write import refuse_oversize_output, write_table
 from tree_assets.tables.options import TableOptions
 
@@ -52,34 +50,53 @@ def limits(
 
 
 def holdout(task: Task, fraction: float, seed: int) -> Holdout:
-    parts = Holdout(*split_holdout(task.sample("validated"), schema_of(task), fraction, seed))
+    held_out = engine.hold_out(_source(task).subjects[LONE], fraction, seed)
+    parts = Holdout(np.flatnonzero(~held_out), np.flatnonzero(held_out))
     task.metadata.rows = len(parts.train)
     task.metadata.figures = {"holdout_rows": len(parts.holdout)}
     return parts
 
 
 def encoded(task: Task, target: str | None, settings: EncodingSettings, seed: int) -> steps.TrainingSet:
-    frame, schema = unrelated_rows(_training_rows(task), learned_schema(task), settings.min_category_count, seed)
-    training = steps.encode(frame, schema, target, settings, seed)
+    rows = engine.root_rows(_source(task, target), LONE, settings.min_category_count, seed, _held_out(task))
+    assert rows
+    training = steps.encode(rows.frame, rows.schema, rows.target, settings, seed)
     if not schema_of(task).has_histories:  # What holds of first rows alone would mislead.
         _list_constraints(task, training.codec)
     return training
 
 
-def transitions(task: Task, target: str | None, min_count: int, seed: int) -> Transitions:
-    fitted = fit_transitions(_training_rows(task), learned_schema(task), target, min_count, seed, task.workers)
-    _list_constraints(task, fitted.codec)
-    if fixed := [name for name in fitted.fixed if name not in fitted.codec.schema.entity]:
+def transitions(task: Task, target: str | None, min_count: int, seed: int) -> TableModel:
+    source, settings = _source(task, target), SynthesizerOptions(min_category_count=min_count).settings
+    fitted = engine.fit_table(source, LONE, settings, seed, task.workers, held_out=_held_out(task), fit_root=False)
+    assert fitted.histories
+    _list_constraints(task, fitted.codecs[0])
+    if fixed := [name for name in fitted.histories.fixed if name not in fitted.schema.entity]:
         task.metadata.notes = [f"These columns never change within a history, and are drawn once: {', '.join(fixed)}."]
     return fitted
 
 
-def transitions_of(task: Task) -> Transitions | None:
-    return task.read("transitions", Transitions) if "transitions" in task.inputs else None
+def model_of(task: Task, described: DatabaseOptions | None = None) -> DatabaseModel:
+    """Join the diffusion model and the rest of the table's model."""
+    if "transitions" in task.inputs:
+        table = task.read("transitions", TableModel)
+    else:
+        table = engine.fit_table(_source(task), LONE, SynthesizerOptions().settings, 0, task.workers, fit_root=False)
+    database = engine.describe(described or DatabaseOptions.of_table(TableOptions()), [LONE])
+    database = engine.with_stand_ins(stand_ins_of(task), database, {})[0]
+    return engine.assemble(database, {LONE: engine.with_root(table, task.read("model", steps.Model))}, {})
 
 
-def _training_rows(task: Task) -> pd.DataFrame:
-    return learned_rows(task).iloc[task.read("holdout", Holdout).train]
+def _source(task: Task, target: str | None = None, rows: pd.DataFrame | None = None) -> engine.Source:
+    database = engine.describe(DatabaseOptions.of_table(TableOptions(), target), [LONE])
+    frames, schemas = {LONE: learned_rows(task) if rows is None else rows}, {LONE: learned_schema(task)}
+    subjects = engine.find_subjects(database, frames, schemas, 0)
+    return engine.Source(database, frames, subjects, schemas, {LONE: task.rows_of("validated")})
+
+
+def _held_out(task: Task) -> np.ndarray:
+    parts = task.read("holdout", Holdout)
+    return np.isin(np.arange(len(parts.train) + len(parts.holdout)), parts.holdout)
 
 
 def _list_constraints(task: Task, codec: Codec) -> None:
@@ -113,19 +130,19 @@ def model(task: Task, settings: SamplingSettings, seed: int) -> steps.Model:
 
 
 def synthesizer(task: Task, target: str | None, table: TableOptions, options: SynthesizerOptions) -> None:
-    models = task.read("model", steps.Model), transitions_of(task)
-    stand_ins = stand_ins_of(task)
-    fitted = Fitted(target, stand_ins.in_options(table), options, {}, usual_size(task), *models, stand_ins.names)
+    described = DatabaseOptions.of_table(table, target)
+    fitted = Fitted.of(described, options, model_of(task, described), stand_ins_of(task))
     fitted.save(task.output("synthesizer.zip"))
 
 
 def synthetic(task: Task, rows: int | None, given: Any, balance: Any, seed: int) -> None:
-    given, models = given_rows(task, given), (task.read("model", steps.Model), transitions_of(task))
+    given, fitted = given_rows(task, given), model_of(task)
     size = rows or (len(given) if isinstance(given, pd.DataFrame) else task.rows_of("validated"))
-    total = "" if models[1] else f" of {size:,}"  # The lengths of histories are yet to be drawn.
+    total = "" if fitted.subject.histories else f" of {size:,}"  # The lengths of histories are yet to be drawn.
     task.progress(f"0{total} rows")
     balance = stand_ins_of(task).in_conditions(balance)
-    batches = draw(*models, seed, task.workers, usual=usual_size(task), rows=rows, given=given, balance=balance)
+    drawn = engine.draw(fitted, seed, task.workers, rows=rows, given=given, balance=balance)
+    batches = (batch.new[LONE] for batch in drawn)
     task.keep_rows(batches, lambda done: task.progress(f"{done:,}{total} rows"))
 
 
@@ -141,22 +158,15 @@ def refit(
     """Fit the table without its `held_out` rows, and draw a copy to attack."""
     given, balance = given_rows(task, judging.given), stand_ins_of(task).in_conditions(judging.balance)
     rows = rows if isinstance(given, pd.DataFrame) else refit_rows(task.rows_of("synthetic"), len(real))
-    models = fit(real[~held_out], learned_schema(task), judging.target, settings, seed, task.workers)
-    return [{LONE: batch} for batch in draw(*models, seed, task.workers, rows=rows, given=given, balance=balance)]
+    source = _source(task, judging.target, real)
+    table = engine.fit_table(source, LONE, settings, seed, task.workers, held_out=held_out)
+    fitted = engine.assemble(source.database, {LONE: table}, {})
+    return [batch.frames for batch in engine.draw(fitted, seed, task.workers, rows=rows, given=given, balance=balance)]
 
 
 def refit_rows(copy_rows: int, source_rows: int) -> int:
     """Choose the rows of a refit's copy. It is as long as the shared one, unless that would take long to draw."""
     return min(copy_rows, max(source_rows, _REFIT_ROWS))
-
-
-def usual_size(task: Task) -> int:
-    """The source's rows or, if they are histories, its entities."""
-    schema, rows = schema_of(task), task.rows_of("validated")
-    if not schema.has_histories:
-        return rows
-    entities = entity_codes(task.sample("validated"), schema)
-    return round((entities.max() + 1) * rows / len(entities))
 
 
 def given_rows(task: Task, given: dict[str, str] | None) -> dict[str, str] | pd.DataFrame | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import cast
 
-from tree_assets.core.errors import BrokenRulesError, TreeAssetsError, nearest
+from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.relational.databases.discovery import with_childless
 from tree_assets.relational.databases.namespace import Namespace
 from tree_assets.relational.databases.relations import Aggregate, Function, InheritedColumn, Relation, Rule, Total
@@ -20,20 +20,13 @@ _TOTAL_HELP = (
 
 
 def declared_relations(namespace: Namespace) -> list[Relation]:
-    """The declared relations that a table's fit enforces. Raise if the real rows break one."""
+    """The declared relations that a table's fit enforces."""
     joins, name = namespace.joins, namespace.name
     foreign = set(joins.database.foreign_columns(name))
     keyed = [rule for rule in trees_of(joins.database.tables[name].rules) if foreign & set(rule.names)]
     relations = [relation for rule in keyed for relation in _row_relations(namespace, rule)]
     for rule in trees_of(joins.database.rules.get(name, [])):
         relations += [_total(namespace, rule)] if any(rule.find(Aggregation)) else _row_relations(namespace, rule)
-    for relation in relations:
-        if (broken := relation.violated(joins)).any():
-            raise BrokenRulesError(
-                f"Table {relation.table!r}: `{relation.text}` fails in {broken.sum():,} of {len(broken):,} rows, such "
-                f"as row {broken.argmax() + 1}. Correct the rows or the rule.",
-                float(broken.mean()),
-            )
     return relations
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tree_assets.core.errors import TreeAssetsError, nearest
-from tree_assets.relational.databases.options import DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
+from tree_assets.relational.databases.options import LONE, DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
 from tree_assets.rules.parser import parse_rule
 from tree_assets.tables.naming import words_of
 from tree_assets.tables.options import UniqueOptions
@@ -48,6 +48,11 @@ class Database:
     subject: str | None  # None if it is neither declared nor plain
     is_subject_declared: bool
     rules: dict[str, list[str]]  # those across tables, by the table that enforces them
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether it is a lone table, which is learned however small it is, and may have histories."""
+        return LONE in self.tables
 
     @property
     def private(self) -> list[str]:
@@ -151,6 +156,13 @@ def describe(options: DatabaseOptions, names: Iterable[str]) -> Database:
     tables = {name: own for name in names if (own := options.tables.get(name, RelatedTableOptions()))}
     keys = [_resolved(name, key, tables, options) for name, table in tables.items() for key in table.foreign_keys]
     database = Database(tables, list(dict.fromkeys(keys)), options.subject, bool(options.subject), {})
+    if database.is_lone and len(names) == 1:
+        return database
+    for name in (name for name, table in tables.items() if table.entity is not None or name == LONE):
+        raise TreeAssetsError(
+            f"Table {name!r} has no name, or an `entity`, which only a lone table may have. In a database, give the "
+            "entities a table, and refer to it by a foreign key."
+        )
     if not database.private:
         raise TreeAssetsError("The database has no private table, so there is nothing to synthesize.")
     if options.subject and options.subject not in database.private:

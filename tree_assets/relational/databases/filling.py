@@ -1,6 +1,6 @@
-"""Filling in the columns that follow from other tables: foreign keys, copies and totals."""
+"""Filling in the columns that follow from other tables: foreign keys, inherited columns and totals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
@@ -34,7 +34,7 @@ def fill_key(
         filled[column] = taken(
             unboxed(parent[key.reference(column)]), np.where(is_lent, stand_ins, np.maximum(positions, EMPTY))
         )
-    for column in reversed([own for own in key.columns if own not in frame] if len(orphans) else []):
+    for column in reversed([name for name in key.columns if name not in frame] if len(orphans) else []):
         if (values := unused(key.parent, key.reference(column), len(orphans))) is not None:
             filled[column] = pd.concat([filled[column].drop(orphans), unboxed(values).set_axis(orphans)]).sort_index()
             break
@@ -50,42 +50,36 @@ def fill_key(
     joins.frames[key.child] = frame
 
 
-def fill_inherited(joins: JoinIndex, model: TableModel, columns: list[str]) -> None:
+def fill_inherited(joins: JoinIndex, model: TableModel, columns: Collection[str]) -> None:
     """Write these columns, which repeat an ancestor's. A row without that ancestor keeps what it has."""
-    for copy in (own for own in model.copies if own.column in columns):
-        frame, dtype = joins.frames[model.name], model.dtypes[copy.column]
-        values = _in_dtype(copy.source.series(joins, model.name), dtype, f"{model.name}.{copy.column}")
-        if copy.column in frame:
-            is_fit = values.notna().to_numpy() | model.schema.column(copy.column).nullable
-            values = _overlaid(
-                frame[copy.column], values, is_fit & (joins.follow(model.name, copy.source.path) >= 0), dtype
-            )
-        joins.frames[model.name] = frame.assign(**{copy.column: values})
+    for name, source in ((name, relation.source) for name, relation in model.inherited.items() if name in columns):
+        frame, dtype = joins.frames[model.name], model.dtypes[name]
+        values = _in_dtype(source.series(joins, model.name), dtype, f"{model.name}.{name}")
+        if name in frame:
+            is_fit = values.notna().to_numpy() | model.schema.column(name).nullable
+            values = _overlaid(frame[name], values, is_fit & (joins.follow(model.name, source.path) >= 0), dtype)
+        joins.frames[model.name] = frame.assign(**{name: values})
 
 
 def fill_total(
     joins: JoinIndex, parent: TableModel, total: Total, partials: pd.DataFrame, rng: np.random.Generator
 ) -> None:
-    """Write a total into the parent, and repair the numbers that its own rules derive from it."""
+    """Write a total into the parent, and repair the numbers that its rules derive from it."""
     column, frame = total.column, joins.frames[parent.name]
     numbers = total.values(joins, partials)
     numbers = replace(column, stride=1).rounded(numbers) if isinstance(column, Number) else numbers
     joins.frames[parent.name] = frame.assign(**{column.name: column.from_numbers(numbers)})
-    codec = parent.root.codec if parent.root else parent.columns.codec if parent.columns else None
-    if codec is None or not any(column.name in own.names for own in codec.constraints):
+    codec = next(iter(parent.codecs), None)
+    if codec is None or not any(column.name in constraint.names for constraint in codec.constraints):
         return
-    given = [own for own in parent.columns.given if own.path] if parent.columns and not parent.root else []
+    given = [] if parent.root else [attribute for attribute in parent.context if attribute.path]
     cells = codec.encode(frame.assign(**joined_frame(given, joins, parent.name)))
     cells[:, codec.field_of(column.name)] = numbers
+    fixed = {column.name, *(name for names in parent.unique_sets for name in names)}
     free = {
-        own.column: i
-        for i, own in enumerate(codec.fields)
-        if isinstance(own, NumberField) and own.column in codec.schema.names
-    }
-    free = {
-        name: i
-        for name, i in free.items()
-        if name != column.name and not any(name in own for own in parent.unique_sets)
+        field.column: index
+        for index, field in enumerate(codec.fields)
+        if isinstance(field, NumberField) and field.column in set(codec.schema.names) - fixed
     }
     is_observed = np.tile(~np.isin(np.arange(len(codec.fields)), list(free.values())), (len(cells), 1))
     if len(broken := np.flatnonzero(~codec.holds(cells))):
@@ -96,7 +90,7 @@ def fill_total(
 
 def _overlaid(below: pd.Series, above: pd.Series, rows: np.ndarray, dtype: Dtype) -> pd.Series:
     """One column with another's values in the masked rows."""
-    parts = [own for own in (unboxed(below)[~rows], unboxed(above)[rows]) if len(own)]
+    parts = [part for part in (unboxed(below)[~rows], unboxed(above)[rows]) if len(part)]
     return dtype.restore(pd.concat(parts).sort_index()) if parts else below
 
 

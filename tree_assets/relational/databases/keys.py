@@ -8,6 +8,7 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.relational.databases.description import Database, ForeignKey
 from tree_assets.tables.categorical import codes_among, factorized
+from tree_assets.tables.constraints.violations import Violation
 from tree_assets.tables.dtypes import is_text, unboxed
 
 Frames = Mapping[str, pd.DataFrame]
@@ -19,7 +20,7 @@ def parent_positions(key: ForeignKey, frames: Frames) -> np.ndarray:
     """For each row of the child, the position of its parent. As in SQL, a key with any empty cell is `EMPTY`."""
     child, parent = frames[key.child], frames[key.parent]
     groups = matching_groups(child[list(key.columns)], parent[list(key.references)])
-    positions = np.full(max(own.max(initial=0) for own in groups) + 2, ORPHAN)
+    positions = np.full(max(side.max(initial=0) for side in groups) + 2, ORPHAN)
     positions[groups[1][::-1]] = np.arange(len(parent))[::-1]
     positions[-1] = EMPTY
     return positions[groups[0]]
@@ -28,9 +29,9 @@ def parent_positions(key: ForeignKey, frames: Frames) -> np.ndarray:
 def matching_groups(left: pd.DataFrame, right: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Number the rows of two frames so that equal rows share a number. A row with an empty cell gets -1."""
     groups, is_empty = np.zeros(len(left) + len(right), np.int64), np.zeros(len(left) + len(right), bool)
-    for (_, own), (_, other) in zip(left.items(), right.items(), strict=True):
+    for (_, column), (_, other) in zip(left.items(), right.items(), strict=True):
         known, texts = factorized(other)
-        codes = np.r_[codes_among(own, texts), known]
+        codes = np.r_[codes_among(column, texts), known]
         groups, is_empty = pd.factorize(groups * (len(texts) + 2) + codes + 2)[0], is_empty | (codes == -1)
     groups = np.where(is_empty, -1, groups)
     return groups[: len(left)], groups[len(left) :]
@@ -42,33 +43,52 @@ def repeats(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
     return pd.Series(groups).duplicated().to_numpy() & (groups >= 0)
 
 
+def key_violations(database: Database, name: str, frame: pd.DataFrame) -> list[Violation]:
+    """The rows of a table whose primary key is empty, and those that repeat an earlier row in a unique set."""
+    key = database.tables[name].primary_key
+    found = [Violation(f"{', '.join(key)}: not empty", key, np.flatnonzero(frame[key].isna().any(axis=1)))]
+    for columns in database.unique_sets(name):
+        found.append(Violation(f"{', '.join(columns)}: unique", list(columns), np.flatnonzero(repeats(frame, columns))))
+    return [violation for violation in found if len(violation.rows)]
+
+
 def check_keys(database: Database, frames: Frames) -> None:
-    """Raise `TreeAssetsError` if a key names no column, joins unlike types, or repeats where it must not."""
+    """Raise `TreeAssetsError` if a key names no column or joins unlike types.
+
+    So does a key that is empty or repeats where it must not, unless its table may drop bad rows.
+    """
     for name, table in database.tables.items():
         frame, unique_sets = frames[name], database.unique_sets(name)
-        for column in (*database.foreign_columns(name), *(c for own in unique_sets for c in own), *table.order_by):
+        unique = (column for columns in unique_sets for column in columns)
+        for column in (*database.foreign_columns(name), *unique, *table.order_by, *table.sensitive):
             if column not in frame:
                 raise TreeAssetsError(f"Table {name!r} has no column {column!r}.{nearest(column, frame.columns)}")
-        if empty := int(frame[table.primary_key].isna().any(axis=1).sum()):
-            raise TreeAssetsError(
-                f"The primary key {name}({', '.join(table.primary_key)}) is empty in {empty:,} of {len(frame):,} rows. "
-                "Correct the rows, or name another key."
-            )
-        for columns in unique_sets:
-            if count := int(repeats(frame, columns).sum()):
-                role = "primary" if set(columns) == set(table.primary_key) else "unique"
-                raise TreeAssetsError(
-                    f"The {role} key {name}({', '.join(columns)}) repeats in {count:,} of {len(frame):,} rows. "
-                    "Correct the rows, or name more columns."
-                )
+        if table.public or not table.max_bad_rows:
+            _refuse_bad_keys(database, name, frame)
     for key in database.foreign_keys:
         for column, reference in zip(key.columns, key.references, strict=True):
-            own, other = _type_of(frames[key.child][column]), _type_of(frames[key.parent][reference])
-            if own and other and own != other:
+            held, other = _type_of(frames[key.child][column]), _type_of(frames[key.parent][reference])
+            if held and other and held != other:
                 raise TreeAssetsError(
-                    f"The foreign key {key.child}.{column} holds {own}, but {key.parent}.{reference} holds {other}. "
+                    f"The foreign key {key.child}.{column} holds {held}, but {key.parent}.{reference} holds {other}. "
                     "Give both the same type."
                 )
+
+
+def _refuse_bad_keys(database: Database, name: str, frame: pd.DataFrame) -> None:
+    primary_key = database.tables[name].primary_key
+    if empty := int(frame[primary_key].isna().any(axis=1).sum()):
+        raise TreeAssetsError(
+            f"The primary key {name}({', '.join(primary_key)}) is empty in {empty:,} of {len(frame):,} rows. "
+            "Correct the rows, or name another key."
+        )
+    for columns in database.unique_sets(name):
+        if count := int(repeats(frame, columns).sum()):
+            role = "primary" if set(columns) == set(primary_key) else "unique"
+            raise TreeAssetsError(
+                f"The {role} key {name}({', '.join(columns)}) repeats in {count:,} of {len(frame):,} rows. "
+                "Correct the rows, or name more columns."
+            )
 
 
 def _type_of(series: pd.Series) -> str | None:

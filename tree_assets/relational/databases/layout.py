@@ -6,19 +6,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
-from tree_assets.relational.databases.columns import SUBJECT
+from tree_assets.generators.families import Families, Numbering
 from tree_assets.relational.databases.declared import declared_relations
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.discovery import find_inherited_columns, find_totals, find_unique_sets
-from tree_assets.relational.databases.families import Families, Numbering
-from tree_assets.relational.databases.holdout import is_held_out
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY, matching_groups
 from tree_assets.relational.databases.namespace import Namespace
 from tree_assets.relational.databases.relations import InheritedColumn, Relation, Total
-from tree_assets.tables.constraints.violations import find_violations, valid_rows
 from tree_assets.tables.entities import without_excess
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
@@ -28,24 +25,22 @@ from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.kinds.text import Label
 from tree_assets.tables.schema import Schema
 
-_RULES_SHOWN = 8
+SUBJECT = "(subject)"  # the column of the training rows that privacy is counted by
 
 
 class TableLayout:
     """One private table of the source. It learns from the `rows` that are not held out."""
 
-    def __init__(
-        self, joins: JoinIndex, name: str, holdout: float, seed: int, held_out: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, joins: JoinIndex, name: str, seed: int, held_out: np.ndarray | None = None) -> None:
         self.joins, self.name, self.frame, self.seed = joins, name, joins.frames[name], seed
         self.namespace, self.is_tiny = Namespace(joins, name), joins.is_tiny(name)
         self.owner = None if self.is_tiny else joins.owner(name)
         self.parents = joins.parents(self.owner) if self.owner else np.full(len(self.frame), EMPTY)
-        if held_out is None:
-            held_out = is_held_out(joins, name, holdout * (not self.is_tiny), seed)
+        if held_out is None or self.is_tiny:
+            held_out = np.zeros(len(self.frame), bool)
         self.rows = np.flatnonzero(~held_out & self._is_representative())
         keys = joins.database.keys_from(name)
-        self.late = [key for key in keys if joins.is_deferred(key) and not self.keeps(key)]
+        self.deferred = [key for key in keys if joins.is_deferred(key) and not self.keeps(key)]
         self.early = sorted(
             (key for key in keys if not joins.is_deferred(key)),
             key=lambda key: not (key == self.owner or self.keeps(key)),
@@ -111,50 +106,35 @@ class TableLayout:
 
     @cached_property
     def declared(self) -> list[Relation]:
-        """The declared relations. Raise `BrokenRulesError` if a row breaks one, or a rule of the table's own."""
-        if len(self.frame) and (violations := find_violations(self.frame, self.namespace.schema(self.name))):
-            bad = int(np.sum(~valid_rows(violations, len(self.frame))))
-            reasons = "".join(f"  {own.describe(self.frame)}\n" for own in violations[:_RULES_SHOWN])
-            raise BrokenRulesError(
-                f"Its schema or rules are broken in {bad:,} of {len(self.frame):,} rows:\n{reasons}"
-                "Correct the rows or the rules.",
-                bad / len(self.frame),
-            )
+        """The declared relations."""
         return declared_relations(self.namespace)
 
     @cached_property
-    def copies(self) -> list[InheritedColumn]:
-        """Its own columns that repeat an ancestor's, declared or found."""
-        declared = {
-            own.column: own
-            for own in self.declared
-            if isinstance(own, InheritedColumn) and own.column in self.schema.names
-        }
-        return list(
-            (
-                {own.column: own for own in find_inherited_columns(self.namespace, stream(self.seed, "copies"))}
-                | declared
-            ).values()
-        )
+    def inherited(self) -> list[InheritedColumn]:
+        """Its columns that repeat an ancestor's, declared or found."""
+        declared = (relation for relation in self.declared if isinstance(relation, InheritedColumn))
+        declared = (relation for relation in declared if relation.column in self.schema.names)
+        found = find_inherited_columns(self.namespace, stream(self.seed, "copies"))
+        return list({relation.column: relation for relation in (*found, *declared)}.values())
 
     @cached_property
     def filled(self) -> list[str]:
-        """The columns that no model draws: the numbering, and the copies that are exact in every row."""
+        """The columns that no model draws: the numbering, and the inherited ones that are exact in every row."""
         exact = [
-            own.column
-            for own in self.copies
-            if _are_equal(self.frame[own.column], own.source.series(self.joins, self.name))
+            relation.column
+            for relation in self.inherited
+            if _are_equal(self.frame[relation.column], relation.source.series(self.joins, self.name))
         ]
         return exact + ([self.numbering.column.name] if self.numbering else [])
 
     def found_totals(self) -> list[Total]:
         """The totals that its private parents keep of it, and that are not declared."""
-        declared = {(own.table, own.column.name) for own in self.declared if isinstance(own, Total)}
-        keys = [key for key in self.joins.database.keys_from(self.name) if key.parent in self.joins.database.private]
-        rng = stream(self.seed, "totals")
-        copied = {key: {own.column for own in self.copies if own.source.path[0] == key} for key in keys}
-        found = (total for key in keys for total in find_totals(self.namespace, key, copied[key], rng))
-        return [own for own in found if (own.table, own.column.name) not in declared]
+        declared = {(total.table, total.column.name) for total in self.declared if isinstance(total, Total)}
+        database, rng, found = self.joins.database, stream(self.seed, "totals"), list[Total]()
+        for key in (key for key in database.keys_from(self.name) if key.parent in database.private):
+            inherited = {relation.column for relation in self.inherited if relation.source.path[0] == key}
+            found += find_totals(self.namespace, key, inherited, rng)
+        return [total for total in found if (total.table, total.column.name) not in declared]
 
     def _is_representative(self) -> np.ndarray:
         """Mask all rows but the excess families of a huge subject. A family that is too long is cut short later."""

@@ -1,69 +1,104 @@
 """The fitted model of one table, and that of a database. Neither holds a private row."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
 
-from tree_assets.core.records import Frame
-from tree_assets.diffusion.model import Model
-from tree_assets.relational.databases.columns import ColumnModel
+from tree_assets.core.records import Array, Frame
+from tree_assets.diffusion.encoding.codec import Codec
+from tree_assets.generators.catalogue import StoredGenerator, StoredRootGenerator
+from tree_assets.generators.families import Numbering
+from tree_assets.generators.protocol import Generator
+from tree_assets.relational.databases.attributes import Attribute
 from tree_assets.relational.databases.description import Database, ForeignKey
-from tree_assets.relational.databases.families import Numbering
 from tree_assets.relational.databases.references.model import Reference
 from tree_assets.relational.databases.references.profiles import Profile
 from tree_assets.relational.databases.relations import InheritedColumn, Relation, Total
-from tree_assets.relational.databases.tiny import TinyModel
+from tree_assets.relational.databases.text_limits import TextLimit
 from tree_assets.tables.constraints.discovery.infer import Invariant
 from tree_assets.tables.dtypes import Dtype
 from tree_assets.tables.schema import Schema
 
 
 @dataclass(frozen=True)
+class Histories:
+    """What a table of histories knows of its entities."""
+
+    entities: int  # of the source
+    fixed: list[str]  # the columns that never change within an entity
+    mean_length: float
+    max_length: int | None  # of the real histories, winsorized
+
+
+@dataclass(frozen=True)
 class TableModel:
     """Draws one private table, given the tables that its keys lead to.
 
-    Its rows come from `tiny`, from its `owner`'s counts, or from `root`. The `references` are then chosen in turn, and
-    `columns` draws what is left. The `late` keys, which close a cycle, are chosen after all tables are drawn.
+    Its rows come from its `owner`'s counts of children, from its `structure`, or from the generator `root`. The
+    `references` are then chosen in turn, and the generator `columns` draws what is left, given the `context`. The
+    deferred foreign keys, which close a cycle, are chosen after all tables are drawn.
     """
 
     name: str
     schema: Schema  # of the columns that are in no foreign key
     dtypes: dict[str, Dtype]  # of all columns of the copy, in order
     rows: int  # of the source
-    unique_sets: list[tuple[str, ...]]
-    never_empty: list[str]  # the columns of foreign keys that have a value even where their key is empty
-    relations: list[Relation]  # declared, and found
-    late: list[ForeignKey]
-    references: list[Reference] = field(default_factory=list)  # the late ones last
+    unique_sets: list[tuple[str, ...]] = field(default_factory=list)
+    never_empty: list[str] = field(default_factory=list)  # the key columns that have a value even in an empty key
+    relations: list[Relation] = field(default_factory=list)  # declared, and found
+    deferred_foreign_keys: list[ForeignKey] = field(default_factory=list)
+    references: list[Reference] = field(default_factory=list)  # the deferred ones last
     owner: ForeignKey | None = None
     ownerless: tuple[int, int] = (0, 0)  # the rows whose owner's key is empty, and the orphans
+    order_by: list[str] = field(default_factory=list)  # the columns that order siblings, declared or inferred
     is_ordered: bool = False
     numbering: Numbering | None = None
     profiles: list[Profile] = field(default_factory=list)
-    root: Model | None = None
-    columns: ColumnModel | None = None
-    tiny: TinyModel | None = None
+    max_children: dict[str, float] = field(default_factory=dict)  # by `count_name`, winsorized
+    # Only a tiny table has it. For each key, it holds the position of each row's parent if that is tiny too, or else
+    # a number that siblings share.
+    structure: list[tuple[ForeignKey, Array]] | None = None
+    root: StoredRootGenerator | None = None  # Of histories, it draws the first rows.
+    columns: StoredGenerator | None = None
+    context: list[Attribute] = field(default_factory=list)
+    histories: Histories | None = None
+    text_limits: dict[str, TextLimit] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
     def is_tiny(self) -> bool:
-        return self.tiny is not None
+        """Whether it is about too few subjects to learn from, so that its copy keeps its size."""
+        return self.structure is not None
+
+    @property
+    def codecs(self) -> list[Codec]:
+        """The codecs of its generators. That of the first rows of histories is left out, as its rules would mislead."""
+        generators: list[Generator | None] = [None if self.histories else self.root, self.columns]
+        return [generator.codec for generator in generators if generator and generator.codec]
 
     @property
     def invariants(self) -> list[Invariant]:
-        """What the table's own columns were found to obey."""
-        found = [own for part in (self.root, self.columns) if part for own in part.codec.invariants]
-        return [own for own in found if set(own.names) <= set(self.schema.names)]
+        """What its columns were found to obey among themselves."""
+        names = set(self.schema.names)
+        return [found for codec in self.codecs for found in codec.invariants if set(found.names) <= names]
 
     @property
-    def copies(self) -> list[InheritedColumn]:
-        return [own for own in self.relations if isinstance(own, InheritedColumn) and own.column in self.schema.names]
+    def approximations(self) -> list[str]:
+        """The equations that were found to hold loosely, or in some rows only."""
+        return [text for codec in self.codecs for text in codec.approximations]
 
     @property
-    def copied(self) -> list[str]:
-        """The columns that repeat one of an ancestor's."""
-        return [own.column for own in self.copies]
+    def inherited(self) -> dict[str, InheritedColumn]:
+        """The columns that repeat an ancestor's, by name."""
+        found = (relation for relation in self.relations if isinstance(relation, InheritedColumn))
+        return {relation.column: relation for relation in found if relation.column in self.schema.names}
+
+    @property
+    def totals(self) -> list[Total]:
+        """The totals that its parents keep of it."""
+        return [relation for relation in self.relations if isinstance(relation, Total)]
 
 
 @dataclass(frozen=True)
@@ -88,22 +123,34 @@ class DatabaseModel:
     public: dict[str, PublicTable]
 
     @cached_property
+    def subject(self) -> TableModel:
+        """The table of the subjects. Where none is plain, it is the root table that owns the most rows."""
+        table = self.tables.get(self.database.subject or "")
+        if table and (self.database.is_subject_declared or not table.is_tiny):
+            return table
+        rows = Counter[str]()
+        for table in self.tables.values():
+            rows[self.root_of(table).name] += table.rows
+        return self.tables[rows.most_common(1)[0][0]]
+
+    def root_of(self, table: TableModel) -> TableModel:
+        """The table at the top of a table's chain of owners."""
+        return self.root_of(self.tables[table.owner.parent]) if table.owner else table
+
+    @cached_property
     def totals(self) -> list[Total]:
         """The totals that are computed, a child's before its parent's. One column is the total of one child only."""
-        models = list(self.tables.values())[::-1]
-        found = [(own, model.rows) for model in models for own in model.relations if isinstance(own, Total)]
-        best = {
-            (own.table, own.column.name): own for own, _ in sorted(found, key=lambda pair: (pair[0].declared, pair[1]))
-        }
-        return [own for own, _ in found if best[own.table, own.column.name] is own]
+        found = [(total, table.rows) for table in reversed(self.tables.values()) for total in table.totals]
+        ranked = sorted(found, key=lambda pair: (pair[0].declared, pair[1]))
+        best = {(total.table, total.column.name): total for total, _ in ranked}
+        return [total for total, _ in found if best[total.table, total.column.name] is total]
 
     @property
     def relations(self) -> list[Relation]:
         """What holds across the tables of a copy."""
-        return [own for model in self.tables.values() for own in model.relations if not isinstance(own, Total)] + [
-            *self.totals
-        ]
+        found = (relation for table in self.tables.values() for relation in table.relations)
+        return [*(relation for relation in found if not isinstance(relation, Total)), *self.totals]
 
     @property
     def notes(self) -> list[str]:
-        return [note for model in self.tables.values() for note in model.notes]
+        return [note for table in self.tables.values() for note in table.notes]

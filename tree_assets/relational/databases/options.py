@@ -1,12 +1,15 @@
 """What a user may say about a database: its subject, each table's keys, and the rules across tables."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WrapValidator, field_validator
+from pydantic import BeforeValidator, Field, WrapValidator, field_validator, model_serializer, model_validator
 
 from tree_assets.core.options import Options
-from tree_assets.tables.options import ColumnOptions, RuleOptions, TableOptions
+from tree_assets.tables.options import TableOptions
+
+LONE = ""  # the name of a lone table, in the database that has no other
+_RELEASED_KEYS = ("public", "primary_key", "foreign_keys", "order_by", "columns", "rules")
 
 
 def _listed(given: Any) -> Any:
@@ -25,20 +28,26 @@ class ForeignKeyOptions(Options):
     references: Names = Field(default_factory=list)
 
 
-class RelatedTableOptions(Options):
-    """One table of a database. `columns` and `rules` are those of a lone table."""
+class RelatedTableOptions(TableOptions):
+    """One table of a database: what may be said of a lone table, and its keys. Only a lone table has an `entity`."""
 
     public: bool = False
     primary_key: Names = Field(default_factory=list)
     foreign_keys: Annotated[list[ForeignKeyOptions], BeforeValidator(_listed)] = Field(default_factory=list)
     order_by: Names = Field(default_factory=list)
-    columns: dict[str, ColumnOptions] = Field(default_factory=dict)
-    rules: list[RuleOptions] = Field(default_factory=list)
+    target: Name | None = None  # the column to model with the most care
+    sensitive: Names = Field(default_factory=list)  # the columns that the inference attack tries to guess
 
-    @field_validator("columns", "rules", mode="before")
-    @classmethod
-    def _as_for_a_lone_table(cls, given: Any, info: Any) -> Any:
-        return getattr(TableOptions.parse({info.field_name: given}), info.field_name)
+    @model_validator(mode="after")
+    def _order_needs_an_entity(self) -> Self:
+        return self  # A parent does as well as an entity.
+
+    @model_serializer(mode="wrap")
+    def _in_released_order(self, serialize: Any) -> dict[str, Any]:
+        # Versions record a digest of the config, which must stay the same for as long as no newer key is set.
+        dumped, unset = serialize(self), dict(RelatedTableOptions())
+        released = {key: dumped[key] for key in _RELEASED_KEYS if key in dumped}
+        return released | {key: value for key, value in dumped.items() if value != unset[key]}
 
 
 def _table_or_false(given: Any, _: Any) -> Any:
@@ -56,9 +65,15 @@ class DatabaseOptions(Options):
     tables: dict[str, TableOrFalse] = Field(default_factory=dict)
     rules: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
 
+    @classmethod
+    def of_table(cls, table: TableOptions, target: str | None = None) -> "DatabaseOptions":
+        """The options of the database whose only table is this lone one."""
+        given = {name: getattr(table, name) for name in TableOptions.model_fields}
+        return DatabaseOptions(tables={LONE: RelatedTableOptions(**given, target=target)})
+
     @field_validator("tables", mode="before")
     @classmethod
     def _by_name(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return {} if given is None else given
-        return {str(name): {} if own is None or own is True else own for name, own in given.items()}
+        return {str(name): {} if table is None or table is True else table for name, table in given.items()}

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from tree_assets.diffusion.model import Model
-from tree_assets.relational.databases.columns import ColumnModel
+from tree_assets.generators.protocol import Generator
 from tree_assets.relational.databases.description import Database
 from tree_assets.relational.databases.keys import Frames
 from tree_assets.relational.databases.model import TableModel
@@ -15,7 +14,7 @@ from tree_assets.tables.kinds.avoidance import RealValues
 from tree_assets.tables.schema import Schema
 from tree_assets.tables.stand_ins import StandIns
 
-Part = TypeVar("Part", Model, ColumnModel)
+G = TypeVar("G", bound=Generator)
 
 
 def fit_stand_ins(configured: Database, schemas: Mapping[str, Schema], frames: Frames) -> StandIns:
@@ -55,15 +54,10 @@ def avoiding_all_tables(models: Mapping[str, TableModel], frames: Frames) -> dic
     def avoiding(model: TableModel) -> TableModel:
         people = real.people_for(*tables[model.name])
 
-        def in_codec(part: Part) -> Part:
-            return replace(part, codec=replace(part.codec, schema=part.codec.schema.avoiding(real, people)))
+        def in_generator(generator: G | None) -> G | None:
+            return generator and generator.with_schema(generator.schema.avoiding(real, people))
 
-        return replace(
-            model,
-            schema=model.schema.avoiding(real, people),
-            root=model.root and in_codec(model.root),
-            columns=model.columns and in_codec(model.columns),
-            tiny=model.tiny and replace(model.tiny, schema=model.tiny.schema.avoiding(real, people)),
-        )
+        schema = model.schema.avoiding(real, people)
+        return replace(model, schema=schema, root=in_generator(model.root), columns=in_generator(model.columns))
 
     return {name: avoiding(model) for name, model in models.items()}

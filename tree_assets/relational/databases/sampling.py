@@ -6,17 +6,22 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
+from tree_assets.diffusion.conditions import Balance, Given
+from tree_assets.relational import histories
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.drawing import Drawing, Progress
 from tree_assets.relational.databases.filling import fill_inherited, fill_total
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY
 from tree_assets.relational.databases.model import DatabaseModel
+from tree_assets.relational.databases.options import LONE
 from tree_assets.relational.databases.plan import BatchPlan
 from tree_assets.relational.databases.relations import MERGED, Total
 from tree_assets.relational.databases.schemas import in_table
+from tree_assets.relational.databases.text_limits import within_limits
 
 
 class Batch(NamedTuple):
@@ -35,40 +40,105 @@ class Batch(NamedTuple):
 
 
 def draw(
-    model: DatabaseModel, scale: float, seed: int, workers: Workers, enforced: Collection[ForeignKey] = ()
+    model: DatabaseModel,
+    seed: int,
+    workers: Workers,
+    *,
+    rows: int | None = None,
+    entities: int | None = None,
+    scale: float | None = None,
+    given: Given = None,
+    balance: Balance = None,
+    enforced: Collection[ForeignKey] = (),
 ) -> Iterator[Batch]:
-    """Yield a copy with `scale` times as many subjects as the source. The `enforced` keys get no orphans."""
-    plan, database = BatchPlan(model, scale), model.database
-    progress, joins = Progress(plan, seed, workers, enforced), JoinIndex(database, {})
-    joins.frames |= {name: own.frame for name, own in model.public.items()}
+    """Draw a copy in batches. There is always at least one.
+
+    Parameters
+    ----------
+    model, seed, workers
+    rows, entities, scale : optional
+        The size, by at most one of them: the private rows, the histories or rows of the subject's table, or a multiple
+        of the source. Only a table of unrelated rows gets exactly so many `rows`. By default it is the source's size.
+    given, balance : optional
+        As for `Synthesizer.sample`. They steer the subject's table, and each partial row yields one of its rows.
+    enforced : collection of ForeignKey
+        The keys that get no orphans.
+    """
+    subject, is_lone = model.subject, model.database.is_lone
+    asked = [name for name, size in {"rows": rows, "entities": entities, "scale": scale}.items() if size is not None]
+    if len(asked) > 1:
+        raise TreeAssetsError(f"Give the size by {asked[0]} or by {asked[1]}, not both.")
+    usual = subject.histories.entities if subject.histories else subject.rows
+    count = len(given) if isinstance(given, pd.DataFrame) else usual
+    count = max(round(scale * usual), 1) if scale else count if entities is None else entities
+    if is_lone and not subject.histories:  # No row depends on another, so the generator's batches are the copy's.
+        if entities is not None:
+            raise TreeAssetsError("entities counts histories, and this model has none. Set `entity`, and fit again.")
+        assert subject.root
+        frames = subject.root.stream(count if rows is None else rows, seed, workers, given, balance)
+        return (Batch({LONE: frame}, {LONE: frame}) for frame in frames)
+    if isinstance(given, pd.DataFrame) and (rows is not None or count != len(given)):
+        unit = "history" if is_lone else f"row of {subject.name!r}"
+        raise TreeAssetsError(f"given has {len(given):,} partial rows, and each yields one {unit}. Ask for no number.")
+    if is_lone:
+        parents = histories.draw_parents(subject, count, rows, seed, workers, given, balance)
+        plan = BatchPlan(histories.as_parent_and_child(model), len(parents) / usual)
+        progress = Progress(plan, seed, workers, enforced, {next(iter(plan.model.tables)): parents})
+    else:
+        scale = scale if rows is None else rows / max(sum(table.rows for table in model.tables.values()), 1)
+        plan = BatchPlan(model, (count / usual if usual else 1) if scale is None else scale)
+        progress = Progress(plan, seed, workers, enforced)
+        if given is not None or balance is not None:
+            _steer(progress, given, balance)
+    return _batches(progress, list(model.database.tables))
+
+
+def _steer(progress: Progress, given: Given, balance: Balance) -> None:
+    """Draw the rows of the subject's table ahead of the batches."""
+    model = progress.plan.model
+    subject, name = model.subject, model.subject.name
+    computed = {total.column.name for total in model.totals if total.table == name} | subject.inherited.keys()
+    with in_table(name):
+        for column in histories.steered_columns(given, balance):
+            if column in computed or column in model.database.foreign_columns(name):
+                raise TreeAssetsError(f"Column {column!r} follows from other tables, so cannot be given or balanced.")
+        if not subject.root:
+            raise TreeAssetsError("It has too few rows or modelled columns for any to be given or balanced.")
+        frames = subject.root.stream(progress.plan.size(name), progress.seed_of(name), progress.workers, given, balance)
+        progress.drawn[name] = pd.concat(frames, ignore_index=True)
+    progress.take(name, len(progress.drawn[name]))
+
+
+def _batches(progress: Progress, names: list[str]) -> Iterator[Batch]:
+    plan, model = progress.plan, progress.plan.model
+    joins, lasting = JoinIndex(model.database, {}), {*plan.shared, *model.public}
+    joins.frames |= {name: table.frame for name, table in model.public.items()}
     earlier: dict[str, pd.DataFrame] = {}  # the partial aggregates that a shared table has from the batches before
+
+    def finished(name: str) -> pd.DataFrame:
+        if table := model.tables.get(name):
+            return within_limits(joins.frames[name][list(table.dtypes)], table.text_limits)
+        return model.public[name].frame.copy()
+
     for batch in range(plan.batches):
         _draw_batch(joins, progress, batch, earlier)
-        frames = {
-            name: model.public[name].frame.copy()
-            if name in model.public
-            else joins.frames[name][list(model.tables[name].dtypes)]
-            for name in database.tables
-        }
-        is_last = batch == plan.batches - 1
-        yield Batch(
-            {name: own for name, own in frames.items() if is_last or name not in (*plan.shared, *model.public)}, frames
-        )
-        _forget(joins, progress)
+        frames, is_last = {name: finished(name) for name in names}, batch == plan.batches - 1
+        yield Batch({name: frames[name] for name in names if is_last or name not in lasting}, frames)
+        _forget(joins, progress, lasting)
 
 
 def _draw_batch(joins: JoinIndex, progress: Progress, batch: int, earlier: dict[str, pd.DataFrame]) -> None:
     plan, model = progress.plan, progress.plan.model
-    tables = [own for own in model.tables.values() if not batch or not (own.is_tiny or own.name in plan.shared)]
-    drawings, merged = {own.name: Drawing(own, joins, progress, batch) for own in tables}, {}
-    totals = [own for own in model.totals if own.key.child in drawings or own.table in drawings]
+    tables = [table for table in model.tables.values() if not batch or not (table.is_tiny or table.name in plan.shared)]
+    drawings, merged = {table.name: Drawing(table, joins, progress, batch) for table in tables}, {}
+    totals = [total for total in model.totals if total.key.child in drawings or total.table in drawings]
     rng = stream(progress.seed, "totals", batch)
 
     def fill(total: Total) -> None:
         partials = total.partials(joins)
         if total.table in plan.shared:
             both = pd.concat([earlier.get(total.text), partials]).groupby(level=0)
-            partials = merged[total.text] = both.agg({own: MERGED[own[1]] for own in partials.columns})
+            partials = merged[total.text] = both.agg({label: MERGED[label[1]] for label in partials.columns})
         fill_total(joins, model.tables[total.table], total, partials, rng)
 
     for table in tables:
@@ -76,26 +146,28 @@ def _draw_batch(joins: JoinIndex, progress: Progress, batch: int, earlier: dict[
             for profile in table.profiles:
                 profile.attach(joins)
             drawings[table.name].draw()
-        for total in (own for own in totals if own.key.child == table.name and own.key not in table.late):
+        for total in (
+            total for total in totals if total.key.child == table.name and total.key not in table.deferred_foreign_keys
+        ):
             fill(total)
     for drawing in drawings.values():
-        drawing.close()
-    # A total may be copied into another child, which may be summed up in turn.
+        drawing.draw_deferred_keys()
+    # A total may be inherited by another child, which may be summed up in turn.
     for _ in range(2 * bool(totals)):
         for total in totals:
             fill(total)
         for table in tables:
-            fill_inherited(joins, table, table.copied)
+            fill_inherited(joins, table, table.inherited)
     earlier |= merged
 
 
-def _forget(joins: JoinIndex, progress: Progress) -> None:
-    """Let go of a batch's own rows, and of their hashes wherever those rows' keys cannot come again."""
-    database, lasting = joins.database, {*progress.plan.shared, *progress.plan.model.public}
+def _forget(joins: JoinIndex, progress: Progress, lasting: set[str]) -> None:
+    """Let go of a batch's rows, and of their hashes wherever those rows' keys cannot come again."""
     for name in joins.frames.keys() - lasting:
         joins.frames[name] = joins.frames[name].head(0).copy()
     for key in [key for key in joins.positions if not {key.child, key.parent} <= lasting]:
         joins.positions[key] = np.full(len(joins.frames[key.child]), EMPTY)
-    for name, columns in list(progress.used):
-        if any(database.origin(name, column)[0] not in {name, *lasting} for column in columns):
-            del progress.used[name, columns]
+    for name, used in progress.used.items():
+        for columns in list(used):
+            if any(joins.database.origin(name, column)[0] not in {name, *lasting} for column in columns):
+                del used[columns]

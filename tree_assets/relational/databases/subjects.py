@@ -14,8 +14,10 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.records import Array
+from tree_assets.relational.databases.options import LONE
 from tree_assets.relational.databases.schemas import table_schema
 from tree_assets.tables.constraints.rules import named_in
+from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.kinds.entity import infer_entity, with_kinds_by_subject
 from tree_assets.tables.linkage import connected, link_rows
 from tree_assets.tables.schema import Schema
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from tree_assets.relational.databases.join_index import JoinIndex
 
 _NONE, _MANY = -1, -2  # in the place of the subject whom a row serves
+_MAX_SHARE = 0.2  # of a table's rows. A subject with more is dominant.
 _MAX_SHARED = 0.05  # of the rows that subjects refer to, for a table's rows to be theirs and not their owners'
 
 
@@ -34,6 +37,13 @@ class Subjects:
     codes: Array  # (rows,): the place of each row's subject among those of all `homes`, taken in turn
     homes: list[tuple[str, int]]  # each with the number of its subjects, whether or not this table has them all
     counted_by: list[str] = field(default_factory=list)  # the table's columns by which rows were linked
+    dominant: list[int] = field(default_factory=list)  # the subjects who have a large share of any table's rows
+
+
+def lone_subjects(frame: pd.DataFrame, schema: Schema) -> Subjects:
+    """The subjects of a lone table, which are its entities."""
+    codes = entity_codes(frame, schema)
+    return Subjects(codes, [(LONE, int(codes.max()) + 1)], schema.counted_by, _dominant(codes).tolist())
 
 
 def find_subjects(joins: "JoinIndex") -> dict[str, Subjects]:
@@ -62,11 +72,17 @@ def find_subjects(joins: "JoinIndex") -> dict[str, Subjects]:
         np.unique(labels[name][(start <= labels[name]) & (labels[name] < stop)])
         for name, start, stop in zip(names, starts, starts[1:], strict=False)
     ]
-    subjects = {}
+    learned = (name for name in database.private if len(pd.unique(labels[name])) >= joins.min_subjects)
+    dominant, subjects = [label for name in learned for label in _dominant(labels[name])], {}
     for name in database.tables:
         homes = np.unique(np.searchsorted(starts, labels[name], side="right") - 1)
-        codes = np.searchsorted(np.concatenate([[-1], *(members[home] for home in homes)]), labels[name]) - 1
-        subjects[name] = Subjects(codes, [(names[home], len(members[home])) for home in homes], counted_by[name])
+        known = np.concatenate([[-1], *(members[home] for home in homes)])[1:]
+        subjects[name] = Subjects(
+            np.searchsorted(known, labels[name]),
+            [(names[home], len(members[home])) for home in homes],
+            counted_by[name],
+            np.flatnonzero(np.isin(known, dominant)).tolist(),
+        )
     return subjects
 
 
@@ -96,6 +112,10 @@ def counted_by_subject(joins: "JoinIndex", name: str, schema: Schema, rules: lis
     for subjects in roles:
         columns = with_kinds_by_subject(joins.frames[name], columns, subjects, ruled)
     return replace(schema, columns=list(columns.values()))
+
+
+def _dominant(labels: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.bincount(labels) > round(_MAX_SHARE * len(labels)))
 
 
 def _served(joins: "JoinIndex", labels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

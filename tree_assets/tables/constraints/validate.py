@@ -47,7 +47,7 @@ def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> 
     return Validated(kept_rows(frame, schema, valid), np.flatnonzero(valid), notes)
 
 
-def dropped_notes(valid: np.ndarray, reasons: list[str], max_bad_rows: float) -> list[str]:
+def dropped_notes(valid: np.ndarray, reasons: list[str], max_bad_rows: float, min_rows: int = MIN_ROWS) -> list[str]:
     """Say which rows are dropped and why, or raise if they are too many."""
     rows, bad, reasons = len(valid), len(valid) - int(valid.sum()), reasons[:_RULES_SHOWN]
     if bad / rows > max_bad_rows:
@@ -59,7 +59,7 @@ def dropped_notes(valid: np.ndarray, reasons: list[str], max_bad_rows: float) ->
             + f"Correct the rows or the rules{remedy}.",
             bad / rows,
         )
-    _refuse_too_few(rows - bad)
+    _refuse_too_few(rows - bad, min_rows)
     return [f"Dropped {counted_rows(bad)} of {rows:,}.", *(f"{reason}." for reason in reasons)] if bad else []
 
 
@@ -122,11 +122,11 @@ class Violations:
         return repeated
 
 
-def _refuse_too_few(rows: int) -> None:
-    if rows < MIN_ROWS:
+def _refuse_too_few(rows: int, min_rows: int = MIN_ROWS) -> None:
+    if rows < min_rows:
         raise TreeAssetsError(
             f"The table has {rows or 'no'} row{'' if rows == 1 else 's'}, too few to learn from. "
-            f"Give it at least {MIN_ROWS}."
+            f"Give it at least {min_rows}."
         )
 
 

@@ -111,10 +111,11 @@ def validated_table(task: Task, name: str, database: Database, dialect: str) -> 
 
 def validated(task: Task, database: Database) -> None:
     """Check the rules. The result is the same whenever they hold, so that it changes the key of no fit."""
-    from tree_assets.relational.databases.steps import check
+    from tree_assets.synthesis.steps import validate
 
+    schemas = {name: task.read(of_table(name, "validated"), ValidatedTable).schema for name in database.tables}
     try:
-        check(as_validated(task, database), frames_of(task, database.tables))
+        validate(as_validated(task, database), frames_of(task, database.tables), schemas)
     except BrokenRulesError as error:
         task.metadata.verdicts = [check_source(error.bad_fraction, 0, str(error))]
     else:

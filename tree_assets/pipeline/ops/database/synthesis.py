@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from tree_assets.diffusion.options import Settings, SynthesizerOptions
 from tree_assets.pipeline.ops.database.real_values import as_learned
@@ -14,23 +13,22 @@ from tree_assets.pipeline.ops.synthesis import refit_rows
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.stored_copy import Drawn
 from tree_assets.pipeline.task import Task
-from tree_assets.relational.databases import steps
 from tree_assets.relational.databases.description import Database
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import Frames
 from tree_assets.relational.databases.model import DatabaseModel, TableModel
 from tree_assets.relational.databases.options import DatabaseOptions
-from tree_assets.relational.databases.real_values import avoiding_all_tables, options_with_stand_ins
-from tree_assets.synthesis.saving import FittedDatabase
-from tree_assets.tables.dtypes import is_text
-from tree_assets.tables.io.databases.catalog import Catalog, SqlTable
+from tree_assets.synthesis import steps
+from tree_assets.synthesis.saving import Fitted
+from tree_assets.tables.io.databases.catalog import SqlTable
 from tree_assets.tables.stand_ins import StandIns
 
 
 def table_model(task: Task, name: str, database: Database, settings: Settings, holdout: float, seed: int) -> TableModel:
     database, frames = as_learned(task, database)
-    subjects = subjects_of(task, database)
-    fitted = steps.fit_table(database, name, frames, subjects, settings, seed, task.workers, holdout, task.step.threads)
+    source = steps.Source(database, frames, subjects_of(task, database))
+    held_out = steps.hold_out(source.subjects[name], holdout, seed)
+    fitted = steps.fit_table(source, name, settings, seed, task.workers, task.step.threads, held_out)
     task.metadata.notes = list(fitted.notes)
     task.metadata.invariants = [
         own.text for own in (*(one for one in fitted.relations if not one.declared), *fitted.invariants)
@@ -41,22 +39,21 @@ def table_model(task: Task, name: str, database: Database, settings: Settings, h
 def model(task: Task, database: Database) -> DatabaseModel:
     models = {name: task.read(of_table(name, "model"), TableModel) for name in database.private}
     frames = frames_of(task, database.tables)
-    return steps.assemble(as_learned(task, database)[0], avoiding_all_tables(models, frames), frames)
+    definitions = {name: task.read(of_table(name, "raw"), SqlTable) for name in database.private}
+    return steps.assemble(as_learned(task, database)[0], models, frames, definitions)
 
 
 def synthesizer(task: Task, described: DatabaseOptions, options: SynthesizerOptions) -> None:
-    described = options_with_stand_ins(task.read("stand_ins", StandIns), described)
-    FittedDatabase(described, options, task.read("model", DatabaseModel)).save(task.output("synthesizer.zip"))
+    fitted = Fitted.of(described, options, task.read("model", DatabaseModel), task.read("stand_ins", StandIns))
+    fitted.save(task.output("synthesizer.zip"))
 
 
 def synthetic(task: Task, database: Database, scale: float, seed: int) -> Drawn:
-    fitted, tables = task.read("model", DatabaseModel), task.read("raw", Catalog).tables
+    fitted = task.read("model", DatabaseModel)
     enforced, rows, shared, batches = task.read("destination", Enforced).keys, Counter[str](), set[str](), 0
-    for batch in steps.draw(fitted, scale, seed, task.workers, enforced):
+    for batch in steps.draw(fitted, seed, task.workers, scale=scale, enforced=enforced):
         for name, frame in batch.new.items():
-            task.keep_part(
-                name, batches, frame if name in database.public else _fitted(frame, tables[name], name, database)
-            )
+            task.keep_part(name, batches, frame)
             rows[name] += len(frame)
         shared, batches = shared | (batch.frames.keys() - batch.new.keys()), batches + 1
         task.progress(f"{rows.total():,} rows")
@@ -75,8 +72,11 @@ def refit(
 ) -> list[Frames]:
     """Fit some tables without their `held_out` rows, and draw a copy of the `drawn` tables and their ancestors."""
     model, frames = task.read("model", DatabaseModel), as_learned(task, real.database)[1]
-    database, fitting = model.database, (frames, real.all_subjects, settings, seed, task.workers)
-    refitted = {name: steps.fit_table(real.database, name, *fitting, held_out=mask) for name, mask in held_out.items()}
+    database, source = model.database, steps.Source(real.database, frames, real.all_subjects)
+    refitted = {
+        name: steps.fit_table(source, name, settings, seed, task.workers, held_out=mask)
+        for name, mask in held_out.items()
+    }
     names = {ancestor for name in drawn for ancestor in (name, *database.ancestors(name))}
     part = DatabaseModel(
         replace(
@@ -89,23 +89,4 @@ def refit(
     )
     rows = sum(table.rows for table in part.tables.values())
     scale = min(refit_rows(int(scale * rows) + 1, rows) / rows, scale)
-    return [batch.frames for batch in steps.draw(part, scale, seed, task.workers)]
-
-
-def _fitted(frame: pd.DataFrame, table: SqlTable, name: str, database: Database) -> pd.DataFrame:
-    """The rows with no text longer than its column allows, and a blank where a text may not be null."""
-    keys, changed = (
-        {*database.foreign_columns(name), *(c for key in database.keys_to(name) for c in key.references)},
-        {},
-    )
-    unique = {column for columns in (table.primary_key, *table.unique) for column in columns}
-    for column in (
-        own for own in table.columns if own.name in frame and own.name not in keys and is_text(frame[own.name])
-    ):
-        cells = frame[column.name]
-        if column.length:
-            # What sets an email or a numbered text apart is at its end.
-            is_end_kept = cells.str.contains("@") | (column.name in unique)
-            cells = cells.str[: column.length].mask(is_end_kept, cells.str[-column.length :])
-        changed[column.name] = cells if column.nullable else cells.fillna("")
-    return frame.assign(**changed)
+    return [batch.frames for batch in steps.draw(part, seed, task.workers, scale=scale)]

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.workers import stop_if_cancelled
-from tree_assets.relational.databases.families import Families
+from tree_assets.generators.families import Families
+from tree_assets.generators.uniqueness import are_free, claim, frame_hashes
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY, ORPHAN
 from tree_assets.relational.databases.references.model import (
@@ -21,7 +22,6 @@ from tree_assets.relational.databases.references.model import (
     type_features,
 )
 from tree_assets.relational.databases.references.preference import MAX_CANDIDATES, Pairs
-from tree_assets.relational.databases.uniqueness import are_free, claim, frame_hashes
 
 _ROWS_AT_ONCE = 8_192
 _ATTEMPTS, _ATTEMPTS_WITHIN_ROOM = 12, 6

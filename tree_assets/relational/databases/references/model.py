@@ -9,11 +9,11 @@ from tree_assets.core.records import Array
 from tree_assets.generators.conditional.classifier import Classifier
 from tree_assets.generators.conditional.examples import Examples
 from tree_assets.generators.conditional.features import Feature, FeatureEncoder, Features, joined
+from tree_assets.generators.families import Families
 from tree_assets.relational.databases.attributes import Attribute
 from tree_assets.relational.databases.children import count_name
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.discovery import MIN_SURPRISES
-from tree_assets.relational.databases.families import Families
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY, ORPHAN
 from tree_assets.relational.databases.references.eligibility import Eligibility, Pools

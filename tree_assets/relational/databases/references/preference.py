@@ -15,9 +15,9 @@ from tree_assets.diffusion.trees.boosting import Targets, Trainer, validation_ma
 from tree_assets.diffusion.trees.forest import Forest, constant
 from tree_assets.generators.conditional.examples import MAX_ROUNDS, PARAMS
 from tree_assets.generators.conditional.features import Feature, FeatureEncoder
+from tree_assets.generators.families import Families
 from tree_assets.relational.databases.attributes import Attribute
 from tree_assets.relational.databases.description import ForeignKey
-from tree_assets.relational.databases.families import Families
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.references.eligibility import Pools
 from tree_assets.relational.databases.relations import in_rule_units

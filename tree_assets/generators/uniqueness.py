@@ -28,22 +28,22 @@ def number_hashes(numbers: np.ndarray, column: str, rng: np.random.Generator) ->
 
 def frame_hashes(frame: pd.DataFrame, columns: Iterable[str], rng: np.random.Generator) -> np.ndarray:
     """The hash of each row in these columns."""
-    return sum((cell_hashes(frame[own], own, rng) for own in columns), np.zeros(len(frame), np.uint64))
+    return sum((cell_hashes(frame[name], name, rng) for name in columns), np.zeros(len(frame), np.uint64))
 
 
 def are_free(used: Sequence[set[int]], hashes: Sequence[np.ndarray], rows: int) -> np.ndarray:
     """Mask the rows whose hash in each set has not been `used` in it."""
     is_free = np.ones(rows, bool)
-    for known, own in zip(used, hashes, strict=True):
-        is_free &= ~np.fromiter(map(known.__contains__, own.tolist()), bool, rows)
+    for known, candidates in zip(used, hashes, strict=True):
+        is_free &= ~np.fromiter(map(known.__contains__, candidates.tolist()), bool, rows)
     return is_free
 
 
 def claim(used: Sequence[set[int]], hashes: Sequence[np.ndarray], rows: int) -> np.ndarray:
     """Mask the rows that are free and repeat no earlier one of them, and add those to what is `used`."""
     is_free = are_free(used, hashes, rows)
-    for own in hashes:
-        is_free[is_free] = ~pd.Index(own[is_free]).duplicated()
-    for known, own in zip(used, hashes, strict=True):
-        known.update(own[is_free].tolist())
+    for candidates in hashes:
+        is_free[is_free] = ~pd.Index(candidates[is_free]).duplicated()
+    for known, candidates in zip(used, hashes, strict=True):
+        known.update(candidates[is_free].tolist())
     return is_free

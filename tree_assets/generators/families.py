@@ -27,8 +27,18 @@ class Families:
     def of(cls, parents: np.ndarray, rows: np.ndarray, order: list[np.ndarray], is_ordered: bool) -> Self:
         """Group these `rows` by their parents, and sort each family by the `order` arrays, which cover the table."""
         groups = np.where(parents < 0, len(parents) + parents.max(initial=0) + np.arange(len(parents)), parents)
-        rows = rows[np.lexsort([own[rows] for own in (*reversed(order), groups)])]
+        rows = rows[np.lexsort([key[rows] for key in (*reversed(order), groups)])]
         return cls(rows, np.unique(groups[rows], return_counts=True)[1], is_ordered)
+
+    @classmethod
+    def singletons(cls, rows: np.ndarray) -> Self:
+        """Make each of these rows a family by itself."""
+        return cls(rows, np.ones(len(rows), int), is_ordered=False)
+
+    def cut_short(self, min_count: int) -> "Families":
+        """The families with the longest few cut to the next one's length, so that none teaches a model much."""
+        kept = np.minimum(self.lengths, np.sort(self.lengths)[-min(min_count + 1, len(self.lengths))])
+        return Families(self.rows[self.ranks < kept[self.numbers]], kept, self.is_ordered)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -53,7 +63,7 @@ class Families:
         families, rank = np.arange(len(self.lengths)), 0
         while len(families := families[self.lengths[families] > rank]):
             stop = min(rank + 1 + (0 if self.is_ordered else rank // _GROWTH), self.lengths.max())
-            yield [self.starts[families[self.lengths[families] > own]] + own for own in range(rank, stop)]
+            yield [self.starts[families[self.lengths[families] > place]] + place for place in range(rank, stop)]
             rank = stop
 
 
@@ -68,7 +78,9 @@ class Numbering:
     @classmethod
     def find(cls, columns: Sequence[Column], frame: pd.DataFrame, parents: np.ndarray) -> Self | None:
         """The first of these columns that does so."""
-        for column in (own for own in columns if frame[own.name].dtype.kind in "iu" and not frame[own.name].hasnans):
+        for column in columns:
+            if frame[column.name].dtype.kind not in "iu" or frame[column.name].hasnans:
+                continue
             values = frame[column.name].to_numpy(float)
             families = Families.of(parents, np.flatnonzero(parents >= 0), [values], True)
             values, ranks = values[families.rows], families.ranks

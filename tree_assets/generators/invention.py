@@ -1,15 +1,15 @@
-"""A table that is about too few subjects to learn from. Its copy has as many rows, and all its values are invented."""
+"""The generator of a table that is about too few subjects to learn from. All its values are invented."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.records import Array
-from tree_assets.relational.databases.description import ForeignKey
+from tree_assets.core.workers import Workers
+from tree_assets.diffusion.options import Settings
+from tree_assets.generators.protocol import Request, TrainingRows
 from tree_assets.tables.dtypes import taken
 from tree_assets.tables.invention import invent_columns, link_invented
 from tree_assets.tables.kinds.base import Measured
@@ -24,29 +24,35 @@ _YEAR = {"date": 365.25, "datetime": 365.25 * 86_400}
 
 
 @dataclass(frozen=True)
-class TinyModel:
-    """Invents a table's values. Of the real ones it keeps their forms, and round numbers that they lie between."""
+class InventionGenerator:
+    """A `Generator` that keeps only the forms of the real values, and round numbers that they lie between."""
 
     schema: Schema
     ranges: dict[str, tuple[float, float]]
     empty: dict[str, float]  # the fraction of each column's cells
-    # For each key, the position of each row's parent if that is tiny too, or else a number that siblings share.
-    structure: list[tuple[ForeignKey, Array]]
+    kind: Literal["invention"] = "invention"
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, schema: Schema, structure: list[tuple[ForeignKey, np.ndarray]]) -> Self:
-        """Fit it to the columns of `schema`."""
+    def fit(cls, rows: TrainingRows, settings: Settings, seed: int, workers: Workers, threads: int = 1) -> Self:
+        frame, schema = rows.frame, rows.schema
         columns = [_as_inventable(column, frame[column.name]) for column in schema.kept]
         schema = replace(schema, columns=columns, combinations=[])
         return cls(
             link_invented(frame, schema, len(frame) + 1) if len(frame) else schema,
-            {own.name: _range(own, own.to_numbers(frame[own.name])) for own in schema.measured},
+            {column.name: _range(column, column.to_numbers(frame[column.name])) for column in schema.measured},
             {name: float(frame[name].isna().sum() / max(len(frame), 1)) for name in schema.names},
-            structure,
         )
 
-    def invent(self, rows: int, is_broken: Callable[[pd.DataFrame], np.ndarray], seed: int) -> pd.DataFrame:
-        """So many rows. Those that `is_broken` masks are drawn again."""
+    @property
+    def codec(self) -> None:
+        return None
+
+    def with_schema(self, schema: Schema) -> Self:
+        return replace(self, schema=schema)
+
+    def draw(self, request: Request) -> pd.DataFrame:
+        """Invent every row. Those that break a rule are drawn again."""
+        rows, seed = len(request.known), request.seed
         rng, numbers = np.random.default_rng(seed), np.zeros((rows, len(self.schema.kept)))
         pending, index = np.ones(rows, bool), {name: place for place, name in enumerate(self.schema.names)}
         for attempt in range(_MAX_ATTEMPTS):
@@ -57,9 +63,9 @@ class TinyModel:
             for rule in (rule for rule in self.schema.comparisons if rule.sign == "==" and rule.determined):
                 places, target = [index[name] for name in rule.names], rule.determined[0]
                 numbers[:, places[target]] = rule.solved(numbers[:, places], target, 0.0)
-            drawn = {own.name: _values(own, numbers[:, place]) for place, own in enumerate(self.schema.kept)}
+            drawn = {column.name: _values(column, numbers[:, place]) for place, column in enumerate(self.schema.kept)}
             frame = pd.DataFrame(drawn | invent_columns(self.schema, drawn, np.arange(rows), rows, seed), range(rows))
-            if not (pending := is_broken(frame)).any():
+            if not (pending := request.is_broken(frame)).any():
                 return frame
         raise TreeAssetsError(
             "It is too small to learn from, and no invented values could be found that obey its rules. "

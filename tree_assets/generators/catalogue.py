@@ -1,0 +1,14 @@
+"""The generators that a saved model may hold. Each is told from the others by its `kind`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from tree_assets.generators.autoregressive import AutoregressiveGenerator
+from tree_assets.generators.diffusion import DiffusionGenerator
+from tree_assets.generators.invention import InventionGenerator
+
+StoredRootGenerator = DiffusionGenerator
+StoredGenerator = Annotated[
+    DiffusionGenerator | AutoregressiveGenerator | InventionGenerator, Field(discriminator="kind")
+]

@@ -1,0 +1,58 @@
+"""The diffusion model as a generator. It draws independent rows, and reads no context."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.core.seeds import stream
+from tree_assets.core.workers import Workers
+from tree_assets.diffusion import steps
+from tree_assets.diffusion.conditions import Balance, Conditions, Given
+from tree_assets.diffusion.encoding.codec import Codec
+from tree_assets.diffusion.model import Model
+from tree_assets.diffusion.options import Settings
+from tree_assets.diffusion.process.reverse import ReverseProcess
+from tree_assets.diffusion.sampling import BATCH, sample_cells
+from tree_assets.generators.protocol import Request, TrainingRows
+from tree_assets.tables.schema import Schema
+
+
+@dataclass(frozen=True)
+class DiffusionGenerator:
+    """A `RootGenerator` that draws from a fitted diffusion model."""
+
+    model: Model
+    kind: Literal["diffusion"] = "diffusion"
+
+    @classmethod
+    def fit(cls, rows: TrainingRows, settings: Settings, seed: int, workers: Workers, threads: int = 1) -> Self:
+        return cls(steps.fit(rows.frame, rows.schema, rows.target, settings, seed, workers, threads))
+
+    @property
+    def schema(self) -> Schema:
+        return self.codec.schema
+
+    @property
+    def codec(self) -> Codec:
+        return self.model.codec
+
+    def with_schema(self, schema: Schema) -> Self:
+        return replace(self, model=replace(self.model, codec=replace(self.codec, schema=schema)))
+
+    def stream(self, rows: int, seed: int, workers: Workers, given: Given, balance: Balance) -> Iterator[pd.DataFrame]:
+        return steps.draw(self.model, rows, seed, workers, given, balance)
+
+    def draw(self, request: Request) -> pd.DataFrame:
+        first, stop, total = request.first, request.first + len(request.known), max(request.total, len(request.known))
+        shared = ReverseProcess(self.model), Conditions.for_sampling(self.model, total, None, None), request.seed
+        parts = request.workers.map(_draw_cells, pairwise([*range(first, stop, BATCH), stop]), *shared)
+        return self.codec.decode(np.vstack([self.codec.unobserved(0), *parts]), request.seed, first, total)
+
+
+def _draw_cells(bounds: tuple[int, int], process: ReverseProcess, conditions: Conditions, seed: int) -> np.ndarray:
+    observed = conditions.observed(*bounds, seed)
+    return sample_cells(process, observed, np.arange(*bounds), stream(seed, "draw", bounds[0]))
