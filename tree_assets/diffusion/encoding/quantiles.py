@@ -13,6 +13,8 @@ from tree_assets.tables.entities import count_entities
 MAX_KNOTS = 1000
 SMOOTHING_ROWS = 32  # between knots. With fewer, the copy would clump wherever the real rows happen to.
 _MIN_VALUES_FOR_GAP = 16  # distinct values around a gap, for it to be more than chance
+_FAR_OUTLIER = 30  # An excess of this many times the tail's scale is no part of the tail.
+_MIN_TAIL_PROBABILITY = 1e-4
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,20 @@ class Quantiles:
     def value_at(self, ranks: np.ndarray) -> np.ndarray:
         """The quantile at each rank."""
         return np.interp(ranks, self.ranks, self.values)
+
+    def unbounded_value_at(self, ranks: np.ndarray) -> np.ndarray:
+        """The quantile at each rank, with the outermost stretches replaced by exponential tails of the same mean.
+
+        A tail never crosses zero, and an extreme value that many entities share stays the limit.
+        """
+        bounded = self.value_at(ranks)
+        values, inner = bounded.copy(), np.flatnonzero((self.ranks > 0) & (self.ranks < 1))
+        for start, end in ((inner[0], 0), (inner[-1], -1)) if len(inner) else ():
+            survival = (ranks - self.ranks[end]) / (self.ranks[start] - self.ranks[end])
+            mean_excess = (self.values[end] - self.values[start]) / 2
+            tail = self.values[start] - mean_excess * np.log(np.maximum(survival, _MIN_TAIL_PROBABILITY))
+            np.copyto(values, tail, where=(survival < 1) & ((tail < 0) == (bounded < 0)))
+        return values
 
     def ranks_of(self, values: np.ndarray) -> np.ndarray:
         """(2, values): the lowest and highest rank of each, which differ only for a repeated value."""
@@ -60,24 +76,64 @@ def fit_quantiles(values: np.ndarray, entities: np.ndarray, min_count: int, max_
     knots = np.where(is_exact, distinct, _moving_average(distinct, is_gap | is_common[1:] | is_common[:-1], min_count))
     is_knot &= ~np.isnan(knots)
     middle = np.r_[0, ((low + high) / 2)[1:-1], 1][: len(distinct)]
-    ends = np.column_stack([np.where(is_common, low, middle), np.where(is_common, high, middle)])
-    return Quantiles(ends[is_knot].ravel(), np.repeat(np.maximum.accumulate(knots[is_knot]), 2))
+    ends = np.column_stack([np.where(is_common, low, middle), np.where(is_common, high, middle)])[is_knot]
+    integrals = np.interp(ends, np.r_[0, high], np.r_[0, np.cumsum((high - low) * (distinct - distinct[0]))])
+    knots = np.maximum.accumulate(knots[is_knot])
+    knots += ~is_exact[is_knot] * _mean_preserving_shifts(ends, knots - distinct[0], integrals)
+    return Quantiles(ends.ravel(), np.repeat(knots, 2))
 
 
 def winsorize(values: np.ndarray, entities: np.ndarray, count: int) -> np.ndarray:
-    """Replace the values of the `count` highest and lowest entities by extrapolated ones, unless they all share one."""
+    """Replace the values of the `count` highest and lowest entities by stand-ins, unless they all share one value.
+
+    The stand-ins lie within the real range. They have the sum of the values that they replace, unless that sum would
+    reveal an outlier.
+    """
     present, winsorized = np.flatnonzero(~np.isnan(values)), values.copy()
     order = present[np.argsort(values[present], kind="stable")]
     for sign, inward in ((1, order[::-1]), (-1, order)):
-        peaks = sign * values[inward[np.sort(np.unique(entities[inward], return_index=True)[1])]]
+        peak_rows = inward[np.sort(np.unique(entities[inward], return_index=True)[1])]
+        peaks = sign * values[peak_rows]
         size = min(count, max(len(peaks) // 4, 2))
         if 2 <= size < len(peaks) - 2 and peaks[size - 1] < peaks[0]:
-            # They go on at the spacing of the entities below them, so a far outlier leaves no trace.
             edge = peaks[size]
-            reach = min(2 * edge - peaks[min(3 * size, len(peaks)) - 1], peaks[:size].mean())
-            beyond = inward[: np.count_nonzero(sign * values[inward] > edge)]
-            winsorized[beyond] = sign * np.linspace(reach, edge, len(beyond), endpoint=False)
+            tail_scale = max(edge - peaks[min(3 * size, len(peaks)) - 1], (edge - peaks[len(peaks) // 2]) / 10)
+            beyond = inward[
+                (sign * values[inward] >= edge) & np.isin(entities[inward], entities[peak_rows[: size + 1]])
+            ]
+            excesses = _stand_in_excesses(sign * values[beyond] - edge, entities[beyond], tail_scale)
+            winsorized[beyond] = sign * (edge + excesses)
     return winsorized
+
+
+def _stand_in_excesses(excesses: np.ndarray, entities: np.ndarray, tail_scale: float) -> np.ndarray:
+    """Replace decreasing excesses over a threshold by evenly spaced ones with the same sum, under a dominance rule.
+
+    The entity that contributes most, and any far outlier, together count for no more than the other entities do, plus
+    `tail_scale`. Beyond that, their size leaves no trace.
+    """
+    largest = np.bincount(codes := np.unique(entities, return_inverse=True)[1], excesses).argmax()
+    is_dominant = np.isin(codes, [largest, *codes[excesses > _FAR_OUTLIER * tail_scale]])
+    allowed = excesses[~is_dominant].sum() + tail_scale
+    if excesses[is_dominant].sum() > allowed:
+        excesses = np.where(is_dominant, np.minimum(excesses, allowed / is_dominant.sum()), excesses)
+    if not (mean := excesses.mean()):
+        return excesses
+    # The size-biased mean lies between the mean and the maximum, so the highest stand-in stays below the real maximum.
+    half_range = min((excesses / excesses.sum() @ excesses - mean) / 2, mean)
+    return np.linspace(mean + half_range, mean - half_range, len(excesses))
+
+
+def _mean_preserving_shifts(ends: np.ndarray, knots: np.ndarray, integrals: np.ndarray) -> np.ndarray:
+    """How far to move each knot so that the mean is kept, since straight lines between knots lie above a heavy tail.
+
+    `ends` has the lowest and highest rank of each knot, and `integrals` the real quantile function's integral up to
+    them. No knot moves more than a third of the way to its neighbour.
+    """
+    widths, rises = ends[1:, 0] - ends[:-1, 1], np.diff(knots) / 3
+    errors = integrals[1:, 0] - integrals[:-1, 1] - widths * (knots[1:] + knots[:-1]) / 2
+    shifts = (np.r_[0, errors] + np.r_[errors, 0]) / np.maximum(np.r_[0, widths] + np.r_[widths, 0], 1e-12)
+    return np.clip(shifts, -np.r_[0, rises], np.r_[rises, 0])
 
 
 def _is_ordinary(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -97,7 +153,7 @@ def _spaced(cumulative: np.ndarray, min_count: int) -> np.ndarray:
     """Which values get a knot, from the running count of entities. Knots are closer in the tails, which curve most."""
     total = int(cumulative[-1])
     spacing = max(min_count, total // MAX_KNOTS, min(int(total**0.5), SMOOTHING_ROWS))
-    tails = 2 * min_count * 2 ** np.arange(int(np.log2(max(spacing / (2 * min_count), 0.5))) + 1)
+    tails = min_count * 2 ** np.arange(int(np.log2(spacing / min_count)) + 1)
     marks = np.r_[tails, np.arange(spacing, total - spacing // 2, spacing), total - tails]
     return np.bincount(np.searchsorted(cumulative, np.clip(marks, 0, total)), minlength=len(cumulative)) > 0
 
@@ -113,7 +169,7 @@ def _gaps(distinct: np.ndarray, is_knot: np.ndarray) -> np.ndarray:
 def _moving_average(distinct: np.ndarray, is_break: np.ndarray, width: int) -> np.ndarray:
     """The mean of `width` neighbouring values with no break between them, or NaN where there are not so many."""
     bounds = np.r_[0, np.flatnonzero(is_break) + 1, len(distinct)]
-    first, stop = (np.repeat(own, np.diff(bounds)) for own in (bounds[:-1], bounds[1:]))
+    first, stop = (np.repeat(edges, np.diff(bounds)) for edges in (bounds[:-1], bounds[1:]))
     starts = np.clip(np.arange(len(distinct)) - width // 2, first, np.maximum(stop - width, first))
     sums = sum(distinct.take(starts + offset, mode="clip") / width for offset in range(min(width, len(distinct))))
     return np.where(stop - first >= width, sums, np.nan)

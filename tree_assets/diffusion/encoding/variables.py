@@ -12,7 +12,8 @@ from tree_assets.diffusion.encoding.value_types import ValueType, type_codes
 RANK_MARGIN = 1e-5  # keeps a normal score finite
 MAX_POINT_MASS_RANKS = 0.2  # More would squeeze all other values into one tail.
 _MIN_CALIBRATION_ROWS = 50
-_RANK_GRID = ndtr(np.linspace(-3.5, 3.5, 71))
+_MIN_TAIL_ROWS = 2
+_SCORE_GRID = np.linspace(-5, 5, 101)
 
 
 @dataclass(frozen=True)
@@ -26,21 +27,18 @@ class QuantileMap:
     @classmethod
     def fit(cls, quantiles: Quantiles, scores: np.ndarray) -> "QuantileMap":
         """The map under which `scores` take the distribution `quantiles`."""
-        ranks = _RANK_GRID[np.minimum(_RANK_GRID, 1 - _RANK_GRID) > 2 / len(scores)]
-        inner = np.quantile(scores, ranks) if len(ranks) else np.array([])
-        # Past the scores seen, the ranks run out slowly, so that no point mass forms at the extremes.
-        ends = (inner[0] - 1.5, inner[-1] + 1.5) if len(ranks) else (-4, 4)
-        return cls(quantiles, np.r_[ends[0], inner, ends[1]], np.r_[0, ranks, 1])
+        ranks = ndtr(_SCORE_GRID)
+        is_seen = np.minimum(ranks, 1 - ranks) > _MIN_TAIL_ROWS / len(scores)
+        if not is_seen.any():
+            return cls(quantiles, _SCORE_GRID, ranks)
+        # Where the scores are too few to give their quantiles, they are taken to have a standard normal's tails.
+        shifts = np.quantile(scores, ranks[is_seen]) - _SCORE_GRID[is_seen]
+        return cls(quantiles, _SCORE_GRID + np.interp(_SCORE_GRID, _SCORE_GRID[is_seen], shifts), ranks)
 
-    def value_at(self, scores: np.ndarray) -> np.ndarray:
-        """The value of each score, within the range of the quantiles."""
-        return self.quantiles.value_at(np.interp(scores, self.scores, self.ranks))
-
-    def extrapolation(self, scores: np.ndarray) -> np.ndarray:
-        """What to add to the value of an outermost score, for its tail to go on at the slope of the last decile."""
-        low, lower, upper, high = self.quantiles.value_at(np.array([0, 0.1, 0.9, 1]))
-        below, above = np.minimum(scores - self.scores[1], 0), np.maximum(scores - self.scores[-2], 0)
-        return 2 * (below * (lower - low) + above * (high - upper))
+    def value_at(self, scores: np.ndarray, clip: bool) -> np.ndarray:
+        """The value of each score. If `clip`, it is within the range of the quantiles."""
+        ranks = np.interp(scores, self.scores, self.ranks)
+        return self.quantiles.value_at(ranks) if clip else self.quantiles.unbounded_value_at(ranks)
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ class NumericVariable:
         lowest, highest = self.quantiles.values[[0, -1]]
         for code, (value_type, own) in enumerate(zip(self.types, self.maps, strict=True)):
             rows = codes == code
-            values[rows] = own.value_at(scores[rows]) if own else self.quantiles.value_at(ndtr(scores[rows]))
+            values[rows] = own.value_at(scores[rows], clip) if own else self.quantiles.value_at(ndtr(scores[rows]))
             if value_type.kind == "multiple":
                 values[rows] = np.round(values[rows] / value_type.value) * value_type.value
             elif value_type.kind == "equal":
@@ -71,8 +69,6 @@ class NumericVariable:
                 values[rows] = np.where((lowest <= other) & (other <= highest), other, values[rows])
             elif value_type.kind != "continuous":
                 values[rows] = value_type.value if value_type.kind == "point_mass" else np.nan
-            elif own and not clip:
-                values[rows] += own.extrapolation(scores[rows])
         return values
 
     def calibrated(self, scores: np.ndarray, codes: np.ndarray) -> "NumericVariable":
