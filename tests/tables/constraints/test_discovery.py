@@ -99,7 +99,7 @@ def test_one_can_be_turned_off(invoices):
 def test_a_formula_holds_despite_rounding_and_dirty_rows(rng, formula, decimals):
     source = pd.DataFrame({"a": rng.lognormal(4, 0.6, ROWS).round(2), "b": rng.uniform(20, 80, ROWS).round(1)})
     source = source.assign(c=rng.integers(1, 12, ROWS), d=rng.choice([0, 0.05, 0.1, 0.25], ROWS))
-    source["y"] = source.eval(formula).round(decimals).mask(np.arange(ROWS) < 8, 7.0)
+    source["y"] = source.eval(formula).round(decimals).mask(np.arange(ROWS) < 8, lambda y: y[::-1].to_numpy())
     copy = copy_of(source, 1000)
     assert np.isclose(copy["y"], copy.eval(formula), rtol=0, atol=1.01 * 10.0**-decimals).mean() > 0.99
 

@@ -173,13 +173,17 @@ def _centres(
 
 
 def _dependency(evidence: Evidence, rule: Comparison, keys: list[Comparison]) -> Candidate | None:
-    """Tabulate the category that enough entities in each group have, and confirm it on the test rows."""
+    """Tabulate the category of each group that has only one common category, and confirm it on the test rows."""
     full, test, column = evidence.full, evidence.test, rule.columns[0]
     rows = ~np.isnan(full.values[column.name]) & _is_keyed(full, keys)
     (groups, cells), categories = _grouped(full, keys, rows), full.values[column.name][rows]
     medians = _medians(categories, groups)
-    agreeing = count_entities(np.where(categories == medians[groups], groups, -1), full.entities[rows])
-    kept = np.flatnonzero(agreeing >= full.min_count)
+    agrees = categories == medians[groups]
+    agreeing, dissenting = (
+        np.flatnonzero(count_entities(np.where(side, groups, -1), full.entities[rows]) >= full.min_count)
+        for side in (agrees, ~agrees)
+    )
+    kept = np.setdiff1d(agreeing, dissenting)
     dependency = Dependency(column=column, table=Lookup(keys, cells[kept], medians[kept], np.ones(len(kept))))
     covered = ~np.isnan(dependency.table.find(test.values)[0] + test.values[column.name])
     if covered.sum() < max(MIN_SUPPORT, _MIN_DEPENDENT * np.count_nonzero(~np.isnan(test.values[column.name]))):

@@ -13,6 +13,7 @@ from tree_assets.tables.constraints.discovery.ordering import Plan, select
 from tree_assets.tables.constraints.discovery.relations import relations
 from tree_assets.tables.constraints.discovery.sample import MIN_SUPPORT, Evidence
 from tree_assets.tables.constraints.discovery.survey import Survey
+from tree_assets.tables.constraints.discovery.vetting import vetted
 from tree_assets.tables.constraints.enforcement.declared import for_comparison, for_conditional
 from tree_assets.tables.constraints.enforcement.equation import Equation
 from tree_assets.tables.constraints.enforcement.repairs import Constraint, Inequality
@@ -50,9 +51,10 @@ def fit_constraints(frame: pd.DataFrame, schema: Schema, min_count: int) -> list
         return Plan([*select(declared, [], evidence.test), *others]).ordered()
     with np.errstate(all="ignore"):
         survey = Survey.of(evidence)
-        plan = Plan([*relations(evidence, survey, declared, schema.is_ignored), *others])
+        chosen = relations(evidence, survey, declared, schema.is_ignored)
+        plan = Plan([*filter(None, (vetted(relation, evidence.full) for relation in chosen)), *others])
         for constraint in Additions(evidence, survey, frame, plan):
-            if not schema.is_ignored(constraint.names):
+            if not schema.is_ignored(constraint.names) and vetted(constraint, evidence.full):
                 plan.add(constraint)
     return plan.ordered()
 
