@@ -8,9 +8,15 @@ from uuid import uuid4
 
 import pytest
 
+from tree_assets.tables.dtypes import concatenated
 from tree_assets.tables.io.databases.location import Location
+from tree_assets.tables.io.sql import query_batches
 
 POSTGRES = "TREE_ASSETS_TEST_POSTGRES"
+
+
+def read_sql(query, url_env):
+    return concatenated(query_batches(query, url_env))
 
 
 @dataclass

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+from tests.databases import read_sql
 from tests.workspace import customers
 from tree_assets import read_table
 from tree_assets.pipeline import task
@@ -68,7 +69,7 @@ def test_and_so_are_those_of_parquet_and_of_a_query(tmp_path, lowered, monkeypat
     monkeypatch.setenv("DB_URL", f"sqlite:///{tmp_path / 't.db'}")
     with closing(sqlite3.connect(tmp_path / "t.db")) as database:
         frame.to_sql("t", database, index=False)
-    wholes = read_table(tmp_path / "t.parquet"), sql.read_sql("select * from t", "DB_URL")
+    wholes = read_table(tmp_path / "t.parquet"), read_sql("select * from t", "DB_URL")
     lowered()
     assert (
         len(list(read_in_batches(tmp_path / "t.parquet")))
@@ -76,7 +77,7 @@ def test_and_so_are_those_of_parquet_and_of_a_query(tmp_path, lowered, monkeypat
         == 3
     )
     assert_frame_equal(read_table(tmp_path / "t.parquet"), wholes[0])
-    assert_frame_equal(sql.read_sql("select * from t", "DB_URL"), wholes[1])
+    assert_frame_equal(read_sql("select * from t", "DB_URL"), wholes[1])
 
 
 def people():

@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
+from tests.databases import read_sql
 from tests.destinations import is_read, query, replace_table
 from tests.workspace import customers, failure
-from tree_assets.tables.io.sql import RowDigest, read_sql
+from tree_assets.tables.io.sql import RowDigest
 
 POSTGRES = "TREE_ASSETS_TEST_POSTGRES"
 

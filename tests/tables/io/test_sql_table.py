@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.copies import copy_of
-from tests.databases import served
+from tests.databases import read_sql, served
 from tests.destinations import is_read, lone, query, replace_table, table_target
 from tree_assets import TreeAssetsError
 from tree_assets.tables.io import sql
@@ -18,7 +18,7 @@ from tree_assets.tables.io.databases.catalog import FINGERPRINTS
 from tree_assets.tables.io.databases.destination import Destination
 from tree_assets.tables.io.databases.location import Location, Origin
 from tree_assets.tables.io.databases.snapshot import reflect, snapshot
-from tree_assets.tables.io.sql import database_url, read_sql
+from tree_assets.tables.io.sql import database_url
 
 MARIADB = "TREE_ASSETS_TEST_MARIADB"
 ROWS = pd.DataFrame({"n": [1, 2, 3], "city": ["Oslo", "Åre 🏔", None]})
@@ -120,7 +120,7 @@ def test_no_other_table_loses_rows_through_a_key_or_a_view(database):
 def test_an_idle_reader_is_waited_for_only_so_long(database, monkeypatch):
     monkeypatch.setattr(sql, "LOCK_SECONDS", 1)
     replace_table([ROWS], "DB_URL", "shared")
-    with sql.connected("DB_URL", must_exist=True) as reader:
+    with sql.connected(database_url("DB_URL"), "DB_URL") as reader:
         reader.exec_driver_sql("select * from shared").all()
         with pytest.raises(TreeAssetsError, match="Another session holds the table"):
             replace_table([ROWS[["n"]]], "DB_URL", "shared")

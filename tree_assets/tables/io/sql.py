@@ -1,9 +1,9 @@
-"""Reading a query's rows, and connecting. The database's URL comes from the environment and is never shown."""
+"""Connecting to a database, and reading a query's rows. The URL comes from the environment and is never shown."""
 
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import time
 from decimal import Decimal
 from importlib.util import find_spec
@@ -20,7 +20,7 @@ import sqlalchemy as sa
 from pandas.util import hash_array
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.dtypes import concatenated, from_arrow, unboxed
+from tree_assets.tables.dtypes import from_arrow, unboxed
 from tree_assets.tables.frames import refuse_repeated
 from tree_assets.tables.io.readers.cells import as_text
 from tree_assets.tables.io.spool import Spool
@@ -28,7 +28,7 @@ from tree_assets.tables.limits import batch_rows, is_large, refuse_oversize
 
 _ROWS_AT_ONCE = 10_000
 _CONNECT_SECONDS = 10
-LOCK_SECONDS = 30  # that a writer waits for another session
+LOCK_SECONDS = 30  # how long a writer waits for another session's lock
 _LOCK_TIMEOUTS = {
     "postgresql": "set lock_timeout = '{0}s'",
     "mysql": "set lock_wait_timeout = {0}, innodb_lock_wait_timeout = {0}",
@@ -47,29 +47,19 @@ _REMEDIES = {
 _EXTRAS = {"psycopg": "tree-assets[postgres]", "pymysql": "tree-assets[mysql]"}
 
 
-def read_sql(query: str, url_env: str) -> pd.DataFrame:
-    """The rows of a query, which runs in a transaction that is rolled back."""
-    return concatenated(query_batches(query, url_env))
-
-
 def query_batches(query: str, url_env: str, scratch: Path | None = None) -> Iterator[pd.DataFrame]:
-    """The same in batches, so that the result need not fit in memory."""
-    with connected(url_env, must_exist=True) as connection:
-        yield from fetch_batches(streamed(connection, query), scratch)
-
-
-def fetch_batches(result: sa.CursorResult[Any], scratch: Path | None = None) -> Iterator[pd.DataFrame]:
-    """A result's rows as one frame or, if they are many, as several with the same dtypes."""
-    return map(from_arrow, _typed_batches(result, "The query's result", scratch))
+    """Yield a query's rows as one frame or, if they are many, as several. Its transaction is rolled back."""
+    with connected(database_url(url_env), url_env) as connection:
+        yield from map(from_arrow, _typed_batches(streamed(connection, query), "The query's result", scratch))
 
 
 def fetched(result: sa.CursorResult[Any], what: str) -> pa.Table:
-    """All the rows of a result. `what` names it if it is too large."""
+    """Fetch all the rows of a result. `what` names it in the error if it is too large."""
     return pa.concat_tables(_typed_batches(result, what, None))
 
 
 def _typed_batches(result: sa.CursorResult[Any], what: str, scratch: Path | None) -> Iterator[pa.Table]:
-    """Drivers give Python values, so a column's type is known only when its last row has come."""
+    """Spool all the rows first: drivers give Python values, so a column's type is known only after its last row."""
     names, rows = list(result.keys()), 0
     refuse_repeated(names)
     types = [pa.null()] * len(names)
@@ -77,7 +67,7 @@ def _typed_batches(result: sa.CursorResult[Any], what: str, scratch: Path | None
         for chunk in result.partitions(_ROWS_AT_ONCE):
             refuse_oversize(rows := rows + len(chunk), len(names), what)
             arrays = list(map(_array, zip(*chunk, strict=True)))
-            types = [_wider(kind, array.type) for kind, array in zip(types, arrays, strict=True)]
+            types = [_wider(arrow_type, array.type) for arrow_type, array in zip(types, arrays, strict=True)]
             chunks.extend([arrays])
         tables = (pa.table(list(map(_cast, arrays, types)), names) for arrays in chunks)
         at_once = max(batch_rows(len(names)) // _ROWS_AT_ONCE, 1) if is_large(rows, len(names)) else None
@@ -90,7 +80,7 @@ def _typed_batches(result: sa.CursorResult[Any], what: str, scratch: Path | None
 def query_stamp(query: str, url_env: str, should_stop: Callable[[], bool]) -> object:
     """A value that changes when the query's rows do, in whatever order they come. No row is kept."""
     total = 0
-    with connected(url_env, must_exist=True) as connection, streamed(connection, query) as result:
+    with connected(database_url(url_env), url_env) as connection, streamed(connection, query) as result:
         for chunk in takewhile(lambda _: not should_stop(), result.partitions(_ROWS_AT_ONCE)):
             texts = np.array([repr(_plain(list(row))) for row in chunk], object)
             total += int(hash_array(texts, categorize=False).sum())
@@ -105,7 +95,7 @@ class RowDigest:
         self._rows = self._sum = 0
 
     def add(self, batch: pd.DataFrame) -> pd.DataFrame:
-        """Count a batch in, and return it."""
+        """Add a batch to the digest, and return the batch."""
         hashes = np.zeros(len(batch), np.uint64)
         for name, series in batch.items():
             values = pa.array(unboxed(series))
@@ -121,38 +111,30 @@ class RowDigest:
 
 
 def streamed(connection: sa.Connection, query: str) -> sa.CursorResult[Any]:
-    """Start a user's query, in which a % or a : is just that. Its rows are fetched as they are asked for."""
+    """Start a user's query, and fetch its rows lazily. No % or : in it is taken for a parameter."""
     return connection.exec_driver_sql(query, execution_options={"stream_results": True, "no_parameters": True})
 
 
-def connected(url_env: str, must_exist: bool) -> AbstractContextManager[sa.Connection]:
-    """A connection to the database whose URL is in an environment variable."""
-    return connected_to(database_url(url_env), url_env, must_exist)
-
-
 @contextmanager
-def connected_to(url: sa.URL, name: str, must_exist: bool) -> Iterator[sa.Connection]:
-    """A connection whose work is rolled back unless it is committed. Its errors are raised without secrets.
+def connected(url: sa.URL, name: str, writing: bool = False) -> Iterator[sa.Connection]:
+    """Connect in a transaction that is rolled back unless it is committed. Errors are raised without secrets.
 
-    A connection for writing, whose database need not exist, waits only so long for a lock.
+    `name` stands for the database in messages. For `writing`, the database need not exist, and waiting for a lock times
+    out.
     """
     backend = url.get_backend_name()
-    if must_exist and is_absent_file(url):
+    if not writing and is_absent_file(url):
         raise TreeAssetsError(f"The database in {name} does not exist: there is no file {url.database}.")
-    timeout = {"connect_timeout": _CONNECT_SECONDS} if url.get_driver_name().startswith("psycopg") else {}
+    if url.get_driver_name().startswith("psycopg") and "connect_timeout" not in url.query:
+        url = url.update_query_dict({"connect_timeout": str(_CONNECT_SECONDS)})
     try:
-        engine = sa.create_engine(
-            url.update_query_dict({key: str(value) for key, value in timeout.items() if key not in url.query}),
-            poolclass=sa.NullPool,
-            hide_parameters=True,
-        )
-        with engine.connect() as connection:
-            if not must_exist and (bound := _LOCK_TIMEOUTS.get(backend.replace("mariadb", "mysql"))):
+        with sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True).connect() as connection:
+            if writing and (bound := _LOCK_TIMEOUTS.get(backend.replace("mariadb", "mysql"))):
                 connection.exec_driver_sql(bound.format(LOCK_SECONDS))
             if backend == "postgresql" and "row_security" not in str(url.query.get("options")):
                 connection.exec_driver_sql("set local row_security = off")  # A policy that hides rows is then an error.
             if backend == "sqlite":
-                connection.exec_driver_sql("BEGIN")  # its driver would commit CREATE and DROP at once
+                connection.exec_driver_sql("BEGIN")  # Otherwise the driver would commit CREATE and DROP at once.
             yield connection
     except ModuleNotFoundError as error:
         extra = _EXTRAS.get(error.name or "", error.name)
@@ -165,20 +147,20 @@ def connected_to(url: sa.URL, name: str, must_exist: bool) -> Iterator[sa.Connec
 
 def database_url(url_env: str) -> sa.URL:
     """The URL that an environment variable holds."""
-    if not re.fullmatch(r"\w+", url_env):  # it may be the URL itself, so it is not quoted
+    if not re.fullmatch(r"\w+", url_env):  # It may be the URL itself, so the message does not quote it.
         raise TreeAssetsError("`url_env` must name an environment variable, such as DB_URL, that holds the URL.")
     if not os.environ.get(url_env):
         raise TreeAssetsError(f"The environment variable {url_env} is not set. Set it to the database's URL.")
     try:
         url = sa.make_url(os.environ[url_env])
-        if url.drivername.startswith("postgres") or not find_spec("MySQLdb"):  # SQLAlchemy's own choice for MySQL
+        if url.drivername.startswith("postgres") or not find_spec("MySQLdb"):  # It is SQLAlchemy's default for MySQL.
             url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
         url.get_dialect()
     except (sa.exc.ArgumentError, ValueError):
         raise TreeAssetsError(
             f"{url_env} is not a URL that SQLAlchemy knows, such as postgresql://user:password@host/database."
         ) from None
-    if "@" in f"{url.host}{url.database if url.host else ''}":  # the rest of the password would pass for the host
+    if "@" in f"{url.host}{url.database if url.host else ''}":  # The rest of a password would be shown as the host.
         raise TreeAssetsError(f"The URL in {url_env} has a stray @. In a password, write @ as %40 and / as %2F.")
     return url
 
@@ -211,7 +193,7 @@ def _array(values: Sequence[Any]) -> pa.Array:
 
 
 def _plain(value: Any) -> Any:
-    """An infinite decimal counts as empty, as an infinite float does."""
+    """Convert a driver's value to one that Arrow takes. An infinite decimal becomes null, as an infinite float does."""
     if isinstance(value, list):
         return [str(item) if isinstance(item, UUID) else _plain(item) for item in value]
     if isinstance(value, memoryview):
@@ -230,5 +212,5 @@ def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType:
         return pa.string()
 
 
-def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    return _texts(array.to_pylist()) if kind == pa.string() != array.type else array.cast(kind, safe=False)
+def _cast(array: pa.Array, arrow_type: pa.DataType) -> pa.Array:
+    return _texts(array.to_pylist()) if arrow_type == pa.string() != array.type else array.cast(arrow_type, safe=False)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 FINGERPRINTS = "tree_assets_fingerprints"  # In a destination, this table records which rows a run wrote.
-LONE = "lone table: "  # There, this stands before the name of a table that is not part of a database's copy.
+LONE = "lone table: "  # In that table, this prefix marks a table that was written by itself.
 
 Family = Literal[
     "boolean", "integer", "float", "decimal", "text", "uuid", "date", "time", "timestamp", "timestamptz", "interval",
     "binary", "json", "array", "list", "other",
 ]  # fmt: skip
-OPAQUE = ("binary", "json", "array", "list", "other")  # No kind of column knows how to make up a valid value of these.
+OPAQUE = ("binary", "json", "array", "list", "other")  # No column kind can invent a valid value of these.
 
 _BLANKS = {
     **dict.fromkeys(["boolean", "integer", "float", "decimal"], "0"),
@@ -32,20 +32,20 @@ class SqlColumn:
     family: Family
     nullable: bool = True
     length: int | None = None  # the most characters that a text may have
-    digits: tuple[int, int] | None = None  # of a decimal: in all, and after the point
-    values: list[str] = field(default_factory=list)  # of an enum
+    digits: tuple[int, int] | None = None  # a decimal's precision and scale
+    values: list[str] = field(default_factory=list)  # an enum's labels
     generated: bool = False
-    item: Family | None = None  # of an array that is written as a list
+    item: Family | None = None  # the type of an array's elements, if it is written as a list
 
     @property
     def blank(self) -> str:
-        """The text of a value of this type that says nothing."""
+        """A placeholder of this type, as text, for a NOT NULL column that the copy leaves out."""
         return self.values[0] if self.values else _BLANKS.get(self.family, "")
 
 
 @dataclass(frozen=True)
 class SqlKey:
-    """A foreign key: `columns` hold the `references` of a row of `table`."""
+    """A foreign key from `columns` to the columns `references` of `table`."""
 
     columns: list[str]
     table: str
@@ -54,15 +54,15 @@ class SqlKey:
 
 @dataclass(frozen=True)
 class SqlTable:
-    """A table. Its statements are in the source's dialect, and there are none where they could not be reflected."""
+    """A table. Its statements are in the source's dialect, and are empty if they could not be reflected."""
 
     columns: list[SqlColumn] = field(default_factory=list)
     primary_key: list[str] = field(default_factory=list)
     foreign_keys: list[SqlKey] = field(default_factory=list)
     unique: list[list[str]] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)
-    create: list[str] = field(default_factory=list)  # the table and its indexes
-    constrain: list[str] = field(default_factory=list)  # what can be added only once the other tables exist
+    create: list[str] = field(default_factory=list)  # the statements for the table and its indexes
+    constrain: list[str] = field(default_factory=list)  # the statements that add its foreign keys afterwards
 
     @property
     def names(self) -> list[str]:
@@ -75,14 +75,14 @@ class Catalog:
 
     dialect: str
     tables: dict[str, SqlTable]
-    types: dict[str, str] = field(default_factory=dict)  # by name, the statements of enums, domains and sequences
-    extras: dict[str, str] = field(default_factory=dict)  # by name, those of views and triggers, in a working order
-    notes: list[str] = field(default_factory=list)  # what is passed over
+    types: dict[str, str] = field(default_factory=dict)  # the statement of each enum, domain and sequence
+    extras: dict[str, str] = field(default_factory=dict)  # the statement of each view and trigger, in order of creation
+    notes: list[str] = field(default_factory=list)  # messages about what a copy will lack
     is_copy: bool = False  # whether a run has written to it
 
     @property
     def outline(self) -> dict[str, object]:
-        """The tables and their keys, which is what the graph of assets follows from."""
+        """The tables and their keys, which determine the graph of assets."""
         return {name: (table.primary_key, table.foreign_keys) for name, table in self.tables.items()}
 
     def with_tables(self, tables: dict[str, SqlTable]) -> Self:
@@ -93,14 +93,12 @@ class Catalog:
 
 
 def load_order(tables: Mapping[str, SqlTable]) -> list[list[str]]:
-    """The tables in groups, each after those that it refers to. The tables of a cycle form one group."""
+    """Sort the tables so that parents come before their children. Tables in a cycle form one group."""
     groups: dict[frozenset[str], list[str]] = {}
     for name in tables:
         reached, waiting = set[str](), {name}
         while waiting:
             reached |= waiting
-            waiting = {
-                key.table for own in waiting for key in tables[own].foreign_keys if key.table in tables
-            } - reached
+            waiting = {key.table for child in waiting for key in tables[child].foreign_keys} & tables.keys() - reached
         groups.setdefault(frozenset(reached), []).append(name)
     return [groups[reached] for reached in sorted(groups, key=len)]

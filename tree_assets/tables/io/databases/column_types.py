@@ -1,4 +1,4 @@
-"""The one mapping between Arrow's types and SQL's: a new column's type, and how an existing one takes values."""
+"""The mapping between Arrow's types and SQL's: the type of a new column, and conversion for an existing one."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -19,7 +19,7 @@ _OF_ARROW: Mapping[Family, Callable[[pa.DataType], bool]] = {
     "decimal": pa.types.is_decimal,
     "date": pa.types.is_date,
     "time": pa.types.is_time,
-    "timestamptz": lambda kind: pa.types.is_timestamp(kind) and kind.tz,
+    "timestamptz": lambda datatype: pa.types.is_timestamp(datatype) and datatype.tz,
     "timestamp": pa.types.is_timestamp,
     "interval": pa.types.is_duration,
     "binary": is_bytes,
@@ -27,21 +27,21 @@ _OF_ARROW: Mapping[Family, Callable[[pa.DataType], bool]] = {
 
 
 def column_of(field: pa.Field) -> SqlColumn:
-    """The column that holds values of this Arrow type, and those of later rows. Nested values count as text."""
-    kind = _plain_type(field.type)
-    family = _family(kind)
-    return SqlColumn(field.name, family, digits=(38, kind.scale) if family == "decimal" else None)
+    """Choose a column that is wide enough for later rows of this Arrow type too. Nested values become text."""
+    datatype = _plain_type(field.type)
+    family = _family(datatype)
+    return SqlColumn(field.name, family, digits=(38, datatype.scale) if family == "decimal" else None)
 
 
 def exact_column_of(field: pa.Field) -> SqlColumn:
-    """The column that gives these values back in their own type, if the dialect has it."""
-    kind, column = _plain_type(field.type), column_of(field)
-    if pa.types.is_decimal(kind):
-        return replace(column, digits=(kind.precision, kind.scale))
-    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    if is_list and not pa.types.is_nested(kind.value_type):
-        return replace(column, family="array", item=exact_column_of(kind.value_field).family)
-    return replace(column, family="uuid" if kind == pa.uuid() else "json") if is_opaque(kind) else column
+    """Choose a column from which these values read back in their Arrow type, if the dialect has such a column."""
+    datatype, column = _plain_type(field.type), column_of(field)
+    if pa.types.is_decimal(datatype):
+        return replace(column, digits=(datatype.precision, datatype.scale))
+    is_list = pa.types.is_list(datatype) or pa.types.is_large_list(datatype) or pa.types.is_fixed_size_list(datatype)
+    if is_list and not pa.types.is_nested(datatype.value_type):
+        return replace(column, family="array", item=exact_column_of(datatype.value_field).family)
+    return replace(column, family="uuid" if datatype == pa.uuid() else "json") if is_opaque(datatype) else column
 
 
 def can_hold(column: SqlColumn, values: Values) -> bool:
@@ -56,7 +56,7 @@ def can_hold(column: SqlColumn, values: Values) -> bool:
 
 
 def refusals(column: SqlColumn, values: Values) -> dict[str, int]:
-    """How many of the values the column would refuse, by the reason."""
+    """Count the values that the column would refuse, for each reason."""
     values = values.cast(_plain_type(values.type))
     counts = {"are empty, and it is NOT NULL": 0 if column.nullable else values.null_count}
     if column.length and _is_text(values):
@@ -68,40 +68,40 @@ def refusals(column: SqlColumn, values: Values) -> dict[str, int]:
     return counts
 
 
-def drops_zone(column: SqlColumn, kind: pa.DataType) -> bool:
+def drops_zone(column: SqlColumn, datatype: pa.DataType) -> bool:
     """Whether the column's type has no time zone, though the values have one."""
-    return column.family == "timestamp" and _family(_plain_type(kind)) == "timestamptz"
+    return column.family == "timestamp" and _family(_plain_type(datatype)) == "timestamptz"
 
 
 def converted(column: SqlColumn, values: Values, keeps_zones: bool) -> Values:
-    """The values in the form that the column takes. `keeps_zones` says that any column can hold a time zone."""
-    values = values.cast(kind := _plain_type(values.type))
-    if is_opaque(kind) and column.family not in ("array", "list"):
+    """Convert values to the form that the column takes. With `keeps_zones`, any column can hold a time zone."""
+    values = values.cast(datatype := _plain_type(values.type))
+    if is_opaque(datatype) and column.family not in ("array", "list"):
         return pa.array([None if value is None else to_text(value) for value in values.to_pylist()], pa.string())
-    if column.family == "text" and pa.types.is_temporal(kind):
+    if column.family == "text" and pa.types.is_temporal(datatype):
         return pa.array([None if value is None else str(value) for value in values.to_pylist()], pa.string())
-    if column.family == "date" and pa.types.is_timestamp(kind) and can_hold(column, values):
+    if column.family == "date" and pa.types.is_timestamp(datatype) and can_hold(column, values):
         return values.cast(pa.date32())
-    if pa.types.is_timestamp(kind):
-        zone = None if drops_zone(column, kind) and not keeps_zones else kind.tz
+    if pa.types.is_timestamp(datatype):
+        zone = None if drops_zone(column, datatype) and not keeps_zones else datatype.tz
         return values.cast(pa.timestamp("us", zone), safe=False)
-    if pa.types.is_duration(kind):
+    if pa.types.is_duration(datatype):
         return values.cast(pa.duration("us"), safe=False)
     # A file holds whole numbers as floats where some are missing, and PostgreSQL refuses 1.0 for an integer.
-    if column.family == "integer" and _family(kind) in ("float", "decimal", "boolean") and can_hold(column, values):
+    if column.family == "integer" and _family(datatype) in ("float", "decimal", "boolean") and can_hold(column, values):
         try:
             return values.cast(pa.int64())
-        except pa.ArrowInvalid:  # They are too large, which is for the database to judge.
+        except pa.ArrowInvalid:  # They exceed 64 bits, and the database decides whether they fit.
             return values
     return values
 
 
-def _plain_type(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
+def _plain_type(datatype: pa.DataType) -> pa.DataType:
+    return datatype.value_type if pa.types.is_dictionary(datatype) else datatype
 
 
-def _family(kind: pa.DataType) -> Family:
-    return next((family for family, test in _OF_ARROW.items() if test(kind)), "text")
+def _family(datatype: pa.DataType) -> Family:
+    return next((family for family, test in _OF_ARROW.items() if test(datatype)), "text")
 
 
 def _is_text(values: Values) -> bool:

@@ -26,18 +26,18 @@ _STANDARD_TYPES: Mapping[Family, TypeEngine] = {
 
 @dataclass(frozen=True)
 class Ddl:
-    """How a dialect declares a table. What it has no type for is kept as text."""
+    """The DDL of one dialect. A column for which the dialect has no type is declared as text."""
 
     dialect: Callable[..., sa.Dialect]
-    types: Mapping[Family, TypeEngine] = field(default_factory=dict)  # where they differ from the standard ones
+    types: Mapping[Family, TypeEngine] = field(default_factory=dict)  # the types that differ from the standard
     max_digits: int = 38
     has_arrays: bool = False
-    adds_keys_later: bool = False  # whether a foreign key is added once its parent exists
+    adds_keys_later: bool = False  # whether foreign keys are added by ALTER TABLE, once all tables exist
     has_cycles: bool = True  # whether tables can refer to each other
-    options: Mapping[str, Any] = field(default_factory=dict)  # of a table
+    options: Mapping[str, Any] = field(default_factory=dict)  # SQLAlchemy's keyword arguments for a table
 
     def text(self, statement: Any) -> str:
-        """A statement of SQLAlchemy's as text, in which a % or a : is just that."""
+        """Compile a SQLAlchemy statement to text, without treating any % or : as a parameter."""
         dialect = self.dialect(paramstyle="named")
 
         class Verbatim(dialect.statement_compiler):  # type: ignore[name-defined]
@@ -48,7 +48,7 @@ class Ddl:
         return str(statement.compile(dialect=dialect))
 
     def with_statements(self, name: str, tables: Mapping[str, SqlTable], schema: str | None = None) -> SqlTable:
-        """One of the tables, with the statements that create it."""
+        """Give the table `name` with the statements that create it and add its foreign keys."""
         table, metadata = tables[name], sa.MetaData(schema=schema)
         keys = [key for key in table.foreign_keys if self._can_declare(name, key, tables)]
         declared = {

@@ -1,4 +1,4 @@
-"""The guard round the writer: what must hold before a destination's rows are replaced."""
+"""The guard around the writer: the checks that must pass before a destination's rows are replaced."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -29,12 +29,12 @@ from tree_assets.tables.schema import Schema
 _FINGERPRINTS_TABLE = SqlTable(
     [SqlColumn("table_name", "text", nullable=False, length=190), SqlColumn("fingerprint", "text")], ["table_name"]
 )
-_SURE_TO_RECUR = 20  # A copy leaves out what fewer of the source's rows have.
+_MIN_REFUSED_ROWS = 20  # A refused value that is rarer in the source may well be absent from a copy.
 
 
 @dataclass(frozen=True)
 class Contents:
-    """Tables and their rows."""
+    """A catalog and the rows of its tables."""
 
     catalog: Catalog
     tables: Mapping[str, Batches]
@@ -48,16 +48,16 @@ class Contents:
 
 @dataclass(frozen=True)
 class Destination:
-    """Where a copy goes, and what the guard must know of the project."""
+    """The place that a copy is written to, with what the guard needs to know about the project."""
 
     target: Target
-    origins: Sequence[Origin] = ()  # all that the config reads
-    earlier: Callable[[], Iterable[Contents]] = tuple  # the copies that may have been written with no fingerprint
+    origins: Sequence[Origin] = ()  # every database source in the config
+    earlier: Callable[[], Iterable[Contents]] = tuple  # stored copies, which may have been written with no fingerprint
 
     def refuse_origins(self, names: Iterable[str]) -> None:
         """Raise if a source is known to read one of these tables."""
         with self._opened(names) as (database, present):
-            self._doubts(database, present)
+            self._check_origins(database, present)
 
     def enforced_keys(self, catalog: Catalog) -> dict[str, list[SqlKey]]:
         """The foreign keys of each table that the destination will enforce."""
@@ -69,22 +69,25 @@ class Destination:
         }
 
     def rehearse(self, source: Contents) -> None:
-        """Raise if a copy of these rows would be refused. It writes no rows and rolls back, which tries the rights."""
-        # The source's own statements may hold real values, so a catalog of no dialect keeps them from being run.
+        """Do a dry run, and raise if a copy of these rows would be refused.
+
+        It runs the statements with no rows and rolls them back, which tests the role's privileges.
+        """
+        # The source's DDL may hold real values. With the dialect "files", none of it is run.
         columns_only = replace(source, catalog=replace(source.catalog, dialect="files"))
         with self._opened(source.catalog.tables) as (database, present):
-            database.is_rehearsal = True
+            database.is_dry_run = True
             self._write(database, present, columns_only)
 
     @contextmanager
     def staged(self, copy: Contents) -> Iterator[tuple[list[str], Callable[[], None]]]:
-        """Fill the destination in a transaction. The block is given notes, and the function that commits it."""
+        """Fill the destination in a transaction, and yield notes and the function that commits it."""
         with self._opened(copy.catalog.tables) as (database, present):
             yield self._write(database, present, copy), database.commit
 
     @contextmanager
     def _opened(self, names: Iterable[str]) -> Iterator[tuple[Server, dict[str, str]]]:
-        """The database, and its name for each of these tables that it has. The letter case may differ."""
+        """Open the database, and map each of these tables that exists to its name there, which may differ in case."""
         with opened_destination(self.target.location) as database:
             if not (self.target.table or database.takes_databases):
                 raise TreeAssetsError(
@@ -101,37 +104,37 @@ class Destination:
             yield database, {name: stored for name, stored in spelt.items() if stored in tables}
 
     def _write(self, database: Server, present: dict[str, str], copy: Contents) -> list[str]:
-        catalog, doubts, is_rehearsal = copy.catalog, self._doubts(database, present), database.is_rehearsal
-        database.examine(catalog, present.values())
+        catalog, doubts, is_dry_run = copy.catalog, self._check_origins(database, present), database.is_dry_run
+        database.refuse_unwritable(catalog, present.values())
         _refuse_references_from_outside(database, present)
         database.lock(present.values())
         found = database.tables(present.values())
-        if foreign := self._foreign(database, present, found):
-            self._refuse_loss(foreign, doubts, is_swapped=catalog.is_copy and not database.is_copy())
-        is_recorded = not is_rehearsal and _prepare_fingerprints(database)  # In MySQL this commits, so it comes first.
+        if unrecognised := self._unrecognised_tables(database, present, found):
+            self._refuse_loss(unrecognised, doubts, is_swapped=catalog.is_copy and not database.is_copy())
+        is_recorded = not is_dry_run and _prepare_fingerprints(database)  # In MySQL this commits, so it comes first.
         notes, kept = [], dict(present)
         for name, stored in present.items():
             rows = to_arrow(next(copy.tables[name](), pd.DataFrame()))
             if self.target.table and not _has_columns_for(found[stored], rows):
                 _drop(database, kept.pop(name))
                 notes.append(f"{self.target.label} had other columns or types, so a new table took its place.")
-            elif is_rehearsal:
+            elif is_dry_run:
                 _refuse_unfit(database, stored, found[stored], rows)
         notes += create_missing(database, catalog, [name for name in catalog.tables if name not in kept])
         names = {name: kept.get(name, name) for name in catalog.tables}
-        batches = {name: _no_rows(rows) for name, rows in copy.tables.items()} if is_rehearsal else copy.tables
-        more, stale = fill(database, catalog, batches, names, catalog.extras if foreign else ())
-        if stale and foreign:
+        batches = {name: _no_rows(rows) for name, rows in copy.tables.items()} if is_dry_run else copy.tables
+        more, stale = fill(database, catalog, batches, names, catalog.extras if unrecognised else ())
+        if stale and unrecognised:
             raise TreeAssetsError(
                 f"In the destination, {listed(stale)} would keep the old rows, since this role cannot refresh or "
                 "rebuild it. Nothing was written. Make the role its owner, or drop it."
             )
-        if is_rehearsal:
+        if is_dry_run:
             _try_inserting(database, catalog, names)
             return []
         for stored in names.values() if is_recorded else ():
             row = {"table_name": [self._record_name(stored)], "fingerprint": [database.fingerprint(stored)]}
-            database.forget(self._record_name(stored))
+            database.delete_fingerprint(self._record_name(stored))
             database.insert({FINGERPRINTS: (_FINGERPRINTS_TABLE, [pa.table(row)])})
         database.scrub()
         return notes + more + [f"Refresh {listed(stale)} yourself, since this role cannot."] * bool(stale)
@@ -139,8 +142,8 @@ class Destination:
     def _record_name(self, table: str) -> str:
         return LONE + table if self.target.table else table
 
-    def _doubts(self, database: Server, present: Mapping[str, str]) -> list[str]:
-        """Raise if a source reads one of the tables. Returns a sentence on each source of which that is unknown."""
+    def _check_origins(self, database: Server, present: Mapping[str, str]) -> list[str]:
+        """Raise if a source reads one of the tables. Returns a sentence for each source where that is unknown."""
         doubts = []
         for origin in self.origins:
             try:
@@ -156,21 +159,23 @@ class Destination:
                 )
         return doubts
 
-    def _foreign(self, database: Server, present: Mapping[str, str], found: Mapping[str, SqlTable]) -> list[str]:
-        """The tables with rows that no run wrote: they have neither a recorded fingerprint nor a stored copy's rows."""
-        recorded, foreign = database.fingerprints(), []
+    def _unrecognised_tables(
+        self, database: Server, present: Mapping[str, str], found: Mapping[str, SqlTable]
+    ) -> list[str]:
+        """Find the tables whose rows match neither a recorded fingerprint nor a stored copy."""
+        recorded, unrecognised = database.fingerprints(), []
         for name, stored in present.items():
             if not database.has_rows(database.qualified(stored)):
                 continue
             fingerprint = recorded.get(self._record_name(stored))
             if fingerprint and fingerprint == database.fingerprint(stored):
                 continue
-            if not any(_holds(database, stored, found[stored], name, earlier) for earlier in self.earlier()):
-                foreign.append(stored)
-        return foreign
+            if not any(_holds_copy(database, stored, found[stored], name, earlier) for earlier in self.earlier()):
+                unrecognised.append(stored)
+        return unrecognised
 
-    def _refuse_loss(self, foreign: list[str], doubts: list[str], is_swapped: bool) -> None:
-        """Raise unless these tables' rows may be lost. Where none would be, a doubt about a source does not matter."""
+    def _refuse_loss(self, unrecognised: list[str], doubts: list[str], is_swapped: bool) -> None:
+        """Raise unless the user allows these tables' rows to be deleted, and no source may be reading them."""
         if is_swapped:
             remedy = f"The two URLs seem swapped, since the source is a copy: it has the table {FINGERPRINTS}."
         elif doubts:
@@ -179,7 +184,7 @@ class Destination:
             remedy = "If they may be lost, set `replace: true` under `to`."
         else:
             return
-        where = "" if self.target.table else f", in {listed(foreign)}"
+        where = "" if self.target.table else f", in {listed(unrecognised)}"
         raise TreeAssetsError(
             f"`to` names {self.target.label}, which holds rows that tree-assets did not write{where}. "
             f"Nothing was written. {remedy}"
@@ -196,15 +201,15 @@ def _reads(origin: Origin, destination: Server, names: list[str]) -> bool:
         return source.reads(origin.query, destination, names)
 
 
-def _holds(database: Server, stored: str, table: SqlTable, name: str, copy: Contents) -> bool:
-    """Whether a table has the rows of a copy, and no others."""
+def _holds_copy(database: Server, stored: str, table: SqlTable, name: str, copy: Contents) -> bool:
+    """Tell whether a table holds exactly the rows of a stored copy."""
     if name not in copy.tables:
         return False
     if sum(map(len, copy.tables[name]())) != database.run(f"select count(*) from {database.qualified(stored)}")[0][0]:
         return False
     batches = in_columns_of(table, name, copy.catalog.tables[name], copy.tables[name])
     with suppress(TreeAssetsError):  # The copy does not fit the table.
-        return database.holds(stored, table, as_arrow(database, name, table, batches(), []))
+        return database.has_same_rows(stored, table, as_arrow(database, name, table, batches(), []))
     return False
 
 
@@ -219,7 +224,7 @@ def _refuse_references_from_outside(database: Server, present: Mapping[str, str]
 
 
 def _prepare_fingerprints(database: Server) -> bool:
-    """Say whether fingerprints can be recorded. A role with rights on one table alone relies on the stored versions."""
+    """Create or test the table of fingerprints, and return whether this role can write to it."""
     if FINGERPRINTS not in database.table_names():
         tables = {FINGERPRINTS: _FINGERPRINTS_TABLE}
         return database.attempt(database.ddl.with_statements(FINGERPRINTS, tables, database.schema).create)
@@ -230,7 +235,7 @@ def _prepare_fingerprints(database: Server) -> bool:
 
 
 def _has_columns_for(table: SqlTable, rows: pa.Table) -> bool:
-    """Whether the table's columns are those of the rows, in any order, and can hold them. It may compute others."""
+    """Tell whether the table has exactly the rows' columns, apart from generated ones, and can hold their values."""
     cases = case_matches(table.names, rows.column_names)
     columns = {cases.get(column.name, column.name): column for column in table.columns}
     columns = {name: column for name, column in columns.items() if name in rows.column_names or not column.generated}
@@ -254,7 +259,7 @@ def _refuse_unfit(database: Server, name: str, table: SqlTable, rows: pa.Table) 
             raise unfit_column(name, column.name)
         enforced = column if database.enforces_types else replace(column, length=None)
         for reason, count in refusals(enforced, rows[column.name]).items():
-            if count >= _SURE_TO_RECUR:
+            if count >= _MIN_REFUSED_ROWS:
                 raise TreeAssetsError(
                     f"The destination's column {column.name!r} of {name!r} cannot hold a copy: {count:,} of the "
                     f"source's values {reason}. Nothing was written. Change that column."
@@ -262,7 +267,7 @@ def _refuse_unfit(database: Server, name: str, table: SqlTable, rows: pa.Table) 
 
 
 def _no_rows(batches: Batches) -> Batches:
-    """The columns alone, so that no real row reaches the destination."""
+    """Give the columns with no rows, so that no real row reaches the destination in a dry run."""
     return lambda: iter([next(batches(), pd.DataFrame()).iloc[:0]])
 
 
@@ -270,7 +275,7 @@ def _try_inserting(database: Server, catalog: Catalog, names: Mapping[str, str])
     """Raise if the role may not insert into a table, or if the copy lacks a column that the table requires."""
     for name, stored in names.items():
         known = set(map(str.casefold, catalog.tables[name].names))
-        if required := [column for column in database.required(stored) if column.casefold() not in known]:
+        if required := [column for column in database.required_columns(stored) if column.casefold() not in known]:
             raise TreeAssetsError(
                 f"The destination's table {stored!r} requires {listed(required)}, which the source lacks. "
                 "Nothing was written. Give it a default, or let it be null."

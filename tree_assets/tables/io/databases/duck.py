@@ -1,4 +1,4 @@
-"""DuckDB, through its own driver and catalog, since SQLAlchemy has no dialect of its own for it."""
+"""DuckDB, through its native driver and catalog functions, since SQLAlchemy has no dialect for it."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.io.databases.base import Writable
+from tree_assets.tables.io.databases.base import OpenDatabase
 from tree_assets.tables.io.databases.catalog import Catalog, Family, SqlColumn, SqlKey, SqlTable
 from tree_assets.tables.io.databases.ddl import Ddl
 from tree_assets.tables.limits import refuse_oversize
@@ -32,8 +32,8 @@ _FAMILIES: dict[str, Family] = {
     "BLOB": "binary",
     "JSON": "json",
 }
-_MAX_DRAWN = 100_000_000  # Keys above this lie far beyond the values that a sequence will give.
-_HERE = "database_name = current_database() and schema_name = current_schema()"
+_MAX_ADVANCE = 100_000_000  # A sequence is never advanced further, since it would not reach such keys in use.
+_IN_CURRENT_SCHEMA = "database_name = current_database() and schema_name = current_schema()"
 _SETTINGS: Any = {"autoinstall_known_extensions": False, "storage_compatibility_version": "v1.0.0"}
 
 
@@ -48,10 +48,11 @@ def opened_duckdb(path: Path, schema: str | None, writing: bool) -> Iterator["Du
         ) from None
 
 
-class DuckDb(Writable):
-    """It is written only as a new file, which is thrown away on a failure, so writing takes no transaction."""
+class DuckDb(OpenDatabase):
+    """A DuckDB file. Only a new file is written, and a failure discards it, so writing needs no transaction."""
 
     dialect = "duckdb"
+    casts_to_text = True
     ddl = Ddl(postgresql.dialect, {"decimal": sa.Double(), "uuid": sa.Uuid(), "json": sa.JSON()}, has_cycles=False)
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, schema: str | None, writing: bool) -> None:
@@ -70,14 +71,16 @@ class DuckDb(Writable):
         return relation.to_arrow_table()
 
     def reflect(self) -> Catalog:
-        tables = self.run(f"select table_name, sql from duckdb_tables() where {_HERE} order by 1")
-        sequences = self.run(f"select sequence_name from duckdb_sequences() where {_HERE} order by 1")
-        views = self.run(f"select view_name, sql from duckdb_views() where {_HERE} and not internal order by view_oid")
+        tables = self.run(f"select table_name, sql from duckdb_tables() where {_IN_CURRENT_SCHEMA} order by 1")
+        sequences = self.run(f"select sequence_name from duckdb_sequences() where {_IN_CURRENT_SCHEMA} order by 1")
+        views = self.run(
+            f"select view_name, sql from duckdb_views() where {_IN_CURRENT_SCHEMA} and not internal order by view_oid"
+        )
         types = {name: f"create sequence {self.quoted(name)}" for (name,) in sequences}
         return Catalog(self.dialect, {name: self._table(name, sql) for name, sql in tables}, types, dict(views))
 
     def table_names(self) -> list[str]:
-        return [name for (name,) in self.run(f"select table_name from duckdb_tables() where {_HERE}")]
+        return [name for (name,) in self.run(f"select table_name from duckdb_tables() where {_IN_CURRENT_SCHEMA}")]
 
     def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
         return {name: table for name, table in self.reflect().tables.items() if name in names}
@@ -95,43 +98,43 @@ class DuckDb(Writable):
 
     def insert(self, group: Mapping[str, tuple[SqlTable, Iterable[pa.Table]]]) -> None:
         for name, (table, batches) in group.items():
-            own_keys = [key for key in table.foreign_keys if key.table == name]
+            self_references = [key for key in table.foreign_keys if key.table == name]
             for batch in batches:
                 self._connection.register("tree_assets_batch", batch)
-                if own_keys:
-                    self._insert_by_generation(self.quoted(name), own_keys)
+                if self_references:
+                    self._insert_by_generation(self.quoted(name), self_references)
                 else:
                     self.run(f"insert into {self.quoted(name)} by name from tree_assets_batch")
 
     def commit(self) -> None:
-        """Move each sequence past the column that it numbers. DuckDB cannot set one, so its values are drawn."""
-        defaults = f"select table_name, column_name, column_default from duckdb_columns() where {_HERE}"
+        """Advance each sequence past the keys of its column. DuckDB has no `setval`, so `nextval` is called instead."""
+        defaults = f"select table_name, column_name, column_default from duckdb_columns() where {_IN_CURRENT_SCHEMA}"
         for table, column, default in self.run(
             f"{defaults} and column_default like 'nextval(%' and data_type like '%INT%'"
         ):
             ((lacking,),) = self.run(f"select max({self.quoted(column)}) - {default} from {self.quoted(table)}")
-            self.run(f"select max({default}) from range({min(max(lacking or 0, 0), _MAX_DRAWN)})")
+            self.run(f"select max({default}) from range({min(max(lacking or 0, 0), _MAX_ADVANCE)})")
 
     def _insert_by_generation(self, table: str, keys: list[SqlKey]) -> None:
-        """DuckDB looks for a row's parent only among the rows of earlier statements."""
+        """Insert parents before their children, since DuckDB finds a parent only among earlier statements' rows."""
         tests = []
         for key in keys:
-            pairs = [
-                (self.quoted(own), self.quoted(other)) for own, other in zip(key.columns, key.references, strict=True)
-            ]
-            same = " and ".join(f"waiting.{own} = parent.{other}" for own, other in pairs)
-            empty = " or ".join(f"waiting.{own} is null" for own, _ in pairs)
+            pairs = zip(map(self.quoted, key.columns), map(self.quoted, key.references), strict=True)
+            same = " and ".join(f"waiting.{column} = parent.{referenced}" for column, referenced in pairs)
+            empty = " or ".join(f"waiting.{self.quoted(column)} is null" for column in key.columns)
             tests.append(f"({empty} or exists (from {table} parent where {same}))")
         self.run("create or replace temporary table tree_assets_waiting as from tree_assets_batch")
         take = f"delete from tree_assets_waiting waiting where {' and '.join(tests)} returning *"
         while ready := self._connection.sql(take).to_arrow_table():
             self._connection.register("tree_assets_batch", ready)
             self.run(f"insert into {table} by name from tree_assets_batch")
-        self.run(f"insert into {table} by name from tree_assets_waiting")  # Any that are left raise its own error.
+        self.run(f"insert into {table} by name from tree_assets_waiting")  # DuckDB refuses any orphans.
 
     def _table(self, name: str, sql: str) -> SqlTable:
         def listed(what: str, catalog: str, order: str) -> list[Any]:
-            query = f"select {what} from duckdb_{catalog}() where {_HERE} and table_name = ? order by {order}"
+            query = (
+                f"select {what} from duckdb_{catalog}() where {_IN_CURRENT_SCHEMA} and table_name = ? order by {order}"
+            )
             return self._connection.execute(query, [name]).fetchall()
 
         parts = "constraint_type, constraint_column_names, referenced_table, referenced_column_names, expression"
@@ -140,7 +143,7 @@ class DuckDb(Writable):
             "column_name, data_type, is_nullable, numeric_precision, numeric_scale", "columns", "column_index"
         )
         indexes = listed("sql, is_unique, cast(expressions as varchar[])", "indexes", "index_name")
-        names = {spelling: own[0] for own in columns for spelling in (own[0], self.quoted(own[0]))}
+        names = {spelling: column for column, *_ in columns for spelling in (column, self.quoted(column))}
         unique = [
             [names[part] for part in parts]
             for _, is_unique, parts in indexes
@@ -148,23 +151,21 @@ class DuckDb(Writable):
         ]
         return SqlTable(
             columns=[self._column(sql, *column) for column in columns],
-            primary_key=next((own[1] for own in constraints if own[0] == "PRIMARY KEY"), []),
-            foreign_keys=[SqlKey(*own[1:4]) for own in constraints if own[0] == "FOREIGN KEY"],
-            unique=[own[1] for own in constraints if own[0] == "UNIQUE"] + unique,
-            checks=[own[4] for own in constraints if own[0] == "CHECK"],
+            primary_key=next((row[1] for row in constraints if row[0] == "PRIMARY KEY"), []),
+            foreign_keys=[SqlKey(*row[1:4]) for row in constraints if row[0] == "FOREIGN KEY"],
+            unique=[row[1] for row in constraints if row[0] == "UNIQUE"] + unique,
+            checks=[row[4] for row in constraints if row[0] == "CHECK"],
             create=[sql, *(index[0] for index in indexes)],
         )
 
     def _column(self, sql: str, name: str, kind: str, nullable: bool, precision: int, scale: int) -> SqlColumn:
         family: Family = next((family for pattern, family in _FAMILIES.items() if re.fullmatch(pattern, kind)), "other")
-        is_enum = family == "text" and kind != "VARCHAR"
+        is_enum, spellings = family == "text" and kind != "VARCHAR", (f"({name}", f" {name}", self.quoted(name))
         return SqlColumn(
             name,
             family,
             nullable,
             digits=(precision, scale) if kind.startswith("DECIMAL") and family == "decimal" else None,
             values=self.run(f"select enum_range(null::{kind})")[0][0] if is_enum else [],
-            generated=any(
-                f"{own} {kind} GENERATED ALWAYS" in sql for own in (f"({name}", f" {name}", self.quoted(name))
-            ),
+            generated=any(f"{spelling} {kind} GENERATED ALWAYS" in sql for spelling in spellings),
         )

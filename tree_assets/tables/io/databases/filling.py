@@ -1,4 +1,4 @@
-"""The one writer: it fills a new file, a destination's tables, or a lone table, which is a database of one table."""
+"""Creating and filling tables, in a new file or in a destination. A lone table is a database of one table."""
 
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.tables.frames import case_matches
-from tree_assets.tables.io.databases.base import Writable
+from tree_assets.tables.io.databases.base import OpenDatabase
 from tree_assets.tables.io.databases.catalog import Catalog, SqlKey, SqlTable, load_order
 from tree_assets.tables.io.databases.column_types import can_hold, converted, drops_zone
 from tree_assets.tables.io.databases.location import Location
@@ -20,15 +20,14 @@ from tree_assets.tables.io.write import to_arrow
 def write_database(path: Path, catalog: Catalog, copy: Mapping[str, Batches]) -> list[str]:
     """Write a new SQLite or DuckDB file with the catalog's schema. Returns notes on what it lacks."""
     with opened(Location(path), writing=True) as database:
-        assert isinstance(database, Writable)
         notes = create_missing(database, catalog, catalog.tables)
         more, stale = fill(database, catalog, copy, {name: name for name in catalog.tables})
         database.commit()
     return notes + more + [f"These search indexes could not be built: {listed(stale)}."] * bool(stale)
 
 
-def create_missing(database: Writable, catalog: Catalog, names: Collection[str]) -> list[str]:
-    """Create these tables and, if they are all that the catalog has, its views and triggers. Returns notes."""
+def create_missing(database: OpenDatabase, catalog: Catalog, names: Collection[str]) -> list[str]:
+    """Create these tables, and also the views and triggers if they are all of the catalog's. Returns notes."""
     is_native, later, notes = catalog.dialect == database.dialect, [], []
     for statement in catalog.types.values() if is_native and names else ():
         database.attempt([statement])  # It may exist already.
@@ -40,7 +39,7 @@ def create_missing(database: Writable, catalog: Catalog, names: Collection[str])
         later += [(name, statement) for statement in table.constrain]
     failed = [name for name, statement in later if not database.constrain(statement)]
     notes += [f"A foreign key of {name!r} could not be created." for name in dict.fromkeys(failed)]
-    if is_native and len(names) == len(catalog.tables) and (left_out := _create_extras(database, catalog)):
+    if is_native and len(names) == len(catalog.tables) and (left_out := _create_views_and_triggers(database, catalog)):
         notes.append(
             f"These views or triggers were not created, since they need what the copy lacks: {listed(left_out)}."
         )
@@ -48,13 +47,13 @@ def create_missing(database: Writable, catalog: Catalog, names: Collection[str])
 
 
 def fill(
-    database: Writable,
+    database: OpenDatabase,
     catalog: Catalog,
     copy: Mapping[str, Batches],
     names: Mapping[str, str],
     derived: Collection[str] = (),
 ) -> tuple[list[str], list[str]]:
-    """Replace the rows of each table, under the database's name for it.
+    """Replace the rows of each table. `names` maps the catalog's name for it to the database's.
 
     Returns notes, and the search indexes and materialized views that could not be brought up to date.
     """
@@ -65,24 +64,17 @@ def fill(
     rows = WithoutOrphans(batches, keys)
     with database.emptied(tables, derived) as stale:
         for group in load_order(tables):
-            database.insert(
-                {
-                    name: (tables[name], as_arrow(database, name, tables[name], rows.batches(name), notes))
-                    for name in group
-                }
-            )
-    return [
-        *dict.fromkeys(notes),
-        *(
+            arrow = {name: as_arrow(database, name, tables[name], rows.batches(name), notes) for name in group}
+            database.insert({name: (tables[name], arrow[name]) for name in group})
+    for name, count in (+rows.left_out).items():
+        notes.append(
             f"{count:,} rows of {name!r} are left out: they have no parent, and the destination enforces the key."
-            for name, count in rows.left_out.items()
-            if count
-        ),
-    ], stale
+        )
+    return list(dict.fromkeys(notes)), stale
 
 
 def in_columns_of(table: SqlTable, name: str, source: SqlTable, batches: Batches) -> Batches:
-    """The batches under the destination's names. A column that was dropped, but may not be null, is given a blank."""
+    """Rename the batches' columns as in `table`. A NOT NULL column that the copy dropped gets a placeholder."""
     names = {column: column for column in source.names} | case_matches(source.names, table.names)
     required = [column for column in table.columns if not column.nullable and column.name in names.values()]
 
@@ -102,9 +94,9 @@ def in_columns_of(table: SqlTable, name: str, source: SqlTable, batches: Batches
 
 
 def as_arrow(
-    database: Writable, name: str, table: SqlTable, batches: Iterator[pd.DataFrame], notes: list[str]
+    database: OpenDatabase, name: str, table: SqlTable, batches: Iterator[pd.DataFrame], notes: list[str]
 ) -> Iterator[pa.Table]:
-    """The batches in the form that the table's columns take. What that loses is added to `notes`."""
+    """Convert the batches to the types of the table's columns. Any loss of information is added to `notes`."""
     columns = {column.name: column for column in table.columns if not column.generated}
     for rows in map(to_arrow, batches):
         values = {column: rows[column] for column in rows.column_names if column in columns}
@@ -126,7 +118,7 @@ def unfit_column(table: str, column: str) -> TreeAssetsError:
 
 
 def shared_keys(table: SqlTable, source: SqlTable) -> list[SqlKey]:
-    """The foreign keys of a table that another has too, in any letter case."""
+    """The foreign keys of `table` that `source` has too, ignoring letter case."""
 
     def folded(key: SqlKey) -> tuple[str, set[str]]:
         return key.table.casefold(), set(map(str.casefold, key.columns))
@@ -134,13 +126,13 @@ def shared_keys(table: SqlTable, source: SqlTable) -> list[SqlKey]:
     return [key for key in table.foreign_keys if folded(key) in map(folded, source.foreign_keys)]
 
 
-def _create_extras(database: Writable, catalog: Catalog) -> list[str]:
-    """Create the views and triggers, each once those that it needs exist. Returns those that could not be."""
+def _create_views_and_triggers(database: OpenDatabase, catalog: Catalog) -> list[str]:
+    """Create the views and triggers, retrying those that depend on others. Returns those that still fail."""
     waiting, readable = dict(catalog.extras), list(catalog.tables)
     while True:
         before = len(waiting)
         for name, statement in list(waiting.items()):
-            if database.create_extra(name, statement, readable):
+            if database.create_view_or_trigger(name, statement, readable):
                 readable.append(name)
                 del waiting[name]
         if len(waiting) == before:

@@ -7,16 +7,29 @@ import pyarrow.parquet
 
 from tree_assets.core.errors import TreeAssetsError
 
-_PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
-_TABLES = (".csv", ".tsv", ".tab", ".psv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods", ".jsonl", ".ndjson")
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_TABLE_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".tab",
+    ".psv",
+    ".parquet",
+    ".pq",
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".ods",
+    ".jsonl",
+    ".ndjson",
+)
 
 
 def table_files(folder: Path) -> dict[str, Path]:
-    """Each table's file, or its own folder of Parquet files, by the table's name. Other files are passed over."""
+    """Map each table's name to its file, or to its subfolder of Parquet files. Other files are ignored."""
     found: dict[str, Path] = {}
     for path in sorted(path for path in folder.iterdir() if not path.name.startswith((".", "_", "~$"))):
-        plain = path.with_suffix("") if path.suffix.lower() in _PACKED else path
-        is_table = plain.suffix.lower() in _TABLES or any(path.rglob("*.parquet"))
+        plain = path.with_suffix("") if path.suffix.lower() in _COMPRESSED_SUFFIXES else path
+        is_table = plain.suffix.lower() in _TABLE_SUFFIXES or any(path.rglob("*.parquet"))
         if is_table and (other := found.setdefault(plain.stem, path)) != path:
             raise TreeAssetsError(f"{other.name} and {path.name} in {folder} are both {plain.stem!r}. Move one.")
     if not found:
@@ -25,13 +38,12 @@ def table_files(folder: Path) -> dict[str, Path]:
 
 
 def holds_a_database(path: Path) -> bool:
-    """Whether this is a folder of several tables, and not of one table's Parquet files, which have the same columns."""
+    """Tell a folder of several tables from the Parquet parts of one table, which all have the same columns."""
     try:
         tables = table_files(path).values()
-        parquet = [
-            own if own.is_file() else next(own.rglob("*.parquet")) for own in tables if own.suffix in ("", ".parquet")
-        ]
-        columns = {frozenset(pyarrow.parquet.read_schema(file).names) for file in parquet}
+        parquet = [table for table in tables if table.suffix in ("", ".parquet")]
+        files = [table if table.is_file() else next(table.rglob("*.parquet")) for table in parquet]
+        columns = {frozenset(pyarrow.parquet.read_schema(file).names) for file in files}
     except (TreeAssetsError, OSError, pa.ArrowException):
         return False
     return len(tables) > 1 and len(columns) != 1

@@ -25,7 +25,7 @@ class Location:
 
 @dataclass(frozen=True)
 class Origin:
-    """A database from which real rows are read: by a query or, if there is none, as a whole schema."""
+    """A source of real rows: a query of a database or, if there is no query, its whole schema."""
 
     label: str  # such as "the query of customers"
     location: Location | None  # None if other code does the reading, as for a Dagster asset
@@ -34,11 +34,11 @@ class Origin:
 
 @dataclass(frozen=True)
 class Target:
-    """What `to` names: a schema, or one table."""
+    """The schema, or the single table, that the config's `to` names."""
 
     location: Location
     table: str | None = None
-    replace: bool = False  # whether rows that no run wrote may be lost
+    replace: bool = False  # whether rows that tree-assets did not write may be deleted
 
     @property
     def label(self) -> str:

@@ -35,7 +35,7 @@ _TRIGGERS = """select trigger_name from information_schema.triggers
     where event_object_schema = :schema and event_object_table = :name and event_manipulation <> 'UPDATE'"""
 _ENGINE = """select lower(engine), transactions = 'YES' from information_schema.tables
     join information_schema.engines using (engine) where table_schema = :schema and table_name = :name"""
-_REMOTE_ENGINES = {"federated", "mrg_myisam", "connect", "spider"}  # Their rows lie in other tables.
+_REMOTE_ENGINES = {"federated", "mrg_myisam", "connect", "spider"}  # These store their rows in other tables.
 _CLUSTER = "show variables where variable_name in ('wsrep_on', 'group_replication_group_name')"
 
 
@@ -45,11 +45,11 @@ class MySql(StagingServer):
     def _begin(self, writing: bool) -> None:
         super()._begin(writing)
         self.ddl = _DDL
-        if writing:  # Otherwise a value that does not fit is cut, with only a warning.
+        if writing:  # Otherwise a value that does not fit is truncated, with only a warning.
             self.run("set sql_mode = concat_ws(',', nullif(@@sql_mode, ''), 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')")
 
     def attempt(self, statements: Iterable[str]) -> bool:
-        """A savepoint would not outlive a change of the schema, and a failed statement ends no transaction."""
+        """Use no savepoint: DDL would release it, and in MySQL a failed statement does not abort the transaction."""
         try:
             for statement in statements:
                 self.run(statement)
@@ -59,20 +59,20 @@ class MySql(StagingServer):
 
     def view_names(self) -> list[str]:
         query = "select table_name, lower(engine) from information_schema.tables where table_schema = :schema"
-        engines = self.rows(query, schema=self._home())
+        engines = self.rows(query, schema=self._current_schema())
         return [*super().view_names(), *(name for name, engine in engines if engine in _REMOTE_ENGINES)]
 
     def keys_from_outside(self, names: Collection[str]) -> list[tuple[str, SqlKey]]:
         return [
             (f"{self.quoted(schema)}.{self.quoted(child)}", SqlKey([column], name, []))
             for name in names
-            for schema, child, column in self.rows(_KEYS, schema=self._home(), name=name)
-            if schema != self._home() or child not in names
+            for schema, child, column in self.rows(_KEYS, schema=self._current_schema(), name=name)
+            if schema != self._current_schema() or child not in names
         ]
 
-    def examine(self, catalog: Catalog, names: Collection[str]) -> None:
+    def refuse_unwritable(self, catalog: Catalog, names: Collection[str]) -> None:
         for name in names:
-            for (trigger,) in self.rows(_TRIGGERS, schema=self._home(), name=name):
+            for (trigger,) in self.rows(_TRIGGERS, schema=self._current_schema(), name=name):
                 raise TreeAssetsError(
                     f"The destination's table {name!r} has the trigger {trigger!r}, which could change other tables, "
                     "and MySQL cannot turn it off. Nothing was written. Drop the trigger, or name another table."
@@ -85,11 +85,11 @@ class MySql(StagingServer):
     @contextmanager
     def emptied(self, names: Collection[str], derived: Collection[str] = ()) -> Iterator[list[str]]:
         for name in (name for name in names if name not in self._staged):
-            if not self.rows(_ENGINE, schema=self._home(), name=name)[0][1]:
-                draft = self._spare_name()
+            if not self.rows(_ENGINE, schema=self._current_schema(), name=name)[0][1]:
+                draft = self._temporary_name()
                 self.run(f"create table {self.qualified(draft)} like {self.qualified(name)}")
                 self._stage(name, draft)
-        # A table's rows may refer to each other, and the guard has seen that no other table's do.
+        # A table's rows may refer to each other, and the guard has checked that no other table refers to it.
         self.run("set foreign_key_checks = 0")
         with super().emptied(names) as stale:
             self.run("set foreign_key_checks = default")
@@ -102,7 +102,7 @@ class MySql(StagingServer):
         self.attempt([f"drop temporary table if exists {self.qualified(name)}"])
 
     def _shares_rows_with(self, destination: Self) -> bool:
-        """A named lock is seen by every session of one server, and by no other."""
+        """Compare the servers by a named lock, which only the sessions of one server can see."""
         name = f"tree_assets_{uuid4().hex}"
         destination.rows("select get_lock(:name, 0)", name=name)
         if self.rows("select is_used_lock(:name)", name=name)[0][0]:
@@ -115,5 +115,5 @@ class MySql(StagingServer):
             raise TreeAssetsError("It is a replica, perhaps of the destination.")
         return False
 
-    def _holds_its_rows(self, schema: str, name: str) -> bool:
+    def _is_base_table(self, schema: str, name: str) -> bool:
         return not any(engine in _REMOTE_ENGINES for engine, _ in self.rows(_ENGINE, schema=schema, name=name))

@@ -14,14 +14,14 @@ from tree_assets.tables.io.databases.server import Server
 from tree_assets.tables.io.databases.sqlite import Sqlite
 from tree_assets.tables.io.databases.staging import StagingServer
 from tree_assets.tables.io.files import source_files
-from tree_assets.tables.io.sql import connected_to, database_url, is_absent_file
+from tree_assets.tables.io.sql import connected, database_url, is_absent_file
 
 _DIALECTS: dict[str, type[Server]] = {"postgresql": Postgres, "sqlite": Sqlite, "mysql": MySql, "mariadb": MySql}
 
 
 @contextmanager
 def opened(location: Location, writing: bool = False) -> Iterator[OpenDatabase]:
-    """The database, in one transaction. All that is read in it is one consistent snapshot."""
+    """Open a database in one transaction, so that everything read from it is one consistent snapshot."""
     path, name = location.path, location.path.name if location.path else str(location.url_env)
     if path and _is_duckdb(path, writing):
         from tree_assets.tables.io.databases.duck import opened_duckdb
@@ -30,10 +30,10 @@ def opened(location: Location, writing: bool = False) -> Iterator[OpenDatabase]:
             yield database
         return
     url = sa.URL.create("sqlite", database=str(path)) if path else database_url(name)
-    kind = _DIALECTS.get(url.get_backend_name(), StagingServer)
+    dialect = _DIALECTS.get(url.get_backend_name(), StagingServer)
     with (
-        connected_to(url, name, must_exist=not writing) as connection,
-        closing(kind(connection, location.schema, writing)) as server,
+        connected(url, name, writing) as connection,
+        closing(dialect(connection, location.schema, writing)) as server,
     ):
         yield server
 
@@ -53,7 +53,7 @@ def opened_destination(location: Location) -> Iterator[Server]:
 
 
 def dialect_of(location: Location) -> type[Server] | None:
-    """The class that would open the database, found without connecting. DuckDB, a folder and no file have none."""
+    """Find the class that would open a database, without connecting. None for DuckDB, a folder or a missing file."""
     if location.path:
         return Sqlite if location.path.is_file() and not _is_duckdb(location.path, writing=False) else None
     url = database_url(str(location.url_env))
@@ -61,7 +61,7 @@ def dialect_of(location: Location) -> type[Server] | None:
 
 
 def _is_duckdb(path: Path, writing: bool) -> bool:
-    """Both name their files `.db` at times, so the first bytes decide."""
+    """Tell DuckDB from SQLite by the file's first bytes, since both use the suffix `.db`."""
     if writing and not path.exists():
         return path.suffix == ".duckdb"
     with source_files(path)[0].open("rb") as file:

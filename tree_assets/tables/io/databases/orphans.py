@@ -13,13 +13,13 @@ Batches = Callable[[], Iterator[pd.DataFrame]]  # Each call starts from the tabl
 
 
 class WithoutOrphans:
-    """The tables of a copy, less their orphans. It keeps in memory only a hash of each key that is referred to."""
+    """The tables of a copy without their orphans. Only a hash of each referenced key is held in memory."""
 
     def __init__(self, copy: Mapping[str, Batches], keys: Mapping[str, list[SqlKey]]) -> None:
         self.left_out: Counter[str] = Counter()
         self._copy, self._keys = copy, keys
         self._parents: dict[tuple[str, ...], np.ndarray] = {}
-        referred = dict.fromkeys((key.table, *key.references) for own in keys.values() for key in own)
+        referred = dict.fromkeys((key.table, *key.references) for table_keys in keys.values() for key in table_keys)
         before = None
         while before != (before := {parent: len(hashes) for parent, hashes in self._parents.items()}):
             for name, *columns in referred:

@@ -1,4 +1,4 @@
-"""PostgreSQL. A partitioned or inherited table counts as one with the tables under it."""
+"""PostgreSQL. A partitioned or inherited table is treated as one table with its partitions or children."""
 
 import re
 import warnings
@@ -13,7 +13,6 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.io.databases.base import OpenDatabase
 from tree_assets.tables.io.databases.catalog import Catalog, SqlKey, SqlTable
 from tree_assets.tables.io.databases.ddl import Ddl
 from tree_assets.tables.io.databases.server import Server, parts_of
@@ -24,66 +23,69 @@ _DDL = Ddl(
 )
 _NAME_BYTES = 63
 
-_HERE = "(select oid from pg_namespace where nspname = current_schema())"
-_RELATIONS = f"select relname from pg_class where relkind = any(:kinds) and relnamespace = {_HERE}"
-_HOME = "select nspname from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = to_regclass(:name)"
+_CURRENT_SCHEMA = "(select oid from pg_namespace where nspname = current_schema())"
+_RELATIONS = f"select relname from pg_class where relkind = any(:kinds) and relnamespace = {_CURRENT_SCHEMA}"
+_SCHEMA_OF_TABLE = (
+    "select nspname from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = to_regclass(:name)"
+)
 _SERVER = """select pg_postmaster_start_time(), pg_is_in_recovery(), oid
     from pg_database where datname = current_database()"""
-_CLUSTER = "select system_identifier from pg_control_system()"  # which a standby shares with its primary
-_PARTS = """select c.relname from pg_inherits i join pg_class c on c.oid = i.inhrelid
+_CLUSTER = "select system_identifier from pg_control_system()"  # A standby shares this with its primary.
+_PARTITIONS = """select c.relname from pg_inherits i join pg_class c on c.oid = i.inhrelid
     where pg_table_is_visible(i.inhrelid) and pg_table_is_visible(i.inhparent)"""
 _VIEWS = """select relname, pg_get_viewdef(oid) from pg_class
     where relkind = 'v' and relnamespace = to_regnamespace(quote_ident(current_schema())) order by oid"""
 _DOMAIN_CHECKS = """select c.relname, a.attname, pg_get_expr(k.conbin, 0) from pg_attribute a
     join pg_class c on c.oid = a.attrelid join pg_constraint k on k.contypid = a.atttypid
     where k.contype = 'c' and not a.attisdropped and pg_table_is_visible(c.oid) order by 1, 2, 3"""
-# A view, plain or materialized, and a relation that it reads.
+# This pairs each view, plain or materialized, with each relation that it reads.
 _READS = """select ev_class as reader, refobjid as read from pg_rewrite r join pg_depend d on d.objid = r.oid
     where classid = 'pg_rewrite'::regclass and refclassid = 'pg_class'::regclass and refobjid <> ev_class"""
 _LOCKED = f"""with recursive used(id) as (select relation from pg_locks
     where pid = pg_backend_pid() and locktype = 'relation'
     union select read from ({_READS}) reads join used on reader = id) table used"""
-# A foreign table's rows lie in another database, and so did those of a logical replica.
-_BORROWED = """select oid, relname, relkind = 'f' from pg_class
+# The rows of a foreign table or a logical replica come from another database.
+_REMOTE_TABLES = """select oid, relname, relkind = 'f' from pg_class
     where relkind = 'f' or oid in (select srrelid from pg_subscription_rel)"""
-# A function that looks at no table: one of PostgreSQL's or of an extension's, and not one that runs a query.
+# This counts the functions that read no table: those of PostgreSQL or an extension that run no query.
 _PURE_FUNCTIONS = """select count(*) from pg_proc p where oid = any(cast(:ids as oid[]))
     and (pronamespace = 'pg_catalog'::regnamespace
         or oid in (select objid from pg_depend where classid = 'pg_proc'::regclass and deptype = 'e'))
     and (provolatile = 'i' or (provolatile, proparallel) = ('s', 's')
         or proname in ('random', 'clock_timestamp', 'gen_random_uuid'))"""
-_BORROWING_VIEWS = f"""select v.relname, t.oid::regclass::text from ({_READS}) reads
+_VIEWS_OF_OTHER_SCHEMA = f"""select v.relname, t.oid::regclass::text from ({_READS}) reads
     join pg_class v on v.oid = reader join pg_class t on t.oid = read
     join pg_class twin on (twin.relname, twin.relnamespace) = (v.relname, t.relnamespace)
-    where v.relnamespace = {_HERE} and t.relnamespace <> v.relnamespace and v.relname = any(:names)"""
-# Each query below starts with this one, of some tables and all their parts.
-_OURS = """with recursive ours(id) as (select unnest(cast(:names as regclass[]))::oid
-    union select inhrelid from pg_inherits join ours on inhparent = id) """
+    where v.relnamespace = {_CURRENT_SCHEMA} and t.relnamespace <> v.relnamespace and v.relname = any(:names)"""
+# Each query below follows this prefix, which defines `table_tree` as some tables and all their partitions.
+_TABLE_TREE = """with recursive table_tree(id) as (select unnest(cast(:names as regclass[]))::oid
+    union select inhrelid from pg_inherits join table_tree on inhparent = id) """
 _KEYS_FROM_OUTSIDE = """select conrelid::regclass::text, confrelid::regclass::text,
         array(select attname::text from pg_attribute where attrelid = conrelid and attnum = any(conkey))
-    from pg_constraint where confrelid in (table ours) and conrelid not in (table ours)"""
+    from pg_constraint where confrelid in (table table_tree) and conrelid not in (table table_tree)"""
 # PostgreSQL's own trigger functions, such as the one that fills a tsvector, change only the row that they are given.
 _TRIGGERS = """select tgrelid::regclass::text, 'trigger', tgname, tgenabled from pg_trigger
-    join pg_proc p on p.oid = tgfoid where tgrelid in (table ours) and tgenabled in ('O', 'A')
+    join pg_proc p on p.oid = tgfoid where tgrelid in (table table_tree) and tgenabled in ('O', 'A')
         and not tgisinternal and p.pronamespace <> 'pg_catalog'::regnamespace
     union all select ev_class::regclass::text, 'rule', rulename, ev_enabled from pg_rewrite
-    where ev_class in (table ours) and ev_enabled in ('O', 'A')"""
+    where ev_class in (table table_tree) and ev_enabled in ('O', 'A')"""
 _SEQUENCES = """select s.seqrelid::regclass::text, a.attrelid::regclass::text, a.attname from pg_attribute a
     left join pg_attrdef f on (f.adrelid, f.adnum) = (a.attrelid, a.attnum)
     join pg_depend d on (d.classid = 'pg_attrdef'::regclass and d.objid = f.oid)
         or (d.deptype = 'i' and (d.refobjid, d.refobjsubid) = (a.attrelid, a.attnum))
     join pg_sequence s on s.seqrelid in (d.refobjid, d.objid) and s.seqincrement > 0
-    where a.attrelid in (table ours) and a.atttypid::regtype in ('smallint', 'integer', 'bigint', 'numeric')"""
-_ABOVE = f""", above(id) as (table ours union select reader from ({_READS}) reads join above on read = id)
+    where a.attrelid in (table table_tree) and a.atttypid::regtype in ('smallint', 'integer', 'bigint', 'numeric')"""
+_DEPENDENT_VIEWS = f""", above(id) as (table table_tree
+    union select reader from ({_READS}) reads join above on read = id)
     select reader::regclass::text, read::regclass::text, relkind = 'm' and relispopulated
     from ({_READS}) reads join pg_class on oid = reader where reader in (table above)"""
 
 
 class Postgres(Server):
-    """Its schema is put first on the search path, so that the source's statements create their objects there."""
+    """The schema is put first on the search path, so that the source's statements create their objects in it."""
 
     ddl = _DDL
-    takes_databases = True
+    takes_databases = casts_to_text = True
     _overriding = "overriding system value"
 
     def _begin(self, writing: bool) -> None:
@@ -91,22 +93,22 @@ class Postgres(Server):
             self.run("set transaction isolation level repeatable read, read only")
         self._given_path = self.run("select current_schemas(false)::text[]")[0][0]
         self._is_schema_given = bool(self.schema)
-        self._enter(self.schema or next(iter(self._given_path), "public"))
+        self._use_schema(self.schema or next(iter(self._given_path), "public"))
         self.schema = None
         if writing:
-            # A policy that hides rows is then an error, where it would let them be emptied unseen.
+            # This makes a policy that hides rows an error. Otherwise the guard would not see the rows it deletes.
             self.run("set local row_security = off")
-            self.run("set local timezone = 'UTC'; set local datestyle = 'ISO'")  # Fingerprints are of rows as text.
+            self.run("set local timezone = 'UTC'; set local datestyle = 'ISO'")  # Fingerprints hash rows as text.
             if not self.rows("select to_regnamespace(:name)", name=self._schema)[0][0]:
                 self.run(f"create schema {self._schema}")
 
-    def _enter(self, schema: str) -> None:
+    def _use_schema(self, schema: str) -> None:
         self._schema, self._path = self.quoted(schema), self.quoted(schema, *self._given_path)
         self.run(f"set local search_path = {self._path}")
 
     def reflect(self) -> Catalog:
-        self.run(f"set local search_path = {self._schema}")  # so that its own objects, and no others, go unqualified
-        tables = self.tables(set(self.table_names()) - {row[0] for row in self.run(_PARTS)})
+        self.run(f"set local search_path = {self._schema}")  # Only this schema's objects are then unqualified.
+        tables = self.tables(set(self.table_names()) - {row[0] for row in self.run(_PARTITIONS)})
         for name, column, check in self.run(_DOMAIN_CHECKS):
             if name in tables:
                 tables[name].checks.append(self.quoted(column).join(re.split(r"\bVALUE\b", check)))
@@ -122,28 +124,28 @@ class Postgres(Server):
         return [name for (name,) in self.rows(_RELATIONS, kinds=["v", "m", "f"])]
 
     def resolve(self, name: str) -> str:
-        if not self._is_schema_given and (home := self.rows(_HOME, name=self.quoted(name))):
-            self._enter(home[0][0])
+        if not self._is_schema_given and (home := self.rows(_SCHEMA_OF_TABLE, name=self.quoted(name))):
+            self._use_schema(home[0][0])
         return name
 
     def reads(self, query: str | None, destination: Self, names: Collection[str]) -> bool:
         """Tables are compared by their object identifiers, which a standby shares with its primary."""
-        is_same, borrowed = self._shares_rows_with(destination), self.run(_BORROWED)
+        is_same, remote = self._shares_rows_with(destination), self.run(_REMOTE_TABLES)
         may_link = query is not None and bool(self.run("select 1 from pg_extension where extname = 'dblink'"))
-        if not (is_same or borrowed or may_link):
+        if not (is_same or remote or may_link):
             return False
         if query is None:
-            used = {oid for (oid,) in self._about("table ours", self.table_names())}
+            used = {oid for (oid,) in self._query_about("table table_tree", self.table_names())}
         else:
             with streamed(self.connection, query) as rows:
                 rows.fetchone()  # A function in the query locks its tables only when it runs.
                 used = {oid for (oid,) in self.run(_LOCKED)}
         if is_same and query is None and self._schema == destination._schema:
             return True
-        if is_same and used & {oid for (oid,) in destination._about("table ours", names)}:
+        if is_same and used & {oid for (oid,) in destination._query_about("table table_tree", names)}:
             return True
-        published = destination._about("select count(*) from pg_publication, ours", names)[0][0]
-        for oid, name, is_foreign in borrowed:
+        published = destination._query_about("select count(*) from pg_publication, table_tree", names)[0][0]
+        for oid, name, is_foreign in remote:
             if oid in used and (is_foreign or published):
                 kind = "foreign table" if is_foreign else "logical replica"
                 raise TreeAssetsError(f"It reads {name!r}, a {kind} whose rows may be the destination's.")
@@ -151,26 +153,28 @@ class Postgres(Server):
             raise TreeAssetsError("Its database has the extension dblink, through which a query may read any table.")
         return False
 
-    def examine(self, catalog: Catalog, names: Collection[str]) -> None:
+    def refuse_unwritable(self, catalog: Catalog, names: Collection[str]) -> None:
         for name in (name for table, described in catalog.tables.items() for name in (table, *described.names)):
-            if len(name.encode()) > _NAME_BYTES:  # It would be cut short. Other databases refuse it themselves.
+            if len(name.encode()) > _NAME_BYTES:  # PostgreSQL would truncate it in silence.
                 raise TreeAssetsError(
                     f"The name {name!r} is longer than the {_NAME_BYTES} bytes that PostgreSQL keeps. "
                     "Nothing was written. Shorten it."
                 )
-        for (part,) in self._about("select relname from pg_class where relkind = 'f' and oid in (table ours)", names):
+        for (part,) in self._query_about(
+            "select relname from pg_class where relkind = 'f' and oid in (table table_tree)", names
+        ):
             raise TreeAssetsError(
                 f"The destination's partition {part!r} is a foreign table, so its rows lie in another database. "
                 "Nothing was written. Detach it."
             )
-        for sequence, _, _ in self._about(_SEQUENCES, names):
+        for sequence, _, _ in self._query_about(_SEQUENCES, names):
             rights = "select has_sequence_privilege(:name, 'select') and has_sequence_privilege(:name, 'update')"
             if not self.rows(rights, name=sequence)[0][0]:
                 raise TreeAssetsError(
                     f"The destination's role may not move the sequence {sequence} past the copy's keys. "
                     f"Nothing was written. Grant it SELECT and UPDATE on that sequence."
                 )
-        for view, table in self.rows(_BORROWING_VIEWS, names=list(catalog.extras)):
+        for view, table in self.rows(_VIEWS_OF_OTHER_SCHEMA, names=list(catalog.extras)):
             raise TreeAssetsError(
                 f"The destination's view {view!r} reads {table}, in another schema, so it would show real rows beside "
                 "the copy. Nothing was written. Drop that view."
@@ -186,15 +190,15 @@ class Postgres(Server):
         self.run(f"set local search_path = {self._path}")
         return is_added
 
-    def create_extra(self, name: str, statement: str, readable: Collection[str]) -> bool:
-        """The view's stored query tree shows what each name in it was bound to. It is kept if all lies here."""
+    def create_view_or_trigger(self, name: str, statement: str, readable: Collection[str]) -> bool:
+        """Create the view, and drop it again if its stored query tree refers to anything outside `readable`."""
         if not self.attempt([statement]):
             return False
         query = "select ev_action::text from pg_rewrite where ev_class = to_regclass(:name)"
         ((tree,),) = self.rows(query, name=self.quoted(name))
         relations = set(map(int, re.findall(r":relid (\d+)", tree))) - {0}
         functions = set(map(int, re.findall(r":(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)", tree))) - {0}
-        query = f"select oid from pg_class where relname = any(:names) and relnamespace = {_HERE}"
+        query = f"select oid from pg_class where relname = any(:names) and relnamespace = {_CURRENT_SCHEMA}"
         allowed = {oid for (oid,) in self.rows(query, names=[name, *readable])}
         if relations <= allowed and self.rows(_PURE_FUNCTIONS, ids=list(functions))[0][0] == len(functions):
             return True
@@ -202,15 +206,16 @@ class Postgres(Server):
         return False
 
     def keys_from_outside(self, names: Collection[str]) -> list[tuple[str, SqlKey]]:
-        return [(own, SqlKey(columns, table, [])) for own, table, columns in self._about(_KEYS_FROM_OUTSIDE, names)]
+        keys = self._query_about(_KEYS_FROM_OUTSIDE, names)
+        return [(child, SqlKey(columns, parent, [])) for child, parent, columns in keys]
 
     @contextmanager
     def emptied(self, names: Collection[str], derived: Collection[str] = ()) -> Iterator[list[str]]:
-        triggers = self._about(_TRIGGERS, names)
+        triggers = self._query_about(_TRIGGERS, names)
         for table, kind, name, _ in triggers:
             self.run(f"alter table only {table} disable {kind} {self.quoted(name)}")
-        if self.keys_from_outside(names):  # It refuses to truncate such a table, even if no row refers to it.
-            self._at_once(f"delete from {self.quoted(name)}" for name in names)
+        if self.keys_from_outside(names):  # PostgreSQL refuses to truncate such a table, even if no row refers to it.
+            self._run_as_one_statement(f"delete from {self.quoted(name)}" for name in names)
         else:
             self.run(f"truncate {self.quoted(*names)}")
         stale: list[str] = []
@@ -218,10 +223,12 @@ class Postgres(Server):
         self.run("set constraints all immediate")
         for table, kind, name, state in triggers:
             self.run(f"alter table only {table} enable {'always' * (state == 'A')} {kind} {self.quoted(name)}")
-        if not self.is_rehearsal:  # The planner's statistics hold values of the old rows. No rollback undoes all this.
+        if not self.is_dry_run:  # The planner's statistics hold old values. A rollback would not undo ANALYZE.
             self.run(f"analyze {self.quoted(*names)}")
-        stale += [view for view in self._stored_views(names) if not self.attempt([f"refresh materialized view {view}"])]
-        for sequence, table, column in self._about(_SEQUENCES, names):
+        stale += [
+            view for view in self._materialized_views(names) if not self.attempt([f"refresh materialized view {view}"])
+        ]
+        for sequence, table, column in self._query_about(_SEQUENCES, names):
             # No rollback undoes this, so it comes last, and a sequence only ever moves forward.
             ((highest, last),) = self.run(
                 f"select max({self.quoted(column)}), (select last_value from {sequence}) from {table}"
@@ -243,7 +250,7 @@ class Postgres(Server):
                 statements.append(
                     f"insert into {table} ({columns}) overriding system value select {columns} from {stage}"
                 )
-        self._at_once(statements)
+        self._run_as_one_statement(statements)
         self.run(f"drop table {', '.join(f'pg_temp.tree_assets_stage_{number}' for number in range(len(group)))}")
 
     def _copy(self, table: str, batches: Iterable[pa.Table]) -> str:
@@ -262,16 +269,16 @@ class Postgres(Server):
             raise sa.exc.DBAPIError(None, None, error) from None
         return columns
 
-    def _at_once(self, statements: Iterable[str]) -> None:
+    def _run_as_one_statement(self, statements: Iterable[str]) -> None:
         if steps := [f"step_{number} as ({statement})" for number, statement in enumerate(statements)]:
             self.run(f"with {', '.join(steps)} select 1")
 
-    def _about(self, query: str, names: Collection[str]) -> list[Any]:
-        return self.rows(_OURS + query, names=list(map(self.quoted, names)))
+    def _query_about(self, query: str, names: Collection[str]) -> list[Any]:
+        return self.rows(_TABLE_TREE + query, names=list(map(self.quoted, names)))
 
-    def _stored_views(self, names: Collection[str]) -> list[str]:
+    def _materialized_views(self, names: Collection[str]) -> list[str]:
         """The materialized views that hold rows of these tables, each after those that it reads."""
-        reads, order = self._about(_ABOVE, names), TopologicalSorter[str]()
+        reads, order = self._query_about(_DEPENDENT_VIEWS, names), TopologicalSorter[str]()
         for view, relation, _ in reads:
             order.add(view, relation)
         stored = {view for view, _, is_stored in reads if is_stored}
@@ -288,30 +295,22 @@ class Postgres(Server):
     def _digest(self, relation: str) -> str:
         return str(self.run(f"select sum(hashtextextended(row(t.*)::text, 0)) from {relation} t")[0][0])
 
-    def _is_read_as_text(self, family: str, values: list[str]) -> bool:
-        return OpenDatabase._is_read_as_text(self, family, values)
-
     def _with_statements(self, tables: dict[str, SqlTable]) -> tuple[dict[str, str], dict[str, SqlTable]]:
-        """The statements that create the types, and the tables with their own."""
-        metadata, types = sa.MetaData(), {}
+        """Give the statements that create the types, and the tables with the statements that create them."""
+        metadata, types, text = sa.MetaData(), {}, self.ddl.text
         with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):
             metadata.reflect(self.connection, only=list(tables))
-
-        def texts(*statements: Any) -> list[str]:
-            return list(map(self.ddl.text, statements))
-
         for name, table in ((name, metadata.tables[name]) for name in tables):
-            with suppress(sa.exc.SQLAlchemyError):  # such as for a type that an extension adds
-                for kind in (getattr(column.type, "item_type", column.type) for column in table.columns):
-                    if isinstance(kind, postgresql.ENUM | postgresql.DOMAIN):
-                        creation = (
-                            postgresql.CreateEnumType if isinstance(kind, sa.Enum) else postgresql.CreateDomainType
-                        )
-                        (types[str(kind.name)],) = texts(creation(kind))
-                create = texts(sa.schema.CreateTable(table, include_foreign_key_constraints=[]))
-                sequences = re.findall(r"nextval\('([^']+)'::regclass\)", create[0])
+            with suppress(sa.exc.SQLAlchemyError):  # SQLAlchemy cannot write a type that an extension adds.
+                for sql_type in (getattr(column.type, "item_type", column.type) for column in table.columns):
+                    if isinstance(sql_type, postgresql.ENUM):
+                        types[str(sql_type.name)] = text(postgresql.CreateEnumType(sql_type))
+                    elif isinstance(sql_type, postgresql.DOMAIN):
+                        types[str(sql_type.name)] = text(postgresql.CreateDomainType(sql_type))
+                create = text(sa.schema.CreateTable(table, include_foreign_key_constraints=[]))
+                sequences = re.findall(r"nextval\('([^']+)'::regclass\)", create)
                 types |= {sequence: f"create sequence {sequence}" for sequence in sequences}
-                indexes = sorted(texts(*map(sa.schema.CreateIndex, table.indexes)))
-                keys = sorted(texts(*map(sa.schema.AddConstraint, table.foreign_key_constraints)))
-                tables[name] = replace(tables[name], create=create + indexes, constrain=keys)
+                indexes = sorted(text(sa.schema.CreateIndex(index)) for index in table.indexes)
+                keys = sorted(text(sa.schema.AddConstraint(key)) for key in table.foreign_key_constraints)
+                tables[name] = replace(tables[name], create=[create, *indexes], constrain=keys)
         return types, tables

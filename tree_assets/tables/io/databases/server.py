@@ -1,39 +1,75 @@
-"""A database that holds other rows too, and so can be a destination. A dialect overrides what standard SQL lacks."""
+"""A database that is reached through SQLAlchemy and can be a destination, written in standard SQL."""
 
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.frames import case_matches
-from tree_assets.tables.io.databases.base import Writable
+from tree_assets.tables.io.databases.base import OpenDatabase
 from tree_assets.tables.io.databases.catalog import FINGERPRINTS, LONE, Catalog, SqlColumn, SqlKey, SqlTable
 from tree_assets.tables.io.databases.ddl import Ddl
-from tree_assets.tables.io.databases.reflection import Reflected
+from tree_assets.tables.io.databases.reflection import reflect_tables
+from tree_assets.tables.io.sql import fetched, streamed
 
 ROWS_AT_ONCE = 10_000
 
 
-class Server(Reflected, Writable):
-    """One schema of any database that SQLAlchemy knows."""
+class Server(OpenDatabase):
+    """One schema of any database that SQLAlchemy knows. A dialect's subclass overrides what is not standard SQL."""
 
-    takes_databases = False  # whether `to` can fill several tables of it
-    is_rehearsal = False  # whether all will be rolled back, so that no row need be deleted
-    query_dialect: str | None = None  # sqlglot's name for it
-    _overriding = ""  # what lets an insert give a column that the database would number itself
+    takes_databases = False  # whether `to` can fill a whole schema, and not only one table
+    is_dry_run = False  # whether the transaction will be rolled back, so that no row needs deleting
+    query_dialect: str | None = None  # sqlglot's name for the dialect
+    _overriding = ""  # the clause that lets an insert set an identity column
+    _index_options: Mapping[str, Any] = {}  # the dialect's options for reflecting indexes
 
-    def __init__(self, connection: sa.Connection, schema: str | None = None, writing: bool = False) -> None:
-        super().__init__(connection, schema)
+    def __init__(self, connection: sa.Connection, schema: str | None, writing: bool) -> None:
+        self.connection, self.dialect, self.schema = connection, connection.dialect.name, schema
         self._begin(writing)
 
     def _begin(self, writing: bool) -> None:
         self.ddl = Ddl(type(self.connection.dialect))
         if not writing:
             self.connection.execution_options(isolation_level="REPEATABLE READ")
+
+    def run(self, statement: str) -> list[Any]:
+        result = self.connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+        return list(result) if result.returns_rows else []
+
+    def rows(self, query: str, **parameters: object) -> list[Any]:
+        """Fetch the rows of a query that has `:named` parameters."""
+        return list(self.connection.execute(sa.text(query), parameters))
+
+    def query(self, statement: str, what: str) -> pa.Table:
+        return fetched(streamed(self.connection, statement), what)
+
+    def quoted(self, *names: str) -> str:
+        preparer = self.connection.dialect.identifier_preparer
+        end = preparer.final_quote
+        return ", ".join(preparer.initial_quote + name.replace(end, 2 * end) + end for name in names)
+
+    def qualified(self, name: str) -> str:
+        return ".".join(map(self.quoted, filter(None, [self.schema, self._stored_name(name)])))
+
+    def attempt(self, statements: Iterable[str]) -> bool:
+        try:
+            with self.connection.begin_nested():
+                for statement in statements:
+                    self.run(statement)
+        except sa.exc.DBAPIError:
+            return False
+        return True
+
+    def commit(self) -> None:
+        self.connection.commit()
+
+    def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
+        return reflect_tables(self.connection, self.schema, names, **self._index_options)
 
     def reflect(self) -> Catalog:
         return Catalog(self.dialect, self.tables(self.table_names()), is_copy=self.is_copy())
@@ -42,17 +78,17 @@ class Server(Reflected, Writable):
         return sa.inspect(self.connection).get_table_names(self.schema)
 
     def resolve(self, name: str) -> str:
-        """The name of the table that a statement with this name would reach. This schema becomes the table's."""
+        """Resolve a table's name as a statement would. A dialect with a search path also moves to its schema."""
         if not sa.inspect(self.connection).has_table(name, self.schema):
             return name
         return case_matches([name], [*self.table_names(), *self.view_names()]).get(name, name)
 
     def view_names(self) -> list[str]:
-        """The names that look like tables, but whose rows lie elsewhere."""
+        """The names of views, and of other relations whose rows are stored elsewhere."""
         return sa.inspect(self.connection).get_view_names(self.schema)
 
     def fingerprints(self) -> dict[str, str]:
-        """What runs recorded of the rows that they wrote, if this role may read it."""
+        """The fingerprint that a run recorded for each table that it wrote. Empty if this role may not read them."""
         query = f"select table_name, fingerprint from {self.qualified(FINGERPRINTS)}"
         return dict(self.run(query)) if FINGERPRINTS in self.table_names() and self.attempt([query]) else {}
 
@@ -62,16 +98,18 @@ class Server(Reflected, Writable):
         return FINGERPRINTS in self.table_names() and not (names and all(name.startswith(LONE) for name in names))
 
     def reads(self, query: str | None, destination: Self, names: Collection[str]) -> bool:
-        """Whether this source is, or its query reads, any of the destination's tables. Raises if it cannot tell."""
-        home, names = destination._home().lower(), set(map(str.lower, names))
+        """Tell whether this source, or its query, reads any of the destination's tables. Raise if that is unknown."""
+        current, names = destination._current_schema().lower(), set(map(str.lower, names))
         if query is None:
-            is_named = self._home().lower() == home
+            is_named = self._current_schema().lower() == current
         else:
-            is_named = any(schema.lower() == home and name.lower() in names for schema, name in self._read_by(query))
+            is_named = any(
+                schema.lower() == current and name.lower() in names for schema, name in self._tables_read_by(query)
+            )
         return is_named and self._shares_rows_with(destination)
 
     def keys_from_outside(self, names: Collection[str]) -> list[tuple[str, SqlKey]]:
-        """The foreign keys to these tables from any other, each with the quoted name of the table that has it."""
+        """The foreign keys that refer to these tables from other ones, each with its table's quoted name."""
         others, folded = self.tables(set(self.table_names()) - set(names)), set(map(str.lower, names))
         return [
             (self.qualified(name), key)
@@ -80,67 +118,65 @@ class Server(Reflected, Writable):
             if key.table.lower() in folded
         ]
 
-    def examine(self, catalog: Catalog, names: Collection[str]) -> None:
-        """Raise if something particular to the dialect forbids filling these tables with the catalog's."""
+    def refuse_unwritable(self, catalog: Catalog, names: Collection[str]) -> None:
+        """Raise if a limit of the dialect prevents filling these tables with those of the catalog."""
 
-    def required(self, name: str) -> list[str]:
+    def required_columns(self, name: str) -> list[str]:
         """The table's columns that an insert must give, since they are NOT NULL and have no default."""
-        with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # for a type that it does not know
+        with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # It warns of unknown types.
             columns = sa.inspect(self.connection).get_columns(self._stored_name(name), self.schema)
         filled = ("nullable", "default", "autoincrement", "identity", "computed")
         return [column["name"] for column in columns if not any(map(column.get, filled))]
 
     def try_inserting(self, name: str) -> None:
-        """Insert no rows, which takes the same rights as inserting some."""
+        """Insert zero rows, which needs the same privileges as a real insert."""
         stored = [column.name for column in self.tables([name])[name].columns if not column.generated]
         table, columns = self.qualified(name), self.quoted(*stored)
         self.run(f"insert into {table} ({columns}) {self._overriding} select {columns} from {table} where 1 = 0")
 
     def lock(self, names: Collection[str]) -> None:
-        """Keep other sessions from writing to the tables, so that no row comes between the guard and the refill."""
-
-    def create(self, name: str, tables: Mapping[str, SqlTable]) -> SqlTable:
-        table = self.ddl.with_statements(name, tables, self.schema)
-        self.run(*table.create)
-        return table
+        """Lock the tables against writers, so that no row arrives between the checks and the refill."""
 
     def drop(self, name: str) -> None:
-        """Make way for a new table of this name."""
+        """Drop a table so that a new one can take its name."""
         self.run(f"drop table {self.qualified(name)}")
 
     @contextmanager
     def emptied(self, names: Collection[str], derived: Collection[str] = ()) -> Iterator[list[str]]:
         for name in names:
-            self.run(f"delete from {self.qualified(name)}" + " where 1 = 0" * self.is_rehearsal)
+            self.run(f"delete from {self.qualified(name)}" + " where 1 = 0" * self.is_dry_run)
         yield []
 
     def insert(self, group: Mapping[str, tuple[SqlTable, Iterable[pa.Table]]]) -> None:
         for name, (_, batches) in group.items():
             for part in parts_of(batches):
-                # The keys are plain, since a driver would read % or : in a column's name as a parameter.
+                # The parameters get plain names, since a driver would misread a % or a : in a column's name.
                 columns = [sa.Column(column, key=f"c{j}") for j, column in enumerate(part.column_names)]
                 table = sa.Table(self._stored_name(name), sa.MetaData(), *columns, schema=self.schema)
                 self.connection.execute(table.insert(), part.rename_columns(table.columns.keys()).to_pylist())
 
-    def holds(self, name: str, table: SqlTable, batches: Iterable[pa.Table]) -> bool:
-        """Whether the table has just these rows. They are put in a temporary table, which rounds them as it did."""
-        trial = "tree_assets_trial"
+    def has_same_rows(self, name: str, table: SqlTable, batches: Iterable[pa.Table]) -> bool:
+        """Tell whether the table holds exactly these rows.
+
+        They are first inserted into a temporary table with the same columns, so that both sides are rounded alike.
+        """
+        temporary = "tree_assets_trial"
         columns = [column for column in table.columns if not column.generated]
         selection = f"select {self.quoted(*(column.name for column in columns))} from {self.qualified(name)}"
         compared = ", ".join(map(self._compared, columns))
         savepoint = self.connection.begin_nested()
         try:
-            self.run(f"create temporary table {self.qualified(trial)} as {selection} where 1 = 0")
-            self.insert({trial: (table, batches)})
-            return len({self._digest(f"(select {compared} from {self.qualified(n)})") for n in (name, trial)}) == 1
+            self.run(f"create temporary table {self.qualified(temporary)} as {selection} where 1 = 0")
+            self.insert({temporary: (table, batches)})
+            return len({self._digest(f"(select {compared} from {self.qualified(n)})") for n in (name, temporary)}) == 1
         except sa.exc.DBAPIError:
             return False
         finally:
             savepoint.rollback()
-            self._drop_temporary(trial)
+            self._drop_temporary(temporary)
 
-    def forget(self, name: str) -> None:
-        """Delete a table's fingerprint."""
+    def delete_fingerprint(self, name: str) -> None:
+        """Delete the fingerprint that is recorded for a table."""
         record = sa.table(FINGERPRINTS, sa.column("table_name"), schema=self.schema)
         self.connection.execute(record.delete().where(record.c.table_name == name))
 
@@ -148,34 +184,45 @@ class Server(Reflected, Writable):
         """Erase what the database still keeps of rows that were deleted."""
 
     def close(self) -> None:
-        """Remove what a rollback would leave."""
+        """Drop anything that a rollback would leave behind."""
+
+    def _stored_name(self, name: str) -> str:
+        """The name that a table has until the commit."""
+        return name
+
+    def _streamed(self, statement: str) -> Iterable[Any]:
+        return streamed(self.connection, statement)
 
     def _compared(self, column: SqlColumn) -> str:
         """The expression by which a column's values are compared with those of a stored copy."""
         return self.quoted(column.name)
 
     def _drop_temporary(self, name: str) -> None:
-        """A rollback has dropped it, unless the dialect's changes of schema are outside transactions."""
+        """Drop a temporary table in a dialect where the rollback has not done so."""
 
-    def _home(self) -> str:
+    def _current_schema(self) -> str:
         return self.schema or self.connection.dialect.default_schema_name or ""
 
     def _shares_rows_with(self, destination: Self) -> bool:
         raise TreeAssetsError("It has a table of the same name, and may be the same database.")
 
-    def _read_by(self, query: str) -> set[tuple[str, str]]:
+    def _tables_read_by(self, query: str) -> set[tuple[str, str]]:
         """The schema and name of each table that the query names, directly or through views."""
-        inspector, found, waiting = sa.inspect(self.connection), set[tuple[str, str]](), [(self._home(), query)]
+        inspector, found, waiting = (
+            sa.inspect(self.connection),
+            set[tuple[str, str]](),
+            [(self._current_schema(), query)],
+        )
         while waiting:
-            for schema, name in self._named_in(*waiting.pop()) - found:
+            for schema, name in self._tables_named_in(*waiting.pop()) - found:
                 found.add((schema, name))
                 if name.lower() in map(str.lower, inspector.get_view_names(schema)):
                     waiting.append((schema, inspector.get_view_definition(name, schema)))
-                elif not self._holds_its_rows(schema, name):
+                elif not self._is_base_table(schema, name):
                     raise TreeAssetsError(f"It reads {name!r}, whose rows may lie in another table.")
         return found
 
-    def _named_in(self, schema: str, query: str) -> set[tuple[str, str]]:
+    def _tables_named_in(self, schema: str, query: str) -> set[tuple[str, str]]:
         import sqlglot
 
         try:
@@ -193,7 +240,7 @@ class Server(Reflected, Writable):
             if table.name and (table.db or table.name not in aliases or inspector.has_table(table.name, schema))
         }
 
-    def _holds_its_rows(self, schema: str, name: str) -> bool:
+    def _is_base_table(self, schema: str, name: str) -> bool:
         return sa.inspect(self.connection).has_table(name, schema)
 
     def _routines(self) -> set[str]:
@@ -202,5 +249,5 @@ class Server(Reflected, Writable):
 
 
 def parts_of(batches: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
-    """The rows in parts that are small enough to turn into Python's values."""
+    """Split the rows into parts that are small enough to convert to Python values."""
     return (part for batch in batches for part in batch.to_batches(ROWS_AT_ONCE) if len(part))

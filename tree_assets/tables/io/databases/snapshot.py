@@ -20,8 +20,8 @@ from tree_assets.tables.io.write import to_arrow
 from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import as_configured
 
-# From a table's name and the options of its columns, to its rows and what they show of it. A file's columns take the
-# letter case of the names that are given last.
+# A reader takes a table's name, its columns' options, and names whose letter case a file's columns should take.
+# It returns the rows, and the table as they show it to be.
 Reader = Callable[[str, Mapping[str, Any], Iterable[str]], tuple[pd.DataFrame, SqlTable]]
 
 _NUMBERS = ("boolean", "integer", "float", "decimal")
@@ -29,11 +29,11 @@ _NUMBERS = ("boolean", "integer", "float", "decimal")
 
 @contextmanager
 def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
-    """The source's catalog, and a function that reads a table as it was at the same moment."""
+    """Yield the source's catalog, and a function that reads each table as it was at that moment."""
     if folder := location.folder:
         files = table_files(folder)
         before = _state(folder)
-        yield Catalog("files", dict.fromkeys(files, SqlTable())), lambda name, *how: _of_file(files[name], *how)
+        yield Catalog("files", dict.fromkeys(files, SqlTable())), lambda name, *how: _read_file(files[name], *how)
         if _state(folder) != before:
             raise TreeAssetsError(f"{folder} changed while it was read. Run again once it is written.")
         return
@@ -48,14 +48,16 @@ def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
             table = catalog.tables[name]
             frame = from_arrow(database.read(name, table))
             if catalog.dialect == "sqlite":
-                table = replace(table, columns=[_as_held(column, frame[column.name]) for column in table.columns])
+                table = replace(
+                    table, columns=[_with_observed_type(column, frame[column.name]) for column in table.columns]
+                )
             return frame, table
 
         yield catalog, read
 
 
 def reflect(location: Location) -> Catalog:
-    """What the source declares. No row is read."""
+    """Read the source's catalog, without reading any row."""
     with snapshot(location) as (catalog, _):
         return catalog
 
@@ -71,14 +73,14 @@ def database_stamp(location: Location, left_out: Collection[str], should_stop: C
         ]
 
 
-def _of_file(path: Path, columns: Mapping[str, Any], names: Iterable[str]) -> tuple[pd.DataFrame, SqlTable]:
+def _read_file(path: Path, columns: Mapping[str, Any], names: Iterable[str]) -> tuple[pd.DataFrame, SqlTable]:
     rows = concatenated(read_in_batches(path, columns=columns, correct_typos=False))
     frame = as_configured(rows, TableOptions(), names)
     return frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
 
 
-def _as_held(column: SqlColumn, cells: pd.Series) -> SqlColumn:
-    """SQLite enforces neither the type nor the length that a column declares, so its values have the last word."""
+def _with_observed_type(column: SqlColumn, cells: pd.Series) -> SqlColumn:
+    """Correct a column's type and length from its values, since SQLite enforces neither."""
     held = column_of(pa.field(column.name, pa.array(cells).type)).family if cells.count() else column.family
     if column.family == "other" or (held in _NUMBERS) != (column.family in _NUMBERS) or held == "binary":
         return replace(column, family=held, digits=None, length=None)

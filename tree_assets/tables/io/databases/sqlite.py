@@ -1,4 +1,4 @@
-"""SQLite. It enforces no foreign key unless a connection asks it to, so emptying a table here cascades to none."""
+"""SQLite. Foreign keys are off unless a connection turns them on, so emptying a table cascades to no other."""
 
 import re
 import sqlite3
@@ -44,7 +44,7 @@ class Sqlite(Server):
             self.run("pragma secure_delete = on")  # Otherwise the rows that are replaced stay in the file.
 
     def reflect(self) -> Catalog:
-        objects, searches = self._objects(), self._of_kind("virtual")
+        objects, searches = self._objects(), self._names_of_type("virtual")
         return Catalog(
             self.dialect,
             self.tables(self.table_names()),
@@ -54,10 +54,10 @@ class Sqlite(Server):
         )
 
     def table_names(self) -> list[str]:
-        return self._of_kind("table")
+        return self._names_of_type("table")
 
     def view_names(self) -> list[str]:
-        return self._of_kind("view", "virtual", "shadow")
+        return self._names_of_type("view", "virtual", "shadow")
 
     def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
         tables, objects = super().tables(names), self._objects()
@@ -72,7 +72,7 @@ class Sqlite(Server):
         return {name: completed(name, table) for name, table in tables.items()}
 
     def reads(self, query: str | None, destination: Self, names: Collection[str]) -> bool:
-        """It is the same file, and the query's compiled program opens one of the tables or an index of it."""
+        """Check that it is the same file, and that the compiled query opens one of the tables or their indexes."""
         if not (destination._file().is_file() and self._file().samefile(destination._file())):
             return False
         if query is None:
@@ -87,8 +87,8 @@ class Sqlite(Server):
         read.update(owners.get(step.p2, "") for step in program if step.opcode in ("OpenRead", "ReopenIdx"))
         return bool(set(map(str.lower, names)) & set(map(str.lower, read)))
 
-    def create_extra(self, name: str, statement: str, readable: Collection[str]) -> bool:
-        """SQLite would accept a view of a missing table, so a view is also tried."""
+    def create_view_or_trigger(self, name: str, statement: str, readable: Collection[str]) -> bool:
+        """Also query a new view, since SQLite accepts a view of a table that does not exist."""
         is_view = statement.lower().split()[1] == "view"
         return self.attempt([statement, *[f"select * from {self.quoted(name)} limit 0"] * is_view])
 
@@ -97,21 +97,21 @@ class Sqlite(Server):
         """A search index is rebuilt from its content table, or else emptied and filled by its own triggers."""
         objects, folded = self._objects(), set(map(str.lower, names))
         triggers = {row.name: row.sql for row in objects if row.type == "trigger" and row.tbl_name.lower() in folded}
-        virtual = self._of_kind("virtual")
+        virtual = self._names_of_type("virtual")
         searches = {row.name: row.sql for row in objects if row.type == "table" and row.name in virtual}
         rebuilt = {name for name, statement in searches.items() if _EXTERNAL_CONTENT.search(statement)}
         written = self._written_by_triggers(names) if searches else {}
         cleared = searches.keys() & set(derived).union(*written.values()) - rebuilt
-        feeders = [name for name in triggers if written.get(name) and written[name] <= cleared]
+        index_triggers = [name for name in triggers if written.get(name) and written[name] <= cleared]
         for trigger in triggers:
             self.run(f"drop trigger {self.quoted(trigger)}")
         for name in names:
             self.run(f"delete from {self.quoted(name)}")
         stale = [name for name in cleared if not self.attempt([f"drop table {self.quoted(name)}", searches[name]])]
-        for trigger in feeders:
+        for trigger in index_triggers:
             self.run(triggers[trigger])
         yield stale
-        for trigger in feeders:  # They fire in the order of their creation, so all are created again.
+        for trigger in index_triggers:  # They fire in the order of their creation, so all are created again.
             self.run(f"drop trigger {self.quoted(trigger)}")
         for statement in triggers.values():
             self.run(statement)
@@ -123,7 +123,7 @@ class Sqlite(Server):
         for name, (_, batches) in group.items():
             for part in parts_of(batches):
                 columns, places = self.quoted(*part.column_names), ", ".join("?" * part.num_columns)
-                # "or abort" overrules a table's own "on conflict", which would drop rows in silence.
+                # "or abort" overrides a table's "on conflict" clause, which could drop rows silently.
                 statement = f"insert or abort into {self.quoted(name)} ({columns}) values ({places})"
                 self.connection.exec_driver_sql(statement, list(zip(*map(_cells, part.columns), strict=True)))
 
@@ -144,12 +144,12 @@ class Sqlite(Server):
             self.run("pragma wal_checkpoint(truncate)")
 
     def _compared(self, column: SqlColumn) -> str:
-        """The first release wrote times with six decimals, even if they were all zero."""
+        """Ignore a fraction of zero seconds, which the first release wrote as `.000000`."""
         name = self.quoted(column.name)
         return f"replace({name}, '.000000', '')" if column.family in ("time", "timestamp") else name
 
     def _written_by_triggers(self, names: Collection[str]) -> dict[str, set[str]]:
-        """The tables that each trigger writes to, which SQLite tells while it compiles a statement that fires it."""
+        """Find the tables that each trigger writes to, by compiling statements that would fire it."""
         changes = [
             statement
             for name, table in self.tables(names).items()
@@ -171,7 +171,7 @@ class Sqlite(Server):
 
     @contextmanager
     def _accesses(self) -> Iterator[list[tuple[int, str, str | None]]]:
-        """The action, table and trigger of each access by the statements that the block compiles."""
+        """Record the action, table and trigger of each access by the statements that are compiled in the block."""
         accesses: list[tuple[int, str, str | None]] = []
 
         def note(action: int, table: str, _column: object, _schema: object, trigger: str | None) -> int:
@@ -184,7 +184,7 @@ class Sqlite(Server):
         finally:
             self.connection.connection.set_authorizer(None)
 
-    def _of_kind(self, *kinds: str) -> list[str]:
+    def _names_of_type(self, *kinds: str) -> list[str]:
         listed = self.run("pragma main.table_list")
         return [row.name for row in listed if row.type in kinds and not row.name.startswith("sqlite_")]
 
@@ -196,7 +196,7 @@ class Sqlite(Server):
 
 
 def _resolved(key: SqlKey, child: SqlTable, tables: Mapping[str, SqlTable]) -> SqlKey:
-    """A key with its names in the letter case of their own definitions, and the primary key if it names no column."""
+    """Give a foreign key the letter case of the definitions. If it names no parent columns, use the primary key."""
 
     def spelt(names: Iterable[str], known: Iterable[str]) -> list[str]:
         cases = {name.lower(): name for name in known}
@@ -208,7 +208,7 @@ def _resolved(key: SqlKey, child: SqlTable, tables: Mapping[str, SqlTable]) -> S
 
 
 def _cells(column: pa.Array) -> list[Any]:
-    """SQLite has no type for times and decimals. It takes them as text, which a numeric column turns into a number."""
+    """Convert values for the driver. Times and decimals go as text, which a numeric column converts to a number."""
     if pa.types.is_temporal(column.type) or pa.types.is_decimal(column.type):
         return [None if value is None else str(value) for value in column.to_pylist()]
     return column.to_pylist()

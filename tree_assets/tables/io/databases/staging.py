@@ -1,4 +1,4 @@
-"""A database in which a change of the schema may not be rolled back: any dialect without a module, and MySQL."""
+"""Staging tables, for MySQL and any unknown dialect, where a change of the schema may survive a rollback."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -11,21 +11,21 @@ from tree_assets.tables.io.databases.server import Server
 
 
 class StagingServer(Server):
-    """A new table is filled under another name, and takes the old one's place at the commit."""
+    """A server that fills a new table under a temporary name, and renames it to replace the old one at the commit."""
 
-    def __init__(self, connection: sa.Connection, schema: str | None = None, writing: bool = False) -> None:
+    def __init__(self, connection: sa.Connection, schema: str | None, writing: bool) -> None:
         super().__init__(connection, schema, writing)
-        self._staged: dict[str, str] = {}  # by each table's name, that under which it is being filled
+        self._staged: dict[str, str] = {}  # maps each table to the temporary name under which it is filled
         self._leftovers: list[str] = []
 
     def create(self, name: str, tables: Mapping[str, SqlTable]) -> SqlTable:
-        draft = self._spare_name()
+        draft = self._temporary_name()
         table = super().create(draft, {draft: tables[name]})
         self._stage(name, draft)
         return table
 
     def drop(self, name: str) -> None:
-        """The commit drops it."""
+        """Do nothing, since the old table is dropped after the commit."""
 
     def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
         found = super().tables([self._stored_name(name) for name in names])
@@ -47,15 +47,15 @@ class StagingServer(Server):
             self.connection.commit()
 
     def _stage(self, name: str, draft: str) -> None:
-        """Renaming it once already shows that the role may do so at the commit."""
-        self._rename([(draft, staged := self._spare_name())])
+        """Register a table's draft. It is renamed once now, to prove that the role may rename it at the commit."""
+        self._rename([(draft, staged := self._temporary_name())])
         self._staged[name] = staged
 
     def _rename(self, moves: list[tuple[str, str]]) -> None:
         for old, new in moves:
             self.run(f"alter table {self.qualified(old)} rename to {self.quoted(new)}")
 
-    def _spare_name(self) -> str:
+    def _temporary_name(self) -> str:
         self._leftovers.append(f"tree_assets_{uuid4().hex[:12]}")
         return self._leftovers[-1]
 
