@@ -14,7 +14,7 @@ from tree_assets.tables.constraints.combination import Combination, UniqueSet
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import Conditional, values_of
 from tree_assets.tables.dtypes import is_text, unboxed
-from tree_assets.tables.io.spelling.blanks import is_blank
+from tree_assets.tables.io.spelling.text import is_blank
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.schema import Schema

@@ -13,7 +13,7 @@ from tree_assets.core.objects import ObjectStore, ObjectUrl
 P = TypeVar("P", bound=PurePath)
 
 DELTA_LOG = "_delta_log"
-# Such a table keeps files whose rows were deleted, so reading all its Parquet files would bring those back.
+# These paths mark table formats that keep the files of deleted rows. Reading every Parquet file would bring them back.
 _TABLE_MARKS = {
     DELTA_LOG: "Give the Delta table's own folder as the source.",
     ".hoodie": "Hudi tables are not read. Export its rows, or query it.",
@@ -51,7 +51,7 @@ def source_state(source: Path | ObjectUrl) -> list[tuple[str, int, object]]:
 
 @contextmanager
 def on_disk(source: Path | ObjectUrl, scratch: Path | None) -> Iterator[Path]:
-    """The source itself or, of one in object storage, a copy in a private folder that is removed afterwards."""
+    """Yield a local path for the source. One in object storage is downloaded to a private, temporary folder."""
     if isinstance(source, Path):
         yield source
         return
@@ -62,7 +62,7 @@ def on_disk(source: Path | ObjectUrl, scratch: Path | None) -> Iterator[Path]:
                 _refuse_part_of_a_table(source, keys[0], lambda parent, mark: store.has(parent / mark))
             store.download(keys, folder)
             if keys[0].parent.name == DELTA_LOG:
-                from tree_assets.tables.io.readers.delta import live_files
+                from tree_assets.tables.io.readers.parquet import live_files
 
                 live = live_files(folder / store.key)
                 others = (key for key in store.listing() if DELTA_LOG not in key.parts)
@@ -90,7 +90,7 @@ def _in_folder(folder: PurePath, files: Iterable[P]) -> list[P]:
 
 
 def _is_hidden(path: PurePath) -> bool:
-    # Spark and its kin keep unfinished work under such names.
+    # Spark and similar tools keep unfinished work under such names.
     return any(part.startswith((".", "_")) and "=" not in part for part in path.parts)
 
 

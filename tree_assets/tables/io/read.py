@@ -18,9 +18,8 @@ from tree_assets.tables.dtypes import concatenated
 from tree_assets.tables.io.files import DELTA_LOG, on_disk, source_files, source_state
 from tree_assets.tables.io.readers.cells import Cells, TextTable
 from tree_assets.tables.io.readers.delimited import read_delimited
-from tree_assets.tables.io.readers.delta import read_delta
 from tree_assets.tables.io.readers.json_lines import read_json_lines
-from tree_assets.tables.io.readers.parquet import read_parquet
+from tree_assets.tables.io.readers.parquet import read_delta, read_parquet
 from tree_assets.tables.io.readers.parsing import parse_table
 from tree_assets.tables.io.readers.streams import inner_suffix, open_text
 from tree_assets.tables.io.readers.workbook import read_workbook
@@ -35,10 +34,10 @@ _FORMATS = {
 }
 
 
-class _Reading(Options):
+class _ReadOptions(Options):
     sheet: str | int | None = None
     encoding: str | None = None
-    correct_typos: bool = True  # A table of a database has keys that other files must match, so it is never corrected.
+    correct_typos: bool = True  # This is off for a database's tables, whose keys must match across files.
     header: PositiveInt | Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)] | None = None
 
 
@@ -100,19 +99,19 @@ def read_in_batches(
     **options: Any,
 ) -> Iterator[pd.DataFrame]:
     """The rows of `read_table` as one frame or, if they are many, as several. Temporary files go in `scratch`."""
-    declared, reading = TableOptions.parse({"columns": columns}).columns, _Reading.parse(options)
+    declared, reading = TableOptions.parse({"columns": columns}).columns, _ReadOptions.parse(options)
     source = path_or_url(source)
     before = source_state(source)
     try:
         with on_disk(source, scratch) as path:
-            yield from _explained(_read(path, reading, declared, scratch), source, reading.encoding)
+            yield from _with_clear_errors(_read(path, reading, declared, scratch), source, reading.encoding)
     finally:
-        # Also in place of another error, since a file that is half written looks damaged.
+        # This replaces any other error, since a half-written file would be reported as damaged.
         if source_state(source) != before:
             raise TreeAssetsError(f"{source} changed while it was read. Run again once it is written.") from None
 
 
-def _explained(batches: Iterator[pd.DataFrame], source: object, encoding: str | None) -> Iterator[pd.DataFrame]:
+def _with_clear_errors(batches: Iterator[pd.DataFrame], source: object, encoding: str | None) -> Iterator[pd.DataFrame]:
     try:
         yield from batches
     except TreeAssetsError as error:
@@ -127,7 +126,7 @@ def _explained(batches: Iterator[pd.DataFrame], source: object, encoding: str | 
 
 
 def _read(
-    source: Path, reading: _Reading, declared: dict[str, ColumnOptions], scratch: Path | None
+    source: Path, reading: _ReadOptions, declared: dict[str, ColumnOptions], scratch: Path | None
 ) -> Iterator[pd.DataFrame]:
     files, sheet, encoding, header = source_files(source), reading.sheet, reading.encoding, reading.header
     format, *others = sorted({_format(file, encoding) for file in files})
@@ -165,7 +164,7 @@ def _format(file: Path, encoding: str | None) -> str:
     if file.parent.name == DELTA_LOG:
         return "Delta"
     suffix = inner_suffix(file)
-    if suffix in (".txt", "") or re.search(r"\d\d", suffix):  # The end of `export.2024` is no suffix.
+    if suffix in (".txt", "") or re.search(r"\d\d", suffix):  # `export.2024` has no real suffix.
         with open_text(file, encoding) as text:
             return "JSON Lines" if re.match(r'[\s\[]*\{\s*"', text.read(100)) else "CSV"
     if suffix not in _FORMATS:

@@ -1,4 +1,4 @@
-"""Holding the chunks of a table that may not fit in memory, for a reader that needs a second pass."""
+"""Temporary storage for the chunks of a table that may not fit in memory, for readers that make two passes."""
 
 import pickle
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 T = TypeVar("T")
 
-_IN_MEMORY = 64 << 20  # bytes
+_MAX_BYTES_IN_MEMORY = 64 << 20
 
 
 class Spool(Generic[T]):
@@ -20,24 +20,24 @@ class Spool(Generic[T]):
     """
 
     def __init__(self, scratch: Path | None = None) -> None:
-        self._file = SpooledTemporaryFile(_IN_MEMORY, dir=str(scratch) if scratch else None)  # noqa: SIM115 (closed by `__exit__`)
-        self._places: list[tuple[int, int, int]] = []  # each item's offset, its size there, and its size unpacked
+        self._file = SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY, dir=str(scratch) if scratch else None)  # noqa: SIM115 (closed by `__exit__`)
+        self._index: list[tuple[int, int, int]] = []  # each item's offset, compressed size and original size
 
     def extend(self, items: Iterable[T]) -> None:
-        """Append all the items or, if making one of them raises, none."""
-        places = []
+        """Append all the items, or none of them if producing one raises."""
+        added = []
         for item in items:
             data = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
-            places.append((self._file.seek(0, 2), self._file.write(pa.compress(data, "lz4")), len(data)))
-        self._places += places
+            added.append((self._file.seek(0, 2), self._file.write(pa.compress(data, "lz4")), len(data)))
+        self._index += added
 
     def __iter__(self) -> Iterator[T]:
-        for offset, packed, size in self._places:
+        for offset, compressed_size, size in self._index:
             self._file.seek(offset)
-            yield pickle.loads(pa.decompress(self._file.read(packed), size, "lz4"))
+            yield pickle.loads(pa.decompress(self._file.read(compressed_size), size, "lz4"))
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._index)
 
     def __enter__(self) -> Self:
         return self

@@ -18,7 +18,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
 from tree_assets.tables.dtypes import holds_opaque, is_text, unboxed
 from tree_assets.tables.frames import named
-from tree_assets.tables.io.spelling.formulas import escape_formulas
+from tree_assets.tables.io.spelling.text import escape_formulas
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.opaque import is_opaque
@@ -54,7 +54,7 @@ def refuse_oversize_output(suffix: str, rows: int) -> None:
 
 
 def to_arrow(batch: pd.DataFrame, schema: Schema | None = None) -> pa.Table:
-    """Columns of Python objects take the source's type, so that a batch in which one is all empty fits the rest."""
+    """Convert a batch to Arrow. An all-missing object column gets the schema's type, to match the other batches."""
     types = {column.name: column.dtype for column in schema.columns} if schema else {}
     plain = {}
     for name, series in batch.items():
@@ -66,7 +66,7 @@ def to_arrow(batch: pd.DataFrame, schema: Schema | None = None) -> pa.Table:
     table = pa.Table.from_pandas(batch.assign(**plain) if plain else batch, preserve_index=False, nthreads=1)
     described = table.schema.pandas_metadata
     for column, field in zip(described["columns"], table.schema, strict=True):
-        if is_opaque(field.type):  # pandas could not open a file that names this dtype
+        if is_opaque(field.type):  # pandas cannot read a file whose metadata names this dtype.
             column["numpy_type"] = "object"
     return table.replace_schema_metadata({"pandas": json.dumps(described)})
 
@@ -98,10 +98,10 @@ def _csv_cells(series: pd.Series, column: Column | None) -> pd.Series:
 def _write_workbook(batches: Iterable[pd.DataFrame], path: Path, schema: Schema | None) -> None:
     import xlsxwriter
 
-    # Its scratch files go beside the workbook, so that they are as private, and fill no other disk.
+    # Scratch files go beside the workbook, so that they are equally private and fill no other disk.
     with path.open("wb") as file, TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         book = xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True, "tmpdir": scratch})
-        book.set_properties({"created": datetime(2000, 1, 1)})  # the same rows give the same bytes
+        book.set_properties({"created": datetime(2000, 1, 1)})  # The same rows then give the same bytes.
         formats = {kind: book.add_format({"num_format": format}) for kind, format in _CELL_FORMATS.items()}
         sheet, row = book.add_worksheet(), 0
         sheet.freeze_panes(1, 0)
@@ -118,7 +118,7 @@ def _write_workbook(batches: Iterable[pd.DataFrame], path: Path, schema: Schema 
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None  # an OSError
+            raise error.args[0] from None  # This is the OSError that XlsxWriter wrapped.
 
 
 def _cell_values(name: str, series: pd.Series, is_date: bool) -> list[Any]:
@@ -140,7 +140,7 @@ def _is_exact_in_a_cell(number: int | float | Decimal) -> bool:
 
 
 def _write_cell(sheet: Any, row: int, j: int, value: Any, formats: dict[str, Any]) -> None:
-    """What a workbook cannot hold exactly goes in as text, and text is never a formula or a link."""
+    """Write a value, as text if a workbook cannot hold it exactly. Text never becomes a formula or a link."""
     kind = type(value).__name__.lower().replace("timestamp", "datetime")
     if value is None:
         return

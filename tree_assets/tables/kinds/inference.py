@@ -10,10 +10,15 @@ import pyarrow as pa
 from tree_assets.tables.dtypes import is_text
 from tree_assets.tables.fake.checksums import find_checksum
 from tree_assets.tables.frames import sample_of
-from tree_assets.tables.io.spelling.blanks import is_blank
-from tree_assets.tables.io.spelling.clocks import clock_format, is_clock
 from tree_assets.tables.io.spelling.numbers import PLAIN, number_formats, parse_numbers
-from tree_assets.tables.io.spelling.times import parse_timestamps, timestamp_format, with_century
+from tree_assets.tables.io.spelling.text import is_blank
+from tree_assets.tables.io.spelling.times import (
+    clock_format,
+    is_clock,
+    parse_timestamps,
+    timestamp_format,
+    with_century,
+)
 from tree_assets.tables.kinds.censoring import without_signs
 from tree_assets.tables.kinds.grid import odd_allowance
 from tree_assets.tables.kinds.invented import POSTCODE
@@ -64,7 +69,7 @@ def infer_format(name: str, values: pd.Series, kind: Kind) -> str | None:
         return None
     if kind in ("date", "datetime"):
         format = timestamp_format(texts, name, fraction=0.5)
-        return format and with_century(format, texts, name, may_ask=False)
+        return format and with_century(format, texts, name, refuse_ambiguous=False)
     if kind in ("number", "decimal"):
         formats = number_formats(without_signs(sample_of(texts)), fraction=0.5, codes=True)
         return str(formats[0]) if formats and str(formats[0]) != PLAIN else None

@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from tree_assets.tables.dtypes import arrow_type, is_text
 from tree_assets.tables.frames import sample_of
-from tree_assets.tables.io.spelling.clocks import format_clock, parse_clock
-from tree_assets.tables.io.spelling.times import format_timestamps, parse_timestamps
+from tree_assets.tables.io.spelling.times import format_clock, format_timestamps, parse_clock, parse_timestamps
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.grid import odd_allowance, on_grid, widest_grid
 

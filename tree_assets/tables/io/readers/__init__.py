@@ -1,1 +1,1 @@
-"""A reader for each kind of file. All but Parquet give cells as text, which `typing` then parses in one way."""
+"""A reader for each file format. All but Parquet give text cells, whose types `type_inference` then infers."""

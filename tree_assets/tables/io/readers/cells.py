@@ -1,4 +1,4 @@
-"""A table as text, which is how CSV, Excel and JSON Lines all arrive."""
+"""A table whose cells are still text, as the CSV, Excel and JSON Lines readers produce it."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -26,10 +26,10 @@ class TextTable:
     rows: int = 0
     notes: list[str] = field(default_factory=list)
     separator: str = ","
-    point: str | None = None  # the decimal mark that the kind of file implies, if it implies one
+    point: str | None = None  # the decimal mark that the file format implies, if any
 
     def extend(self, chunks: Iterable[Cells]) -> list[str]:
-        """Add all the chunks of a file or, if reading one raises, none. Returns the file's columns."""
+        """Add all of a file's chunks, or none of them if reading one raises. Returns the file's column names."""
         names: dict[str, None] = {}
         rows = self.rows
 

@@ -8,7 +8,7 @@ from collections import Counter
 
 import numpy as np
 
-from tree_assets.tables.io.spelling.blanks import BLANK
+from tree_assets.tables.io.spelling.text import BLANK
 
 Header = int | list[str]  # the header's row, from 1; or the names of the columns of a file that has no header
 
@@ -22,7 +22,7 @@ def data_score(row: list[str], below: list[list[str]]) -> float:
     if not any(map(_NUMBER.fullmatch, row)) and any(
         _NUMBER.fullmatch(cell) for lower_row in below for cell in lower_row
     ):
-        below = [lower_row for lower_row in below if lower_row != row]  # files that were joined repeat their header
+        below = [lower_row for lower_row in below if lower_row != row]  # Concatenated files repeat their header.
     columns = [[r[j] for r in below if j < len(r) and r[j] not in BLANK] for j in range(len(row))]
     below = [lower_row for lower_row in below if any(lower_row)]
     # A survey's tick box holds either its column's name or nothing, so such a column is no evidence.
@@ -59,7 +59,7 @@ def _pattern(cell: str) -> str:
 
 
 def _is_code_like(cell: str, column: list[str]) -> bool:
-    """Whether the cell matches the column in all but its letters, as random keys and street addresses do."""
+    """Whether the cell has the column's punctuation and rough length, as a random key or a street address would."""
 
     def shape(text: str) -> tuple[str, int]:
         return "".join(dict.fromkeys(re.findall(r"[\W_]", text))), len(text) // 8
@@ -84,7 +84,7 @@ def _numeric_labels(row: list[str], columns: list[list[str]]) -> list[int]:
 
 
 def _is_outlier(number: float, column: list[str]) -> bool:
-    """Whether a whole number is further from the column's range than that range is wide."""
+    """Whether a whole number lies outside the column's range by more than the width of that range."""
     values = [float(cell) for cell in column if _PLAIN_NUMBER.fullmatch(cell)]
     return (
         number.is_integer()

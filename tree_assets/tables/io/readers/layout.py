@@ -1,4 +1,4 @@
-"""Finding the table among what people put around it: titles, a row of units, totals, empty rows and columns."""
+"""Finding a table's header and data among titles, a row of units, totals, and empty rows and columns."""
 
 import re
 from collections import Counter
@@ -14,8 +14,7 @@ from tree_assets.tables.frames import refuse_repeated
 from tree_assets.tables.io.readers.cells import Cells
 from tree_assets.tables.io.readers.header import Header, data_score
 from tree_assets.tables.io.readers.totals import TOTAL
-from tree_assets.tables.io.spelling.blanks import BLANK
-from tree_assets.tables.io.spelling.formulas import unescape_formulas
+from tree_assets.tables.io.spelling.text import BLANK, unescape_formulas
 from tree_assets.tables.limits import refuse_oversize
 
 HEAD_ROWS = 100
@@ -44,7 +43,7 @@ class FileLayout:
             raise TreeAssetsError("it is empty. Export it again.")
         refuse_oversize(0, max(map(len, head)), "it")
         if isinstance(header, list):
-            return cls._named(head, header)
+            return cls._with_given_names(head, header)
         if header and not any(map(any, head[header - 1 : header])):
             raise TreeAssetsError(
                 f"`header` is row {header}, which is empty or past the first {HEAD_ROWS}. Correct it."
@@ -55,7 +54,7 @@ class FileLayout:
         body = [row for row in head[position + 1 :] if any(row)]
         width = max(len(names), int(np.median([len(row) for row in body])) if body else 0)
         if body and all(len(row) == len(names) + 1 for row in body) and any(row[-1] for row in body):
-            names = ["", *names]  # R gives its row names no heading
+            names = ["", *names]  # R writes no heading for its row names.
         names = [" ".join(name.split()) if "\n" in name else name for name in _padded(names, width)]
         body = [_padded(row, width) for row in body]
         if not header and data_score(names, body) > 0:
@@ -69,7 +68,7 @@ class FileLayout:
         return cls(names, position + 1, notes)
 
     @classmethod
-    def _named(cls, head: list[list[str]], names: list[str]) -> Self:
+    def _with_given_names(cls, head: list[list[str]], names: list[str]) -> Self:
         """The layout of a file whose columns the user has named. Its data starts after any title or comment."""
         refuse_repeated(names)
         rows = {j: row for j, row in enumerate(head) if any(row) and not row[0].startswith(_COMMENTS)}
@@ -81,7 +80,7 @@ class FileLayout:
             raise TreeAssetsError(f"it has {len(used)} columns, and `header` names {len(names)}. Name each, in order.")
         by_position = dict(zip(used, names, strict=True))
         padded = [by_position.get(j, "") for j in range(width)]
-        start += _padded(head[start], width) == padded  # the file has this very header
+        start += _padded(head[start], width) == padded  # If the file has the same header, it is skipped.
         return cls(padded, start, [f"Took row {start + 1} as the first row of data."] * any(map(any, head[:start])))
 
     def cells(self, chunks: Iterable[list[pd.Series]]) -> Iterator[Cells]:
@@ -89,7 +88,7 @@ class FileLayout:
         waiting: list[list[pd.Series]] = []
         for chunk in chunks:
             waiting.append(chunk)
-            if len(waiting) > 2:  # The footer may lie in the last two.
+            if len(waiting) > 2:  # The footer may span the last two chunks.
                 yield self._trimmed(waiting.pop(0), is_last=False)
         yield self._trimmed([pd.concat(parts, ignore_index=True) for parts in zip(*waiting, strict=True)], is_last=True)
 
@@ -126,11 +125,8 @@ def _spanning_header(head: list[list[str]], position: int) -> tuple[int, list[st
         pairs = list(zip(upper, spans, lower, strict=True))
         needs_lower = _has_duplicates(upper) or any(span and low and not up for up, span, low in pairs)
         needs_upper = top == position or _has_duplicates(lower) or any(up and not low for up, _, low in pairs)
-        if (
-            needs_lower
-            and needs_upper
-            and (all(map(_YEAR.fullmatch, filter(None, lower))) or data_score(lower, below) < 0)
-        ):
+        are_years = all(map(_YEAR.fullmatch, filter(None, lower)))
+        if needs_lower and needs_upper and (are_years or data_score(lower, below) < 0):
             names = [" ".join(dict.fromkeys([span, low])).strip() if low else up for up, span, low in pairs]
             if data_score(names, below) <= 0:
                 return top + 1, names
@@ -165,26 +161,20 @@ def _past_wide_titles(head: list[list[str]], position: int) -> int:
 
 
 def _first_full_row(head: list[list[str]]) -> int:
-    """The first row that is about as full as the fullest, unless it stands apart as a title does."""
+    """Find the first row that has about as many filled cells as any, skipping a title that a gap sets apart."""
     filled = [sum(map(bool, row)) for row in head]
     fullest = sorted(filled)[-2 if sum(map(bool, filled)) > 10 else -1]
-    full = [
-        position
-        for position, row in enumerate(head[:_TITLE_ROWS])
-        if filled[position] + (any(row) and not row[0] and filled[position] == len(row) - 1)
-        >= min(0.7 * fullest, fullest - 1 + (fullest < 3))
-        and filled[position]
-        and not row[0].startswith(_COMMENTS)
-    ]
+    enough, full = min(0.7 * fullest, fullest - 1 + (fullest < 3)), []
+    for position, row in enumerate(head[:_TITLE_ROWS]):
+        if filled[position] and not row[0].startswith(_COMMENTS):
+            lacks_only_first = not row[0] and filled[position] == len(row) - 1  # An index column has no heading.
+            if filled[position] + lacks_only_first >= enough:
+                full.append(position)
     for position in full[1:]:
-        # A title or preamble can be as wide as a narrow table. It is followed by a gap, and then by names above
-        # numbers.
+        # A title can be as wide as a narrow table. Then a gap follows it, and after that names above numbers.
         is_names = not any(map(_NUMBER.match, head[position])) and all(head[position][1:])
-        if (
-            not filled[position - 1]
-            and is_names
-            and any(_NUMBER.match(cell) for row in head[position + 1 :][:1] for cell in row)
-        ):
+        is_above_numbers = any(_NUMBER.match(cell) for row in head[position + 1 : position + 2] for cell in row)
+        if not filled[position - 1] and is_names and is_above_numbers:
             return position if fullest <= 3 else full[0]
     return full[0] if full else filled.index(max(filled))
 
@@ -212,11 +202,10 @@ def _holds_units(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _footer_rows(columns: list[pd.Series], rows: np.ndarray, filled: np.ndarray) -> int:
+    """Count the last `rows` that are totals or remarks. `filled` is each row's number of filled cells."""
     for count, row in enumerate(rows[::-1][:_FOOTER_ROWS]):
-        label, column = next(
-            ((c.iloc[row], c) for c in columns if c.iloc[row] != "" and pd.notna(c.iloc[row])), ("", None)
-        )
-        if not isinstance(label, str) or column is None:
+        column = next((cells for cells in columns if cells.iloc[row] != "" and pd.notna(cells.iloc[row])), None)
+        if column is None or not isinstance(label := column.iloc[row], str):
             return count
         is_remark = filled[row] == 1 and column is columns[0] and np.median(filled) > 1 and _REMARK.fullmatch(label)
         is_total = _TOTAL.fullmatch(label) and (column == label).sum() == 1

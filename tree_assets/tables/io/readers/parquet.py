@@ -1,9 +1,11 @@
-"""Parquet: one file, or many, in folders whose names may hold columns (`year=2024/`)."""
+"""Parquet files, Hive partitions of them (`year=2024/`), and Delta tables, whose log says which rows are live."""
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 from urllib.parse import unquote
 
 import pandas as pd
@@ -16,7 +18,7 @@ from tree_assets.tables.frames import refuse_repeated
 from tree_assets.tables.io.readers.streams import open_seekable
 from tree_assets.tables.limits import batch_rows, is_large, refuse_oversize
 
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_parquet(files: list[Path], source: Path) -> Iterator[pd.DataFrame]:
@@ -35,14 +37,14 @@ def read_parquet(files: list[Path], source: Path) -> Iterator[pd.DataFrame]:
                         table = table.append_column(name, pa.repeat(values[number], len(table)))
                     yield table
 
-        yield from as_frames(tables())
+        yield from _as_frames(tables())
     except pa.ArrowException as error:
         reason = str(error).splitlines()[0].rpartition("': ")[2].rstrip(".")
         raise TreeAssetsError(f"it is damaged, or its files do not fit together ({reason}). Export it again.") from None
 
 
-def as_frames(tables: Iterable[pa.Table]) -> Iterator[pd.DataFrame]:
-    """Tables of one schema as one frame or, if they are large together, as batches."""
+def _as_frames(tables: Iterable[pa.Table]) -> Iterator[pd.DataFrame]:
+    """Concatenate tables that share a schema into one frame or, if they are large together, into batches."""
     waiting, rows, seen = [], 0, 0
     for table in tables:
         waiting.append(table)
@@ -91,7 +93,39 @@ def _partitions(files: list[Path], source: Path) -> dict[str, pa.Array]:
     found = [{unquote(name): unquote(value) for name, value in file_pairs} for file_pairs in pairs]
     columns = {}
     for name in dict.fromkeys(name for partition in found for name in partition):
-        texts = [None if partition.get(name) == _NO_VALUE else partition.get(name) for partition in found]
+        texts = [None if partition.get(name) == _NULL_PARTITION else partition.get(name) for partition in found]
         is_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", text) for text in texts if text is not None)
         columns[name] = pa.array(texts, pa.string()).cast(pa.int32() if is_whole else pa.string())
     return columns
+
+
+def read_delta(folder: Path) -> Iterator[pd.DataFrame]:
+    """The live rows of a table's latest version."""
+    with _delta_table(folder) as table:
+        from deltalake import QueryBuilder
+
+        # Unlike the table's Arrow dataset, a query applies deletion vectors. On one thread its order is fixed.
+        query = QueryBuilder().register("source", table)
+        query.execute("set datafusion.execution.target_partitions = 1")
+        batches = pa.RecordBatchReader.from_stream(query.execute("select * from source"))
+        schema = pa.schema(table.schema().to_arrow())
+        yield from _as_frames(chain([schema.empty_table()], (pa.table(batch).cast(schema) for batch in batches)))
+
+
+def live_files(folder: Path) -> set[str]:
+    """The names of the Parquet files that hold the live rows. Only the table's log needs to be present."""
+    with _delta_table(folder) as table:
+        return {Path(uri).name for uri in table.file_uris()}
+
+
+@contextmanager
+def _delta_table(folder: Path) -> Iterator[Any]:
+    try:
+        import deltalake
+    except ModuleNotFoundError:
+        raise TreeAssetsError("it is a Delta table. Run: pip install 'tree-assets[delta]'") from None
+    try:
+        yield deltalake.DeltaTable(folder.absolute())
+    except (deltalake.exceptions.DeltaError, pa.ArrowException) as error:
+        reason = str(error).strip().splitlines()[0].rstrip(".")
+        raise TreeAssetsError(f"the Delta table is damaged, or needs a newer deltalake ({reason}).") from None

@@ -11,7 +11,7 @@ import pandas as pd
 from tree_assets.tables.frames import FORMATS, NOTES, SEPARATOR
 from tree_assets.tables.io.readers.cells import Cells, TextTable, stacked
 from tree_assets.tables.io.readers.totals import find_totals, mentions_total
-from tree_assets.tables.io.readers.typing import (
+from tree_assets.tables.io.readers.type_inference import (
     Parsed,
     correct_typos,
     is_filled,
@@ -23,9 +23,9 @@ from tree_assets.tables.io.spool import Spool
 from tree_assets.tables.limits import batch_rows, is_large
 from tree_assets.tables.options import ColumnOptions
 
-_SAMPLE_CELLS = 1_000  # of each column
+_SAMPLE_CELLS = 1_000  # for each column
 _MISFITS = 50  # the number of unparsed cells that join a column's sample after each pass
-_MAX_PASSES = 3  # after which a column that still has misfits stays text
+_MAX_PASSES = 3  # A column that still has misfits after this many passes stays text.
 
 
 def parse_table(
@@ -53,13 +53,13 @@ def _in_batches(
     """Choose each column's format from a sample. Cells that do not fit it join the sample, and it is chosen again."""
     sample, as_text = _sample(table), set[str]()
     for number in count(1):
-        models = parse_columns(dict(sample), declared, table.point)
-        models |= {name: (pd.Series(dtype="str"), None) for name in as_text}
+        examples = parse_columns(dict(sample), declared, table.point)
+        examples |= {name: (pd.Series(dtype="str"), None) for name in as_text}
         misfits: dict[str, list[pd.Series]] = defaultdict(list)
         notes: list[str] = []
         with Spool[pd.DataFrame](scratch) as batches:
-            for cells in _merged(table):
-                parsed = {name: parse_like(texts, models[name]) for name, texts in cells.items()}
+            for cells in _batches_of_chunks(table):
+                parsed = {name: parse_like(texts, examples[name]) for name, texts in cells.items()}
                 for name in (name for name, (_, is_misfit) in parsed.items() if is_misfit.any()):
                     misfits[name].append(cells[name][parsed[name][1]].head(_MISFITS))
                 batch = pd.DataFrame({name: values for name, (values, _) in parsed.items()}, copy=False)
@@ -68,7 +68,7 @@ def _in_batches(
             if not misfits:
                 is_total = any(mentions_total(values.tail(1)).any() for _, values in batch.items())
                 notes += ["Kept the last row, which is labelled like a total. If it is one, remove it."] * is_total
-                attrs = _attrs(table, models, notes + serial_date_notes(models, declared))
+                attrs = _attrs(table, examples, notes + serial_date_notes(examples, declared))
                 for batch in batches:
                     batch.attrs = attrs
                     yield batch
@@ -79,7 +79,7 @@ def _in_batches(
 
 
 def _sample(table: TextTable) -> Cells:
-    """Some filled cells of each column, from all over the table."""
+    """Sample filled cells of each column from every chunk."""
     rng, per_chunk = np.random.default_rng(0), -(-_SAMPLE_CELLS // len(table.spool))
 
     def sampled(cells: pd.Series) -> pd.Series:
@@ -89,7 +89,7 @@ def _sample(table: TextTable) -> Cells:
     return stacked({name: sampled(cells) for name, cells in chunk.items()} for chunk in table.chunks())
 
 
-def _merged(table: TextTable) -> Iterator[Cells]:
+def _batches_of_chunks(table: TextTable) -> Iterator[Cells]:
     chunks, at_once = table.chunks(), max(batch_rows(len(table.names)) * len(table.spool) // table.rows, 1)
     while parts := list(islice(chunks, at_once)):
         yield stacked(parts)

@@ -1,4 +1,4 @@
-"""Rows that add up other rows: totals and subtotals. A label alone proves nothing, since Total Recall is a film."""
+"""Finding rows of totals and subtotals by their sums. A label is not enough, since Total Recall is a film."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,9 +12,9 @@ TOTAL = (
     r"(?:grand |sub[- ]?|sous-)?tot(?:a+l[ei]?s?|aux|alt)|sums?|(?:gesamt|zwischen|end|teil)?(?:summe|ergebnis)"
     r"|(?:ins)?gesamt|suma|summa|soma|razem|итого|всего|[合小总總総][计計]"
 )
-_TOLERANCE = 5e-4  # for parts that were rounded
-_MAX_MISSES = 200  # consecutive rows that are not totals, after which only the last row is tried
-_LONG = 10  # the number of rows from which a sum is unlikely to be matched by chance
+_TOLERANCE = 5e-4  # This relative error allows for parts that were rounded.
+_MAX_MISSES = 200  # After this many candidates in a row are not totals, only the last row is tried.
+_MIN_LONG_RUN = 10  # The sum of this many rows is unlikely to be matched by chance.
 
 
 class _Match(NamedTuple):
@@ -56,7 +56,7 @@ def mentions_total(values: pd.Series) -> np.ndarray:
 
 
 def _matches(numbers: np.ndarray, is_labelled: np.ndarray, has_gap: np.ndarray) -> Iterator[_Match]:
-    """Compare each suspect row with the sums of the rows since the start, and since each total that is still open."""
+    """Compare each candidate row with the running sums since the first row, and since each earlier subtotal."""
     last, done, misses = len(numbers) - 1, 0, 0
     # Over the rows so far that are not totals: each column's sum, its count of nonzero cells, and the count of rows.
     running = np.zeros((3, numbers.shape[1]))
@@ -71,7 +71,7 @@ def _matches(numbers: np.ndarray, is_labelled: np.ndarray, has_gap: np.ndarray) 
         is_equal = (np.abs(sums - value) <= _TOLERANCE * np.abs(value)) & (value != 0)
         agreeing = (is_equal & (addends >= (1 if is_named else 2))).sum(1)
         best = len(agreeing) - 1 - int(agreeing[::-1].argmax())
-        is_long, is_copy = rows[best, 0] >= _LONG, rows[best, 0] == 1
+        is_long, is_copy = rows[best, 0] >= _MIN_LONG_RUN, rows[best, 0] == 1
         is_most = 2 * agreeing[best] >= np.count_nonzero(value) * (2 if is_copy and not has_gap[row] else 1)
         if not agreeing[best] or not (is_most or is_long or (is_named and has_gap[row])):
             misses += 1
@@ -83,7 +83,7 @@ def _matches(numbers: np.ndarray, is_labelled: np.ndarray, has_gap: np.ndarray) 
 
 
 def _credible(matches: list[_Match], is_labelled: np.ndarray) -> list[_Match]:
-    """Drop matches that may be chance: a single one in mid-table, or a few among many rows of `Total cholesterol`."""
+    """Drop matches that may be chance: a single one in mid-table, or a few among many rows like `Total cholesterol`."""
     if 2 * sum(is_labelled[match.row] for match in matches) < is_labelled.sum():
         matches = [match for match in matches if match.row == len(is_labelled) - 1]
     return matches if len(matches) > 1 else [match for match in matches if match.stands_alone]

@@ -1,4 +1,4 @@
-"""Numbers as text. A format is the way to write 1234.5: `1,234.5`, `1.234,5 €`, `$1234.5`."""
+"""Numbers as text. A format is named by how it writes 1234.5: `1,234.5`, `1.234,5 €` or `$1234.5`."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.io.spelling.blanks import DASHES
+from tree_assets.tables.io.spelling.text import DASHES
 
 PLAIN = "1234.5"
 _MARKS = [("", "."), (",", "."), ("", ","), (".", ","), (" ", ","), (" ", "."), ("'", ".")]
@@ -52,10 +52,8 @@ class NumberFormat:
         is_zero = texts.str.strip().str.fullmatch(_ZERO)
         for unit in filter(None, (self.before.strip(), self.after.strip())):
             texts = texts.str.replace(unit, "", n=1)
-        texts = texts.str.strip().str.replace(
-            rf"(\d[.,])[{DASHES}]+$", r"\1", regex=True
-        )  # The price 12,- is positive.
-        texts = texts.str.replace(r"^\((.*?) *\)$|^(.*?) *-$", r"-\1\2", regex=True)  # as accountants write a loss
+        texts = texts.str.strip().str.replace(rf"(\d[.,])[{DASHES}]+$", r"\1", regex=True)  # 12,- is not negative.
+        texts = texts.str.replace(r"^\((.*?) *\)$|^(.*?) *-$", r"-\1\2", regex=True)  # (12) and 12- are negative.
         texts = texts.str.replace(rf"^[{DASHES}] *", "-", regex=True).mask(is_zero, "0")
         if self.thousands:
             mark, point = re.escape(self.thousands), re.escape(self.point)
@@ -83,17 +81,14 @@ def parse_numbers(texts: pd.Series, format: str | None) -> pd.Series:
 
 
 def number_formats(texts: pd.Series, fraction: float = 1.0, codes: bool = False) -> list[NumberFormat]:
-    """The formats that parse `fraction` of the texts: none, one, or two that disagree, as on `1,234`.
+    """Find the formats that parse `fraction` of the texts. There are two if they disagree, as they do on `1,234`.
 
-    With `codes`, 00501 counts as a number too.
+    With `codes`, a code such as 00501 counts as a number too.
     """
     texts = texts.str.normalize("NFKC").str.strip()
     texts = texts[~texts.str.fullmatch(_ZERO)]
-    if (
-        not len(texts)
-        or texts.str.contains(r"\pN|^(?i:[+-]?inf)").mean() < fraction
-        or (are_codes(texts).any() and not codes)
-    ):
+    are_numeric = len(texts) and texts.str.contains(r"\pN|^(?i:[+-]?inf)").mean() >= fraction
+    if not are_numeric or (are_codes(texts).any() and not codes):
         return []
     if texts.str.fullmatch(_FLOAT).all() and not texts.str.fullmatch(r"-?\d{1,3}(?:\.\d{3})?").all():
         return [NumberFormat.parse(PLAIN)]
@@ -110,7 +105,7 @@ def number_formats(texts: pd.Series, fraction: float = 1.0, codes: bool = False)
 
 
 def dashes_as_zeros(texts: pd.Series) -> pd.Series:
-    """The texts with 0 for each bare dash, if they are in accounting format: losses in brackets, and no other zero."""
+    """Replace each bare dash by 0 if the column is in accounting format: it has (losses), and no written zero."""
     is_dash = texts.isin(list(DASHES))
     if not is_dash.any() or not texts.str.fullmatch(r"\(\d[\d.,' ]*\)").any():
         return texts
@@ -118,7 +113,7 @@ def dashes_as_zeros(texts: pd.Series) -> pd.Series:
 
 
 def are_codes(texts: pd.Series) -> pd.Series:
-    """Whether each text's digits would not survive as a number: leading zeros, a phone's plus, more than 64 bits."""
+    """Mask the texts that parsing as a number would damage: leading zeros, a phone's plus, or more than 64 bits."""
     return texts.str.fullmatch(r"0\d+|0\d[\d .]*\d{2}[ .]\d+|\+\d[\d ]{7,}|\d{19,}")
 
 

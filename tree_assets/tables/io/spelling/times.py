@@ -1,4 +1,8 @@
-"""Dates and times as text. Formats are those of `strftime`, and one with `%y` may end in ` until 2030`."""
+"""Dates, times of day and durations as text.
+
+Formats are those of `strftime`, and one with `%y` may end in ` until 2030`. A time of day or a duration looks like
+`14:30`, `2:30 PM`, `101:15:07` or `3 days 04:00:00`.
+"""
 
 import re
 from datetime import date
@@ -21,6 +25,9 @@ _ORDERS = {
     "422": ["Ymd"], "224": ["dmY", "mdY"], "222": ["dmy", "mdy"], "42": ["Ym"], "24": ["mY"],
     "2a4": ["dbY", "dBY"], "2a2": ["dby", "dBy"], "a24": ["bdY", "BdY"], "4a2": ["Ybd"], "a4": ["bY", "BY"],
 }  # fmt: skip
+_DAYS = "days"  # the format that pandas and Python write
+_IN_DAYS = r"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?"
+_CLOCK_PARTS = r"^(?P<sign>-?)(?P<H>\d+):(?P<M>[0-5]\d)(?::(?P<S>[0-5]\d(?:\.\d+)?))? ?(?P<half>[AaPp][Mm])?$"
 
 
 def timestamp_format(texts: pd.Series, name: str, fraction: float = 1.0) -> str | None:
@@ -47,17 +54,17 @@ def timestamp_format(texts: pd.Series, name: str, fraction: float = 1.0) -> str 
     return best[0] if best else None
 
 
-def with_century(format: str, texts: pd.Series, name: str, may_ask: bool) -> str:
-    """The format, with the last year that its two digits stand for if they should not mean 1969 to 2068."""
-    if "%y" not in format or _split(format)[1]:
+def with_century(format: str, texts: pd.Series, name: str, refuse_ambiguous: bool) -> str:
+    """Append ` until YEAR` to a format whose two-digit years should not be read as 1969 to 2068."""
+    if "%y" not in format or _split_until(format)[1]:
         return format
     years, now = parse_timestamps(texts, format).dt.year.dropna(), date.today().year
     is_birth = has_word(name, BIRTH)
     if not (years > now + _NEAR_YEARS * (not is_birth)).any():
         return format
-    if is_birth or (years.between(1969, 1979).any() and years.max() >= 2060):  # They run on from '68 to '69.
+    if is_birth or (years.between(1969, 1979).any() and years.max() >= 2060):  # The years continue across '68 and '69.
         return f"{format} until {now}"
-    if not may_ask:
+    if not refuse_ambiguous:
         return format
     raise TreeAssetsError(
         f"Column {name!r} is ambiguous: {texts[years.idxmax()]!r} may be in {years.max() - 100:.0f} or "
@@ -71,10 +78,10 @@ def parse_timestamps(values: pd.Series, format: str | None) -> pd.Series:
         values = values.astype("Float64").round().astype("Int64")
     codes, distinct = pd.factorize(values.astype("str"))
     texts = pd.Series(distinct, dtype="str").str.replace(r" ?UTC$", "Z", regex=True)
-    texts = texts.where(texts.str.contains(r"\d"))  # pandas would read "now"
+    texts = texts.where(texts.str.contains(r"\d"))  # pandas would parse the word "now".
     utc = texts.str.extract(r"([+-]\d\d(?::?\d\d)?|Z)$")[0].nunique() > 1 if _has_offsets(texts) else False
-    timestamps, (format, last_year) = None, _split(format)
-    for attempt in _attempts(format):
+    timestamps, (format, last_year) = None, _split_until(format)
+    for attempt in _formats_to_try(format):
         pending = texts if timestamps is None else texts.where(timestamps.isna())
         if attempt == "ISO8601":
             pending = pending.where(pending.str.match(r"\d{4}-(?:\d\d|\d-\d)"))
@@ -92,7 +99,7 @@ def parse_timestamps(values: pd.Series, format: str | None) -> pd.Series:
 def format_timestamps(timestamps: pd.Series, format: str | None) -> pd.Series:
     """Timestamps as text in a `strftime` format."""
     codes, distinct = pd.factorize(timestamps)
-    format = _split(format)[0]
+    format = _split_until(format)[0]
     texts = pd.Series(distinct.strftime(format), dtype="str")
     if format and "%f" in format:
         texts = texts.str.replace(r"(\.\d{3})000", r"\1", regex=True)
@@ -101,13 +108,13 @@ def format_timestamps(timestamps: pd.Series, format: str | None) -> pd.Series:
     return pd.Series(texts.array.take(codes, allow_fill=True), timestamps.index)
 
 
-def clock_format_of(text: str) -> str:
+def _clock_format_of(text: str) -> str:
     """The `strftime` format of one time of day."""
     rest = ":%M" + (":%S" if text.count(":") > 1 else "") + (".%f" if "." in text else "")
     return f"%I{rest}{' ' if ' ' in text else ''}%p" if text[-1] in "Mm" else f"%H{rest}"
 
 
-def _split(format: str | None) -> tuple[str | None, int | None]:
+def _split_until(format: str | None) -> tuple[str | None, int | None]:
     parts = _UNTIL.fullmatch(format) if format else None
     return (parts[1], int(parts[2]) if parts[2] else None) if parts else (None, None)
 
@@ -136,10 +143,10 @@ def _formats_like(text: str) -> list[str]:
     if not moment["joint"]:
         return dates
     zone = "" if not moment["zone"] else moment["gap"] + (moment["zone"] if moment["zone"].isalpha() else "%z")
-    return [date + moment["joint"] + clock_format_of(moment["clock"]) + zone for date in dates]
+    return [date + moment["joint"] + _clock_format_of(moment["clock"]) + zone for date in dates]
 
 
-def _attempts(format: str | None) -> list[str]:
+def _formats_to_try(format: str | None) -> list[str]:
     """The formats to try in turn, since spreadsheets leave off a time of midnight, and seconds that are zero."""
     if not format or (format.startswith(_ISO) and "%p" not in format):
         return ["ISO8601"]
@@ -156,6 +163,46 @@ def _parsed(texts: pd.Series, format: str, utc: bool) -> pd.Series:
     try:
         return pd.to_datetime(texts, format=format, errors="coerce", utc=utc).dt.as_unit("us")
     except (ValueError, re.error) as error:
-        if not utc and _has_offsets(texts):  # some have an offset and some do not
+        if not utc and _has_offsets(texts):  # Only some of the texts have an offset.
             return _parsed(texts, format, utc=True)
         raise TreeAssetsError(f"{format!r} is not a date's format, such as '%d/%m/%Y': {error}.") from None
+
+
+def is_clock(texts: pd.Series) -> pd.Series:
+    """Whether each text is a time of day or a length of time."""
+    return texts.str.match(_CLOCK_PARTS) | texts.str.fullmatch(_IN_DAYS)
+
+
+def clock_format(texts: pd.Series, fraction: float) -> str | None:
+    """The format of these texts, if `fraction` of them are times."""
+    if texts.str.fullmatch(_IN_DAYS).mean() >= fraction:
+        return _DAYS
+    times = texts[texts.str.match(_CLOCK_PARTS)]
+    return _clock_format_of(max(times, key=len)) if len(times) >= fraction * len(texts) else None
+
+
+def parse_clock(texts: pd.Series) -> np.ndarray:
+    """Seconds, with NaN for what is not a time."""
+    codes, distinct = pd.factorize(texts.astype("str"))
+    distinct = pd.Series(distinct, dtype="str")
+    parts = distinct.str.extract(_CLOCK_PARTS)
+    hours, minutes, seconds = (parts[unit].astype(float) for unit in "HMS")
+    hours = hours.where(parts["half"].isna(), hours % 12 + 12 * (parts["half"].str.lower() == "pm"))
+    total = (3600 * hours + 60 * minutes + seconds.fillna(0)) * np.where(parts["sign"] == "-", -1, 1)
+    in_words = pd.to_timedelta(distinct.where(distinct.str.contains(r"\d ?[a-z]") & total.isna()), errors="coerce")
+    return np.append(total.fillna(in_words.dt.total_seconds()), np.nan)[codes]
+
+
+def format_clock(seconds: np.ndarray, format: str | None) -> pd.Series:
+    """Seconds as text in a format from `clock_format`."""
+    codes, distinct = pd.factorize(seconds)
+    texts = pd.array([_clock_text(second, format or _DAYS) for second in distinct], dtype="str")
+    return pd.Series(texts.take(codes, allow_fill=True))
+
+
+def _clock_text(seconds: float, format: str) -> str:
+    length = pd.Timedelta(microseconds=round(abs(seconds) * 1e6))
+    if format == _DAYS:
+        return str(-length if seconds < 0 else length)
+    hours = f"{'-' if seconds < 0 else ''}{int(abs(seconds) // 3600):02}"  # A duration may exceed 24 hours.
+    return (pd.Timestamp(0) + length).strftime(format.replace("%H", hours))

@@ -1,4 +1,4 @@
-"""Reading a column of text as numbers, dates or booleans, where all its cells agree."""
+"""Inferring the type of a column of text: numbers, dates or booleans if all its cells parse as such."""
 
 from collections.abc import Collection
 
@@ -10,16 +10,14 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.tables.dtypes import is_text
 from tree_assets.tables.frames import case_matches, sample_of
 from tree_assets.tables.io.readers.cells import EXACT, Cells, as_text
-from tree_assets.tables.io.spelling.blanks import ALWAYS_BLANK, is_blank
-from tree_assets.tables.io.spelling.formulas import unescape_formulas
-from tree_assets.tables.io.spelling.labels import normalized, typos
 from tree_assets.tables.io.spelling.numbers import PLAIN, NumberFormat, are_codes, dashes_as_zeros, number_formats
+from tree_assets.tables.io.spelling.text import ALWAYS_BLANK, is_blank, normalized, typos, unescape_formulas
 from tree_assets.tables.io.spelling.times import parse_timestamps, timestamp_format, with_century
 from tree_assets.tables.naming import names_a_date
 from tree_assets.tables.options import ColumnOptions
 
 TEXT_KINDS = ("category", "label", "id", "email", "name", "username", "phone", "address", "postcode", "text", "drop")
-_SERIALS = (10_000, 80_000)  # a spreadsheet's days from 1927 to 2119
+_SERIALS = (10_000, 80_000)  # a spreadsheet's serial dates from 1927 to 2119
 _LAST_LIKELY_SERIAL = 58_500  # 2060
 _RECENT_SERIALS = (40_000, 48_000)  # 2009 to 2031
 Parsed = tuple[pd.Series, str | None]  # the values, and their format
@@ -34,24 +32,26 @@ def parse_columns(cells: Cells, declared: dict[str, ColumnOptions], point: str |
     readings = {name: _number_formats(column, options[name]) for name, column in cells.items()}
     shown = _decimal_mark(cells, readings)
     return {
-        name: _read(name, texts := cells.pop(name), column_options, _chosen(name, texts, readings[name], shown, point))
+        name: _parse_column(
+            name, texts := cells.pop(name), column_options, _choose_format(name, texts, readings[name], shown, point)
+        )
         for name, column_options in options.items()
     }
 
 
-def parse_like(texts: pd.Series, model: Parsed) -> tuple[pd.Series, pd.Series]:
-    """Parse more cells of a column as those of `model` were. Returns the values, and a mask of the misfits."""
-    (example, format), filled = model, texts.where(is_filled(texts))
+def parse_like(texts: pd.Series, parsed_sample: Parsed) -> tuple[pd.Series, pd.Series]:
+    """Parse more cells in the type and format of `parsed_sample`. Returns the values, and a mask of the failures."""
+    (example, format), filled = parsed_sample, texts.where(is_filled(texts))
     if is_text(example):
         texts = as_text(texts.astype(object).where(texts.notna(), None)) if texts.dtype.kind == "f" else texts
-        return _words(texts.mask(texts.isin(ALWAYS_BLANK))), pd.Series(False, texts.index)
+        return _clean_text(texts.mask(texts.isin(ALWAYS_BLANK))), pd.Series(False, texts.index)
     if example.dtype.kind == "b":
         values = filled.str.lower().map({"true": True, "false": False}).astype("boolean")
         values = values if values.hasnans else values.astype(bool)
     elif example.dtype.kind == "M" and format:
         values = _in_zone_of(example, parse_timestamps(filled, format))
     else:
-        values = _numbers_like(_amounts(texts), example, format)
+        values = _numbers_like(_numeric_cells(texts), example, format)
     return values, values.isna() & filled.notna()
 
 
@@ -71,7 +71,7 @@ def serial_date_notes(parsed: dict[str, Parsed], declared: dict[str, ColumnOptio
 
 
 def correct_typos(frame: pd.DataFrame, declared: dict[str, ColumnOptions]) -> list[str]:
-    """Give each rare spelling of a label its usual one, in place. Returns a note for each column that had any."""
+    """Replace each rare spelling of a label by its usual one, in place. Returns a note for each changed column."""
     notes = []
     for name, options in _options(list(frame), declared).items():
         if options.kind is None and not options.unique and is_text(frame[name]) and (usual := typos(name, frame[name])):
@@ -94,16 +94,14 @@ def _numbers_like(filled: pd.Series, example: pd.Series, format: str | None) -> 
         return pd.Series(np.nan, filled.index)
     numbers = filled
     if filled.dtype.kind != "f":
-        numbers = _exactly(_digits(filled.mask(are_codes(filled)), NumberFormat.parse(format)))
+        numbers = _parse_digits(_digits(filled.mask(are_codes(filled)), NumberFormat.parse(format)))
     if example.dtype.kind == "M":
         return _from_serials(numbers.where(numbers.between(*_SERIALS).fillna(False)))
     if example.dtype.kind == "f":
         return numbers.astype(float)
-    return (
-        numbers
-        if numbers.dtype.kind == "i"
-        else _whole(numbers.where((numbers % 1 == 0) & (numbers.abs() < 2**53)), True)
-    )
+    if numbers.dtype.kind == "i":
+        return numbers
+    return _integers(pa.array(numbers.where((numbers % 1 == 0) & (numbers.abs() < 2**53))).cast(pa.int64()))
 
 
 def _in_zone_of(example: pd.Series, timestamps: pd.Series) -> pd.Series:
@@ -112,29 +110,29 @@ def _in_zone_of(example: pd.Series, timestamps: pd.Series) -> pd.Series:
     return timestamps.astype(example.dtype)
 
 
-def _read(name: str, texts: pd.Series, declared: ColumnOptions, numeric: NumberFormat | None) -> Parsed:
+def _parse_column(name: str, texts: pd.Series, declared: ColumnOptions, numeric: NumberFormat | None) -> Parsed:
     if texts.dtype.kind == "f":
-        return _serial_dates(name, texts, declared) or (_whole(texts), None)
+        return _serial_dates(name, texts, declared) or (_integers_if_whole(texts), None)
     texts = texts.mask(texts.isin(ALWAYS_BLANK))
     filled = texts.mask(is_blank(texts))
     if filled.isna().all():
         is_categorical = texts.nunique() > 1 or declared.kind in TEXT_KINDS
         return texts if is_categorical else pd.Series(np.nan, texts.index), None
     return (
-        (numeric and _numbers(name, _amounts(texts), declared, numeric))
+        (numeric and _numbers(name, _numeric_cells(texts), declared, numeric))
         or (declared.kind in (None, "boolean", "category") and _booleans(filled))
         or (declared.kind in (None, "date", "datetime") and _timestamps(name, filled, declared))
-        or (_words(texts), None)
+        or (_clean_text(texts), None)
     )
 
 
-def _amounts(cells: pd.Series) -> pd.Series:
-    """The cells that should be numbers. The others are missing."""
+def _numeric_cells(cells: pd.Series) -> pd.Series:
+    """Keep the cells that should parse as numbers, and make the blank ones missing."""
     cells = cells if cells.dtype.kind == "f" else dashes_as_zeros(cells)
     return cells.where(is_filled(cells))
 
 
-def _words(texts: pd.Series) -> pd.Series:
+def _clean_text(texts: pd.Series) -> pd.Series:
     return normalized(unescape_formulas(texts.str.removeprefix(EXACT)))
 
 
@@ -142,7 +140,7 @@ def _numbers(name: str, texts: pd.Series, declared: ColumnOptions, format: Numbe
     digits = _digits(texts, format)
     if (digits.isna() != texts.isna()).any() or (declared.kind not in ("number", "decimal") and are_codes(texts).any()):
         return None
-    written, numbers = None if str(format) == PLAIN else str(format), _exactly(digits)
+    written, numbers = None if str(format) == PLAIN else str(format), _parse_digits(digits)
     if declared.kind in TEXT_KINDS and (written or numbers.dtype.kind == "f"):
         return None
     return _serial_dates(name, numbers, declared) or (numbers, written)
@@ -155,16 +153,16 @@ def _digits(texts: pd.Series, format: NumberFormat) -> pd.Series:
     return format.digits(texts.mask(is_exact)).mask(is_exact, texts.str.removeprefix(EXACT))
 
 
-def _exactly(digits: pd.Series) -> pd.Series:
+def _parse_digits(digits: pd.Series) -> pd.Series:
     try:
         return _integers(pa.array(digits).cast(pa.int64()))
     except pa.ArrowInvalid:
-        return _whole(pd.Series(pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False)))
+        return _integers_if_whole(pd.Series(pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False)))
 
 
-def _whole(floats: pd.Series, even_if_empty: bool = False) -> pd.Series:
+def _integers_if_whole(floats: pd.Series) -> pd.Series:
     present = floats.dropna()
-    is_whole = (len(present) or even_if_empty) and ((present == present.round()) & (present.abs() < 2**53)).all()
+    is_whole = len(present) and ((present == present.round()) & (present.abs() < 2**53)).all()
     return _integers(pa.array(floats).cast(pa.int64())) if is_whole else floats
 
 
@@ -215,7 +213,7 @@ def _timestamps(name: str, texts: pd.Series, declared: ColumnOptions) -> Parsed 
     format = declared.format if "%" in (declared.format or "") else timestamp_format(texts.dropna(), name)
     if not format or not any(year in format for year in ("%Y", "%y")):
         return None
-    format = with_century(format, texts, name, may_ask=not declared.format)
+    format = with_century(format, texts, name, refuse_ambiguous=not declared.format)
     timestamps = parse_timestamps(texts, format)
     return (timestamps, format) if (timestamps.isna() == texts.isna()).all() else None
 
@@ -227,16 +225,16 @@ def _number_formats(column: pd.Series, declared: ColumnOptions) -> list[NumberFo
         return [NumberFormat.parse(declared.format)] if "234" in declared.format else []
     if declared.kind in TEXT_KINDS and declared.kind not in ("category", "id", "phone", "postcode"):
         return []
-    texts = _typed_in(column)
+    texts = _written_numbers(column)
     if not len(texts):
         return [NumberFormat.parse(PLAIN)]
-    marked = sample_of(texts[texts.str.contains(r"[., '’]")])  # which may be few, and they settle the format
+    marked = sample_of(texts[texts.str.contains(r"[., '’]")])  # These may be rare, but they decide the format.
     formats = number_formats(pd.concat([sample_of(texts), marked]).drop_duplicates(), codes=declared.kind == "number")
     return formats[:1] if declared.kind in TEXT_KINDS else formats
 
 
-def _typed_in(column: pd.Series) -> pd.Series:
-    """The cells that show how the file spells its numbers."""
+def _written_numbers(column: pd.Series) -> pd.Series:
+    """The cells that were stored as text, and so show the file's number format."""
     return column[~is_blank(column) & ~column.str.startswith(EXACT)]
 
 
@@ -246,21 +244,22 @@ def _decimal_mark(cells: Cells, readings: dict[str, list[NumberFormat]]) -> str 
         formats[0].point
         for name, formats in readings.items()
         if len(formats) == 1
-        and (cells[name].dtype.kind == "f" or _typed_in(sample_of(cells[name])).str.contains("[.,]").any())
+        and (cells[name].dtype.kind == "f" or _written_numbers(sample_of(cells[name])).str.contains("[.,]").any())
     }
     return marks.pop() if len(marks) == 1 else None
 
 
-def _chosen(
+def _choose_format(
     name: str, texts: pd.Series, formats: list[NumberFormat], shown: str | None, assumed: str | None
 ) -> NumberFormat | None:
-    """Choose among a column's possible formats.
+    """Choose among a column's possible number formats.
 
-    1,234 and 1.234 can each be read in two ways. The decimal mark that other columns have `shown` settles it.
+    1,234 and 1.234 can each be read in two ways. The decimal mark `shown` by other columns decides, or failing that the
+    one `assumed` for the file format.
     """
     if len(formats) < 2:
         return formats[0] if formats else None
-    texts = _typed_in(texts)
+    texts = _written_numbers(texts)
     # A program that writes 950 would write 40.59 and not 40.590, unless the point marks thousands.
     is_suspect = texts.str.contains(r"\.\d\d0").any() and texts.str.fullmatch(r"-?[1-9]\d*").any()
     point = shown or (None if is_suspect else assumed)
