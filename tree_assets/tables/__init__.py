@@ -1,1 +1,1 @@
-"""Reading and writing tables, their column kinds and rules, and their form as numbers."""
+"""Reading and writing tables, inferring their column kinds and rules, and encoding them as numbers."""

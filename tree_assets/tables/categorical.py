@@ -24,7 +24,7 @@ def category_text(value: Any) -> str:
 
 
 def match_category(typed: Any, categories: Iterable[Any]) -> Any:
-    """The category that `typed` means, or None. From YAML it is the text as typed; from Python it may be any value."""
+    """Find the category that a user's value refers to, or None. The value is text from YAML, or any Python value."""
     by_text = {category_text(category): category for category in categories if category is not None}
     text = category_text(typed)
     if text in by_text:
@@ -37,10 +37,10 @@ def match_category(typed: Any, categories: Iterable[Any]) -> Any:
 
 
 def factorized(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
-    """A code for each cell, MISSING for an empty one, and the distinct text that each code stands for."""
+    """Give each cell an integer code, or MISSING if it is empty. Also returns the text of each code."""
     try:
         codes, categories = pd.factorize(unboxed(series) if holds_opaque(series) else series)
-    except (TypeError, NotImplementedError):  # lists and dicts have no hash
+    except (TypeError, NotImplementedError):  # Lists and dicts cannot be hashed.
         codes, categories = pd.factorize(unboxed(series))
     if is_text(plain := pd.Series(categories)):
         return codes, pd.Index(plain, dtype="str")
@@ -51,7 +51,7 @@ def factorized(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 
 def codes_among(series: pd.Series, texts: Sequence[str]) -> np.ndarray:
-    """The position of each cell in `texts`, or MISSING, or UNSEEN."""
+    """The position of each cell in `texts`. An empty cell gets MISSING, and one that is not in `texts` gets UNSEEN."""
     codes, found = factorized(series)
     positions = pd.Index(texts, dtype="str").get_indexer(found)
     return np.append(np.where(positions < 0, UNSEEN, positions), MISSING)[codes]
@@ -64,7 +64,7 @@ def category_counts(series: pd.Series) -> pd.Series:
 
 
 def determines(codes: np.ndarray, others: np.ndarray) -> bool:
-    """Whether rows with the same code nearly always have the same other code. Negative codes are ignored."""
+    """Test for an approximate functional dependency of `others` on `codes`. Negative codes are ignored."""
     known = (codes >= 0) & (others >= 0)
     codes, others = codes[known].astype(np.int64), others[known]
     first = np.zeros(codes.max(initial=0) + 1, others.dtype)
@@ -74,7 +74,7 @@ def determines(codes: np.ndarray, others: np.ndarray) -> bool:
 
 
 def are_one_to_one(codes: np.ndarray, others: np.ndarray) -> bool:
-    """Whether each determines the other, and a fair part of the rows have both."""
+    """Whether each column determines the other, and more than a quarter of the rows have both."""
     have_both = np.count_nonzero((codes >= 0) & (others >= 0)) > len(codes) / 4
     return bool(have_both) and determines(codes, others) and determines(others, codes)
 
@@ -86,15 +86,15 @@ def text_hashes(series: pd.Series) -> np.ndarray:
 
 
 def source_digest(columns: Iterable[pd.Series]) -> int:
-    """A seed for choices that must be repeatable, but that no one may retrace from a copy or a saved model."""
+    """Derive a secret seed from the source, for choices that must be repeatable but not reproducible from a copy."""
     hashes = b"".join(text_hashes(column.head(_DIGESTED_ROWS)).tobytes() for column in columns)
     return int.from_bytes(sha256(hashes).digest()[:16])
 
 
 def row_hashes(numbers: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each row of a (rows, columns) matrix. NaN equals NaN."""
-    alike = np.where(np.isnan(numbers), np.inf, numbers + 0.0)  # NaN and zero each have several bit patterns
-    return pd.util.hash_pandas_object(pd.DataFrame(alike), index=False).to_numpy()
+    canonical = np.where(np.isnan(numbers), np.inf, numbers + 0.0)  # NaN and zero each have several bit patterns.
+    return pd.util.hash_pandas_object(pd.DataFrame(canonical), index=False).to_numpy()
 
 
 def _as_number(text: str) -> str | None:

@@ -18,10 +18,10 @@ Box = Literal["object", "json", "bytes", "arrow", "category", "ordered", "sparse
 
 @dataclass(frozen=True)
 class Dtype:
-    """A pandas dtype in a form that can be saved: that of the plain values, and the container around them."""
+    """A pandas dtype in a form that can be saved: the dtype of the plain values, and the container that held them."""
 
-    name: str  # of the plain values
-    box: Box | None = None  # what held them
+    name: str
+    box: Box | None = None
     arrow: str | None = None  # the type of a list, struct, map or UUID, from `saved_type`
 
     @classmethod
@@ -45,11 +45,11 @@ class Dtype:
         return self.box == "json" or bool(self.arrow and pa.types.is_nested(loaded_type(self.arrow)))
 
     def restore(self, values: pd.Series) -> pd.Series:
-        """Plain values in this dtype, or in its nullable counterpart if some are missing."""
+        """Convert plain values to this dtype, or to its nullable counterpart if some are missing."""
         return self.boxed(values.astype(_nullable(self.plain) if values.hasnans else self.plain))
 
     def boxed(self, values: pd.Series) -> pd.Series:
-        """Plain values in the source's container: object, JSON, bytes, Arrow, categorical or sparse."""
+        """Put plain values back in the source's container: object, JSON, bytes, Arrow, categorical or sparse."""
         match self.box:
             case "object":
                 return values.astype(object).where(values.notna(), None)
@@ -68,12 +68,12 @@ class Dtype:
 
 
 def unboxed(series: pd.Series) -> pd.Series:
-    """The values in a dtype that says what they are: not object, categorical or sparse."""
+    """Convert an object, categorical, sparse or nested series to plain values, whose dtype shows their type."""
     return _unbox(series)[0]
 
 
 def taken(values: pd.Series, positions: np.ndarray) -> pd.Series:
-    """The values at these positions, and a missing one at -1."""
+    """Take the values at these positions. The position -1 gives a missing value."""
     values = values.astype(_nullable(values.dtype)) if (positions < 0).any() else values
     return pd.Series(values.array.take(positions, allow_fill=True))
 
@@ -94,7 +94,8 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
         if isinstance(field.type, pa.BaseExtensionType) and not _is_known_extension(field.type):
             table = table.set_column(j, field.name, table[j].cast(field.type.storage_type))
     frame = table.to_pandas(
-        split_blocks=True, types_mapper=lambda kind: pd.ArrowDtype(kind) if _is_exact(kind) else None
+        split_blocks=True,
+        types_mapper=lambda datatype: pd.ArrowDtype(datatype) if _needs_arrow_dtype(datatype) else None,
     )
     for name, cells in zip(table.column_names, table.columns, strict=True):
         is_whole = pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type)
@@ -104,7 +105,7 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
 
 
 def concatenated(batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """The batches of one table as one frame. Categorical columns stay so, though each batch has its own categories."""
+    """Concatenate a table's batches. A categorical column stays categorical, even if the categories differ."""
     first, *others = parts = list(batches)
     if not others:
         return first
@@ -122,12 +123,14 @@ def holds_opaque(series: pd.Series) -> bool:
     return series.dtype == object and pd.api.types.infer_dtype(series.dropna()) == "bytes"
 
 
-def _is_known_extension(kind: pa.DataType) -> bool:
-    return kind == pa.uuid() or kind.extension_name.startswith("pandas.")
+def _is_known_extension(datatype: pa.DataType) -> bool:
+    return datatype == pa.uuid() or datatype.extension_name.startswith("pandas.")
 
 
-def _is_exact(kind: pa.DataType) -> bool:
-    return pa.types.is_date(kind) or pa.types.is_time(kind) or pa.types.is_decimal(kind) or is_opaque(kind)
+def _needs_arrow_dtype(datatype: pa.DataType) -> bool:
+    return (
+        pa.types.is_date(datatype) or pa.types.is_time(datatype) or pa.types.is_decimal(datatype) or is_opaque(datatype)
+    )
 
 
 def _unbox(series: pd.Series) -> tuple[pd.Series, Box | None]:
@@ -157,7 +160,7 @@ def _from_objects(series: pd.Series) -> tuple[pd.Series, Box]:
         if content not in ("mixed", "mixed-integer", "complex", "period", "interval", "unknown-array"):
             return pd.Series(pd.arrays.ArrowExtensionArray(pa.array(series, from_pandas=True)), series.index), "object"
     except (pa.ArrowException, OverflowError):
-        pass  # such as integers beyond 64 bits
+        pass  # Arrow cannot hold integers beyond 64 bits, for example.
     return series.map(_as_json, na_action="ignore").astype("str"), "json"
 
 
@@ -175,5 +178,5 @@ def _name(dtype: Any) -> str:
     if isinstance(dtype, pd.DatetimeTZDtype):
         return f"datetime64[{dtype.unit}, {pa.lib.tzinfo_to_string(dtype.tz)}]"
     if dtype == pd.ArrowDtype(pa.string()):
-        return "large_string[pyarrow]"  # its own name is taken by another dtype
+        return "large_string[pyarrow]"  # pandas would read "string[pyarrow]" as a different dtype.
     return str(dtype)

@@ -11,8 +11,8 @@ from tree_assets.tables.linkage import link_rows
 from tree_assets.tables.naming import TIMES, has_word
 from tree_assets.tables.schema import Schema
 
-_MAX_RESPELLED = 0.05  # of the rows, for a name or a key to count as the entity's all the same
-# An entity may have so many times the rows of the `min_category_count`-th largest, or this fraction of all rows.
+_MAX_RESPELLED = 0.05  # A name or key is still constant for an entity if it changes in this fraction of the rows.
+# An entity keeps at most this multiple of the `min_category_count`-th largest one's rows, or this share of all rows.
 _MAX_EXCESS, _MAX_SHARE = 5, 0.01
 
 
@@ -22,8 +22,8 @@ def entity_codes(frame: pd.DataFrame, schema: Schema) -> np.ndarray:
     Returns
     -------
     ndarray of shape (rows,)
-        The entity of each row, by the schema's key and its match keys. A row whose key is empty is an entity of its
-        own. So is every row if the schema has neither, or if the frame is a copy that leaves their columns out.
+        The entity of each row, by the schema's key and its match keys. A row whose key is empty is a separate
+        entity. So is every row if the schema has no such keys, or if the frame lacks their columns.
     """
     return link_rows(named(frame), schema.entity, schema.match_keys)
 
@@ -48,9 +48,9 @@ def count_entities(groups: np.ndarray, entities: np.ndarray) -> np.ndarray:
 
 
 def without_excess(entities: np.ndarray, min_count: int) -> np.ndarray:
-    """Mask the rows that are left once no entity has far more than the largest few do, so that none dominates.
+    """Mask the rows to keep so that no entity has far more rows than the next largest few.
 
-    The rows that an entity keeps are a fixed random sample of its rows.
+    An entity above the limit keeps a fixed random sample of its rows.
     """
     sizes = np.bincount(entities)
     ordinary = np.sort(sizes[sizes > 0])[-max(min_count, 2) :][:1].sum()
@@ -62,7 +62,7 @@ def without_excess(entities: np.ndarray, min_count: int) -> np.ndarray:
 
 
 def representative_rows(frame: pd.DataFrame, schema: Schema, min_count: int) -> pd.DataFrame:
-    """The rows that a copy is to resemble, which are all but the excess rows of a huge entity."""
+    """The rows that a copy should resemble: all of them, less the excess rows of any huge entity."""
     is_kept = without_excess(entity_codes(frame, schema), min_count)
     return frame if is_kept.all() else frame[is_kept]
 
@@ -82,7 +82,7 @@ def history_order(frame: pd.DataFrame, schema: Schema, rng: np.random.Generator)
 
 
 def is_fixed(column: Column, series: pd.Series, lengths: np.ndarray) -> bool:
-    """Whether a column never changes within an entity. Its cells are in the order of histories of these `lengths`."""
+    """Whether a column is constant within each entity. `series` is sorted into histories of these `lengths`."""
     codes, is_later = factorized(series)[0], np.ones(len(series), bool)
     is_later[np.cumsum(lengths) - lengths] = False
     changes = np.count_nonzero(is_later & (codes != np.roll(codes, 1)))
@@ -90,14 +90,15 @@ def is_fixed(column: Column, series: pd.Series, lengths: np.ndarray) -> bool:
 
 
 def suggest_order(frame: pd.DataFrame, schema: Schema) -> list[str]:
-    """The column that seems to order an entity's rows, as a list of one name or none.
+    """Suggest the column that orders an entity's rows, as a list of one name or none.
 
-    Of the dates, and the numbers that are named as times, it is the first that repeats least within an entity.
+    The candidates are the dates, and the numbers whose names suggest time. The one with the most distinct values within
+    entities wins.
     """
     frame, entities = named(frame), entity_codes(frame, schema)
-    times = [own for own in schema.measured if own.kind in ("date", "datetime")]
-    times += [own for own in schema.measured if has_word(own.name, f"{TIMES} visit seq sequence step")]
-    distinct = {own.name: count_entities(factorized(frame[own.name])[0], entities).sum() for own in times}
+    times = [column for column in schema.measured if column.kind in ("date", "datetime")]
+    times += [column for column in schema.measured if has_word(column.name, f"{TIMES} visit seq sequence step")]
+    distinct = {column.name: count_entities(factorized(frame[column.name])[0], entities).sum() for column in times}
     varying = [name for name, count in distinct.items() if count > entities.max() + 1]
     return [max(varying, key=distinct.__getitem__)] if varying else []
 

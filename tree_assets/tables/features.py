@@ -29,7 +29,7 @@ CALENDAR = {
 @dataclass(frozen=True)
 class _NumericFeature:
     column: MeasuredColumn
-    origin: float  # taken off before float32, which cannot tell 1,000,000,001 from its neighbours
+    origin: float  # This is subtracted first, since float32 cannot tell 1,000,000,001 from its neighbours.
     calendar: list[str]
 
     @property
@@ -83,7 +83,7 @@ class Features:
         return [isinstance(part, _CategoricalFeature) for part in self.parts for _ in part.names]
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
-        """Float32, (rows, features). NaN is a missing or infinite cell, or a rare or unseen category."""
+        """Encode a frame as float32 (rows, features). A missing, infinite, rare or unseen value becomes NaN."""
         frame = named(frame)
         if not set(self.columns) <= set(frame.columns):
             frame = frame.rename(columns=case_matches(frame.columns, self.columns))
@@ -103,10 +103,10 @@ def fit_features(
     frame = named(frame)
     columns = [column for column in schema.modelled if column.name not in exclude]
     entities = entity_codes(frame, schema)
-    return Features([_part(column, frame[column.name], entities, min_category_count) for column in columns])
+    return Features([_fit_feature(column, frame[column.name], entities, min_category_count) for column in columns])
 
 
-def _part(
+def _fit_feature(
     column: Column, series: pd.Series, entities: np.ndarray, min_count: int
 ) -> _NumericFeature | _CategoricalFeature:
     if not isinstance(column, Measured):
@@ -126,7 +126,7 @@ def _part(
 
 
 def local_days(column: Measured, numbers: np.ndarray) -> np.ndarray:
-    """A date's or a time's numbers as days since 1970, by the local clock."""
+    """Convert the numbers of a date or datetime column to days since 1970, in local time."""
     return column.wall_clock(numbers) / DAY if isinstance(column, Datetime) else numbers
 
 

@@ -1,4 +1,4 @@
-"""Column names. Inside the package they are text, whatever labels a DataFrame came with."""
+"""Helpers for DataFrames and their column names, which inside the package are always strings."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -9,10 +9,10 @@ import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError, nearest
 
-# What a reader leaves in DataFrame.attrs.
+# A reader stores these keys in DataFrame.attrs.
 FORMATS = "tree_assets.formats"  # the format of each column that was parsed from text
 SEPARATOR = "tree_assets.separator"
-NOTES = "tree_assets.notes"  # what it skipped or corrected
+NOTES = "tree_assets.notes"  # messages about what the reader skipped or corrected
 _SAMPLE_ROWS = 2_000
 
 Table = TypeVar("Table", pd.Series, pd.DataFrame)
@@ -25,22 +25,16 @@ def named(frame: pd.DataFrame) -> pd.DataFrame:
     names = [str(label) for label in frame.columns]
     refuse_repeated(names)
     frame = frame.set_axis(names, axis="columns")
-    frame.attrs = {}  # pandas would copy them for every column that is taken out
+    frame.attrs = {}  # pandas would deep-copy them each time a column is selected.
     return frame
 
 
 def case_matches(present: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
     """Map each name in `present` to the one in `wanted` that differs only in letter case, where that is unambiguous."""
     present, wanted = set(present), set(wanted)
-    extra, absent = (
-        Counter(map(str.casefold, present - wanted)),
-        {name.casefold(): name for name in sorted(wanted - present)},
-    )
-    return {
-        name: absent[name.casefold()]
-        for name in present - wanted
-        if name.casefold() in absent and extra[name.casefold()] == 1
-    }
+    unmatched = {name: name.casefold() for name in present - wanted}
+    counts, absent = Counter(unmatched.values()), {name.casefold(): name for name in sorted(wanted - present)}
+    return {name: absent[folded] for name, folded in unmatched.items() if folded in absent and counts[folded] == 1}
 
 
 def refuse_repeated(names: list[str]) -> None:

@@ -4,21 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from pandas.util import hash_array
 
-from tree_assets.tables.categorical import factorized
+from tree_assets.tables.categorical import text_hashes
 
 NO_KEY = np.uint64(0)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so multiplying by it loses no bits
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # This is odd, so multiplying by it loses no bits.
 
 
 def key_hashes(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
     """A hash of each row's key as text, so that 1 and 1.0 are equal. As in SQL, one empty cell makes it NO_KEY."""
     hashes, is_empty = np.zeros(len(frame), np.uint64), np.zeros(len(frame), bool)
     for name in columns:
-        codes, texts = factorized(frame[name])
-        hashes = hashes * _MIXER + np.append(hash_array(texts.to_numpy(object), categorize=False), NO_KEY)[codes]
-        is_empty |= codes < 0
+        cells = text_hashes(frame[name])
+        hashes, is_empty = hashes * _MIXER + cells, is_empty | (cells == NO_KEY)
     return np.where(is_empty, NO_KEY, hashes)
 
 

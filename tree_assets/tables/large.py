@@ -1,8 +1,9 @@
-"""A source that is too large to hold. Its schema is fitted to a sample, and then made to avoid every real value."""
+"""A source that is too large for memory. Its schema is fitted to a sample, and then made to avoid every real value."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,10 @@ from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.fake.checksums import CheckedKeys, IpAddresses
 from tree_assets.tables.fake.repeats import Repeats
 from tree_assets.tables.kinds.avoidance import RealValues, Rows
-from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.kinds.invented import Id, Invented
-from tree_assets.tables.kinds.key_forms import fit_key_form
+from tree_assets.tables.kinds.invented import Id, Invented, fit_key_form
 from tree_assets.tables.schema import Schema
 
-SAMPLE_CELLS = 12_500_000  # Less the holdout, that is all that the synthesizer trains on.
+SAMPLE_CELLS = 12_500_000  # The synthesizer trains on this many cells, less the holdout.
 MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS = 25_000, 625_000
 
 ColumnBatches = Callable[[], Iterable[pd.Series]]
@@ -39,37 +38,39 @@ def sample_masks(
 
 
 def avoiding_all(schema: Schema, sample: pd.DataFrame, read_column: Callable[[str], Iterable[pd.Series]]) -> Schema:
-    """The schema with invented values that are none of the whole source's, and that repeat as often as they do."""
+    """Refit the invented columns to the whole source, so that they avoid all its values and repeat as those do."""
 
     def values(name: str) -> Iterator[pd.Series]:
         return (unboxed(series).dropna() for series in read_column(name))
 
     columns = [
-        _refitted(own, unboxed(sample[own.name]).dropna(), partial(values, own.name))
-        if isinstance(own, Invented)
-        else own
-        for own in schema.columns
+        _refitted(column, sample[column.name], partial(values, column.name)) if isinstance(column, Invented) else column
+        for column in schema.columns
     ]
-    named = [column for column in schema.kept if column.dtype.is_text or column.kind == "phone"]
+    text_columns = [column for column in schema.kept if column.dtype.is_text or column.kind == "phone"]
 
     def batches() -> Iterator[Rows]:
-        for parts in zip(*(read_column(column.name) for column in named), strict=True):
-            yield named, pd.DataFrame({column.name: part for column, part in zip(named, parts, strict=True)})
+        for parts in zip(*(read_column(column.name) for column in text_columns), strict=True):
+            yield (
+                text_columns,
+                pd.DataFrame({column.name: part for column, part in zip(text_columns, parts, strict=True)}),
+            )
 
     real = RealValues(batches)
     return replace(schema, columns=columns).avoiding(real, real.people_for(schema.columns, sample))
 
 
-def _refitted(column: Invented, sample: pd.Series, batches: ColumnBatches) -> Column:
-    own: Column = column if column.declared.unique else replace(column, repeats=_repeats(batches))  # type: ignore[assignment]
-    match own:
+def _refitted(column: Invented, sample: pd.Series, batches: ColumnBatches) -> Any:
+    sample = unboxed(sample).dropna()
+    column = column if column.declared.unique else replace(column, repeats=_repeats(batches))
+    match column:
         case Id(form=CheckedKeys(checksum=checksum)):
-            return replace(own, form=CheckedKeys.fit(sample.astype("str"), checksum, batches))
+            return replace(column, form=CheckedKeys.fit(sample.astype("str"), checksum, batches))
         case Id(form=IpAddresses()):
-            return replace(own, form=IpAddresses.fit(sample.astype("str"), batches()))
+            return replace(column, form=IpAddresses.fit(sample.astype("str"), batches()))
         case Id():
-            return replace(own, form=fit_key_form(own.name, sample, batches()))
-    return own
+            return replace(column, form=fit_key_form(column.name, sample, batches()))
+    return column
 
 
 def _repeats(batches: ColumnBatches) -> Repeats:

@@ -22,9 +22,9 @@ def link_rows(frame: pd.DataFrame, entity: Sequence[str], match_keys: Iterable[S
 
 
 def match_groups(frame: pd.DataFrame, keys: Iterable[Sequence[str]]) -> list[np.ndarray]:
-    """Number the combinations of each match key whose columns the frame has.
+    """Number the distinct combinations of each match key whose columns are all in the frame.
 
-    A row whose first cell is empty or zero gets -1, since such cells are alike in people who are not.
+    A row whose first cell is empty or zero gets -1, since unrelated people share such values.
     """
     keys = [key for key in keys if all(name in frame for name in key)]
     codes = {name: informative_codes(frame[name]) for name in {name for key in keys for name in key}}
@@ -51,9 +51,9 @@ def combined(columns: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def connected(groupings: Sequence[np.ndarray], rows: int) -> np.ndarray:
-    """Number the rows, in order of appearance, so that those in one group of any grouping share a number.
+    """Number the connected components of the rows, in order of appearance.
 
-    A negative code is no group.
+    Two rows are connected if any grouping puts them in the same group. A negative code is no group.
     """
     if not (groupings and rows):
         return np.arange(rows)

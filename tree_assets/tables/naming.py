@@ -2,7 +2,7 @@
 
 import re
 
-# The people whom a table is usually about, and those who usually only appear in it.
+# SUBJECTS are the people whom a table is usually about. AGENTS usually only appear in it, as a patient's doctor does.
 SUBJECTS = (
     "customer client user patient person employee member student subject account contact buyer player passenger "
     "guest respondent participant applicant holder recipient individual child pupil household family donor borrower "
@@ -37,8 +37,8 @@ def words_of(name: str) -> list[str]:
 
 def has_word(name: str, words: str) -> bool:
     """Whether the name holds one of `words`, which are separated by spaces. `childid` holds child."""
-    own = words_of(name)
-    return not {*own, *(re.sub(r"(?<=..)(id|no|nr|num)$", "", word) for word in own)}.isdisjoint(words.split())
+    parts = words_of(name)
+    return not {*parts, *(re.sub(r"(?<=..)(id|no|nr|num)$", "", word) for word in parts)}.isdisjoint(words.split())
 
 
 def ends_with(name: str, words: str) -> bool:

@@ -55,7 +55,7 @@ class IgnoreOptions(Options):
     ignore: Annotated[str, BeforeValidator(str)]
 
 
-_ParsedRule = Annotated[InstanceOf[Condition], PlainSerializer(str, return_type=str)]  # as a CHECK gives one
+_ParsedRule = Annotated[InstanceOf[Condition], PlainSerializer(str, return_type=str)]  # from a CHECK constraint
 RuleOptions = str | CombinationOptions | UniqueOptions | IgnoreOptions | _ParsedRule
 
 
@@ -82,13 +82,13 @@ class TableOptions(Options):
 
     @field_validator("entity", "order_by", mode="before")
     @classmethod
-    def _one_or_several(cls, given: Any) -> Any:
+    def _as_list(cls, given: Any) -> Any:
         return given if given is None or isinstance(given, list | tuple) else [given]
 
     @field_validator("rules", mode="before")
     @classmethod
-    def _one_by_one(cls, given: Any) -> Any:
-        # Left to the union, a mistyped key would be reported as "not a string".
+    def _parse_each_rule(cls, given: Any) -> Any:
+        # Pydantic's union would report a mistyped key as "not a string".
         if not isinstance(given, list | tuple):
             return [] if given is None else given
         if not all(isinstance(rule, str | Mapping | Options | Condition) for rule in given):

@@ -49,7 +49,7 @@ class Schema:
     ignored: list[list[str]] = field(default_factory=list)  # the columns of each inferred constraint to turn off
     has_histories: bool = False  # whether the entity was declared, so that its rows are drawn together
     order_by: list[str] = field(default_factory=list)  # the columns that order an entity's rows
-    match_keys: list[list[str]] = field(default_factory=list)  # Rows that agree in all of any one are one entity's.
+    match_keys: list[list[str]] = field(default_factory=list)  # Rows that agree in any such key are one entity.
 
     @property
     def rules(self) -> list[Comparison | Conditional | Combination | UniqueSet]:
@@ -71,7 +71,7 @@ class Schema:
 
     @property
     def needed(self) -> list[str]:
-        """The columns that fitting reads: those of a copy, and those that it counts by even if of kind drop."""
+        """The columns that fitting reads: those of a copy, and any dropped ones that identify an entity."""
         counted_by = self.counted_by
         return [column.name for column in self.columns if column.kind != "drop" or column.name in counted_by]
 
@@ -91,7 +91,7 @@ class Schema:
         return [column for column in self.columns if isinstance(column, Invented)]
 
     def avoiding(self, real: RealValues, people: People) -> "Schema":
-        """The schema with these people, and with no phrase, street or phone number that is among the `real` ones."""
+        """The schema with these invented people, and without any phrase, street or phone number that is in `real`."""
         return replace(self, columns=list(map(real.avoided_by, self.columns)), people=people)
 
     def is_ignored(self, names: Iterable[str]) -> bool:
@@ -123,13 +123,13 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
         for name, series in table.items()
     }
     for name in set(named_in(options.rules)) & set(columns):
-        if columns[name].kind == "label" and not columns[name].declared.kind:  # no rule holds for invented values
+        if columns[name].kind == "label" and not columns[name].declared.kind:  # Invented values would break rules.
             columns[name] = as_kind("category", columns[name], table[name])
     for name in set(options.order_by or ()) & set(columns):
         if columns[name].kind == "id" and not columns[name].declared.kind and table[name].dtype.kind in "iuf":
-            columns[name] = as_kind("number", columns[name], table[name])  # a new key would be in no order
-    spoken_for = {target, *options.columns, *named_in(options.rules)}
-    entity, match_keys = infer_entity(table, columns, spoken_for) if options.entity is None else (options.entity, [])
+            columns[name] = as_kind("number", columns[name], table[name])  # Invented keys would have no order.
+    reserved = {target, *options.columns, *named_in(options.rules)}
+    entity, match_keys = infer_entity(table, columns, reserved) if options.entity is None else (options.entity, [])
     columns = with_invented_entity(table, columns, entity, target)
     if entity or match_keys:
         subjects = link_rows(table, entity, match_keys)
@@ -176,7 +176,7 @@ def _refuse_unknown_columns(names: list[str], options: TableOptions) -> None:
     try:
         require(listed, names, "Under `columns`,")
     except TreeAssetsError as error:
-        # With `strict` the list was once true of the source, so it is the source that has changed.
+        # With `strict`, the list once matched the source, so the fault is in the data and not in the config.
         raise (BrokenRulesError(str(error)) if options.strict else error) from None
     if options.strict and (new := [name for name in names if name not in options.columns]):
         raise BrokenRulesError(

@@ -1,1 +1,1 @@
-"""Making up keys, names and text that are certain not to be in the source, without remembering what is."""
+"""Inventing keys, names and text that are certain not to be in the source, without storing any real value."""

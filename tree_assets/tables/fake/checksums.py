@@ -18,7 +18,7 @@ from tree_assets.tables.frames import sample_of
 Checksum = Literal["luhn", "iban", "ean"]
 IP_ADDRESS = r"(\d{1,3}\.){3}\d{1,3}"
 _MIN_KEYS = 5
-_PREFIX = 2  # characters: a card's network, or an IBAN's country
+_PREFIX = 2  # the length of a card's network prefix, or of an IBAN's country code
 
 
 def _digits(text: str) -> str:
@@ -42,7 +42,7 @@ def with_iban(payload: str) -> str:
     return f"{country}{98 - int(_digits(account + country + '00')) % 97:02}{account}"
 
 
-# For each checksum: the look of a key, where its check digits are, and how to put them back.
+# For each checksum: the pattern of a key, a pattern that removes its check digits, and the function that adds them.
 _SCHEMES: dict[Checksum, tuple[str, str, Callable[[str], str]]] = {
     "luhn": (r"[0-9][0-9 -]{7,22}[0-9]", r"^(.*).()$", with_luhn),
     "iban": (r"[A-Z]{2}[0-9]{2}[A-Z0-9 ]{11,38}", r"^(..)..(.*)$", with_iban),
@@ -51,10 +51,10 @@ _SCHEMES: dict[Checksum, tuple[str, str, Callable[[str], str]]] = {
 
 
 def find_checksum(texts: pd.Series) -> Checksum | None:
-    """The checksum that most of these texts have. By chance, one in ten numbers would."""
+    """Find the checksum that most of these texts satisfy. One random number in ten would satisfy it by chance."""
     keys = sample_of(texts).drop_duplicates().head(100)
-    for checksum, (look, check_digits, complete) in _SCHEMES.items():
-        alike = keys[keys.str.fullmatch(look)]
+    for checksum, (pattern, check_digits, complete) in _SCHEMES.items():
+        alike = keys[keys.str.fullmatch(pattern)]
         valid = sum(complete(re.sub(check_digits, r"\1\2", key)) == key for key in alike)
         if valid >= max(_MIN_KEYS, 0.8 * len(keys)):
             return checksum
@@ -63,20 +63,20 @@ def find_checksum(texts: pd.Series) -> Checksum | None:
 
 @dataclass(frozen=True)
 class CheckedKeys:
-    """Keys with check digits. What those cover is no real key's, so neither is the whole."""
+    """Keys with check digits. Their payloads avoid those of the real keys, so the whole keys do too."""
 
     checksum: Checksum
     prefixes: list[str]
-    forms: list[KeyForm]  # of what follows each prefix
+    forms: list[KeyForm]  # for each prefix, the form of the rest of the payload
     weights: list[int]
 
     @classmethod
     def fit(cls, texts: pd.Series, checksum: Checksum, others: Callable[[], Iterable[pd.Series]] = tuple) -> Self:
-        """One form for each common network or country. Each call of `others` gives more keys to avoid."""
-        look, check_digits, _ = _SCHEMES[checksum]
+        """Fit a form for each common network or country. Each call of `others` yields more keys to avoid."""
+        pattern, check_digits, _ = _SCHEMES[checksum]
 
         def payloads_of(keys: pd.Series) -> pd.Series:
-            return keys[keys.str.fullmatch(look)].drop_duplicates().str.replace(check_digits, r"\1\2", regex=True)
+            return keys[keys.str.fullmatch(pattern)].drop_duplicates().str.replace(check_digits, r"\1\2", regex=True)
 
         def rests(payloads: pd.Series, prefix: str) -> pd.Series:
             return payloads[payloads.str.startswith(prefix)].str.slice(_PREFIX)
@@ -113,10 +113,10 @@ class IpAddresses:
 
     @classmethod
     def fit(cls, texts: pd.Series, others: Iterable[pd.Series] = ()) -> Self:
-        """Avoid those of `texts` and of `others` that are in the same network."""
+        """Fit a series that avoids every address of `texts` and `others` in that network."""
         taken = np.zeros(1, np.int64)
-        for own in chain([texts], others):
-            octets = own[own.str.fullmatch(r"10(\.[0-9]{1,3}){3}")].str.extract(r"10\.(\d+)\.(\d+)\.(\d+)")
+        for addresses in chain([texts], others):
+            octets = addresses[addresses.str.fullmatch(r"10(\.[0-9]{1,3}){3}")].str.extract(r"10\.(\d+)\.(\d+)\.(\d+)")
             taken = np.union1d(taken, octets.to_numpy(np.int64) @ [1 << 16, 1 << 8, 1])
         return cls(KeyForm.avoiding(taken, width=7))
 

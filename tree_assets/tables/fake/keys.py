@@ -18,11 +18,11 @@ from tree_assets.tables.categorical import factorized
 from tree_assets.tables.fake.shuffle import hashed_integers, shuffled
 from tree_assets.tables.fake.words import joined
 
-_MAX_COUNT = 10**18  # leaves room in 64 bits for a series to run on
+_MAX_COUNT = 10**18  # This leaves room in 64 bits for a series to overflow its form.
 _MAX_LENGTH = 200
-_MIN_KEYS_PER_CHARACTER = 20  # keys to a character, before a position is taken to hold those characters alone
-_MIN_KEYS = 5  # before what they have in common is taken to be no one's own
-_MOST = 0.95
+_MIN_KEYS_PER_CHARACTER = 20  # With this many keys for each character seen at a position, no other is allowed there.
+_MIN_KEYS = 5  # What this many keys have in common identifies nobody, so it may be copied.
+_NEARLY_ALL = 0.95
 _CLASSES = (string.digits, string.ascii_uppercase, string.ascii_lowercase)
 _HEXADECIMAL = (string.digits + "abcdef", string.digits + "ABCDEF")
 
@@ -41,17 +41,17 @@ class KeyForm:
     def fit(
         cls, values: pd.Series, counting: bool, fixed_width: bool = False, others: Iterable[pd.Series] = ()
     ) -> Self:
-        """The form of most of these keys, with a series that avoids them all, and all `others`.
+        """Fit the form that most of these keys have, with a series that avoids all of them and all `others`.
 
-        If `counting`, new keys count upward from above the real ones where they fit. With `fixed_width`, they have
-        the commonest length, even if they are numbers.
+        If `counting`, new keys count upward from above the real ones, where there is room. With `fixed_width`, they
+        have the commonest length, even if they are numbers.
         """
         keys = pd.Series(factorized(values)[1])
         prefix = _prefix_of_numbers(keys)
         if prefix is not None and (counting or not prefix) and not fixed_width:
             return cls._of_numbers(keys, prefix, largest_integer(values.dtype), counting, others)
         alphabets = [_alphabet(position) for position in _commonest_shape(keys).T]
-        taken = _taken(partial(_numbers_in_form, alphabets=alphabets), keys, others)
+        taken = _used_numbers(partial(_numbers_in_form, alphabets=alphabets), keys, others)
         return cls("", alphabets, True, *_free_series(taken, 0, _capacity(alphabets), counting=False))
 
     @classmethod
@@ -70,9 +70,11 @@ class KeyForm:
         def numbers_of(texts: pd.Series) -> np.ndarray:
             return digits_of(texts).astype("int64[pyarrow]").to_numpy(np.int64)
 
-        digits, numbers = digits_of(keys), _taken(numbers_of, keys, others)
+        digits, numbers = digits_of(keys), _used_numbers(numbers_of, keys, others)
         lengths = digits.str.len()[~_is_far_above(numbers_of(keys))]
-        is_fixed = lengths.value_counts(normalize=True).iloc[0] >= _MOST and (lengths > lengths.median()).sum() <= 1
+        is_fixed = (
+            lengths.value_counts(normalize=True).iloc[0] >= _NEARLY_ALL and (lengths > lengths.median()).sum() <= 1
+        )
         width = int(lengths.median() if is_fixed else lengths.max())
         padded = bool(digits[digits.str.len() == width].str.match("0.").any())
         lowest = 10 ** (width - 1) if is_fixed and not padded else 0
@@ -81,7 +83,7 @@ class KeyForm:
 
     def between(self, columns: Iterable[pd.Series]) -> Self:
         """The same form of fixed width, with a series that avoids the keys of all these columns."""
-        taken = _taken(partial(_numbers_in_form, alphabets=self.alphabets), pd.Series([], dtype="str"), columns)
+        taken = _used_numbers(partial(_numbers_in_form, alphabets=self.alphabets), pd.Series([], dtype="str"), columns)
         start, stride = _free_series(taken, 0, _capacity(self.alphabets), counting=False)
         return replace(self, start=start, stride=stride)
 
@@ -97,7 +99,7 @@ class KeyForm:
         numbers = self.numbers(groups, seed)
         if not self.padded:
             return joined(self.prefix, numbers)
-        counter = _counter(self.alphabets)
+        counter = _counted_positions(self.alphabets)
         characters = np.empty((len(groups), len(self.alphabets)), np.uint32)
         for position, alphabet in reversed(list(enumerate(self.alphabets))):
             if position in counter:
@@ -108,14 +110,16 @@ class KeyForm:
         body = pd.Series(characters.view(f"U{len(self.alphabets)}")[:, 0], dtype="str")
         if not numbers.any():
             return joined(self.prefix, body)
-        # More keys than the form has room for: it grows by a digit or so.
+        # There are more keys than the form has room for, so the overflow is inserted as extra digits.
         split = _first_varying(self.alphabets)
         carried = joined(numbers).where(numbers > 0, "")
         return joined(self.prefix, body.str.slice(0, split), carried, body.str.slice(split))
 
 
-def _taken(numbered: Callable[[pd.Series], np.ndarray], keys: pd.Series, others: Iterable[pd.Series]) -> np.ndarray:
-    """The numbers of these keys, and of any others that are not among them."""
+def _used_numbers(
+    numbered: Callable[[pd.Series], np.ndarray], keys: pd.Series, others: Iterable[pd.Series]
+) -> np.ndarray:
+    """Convert these keys and all `others` to numbers. With `others`, the result is sorted and distinct."""
     parts = [numbered(keys), *(numbered(pd.Series(factorized(values)[1])) for values in others)]
     if len(parts) == 1:
         return parts[0]
@@ -128,7 +132,7 @@ def _taken(numbered: Callable[[pd.Series], np.ndarray], keys: pd.Series, others:
 def _prefix_of_numbers(keys: pd.Series) -> str | None:
     """What comes before the number, if most keys are one prefix and a number."""
     prefixes = keys[keys.str.fullmatch(r"(?s)(.*[^0-9])?[0-9]{1,18}")].str.rstrip(string.digits).value_counts()
-    if not len(prefixes) or prefixes.iloc[0] < _MOST * len(keys) or (prefixes.index[0] and len(keys) < _MIN_KEYS):
+    if not len(prefixes) or prefixes.iloc[0] < _NEARLY_ALL * len(keys) or (prefixes.index[0] and len(keys) < _MIN_KEYS):
         return None
     return prefixes.index[0]
 
@@ -142,7 +146,7 @@ def largest_integer(dtype: Any) -> int:
 
 
 def _commonest_shape(keys: pd.Series) -> np.ndarray:
-    """The code points, (keys, positions), of those keys that have their punctuation where most do."""
+    """The code points, as (keys, positions), of the keys that have the commonest length and punctuation."""
     keys = keys[keys.str.contains("[0-9A-Za-z]")].str.slice(0, _MAX_LENGTH)
     if not len(keys):
         keys = pd.Series(["000000"], dtype="str")
@@ -156,7 +160,7 @@ def _alphabet(points: np.ndarray) -> str:
     seen = set(counts)
     for group in _CLASSES:
         if sum(counts.get(character, 0) for character in group) >= 0.98 * len(points):
-            seen &= set(group)  # a letter O among digits is a typing error
+            seen &= set(group)  # A letter O among digits is a typing error.
     if len(points) >= _MIN_KEYS_PER_CHARACTER * len(seen) or not any(map(str.isalnum, seen)):
         return "".join(sorted(seen))
     if len(seen) == 1 and len(points) >= _MIN_KEYS:
@@ -176,16 +180,16 @@ def _first_varying(alphabets: list[str]) -> int:
 
 
 def _numbers_in_form(keys: pd.Series, alphabets: list[str]) -> np.ndarray:
-    """The number of each key that the form could write, with or without the digits that it gains on overflow."""
+    """Convert each key that the form could write to its number, including keys with the extra digits of an overflow."""
     split, capacity, found = _first_varying(alphabets), _capacity(alphabets), [np.zeros(1, np.int64)]
     extras = keys.str.len() - len(alphabets)
     for extra in set(extras.unique().tolist()).intersection(range(len(str(_MAX_COUNT // capacity)))):
-        own = keys[extras == extra]
-        own = own[own.str.slice(split, split + extra).str.fullmatch("[0-9]*")]
-        numbers = ("0" + own.str.slice(split, split + extra)).astype("int64[pyarrow]").to_numpy(np.int64)
-        body = (own.str.slice(0, split) + own.str.slice(split + extra)).to_numpy(f"U{len(alphabets)}")
-        characters, fits = body.view(np.uint32).reshape(len(own), len(alphabets)), np.ones(len(own), bool)
-        for position in _counter(alphabets):
+        matching = keys[extras == extra]
+        matching = matching[matching.str.slice(split, split + extra).str.fullmatch("[0-9]*")]
+        numbers = ("0" + matching.str.slice(split, split + extra)).astype("int64[pyarrow]").to_numpy(np.int64)
+        body = (matching.str.slice(0, split) + matching.str.slice(split + extra)).to_numpy(f"U{len(alphabets)}")
+        characters, fits = body.view(np.uint32).reshape(len(matching), len(alphabets)), np.ones(len(matching), bool)
+        for position in _counted_positions(alphabets):
             points = _code_points(alphabets[position])
             numbers = numbers * len(points) + np.searchsorted(points, characters[:, position])
             fits &= np.isin(characters[:, position], points)
@@ -193,8 +197,8 @@ def _numbers_in_form(keys: pd.Series, alphabets: list[str]) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _counter(alphabets: list[str]) -> range:
-    """The last positions, as many as a 64-bit number can count through. Earlier ones are filled at random."""
+def _counted_positions(alphabets: list[str]) -> range:
+    """The last positions, as many as a 64-bit counter can cover. The earlier ones are filled at random."""
     first, count = len(alphabets), 1
     while first and (count := count * len(alphabets[first - 1])) <= _MAX_COUNT:
         first -= 1
@@ -202,7 +206,7 @@ def _counter(alphabets: list[str]) -> range:
 
 
 def _capacity(alphabets: list[str]) -> int:
-    return math.prod(len(alphabets[position]) for position in _counter(alphabets))
+    return math.prod(len(alphabets[position]) for position in _counted_positions(alphabets))
 
 
 def _is_far_above(numbers: np.ndarray) -> np.ndarray:
@@ -211,20 +215,20 @@ def _is_far_above(numbers: np.ndarray) -> np.ndarray:
 
 
 def _free_series(taken: np.ndarray, lowest: int, capacity: int, counting: bool) -> tuple[int, int]:
-    """The start and stride of a series that avoids `taken`, and if possible has as many members below `capacity`."""
+    """Find the start and stride of a series that avoids `taken`, and if possible fits as many keys below `capacity`."""
     is_far = _is_far_above(taken)
     highest = int(taken[~is_far].max())
     unit = 10 ** max(len(str(highest - int(taken.min()))) - 1, 1)
-    above = (highest // unit + 1) * unit + 1  # a round number, so that it does not give the highest key away
-    if not (counting and above + len(taken) <= capacity) and (series := _between(taken, lowest, capacity)):
+    above = (highest // unit + 1) * unit + 1  # Rounding keeps the highest real key secret.
+    if not (counting and above + len(taken) <= capacity) and (series := _series_between(taken, lowest, capacity)):
         return series
-    return (is_far.any() and _between(taken[is_far], above, 2**63)) or (above, 1)
+    return (is_far.any() and _series_between(taken[is_far], above, 2**63)) or (above, 1)
 
 
-def _between(taken: np.ndarray, lowest: int, capacity: int) -> tuple[int, int] | None:
+def _series_between(taken: np.ndarray, lowest: int, capacity: int) -> tuple[int, int] | None:
     """The start and stride of a series from `lowest` in a residue class that holds none of `taken`."""
     rng, tens = np.random.default_rng(len(taken)), len(taken) // 160
-    while (stride := 10 * tens + 7) * len(taken) <= capacity - lowest:  # if it ends in 7, the last digit varies
+    while (stride := 10 * tens + 7) * len(taken) <= capacity - lowest:  # A stride that ends in 7 varies the last digit.
         free = np.flatnonzero(np.bincount((taken - lowest) % stride, minlength=stride) == 0)
         if len(free):
             return lowest + int(rng.choice(free)), stride

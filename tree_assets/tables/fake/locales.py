@@ -11,13 +11,13 @@ from functools import cache, cached_property
 from importlib import import_module
 
 DEFAULT_LOCALE = "en_US"
-_ALL_WORDS = 1_000_000  # roughly how many words there are that no list has
-_UNSPACED = r"[぀-ヿ一-鿿가-힯]{2,}"  # Chinese, Japanese and Korean put no space in a name
+_ALL_WORDS = 1_000_000  # a rough count of the words that are in no list
+_UNSPACED = r"[぀-ヿ一-鿿가-힯]{2,}"  # Chinese, Japanese and Korean put no space in a name.
 
 
 @dataclass(frozen=True)
 class NameLists:
-    """The one-word names of a locale. Where it does not tell the sexes apart, both have the same list."""
+    """The one-word names of a locale. If it has no separate lists for men and women, both get the same."""
 
     locale: str
     male_first: frozenset[str]
@@ -48,7 +48,7 @@ def name_lists(locale: str) -> NameLists:
 
     def names(*attributes: str) -> frozenset[str]:
         lists = (getattr(provider, attribute, None) for attribute in attributes)
-        found = next((own for own in lists if isinstance(own, Collection) and len(own) > 2), ())
+        found = next((listed for listed in lists if isinstance(listed, Collection) and len(listed) > 2), ())
         return frozenset(
             name for name in found if name.isalpha() or all(unicodedata.category(c)[0] in "LM" for c in name)
         )
@@ -70,7 +70,7 @@ def all_name_lists() -> list[NameLists]:
 
 
 def likeliest_names(words: Collection[str]) -> NameLists:
-    """The locale, among those in their script, under whose names these lower-case words are likeliest."""
+    """Choose the locale whose names best explain these lower-case words, among the locales with their script."""
     script, distinct = script_of(words), set(words)
 
     def log_likelihood_ratio(lists: NameLists) -> float:
@@ -95,7 +95,7 @@ def script_of(texts: Iterable[str]) -> str:
 
 
 def name_parts(text: str) -> list[str]:
-    """The words of a text, in lower case. A word in a script without spaces also gives its beginnings and ends."""
+    """Split a text into lower-case words. A word in a script without spaces also gives its prefixes and suffixes."""
     words = [word for word in re.split(r"[\s\d!-/:-@\[-`{-~’]+", text.lower()) if word]
     if text.isascii():
         return words

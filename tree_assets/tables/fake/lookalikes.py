@@ -1,4 +1,4 @@
-"""Random values in the form of a secret, a phone number or a personal number, which keep nothing else of it."""
+"""Random values in the format of a secret, a phone number or a personal number."""
 
 import re
 import string
@@ -10,7 +10,7 @@ from tree_assets.tables.fake.checksums import with_iban, with_luhn
 from tree_assets.tables.fake.keys import KeyForm
 from tree_assets.tables.frames import sample_of
 
-# What begins a secret, and says only how it was made or who issued it.
+# These prefixes say only how a secret was made or who issued it, so they are kept.
 _SCHEME = re.compile(
     r"\$2[abxy]?\$\d\d\$|\$argon2(id|i|d)\$v=\d+\$m=\d+,t=\d+,p=\d+\$|\$(scrypt|apr1|[156y7PHS])\$|\{[A-Z]{3,4}\d*\}"
     r"|pbkdf2[_:]sha\d+[$:]\d+\$|SCRAM-SHA-256\$|(scrypt|argon2|bcrypt|sha1|md5)\$|eyJ|\\x|[sr]k_(live|test)_|whsec_"
@@ -36,10 +36,10 @@ def secret_form(secrets: pd.Series) -> KeyForm:
 
 
 def secret_like(secret: str, rng: np.random.Generator) -> str:
-    """A secret of the same scheme and length, with its parts where the real one has them."""
+    """Draw a secret with the same scheme, length and separators."""
     scheme = _scheme(secret)
     body, marks = secret[len(scheme) :], "." if scheme == "eyJ" else "$:"
-    alphabet = next((own for own in _ALPHABETS if set(body) <= set(own)), _ALPHABETS[-1])
+    alphabet = next((characters for characters in _ALPHABETS if set(body) <= set(characters)), _ALPHABETS[-1])
     drawn = rng.choice(list(alphabet[1:]), max(len(body), _MIN_LENGTH))
     return scheme + "".join(
         old if old in marks else new for old, new in zip(body.ljust(len(drawn)), drawn, strict=True)

@@ -1,4 +1,4 @@
-"""Invented short texts of the same sort as a column's own: street addresses, companies, places and job titles."""
+"""Inventing short texts of the same sort as a column's: street addresses, companies, places and job titles."""
 
 import re
 from collections import Counter
@@ -40,7 +40,7 @@ _PROVIDERS = {
     "company": "company employer organisation organization firm vendor supplier manufacturer merchant",
 }
 _CANDIDATES = 1_000
-_MIN_VALUES = 5  # distinct ones, for a word or a template to be no one's own
+_MIN_VALUES = 5  # A word or a template in this many distinct values identifies nobody.
 _SLOT = "…"
 
 
@@ -50,7 +50,7 @@ def are_organisations(texts: pd.Series) -> bool:
 
 
 def invent_addresses(texts: pd.Series) -> list[str]:
-    """Addresses from the country of `texts`, with a town if they have one. None is real, whatever its number."""
+    """Invent addresses in the country of `texts`, with a town if those have one. No street is a real one."""
     sample = sample_of(texts)
     hits = {locale: sample.str.contains(pattern, case=False).mean() for locale, pattern in STREETS.items()}
     locale = max(hits, key=hits.__getitem__) if max(hits.values()) > 0.2 else _locale_by_script(sample)
@@ -62,7 +62,7 @@ def invent_addresses(texts: pd.Series) -> list[str]:
 
 
 def invent_phrases(name: str, texts: pd.Series) -> list[str]:
-    """Values of the sort that a column's texts, or else its name, suggest. Empty if neither does. None is real."""
+    """Invent values of the sort that a column's texts or its name suggest. The list is empty if neither does."""
     distinct = sample_of(texts).drop_duplicates()
     provider = next((provider for provider, words in _PROVIDERS.items() if has_word(name, words)), None)
     if provider != "job" and (templates := _templates(distinct)):
@@ -80,7 +80,7 @@ def invent_phrases(name: str, texts: pd.Series) -> list[str]:
 
 
 def _templates(distinct: pd.Series) -> list[str]:
-    """For each proper name that has a common template, that template: `… Airlines Inc.`, `University of …`."""
+    """Find the templates that many proper names share, such as `… Airlines Inc.`, once for each name that has one."""
     names = [text.split() for text in distinct if text[:1].isupper() and not re.search(r"\d", text)]
     counts = Counter(word for words in names for word in set(words))
     common = {word for word, count in counts.items() if count >= max(_MIN_VALUES, 0.02 * len(names))}

@@ -13,7 +13,7 @@ _CODES_PER_RANGE = 100
 
 @dataclass(frozen=True)
 class CodeRanges:
-    """Ranges of codes. Each end is the mean of several real codes, so it is inside the real range and is no one's."""
+    """Ranges of postal codes. Each end is the mean of several real codes, so that it reveals nobody's."""
 
     regions: list[int]
     lows: list[int]
@@ -22,7 +22,7 @@ class CodeRanges:
 
     @classmethod
     def fit(cls, codes: np.ndarray, regions: np.ndarray, min_count: int) -> Self:
-        """A range for each run of codes, in their order, that have one region. `regions` is -1 where it is unknown."""
+        """Make a range of each run of sorted codes that share a region. `regions` is -1 where it is unknown."""
         pairs = pd.DataFrame({"code": codes, "region": regions}).drop_duplicates().sort_values("code")
         runs = pairs.groupby((pairs["region"].diff() != 0).cumsum())
         ranges = [
@@ -34,10 +34,10 @@ class CodeRanges:
         return cls(*([part[i] for part in ranges] for i in range(4)))
 
     def codes(self, groups: np.ndarray, regions: np.ndarray, seed: int) -> np.ndarray:
-        """A code for each group, in a range of its region. A region without one gets a code from any."""
+        """Draw a code for each group from a range of its region, or from any range if the region has none."""
         chosen = weighted_choices(groups, self.weights, seed, "range")
         for region in np.intersect1d(regions, self.regions):
-            own, rows = np.flatnonzero(np.equal(self.regions, region)), regions == region
-            chosen[rows] = own[weighted_choices(groups[rows], np.take(self.weights, own).tolist(), seed, "range")]
+            ranges, rows = np.flatnonzero(np.equal(self.regions, region)), regions == region
+            chosen[rows] = ranges[weighted_choices(groups[rows], np.take(self.weights, ranges).tolist(), seed, "range")]
         lows, highs = np.take(self.lows, chosen), np.take(self.highs, chosen)
         return lows + hashed_integers(groups, 2**62, seed, "postcode") % (highs - lows + 1)

@@ -11,14 +11,14 @@ from tree_assets.core.seeds import stream
 from tree_assets.tables.categorical import category_counts
 from tree_assets.tables.fake.shuffle import shuffled
 
-_KEPT = 1_000
+_MAX_QUANTILES = 1_000
 
 
 @dataclass(frozen=True)
 class Repeats:
     """The distribution of the number of rows that have the same value."""
 
-    sizes: list[int]  # rows to a value: evenly spaced quantiles
+    sizes: list[int]  # evenly spaced quantiles of the number of rows for each value
 
     @classmethod
     def none(cls) -> Self:
@@ -30,11 +30,11 @@ class Repeats:
 
     @classmethod
     def of_sizes(cls, sizes: np.ndarray) -> Self:
-        """From the number of rows that have each value."""
+        """Fit the distribution to the number of rows that each value has."""
         sizes = np.sort(sizes)
         if not len(sizes) or sizes[-1] == 1:
             return cls.none()
-        return cls([round(part.mean()) for part in np.array_split(sizes, min(len(sizes), _KEPT))])
+        return cls([round(part.mean()) for part in np.array_split(sizes, min(len(sizes), _MAX_QUANTILES))])
 
     @property
     def any(self) -> bool:

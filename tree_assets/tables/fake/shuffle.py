@@ -20,7 +20,7 @@ def shuffled(numbers: np.ndarray, count: int, seed: int, *stream_key: str | int)
     side = math.isqrt(max(count - 1, 0)) + 1
     result = numbers.astype(np.int64)
     pending = np.flatnonzero(numbers < count)
-    while len(pending):  # a Feistel network shuffles a square; what lands beyond `count` goes round again
+    while len(pending):  # This is a Feistel network with cycle walking: a result beyond `count` is permuted again.
         high, low = np.divmod(result[pending], side)
         for turn in range(4):
             high, low = low, (high + hashed_integers(low, side, seed, *stream_key, turn)) % side

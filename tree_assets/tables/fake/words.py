@@ -1,4 +1,4 @@
-"""Lists of words, less those that the source uses. A value that holds one of them cannot be a real value."""
+"""Word lists without the source's words. A value that contains such a word cannot be a real value."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -28,7 +28,7 @@ def romanized(word: str) -> str:
 
 
 def distinct_texts(column: pd.Series) -> Iterator[pa.Array]:
-    """The distinct texts in each stretch of a column's rows."""
+    """Yield the distinct texts in each batch of a column's rows."""
     for start in range(0, len(column), _ROWS_AT_ONCE):
         yield pc.unique(pa.array(column.iloc[start : start + _ROWS_AT_ONCE].dropna().astype("str"), pa.large_string()))
 
@@ -44,7 +44,7 @@ def words_in(columns: Iterable[pd.Series]) -> set[str]:
 
 
 def unused_words(tiers: Iterable[Iterable[str]], used: set[str]) -> list[str]:
-    """Words that are not `used`, from as many tiers as it takes; then blends of them. They join `used`."""
+    """Choose words that are not in `used`, and add them to it. They come from each tier in turn, then from blends."""
     rng, known = stream(len(used), "words"), []
     free: dict[str, str] = {}
     for tier in tiers:
@@ -53,7 +53,7 @@ def unused_words(tiers: Iterable[Iterable[str]], used: set[str]) -> list[str]:
         if len(free) >= 2 * _MIN_WORDS:
             break
     wanted = 2 * (_MIN_WORDS if len(free) > _MIN_WORDS else _MAX_WORDS // 2)
-    while len(free) < wanted:  # the source is large, or was itself made with Faker
+    while len(free) < wanted:  # The source is large, or was itself made with Faker.
         blends = [_blend(*pair) for pair in rng.choice(known, (wanted - len(free) + 10, 2)).tolist()]
         new = {plain: word for word in blends if (plain := romanized(word)) and plain not in used and plain not in free}
         free |= new
@@ -64,7 +64,7 @@ def unused_words(tiers: Iterable[Iterable[str]], used: set[str]) -> list[str]:
 
 
 def unused_values(candidates: Iterable[str], texts: pd.Series) -> list[str]:
-    """Some of the candidates whose letters are those of no real text. Any number may then be put in them."""
+    """Choose candidates whose letters match no real text, so that they differ from it whatever digits they get."""
     values = sorted(set(candidates))
     hashes = pd.Series(letter_hashes(pd.Series(values, dtype="str")))
     is_free = ~hashes.isin(letter_hashes(texts.drop_duplicates())) & ~hashes.duplicated()
@@ -104,5 +104,5 @@ def _blend(a: str, b: str) -> str:
 
 
 def _random_half(free: list[str], secret: int) -> list[str]:
-    """With every free word in a saved model, those that it lacked would be known to be in the source."""
+    """Keep a secret half of the unused words. If a model held them all, the missing ones would reveal the source's."""
     return [free[i] for i in stream(secret, "half").permutation(len(free))[: len(free) // 2]]

@@ -1,1 +1,1 @@
-"""The kinds of column, one small class each: measured (numbers and times), categorical or invented."""
+"""The column kinds, with a class for each. A kind is measured (a number or a time), categorical or invented."""

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.categorical import factorized
+from tree_assets.tables.categorical import text_hashes
 from tree_assets.tables.dtypes import Dtype, unboxed
 from tree_assets.tables.options import ColumnOptions
 
 
 @dataclass(frozen=True, kw_only=True)
 class BaseColumn:
-    """What is known of a column of any kind. `treatment` tells the user what the copy does with it."""
+    """A fitted column of any kind. `treatment` tells the user what the copy does with it."""
 
     kind: str
     name: str
@@ -33,8 +33,8 @@ class BaseColumn:
 
     def to_numbers(self, series: pd.Series) -> np.ndarray:
         """A number for each cell, the same for equal cells whatever dtype holds them; NaN for an empty one."""
-        codes, texts = factorized(series)
-        return np.append(pd.util.hash_array(texts.to_numpy(object), categorize=False) >> 11, np.nan)[codes]
+        hashes = text_hashes(series)
+        return np.where(hashes == 0, np.nan, hashes >> 11)
 
     def formatted(self, series: pd.Series) -> pd.Series:
         """The cells as the source would write them in a text file."""
@@ -45,7 +45,7 @@ class BaseColumn:
 class Measured(BaseColumn):
     """A column that is modelled as a number."""
 
-    rule_unit: ClassVar[float] = 1.0  # rules count time in days, whatever the column counts it in
+    rule_unit: ClassVar[float] = 1.0  # the column's units in one unit of a rule, where time is in days
 
     def to_numbers(self, series: pd.Series) -> np.ndarray:
         """Float64, with NaN for a cell that is missing, infinite or unreadable."""
@@ -71,7 +71,7 @@ class Measured(BaseColumn):
 
     @cached_property
     def allowed(self) -> np.ndarray:
-        """The declared values, in order. Empty if any will do."""
+        """The declared `values`, sorted. It is empty if none are declared."""
         return np.unique([self.number_of(value) for value in self.declared.values or ()])
 
     def within_limits(self, numbers: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ class Measured(BaseColumn):
 
     @property
     def step(self) -> float:
-        """How far apart the numbers are that `rounded` gives."""
+        """The distance between neighbouring results of `rounded`."""
         return self.resolution
 
     @property

@@ -1,4 +1,4 @@
-"""Finding the entity, and fitting the kinds of the columns to it."""
+"""Inferring which columns identify an entity, and adjusting the column kinds to match."""
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -38,18 +38,18 @@ from tree_assets.tables.options import ColumnOptions
 # The fewest distinct values for an entity to be inferred. The weaker the evidence, the more it takes.
 _MIN_PEOPLE, _MIN_BLOCKS, _MIN_KEYS = 10, 20, 50
 _HEAD_ROWS = 50_000
-_MIN_SHARED = 0.9  # of the rows, for the key of a thing to be a category
+_MIN_SHARED = 0.9  # A thing's key is a category if widely shared values fill this fraction of the rows.
 
 
 def infer_entity(
-    frame: pd.DataFrame, columns: Mapping[str, Column], spoken_for: Collection[str | None]
+    frame: pd.DataFrame, columns: Mapping[str, Column], reserved: Collection[str | None]
 ) -> tuple[list[str], list[list[str]]]:
-    """Find what tells whom the rows are about. It may be columns that the copy leaves out.
+    """Find the columns that identify whom each row is about. They may be columns that the copy leaves out.
 
     Returns
     -------
     key : list of str
-        One name or none: a repeating key of many values or, failing that, a column outside `spoken_for` that acts as
+        One name or none: a repeating key of many values or, failing that, a column outside `reserved` that acts as
         the key of a panel.
     match_keys : list of list of str
         From `find_match_keys`, if there is no key, if some rows lack it, or if one person seems to have several of
@@ -57,11 +57,11 @@ def infer_entity(
     """
     candidates = list(columns.values())
     for name in (name for name, column in columns.items() if column.kind == "drop"):
-        with suppress(TreeAssetsError):  # a column is often dropped because it cannot be read
+        with suppress(TreeAssetsError):  # A column is often dropped because it cannot be read.
             candidates.append(fit_column(name, frame[name], ColumnOptions(), None, is_target=False))
     keys = (c for c in candidates if isinstance(c, Invented) and c.identifies and not _is_lookup_key(c, frame, columns))
     modelled = [column.name for column in columns.values() if not isinstance(column, Invented | Drop)]
-    free = (c.name for c in columns.values() if c.kind in ("number", "category") and c.name not in spoken_for)
+    free = (c.name for c in columns.values() if c.kind in ("number", "category") and c.name not in reserved)
     panels = ([name] for name in free if not has_word(name, THINGS) and _is_panel_key(name, frame))
     key = _repeating_key(frame, keys, modelled) or next(panels, [])
     is_person = key and (names_a_person(key[0]) or columns[key[0]].kind in ("email", "username", "phone", "name"))
@@ -71,25 +71,25 @@ def infer_entity(
     if not (key and match_keys):
         return key, match_keys
     keyed, matched, both = (link_rows(frame, *by) for by in ((key, []), ([], match_keys), (key, match_keys)))
-    # The traits may link the rows whose key is empty, and still tell apart those who have one.
+    # Match keys help if they link the rows whose key is empty, without merging the entities that have one.
     has_key = frame[key[0]].notna().to_numpy()
     fills_gaps = not has_key.all() and _count(both) < _count(keyed)
     is_consistent = _count(both[has_key]) >= 0.8 * _count(keyed[has_key])
-    # Or the key may be that of an order or a visit, of which one person has several.
+    # They also help if the key is that of an order or a visit, of which one person has several.
     is_coarser = not is_person and 0.8 * _count(matched) <= _count(both) <= 0.8 * _count(keyed)
     return key, match_keys if (fills_gaps and is_consistent) or is_coarser else []
 
 
 def with_kinds_by_subject(
-    frame: pd.DataFrame, columns: Mapping[str, Column], subjects: np.ndarray, spoken_for: Collection[str | None]
+    frame: pd.DataFrame, columns: Mapping[str, Column], subjects: np.ndarray, reserved: Collection[str | None]
 ) -> dict[str, Column]:
-    """The columns, fitted again as if each subject had each value once. One person's street is then no category.
+    """Refit the columns, counting each value once for each subject, so that one person's street is no category.
 
-    Those in `spoken_for`, and those of a declared kind, keep their kinds.
+    A column in `reserved`, or with a declared kind, keeps its kind.
     """
     changed: dict[str, Column] = {}
     for name, column in columns.items():
-        is_free = column.kind in ("category", "label") and not (column.declared.kind or name in spoken_for)
+        is_free = column.kind in ("category", "label") and not (column.declared.kind or name in reserved)
         if not (is_free or (isinstance(column, Number) and column.censored)):
             continue
         is_first = ~pd.Series(combined([subjects, factorized(frame[name])[0]])).duplicated().to_numpy()
@@ -109,7 +109,7 @@ def with_kinds_by_subject(
 def with_invented_entity(
     frame: pd.DataFrame, columns: Mapping[str, Column], entity: list[str], target: str | None
 ) -> dict[str, Column]:
-    """The columns, with the entity and its aliases invented. Part of a composite key may keep a declared kind."""
+    """Make the entity's key and its aliases invented columns. Part of a composite key may keep a declared kind."""
     require(entity, columns, "The entity")
     if target in entity:
         raise TreeAssetsError(
@@ -129,9 +129,9 @@ def with_invented_entity(
 def with_things_as_categories(
     frame: pd.DataFrame, columns: Mapping[str, Column], entity: list[str]
 ) -> dict[str, Column]:
-    """The columns, with each key of a thing that many entities share, such as a team or a shop, as a category.
+    """Make a category of each key of a thing that many entities share, such as a team or a shop.
 
-    An invented key would be new in every row of a history, where a real entity keeps to its team.
+    An invented key would be new in every row of a history, whereas a real entity stays with its team.
     """
     entities, changed = frame.groupby(entity, observed=True, dropna=False).ngroup(), {}
     for name, column in columns.items():
@@ -165,7 +165,11 @@ def _is_lookup_key(column: Invented, frame: pd.DataFrame, columns: Mapping[str, 
 
 
 def _repeating_key(frame: pd.DataFrame, columns: Iterable[Invented], modelled: list[str]) -> list[str]:
-    """A person's key comes first, and the coarser of two, such as a household's. Of other keys the finer does."""
+    """Choose the entity among the repeating keys.
+
+    A person's key is preferred and, of two such keys, the coarser, such as a household's. Among other keys, the finer
+    is preferred.
+    """
     ranked: list[tuple[tuple[bool, bool, bool, float], list[str]]] = []
     for column in columns:
         name, repeats = column.name, column.repeats
@@ -175,7 +179,7 @@ def _repeating_key(frame: pd.DataFrame, columns: Iterable[Invented], modelled: l
             continue
         # Names coincide, so a few repeats say nothing.
         if repeats.mean < 1.1 and (sizes.max() < 3 or isinstance(column, Name)):
-            if is_personal or has_word(name, SUBJECTS):  # with one row for each patient, their doctor is not the entity
+            if is_personal or has_word(name, SUBJECTS):  # With one row per patient, their doctor is no entity.
                 ranked.append(((True, False, False, 0.0), []))
         elif is_person or _is_other_entity(column, len(sizes), frame, modelled):
             ranked.append(((is_person, True, column.kind == "id", repeats.mean * (1 if is_person else -1)), [name]))
@@ -197,13 +201,13 @@ def _is_other_entity(column: Invented, count: int, frame: pd.DataFrame, modelled
 
 
 def _is_panel_key(name: str, frame: pd.DataFrame) -> bool:
-    """Whether a column numbers blocks of adjacent rows that have attributes of their own, as `firm` does in a panel.
+    """Whether a column numbers blocks of adjacent rows that have constant attributes, as `firm` does in a panel.
 
-    A table that is merely sorted by a measure has blocks too, but what is constant in them rises or falls with it.
+    A table that is merely sorted by a measure has blocks too, but its constant columns are monotonic in that measure.
     """
     head = frame.head(_HEAD_ROWS)
     if (head[name].head(1000).shift() == head[name].head(1000)).sum() < min(len(head), 1000) / 4:
-        return False  # as nearly every column does, and cheaply
+        return False  # This cheap test rules out nearly every column.
     codes, texts = factorized(head[name])
     starts = np.diff(codes) != 0
     if not _MIN_BLOCKS <= len(texts) == starts.sum() + 1 <= len(head) / 2 or has_word(name, MEASURES):

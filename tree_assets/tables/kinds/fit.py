@@ -24,7 +24,7 @@ def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: st
     """Fit one column. `format` is the format in which a reader parsed it, if one did."""
     plain = unboxed(series)
     values = plain.dropna() if plain.hasnans else plain
-    kind = declared.kind or _kind(name, series, values, declared, is_target)
+    kind = declared.kind or _choose_kind(name, series, values, declared, is_target)
     if kind not in ("id", "drop") and not (is_target or declared.values) and holds_secrets(name, values):
         kind = "id"  # However often a secret repeats, and whatever kind is declared, it is never modelled.
     _refuse_inapplicable_options(name, kind, declared, is_target)
@@ -35,7 +35,7 @@ def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: st
     column = KINDS[kind].fit(
         values,
         name=name,
-        dtype=_dtype(series, values, kind),
+        dtype=_output_dtype(series, values, kind),
         declared=declared,
         nullable=plain.hasnans,
         format=format or infer_format(name, values, kind),
@@ -51,7 +51,7 @@ def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: st
 
 
 def as_invented(column: Column, series: pd.Series) -> Column:
-    """The column fitted again so that none of its values is copied: words as text, and anything else as keys."""
+    """Refit a column so that none of its values is copied: as text if it holds words, and otherwise as keys."""
     plain = unboxed(series)
     is_words = is_text(plain) and sample_of(plain.dropna()).str.contains(r"\d").mean() < 0.5
     return as_kind("text" if is_words else "id", column, series)
@@ -63,7 +63,7 @@ def as_kind(kind: Kind, column: Column, series: pd.Series) -> Column:
 
 
 def with_parsed_dtype(column: Column) -> Column:
-    """The column with a numeric or datetime dtype, if only a stray word in its file had kept it as text."""
+    """Give a column a numeric or datetime dtype, if it was read as text only because of a stray word."""
     if isinstance(column, Number) and column.dtype.is_text and not column.censored:
         return replace(column, dtype=Dtype("Int64" if column.decimals == 0 else "float64"))
     if isinstance(column, Date | Datetime) and column.dtype.is_text:
@@ -71,7 +71,7 @@ def with_parsed_dtype(column: Column) -> Column:
     return column
 
 
-def _kind(name: str, series: pd.Series, values: pd.Series, declared: ColumnOptions, is_target: bool) -> Kind:
+def _choose_kind(name: str, series: pd.Series, values: pd.Series, declared: ColumnOptions, is_target: bool) -> Kind:
     if declared.format and values.dtype.kind not in "bmM":
         if "234" in declared.format:
             return "number"
@@ -88,7 +88,7 @@ def _kind(name: str, series: pd.Series, values: pd.Series, declared: ColumnOptio
     return "id" if declared.unique and kind in ("category", "label", "postcode") else kind
 
 
-def _dtype(series: pd.Series, values: pd.Series, kind: Kind) -> Dtype:
+def _output_dtype(series: pd.Series, values: pd.Series, kind: Kind) -> Dtype:
     dtype = Dtype.of(series)
     holds_keys = kind in ("id", "phone", "postcode") and dtype.plain.kind in "iuf"
     holds_keys = holds_keys and are_whole_numbers(values) and not (values >= 2.0**63).any()

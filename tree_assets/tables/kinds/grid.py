@@ -1,21 +1,21 @@
-"""The grid that a column's values lie on. A few odd values, such as typing errors, do not count against it."""
+"""The regular grid that a column's values lie on. A few outliers, such as typing errors, may be off it."""
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.tables.frames import sample_of
 
-_MIN_VALUES = 30  # among fewer, no value can be called odd
-_ODD_FRACTION = 0.005
-_BLOCK = 6  # so many values seldom have a common divisor by chance, and seldom include an odd one
+_MIN_VALUES = 30  # With fewer values than this, none may be off the grid.
+_OUTLIER_FRACTION = 0.005
+_BLOCK = 6  # This many values seldom share a divisor by chance, and seldom include an outlier.
 
 
-def odd_allowance(values: np.ndarray) -> int:
-    """How many of the values may be off the grid. The commonest, which may be a zero, is no evidence for it."""
+def max_outliers(values: np.ndarray) -> int:
+    """How many of the values may be off the grid. The commonest value, which may be a zero, is not counted."""
     if not len(values):
         return 0
     informative = len(values) * (1 - sample_of(pd.Series(values)).value_counts(normalize=True).iloc[0])
-    return max(int(informative * _ODD_FRACTION), 1) if informative > _MIN_VALUES else 0
+    return max(int(informative * _OUTLIER_FRACTION), 1) if informative > _MIN_VALUES else 0
 
 
 def widest_grid(counts: np.ndarray, period: int = 0) -> tuple[int, int]:
@@ -32,7 +32,7 @@ def widest_grid(counts: np.ndarray, period: int = 0) -> tuple[int, int]:
     divisors = np.gcd(np.gcd.reduce(blocks - blocks[:, :1] if period else blocks, axis=1), period)
     for stride in sorted(pd.Series(divisors[divisors > exact]).value_counts().index[:3], reverse=True):
         phase = int((sample % stride).mode()[0]) if period else 0
-        if np.count_nonzero(counts % stride != phase) <= odd_allowance(counts):
+        if np.count_nonzero(counts % stride != phase) <= max_outliers(counts):
             return int(stride), phase
     return exact, int(counts[0] % exact)
 

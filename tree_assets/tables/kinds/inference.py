@@ -19,9 +19,9 @@ from tree_assets.tables.io.spelling.times import (
     timestamp_format,
     with_century,
 )
-from tree_assets.tables.kinds.censoring import without_signs
-from tree_assets.tables.kinds.grid import odd_allowance
+from tree_assets.tables.kinds.grid import max_outliers
 from tree_assets.tables.kinds.invented import POSTCODE
+from tree_assets.tables.kinds.numbers import without_signs
 from tree_assets.tables.kinds.recognition import FEW_VALUES, personal_kind
 from tree_assets.tables.kinds.text import CODE, SERIAL
 from tree_assets.tables.limits import MAX_CATEGORIES
@@ -37,8 +37,8 @@ from tree_assets.tables.naming import (
 )
 from tree_assets.tables.options import Kind
 
-_COMMON = 5  # rows, for a category to count as one that repeats
-_READABLE = 0.8  # a column of numbers or dates may hold some stray words
+_COMMON = 5  # A category with this many rows counts as common.
+_READABLE = 0.8  # This fraction must parse, since a column of numbers or dates may hold stray words.
 _PROSE = "comment comments note notes remark remarks review message"
 _POSTAL = "zip zipcode postcode postal plz fips"
 
@@ -62,7 +62,7 @@ def infer_kind(name: str, values: pd.Series, is_target: bool = False) -> Kind:
 
 
 def infer_format(name: str, values: pd.Series, kind: Kind) -> str | None:
-    """The format of a column whose dtype is not its kind's own, such as dates held as text."""
+    """Infer the format of a column that is stored in another type than its kind's, such as dates stored as text."""
     if kind in ("date", "datetime") and values.dtype.kind in "iuf":
         return {4: "%Y", 6: "%Y%m"}.get(len(f"{values.median():.0f}"), "%Y%m%d") if len(values) else None
     if not is_text(values) or not len(texts := _filled(values)):
@@ -88,7 +88,7 @@ def _timestamp_kind(values: pd.Series) -> Kind:
     elif isinstance(values.dtype, pd.ArrowDtype):
         values = pa.array(values).to_pandas(date_as_object=False)
     wall = values.dropna().dt.tz_localize(None)
-    return "date" if (wall != wall.dt.normalize()).sum() <= odd_allowance(wall.to_numpy()) else "datetime"
+    return "date" if (wall != wall.dt.normalize()).sum() <= max_outliers(wall.to_numpy()) else "datetime"
 
 
 def _number_kind(name: str, values: pd.Series) -> Kind:
@@ -110,7 +110,7 @@ def _number_kind(name: str, values: pd.Series) -> Kind:
 
 
 def _is_named_key(name: str, values: pd.Series) -> bool:
-    """Whether whole numbers are named as keys. A doubtful name needs values that neither count nor measure."""
+    """Whether a column of whole numbers is named as a key. With an ambiguous name, the values must not be counts."""
     if names_a_key(name):
         return True
     if hints_at_a_key(name):
@@ -132,7 +132,7 @@ def _are_counts(name: str, sample: pd.Series) -> bool:
 
 
 def _are_serial_numbers(name: str, values: pd.Series, low: float, high: float) -> bool:
-    """Whether numbers were handed out one by one: drawn at random from their range, far more would collide."""
+    """Whether the numbers are serial: random draws from the same range would have far more duplicates."""
     expected = len(values) ** 2 / (2 * (high - low + 1))
     is_crowded = expected >= 10 and not 1700 <= low <= high <= 2100
     is_named = ends_with(name, "no nr num number code index") and len(values) >= 10 and low >= 1000
@@ -142,7 +142,7 @@ def _are_serial_numbers(name: str, values: pd.Series, low: float, high: float) -
 
 
 def _long_number_kind(name: str, sample: pd.Series) -> Kind | None:
-    """Phone, card and account numbers, which have check digits or a fixed length."""
+    """Recognise phone, card and account numbers, by their check digits or their fixed length."""
     texts = sample.astype("int64").astype("str")
     if kind := personal_kind(name, texts) or ("id" if find_checksum(texts) else None):
         return kind
@@ -180,7 +180,7 @@ def _numeric_text_kind(name: str, sample: pd.Series, values: pd.Series) -> Kind 
     texts = without_signs(sample)
     is_padded = texts.str.fullmatch(r"0\d+")
     if is_padded.sum() <= 1 and not (is_padded.any() and texts.str.len().nunique() == 1):
-        texts = texts[~is_padded]  # one 007 among ages does not make codes of them
+        texts = texts[~is_padded]  # A single 007 among ages does not make them codes.
     formats = number_formats(texts, _READABLE)
     if not formats:
         return None
@@ -201,7 +201,7 @@ def _word_kind(name: str, sample: pd.Series, values: pd.Series) -> Kind:
         return "text"
     is_code = sample.str.fullmatch(CODE).mean() > 0.8 and not sample.str.contains("://").any()
     is_serial = is_code and sample.str.contains(SERIAL).mean() > 0.5
-    # By Good and Turing, the fraction of rows whose value occurs once is the chance that the next value is new.
+    # The fraction of rows whose value occurs once is the Good-Turing estimate of the chance of a new value.
     has_long_tail = (counts == 1).sum() > 0.1 * len(values) and counts[counts < _COMMON].sum() > 0.25 * len(values)
     if _is_categorical(values) and (is_code or not has_long_tail or len(counts) <= FEW_VALUES):
         return "category"
@@ -212,7 +212,7 @@ def _word_kind(name: str, sample: pd.Series, values: pd.Series) -> Kind:
 
 
 def _key_kind(name: str, values: pd.Series) -> Kind:
-    """The key of a shop or a plan, of which there are few, says more as a category. A person's never is one."""
+    """A key with few values, such as a shop's, is more useful as a category. A person's key never is a category."""
     is_category = not names_a_person(name) and values.nunique() <= FEW_VALUES and _is_categorical(values)
     return "category" if is_category else "id"
 

@@ -1,23 +1,27 @@
-"""Columns whose values are made up: what they all do, and keys, phone numbers and postal codes."""
+"""Columns whose values are invented: their base class, and keys, phone numbers and postal codes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.seeds import stream
 from tree_assets.tables.categorical import codes_among, factorized
 from tree_assets.tables.fake.checksums import IP_ADDRESS, CheckedKeys, IpAddresses, find_checksum
 from tree_assets.tables.fake.keys import KeyForm, largest_integer
+from tree_assets.tables.fake.lookalikes import number_like, secret_form, secret_like
 from tree_assets.tables.fake.people import People
 from tree_assets.tables.fake.postcodes import CodeRanges
 from tree_assets.tables.fake.repeats import Repeats
 from tree_assets.tables.fake.shuffle import hashed_integers
 from tree_assets.tables.fake.words import joined
+from tree_assets.tables.frames import sample_of
 from tree_assets.tables.kinds.base import BaseColumn
-from tree_assets.tables.kinds.key_forms import fit_key_form
-from tree_assets.tables.kinds.sensitive import holds_secrets
+from tree_assets.tables.kinds.sensitive import Sort, holds_secrets, replace_spans, sensitive_spans
 
 POSTCODE = r"[0-9]{3,7}(-[0-9]{3,4})?"
 
@@ -49,12 +53,11 @@ class Context:
 class Invented(BaseColumn):
     """A column whose values are made up, none of them real."""
 
-    repeats: Repeats  # over rows, or over the parent's groups
+    repeats: Repeats  # how often a value repeats, counted in rows or, with a parent, in the parent's values
     parent: str | None = None  # an invented column that determines this one, as a customer's key does their email
     context: Context | None = None
 
     noun: ClassVar[str]
-    avoids_real: ClassVar[bool] = True  # False if a value may equal a real one by chance, which gives nothing away
 
     @classmethod
     def fit(cls, values: pd.Series, **common: Any) -> Self:
@@ -75,7 +78,7 @@ class Invented(BaseColumn):
         raise NotImplementedError
 
     def restore(self, texts: pd.Series) -> pd.Series:
-        """Invented text in the source's dtype."""
+        """Convert invented text to the source's dtype."""
         if self.dtype.is_text:
             return self.dtype.restore(texts)
         numbers = texts.astype("uint64[pyarrow]")
@@ -92,7 +95,7 @@ class Invented(BaseColumn):
 
 @dataclass(frozen=True, kw_only=True)
 class Id(Invented):
-    """Keys. With a context there is one for each category, as there is for each job title."""
+    """A key. With a context, each category gets one key, as each job title has one code."""
 
     kind: Literal["id"] = "id"
     form: KeyForm | CheckedKeys | IpAddresses
@@ -149,7 +152,6 @@ class Postcode(Invented):
     ranges: CodeRanges = field(default_factory=lambda: CodeRanges([], [], [], []))
 
     noun = "random postal codes in the range of their region"
-    avoids_real = False
     identifies = False
 
     @classmethod
@@ -175,3 +177,29 @@ class Postcode(Invented):
             return texts
         extensions = hashed_integers(request.groups, 10**self.extension, request.seed, "extension")
         return joined(texts, "-", joined(extensions).str.zfill(self.extension))
+
+
+def fit_key_form(name: str, values: pd.Series, others: Iterable[pd.Series] = (), is_phone: bool = False) -> KeyForm:
+    """Fit the form of a column of keys or phone numbers, with a series that avoids all of them and all `others`.
+
+    Any secret, email address or phone number that the form would copy from the keys is replaced first.
+    """
+    keys = pd.Series(factorized(values)[1])
+    if holds_secrets(name, values):
+        return secret_form(keys).between(chain([keys], others))
+    spans = sensitive_spans(sample_of(keys))
+    # A part that several keys share, or the domain of email addresses, would be copied into every new key.
+    shared = set(spans[spans.duplicated() | (len(keys) == 1)])
+    if not (shared or spans.str.contains("@").any()):
+        return KeyForm.fit(values, counting=not is_phone, fixed_width=is_phone, others=others)
+    stand_ins: dict[str, str] = {}
+
+    def stand_in(span: str, sort: Sort) -> str:
+        if sort == "email":
+            return stand_ins.setdefault(span, f"user{len(stand_ins):0{len(str(len(keys)))}}@example.com")
+        if span in shared and span not in stand_ins:
+            rng = stream(0, "shared part of a key", len(stand_ins))
+            stand_ins[span] = secret_like(span, rng) if sort == "secret" else number_like(span, sort, rng)
+        return stand_ins.get(span, span)
+
+    return KeyForm.fit(replace_spans(keys, stand_in), not is_phone, is_phone, chain([keys], others))

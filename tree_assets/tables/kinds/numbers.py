@@ -1,4 +1,4 @@
-"""Numbers, with the precision that the source gives them."""
+"""Numbers, with the precision, sentinels and censored values that the source has."""
 
 import decimal
 import math
@@ -13,13 +13,47 @@ import pyarrow as pa
 from tree_assets.tables.dtypes import arrow_type, is_text
 from tree_assets.tables.io.spelling.numbers import NumberFormat, parse_numbers
 from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.censoring import Censored, fit_censored
-from tree_assets.tables.kinds.grid import odd_allowance, widest_grid
+from tree_assets.tables.kinds.grid import max_outliers, widest_grid
 
-_EXACT_UP_TO = 1e13  # a float times a power of ten is still a whole number to within rounding below this
+_CENSORING_SIGN = r"^(?:[<>]=?|[≤≥]) ?|\+$"
+_MIN_CENSORED_ROWS = 5  # A rarer censored value is treated as a stray word, and so as missing.
+_EXACT_UP_TO = 1e13  # Below this, a float times a power of ten rounds to the right integer.
 _MAX_DECIMALS = 22  # the last power of ten that a float holds exactly
-_MIN_MULTIPLES = 8  # distinct values, before their common divisor is more than chance
+_MIN_MULTIPLES = 8  # Fewer distinct values than this may have a common divisor by chance.
 _SENTINEL = r"-\d|-?9{2,}[789]?"
+
+
+@dataclass(frozen=True)
+class Censored:
+    """A censored value, such as a lab's `<0.8` or an age of `90+`. It is modelled as a number just beyond its limit."""
+
+    text: str
+    number: float
+    side: int  # -1 or 1 if the source has no number below or above it, else 0
+
+    def covers(self, numbers: np.ndarray) -> np.ndarray:
+        """Whether each number is to be written as this text."""
+        return np.isclose(numbers, self.number, rtol=1e-9, atol=0) | (self.side * (numbers - self.number) > 0)
+
+
+def without_signs(texts: pd.Series) -> pd.Series:
+    """Replace each censored value by its limit."""
+    return texts.str.replace(_CENSORING_SIGN, "", regex=True)
+
+
+def _fit_censored(texts: pd.Series, format: str | None, numbers: np.ndarray, resolution: float) -> list[Censored]:
+    """The censored values that recur among `texts`, whose other values are `numbers`."""
+    counts = texts[texts.str.contains(_CENSORING_SIGN)].value_counts()
+    common = pd.Series(counts.index[counts >= _MIN_CENSORED_ROWS], dtype="str").sort_values()
+    found = {}
+    for text, limit in zip(common, parse_numbers(without_signs(common), format), strict=True):
+        if np.isfinite(limit):
+            side = -1 if text[0] in "<≤" else 1
+            found[text] = (limit + side * (resolution or 1e-6 * (abs(limit) or 1)) / 4, side)
+    every = np.append(numbers, [number for number, _ in found.values()])
+    return [
+        Censored(text, float(x), 0 if (side * (every - x) > 0).any() else side) for text, (x, side) in found.items()
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +62,7 @@ class Number(Measured):
 
     kind: Literal["number"] = "number"
     decimals: int | None = None  # None if the source does not round
-    stride: int = 1  # in last places: 5 for half stars, 500 for round salaries
+    stride: int = 1  # in units of the last decimal place: 5 for half stars, 500 for round salaries
     sentinels: list[float] = field(default_factory=list)  # codes such as -1 and 9999, which are off the stride
     censored: list[Censored] = field(default_factory=list)
     padded: bool = True  # whether text has every decimal place, as in 1.50
@@ -40,9 +74,9 @@ class Number(Measured):
         column = cls(**common)
         numbers = column.to_numbers(values)
         numbers = numbers[~np.isnan(numbers)]
-        column = replace(column, decimals=_decimals(numbers, column._width))
+        column = replace(column, decimals=_decimals(numbers, column._float_type))
         if is_text(values):
-            censored = fit_censored(values, column.format, numbers, column.resolution)
+            censored = _fit_censored(values, column.format, numbers, column.resolution)
             column = replace(column, censored=censored, padded=_is_padded(values, column.format))
         return column if column.decimals is None else column._with_stride(numbers)
 
@@ -57,7 +91,7 @@ class Number(Measured):
     def number_of(self, value: Any) -> float:
         # In the config a number is written plainly, however the source writes it.
         plain = parse_numbers(pd.Series([str(value)]), None)[0]
-        return float(self._width(super().number_of(value if np.isnan(plain) else plain)))
+        return float(self._float_type(super().number_of(value if np.isnan(plain) else plain)))
 
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
         rounded = numbers
@@ -68,7 +102,9 @@ class Number(Measured):
             rounded = np.where(np.abs(numbers - sentinel) < self.resolution / 2, sentinel, rounded)
         for censored in self.censored:
             rounded = np.where(censored.covers(numbers), censored.number, rounded)
-        return np.clip(rounded, *self._capacity).astype(self._width).astype(float) + 0.0  # no negative zero
+        return (
+            np.clip(rounded, *self._dtype_range).astype(self._float_type).astype(float) + 0.0
+        )  # Adding 0 turns -0 into 0.
 
     def formatted(self, series: pd.Series) -> pd.Series:
         has_places = series.dtype.kind == "f" and self.resolution
@@ -94,19 +130,19 @@ class Number(Measured):
         return replace(self, decimals=decimals, stride=stride, sentinels=sentinels)
 
     @property
-    def _numpy(self) -> np.dtype:
+    def _numpy_dtype(self) -> np.dtype:
         dtype = getattr(self.dtype.plain, "numpy_dtype", self.dtype.plain)
         return dtype if dtype.kind in "iuf" else np.dtype(float)
 
     @property
-    def _width(self) -> type:
-        return self._numpy.type if self._numpy.kind == "f" else np.float64
+    def _float_type(self) -> type:
+        return self._numpy_dtype.type if self._numpy_dtype.kind == "f" else np.float64
 
     @property
-    def _capacity(self) -> tuple[float, float]:
-        if self._numpy.kind == "f":
-            return float(np.finfo(self._numpy).min), float(np.finfo(self._numpy).max)
-        limits = np.iinfo(self._numpy)
+    def _dtype_range(self) -> tuple[float, float]:
+        if self._numpy_dtype.kind == "f":
+            return float(np.finfo(self._numpy_dtype).min), float(np.finfo(self._numpy_dtype).max)
+        limits = np.iinfo(self._numpy_dtype)
         return float(limits.min), float(np.floor(np.nextafter(limits.max + 1.0, 0)))
 
     def _to_numbers(self, values: pd.Series) -> np.ndarray:
@@ -120,7 +156,7 @@ class Number(Measured):
         return values.to_numpy(float, na_value=np.nan)
 
     def _from_numbers(self, numbers: np.ndarray) -> pd.Series:
-        return pd.Series(np.round(numbers) if self._numpy.kind in "iu" else numbers)
+        return pd.Series(np.round(numbers) if self._numpy_dtype.kind in "iu" else numbers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,15 +180,15 @@ class Decimal(Number):
         return exact if pa.types.is_decimal(exact) else None
 
     @property
-    def _capacity(self) -> tuple[float, float]:
+    def _dtype_range(self) -> tuple[float, float]:
         if not self._exact:
-            return super()._capacity
+            return super()._dtype_range
         ceiling = 10.0 ** (self._exact.precision - self._exact.scale)
         largest = min(ceiling - 10.0**-self._exact.scale, ceiling * (1 - 1e-15))
         return -largest, largest
 
     def _to_numbers(self, values: pd.Series) -> np.ndarray:
-        # By way of text, since Arrow's own cast can miss the nearest float.
+        # Decimals are converted through text, since Arrow's cast can miss the nearest float.
         exact = values.dtype.type is decimal.Decimal
         return super()._to_numbers(values.astype(pd.ArrowDtype(pa.string())) if exact else values)
 
@@ -170,18 +206,18 @@ def _is_padded(texts: pd.Series, format: str | None) -> bool:
     return bool(digits.str.contains(r"\.\d*0$").sum() >= (places < places.max()).sum() / 20)
 
 
-def _decimals(numbers: np.ndarray, width: type) -> int | None:
-    """The fewest decimal places that write all but a few numbers, forgiving the noise of sums such as 0.1 + 0.2."""
-    noise = 4e-16 if width is np.float64 else float(np.finfo(width).eps) / 2
-    allowance = odd_allowance(numbers)
+def _decimals(numbers: np.ndarray, float_type: type) -> int | None:
+    """Find the fewest decimal places that nearly all the numbers need, ignoring float noise such as in 0.1 + 0.2."""
+    noise = 4e-16 if float_type is np.float64 else float(np.finfo(float_type).eps) / 2
+    allowance = max_outliers(numbers)
 
     def suffice(decimals: int, part: np.ndarray) -> bool:
         is_exact = np.abs(part) <= (_EXACT_UP_TO / 10.0**decimals if decimals else np.inf)
         exact = part[is_exact]
         rounded = np.round(exact, decimals)
-        is_odd = np.abs(rounded - exact) > noise * np.abs(exact)
-        # Numbers that would round to zero are no errors: the column spans several scales.
-        return bool(is_odd.sum() + (~is_exact).sum() <= allowance and (rounded[is_odd] == 0).sum() <= 1)
+        is_outlier = np.abs(rounded - exact) > noise * np.abs(exact)
+        # Several numbers that would round to zero are not typos, but show that the column spans several scales.
+        return bool(is_outlier.sum() + (~is_exact).sum() <= allowance and (rounded[is_outlier] == 0).sum() <= 1)
 
     head = numbers[: 2 * allowance + 100]
     return next((d for d in range(_MAX_DECIMALS + 1) if suffice(d, head) and suffice(d, numbers)), None)

@@ -35,7 +35,10 @@ class Personal(Invented):
 
 @dataclass(frozen=True, kw_only=True)
 class Name(Personal):
-    """First names, last names or full names."""
+    """First names, last names or full names.
+
+    A first or last name alone may be a real person's too. If real ones were avoided, their absence would reveal them.
+    """
 
     kind: Literal["name"] = "name"
     layout: NameLayout
@@ -52,11 +55,6 @@ class Name(Personal):
     @property
     def identifies(self) -> bool:
         return self.layout not in ("first", "last")
-
-    @property
-    def avoids_real(self) -> bool:  # type: ignore[override]
-        """A first or last name alone may be a real person's too. If it never were, its absence would say whose."""
-        return self.identifies
 
     def invent(self, request: Request) -> pd.Series:
         first, last = self._names(request)
@@ -105,7 +103,7 @@ class Username(Personal):
 
 @dataclass(frozen=True, kw_only=True)
 class Address(Invented):
-    """Street addresses. One from `examples` gets a new house number; without any, a last name is the street's."""
+    """Street addresses: one of `examples` with a new house number or, without any, a street named after a last name."""
 
     kind: Literal["address"] = "address"
     examples: list[str] = field(default_factory=list)

@@ -19,7 +19,7 @@ FEW_VALUES = 12
 _MAX_VALUES = 500
 _NAME_WORDS = "surname forename firstname lastname fullname fname lname vorname nachname nombre apellido prenom"
 _LOGINS = "username login handle nickname screenname alias"
-_AMBIGUOUS_ROLES = "account subject contact family household provider operator"  # these may head categories too
+_AMBIGUOUS_ROLES = "account subject contact family household provider operator"  # These may also name a category.
 _EMAIL = r"[^@\s]+@[^@\s]+\.\pL{2,}"
 _PHONE = r"[+(]?\d[\d ()./-]{7,}\d( ?x\d+)?"
 _PHONE_MARKS = r"^\+|\(\d+\)|^0\d+[ ./-]\d+[ .-]?\d{2}|^(?:1[ .-])?\d{3}[ .-]\d{3}[ .-]\d{4}"
@@ -51,7 +51,7 @@ def personal_kind(name: str, texts: pd.Series) -> Kind | None:
 
 
 def are_full_names(name: str, texts: pd.Series) -> pd.Series:
-    """Mask the distinct texts that are people's full names, if the column plainly holds those. Even one may be."""
+    """Mask the distinct texts that are people's full names, if the column clearly holds such names."""
     is_shaped = texts.str.fullmatch(_WORDS_OF_A_NAME) & texts.str.contains(" ")
     shaped = sample_of(texts[is_shaped]).head(_MAX_VALUES)
     if not len(shaped) or are_organisations(shaped):
@@ -89,7 +89,7 @@ def _are_usernames(name: str, texts: pd.Series) -> bool:
         return False
     if ends_with(name, _LOGINS) or words_of(name)[-2:] in (["user", "name"], ["screen", "name"]):
         return len(texts) > FEW_VALUES or not ends_with(name, "login handle alias") or _like_usernames(texts) > 0.3
-    if _most(texts, r"\p{Lu}[\p{Ll}-]+|[\p{Lu}-]+|\p{Lo}+"):  # plain words, which may be names
+    if _most(texts, r"\p{Lu}[\p{Ll}-]+|[\p{Lu}-]+|\p{Lo}+"):  # Plain words may be names.
         return False
     is_role = _names_a_role(name)
     if (is_role and len(texts) > FEW_VALUES and not _most(texts, r"\pL+[-_]?\d+")) or _most(texts, "@.*"):
@@ -116,7 +116,7 @@ def _like_usernames(texts: pd.Series) -> float:
 
 
 def _name_kind(name: str, texts: pd.Series) -> Kind | None:
-    """Words that are named like people's names, and look like no one's, are text: invented, but as no person."""
+    """Recognise people's names. A column that is named like one, but holds no known names, is invented as text."""
     if has_word(name, _NAME_WORDS) or (ends_with(name, "name") and has_word(name, f"{NAME_PARTS} {PEOPLE}")):
         return "name"
     is_named = words_of(name) == ["name"] or (_names_a_role(name) and len(texts) > FEW_VALUES)
@@ -124,10 +124,8 @@ def _name_kind(name: str, texts: pd.Series) -> Kind | None:
         if _share_a_noun(texts):
             return None
         first, last = _names_anywhere()
-        parts = [name_parts(text) for text in texts]
-        return (
-            "name" if np.mean([not (first.isdisjoint(own) and last.isdisjoint(own)) for own in parts]) > 0.5 else "text"
-        )
+        is_known = [not (first.isdisjoint(words) and last.isdisjoint(words)) for words in map(name_parts, texts)]
+        return "name" if np.mean(is_known) > 0.5 else "text"
     if len(texts) < (3 if texts.str.contains(" ").mean() > 0.5 else 10):
         return None
     is_hinted = has_word(name, f"{PEOPLE} name") and not has_word(name, THINGS)
@@ -140,8 +138,8 @@ def _are_names(texts: pd.Series, fraction: float) -> bool:
     known = given_names(texts, "last, first").drop_duplicates().isin(lists.first | name_lists("en").first)
     if (known.sum() >= 3 and known.mean() > fraction) or texts.str.contains(HONORIFIC).mean() > 0.5:
         return True
-    parts = (own for own in map(name_parts, texts) if len(own) > 1)
-    return sum(not (lists.first.isdisjoint(own) or lists.last.isdisjoint(own)) for own in parts) > len(texts) / 2
+    parts = (words for words in map(name_parts, texts) if len(words) > 1)
+    return sum(not (lists.first.isdisjoint(words) or lists.last.isdisjoint(words)) for words in parts) > len(texts) / 2
 
 
 def _share_a_noun(texts: pd.Series) -> bool:
@@ -158,7 +156,7 @@ def _names_a_role(name: str) -> bool:
 @cache
 def _names_anywhere() -> tuple[frozenset[str], frozenset[str]]:
     every = all_name_lists()
-    return frozenset().union(*(own.first for own in every)), frozenset().union(*(own.last for own in every))
+    return frozenset().union(*(lists.first for lists in every)), frozenset().union(*(lists.last for lists in every))
 
 
 def _most(texts: pd.Series, pattern: str) -> bool:

@@ -1,4 +1,4 @@
-"""Free text, which is replaced, and labels, of which only the rare are."""
+"""Free text, which is always replaced, and labels, of which only the rare values are replaced."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
@@ -18,19 +18,19 @@ from tree_assets.tables.naming import words_of
 
 RARE = "(rare)"  # the category of a label's rare values, until each is invented
 CODE = r"[!-~]*\d[!-~]*|[A-Z]{2,6}|[A-Z\d]+([ -][A-Z\d]*\d[A-Z\d]*)+"
-SERIAL = r"\d{3}|[\da-f-]{16}"  # a code that holds this is numbered, and no abbreviation
+SERIAL = r"\d{3}|[\da-f-]{16}"  # A code that contains this is a serial number, and not an abbreviation.
 _MAX_WORDS = 60
 _LABEL_WORDS, _PHRASE_WORDS = 3, 7
 
 
 @dataclass(frozen=True, kw_only=True)
 class Text(Invented):
-    """Words that say nothing real: phrases of the same sort, or numbered labels, or lorem ipsum."""
+    """Filler text: invented phrases of the same sort as the real ones, or numbered labels, or lorem ipsum."""
 
     kind: Literal["text"] = "text"
     words: list[str]
     lengths: list[int]  # deciles, in characters
-    label: str | None  # short values of no known sort become "Title 17"
+    label: str | None  # Short values of no known sort become this label and a number, such as "Title 17".
     phrases: list[str] = field(default_factory=list)
 
     identifies = False
@@ -54,7 +54,7 @@ class Text(Invented):
 
     def invent(self, request: Request) -> pd.Series:
         groups, key = request.groups, (request.seed, self.name)
-        if self.phrases:  # once all are used, they are numbered
+        if self.phrases:  # Once all the phrases are used, they repeat with a number.
             cycle, index = np.divmod(groups, len(self.phrases))
             phrases = words_at(self.phrases, shuffled(index, len(self.phrases), *key))
             return phrases.where(cycle == 0, joined(phrases, " ", cycle + 1))
@@ -86,6 +86,6 @@ class Label(BaseColumn):
         return cls(rare=rare.fit(values, **common | {"dtype": Dtype("str")}), **common)
 
     def invent(self, request: Request) -> pd.Series:
-        """A value for each row, should it be rare. Unlike those of a text, they may repeat."""
+        """Invent a value for each row, to be used if its label is rare. Unlike those of `Text`, they may repeat."""
         phrases = self.rare.phrases if isinstance(self.rare, Text) else []
         return one_of(phrases, request.groups, request.seed, self.name) if phrases else self.rare.invent(request)

@@ -1,4 +1,4 @@
-"""Dates, timestamps and durations, each on the grid that the source keeps to."""
+"""Dates, timestamps and durations, each rounded to the same grid as in the source."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, time
@@ -12,7 +12,7 @@ from tree_assets.tables.dtypes import arrow_type, is_text
 from tree_assets.tables.frames import sample_of
 from tree_assets.tables.io.spelling.times import format_clock, format_timestamps, parse_clock, parse_timestamps
 from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.grid import odd_allowance, on_grid, widest_grid
+from tree_assets.tables.kinds.grid import max_outliers, on_grid, widest_grid
 
 DAY = 86_400
 _MICRO = 1_000_000
@@ -54,12 +54,12 @@ class _Calendar(Measured):
 
 @dataclass(frozen=True, kw_only=True)
 class Date(_Calendar):
-    """Counted in days since 1970, by the local calendar."""
+    """A date, counted in days since 1970 by the local calendar."""
 
     kind: Literal["date"] = "date"
     stride: int = 1  # days, or months if there is a day of the month
     phase: int = 0
-    day_of_month: int | None = None  # 31 is the last, whatever the month
+    day_of_month: int | None = None  # 31 stands for the last day of any month.
 
     treatment = "modelled as a date"
 
@@ -99,7 +99,7 @@ class Date(_Calendar):
 
 @dataclass(frozen=True, kw_only=True)
 class _InSeconds(Measured):
-    """Counted in seconds."""
+    """A timestamp or a duration, counted in seconds."""
 
     stride: int = 1  # microseconds
     phase: int = 0
@@ -125,7 +125,7 @@ class _InSeconds(Measured):
 
 @dataclass(frozen=True, kw_only=True)
 class Datetime(_Calendar, _InSeconds):
-    """Counted in seconds since 1970, UTC."""
+    """A timestamp, counted in seconds since 1970 in UTC."""
 
     kind: Literal["datetime"] = "datetime"
 
@@ -136,14 +136,12 @@ class Datetime(_Calendar, _InSeconds):
         return cls(zone=_zone(values, common["format"]), **common)._on_grid_of(values)
 
     def wall_clock(self, seconds: np.ndarray) -> np.ndarray:
-        """The same timestamps, counted as the local clock shows them."""
+        """Convert seconds since 1970 from UTC to local time."""
         return _seconds(self._zoned(seconds).dt.tz_localize(None)) if self.zone else seconds
 
     def _zoned(self, seconds: np.ndarray) -> pd.Series:
         timestamps = self._ticks(np.clip(seconds, _FIRST_DAY * DAY, (_LAST_DAY + 1) * DAY), "datetime64")
-        if (
-            seconds >= (_LAST_DAY + 1) * DAY
-        ).any():  # A float rounds the last microsecond of 9999 up to the year 10000.
+        if (seconds >= (_LAST_DAY + 1) * DAY).any():  # A float rounds the last microsecond of 9999 up to 10000.
             timestamps = timestamps.dt.as_unit("us").clip(upper=pd.Timestamp(datetime.max))
         return timestamps.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else timestamps
 
@@ -196,7 +194,7 @@ def _day_of_month(days: np.ndarray) -> int | None:
     dates = pd.DatetimeIndex(counts.index.to_numpy().astype("datetime64[D]"))
     by_day = counts.groupby(dates.day).sum()
     day, rows = max((31, counts[dates.is_month_end].sum()), (by_day.idxmax(), by_day.max()), key=lambda pair: pair[1])
-    return int(day) if len(days) - rows <= odd_allowance(days) else None
+    return int(day) if len(days) - rows <= max_outliers(days) else None
 
 
 def _zone(values: pd.Series, format: str | None) -> str | None:

@@ -1,7 +1,7 @@
-"""Finding the subjects of a table that has no key for them, by their traits: the columns that all their rows repeat.
+"""Finding the subjects of a table that has no key for them, by their traits: columns that are constant per subject.
 
-Rows that agree in one column are paired, and the columns in which those pairs agree too are candidate traits. A
-candidate is kept if its combinations are many, repeat far more than chance would have it, and are no look-up.
+Rows that agree in one column are paired, and the other columns in which those pairs agree are candidate traits. A
+candidate is kept if it has many combinations, they repeat far more than by chance, and they are no look-up table.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,23 +20,23 @@ from tree_assets.tables.linkage import combined, connected, informative_codes
 from tree_assets.tables.naming import AGENTS, BIRTH, MEASURES, SUBJECTS, THINGS, has_word
 
 _MIN_SUBJECTS, _OUTLIERS = 20, 5
-_MIN_SUBJECTS_PER_ROW = 4  # of one subject. Fewer and larger groups are more often shops or regions.
+_MIN_SUBJECTS_PER_ROW = 4  # for each row of a typical subject, since a few large groups are usually shops or regions
 _MIN_PAIRS, _MAX_PAIRS, _MAX_COMPARED_CELLS = 8, 3_000, 150_000
-_MAX_FALSE_MATCHES = 0.25  # for each subject, by a key of independent columns
-_ROWS_PER_SUBJECT = 12  # Only so many are judged, so that one huge subject does not hide the others.
+_MAX_FALSE_MATCHES = 0.25  # expected for each subject, if the key's columns were independent
+_ROWS_PER_SUBJECT = 12  # Only this many are used, so that one huge subject does not outweigh the others.
 _SEARCHED_ROWS, _SEARCHED_COLUMNS = 30_000, 1_000
-_MIN_SCORE = 3  # standard errors beyond chance, for two rows' agreement in a column to count
+_MIN_SCORE = 3  # Agreement in a column counts if it is this many standard errors above chance.
 _MAX_ANCHORS, _MAX_DEPTH, _MAX_TRAITS = 16, 5, 12
-_MIN_KAPPA, _MIN_LINKED_KAPPA = 0.8, 0.7  # Cohen's, between rows of one subject. The rest are changes and typos.
+_MIN_KAPPA, _MIN_LINKED_KAPPA = 0.8, 0.7  # Cohen's kappa within a subject, allowing for changes and typos
 _MIN_LIFT = 3  # how many times as often as by chance the combinations must repeat
-_MIN_DETERMINED = 0.9  # of the combinations, for some columns to determine the rest
+_MIN_DETERMINED = 0.9  # Columns determine the others if they tell this fraction of the combinations apart.
 _PERSONAL = ("name", "email", "username", "phone", "address")
 _DECADE = {"date": 3652.5, "datetime": 3652.5 * 86_400}
 
 
 @dataclass(frozen=True)
-class _Table:
-    """The columns that repeat, the finest first, with the rows in an order that follows from their values alone."""
+class _CodedTable:
+    """The columns with repeated values as codes, most distinct first. The rows are sorted by a hash of their values."""
 
     columns: list[Column]
     values: list[np.ndarray]  # the sorted number of each code
@@ -67,11 +67,11 @@ class _Table:
 
     @property
     def stride(self) -> int:
-        """One in so many values is searched."""
+        """The step between the values that are sampled."""
         return -(-len(self.codes) // _SEARCHED_ROWS)
 
     def sample(self, column: int) -> np.ndarray:
-        """The rows that have some of a column's values. A sample of rows would part those of one subject."""
+        """Sample a column's values, and give all their rows. Sampling the rows would split up subjects."""
         codes = self.codes[:, column]
         return np.flatnonzero((codes >= 0) & (codes % self.stride == 0))[: 4 * _SEARCHED_ROWS]
 
@@ -108,15 +108,15 @@ def find_match_keys(frame: pd.DataFrame, columns: Sequence[Column]) -> list[list
         Nothing if the rows seem unrelated. Otherwise the first key has the subjects' traits, and the others are the
         parts of it that still tell subjects apart, so that a row with a changed or empty cell is linked too.
     """
-    if len(frame) < _MIN_SUBJECTS or not (table := _Table.of(frame, columns)):
+    if len(frame) < _MIN_SUBJECTS or not (table := _CodedTable.of(frame, columns)):
         return []
     ranked = [(rank, traits) for traits in dict.fromkeys(_candidates(table)) if (rank := _rank(table, traits))]
     keys = _tolerant_keys(table, max(ranked)[1]) if ranked else []
     return [[table.columns[column].name for column in key] for key in keys]
 
 
-def _candidates(table: _Table) -> Iterator[tuple[int, ...]]:
-    """Yield sets of columns that a part of them determines. That part grows from an anchor, one column at a time."""
+def _candidates(table: _CodedTable) -> Iterator[tuple[int, ...]]:
+    """Yield sets of columns that a smaller key determines. Each key grows greedily from an anchor column."""
     anchors = []
     for anchor, column in enumerate(table.columns):
         if len(table.values[anchor]) < _MIN_SUBJECTS / 2 and not _is_birth_date(column):
@@ -140,7 +140,7 @@ def _candidates(table: _Table) -> Iterator[tuple[int, ...]]:
             key.append(int(scores.argmax()))
 
 
-def _rank(table: _Table, traits: tuple[int, ...]) -> tuple[bool, float, int] | None:
+def _rank(table: _CodedTable, traits: tuple[int, ...]) -> tuple[bool, float, int] | None:
     """Rank a candidate, or give None if it describes no subjects. People come first, and then the most repeats."""
     rows = table.sample(traits[0])
     groups = table.groups(traits, rows)
@@ -150,53 +150,53 @@ def _rank(table: _Table, traits: tuple[int, ...]) -> tuple[bool, float, int] | N
     if not (is_many or any(map(_is_birth_date, columns))) or all(isinstance(column, Invented) for column in columns):
         return None
     codes = {column: table.codes[rows[first], column] for column in traits}
-    facts = _independent(table, codes)
+    independent = _independent_traits(table, codes)
     fine = [column for column in traits if _distinct(codes, [column]) >= len(sizes) / 4]
     is_personal = any(_is_personal(table.columns[column], table.values[column]) for column in fine)
-    if len(facts) < 2 or not _are_subjects(table, codes, facts, sizes, is_personal):
+    if len(independent) < 2 or not _are_subjects(table, codes, independent, sizes, is_personal):
         return None
     labels = [column for column in fine if len(table.values[column]) >= _MIN_DETERMINED * len(sizes) * table.stride]
     judged = rows[_ranks_within(groups) < _ROWS_PER_SUBJECT]
-    if _is_lookup(table, labels, len(facts), is_personal) or _repeats_by_chance(table, codes, judged):
+    if _is_lookup(table, labels, len(independent), is_personal) or _repeats_by_chance(table, codes, judged):
         return None
     return is_personal and is_many, (len(rows) - len(sizes)) * table.stride, len(traits)
 
 
 def _are_subjects(
-    table: _Table, codes: dict[int, np.ndarray], facts: list[int], sizes: np.ndarray, is_personal: bool
+    table: _CodedTable, codes: dict[int, np.ndarray], independent: list[int], sizes: np.ndarray, is_personal: bool
 ) -> bool:
-    """Whether combinations with so many rows each are many and repeat. The weaker the traits, the more it takes."""
+    """Whether the combinations, with `sizes` rows each, are numerous and repeat enough. Weaker traits need more."""
     count, rows = len(sizes), np.minimum(sizes, _ROWS_PER_SUBJECT)
-    share = rows[sizes > 1].sum() / rows.sum() * (1 - table.frequencies[table.offsets[facts[0]] - 1])
-    measured = [fact for fact in facts if isinstance(table.columns[fact], Measured)]
+    share = rows[sizes > 1].sum() / rows.sum() * (1 - table.frequencies[table.offsets[independent[0]] - 1])
+    measured = [trait for trait in independent if isinstance(table.columns[trait], Measured)]
     # Like a salary, these are sparse in their range, so two subjects seldom have one value.
     unique = [
-        fact
-        for fact in facts
-        if _distinct(codes, [fact]) >= 0.6 * count and not (fact in measured and _is_regular(table.values[fact]))
+        trait
+        for trait in independent
+        if _distinct(codes, [trait]) >= 0.6 * count and not (trait in measured and _is_regular(table.values[trait]))
     ]
     is_strong, usual = is_personal or len(unique) > 2, np.sort(sizes)[:-_OUTLIERS]
     if not is_strong and count * table.stride < _MIN_SUBJECTS_PER_ROW * np.average(usual, weights=usual):
         return False
-    is_redundant = _distinct(codes, facts[1:]) >= count / 2
+    is_redundant = _distinct(codes, independent[1:]) >= count / 2
     if not (unique or is_personal):  # Coarse traits, such as age and height, coincide in unrelated rows too.
-        return bool(is_redundant and facts[:2] == measured[:2] and share >= 0.85 and np.mean(sizes == 1) <= 0.4)
+        return bool(is_redundant and independent[:2] == measured[:2] and share >= 0.85 and np.mean(sizes == 1) <= 0.4)
     if share >= (0.5 if is_redundant else 0.75) and (is_strong or np.mean(sizes == 1) <= 0.45):
         return True
     # Where few subjects repeat, they must have values that nobody else has, unlike the rows of defaults in any table.
     recurring = sizes >= (2 if is_strong and share >= 0.05 else 5)
-    is_exclusive = np.all([np.bincount(codes[fact] + 1)[codes[fact] + 1] <= 2 for fact in unique[:2]], axis=0)
+    is_exclusive = np.all([np.bincount(codes[trait] + 1)[codes[trait] + 1] <= 2 for trait in unique[:2]], axis=0)
     return bool(len(unique) > 1 and (sizes[recurring] - 1).sum() >= _MIN_PAIRS and is_exclusive[recurring].mean() > 0.7)
 
 
-def _independent(table: _Table, codes: dict[int, np.ndarray]) -> list[int]:
-    """The traits that say something new: an age in months, its square and its band are one fact."""
-    facts: list[int] = []
+def _independent_traits(table: _CodedTable, codes: dict[int, np.ndarray]) -> list[int]:
+    """Drop the traits that follow from earlier ones, as an age band follows from an age in months."""
+    independent: list[int] = []
     for column, cells in codes.items():
-        ordered = (codes[fact] for fact in facts if isinstance(table.columns[fact], Measured))
+        ordered = (codes[trait] for trait in independent if isinstance(table.columns[trait], Measured))
         if not any(_varies_smoothly(cells, along, isinstance(table.columns[column], Measured)) for along in ordered):
-            facts.append(column)
-    return facts
+            independent.append(column)
+    return independent
 
 
 def _varies_smoothly(cells: np.ndarray, along: np.ndarray, is_ordered: bool) -> bool:
@@ -223,10 +223,10 @@ def _is_regular(values: np.ndarray) -> bool:
     return len(gaps) > 0 and bool(np.mean(np.abs(gaps / np.median(gaps) - 1) <= 0.15) >= 0.7)
 
 
-def _is_lookup(table: _Table, labels: list[int], facts: int, is_personal: bool) -> bool:
-    """Whether one of these columns, each of which determines the traits, is a calendar or names things.
+def _is_lookup(table: _CodedTable, labels: list[int], trait_count: int, is_personal: bool) -> bool:
+    """Whether any of the `labels`, each of which determines the traits, is a calendar or identifies things.
 
-    The rows cannot tell a product and its price from a person and their pay. So there a column's name breaks the tie.
+    The values cannot tell a product and its price from a person and their pay, so the column's name decides.
     """
     names = []
     for label in labels:
@@ -241,10 +241,10 @@ def _is_lookup(table: _Table, labels: list[int], facts: int, is_personal: bool) 
         return True
     if not names or is_personal or any(has_word(name, SUBJECTS) for name in names):
         return False
-    return facts < 4 or any(has_word(name, f"{THINGS} {MEASURES}") for name in names)
+    return trait_count < 4 or any(has_word(name, f"{THINGS} {MEASURES}") for name in names)
 
 
-def _repeats_by_chance(table: _Table, codes: dict[int, np.ndarray], rows: np.ndarray) -> bool:
+def _repeats_by_chance(table: _CodedTable, codes: dict[int, np.ndarray], rows: np.ndarray) -> bool:
     """Whether the traits follow from a few columns that repeat as independent ones would, as a total does."""
     key, count = list(codes), len(next(iter(codes.values())))
     for column in codes:
@@ -258,8 +258,8 @@ def _repeats_by_chance(table: _Table, codes: dict[int, np.ndarray], rows: np.nda
     return observed < _MIN_LIFT * expected
 
 
-def _tolerant_keys(table: _Table, traits: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """The traits, and each part of them that links more rows without mixing subjects up."""
+def _tolerant_keys(table: _CodedTable, traits: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Give the traits as a match key, followed by each subset that links more rows without merging subjects."""
     rows = np.arange(len(table.codes))
     keys, subjects = [traits], connected([table.groups(traits)], len(rows))
     _, first, sizes = np.unique(subjects, return_index=True, return_counts=True)
