@@ -1,4 +1,4 @@
-"""Work on rows in batches of a fixed size, so that no sum depends on the number of threads."""
+"""Processing rows in batches of a fixed size, so that no sum depends on the number of threads."""
 
 from collections.abc import Callable
 from typing import TypeVar

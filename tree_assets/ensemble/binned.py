@@ -11,12 +11,11 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.ensemble.batches import each_batch
-from tree_assets.ensemble.bins import Bins, fit_bins
+from tree_assets.ensemble.bins import BinnedRows, Bins, fit_bins
 from tree_assets.ensemble.folds import Fold, Units, all_rows_fold, make_folds
 from tree_assets.ensemble.linear import Linear, fit_linear, mean_linear
 from tree_assets.ensemble.objective import Objective, fit_objective
 from tree_assets.ensemble.options import Binning, Loss
-from tree_assets.ensemble.rows import BinnedRows
 from tree_assets.ensemble.target import class_warnings, leak_warnings
 from tree_assets.ensemble.trees import BoostedTrees
 from tree_assets.tables.entities import entity_codes
@@ -44,7 +43,7 @@ class Encoder:
 
 @dataclass(frozen=True)
 class Examples:
-    """Some rows of a table, by position, so that the table is not copied."""
+    """Some rows of a table, with their targets. They are given by position, so that the table is not copied."""
 
     frame: pd.DataFrame
     target: pd.Series
@@ -86,7 +85,7 @@ class Binned:
         return list(starmap(slice, pairwise(ends)))
 
     def held_out_margins(self, models: Sequence[Linear | BoostedTrees]) -> np.ndarray:
-        """The margins of `held_out`. Each fold's model predicts its rows, and their mean the validation rows."""
+        """The margins of `held_out`. `models` has one for each fold, and a last one for the validation rows."""
         codes, pairs = self.held_out.codes, zip(models, self.held_out_parts, strict=True)
         return np.concatenate([model.margins(codes[part], self.objective.outputs) for model, part in pairs])
 
@@ -129,11 +128,10 @@ def _weighted(train: BinnedRows, valid: BinnedRows, objective: Objective, option
     weighted = []
     for rows in (train, valid):
         weights = rows.weights * np.where((rows.y == 1) & (len(objective.classes) == 2), positive_weight, 1)
-        weights /= weights.max(initial=0)  # so that their sum cannot overflow
+        weights /= weights.max(initial=0)  # This keeps their sum from overflowing.
         # Rounding to float32 drops the last digits, so that weights which differ only by a factor give the same model.
-        weighted.append(
-            replace(rows, weights=(weights * len(weights) / weights.sum()).astype(np.float32).astype(float))
-        )
+        weights = (weights * len(weights) / weights.sum()).astype(np.float32)
+        weighted.append(replace(rows, weights=weights.astype(float)))
     return weighted
 
 

@@ -10,7 +10,8 @@ from tree_assets.ensemble.kernels import count_edges_below, read_only
 from tree_assets.ensemble.lightgbm_params import MAX_BIN
 
 MISSING = 0
-MAX_CATEGORIES = 1023  # of one feature; rarer categories count as missing
+MAX_CATEGORIES = 1023  # A feature's rarer categories count as missing.
+_STANDARD_ERRORS = 2.0
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,30 @@ def _cuts(values: np.ndarray, counts: np.ndarray, max_bin: int) -> np.ndarray:
     midpoints = (values[:-1] + values[1:]) / 2
     if len(values) <= max_bin:
         return midpoints
-    # A point mass fills only one bin, so its count is capped at the bin size, which lowers that size in turn.
+    # A very common value fills only one bin, so its count is capped at the bin size, which lowers that size in turn.
     while counts.max() > 1.1 * (bin_size := counts.sum() / max_bin):
         counts = np.minimum(counts, bin_size)
     middles = counts.cumsum() - counts / 2
     return midpoints[np.diff(middles // bin_size) > 0][: max_bin - 1]
+
+
+@dataclass(frozen=True)
+class BinnedRows:
+    """Rows as the sub-models are trained on them: bin codes, targets and weights."""
+
+    codes: Array  # (rows, features)
+    y: Array  # (rows,), from `Objective.encode`
+    weights: Array  # (rows,): the user's sample weights, scaled to a mean of 1
+
+    def take(self, rows: np.ndarray | slice) -> "BinnedRows":
+        return BinnedRows(self.codes[rows], self.y[rows], self.weights[rows])
+
+    def concatenate(self, rows: "BinnedRows") -> "BinnedRows":
+        if not len(self.y):
+            return rows
+        return BinnedRows(np.r_[self.codes, rows.codes], np.r_[self.y, rows.y], np.r_[self.weights, rows.weights])
+
+    def is_clearly_positive(self, values: np.ndarray) -> bool:
+        """Whether the weighted mean of `values` (rows,) is above 0 by more than sampling error explains."""
+        weighted = values * self.weights
+        return bool(weighted.mean() > _STANDARD_ERRORS * weighted.std() / np.sqrt(len(weighted)))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
+from tree_assets.ensemble.bins import BinnedRows
 from tree_assets.ensemble.objective import Objective
-from tree_assets.ensemble.rows import BinnedRows
 
 # Precisions of normal priors, which keep a few held-out rows from moving the blend far from the plain mean.
 _WEIGHT_PRECISION, _SCALE_PRECISION, _OFFSET_PRECISION = 30.0, 10.0, 1.0
@@ -22,9 +22,10 @@ class Blend:
 
 
 def fit_blend(margins: np.ndarray, rows: BinnedRows, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
-    """The weights ≥ 0 (models,) and offset (outputs,) that give `margins` (models, rows, outputs) the least loss.
+    """Fit the non-negative weights (models,) and the offset (outputs,) that minimize the blend's loss.
 
-    The weights need not add up to 1: their sum is the temperature of Platt's scaling.
+    `margins` has the shape (models, rows, outputs). The weights need not add up to 1, since their sum acts as the slope
+    in Platt scaling.
     """
     count, means = len(margins), np.average(margins, axis=1, weights=rows.weights)
     centre, centred = means.mean(axis=0), margins - means[:, None]
@@ -41,17 +42,11 @@ def fit_blend(margins: np.ndarray, rows: BinnedRows, objective: Objective) -> tu
         gradients = objective.gradients(rows.y, blended) * rows.weights[:, None] / loss_unit
         deviations, excess = weights - weights.mean(), weights.sum() - 1
         loss = (objective.losses(rows.y, blended) * rows.weights).sum() / loss_unit
-        prior = (
-            _WEIGHT_PRECISION * deviations @ deviations
-            + _SCALE_PRECISION * excess**2
-            + _OFFSET_PRECISION * shift @ shift
-        )
-        weight_gradients = (
-            np.einsum("ro,mro", gradients, centred) + _WEIGHT_PRECISION * deviations + _SCALE_PRECISION * excess
-        )
-        return loss + prior / 2, np.r_[
-            weight_gradients, offset_unit * gradients.sum(axis=0) + _OFFSET_PRECISION * shift
-        ]
+        weight_prior = _WEIGHT_PRECISION * deviations @ deviations + _SCALE_PRECISION * excess**2
+        prior = weight_prior + _OFFSET_PRECISION * shift @ shift
+        by_weight = np.einsum("ro,mro", gradients, centred) + _WEIGHT_PRECISION * deviations + _SCALE_PRECISION * excess
+        by_offset = offset_unit * gradients.sum(axis=0) + _OFFSET_PRECISION * shift
+        return loss + prior / 2, np.r_[by_weight, by_offset]
 
     start = np.r_[np.full(count, 1 / count), np.zeros(objective.outputs)]
     bounds = [(0, None)] * count + [(None, None)] * objective.outputs

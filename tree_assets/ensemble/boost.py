@@ -1,6 +1,6 @@
 """Training one sub-model, and the baselines that the ensemble is compared with."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,27 @@ from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
 from tree_assets.ensemble.batches import each_batch
 from tree_assets.ensemble.binned import Binned
+from tree_assets.ensemble.bins import BinnedRows
 from tree_assets.ensemble.boosters import Boosted, Training, boost, objective_params
 from tree_assets.ensemble.folds import Units, all_rows_fold, make_folds
 from tree_assets.ensemble.lightgbm_params import CLASS_WEIGHTS, for_features
 from tree_assets.ensemble.options import REFERENCE_EPOCHS, Boosting
 from tree_assets.ensemble.permutation import loss_increases, standardized
-from tree_assets.ensemble.rows import BinnedRows
-from tree_assets.ensemble.shapes import TRIAL, shaped_training
 from tree_assets.ensemble.trees import BoostedTrees
 
-_CURVE_ROWS = 500  # the sample on which a sub-model with folds measures its training loss, which is only displayed
+_CURVE_ROWS = 500  # With folds, the training loss is only displayed, so it is measured on a sample.
 _BASELINE_ROUNDS, _BASELINE_PATIENCE = 2_000, 50
+_TRIAL_PARAMS = {"num_leaves": 12, "learning_rate": 0.2, "lambda_l2": 5}
+
+_ROUNDS, _PATIENCE, _MIN_GAIN = 400, 25, 1e-4
+# The learning rate grows with the rounds. A noisy table stops early, while the rate is low. A clean table goes on, and
+# would need thousands of rounds at that rate.
+_ROUNDS_TO_DOUBLE, _DOUBLINGS, _ROUNDS_PER_RATE = 100, 2, 20
+_SLOW_ROUNDS = 5_000  # the limit if the user sets the learning rate or the patience
+_SMALL_TABLE, _MAX_GROWTH = 4_000, 5  # A table with more rows gets larger trees.
+_COMMON = {"cat_smooth": 20, "min_data_per_group": 20, "max_cat_to_onehot": 8}
+_BAGGED = {"bagging_fraction": 0.8, "bagging_freq": 1}
+_RANDOM_SPLITS = {"extra_trees": True}
 
 
 @dataclass(frozen=True)
@@ -101,7 +111,7 @@ def fit_sub_model(
 
 
 def plan_training(k: int, binned: Binned, kept: list[int], options: Boosting) -> Training:
-    """How to train sub-model k: with LightGBM's defaults if the rounds are fixed, or else with the k-th shape.
+    """Choose how to train sub-model k: with LightGBM's defaults if the rounds are fixed, or else with the k-th shape.
 
     The user's parameters override either.
     """
@@ -115,15 +125,14 @@ def plan_training(k: int, binned: Binned, kept: list[int], options: Boosting) ->
         params |= user_params | objective_params(binned.objective)
         return Training(params, kept, options.fixed_rounds, options.early_stopping_rounds)
     plain = Training(params, kept, REFERENCE_EPOCHS, options.early_stopping_rounds)
-    training = shaped_training(
-        k, binned, plain, {name: value for name, value in user_params.items() if name not in CLASS_WEIGHTS}
-    )
+    user_params = {name: value for name, value in user_params.items() if name not in CLASS_WEIGHTS}
+    training = _shaped_training(k, binned, plain, user_params)
     return training if len(binned.held_out.y) else replace(training, rounds=plain.rounds)
 
 
 def trial_margins(binned: Binned, weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Train a quick model with these row weights, and return its held-out margins."""
-    training = Training(_base_params(binned, 0) | TRIAL, list(range(len(binned.names))), 50, patience=5)
+    training = Training(_base_params(binned, 0) | _TRIAL_PARAMS, list(range(len(binned.names))), 50, patience=5)
     return _held_out_margins(binned, boost(binned, weights, training, n_jobs), from_linear=False)
 
 
@@ -131,12 +140,9 @@ def fit_baselines(binned: Binned, units: Units | None, seed: int, n_jobs: int | 
     """Fit the baselines: one LightGBM model, with its rounds chosen by cross-validation, and the best constant."""
     train = binned.train
     folds = [fold for fold in make_folds(train.y, units, len(binned.valid.y), seed) if len(fold.held_out)]
-    training = Training(
-        _base_params(binned, seed), list(range(len(binned.names))), _BASELINE_ROUNDS, _BASELINE_PATIENCE
-    )
-    boosted = boost(
-        replace(binned, folds=[*folds, all_rows_fold(len(train.y))]), np.ones(len(train.y)), training, n_jobs
-    )
+    binned, all_features = replace(binned, folds=[*folds, all_rows_fold(len(train.y))]), list(range(len(binned.names)))
+    training = Training(_base_params(binned, seed), all_features, _BASELINE_ROUNDS, _BASELINE_PATIENCE)
+    boosted = boost(binned, np.ones(len(train.y)), training, n_jobs)
     return Baselines(boosted.mean, binned.objective.constant(train.y, train.weights))
 
 
@@ -196,3 +202,53 @@ def _staged_losses(
 
     totals = each_batch(total_losses, len(rows.y), n_jobs)
     return margins, (np.sum(totals, axis=0) / rows.weights.sum()).tolist() if totals else []
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """The tree size, regularization and sampling of a sub-model whose rounds are found on held-out rows."""
+
+    leaves: int
+    learning_rate: float
+    min_data_in_leaf: int
+    lambda_l2: float
+    max_bin: int
+    extra_params: dict[str, Any] = field(default_factory=dict)
+    from_linear: bool = False
+
+
+# The shapes make different errors, so their blend beats each of them. They are ordered so that any prefix is a good
+# set, for a lower `num_models`.
+_SHAPES = (
+    _Shape(20, 0.08, 3, 6, 128, _RANDOM_SPLITS),
+    _Shape(24, 0.06, 5, 3, 64, _BAGGED | {"feature_fraction_bynode": 0.3}),
+    _Shape(12, 0.05, 20, 10, 255, _BAGGED | {"feature_fraction_bynode": 0.3}, from_linear=True),
+    _Shape(10, 0.1, 2, 10, 255, _RANDOM_SPLITS),
+    _Shape(4, 0.06, 10, 3, 64, _BAGGED | {"feature_fraction": 0.6}, from_linear=True),
+    _Shape(12, 0.06, 5, 3, 64, _BAGGED | _RANDOM_SPLITS, from_linear=True),
+)
+
+
+def _shaped_training(k: int, binned: Binned, base: Training, user_params: dict[str, Any]) -> Training:
+    """How to train sub-model k. The user's parameters override those of the shape."""
+    shape, rows = _SHAPES[(k - 1) % len(_SHAPES)], len(binned.train.y)
+    params = base.params | _COMMON | shape.extra_params
+    params |= {
+        "num_leaves": round(shape.leaves * np.clip((rows / _SMALL_TABLE) ** 0.35, 1, _MAX_GROWTH)),
+        "min_data_in_leaf": min(shape.min_data_in_leaf, base.params["min_data_in_leaf"]),
+        "learning_rate": shape.learning_rate,
+        "lambda_l2": shape.lambda_l2,
+    }
+    if user_params.get("data_sample_strategy") == "goss" or rows < 10:  # LightGBM cannot use bagging then.
+        params = {name: value for name, value in params.items() if name not in _BAGGED}
+    steps = () if "learning_rate" in user_params else range(0, _DOUBLINGS * _ROUNDS_TO_DOUBLE + 1, _ROUNDS_PER_RATE)
+    return Training(
+        params | user_params,
+        base.kept,
+        _SLOW_ROUNDS if base.patience or not steps else _ROUNDS,
+        base.patience or _PATIENCE,
+        min_gain=_MIN_GAIN,
+        learning_rates={done: shape.learning_rate * 2 ** (done / _ROUNDS_TO_DOUBLE) for done in steps[1:]},
+        max_bin=user_params.get("max_bin", shape.max_bin),
+        from_linear=shape.from_linear and bool(binned.linear),
+    )

@@ -10,14 +10,13 @@ from joblib import effective_n_jobs
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.ensemble.binned import Binned
-from tree_assets.ensemble.bins import MAX_CATEGORIES, MISSING, Bins
+from tree_assets.ensemble.bins import MAX_CATEGORIES, MISSING, BinnedRows, Bins
 from tree_assets.ensemble.lightgbm_params import MAX_BIN
 from tree_assets.ensemble.objective import Objective
-from tree_assets.ensemble.rows import BinnedRows
 from tree_assets.ensemble.trees import CELLS, BoostedTrees, mean_of, parse_trees
 
 IMPORTANCES = ("split", "gain")
-_CELLS_PER_THREAD = 250_000  # with fewer, a thread waits longer than it works
+_CELLS_PER_THREAD = 250_000  # With fewer cells, a thread would wait longer than it works.
 _FIXED = {
     "verbosity": -1,
     # One thread sums each feature's histogram, so the trees do not depend on the number of threads.
@@ -88,8 +87,7 @@ def objective_params(objective: Objective) -> dict[str, Any]:
     if objective.classes:
         return {"objective": "multiclass" if objective.outputs > 1 else "binary", "num_class": objective.outputs}
     if objective.loss == "huber":
-        # Boosting starts from the median, as Huber's steps are too short to recover from a mean that outliers have
-        # moved.
+        # Boosting starts from the median, since Huber's steps are too short to recover from a skewed mean.
         return {"objective": "huber", "alpha": objective.huber_delta, "boost_from_average": False}
     return {"objective": objective.loss}
 
@@ -123,7 +121,8 @@ def _boost_jointly(
 ) -> tuple[list[int], list[float]]:
     """Add rounds to all the boosters. Stopping them on their joint loss overfits far less than stopping each."""
     total_weight, learning_rates = sum(valid_weights), training.learning_rates
-    losses: list[float] = []
+    pairs, losses = zip(boosters, valid_weights, strict=True), list[float]()
+    validated = [(booster, weight / total_weight) for booster, weight in pairs if weight]
     best, best_rounds, min_delta = 0, [0], training.params.get("early_stopping_min_delta", 0)
     for done in range(training.rounds):
         stop_if_cancelled()
@@ -132,10 +131,7 @@ def _boost_jointly(
                 booster.reset_parameter({"learning_rate": learning_rates[done]})
             booster.update()
         if total_weight:
-            pairs = zip(boosters, valid_weights, strict=True)
-            losses.append(
-                sum(weight / total_weight * booster.eval_valid()[0][2] for booster, weight in pairs if weight)
-            )
+            losses.append(sum(share * booster.eval_valid()[0][2] for booster, share in validated))
         if not (total_weight and done) or losses[-1] < losses[best] - min_delta - training.min_gain * abs(losses[best]):
             # A round in which no split is found adds no tree.
             best, best_rounds = done, [booster.current_iteration() for booster in boosters]
@@ -171,9 +167,8 @@ def _reference_dataset(bins: Bins, training: Training, params: dict[str, Any]) -
         is_category &= highest > 2
         highest = highest + (~is_category & (highest < MAX_BIN))
     if training.max_bin < MAX_BIN:
-        params = params | {
-            "max_bin_by_feature": np.where(is_category, params["max_bin"], training.max_bin + 1).tolist()
-        }
+        max_bins = np.where(is_category, params["max_bin"], training.max_bin + 1)
+        params = params | {"max_bin_by_feature": max_bins.tolist()}
     cells = CELLS[lowest + np.arange(highest.max() + 1)[:, None] % (highest + 1 - lowest)]
     categorical = np.flatnonzero(is_category).tolist()
     return lightgbm.Dataset(cells, categorical_feature=categorical, params=params, free_raw_data=False).construct()

@@ -202,9 +202,8 @@ class _DoubleEnsemble(BaseEstimator):
         DoubleEnsembleClassifier(epochs=20, num_models=2)
         """
         predictor = load_model(path, model_kind(issubclass(cls, ClassifierMixin)), Predictor, PREDICTOR_MIGRATIONS)
-        columns = {
-            name: options.model_dump(exclude_defaults=True) for name, options in predictor.encoder.columns.items()
-        }
+        declared = predictor.encoder.columns
+        columns = {name: options.model_dump(exclude_defaults=True) for name, options in declared.items()}
         model = cls(**predictor.hyperparameters.model_dump(exclude_defaults=True), columns=columns or None)
         model.predictor_ = predictor
         return model
@@ -234,7 +233,7 @@ class _DoubleEnsemble(BaseEstimator):
     def _validation_rows(self, eval_set: Any, train: Examples, loss: Loss) -> Examples:
         if eval_set is None:
             return replace(train, rows=train.rows[:0])
-        if isinstance(eval_set, list) and len(eval_set) == 1:  # as LightGBM's own estimators take it
+        if isinstance(eval_set, list) and len(eval_set) == 1:  # LightGBM's estimators take a list of pairs.
             eval_set = eval_set[0]
         if not isinstance(eval_set, tuple | list) or len(eval_set) != 2 or isinstance(eval_set[0], tuple):
             raise TreeAssetsError("`eval_set` is one pair of validation rows and their target: (X_valid, y_valid).")

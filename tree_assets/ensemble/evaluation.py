@@ -68,7 +68,7 @@ def evaluate(
         summary["interval"] = {"asked": extras.interval, "coverage": float(covered.mean())}
     added = {"split": pd.array(PARTS, dtype="str")[splits.parts]}
     added |= prediction_columns(objective, predicted, schema, bounds) | _reasons(predictor, frame, extras, n_jobs)
-    return Evaluation(beside_target(frame, schema, target, options, added, positions), test_rows, summary)
+    return Evaluation(with_keys_and_target(frame, schema, target, options, added, positions), test_rows, summary)
 
 
 def score_rows(
@@ -86,7 +86,7 @@ def score_rows(
     return _table(frame[_keys(frame, schema, time)], added | _reasons(predictor, frame, extras, n_jobs), None)
 
 
-def beside_target(
+def with_keys_and_target(
     frame: pd.DataFrame,
     schema: Schema,
     target: str,
@@ -94,7 +94,7 @@ def beside_target(
     added: dict[str, Any],
     positions: np.ndarray | None,
 ) -> pd.DataFrame:
-    """A table of the rows' positions and keys, the first `added` column, the target, and the other `added` columns."""
+    """Build a table of the rows' positions and keys, the first `added` column, the target, and the other added ones."""
     keys = [name for name in _keys(frame, schema, options.time, options.group) if name != target]
     first = next(iter(added))
     table = _table(frame[[*keys, target]], added, positions)
@@ -140,15 +140,10 @@ def _shap_summary(predictor: Predictor, rows: pd.DataFrame) -> list[dict[str, An
     codes, sizes, summary = predictor.encoder.codes(rows), np.abs(shap).mean(axis=0), []
     for column in np.argsort(-sizes, kind="stable")[:_COLUMNS_DRAWN]:
         feature = features.sources.index(name := features.columns[column])
-        feature_codes = pd.Series(codes[:, feature])
-        ranks = (
-            feature_codes.where((feature_codes != MISSING) & (not features.categorical[feature])).rank(method="dense")
-            - 1
-        )
-        ranks = (ranks / max(ranks.max(), 1)).fillna(-1).round(2).tolist()
-        summary.append(
-            {"column": name, "size": float(sizes[column]), "contributions": shap[:, column].tolist(), "ranks": ranks}
-        )
+        has_rank = (codes[:, feature] != MISSING) & (not features.categorical[feature])
+        ranks = pd.Series(codes[:, feature]).where(has_rank).rank(method="dense") - 1
+        ranks, contributions = (ranks / max(ranks.max(), 1)).fillna(-1).round(2).tolist(), shap[:, column].tolist()
+        summary.append({"column": name, "size": float(sizes[column]), "contributions": contributions, "ranks": ranks})
     return summary
 
 

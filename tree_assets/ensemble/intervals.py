@@ -9,16 +9,15 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
 from tree_assets.ensemble.binned import Binned
-from tree_assets.ensemble.bins import Bins, fit_bins
+from tree_assets.ensemble.bins import BinnedRows, Bins, fit_bins
 from tree_assets.ensemble.boosters import Training, boost
 from tree_assets.ensemble.folds import Fold
-from tree_assets.ensemble.rows import BinnedRows
 from tree_assets.ensemble.trees import BoostedTrees
 
 MIN_ROWS = 10
 _MAX_ROWS, _MAX_CELLS = 5_000, 200_000
 _FOLDS, _PREDICTION_BINS = 3, 32
-_FLOOR = 0.05  # of the mean error, added to each so that rows predicted exactly do not get a spread of 0
+_FLOOR = 0.05  # This fraction of the mean error is added to each, so that an exact prediction has a spread above 0.
 _PARAMS = {"objective": "gamma", "num_leaves": 4, "learning_rate": 0.15, "min_data_in_leaf": 40, "seed": 0}
 
 
@@ -65,9 +64,8 @@ def fit_intervals(binned: Binned, rows: BinnedRows, margins: np.ndarray, n_jobs:
         feature_bins.categories,
     )
     problem = replace(binned, encoder=replace(binned.encoder, bins=all_bins), train=error_sizes, folds=folds)
-    boosted = boost(
-        problem, error_sizes.weights, Training(_PARAMS, list(range(codes.shape[1])), 100, patience=8), n_jobs
-    )
+    training = Training(_PARAMS, list(range(codes.shape[1])), 100, patience=8)
+    boosted = boost(problem, error_sizes.weights, training, n_jobs)
     scores = [
         errors[fold.held_out] / np.exp(trees.margins(codes[fold.held_out], 1)[:, 0])
         for fold, trees in zip(folds, boosted.folds, strict=True)

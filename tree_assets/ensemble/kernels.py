@@ -124,8 +124,7 @@ def _follow(forks: np.ndarray, active_forks: np.ndarray, codes: np.ndarray, shuf
             row, node = forks[fork, 0], forks[fork, 2]
             feature = features[node]
             code, shuffled_code = np.int64(codes[row, feature]), np.int64(shuffled[row, feature])
-            node = children[
-                node, side_of(goes_right, node, code + (feature == forks[fork, 1]) * (shuffled_code - code))
-            ]
+            code += (feature == forks[fork, 1]) * (shuffled_code - code)
+            node = children[node, side_of(goes_right, node, code)]
             forks[fork, 2], active_forks[np.uint32(remaining)] = node, fork
             remaining += node < splits

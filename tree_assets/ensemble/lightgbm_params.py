@@ -71,7 +71,7 @@ _IGNORED = {
     *("verbose", "verbosity", "silent", "importance_type", "first_metric_only", "is_provide_training_metric"),
     *("num_threads", "num_thread", "nthread", "nthreads", "n_jobs"),
     *("deterministic", "force_col_wise", "force_row_wise", "two_round", "is_enable_sparse", "feature_pre_filter"),
-    *("subsample_for_bin", "bin_construct_sample_cnt", "data_random_seed", "data_seed"),  # the bins are ours
+    *("subsample_for_bin", "bin_construct_sample_cnt", "data_random_seed", "data_seed"),  # LightGBM does no binning.
 }
 # These are accepted only with values that match what the ensemble does anyway.
 _ALLOWED_VALUES = {
@@ -127,7 +127,7 @@ def for_features(params: dict[str, Any], names: list[str], categorical: set[int]
             adapted["interaction_constraints"] = [
                 [i for i, feature in enumerate(kept) if feature in group] for group in groups
             ]
-        else:  # to LightGBM, no group would mean no constraint
+        else:  # No feature may be used, but LightGBM would read an empty list as no constraint.
             adapted["min_data_in_leaf"] = 2**30
     return adapted
 

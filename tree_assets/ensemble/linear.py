@@ -14,10 +14,9 @@ from threadpoolctl import threadpool_limits
 from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import stop_if_cancelled
-from tree_assets.ensemble.bins import MISSING, Bins
+from tree_assets.ensemble.bins import MISSING, BinnedRows, Bins
 from tree_assets.ensemble.folds import Fold
 from tree_assets.ensemble.objective import Objective
-from tree_assets.ensemble.rows import BinnedRows
 
 _PENALTIES = (1_000, 250, 60, 15, 4, 1)
 _COSINES, _COSINE_SCALE = 5, 0.56
@@ -68,7 +67,7 @@ def fit_linear(
     problem = _Problem(train, valid, folds, bins, objective)
     if not problem.held_out_weights.any():
         return []
-    with threadpool_limits(1, user_api="blas"):  # more threads would sum in another order
+    with threadpool_limits(1, user_api="blas"):  # More threads would change the order of the sums.
         best = _Solution(np.zeros((problem.basis.shape[1], len(folds), objective.outputs)), np.inf)
         for penalty in _PENALTIES:
             if (tried := problem.solve(np.full((1, 1, 1), penalty), best)).loss > best.loss:
@@ -134,21 +133,17 @@ class _Problem:
             coefficients = point.reshape(shape) * scales
             margins = self._margins(coefficients)
             loss = (self.objective.losses(self.y, margins) * self.train_weights).sum() / self.loss_unit
-            by_row = (
-                self.objective.gradients(self.y, margins) * self.train_weights[..., None] * (self.unit / self.loss_unit)
-            )
+            by_row = self.objective.gradients(self.y, margins) * self.train_weights[..., None]
+            by_row *= self.unit / self.loss_unit
             by_term = self.transposes[0] @ (self.transposes[1] @ by_row.swapaxes(0, 1).reshape(len(self.y), -1))
             gradient = (by_term.reshape(shape) + penalties * coefficients) * scales
             return loss + (penalties * coefficients**2).sum() / 2, gradient.ravel()
 
-        options = {"maxiter": 20, "ftol": 1e-4}
-        found = minimize(
-            penalized_loss, (start.coefficients / scales).ravel(), jac=True, method="L-BFGS-B", options=options
-        )
+        initial, options = (start.coefficients / scales).ravel(), {"maxiter": 20, "ftol": 1e-4}
+        found = minimize(penalized_loss, initial, jac=True, method="L-BFGS-B", options=options)
         coefficients = found.x.reshape(shape) * scales
-        return _Solution(
-            coefficients, (self.objective.losses(self.y, self._margins(coefficients)) * self.held_out_weights).sum()
-        )
+        losses = self.objective.losses(self.y, self._margins(coefficients))
+        return _Solution(coefficients, (losses * self.held_out_weights).sum())
 
     def strengths(self, solution: _Solution) -> np.ndarray:
         """The norm of each feature's coefficients relative to a typical strong feature, as (terms, folds, 1)."""

@@ -42,7 +42,7 @@ class Objective:
             return np.log(np.exp(shifted).sum(axis=-1)) - shifted[..., np.arange(len(y)), y.astype(int)]
         if self.classes:
             against = margins[..., 0] * (1 - 2 * y)
-            return np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))  # logaddexp, at a fifth of its cost
+            return np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))  # This is a faster logaddexp.
         error = np.abs(margins[..., 0] - y)
         if self.loss == "huber":
             inner = np.minimum(error, self.huber_delta)
@@ -73,8 +73,7 @@ class Objective:
             return margins[:, 0] + self.centre
         if self.outputs == 1:
             margins = np.column_stack([np.zeros(len(margins)), margins])
-        odds = np.exp(margins - margins.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return softmax(margins, axis=1)
 
 
 def fit_objective(target: pd.Series, loss: Loss, huber_delta: float | None) -> Objective:

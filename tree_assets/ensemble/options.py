@@ -91,8 +91,7 @@ class Binning(Seeded, Targeted):
     exclude: tuple[str, ...] = ()
     max_bin: Annotated[int, Field(ge=2, le=MAX_BIN)] = MAX_BIN
     alpha: PositiveFloat | None = None  # where the Huber loss turns linear
-    # When the rounds are found on held-out rows, these weight those rows too, since calibration would otherwise undo
-    # them.
+    # These class weights apply to the held-out rows too, since calibration would otherwise undo them.
     scale_pos_weight: PositiveFloat = 1.0
     is_unbalance: bool = False
     with_folds: bool = False
@@ -220,7 +219,7 @@ class WalkForward(Options):
 
     @field_validator("window", mode="before")
     @classmethod
-    def _allow_a_word(cls, given: Any) -> Any:
+    def _read_expanding(cls, given: Any) -> Any:
         return None if str(given).lower() in ("growing", "expanding") else given
 
 
@@ -245,7 +244,7 @@ class PredictorOptions(EnsembleOptions, Splitting, Extras):
 
     @field_validator("exclude", mode="before")
     @classmethod
-    def _allow_one_name(cls, given: Any) -> Any:
+    def _as_list(cls, given: Any) -> Any:
         return [given] if isinstance(given, str) else given
 
     @property

@@ -3,9 +3,9 @@
 import numpy as np
 
 from tree_assets.ensemble.batches import each_batch, slices
+from tree_assets.ensemble.bins import BinnedRows
 from tree_assets.ensemble.kernels import BLOCK_ROWS
 from tree_assets.ensemble.objective import Objective
-from tree_assets.ensemble.rows import BinnedRows
 from tree_assets.ensemble.trees import BoostedTrees
 
 _BLOCK_CELLS = 1 << 17  # margins held at once by one thread

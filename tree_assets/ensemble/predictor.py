@@ -66,10 +66,8 @@ class Predictor:
     ) -> np.ndarray:
         """Apply `function` to the bin codes of each batch of rows, and concatenate the results."""
         require(self.encoder.features.columns, frame.columns, "The predictor's input")
-        width = len(self.encoder.inputs)
-        parts = each_batch(
-            lambda rows: function(self.encoder.codes(frame.iloc[rows])), len(frame), n_jobs, width, max_rows
-        )
+        encode, width = self.encoder.codes, len(self.encoder.inputs)
+        parts = each_batch(lambda rows: function(encode(frame.iloc[rows])), len(frame), n_jobs, width, max_rows)
         return np.concatenate(parts or [function(np.zeros((0, len(self.encoder.bins.edges)), self.encoder.bins.dtype))])
 
     def margins(self, codes: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from tree_assets.tables.schema import Schema
 
 @dataclass(frozen=True)
 class SeenRows:
-    """Hashes of the rows' cells in some columns: those of the group if rows are split by one, or else the features."""
+    """Hashes of the rows that a predictor was trained on: of their group if it split by one, or their features."""
 
     columns: list[str]
     hashes: Array
@@ -47,11 +47,8 @@ def on_unseen_rows(
     rows, y = frame.iloc[test], read_target(frame, schema, str(new_objective.target), splits.loss).iloc[test]
     old_predictions = old.predict(rows)
     if new_objective.classes:
-        old_predictions = (
-            pd.DataFrame(old_predictions, columns=old_objective.classes)
-            .reindex(columns=new_objective.classes, fill_value=0)
-            .to_numpy()
-        )
+        by_class = pd.DataFrame(old_predictions, columns=old_objective.classes)
+        old_predictions = by_class.reindex(columns=new_objective.classes, fill_value=0).to_numpy()
     units = {"groups" if splits.horizon is None else "dates": splits.units[test]} if len(splits.units) else {}
     return {
         "y": new_objective.encode(y) + new_objective.centre,

@@ -44,6 +44,6 @@ def draw_features(scores: np.ndarray, ratios: tuple[float, ...], rng: np.random.
     kept = []
     for ratio, best in zip(ratios, np.unique(bins)[::-1], strict=False):
         members = np.flatnonzero(bins == best)
-        count = math.ceil(round(ratio * len(members), 9))  # 0.55 * 100 is a hair above 55
+        count = math.ceil(round(ratio * len(members), 9))  # As a float, 0.55 * 100 is slightly above 55.
         kept += rng.choice(members, count, replace=False).tolist()
     return sorted(kept)

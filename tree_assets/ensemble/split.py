@@ -22,7 +22,7 @@ from tree_assets.tables.schema import Schema
 
 PARTS = ("train", "valid", "test", "unused")
 TRAIN, VALID, TEST, UNUSED = range(4)
-_MIN_DAYS = 10  # if timestamps fall on fewer days than this, each timestamp counts as a separate date
+_MIN_DAYS = 10  # If timestamps fall on fewer days than this, each timestamp counts as a separate date.
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def _by_fraction(sizes: np.ndarray, fractions: tuple, end_in_test: bool = False)
 
 
 def in_rare_class(classes: np.ndarray, entities: np.ndarray, training: np.ndarray, min_count: int) -> np.ndarray:
-    """Training rows of a class that the saved model must not name, as long as two classes are left to tell apart."""
+    """Mask the training rows of classes that are too rare for a saved model to name, if two classes would be left."""
     common = np.flatnonzero(count_entities(classes[training], entities[training]) >= min_count)
     return training & ~np.isin(classes, common) & (len(common) >= 2)
 

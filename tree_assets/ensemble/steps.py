@@ -1,4 +1,7 @@
-"""The steps of the prediction graph, and their results. Each is a pure function of its arguments, whatever `n_jobs`."""
+"""The steps of the prediction graph. Each is a pure function, and its result does not depend on `n_jobs`."""
+
+# The pipeline reaches every step through this module, so some imports are only exported.
+# ruff: noqa: F401
 
 from dataclasses import replace
 
@@ -16,29 +19,6 @@ from tree_assets.ensemble.selection import select_features
 from tree_assets.ensemble.split import TRAIN, UNUSED, VALID, Splits, split_rows
 from tree_assets.ensemble.target import read_target
 from tree_assets.tables.schema import Schema
-
-__all__ = [
-    "Baselines",
-    "Binned",
-    "Evaluation",
-    "Predictor",
-    "Selection",
-    "Splits",
-    "SubModel",
-    "Weights",
-    "assemble",
-    "bin_table",
-    "evaluate",
-    "fit_baselines",
-    "fit_predictor",
-    "fit_sub_model",
-    "refit",
-    "reweight",
-    "save_predictor",
-    "score_rows",
-    "select_features",
-    "split_rows",
-]
 
 
 def bin_table(

@@ -58,10 +58,8 @@ def trace_paths(roots: np.ndarray, nodes: Nodes, counts: np.ndarray, players: np
                     fraction = counts[child] / (np.float64(counts[children[node, 0]]) + counts[children[node, 1]])
                     edges[size, 0], edges[size, 1], edges[size, 2] = child, edge - first, side
                     edges[size, 3], edges[size, 4] = last - first, edges[edge, 4] + (last == first)
-                    fractions[size, 0], fractions[size, 1] = (
-                        fractions[last, 0] * fraction,
-                        fractions[edge, 1] * fraction,
-                    )
+                    fractions[size, 0] = fractions[last, 0] * fraction
+                    fractions[size, 1] = fractions[edge, 1] * fraction
                     size += 1
             edge += 1
         starts[tree + 1] = size
@@ -141,8 +139,7 @@ def _ascend(
         both = weight * ((1 - zeros[edge]) / (zeros[edge] * (1 - t) + t) - before)
         only_last = weight * (-1 / (1 - t) - before)
         for row in range(_BLOCK_ROWS):
-            contributions[edge, row] += sums[edge, row] * (
-                ones[last, row] * only_last + ones[edge, row] * (both - only_last)
-            )
+            factor = ones[last, row] * only_last + ones[edge, row] * (both - only_last)
+            contributions[edge, row] += sums[edge, row] * factor
         for row in range(_BLOCK_ROWS):
             sums[parent, row] += sums[edge, row]

@@ -107,9 +107,8 @@ def mean_of(boosters: Sequence[BoostedTrees]) -> BoostedTrees:
         assert trees.counts is not None
         tree_splits, empty = len(trees.features), (rounds - trees.rounds) * outputs
         leaves = len(trees.values) - tree_splits + empty
-        node_ids = np.r_[first_split + np.arange(tree_splits), total_splits + first_leaf + np.arange(leaves)].astype(
-            np.uint32
-        )
+        split_ids, leaf_ids = first_split + np.arange(tree_splits), total_splits + first_leaf + np.arange(leaves)
+        node_ids = np.r_[split_ids, leaf_ids].astype(np.uint32)
         roots.append(np.r_[node_ids[trees.roots.ravel()], node_ids[len(trees.values) :]].reshape(rounds, outputs))
         children.append(node_ids[trees.children])
         values += [trees.values[tree_splits:] / len(boosters), np.zeros(empty)]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
-from tree_assets.ensemble.evaluation import beside_target, prediction_columns
+from tree_assets.ensemble.evaluation import prediction_columns, with_keys_and_target
 from tree_assets.ensemble.objective import has_target, sorted_classes
 from tree_assets.ensemble.options import Loss, Span, Splitting, WalkForward
 from tree_assets.ensemble.predictor import Predictor
@@ -136,13 +136,13 @@ def join_predictions(
     joined, chosen = pd.concat(parts), np.concatenate(rows)
     if objective.classes:
         objective = replace(objective, classes=sorted_classes(joined.columns))
-    predicted = (
-        joined.reindex(columns=objective.classes).fillna(0).to_numpy() if objective.classes else joined[0].to_numpy()
-    )
+        predicted = joined.reindex(columns=objective.classes).fillna(0).to_numpy()
+    else:
+        predicted = joined[0].to_numpy()
     folds = np.repeat(np.arange(len(rows)), list(map(len, rows)))
     names = pd.array([window.name for window in plan.windows], dtype="str")
     added = {"fold": names[folds]} | prediction_columns(objective, predicted, schema)
-    table = beside_target(frame.iloc[chosen], schema, target, options, added, positions[chosen])
+    table = with_keys_and_target(frame.iloc[chosen], schema, target, options, added, positions[chosen])
     y = read_target(frame, schema, target, plan.loss).iloc[chosen]
     arrays = {
         "y": objective.encode(y) + objective.centre,
@@ -169,7 +169,7 @@ def _periods(every: Span, days: np.ndarray, anchored: bool) -> np.ndarray:
     if every.unit == "months":
         steps = np.floor(days).astype("datetime64[D]").astype("datetime64[M]").astype(int)
     else:
-        steps = np.floor(days) + 3  # from a Monday
+        steps = np.floor(days) + 3  # Weeks start on a Monday.
     return (steps - steps[0] * anchored) // every.count
 
 
