@@ -188,7 +188,7 @@ class Store:
             _move(folder / "keys", self._latest(name))
 
     def recall(self, name: str, step: str) -> Entry | None:
-        """The step's entry among those remembered under the name, if it is still intact."""
+        """Look up a step's entry among those recorded under the name. None if it is absent or damaged."""
         keys = _read_keys(self._latest(name)).get(step)
         return self.find(keys[0]) if keys else None
 

@@ -9,7 +9,7 @@ import pytest
 
 from tree_assets.core.archive import load_model, save_model
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.records import Array, Blob, Frame, read_record, write_record
+from tree_assets.core.records import Array, Frame, read_record, write_record
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,12 @@ class Part:
 class Whole:
     parts: list[Part]
     frame: Frame
-    booster: Blob | None
     spare: Array | None = None
 
 
 WHOLE = Whole(
     [Part(np.arange(3), math.nan), Part(np.ones(200_000), math.inf)],
     pd.DataFrame({"a": pd.array([1, None], dtype="Int64")}),
-    b"\x00\xff",
 )
 
 
@@ -38,7 +36,7 @@ def assert_whole(found):
     assert found.parts[1].values.sum() == 200_000
     assert math.isnan(found.parts[0].score) and found.parts[1].score == math.inf
     pd.testing.assert_frame_equal(found.frame, WHOLE.frame)
-    assert (found.booster, found.spare) == (b"\x00\xff", None)
+    assert found.spare is None
 
 
 @pytest.fixture

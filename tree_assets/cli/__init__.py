@@ -63,7 +63,9 @@ def main() -> None:
 @_order_by
 @click.option("--rows", type=click.IntRange(1), help="The copy's rows. Default: as many as the source has.")
 @click.option(
-    "--scale", type=click.FloatRange(0, min_open=True), help="A database's copy, beside the source. Default: 1."
+    "--scale",
+    type=click.FloatRange(0, min_open=True),
+    help="A database copy's size, relative to the source. Default: 1.",
 )
 @click.option(
     "--undecided",

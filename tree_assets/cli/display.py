@@ -12,12 +12,14 @@ from tree_assets.cli.terminal import printable, say_error
 from tree_assets.pipeline.outcome import Outcome
 from tree_assets.quality.checks.verdict import Verdict, tally
 
-_LOG_SECONDS = 2  # between two lines of progress, where there is no terminal to redraw
+_LOG_SECONDS = 2  # the interval between progress lines when the output is not a terminal
 _PATTERNS_SHOWN = 15
 HEADLINES = {"quality": "Copy", "predictions": "Predictions", "walk_forward": "Walk-forward"}
 
 
 class Display:
+    """The progress and the summary of one table's run, on the console."""
+
     def __init__(self, table: str, source: str, width: int) -> None:
         self.outcomes: list[Outcome] = []
         self._table, self._source, self._width = table, source, width
@@ -35,7 +37,7 @@ class Display:
     def __exit__(self, error_type: object, *_: object) -> None:
         self._spinner.stop()
         if not error_type:
-            self._sum_up()
+            self._say_summary()
 
     def working(self, asset: str, detail: str = "") -> None:
         if not detail:
@@ -55,11 +57,11 @@ class Display:
         width = min(max(map(len, treatments), default=0), 30)
         for column, treatment in treatments.items():
             self._say(f"    {column:<{width}}  {treatment}", "dim")
-        self._say_found(outcome.metadata.invariants + outcome.metadata.approximations)
+        self._say_patterns(outcome.metadata.invariants + outcome.metadata.approximations)
         for note in outcome.metadata.notes:
             self._say(f"    {note}", "yellow")
 
-    def _say_found(self, patterns: list[str]) -> None:
+    def _say_patterns(self, patterns: list[str]) -> None:
         if patterns:
             self._say("    Found in the rows (turn one off with `rules: [{ignore: TEXT}]`):", "dim")
         for text in patterns[:_PATTERNS_SHOWN]:
@@ -67,7 +69,7 @@ class Display:
         if more := patterns[_PATTERNS_SHOWN:]:
             self._say(f"      and {len(more):,} more, which the report lists", "dim")
 
-    def _sum_up(self) -> None:
+    def _say_summary(self) -> None:
         self._say("")
         verdicts = [verdict for outcome in self.outcomes for verdict in outcome.metadata.verdicts]
         self._say_skipped([verdict for verdict in verdicts if verdict.status == "skipped" and not verdict.unproven])
@@ -106,14 +108,18 @@ class Display:
 
 
 def headline(figures: dict[str, float]) -> str:
-    def beside(name: str) -> str:
+    """Format the figures on one line, each with its baselines in brackets."""
+
+    def baselines_of(name: str) -> str:
         others = [
-            f"{who} {figures[f'{name}_{who}']:.4g}" for who in ("baseline", "constant") if f"{name}_{who}" in figures
+            f"{baseline} {figures[f'{name}_{baseline}']:.4g}"
+            for baseline in ("baseline", "constant")
+            if f"{name}_{baseline}" in figures
         ]
         return f" ({', '.join(others)})" if others else ""
 
     names = [name for name in figures if not name.endswith(("_baseline", "_constant", "_low", "_high"))]
-    return ", ".join(f"{name} {figures[name]:.4g}{beside(name)}" for name in names)
+    return ", ".join(f"{name} {figures[name]:.4g}{baselines_of(name)}" for name in names)
 
 
 def short_path(path: object) -> object:

@@ -131,8 +131,8 @@ def _describe_table(
         target=f"target: {as_yaml(target)}" if target else "# target: COLUMN  # the column to predict",
         entity=_setting("entity", schema.entity, "whose rows form one history. Privacy counts these, not rows"),
         order_by=_setting("order_by", schema.order_by, "the date or number that orders a history"),
-        columns="\n".join(f"      {line}" for line in _columns(schema, suggest_limits(frame, schema))),
-        rules="\n    # ".join(_rules(frame, schema)),
+        columns="\n".join(f"      {line}" for line in _column_lines(schema, suggest_limits(frame, schema))),
+        rules="\n    # ".join(_rule_lines(frame, schema)),
         predict=f"predict: {as_yaml({'time': time})}" if time else "# predict: {time: COLUMN, exclude: [COLUMN]}",
     )
 
@@ -163,12 +163,14 @@ def _describe_database(source: dict[str, Any]) -> str:
         tables="\n".join(
             f"      {line}"
             for name in database.order
-            for line in _table(name, database, schemas[name], name in public, is_suggested)
+            for line in _table_lines(name, database, schemas[name], name in public, is_suggested)
         ),
     )
 
 
-def _table(name: str, database: Database, schema: Schema, looks_public: bool, is_suggested: bool) -> Iterator[str]:
+def _table_lines(
+    name: str, database: Database, schema: Schema, looks_public: bool, is_suggested: bool
+) -> Iterator[str]:
     table, mark = database.tables[name], "  " if is_suggested else "  # "
     yield f"{as_yaml(name)}:"
     if looks_public:
@@ -180,7 +182,7 @@ def _table(name: str, database: Database, schema: Schema, looks_public: bool, is
         yield from (f"{mark}  - {as_yaml(_key(key, database.tables[key.parent].primary_key))}" for key in keys)
     if schema.columns:
         yield "  # columns:"
-        yield from (f"  #   {line}" for line in _columns(schema, {}))
+        yield from (f"  #   {line}" for line in _column_lines(schema, {}))
 
 
 def _key(key: ForeignKey, primary_key: list[str]) -> dict[str, object]:
@@ -206,14 +208,14 @@ def _setting(key: str, names: list[str], meaning: str) -> str:
     return f"{setting}  # {meaning}"
 
 
-def _columns(schema: Schema, limits: dict[str, Any]) -> Iterator[str]:
+def _column_lines(schema: Schema, limits: dict[str, Any]) -> Iterator[str]:
     for column in schema.columns:
         options = {"kind": column.kind} | ({"format": column.format} if column.format else {})
         hint = f"  # {as_yaml(limits[column.name])[1:-1]}" if limits.get(column.name) else ""
         yield f"{as_yaml(column.name)}: {as_yaml(options)}{hint}"
 
 
-def _rules(frame: pd.DataFrame, schema: Schema) -> list[str]:
+def _rule_lines(frame: pd.DataFrame, schema: Schema) -> list[str]:
     found = find_invariants(frame, schema, SynthesizerOptions().settings.encoding.min_category_count)
     if not found:
         return ["For example:", "rules:", "  - start <= end", '  - if status == "paid" then balance == 0']

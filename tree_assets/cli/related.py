@@ -1,4 +1,4 @@
-"""The warning that tables which are listed one by one seem to be related."""
+"""A warning for tables that the config lists separately, but that seem to be related."""
 
 from tree_assets.cli.terminal import say_warning
 from tree_assets.config.project import Project
@@ -10,7 +10,7 @@ _KEYS_SHOWN = 5
 
 
 def warn_of_lost_joins(project: Project, outcomes: dict[str, list[Outcome]]) -> None:
-    """Name the joins among the tables that were read and copied, going by their first and key-like columns."""
+    """Warn of foreign keys among tables that were copied separately, judging by their first and key-like columns."""
     sources = {
         frozenset(steps[0].metadata.dtypes): (name, steps[0])  # Tables with the same columns are not parent and child.
         for name, steps in outcomes.items()

@@ -11,7 +11,7 @@ from tree_assets.pipeline.outcome import Outcome
 from tree_assets.tables.io.databases.folder import holds_a_database
 from tree_assets.tables.io.databases.location import DATABASE_SUFFIXES
 
-_TABLE_WIDTH, _DATABASE_WIDTH = 14, 30  # of the names of their assets
+_TABLE_WIDTH, _DATABASE_WIDTH = 14, 30  # characters for an asset's name
 
 
 def open_project(source: Path, scale: float | None, undecided: str | None, **flags: Any) -> Project:
@@ -80,9 +80,8 @@ def run_project(project: Project, junit: Path | None) -> int:
 
     outcomes: dict[str, list[Outcome]] = {}
     for name, table in project.jobs.items():
-        with Display(
-            name, table.source.label, _DATABASE_WIDTH if name in project.databases else _TABLE_WIDTH
-        ) as display:
+        width = _DATABASE_WIDTH if name in project.databases else _TABLE_WIDTH
+        with Display(name, table.source.label, width) as display:
             run_table(project, name, display)
         outcomes[name] = display.outcomes
     if len(project.tables) > 1:

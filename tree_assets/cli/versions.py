@@ -14,19 +14,19 @@ from tree_assets.core.errors import TreeAssetsError, nearest
 from tree_assets.pipeline.versions import Version, Versions
 from tree_assets.store import Store, file_digest, stored_tables
 
-_DIGITS = 12  # of a digest
+_DIGITS = 12  # how much of a digest is shown
 
 
 def show_history(config: Path, name: str | None, file: Path | None) -> None:
     """List every version or, given a file, those that have it. Exit 1 if none has."""
-    folders = optional_project(config) or Project.model_construct()
+    project = optional_project(config) or Project.model_construct()
     try:
         sha = file_digest(file) if file else None
     except OSError as error:
         raise TreeAssetsError(f"Cannot read {file}: {error.strerror}.") from None
     shown = 0
-    for table in [_known(name, folders)] if name else stored_tables(folders.store):
-        versions = Versions(Store(folders.store, table))
+    for table in [_known(name, project)] if name else stored_tables(project.store):
+        versions = Versions(Store(project.store, table))
         for version in versions:
             if found := [path for path, recorded in version.files.items() if recorded == sha]:
                 _say(f"{file} is {found[0]} of:")
@@ -43,9 +43,9 @@ def show_history(config: Path, name: str | None, file: Path | None) -> None:
 def restore_version(config: Path, name: str, number: int) -> None:
     from tree_assets.pipeline.restore import restore
 
-    folders = optional_project(config) or Project.model_construct()
-    with _locked(name, folders) as store:
-        written, notes = restore(folders, name, store, number)
+    project = optional_project(config) or Project.model_construct()
+    with _locked(name, project) as store:
+        written, notes = restore(project, name, store, number)
     for line in (*notes, *(f"Wrote {short_path(path)}" for path in written)):
         _say(line)
     _say(f"Restored version {number} of {name}. It stays until the source or the config changes.")
@@ -54,13 +54,13 @@ def restore_version(config: Path, name: str, number: int) -> None:
 def withdraw_version(config: Path, name: str, number: int) -> None:
     from tree_assets.pipeline.restore import withdraw
 
-    folders = optional_project(config) or Project.model_construct()
-    with _locked(name, folders) as store:
-        removed = withdraw(folders, name, store, number)
+    project = optional_project(config) or Project.model_construct()
+    with _locked(name, project) as store:
+        removed = withdraw(project, name, store, number)
     for path in removed:
         _say(f"Removed {short_path(path)}")
     _say(f"Withdrew version {number} of {name}. No run or restore will publish it again.")
-    if removed and (job := folders.jobs.get(name)) and job.synthesize and job.synthesize.to:
+    if removed and (job := project.jobs.get(name)) and job.synthesize and job.synthesize.to:
         say_warning(f"The database in {job.synthesize.to.url_env} still holds its rows. Restore another version.")
 
 
@@ -83,15 +83,15 @@ def _describe(table: str, version: Version, versions: Versions) -> Iterator[str]
     yield from (f"  {sha}  {name}" for name, sha in sorted(version.files.items()))
 
 
-def _known(name: str, folders: Project) -> str:
-    if name not in (known := [*stored_tables(folders.store), *folders.jobs]):
-        raise TreeAssetsError(f"There is no table or database {name!r} in {folders.store}.{nearest(name, known)}")
+def _known(name: str, project: Project) -> str:
+    if name not in (known := [*stored_tables(project.store), *project.jobs]):
+        raise TreeAssetsError(f"There is no table or database {name!r} in {project.store}.{nearest(name, known)}")
     return name
 
 
 @contextmanager
-def _locked(name: str, folders: Project) -> Iterator[Store]:
-    store = Store(folders.store, _known(name, folders))
+def _locked(name: str, project: Project) -> Iterator[Store]:
+    store = Store(project.store, _known(name, project))
     try:
         with store.locked(partial(click.echo, f"Waiting for the run of {name} to end.")):
             yield store

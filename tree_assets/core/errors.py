@@ -1,4 +1,4 @@
-"""The one family of exceptions that bad input raises."""
+"""The exceptions that bad input raises, and helpers for their messages."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches

@@ -32,20 +32,21 @@ class ObjectUrl:
 
     @contextmanager
     def opened(self, verb: str) -> Iterator["ObjectStore"]:
-        """The store that holds it. A failure in the block is raised as a failure to `verb` this URL."""
+        """Open the store that holds this URL. An error in the block is raised as "Cannot `verb` URL"."""
         from fsspec.core import url_to_fs
 
         scheme = self.text.partition(":")[0]
         try:
-            # A sensor must see changes, both of the objects and of the credentials.
+            # Caching is off, so that a sensor sees changes to the objects and to the credentials.
             files, key = url_to_fs(self.text, use_listings_cache=False, skip_instance_cache=True)
             yield ObjectStore(files, PurePosixPath(key))
         except TreeAssetsError:
             raise
         except ImportError:
             raise TreeAssetsError(f"{self} needs a driver. Run: pip install 'tree-assets[{_EXTRAS[scheme]}]'") from None
-        except Exception as error:  # Each provider's client has a family of its own.
-            reason = re.sub(r"\?[^\s\"']*|(?<=//)[^/\s]*@", "", str(error).strip().partition("\n")[0])  # no signature
+        except Exception as error:  # Each provider's client raises different exceptions.
+            # A URL in the message loses its signature and its credentials.
+            reason = re.sub(r"\?[^\s\"']*|(?<=//)[^/\s]*@", "", str(error).strip().partition("\n")[0])
             raise TreeAssetsError(f"Cannot {verb} {self}: {reason.rstrip('.') or type(error).__name__}.") from None
 
 
@@ -60,13 +61,13 @@ class ObjectStore:
         """The size and the entity tag of the object, or of each one under the prefix or matched by the glob."""
         search = self.files.glob if glob.has_magic(str(self.key)) else self.files.find
         return {
-            PurePosixPath(key): (about["size"], about.get("ETag") or about.get("etag"))
-            for key, about in search(str(self.key), detail=True).items()
-            if about["type"] == "file" and not key.endswith("/")
+            PurePosixPath(key): (metadata["size"], metadata.get("ETag") or metadata.get("etag"))
+            for key, metadata in search(str(self.key), detail=True).items()
+            if metadata["type"] == "file" and not key.endswith("/")
         }
 
     def has(self, pattern: PurePosixPath) -> bool:
-        """Whether anything matches, as far as we may look."""
+        """Whether any object matches the pattern. False if we have no permission to list them."""
         with suppress(PermissionError):
             return bool(self.files.glob(str(pattern)))
         return False
@@ -80,11 +81,11 @@ class ObjectStore:
             self.files.get_file(str(key), str(path))
 
     def upload(self, path: Path, name: str) -> None:
-        """Copy a file to this name under the key. The provider shows an object only once all of it has come."""
+        """Upload a file under this name. The provider shows the object only once it is complete."""
         self.files.put_file(str(path), str(self.key / name))
 
     def copy(self, name: str, new_name: str) -> None:
-        """Copy an object under the key to another name there. The provider does it, so nothing is sent."""
+        """Copy an object to another name under the key, on the provider's side."""
         self.files.cp_file(str(self.key / name), str(self.key / new_name))
 
     def names(self) -> list[str]:
@@ -94,8 +95,8 @@ class ObjectStore:
     def version(self, name: str) -> object:
         """The entity tag of the object with this name under the key, or None if there is none."""
         with suppress(FileNotFoundError):
-            about = self.files.info(str(self.key / name))
-            return about.get("ETag") or about.get("etag")
+            metadata = self.files.info(str(self.key / name))
+            return metadata.get("ETag") or metadata.get("etag")
         return None
 
     def sha256(self, name: str) -> str:
@@ -109,7 +110,7 @@ class ObjectStore:
 
 
 def path_or_url(given: str | Path | ObjectUrl) -> Path | ObjectUrl:
-    """What a user typed, as a local path or as a URL in object storage. No message quotes it: it may hold a secret."""
+    """Parse a local path or a URL in object storage. No error message quotes it, since it may hold a secret."""
     if isinstance(given, ObjectUrl):
         return given
     if not (parts := re.fullmatch(r"([\w+]{2,}):/+(.*?)/*", str(given))):

@@ -1,6 +1,6 @@
-"""Records on disk. A record is a frozen dataclass of JSON values, arrays, frames, bytes and other records.
+"""Records on disk. A record is a frozen dataclass of JSON values, arrays, frames and other records.
 
-A record is written as `record.json`, in which each array, frame and byte string is the name of a file beside it.
+A record is written as `record.json`, in which each array and frame is the name of a file beside it.
 Reading checks it against the annotations and runs no code from the files. The store and saved models share this format.
 """
 
@@ -21,11 +21,11 @@ Folder = Path | zipfile.Path
 Json = dict[str, Any]
 Migration = Callable[[Json], Json]  # converts a record's JSON from one format to the next
 
-_MAPPED_FROM_BYTES = 1 << 20  # each mapping holds a file open, so small arrays are simply read
+_MIN_MAPPED_BYTES = 1 << 20  # Each memory map holds a file open, so small arrays are simply read.
 
 
 def write_record(record: Any, folder: Path | zipfile.ZipFile) -> None:
-    """Write `record.json`, and a file for each array, frame and byte string in the record."""
+    """Write `record.json`, and a file for each array and frame in the record."""
     files: dict[str, Callable[[Any], object]] = {}
     text = _adapter(record.__class__).dump_json((record,), context=files, warnings="error")
     files["record.json"] = lambda file: file.write(text[1:-1])
@@ -74,7 +74,7 @@ def _loaded_by(read: Callable[[Folder], Any]) -> PlainValidator:
 
 
 def _read_array(path: Folder) -> np.ndarray:
-    if isinstance(path, Path) and path.stat().st_size >= _MAPPED_FROM_BYTES:
+    if isinstance(path, Path) and path.stat().st_size >= _MIN_MAPPED_BYTES:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
     with path.open("rb") as file:
         np.lib.format.read_magic(file)
@@ -97,4 +97,3 @@ def _write_array(array: np.ndarray, file: Any) -> None:
 
 Array = Annotated[np.ndarray, _loaded_by(_read_array), _saved_by("npy", _write_array)]
 Frame = Annotated[pd.DataFrame, _loaded_by(_read_frame), _saved_by("parquet", pd.DataFrame.to_parquet)]
-Blob = Annotated[bytes, _loaded_by(lambda path: path.read_bytes()), _saved_by("bin", lambda data, f: f.write(data))]

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 
-# Per thread: enough that a slow task leaves no thread idle, and few enough that little piles up for a slow reader.
+# This many tasks for each thread keep the threads busy, without piling up results for a slow consumer.
 _TASKS_AHEAD = 6
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 

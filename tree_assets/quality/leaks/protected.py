@@ -23,7 +23,7 @@ from tree_assets.tables.mentions import PERSONAL_KINDS, are_among, as_phrases, i
 from tree_assets.tables.schema import Schema
 
 _TEXTS_AT_ONCE = 100_000
-_MIN_RANDOM_LENGTH = 20  # characters, of a token in which digits and letters alternate
+_MIN_RANDOM_LENGTH = 20  # A token of mixed digits and letters counts as random from this length.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The last check's search of all that is about to be published: the copy's cells, its schema and its report."""
+"""The final search for real values in all that is about to be published: the copy's cells, schema and report."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -55,7 +55,7 @@ class _Search:
         self._learned = Counter[tuple[str, str]]()  # for each place and text, how often it stands there
 
     def add_table(self, table_name: str, batches: Batches) -> int:
-        """Search a table's copy a column at a time, which holds one column's hashes. Returns the cells read."""
+        """Search a table's copy one column at a time, to bound memory. Returns the number of cells read."""
         table, cells = self._protected.tables[table_name], 0
         for name in table.text_columns:
             place, column = _column_label(table_name, name), table.columns[name]
@@ -93,7 +93,10 @@ class _Search:
         return [Leak(place, count, origin if origin != place else None) for (place, origin), count in (+found).items()]
 
     def _holds_unguessable(self, texts: pd.Series) -> np.ndarray:
-        """An invented phone number may equal one of another column by chance, but no longer text holds one so."""
+        """Mask the texts that are or contain a protected value that could not have been invented by chance.
+
+        A whole cell that equals a phone number of another column may be chance, but not one inside a longer text.
+        """
         spans, candidates = sensitive_spans(texts), texts[is_unguessable(texts)]
         parts = pd.concat([candidates, spans[spans.to_numpy() != texts.to_numpy()[spans.index]]])
         is_real = np.zeros(len(texts), bool)
@@ -104,17 +107,19 @@ class _Search:
 
 def _in_schema(texts: Mapping[str, list[str]], dialect: str, protected: ProtectedValues) -> Iterator[Leak]:
     """A comment counts as a leak, and so does a statement that cannot be read, since either may say anything."""
-    named = [(name, Statement.read(sql, dialect)) for name, own in texts.items() for sql in own]
+    named = [(name, Statement.read(sql, dialect)) for name in texts for sql in texts[name]]
     found = Counter[tuple[str, str | None]]()
-    for (name, statement), real in zip(named, find_real_tokens([one for _, one in named], protected), strict=True):
+    real_tokens = find_real_tokens([statement for _, statement in named], protected)
+    for (name, statement), origins in zip(named, real_tokens, strict=True):
         place = f"the definition of {name!r}"
-        found.update((place, _column_label(one.table, one.column) if one.column else None) for one in real.values())
+        for origin in origins.values():
+            found[place, _column_label(origin.table, origin.column) if origin.column else None] += 1
         found[place, None] += sum(bool(gap.strip()) for gap in statement.gaps)
     return (Leak(place, count, origin) for (place, origin), count in (+found).items())
 
 
 def _parts(record: object) -> Iterator[object]:
-    """A record and all that it holds, so that a new measure is searched too. An example's cells are the copy's."""
+    """Yield a record and everything nested in it, except an example's cells, which come from the copy."""
     yield record
     if isinstance(record, Mapping):
         inner = [*record, *record.values()]

@@ -1,7 +1,7 @@
-"""Taking real values out of a schema, so that the copy's tables, views and indexes can be made from it.
+"""Removing real values from a schema's DDL, so that the copy's tables, views and indexes can be created from it.
 
-Comments go. A `CHECK` or an enum that names a protected value is lifted whole, since a list with gaps would tell which
-values are rare. Any other literal is replaced. A statement that has such a value in a name is left out.
+Comments are removed. A `CHECK` or an enum that names a protected value is dropped whole, since a list with gaps would
+show which values are rare. Any other literal is replaced. A statement with such a value in an identifier is left out.
 """
 
 import re
@@ -26,17 +26,10 @@ def scrub_schema(catalog: Catalog, protected: ProtectedValues) -> tuple[Catalog,
     texts = statements_of(catalog)
     statements = [Statement.read(sql, catalog.dialect) for sql in sorted(set().union(*texts.values()))]
     labels = set(_labels_to_lift(catalog, protected))
-    found = {
-        statement.sql: {
-            *real,
-            *(
-                place
-                for place, token in enumerate(statement.tokens)
-                if token.text in labels and statement.is_text(place)
-            ),
-        }
-        for statement, real in zip(statements, find_real_tokens(statements, protected), strict=True)
-    }
+    found = {}
+    for statement, real in zip(statements, find_real_tokens(statements, protected), strict=True):
+        matching = (place for place, token in enumerate(statement.tokens) if token.text in labels)
+        found[statement.sql] = {*real, *filter(statement.is_text, matching)}
     scrubbed = {statement.sql: _scrubbed(statement, found[statement.sql]) for statement in statements}
     result = replace(
         catalog,
@@ -69,7 +62,7 @@ def _labels_to_lift(catalog: Catalog, protected: ProtectedValues) -> Iterator[st
 
 
 def _table(table: SqlTable, scrubbed: Mapping[str, str], found: Mapping[str, Collection[int]]) -> SqlTable:
-    """Without its own statement, a table is made from its columns and keys."""
+    """Give a table its scrubbed statements. If its CREATE was left out, it will be made from its columns and keys."""
     create = [scrubbed[sql] for sql in table.create]
     return replace(
         table,
@@ -114,7 +107,7 @@ def _lists(statement: Statement) -> Iterator[tuple[int, int]]:
 
 
 def _neutral(statement: Statement, place: int) -> str | None:
-    """A literal of the same type that is nobody's. A number or a date is rounded, so that it still works as a limit."""
+    """A harmless literal of the same type. A number or a date is rounded, so that it still works as a limit."""
     token = statement.tokens[place]
     is_text = statement.is_text(place)
     if token.token_type in BYTES:

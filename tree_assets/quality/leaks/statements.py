@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import filterfalse
 from typing import Self
 
 import pandas as pd
@@ -21,9 +22,9 @@ _SQLGLOT_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "files": "sql
 _ARITHMETIC = (TokenType.STAR, TokenType.SLASH, TokenType.PLUS, TokenType.MOD)
 _COMPARISONS = ("=", "==", "<>", "!=", "IN", "LIKE", "IS", "DEFAULT")
 BYTES = (TokenType.HEX_STRING, TokenType.BIT_STRING)
-_MAX_PLAIN_BYTES = 12  # characters of a literal of bytes. A longer one may spell anything.
-_MIN_PART = 6  # characters, for a value to be recognised inside a longer literal
-_UNKNOWN = Origin("", "", True)  # of an address or a secret that no row holds, such as a former customer's
+_MAX_PLAIN_BYTES = 12  # A longer literal of bytes may encode any value.
+_MIN_PART = 6  # A shorter value is not looked for inside a longer literal.
+_UNKNOWN = Origin("", "", True)  # the origin of an address or a secret that no row holds, such as a former customer's
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,9 @@ class Statement:
         token = self.tokens[place]
         if self.dialect != "sqlite" or self.sql[token.start] != '"':
             return token.token_type.name.endswith("STRING")
-        before = next(
-            (one for one in map(self.tokens.__getitem__, range(place, -1, -1)) if not _is_in_list(one)), token
-        )
-        is_qualifier = [one.text for one in self.tokens[place + 1 : place + 2]] == ["."]
+        earlier = (self.tokens[index] for index in range(place, -1, -1))
+        before = next(filterfalse(_is_in_list, earlier), token)
+        is_qualifier = [after.text for after in self.tokens[place + 1 : place + 2]] == ["."]
         return before.text.upper() in _COMPARISONS and not is_qualifier
 
     def is_particular_measure(self, place: int) -> bool:
@@ -65,7 +65,9 @@ class Statement:
         if self.is_text(place) and re.fullmatch(DATE, token.text):
             return token.text[8:10] != "01" and token.text[5:10] != "12-31"
         neighbours = self.tokens[max(place - 1, 0) : place + 2]
-        if not re.fullmatch(r"-?\d+(\.\d+)?", token.text) or any(one.token_type in _ARITHMETIC for one in neighbours):
+        if not re.fullmatch(r"-?\d+(\.\d+)?", token.text) or any(
+            other.token_type in _ARITHMETIC for other in neighbours
+        ):
             return False
         digits = re.sub(r"\D", "", token.text).lstrip("0")
         is_size = place > 1 and neighbours[0].text == "(" and self.tokens[place - 2].text.lower().endswith("char")
