@@ -46,13 +46,14 @@ def dependencies(module: str) -> tuple[set[Path], set[str]]:
 def _read_module(name: str) -> tuple[list[Path], set[str]]:
     """A module's file and the data beside it, and the names that it imports, its own package's among them."""
     base = _ROOT.joinpath(*name.split("."))
-    path = base / "__init__.py" if base.is_dir() else base.with_suffix(".py")
+    is_package = (base / "__init__.py").is_file()  # A package that became a module may leave its __pycache__ behind.
+    path = base / "__init__.py" if is_package else base.with_suffix(".py")
     if not (name.startswith("tree_assets.") and path.is_file()):
         return [], set()
     imports = {name.rpartition(".")[0]}
     for plain, package, members in _IMPORT.findall(path.read_text(encoding="utf-8")):
         imports |= {plain or package, *(f"{package}.{member}" for member in re.findall(r"\w+", members))}
-    data = files_in(base) if base.is_dir() else []
+    data = files_in(base) if is_package else []
     return [path, *(file for file in data if file.suffix != ".py" and _owner(file) == base)], imports
 
 
