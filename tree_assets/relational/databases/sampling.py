@@ -19,7 +19,7 @@ from tree_assets.relational.databases.keys import EMPTY
 from tree_assets.relational.databases.model import DatabaseModel
 from tree_assets.relational.databases.options import LONE
 from tree_assets.relational.databases.plan import BatchPlan
-from tree_assets.relational.databases.relations import MERGED, Total
+from tree_assets.relational.databases.relations import Total
 from tree_assets.relational.databases.schemas import in_table
 from tree_assets.relational.databases.text_limits import within_limits
 
@@ -135,10 +135,9 @@ def _draw_batch(joins: JoinIndex, progress: Progress, batch: int, earlier: dict[
     rng = stream(progress.seed, "totals", batch)
 
     def fill(total: Total) -> None:
-        partials = total.partials(joins)
+        partials = total.partials(joins, earlier.get(total.text))
         if total.table in plan.shared:
-            both = pd.concat([earlier.get(total.text), partials]).groupby(level=0)
-            partials = merged[total.text] = both.agg({label: MERGED[label[1]] for label in partials.columns})
+            merged[total.text] = partials
         fill_total(joins, model.tables[total.table], total, partials, rng)
 
     for table in tables:
