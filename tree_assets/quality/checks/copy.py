@@ -11,7 +11,7 @@ from tree_assets.quality.checks.privacy import check_privacy, check_scan
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, at_the_gate, inapplicable
 from tree_assets.quality.measures import LONE, CopyQuality, TableQuality
-from tree_assets.quality.wording import NAMES_SHOWN, counted, listed
+from tree_assets.quality.wording import ALL_INVENTED, NAMES_SHOWN, counted, listed
 
 ACROSS = None  # in the place of a table's name, for the verdicts on what spans tables
 _GRAVEST_FIRST = ("blocked", "warning", "undecided", "did not run", "passed", "does not apply")
@@ -68,7 +68,9 @@ def _worst(verdicts: dict[str | None, Verdict]) -> Verdict:
         verdicts, key=lambda name: (_GRAVEST_FIRST.index(verdicts[name].result), -(verdicts[name].figure or 0))
     )
     worst = verdicts[ranked[0]]
-    if not worst.applies or ranked == [LONE]:
+    if not worst.applies:  # A table with nothing to examine does not tell why the others were not examined.
+        return next((verdict for verdict in verdicts.values() if ALL_INVENTED not in verdict.summary), worst)
+    if ranked == [LONE]:
         return worst
     alike = [name for name in ranked[1:] if name and verdicts[name].result == worst.result]
     if worst.status == "passed" and not worst.figure:

@@ -49,7 +49,9 @@ def _cardinality(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
         return inapplicable("cardinality", "no learned table has a key to more than a few rows")
 
     def describe(worst: Estimate) -> str:
-        return f"The worst is {worst.columns[0]}, where {percent(worst.value)} of the parents would have to change."
+        among = " of those over their limit" * any(distance.value > worst.value for distance in keys.values())
+        parents = percent(worst.value)
+        return f"The worst{among} is {worst.columns[0]}, where {parents} of the parents would have to change."
 
     distances = [replace(distance, columns=[text], tests=len(keys)) for text, distance in keys.items()]
     return decide("cardinality", distances, thresholds, describe)
