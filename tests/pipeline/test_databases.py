@@ -68,6 +68,8 @@ def test_the_copy_has_the_sources_schema_and_its_queries_work(first):
     assert copy.value(totals) < 0.006
     assert fitted(printed) == PRIVATE
     assert "too small to learn from" in printed.output
+    stores = re.search(r"^  stores/model +computed.*\n((?:    .*\n)+)", printed.output, re.MULTILINE)[1]
+    assert "a key to staff" in stores and re.search("town +replaced by invented", stores)  # It is too rare a category.
 
 
 def test_the_report_the_checks_and_the_saved_model(first):

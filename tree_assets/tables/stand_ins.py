@@ -101,9 +101,10 @@ class StandIns:
         """What gives the real values back."""
         return replace(self, values={stand_in: real for real, stand_in in self.values.items()})
 
-    def treatments(self, usual: Mapping[str, str]) -> dict[str, str]:
-        """What to tell the user of each column of a lone table that has stand-ins, given its usual treatment."""
-        return {name: f"{usual[name]}; personal values and secrets get stand-ins" for name in self.names}
+    def treatments(self, usual: Mapping[str, str], table: str = "") -> dict[str, str]:
+        """What to tell the user of each column of a table that has stand-ins, given its usual treatment."""
+        names = self.columns.get(table, [])
+        return {name: f"{usual[name]}; personal values and secrets get stand-ins" for name in names}
 
     def in_rows(self, frame: pd.DataFrame, table: str = "") -> pd.DataFrame:
         """Rows of a table, with the stand-ins. They may have only some of its columns."""

@@ -45,7 +45,7 @@ def sharing_assets(name: str, config: Table | DatabaseConfig, database: Database
         "options": public_options(options),
     }
     exported = ("approved", "synthetic", *["schema"] * bool(database), *of_tables(tables, "validated"))
-    shown = ("approved", "quality", "export", *of_tables(private, "validated"))
+    shown = ("approved", "quality", "export", *of_tables(private, "model" if database else "validated"))
     judging = _judging_steps(config, database, tuple(measuring.values()))
     return [
         *(_table_quality(table, step) for table, step in measuring.items() if database),
@@ -84,7 +84,7 @@ def report_asset(name: str, config: Table | DatabaseConfig, database: Database |
     reads = ["public"] * bool(database and database.public) + ["validated"]
     thresholds = config.checks
     if config.synthesize:
-        reads += ["quality", *of_tables(database.private if database else (), "validated")]
+        reads += ["quality", *of_tables(database.private if database else (), "model")]
         thresholds = thresholds.with_holdout(config.synthesize.holdout)
     if isinstance(config, Table) and config.predict:
         reads += ["predictions", "scores", *["walk_forward"] * bool(config.predict.walk_forward)]

@@ -89,8 +89,9 @@ def report(task: Task, name: str, thresholds: Thresholds) -> None:
 
 def _parts_on_the_copy(task: Task, thresholds: Thresholds) -> dict[str, Any]:
     quality = task.read("quality", CopyQuality)
+    step = "model" if quality.across else "validated"  # A related table's kinds are final only once it is fitted.
     return {
         "quality": quality,
         "table_verdicts": {name: check_table(table, thresholds) for name, table in quality.tables.items()},
-        "treatments": {name: task.metadata_of(of_table(name, "validated")).treatments for name in quality.tables},
+        "treatments": {name: task.metadata_of(of_table(name, step)).treatments for name in quality.tables},
     }

@@ -99,13 +99,9 @@ def validated_table(task: Task, name: str, database: Database, dialect: str) -> 
         except BrokenRulesError as error:
             task.metadata.verdicts = [verdict := check_source(error.bad_fraction, 0, str(error))]
     task.metadata.table_verdicts = {name: [verdict]}
-    treatments = {column.name: column.treatment for column in schema.columns}
-    treatments |= {column: f"a key to {key.table}" for key in options.foreign_keys for column in key.columns}
     task.metadata.rows, task.metadata.dtypes = len(frame), frame.dtypes.astype(str).to_dict()
     if options.public:
         task.metadata.notes = ["It is public, so its rows are copied as they are."]
-    else:
-        task.metadata.treatments = {column: treatments.get(column, "left out") for column in frame}
     return ValidatedTable(options, schema)
 
 

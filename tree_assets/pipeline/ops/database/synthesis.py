@@ -29,7 +29,11 @@ def table_model(task: Task, name: str, database: Database, settings: Settings, h
     source = steps.Source(database, frames, subjects_of(task, database))
     held_out = steps.hold_out(source.subjects[name], holdout, seed)
     fitted = steps.fit_table(source, name, settings, seed, task.workers, task.step.threads, held_out)
-    task.metadata.notes = list(fitted.notes)
+    # Only the fit counts subjects, which may turn a category into a column that is invented.
+    treatments = dict.fromkeys(frames[name], "left out") | {c.name: c.treatment for c in fitted.schema.columns}
+    treatments |= task.read("stand_ins", StandIns).treatments(treatments, name)
+    treatments |= {column: f"a key to {key.parent}" for key in database.keys_from(name) for column in key.columns}
+    task.metadata.treatments, task.metadata.notes = treatments, list(fitted.notes)
     task.metadata.invariants = [
         own.text for own in (*(one for one in fitted.relations if not one.declared), *fitted.invariants)
     ]
