@@ -40,8 +40,8 @@ def test_a_large_table_pays_for_one_fold():
 def test_it_beats_lightgbms_defaults():
     (X, y), (X_test, y_test) = xy(simulated()), xy(simulated(2000, seed=1))
     models = DoubleEnsembleRegressor(), LGBMRegressor(verbose=-1, n_jobs=1)
-    ours, plain = (root_mean_squared_error(y_test, model.fit(X, y).predict(X_test)) for model in models)
-    assert ours < 0.95 * plain
+    ensemble, plain = (root_mean_squared_error(y_test, model.fit(X, y).predict(X_test)) for model in models)
+    assert ensemble < 0.95 * plain
 
 
 def test_a_class_of_three_percent_is_predicted_at_its_rate_and_better_than_by_a_constant():
@@ -63,7 +63,9 @@ def test_a_target_of_noise_gets_a_warning():
 def test_only_the_ratios_of_the_sample_weights_matter(options):
     X, y = xy(simulated(300))
     weights = 1 + np.arange(len(y)) % 3
-    first, second = (DoubleEnsembleRegressor(**options).fit(X, y, weights * own).predict(X) for own in (1, 2.0**-20))
+    first, second = (
+        DoubleEnsembleRegressor(**options).fit(X, y, weights * scale).predict(X) for scale in (1, 2.0**-20)
+    )
     np.testing.assert_allclose(first, second)
 
 

@@ -31,8 +31,8 @@ def test_they_work_in_scikit_learns_tools():
 
 def test_one_sub_model_is_as_good_as_lightgbm_on_the_raw_table():
     (X, y), test = xy(simulated(3000)), xy(simulated(3000, seed=1))
-    theirs = lightgbm.LGBMRegressor(n_estimators=40, verbosity=-1, n_jobs=1).fit(X, y).score(*test)
-    assert DoubleEnsembleRegressor(num_models=1, epochs=40).fit(X, y).score(*test) == pytest.approx(theirs, abs=0.005)
+    plain = lightgbm.LGBMRegressor(n_estimators=40, verbosity=-1, n_jobs=1).fit(X, y).score(*test)
+    assert DoubleEnsembleRegressor(num_models=1, epochs=40).fit(X, y).score(*test) == pytest.approx(plain, abs=0.005)
 
 
 @pytest.mark.parametrize("loss", ["mse", "mae", "huber"])

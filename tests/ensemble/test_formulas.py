@@ -76,8 +76,8 @@ def test_the_walks_equal_lightgbms_predictions_and_shap_values(seed, classes, ca
 
     np.testing.assert_allclose(margins, raw_scores(booster, codes[:, kept]), atol=1e-10)
     shap = trees.shap_values(codes[:70], np.arange(codes.shape[1]), margins.shape[1])[:, [*kept, -1]]
-    theirs = booster.predict(CELLS[codes[:70, kept]], pred_contrib=True)
-    np.testing.assert_allclose(shap.transpose(2, 0, 1).reshape(theirs.shape), theirs, atol=1e-9)
+    expected = booster.predict(CELLS[codes[:70, kept]], pred_contrib=True)
+    np.testing.assert_allclose(shap.transpose(2, 0, 1).reshape(expected.shape), expected, atol=1e-9)
     for feature, change in enumerate(changes):
         mixed = np.where(np.arange(codes.shape[1]) == feature, shuffled, codes)
         np.testing.assert_allclose(margins + change, raw_scores(booster, mixed[:, kept]), atol=1e-10)

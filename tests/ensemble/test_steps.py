@@ -46,10 +46,10 @@ def test_the_number_of_threads_changes_nothing():
     frame = simulated(60_000, classes=2)
     frame = frame.join(frame[["a", "noise", "sparse"]].shift(1).add_prefix("last_"))
     params = {"bagging_fraction": 0.8, "bagging_freq": 1, "feature_fraction": 0.8}
-    one, three = (run_graph(frame, num_models=2, epochs=5, n_jobs=n, lightgbm_params=params) for n in (1, 3))
-    assert trees(one) == trees(three)
-    assert [member.history for member in one.sub_models] == [member.history for member in three.sub_models]
-    assert one.predictor.predict(frame, 1).tolist() == three.predictor.predict(frame, 3).tolist()
+    serial, parallel = (run_graph(frame, num_models=2, epochs=5, n_jobs=n, lightgbm_params=params) for n in (1, 3))
+    assert trees(serial) == trees(parallel)
+    assert [member.history for member in serial.sub_models] == [member.history for member in parallel.sub_models]
+    assert serial.predictor.predict(frame, 1).tolist() == parallel.predictor.predict(frame, 3).tolist()
 
 
 @pytest.mark.parametrize(("estimator", "classes"), [(DoubleEnsembleRegressor, 0), (DoubleEnsembleClassifier, 3)])

@@ -21,7 +21,7 @@ from tree_assets.tables.frames import named
 from tree_assets.tables.kinds.times import Date, Datetime, Duration
 from tree_assets.tables.schema import Schema
 
-_EXPLAINED_ROWS = 250  # of the test rows, for the report
+_EXPLAINED_ROWS = 250  # The report explains this many test rows.
 _COLUMNS_DRAWN = 15
 
 

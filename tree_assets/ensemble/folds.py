@@ -62,7 +62,7 @@ def _forward_folds(dates: np.ndarray, horizon: int, valid_rows: int) -> list[Fol
     """Forward-chaining folds: each of the latest blocks of dates is predicted from earlier dates, less the horizon."""
     rows = len(dates)
     fraction = min(_FORWARD_FRACTION, _MAX_HELD_OUT / rows)
-    part = (1 - _midpoint_fractions(pd.factorize(dates, sort=True)[0])) // fraction  # from the end
+    part = (1 - _midpoint_fractions(pd.factorize(dates, sort=True)[0])) // fraction  # Block 0 is the latest.
     count = min(_FORWARD_FOLDS, math.ceil((ENOUGH_ROWS - valid_rows) / (fraction * rows)))
     held_out = [np.flatnonzero(part == block) for block in np.unique(part)[:count]]
     folds = [Fold(np.flatnonzero(dates < dates[block_rows].min() - horizon), block_rows) for block_rows in held_out]

@@ -12,7 +12,7 @@ from tree_assets.core.compiled import compiled
 
 Nodes = tuple[np.ndarray, ...]  # of `BoostedTrees`: features, goes_right, children and values
 
-BLOCK_ROWS = 512  # so that the rows and one tree stay in the processor's cache
+BLOCK_ROWS = 512  # This many rows and one tree fit in the processor's cache.
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

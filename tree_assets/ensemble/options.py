@@ -151,7 +151,7 @@ class Hyperparameters(Selecting, Reweighting, Boosting, Targeted):
             raise ValueError(f"`sub_weights` has {count} entries, but `num_models` is {self.num_models}.")
         if not any(self.model_weights):
             raise ValueError("one of `sub_weights` must be above 0.")
-        _ = self.binning  # checks its part of `lightgbm_params`
+        _ = self.binning  # Building it validates its part of `lightgbm_params`.
         return self
 
     @property

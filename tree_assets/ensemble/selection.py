@@ -11,7 +11,7 @@ from tree_assets.ensemble.boost import Selection, SubModel, mean_margins
 from tree_assets.ensemble.options import Selecting
 from tree_assets.ensemble.permutation import loss_increases, standardized
 
-_CLEARLY_USEFUL = 1.0  # standard errors
+_CLEARLY_USEFUL = 1.0  # A feature with an importance of this many standard errors is always kept.
 
 
 def select_features(

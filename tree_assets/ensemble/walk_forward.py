@@ -25,7 +25,7 @@ from tree_assets.tables.schema import Schema
 
 MAX_FOLDS = 1_000
 MIN_TRAINING_ROWS = 50
-_VALID_FRACTION = 0.125  # of a window's dates, as in the default `split`
+_VALID_FRACTION = 0.125  # This fraction of a window's dates validates, as in the default `split`.
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ _IMPORT = re.compile(
 # The distributions that shape what a library returns, where that is not just the one of its name.
 _DISTRIBUTIONS = {
     "sklearn": ("scikit-learn", "scipy"),
+    "yaml": ("pyyaml",),
     "xgboost": ("xgboost", "xgboost-cpu"),
     "pandas": ("pandas", "numpy", "pyarrow", "tzdata"),
     **dict.fromkeys(["distributed", "cloudpickle", "joblib", "threadpoolctl", "filelock"], ()),  # they only schedule

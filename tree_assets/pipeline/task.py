@@ -16,8 +16,7 @@ from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.steps import Step
 from tree_assets.store import Entry, part_folder
-from tree_assets.tables.dtypes import concatenated
-from tree_assets.tables.opaque import is_opaque
+from tree_assets.tables.dtypes import concatenated, is_opaque
 
 T = TypeVar("T")
 

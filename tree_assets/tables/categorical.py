@@ -1,4 +1,4 @@
-"""Category codes. Values are compared as text, so 1, 1.0 and "1" are one category however a table was loaded."""
+"""Category codes and 64-bit hashes of values, which are compared as text so that 1, 1.0 and "1" are equal."""
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
@@ -12,6 +12,8 @@ from tree_assets.tables.dtypes import holds_opaque, is_text, unboxed
 MISSING, UNSEEN = -1, -2
 _DIGESTED_ROWS = 200
 _BOOLEANS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
+NO_KEY = np.uint64(0)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # This is odd, so multiplying by it loses no bits.
 
 
 def category_text(value: Any) -> str:
@@ -102,3 +104,20 @@ def _as_number(text: str) -> str | None:
         return category_text(float(text))
     except ValueError:
         return None
+
+
+def key_hashes(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
+    """Hash each row's key, so that millions can be matched in 8 bytes each. As in SQL, an empty cell gives NO_KEY."""
+    hashes, is_empty = np.zeros(len(frame), np.uint64), np.zeros(len(frame), bool)
+    for name in columns:
+        cells = text_hashes(frame[name])
+        hashes, is_empty = hashes * _MIXER + cells, is_empty | (cells == NO_KEY)
+    return np.where(is_empty, NO_KEY, hashes)
+
+
+def positions_among(hashes: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """The position of each hash in a sorted array, or -1 if it is absent or NO_KEY."""
+    if not len(ordered):
+        return np.full(len(hashes), -1)
+    positions = np.minimum(np.searchsorted(ordered, hashes), len(ordered) - 1)
+    return np.where((ordered[positions] == hashes) & (hashes != NO_KEY), positions, -1)

@@ -1,17 +1,21 @@
-"""Converting a column from any pandas dtype to plain values, and back."""
+"""Converting a column from any pandas dtype to plain values, and back.
 
+Lists, structs, maps, UUIDs and bytes are opaque to pandas, so their plain form is text.
+"""
+
+import base64
 import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import time
 from functools import cached_property
 from typing import Any, Literal, Self
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-
-from tree_assets.tables.opaque import from_text, is_bytes, is_opaque, loaded_type, saved_type, to_text
 
 Box = Literal["object", "json", "bytes", "arrow", "category", "ordered", "sparse"]
 
@@ -22,12 +26,12 @@ class Dtype:
 
     name: str
     box: Box | None = None
-    arrow: str | None = None  # the type of a list, struct, map or UUID, from `saved_type`
+    arrow: str | None = None  # the type of a list, struct, map or UUID, from `_saved_type`
 
     @classmethod
     def of(cls, series: pd.Series) -> Self:
         values, box = _unbox(series)
-        return cls(_name(values.dtype), box, saved_type(series.dtype.pyarrow_dtype) if box == "arrow" else None)
+        return cls(_name(values.dtype), box, _saved_type(series.dtype.pyarrow_dtype) if box == "arrow" else None)
 
     @cached_property
     def plain(self) -> Any:
@@ -42,7 +46,7 @@ class Dtype:
     @property
     def is_nested(self) -> bool:
         """Whether the plain values are JSON, which cannot be invented."""
-        return self.box == "json" or bool(self.arrow and pa.types.is_nested(loaded_type(self.arrow)))
+        return self.box == "json" or bool(self.arrow and pa.types.is_nested(_loaded_type(self.arrow)))
 
     def restore(self, values: pd.Series) -> pd.Series:
         """Convert plain values to this dtype, or to its nullable counterpart if some are missing."""
@@ -56,9 +60,9 @@ class Dtype:
             case "json":
                 return pd.Series([json.loads(text) for text in values.fillna("null")], values.index, dtype=object)
             case "bytes":
-                return pd.Series(from_text(values, pa.binary()).to_pylist(), values.index, dtype=object)
+                return pd.Series(_from_text(values, pa.binary()).to_pylist(), values.index, dtype=object)
             case "arrow" if self.arrow:
-                cells = from_text(values, loaded_type(self.arrow))
+                cells = _from_text(values, _loaded_type(self.arrow))
                 return pd.Series(pd.arrays.ArrowExtensionArray(cells), values.index)
             case "category" | "ordered":
                 return values.astype(pd.CategoricalDtype(ordered=self.box == "ordered"))
@@ -180,3 +184,60 @@ def _name(dtype: Any) -> str:
     if dtype == pd.ArrowDtype(pa.string()):
         return "large_string[pyarrow]"  # pandas would read "string[pyarrow]" as a different dtype.
     return str(dtype)
+
+
+def is_opaque(datatype: pa.DataType) -> bool:
+    """Whether this is an Arrow type that pandas can hold, but cannot compare or sort."""
+    return pa.types.is_nested(datatype) or datatype == pa.uuid()
+
+
+def is_bytes(datatype: pa.DataType) -> bool:
+    """Whether this is one of Arrow's binary types."""
+    return pa.types.is_binary(datatype) or pa.types.is_large_binary(datatype) or pa.types.is_fixed_size_binary(datatype)
+
+
+def to_text(value: Any) -> str:
+    """Write bytes in hexadecimal as PostgreSQL does, a UUID in its usual form, and anything else as JSON."""
+    return _leaf(value) if isinstance(value, bytes | UUID) else json.dumps(value, default=_leaf)
+
+
+def _from_text(texts: pd.Series, datatype: pa.DataType) -> pa.Array:
+    """The inverse of `to_text`, for values of this type."""
+    codes, distinct = pd.factorize(texts)
+    values = [_typed(json.loads(text) if pa.types.is_nested(datatype) else text, datatype) for text in distinct]
+    return pa.array(values, datatype).take(pa.array(codes, mask=codes < 0))
+
+
+def _saved_type(datatype: pa.DataType) -> str:
+    """Serialize an Arrow type as text. Its printed name would not do, since Arrow cannot parse that."""
+    return base64.b64encode(pa.schema([("", datatype)]).serialize()).decode()
+
+
+def _loaded_type(text: str) -> pa.DataType:
+    """The inverse of `_saved_type`."""
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text))).types[0]
+
+
+def _leaf(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return f"\\x{value.hex()}"
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _typed(value: Any, datatype: pa.DataType) -> Any:
+    if value is None:
+        return None
+    if pa.types.is_map(datatype):
+        return [(_typed(key, datatype.key_type), _typed(item, datatype.item_type)) for key, item in value]
+    if pa.types.is_struct(datatype):
+        return {field.name: _typed(value[field.name], field.type) for field in datatype}
+    if isinstance(value, list):
+        return [_typed(item, datatype.value_type) for item in value]
+    if datatype == pa.uuid():  # An invented key may hold any letter.
+        return bytes.fromhex(re.sub(r"[^0-9a-f]", "f", value.replace("-", "")).zfill(32)[-32:])
+    if is_bytes(datatype):
+        return bytes.fromhex(value[2:]) if re.fullmatch(r"\\x([0-9a-f]{2})*", value) else value.encode()
+    if pa.types.is_time(datatype) or pa.types.is_duration(datatype):
+        return time.fromisoformat(value) if pa.types.is_time(datatype) else pd.Timedelta(value)
+    is_written_as_text = pa.types.is_temporal(datatype) or pa.types.is_decimal(datatype)
+    return pa.scalar(value).cast(datatype).as_py() if is_written_as_text else value

@@ -1,7 +1,7 @@
 """Helpers for DataFrames and their column names, which inside the package are always strings."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ NOTES = "tree_assets.notes"  # messages about what the reader skipped or correct
 _SAMPLE_ROWS = 2_000
 
 Table = TypeVar("Table", pd.Series, pd.DataFrame)
+Batches = Callable[[], Iterator[pd.DataFrame]]  # Each call starts again from the table's first batch.
 
 
 def named(frame: pd.DataFrame) -> pd.DataFrame:

@@ -98,8 +98,8 @@ def test_a_zip_code_is_in_the_range_of_its_state(rng, tmp_path, as_text):
     source = pd.DataFrame({"state": state, "zip": codes.astype(str).str.zfill(5) if as_text else codes})
     fitted(source).save(tmp_path / "model.zip")
     copy = Synthesizer.load(tmp_path / "model.zip").sample()
-    own = ranges.loc[copy["state"]].set_axis(copy.index)
-    assert copy["zip"].astype(int).between(own["low"], own["high"]).all() and copy["zip"].nunique() > ROWS / 2
+    bounds = ranges.loc[copy["state"]].set_axis(copy.index)
+    assert copy["zip"].astype(int).between(bounds["low"], bounds["high"]).all() and copy["zip"].nunique() > ROWS / 2
     assert copy["zip"].dtype == source["zip"].dtype and (not as_text or copy["zip"].str.fullmatch(r"\d{5}").all())
 
 

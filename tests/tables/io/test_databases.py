@@ -53,7 +53,7 @@ def contents(location, **changes):
     with snapshot(location) as (catalog, read):
         found = {name: read(name, {}, ()) for name in catalog.tables}
     frames = {name: changes.get(name, pd.DataFrame)(frame) for name, (frame, _) in found.items()}
-    batches = {name: lambda own=own: iter([own[:1], own[1:]]) for name, own in frames.items()}
+    batches = {name: lambda frame=frame: iter([frame[:1], frame[1:]]) for name, frame in frames.items()}
     return replace(catalog, tables={name: table for name, (_, table) in found.items()}), batches
 
 

@@ -109,7 +109,7 @@ def test_one_odd_value_changes_neither_kind_nor_grid(rng, values, odd):
     clean = pd.Series(values(rng))
     spoilt = clean.mask(clean.index == 3, odd)
     traits = ("kind", "format", "decimals", "stride", "phase", "day_of_month")
-    before, after = ({trait: getattr(column_of(own), trait, None) for trait in traits} for own in (clean, spoilt))
+    before, after = ({trait: getattr(column_of(values), trait, None) for trait in traits} for values in (clean, spoilt))
     assert after == before
 
 

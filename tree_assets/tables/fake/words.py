@@ -83,7 +83,7 @@ def filler_words(texts: pd.Series) -> list[str]:
     return unused_words([{word for word in latin if len(word) > 3}], words_in([texts]))
 
 
-def one_of(words: Sequence[str], groups: np.ndarray, seed: int, *stream_key: str | int) -> pd.Series:
+def choose_words(words: Sequence[str], groups: np.ndarray, seed: int, *stream_key: str | int) -> pd.Series:
     """A pseudorandom word for each group."""
     return words_at(words, hashed_integers(groups, len(words), seed, *stream_key))
 

@@ -16,12 +16,11 @@ import pyarrow.parquet
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import replacing
-from tree_assets.tables.dtypes import holds_opaque, is_text, unboxed
+from tree_assets.tables.dtypes import holds_opaque, is_opaque, is_text, unboxed
 from tree_assets.tables.frames import named
 from tree_assets.tables.io.spelling.text import escape_formulas
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.opaque import is_opaque
 from tree_assets.tables.schema import Schema
 
 MAX_WORKBOOK_ROWS = 1_048_575

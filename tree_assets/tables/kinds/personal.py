@@ -9,7 +9,7 @@ from tree_assets.tables.fake.locales import NameLists
 from tree_assets.tables.fake.people import names_like
 from tree_assets.tables.fake.phrases import invent_addresses
 from tree_assets.tables.fake.shuffle import hashed_integers
-from tree_assets.tables.fake.words import joined, one_of, romanized, words_at
+from tree_assets.tables.fake.words import choose_words, joined, romanized, words_at
 from tree_assets.tables.frames import sample_of
 from tree_assets.tables.kinds.invented import Invented, Request
 from tree_assets.tables.naming import has_word
@@ -74,7 +74,7 @@ class Email(Personal):
 
     def invent(self, request: Request) -> pd.Series:
         first, last = self._romanized_names(request)
-        domain = one_of(["com", "org", "net"], request.groups, request.seed, "domain")
+        domain = choose_words(["com", "org", "net"], request.groups, request.seed, "domain")
         return joined(first, ".", last, request.groups + 1, "@example.", domain)
 
 
@@ -119,8 +119,8 @@ class Address(Invented):
         groups, key = request.groups, (request.seed, self.name)
         house = 1 + (groups if self.declared.unique else hashed_integers(groups, 999, *key, "house"))
         if not self.examples:
-            street = one_of(request.people.last, groups, *key, "street")
-            return joined(house, " ", street, " ", one_of(_STREET_TYPES, groups, *key, "way"))
+            street = choose_words(request.people.last, groups, *key, "street")
+            return joined(house, " ", street, " ", choose_words(_STREET_TYPES, groups, *key, "way"))
         parts = pd.Series(self.examples).str.extract(r"(?s)(\D*)\d+(.*)")  # what stands before and after the number
         chosen = hashed_integers(groups, len(self.examples), *key, "street")
         return joined(words_at(list(parts[0]), chosen), house, words_at(list(parts[1]), chosen))

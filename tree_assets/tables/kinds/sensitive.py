@@ -11,10 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from faker.utils.checksums import luhn_checksum
 
-from tree_assets.tables.dtypes import is_text, unboxed
+from tree_assets.tables.dtypes import is_text, to_text, unboxed
 from tree_assets.tables.frames import sample_of
 from tree_assets.tables.naming import words_of
-from tree_assets.tables.opaque import to_text
 
 Sort = Literal["email", "phone", "card", "iban", "ssn", "secret", "name", "username", "address"]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from tree_assets.tables.dtypes import Dtype
 from tree_assets.tables.fake.phrases import invent_phrases
 from tree_assets.tables.fake.shuffle import hashed_integers, shuffled
-from tree_assets.tables.fake.words import filler_words, joined, one_of, words_at
+from tree_assets.tables.fake.words import choose_words, filler_words, joined, words_at
 from tree_assets.tables.frames import sample_of
 from tree_assets.tables.kinds.base import BaseColumn
 from tree_assets.tables.kinds.invented import Id, Invented, Request
@@ -61,9 +61,9 @@ class Text(Invented):
         if self.label:
             return joined(self.label, " ", groups + 1)
         sizes = np.take(self.lengths, hashed_integers(groups, len(self.lengths), *key, "length"))
-        text = one_of(self.words, groups, *key, 0).str.capitalize()
+        text = choose_words(self.words, groups, *key, 0).str.capitalize()
         for position in range(1, _MAX_WORDS):
-            longer = joined(text, " ", one_of(self.words, groups, *key, position))
+            longer = joined(text, " ", choose_words(self.words, groups, *key, position))
             fits = longer.str.len() <= sizes
             if not fits.any():
                 break
@@ -88,4 +88,4 @@ class Label(BaseColumn):
     def invent(self, request: Request) -> pd.Series:
         """Invent a value for each row, to be used if its label is rare. Unlike those of `Text`, they may repeat."""
         phrases = self.rare.phrases if isinstance(self.rare, Text) else []
-        return one_of(phrases, request.groups, request.seed, self.name) if phrases else self.rare.invent(request)
+        return choose_words(phrases, request.groups, request.seed, self.name) if phrases else self.rare.invent(request)

@@ -20,7 +20,7 @@ from tree_assets.tables.linkage import combined, connected, informative_codes
 from tree_assets.tables.naming import AGENTS, BIRTH, MEASURES, SUBJECTS, THINGS, has_word
 
 _MIN_SUBJECTS, _OUTLIERS = 20, 5
-_MIN_SUBJECTS_PER_ROW = 4  # for each row of a typical subject, since a few large groups are usually shops or regions
+_MIN_SUBJECTS_PER_ROW = 4  # With fewer for each row of a typical subject, they are likely shops or regions.
 _MIN_PAIRS, _MAX_PAIRS, _MAX_COMPARED_CELLS = 8, 3_000, 150_000
 _MAX_FALSE_MATCHES = 0.25  # expected for each subject, if the key's columns were independent
 _ROWS_PER_SUBJECT = 12  # Only this many are used, so that one huge subject does not outweigh the others.
@@ -28,7 +28,7 @@ _SEARCHED_ROWS, _SEARCHED_COLUMNS = 30_000, 1_000
 _MIN_SCORE = 3  # Agreement in a column counts if it is this many standard errors above chance.
 _MAX_ANCHORS, _MAX_DEPTH, _MAX_TRAITS = 16, 5, 12
 _MIN_KAPPA, _MIN_LINKED_KAPPA = 0.8, 0.7  # Cohen's kappa within a subject, allowing for changes and typos
-_MIN_LIFT = 3  # how many times as often as by chance the combinations must repeat
+_MIN_LIFT = 3  # The combinations must repeat this many times more often than by chance.
 _MIN_DETERMINED = 0.9  # Columns determine the others if they tell this fraction of the combinations apart.
 _PERSONAL = ("name", "email", "username", "phone", "address")
 _DECADE = {"date": 3652.5, "datetime": 3652.5 * 86_400}

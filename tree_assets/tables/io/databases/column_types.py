@@ -7,8 +7,8 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tree_assets.tables.dtypes import is_bytes, is_opaque, to_text
 from tree_assets.tables.io.databases.catalog import Family, SqlColumn
-from tree_assets.tables.opaque import is_bytes, is_opaque, to_text
 
 Values: TypeAlias = pa.Array | pa.ChunkedArray
 

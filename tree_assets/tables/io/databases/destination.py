@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError, listed
-from tree_assets.tables.frames import case_matches, named
+from tree_assets.tables.frames import Batches, case_matches, named
 from tree_assets.tables.io.databases.catalog import FINGERPRINTS, LONE, Catalog, SqlColumn, SqlKey, SqlTable
 from tree_assets.tables.io.databases.column_types import can_hold, exact_column_of, refusals
 from tree_assets.tables.io.databases.filling import (
@@ -21,7 +21,6 @@ from tree_assets.tables.io.databases.filling import (
 )
 from tree_assets.tables.io.databases.location import Origin, Target
 from tree_assets.tables.io.databases.opening import dialect_of, opened, opened_destination
-from tree_assets.tables.io.databases.orphans import Batches
 from tree_assets.tables.io.databases.server import Server
 from tree_assets.tables.io.write import to_arrow
 from tree_assets.tables.schema import Schema

@@ -1,19 +1,21 @@
 """Creating and filling tables, in a new file or in a destination. A lone table is a database of one table."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError, listed
-from tree_assets.tables.frames import case_matches
+from tree_assets.tables.categorical import NO_KEY, key_hashes, positions_among
+from tree_assets.tables.frames import Batches, case_matches
 from tree_assets.tables.io.databases.base import OpenDatabase
 from tree_assets.tables.io.databases.catalog import Catalog, SqlKey, SqlTable, load_order
 from tree_assets.tables.io.databases.column_types import can_hold, converted, drops_zone
 from tree_assets.tables.io.databases.location import Location
 from tree_assets.tables.io.databases.opening import opened
-from tree_assets.tables.io.databases.orphans import Batches, WithoutOrphans
 from tree_assets.tables.io.write import to_arrow
 
 
@@ -61,7 +63,7 @@ def fill(
     for name, stored in names.items():
         batches[stored] = in_columns_of(tables[stored], name, catalog.tables[name], copy[name])
         keys[stored] = shared_keys(tables[stored], catalog.tables[name]) if database.enforces_keys else []
-    rows = WithoutOrphans(batches, keys)
+    rows = _WithoutOrphans(batches, keys)
     with database.emptied(tables, derived) as stale:
         for group in load_order(tables):
             arrow = {name: as_arrow(database, name, tables[name], rows.batches(name), notes) for name in group}
@@ -137,3 +139,32 @@ def _create_views_and_triggers(database: OpenDatabase, catalog: Catalog) -> list
                 del waiting[name]
         if len(waiting) == before:
             return list(waiting)
+
+
+class _WithoutOrphans:
+    """The tables of a copy without the rows whose parent is missing, and then without those rows' children.
+
+    Only a hash of each referenced key is held in memory.
+    """
+
+    def __init__(self, copy: Mapping[str, Batches], keys: Mapping[str, list[SqlKey]]) -> None:
+        self.left_out: Counter[str] = Counter()
+        self._copy, self._keys = copy, keys
+        self._parents: dict[tuple[str, ...], np.ndarray] = {}
+        referred = dict.fromkeys((key.table, *key.references) for table_keys in keys.values() for key in table_keys)
+        before = None
+        while before != (before := {parent: len(hashes) for parent, hashes in self._parents.items()}):
+            for name, *columns in referred:
+                hashes = [key_hashes(batch, columns) for batch in self.batches(name)]
+                self._parents[name, *columns] = np.sort(np.concatenate([np.empty(0, np.uint64), *hashes]))
+
+    def batches(self, name: str) -> Iterator[pd.DataFrame]:
+        self.left_out[name] = 0
+        for batch in self._copy[name]():
+            kept = np.ones(len(batch), bool)
+            for key in self._keys.get(name, ()):
+                if (parents := self._parents.get((key.table, *key.references))) is not None:
+                    hashes = key_hashes(batch, key.columns)
+                    kept &= (hashes == NO_KEY) | (positions_among(hashes, parents) >= 0)
+            self.left_out[name] += int((~kept).sum())
+            yield batch[kept]

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from tree_assets.tables.dtypes import to_text
 from tree_assets.tables.io.spool import Spool
 from tree_assets.tables.limits import refuse_oversize
-from tree_assets.tables.opaque import to_text
 
 Cells = dict[str, pd.Series]  # columns of text, or of floats where a reader has verified that they are floats
 # This prefix marks a fraction that the file stores as a number. Its point is a decimal mark, whatever other cells use.

@@ -14,7 +14,7 @@ Header = int | list[str]  # the header's row, from 1; or the names of the column
 
 _NUMBER = re.compile(r"[-+−(<>$€£ ]*[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?[)%€ ]*")
 _PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
-_NEARLY_ALL = 0.9  # of a column's cells
+_NEARLY_ALL = 0.9  # a fraction of a column's cells
 
 
 def data_score(row: list[str], below: list[list[str]]) -> float:

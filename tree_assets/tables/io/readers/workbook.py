@@ -23,7 +23,7 @@ from tree_assets.tables.io.readers.layout import HEAD_ROWS, FileLayout
 from tree_assets.tables.io.readers.streams import open_seekable
 from tree_assets.tables.limits import MIN_ROWS, refuse_oversize
 
-_MAX_STRAYS = 3  # in one row or column
+_MAX_STRAYS = 3  # A distant row or column with more cells than this is part of the table.
 _UNCALCULATED = "\ue001"  # This text replaces a formula that was never calculated.
 _ROW_GAP, _COLUMN_GAP = 100, 10  # Longer runs of empty rows and columns are cut to these lengths.
 
