@@ -78,7 +78,7 @@ class SourceTable:
 
 
 @dataclass(frozen=True)
-class Origin:
+class SourceColumn:
     """The column of the source that holds a protected value."""
 
     table: str
@@ -136,7 +136,7 @@ class ProtectedValues:
         found = (part for texts in parts for part in (texts[is_unguessable(texts)], sensitive_spans(texts)))
         return _hashed(found, without=self._published_hashes)
 
-    def find_phrases(self, phrases: Collection[str]) -> dict[str, Origin]:
+    def find_phrases(self, phrases: Collection[str]) -> dict[str, SourceColumn]:
         """Those of these phrases that stand for a protected value, each with a column that holds it."""
         wanted = _as_texts(set(phrases) - {""})
         wanted = wanted[~are_among(wanted, pd.concat([as_phrases(self._published), self._schema_names]))]
@@ -147,9 +147,9 @@ class ProtectedValues:
         kept = [(phrase, origin) for phrase, origin in matches if origin.identifies or phrase not in harmless]
         return dict(sorted(kept, key=lambda match: match[1].identifies))
 
-    def find_measures(self, texts: Sequence[str]) -> dict[str, Origin]:
+    def find_measures(self, texts: Sequence[str]) -> dict[str, SourceColumn]:
         """Those of these numbers and dates that only a few subjects have, each with a column that holds it."""
-        found, literals = dict[str, Origin](), pd.Series(texts, dtype="str")
+        found, literals = dict[str, SourceColumn](), pd.Series(texts, dtype="str")
         is_date = literals.str.contains(r"\d-\d")
         for table_name, table in self._private.items():
             for column in table.schema.measured:
@@ -159,7 +159,9 @@ class ProtectedValues:
                     codes = pd.Index(numbers).get_indexer(column.to_numbers(table.rows[column.name]))
                     holders = count_entities(codes, pd.factorize(table.subjects)[0])
                     rare = np.flatnonzero((holders > 0) & (holders < self._min_count))
-                    found |= dict.fromkeys(alike[np.isin(positions, rare)], Origin(table_name, column.name, False))
+                    found |= dict.fromkeys(
+                        alike[np.isin(positions, rare)], SourceColumn(table_name, column.name, False)
+                    )
         return found
 
     def _private_values(self) -> Iterator[pd.DataFrame]:
@@ -179,7 +181,7 @@ class ProtectedValues:
         if parts:
             yield pd.concat(parts, ignore_index=True)
 
-    def _matches(self, cells: pd.DataFrame, wanted: pd.Series) -> Iterator[tuple[str, Origin]]:
+    def _matches(self, cells: pd.DataFrame, wanted: pd.Series) -> Iterator[tuple[str, SourceColumn]]:
         """The wanted phrases that stand for one of these texts, for an address or secret in one, or for a surname."""
         phrases = as_phrases(cells["text"])
         whole = cells[are_among(phrases, wanted)]
@@ -187,14 +189,14 @@ class ProtectedValues:
         is_personal = whole["kind"].isin(PERSONAL_KINDS) & is_distinctive(phrases[whole.index])
         for position, text, table, name, _ in whole.itertuples():
             identifies = is_token[position] or (is_personal[position] and not self.common(table, name).eq(text).any())
-            yield phrases[position], Origin(table, name, bool(identifies))
+            yield phrases[position], SourceColumn(table, name, bool(identifies))
         # A pattern such as `like '%Zorkowski%'` names only a part of a name.
         words = phrases[cells["kind"] == "name"].str.split().explode().dropna().astype("str")
         words = words[are_among(words, wanted)]
         spans = as_phrases(sensitive_spans(cells["text"]))
         for parts, identifies in ((words[~is_common_name(words)], False), (spans[are_among(spans, wanted)], True)):
             for position, phrase in parts.items():
-                yield phrase, Origin(cells["table"][position], cells["column"][position], identifies)
+                yield phrase, SourceColumn(cells["table"][position], cells["column"][position], identifies)
 
     @cached_property
     def _published_hashes(self) -> HashCounts:

@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass
 import numpy as np
 import pandas as pd
 
-from tree_assets.quality.leaks.protected import Origin, ProtectedValues, is_unguessable
+from tree_assets.quality.leaks.protected import ProtectedValues, SourceColumn, is_unguessable
 from tree_assets.quality.leaks.statements import Statement, find_real_tokens, statements_of
 from tree_assets.quality.measures import Distribution, Example, Leak, Scan
 from tree_assets.tables.categorical import factorized, text_hashes
@@ -131,7 +131,7 @@ def _parts(record: object) -> Iterator[object]:
         yield from _parts(part)
 
 
-def _identifies(origin: Origin | None) -> bool:
+def _identifies(origin: SourceColumn | None) -> bool:
     return origin is not None and origin.identifies
 
 

@@ -12,7 +12,7 @@ from sqlglot import Dialect, Tokenizer, TokenType
 from sqlglot.errors import TokenError
 from sqlglot.tokens import Token
 
-from tree_assets.quality.leaks.protected import Origin, ProtectedValues
+from tree_assets.quality.leaks.protected import ProtectedValues, SourceColumn
 from tree_assets.tables.io.databases.catalog import Catalog
 from tree_assets.tables.kinds.sensitive import sensitive_spans
 from tree_assets.tables.mentions import as_phrases, phrases_within
@@ -24,7 +24,9 @@ _COMPARISONS = ("=", "==", "<>", "!=", "IN", "LIKE", "IS", "DEFAULT")
 BYTES = (TokenType.HEX_STRING, TokenType.BIT_STRING)
 _MAX_PLAIN_BYTES = 12  # A longer literal of bytes may encode any value.
 _MIN_PART = 6  # A shorter value is not looked for inside a longer literal.
-_UNKNOWN = Origin("", "", True)  # the origin of an address or a secret that no row holds, such as a former customer's
+_UNKNOWN = SourceColumn(
+    "", "", True
+)  # the origin of an address or a secret that no row holds, such as a former customer's
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def find_real_tokens(statements: list[Statement], protected: ProtectedValues) -> list[dict[int, Origin]]:
+def find_real_tokens(statements: list[Statement], protected: ProtectedValues) -> list[dict[int, SourceColumn]]:
     """For each statement, the places of the tokens that hold a protected value, an address or a secret."""
     kinds = {(token.text, kind) for statement in statements for _, token, kind in _classified(statement)}
     texts = {kind: sorted(text for text, other in kinds if other == kind) for kind in ("literal", "name", "measure")}
@@ -123,11 +125,11 @@ def _classified(statement: Statement) -> Iterator[tuple[int, Token, str]]:
             yield place, token, "name"
 
 
-def _by_text(texts: pd.Series, phrases: pd.Series, origins: Mapping[str, Origin]) -> dict[str, Origin]:
+def _by_text(texts: pd.Series, phrases: pd.Series, origins: Mapping[str, SourceColumn]) -> dict[str, SourceColumn]:
     return {texts[position]: origins[phrase] for position, phrase in phrases.items() if phrase in origins}
 
 
-def _with_spans(texts: pd.Series, protected: ProtectedValues) -> dict[str, Origin]:
+def _with_spans(texts: pd.Series, protected: ProtectedValues) -> dict[str, SourceColumn]:
     spans = sensitive_spans(texts)
     return dict.fromkeys(texts[spans.index[~protected.is_published(spans)]], _UNKNOWN)
 
