@@ -36,13 +36,13 @@ def processes(monkeypatch):
 
 
 def test_the_results_and_what_is_shown_are_those_of_one_process(fresh, first_run, processes, monkeypatch):
-    draw = synthesis.engine.draw
+    draw = synthesis.steps.draw
 
     def draw_when_the_predictor_is_done(*arguments, **size):
         assert processes[0]._process.wait(240) == 0
         return draw(*arguments, **size)
 
-    monkeypatch.setattr(synthesis.engine, "draw", draw_when_the_predictor_is_done)
+    monkeypatch.setattr(synthesis.steps, "draw", draw_when_the_predictor_is_done)
     monkeypatch.delattr(prediction.steps, "fit_sub_model")
     result = fresh.run()
     assert result.exit_code == 0, result.output

@@ -29,7 +29,7 @@ def test_damaged_entries_and_outputs_are_noticed_and_made_again(done):
 
 
 def test_a_stopped_run_resumes_from_its_finished_timesteps(fresh, first_run, monkeypatch):
-    fitted, fit = [], synthesis.steps.fit_denoiser
+    fitted, fit = [], synthesis.diffusion.fit_denoiser
 
     def fit_and_fail_once(*arguments):
         fitted.append(True)
@@ -37,7 +37,7 @@ def test_a_stopped_run_resumes_from_its_finished_timesteps(fresh, first_run, mon
             raise MemoryError
         return fit(*arguments)
 
-    monkeypatch.setattr(synthesis.steps, "fit_denoiser", fit_and_fail_once)
+    monkeypatch.setattr(synthesis.diffusion, "fit_denoiser", fit_and_fail_once)
     assert "Out of memory" in fresh.configure(synthesize={"n_jobs": 1}).run().output
     assert fresh.run().exit_code == 0
     refits = int(re.search(r"over (\d+) fits|$", (fresh.output / "metrics.json").read_text())[1] or 1) - 1

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tree_assets.config.job import SWITCHES, Job, LocalPath, PathSource, SynthesizeOptions, VariableName
+from tree_assets.config.job import SWITCHES, Balance, Given, Job, LocalPath, PathSource, SynthesizeOptions, VariableName
 from tree_assets.core.options import Options
 from tree_assets.relational.databases.options import DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
 from tree_assets.tables.io.databases.catalog import Catalog, SqlTable
@@ -49,6 +49,8 @@ class SynthesizeDatabase(SynthesizeOptions):
     scale: Annotated[float, Field(gt=0, le=MAX_SCALE)] = 1.0
     format: Literal["sqlite", "duckdb", "parquet", "csv", "xlsx"] | None = None  # by default, that of the source
     to: DatabaseDestination | None = None
+    given: Given = None
+    balance: Balance = None
 
 
 class DatabaseConfig(DatabaseOptions, Job):

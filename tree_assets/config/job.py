@@ -20,7 +20,7 @@ from tree_assets.core.errors import nearest
 from tree_assets.core.objects import ObjectUrl, path_or_url
 from tree_assets.core.options import Options
 from tree_assets.diffusion.options import SynthesizerOptions
-from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.checks.thresholds import Fraction, Thresholds
 
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -47,6 +47,8 @@ def _variable_name(name: str) -> str:
 LocalPath = Annotated[Path, AfterValidator(_on_disk)]
 PathOrUrl = Annotated[Path | ObjectUrl, PlainValidator(_relative_to_config), PlainSerializer(str)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
+Given = dict[str, str] | PathOrUrl | None  # values for every subject, or a file of partial rows
+Balance = str | dict[str, dict[str, Fraction]] | None
 
 
 class PathSource(Options):

@@ -90,6 +90,8 @@ def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
     threads = {"synthesize": {"n_jobs", "n_jobs_xgb"}, "predict": {"n_jobs"}}
     unread: dict[str, Any] = {**dict.fromkeys(["schedule", "watch", "compute", "keep"], True), **threads}
     unread["checks"] = {"undecided"}  # Earlier releases lack it, and their restores and withdrawals must still hold.
+    if isinstance(job, DatabaseConfig):
+        unread["synthesize"] |= {name for name in ("given", "balance") if getattr(job.synthesize, name) is None}
     text = job.model_dump_json(exclude=unread)
     return digest(text.replace(json.dumps(str(folder), ensure_ascii=False)[1:-1], "") if folder else text)
 

@@ -9,10 +9,9 @@ from pydantic import (
     model_validator,
 )
 
-from tree_assets.config.job import Job, PathOrUrl, PathSource, SynthesizeOptions, VariableName
+from tree_assets.config.job import Balance, Given, Job, PathOrUrl, PathSource, SynthesizeOptions, VariableName
 from tree_assets.core.options import Options
 from tree_assets.ensemble.options import PredictorOptions
-from tree_assets.quality.checks.thresholds import Fraction
 from tree_assets.tables.io.databases.location import Location, Target
 from tree_assets.tables.options import TableOptions
 
@@ -62,8 +61,8 @@ class Synthesize(SynthesizeOptions):
     rows: Annotated[int, Field(ge=1, le=MAX_COPY_ROWS)] | None = None  # as many as the source has
     format: Literal["parquet", "csv", "xlsx"] = "parquet"
     to: Destination | None = None
-    given: dict[str, str] | PathOrUrl | None = None  # values for every row, or a file of partial rows
-    balance: str | dict[str, dict[str, Fraction]] | None = None
+    given: Given = None
+    balance: Balance = None
     impute: bool = False
 
 
@@ -100,7 +99,3 @@ class Table(Job, TableOptions):
         if self.entity and self.synthesize and self.synthesize.impute:
             raise ValueError("`impute` fills unrelated rows, not histories. List the table again without `entity`.")
         return self
-
-    @property
-    def schema_options(self) -> TableOptions:
-        return TableOptions.model_construct(**{name: getattr(self, name) for name in TableOptions.model_fields})

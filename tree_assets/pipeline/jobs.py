@@ -5,8 +5,7 @@ from contextlib import suppress
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.pipeline.cache import ROOT
-from tree_assets.pipeline.graph import table_graph
-from tree_assets.pipeline.graph.database import database_graph
+from tree_assets.pipeline.graph import database_graph, table_graph
 from tree_assets.pipeline.results import read_result
 from tree_assets.pipeline.steps import Asset
 from tree_assets.store import Store

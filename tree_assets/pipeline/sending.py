@@ -50,11 +50,11 @@ def staged_copy(
 
 def source_contents(cache: Cache, graph: list[Asset], target: Target) -> Contents:
     """Give the validated source, in the tables and columns that its copy will have, to rehearse the writing with."""
-    from tree_assets.pipeline.ops.database.source import ValidatedTable, copied
-    from tree_assets.pipeline.ops.source import Validated
+    from tree_assets.pipeline.ops.snapshot import copied
+    from tree_assets.pipeline.ops.source import ValidatedTable
 
     if target.table:
-        schema = read_result(entry := cache.result("validated")[0], Validated).schema
+        schema = read_result(entry := cache.result("validated")[0], ValidatedTable).schema
         return Contents.of_table(target.table, lambda: (rows[schema.names] for rows in read_batches(entry)), schema)
 
     def batches(name: str) -> Iterator[pd.DataFrame]:

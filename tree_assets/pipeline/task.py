@@ -15,6 +15,7 @@ from tree_assets.core.workers import Threads, Workers
 from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.steps import Step
+from tree_assets.relational.databases.options import LONE
 from tree_assets.store import Entry, part_folder
 from tree_assets.tables.dtypes import concatenated, is_opaque
 
@@ -96,9 +97,11 @@ class Task:
                 on_batch(self.metadata.rows)
 
     def keep_part(self, table: str, number: int, batch: pd.DataFrame) -> None:
-        """Store a batch of one table, in a result that holds several."""
-        folder = part_folder(self.folder, table)
+        """Store a batch of one table, in a result that may hold several. A lone table's rows are the result's own."""
+        folder = self.folder if table == LONE else part_folder(self.folder, table)
         folder.mkdir(exist_ok=True)
+        if table == LONE:
+            self.metadata.dtypes = batch.dtypes.astype(str).to_dict()
         batch.reset_index(drop=True).to_feather(folder / BATCH.format(number))
 
     def output(self, name: str) -> Path:

@@ -238,6 +238,7 @@ class DatabaseQuality:
     violations: dict[str, int]  # for each declared rule across tables, the rows that break it
     invariants: dict[str, Estimate]  # for each that was found, how much more often the copy breaks it
     membership: Estimate | None  # by whole subjects. None without enough held-out ones
+    steered: bool = False
 
     @property
     def broken_keys(self) -> int:

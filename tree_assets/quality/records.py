@@ -70,14 +70,20 @@ class Records:
 
     @classmethod
     def alone(cls, train: pd.DataFrame, holdout: pd.DataFrame, schema: Schema, **options: Any) -> Self:
-        """Give the records of a lone table. The `options` set the fields that have a default."""
+        """Give the records of a lone table that is split already. The `options` set the fields that have a default."""
         real = pd.concat([train, holdout], ignore_index=True)
         return cls(LONE, real, schema, entity_codes(real, schema), np.arange(len(real)) >= len(train), **options)
 
     @classmethod
-    def in_database(cls, name: str, joins: JoinIndex, schema: Schema, holdout: float, seed: int) -> Self:
-        """Give the records of a table in a database. Where a subject has several rows, a new column says whose."""
-        rows, subjects, roots = joins.frames[name][schema.names], joins.subjects(name), joins.root_rows(name)
+    def of(
+        cls, name: str, joins: JoinIndex, schema: Schema, holdout: float, seed: int, sensitive: Sequence[str] = ()
+    ) -> Self:
+        """Give the records of a table. In a database, where a subject has several rows, a new column says whose."""
+        subjects, held_out = joins.subjects(name), is_held_out(joins, name, holdout, seed)
+        options = joins.min_count, seed, joins.database.tables[name].target, sensitive
+        if joins.database.is_lone:
+            return cls(name, joins.frames[name], schema, subjects, held_out, *options)
+        rows, roots = joins.frames[name][schema.names], joins.root_rows(name)
         counts = [len(pd.unique(units)) for units in (subjects, roots, combined([subjects, pd.factorize(roots)[0]]))]
         # The copy draws the rows of one root row together, so only those can be compared with it as histories.
         has_histories = bool(joins.owner(name)) and min(counts) >= _MIN_ALIKE * max(counts)
@@ -95,8 +101,15 @@ class Records:
                 has_histories=has_histories,
                 order_by=[field for field in order if field in measured],
             )
-        held_out = is_held_out(joins, name, holdout, seed)
-        return cls(name, rows, schema, subjects, held_out, joins.min_count, seed, joins=joins)
+        return cls(name, rows, schema, subjects, held_out, *options, joins=joins)
+
+    def steered(self, comparable: Comparable) -> Self:
+        """Give the records for a steered copy. `comparable` picks the rows of the root table that are steered alike."""
+        if not (self.joins and self.joins.owner(self.name)):
+            return replace(self, comparable=comparable)
+        roots = comparable(self.joins.frames[self.joins.root(self.name)]).index
+        subjects = self.subjects[np.isin(self.joins.root_rows(self.name), roots)]
+        return replace(self, comparable=lambda rows: rows[rows[self.schema.entity[0]].isin(subjects)])
 
     @property
     def lineage(self) -> list[str]:

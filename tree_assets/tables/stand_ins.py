@@ -85,12 +85,6 @@ class StandIns:
                 changed.setdefault(table, []).append(name)
         return cls(values, changed)
 
-    @classmethod
-    def for_table(cls, schema: Schema, frame: pd.DataFrame, real: RealValues | None = None) -> Self:
-        """The same for a lone table. `real` has all its rows, if the frame is only a sample of them."""
-        listed = (value for column in schema.columns for value in column.declared.values or ())
-        return cls.fit({"": (schema.kept, frame)}, listed, real or RealValues(lambda: [(schema.kept, frame)]))
-
     @property
     def names(self) -> list[str]:
         """The columns of a lone table that have stand-ins."""
@@ -103,8 +97,8 @@ class StandIns:
 
     def treatments(self, usual: Mapping[str, str], table: str = "") -> dict[str, str]:
         """What to tell the user of each column of a table that has stand-ins, given its usual treatment."""
-        names = self.columns.get(table, [])
-        return {name: f"{usual[name]}; personal values and secrets get stand-ins" for name in names}
+        swapped = (name for name in self.columns.get(table, []) if name in usual)
+        return {name: f"{usual[name]}; personal values and secrets get stand-ins" for name in swapped}
 
     def in_rows(self, frame: pd.DataFrame, table: str = "") -> pd.DataFrame:
         """Rows of a table, with the stand-ins. They may have only some of its columns."""

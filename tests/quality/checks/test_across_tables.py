@@ -7,9 +7,14 @@ import pandas as pd
 import pytest
 
 from tests.relational.market import TABLES, market
+from tests.relational.shop import key
+from tests.relational.simulated import visits
+from tree_assets.quality.assess import assess_table
 from tree_assets.quality.checks.database import check_across_tables
+from tree_assets.quality.checks.histories import check_histories
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.databases.assess import assess_database
+from tree_assets.quality.records import Records
 from tree_assets.relational.databases.declared import declared_relations
 from tree_assets.relational.databases.description import describe
 from tree_assets.relational.databases.holdout import is_held_out
@@ -127,3 +132,20 @@ def test_a_parents_column_that_is_shuffled_warns_of_relations(check, fresh):
     verdicts = check(TwoBatches.of(fresh))
     assert results(verdicts) == PASSED | {"relations": "warning"}
     assert "orders.wrapping" in verdicts["relations"].summary and "customers.plan" in verdicts["relations"].summary
+
+
+@pytest.mark.parametrize(("is_shuffled", "status"), [(False, "passed"), (True, "failed")])
+def test_children_that_are_shuffled_in_time_fail_histories_though_no_order_is_declared(is_shuffled, status):
+    def clinic(seed):
+        rows = visits(300, seed)[["patient_id", "day", "paid"]]  # `paid` is a running total.
+        return {"patients": rows[["patient_id"]].drop_duplicates(), "visits": rows}
+
+    tables = {"patients": {"primary_key": "patient_id"}, "visits": {"foreign_keys": [key("patient_id", "patients")]}}
+    database, frames = describe(DatabaseOptions.parse({"tables": tables}), tables), clinic(1)
+    if is_shuffled:  # The rows stay in their order, and only their dates move.
+        days = frames["visits"].groupby("patient_id")["day"].sample(frac=1, random_state=0)
+        frames["visits"] = frames["visits"].assign(day=days.to_numpy())
+    real = JoinIndex(database, clinic(0))
+    records = Records.of("visits", real, table_schema(database, "visits", real.frames["visits"]), 0, seed=0)
+    dynamics = assess_table(records, TwoBatches([frames], shared=[])).quality.dynamics
+    assert check_histories(dynamics, Thresholds()).status == status

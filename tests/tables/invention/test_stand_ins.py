@@ -12,6 +12,7 @@ import pytest
 
 from tests.copies import QUICK, copy_of, fitted
 from tree_assets import DatabaseSynthesizer, Synthesizer
+from tree_assets.tables.kinds.avoidance import RealValues
 from tree_assets.tables.kinds.recognition import are_full_names
 from tree_assets.tables.kinds.sensitive import sensitive_spans
 from tree_assets.tables.options import TableOptions
@@ -119,7 +120,8 @@ def test_a_category_that_mentions_a_person_gets_a_stand_in(months):
     rows = pd.DataFrame(people).assign(source=mentions * 8).loc[np.arange(40).repeat(months)]
     rows["header"] = [f"from: {text}".encode() for text in rows["source"]]
     kinds = {name: {"kind": name if name in people else "category"} for name in rows}
-    stand_ins = StandIns.for_table(infer_schema(rows, TableOptions.parse({"columns": kinds, "entity": []})), rows)
+    tables = {"": (infer_schema(rows, TableOptions.parse({"columns": kinds, "entity": []})).kept, rows)}
+    stand_ins = StandIns.fit(tables, [], RealValues(tables.values))
     swapped = stand_ins.in_rows(rows)
     forms = [r"[A-Z]+ [A-Z]+ & band", r'{"by": "[a-z]+\.[a-z]+"}', r"left at 1 \w+ \w+ Street\.", *mentions[3:]]
     assert all(re.fullmatch(form, text) for form, text in zip(forms, swapped["source"].unique(), strict=True))

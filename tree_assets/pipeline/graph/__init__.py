@@ -1,17 +1,39 @@
-"""A table's assets, in an order in which they can run. This is data: nothing here reads a row or loads a model."""
+"""A job's assets, in an order in which they can run. This is data: nothing here reads a row or loads a model.
 
+A lone table is a database of one table, whose assets and steps have no prefix. So both have one graph:
+
+raw → <table>/validated → validated → <table>/model → model → synthetic → <table>/quality → quality → approved → export
+
+They differ in how the source is read, and in that a lone table's fit is stored as a chain of assets.
+"""
+
+from tree_assets.config.database import DatabaseConfig, declared_options
 from tree_assets.config.table import Table
+from tree_assets.pipeline.graph.job import Job
 from tree_assets.pipeline.graph.prediction import prediction_assets
-from tree_assets.pipeline.graph.sharing import report_asset
-from tree_assets.pipeline.graph.source import source_assets
-from tree_assets.pipeline.graph.synthesis import synthesis_assets
+from tree_assets.pipeline.graph.sharing import report_asset, sharing_assets
+from tree_assets.pipeline.graph.source import database_assets, table_assets
+from tree_assets.pipeline.graph.synthesis import imputed_asset, synthesis_assets
 from tree_assets.pipeline.steps import Asset
+from tree_assets.relational.databases.options import LONE, DatabaseOptions
+from tree_assets.tables.io.databases.catalog import Catalog
+
+_FORMATS = {"duckdb": "duckdb", "files": "parquet"}  # by the source's dialect. Any other gives SQLite.
 
 
 def table_graph(name: str, table: Table) -> list[Asset]:
+    described = DatabaseOptions.of_table(table, table.target, table.sensitive)
+    job = Job(name, table, described, [LONE], table.synthesize.format if table.synthesize else "")
     return [
-        *source_assets(table),
-        *(synthesis_assets(name, table, table.synthesize) if table.synthesize else ()),
+        *table_assets(job, table),
+        *([*synthesis_assets(job), *sharing_assets(job)] if table.synthesize else ()),
+        *([imputed_asset(job)] if table.synthesize and table.synthesize.impute else ()),
         *(prediction_assets(table, table.predict) if table.predict else ()),
-        report_asset(name, table, None),
+        report_asset(job),
     ]
+
+
+def database_graph(name: str, config: DatabaseConfig, catalog: Catalog) -> list[Asset]:
+    format = config.synthesize.format or _FORMATS.get(catalog.dialect, "sqlite")
+    job = Job(name, config, declared_options(config, catalog), list(catalog.tables), format)
+    return [*database_assets(job, config, catalog), *synthesis_assets(job), *sharing_assets(job), report_asset(job)]

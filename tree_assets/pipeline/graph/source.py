@@ -1,34 +1,76 @@
-"""The assets that both graphs start from."""
+"""The assets that read and validate the source."""
 
+from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.table import FileSource, Table
-from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.pipeline.graph.job import Job
+from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
+from tree_assets.relational.databases.description import Database
+from tree_assets.relational.databases.options import LONE
+from tree_assets.tables.io.databases.catalog import Catalog
 
 
-def source_assets(table: Table) -> list[Asset]:
-    validating = {"options": table.schema_options, "target": table.target, "mentioned": _mentioned(table)}
-    steps = [
+def table_assets(job: Job, table: Table) -> list[Asset]:
+    validating = {"options": job.database.tables[LONE], "mentioned": _mentioned(table)}
+    steps = (
         Step("validated", "source.validated", ("raw",), validating),
-        Step("profile", "source.profile", ("validated",)),
-    ]
-    if synthesize := table.synthesize:
-        sizes = {"noise": synthesize.settings.noise, "rows": synthesize.rows, "suffix": f".{synthesize.format}"}
-        guarded = sizes | {"xgboost_params": synthesize.xgboost_params}
-        steps.append(Step("limits", "synthesis.limits", ("validated",), guarded, guard=True))
+        _profile(LONE),
+        *(_preparation(job) if table.synthesize else ()),
+    )
+    description = "The rows that obey the schema and rules, checked by pandera, and the kind of each column."
     return [
         Asset("raw", "source", "The source, as it was read.", (_raw(table),), upstream=table.source.asset),
-        Asset(
-            "validated",
-            "source",
-            "The rows that obey the schema and rules, checked by pandera, and the kind of each column.",
-            tuple(steps),
-            checks="source",
-            rows="validated",
-        ),
+        Asset("validated", "source", description, steps, checks="source", rows="validated"),
+    ]
+
+
+def database_assets(job: Job, config: DatabaseConfig, catalog: Catalog) -> list[Asset]:
+    database, whole = job.database, {"database": job.database}
+    reading = {"source": config.source.location, "expected": catalog, **whole}
+    sending = {"to": config.synthesize.to, "format": job.format, **whole}
+    raw = (
+        Step("raw", "snapshot.raw", (), reading, always=True),
+        Step("keys", "snapshot.keys", ("raw",), {"database": job.configured}, guard=True),
+        Step("destination", "snapshot.destination", ("raw",), sending, always=True, guard=True),
+    )
+    checked = (*of_tables(database.tables, "raw", "validated"), *["public"] * bool(database.public))
+    validated = (
+        Step("validated", "database.validated", checked, whole),
+        Step("profile", "database.profiles", of_tables(database.tables, "profile"), whole),
+        *_preparation(job),
+    )
+    description = "The source obeys its keys and rules. No table is fitted unless it does."
+    return [
+        Asset("raw", "source", "The source's tables and schema, as they were at one moment.", raw),
+        *(_validated_table(table, database, catalog.dialect) for table in database.order),
+        *([_public(database)] if database.public else []),
+        Asset("validated", "source", description, validated, checks="source"),
     ]
 
 
 def reading(file: FileSource) -> dict[str, object]:
     return {"sheet": file.sheet, "encoding": file.encoding, "header": file.header}
+
+
+def _preparation(job: Job) -> list[Step]:
+    """Declare the steps between validation and the fits."""
+    database, options = job.database, job.options
+    limits = {"noise": options.settings.noise, "size": job.size, "format": job.format}
+    limits |= {"database": database, "xgboost_params": options.xgboost_params}
+    counting = {"database": database, "min_count": options.settings.encoding.min_category_count}
+    private, every = (("validated", *of_tables(names, "raw", "validated")) for names in (job.private, database.tables))
+    return [
+        Step("limits", "synthesis.limits", private, limits, guard=True),
+        Step("stand_ins", "preparation.stand_ins", private, {"database": database}),
+        Step("all_subjects", "preparation.all_subjects", every, counting),
+        *(
+            Step(of_table(table, "subjects"), "preparation.subjects", ("all_subjects",), {"name": table})
+            for table in database.order
+        ),
+    ]
+
+
+def _profile(table: str) -> Step:
+    return Step(of_table(table, "profile"), "source.profile", of_tables([table], "raw", "validated"), {"name": table})
 
 
 def _mentioned(table: Table) -> dict[str, str]:
@@ -47,3 +89,23 @@ def _raw(table: Table) -> Step:
     spelled = {name: column.model_dump(include={"kind", "format"}) for name, column in table.columns.items()}
     columns = {name: column for name, column in spelled.items() if any(column.values())}
     return Step("raw", "source.file", options={**reading(source), "columns": columns}, files=source.path)
+
+
+def _validated_table(table: str, database: Database, dialect: str) -> Asset:
+    raw, validated, keys = of_tables([table], "raw", "validated", "keys")
+    validating = {"name": table, "database": database.around(table), "dialect": dialect}
+    # The first step runs after any change to the source. Its result is the same unless this table has changed.
+    steps = (
+        Step(raw, "snapshot.table", ("raw",), {"name": table}, guard=True),
+        Step(validated, "database.validated_table", (raw,), validating),
+        Step(keys, "snapshot.columns", (raw,), {"name": table, "kept": database.foreign_columns(table)}),
+        _profile(table),
+    )
+    description = "The table's rows, the kind of each column, and the rules that its constraints give."
+    return Asset(validated, "source", description, steps, checks="source", rows=raw, table=table)
+
+
+def _public(database: Database) -> Asset:
+    step = Step("public", "database.public", of_tables(database.public, "raw", "validated"), {"database": database})
+    description = "The public tables are copied as they are. No table is fitted if they hold secrets."
+    return Asset("public", "source", description, (step,), checks="public")

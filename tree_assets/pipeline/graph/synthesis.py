@@ -1,49 +1,92 @@
-"""The assets that lead to the synthetic copy."""
+"""The assets that fit the tables and draw the copy."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from tree_assets.config.table import Synthesize, Table
-from tree_assets.pipeline.graph.sharing import given_file, sharing_assets, steering
-from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.pipeline.graph.job import Job, real_rows
+from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
+from tree_assets.relational.databases.options import LONE
 
 
-def synthesis_assets(name: str, table: Table, options: Synthesize) -> list[Asset]:
+def synthesis_assets(job: Job) -> list[Asset]:
+    database, is_lone = job.database, job.database.is_lone
+    tables = (*of_tables(job.private, "fitted"), *of_tables(database.tables, "raw", "validated"))
+    saving = {"described": job.described, "options": job.options.estimator_options}
+    drawn = ("model", "stand_ins", *of_tables(job.private, "validated"), *["destination"] * (not is_lone))
+    estimator = "Synthesizer" if is_lone else "DatabaseSynthesizer"
     return [
-        *_fitting(table, options),
-        *sharing_assets(name, table, None, options.format),
-        *([_imputed(options)] if options.impute else ()),
+        *(_diffusion_chain(job) if is_lone else (_related_model(job, table) for table in job.private)),
+        _asset(
+            "model",
+            f"The fitted synthesizer, written to `synthesizer.zip`, which `{estimator}.load` opens.",
+            *([_assembled(job)] if is_lone else ()),
+            Step("model", "synthesis.model", (*tables, "validated", "stand_ins"), {"database": database}),
+            Step("synthesizer", "synthesis.synthesizer", ("model", "stand_ins"), saving),
+        ),
+        _asset(
+            "synthetic",
+            "The copy, drawn in batches of whole subjects. It has not passed its checks yet: read `approved` instead.",
+            _step(job, "synthetic", drawn, {"size": job.size, **job.steering}, files=job.given_file),
+        ),
     ]
 
 
-def _step(options: Synthesize, name: str, reads: tuple[str, ...], arguments: Mapping[str, object], **how: Any) -> Step:
-    return Step(
-        name, f"synthesis.{name}", reads, {**arguments, "seed": options.random_state}, n_jobs=options.n_jobs, **how
+def imputed_asset(job: Job) -> Asset:
+    return _asset(
+        "imputed",
+        "`imputed.parquet`: the real rows with their empty cells filled. It is not for sharing.",
+        _step(job, "imputed", ("model", "validated", "stand_ins"), {}),
+        rows="imputed",
     )
 
 
-def _asset(name: str, description: str, *steps: Step, **others: Any) -> Asset:
-    return Asset(name, "synthesis", description, steps, **others)
+def _related_model(job: Job, table: str) -> Asset:
+    database, reads = job.database, job.database.reads(table)
+    steps = (
+        "validated",
+        "stand_ins",
+        *of_tables((name for name, columns in reads.items() if columns is None), "raw", "validated"),
+        *of_tables((name for name, columns in reads.items() if columns is not None), "keys"),
+        *of_tables([table, *database.ancestors(table)], "subjects"),
+    )
+    fitting = {"name": table, "database": database.around(table), "holdout": job.options.holdout}
+    return _asset(
+        of_table(table, "model"),
+        "A model of the table's rows, given those that its foreign keys lead to.",
+        _step(job, of_table(table, "fitted"), steps, fitting | {"settings": job.options.settings}),
+        shows=of_tables([table, *(key.parent for key in database.keys_from(table))], "validated"),
+        table=table,
+        side_by_side=True,
+    )
 
 
-def _fitting(table: Table, options: Synthesize) -> list[Asset]:
-    settings, step = options.settings, partial(_step, options)
-    timesteps, dask = settings.noise.timesteps, table.compute.dask if table.compute else None
-    sampling = {"rows": options.rows, **steering(options)}
-    saving = {"target": table.target, "table": table.schema_options, "options": options.estimator_options}
-    training = {"timesteps": timesteps, "threads": options.n_jobs_xgb, "dask": dask}
+def _diffusion_chain(job: Job) -> list[Asset]:
+    """Declare the parts of a lone table's model. Each is stored, so a changed option recomputes only what reads it."""
+    settings, step = job.options.settings, partial(_step, job)
+    learning, timesteps = {"database": job.database, "holdout": job.options.holdout}, settings.noise.timesteps
+    counting = SynthesizerOptions(min_category_count=settings.encoding.min_category_count).settings
+    transitions = _asset(
+        "transitions",
+        "How a history goes on: a model of each row given those before it. The other models draw its first row.",
+        step(
+            "transitions",
+            real_rows([LONE]),
+            learning | {"name": LONE, "settings": counting, "fit_root": False},
+            "fitted",
+        ),
+    )
     return [
         _asset(
             "encoded",
             "The training rows as numbers. The held-out rows, which the copy is judged against, are left out.",
-            step("holdout", ("validated",), {"fraction": options.holdout}),
-            step("encoded", ("validated", "holdout"), {"target": table.target, "settings": settings.encoding}),
+            step("encoded", real_rows([LONE]), learning | {"settings": settings.encoding}),
         ),
         _asset(
             "prior",
             "A mixture model of the training rows, whose posterior the denoisers correct.",
-            step("prior", ("encoded",), {"settings": settings.mixture}, dask=dask),
+            step("prior", ("encoded",), {"settings": settings.mixture}),
         ),
         _asset(
             "corrupted",
@@ -53,40 +96,30 @@ def _fitting(table: Table, options: Synthesize) -> list[Asset]:
         _asset(
             "denoisers",
             "Boosted trees that take the noise out, one bundle for each timestep. A stopped run resumes by timestep.",
-            step("denoisers", ("corrupted", "prior"), {"settings": settings.trees}, **training),
+            step("denoisers", ("corrupted", "prior"), {"settings": settings.trees}, timesteps=timesteps),
         ),
-        *([_transitions(table, options, dask)] if table.entity else ()),
-        _asset(
-            "model",
-            "The fitted synthesizer, written to `synthesizer.zip`, which `Synthesizer.load` opens.",
-            step("model", ("encoded", "prior", "denoisers"), {"settings": settings.sampling}, dask=dask),
-            Step("synthesizer", "synthesis.synthesizer", (*_models(table), "validated"), saving),
-        ),
-        _asset(
-            "synthetic",
-            "The copy, drawn in batches. It has not passed its checks yet: read `approved` instead.",
-            step("synthetic", (*_models(table), "validated"), sampling, files=given_file(options), dask=dask),
-        ),
+        *[transitions] * _has_histories(job),
     ]
 
 
-def _transitions(table: Table, options: Synthesize, dask: str | None) -> Asset:
-    learning = {"target": table.target, "min_count": options.settings.encoding.min_category_count}
-    return _asset(
-        "transitions",
-        "How a history goes on: a model of each row given those before it. The other models draw its first row.",
-        _step(options, "transitions", ("validated", "holdout"), learning, dask=dask),
-    )
+def _assembled(job: Job) -> Step:
+    reads = ("encoded", "prior", "denoisers", *(["transitions"] if _has_histories(job) else real_rows([LONE])))
+    options = {"database": job.database, "settings": job.options.settings.sampling}
+    return _step(job, "fitted", reads, options, "assembled")
 
 
-def _models(table: Table) -> tuple[str, ...]:
-    return ("model", "transitions") if table.entity else ("model",)
+def _has_histories(job: Job) -> bool:
+    return bool(job.database.tables[LONE].entity)
 
 
-def _imputed(options: Synthesize) -> Asset:
-    return _asset(
-        "imputed",
-        "`imputed.parquet`: the real rows with their empty cells filled. It is not for sharing.",
-        _step(options, "imputed", ("model", "validated"), {}),
-        rows="imputed",
-    )
+def _step(
+    job: Job, name: str, reads: tuple[str, ...], arguments: Mapping[str, object], op: str = "", **how: Any
+) -> Step:
+    """Declare a seeded step. By default its function has the step's name."""
+    options, function = job.options, op or name.rpartition("/")[2]
+    workers: dict[str, Any] = {"n_jobs": options.n_jobs, "threads": options.n_jobs_xgb, "dask": job.dask}
+    return Step(name, f"synthesis.{function}", reads, {**arguments, "seed": options.random_state}, **workers, **how)
+
+
+def _asset(name: str, description: str, *steps: Step, **others: Any) -> Asset:
+    return Asset(name, "synthesis", description, steps, **others)

@@ -1,20 +1,16 @@
 """Measuring the copy, cross-fitting it, and the gate."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.diffusion.options import Settings
 from tree_assets.pipeline.graph.sharing import Judging
-from tree_assets.pipeline.ops import synthesis
-from tree_assets.pipeline.ops.database import synthesis as database_synthesis
-from tree_assets.pipeline.ops.database.real_values import as_learned
-from tree_assets.pipeline.ops.database.source import ValidatedTable
-from tree_assets.pipeline.ops.database.subjects import subjects_of
-from tree_assets.pipeline.ops.source import learned_rows, learned_schema, stand_ins_of
+from tree_assets.pipeline.ops.preparation import schemas_of, source_of, steering_of
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.stored_copy import copy_of
 from tree_assets.pipeline.task import Task
@@ -24,68 +20,59 @@ from tree_assets.quality.checks.copy import check_copy, check_table
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import inapplicable
 from tree_assets.quality.databases.assess import assess_database
-from tree_assets.quality.measures import LONE, CopyQuality, DatabaseQuality, TableQuality
+from tree_assets.quality.measures import CopyQuality, DatabaseQuality, TableQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
 from tree_assets.quality.wording import listed
-from tree_assets.relational.databases.description import Database
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import Frames
 from tree_assets.relational.databases.model import DatabaseModel, TableModel
-from tree_assets.synthesis.steps import comparable_rows
+from tree_assets.synthesis import steps
 from tree_assets.tables.schema import Schema
+
+_REFIT_ROWS = 10_000  # A refit's copy is cut to so many rows, or to the source's if those are more.
 
 
 def table_quality(task: Task, name: str, judging: Judging) -> TableQuality:
     """Measure the copy of a table, before any cross-fitting."""
-    if not judging.database:
-        model = synthesis.model_of(task).subject
-        return assess_table(_lone_records(task, judging), copy_of(task), model.invariants, model.approximations)
-    model = task.read(of_table(name, "model"), TableModel)
-    records = Records.in_database(name, _joins(task, judging), model.schema, judging.holdout, judging.seed)
-    table = assess_table(records, copy_of(task), model.invariants)
+    model = task.read(of_table(name, "fitted"), TableModel)
+    records = _records(task, model, _joined(source_of(task, judging.database), judging), judging)
+    table = assess_table(records, copy_of(task), model.invariants, model.approximations)
     # The membership attack may yet be cross-fitted, so its figure here would not be the one that is judged.
     task.metadata.figures = {name: figure for name, figure in table.headline.items() if name != "membership_auc"}
     return table
 
 
-def across_tables(task: Task, judging: Judging, size: float) -> DatabaseQuality:
+def across_tables(task: Task, judging: Judging, scale: float) -> DatabaseQuality:
     """Measure what joins the tables of a database's copy, before any cross-fitting."""
-    model, real = task.read("model", DatabaseModel), _joins(task, judging)
-    schemas, database = schemas_of(task, real.database, model), real.database
-    across = assess_database(real, copy_of(task), schemas, model.relations, judging.holdout, size, judging.seed)
-    if across.subject != database.subject or not database.is_subject_declared:
+    model, real = task.read("model", DatabaseModel), _joined(source_of(task, judging.database), judging)
+    measured = real, copy_of(task), copied_schemas(task, model), model.relations
+    across = assess_database(*measured, judging.holdout, scale, judging.seed, _is_steered(task, judging))
+    if across.subject != real.database.subject or not real.database.is_subject_declared:
         task.metadata.notes = [f"Privacy is counted by the rows of {across.subject!r}. Set `subject` to change that."]
     return across
 
 
-def cross_fitted(task: Task, judging: Judging, settings: Settings, thresholds: Thresholds, size: Any) -> CopyQuality:
+def cross_fitted(task: Task, judging: Judging, settings: Settings, thresholds: Thresholds) -> CopyQuality:
     """Gather the measures of the copy, with the attacks pooled over as many fits as they need."""
-    database = judging.database
-    names = [name for name in database.order if name in database.private] if database else [LONE]
+    database, model = judging.database, task.read("model", DatabaseModel)
+    names = [name for name in database.order if name in database.private]
     tables = {name: task.read(of_table(name, "measured"), TableQuality) for name in names}
-    measured = CopyQuality(tables, task.read("across", DatabaseQuality) if database else None)
+    measured = CopyQuality(tables, None if database.is_lone else task.read("across", DatabaseQuality))
+    source = cache(partial(source_of, task, database))
 
     @cache
     def records() -> dict[str, Records]:
-        if not database:
-            return {LONE: _lone_records(task, judging)}
-        real, models = _joins(task, judging), task.read("model", DatabaseModel).tables
-        return {
-            name: Records.in_database(name, real, models[name].schema, judging.holdout, judging.seed) for name in names
-        }
+        real = _joined(source(), judging)
+        return {name: _records(task, model.tables[name], real, judging) for name in names}
 
     def copy_of_fit(drawn: set[str], held_out: dict[str, np.ndarray], fit: int) -> Iterable[Frames] | None:
         if not fit:
-            return copy_of(task).joined(list(database.tables) if database else names)
-        task.progress(
-            f"refit {fit}{f' of {listed(list(held_out))}' if database else ''}, since one fit could not decide"
-        )
-        table, seed = records()[names[0]], judging.seed + fit
+            return copy_of(task).joined(list(database.tables))
+        which = "" if database.is_lone else f" of {listed(list(held_out))}"
+        task.progress(f"refit {fit}{which}, since one fit could not decide")
         try:
-            if table.joins:
-                return database_synthesis.refit(task, table.joins, drawn, held_out, settings, size, seed)
-            return synthesis.refit(task, table.real, held_out[LONE], judging, settings, size, seed)
+            return _refit(task, source(), model.with_ancestors(drawn), held_out, judging, settings, judging.seed + fit)
         except TreeAssetsError as error:  # The other folds may still decide.
             task.metadata.notes = [f"A refit was left out: {error}"]
             return None
@@ -116,22 +103,47 @@ def approved_table(task: Task, name: str) -> None:
     task.metadata.table_verdicts = {name: task.metadata_of("approved").table_verdicts.get(name, [])}
 
 
-def schemas_of(task: Task, database: Database, model: DatabaseModel) -> dict[str, Schema]:
-    """Give the schema of each table's columns, without its foreign keys."""
-    public = {name: task.read(of_table(name, "validated"), ValidatedTable).schema for name in database.public}
-    return public | {name: table.schema for name, table in model.tables.items()}
+def copied_schemas(task: Task, model: DatabaseModel) -> dict[str, Schema]:
+    """Give the schema of each table of the copy, without its foreign keys."""
+    return schemas_of(task, model.public) | {name: table.schema for name, table in model.tables.items()}
 
 
-def _lone_records(task: Task, judging: Judging) -> Records:
-    rows, parts = learned_rows(task), task.read("holdout", synthesis.Holdout)
-    given, balance = synthesis.given_rows(task, judging.given), stand_ins_of(task).in_conditions(judging.balance)
-    options = {name: getattr(judging, name) for name in ("min_count", "seed", "target", "sensitive")}
-    if given is not None or balance is not None:
-        steering = {"table": synthesis.model_of(task).subject, "given": given, "balance": balance, "seed": judging.seed}
-        options["comparable"] = partial(comparable_rows, **steering)
-    return Records.alone(rows.iloc[parts.train], rows.iloc[parts.holdout], learned_schema(task), **options)
+def _joined(source: steps.Source, judging: Judging) -> JoinIndex:
+    return JoinIndex(source.database, source.frames, judging.min_count, source.subjects)
 
 
-def _joins(task: Task, judging: Judging) -> JoinIndex:
-    assert judging.database
-    return JoinIndex(*as_learned(task, judging.database), judging.min_count, subjects_of(task, judging.database))
+def _is_steered(task: Task, judging: Judging) -> bool:
+    return bool(task.step.files) or judging.given is not None or judging.balance is not None
+
+
+def _records(task: Task, table: TableModel, real: JoinIndex, judging: Judging) -> Records:
+    name = table.name
+    records = Records.of(name, real, table.schema, judging.holdout, judging.seed, judging.sensitive[name])
+    if not _is_steered(task, judging) or real.root(name) != (subject := task.read("model", DatabaseModel).subject).name:
+        return records
+    steering = steering_of(task, subject.name, judging.given, judging.balance)
+    return records.steered(partial(steps.comparable_rows, table=subject, seed=judging.seed, **steering))
+
+
+def _refit(
+    task: Task,
+    source: steps.Source,
+    model: DatabaseModel,
+    held_out: dict[str, np.ndarray],
+    judging: Judging,
+    settings: Settings,
+    seed: int,
+) -> list[Frames]:
+    """Fit some tables of a model again without their `held_out` rows, and draw a copy to attack."""
+    refitted = {
+        name: steps.fit_table(source, name, settings, seed, task.workers, held_out=mask)
+        for name, mask in held_out.items()
+    }
+    # The copy is as long as the shared one, unless that would take long to draw.
+    learned = sum(len(source.frames[name]) for name in model.tables)
+    rows = min(sum(copy_of(task).drawn.rows[name] for name in model.tables), max(learned, _REFIT_ROWS))
+    is_steered = model.database.subject is not None and _is_steered(task, judging)
+    steering = steering_of(task, model.subject.name, judging.given, judging.balance) if is_steered else {}
+    size = None if isinstance(steering.get("given"), pd.DataFrame) else rows
+    batches = steps.draw(replace(model, tables=model.tables | refitted), seed, task.workers, rows=size, **steering)
+    return [batch.frames for batch in batches]

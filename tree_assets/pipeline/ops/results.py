@@ -8,7 +8,6 @@ from importlib.metadata import version
 from typing import Any
 
 from tree_assets.config.project import key_prefix
-from tree_assets.pipeline.ops.database.source import ValidatedTable
 from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.steps import of_table
@@ -17,7 +16,7 @@ from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.copy import check_copy, check_table
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import as_metrics
-from tree_assets.quality.measures import CopyQuality
+from tree_assets.quality.measures import LONE, CopyQuality
 from tree_assets.quality.report import render_report
 from tree_assets.quality.report.provenance import Provenance
 from tree_assets.quality.scores import Scores, ScoresByFold
@@ -40,8 +39,7 @@ def copy(task: Task, format: str) -> Schema | Catalog:
         return catalog
     for name, batches in stored.tables.items():
         stem = name if re.fullmatch(r"\w[\w .-]*", name) else key_prefix(name)
-        schema = task.read(of_table(name, "validated"), ValidatedTable).schema
-        write_table(batches(), task.output(f"share/synthetic/{stem}.{format}"), schema)
+        write_table(batches(), task.output(f"share/synthetic/{stem}.{format}"), schema_of(task, name))
     return catalog
 
 
@@ -89,9 +87,14 @@ def report(task: Task, name: str, thresholds: Thresholds) -> None:
 
 def _parts_on_the_copy(task: Task, thresholds: Thresholds) -> dict[str, Any]:
     quality = task.read("quality", CopyQuality)
-    step = "model" if quality.across else "validated"  # A related table's kinds are final only once it is fitted.
     return {
         "quality": quality,
         "table_verdicts": {name: check_table(table, thresholds) for name, table in quality.tables.items()},
-        "treatments": {name: task.metadata_of(of_table(name, step)).treatments for name in quality.tables},
+        "treatments": {name: _treatments(task, name) for name in quality.tables},
     }
+
+
+def _treatments(task: Task, table: str) -> dict[str, str]:
+    # The kinds of a related table are final only once it is fitted.
+    steps = ("validated", "stand_ins") if table == LONE else (of_table(table, "fitted"),)
+    return {column: line for step in steps for column, line in task.metadata_of(step).treatments.items()}

@@ -1,7 +1,7 @@
-"""Reading and validating the source."""
+"""Reading and validating a lone table. The predictor reads it too, so nothing here imports the synthesizer."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array
+from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task
 from tree_assets.quality import drift
 from tree_assets.quality.checks.source import check_source
+from tree_assets.relational.databases.options import LONE, RelatedTableOptions
 from tree_assets.store import digest
 from tree_assets.tables.constraints.batches import validate_batches
 from tree_assets.tables.constraints.validate import flattened_notes, kept_rows, validate
@@ -21,21 +23,22 @@ from tree_assets.tables.dtypes import concatenated
 from tree_assets.tables.entities import describe_entity
 from tree_assets.tables.frames import NOTES, named, require
 from tree_assets.tables.io.read import read_in_batches
-from tree_assets.tables.kinds.avoidance import RealValues
 from tree_assets.tables.large import avoiding_all, sample_masks
 from tree_assets.tables.limits import is_large
-from tree_assets.tables.options import TableOptions
 from tree_assets.tables.schema import Schema, as_configured, infer_schema
-from tree_assets.tables.stand_ins import StandIns
 
 Renaming = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 @dataclass(frozen=True)
-class Validated:
+class ValidatedTable:
+    options: RelatedTableOptions  # in a database, with those that follow from the table's types and constraints
     schema: Schema
-    positions: Array  # in the source, of the rows that were kept
-    stand_ins: StandIns = field(default_factory=StandIns)
+
+
+@dataclass(frozen=True)
+class Validated(ValidatedTable):
+    positions: Array  # in a lone table's source, of the rows that were kept
 
 
 def file(task: Task, **reading: Any) -> None:
@@ -61,12 +64,12 @@ def upstream(task: Task, asset: str) -> None:
         raise TreeAssetsError(f"The asset {asset}: {error.args[-1]}. Give that column one type.") from None
 
 
-def validated(task: Task, options: TableOptions, target: str | None, mentioned: dict[str, str]) -> Validated | None:
+def validated(task: Task, options: RelatedTableOptions, mentioned: dict[str, str]) -> Validated | None:
     raw = task.metadata_of("raw")
     rows = raw.rows or 0
 
     def schema_for(frame: pd.DataFrame) -> Schema:
-        schema = infer_schema(frame, options, target)
+        schema = infer_schema(frame, options, options.target)
         for name, key in mentioned.items():
             require([name], named(frame).columns, f"Under `{key}`,")
         return schema
@@ -79,25 +82,24 @@ def validated(task: Task, options: TableOptions, target: str | None, mentioned: 
         return None
     task.metadata.verdicts = [check_source(1 - len(result.positions) / rows, options.max_bad_rows)]
     task.metadata.treatments = {column.name: column.treatment for column in result.schema.columns}
-    task.metadata.treatments |= result.stand_ins.treatments(task.metadata.treatments)
     if result.schema.counted_by and options.entity is None:
         task.metadata.notes.append(describe_entity(studied, result.schema))
     return result
 
 
 def _keep_whole(
-    task: Task, options: TableOptions, renamed: Renaming, schema_for: Callable[[pd.DataFrame], Schema]
+    task: Task, options: RelatedTableOptions, renamed: Renaming, schema_for: Callable[[pd.DataFrame], Schema]
 ) -> tuple[Validated, pd.DataFrame]:
     frame = renamed(task.frame("raw"))
     schema = schema_for(frame)
     valid = validate(frame, schema, options.max_bad_rows)
     task.keep_rows([valid.frame])
     task.metadata.notes = valid.notes
-    return Validated(schema, valid.positions, StandIns.for_table(schema, valid.frame)), valid.frame
+    return Validated(options, schema, valid.positions), valid.frame
 
 
 def _keep_in_batches(
-    task: Task, options: TableOptions, renamed: Renaming, schema_for: Callable[[pd.DataFrame], Schema]
+    task: Task, options: RelatedTableOptions, renamed: Renaming, schema_for: Callable[[pd.DataFrame], Schema]
 ) -> tuple[Validated, pd.DataFrame]:
     """Fit the schema to a sample, validate every row, and keep the valid ones beside those of the sample."""
     rows, raw_names = task.rows_of("raw"), list(task.metadata_of("raw").dtypes)
@@ -112,7 +114,7 @@ def _keep_in_batches(
     valid, dropped = validate_batches(map(named, batches()), schema, options.max_bad_rows)
     stored = dict(zip(sample.columns, raw_names, strict=True))
     schema = avoiding_all(
-        schema, sample, lambda name: (own[stored[name]] for own in task.batches("raw", [stored[name]]))
+        schema, sample, lambda name: (batch[stored[name]] for batch in task.batches("raw", [stored[name]]))
     )
 
     def kept() -> Iterator[pd.DataFrame]:
@@ -129,34 +131,21 @@ def _keep_in_batches(
         *dropped,
         f"Every row was validated. The copy is learned from a sample of {len(sample):,}, and compared with it.",
     ]
-    real = RealValues(lambda: ((schema.kept, named(batch)) for batch in batches()))
-    return Validated(schema, np.flatnonzero(valid), StandIns.for_table(schema, sample, real)), sample
+    return Validated(options, schema, np.flatnonzero(valid)), sample
 
 
-def profile(task: Task) -> drift.Profile:
-    """Summarize the source, for the drift checks of later runs."""
-    return replace(drift.profile(task.sample("validated"), schema_of(task)), rows=task.rows_of("validated"))
+def profile(task: Task, name: str) -> drift.Profile:
+    """Summarize a table of the source, for the drift checks of later runs."""
+    frame = task.sample("validated" if name == LONE else of_table(name, "raw"))
+    rows = task.rows_of(of_table(name, "validated"))
+    return replace(drift.profile(frame, schema_of(task, name)), rows=rows) if rows else drift.Profile(0, {})
 
 
-def schema_of(task: Task) -> Schema:
-    return task.read("validated", Validated).schema
+def schema_of(task: Task, name: str = LONE) -> Schema:
+    return task.read(of_table(name, "validated"), ValidatedTable).schema
 
 
-def stand_ins_of(task: Task) -> StandIns:
-    return task.read("validated", Validated).stand_ins
-
-
-def learned_schema(task: Task) -> Schema:
-    """The schema that the synthesizer and its checks use, whose rules name the stand-ins."""
-    return stand_ins_of(task).in_schema(schema_of(task))
-
-
-def learned_rows(task: Task) -> pd.DataFrame:
-    """The rows that the synthesizer learns from, and that its copy is compared with. They have the stand-ins."""
-    return stand_ins_of(task).in_rows(task.sample("validated"))
-
-
-def read_like_source(task: Task, **reading: Any) -> pd.DataFrame:
-    """Read the step's own file with the source's kinds and formats, which its few rows may not show."""
-    columns = {column.name: {"kind": column.kind, "format": column.format} for column in schema_of(task).columns}
+def read_like_source(task: Task, name: str = LONE, **reading: Any) -> pd.DataFrame:
+    """Read the step's file with the kinds and formats of a table, which the file's few rows may not show."""
+    columns = {column.name: {"kind": column.kind, "format": column.format} for column in schema_of(task, name).columns}
     return concatenated(read_in_batches(task.file, task.folder, columns=columns, **reading))

@@ -12,6 +12,9 @@ from tree_assets.quality.wording import NAMES_SHOWN, counted, percent
 
 def check_across_tables(quality: DatabaseQuality, thresholds: Thresholds) -> list[Verdict]:
     """Give the verdicts on the keys, on whole subjects, on the children per parent and on the joined columns."""
+    if quality.steered:
+        unmeasured = (inapplicable(name, "steering is meant to change this") for name in ("cardinality", "relations"))
+        return [_keys(quality), _membership(quality, thresholds), *unmeasured]
     return [_keys(quality), *(check(quality, thresholds) for check in (_membership, _cardinality, _relations))]
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -33,8 +34,12 @@ def assess_database(
     holdout: float,
     scale: float,
     seed: int,
+    is_steered: bool = False,
 ) -> DatabaseQuality:
-    """Measure what joins the tables. What can block reads the whole copy, and pairs read its first batch."""
+    """Measure what joins the tables. What can block reads the whole copy, and pairs read its first batch.
+
+    Steering is meant to change the children per parent and the joined columns, so it leaves those unmeasured.
+    """
     database, rng = real.database, stream(seed, "database quality")
     encoders = {name: OrdinalEncoder.fit(schemas[name], real.frames[name], real.min_count) for name in database.tables}
     held_out = is_held_out(real, real.subject, holdout, seed)
@@ -55,11 +60,12 @@ def assess_database(
             pairs = {key: worst_pairs(key, real, batch, encoders, rng) for key in database.foreign_keys}
     broken |= {text: total.violated(first, partials[text]) for text, total in running.items()}
     violations.update({rule.text: int(broken[rule.text].sum()) for rule in relations if rule.declared})
+    keys = [_key(key, real, copy, pairs[key], scale, rng) for key in database.foreign_keys]
     return DatabaseQuality(
         subject=real.subject,
         held_out=int(held_out.sum()),
         tables={name: _size(name, real, copy) for name in database.order},
-        keys=[_key(key, real, copy, pairs[key], scale, rng) for key in database.foreign_keys],
+        keys=[replace(key, cardinality=None, pairs=[]) for key in keys] if is_steered else keys,
         repeats={
             f"{name}({', '.join(columns)})": repeated_keys(
                 copy.batches(name), columns, list(columns) == table.primary_key
@@ -70,6 +76,7 @@ def assess_database(
         violations=dict(violations),
         invariants=_excess_violations([rule for rule in relations if not rule.declared], real, broken),
         membership=estimate([closest.trial()]) if closest else None,
+        steered=is_steered,
     )
 
 

@@ -103,8 +103,8 @@ class JoinIndex:
         return self.all_subjects[name].codes
 
     def is_tiny(self, name: str) -> bool:
-        """Whether a private table is about too few subjects to learn from."""
-        return self._has_few("subjects", name, self.subjects)
+        """Whether a private table is about too few subjects to learn from. A lone table never is."""
+        return not self.database.is_lone and self._has_few("subjects", name, self.subjects)
 
     def is_fixed(self, name: str) -> bool:
         """Whether a table's rows in the copy stand one to one for its real rows, as public and tiny tables' do."""

@@ -1,7 +1,8 @@
 """The fitted model of one table, and that of a database. Neither holds a private row."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pandas as pd
@@ -132,6 +133,20 @@ class DatabaseModel:
         for table in self.tables.values():
             rows[self.root_of(table).name] += table.rows
         return self.tables[rows.most_common(1)[0][0]]
+
+    def with_ancestors(self, names: Iterable[str]) -> "DatabaseModel":
+        """The part of the model that draws these tables. It names its subject only if that is among them."""
+        database = self.database
+        kept = {ancestor for name in names for ancestor in (name, *database.ancestors(name))}
+        part = replace(
+            database,
+            tables={name: table for name, table in database.tables.items() if name in kept},
+            foreign_keys=[key for key in database.foreign_keys if key.child in kept],
+            subject=self.subject.name if self.subject.name in kept else None,
+            is_subject_declared=self.subject.name in kept,
+        )
+        tables = {name: table for name, table in self.tables.items() if name in kept}
+        return DatabaseModel(part, tables, {name: table for name, table in self.public.items() if name in kept})
 
     def root_of(self, table: TableModel) -> TableModel:
         """The table at the top of a table's chain of owners."""

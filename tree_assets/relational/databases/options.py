@@ -1,6 +1,6 @@
 """What a user may say about a database: its subject, each table's keys, and the rules across tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WrapValidator, field_validator, model_serializer, model_validator
@@ -66,10 +66,12 @@ class DatabaseOptions(Options):
     rules: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
 
     @classmethod
-    def of_table(cls, table: TableOptions, target: str | None = None) -> "DatabaseOptions":
+    def of_table(
+        cls, table: TableOptions, target: str | None = None, sensitive: Sequence[str] = ()
+    ) -> "DatabaseOptions":
         """The options of the database whose only table is this lone one."""
         given = {name: getattr(table, name) for name in TableOptions.model_fields}
-        return DatabaseOptions(tables={LONE: RelatedTableOptions(**given, target=target)})
+        return DatabaseOptions(tables={LONE: RelatedTableOptions(**given, target=target, sensitive=list(sensitive))})
 
     @field_validator("tables", mode="before")
     @classmethod

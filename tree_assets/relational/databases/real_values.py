@@ -17,12 +17,18 @@ from tree_assets.tables.stand_ins import StandIns
 G = TypeVar("G", bound=Generator)
 
 
-def fit_stand_ins(configured: Database, schemas: Mapping[str, Schema], frames: Frames) -> StandIns:
-    """Choose the stand-ins of a database. `configured` has the user's options alone, without those of its SQL."""
+def fit_stand_ins(
+    configured: Database, schemas: Mapping[str, Schema], frames: Frames, real: RealValues | None = None
+) -> StandIns:
+    """Choose the stand-ins of a database.
+
+    `configured` has the user's options alone, without those of its SQL. If the frames are only a sample, `real`
+    has all the rows.
+    """
     tables = {name: (schemas[name].kept, named(frames[name])) for name in configured.private}
     columns = (column for table in configured.tables.values() for column in table.columns.values())
     listed = (value for column in columns for value in column.values or ())
-    stand_ins = StandIns.fit(tables, listed, RealValues(tables.values))
+    stand_ins = StandIns.fit(tables, listed, real or RealValues(tables.values))
     changed = dict(stand_ins.columns)
     for name in configured.private:  # A category may be part of a key, which the foreign keys have to follow.
         for column in configured.foreign_columns(name):

@@ -92,7 +92,7 @@ def describe_subjects(subjects: Mapping[str, Subjects]) -> list[str]:
         f"In {name!r}, rows that agree in {', '.join(map(repr, table.counted_by))} count as one subject: "
         f"its {len(table.codes):,} rows are about {len(np.unique(table.codes)):,}."
         for name, table in subjects.items()
-        if table.counted_by
+        if table.counted_by and name != LONE
     ]
 
 

@@ -19,6 +19,7 @@ from tree_assets.relational.databases.options import LONE
 from tree_assets.relational.databases.schemas import in_table
 from tree_assets.tables.constraints.validate import Validated, dropped_notes, validate
 from tree_assets.tables.constraints.violations import counted_rows, find_violations, valid_rows
+from tree_assets.tables.frames import named
 from tree_assets.tables.schema import Schema
 
 _MAX_CASCADE = 0.5  # of a table's rows
@@ -30,13 +31,7 @@ def validate_tables(database: Database, frames: Frames, schemas: Mapping[str, Sc
         return {LONE: validate(frames[LONE], schemas[LONE], database.tables[LONE].max_bad_rows)}
     source = JoinIndex(database, {name: frames[name] for name in database.tables})
     check_keys(database, source.frames)
-    tallies = {name: _Tally(name, database.tables[name].max_bad_rows, frame) for name, frame in source.frames.items()}
-    for name in database.private:
-        table, frame = database.tables[name], source.frames[name]
-        violations = key_violations(database, name, frame) if table.max_bad_rows else []
-        if len(frame) and (table.rules or table.columns):
-            violations += find_violations(frame, schemas[name])
-        tallies[name].reject(~valid_rows(violations, len(frame)), [found.describe(frame) for found in violations])
+    tallies = {name: validate_rows(database, name, frame, schemas[name]) for name, frame in source.frames.items()}
     # Dropping a row can orphan others, or break a total, so this goes on until no row is dropped.
     while True:
         kept = {name: np.flatnonzero(tally.is_kept) for name, tally in tallies.items()}
@@ -55,7 +50,18 @@ def validate_tables(database: Database, frames: Frames, schemas: Mapping[str, Sc
             tallies[name].reject(np.isin(np.arange(len(frames[name])), rows), [reason])
 
 
-class _Tally:
+def validate_rows(database: Database, name: str, frame: pd.DataFrame, schema: Schema) -> "Tally":
+    """Check one table against its keys and the rules that name no other table. A public table is not checked."""
+    table, frame = database.tables[name], named(frame)
+    tally = Tally(name, table.max_bad_rows, frame)
+    if len(frame) and not table.public:
+        violations = key_violations(database, name, frame) if table.max_bad_rows else []
+        violations += find_violations(frame, schema) if table.rules or table.columns else []
+        tally.reject(~valid_rows(violations, len(frame)), [found.describe(frame) for found in violations])
+    return tally
+
+
+class Tally:
     """The rows that one table has lost so far, and why."""
 
     def __init__(self, name: str, max_bad_rows: float, frame: pd.DataFrame) -> None:
@@ -65,6 +71,10 @@ class _Tally:
     @property
     def is_kept(self) -> np.ndarray:
         return ~(self._is_bad | self._is_orphaned)
+
+    @property
+    def bad_fraction(self) -> float:
+        return float(self._is_bad.sum() / max(len(self._is_bad), 1))
 
     @property
     def notes(self) -> list[str]:

@@ -1,1 +1,0 @@
-"""The functions of a database's steps."""

@@ -1,0 +1,102 @@
+"""The valid rows as later steps read them, with their stand-ins and subjects. A lone table is a database here too."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from tree_assets.core.records import Array
+from tree_assets.pipeline.ops.source import ValidatedTable, read_like_source, schema_of
+from tree_assets.pipeline.steps import of_table
+from tree_assets.pipeline.task import Task
+from tree_assets.relational.databases.description import Database
+from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.databases.real_values import fit_stand_ins, with_stand_ins
+from tree_assets.relational.databases.subjects import Subjects, describe_subjects
+from tree_assets.synthesis.steps import Source, find_subjects
+from tree_assets.tables.kinds.avoidance import RealValues
+from tree_assets.tables.schema import Schema
+from tree_assets.tables.stand_ins import StandIns
+
+
+@dataclass(frozen=True)
+class DroppedRows:
+    """The positions of the rows that validation dropped, for each table of a database that lost any."""
+
+    tables: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class AllSubjects:
+    tables: dict[str, Subjects]
+
+
+def stand_ins(task: Task, database: Database) -> StandIns:
+    """Choose the stand-ins. They stay the same while the values that need one do, so they seldom cause a refit."""
+    schemas, real = schemas_of(task, database.private), None
+    if task.is_sampled("validated"):
+        real = RealValues(lambda: ((schemas[LONE].kept, batch) for batch in task.batches("validated")))
+    chosen = fit_stand_ins(database, schemas, frames_of(task, database.private), real)
+    task.metadata.treatments = chosen.treatments(task.metadata_of("validated").treatments)
+    return chosen
+
+
+def all_subjects(task: Task, database: Database, min_count: int) -> AllSubjects:
+    frames, schemas = frames_of(task, database.tables), schemas_of(task, database.tables)
+    found = find_subjects(as_validated(task, database), frames, schemas, min_count)
+    task.metadata.notes = describe_subjects(found)
+    return AllSubjects(dict(found))
+
+
+def subjects(task: Task, name: str) -> Subjects:
+    """Store one table's subjects apart from the others', so that its fit stays cached when only those change."""
+    return task.read("all_subjects", AllSubjects).tables[name]
+
+
+def source_of(task: Task, database: Database) -> Source:
+    """Give the rows that the models learn from and that the copy is compared with, which have the stand-ins."""
+    chosen, frames = task.read("stand_ins", StandIns), frames_of(task, database.tables)
+    schemas = {LONE: chosen.in_schema(schema_of(task))} if database.is_lone else {}
+    sizes = {LONE: task.rows_of("validated")} if database.is_lone else {}
+    database, learned = with_stand_ins(chosen, as_validated(task, database), frames)
+    return Source(database, learned, subjects_of(task, database), schemas, sizes)
+
+
+def steering_of(task: Task, subject: str, given: Any, balance: Any) -> dict[str, Any]:
+    """Give `given` and `balance` with the stand-ins. If the step has a file, it holds the partial rows."""
+    chosen, given = task.read("stand_ins", StandIns), read_like_source(task, subject) if task.step.files else given
+    return {"given": chosen.in_conditions(given, subject), "balance": chosen.in_conditions(balance, subject)}
+
+
+def frames_of(task: Task, names: Iterable[str]) -> dict[str, pd.DataFrame]:
+    """Give the valid rows of those tables that the step reads. Of some it reads only the foreign keys."""
+    if (names := list(names)) == [LONE]:
+        return {LONE: task.sample("validated")}
+    dropped = task.read("validated", DroppedRows).tables if "validated" in task.inputs else {}
+    stored = _steps_read(task, names, "keys") | _steps_read(task, names, "raw")
+    frames = {name: task.frame(stored[name]) for name in names if name in stored}
+    for name in frames.keys() & dropped:
+        frames[name] = frames[name].drop(index=dropped[name]).reset_index(drop=True)
+    return frames
+
+
+def schemas_of(task: Task, names: Iterable[str]) -> dict[str, Schema]:
+    """Give the schema that validation found for each of these tables, without its foreign keys."""
+    return {name: schema_of(task, name) for name in names}
+
+
+def subjects_of(task: Task, database: Database) -> dict[str, Subjects]:
+    """Give the subjects of those tables for which the step reads them."""
+    return {name: task.read(step, Subjects) for name, step in _steps_read(task, database.tables, "subjects").items()}
+
+
+def as_validated(task: Task, database: Database) -> Database:
+    """Give the description, with what validation added to each table that the step reads."""
+    stored = _steps_read(task, database.tables, "validated")
+    found = {name: task.read(step, ValidatedTable).options for name, step in stored.items()}
+    return replace(database, tables=database.tables | found)
+
+
+def _steps_read(task: Task, tables: Iterable[str], step: str) -> dict[str, str]:
+    return {table: of_table(table, step) for table in tables if of_table(table, step) in task.inputs}
