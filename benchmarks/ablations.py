@@ -112,6 +112,7 @@ ABLATIONS = {
     "values that a category forces": _finds_nothing(implications, "_by_atoms"),
     "values that a threshold forces": _finds_nothing(implications, "_by_ranges"),
     "domains": _finds_nothing(additions, "domains"),
+    "ranges by group": _finds_nothing(codec, "find_ranges"),
     "places": _finds_nothing(additions, "coordinates"),
     "unique pairs": _finds_nothing(codec, "_inferred_unique_sets"),
     "formulas of dates": _finds_nothing(calendars, "calendar_formulas"),

@@ -19,7 +19,9 @@ def test_a_formula_that_holds_only_by_rounding_to_either_class_is_no_law():
     rng = np.random.default_rng(0)
     is_woman = rng.random(ROWS) < 0.5
     pill = np.where(is_woman, rng.random(ROWS) < 0.2, 2)  # Men were not asked.
-    copy = copy_of(pd.DataFrame({"sex": is_woman.astype(int), "pill": pill, "age": rng.integers(20, 70, ROWS)}))
+    source = pd.DataFrame({"sex": is_woman.astype(int), "pill": pill, "age": rng.integers(20, 70, ROWS)})
+    assert not [found for found in find_invariants(source, infer_schema(source), 5) if found.kind == "equation"]
+    copy = copy_of(source)
     assert set(copy["sex"][copy["pill"] == 1]) == {1}
 
 

@@ -11,10 +11,14 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.diffusion.encoding.enforcer import Enforcer
 from tree_assets.diffusion.encoding.fields import CategoricalField, ColumnField, Field, MissingnessField, NumberField
+from tree_assets.diffusion.encoding.ranges import find_ranges, grouping_keys
 from tree_assets.tables.constraints.combination import UniqueSet
 from tree_assets.tables.constraints.discovery.infer import Invariant, fit_constraints
 from tree_assets.tables.constraints.discovery.keys import unique_pair
+from tree_assets.tables.constraints.discovery.ordering import Plan
+from tree_assets.tables.constraints.discovery.sample import Evidence
 from tree_assets.tables.constraints.enforcement.combination import CombinationConstraint
+from tree_assets.tables.constraints.enforcement.lookup import Range
 from tree_assets.tables.constraints.enforcement.repairs import Constraint, Implication
 from tree_assets.tables.constraints.enforcement.unique import UniqueConstraint
 from tree_assets.tables.constraints.enforcement.unique_set import UniqueSetConstraint
@@ -72,7 +76,7 @@ class Codec:
         return [
             own.text
             for own in self.constraints
-            if own.kind in ("equation", "domain", "offset") and not own.is_invariant
+            if own.kind in ("equation", "domain", "range", "offset") and not own.is_invariant
         ]
 
     def never_emptying(self) -> "Codec":
@@ -227,7 +231,8 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
             combinations.append(
                 CombinationConstraint.fit(combination.text, own, cells[~rare], entities[~rare], min_category_count)
             )
-    constraints = fit_constraints(frame, schema, min_category_count)
+    plan = Plan(fit_constraints(frame, schema, min_category_count))
+    constraints = _with_ranges(plan, frame, schema, min_category_count)
     auxiliary = {own.text: Field(column=own.text, cardinality=own.cardinality) for own in constraints if own.modelled}
     uniques = [
         UniqueConstraint.fit(index, field.source, field.encode(frame[field.column]))
@@ -244,6 +249,21 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
         )
     schema = link_invented(frame, schema, min_category_count, [own.key for own in unique_sets if own.key])
     return Codec(schema, fields, list(auxiliary.values()), combinations, constraints, uniques, unique_sets)
+
+
+def _with_ranges(plan: Plan, frame: pd.DataFrame, schema: Schema, min_count: int) -> list[Constraint]:
+    """Add the range of each number whose scale depends on another column, unless either is computed from the other."""
+    columns = [column for column in schema.kept if not isinstance(column, Invented)]
+    sample = Evidence.of(frame, schema, columns, min_count).full
+    keys = grouping_keys(sample.values)
+    for column in schema.measured:
+        if column.declared.unique or plan.computes(name := column.name):
+            continue
+        usable = [key for key in keys if key != name and (plan.allows(name, [key]) or not plan.computes(key))]
+        found = find_ranges(column, sample.values[name], {key: keys[key] for key in usable}, sample.entities, min_count)
+        if found and not schema.is_ignored([name, found[0]]):
+            plan.add(Range(column=column, key=sample.columns[found[0]], ranges=found[1]))
+    return plan.ordered()
 
 
 def _without_scarce_numbers(frame: pd.DataFrame, schema: Schema, entities: np.ndarray, min_count: int) -> pd.DataFrame:

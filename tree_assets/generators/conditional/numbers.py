@@ -23,6 +23,7 @@ from tree_assets.generators.conditional.formulas import (
     find_formulas,
     point_masses,
 )
+from tree_assets.tables.constraints.enforcement.lookup import GroupRanges
 from tree_assets.tables.kinds.catalogue import MeasuredColumn
 from tree_assets.tables.kinds.times import Date, Datetime
 
@@ -48,6 +49,8 @@ class NumberConditional:
     ceilings: list[int] = field(default_factory=list)
     closures: list[tuple[float, float]] = field(default_factory=list)  # the intervals that a time may not fall in
     value_calendar: Calendar | None = None  # for values drawn directly, with weeks counted from the earliest time
+    group: int | None = None  # the column of `known` on which the number's range and decimals depend
+    ranges: GroupRanges | None = None
 
     @classmethod
     def fit(
@@ -107,10 +110,12 @@ class NumberConditional:
         """Draw a number for each row, rounded as the source rounds."""
         anchors, numbers = _anchors(known, self.anchor), np.full(len(features), np.nan)
         limits, allowed = np.array(self.limits, float)[:, None].repeat(len(anchors), 1), self._allowed(known, anchors)
+        if self.ranges:
+            limits = np.clip(self.ranges.limits_of(known[self.group]), *limits)
         if self.never_falls:
             limits[0] = np.fmax(limits[0], anchors)
         floor, ceiling = self._bounds(known)
-        limits = np.array([np.fmax(limits[0], floor), np.fmin(limits[1], ceiling)])
+        limits = np.clip(limits, floor, ceiling)
         types = self.types.sample(features, rng, allowed)
         for code, formula in enumerate(self.formulas, FIRST_FORMULA):
             numbers[types == code] = formula.evaluate(known)[types == code]
@@ -121,6 +126,10 @@ class NumberConditional:
             if self.changes and len(rows):
                 numbers[rows] = self._changed(self.changes, features[rows], anchors[rows], limits[:, rows], rng)
                 rows = rows[self._is_closed(numbers[rows])]
+        if self.ranges:
+            rounded = self.ranges.rounded(numbers, known[self.group])
+            fits = (floor <= rounded) & (rounded <= ceiling) & ~(self.never_falls & (rounded < anchors))
+            numbers = np.where(fits & (types < FIRST_FORMULA), rounded, numbers)
         return self.column.rounded(numbers)
 
     def _values(

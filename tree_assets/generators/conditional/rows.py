@@ -1,7 +1,7 @@
 """The model of a row given its context: a conditional for each field, which reads the context and the fields before."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from tree_assets.core.workers import Workers, stop_if_cancelled
 from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.diffusion.encoding.fields import NumberField
+from tree_assets.diffusion.encoding.ranges import find_ranges, grouping_keys
 from tree_assets.generators.conditional.calendar import calendar_features
 from tree_assets.generators.conditional.categories import CategoryConditional
 from tree_assets.generators.conditional.examples import Examples
@@ -153,7 +154,12 @@ def _fit_link(
         return CategoryConditional.fit(known[index], count + index, known, examples)
     readable = [*_given_fields(codec, drawn), *drawn[:position], *(count + column for column in drawn)]
     terms = [column for column in readable if units_of(codec, column % count) == units_of(codec, index)]
-    return NumberConditional.fit(field.source, known[index], count + index, terms, known, examples)
+    conditional = NumberConditional.fit(field.source, known[index], count + index, terms, known, examples)
+    keys = grouping_keys({column: known[column] for column in readable if column < count})
+    found = find_ranges(field.source, known[index], keys, entities, min_count)
+    if not found or codec.schema.is_ignored([field.column, codec.fields[found[0]].column]):
+        return conditional
+    return replace(conditional, group=found[0], ranges=found[1])
 
 
 def units_of(codec: Codec, index: int) -> str | None:

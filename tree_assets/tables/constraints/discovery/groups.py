@@ -19,7 +19,6 @@ _ROWS_PER_GROUP = 5
 _PAIRS = 400  # So many pairs of rows measure how alike a group's rows are.
 _MIN_LOOSE_BITS, _MIN_EXACT = 1.3, 0.95
 _MIN_COVERAGE, _MIN_DEPENDENT = 0.6, 0.85  # A table must have these fractions of the rows, for a number and a category.
-_PRIOR_ROWS = 5  # A group's spread is shrunk toward the overall one by so many rows.
 
 
 def group_candidates(evidence: Evidence, rules: list[Comparison], parts: list[Expression]) -> Iterator[Candidate]:
@@ -167,9 +166,13 @@ def _centres(
     inner = (places >= trimmed[groups]) & (places < (sizes - trimmed)[groups])
     centres = np.bincount(groups, numbers * inner) / (sizes - 2 * trimmed)
     deviations = np.abs(numbers - centres[groups])
-    deviations = np.minimum(deviations, np.quantile(deviations, 0.9))
-    pooled = deviations.mean() or 1.0
-    return centres, (np.bincount(groups, deviations) / pooled + _PRIOR_ROWS) / (sizes + _PRIOR_ROWS)
+    caps = pd.Series(deviations).groupby(groups).quantile(0.9, interpolation="lower").to_numpy()
+    spreads = np.bincount(groups, np.minimum(deviations, caps[groups])) / sizes
+    # Groups can differ in scale by orders of magnitude, so it is the logarithms of their spreads that are shrunk.
+    relative = np.where(spreads > 0, spreads / np.median(spreads[spreads > 0] if spreads.any() else 1.0), 1.0)
+    chance = 1 / sizes  # This is about the sampling variance of the logarithm of a spread.
+    between = max(float(np.var(np.log(relative)) - chance.mean()), 0.0)
+    return centres, relative ** (between / (between + chance))
 
 
 def _dependency(evidence: Evidence, rule: Comparison, keys: list[Comparison]) -> Candidate | None:

@@ -1,24 +1,23 @@
-"""The test that every inferred constraint must pass: enforcing it on the real rows changes nothing but stray errors."""
+"""The test that every inferred constraint must pass: the only real rows that break it are stray errors."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.constraints.comparison import Values
+from tree_assets.tables.constraints.comparison import Values, precision
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, Sample
-from tree_assets.tables.constraints.enforcement.base import Batch, differ
 from tree_assets.tables.constraints.enforcement.equation import Equation
 from tree_assets.tables.constraints.enforcement.repairs import Constraint
 from tree_assets.tables.entities import count_entities
 
-_MAX_SHARE_OF_CHANCE = 0.1  # of the exceptions that a constraint has among shuffled columns
+_MAX_SHARE_OF_CHANCE = 0.2  # of the exceptions that a constraint has once any of its columns is shuffled
 
 
 def vetted(constraint: Constraint, sample: Sample) -> Constraint | None:
     """Give the constraint if it may be enforced in every row, or else a weaker form of it, if there is one.
 
-    Its exceptions must be far fewer than among shuffled columns, and must not be a group in their own right. An
+    Its exceptions must be far fewer than with any of its columns shuffled, and must not be a real group. An
     equation that fails is kept as one that holds in some rows, and the model learns in which.
     """
     if constraint.declared or not constraint.is_invariant:
@@ -28,8 +27,9 @@ def vetted(constraint: Constraint, sample: Sample) -> Constraint | None:
     if not exceptions.any():
         return constraint
     rng = np.random.default_rng(0)
-    by_chance = _exceptions(constraint, {name: rng.permutation(cells) for name, cells in values.items()}, sample)
-    beats_chance = len(values) == 1 or exceptions.sum() <= _MAX_SHARE_OF_CHANCE * by_chance.sum()
+    shuffled = (values | {name: rng.permutation(cells)} for name, cells in values.items())
+    by_chance = min(_exceptions(constraint, columns, sample).sum() for columns in shuffled)
+    beats_chance = len(values) == 1 or exceptions.sum() <= _MAX_SHARE_OF_CHANCE * by_chance
     if beats_chance and not _is_group(exceptions, constraint.names, sample):
         return constraint
     if isinstance(constraint, Equation) and sample.cardinality[constraint.target] > FEW_VALUES:
@@ -38,17 +38,17 @@ def vetted(constraint: Constraint, sample: Sample) -> Constraint | None:
 
 
 def _exceptions(constraint: Constraint, values: Values, sample: Sample) -> np.ndarray:
-    """Mask the rows that break a constraint, or whose class its repair would change.
+    """Mask the rows that break a constraint, and those that obey a formula only by being rounded into their class.
 
-    An equation allows for rounding. In a column of few values, that alone can move a row to another class.
+    Many straight lines fit a column of few values to the nearest value, so a formula must fit to a quarter of a gap.
     """
-    exceptions, target = constraint.violated(values), constraint.target
-    if target and sample.cardinality[target] <= FEW_VALUES:
-        fixed = dict.fromkeys(values, np.zeros(len(exceptions), bool))
-        auxiliary = {constraint.text: constraint.measure(values)} if constraint.modelled else {}
-        repaired = {name: cells.copy() for name, cells in values.items()}
-        constraint.repair(Batch(repaired, values, auxiliary, fixed, dict(fixed), np.zeros(len(exceptions), bool)))
-        exceptions = exceptions | differ(repaired[target], values[target])
+    exceptions = constraint.violated(values)
+    if isinstance(constraint, Equation) and sample.cardinality[constraint.target] <= FEW_VALUES:
+        rule, place = constraint.rule, constraint.movable[0]
+        numbers, gap = rule.stacked(values), np.nanmin(np.diff(np.unique(sample.values[constraint.target])))
+        slopes = rule.sensitivity(numbers, place) / precision(rule.measured[place], numbers[:, place])
+        offsets = constraint.offsets.find(values)[0] if constraint.offsets else 0
+        exceptions |= np.abs(rule.excess(numbers) - offsets) > slopes * gap / 4
     return exceptions
 
 

@@ -11,7 +11,7 @@ from tree_assets.core.records import Array
 from tree_assets.rules.tree import Name
 from tree_assets.tables.constraints.comparison import Comparison, Values
 from tree_assets.tables.constraints.enforcement.base import BaseConstraint, Batch, differ
-from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,66 @@ class Dependency(BaseConstraint):
     def violated(self, values: Values) -> np.ndarray:
         entries, _ = self.table.find(values)
         return differ(values[self.target], entries) & ~np.isnan(entries + values[self.target])
+
+
+@dataclass(frozen=True)
+class GroupRanges:
+    """The limits and the last digit of a number, for each value of a key. Other values of the key have neither."""
+
+    keys: Array
+    limits: Array  # The shape is (keys, 2).
+    steps: Array  # Each is a power of ten, or 0 if the group's numbers are not rounded.
+
+    def limits_of(self, keys: np.ndarray) -> np.ndarray:
+        """Give the lowest and the highest number allowed under each key, as (2, rows)."""
+        return np.vstack([self.limits, [-np.inf, np.inf]])[self._index.get_indexer(keys)].T
+
+    def excludes(self, numbers: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Mask the numbers that are beyond their group's limits."""
+        low, high = self.limits_of(keys)
+        return (numbers < low) | (numbers > high)
+
+    def rounded(self, numbers: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Round each number to its group's last digit."""
+        steps, rounded = np.append(self.steps, 0)[self._index.get_indexer(keys)], numbers.copy()
+        for step in np.unique(steps[steps > 0]):
+            rounded[steps == step] = np.round(numbers[steps == step], -round(np.log10(step)))
+        return rounded
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.keys)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Range(BaseConstraint):
+    """A number is rounded as its group's real values are, and a row beyond the group's limits is drawn again."""
+
+    kind: Literal["range"] = "range"
+    column: MeasuredColumn
+    key: Column
+    ranges: GroupRanges
+
+    is_invariant = False  # A real outlier may lie beyond the limits.
+
+    @property
+    def text(self) -> str:
+        return f"{Name(self.column.name)} ≈ range({Name(self.key.name)})"
+
+    @property
+    def columns(self) -> list[Column]:
+        return [self.column, self.key]
+
+    @property
+    def target(self) -> str:
+        return self.column.name
+
+    def repair(self, batch: Batch) -> None:
+        rounded = self.ranges.rounded(batch.values[self.target], batch.values[self.key.name])
+        batch.assign(self.target, ~batch.is_fixed(self.target), self.column.rounded(rounded), pin=False)
+
+    def rejected(self, batch: Batch) -> np.ndarray:
+        return self.ranges.excludes(batch.values[self.target], batch.values[self.key.name])
 
 
 @dataclass(frozen=True, kw_only=True)

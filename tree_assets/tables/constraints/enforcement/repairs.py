@@ -11,7 +11,7 @@ from tree_assets.tables.constraints.comparison import Comparison, Values
 from tree_assets.tables.constraints.conditional import Conditional, Match
 from tree_assets.tables.constraints.enforcement.base import BaseConstraint, Batch, Limits, within
 from tree_assets.tables.constraints.enforcement.equation import Equation
-from tree_assets.tables.constraints.enforcement.lookup import Dependency, Domain
+from tree_assets.tables.constraints.enforcement.lookup import Dependency, Domain, Range
 from tree_assets.tables.constraints.enforcement.places import Offset, Places
 from tree_assets.tables.kinds.catalogue import Column
 
@@ -231,6 +231,17 @@ class Shortcut(BaseConstraint):
 
 
 Constraint = Annotated[
-    Equation | Inequality | Implication | Dependency | Domain | Cycle | Season | Tie | Shortcut | Places | Offset,
+    Equation
+    | Inequality
+    | Implication
+    | Dependency
+    | Domain
+    | Range
+    | Cycle
+    | Season
+    | Tie
+    | Shortcut
+    | Places
+    | Offset,
     pydantic.Field(discriminator="kind"),
 ]
