@@ -268,12 +268,6 @@ def test_a_look_up_holds_no_value_of_one_person(rng):
     assert set(copy_of(frame, entity="patient")["clinic"]) <= {f"c{own}" for own in range(30, 60)}
 
 
-def test_each_year_keeps_its_own_price_list(rng):
-    year, product = rng.integers(0, 3, 3000), rng.integers(0, 15, 3000)
-    source = pd.DataFrame({"year": 2021 + year, "price": (10 + 7 * product + 0.37 * year).round(2)})
-    assert len(copy_of(source).merge(source.drop_duplicates())) > 0.99 * 3000
-
-
 def test_small_numbers_do_not_pass_for_round_ones(rng):
     region = rng.integers(0, 30, ROWS)
     density = np.linspace(0.01, 0.09, 30)[region] * rng.lognormal(0, 0.005, ROWS)

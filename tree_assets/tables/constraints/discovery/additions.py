@@ -10,7 +10,6 @@ from tree_assets.rules.tree import Name, call
 from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import Match
 from tree_assets.tables.constraints.discovery import calendars, pairs
-from tree_assets.tables.constraints.discovery.domains import domains
 from tree_assets.tables.constraints.discovery.implications import implications
 from tree_assets.tables.constraints.discovery.ordering import Plan
 from tree_assets.tables.constraints.discovery.places import coordinates
@@ -39,7 +38,6 @@ class Additions:
         yield from self._cycles()
         for date in self.survey.dates:
             yield from calendars.seasons(self.evidence.full, date)
-        yield from domains(self.evidence, lambda name, key: plan.is_free(name, [key]))
         yield from self._ties()
         for year, month, day in self.survey.split_dates:
             yield self._bound(self.evidence.full.rule(day, "<=", call("days_in_month", year, month)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import reduce
-from itertools import combinations, combinations_with_replacement, compress, permutations
+from itertools import combinations, combinations_with_replacement, permutations
 from operator import mul, truediv
 from typing import NamedTuple
 
@@ -22,8 +22,6 @@ _MAX_FACTORS = 4
 _MAX_DENOMINATOR = 100
 _PRODUCT_ROWS = 24
 _PARTNERS, _MAX_PAIRS, _MIN_CORRELATION = 3, 100, 0.5
-_ABOUT_ONE = 0.3
-_PROPORTIONAL = 0.98
 _CLOSE = 0.05  # Polynomials are tried where a regression leaves no more than this of the variance.
 _NEGLIGIBLE = 1e-3  # A polynomial must leave no more than this of the variance.
 
@@ -65,7 +63,6 @@ def regression_formulas(sample: Sample, terms: list[Term]) -> Iterator[Compariso
         for fit in sparse_regressions(design.take([*inputs, outcome])):
             chosen = [terms[inputs[place]] for place in fit.terms]
             yield from _formulas(sample, terms[outcome], chosen, fit.coefficients)
-            yield from _plain_sums(sample, terms[outcome], chosen, fit.coefficients)
             names = [name for term in chosen for name in sorted(term.names)]
             solved.update(terms[outcome].names if fit.unexplained < _NEGLIGIBLE**3 else ())
             if fit.unexplained < _CLOSE:
@@ -98,9 +95,6 @@ def pair_formulas(sample: Sample, terms: list[Term]) -> Iterator[Comparison]:
                 top, bottom = sorted((first, second), key=lambda term: _as_divisor(sample, min(term.names)))
                 ratio = top.expression / bottom.expression
                 yield sample.rule(ratio, "==", constant(_constant(sample, sample.rule(ratio))))
-                yield from (
-                    _proportions(sample, first.expression, second.expression) if strength[i, j] > _PROPORTIONAL else ()
-                )
 
 
 def product_formulas(sample: Sample) -> Iterator[Comparison]:
@@ -117,11 +111,6 @@ def product_formulas(sample: Sample) -> Iterator[Comparison]:
         for pair in np.argsort(misses, kind="stable")[: min(np.sum(misses <= 1), 3)]:
             product = Name(columns[first[pair]].name) * Name(columns[second[pair]].name)
             yield sample.rule(Name(column.name), "==", product)
-
-
-def _proportions(sample: Sample, first: Expression, second: Expression) -> Iterator[Comparison]:
-    for left, right in ((first, second), (second, first)):
-        yield sample.rule(left, "==", constant(_constant(sample, sample.rule(left / right))) * right)
 
 
 def _as_divisor(sample: Sample, name: str) -> tuple[bool, int]:
@@ -181,13 +170,6 @@ def _formulas(sample: Sample, outcome: Term, inputs: list[Term], coefficients: n
     if offset := _constant(sample, rule):
         yield sample.rule(outcome.expression, "==", _sum([*parts, (offset > 0, _as_fraction(abs(offset)))]))
     yield rule
-
-
-def _plain_sums(sample: Sample, outcome: Term, inputs: list[Term], coefficients: np.ndarray) -> Iterator[Comparison]:
-    """Propose the terms whose coefficients are about 1 or -1 alone, since the residual of counts is then a count."""
-    near = [abs(abs(own) - 1) < _ABOUT_ONE and not term.factor for term, own in zip(inputs, coefficients, strict=True)]
-    if not outcome.factor and sum(near) > 1:
-        yield from _formulas(sample, outcome, list(compress(inputs, near)), np.sign(coefficients[near]))
 
 
 def _sum(parts: list[tuple[bool, Expression]]) -> Expression:

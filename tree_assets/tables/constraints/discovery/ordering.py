@@ -2,66 +2,37 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
-from tree_assets.tables.constraints.discovery.description_length import MIN_BITS, Candidate, is_worthwhile
+from tree_assets.tables.constraints.discovery.description_length import Candidate, is_worthwhile
 from tree_assets.tables.constraints.discovery.sample import Sample
 from tree_assets.tables.constraints.enforcement.repairs import Constraint
 
-_MAX_RELATIONS, _MAX_RIVALS = 100, 30
+_MAX_RELATIONS = 100
 
 
-def select(declared: list[Candidate], proposed: Iterable[Candidate], test: Sample) -> list[Constraint]:
-    """Greedily add each proposed relation that shortens the description of the table, and solve each for a column.
+def select(declared: list[Candidate], proposed: list[Candidate], test: Sample) -> list[Constraint]:
+    """Choose the proposed relations that most shorten the table's description, and solve each for a column.
 
-    Each choice is then replaced by its rivals, if they save more together.
+    One loose formula can block several exact ones that save more together, so the exact ones are also tried first.
     """
-    ranked = sorted(proposed, key=lambda own: -own.gain)
-    chosen, total = _extend(declared, ranked, test)
-    pending = chosen[len(declared) :]
-    for relation in pending:
-        for kept, offered in _alternatives(relation, chosen, ranked):
-            trial, other = _extend(kept, offered[:_MAX_RIVALS], test)
-            if other > total + MIN_BITS:
-                pending += [own for own in trial if not any(own is old for old in chosen)]
-                chosen, total = trial, other
-                break
+    exact_first = _extend(declared, [candidate for candidate in proposed if candidate.best.is_invariant], test)
+    selections = (_extend(start, proposed, test) for start in (declared, exact_first))
+    chosen = max(selections, key=lambda relations: _total(_orient(relations)))
     solved = _orient(chosen)
     # Declared rules may form a cycle, which repeated repairs and rejection must then resolve.
-    cyclic = [
-        max(own.options.values(), key=lambda option: option[0]) for i, own in enumerate(chosen) if i not in solved
-    ]
-    return [constraint for _, constraint in (*cyclic, *reversed(solved.values()))]
+    cyclic = [relation.best for index, relation in enumerate(chosen) if index not in solved]
+    return [*cyclic, *(constraint for _, constraint in reversed(solved.values()))]
 
 
-def _alternatives(
-    relation: Candidate, chosen: list[Candidate], ranked: list[Candidate]
-) -> Iterator[tuple[list[Candidate], list[Candidate]]]:
-    """Yield ways to do without a relation, each as the relations to keep and the rivals to choose from."""
-    kept = [own for own in chosen if own is not relation]
-    rivals = [own for own in ranked if own.names & relation.names and own.names != relation.names]
-    yield kept, rivals
-    yield kept, [own for own in rivals if own.best.is_invariant]
-    if not relation.best.is_invariant:
-        # Its loose neighbours were chosen to suit it, so they go too. Its target is left to the exact relations.
-        neighbours = [
-            own for own in kept if own.names & relation.names and not (own.best.is_invariant or own.best.declared)
-        ]
-        names = relation.names.union(*(own.names for own in neighbours))
-        loose = [own for own in ranked if own.names & names and not own.best.is_invariant]
-        yield (
-            [own for own in kept if not any(own is other for other in neighbours)],
-            [own for own in loose if own.best.target != relation.best.target],
-        )
-
-
-def _extend(chosen: list[Candidate], ranked: list[Candidate], test: Sample) -> tuple[list[Candidate], float]:
-    """Add the candidates that gain most while any gains enough. Also give the total gain."""
-    solved, queue = _orient(chosen), [(-own.gain, index, own) for index, own in enumerate(ranked)]
+def _extend(chosen: list[Candidate], proposed: list[Candidate], test: Sample) -> list[Candidate]:
+    """Greedily add the candidate that gains most, while any gains enough and closes no cycle."""
+    solved = _orient(chosen)
+    queue = sorted((-candidate.gain, index, candidate) for index, candidate in enumerate(proposed))
     while queue and len(chosen) < _MAX_RELATIONS:
         _, index, candidate = heapq.heappop(queue)
-        if any(candidate.names == own.names for own in chosen):
+        if any(candidate.names == relation.names for relation in chosen):
             continue
         trial = _orient([*chosen, candidate])
         gain = _total(trial) - _total(solved)
@@ -71,7 +42,7 @@ def _extend(chosen: list[Candidate], ranked: list[Candidate], test: Sample) -> t
                 heapq.heappush(queue, (-gain, index, candidate))
             else:
                 chosen, solved = [*chosen, candidate], trial
-    return chosen, _total(solved)
+    return chosen
 
 
 def _total(solved: dict[int, tuple[float, Constraint]]) -> float:

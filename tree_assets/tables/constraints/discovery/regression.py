@@ -65,25 +65,10 @@ def sparse_regressions(design: Design) -> Iterator[Regression]:
         weights = _reweighted(scores[[*terms, -1]], weights * usable, usable)
     covariance = _covariance(scores, weights)
     for factor in _STAY:
-        kept = _backward(covariance, terms, factor)
-        terms = _with_rare_term(design, kept, covariance)
-        own = covariance[np.ix_([*terms, -1], [*terms, -1])]
-        if len(terms) > len(kept):
-            own = _covariance(scores[[*terms, -1]], _reweighted(scores[[*terms, -1]], usable * 1.0, usable))
-        coefficients = _simplest(own, design.scales[-1] / design.scales[terms], int(usable.sum()), factor)
-        yield Regression(terms, coefficients, _solve(own)[2] / own[-1, -1])
-
-
-def _with_rare_term(design: Design, terms: list[int], covariance: np.ndarray) -> list[int]:
-    """Add a term that is nearly always zero, such as a late fee, if it accounts for most of the outliers."""
-    coefficients = _solve(covariance[np.ix_([*terms, -1], [*terms, -1])])[0]
-    usable = design.complete(terms)
-    residuals = (design.scores[-1] - coefficients @ design.scores[terms])[usable]
-    deviations = np.abs(residuals - _median(residuals))
-    outliers, nonzero = deviations > max(20 * _median(deviations), 1e-7), design.scores[:-1, usable] != 0
-    overlap = np.sum(nonzero & outliers, axis=1) / np.maximum(np.sum(nonzero | outliers, axis=1), 3)
-    overlap[terms] = 0
-    return [*terms, int(np.argmax(overlap))] if overlap.max() > 0.5 else terms
+        terms = _backward(covariance, terms, factor)
+        chosen = covariance[np.ix_([*terms, -1], [*terms, -1])]
+        coefficients = _simplest(chosen, design.scales[-1] / design.scales[terms], int(usable.sum()), factor)
+        yield Regression(terms, coefficients, _solve(chosen)[2] / chosen[-1, -1])
 
 
 def _covariance(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:

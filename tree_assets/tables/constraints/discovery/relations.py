@@ -12,7 +12,7 @@ from tree_assets.tables.constraints.discovery.ordering import select
 from tree_assets.tables.constraints.discovery.sample import Evidence, Sample
 from tree_assets.tables.constraints.discovery.survey import Survey
 from tree_assets.tables.constraints.enforcement.equation import Equation
-from tree_assets.tables.constraints.enforcement.repairs import Constraint, Shortcut
+from tree_assets.tables.constraints.enforcement.repairs import Constraint
 
 _TIE_BITS = 2.0  # A loose equation costs so many in each row, if its target often equals a third column.
 
@@ -24,8 +24,7 @@ def relations(
     proposed = [_charged(own, survey, evidence.test) for own in _proposals(evidence, survey)]
     proposed = [own for own in proposed if own.options and not is_ignored(own.names)]
     chosen = [own for own in select(declared, proposed, evidence.test) if not _is_tie(own, survey)]
-    chosen = [_limited(own, evidence.full) if isinstance(own, Equation) else own for own in chosen]
-    return [*chosen, *_shortcuts(proposed, chosen, evidence.full)]
+    return [_limited(own, evidence.full) if isinstance(own, Equation) else own for own in chosen]
 
 
 def _proposals(evidence: Evidence, survey: Survey) -> Iterator[Candidate]:
@@ -65,14 +64,3 @@ def _limited(equation: Equation, full: Sample) -> Equation:
     """Keep what an inferred equation computes within the columns' ranges."""
     names = [] if equation.declared else [equation.rule.names[place] for place in equation.movable]
     return replace(equation, limits={name: full.limits(name) for name in names})
-
-
-def _shortcuts(proposed: list[Candidate], chosen: list[Constraint], full: Sample) -> Iterator[Shortcut]:
-    """Yield the exact equations between two columns that were passed over because the chosen ones imply them."""
-    related = [frozenset(own.names) for own in chosen if own.is_invariant and isinstance(own, Equation)]
-    for candidate in sorted(proposed, key=lambda own: -own.gain):
-        names, equation = candidate.names, candidate.best
-        is_needed = len(names) == 2 and names not in related and any(names < others for others in related)
-        if is_needed and isinstance(equation, Equation) and equation.is_invariant and not equation.offsets:
-            related.append(names)
-            yield Shortcut(equation=replace(_limited(equation, full), modelled=False))

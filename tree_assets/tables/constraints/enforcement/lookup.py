@@ -137,7 +137,10 @@ class Range(BaseConstraint):
 
 @dataclass(frozen=True, kw_only=True)
 class Domain(BaseConstraint):
-    """The common values of a number under each value of a key. A number that is next to one of them moves to it."""
+    """The common values of a number under each value of a key. A number that is next to one of them moves to it.
+
+    Only saved models of format 2 hold one.
+    """
 
     kind: Literal["domain"] = "domain"
     column: Column

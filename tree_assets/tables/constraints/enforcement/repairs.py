@@ -207,7 +207,7 @@ class Tie(BaseConstraint):
 class Shortcut(BaseConstraint):
     """An equation between two columns that follows from the other equations. It fixes one if the other is observed.
 
-    Given only `tax`, neither `total == 1.05 * net` nor `total == net + tax` can be solved alone.
+    Only saved models of format 2 hold one.
     """
 
     kind: Literal["shortcut"] = "shortcut"
