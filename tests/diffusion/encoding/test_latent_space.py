@@ -70,7 +70,12 @@ def test_missing_values_that_go_together_keep_their_share_in_a_small_table():
 def test_numbers_that_were_once_single_precision_keep_their_decimals():
     rates = np.random.default_rng(0).normal(6, 2, 400).round(1).astype(np.float32).astype(float)
     copy = copy_of(pd.DataFrame({"rate": rates}))["rate"]
-    assert np.allclose(copy, copy.round(1))
+    assert copy.equals(copy.round(1).astype(np.float32).astype(float))
+
+
+def test_a_common_value_that_is_nearly_round_stays_as_it_is():
+    prices = np.random.default_rng(0).choice(np.arange(70, 100) + np.tile([0, 1e-6, -1e-6], 10), 1500).round(6)
+    assert copy_of(pd.DataFrame({"price": prices}))["price"].isin(prices).all()
 
 
 @pytest.mark.parametrize("odd", [True, False], ids=["one odd age", "twelve orders of magnitude"])

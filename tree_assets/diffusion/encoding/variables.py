@@ -63,6 +63,7 @@ class NumericVariable:
             rows = codes == code
             values[rows] = own.value_at(scores[rows], clip) if own else self.quantiles.value_at(ndtr(scores[rows]))
             if value_type.kind == "multiple":
+                rows &= ~value_type.matches(values, cells)  # A common value that is nearly a multiple stays as it is.
                 values[rows] = np.round(values[rows] / value_type.value) * value_type.value
             elif value_type.kind == "equal":
                 other = cells[rows, value_type.other]

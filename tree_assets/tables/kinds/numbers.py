@@ -66,6 +66,7 @@ class Number(Measured):
     sentinels: list[float] = field(default_factory=list)  # codes such as -1 and 9999, which are off the stride
     censored: list[Censored] = field(default_factory=list)
     padded: bool = True  # whether text has every decimal place, as in 1.50
+    was_single: bool = False  # whether its doubles were once 32-bit floats, as in an export from Stata
 
     treatment = "modelled as a number"
 
@@ -78,7 +79,9 @@ class Number(Measured):
         if is_text(values):
             censored = _fit_censored(values, column.format, numbers, column.resolution)
             column = replace(column, censored=censored, padded=_is_padded(values, column.format))
-        return column if column.decimals is None else column._with_stride(numbers)
+        if column.decimals is not None:
+            return column._with_stride(numbers)
+        return replace(column, was_single=bool(_is_single(numbers).all()))
 
     @property
     def resolution(self) -> float:
@@ -94,7 +97,7 @@ class Number(Measured):
         return float(self._float_type(super().number_of(value if np.isnan(plain) else plain)))
 
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
-        rounded = numbers
+        rounded = np.where(_is_single(numbers), numbers, numbers.astype(np.float32)) if self.was_single else numbers
         if self.decimals is not None:
             scale = 10.0**self.decimals
             rounded = np.round(numbers * scale / self.stride) * self.stride / scale
@@ -204,6 +207,12 @@ def _is_padded(texts: pd.Series, format: str | None) -> bool:
     digits = NumberFormat.parse(format).digits(texts.head(10_000).astype("str")).dropna()
     places = digits.str.replace(r"^[^.]*\.?", "", regex=True).str.len()
     return bool(digits.str.contains(r"\.\d*0$").sum() >= (places < places.max()).sum() / 20)
+
+
+def _is_single(numbers: np.ndarray) -> np.ndarray:
+    """Mask the numbers that are 32-bit floats, up to the error of reading them from text."""
+    with np.errstate(over="ignore"):
+        return np.isclose(numbers, numbers.astype(np.float32).astype(float), rtol=1e-14, atol=0)
 
 
 def _decimals(numbers: np.ndarray, float_type: type) -> int | None:
