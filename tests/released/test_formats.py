@@ -16,6 +16,7 @@ from tree_assets import (
     TreeAssetsError,
 )
 from tree_assets.pipeline.task import read_frame
+from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.store import Store
 
 FIRST, *LATER = sorted(Path(__file__).parent.glob("format_*.zip"))
@@ -65,6 +66,16 @@ def test_histories_and_a_database_give_the_same_distribution(released):
         expected = pd.read_parquet(f"{name}.parquet")
         assert list(sampled) == list(expected) and len(sampled) == pytest.approx(len(expected), rel=0.05)
         assert all(ks_2samp(sampled[own], expected[own]).statistic < 0.05 for own in ("signup", "refund"))
+
+
+def test_a_database_of_format_2_with_every_shape_of_key_still_joins():
+    """Release dabaa60 fitted it to `shop(150)`, so it has tiny, public and self-referencing tables."""
+    model = DatabaseSynthesizer.load(Path(__file__).with_name("shop_format_2.zip"))
+    copy = JoinIndex(model.fitted_.model.database, model.sample())
+    assert len(copy.frames["customers"]) == 150 and len(copy.frames["lines"]) == pytest.approx(950, rel=0.2)
+    assert all((copy.parents(key) >= 0).all() for key in copy.database.keys_from("lines"))
+    agreements = [relation for relation in model.fitted_.model.relations if relation.kind == "agreement"]
+    assert len(agreements) == 3 and not any(relation.violated(copy).any() for relation in agreements)
 
 
 @pytest.mark.parametrize("released", LATER, indirect=True)

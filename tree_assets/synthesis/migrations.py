@@ -49,7 +49,16 @@ def _histories_from_format_2(transitions: Json, entities: int) -> Json:
     }
 
 
+def _reference_from_format_2(reference: Json) -> Json:
+    eligibility, preference = reference["eligibility"], reference["preference"]
+    scope = eligibility["scope"] and renamed(eligibility["scope"], row_path="own", parent_path="theirs")
+    preference = renamed(preference, row_attributes="own", parent_attributes="theirs")
+    preference = renamed(preference, row_encoder="own_encoder", parent_encoder="their_encoder")
+    return reference | {"eligibility": eligibility | {"scope": scope}, "preference": preference}
+
+
 def _table_from_format_2(table: Json) -> Json:
+    table = table | {"references": list(map(_reference_from_format_2, table["references"]))}
     table = renamed(table, deferred_foreign_keys="late") | {"root": table["root"] and {"model": table["root"]}}
     if tiny := table["tiny"]:
         return table | {"structure": tiny["structure"], "columns": tiny | {"kind": "invention"}}

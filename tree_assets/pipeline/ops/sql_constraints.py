@@ -32,10 +32,10 @@ def with_constraints(
     What the user wrote comes first. A constraint is taken only if it suits the columns' kinds, and if the source obeys
     it as a rule, which SQL's own comparisons do not ensure.
     """
-    own, foreign, notes = database.tables[name], set(database.foreign_columns(name)), []
+    configured, foreign, notes = database.tables[name], set(database.foreign_columns(name)), []
     keys = foreign.union(*database.unique_sets(name), *table.unique)
-    written = {column: options.model_dump(exclude_defaults=True) for column, options in own.columns.items()}
-    columns, rules = {column: written.get(column, {}) for column in {*written, *table.names}}, list(own.rules)
+    written = {column: options.model_dump(exclude_defaults=True) for column, options in configured.columns.items()}
+    columns, rules = {column: written.get(column, {}) for column in {*written, *table.names}}, list(configured.rules)
     for column in table.columns:
         implied = _of_type(column, frame[column.name], column.name in keys, column.name in foreign)
         columns[column.name] = implied | columns[column.name]
@@ -53,7 +53,7 @@ def with_constraints(
         elif len(frame):
             notes.append(f"The copy is not made to obey {text}. If a row breaks it, writing to a database fails.")
     options = {column: ColumnOptions.parse(columns[column]) for column in sorted(columns) if columns[column]}
-    return own.model_copy(update={"columns": options, "rules": rules}), list(dict.fromkeys(notes))
+    return configured.model_copy(update={"columns": options, "rules": rules}), list(dict.fromkeys(notes))
 
 
 def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool) -> dict[str, Any]:

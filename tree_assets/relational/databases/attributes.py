@@ -1,4 +1,4 @@
-"""Attributes: the columns of a row's ancestors, as the row sees them."""
+"""Attributes: the columns of a row and of its ancestors, each with the foreign keys that lead to it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ class Attribute:
     source: str
     column: Column  # under the name that rules give it, such as `customers.joined_at`
     categories: list[str] = field(default_factory=list)  # those that enough subjects have
-    is_derived: bool = False  # whether it is no column that a user would know
+    is_derived: bool = False  # whether it is computed, and so is no column of the source
     year_of: Date | Datetime | None = None  # if it is only the year of this date
 
     @property
@@ -46,7 +46,7 @@ class Attribute:
         return taken(values, joins.follow(table, self.path))
 
     def feature(self, series: pd.Series) -> Feature:
-        """Its values as a conditional reads them. Of an invented column that is whether each is empty."""
+        """Encode its values for a model. Of an invented column, the model sees only whether each cell is empty."""
         if isinstance(self.column, Measured):
             return Feature(self.column.to_numbers(series))
         if isinstance(self.column, Invented):
@@ -54,13 +54,14 @@ class Attribute:
         return Feature(codes_among(series, self.categories) + 2.0, len(self.categories) + 2)
 
     def from_parent(self) -> "Attribute":
-        """The same column, as the first parent on its path sees it."""
+        """The same column, with a path that starts at the first parent."""
         return replace(self, path=self.path[1:])
 
 
 def joined_frame(attributes: Iterable[Attribute], joins: JoinIndex, table: str) -> pd.DataFrame:
     """The attributes of each row of a table."""
-    return pd.DataFrame({own.name: own.series(joins, table) for own in attributes}, joins.frames[table].index)
+    columns = {attribute.name: attribute.series(joins, table) for attribute in attributes}
+    return pd.DataFrame(columns, joins.frames[table].index)
 
 
 def plain_column(name: str, series: pd.Series, kind: Kind) -> Column:

@@ -23,19 +23,21 @@ def counts(joins: JoinIndex, table: str) -> dict[str, np.ndarray]:
 
 
 def medians(joins: JoinIndex, key: ForeignKey) -> dict[str, np.ndarray]:
-    """For each row of a parent that has siblings of its own, the median of each number of its children.
+    """For each parent, the median of each numeric column of its children. It is empty for a root table.
 
-    A row sees only its parent and its siblings. It is through these that it resembles its cousins.
+    A row is drawn given only its parent and its siblings, so these medians are what make it resemble its cousins.
     """
     database, parents, frame = joins.database, joins.parents(key), joins.frames[key.child]
     if not joins.owner(key.parent) or key.child == key.parent:
         return {}
     table = database.tables[key.child]
     skipped = {*database.foreign_columns(key.child), *table.primary_key}
-    skipped |= {name for name, own in table.columns.items() if own.kind not in (None, "number", "decimal")}
-    own = {name: frame[name] for name in frame if not (name in skipped or names_a_key(name) or name.startswith("("))}
+    skipped |= {name for name, options in table.columns.items() if options.kind not in (None, "number", "decimal")}
+    columns = {
+        name: frame[name] for name in frame if not (name in skipped or names_a_key(name) or name.startswith("("))
+    }
     found: dict[str, np.ndarray] = {}
-    for name, series in (own | _popularities(joins, key)).items():
+    for name, series in (columns | _popularities(joins, key)).items():
         values = unboxed(series)
         if pd.api.types.is_numeric_dtype(values) and values.nunique() > 2 and len(found) < _MAX_MEDIANS:
             by_parent = pd.Series(values.to_numpy(float, na_value=np.nan)).groupby(parents)
@@ -48,5 +50,9 @@ def _popularities(joins: JoinIndex, key: ForeignKey) -> dict[str, pd.Series]:
     """For each other key of the children, how many rows share each row's parent. Some people buy only bestsellers."""
     # `JoinIndex.counts` would need the other parent's rows, which the fit of this parent does not read.
     frame, others = joins.frames[key.child], joins.database.tables[key.child].foreign_keys
-    groups = {own.table: frame.groupby(own.columns) for own in others if set(own.columns).isdisjoint(key.columns)}
-    return {f"popularity of {name}": own.transform("size") for name, own in groups.items() if own.ngroups > MIN_PARENTS}
+    groups = {
+        other.table: frame.groupby(other.columns) for other in others if set(other.columns).isdisjoint(key.columns)
+    }
+    return {
+        f"popularity of {name}": rows.transform("size") for name, rows in groups.items() if rows.ngroups > MIN_PARENTS
+    }

@@ -37,27 +37,28 @@ def _unqualified(tree: Found, table: str) -> Found:
 def _row_relations(namespace: Namespace, rule: Condition) -> Iterator[Relation]:
     name, attributes, text = namespace.name, namespace.attributes, str(rule)
     rule = _unqualified(rule, name)
-    named = sorted((attributes[own] for own in rule.names if own in attributes), key=lambda own: len(own.path))
-    if not all(namespace.is_early(own.path[1:]) for own in named):
+    named = [attributes[column] for column in rule.names if column in attributes]
+    named.sort(key=lambda attribute: len(attribute.path))
+    if not all(namespace.is_immediate(attribute.path[1:]) for attribute in named):
         raise TreeAssetsError(f"Cannot keep the rule {text!r}, which leads round a cycle of keys. Name nearer tables.")
     match rule, named:
-        case Compare(Name(), "==", Name()), [own, other] if (
-            not own.path and other.path and namespace.is_early(other.path)
+        case Compare(Name(), "==", Name()), [inherited, source] if (
+            not inherited.path and source.path and namespace.is_immediate(source.path)
         ):
-            yield InheritedColumn(name, own.name, other, declared=True)
+            yield InheritedColumn(name, inherited.name, source, declared=True)
         case _:
-            for part in compile_rule(rule, {own.name: own.column for own in attributes.values()}):
-                yield Rule(name, part, [attributes[own] for own in part.names], declared=True)
+            for part in compile_rule(rule, {attribute.name: attribute.column for attribute in attributes.values()}):
+                yield Rule(name, part, [attributes[column] for column in part.names], declared=True)
 
 
 def _total(namespace: Namespace, rule: Condition) -> Total:
     name, attributes, text = namespace.name, namespace.attributes, str(rule)
 
     def measured(names: list[str]) -> list[str]:
-        for own in (own for own in names if own not in attributes):
-            raise TreeAssetsError(f"In the rule {text!r}, {own!r} is not a column.{nearest(own, attributes)}")
-        for own in (own for own in names if not isinstance(attributes[own].column, Measured)):
-            raise TreeAssetsError(f"The rule {text!r} needs numbers or dates, and {own!r} holds neither.")
+        for column in (column for column in names if column not in attributes):
+            raise TreeAssetsError(f"In the rule {text!r}, {column!r} is not a column.{nearest(column, attributes)}")
+        for column in (column for column in names if not isinstance(attributes[column].column, Measured)):
+            raise TreeAssetsError(f"The rule {text!r} needs numbers or dates, and {column!r} holds neither.")
         return list(dict.fromkeys(names))
 
     def aggregate(aggregation: Aggregation) -> Aggregate:
@@ -76,11 +77,11 @@ def _total(namespace: Namespace, rule: Condition) -> Total:
     names = [column for column in (*target.names, *formula.names) if column not in aggregates]
     others = [attributes[column] for column in measured(names)]
     is_plain = bool(others) and target == Name(others[0].name) and target.names[0] not in formula.names
-    if not is_plain or len(others[0].path) != 1 or any(own.path != others[0].path for own in others):
+    if not is_plain or len(others[0].path) != 1 or any(other.path != others[0].path for other in others):
         raise TreeAssetsError(f"Cannot keep the rule {text!r}. {_TOTAL_HELP}")
     [key] = others[0].path
     column = cast(MeasuredColumn, namespace.schema(key.parent).column(others[0].source))
     if namespace.joins.database.tables[key.parent].public:
         raise TreeAssetsError(f"The rule {text!r} would change {key.parent!r}, which is public and kept as it is.")
-    total = Total(key, column, formula, aggregates, [own.from_parent() for own in others[1:]], text, declared=True)
+    total = Total(key, column, formula, aggregates, [other.from_parent() for other in others[1:]], text, declared=True)
     return with_childless(total, namespace.joins)

@@ -45,7 +45,7 @@ class Database:
 
     tables: dict[str, RelatedTableOptions]  # without those that are left out
     foreign_keys: list[ForeignKey]
-    subject: str | None  # None if it is neither declared nor plain
+    subject: str | None  # None if it is not declared, and no table's name suggests it
     is_subject_declared: bool
     rules: dict[str, list[str]]  # those across tables, by the table that enforces them
 
@@ -80,9 +80,10 @@ class Database:
         return reachable(name, self.foreign_keys)
 
     def paths(self, name: str) -> dict[str, Path]:
-        """The shortest way up to each ancestor, by the name that rules give it.
+        """The shortest path of foreign keys to each ancestor, by the prefix that rules use for its columns.
 
-        That is its table's name or, where two keys lead there or it is the table itself, the last column of the key.
+        The prefix is the ancestor's name. If two keys lead there, or the key refers to its own table, it is the key's
+        last column.
         """
         keys = self.keys_from(name)
         parents = [name, *(key.parent for key in keys)]
@@ -101,7 +102,7 @@ class Database:
         return list(dict.fromkeys(column for key in self.tables[name].foreign_keys for column in key.columns))
 
     def origin(self, name: str, column: str) -> tuple[str, str]:
-        """The table and the column whose values a column of a foreign key repeats, through any number of keys."""
+        """Follow a column through any number of foreign keys, to the table and column that its values come from."""
         for _ in self.tables:
             keys = [key for key in self.keys_from(name) if column in key.columns]
             if not (keys := [key for key in keys if (key.parent, key.reference(column)) != (name, column)]):
@@ -114,11 +115,11 @@ class Database:
         table = self.tables[name]
         sets = [
             table.primary_key,
-            *([column] for column, own in table.columns.items() if own.unique),
+            *([column] for column, options in table.columns.items() if options.unique),
             *(rule.unique for rule in table.rules if isinstance(rule, UniqueOptions)),
             *(key.references for key in self.keys_to(name)),
         ]
-        return list({frozenset(own): tuple(own) for own in sets if own}.values())
+        return list({frozenset(columns): tuple(columns) for columns in sets if columns}.values())
 
     def reads(self, name: str) -> dict[str, list[str] | None]:
         """The tables that fitting one table reads, each with the columns that it reads of them, or None for all.
@@ -129,13 +130,17 @@ class Database:
         parents = {key.parent for key in self.keys_from(name) if not self.tables[key.parent].public}
         counted = [key for key in self.foreign_keys if key.parent in {name, *parents}]
         whole = {name, *self.ancestors(name), *(key.child for key in self.keys_to(name) if parents - {name})}
-        keys = {own: sorted({c for key in counted if key.child == own for c in key.columns}) for own in self.tables}
-        return {own: None if own in whole else keys[own] for own in self.tables if own in whole or keys[own]}
+        keys = {
+            table: sorted({c for key in counted if key.child == table for c in key.columns}) for table in self.tables
+        }
+        return {
+            table: None if table in whole else keys[table] for table in self.tables if table in whole or keys[table]
+        }
 
     def around(self, name: str) -> "Database":
         """The part of the description that fitting one table reads. It gives the same model as the whole does."""
         reads, ancestors = self.reads(name), {name, *self.ancestors(name)}
-        tables = {own: self.tables[own] if part is None else RelatedTableOptions() for own, part in reads.items()}
+        tables = {table: self.tables[table] if part is None else RelatedTableOptions() for table, part in reads.items()}
         keys = [
             key
             for key in self.foreign_keys
@@ -151,9 +156,9 @@ class Database:
 def describe(options: DatabaseOptions, names: Iterable[str]) -> Database:
     """Describe the database whose tables have these `names`. Raise `TreeAssetsError` if a key cannot hold."""
     names = list(names)
-    for name in (name for name, own in options.tables.items() if own and name not in names):
+    for name in (name for name, table in options.tables.items() if table and name not in names):
         raise TreeAssetsError(f"Under `tables`, {name!r} is not a table of the database.{nearest(name, names)}")
-    tables = {name: own for name in names if (own := options.tables.get(name, RelatedTableOptions()))}
+    tables = {name: table for name in names if (table := options.tables.get(name, RelatedTableOptions()))}
     keys = [_resolved(name, key, tables, options) for name, table in tables.items() for key in table.foreign_keys]
     database = Database(tables, list(dict.fromkeys(keys)), options.subject, bool(options.subject), {})
     if database.is_lone and len(names) == 1:
@@ -170,7 +175,7 @@ def describe(options: DatabaseOptions, names: Iterable[str]) -> Database:
         hint = nearest(options.subject, database.private)
         raise TreeAssetsError(f"The subject {options.subject!r} is {reason}. Name a private table.{hint}")
     for name, table in tables.items():
-        for column in {*database.foreign_columns(name), *(c for own in database.unique_sets(name) for c in own)}:
+        for column in set(database.foreign_columns(name)).union(*database.unique_sets(name)):
             if column in table.columns and table.columns[column].kind == "drop":
                 raise TreeAssetsError(f"Column {column!r} of {name!r} is part of a key, so it cannot be of kind drop.")
     rules: dict[str, list[str]] = {}
@@ -220,7 +225,7 @@ def _home_table(database: Database, rule: str) -> str:
 
     def unknown(table: str) -> list[str]:
         prefixes = (table, *database.paths(table))
-        return [name for name in names if not any(f"{name}.".startswith(f"{own}.") for own in prefixes)]
+        return [name for name in names if not any(f"{name}.".startswith(f"{prefix}.") for prefix in prefixes)]
 
     named = [table for table in database.tables if any(f"{name}.".startswith(f"{table}.") for name in names)]
     for table in (table for table in reversed(database.order) if table in named and not unknown(table)):
@@ -242,7 +247,7 @@ def _infer_subject(database: Database) -> str | None:
         endings = {form for word in words.split() for form in (word, f"{word}s")}
         named = [name for name in database.private if not endings.isdisjoint(words_of(name)[-1:])]
         named = [name for name in named if database.keys_to(name)] or named
-        eldest = [name for name in named if all(name in (own, *database.ancestors(own)) for own in named)]
+        eldest = [name for name in named if all(name in (other, *database.ancestors(other)) for other in named)]
         if named:
             return eldest[0] if len(eldest) == 1 else None
     return None

@@ -18,7 +18,7 @@ from tree_assets.tables.dtypes import Dtype, taken, unboxed
 from tree_assets.tables.fake.keys import largest_integer
 from tree_assets.tables.kinds.numbers import Number
 
-UnusedKeys = Callable[[str, str, int], pd.Series | None]  # So many values that a table's column does not hold.
+UnusedKeys = Callable[[str, str, int], pd.Series | None]  # It gives `count` values that a column lacks.
 
 
 def fill_key(
@@ -27,12 +27,12 @@ def fill_key(
     """Write the columns of a foreign key from its parents' positions. Cells that an earlier key has filled stay."""
     frame, parent, positions = joins.frames[key.child], joins.frames[key.parent], joins.parents(key)
     # An orphan's key is that of some parent, with one column changed.
-    stand_ins = rng.integers(len(parent), size=len(frame)) if len(parent) else np.full(len(frame), EMPTY)
+    donors = rng.integers(len(parent), size=len(frame)) if len(parent) else np.full(len(frame), EMPTY)
     orphans, filled = np.flatnonzero(positions == ORPHAN), {}
     for column in key.columns:
-        is_lent = (positions == ORPHAN) | ((positions == EMPTY) & (column in model.never_empty))
+        is_borrowed = (positions == ORPHAN) | ((positions == EMPTY) & (column in model.never_empty))
         filled[column] = taken(
-            unboxed(parent[key.reference(column)]), np.where(is_lent, stand_ins, np.maximum(positions, EMPTY))
+            unboxed(parent[key.reference(column)]), np.where(is_borrowed, donors, np.maximum(positions, EMPTY))
         )
     for column in reversed([name for name in key.columns if name not in frame] if len(orphans) else []):
         if (values := unused(key.parent, key.reference(column), len(orphans))) is not None:

@@ -37,9 +37,9 @@ _MAX_ROW_ATTRIBUTES, _MAX_PARENT_ATTRIBUTES = 24, 16  # the same for a reference
 
 
 def root_rows(layout: TableLayout) -> TrainingRows | None:
-    """What the root generator learns. A table has none if it has an owner, or is too small or narrow to need one."""
+    """The rows for the root generator. A table has none if it has an owner, is tiny, or has too few columns."""
     schema, database = _without(layout.schema, layout.filled), layout.joins.database
-    # The subjects are steered through it, and a unique number is dealt by it.
+    # Only the root generator can be steered, and only it can draw a unique number.
     needs_root = layout.name == database.subject or any(column.declared.unique for column in schema.modelled)
     if layout.owner or layout.is_tiny or len(schema.modelled) < (1 if needs_root else 2):
         return None
@@ -69,9 +69,9 @@ def fit_related(layout: TableLayout, settings: Settings, workers: Workers) -> Ta
 
 def _fit_tiny(layout: TableLayout, model: TableModel, settings: Settings, workers: Workers) -> TableModel:
     structure, references, earlier = [], [], list[ForeignKey]()
-    for key in dict.fromkeys([*layout.early, *model.deferred_foreign_keys]):
+    for key in dict.fromkeys([*layout.immediate, *model.deferred_foreign_keys]):
         parents = layout.joins.parents(key)
-        if not layout.keeps(key) and len(rows := np.flatnonzero(parents >= 0)):
+        if not layout.keeps_parents(key) and len(rows := np.flatnonzero(parents >= 0)):
             eligibility, sets = _eligibility(layout, key, earlier, [], []), _completed(layout, key, earlier, [])
             if not (eligibility.shared or eligibility.scope or eligibility.apart):  # Siblings stay siblings.
                 sets, groups = [key.columns], pd.factorize(parents[rows])[0]
@@ -106,7 +106,7 @@ def _fit_learned(layout: TableLayout, model: TableModel, settings: Settings, wor
     extra = [*above, *(profile.attribute for profile in profiles)]
     known = root.schema.names if root else [layout.numbering.column.name] if layout.numbering else []
     references, earlier = [], [owner] if owner else []
-    for key in (key for key in (*layout.early, *layout.deferred) if key != owner):
+    for key in (key for key in (*layout.immediate, *layout.deferred) if key != owner):
         columns = layout.schema.names if key in layout.deferred else known
         references.append(_fit_reference(layout, key, earlier, columns, extra))
         earlier.append(key)
@@ -144,10 +144,10 @@ def _attach_hidden(layout: TableLayout, table: str, keys: list[ForeignKey]) -> l
 def _profiles(layout: TableLayout) -> Iterator[Profile]:
     joins, namespace, rows = layout.joins, layout.namespace, layout.rows
     subjects = pd.factorize(joins.subjects(layout.name)[rows])[0]
-    above = namespace.readable((layout.owner,)) if layout.owner else ()
+    above = namespace.predictors((layout.owner,)) if layout.owner else ()
     dates = [attribute for attribute in above if attribute.column.kind in ("date", "datetime")]
-    attributes = [*dates[:1], *(column for column in namespace.readable(()) if column.name not in layout.filled)]
-    for key in layout.early:
+    attributes = [*dates[:1], *(column for column in namespace.predictors(()) if column.name not in layout.filled)]
+    for key in layout.immediate:
         if joins.is_fixed(key.parent) and len(joins.frames[key.parent]) > MIN_PARENTS:
             for profile in fit_profiles(joins, key, rows, subjects, attributes):
                 profile.attach(joins)
@@ -158,9 +158,9 @@ def _fit_reference(
     layout: TableLayout, key: ForeignKey, earlier: list[ForeignKey], known: list[str], extra: list[Attribute]
 ) -> Reference:
     """Fit a reference that is chosen after the `earlier` keys and the `known` columns."""
-    of_row = [attribute for attribute in layout.namespace.readable(()) if attribute.name in known]
-    of_row += _readable(layout, earlier, extra)
-    of_parent = _readable(layout, [key], extra)[:_MAX_PARENT_ATTRIBUTES]
+    of_row = [attribute for attribute in layout.namespace.predictors(()) if attribute.name in known]
+    of_row += _predictors(layout, earlier, extra)
+    of_parent = _predictors(layout, [key], extra)[:_MAX_PARENT_ATTRIBUTES]
     eligibility = _eligibility(layout, key, earlier, known, list(find_orders(layout.namespace, of_row, of_parent)))
     attributes = of_row[:_MAX_ROW_ATTRIBUTES], [attribute.from_parent() for attribute in of_parent]
     sets, seed = _completed(layout, key, earlier, known), int(stream(layout.seed, key.text).integers(1 << 30))
@@ -192,18 +192,18 @@ def _eligibility(
 def _completed(
     layout: TableLayout, key: ForeignKey, earlier: list[ForeignKey], known: list[str]
 ) -> list[tuple[str, ...]]:
-    """The unique sets whose last columns a key fills."""
+    """The unique sets that are complete once this key is drawn, and not before."""
     before = {*known, *(column for other in earlier for column in other.columns)}
     return [names for names in layout.unique_sets if set(names) - before and set(names) <= before | set(key.columns)]
 
 
-def _readable(layout: TableLayout, keys: list[ForeignKey], extra: list[Attribute]) -> list[Attribute]:
+def _predictors(layout: TableLayout, keys: list[ForeignKey], extra: list[Attribute]) -> list[Attribute]:
     """The attributes that these keys lead to: the parents', then the `extra` ones, then the other ancestors'."""
     namespace = layout.namespace
     paths = [
-        path for key in keys for path in namespace.paths.values() if path[0] == key and namespace.is_early(path[1:])
+        path for key in keys for path in namespace.paths.values() if path[0] == key and namespace.is_immediate(path[1:])
     ]
-    found = [attribute for path in paths for attribute in namespace.readable(path)]
+    found = [attribute for path in paths for attribute in namespace.predictors(path)]
     empty = [namespace.keys[key.columns[-1]] for key in keys if (layout.joins.parents(key) < 0).any()]
     near = [attribute for attribute in found if len(attribute.path) == 1]
     near += [attribute for attribute in (*extra, *empty) if attribute.path[0] in keys]
@@ -220,13 +220,13 @@ def _remaining_rows(
     across = [
         relation.rule
         for relation in layout.declared
-        if isinstance(relation, Rule) and all(namespace.is_early(a.path) for a in relation.attributes)
+        if isinstance(relation, Rule) and all(namespace.is_immediate(a.path) for a in relation.attributes)
     ]
     rules = [*(Conditional([], comparison) for comparison in schema.comparisons), *schema.conditionals, *across]
     rules = [rule for rule in rules if not drawn.isdisjoint(rule.names)]
     context = [
-        *(attribute for attribute in namespace.readable(()) if attribute.name in known and not layout.owner),
-        *_readable(layout, layout.early, extra)[:_MAX_CONTEXT],
+        *(attribute for attribute in namespace.predictors(()) if attribute.name in known and not layout.owner),
+        *_predictors(layout, layout.immediate, extra)[:_MAX_CONTEXT],
         *(namespace.attributes[name] for rule in rules for name in rule.names if name not in drawn),
     ]
     context = list({attribute.name: attribute for attribute in context}.values())
@@ -239,7 +239,9 @@ def _remaining_rows(
         entity=[SUBJECT],
         order_by=layout.order_by,
     )
-    deferred = {c for key in layout.deferred for c in key.columns} - {c for key in layout.early for c in key.columns}
+    deferred = {c for key in layout.deferred for c in key.columns} - {
+        c for key in layout.immediate for c in key.columns
+    }
     frame = pd.concat([joined_frame(context, joins, layout.name), joins.frames[layout.name][schema.names]], axis=1)
     rows = TrainingRows(
         frame.assign(**{SUBJECT: joins.subjects(layout.name)}),
@@ -269,7 +271,7 @@ def _found_by(model: TableModel) -> Iterator[Relation]:
         eligibility = reference.eligibility
         yield from (rule for rule in eligibility.rules if not rule.declared)
         if (scope := eligibility.scope) and scope.is_strict:
-            yield Agreement(model.name, scope.own, (reference.key, *scope.theirs))
+            yield Agreement(model.name, scope.row_path, (reference.key, *scope.parent_path))
     named = {column.name: Attribute((), column.name, column) for column in model.schema.kept}
     named |= {attribute.name: attribute for attribute in model.context if not attribute.is_derived}
     for constraint in (constraint for codec in model.codecs for constraint in codec.constraints):

@@ -1,4 +1,8 @@
-"""The rows of a database, linked: each row's parents, the parent that it belongs to, and whom it is about."""
+"""The joins of a database: each row's parents, its owner among them, and its subject.
+
+A row's owner is the parent that it is drawn with, as an order's line is with its order. Its subject is the person or
+other unit whose privacy it concerns.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -37,8 +41,8 @@ class JoinIndex:
     ) -> None:
         self._subjects = subjects
         self.database, self.min_count = database, min_count
-        self.frames: dict[str, pd.DataFrame] = {name: named(own).reset_index(drop=True) for name, own in frames.items()}
-        self.attrs = {name: own.attrs for name, own in frames.items()}  # what a reader says of each column's format
+        self.frames = {name: named(frame).reset_index(drop=True) for name, frame in frames.items()}
+        self.attrs = {name: frame.attrs for name, frame in frames.items()}  # the formats that the reader found
         self.positions: dict[ForeignKey, np.ndarray] = {}
         self._known: dict[tuple[str, str], Any] = {}
 
@@ -62,7 +66,7 @@ class JoinIndex:
 
     def is_deferred(self, key: ForeignKey) -> bool:
         """Whether a key closes a cycle, so that it is drawn after all tables. It points to the larger table."""
-        return key in self._once("late", key.child, self._deferred_keys)
+        return key in self._once("deferred", key.child, self._deferred_keys)
 
     def owner(self, name: str) -> ForeignKey | None:
         """The key to the parent that a table's rows belong to, and are drawn with. A root table has none."""
@@ -78,7 +82,7 @@ class JoinIndex:
 
     @cached_property
     def subject(self) -> str:
-        """The subject's table. Where none is plain, it is the root that owns the most rows, which reads all tables."""
+        """The subject's table. By default it is the root table with the most rows below it, which needs all tables."""
         if self.database.subject and self._is_subject(self.database.subject):
             return self.database.subject
         rows = pd.Series({name: len(self.frames[name]) for name in self.database.private})
@@ -122,7 +126,7 @@ class JoinIndex:
         return count < self.min_subjects or bool(key and self._has_few(what, key.parent, units))
 
     def _is_small(self, name: str) -> bool:
-        """Whether the keys alone show a table to be tiny. Subjects are found through owners, so cannot choose them."""
+        """Whether the keys alone show a table to be tiny. Owners are chosen by this, before subjects are known."""
         return self._has_few("root rows", name, self.root_rows)
 
     def _once(self, what: str, name: str, compute: Callable[[str], T]) -> T:
@@ -139,7 +143,7 @@ class JoinIndex:
 
     def _deferred_keys(self, name: str) -> list[ForeignKey]:
         database = self.database
-        cycle = {own for own in database.ancestors(name) if name in database.ancestors(own)}
+        cycle = {table for table in database.ancestors(name) if name in database.ancestors(table)}
 
         def priority(key: ForeignKey) -> tuple[bool, float, bool]:
             is_identifying = set(key.columns) <= set(database.tables[key.child].primary_key)
@@ -150,13 +154,16 @@ class JoinIndex:
                 key.parent != database.subject,
             )
 
-        early, late = list[ForeignKey](), list[ForeignKey]()
+        immediate, deferred = list[ForeignKey](), list[ForeignKey]()
         for key in sorted((key for key in database.foreign_keys if {key.child, key.parent} <= cycle), key=priority):
-            (late if key.child in (key.parent, *reachable(key.parent, early)) else early).append(key)
-        return late
+            (deferred if key.child in (key.parent, *reachable(key.parent, immediate)) else immediate).append(key)
+        return deferred
 
     def _owner(self, name: str) -> ForeignKey | None:
-        """The fullest key that leads to the subject, by the longest way. Failing that, the one to the largest table."""
+        """Choose the foreign key to the subject with the fewest nulls. Ties go to the deepest parent.
+
+        If no key leads to the subject, choose the one to the largest table.
+        """
         database = self.database
         keys = [
             key for key in database.keys_from(name) if not (database.tables[key.parent].public or self.is_deferred(key))
@@ -171,12 +178,12 @@ class JoinIndex:
             if np.count_nonzero(self.counts(key)) >= max(_MIN_OWNERS, self.min_subjects)
             and not self._is_small(key.parent)
         ]
-        keys = [key for key in keys if filled[key] >= _NEARLY_AS_FULL * max(filled[own] for own in keys)]
-        is_below = {
-            key: sum(own.parent in database.ancestors(key.parent) for own in keys if own.parent != key.parent)
+        keys = [key for key in keys if filled[key] >= _NEARLY_AS_FULL * max(filled[other] for other in keys)]
+        depths = {
+            key: sum(other.parent in database.ancestors(key.parent) for other in keys if other.parent != key.parent)
             for key in keys
         }
-        return max(keys, key=lambda key: (is_below[key], len(self.frames[key.parent])), default=None)
+        return max(keys, key=lambda key: (depths[key], len(self.frames[key.parent])), default=None)
 
     def _root_rows(self, name: str) -> np.ndarray:
         rows = np.arange(len(self.frames[name]))

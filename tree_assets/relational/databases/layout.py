@@ -40,53 +40,53 @@ class TableLayout:
             held_out = np.zeros(len(self.frame), bool)
         self.rows = np.flatnonzero(~held_out & self._is_representative())
         keys = joins.database.keys_from(name)
-        self.deferred = [key for key in keys if joins.is_deferred(key) and not self.keeps(key)]
-        self.early = sorted(
+        self.deferred = [key for key in keys if joins.is_deferred(key) and not self.keeps_parents(key)]
+        self.immediate = sorted(
             (key for key in keys if not joins.is_deferred(key)),
-            key=lambda key: not (key == self.owner or self.keeps(key)),
+            key=lambda key: not (key == self.owner or self.keeps_parents(key)),
         )
 
-    def keeps(self, key: ForeignKey) -> bool:
+    def keeps_parents(self, key: ForeignKey) -> bool:
         """Whether each row keeps its parent, as it does between tiny tables."""
         return self.is_tiny and self.joins.is_tiny(key.parent)
 
     @cached_property
     def schema(self) -> Schema:
-        """That of its own columns. One that is invented keeps a unique set that it is in by being unique itself."""
+        """The schema of the columns outside its foreign keys. An invented column in a unique set is made unique."""
         schema = self.namespace.schema(self.name)
         columns = {column.name: column for column in schema.columns}
         if self.owner:
             frame = self.frame.assign(**{SUBJECT: self.joins.subjects(self.name)})
             columns = with_things_as_categories(frame, columns, [SUBJECT])
         for names in self.joins.database.unique_sets(self.name):
-            invented = [columns[own] for own in names if isinstance(columns.get(own), Invented | Label)]
-            if invented and not any(own.declared.unique for own in invented):
+            invented = [columns[name] for name in names if isinstance(columns.get(name), Invented | Label)]
+            if invented and not any(column.declared.unique for column in invented):
                 columns[invented[-1].name] = _made_unique(invented[-1], self.frame[invented[-1].name])
-        unique_sets = [own for own in schema.unique_sets if not _has_invented(own.names, columns)]
+        unique_sets = [rule for rule in schema.unique_sets if not _has_invented(rule.names, columns)]
         return replace(schema, columns=list(columns.values()), unique_sets=unique_sets)
 
     @cached_property
     def numbering(self) -> Numbering | None:
         """The column that numbers the rows of each family, if one does."""
-        columns = [own for own in self.namespace.schema(self.name).kept if own.kind in ("number", "id", "category")]
+        columns = [
+            column for column in self.namespace.schema(self.name).kept if column.kind in ("number", "id", "category")
+        ]
         return Numbering.find(columns, self.frame, self.parents) if self.owner else None
 
     @cached_property
     def order_by(self) -> list[str]:
-        """As declared; or else the numbering; or else the first date that differs between siblings."""
+        """The columns that order siblings: those declared, or the numbering, or the first date in which they differ."""
         if declared := self.joins.database.tables[self.name].order_by:
             return declared
         if self.numbering:
             return [self.numbering.column.name]
-        rows = self.frame[self.parents >= 0]
-        dates = (own for own in self.schema.of_kind("date", "datetime") if rows[own].notna().sum() > len(rows) / 2)
-        return next(
-            ([own] for own in dates if (rows[own].groupby(self.parents[self.parents >= 0]).nunique() > 1).any()), []
-        )
+        rows, parents = self.frame[self.parents >= 0], self.parents[self.parents >= 0]
+        dates = (name for name in self.schema.of_kind("date", "datetime") if rows[name].count() > len(rows) / 2)
+        return next(([name] for name in dates if (rows[name].groupby(parents).nunique() > 1).any()), [])
 
     @cached_property
     def families(self) -> Families:
-        """The rows to learn from."""
+        """The rows to learn from, grouped by owner and sorted."""
         order = [self._sort_key(name) for name in self.order_by] or [stream(self.seed, "order").random(len(self.frame))]
         return Families.of(self.parents, self.rows, order, bool(self.owner and self.order_by))
 
@@ -96,12 +96,14 @@ class TableLayout:
         found = (
             [] if self.is_tiny else find_unique_sets(self.joins, self.name, self.order_by, stream(self.seed, "unique"))
         )
-        sets = {frozenset(own): own for own in (*self.joins.database.unique_sets(self.name), *found)}
+        sets = {
+            frozenset(unique_set): unique_set for unique_set in (*self.joins.database.unique_sets(self.name), *found)
+        }
         columns = {column.name: column for column in self.schema.columns}
         return [
-            own
-            for names, own in sets.items()
-            if not (_has_invented(list(own), columns) or any(other < names for other in sets))
+            unique_set
+            for names, unique_set in sets.items()
+            if not (_has_invented(list(unique_set), columns) or any(other < names for other in sets))
         ]
 
     @cached_property

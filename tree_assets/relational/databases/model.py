@@ -125,7 +125,7 @@ class DatabaseModel:
 
     @cached_property
     def subject(self) -> TableModel:
-        """The table of the subjects. Where none is plain, it is the root table that owns the most rows."""
+        """The table of the subjects. By default it is the root table with the most rows below it."""
         table = self.tables.get(self.database.subject or "")
         if table and (self.database.is_subject_declared or not table.is_tiny):
             return table

@@ -17,6 +17,7 @@ from tree_assets.tables.categorical import factorized
 from tree_assets.tables.constraints.rules import trees_of
 from tree_assets.tables.dtypes import unboxed
 from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.fit import as_kind
 from tree_assets.tables.kinds.times import Date, Datetime
 from tree_assets.tables.naming import has_word
@@ -25,7 +26,7 @@ from tree_assets.tables.schema import Schema
 
 
 class Namespace:
-    """The attributes of the table `name`. Each schema is fitted when it is first needed, to the frames as they came."""
+    """The attributes of the table `name`. Each schema is fitted on first use, before any column is added."""
 
     def __init__(self, joins: JoinIndex, name: str) -> None:
         self.joins, self.name, self.paths = joins, name, joins.database.paths(name)
@@ -44,7 +45,9 @@ class Namespace:
     @cached_property
     def attributes(self) -> dict[str, Attribute]:
         """Each attribute by its name."""
-        return {own.name: own for path in (*self.paths.values(), ()) for own in self.of(path)} | self.keys
+        return {
+            attribute.name: attribute for path in (*self.paths.values(), ()) for attribute in self.of(path)
+        } | self.keys
 
     @cached_property
     def keys(self) -> dict[str, Attribute]:
@@ -69,32 +72,33 @@ class Namespace:
             table = path[-1].parent if path else self.name
             columns = self.schema(table).kept
             if path and self.schema(self.name).of_kind("datetime"):  # A timestamp is counted only from a timestamp.
-                frame = self._frames[table]
-                is_cast = {own.name: isinstance(own, Date) and frame[own.name].dtype.kind == "M" for own in columns}
-                columns = [as_kind("datetime", own, frame[own.name]) if is_cast[own.name] else own for own in columns]
-            self._attributes[path] = [attribute_of(self.joins, table, path, self._prefix(path), own) for own in columns]
+                columns = [_as_datetime(column, self._frames[table][column.name]) for column in columns]
+            prefix = self._prefix(path)
+            self._attributes[path] = [attribute_of(self.joins, table, path, prefix, column) for column in columns]
         return self._attributes[path]
 
-    def readable(self, path: Path) -> Iterator[Attribute]:
-        """What a model can learn from in the table that a path leads to."""
+    def predictors(self, path: Path) -> Iterator[Attribute]:
+        """Yield the attributes that a model may use as predictors, of the table that a path leads to."""
         table = path[-1].parent if path else self.name
         frame, modelled = self._frames[table], {column.name for column in self.schema(table).modelled}
         if path and self.joins.is_fixed(table) and 1 < len(frame) <= MAX_CATEGORIES:
             rows = pd.Series(np.arange(len(frame)))
             column = plain_column(f"{self._prefix(path)}.{ROW}", rows, "category")
             yield Attribute(path, ROW, column, list(map(str, rows)), is_derived=True)
-        for own in (own for own in self.of(path) if own.source in modelled and not self.joins.is_tiny(table)):
-            series = frame[own.source]
-            is_usable = isinstance(own.column, Measured) or 0 < len(own.categories) < MAX_CATEGORIES
+        for attribute in (
+            attribute for attribute in self.of(path) if attribute.source in modelled and not self.joins.is_tiny(table)
+        ):
+            series = frame[attribute.source]
+            is_usable = isinstance(attribute.column, Measured) or 0 < len(attribute.categories) < MAX_CATEGORIES
             if is_usable and len(factorized(series)[1]) + series.hasnans > 1:
-                yield from [own, *(self._in_other_units(own, series) if path else ())]
+                yield from [attribute, *(self._in_other_units(attribute, series) if path else ())]
 
-    def is_early(self, path: Path) -> bool:
-        """Whether the ancestor at the end of a path is drawn before the table is."""
+    def is_immediate(self, path: Path) -> bool:
+        """Whether no key of a path is deferred, so that the ancestor is drawn before the table is."""
         return not any(map(self.joins.is_deferred, path))
 
     def _prefix(self, path: Path) -> str:
-        return next((prefix for prefix, own in self.paths.items() if own == path), "")
+        return next((prefix for prefix, known in self.paths.items() if known == path), "")
 
     def _in_other_units(self, attribute: Attribute, series: pd.Series) -> Iterator[Attribute]:
         """An ancestor's time as a day or a year, so that the table's own days or years can be counted from it."""
@@ -102,7 +106,11 @@ class Namespace:
         if isinstance(column, Datetime) and schema.of_kind("date"):
             yield replace(derived, column=plain_column(f"{column.name} (day)", series, "date"))
         if isinstance(column, Date | Datetime) and any(
-            has_word(own, "year yr season") for own in schema.of_kind("number")
+            has_word(name, "year yr season") for name in schema.of_kind("number")
         ):
             years = column.timestamps(unboxed(series)).dt.year
             yield replace(derived, column=plain_column(f"{column.name} (year)", years, "number"), year_of=column)
+
+
+def _as_datetime(column: Column, series: pd.Series) -> Column:
+    return as_kind("datetime", column, series) if isinstance(column, Date) and series.dtype.kind == "M" else column

@@ -37,8 +37,8 @@ class InheritedColumn:
 
     def violated(self, joins: JoinIndex) -> np.ndarray:
         """Mask the rows of `table` whose value differs. As in SQL, an empty cell differs from none."""
-        own, other = joins.frames[self.table][[self.column]], self.source.series(joins, self.table).to_frame()
-        left, right = matching_groups(own, other)
+        cells, inherited = joins.frames[self.table][[self.column]], self.source.series(joins, self.table).to_frame()
+        left, right = matching_groups(cells, inherited)
         return (left != right) & (left >= 0) & (right >= 0)
 
 
@@ -63,7 +63,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Two ways from a row that lead to one ancestor, as to a student's course and to that of their assessment."""
+    """Two paths from a row that lead to the same ancestor, as to a student's course and to that of their assessment."""
 
     table: str
     first: Path
@@ -93,7 +93,7 @@ class Aggregate:
     def partial(self, joins: JoinIndex, key: ForeignKey) -> pd.DataFrame:
         """For each parent, the count, sum, min and max of the values that are not empty."""
         frame, parents = joined_frame(self.attributes, joins, key.child), joins.parents(key)
-        values = {own.name: in_rule_units(own, frame[own.name]) for own in self.attributes}
+        values = {attribute.name: in_rule_units(attribute, frame[attribute.name]) for attribute in self.attributes}
         with np.errstate(all="ignore"):
             results = pd.Series(evaluate(self.expression, values) + np.zeros(len(parents)))
         found = results.groupby(parents).agg(list(MERGED)).reindex(joins.frames[key.parent].index)
@@ -126,15 +126,17 @@ class Total:
 
     def partials(self, joins: JoinIndex, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
         """The partial aggregates side by side, merged with the `earlier` ones of other children."""
-        found = pd.concat({name: own.partial(joins, self.key) for name, own in self.aggregates.items()}, axis=1)
+        found = pd.concat(
+            {name: aggregate.partial(joins, self.key) for name, aggregate in self.aggregates.items()}, axis=1
+        )
         if earlier is None:
             return found
         return pd.concat([earlier, found]).groupby(level=0).agg({label: MERGED[label[1]] for label in found.columns})
 
     def values(self, joins: JoinIndex, partials: pd.DataFrame) -> np.ndarray:
         """What the column should hold, as numbers that are not yet rounded."""
-        values = {own.name: in_rule_units(own, own.series(joins, self.table)) for own in self.others}
-        values |= {name: own.result(partials[name]) for name, own in self.aggregates.items()}
+        values = {other.name: in_rule_units(other, other.series(joins, self.table)) for other in self.others}
+        values |= {name: aggregate.result(partials[name]) for name, aggregate in self.aggregates.items()}
         with np.errstate(all="ignore"):
             computed = in_units_of(self.column, evaluate(self.formula, values))
         has_children = partials.xs("count", axis=1, level=1).to_numpy().any(axis=1)
@@ -145,7 +147,7 @@ class Total:
     def violated(self, joins: JoinIndex, partials: pd.DataFrame | None = None) -> np.ndarray:
         """Mask the rows of the parent whose column is off by more than rounding, by default for these children."""
         kept = self.column.to_numbers(joins.frames[self.table][self.column.name])
-        return is_off(self.column, kept, self.values(joins, self.partials(joins) if partials is None else partials))
+        return differs(self.column, kept, self.values(joins, self.partials(joins) if partials is None else partials))
 
 
 Relation = Annotated[InheritedColumn | Rule | Agreement | Total, Field(discriminator="kind")]
@@ -168,8 +170,8 @@ def in_units_of(column: MeasuredColumn, values: np.ndarray) -> np.ndarray:
     return np.floor(values) if column.kind == "date" else values * column.rule_unit
 
 
-def is_off(column: MeasuredColumn, kept: np.ndarray, computed: np.ndarray) -> np.ndarray:
-    """Mask the kept numbers that are not the computed ones, rounded. An empty one is never off."""
+def differs(column: MeasuredColumn, kept: np.ndarray, computed: np.ndarray) -> np.ndarray:
+    """Mask the kept numbers that are not the computed ones, rounded. An empty one never differs."""
     noise = 1e-14 if column.kind in ("date", "datetime") else 1e-6 if "32" in column.dtype.name else 1e-9
     with np.errstate(invalid="ignore"):
         return np.abs(kept - computed) > 0.5001 * column.resolution + noise * np.abs(computed)

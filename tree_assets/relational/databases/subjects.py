@@ -25,7 +25,7 @@ from tree_assets.tables.schema import Schema
 if TYPE_CHECKING:
     from tree_assets.relational.databases.join_index import JoinIndex
 
-_NONE, _MANY = -1, -2  # in the place of the subject whom a row serves
+_NONE, _MANY = -1, -2  # in the place of the subject who refers to a row
 _MAX_SHARE = 0.2  # of a table's rows. A subject with more is dominant.
 _MAX_SHARED = 0.05  # of the rows that subjects refer to, for a table's rows to be theirs and not their owners'
 
@@ -64,7 +64,7 @@ def find_subjects(joins: "JoinIndex") -> dict[str, Subjects]:
                 is_free, start + first[families], np.append(labels[key.parent], 0)[np.maximum(parents, -1)]
             )
         if joins.root(name) != subject and name in database.private:
-            served = _served(joins, labels) if served is None else served
+            served = _referring_subjects(joins, labels) if served is None else served
             found = np.where(served[name] >= 0, served[name], found)
             is_free = (is_free & (served[name] == _NONE)) | (served[name] >= len(frames[subject]))
         labels[name], counted_by[name] = _with_linked_rows(joins, name, found, is_free)
@@ -118,8 +118,8 @@ def _dominant(labels: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.bincount(labels) > round(_MAX_SHARE * len(labels)))
 
 
-def _served(joins: "JoinIndex", labels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """For each row of the private tables without `labels`, a subject whom it serves, or `_NONE` or `_MANY`."""
+def _referring_subjects(joins: "JoinIndex", labels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """For each row of the tables without `labels`, a subject who refers to it, or else `_NONE` or `_MANY`."""
     database, served = joins.database, {}
     pairs = {name: pd.DataFrame({"row": np.arange(len(found)), "subject": found}) for name, found in labels.items()}
     for name in (name for name in reversed(database.order) if name in database.private and name not in labels):

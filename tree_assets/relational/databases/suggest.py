@@ -28,7 +28,8 @@ def suggest_keys(frames: Frames) -> tuple[dict[str, list[str]], list[ForeignKey]
         for child in frames:
             for key, is_named in _candidates(child, parent, primary, frames):
                 is_backward = any(
-                    (own.child, own.parent, own.columns) == (parent, child, key.references) for own in found.values()
+                    (known.child, known.parent, known.columns) == (parent, child, key.references)
+                    for known in found.values()
                 )
                 if not is_backward and _matches(key, frames, is_named):
                     found.setdefault((child, key.columns), key)
@@ -44,7 +45,7 @@ def may_be_a_key(column: str) -> bool:
 
 def _primary_key(name: str, frame: pd.DataFrame, frames: Frames) -> list[str]:
     """One column that is named as a key or stands first, or else the fewest leading keys and positions."""
-    others = {column for own in frames if own != name for column in frames[own]}
+    others = {column for table in frames if table != name for column in frames[table]}
     filled = [column for column in frame if frame[column].dtype.kind not in "fb" and not frame[column].hasnans]
     first = [column for column in filled if column == frame.columns[0] and (is_text(frame[column]) or column in others)]
     singles = sorted(filter(may_be_a_key, filled), key=lambda column: not _is_named_for([column], name))
@@ -64,8 +65,8 @@ def _candidates(
             yield ForeignKey(child, references, parent, references), True
         return
     for column in frame:
-        is_own = primary[child] == [column]
-        if is_own and (child == parent or words_of(column) == ["id"] or _is_named_for([column], child)):
+        is_primary = primary[child] == [column]
+        if is_primary and (child == parent or words_of(column) == ["id"] or _is_named_for([column], child)):
             continue
         is_named = _stem(column) == _stem(references[0]) != "" or _stem(column).endswith(_stem(parent))
         is_named = has_word(column, _SUPERIORS) if child == parent else is_named

@@ -13,9 +13,9 @@ from tree_assets.relational.databases.keys import EMPTY, ORPHAN
 from tree_assets.relational.databases.references.model import (
     ANYWHERE,
     FAILED,
-    LOST,
     NEAR,
     NONE,
+    ORPHANED,
     REPEAT,
     Reference,
     allowed_types,
@@ -34,7 +34,7 @@ class Matching:
     Parameters
     ----------
     reference : Reference
-    linked : JoinIndex
+    joins : JoinIndex
         The copy so far.
     families : Families
     used : sequence of set
@@ -60,8 +60,8 @@ class Matching:
         referenced = parent[list(key.references)].set_axis(key.columns, axis="columns")
         self._hashes = [
             (
-                frame_hashes(child, (own for own in columns if own not in key.columns), rng),
-                frame_hashes(referenced, (own for own in columns if own in key.columns), rng),
+                frame_hashes(child, (name for name in columns if name not in key.columns), rng),
+                frame_hashes(referenced, (name for name in columns if name in key.columns), rng),
             )
             for columns in reference.unique_sets
         ]
@@ -70,7 +70,7 @@ class Matching:
     def draw(self, has_orphans: bool, must_keep: bool) -> np.ndarray:
         """The position of each row's parent, or `EMPTY`, `ORPHAN` or `FAILED`.
 
-        If the rows `must_keep`, one that has no eligible parent takes any that it can.
+        With `must_keep`, a row that has no eligible parent takes one that breaks the rules.
         """
         families, types = self._families, np.full(len(self._families.rows), np.nan)
         for block in families.blocks():
@@ -98,7 +98,7 @@ class Matching:
 
     def _draw_types(self, rows: np.ndarray, previous: np.ndarray, before: np.ndarray, has_orphans: bool) -> np.ndarray:
         allowed, scope = allowed_types(self._pools, rows, previous), self._reference.eligibility.scope
-        allowed[LOST] = has_orphans
+        allowed[ORPHANED] = has_orphans
         is_strict = bool(scope and scope.is_strict)
         allowed[ANYWHERE] &= ~(self._pools.has_scope[rows] & is_strict)
         if not self._is_self and len(at := np.flatnonzero(allowed[REPEAT])):
@@ -112,7 +112,7 @@ class Matching:
         return np.where(allowed[types, np.arange(len(rows))], types, fallback)
 
     def _draw_parents(self, rows: np.ndarray, previous: np.ndarray, types: np.ndarray) -> None:
-        self.parents[rows] = np.select([types == NONE, types == LOST], [EMPTY, ORPHAN], FAILED)
+        self.parents[rows] = np.select([types == NONE, types == ORPHANED], [EMPTY, ORPHAN], FAILED)
         self._assign(rows[types == REPEAT], previous[types == REPEAT])
         if self._reference.is_mutual:
             self._pair_off(rows[types >= NEAR], types[types >= NEAR] == NEAR)
@@ -167,4 +167,4 @@ class Matching:
             np.subtract.at(self._room, parents[is_free], 1)
 
     def _hashes_of(self, rows: np.ndarray, parents: np.ndarray) -> list[np.ndarray]:
-        return [own[rows] + theirs[parents] for own, theirs in self._hashes]
+        return [of_rows[rows] + of_parents[parents] for of_rows, of_parents in self._hashes]

@@ -19,7 +19,7 @@ from tree_assets.generators.families import Families
 from tree_assets.relational.databases.attributes import Attribute
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.references.eligibility import Pools
+from tree_assets.relational.databases.references.eligibility import ParentPools
 from tree_assets.relational.databases.relations import in_rule_units
 from tree_assets.tables.kinds.base import Measured
 
@@ -36,29 +36,32 @@ class Preference:
     """Weighs the parents that are proposed for a row."""
 
     key: ForeignKey
-    own: list[Attribute]  # what is known of the row
-    theirs: list[Attribute]  # and of a parent, from that one's table
-    own_encoder: FeatureEncoder
-    their_encoder: FeatureEncoder
+    row_attributes: list[Attribute]  # those that are known when the parent is chosen
+    parent_attributes: list[Attribute]  # with paths that start at the parent's table
+    row_encoder: FeatureEncoder
+    parent_encoder: FeatureEncoder
     is_fixed: bool  # whether the parents are public or tiny
     forest: Forest
     candidates: int = 1  # to propose for each row
 
     @classmethod
     def flat(
-        cls, joins: JoinIndex, key: ForeignKey, own: list[Attribute], theirs: list[Attribute], families: Families
+        cls, joins: JoinIndex, key: ForeignKey, of_row: list[Attribute], of_parent: list[Attribute], families: Families
     ) -> Self:
         """The preference that weighs all parents alike, with its encoders fitted."""
         subjects, parents = (pd.factorize(joins.subjects(name))[0] for name in (key.child, key.parent))
-        features = [Feature(one.values[families.rows], one.cardinality) for one in _own(joins, key, own, families)]
+        features = [
+            Feature(feature.values[families.rows], feature.cardinality)
+            for feature in _row_features(joins, key, of_row, families)
+        ]
         encoder = FeatureEncoder.fit(features, subjects[families.rows], joins.min_count)
         least = 1 if joins.database.tables[key.parent].public else joins.min_count
         return cls(
             key,
-            own,
-            theirs,
+            of_row,
+            of_parent,
             encoder,
-            FeatureEncoder.fit(_theirs(joins, key, theirs), parents, least),
+            FeatureEncoder.fit(_parent_features(joins, key, of_parent), parents, least),
             joins.is_fixed(key.parent),
             constant([0]),
         )
@@ -66,7 +69,8 @@ class Preference:
     def fitted(self, pairs: "Pairs", examples: np.ndarray, weights: np.ndarray, seed: int) -> Self:
         """Fit the trees.
 
-        `examples`, (5, rows), holds the rows, their subjects, their siblings' parents, their own, and whether near.
+        `examples`, (5, rows), holds each row's position, its subject, the parent of the sibling before it, its parent,
+        and whether that parent is near it.
         """
         rows, subjects, previous, parents, is_near = examples[:, :_MAX_ROWS]
         is_valid, rng = validation_mask(subjects), np.random.default_rng(seed)
@@ -89,31 +93,40 @@ class Preference:
 class Pairs:
     """The features of any row beside any parent."""
 
-    def __init__(self, preference: Preference, joins: JoinIndex, families: Families, pools: Pools, weights: np.ndarray):
+    def __init__(
+        self, preference: Preference, joins: JoinIndex, families: Families, pools: ParentPools, weights: np.ndarray
+    ):
         key, self.pools, self._forest = preference.key, pools, preference.forest
-        own, theirs = _own(joins, key, preference.own, families), _theirs(joins, key, preference.theirs)
-        self.own, self._theirs = preference.own_encoder.encode(own), preference.their_encoder.encode(theirs)
-        self._rank, self._left = own[0].values, own[1].values
+        of_rows, of_parents = (
+            _row_features(joins, key, preference.row_attributes, families),
+            _parent_features(joins, key, preference.parent_attributes),
+        )
+        self.of_rows, self._of_parents = (
+            preference.row_encoder.encode(of_rows),
+            preference.parent_encoder.encode(of_parents),
+        )
+        self._rank, self._left = of_rows[0].values, of_rows[1].values
         is_usual = weights >= weights.mean() / 20 if preference.is_fixed else weights > -np.inf
-        numbers = pd.DataFrame(dict(enumerate(one.values for one in theirs if not one.cardinality)))[is_usual]
+        numbers = pd.DataFrame(dict(enumerate(feature.values for feature in of_parents if not feature.cardinality)))[
+            is_usual
+        ]
         grouped = numbers.iloc[:, : 1 + _MAX_RANKED].groupby(pools.groups[is_usual])
         ranks, sizes = (
             part.reindex(range(len(weights))) for part in (grouped.rank("first"), grouped.transform("count"))
         )
         self._ranks, self._above = ranks.to_numpy(np.float32).T, (sizes - ranks).to_numpy(np.float32).T
+        pairs = product(preference.row_attributes, preference.parent_attributes)
         self._compared = [
             (
-                in_rule_units(a, a.series(joins, key.child)),
-                in_rule_units(b, b.series(joins, key.parent)),
-                isinstance(a.column, Measured),
+                in_rule_units(of_row, of_row.series(joins, key.child)),
+                in_rule_units(of_parent, of_parent.series(joins, key.parent)),
+                isinstance(of_row.column, Measured),
             )
-            for a, b in [pair for pair in product(preference.own, preference.theirs) if _are_comparable(*pair)][
-                :_MAX_PAIRS
-            ]
+            for of_row, of_parent in [pair for pair in pairs if _are_comparable(*pair)][:_MAX_PAIRS]
         ]
-        self._is_category = np.array(self._theirs.cardinalities) > 0
+        self._is_category = np.array(self._of_parents.cardinalities) > 0
         derived = 1 + self._is_category.sum() + 3 * len(self._ranks) + len(self._compared)
-        self.cardinalities = [*self.own.cardinalities, *self._theirs.cardinalities * 2, *[0] * derived]
+        self.cardinalities = [*self.of_rows.cardinalities, *self._of_parents.cardinalities * 2, *[0] * derived]
 
     def binned(self, rows: np.ndarray, previous: np.ndarray, proposed: np.ndarray) -> np.ndarray:
         """The bins, (features, pairs), of each row with its `proposed` parents, (rows, count).
@@ -122,9 +135,9 @@ class Pairs:
         """
         rows, previous, parents = rows.repeat(proposed.shape[1]), previous.repeat(proposed.shape[1]), proposed.ravel()
         has_previous, previous = previous >= 0, np.maximum(previous, 0)
-        theirs, before = (
-            self._theirs.binned.take(parents, axis=1),
-            self._theirs.binned.take(previous, axis=1) * has_previous,
+        of_parents, before = (
+            self._of_parents.binned.take(parents, axis=1),
+            self._of_parents.binned.take(previous, axis=1) * has_previous,
         )
         ranks = self._ranks.take(parents, axis=1)
         differences = [
@@ -136,8 +149,10 @@ class Pairs:
                 for a, b, is_measured in self._compared
             ),
         ]
-        alike = np.vstack([parents == previous, (theirs == before)[self._is_category]]) & has_previous
-        return np.vstack([self.own.binned.take(rows, axis=1), theirs, before, alike, *map(_signed_bins, differences)])
+        alike = np.vstack([parents == previous, (of_parents == before)[self._is_category]]) & has_previous
+        return np.vstack(
+            [self.of_rows.binned.take(rows, axis=1), of_parents, before, alike, *map(_signed_bins, differences)]
+        )
 
     def log_odds(self, rows: np.ndarray, previous: np.ndarray, proposed: np.ndarray) -> np.ndarray:
         """The log weight of each proposed parent, (rows, count)."""
@@ -148,30 +163,36 @@ class Pairs:
         )
 
 
-def _own(joins: JoinIndex, key: ForeignKey, attributes: list[Attribute], families: Families) -> list[Feature]:
+def _row_features(joins: JoinIndex, key: ForeignKey, attributes: list[Attribute], families: Families) -> list[Feature]:
     """For each row: how many siblings are before it, how many are after it, and its attributes."""
     before, after = np.zeros((2, len(joins.frames[key.child])), np.float32)
     before[families.rows], after[families.rows] = (
         families.ranks,
         families.lengths[families.numbers] - families.ranks - 1,
     )
-    return [Feature(before), Feature(after), *(own.feature(own.series(joins, key.child)) for own in attributes)]
+    return [
+        Feature(before),
+        Feature(after),
+        *(attribute.feature(attribute.series(joins, key.child)) for attribute in attributes),
+    ]
 
 
-def _theirs(joins: JoinIndex, key: ForeignKey, attributes: list[Attribute]) -> list[Feature]:
+def _parent_features(joins: JoinIndex, key: ForeignKey, attributes: list[Attribute]) -> list[Feature]:
     """For each parent: its position if it is public, and its attributes."""
     is_kept = joins.database.tables[key.parent].public
     positions = np.arange(len(joins.frames[key.parent])) * float(is_kept)
     return [
         Feature(positions if is_kept else positions * np.nan),
-        *(own.feature(own.series(joins, key.parent)) for own in attributes),
+        *(attribute.feature(attribute.series(joins, key.parent)) for attribute in attributes),
     ]
 
 
-def _are_comparable(own: Attribute, other: Attribute) -> bool:
-    kinds = {own.column.kind, other.column.kind}
-    is_namesake = own.source == other.source and len({isinstance(side.column, Measured) for side in (own, other)}) == 1
-    return not (own.is_derived or other.is_derived) and (kinds <= _TIMES or is_namesake)
+def _are_comparable(first: Attribute, second: Attribute) -> bool:
+    kinds = {first.column.kind, second.column.kind}
+    is_namesake = (
+        first.source == second.source and len({isinstance(side.column, Measured) for side in (first, second)}) == 1
+    )
+    return not (first.is_derived or second.is_derived) and (kinds <= _TIMES or is_namesake)
 
 
 def _signed_bins(differences: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What the private rows say of each row of a public table: how popular it is, and what its children are like.
 
-It is a target encoding. A row that fewer than `min_count` subjects point to gets none of its own.
+It is a target encoding. A row that fewer than `min_count` subjects point to gets only the average.
 """
 
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ def fit_profiles(
         return Profile(Attribute((key,), name, named, is_derived=True), numbers.to_numpy(float))  # type: ignore[arg-type]
 
     yield profile("popularity", pd.Series(popularity(parents, subjects, len(index), least)).round())
-    for attribute in [own for own in attributes if isinstance(own.column, Measured)][:_MAX_COLUMNS]:
+    for attribute in [number for number in attributes if isinstance(number.column, Measured)][:_MAX_COLUMNS]:
         numbers = attribute.column.to_numbers(attribute.series(joins, key.child))[rows]
         frame = pd.DataFrame({"parent": parents, "subject": subjects, "value": numbers}).dropna().query("parent >= 0")
         means = frame["value"].rank(pct=True).groupby([frame["parent"], frame["subject"]]).mean().groupby("parent")
