@@ -52,7 +52,7 @@ def verdicts(table: tables.Table, rows: int, kind: str, seed: int) -> list[Verdi
         return [{LONE: copy_of(records.real[~held_out[LONE]]) if fit else copy}]
 
     measured = assess(train, holdout, [copy], schema, target=table.target, seed=seed, invariants=invariants)
-    quality = cross_fit(CopyQuality.alone(measured), lambda: {LONE: records}, copy_of_fit, Thresholds(), 0.2)
+    quality = cross_fit(CopyQuality.alone(measured), {LONE: records}, copy_of_fit, Thresholds(), 0.2)
     drift = check_drift(profile(others[:rows], schema), profile(source, schema), Thresholds())
     found = [verdict for verdict in check_copy(quality, Thresholds()) if verdict.name in SHOWN]
     return found + drift[-1:]

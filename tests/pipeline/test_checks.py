@@ -105,7 +105,7 @@ def test_a_copy_that_is_not_shown_to_be_safe_is_sent_only_at_its_owners_risk(fre
 def test_a_file_of_too_few_rows_is_blocked_unless_the_flag_accepts_the_risk_and_then_has_not_passed(fresh):
     source = fresh.with_rows(customers(12)).source
     assert command("run", source, "--junit", "checks.xml").exit_code == 1 and not fresh.files("share")
-    assert 'failures="2"' in (fresh.folder / "checks.xml").read_text()
+    assert 'failures="3"' in (fresh.folder / "checks.xml").read_text()
     assert command("run", source, "--undecided", "send").exit_code == 0
     metrics = json.loads(fresh.files()["metrics.json"])
     assert (metrics["passed"], metrics["blocked"]) == (False, False)

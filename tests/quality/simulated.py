@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from tree_assets.analyses.declared import parse_analyses
+from tree_assets.quality.answers.compare import compare_answers
 from tree_assets.quality.assess import assess
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
@@ -62,6 +64,25 @@ def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), entity=None, 
     return scanned(CopyQuality.alone(assess(train, held, batches, schema, **options)), source, schema, batches)
 
 
+class Whole:
+    """A copy in one batch."""
+
+    shared = ()
+
+    def __init__(self, tables):
+        self.tables = tables
+
+    def joined(self, names):
+        yield self.tables
+
+
+def answered(source, copy, analyses=(), entity=None, **options):
+    """The answers of a lone table's copy. The first fifth of the rows is held out."""
+    schema, cut = infer_schema(source, TableOptions.parse({"entity": entity})), len(source) // 5
+    records = {LONE: Records.alone(source[cut:], source[:cut], schema, **options)}
+    return compare_answers(records, Whole({LONE: copy}), parse_analyses(analyses))
+
+
 def scanned(quality, source, schema, batches):
     protected = ProtectedValues({"": SourceTable(schema, source, entity_codes(source, schema))}, 5)
     return replace(quality, scan=scan(protected, {"": lambda: batches}, quality.tables))
@@ -78,7 +99,7 @@ def cross_fitted(source, synthesize, *, entity=None, seed=0, comparable=None, **
         return [{LONE: synthesize(records.real[~held_out[LONE]], fit) if fit else copy[0]}]
 
     quality = CopyQuality.alone(assess(train, held, copy, schema, **options))
-    quality = cross_fit(quality, lambda: {LONE: records}, copy_of_fit, Thresholds(**thresholds), 0.2)
+    quality = cross_fit(quality, {LONE: records}, copy_of_fit, Thresholds(**thresholds), 0.2)
     return scanned(quality, source, schema, copy)
 
 

@@ -44,10 +44,15 @@ class Aggregates:
         numerators, denominators = (part.sum(axis=0) for part in self.ratios(tables, table))
         return numerators / np.where(denominators > 0, denominators, np.nan)
 
-    def effects(self, coefficients: np.ndarray) -> np.ndarray:
-        """The part of each aggregate that would be a finding, which is how far it is from the median group's."""
-        groups = pd.Series(coefficients).groupby([aggregate for aggregate, _ in self.terms])
-        return np.where(groups.transform("size") > 1, coefficients - groups.transform("median"), np.nan)
+    def contrasts(self, standard_errors: np.ndarray) -> np.ndarray:
+        """The matrix that takes the aggregates to their effects. A row is NaN for one that has no other group.
+
+        A group's effect is its distance from the others' mean, in which each counts by its precision.
+        """
+        aggregates, identity = np.array([aggregate for aggregate, _ in self.terms]), np.eye(len(self.terms))
+        weights = ((aggregates[:, None] == aggregates) - identity) / standard_errors**2
+        totals = weights.sum(axis=1, keepdims=True)
+        return identity - weights / np.where(totals > 0, totals, np.nan)
 
     def reads(self, table: str) -> list[tuple[str, str]]:
         """The table and the name of each column whose values it needs."""
@@ -95,7 +100,7 @@ def fit_aggregates(
         supports |= {(index, labels[group]): sizes[group] for group in np.flatnonzero(sizes >= min_count)}
     terms = sorted(sorted(supports, key=lambda term: -supports[term])[:MAX_TERMS])
 
-    model = Aggregates("sql", sql, source, count, terms, np.ones(len(terms)), query.reads(tables))
+    model = Aggregates("sql", sql, source, count, terms, np.ones(len(terms)), query.reported_columns(tables))
     numerators, denominators = model.ratios(tables, table)
     totals = denominators.sum(axis=0)
     values = numerators.sum(axis=0) / totals

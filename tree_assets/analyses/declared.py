@@ -1,10 +1,10 @@
 """An analysis as a user declares it. Reading a config loads this module, so the fitting code is imported late."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from tree_assets.analyses.formula import parse_formula
 from tree_assets.core.errors import TreeAssetsError
@@ -62,6 +62,7 @@ class Analysis(Options):
         subjects: "Mapping[str, np.ndarray] | None" = None,
         paths: "Paths | None" = None,
         min_count: int = 5,
+        modelled: Mapping[str, Collection[str]] | None = None,
     ) -> "Estimates":
         """Estimate the analysis on the real rows.
 
@@ -75,6 +76,9 @@ class Analysis(Options):
             `Database.paths`, which gives the foreign keys from a table to each of its ancestors.
         min_count : int
             The fewest subjects that a level, a group, a term or a step of a hazard may rest on.
+        modelled : mapping of str to collection of str, optional
+            For each private table, the columns that the copy learns. An analysis of any other is refused, since no
+            copy could answer it, and its terms could name real people.
 
         Raises
         ------
@@ -87,8 +91,15 @@ class Analysis(Options):
 
         with self._named_in_errors():
             if self.sql is None:
-                return Estimates(self.text, *fit_regression(self, tables, subjects, paths, min_count))
-            return Estimates(self.text, *fit_aggregates(self.sql, tables, subjects, min_count))
+                found = Estimates(self.text, *fit_regression(self, tables, subjects, paths, min_count))
+            else:
+                found = Estimates(self.text, *fit_aggregates(self.sql, tables, subjects, min_count))
+            for table, column in found.model.reads(found.table):
+                if modelled and column not in modelled.get(table, [column]):
+                    raise TreeAssetsError(
+                        f"The copy does not learn the values of {column!r}: it is a key, or is invented or dropped."
+                    )
+            return found
 
     @contextmanager
     def _named_in_errors(self) -> Iterator[None]:
@@ -98,10 +109,17 @@ class Analysis(Options):
             raise TreeAssetsError(f"The analysis {self.text!r} cannot be used. {error}") from None
 
 
+def _listed(given: Any) -> Any:
+    return [] if given is None else [given] if isinstance(given, str | Mapping) else given
+
+
+Analyses = Annotated[list[Analysis], BeforeValidator(_listed)]
+
+
 class _Declared(Options):
-    analyses: list[Analysis]
+    analyses: Analyses
 
 
 def parse_analyses(declared: Sequence[str | Mapping[str, Any] | Analysis] | None) -> list[Analysis]:
     """Check the analyses of a config or of an estimator, as far as that can be done without the rows."""
-    return _Declared.parse({"analyses": declared or []}).analyses
+    return _Declared.parse({"analyses": declared}).analyses

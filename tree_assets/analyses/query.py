@@ -43,11 +43,18 @@ class Query(NamedTuple):
         """The name of each aggregate's function."""
         return [_FUNCTIONS[type(aggregate.unalias())] for aggregate in self.aggregates]
 
-    def reads(self, tables: Tables) -> list[tuple[str, str]]:
-        """The table and the name of each column that it may read."""
-        names = {identifier.name.casefold() for identifier in self.select.find_all(exp.Identifier)}
-        used = dict.fromkeys(table_named(source.name, tables) for source, _ in self.sources)
-        return [(table, str(column)) for table in used for column in tables[table] if str(column).casefold() in names]
+    def reported_columns(self, tables: Tables) -> list[tuple[str, str]]:
+        """The table and the name of each column whose values decide the result. Joins and counts need only keys."""
+        parts = [*self.select.expressions, self.select.args.get("where")]
+        columns = [column for part in filter(None, parts) for column in part.find_all(exp.Column)]
+        used = {(c.table.casefold(), c.name.casefold()) for c in columns if not isinstance(c.parent, exp.Count)}
+        return [
+            (table, name)
+            for source, _ in self.sources
+            for table in [table_named(source.name, tables)]
+            for name in map(str, tables[table].columns)
+            if {("", name.casefold()), (source.alias_or_name.casefold(), name.casefold())} & used
+        ]
 
     def joined_rows(self, tables: Tables) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
         """For each row that the query would aggregate: its position in each source, its keys, and the arguments."""
@@ -75,8 +82,8 @@ class Query(NamedTuple):
         return frame.iloc[:, :first], frame.iloc[:, first:last], frame.iloc[:, last:]
 
     def _as_arrow(self, tables: Tables, table: str) -> pa.Table:
-        frame = named(tables[table])
-        cells = {name: pa.array(unboxed(frame[name])) for owner, name in self.reads(tables) if owner == table}
+        frame, used = named(tables[table]), {word.name.casefold() for word in self.select.find_all(exp.Identifier)}
+        cells = {name: pa.array(unboxed(frame[name])) for name in frame if name.casefold() in used}
         return pa.table(cells | {_ROW: np.arange(len(frame))})
 
 

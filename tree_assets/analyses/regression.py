@@ -99,9 +99,10 @@ class Regression:
             coefficients[is_kept] = solve(self.kind, sample.with_columns(is_kept))[0] if is_kept.any() else []
         return coefficients
 
-    def effects(self, coefficients: np.ndarray) -> np.ndarray:
-        """The part of each coefficient that would be a finding. The intercept has none."""
-        return np.where([bool(column) for column in self.design.columns], coefficients, np.nan)
+    def contrasts(self, standard_errors: np.ndarray) -> np.ndarray:
+        """The matrix that takes the coefficients to their effects. The intercept is no effect, so its row is NaN."""
+        is_slope = np.array([bool(column) for column in self.design.columns])
+        return np.where(is_slope[:, None], np.eye(len(is_slope)), np.nan)
 
     def reads(self, table: str) -> list[tuple[str, str]]:
         """The table and the name of each column whose values it needs."""

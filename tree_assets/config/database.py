@@ -74,7 +74,9 @@ def declared_options(config: DatabaseConfig, catalog: Catalog) -> DatabaseOption
     tables = {
         name: _merged(config.tables.get(name) or RelatedTableOptions(), catalog.tables[name], kept) for name in kept
     }
-    return DatabaseOptions(subject=config.subject, tables=config.tables | tables, rules=config.rules)
+    return DatabaseOptions(
+        subject=config.subject, tables=config.tables | tables, rules=config.rules, analyses=config.analyses
+    )
 
 
 def _merged(options: RelatedTableOptions, table: SqlTable, kept: list[str]) -> RelatedTableOptions:

@@ -89,7 +89,9 @@ def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
     """It leaves out when and where the job runs, and the project's folder, since they change no result."""
     threads = {"synthesize": {"n_jobs", "n_jobs_xgb"}, "predict": {"n_jobs"}}
     unread: dict[str, Any] = {**dict.fromkeys(["schedule", "watch", "compute", "keep"], True), **threads}
-    unread["checks"] = {"undecided"}  # Earlier releases lack it, and their restores and withdrawals must still hold.
+    # Earlier releases lack these keys, and their restores and withdrawals must still hold.
+    unread["checks"] = {"undecided", *["max_moment_auc"] * (job.checks.max_moment_auc is None)}
+    unread |= {} if job.analyses else {"analyses": True}
     if isinstance(job, DatabaseConfig):
         unread["synthesize"] |= {name for name in ("given", "balance") if getattr(job.synthesize, name) is None}
     text = job.model_dump_json(exclude=unread)

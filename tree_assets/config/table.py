@@ -9,6 +9,7 @@ from pydantic import (
     model_validator,
 )
 
+from tree_assets.analyses.declared import Analyses
 from tree_assets.config.job import Balance, Given, Job, PathOrUrl, PathSource, SynthesizeOptions, VariableName
 from tree_assets.core.options import Options
 from tree_assets.ensemble.options import PredictorOptions
@@ -75,6 +76,7 @@ class Table(Job, TableOptions):
     source: Source
     target: str | None = None
     sensitive: list[str] = Field(default_factory=list)  # the columns that the inference attack tries to guess
+    analyses: Analyses = Field(default_factory=list)
     synthesize: Synthesize | None = Synthesize()
     predict: Predict | None = None
 

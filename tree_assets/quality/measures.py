@@ -1,5 +1,6 @@
 """What is measured of a copy, before any threshold. It holds no rare category and no extreme value of the source."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -247,12 +248,62 @@ class DatabaseQuality:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """A coefficient or an aggregate, in the real rows and in the copy, each with its standard error."""
+
+    outcome: str  # empty in a declared analysis, whose text names it
+    term: str
+    covariates: list[str]
+    real: float
+    synthetic: float  # NaN if the copy cannot estimate it
+    real_error: float
+    synthetic_error: float
+    null: float  # the value that would be no finding; NaN if there is none, as for an intercept
+    fault: str  # "lost", "reversed", "invented", "changed", or empty
+
+    @property
+    def estimate(self) -> float | None:
+        """The copy's figure, if it has one."""
+        return None if math.isnan(self.synthetic) else self.synthetic
+
+
+@dataclass(frozen=True)
+class Declared:
+    """The answers to a declared analysis."""
+
+    text: str
+    kind: str  # the model, or "sql"
+    answers: list[Answer]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Undeclared:
+    """The answers to many regressions that nobody declared. A relation is the columns of an outcome and of a term."""
+
+    slopes: int
+    agreement: dict[str, float]  # their overlap, and how many are kept, lost and invented
+    wrong: list[Answer]  # for each relation with a fault, its worst slope
+    examples: list[Answer]  # a few random findings of the real rows, in other relations
+    doubtful_columns: list[str]  # that are in several wrong relations, the worst first
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What analyses give on the copy and on the real rows."""
+
+    declared: list[Declared] = field(default_factory=list)
+    undeclared: Undeclared | None = None  # None if the tables have too few rows or columns
+
+
+@dataclass(frozen=True)
 class CopyQuality:
     """All that was measured of a copy. The gate, the reports and the metrics read nothing else."""
 
     tables: dict[str, TableQuality]  # the private ones
     across: DatabaseQuality | None = None  # None for a lone table
-    scan: Scan | None = None  # It comes last, since it reads the other measures.
+    scan: Scan | None = None  # It is made last, since it reads the other measures.
+    answers: Answers = field(default_factory=Answers)
 
     @classmethod
     def alone(cls, quality: Quality, scan: Scan | None = None) -> Self:
@@ -270,6 +321,12 @@ class CopyQuality:
         if self.across:
             return sum(size.rows for size in self.across.tables.values())
         return self.lone.rows if self.lone else 0
+
+    @property
+    def relative_length(self) -> float:
+        """The rows of its learned tables, over the real ones that they are compared with."""
+        learned = [table.quality for table in self.tables.values() if table.quality and not table.is_tiny]
+        return sum(table.rows for table in learned) / (sum(t.train_rows + t.holdout_rows for t in learned) or 1)
 
     @property
     def headline(self) -> dict[str, float]:

@@ -38,6 +38,9 @@ class DatabaseSynthesizer(BaseEstimator):
     rules : sequence of str, optional
         What holds across tables, such as `"orders.total == sum(lines.price * lines.quantity)"` or
         `"orders.placed_at >= customers.joined_at"`. Most such relations are found without being declared.
+    analyses : sequence, optional
+        The regressions and aggregates that the copy must answer as the real rows do, such as
+        `{"formula": "total ~ customers.age", "table": "orders"}` or `{"sql": "select avg(total) from orders"}`.
     n_jobs : int, optional
         The number of threads, all cores by default. It changes no result.
     random_state : int, default=0
@@ -79,11 +82,12 @@ class DatabaseSynthesizer(BaseEstimator):
         *,
         tables: Mapping[str, Any] | None = None,
         rules: Sequence[str] | None = None,
+        analyses: Sequence[str | Mapping[str, Any]] | None = None,
         n_jobs: int | None = None,
         random_state: int = 0,
         **options: Any,
     ) -> None:
-        self.subject, self.tables, self.rules = subject, tables, rules
+        self.subject, self.tables, self.rules, self.analyses = subject, tables, rules, analyses
         self.n_jobs, self.random_state, self._options = n_jobs, random_state, options
         self._parsed()  # A mistake is reported at once.
 
@@ -166,7 +170,8 @@ class DatabaseSynthesizer(BaseEstimator):
             )
         if personal := public.public_personal_columns(database, source.schemas, frames):
             warnings.warn(public.describe_personal(personal), stacklevel=2)
-        model = steps.fit(source, frames, settings, options.random_state, Threads(options.n_jobs), options.n_jobs_xgb)
+        analyses, workers = steps.analyses_with_stand_ins(stand_ins, described.analyses), Threads(options.n_jobs)
+        model = steps.fit(source, frames, settings, options.random_state, workers, options.n_jobs_xgb, analyses)
         self.fitted_, self._stand_ins = Fitted.of(described, options, model, stand_ins), stand_ins
         for note in (*(f"Table {name!r}: {' '.join(texts)}" for name, texts in notes.items() if texts), *model.notes):
             warnings.warn(note, stacklevel=2)

@@ -13,22 +13,24 @@ describes it, and every step below takes it as it takes any other database.
 `hold_out`          one table's `Subjects` → the mask of its held-out rows
 `fit_table`         a `Source` → one table's `TableModel`, which depends on no other table's model
 `assemble`          the tables' models → `DatabaseModel`, which also enforces a SQL schema's limits on text
+`with_estimates`    that model, with the real estimates of the declared analyses
 `draw`              a `DatabaseModel`, a size, `given` and `balance` → batches of the copy
 `comparable_rows`   the real rows that a steered copy is to be compared with
 ==================  ====================================================================================================
 
-`fit` is `fit_table` for each private table and then `assemble`. To run the diffusion chain step by step instead, take
+`fit` is `fit_table` for each private table and the next two steps. To run the diffusion chain step by step, take
 `root_rows`, which is None for a table that has no such chain, and pass its `frame`, `schema` and `target` through
 `diffusion.steps`: `encode`, `fit_prior`, `corrupt`, `fit_denoiser` and `assemble`. Beside it call `fit_table` with
 `fit_root=False`, which for histories fits the transitions, and join the two by `with_root`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Workers
 from tree_assets.diffusion import matching
@@ -47,7 +49,12 @@ from tree_assets.relational.databases.keys import Frames, check_keys
 from tree_assets.relational.databases.layout import TableLayout
 from tree_assets.relational.databases.model import DatabaseModel, PublicTable, TableModel
 from tree_assets.relational.databases.options import LONE
-from tree_assets.relational.databases.real_values import avoiding_all_tables, fit_stand_ins, with_stand_ins
+from tree_assets.relational.databases.real_values import (
+    analyses_with_stand_ins,
+    avoiding_all_tables,
+    fit_stand_ins,
+    with_stand_ins,
+)
 from tree_assets.relational.databases.sampling import Batch, draw
 from tree_assets.relational.databases.schemas import in_table, table_schema
 from tree_assets.relational.databases.subjects import Subjects, lone_subjects
@@ -61,9 +68,9 @@ from tree_assets.tables.schema import Schema
 from tree_assets.tables.stand_ins import StandIns
 
 __all__ = [
-    "LONE", "Batch", "Source", "assemble", "comparable_rows", "describe", "draw", "find_subjects", "fit",
-    "fit_stand_ins", "fit_table", "hold_out", "prepare", "root_rows", "table_schema", "validate", "with_root",
-    "with_stand_ins",
+    "LONE", "Batch", "Source", "analyses_with_stand_ins", "assemble", "comparable_rows", "describe", "draw",
+    "find_subjects", "fit", "fit_stand_ins", "fit_table", "hold_out", "prepare", "root_rows", "table_schema",
+    "validate", "with_estimates", "with_root", "with_stand_ins",
 ]  # fmt: skip
 
 
@@ -114,10 +121,21 @@ def find_subjects(
     return JoinIndex(database, frames, min_count).all_subjects
 
 
-def fit(source: Source, frames: Frames, settings: Settings, seed: int, workers: Workers, threads: int) -> DatabaseModel:
+def fit(
+    source: Source,
+    frames: Frames,
+    settings: Settings,
+    seed: int,
+    workers: Workers,
+    threads: int,
+    analyses: Sequence[Analysis] = (),
+) -> DatabaseModel:
     """Fit every private table to all its rows. `frames` are as `assemble` takes them."""
+    min_count = settings.encoding.min_category_count
+    for analysis in analyses:  # A mistake is reported before the long fit.
+        analysis.fit(source.frames, None, source.database.paths, min_count)
     models = {name: fit_table(source, name, settings, seed, workers, threads) for name in source.database.private}
-    return assemble(source.database, models, frames)
+    return with_estimates(assemble(source.database, models, frames), analyses, source, min_count)
 
 
 def fit_table(
@@ -210,6 +228,31 @@ def assemble(
         else:
             raise TreeAssetsError("The tables' models were fitted to different rows. Fit them all again.")
     return DatabaseModel(database, ordered, {name: _public(database, name, frames[name]) for name in database.public})
+
+
+def with_estimates(
+    model: DatabaseModel,
+    analyses: Sequence[Analysis],
+    source: Source,
+    min_count: int,
+    held_out: Mapping[str, np.ndarray] | None = None,
+) -> DatabaseModel:
+    """The model, with each analysis as the rows outside the masks `held_out` answer it. The analyses have stand-ins."""
+    joins, estimates = JoinIndex(source.database, source.frames, min_count, source.subjects), []
+    subjects = {name: joins.subjects(name) for name in model.tables}
+    modelled = {
+        name: [c.name for c in table.schema.modelled if not table.is_tiny] for name, table in model.tables.items()
+    }
+    for analysis in analyses:
+        found = analysis.fit(joins.frames, subjects, source.database.paths, min_count, modelled)
+        # Other tables are held out by other subjects, and to drop those rows too would thin out the joins.
+        kept = {name: ~mask for name, mask in (held_out or {}).items() if joins.root(name) == joins.root(found.table)}
+        if kept:
+            frames = joins.frames | {name: joins.frames[name][mask] for name, mask in kept.items()}
+            members = subjects | {name: subjects[name][mask] for name, mask in kept.items()}
+            found = analysis.fit(frames, members, source.database.paths, min_count)
+        estimates.append(found)
+    return replace(model, estimates=estimates)
 
 
 def comparable_rows(frame: pd.DataFrame, table: TableModel, given: Given, balance: Balance, seed: int) -> pd.DataFrame:

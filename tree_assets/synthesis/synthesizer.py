@@ -10,6 +10,7 @@ from typing import Any, Literal, Never, Self, overload
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from tree_assets.analyses.declared import parse_analyses
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Threads
@@ -40,6 +41,9 @@ class Synthesizer(BaseEstimator):
         For a column's name, any of `kind`, `format`, `min`, `max`, `nullable`, `unique` and `values`.
     rules : sequence, optional
         What every row obeys, such as `"start <= end"` or `{"combination": ["city", "zip"]}`.
+    analyses : sequence, optional
+        The regressions and aggregates that the copy must answer as the real rows do, such as `"event ~ arm + age"`,
+        `{"formula": "days ~ arm", "model": "cox", "event": "death"}` or `{"sql": "select avg(cost) from trial"}`.
     entity : str or sequence of str, optional
         The columns that identify a person who has several rows. The copy then has whole histories. By default it is
         inferred from a key or from columns that repeat together, only to count privacy by, and `[]` is none.
@@ -110,6 +114,7 @@ class Synthesizer(BaseEstimator):
         *,
         columns: Mapping[Any, Any] | None = None,
         rules: Sequence[Any] | None = None,
+        analyses: Sequence[str | Mapping[str, Any]] | None = None,
         entity: str | Sequence[str] | None = None,
         order_by: str | Sequence[str] | None = None,
         strict: bool = False,
@@ -144,6 +149,7 @@ class Synthesizer(BaseEstimator):
         # A mistake is reported at once, and a mistyped keyword with the nearest known one.
         SynthesizerOptions.parse(self._params_of(SynthesizerOptions) | unknown)
         TableOptions.parse(self._params_of(TableOptions))
+        parse_analyses(analyses)
 
     @property
     def options(self) -> SynthesizerOptions:
@@ -173,7 +179,7 @@ class Synthesizer(BaseEstimator):
         Warns
         -----
         UserWarning
-            For each column whose distribution in the copy is far from the real one.
+            For each column that the copy distributes unlike the real one, and for what an analysis leaves out.
 
         Examples
         --------
@@ -182,12 +188,16 @@ class Synthesizer(BaseEstimator):
         Synthesizer(target='plan')
         """
         options, label = self.options, self.get_params()["target"]
-        described = DatabaseOptions.of_table(self.table, None if label is None else str(label))
+        analyses = parse_analyses(self.get_params()["analyses"])
+        described = DatabaseOptions.of_table(self.table, None if label is None else str(label), analyses=analyses)
         for idle in try_xgboost_params(options.xgboost_params):
             warnings.warn(idle, stacklevel=2)
         settings, seed, min_count = options.settings, options.random_state, options.settings.encoding.min_category_count
         source, stand_ins, _ = steps.prepare(steps.describe(described, [LONE]), {LONE: frame}, min_count)
-        model = steps.fit(source, {}, settings, seed, Threads(options.n_jobs), options.n_jobs_xgb)
+        analyses = steps.analyses_with_stand_ins(stand_ins, analyses)
+        model = steps.fit(source, {}, settings, seed, Threads(options.n_jobs), options.n_jobs_xgb, analyses)
+        for note in model.analysis_notes:
+            warnings.warn(note, stacklevel=2)
         root, learned = model.subject.root, steps.root_rows(source, LONE, min_count, seed)
         assert root and learned
         compared = representative_rows(learned.frame, learned.schema, min_count)
@@ -335,6 +345,7 @@ class Synthesizer(BaseEstimator):
         fitted = Fitted.load(path, "Synthesizer")
         table = fitted.model.database.tables[LONE]
         params = table.model_dump(include=set(TableOptions.model_fields), exclude_defaults=True)
+        params |= fitted.described.model_dump(include={"analyses"}, exclude_defaults=True)
         target = None if table.target is None else fitted.labels.get(table.target, table.target)
         loaded = cls(target, **params, **fitted.options.model_dump(exclude_defaults=True))
         loaded.fitted_ = fitted

@@ -22,7 +22,7 @@ def bad(make):
 def test_a_good_copy_passes_every_check_with_a_figure_and_a_threshold():
     verdicts = checked(assessed(SOURCE, FRESH, target="churned"))
     applying = {name for name, check in CHECKS.items() if check.subject == "copy"}
-    assert having("passed", verdicts) == applying - {"invariants", "histories"}
+    assert having("passed", verdicts) == applying - {"invariants", "histories", "answers"}
     assert not any(verdict.needs_attention for verdict in verdicts.values())
 
 
@@ -42,7 +42,7 @@ def test_good_copies_of_200_rows_seldom_fail_by_chance():
 )
 def test_training_rows_are_blocked_also_under_noise(make, failed, rows):
     verdicts = checked(assessed(SOURCE[:rows], bad(make)))
-    assert {name for name, verdict in verdicts.items() if verdict.blocks} - {"copy_rules"} == failed
+    assert {name for name, verdict in verdicts.items() if verdict.blocks} - {"copy_rules", "moments"} == failed
 
 
 @pytest.mark.parametrize("target", ["churned", "plan", "income"])
@@ -125,7 +125,7 @@ def test_one_real_value_blocks_even_if_it_was_held_out_and_is_not_quoted(kind, f
 
 def test_without_a_holdout_the_checks_that_need_one_say_so_and_copied_rows_still_block():
     verdicts = checked(assessed(SOURCE, bad(bad_copies.verbatim), holdout=0, target="churned"))
-    assert having("skipped", verdicts) - {"invariants", "histories"} == ATTACKS | {"utility"}
+    assert having("skipped", verdicts) - {"invariants", "histories", "answers"} == ATTACKS | {"moments", "utility"}
     assert all(verdicts[name].needs_attention and "holdout is 0" in verdicts[name].summary for name in ATTACKS)
     assert verdicts["exact_copies"].blocks
     assert not having("failed", checked(assessed(SOURCE, FRESH, holdout=0)))
@@ -170,7 +170,7 @@ def test_a_steered_copy_of_real_rows_is_blocked():
 def test_privacy_is_checked_although_few_real_rows_are_like_the_steered_ones(rows):
     verdicts = checked(assessed(SOURCE, bad(bad_copies.verbatim), comparable=lambda real: real[:rows]))
     assert having("failed", verdicts) == ATTACKS | {"exact_copies"}
-    assert having("skipped", verdicts) - {"histories"} == {
+    assert having("skipped", verdicts) - {"histories", "answers"} == {
         "shapes",
         "pairs",
         "detection",

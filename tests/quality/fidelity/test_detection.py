@@ -42,4 +42,4 @@ def test_invented_labels_stand_for_rare_ones_and_do_not_disguise_a_real_row():
     verdicts = checked(assessed(source, jobs(invoices(1000, 1), "invented"), columns=columns))
     assert verdicts["detection"].figure < 0.56 and verdicts["shapes"].status == "passed"
     disguised = assessed(source, lambda train: train.replace("rare", "invented", regex=True), columns=columns)
-    assert disguised.copies.rate == 1
+    assert disguised.lone.copies.rate == 1

@@ -11,8 +11,8 @@ SOURCE, FRESH = shoppers(1500), shoppers(1500, seed=1)
 RISKS = {"singling_out", "linkability", "inference"}
 
 
-def readings(rows, seed=0):
-    return pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, 8))).add_prefix("x")
+def readings(rows, seed=0, columns=8):
+    return pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, columns))).add_prefix("x")
 
 
 def noisy(train):
@@ -25,6 +25,18 @@ def test_a_risk_warns_of_rows_under_noise_and_blocks_once_its_limit_is_set(name)
     verdict, limited = checked(quality)[name], checked(quality, **{f"max_{name}": 0.3})[name]
     assert verdict.result == "warning" and verdict.figure > 0.5 and "95% interval" in verdict.summary
     assert limited.blocks
+
+
+def test_the_moments_give_away_the_members_of_a_wide_table_though_no_row_of_the_copy_is_near_one():
+    def with_its_moments(train):
+        rng = np.random.default_rng(1)
+        return pd.DataFrame(rng.multivariate_normal(train.mean(), train.cov(), 4000), columns=train.columns)
+
+    source, fresh = (readings(400, seed, columns=30) for seed in (0, 1))
+    verdicts = checked(assessed(source, with_its_moments))
+    assert verdicts["moments"].result == "blocked" and verdicts["membership"].status != "failed"
+    assert checked(assessed(source, lambda train: train))["moments"].result == "blocked"
+    assert checked(assessed(source, fresh))["moments"].status == "passed"
 
 
 def test_the_risks_find_a_leak_that_a_sample_of_a_long_copy_would_miss():

@@ -46,7 +46,7 @@ def judged(leaks):
     records = {name: Records.of(name, real, schemas[name], 0.2, 0) for name in TABLES}
     tables = {name: assess_table(records[name], copy) for name in TABLES}
     quality = CopyQuality(tables, assess_database(real, copy, schemas, [], 0.2, 1, 0), Scan(1, 0, []))
-    quality = cross_fit(quality, lambda: records, refit, Thresholds(), 0.2)
+    quality = cross_fit(quality, records, refit, Thresholds(), 0.2)
     return {verdict.name: verdict for verdict in check_copy(quality, Thresholds())}, refitted
 
 

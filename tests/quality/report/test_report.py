@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.quality.simulated import assessed, checked, invoices, shoppers, visits
+from tests.quality.simulated import answered, assessed, checked, invoices, shoppers, visits
 from tree_assets.quality.checks.predictions import check_predictions
 from tree_assets.quality.checks.source import check_source
 from tree_assets.quality.report import render_report
@@ -52,6 +53,18 @@ def copy_report(source, copy, **options):
     return render_report("shoppers", list(checked(quality).values()), quality=quality)
 
 
+def test_the_answers_show_what_not_to_trust_and_how_to_read_a_long_copy(show):
+    source = SOURCE.rename(columns={"age": MARKUP})
+    copy = pd.concat([source.assign(churned=SOURCE["churned"].to_numpy()[::-1])] * 4)
+    analyses = [f"churned ~ `{MARKUP}`", {"sql": "select plan, avg(income) from t group by plan"}]
+    quality = replace(assessed(source, copy), answers=answered(source, copy, analyses))
+    section = show(render_report("shoppers", list(checked(quality).values()), quality=quality)).locator("#answers")
+    expect(section).to_contain_text("Multiply each standard error by 2.0")
+    expect(section).to_contain_text("Distrust any analysis of these columns, which are each in several: churned")
+    expect(section.locator("tr", has=section.page.locator(".blocked"))).to_contain_text(MARKUP)
+    expect(section.locator("tr", has_text="avg(income)").locator("img")).to_have_count(3)
+
+
 def predictions(features, pairs=1):
     y, noise = np.random.default_rng(0).normal(size=(2, 200))
     curves = {
@@ -91,7 +104,7 @@ def test_the_verdict_comes_first_and_every_part_follows(show):
     expect(page.locator("#predictions tr", has_text="RMSE").locator(".badge")).to_have_text("better")
     expect(page.locator(".features tr", has_text="income").locator(".dot")).to_have_text(["●", "·"])
     expect(page.locator(".training img")).to_have_count(5)
-    expect(page.locator("#checks .badge.passed")).to_have_count(14)
+    expect(page.locator("#checks .badge.passed")).to_have_count(16)
 
 
 def test_a_blocked_copy_says_why_and_what_to_do(show):
@@ -112,14 +125,16 @@ def test_an_undecided_check_is_never_shown_as_passed(show):
     page = show(copy_report(SOURCE[:40], FRESH[:40]))
     expect(page.locator("#verdict .banner.blocked")).to_contain_text("not shown to be safe: membership could not")
     expect(page.locator(".check", has_text="Membership").locator(".badge")).to_have_text("undecided")
-    expect(page.locator(".questions .panel", has_text="who was in").locator(".answer")).to_contain_text("Too few")
+    expect(page.locator(".questions .panel", has_text="copy reveal who was in").locator(".answer")).to_contain_text(
+        "Too few"
+    )
 
 
 def test_it_lists_the_real_values_and_claims_nothing_of_columns_that_it_did_not_find(show):
     privacy = show(copy_report(SOURCE, FRESH)).locator("#privacy")
     expect(privacy.locator("dd").first).to_contain_text("plan, churned")
     expect(privacy.locator("dd").nth(1)).to_contain_text("age (100%)")
-    expect(privacy.locator(".panel", has_text="key or personal column").locator(".answer")).to_have_text("Not tested")
+    expect(privacy.locator(".panel", has_text="secret or rare value of").locator(".answer")).to_have_text("None found")
 
 
 @pytest.mark.parametrize(("width", "media"), [(390, "screen"), (700, "print")])

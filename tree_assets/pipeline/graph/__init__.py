@@ -22,7 +22,7 @@ _FORMATS = {"duckdb": "duckdb", "files": "parquet"}  # by the source's dialect. 
 
 
 def table_graph(name: str, table: Table) -> list[Asset]:
-    described = DatabaseOptions.of_table(table, table.target, table.sensitive)
+    described = DatabaseOptions.of_table(table, table.target, table.sensitive, table.analyses)
     job = Job(name, table, described, [LONE], table.synthesize.format if table.synthesize else "")
     return [
         *table_assets(job, table),

@@ -117,7 +117,12 @@ def _judging_steps(job: Job) -> tuple[Step, ...]:
     """Declare the steps that complete the tables' measures, of which the last is the scan."""
     database, options, file = job.database, job.options, job.given_file
     reads, judging, is_related = _judged(database.tables), _judging(job, database), not database.is_lone
-    refitting = {"judging": judging, "settings": options.settings, "thresholds": job.config.checks.of_attacks()}
+    refitting: dict[str, Any] = {
+        "judging": judging,
+        "settings": options.settings,
+        "thresholds": job.config.checks.of_attacks(),
+    }
+    refitting["analyses"] = job.described.analyses
     protecting = {"database": database, "min_count": judging.min_count}
     measured = (*of_tables(job.private, "measured"), *["across"] * is_related)
     of_a_database = (

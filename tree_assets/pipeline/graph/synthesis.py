@@ -15,6 +15,14 @@ def synthesis_assets(job: Job) -> list[Asset]:
     tables = (*of_tables(job.private, "fitted"), *of_tables(database.tables, "raw", "validated"))
     saving = {"described": job.described, "options": job.options.estimator_options}
     drawn = ("model", "stand_ins", *of_tables(job.private, "validated"), *["destination"] * (not is_lone))
+    analysed = of_tables(database.tables, "subjects") if job.described.analyses else ()
+    assembling = {
+        "database": database,
+        "analyses": job.described.analyses,
+        "min_count": job.options.settings.encoding.min_category_count,
+        "holdout": job.options.holdout,
+        "seed": job.options.random_state,
+    }
     estimator = "Synthesizer" if is_lone else "DatabaseSynthesizer"
     return [
         *(_diffusion_chain(job) if is_lone else (_related_model(job, table) for table in job.private)),
@@ -22,7 +30,7 @@ def synthesis_assets(job: Job) -> list[Asset]:
             "model",
             f"The fitted synthesizer, written to `synthesizer.zip`, which `{estimator}.load` opens.",
             *([_assembled(job)] if is_lone else ()),
-            Step("model", "synthesis.model", (*tables, "validated", "stand_ins"), {"database": database}),
+            Step("model", "synthesis.model", (*tables, "validated", "stand_ins", *analysed), assembling),
             Step("synthesizer", "synthesis.synthesizer", ("model", "stand_ins"), saving),
         ),
         _asset(

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.diffusion.options import Settings
 from tree_assets.pipeline.graph.sharing import Judging
@@ -14,6 +15,7 @@ from tree_assets.pipeline.ops.preparation import schemas_of, source_of, steering
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.stored_copy import copy_of
 from tree_assets.pipeline.task import Task
+from tree_assets.quality.answers.compare import compare_answers
 from tree_assets.quality.assess import assess_table
 from tree_assets.quality.checks.catalogue import checks_of
 from tree_assets.quality.checks.copy import check_copy, check_table
@@ -29,6 +31,7 @@ from tree_assets.relational.databases.keys import Frames
 from tree_assets.relational.databases.model import DatabaseModel, TableModel
 from tree_assets.synthesis import steps
 from tree_assets.tables.schema import Schema
+from tree_assets.tables.stand_ins import StandIns
 
 _REFIT_ROWS = 10_000  # A refit's copy is cut to so many rows, or to the source's if those are more.
 
@@ -53,18 +56,21 @@ def across_tables(task: Task, judging: Judging, scale: float) -> DatabaseQuality
     return across
 
 
-def cross_fitted(task: Task, judging: Judging, settings: Settings, thresholds: Thresholds) -> CopyQuality:
-    """Gather the measures of the copy, with the attacks pooled over as many fits as they need."""
+def cross_fitted(
+    task: Task, judging: Judging, settings: Settings, thresholds: Thresholds, analyses: list[Analysis]
+) -> CopyQuality:
+    """Gather the measures of the copy and its answers, with the attacks pooled over as many fits as they need."""
     database, model = judging.database, task.read("model", DatabaseModel)
     names = [name for name in database.order if name in database.private]
     tables = {name: task.read(of_table(name, "measured"), TableQuality) for name in names}
-    measured = CopyQuality(tables, None if database.is_lone else task.read("across", DatabaseQuality))
-    source = cache(partial(source_of, task, database))
-
-    @cache
-    def records() -> dict[str, Records]:
-        real = _joined(source(), judging)
-        return {name: _records(task, model.tables[name], real, judging) for name in names}
+    source, analyses = (
+        source_of(task, database),
+        steps.analyses_with_stand_ins(task.read("stand_ins", StandIns), analyses),
+    )
+    real = _joined(source, judging)
+    records = {name: _records(task, model.tables[name], real, judging) for name in names}
+    answers = compare_answers(records, copy_of(task), analyses, schemas_of(task, database.public))
+    measured = CopyQuality(tables, None if database.is_lone else task.read("across", DatabaseQuality), answers=answers)
 
     def copy_of_fit(drawn: set[str], held_out: dict[str, np.ndarray], fit: int) -> Iterable[Frames] | None:
         if not fit:
@@ -72,7 +78,10 @@ def cross_fitted(task: Task, judging: Judging, settings: Settings, thresholds: T
         which = "" if database.is_lone else f" of {listed(list(held_out))}"
         task.progress(f"refit {fit}{which}, since one fit could not decide")
         try:
-            return _refit(task, source(), model.with_ancestors(drawn), held_out, judging, settings, judging.seed + fit)
+            part = model.with_ancestors(drawn)
+            if part.tables.keys() == model.tables.keys():  # An analysis may read any table.
+                part = steps.with_estimates(part, analyses, source, judging.min_count, held_out)
+            return _refit(task, source, part, held_out, judging, settings, judging.seed + fit)
         except TreeAssetsError as error:  # The other folds may still decide.
             task.metadata.notes = [f"A refit was left out: {error}"]
             return None

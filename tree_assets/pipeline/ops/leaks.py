@@ -14,7 +14,7 @@ from tree_assets.pipeline.task import Task
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceTable
 from tree_assets.quality.leaks.scan import scan
 from tree_assets.quality.leaks.scrubbing import scrub_schema
-from tree_assets.quality.measures import CopyQuality
+from tree_assets.quality.measures import LONE, CopyQuality
 from tree_assets.relational.databases.description import Database
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.model import DatabaseModel
@@ -33,7 +33,7 @@ def scanned(task: Task, database: Database, min_count: int) -> CopyQuality:
     """Complete the measures with the search of the copy, of its schema and of what its report will show."""
     quality, copy = task.read("cross_fitted", CopyQuality), copy_of(task)
     tables = {name: partial(copy.batches, name) for name in quality.tables}
-    measures = {**quality.tables, **({"": quality.across} if quality.across else {})}
+    measures = {**quality.tables, LONE: (quality.across or quality.tables[LONE], quality.answers)}
     catalog = None if database.is_lone else task.read("schema", Catalog)
     return replace(quality, scan=scan(_protected(task, database, min_count), tables, measures, catalog))
 

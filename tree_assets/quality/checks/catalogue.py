@@ -170,6 +170,19 @@ _ALL = (
         ceiling=0.6,
     ),
     Check(
+        "moments",
+        "Moment attack",
+        "copy",
+        question="Do the copy's averages and correlations reveal who was in the table?",
+        figure="How often an attacker picks, of two real records, the one that the copy was made from. 50% is ideal.",
+        remedy="Give it more source rows, or drop columns: the more columns to a row, the more its averages tell.",
+        blocking=True,
+        privacy=True,
+        setting="max_moment_auc",
+        tolerance=0.6,
+        ceiling=0.65,
+    ),
+    Check(
         "identities",
         "Personal, secret and rare values",
         "copy",
@@ -229,6 +242,17 @@ _ALL = (
         setting="max_inference",
         tolerance=0.05,
         ceiling=0.25,
+    ),
+    Check(
+        "answers",
+        "Answers to analyses",
+        "copy",
+        question="Does an analysis of the copy lose, reverse or invent a finding of the real rows?",
+        figure="The number of declared terms and of other relations that it does, beyond what chance explains.",
+        remedy="List the analyses that matter under analyses. If one that is listed fails, check the kinds of its "
+        "columns and give the copy the source's size, or remove it and answer it on the real rows.",
+        blocks_if_set=True,
+        unit="count",
     ),
     Check(
         "shapes",
@@ -381,5 +405,5 @@ def checks_of(subject: str | None) -> list[Check]:
     The "database" has those of a lone table's "copy" as well. Each "table" in it has those that judge a table.
     """
     if subject == "table":
-        return [check for check in checks_of("copy") if check.name != "identities"]
+        return [check for check in checks_of("copy") if check.name not in ("identities", "answers")]
     return [check for check in _ALL if check.subject == subject or (subject, check.subject) == ("database", "copy")]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from tree_assets.quality.checks.answers import check_answers
 from tree_assets.quality.checks.catalogue import checks_of
 from tree_assets.quality.checks.database import check_across_tables
 from tree_assets.quality.checks.fidelity import check_fidelity, check_invariants
@@ -26,7 +27,7 @@ def check_copy(quality: CopyQuality, thresholds: Thresholds) -> list[Verdict]:
         places[ACROSS] = [check_invariants(across.invariants, thresholds)]
         if across.violations:
             places[ACROSS].append(_check_rules({rule: rows for rule, rows in across.violations.items() if rows}))
-    found = {verdict.name: verdict for verdict in (*worst_of(places), check_scan(quality.scan))}
+    found = {verdict.name: verdict for verdict in (*worst_of(places), check_scan(quality.scan), check_answers(quality))}
     verdicts = [
         found.get(check.name) or inapplicable(check.name, "no table was learned") for check in checks_of("copy")
     ]

@@ -23,8 +23,7 @@ def check_privacy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
     """Give the verdict of each privacy check of a table."""
     return [
         _exact_copies(quality, thresholds.max_exact_copies),
-        _attack("membership", quality, thresholds),
-        *(_attack(name, quality, thresholds) for name in _SUCCESSES),
+        *(_attack(name, quality, thresholds) for name in ("membership", "moments", *_SUCCESSES)),
     ]
 
 
@@ -76,9 +75,10 @@ def _attack(name: str, quality: Quality, thresholds: Thresholds) -> Verdict:
 
 def _describe(name: str, attack: Estimate) -> str:
     (low, high), over = attack.interval, f", over {attack.fits} fits" * (attack.fits > 1)
-    if name == "membership":
+    if name not in _SUCCESSES:
+        known = "the copy" if name == "membership" else "the copy, the source's averages and correlations,"
         return (
-            "Given the copy and two real records, only one of which it was made from, an attacker picks that one "
+            f"Given {known} and two real records, only one of which it was made from, an attacker picks that one "
             f"{attack.value:.0%} of the time (95% interval: {low:.0%} to {high:.0%}{over}). A coin gets 50%."
         ) + " That is the better of two attacks: on single rows, and on whole histories." * (attack.tests > 1)
     members = min(max(attack.control + attack.value, 0), 1)

@@ -18,6 +18,7 @@ class Thresholds(Options):
     max_shape_drift: Fraction | None = None
     max_exact_copies: Fraction | None = None
     max_membership_auc: Fraction | None = None
+    max_moment_auc: Fraction | None = None
     max_exact_values: Fraction | None = None
     max_singling_out: Fraction | None = None
     max_linkability: Fraction | None = None

@@ -23,7 +23,7 @@ class Verdict:
     summary: str  # plain text, which may hold users' column names and values
     figure: float | None = None
     threshold: float | None = None  # the highest figure that does not fail
-    configured: bool = False  # whether the user set the threshold
+    configured: bool = False  # whether the user set the threshold, or declared the analysis that failed
     applies: bool = True  # false for a check that was skipped because the table has nothing for it to examine
     # What the gate did about a blocking check of the copy that neither passed nor failed. None for any other verdict.
     unproven: Literal["block", "send"] | None = None

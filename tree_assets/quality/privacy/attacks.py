@@ -13,6 +13,7 @@ from tree_assets.quality.measures import Attacks
 from tree_assets.quality.privacy.embedding import Embedding
 from tree_assets.quality.privacy.exact_matches import ValueLookup
 from tree_assets.quality.privacy.membership import ClosestRecords
+from tree_assets.quality.privacy.moments import leanings
 from tree_assets.quality.privacy.risks import inferred, linked, singled_out
 from tree_assets.quality.privacy.trials import Trial, Trials, estimate
 from tree_assets.quality.privacy.whole_histories import ClosestHistories
@@ -124,6 +125,7 @@ class Attacker:
         distances = self._closest.squared_distances
         trials = {
             "membership": [Trial.of_distances(self._subjects[searched], self._is_member[searched], distances)],
+            "moments": [Trial.of_distances(*everyone, -leanings(self._real, self._sample.rows, self._embed))],
             "exact_values": [Trial(*everyone, lookup.found, [name], len(lookups)) for name, lookup in lookups.items()],
         }
         if self._histories:

@@ -32,7 +32,7 @@ CopyOfFit = Callable[[set[str], dict[str, np.ndarray], int], Iterable[Frames] | 
 
 def cross_fit(
     quality: CopyQuality,
-    read_records: Callable[[], Mapping[str, Records]],
+    records: Mapping[str, Records],
     copy_of_fit: CopyOfFit,
     thresholds: Thresholds,
     fraction: float,
@@ -46,8 +46,8 @@ def cross_fit(
     ----------
     quality : CopyQuality
         The measures of the shared copy alone.
-    read_records : callable
-        It gives the records of each private table, and is called for each fit that is needed.
+    records : mapping of str to Records
+        The real rows of each private table.
     copy_of_fit : callable
     thresholds : Thresholds
     fraction : float
@@ -65,7 +65,7 @@ def cross_fit(
         pending = [key for key in results if _needs_fit(results[key], thresholds, fit, with_warnings)]
         if not pending or any(CHECKS[name].blocking for key in results for name in _leaks(results[key], thresholds)):
             break
-        for key, found in _attack_fit(fit, pending, quality, read_records(), copy_of_fit, fraction).items():
+        for key, found in _attack_fit(fit, pending, quality, records, copy_of_fit, fraction).items():
             trials[key].append(found)
             if _nonmembers(trials[key]) >= MIN_TARGETS:
                 # The refits test the method. They must not average away a leak that the shared copy shows by itself.

@@ -16,7 +16,7 @@ from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import IdentityTransform
 
-from tree_assets.quality.measures import Histogram
+from tree_assets.quality.measures import Answer, Histogram
 
 REAL, SYNTHETIC, INK, RULE = "#a9bdd6", "#d9601a", "#56616f", "#dde2e8"
 _DPI = 200  # twice the size at which they are shown, for sharp screens
@@ -41,6 +41,20 @@ def sparkline(values: np.ndarray) -> str:
     figure, low, high = Figure(figsize=(1.2, 0.26)), np.nanmin(values), np.nanmax(values)
     heights = 0.15 + 0.7 * (values - low) / (high - low or 1)
     figure.add_artist(Line2D(np.linspace(0.03, 0.97, len(values)), heights, color=SYNTHETIC, lw=1, marker=".", ms=3))
+    return _data_url(figure)
+
+
+def intervals(answer: Answer) -> str:
+    """One row of a forest plot: the real 95% interval over the copy's, about a line for no effect if there is one."""
+    figure, centre = Figure(figsize=(3.6, 0.28)), answer.real if np.isnan(answer.null) else answer.null
+    estimates, errors = [[answer.real], [answer.synthetic]], [[answer.real_error], [answer.synthetic_error]]
+    ends = np.subtract(estimates, centre) + np.multiply(errors, [-1.96, 0, 1.96])
+    real, synthetic = 0.5 + 0.48 * ends / np.nanmax(np.abs(ends))
+    figure.add_artist(Line2D(real, [0.68] * 3, color=REAL, lw=5, solid_capstyle="butt"))
+    figure.add_artist(Line2D(real[1:2], [0.68], color=INK, marker="|", ms=5))
+    figure.add_artist(Line2D(synthetic, [0.28] * 3, color=SYNTHETIC, lw=1.5, marker="o", ms=3.5, markevery=[1]))
+    if not np.isnan(answer.null):
+        figure.add_artist(Line2D([0.5, 0.5], [0, 1], color=INK, linewidth=0.5))
     return _data_url(figure)
 
 

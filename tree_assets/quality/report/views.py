@@ -7,11 +7,19 @@ import numpy as np
 
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.quality.estimates import Estimate
-from tree_assets.quality.measures import Distribution, Fidelity, Pairs
+from tree_assets.quality.measures import Answer, Declared, Distribution, Fidelity, Pairs
 
 ALL_SHOWN_UP_TO = 24  # columns; of a wider table, those that differ most come first and the rest are folded
 SHOWN_OF_MANY = 12
 MAX_ASSOCIATED = 20
+MAX_ANSWERS = 24  # in one forest plot
+SCALES = {
+    "linear": "The coefficients of a linear regression.",
+    "logistic": "Log odds ratios.",
+    "poisson": "Log rate ratios.",
+    "cox": "Log hazard ratios.",
+    "sql": "The copy's counts and sums are scaled to the real size. The upright line is the other groups' average.",
+}
 
 _TONES = {"passed": "passed", "blocked": "blocked", "does not apply": "skipped"}
 _ANSWERS = {"passed": "Within the limit", "failed": "Yes", "undecided": "Too few rows to tell", "skipped": "Not tested"}
@@ -71,6 +79,13 @@ def cards(fidelity: Fidelity) -> tuple[list[tuple[Distribution, Estimate]], list
         return columns, []
     worst = np.argsort([-error.value for error in fidelity.marginals], kind="stable")[:SHOWN_OF_MANY]
     return [columns[index] for index in worst], [column for index, column in enumerate(columns) if index not in worst]
+
+
+def shown_terms(analysis: Declared) -> list[Answer]:
+    """The terms of a declared analysis in their order. Of many, those with a fault and then those that differ most."""
+    gaps = np.nan_to_num([abs(each.synthetic - each.real) / each.real_error for each in analysis.answers])
+    ranked = np.lexsort([-gaps, np.array([not each.fault for each in analysis.answers])])
+    return [analysis.answers[index] for index in np.sort(ranked[:MAX_ANSWERS])]
 
 
 def strongest_associations(pairs: Pairs, distributions: list[Distribution]) -> Associations:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from tree_assets.analyses.estimates import Estimates
 from tree_assets.core.records import Array, Frame
 from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.generators.catalogue import StoredGenerator, StoredRootGenerator
@@ -122,6 +123,7 @@ class DatabaseModel:
     database: Database
     tables: dict[str, TableModel]
     public: dict[str, PublicTable]
+    estimates: list[Estimates] = field(default_factory=list)  # of the declared analyses, in the training rows
 
     @cached_property
     def subject(self) -> TableModel:
@@ -168,4 +170,9 @@ class DatabaseModel:
 
     @property
     def notes(self) -> list[str]:
-        return [note for table in self.tables.values() for note in table.notes]
+        return [note for table in self.tables.values() for note in table.notes] + self.analysis_notes
+
+    @property
+    def analysis_notes(self) -> list[str]:
+        """What the declared analyses leave out."""
+        return [f"In the analysis {found.text!r}: {note}" for found in self.estimates for note in found.notes]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WrapValidator, field_validator, model_serializer, model_validator
 
+from tree_assets.analyses.declared import Analyses, Analysis
 from tree_assets.core.options import Options
 from tree_assets.tables.options import TableOptions
 
@@ -64,14 +65,20 @@ class DatabaseOptions(Options):
     subject: Name | None = None
     tables: dict[str, TableOrFalse] = Field(default_factory=dict)
     rules: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+    analyses: Analyses = Field(default_factory=list)
 
     @classmethod
     def of_table(
-        cls, table: TableOptions, target: str | None = None, sensitive: Sequence[str] = ()
+        cls,
+        table: TableOptions,
+        target: str | None = None,
+        sensitive: Sequence[str] = (),
+        analyses: Sequence[Analysis] = (),
     ) -> "DatabaseOptions":
         """The options of the database whose only table is this lone one."""
         given = {name: getattr(table, name) for name in TableOptions.model_fields}
-        return DatabaseOptions(tables={LONE: RelatedTableOptions(**given, target=target, sensitive=list(sensitive))})
+        lone = RelatedTableOptions(**given, target=target, sensitive=list(sensitive))
+        return DatabaseOptions(tables={LONE: lone}, analyses=list(analyses))
 
     @field_validator("tables", mode="before")
     @classmethod

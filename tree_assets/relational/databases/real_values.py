@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
+from tree_assets.analyses.declared import Analysis, parse_analyses
 from tree_assets.generators.protocol import Generator
 from tree_assets.relational.databases.description import Database
 from tree_assets.relational.databases.keys import Frames
@@ -49,7 +50,14 @@ def with_stand_ins(stand_ins: StandIns, database: Database, frames: Frames) -> t
 def options_with_stand_ins(stand_ins: StandIns, described: DatabaseOptions) -> DatabaseOptions:
     """The user's options as a saved model keeps them, with the stand-ins for what their rules quote."""
     tables = {name: table and stand_ins.in_options(table) for name, table in described.tables.items()}
-    return described.model_copy(update={"tables": tables, "rules": stand_ins.in_rules(described.rules)})
+    rules, analyses = stand_ins.in_rules(described.rules), analyses_with_stand_ins(stand_ins, described.analyses)
+    return described.model_copy(update={"tables": tables, "rules": rules, "analyses": analyses})
+
+
+def analyses_with_stand_ins(stand_ins: StandIns, analyses: list[Analysis]) -> list[Analysis]:
+    """The analyses, with the stand-ins for the values that they quote."""
+    texts = [analysis.model_dump(exclude_none=True) for analysis in analyses]
+    return parse_analyses([dict(zip(keys, stand_ins.in_rules(list(keys.values())), strict=True)) for keys in texts])
 
 
 def avoiding_all_tables(models: Mapping[str, TableModel], frames: Frames) -> dict[str, TableModel]:

@@ -1,0 +1,45 @@
+"""The check that the same analysis gives the same answer on the copy."""
+
+from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
+from tree_assets.quality.measures import Answer, CopyQuality, Undeclared
+from tree_assets.quality.wording import counted, listed, number
+
+_FAULTS_NAMED = 3
+_SHORT = 0.5  # of the real length
+
+
+def check_answers(quality: CopyQuality) -> Verdict:
+    """It warns of each wrong answer. A declared finding that is lost, reversed or invented blocks the copy."""
+    declared, undeclared = quality.answers.declared, quality.answers.undeclared
+    if not (declared or undeclared):
+        return inapplicable("answers", "no analysis is declared, and there are too few rows or columns to make some up")
+    wrong = {analysis.text: terms for analysis in declared if (terms := [a for a in analysis.answers if a.fault])}
+    ranked = sorted(wrong, key=lambda text: not any(map(_blocks, wrong[text])))
+    sentences = [_describe_declared(text, wrong[text]) for text in ranked[:_FAULTS_NAMED]]
+    sentences += ["Each declared analysis keeps its findings."] * bool(declared and not wrong)
+    sentences += [_describe_undeclared(undeclared)] if undeclared else []
+    sentences += ["The copy is short, so only a large difference can show."] * (quality.relative_length < _SHORT)
+    faults = sum(map(len, wrong.values())) + len(undeclared.wrong if undeclared else ())
+    is_blocking = any(_blocks(answer) for terms in wrong.values() for answer in terms)
+    return at_most("answers", faults, 0, " ".join(sentences), configured=is_blocking)
+
+
+def _blocks(answer: Answer) -> bool:
+    return answer.fault != "changed"
+
+
+def _describe_declared(text: str, wrong: list[Answer]) -> str:
+    named = "; ".join(
+        f"{answer.term} is {answer.fault}, at {number(answer.estimate)} for the real {number(answer.real)}"
+        for answer in sorted(wrong, key=_blocks, reverse=True)[:_FAULTS_NAMED]
+    )
+    return f"In {text!r}, {named}."
+
+
+def _describe_undeclared(undeclared: Undeclared) -> str:
+    if not (wrong := undeclared.wrong):
+        slopes = counted(undeclared.slopes, "coefficient")
+        return f"Of {slopes} that nobody declared, none is lost, reversed or invented beyond what chance explains."
+    named = "; ".join(f"{answer.outcome} on {answer.term} is {answer.fault}" for answer in wrong[:_FAULTS_NAMED])
+    distrust = f" Distrust {listed(undeclared.doubtful_columns)}." * bool(undeclared.doubtful_columns)
+    return f"The copy gets {counted(len(wrong), 'undeclared relation')} wrong: {named}.{distrust}"
