@@ -158,8 +158,8 @@ class Run:
             outcome.metadata = read_metadata(outcome.entries)
             if outcome.metadata.blocked:
                 return
-            if step.name == "validated" and self._has_read_source:
-                self._start_predictor(outcome.metadata)
+        if asset.name == "validated" and self._has_read_source:
+            self._start_predictor(outcome.metadata)
         if asset.name == "validated" and (destination := self._destination()):
             from tree_assets.pipeline.sending import source_contents
 

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from tree_assets.tables.categorical import MISSING, factorized
 
@@ -57,6 +55,10 @@ def connected(groupings: Sequence[np.ndarray], rows: int) -> np.ndarray:
     """
     if not (groupings and rows):
         return np.arange(rows)
+    # A cached run reads schemas, and must not pay for importing SciPy.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     members = [np.flatnonzero(groups >= 0) for groups in groupings]
     leaders = []
     for groups, positions in zip(groupings, members, strict=True):
