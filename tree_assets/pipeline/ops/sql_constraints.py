@@ -50,7 +50,7 @@ def with_constraints(
         tried = {column: more_columns.get(column, {}) | columns.get(column, {}) for column in names}
         if names and (names & foreign or _holds(frame, tried, more_rules)):
             columns, rules = columns | tried, rules + more_rules
-        elif len(frame):
+        elif frame.filter(names or frame.columns).notna().any(axis=None):  # Empty cells break no constraint.
             notes.append(f"The copy is not made to obey {text}. If a row breaks it, writing to a database fails.")
     options = {column: ColumnOptions.parse(columns[column]) for column in sorted(columns) if columns[column]}
     return configured.model_copy(update={"columns": options, "rules": rules}), list(dict.fromkeys(notes))

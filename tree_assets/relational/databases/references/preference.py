@@ -106,7 +106,7 @@ class Pairs:
             preference.parent_encoder.encode(of_parents),
         )
         self._rank, self._left = of_rows[0].values, of_rows[1].values
-        is_usual = weights >= weights.mean() / 20 if preference.is_fixed else weights > -np.inf
+        is_usual = weights * len(weights) >= weights.sum() / 20 if preference.is_fixed else weights > -np.inf
         numbers = pd.DataFrame(dict(enumerate(feature.values for feature in of_parents if not feature.cardinality)))[
             is_usual
         ]
