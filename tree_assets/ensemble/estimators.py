@@ -523,7 +523,24 @@ class DoubleEnsembleClassifier(ClassifierMixin, _DoubleEnsemble):
         return self.classes_[best]
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The raw predictions: the second class's log-odds or, with more classes, each one's input to the softmax."""
+        """The raw predictions: the second class's log-odds or, with more classes, each one's input to the softmax.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (rows, features)
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,) for two classes, or else (rows, classes)
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> DoubleEnsembleClassifier(num_models=2, epochs=20).fit(X, y).decision_function(X[:2]).shape
+        (2, 3)
+        """
         margins = self._fitted.by_batch(self._fitted.margins, self._frame(X), self.n_jobs)
         return margins if margins.shape[1] > 1 else margins[:, 0]
 
