@@ -22,9 +22,10 @@ from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.quality.drift import check_drift, profile
-from tree_assets.quality.measures import LONE, CopyQuality
+from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
+from tree_assets.relational.databases.options import LONE
 from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.schema import infer_schema
 

@@ -12,9 +12,10 @@ from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceTable
 from tree_assets.quality.leaks.scan import scan
-from tree_assets.quality.measures import LONE, CopyQuality
+from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
+from tree_assets.relational.databases.options import LONE
 from tree_assets.tables.constraints.discovery.infer import find_invariants
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.options import TableOptions

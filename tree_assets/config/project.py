@@ -86,7 +86,7 @@ class Project(Options):
 
 
 def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
-    """It leaves out when and where the job runs, and the project's folder, since they change no result."""
+    """Digest a job's config, without its schedule, its workers and the project's folder, which change no result."""
     threads = {"synthesize": {"n_jobs", "n_jobs_xgb"}, "predict": {"n_jobs"}}
     unread: dict[str, Any] = {**dict.fromkeys(["schedule", "watch", "compute", "keep"], True), **threads}
     # Earlier releases lack these keys, and their restores and withdrawals must still hold.

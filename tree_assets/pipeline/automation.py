@@ -104,7 +104,7 @@ def files_stamp(source: Path | ObjectUrl) -> object:
 
 
 def in_time(look: Callable[[threading.Event], object]) -> object:
-    """The stamp that `look` gives or, if that takes too long, the hour, so that a run compares the rows instead.
+    """Call `look` for a stamp. If it takes too long, give the hour instead, so that an hourly run compares the rows.
 
     `look` should stop once the event is set.
     """

@@ -110,7 +110,7 @@ def unpublish(files: Mapping[str, str], output: Path | ObjectUrl) -> list[Path |
 
 
 class _InFolder(StagedFiles):
-    """They are staged in the store, so that a killed run leaves nothing in the output folder."""
+    """Files for a local folder. They are staged in the store, so that a killed run leaves the folder as it was."""
 
     def __init__(self, origins: Mapping[str, tuple[Path, Entry]], output: Path, scratch: Path) -> None:
         super().__init__(origins, output)
@@ -165,7 +165,7 @@ class _InFolder(StagedFiles):
 
 
 class _InBucket(StagedFiles):
-    """They are uploaded under other names, so that only the provider's own copying is left for the swap."""
+    """Files for a bucket. They are uploaded under other names, so that the swap only copies within it."""
 
     def __init__(self, origins: Mapping[str, tuple[Path, Entry]], output: ObjectUrl, store: Store) -> None:
         super().__init__(origins, output)

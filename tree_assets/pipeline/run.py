@@ -15,7 +15,7 @@ from tree_assets.pipeline.publisher import Publisher
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.side_by_side import Background, compute_early, is_worthwhile, thread_count
 from tree_assets.pipeline.steps import Asset, Step
-from tree_assets.quality.measures import LONE
+from tree_assets.relational.databases.options import LONE
 from tree_assets.store import Entry, Store
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tree_assets.pipeline.results import read_metadata, read_result
 from tree_assets.pipeline.task import BATCH, Task, batch_files, read_batches, read_frame, read_rows
-from tree_assets.quality.measures import LONE
+from tree_assets.relational.databases.options import LONE
 from tree_assets.store import Entry
 from tree_assets.tables.frames import Batches
 

@@ -26,7 +26,7 @@ _SIGNIFICANCE = 1e-6
 
 
 class TableSample(BaseModel):
-    """The rows whose hash is at most `limit`. Any table that has one of them has it below that limit too."""
+    """A table's rows whose hash is at most `limit`. Two tables that share a row both sample it, or neither does."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -151,7 +151,7 @@ def _sample(batches: Batches, size: int) -> TableSample:
 
 
 def _numbers_the_rows(values: pd.Series) -> bool:
-    """Such a column is the same in unrelated copies, and would hide how often the rest of a row repeats by chance."""
+    """Whether a column is a serial number, which unrelated copies share and which would hide chance repeats."""
     return values.is_unique and (values.dtype.kind in "iu" or values.is_monotonic_increasing)
 
 

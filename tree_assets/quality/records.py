@@ -8,13 +8,13 @@ from typing import Any, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from tree_assets.quality.measures import LONE
 from tree_assets.quality.privacy.attacks import Attacker, Comparable, attacked_rows, secret_columns
 from tree_assets.relational.databases.description import ForeignKey
 from tree_assets.relational.databases.holdout import is_held_out
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import Frames
 from tree_assets.relational.databases.layout import TableLayout
+from tree_assets.relational.databases.options import LONE
 from tree_assets.tables.entities import entity_codes
 from tree_assets.tables.kinds.fit import fit_column
 from tree_assets.tables.linkage import combined

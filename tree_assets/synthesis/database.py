@@ -1,28 +1,20 @@
 """The synthesizer of a database, as a scikit-learn estimator."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
-from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.workers import Threads
 from tree_assets.diffusion.conditions import Balance, Given
 from tree_assets.diffusion.options import SynthesizerOptions
-from tree_assets.relational.databases import public
 from tree_assets.relational.databases.options import DatabaseOptions
-from tree_assets.synthesis import steps
-from tree_assets.synthesis.saving import Fitted
-from tree_assets.synthesis.synthesizer import checked_count
-from tree_assets.tables.stand_ins import StandIns
+from tree_assets.synthesis.base import BaseSynthesizer, checked_count
 
 
-class DatabaseSynthesizer(BaseEstimator):
+class DatabaseSynthesizer(BaseSynthesizer):
     """Learn the tables of a database, and draw a new one whose keys join.
 
     Root tables are drawn by diffusion, and every other row given its parents and its siblings.
@@ -74,7 +66,7 @@ class DatabaseSynthesizer(BaseEstimator):
     (50, True)
     """
 
-    _stand_ins = StandIns()  # They hold real values, so they are not saved, and a loaded model has none.
+    _name = "DatabaseSynthesizer"
 
     def __init__(
         self,
@@ -89,7 +81,9 @@ class DatabaseSynthesizer(BaseEstimator):
     ) -> None:
         self.subject, self.tables, self.rules, self.analyses = subject, tables, rules, analyses
         self.n_jobs, self.random_state, self._options = n_jobs, random_state, options
-        self._parsed()  # A mistake is reported at once.
+        # A mistake is reported at once.
+        SynthesizerOptions.parse(options | {"n_jobs": n_jobs, "random_state": random_state})
+        self._described()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, with those options that are set.
@@ -159,22 +153,9 @@ class DatabaseSynthesizer(BaseEstimator):
         >>> DatabaseSynthesizer("people").fit({"people": pd.DataFrame({"age": range(20, 80)})})
         DatabaseSynthesizer(subject='people')
         """
-        described, options = self._parsed()
         if not isinstance(frames, Mapping) or not all(isinstance(name, str) and name for name in frames):
             raise TreeAssetsError('Give a DataFrame for the name of each table, as in {"customers": customers}.')
-        database, settings = steps.describe(described, frames), options.settings
-        source, stand_ins, notes = steps.prepare(database, frames, settings.encoding.min_category_count)
-        if secrets := public.public_secrets(database, frames):
-            raise TreeAssetsError(
-                f"{public.describe_secrets(secrets)} Give each `kind: drop`, or do not make its table public."
-            )
-        if personal := public.public_personal_columns(database, source.schemas, frames):
-            warnings.warn(public.describe_personal(personal), stacklevel=2)
-        analyses, workers = steps.analyses_with_stand_ins(stand_ins, described.analyses), Threads(options.n_jobs)
-        model = steps.fit(source, frames, settings, options.random_state, workers, options.n_jobs_xgb, analyses)
-        self.fitted_, self._stand_ins = Fitted.of(described, options, model, stand_ins), stand_ins
-        for note in (*(f"Table {name!r}: {' '.join(texts)}" for name, texts in notes.items() if texts), *model.notes):
-            warnings.warn(note, stacklevel=2)
+        self._fit(self._described(), frames)
         return self
 
     def sample(
@@ -252,67 +233,9 @@ class DatabaseSynthesizer(BaseEstimator):
         is_number = isinstance(scale, Real) and not isinstance(scale, bool)
         if scale is not None and not (is_number and 0 < scale < math.inf):
             raise TreeAssetsError(f"scale must be a number above 0, not {scale!r}.")
-        model = self._fitted.model
-        batches = steps.draw(
-            model,
-            checked_count("random_state", self.random_state if random_state is None else random_state, least=0),
-            Threads(self.n_jobs),
-            scale=None if scale is None else float(scale),
-            entities=None if entities is None else checked_count("entities", entities, least=1),
-            given=self._stand_ins.in_conditions(given, model.subject.name),
-            balance=self._stand_ins.in_conditions(balance, model.subject.name),
-        )
+        entities = None if entities is None else checked_count("entities", entities, least=1)
+        batches = self._draw(given, balance, random_state, scale=scale and float(scale), entities=entities)
         return (batch.new for batch in batches)
 
-    def save(self, path: str | Path) -> None:
-        """Write the fitted model to a zip file, which holds the public tables, but no private row and no code.
-
-        Parameters
-        ----------
-        path : str or Path
-            The file. One that is there is replaced only once the new one is whole.
-
-        Examples
-        --------
-        >>> DatabaseSynthesizer().fit({"people": pd.DataFrame({"age": range(20, 80)})}).save("model.zip")
-        """
-        self._fitted.save(path)
-
-    @classmethod
-    def load(cls, path: str | Path) -> Self:
-        """Open a saved model. No code in the file is run.
-
-        Parameters
-        ----------
-        path : str or Path
-            A file from `save`, or the `synthesizer.zip` of a database's run.
-
-        Returns
-        -------
-        DatabaseSynthesizer
-            The fitted estimator, with the parameters that it was fitted with.
-
-        Examples
-        --------
-        >>> DatabaseSynthesizer("people").fit({"people": pd.DataFrame({"age": range(20, 80)})}).save("model.zip")
-        >>> DatabaseSynthesizer.load("model.zip")
-        DatabaseSynthesizer(subject='people')
-        """
-        fitted = Fitted.load(path, "DatabaseSynthesizer")
-        loaded = cls(
-            **fitted.described.model_dump(exclude_defaults=True), **fitted.options.model_dump(exclude_defaults=True)
-        )
-        loaded.fitted_ = fitted
-        return loaded
-
-    @property
-    def _fitted(self) -> Fitted:
-        if not hasattr(self, "fitted_"):
-            raise TreeAssetsError("This DatabaseSynthesizer is not fitted yet. Call fit first.")
-        return self.fitted_
-
-    def _parsed(self) -> tuple[DatabaseOptions, SynthesizerOptions]:
-        described = DatabaseOptions.parse({name: getattr(self, name) for name in DatabaseOptions.model_fields})
-        return described, SynthesizerOptions.parse(
-            self._options | {"n_jobs": self.n_jobs, "random_state": self.random_state}
-        )
+    def _described(self) -> DatabaseOptions:
+        return DatabaseOptions.parse({name: getattr(self, name) for name in DatabaseOptions.model_fields})

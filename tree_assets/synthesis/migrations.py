@@ -5,15 +5,14 @@ Format 3 gave tables, histories and databases one record, in which each table's 
 
 from tree_assets.core.records import Json, Migration, renamed
 from tree_assets.diffusion.migrations import MODEL_MIGRATIONS
-
-_LONE = ""
+from tree_assets.relational.databases.options import LONE
 
 
 def _lone_from_format_2(saved: Json) -> Json:
     transitions, target, labels = saved.get("transitions"), saved["target"], saved["labels"]
     schema = (transitions or saved["model"])["codec"]["schema"]
     table = {
-        "name": _LONE,
+        "name": LONE,
         "schema": schema,
         "dtypes": {column["name"]: column["dtype"] for column in schema["columns"] if column["kind"] != "drop"},
         "rows": saved["rows"],
@@ -21,12 +20,12 @@ def _lone_from_format_2(saved: Json) -> Json:
     }
     if transitions:
         table |= _histories_from_format_2(transitions, saved["rows"])
-    tables = {_LONE: saved["table"] | {"target": None if target is None else str(target)}}
+    tables = {LONE: saved["table"] | {"target": None if target is None else str(target)}}
     database: Json = {"tables": tables, "foreign_keys": [], "subject": None, "is_subject_declared": False, "rules": {}}
     return {
         "described": {"tables": tables},
         "options": saved["options"],
-        "model": {"database": database, "tables": {_LONE: table}, "public": {}},
+        "model": {"database": database, "tables": {LONE: table}, "public": {}},
         "with_stand_ins": saved.get("with_stand_ins", []),
         "labels": labels if target is None or isinstance(target, str) else labels | {str(target): target},
     }

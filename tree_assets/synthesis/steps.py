@@ -69,8 +69,8 @@ from tree_assets.tables.stand_ins import StandIns
 
 __all__ = [
     "LONE", "Batch", "Source", "analyses_with_stand_ins", "assemble", "comparable_rows", "describe", "draw",
-    "find_subjects", "fit", "fit_stand_ins", "fit_table", "hold_out", "prepare", "root_rows", "table_schema",
-    "validate", "with_estimates", "with_root", "with_stand_ins",
+    "find_subjects", "fit", "fit_table", "hold_out", "prepare", "root_rows",
+    "with_estimates", "with_root", "with_stand_ins",
 ]  # fmt: skip
 
 

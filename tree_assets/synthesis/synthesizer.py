@@ -3,12 +3,9 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
-from pathlib import Path
 from typing import Any, Literal, Never, Self, overload
 
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from tree_assets.analyses.declared import parse_analyses
 from tree_assets.core.errors import TreeAssetsError
@@ -18,17 +15,16 @@ from tree_assets.diffusion.conditions import Balance, Given
 from tree_assets.diffusion.imputation import impute
 from tree_assets.diffusion.marginal_errors import distorted_columns
 from tree_assets.diffusion.options import DropoutToken, Objective, Sampler, ScheduleName, SynthesizerOptions
-from tree_assets.diffusion.trees.trial import try_xgboost_params
 from tree_assets.relational.databases.options import LONE, DatabaseOptions
 from tree_assets.synthesis import steps
+from tree_assets.synthesis.base import BaseSynthesizer, checked_count
 from tree_assets.synthesis.saving import Fitted, Label
 from tree_assets.tables.entities import representative_rows
 from tree_assets.tables.frames import named
 from tree_assets.tables.options import TableOptions
-from tree_assets.tables.stand_ins import StandIns
 
 
-class Synthesizer(BaseEstimator):
+class Synthesizer(BaseSynthesizer):
     """Learn a table, and draw new rows like it, by diffusion with a mixture prior and XGBoost denoisers.
 
     An option left at None takes the value of the `preset`. The defaults named below are those of the default preset.
@@ -106,7 +102,7 @@ class Synthesizer(BaseEstimator):
     (50, 2)
     """
 
-    _stand_ins = StandIns()  # They hold real values, so they are not saved, and a loaded model has none.
+    _name = "Synthesizer"
 
     def __init__(
         self,
@@ -147,19 +143,14 @@ class Synthesizer(BaseEstimator):
         for name in self._get_param_names():
             setattr(self, name, arguments[name])
         # A mistake is reported at once, and a mistyped keyword with the nearest known one.
-        SynthesizerOptions.parse(self._params_of(SynthesizerOptions) | unknown)
-        TableOptions.parse(self._params_of(TableOptions))
+        SynthesizerOptions.parse(self._params_for(SynthesizerOptions) | unknown)
+        TableOptions.parse(self._params_for(TableOptions))
         parse_analyses(analyses)
-
-    @property
-    def options(self) -> SynthesizerOptions:
-        """The parameters of the model, validated."""
-        return SynthesizerOptions.parse(self._params_of(SynthesizerOptions))
 
     @property
     def table(self) -> TableOptions:
         """The parameters that describe the table, validated."""
-        return TableOptions.parse(self._params_of(TableOptions))
+        return TableOptions.parse(self._params_for(TableOptions))
 
     def fit(self, frame: pd.DataFrame, y: None = None) -> Self:
         """Learn a table. No rows are held out and no checks are run: the pipeline does both.
@@ -187,18 +178,13 @@ class Synthesizer(BaseEstimator):
         >>> Synthesizer(target="plan").fit(frame)
         Synthesizer(target='plan')
         """
-        options, label = self.options, self.get_params()["target"]
-        analyses = parse_analyses(self.get_params()["analyses"])
+        label, analyses = self.get_params()["target"], parse_analyses(self.get_params()["analyses"])
         described = DatabaseOptions.of_table(self.table, None if label is None else str(label), analyses=analyses)
-        for idle in try_xgboost_params(options.xgboost_params):
-            warnings.warn(idle, stacklevel=2)
-        settings, seed, min_count = options.settings, options.random_state, options.settings.encoding.min_category_count
-        source, stand_ins, _ = steps.prepare(steps.describe(described, [LONE]), {LONE: frame}, min_count)
-        analyses = steps.analyses_with_stand_ins(stand_ins, analyses)
-        model = steps.fit(source, {}, settings, seed, Threads(options.n_jobs), options.n_jobs_xgb, analyses)
-        for note in model.analysis_notes:
-            warnings.warn(note, stacklevel=2)
-        root, learned = model.subject.root, steps.root_rows(source, LONE, min_count, seed)
+        source = self._fit(described, {LONE: frame})
+        labels: dict[str, Label] = {str(name): name for name in frame.columns.tolist() if isinstance(name, int | float)}
+        self.fitted_ = replace(self.fitted_, labels=labels)
+        seed, min_count = self.options.random_state, self.options.settings.encoding.min_category_count
+        root, learned = self.fitted_.model.subject.root, steps.root_rows(source, LONE, min_count, seed)
         assert root and learned
         compared = representative_rows(learned.frame, learned.schema, min_count)
         for name, distance in distorted_columns(root.model, compared, seed).items():
@@ -207,9 +193,6 @@ class Synthesizer(BaseEstimator):
                 "Check its kind and the rules, or group its rare values.",
                 stacklevel=2,
             )
-        labels: dict[str, Label] = {str(name): name for name in frame.columns.tolist() if isinstance(name, int | float)}
-        self.fitted_ = replace(Fitted.of(described, options, model, stand_ins), labels=labels)
-        self._stand_ins = stand_ins
         return self
 
     def sample(
@@ -250,22 +233,12 @@ class Synthesizer(BaseEstimator):
         >>> int((copy["plan"] == "pro").sum()), set(copy["age"])
         (5, {30})
         """
-        fitted = self._fitted
-        batches = steps.draw(
-            fitted.model,
-            self._seed(random_state),
-            Threads(self.options.n_jobs),
-            rows=None if n is None else checked_count("n", n, least=0),
-            entities=None if entities is None else checked_count("entities", entities, least=0),
-            given=self._stand_ins.in_conditions(given),
-            balance=self._stand_ins.in_conditions(balance),
-        )
-        copy = pd.concat((batch.new[LONE] for batch in batches), ignore_index=True).rename(columns=fitted.labels)
-        return (
-            copy.set_axis(given.index)
-            if isinstance(given, pd.DataFrame) and not fitted.model.subject.histories
-            else copy
-        )
+        rows = None if n is None else checked_count("n", n, least=0)
+        entities = None if entities is None else checked_count("entities", entities, least=0)
+        batches = self._draw(given, balance, random_state, rows=rows, entities=entities)
+        copy = pd.concat((batch.new[LONE] for batch in batches), ignore_index=True).rename(columns=self._fitted.labels)
+        is_aligned = not self._fitted.model.subject.histories
+        return copy.set_axis(given.index) if isinstance(given, pd.DataFrame) and is_aligned else copy
 
     @overload
     def impute(self, frame: pd.DataFrame, *, point: bool = False, random_state: int | None = None) -> pd.DataFrame: ...
@@ -308,54 +281,12 @@ class Synthesizer(BaseEstimator):
         seeds = stream(seed, "draws").integers(2**62, size=checked_count("draws", draws, least=1))
         return [self._imputed(frame, int(table_seed), point) for table_seed in seeds]
 
-    def save(self, path: str | Path) -> None:
-        """Write the fitted model to a zip file, which holds no row and no code.
-
-        Parameters
-        ----------
-        path : str or Path
-            The file. One that is there is replaced only once the new one is whole.
-
-        Examples
-        --------
-        >>> Synthesizer().fit(pd.DataFrame({"age": [20 + n % 47 for n in range(200)]})).save("model.zip")
-        """
-        self._fitted.save(path)
-
     @classmethod
-    def load(cls, path: str | Path) -> Self:
-        """Open a model that this release or an earlier one saved. No code in the file is run.
-
-        Parameters
-        ----------
-        path : str or Path
-            A file from `save`, or a run's `synthesizer.zip`.
-
-        Returns
-        -------
-        Synthesizer
-            The fitted estimator, with the parameters that it was fitted with.
-
-        Examples
-        --------
-        >>> Synthesizer(timesteps=5).fit(pd.DataFrame({"age": [20 + n % 47 for n in range(200)]})).save("model.zip")
-        >>> Synthesizer.load("model.zip")
-        Synthesizer(timesteps=5)
-        """
-        fitted = Fitted.load(path, "Synthesizer")
+    def _params_of(cls, fitted: Fitted) -> dict[str, Any]:
         table = fitted.model.database.tables[LONE]
         params = table.model_dump(include=set(TableOptions.model_fields), exclude_defaults=True)
         params |= fitted.described.model_dump(include={"analyses"}, exclude_defaults=True)
-        target = None if table.target is None else fitted.labels.get(table.target, table.target)
-        loaded = cls(target, **params, **fitted.options.model_dump(exclude_defaults=True))
-        loaded.fitted_ = fitted
-        return loaded
-
-    @property
-    def _fitted(self) -> Fitted:
-        if not hasattr(self, "fitted_"):
-            raise TreeAssetsError("This Synthesizer is not fitted yet. Call fit first.")
-        return self.fitted_
+        return params | {"target": None if table.target is None else fitted.labels.get(table.target, table.target)}
 
     def _imputed(self, frame: pd.DataFrame, seed: int, point: bool) -> pd.DataFrame:
         stand_ins, workers, root = self._stand_ins, Threads(self.options.n_jobs), self._fitted.model.subject.root
@@ -368,17 +299,5 @@ class Synthesizer(BaseEstimator):
                 filled.isetitem(position, frame.iloc[:, position].array)
         return filled
 
-    def _params_of(self, options: type[SynthesizerOptions | TableOptions]) -> dict[str, Any]:
+    def _params_for(self, options: type[SynthesizerOptions | TableOptions]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in options.model_fields}
-
-    def _seed(self, random_state: int | None) -> int:
-        return (
-            self.options.random_state if random_state is None else checked_count("random_state", random_state, least=0)
-        )
-
-
-def checked_count(name: str, value: object, least: int) -> int:
-    """An argument as an int. Raise `TreeAssetsError` unless it is a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise TreeAssetsError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)

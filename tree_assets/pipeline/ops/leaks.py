@@ -14,10 +14,11 @@ from tree_assets.pipeline.task import Task
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceTable
 from tree_assets.quality.leaks.scan import scan
 from tree_assets.quality.leaks.scrubbing import scrub_schema
-from tree_assets.quality.measures import LONE, CopyQuality
+from tree_assets.quality.measures import CopyQuality
 from tree_assets.relational.databases.description import Database
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.model import DatabaseModel
+from tree_assets.relational.databases.options import LONE
 from tree_assets.tables.io.databases.catalog import Catalog
 from tree_assets.tables.stand_ins import StandIns
 

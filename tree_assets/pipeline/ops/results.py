@@ -16,10 +16,11 @@ from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.copy import check_copy, check_table
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import as_metrics
-from tree_assets.quality.measures import LONE, CopyQuality
+from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.report import render_report
 from tree_assets.quality.report.provenance import Provenance
 from tree_assets.quality.scores import Scores, ScoresByFold
+from tree_assets.relational.databases.options import LONE
 from tree_assets.store import file_digest, files_in
 from tree_assets.tables.io.databases.catalog import Catalog
 from tree_assets.tables.io.databases.filling import write_database

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tree_assets.quality.checks.verdict import tally
-from tree_assets.quality.measures import LONE
 from tree_assets.quality.report import charts, diagram, views
 from tree_assets.quality.scores import LABELS
 from tree_assets.quality.wording import in_unit, number, percent
+from tree_assets.relational.databases.options import LONE
 
 if TYPE_CHECKING:
     from tree_assets.quality.checks.verdict import Verdict

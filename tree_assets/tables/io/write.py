@@ -49,7 +49,9 @@ def write_table(batches: Iterable[pd.DataFrame], path: str | Path, schema: Schem
 def refuse_oversize_output(suffix: str, rows: int) -> None:
     """Raise if a file with this suffix cannot hold so many rows."""
     if suffix.lower().lstrip(".") == "xlsx" and rows > MAX_WORKBOOK_ROWS:
-        raise TreeAssetsError(f"A workbook holds {MAX_WORKBOOK_ROWS:,} rows. Lower `rows`, or set `format` to csv.")
+        raise TreeAssetsError(
+            f"A workbook holds {MAX_WORKBOOK_ROWS:,} rows. Lower `rows` or `scale`, or set `format` to csv."
+        )
 
 
 def to_arrow(batch: pd.DataFrame, schema: Schema | None = None) -> pa.Table:

@@ -1,0 +1,127 @@
+"""What the estimators of a table and of a database share: fitting, drawing, saving and loading."""
+
+import warnings
+from collections.abc import Iterator
+from numbers import Integral
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from sklearn.base import BaseEstimator
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.workers import Threads
+from tree_assets.diffusion.conditions import Balance, Given
+from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.diffusion.trees.trial import try_xgboost_params
+from tree_assets.relational.databases import public
+from tree_assets.relational.databases.keys import Frames
+from tree_assets.relational.databases.options import LONE, DatabaseOptions
+from tree_assets.synthesis import steps
+from tree_assets.synthesis.saving import Fitted
+from tree_assets.tables.stand_ins import StandIns
+
+
+class BaseSynthesizer(BaseEstimator):
+    """A subclass turns its parameters into the options of a database, and back."""
+
+    _name: ClassVar[str]  # in the header of a saved model
+    _stand_ins = StandIns()  # They hold real values, so they are not saved, and a loaded model has none.
+
+    @property
+    def options(self) -> SynthesizerOptions:
+        """The parameters of the model, validated."""
+        given = self.get_params()
+        return SynthesizerOptions.parse(
+            {name: given[name] for name in SynthesizerOptions.model_fields if name in given}
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write the fitted model to a zip file, which holds no code, and no row but those of public tables.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. One that is there is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> from tree_assets import Synthesizer, read_table
+        >>> Synthesizer(timesteps=2).fit(read_table("customers.csv")).save("model.zip")
+        """
+        self._fitted.save(path)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Open a model that this release or an earlier one saved. No code in the file is run.
+
+        Parameters
+        ----------
+        path : str or Path
+            A file from this class's `save`, or a run's `synthesizer.zip`.
+
+        Returns
+        -------
+        Synthesizer or DatabaseSynthesizer
+            The fitted estimator, with the parameters that it was fitted with.
+
+        Examples
+        --------
+        >>> from tree_assets import Synthesizer, read_table
+        >>> Synthesizer(timesteps=2).fit(read_table("customers.csv")).save("model.zip")
+        >>> Synthesizer.load("model.zip")
+        Synthesizer(timesteps=2)
+        """
+        fitted = Fitted.load(path, cls._name)
+        loaded = cls(**cls._params_of(fitted), **fitted.options.model_dump(exclude_defaults=True))
+        loaded.fitted_ = fitted
+        return loaded
+
+    @classmethod
+    def _params_of(cls, fitted: Fitted) -> dict[str, Any]:
+        """The parameters that describe the source of a saved model."""
+        return fitted.described.model_dump(exclude_defaults=True)
+
+    @property
+    def _fitted(self) -> Fitted:
+        if not hasattr(self, "fitted_"):
+            raise TreeAssetsError(f"This {self._name} is not fitted yet. Call fit first.")
+        return self.fitted_
+
+    def _fit(self, described: DatabaseOptions, frames: Frames) -> steps.Source:
+        """Fit the model, and give the rows that it learned from."""
+        options, database = self.options, steps.describe(described, frames)
+        _warn(try_xgboost_params(options.xgboost_params))
+        source, stand_ins, notes = steps.prepare(database, frames, options.settings.encoding.min_category_count)
+        if secrets := public.public_secrets(database, frames):
+            remedy = "Give each `kind: drop`, or do not make its table public."
+            raise TreeAssetsError(f"{public.describe_secrets(secrets)} {remedy}")
+        if personal := public.public_personal_columns(database, source.schemas, frames):
+            _warn([public.describe_personal(personal)])
+        analyses, workers = steps.analyses_with_stand_ins(stand_ins, described.analyses), Threads(options.n_jobs)
+        model = steps.fit(source, frames, options.settings, options.random_state, workers, options.n_jobs_xgb, analyses)
+        self.fitted_, self._stand_ins = Fitted.of(described, options, model, stand_ins), stand_ins
+        _warn([f"Table {name!r}: {' '.join(texts)}" for name, texts in notes.items() if texts and name != LONE])
+        _warn(model.notes)
+        return source
+
+    def _draw(self, given: Given, balance: Balance, random_state: int | None, **size: Any) -> Iterator[steps.Batch]:
+        model, workers = self._fitted.model, Threads(self.options.n_jobs)
+        given, balance = (self._stand_ins.in_conditions(named, model.subject.name) for named in (given, balance))
+        return steps.draw(model, self._seed(random_state), workers, given=given, balance=balance, **size)
+
+    def _seed(self, random_state: int | None) -> int:
+        if random_state is None:
+            return self.options.random_state
+        return checked_count("random_state", random_state, least=0)
+
+
+def checked_count(name: str, value: object, least: int) -> int:
+    """An argument as an int. Raise `TreeAssetsError` unless it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise TreeAssetsError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def _warn(notes: list[str]) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=4)  # That is the caller of `fit`.
