@@ -19,7 +19,7 @@ def mixture_of(components, width, rng):
         rng.dirichlet(np.full(components, 5)),
         rng.normal(0, 0.7, (components, width)),
         roots @ roots.mT + 0.2 * np.eye(width),
-        [rng.dirichlet(np.full(len(own), 2), components).astype(np.float32) for own in MARGINALS],
+        [rng.dirichlet(np.full(len(marginal), 2), components).astype(np.float32) for marginal in MARGINALS],
     )
 
 
@@ -29,24 +29,24 @@ def literal_posterior(prior, timestep, numbers, codes):
     for k, (weight, mean, covariance) in enumerate(zip(prior.weights, prior.means, prior.covariances, strict=True)):
         spread = a * covariance + (1 - a) * np.eye(len(mean))
         weight *= multivariate_normal(a**0.5 * mean, spread).pdf(numbers)
-        own = []
+        by_variable = []
         for j, code in enumerate(codes):
             keep, theta = timestep.keep[j], prior.probabilities[j][k]
             weight *= keep * theta[code] + (1 - keep) * MARGINALS[j][code]
             weighted = theta * (keep * (np.arange(len(theta)) == code) + (1 - keep) * MARGINALS[j][code])
-            own.append(weighted / weighted.sum())
+            by_variable.append(weighted / weighted.sum())
         gain = covariance @ np.linalg.inv(spread)
         means.append(mean + a**0.5 * gain @ (numbers - a**0.5 * mean))
         seconds.append(covariance - a * gain @ covariance + np.outer(means[-1], means[-1]))
         weights.append(weight)
-        probabilities.append(own)
+        probabilities.append(by_variable)
     r = np.array(weights) / sum(weights)
     mean = r @ means
     return (
         r,
         mean,
         np.tensordot(r, seconds, 1) - np.outer(mean, mean),
-        [r @ own for own in zip(*probabilities, strict=True)],
+        [r @ by_component for by_component in zip(*probabilities, strict=True)],
     )
 
 
@@ -63,8 +63,8 @@ def test_the_posterior(components, width, t, seed):
     responsibilities = posterior.responsibilities(noisy)
     assert responsibilities[0] == pytest.approx(r, abs=1e-4)
     assert posterior.mean(noisy, responsibilities)[0] == pytest.approx(mean, abs=1e-4)
-    for j, own in enumerate(probabilities):
-        assert posterior.probabilities(noisy, responsibilities, j)[:, 0] == pytest.approx(own, abs=1e-4)
+    for j, expected in enumerate(probabilities):
+        assert posterior.probabilities(noisy, responsibilities, j)[:, 0] == pytest.approx(expected, abs=1e-4)
 
 
 def test_draws_from_the_posterior():
@@ -100,7 +100,7 @@ def test_rows_that_share_their_observed_numbers_get_the_same_posterior_as_rows_t
     posterior, noisy = Posterior(mixture_of(3, 3, rng), timestep), repeated([0.2, 0.5, -1], [1, 1])
     alike, mixed = (repeated([1.5, np.nan, np.nan], [2, UNOBSERVED]) for _ in range(2))
     mixed.numbers[-1, 0] = np.nan
-    (fast, fast_weights), (slow, slow_weights) = (posterior.sample(noisy, own, rng) for own in (alike, mixed))
+    (fast, fast_weights), (slow, slow_weights) = (posterior.sample(noisy, observed, rng) for observed in (alike, mixed))
     assert fast_weights[0] == pytest.approx(slow_weights[0], abs=1e-4)
     assert fast.numbers.mean(axis=0, dtype=float) == pytest.approx(slow.numbers.mean(axis=0, dtype=float), abs=0.01)
     assert np.cov(fast.numbers.T) == pytest.approx(np.cov(slow.numbers.T), abs=0.01)
@@ -121,7 +121,7 @@ def test_the_likelihoods(components, width, seed):
             for m, c in zip(prior.means, prior.covariances, strict=True)
         ]
         weights = prior.weights * prior.probabilities[0][:, 2] * prior.probabilities[1][:, 0]
-        return np.log(weights @ [own.pdf(row.numbers[0, first:]) for own in normals])
+        return np.log(weights @ [normal.pdf(row.numbers[0, first:]) for normal in normals])
 
     log_joint = LogJoint.of(prior)
     assert log_joint.log_likelihood(row)[0] - width * np.log(2 * np.pi) / 2 == pytest.approx(literal(0), abs=1e-3)

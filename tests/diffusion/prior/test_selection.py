@@ -22,7 +22,7 @@ def test_noise_gets_few_components_and_clusters_get_many():
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(2000, 3))
     clusters = noise + rng.normal(0, 15, (12, 3))[rng.integers(0, 12, 2000)]
-    few, many = (len(prior_of(pd.DataFrame(own))[1]) / FOLDS for own in (noise, clusters))
+    few, many = (len(prior_of(pd.DataFrame(rows))[1]) / FOLDS for rows in (noise, clusters))
     assert few <= 2 and many >= 12
 
 

@@ -14,7 +14,7 @@ ROWS = 1200
 
 
 def found(frame, **options):
-    return [own.text for own in find_invariants(frame, infer_schema(frame, TableOptions.parse(options)), 5)]
+    return [invariant.text for invariant in find_invariants(frame, infer_schema(frame, TableOptions.parse(options)), 5)]
 
 
 def days(rng, start, count):
@@ -149,7 +149,8 @@ def test_visits_keep_to_opening_hours(rng):
 def test_clock_times_add_up_past_midnight(rng):
     planned, delay = rng.integers(300, 1440, ROWS), rng.geometric(0.02, ROWS) - 10
     clocks = {
-        name: own % 1440 // 60 * 100 + own % 60 for name, own in {"planned": planned, "left": planned + delay}.items()
+        name: minutes % 1440 // 60 * 100 + minutes % 60
+        for name, minutes in {"planned": planned, "left": planned + delay}.items()
     }
     copy = copy_of(pd.DataFrame(clocks).assign(delay=delay))
     assert (copy[["planned", "left"]] % 100 < 60).all(axis=None)
@@ -261,17 +262,19 @@ def test_a_look_up_holds_no_value_of_one_person(rng):
     clinic = np.append(np.repeat(np.arange(30), 20), np.repeat(np.arange(30, 60), 80))
     patient = np.append(np.arange(600) // 10, 60 + np.arange(2400))
     fees = rng.lognormal(5, 1, 60).round(2)
-    frame = pd.DataFrame({"patient": patient, "clinic": [f"c{own}" for own in clinic], "fee": fees[clinic]})
+    frame = pd.DataFrame({"patient": patient, "clinic": [f"c{number}" for number in clinic], "fee": fees[clinic]})
     schema = infer_schema(frame, TableOptions.parse({"entity": "patient", "columns": {"clinic": {"kind": "category"}}}))
-    [table] = [own.offsets for own in fit_constraints(frame, schema, 5) if own.target == "fee" and own.is_invariant]
+    [table] = [
+        found.offsets for found in fit_constraints(frame, schema, 5) if found.target == "fee" and found.is_invariant
+    ]
     assert set(table.entries) == set(fees[30:])
-    assert set(copy_of(frame, entity="patient")["clinic"]) <= {f"c{own}" for own in range(30, 60)}
+    assert set(copy_of(frame, entity="patient")["clinic"]) <= {f"c{number}" for number in range(30, 60)}
 
 
 def test_small_numbers_do_not_pass_for_round_ones(rng):
     region = rng.integers(0, 30, ROWS)
     density = np.linspace(0.01, 0.09, 30)[region] * rng.lognormal(0, 0.005, ROWS)
-    copy = copy_of(pd.DataFrame({"region": [f"r{own}" for own in region], "density": density.round(7)}))
+    copy = copy_of(pd.DataFrame({"region": [f"r{number}" for number in region], "density": density.round(7)}))
     assert copy["density"].between(0.009, 0.1).all()
 
 
@@ -283,15 +286,17 @@ def test_each_city_keeps_its_seasons(rng, is_panel):
     summer = np.cos(2 * np.pi * (source["date"].dt.day_of_year - 200) / 365)
     source["heat"] = (15 + np.where(source["city"] == "north", 12, -3) * summer + rng.normal(size=ROWS)).round(1)
     real, copy = (
-        own.groupby(["city", own["date"].dt.quarter])["heat"].mean()
-        for own in (source, Synthesizer(n_jobs=1).fit(source).sample())
+        table.groupby(["city", table["date"].dt.quarter])["heat"].mean()
+        for table in (source, Synthesizer(n_jobs=1).fit(source).sample())
     )
     assert (real - copy).abs().max() < 2.5
 
 
 def test_numbers_in_text_are_padded_only_if_they_were(rng):
     numbers = rng.gamma(2, 1, ROWS).round(2)
-    source = pd.DataFrame({"bare": [f"{own:g}" for own in numbers], "padded": [f"{own:.2f}" for own in numbers[::-1]]})
+    source = pd.DataFrame(
+        {"bare": [f"{number:g}" for number in numbers], "padded": [f"{number:.2f}" for number in numbers[::-1]]}
+    )
     copy = copy_of(source)
     assert not copy["bare"].str.contains(r"\.\d*0$").any()
     assert copy["padded"].str.contains(r"\.\d\d$").all()
@@ -309,5 +314,5 @@ def test_the_day_of_the_month_is_modelled_if_it_recurs_but_not_for_a_few_busy_da
     weights = 1 + 8.0 * (dates.day == 25 if is_payday else rng.random(len(dates)) < 1 / 30)
     source = pd.DataFrame({"paid": rng.choice(dates, 4000, p=weights / weights.sum()), "amount": rng.normal(size=4000)})
     assert (
-        "day(paid)" in [own.text for own in fitted(source).fitted_.model.subject.root.codec.constraints]
+        "day(paid)" in [found.text for found in fitted(source).fitted_.model.subject.root.codec.constraints]
     ) == is_payday

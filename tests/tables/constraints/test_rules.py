@@ -91,7 +91,7 @@ def test_sums_and_orders_of_dates_are_kept_unasked(source):
 
 
 def test_the_rules_that_the_data_obeys_are_suggested(source):
-    suggested = [as_rule(own, source) for own in find_invariants(source, schema_of(source), 5)]
+    suggested = [as_rule(invariant, source) for invariant in find_invariants(source, schema_of(source), 5)]
     assert all(rule in suggested for rule in [*RULES[:2], "low <= high", RULES[3]])
 
 

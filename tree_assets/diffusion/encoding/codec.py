@@ -67,21 +67,28 @@ class Codec:
     @property
     def invariants(self) -> list[Invariant]:
         """What nearly all real rows obey, and nobody declared."""
-        pairs = [own.rule for own in self.unique_sets if not own.declared]
-        return [*(own for own in self.constraints if own.is_invariant and not own.declared), *pairs]
+        pairs = [unique_set.rule for unique_set in self.unique_sets if not unique_set.declared]
+        return [
+            *(constraint for constraint in self.constraints if constraint.is_invariant and not constraint.declared),
+            *pairs,
+        ]
 
     @property
     def approximations(self) -> list[str]:
         """The equations that hold loosely or in some rows only, whose residuals are modelled."""
         return [
-            own.text
-            for own in self.constraints
-            if own.kind in ("equation", "domain", "range", "offset") and not own.is_invariant
+            constraint.text
+            for constraint in self.constraints
+            if constraint.kind in ("equation", "domain", "range", "offset") and not constraint.is_invariant
         ]
 
     def never_emptying(self) -> "Codec":
         """The codec without the inferred constraints that force an empty cell."""
-        kept = [own for own in self.constraints if own.declared or not (isinstance(own, Implication) and own.empties)]
+        kept = [
+            constraint
+            for constraint in self.constraints
+            if constraint.declared or not (isinstance(constraint, Implication) and constraint.empties)
+        ]
         return replace(self, constraints=kept)
 
     def field_of(self, column: str) -> int | None:
@@ -226,14 +233,18 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
     combinations = []
     for combination in schema.combinations:
         if names := [name for name in combination.names if name in indices]:
-            cells, own = cells_of(names), [indices[name] for name in names]
-            rare = np.isnan(cells[:, [fields[index].cardinality > 0 for index in own]]).any(axis=1)
+            cells, members = cells_of(names), [indices[name] for name in names]
+            rare = np.isnan(cells[:, [fields[index].cardinality > 0 for index in members]]).any(axis=1)
             combinations.append(
-                CombinationConstraint.fit(combination.text, own, cells[~rare], entities[~rare], min_category_count)
+                CombinationConstraint.fit(combination.text, members, cells[~rare], entities[~rare], min_category_count)
             )
     plan = Plan(fit_constraints(frame, schema, min_category_count))
     constraints = _with_ranges(plan, frame, schema, min_category_count)
-    auxiliary = {own.text: Field(column=own.text, cardinality=own.cardinality) for own in constraints if own.modelled}
+    auxiliary = {
+        constraint.text: Field(column=constraint.text, cardinality=constraint.cardinality)
+        for constraint in constraints
+        if constraint.modelled
+    }
     uniques = [
         UniqueConstraint.fit(index, field.source, field.encode(frame[field.column]))
         for index, field in enumerate(fields)
@@ -247,7 +258,9 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
         unique_sets.append(
             UniqueSetConstraint.fit(rule, declared, modelled, frame, cells, entities, min_category_count)
         )
-    schema = link_invented(frame, schema, min_category_count, [own.key for own in unique_sets if own.key])
+    schema = link_invented(
+        frame, schema, min_category_count, [unique_set.key for unique_set in unique_sets if unique_set.key]
+    )
     return Codec(schema, fields, list(auxiliary.values()), combinations, constraints, uniques, unique_sets)
 
 
@@ -281,7 +294,11 @@ def _without_scarce_numbers(frame: pd.DataFrame, schema: Schema, entities: np.nd
 def _inferred_unique_sets(frame: pd.DataFrame, schema: Schema, constraints: list[Constraint]) -> list[UniqueSet]:
     """A pair of columns that is unique, unless dealing it would fix a column that something else decides."""
     pair, ruled = unique_pair(frame, schema), {name for rule in schema.rules for name in rule.names}
-    ruled |= {own.target for own in constraints if own.target and own.kind in ("equation", "dependency")}
+    ruled |= {
+        constraint.target
+        for constraint in constraints
+        if constraint.target and constraint.kind in ("equation", "dependency")
+    }
     return [pair] if pair and ruled.isdisjoint(pair.names) else []
 
 

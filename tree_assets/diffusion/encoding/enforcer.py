@@ -25,19 +25,21 @@ class Enforcer:
         """For each declared rule, whether each row's observed cells leave a way to obey it."""
         values, is_observed = self._values(observed), self._by_column(~np.isnan(observed))
         verdicts = {
-            own.text: ~(own.violated(values) & self._all_observed(own, is_observed))
-            for own in self.constraints
-            if own.declared
+            constraint.text: ~(constraint.violated(values) & self._all_observed(constraint, is_observed))
+            for constraint in self.constraints
+            if constraint.declared
         }
-        return verdicts | {own.text: own.admits(observed, ~np.isnan(observed)) for own in self.combinations}
+        return verdicts | {
+            combination.text: combination.admits(observed, ~np.isnan(observed)) for combination in self.combinations
+        }
 
     def holds(self, cells: np.ndarray) -> np.ndarray:
         """Whether each complete row obeys its columns' limits and every constraint, without repair."""
         values = self._values(cells)
         verdicts = [
             *(field.source.within_limits(cells[:, index]) for index, field in self._numeric_fields),
-            *(own.holds(cells) for own in self.combinations),
-            *(~own.violated(values) for own in self.constraints),
+            *(combination.holds(cells) for combination in self.combinations),
+            *(~constraint.violated(values) for constraint in self.constraints),
         ]
         return np.all([np.ones(len(cells), bool), *verdicts], axis=0)
 
@@ -55,14 +57,14 @@ class Enforcer:
             combination.repair(cells, fixed, rng)
         repaired, is_valid = self._repair(self.constraints, cells, is_observed, fixed, strict)
         if not strict and len(rows := np.flatnonzero(~is_valid)):
-            declared = [own for own in self.constraints if own.declared]
+            declared = [constraint for constraint in self.constraints if constraint.declared]
             repaired[rows], is_valid[rows] = self._repair(declared, cells[rows], is_observed[rows], fixed[rows], strict)
         self.measure(repaired)
         return repaired, is_valid
 
     def measure(self, cells: np.ndarray) -> None:
         """Compute the auxiliary fields from the columns' fields, in place."""
-        values, by_text = self._values(cells), {own.text: own for own in self.constraints}
+        values, by_text = self._values(cells), {constraint.text: constraint for constraint in self.constraints}
         for index, field in enumerate(self.auxiliary_fields, len(self.column_fields)):
             cells[:, index] = by_text[field.column].measure(values)
 
@@ -86,15 +88,17 @@ class Enforcer:
     def _values(self, cells: np.ndarray) -> dict[str, np.ndarray]:
         """A copy of the constrained columns, as rules compare them."""
         return {
-            name: np.array(self.column_fields[self._indices[name]].numbers(own) if name in self._indices else own)
-            for name, own in self._by_column(cells).items()
+            name: np.array(self.column_fields[self._indices[name]].numbers(column) if name in self._indices else column)
+            for name, column in self._by_column(cells).items()
         }
 
     def _repair(
         self, constraints: list[Constraint], drawn: np.ndarray, is_observed: np.ndarray, fixed: np.ndarray, strict: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Apply the constraints to a copy of the `drawn` cells. Also tell which rows are then valid."""
-        auxiliary = {own.column: drawn[:, i] for i, own in enumerate(self.auxiliary_fields, len(self.column_fields))}
+        auxiliary = {
+            field.column: drawn[:, i] for i, field in enumerate(self.auxiliary_fields, len(self.column_fields))
+        }
         observed, pinned, cells = self._by_column(is_observed), self._by_column(fixed), drawn.copy(order="F")
         batch = Batch(self._values(drawn), self._values(drawn), auxiliary, observed, pinned, np.zeros(len(drawn), bool))
         repair_all(constraints, batch)

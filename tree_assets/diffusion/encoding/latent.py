@@ -33,12 +33,14 @@ class LatentSpace:
     @property
     def cardinalities(self) -> list[int]:
         """How many values each code can take."""
-        return [len(own.values) for own in self.categoricals] + [len(self.numerics[i].types) for i in self.type_indices]
+        return [len(variable.values) for variable in self.categoricals] + [
+            len(self.numerics[i].types) for i in self.type_indices
+        ]
 
     @property
     def fields(self) -> list[int]:
         """The field of each numeric variable, and then of each categorical one."""
-        return [own.field for own in self.numerics] + [own.field for own in self.categoricals]
+        return [variable.field for variable in self.numerics] + [variable.field for variable in self.categoricals]
 
     def index_of(self, field: int | None) -> int | None:
         """The index of a field among the codes, or None if it is not a categorical variable."""
@@ -46,7 +48,7 @@ class LatentSpace:
 
     def determinant_of(self, field: int) -> int | None:
         """The index of the code that is a field, or that it is looked up from. None for a numeric variable."""
-        return next((j for j, own in self._coded if own.field == field), None)
+        return next((j for j, variable in self._coded if variable.field == field), None)
 
     def feature_of(self, field: int | None) -> int | None:
         """The index of a field among the numbers and then the codes, or None if it is looked up."""
@@ -54,28 +56,32 @@ class LatentSpace:
 
     def marginal_of(self, field: int, marginals: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
         """The distinct cells of a field and their probabilities, or None for a numeric variable."""
-        for j, own in self._coded:
-            if own.field == field:
-                cells, merged = np.unique(own.values, return_inverse=True)
+        for j, variable in self._coded:
+            if variable.field == field:
+                cells, merged = np.unique(variable.values, return_inverse=True)
                 return cells, np.bincount(merged, marginals[j])
         return None
 
     def missing_codes(self, missing_cells: list[int | None]) -> dict[int, int]:
         """From the index of each code that can mean a missing cell, and something else, to the value that does."""
         is_missing = {
-            j: np.isnan(own.values) | (own.values == missing_cells[own.field])
-            for j, own in enumerate(self.categoricals)
-            if own.field < len(missing_cells)
+            j: np.isnan(variable.values) | (variable.values == missing_cells[variable.field])
+            for j, variable in enumerate(self.categoricals)
+            if variable.field < len(missing_cells)
         }
         for i, j in self.type_indices.items():
             if self.numerics[i].field < len(missing_cells):
-                is_missing[j] = np.array([own.kind == "missing" for own in self.numerics[i].types])
-        return {j: int(own.argmax()) for j, own in is_missing.items() if own.any() and not own.all()}
+                is_missing[j] = np.array([value_type.kind == "missing" for value_type in self.numerics[i].types])
+        return {j: int(mask.argmax()) for j, mask in is_missing.items() if mask.any() and not mask.all()}
 
     def is_continuous(self, rows: Rows) -> np.ndarray:
         """(rows, numeric variables): whether a cell's value follows from its score, and not from its type alone."""
-        has_map = [np.array([own is not None for own in variable.maps]) for variable in self.numerics]
-        return np.array([own[self._types(rows, i)] for i, own in enumerate(has_map)], bool).reshape(-1, len(rows)).T
+        has_map = [np.array([quantile_map is not None for quantile_map in variable.maps]) for variable in self.numerics]
+        return (
+            np.array([by_type[self._types(rows, i)] for i, by_type in enumerate(has_map)], bool)
+            .reshape(-1, len(rows))
+            .T
+        )
 
     def snapped(self, cells: np.ndarray) -> np.ndarray:
         """The cells with each categorical variable moved to the nearest of its values."""
@@ -122,15 +128,15 @@ class LatentSpace:
         for i, j in self.type_indices.items():
             # Whether a cell equals another is open while that one is.
             is_open = [
-                ~is_observed[:, own.other] & (codes[:, j] > code)
-                for code, own in enumerate(self.numerics[i].types)
-                if own.kind == "equal"
+                ~is_observed[:, value_type.other] & (codes[:, j] > code)
+                for code, value_type in enumerate(self.numerics[i].types)
+                if value_type.kind == "equal"
             ]
             codes[~is_observed[:, self.numerics[i].field] | np.any(is_open, axis=0), j] = UNOBSERVED
         for j, variable in enumerate(self.categoricals):
             codes[~is_observed[:, variable.field], j] = UNOBSERVED
-            lookups = [own for own in self.lookups if own.determinant == j]
-            implied = ~is_observed[:, variable.field] & is_observed[:, [own.field for own in lookups]].any(axis=1)
+            lookups = [lookup for lookup in self.lookups if lookup.determinant == j]
+            implied = ~is_observed[:, variable.field] & is_observed[:, [lookup.field for lookup in lookups]].any(axis=1)
             if implied.any():
                 codes[implied, j] = draw_consistent(marginals[j], lookups, observed[implied], is_observed[implied], rng)
         return Rows(numbers, codes)
@@ -138,8 +144,8 @@ class LatentSpace:
     def observed_codes(self, observed: np.ndarray) -> np.ndarray:
         """(rows, codes): whether an observed cell depends on each code, which must then not be drawn again."""
         is_observed, fixed = ~np.isnan(observed), np.zeros((len(observed), len(self.cardinalities)), bool)
-        for j, own in self._coded:
-            fixed[:, j] |= is_observed[:, own.field]
+        for j, variable in self._coded:
+            fixed[:, j] |= is_observed[:, variable.field]
         for i, j in self.type_indices.items():
             fixed[:, j] = is_observed[:, self.numerics[i].field]
         return fixed
@@ -157,34 +163,37 @@ class LatentSpace:
     ) -> np.ndarray:
         """`decode(rows)`, given the `cells` of earlier rows. Only the numbers that may differ are decoded."""
         cells, changed = self._with_categories(cells, rows.codes, observed), dict[int, np.ndarray]()
-        for i, own in enumerate(self.numerics):
+        for i, variable in enumerate(self.numerics):
             stale = (rows.numbers[:, i] != before.numbers[:, i]) | (self._types(rows, i) != self._types(before, i))
-            for equal in (changed[one.other] for one in own.types if one.kind == "equal"):
+            for equal in (changed[value_type.other] for value_type in variable.types if value_type.kind == "equal"):
                 stale |= equal
-            changed[own.field] = stale = stale & np.isnan(observed[:, own.field])
+            changed[variable.field] = stale = stale & np.isnan(observed[:, variable.field])
             if stale.any():
-                cells[stale, own.field] = own.decode(
+                cells[stale, variable.field] = variable.decode(
                     rows.numbers[stale, i], self._types(rows, i)[stale], cells[stale], clip
                 )
         return cells
 
     def _with_categories(self, cells: np.ndarray, codes: np.ndarray, observed: np.ndarray) -> np.ndarray:
         cells = np.array(cells, order="F")
-        for j, own in self._coded:
-            np.copyto(cells[:, own.field], own.values[codes[:, j]], where=np.isnan(observed[:, own.field]))
+        for j, variable in self._coded:
+            np.copyto(
+                cells[:, variable.field], variable.values[codes[:, j]], where=np.isnan(observed[:, variable.field])
+            )
         return cells
 
     def calibrated(self, sampled: Rows) -> "LatentSpace":
         """The space in which rows like `sampled` decode to the true marginals (quantile mapping)."""
         numerics = [
-            own.calibrated(sampled.numbers[:, i], self._types(sampled, i)) for i, own in enumerate(self.numerics)
+            variable.calibrated(sampled.numbers[:, i], self._types(sampled, i))
+            for i, variable in enumerate(self.numerics)
         ]
         return replace(self, numerics=numerics)
 
     @property
     def _coded(self) -> list[tuple[int, CategoricalVariable | Lookup]]:
         """Each field that a code determines, with the index of that code."""
-        return [*enumerate(self.categoricals), *((own.determinant, own) for own in self.lookups)]
+        return [*enumerate(self.categoricals), *((variable.determinant, variable) for variable in self.lookups)]
 
     def _types(self, rows: Rows, variable: int) -> np.ndarray:
         j = self.type_indices.get(variable)

@@ -25,7 +25,7 @@ def find_lookups(
     """
     modelled: list[CategoricalVariable] = []
     lookups: dict[int, Lookup] = {}
-    for variable in sorted(variables, key=lambda own: (-len(own.values), own.field != target)):
+    for variable in sorted(variables, key=lambda other: (-len(other.values), other.field != target)):
         if variable.field in lookups:
             continue
         modelled.append(variable)
@@ -33,7 +33,7 @@ def find_lookups(
         if len(rows) < max(MIN_ROWS_PER_CATEGORY * size, len(cells) // 2):
             continue
         codes = variable.encode(cells)[rows]
-        for field in sorted(set(range(cells.shape[1])) - {target, *lookups, *(own.field for own in modelled)}):
+        for field in sorted(set(range(cells.shape[1])) - {target, *lookups, *(other.field for other in modelled)}):
             # Nearly every pair fails within a few rows, which keeps wide tables quick.
             if _lookup_table(codes[:_SCREENING_ROWS], cells[rows[:_SCREENING_ROWS], field], size) is None:
                 continue
@@ -62,8 +62,8 @@ def replace_rare(
         rows = rare[:, variable.field]
         if rows.any():
             counts = np.bincount(codes[~rows, j], minlength=len(variable.values)) + 1e-9
-            own = [lookup for lookup in lookups if lookup.determinant == j]
-            codes[rows, j] = draw_consistent(counts, own, cells[rows], ~rare[rows], rng)
+            dependents = [lookup for lookup in lookups if lookup.determinant == j]
+            codes[rows, j] = draw_consistent(counts, dependents, cells[rows], ~rare[rows], rng)
 
 
 def draw_consistent(

@@ -73,12 +73,12 @@ def encode(
     chosen = rng.permutation(len(frame))[: training_rows(*frame.shape)]
     cells, entities = np.asfortranarray(codec.encode(frame.iloc[chosen])), entity_codes(frame, schema)[chosen]
     field = None if target is None else codec.field_of(target)
-    is_categorical = np.array([own.cardinality > 0 for own in codec.fields])
+    is_categorical = np.array([codec_field.cardinality > 0 for codec_field in codec.fields])
     space, winsorized = _fit_space(cells, entities, is_categorical, field, settings, rng)
     ranks, codes = space.rank_intervals(winsorized), space.codes(cells)
     replace_rare(codes, cells, np.isnan(cells) & is_categorical, space.categoricals, space.lookups, rng)
-    counts = [np.bincount(own, minlength=size) for own, size in zip(codes.T, space.cardinalities, strict=True)]
-    marginals = [np.maximum(own, 1e-3) / np.maximum(own, 1e-3).sum() for own in counts]
+    counts = [np.bincount(column, minlength=size) for column, size in zip(codes.T, space.cardinalities, strict=True)]
+    marginals = [np.maximum(count, 1e-3) / np.maximum(count, 1e-3).sum() for count in counts]
     class_column, missing = space.index_of(field) if settings.per_class else None, np.isnan(ranks[0])
     head = cells[: min(_MAX_CELL_ROWS, _MAX_CELLS // cells.shape[1])].copy(order="F")
     training = TrainingSet(
@@ -139,7 +139,7 @@ def _fit_space(
         if settings.structure
         else (categoricals, [])
     )
-    taken = {own.field for own in categoricals} | {own.field for own in lookups}
+    taken = {variable.field for variable in categoricals} | {variable.field for variable in lookups}
     fields = [field for field in range(cells.shape[1]) if field not in taken]
     sample, winsorized, numerics = slice(_ROWS_FOR_TYPES), cells.copy("F"), []
     for i, field in enumerate(fields):

@@ -59,9 +59,13 @@ class NumericVariable:
         """The values of these scores and type codes. `cells` holds the earlier fields, which a value may equal."""
         values = np.empty(len(scores))
         lowest, highest = self.quantiles.values[[0, -1]]
-        for code, (value_type, own) in enumerate(zip(self.types, self.maps, strict=True)):
+        for code, (value_type, quantile_map) in enumerate(zip(self.types, self.maps, strict=True)):
             rows = codes == code
-            values[rows] = own.value_at(scores[rows], clip) if own else self.quantiles.value_at(ndtr(scores[rows]))
+            values[rows] = (
+                quantile_map.value_at(scores[rows], clip)
+                if quantile_map
+                else self.quantiles.value_at(ndtr(scores[rows]))
+            )
             if value_type.kind == "multiple":
                 rows &= ~value_type.matches(values, cells)  # A common value that is nearly a multiple stays as it is.
                 values[rows] = np.round(values[rows] / value_type.value) * value_type.value
@@ -76,8 +80,10 @@ class NumericVariable:
         """The variable with each map refitted, so that these sampled scores decode to the true marginal."""
         counts = np.bincount(codes, minlength=len(self.maps))
         maps = [
-            QuantileMap.fit(own.quantiles, scores[codes == code]) if own and count >= _MIN_CALIBRATION_ROWS else own
-            for code, (own, count) in enumerate(zip(self.maps, counts, strict=True))
+            QuantileMap.fit(quantile_map.quantiles, scores[codes == code])
+            if quantile_map and count >= _MIN_CALIBRATION_ROWS
+            else quantile_map
+            for code, (quantile_map, count) in enumerate(zip(self.maps, counts, strict=True))
         ]
         return replace(self, maps=maps)
 
@@ -116,17 +122,17 @@ def fit_numeric(
 ) -> NumericVariable:
     """Fit a field's quantiles to its `winsorized` values, as a whole and for each value type."""
     present = ~np.isnan(winsorized)
-    has_point_mass = any(own.kind == "point_mass" for own in types)
+    has_point_mass = any(value_type.kind == "point_mass" for value_type in types)
     quantiles = fit_quantiles(
         winsorized[present], entities[present], min_count, MAX_POINT_MASS_RANKS if has_point_mass else 1.0
     )
     codes = type_codes(types, cells[:, field], cells)
     scores = dequantize(quantiles.ranks_of(np.nan_to_num(winsorized)), rng)
     maps: list[QuantileMap | None] = [None] * len(types)
-    for code, own in enumerate(types):
+    for code, value_type in enumerate(types):
         rows = codes == code
         # The values of a type that few entities have cannot be told from theirs, so the whole field's stand in.
-        if own.kind in ("multiple", "continuous") and len(np.unique(entities[rows])) >= min_count:
+        if value_type.kind in ("multiple", "continuous") and len(np.unique(entities[rows])) >= min_count:
             values = winsorize(cells[rows, field], entities[rows], min_count)
             maps[code] = QuantileMap.fit(fit_quantiles(values, entities[rows], min_count), scores[rows])
     return NumericVariable(field, quantiles, 0.5 / int(present.sum()), types, maps)

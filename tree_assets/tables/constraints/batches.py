@@ -29,7 +29,7 @@ def validate_batches(
     broken, emptied = Counter[str](), Counter[str]()
     masks, words, start = [], dict[str, str | None](), 0
     for batch in batches:
-        violations = [own for own in find_violations(batch, schema) if own.rule not in unique]
+        violations = [violation for violation in find_violations(batch, schema) if violation.rule not in unique]
         masks.append(valid_rows(violations, len(batch)))
         for violation in violations:
             broken[violation.rule] += len(violation.rows)
@@ -41,13 +41,15 @@ def validate_batches(
             hashes[text].append(rule.hashes(batch))
         start += len(batch)
     valid = np.concatenate(masks)
-    reasons = [own.describe(cells, start, broken[rule]) for rule, (own, cells, start) in first.items()]
+    reasons = [violation.describe(cells, start, broken[rule]) for rule, (violation, cells, start) in first.items()]
     for text in unique:
         if len(rows := _repeating_rows(np.concatenate(hashes.pop(text)))):
             valid[rows] = False
             reasons.append(f"`{text}` fails in {counted_rows(len(rows))} (row {rows[0] + 1} repeats an earlier one)")
     notes = [
-        describe_empty_cells(own, emptied[own.name], words[own.name]) for own in schema.measured if own.name in words
+        describe_empty_cells(column, emptied[column.name], words[column.name])
+        for column in schema.measured
+        if column.name in words
     ]
     return valid, notes + dropped_notes(valid, reasons, max_bad_rows)
 

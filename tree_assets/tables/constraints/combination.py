@@ -75,8 +75,8 @@ class UniqueSet:
         hashes, has_gap = np.zeros(len(frame), np.uint64), np.zeros(len(frame), bool)
         for column in self.columns:
             cells = column.to_numbers(frame[column.name]) if isinstance(column, Measured) else frame[column.name]
-            own = row_hashes(cells[:, None]) if isinstance(cells, np.ndarray) else text_hashes(cells)
-            hashes, has_gap = pd.util.hash_array(hashes + own), has_gap | np.asarray(pd.isna(cells))
+            column_hashes = row_hashes(cells[:, None]) if isinstance(cells, np.ndarray) else text_hashes(cells)
+            hashes, has_gap = pd.util.hash_array(hashes + column_hashes), has_gap | np.asarray(pd.isna(cells))
         return np.where(has_gap, np.nan, (hashes >> np.uint64(2)).view(float))
 
     def broken(self, frame: pd.DataFrame) -> np.ndarray:

@@ -43,12 +43,12 @@ def suggest_limits(frame: pd.DataFrame, schema: Schema) -> dict[str, dict[str, A
     frame, limits = named(frame), {}
     for column in schema.kept:
         series = frame[column.name]
-        own = {
+        observed = {
             "min": 0 if isinstance(column, Number) and np.fmin.reduce(column.to_numbers(series)) >= 0 else None,
             "nullable": None if column.nullable else False,
             "unique": True
             if isinstance(column, Invented) and column.kind in ("id", "email") and series.is_unique
             else None,
         }
-        limits[column.name] = {option: value for option, value in own.items() if value is not None}
-    return {name: own for name, own in limits.items() if own}
+        limits[column.name] = {option: value for option, value in observed.items() if value is not None}
+    return {name: observed for name, observed in limits.items() if observed}

@@ -39,8 +39,8 @@ def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> 
     _refuse_too_few(len(frame))
     violations = find_violations(frame, schema)
     valid = valid_rows(violations, len(frame))
-    dropped = dropped_notes(valid, [own.describe(frame) for own in violations[:_RULES_SHOWN]], max_bad_rows)
-    notes += [describe_empty_cells(*own) for own in cells_taken_as_empty(frame, schema, valid)]
+    dropped = dropped_notes(valid, [violation.describe(frame) for violation in violations[:_RULES_SHOWN]], max_bad_rows)
+    notes += [describe_empty_cells(*emptied) for emptied in cells_taken_as_empty(frame, schema, valid)]
     notes += [*_idle_rules(frame, schema), *flattened_notes(frame, schema), *dropped]
     if dropped:
         notes += _lost_classes(frame, schema, valid)[:_RULES_SHOWN]
@@ -136,7 +136,9 @@ def _lost_classes(frame: pd.DataFrame, schema: Schema, kept: np.ndarray) -> list
     for column in schema.modelled:
         codes, texts = factorized(frame[column.name])
         if len(texts) <= _MAX_CLASSES:
-            rows, lost = (np.bincount(codes[own & (codes >= 0)], minlength=len(texts)) for own in (kept | ~kept, ~kept))
+            rows, lost = (
+                np.bincount(codes[mask & (codes >= 0)], minlength=len(texts)) for mask in (kept | ~kept, ~kept)
+            )
             for code in np.flatnonzero((lost / rows > max(0.5, 2 * np.mean(~kept))) & (lost > 1)):
                 text = (
                     f"That drops {lost[code]:,} of the {rows[code]:,} rows in which {column.name!r} is {texts[code]!r}."

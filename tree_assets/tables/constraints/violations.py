@@ -35,7 +35,8 @@ class Violation:
         """Name the rule, and quote the first rows that break it. A batch has a `start`, and its table a `count`."""
         cells = frame[self.columns].iloc[self.rows[:_SHOWN]].astype(object).to_numpy()
         shown = (
-            f"row {start + row + 1}: {', '.join(map(_shown, own))}" for row, own in zip(self.rows, cells, strict=False)
+            f"row {start + row + 1}: {', '.join(map(_shown, row_cells))}"
+            for row, row_cells in zip(self.rows, cells, strict=False)
         )
         return f"`{self.rule}` fails in {counted_rows(count or len(self.rows))} ({'; '.join(shown)})"
 

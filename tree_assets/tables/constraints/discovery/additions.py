@@ -32,7 +32,10 @@ class Additions:
     plan: Plan
 
     def __iter__(self) -> Iterator[Constraint]:
-        plan, related = self.plan, [set(own.names) for own in self.plan.ordered() if own.is_invariant]
+        plan, related = (
+            self.plan,
+            [set(constraint.names) for constraint in self.plan.ordered() if constraint.is_invariant],
+        )
         for found in coordinates(self.evidence):
             yield from () if any(map(plan.changing, found[0].names)) else found
         yield from self._cycles()
@@ -48,11 +51,13 @@ class Additions:
     def _cycles(self) -> Iterator[Cycle]:
         """Yield the cycles of the columns that are drawn, or are computed so loosely that a period is lost in it."""
         full, plan = self.evidence.full, self.plan
-        used = " ".join(own.text for own in plan.ordered())
-        found = [own for date in self.survey.dates for own in calendars.calendar_cycles(full, date, used)]
+        used = " ".join(constraint.text for constraint in plan.ordered())
+        found = [pair for date in self.survey.dates for pair in calendars.calendar_cycles(full, date, used)]
         for cycle, period in [*found, *calendars.digit_cycles(full, self.survey.clocks)]:
-            relations = [own for own in plan.changing(cycle.target) if not isinstance(own, Cycle)]
-            is_loose = all(self._spread(own) > 2 * period and calendars.is_uneven(full, cycle) for own in relations)
+            relations = [relation for relation in plan.changing(cycle.target) if not isinstance(relation, Cycle)]
+            is_loose = all(
+                self._spread(relation) > 2 * period and calendars.is_uneven(full, cycle) for relation in relations
+            )
             if is_loose and plan.allows(cycle.target, cycle.names) and not full.columns[cycle.target].declared.unique:
                 yield cycle
 
@@ -70,15 +75,17 @@ class Additions:
         """Yield the ties that a repair to one of their columns would break."""
         columns, plan = self.evidence.full.columns, self.plan
         for pair in self.survey.ties:
-            repairs = [own for name in pair for own in plan.changing(name)]
+            repairs = [repair for name in pair for repair in plan.changing(name)]
             followers = sorted(
                 (name for name in pair[::-1] if plan.is_free(name, pair)), key=lambda name: len(plan.changing(name))
             )
-            if repairs and followers and not any(set(pair) == set(own.names) for own in repairs):
+            if repairs and followers and not any(set(pair) == set(repair.names) for repair in repairs):
                 yield Tie(follower=columns[followers[0]], leader=columns[pair[followers[0] == pair[0]]])
 
     def _bounds(self, related: list[set[str]]) -> Iterator[Inequality]:
-        found = [own for own in pairs.bounds(self.evidence) if not any(names >= set(own[:2]) for names in related)]
+        found = [
+            bound for bound in pairs.bounds(self.evidence) if not any(names >= set(bound[:2]) for names in related)
+        ]
         for low, high, is_strict in found[:_MAX_BOUNDS]:
             sign = "<" if is_strict and self.evidence.full.cardinality[low] <= FEW_VALUES else "<="
             yield self._bound(self.evidence.full.rule(Name(low), sign, Name(high)))
@@ -90,7 +97,7 @@ class Additions:
 
     def _implications(self, related: list[set[str]]) -> Iterator[Implication]:
         """Yield the conditional rules that say more than the relations do."""
-        plan, known, kept = self.plan, {own.text for own in self.plan.ordered()}, []
+        plan, known, kept = self.plan, {constraint.text for constraint in self.plan.ordered()}, []
         for rule in implications(self.evidence, self.frame):
             name = rule.consequence.columns[0].name
             is_value = not isinstance(rule.consequence, Match) or rule.consequence.category is not None

@@ -87,7 +87,7 @@ def _model_bits(sample: Sample, equation: Equation) -> float:
     """Estimate what the model would save without the equation, by the mutual information of a Gaussian copula."""
     # Numeric keys count only if they are all that the equation has. A look-up by them is then a regression on them.
     columns = equation.rule.columns if len(equation.rule.columns) > 1 else equation.columns
-    names = [own.name for own in columns if isinstance(own, Measured) and own.name != equation.target]
+    names = [column.name for column in columns if isinstance(column, Measured) and column.name != equation.target]
     scores = np.array([sample.normal_scores(name) for name in (*names, equation.target)])
     scores = scores[:, ~np.isnan(scores).any(axis=0)]
     inputs, outcome = np.vstack([np.ones(scores.shape[1]), scores[:-1]]).T, scores[-1]
@@ -99,7 +99,7 @@ def _forms(equation: Equation, evidence: Evidence) -> Iterator[tuple[float, Equa
     """Yield the equation as exact, or else as partial and as approximate, each with the bits that it saves."""
     test, name = evidence.test, equation.target
     errors, steps = equation.errors(test.values)
-    present = ~np.isnan(sum(test.values[own] for own in equation.names))
+    present = ~np.isnan(sum(test.values[operand] for operand in equation.names))
     applies = np.isfinite(errors) & np.isfinite(steps) & present
     if applies.sum() < MIN_SUPPORT or not test.is_shared(applies):
         return
@@ -110,7 +110,9 @@ def _forms(equation: Equation, evidence: Evidence) -> Iterator[tuple[float, Equa
     steps, alone = steps * units / digits, code_length(cells[present], units[present])
     table = _ENTRY_BITS * len(equation.offsets.entries) * len(test) / len(evidence.full) if equation.offsets else 0
     # Among equals, the shortest formula wins, with its target on the left.
-    wording = (len(equation.text) - sum(len(str(Name(own))) for own in equation.names)) / 4 + bool(equation.movable[0])
+    wording = (len(equation.text) - sum(len(str(Name(operand))) for operand in equation.names)) / 4 + bool(
+        equation.movable[0]
+    )
 
     def gain(rows: np.ndarray, handicap: float) -> float:
         others, residual_bits = present & ~rows, code_length(errors[rows], steps[rows])

@@ -137,7 +137,7 @@ def _shortlists(design: Design, terms: list[Term]) -> Iterator[tuple[int, list[i
 
 def _polynomials(sample: Sample, name: str, predictors: list[str]) -> Iterator[Comparison]:
     """Look for an exact sum of products and ratios, such as `price * quantity * (1 - discount) + shipping`."""
-    factors: list[Expression] = [Name(own) for own in predictors if isinstance(sample.columns[own], Number)]
+    factors: list[Expression] = [Name(other) for other in predictors if isinstance(sample.columns[other], Number)]
     products = [*combinations_with_replacement(factors, 2), *combinations(factors, 3)]
     expressions = [*factors, *(a / b for a, b in permutations(factors, 2)), *(reduce(mul, parts) for parts in products)]
     values = {expression: sample.evaluate(expression) for expression in [*expressions, Name(name)]}
@@ -153,7 +153,7 @@ def _formulas(sample: Sample, outcome: Term, inputs: list[Term], coefficients: n
     terms = [(term, coefficient) for term, coefficient in zip(inputs, coefficients, strict=True) if coefficient]
     clocks = [coefficient for term, coefficient in terms if term.is_clock]
     # Clock times wrap round at midnight, so only whole multiples of them can be added.
-    if not terms or not np.isfinite(coefficients).all() or any(abs(own) != 1 for own in clocks):
+    if not terms or not np.isfinite(coefficients).all() or any(abs(multiple) != 1 for multiple in clocks):
         return
     if outcome.factor and all(term.factor and abs(power) in (1, 2, 3) for term, power in terms):
         above, below = (

@@ -136,5 +136,7 @@ def _threshold(sample: Sample, column: Measured, outside: float, inside: float, 
     low, high = sorted((outside, inside))
     step = min(float(precision(column, np.array(high))), high - low)
     numbers = roundest(min(low + step, high), high, outside), roundest(low, max(high - step, low), outside)
-    rules = [sample.rule(Name(column.name), sign, constant(own)) for sign, own in zip(signs, numbers, strict=True)]
+    rules = [
+        sample.rule(Name(column.name), sign, constant(number)) for sign, number in zip(signs, numbers, strict=True)
+    ]
     return max(rules, key=lambda rule: rule.is_true(sample.values).sum())

@@ -61,7 +61,11 @@ def fit_constraints(frame: pd.DataFrame, schema: Schema, min_count: int) -> list
 
 def find_invariants(frame: pd.DataFrame, schema: Schema, min_count: int) -> list[Invariant]:
     """List what nearly all the rows obey, and nobody declared or ignored."""
-    found = [own for own in fit_constraints(frame, schema, min_count) if own.is_invariant and not own.declared]
+    found = [
+        constraint
+        for constraint in fit_constraints(frame, schema, min_count)
+        if constraint.is_invariant and not constraint.declared
+    ]
     pair = None if schema.unique_sets else unique_pair(named(frame), schema)
     return [*found, pair] if pair else [*found]
 

@@ -22,9 +22,9 @@ def unique_pair(frame: pd.DataFrame, schema: Schema) -> UniqueSet | None:
     # A trait and a time are unique together only because a subject is, and the copy has new subjects.
     columns = [column for column in columns if not any(column.name in key for key in schema.match_keys)]
     numbers = {c.name: c.to_numbers(frame[c.name].head(_MAX_ROWS)) for c in columns[: 4 * _MAX_COLUMNS]}
-    codes = {name: pd.factorize(own)[0] for name, own in numbers.items() if not np.isnan(own).any()}
+    codes = {name: pd.factorize(cells)[0] for name, cells in numbers.items() if not np.isnan(cells).any()}
     rows = min(len(frame), _MAX_ROWS)
-    sizes = {name: own.max() + 1 for name, own in codes.items() if 1 < own.max() + 1 < 0.9 * rows}
+    sizes = {name: cells.max() + 1 for name, cells in codes.items() if 1 < cells.max() + 1 < 0.9 * rows}
     rng, best, most = np.random.default_rng(0), None, max(2 * _MIN_EXPECTED, _MIN_RATE * rows)
     for pair in combinations(sorted(sizes, key=lambda name: -sizes[name])[:_MAX_COLUMNS], 2):
         first, second = codes[pair[0]] * sizes[pair[1]], codes[pair[1]]

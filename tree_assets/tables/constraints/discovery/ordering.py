@@ -95,7 +95,10 @@ class Plan:
 
     def computes(self, name: str) -> bool:
         """Tell whether an exact relation gives this column its value."""
-        return any(own.is_invariant and own.kind in ("equation", "dependency") for own in self.changing(name))
+        return any(
+            constraint.is_invariant and constraint.kind in ("equation", "dependency")
+            for constraint in self.changing(name)
+        )
 
     def is_free(self, target: str, names: Iterable[str]) -> bool:
         """Tell whether `target` can be adjusted to the other `names`, with no cycle and no exact relation broken."""
@@ -115,4 +118,6 @@ class Plan:
         """List the constraints so that each column is final before it is read. Those with no target come first."""
         graph = {name: sorted(parents) for name, parents in self._parents.items()}
         ranks = {name: rank for rank, name in enumerate(TopologicalSorter(graph).static_order())}
-        return sorted(self._constraints, key=lambda own: ranks.get(own.target, -1) if own.target else -2)
+        return sorted(
+            self._constraints, key=lambda constraint: ranks.get(constraint.target, -1) if constraint.target else -2
+        )

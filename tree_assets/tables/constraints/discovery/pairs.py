@@ -20,7 +20,7 @@ def bounds(evidence: Evidence) -> Iterator[tuple[str, str, bool]]:
     A bound that follows from two others is left out.
     """
     for columns in _comparable(evidence.search):
-        (search, chance), (test, _) = (_violations(own, columns) for own in (evidence.search, evidence.test))
+        (search, chance), (test, _) = (_violations(half, columns) for half in (evidence.search, evidence.test))
         table = _matrix(evidence.search, columns)
         ties, overlap = _counts(table, np.equal), _overlap(table)
         holds = np.maximum(search, test) <= np.minimum(_DIRTY * chance, 0.005 * len(evidence.search))

@@ -29,7 +29,7 @@ def coordinates(evidence: Evidence) -> Iterator[tuple[Places, Offset, Offset]]:
     pairs = sorted(pairwise(degrees), key=lambda pair: -sum(has_word(column.name, _NAMES) for column in pair))
     for pair in pairs[:_MAX_PAIRS]:
         search, test = (
-            own[~np.isnan(sum(own.values[c.name] for c in pair))] for own in (evidence.search, evidence.test)
+            half[~np.isnan(sum(half.values[c.name] for c in pair))] for half in (evidence.search, evidence.test)
         )
         counts = [count for count in _COUNTS if count * MIN_SUPPORT <= min(len(search), len(test))]
         fits = [places for count in counts if (places := _cluster(search, pair, count))]
@@ -49,12 +49,14 @@ def _cluster(sample: Sample, axes: tuple[Number, Number], count: int) -> Places 
         points, kmeans(points, kmeans_plusplus(points, count, random_state=0)[0], thresh=1e-3 * points.std())[0]
     )[0]
     members = [
-        points[groups == own] for own in np.flatnonzero(count_entities(groups, sample.entities) >= sample.min_count)
+        points[groups == group] for group in np.flatnonzero(count_entities(groups, sample.entities) >= sample.min_count)
     ]
-    spreads = np.array([own.std(axis=0) for own in members])
+    spreads = np.array([cluster.std(axis=0) for cluster in members])
     if len(members) < 2 or not (typical := np.median(spreads, axis=0)).all():
         return None
-    return Places(axes=[*axes], centres=np.array([own.mean(axis=0) for own in members]), spreads=spreads + typical / 4)
+    return Places(
+        axes=[*axes], centres=np.array([cluster.mean(axis=0) for cluster in members]), spreads=spreads + typical / 4
+    )
 
 
 def _gain(places: Places, test: Sample) -> float:

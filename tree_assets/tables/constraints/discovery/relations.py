@@ -21,10 +21,10 @@ def relations(
     evidence: Evidence, survey: Survey, declared: list[Candidate], is_ignored: Callable[[Iterable[str]], bool]
 ) -> list[Constraint]:
     """Choose the relations that shorten the table's description beside the `declared` ones, which are listed too."""
-    proposed = [_charged(own, survey, evidence.test) for own in _proposals(evidence, survey)]
-    proposed = [own for own in proposed if own.options and not is_ignored(own.names)]
-    chosen = [own for own in select(declared, proposed, evidence.test) if not _is_tie(own, survey)]
-    return [_limited(own, evidence.full) if isinstance(own, Equation) else own for own in chosen]
+    proposed = [_charged(candidate, survey, evidence.test) for candidate in _proposals(evidence, survey)]
+    proposed = [candidate for candidate in proposed if candidate.options and not is_ignored(candidate.names)]
+    chosen = [relation for relation in select(declared, proposed, evidence.test) if not _is_tie(relation, survey)]
+    return [_limited(relation, evidence.full) if isinstance(relation, Equation) else relation for relation in chosen]
 
 
 def _proposals(evidence: Evidence, survey: Survey) -> Iterator[Candidate]:
@@ -51,7 +51,9 @@ def _charged(candidate: Candidate, survey: Survey, test: Sample) -> Candidate:
         name: (gain - _TIE_BITS * len(test) * (name in tied and not constraint.is_invariant), constraint)
         for name, (gain, constraint) in candidate.options.items()
     }
-    return Candidate(candidate.names, {name: own for name, own in options.items() if is_worthwhile(own[0], test)})
+    return Candidate(
+        candidate.names, {name: option for name, option in options.items() if is_worthwhile(option[0], test)}
+    )
 
 
 def _is_tie(relation: Constraint, survey: Survey) -> bool:

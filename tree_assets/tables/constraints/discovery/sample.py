@@ -161,6 +161,6 @@ def roundest(low: float, high: float, near: float | None = None) -> float:
     near, size = (low + high) / 2 if near is None else near, np.floor(np.log10(max(abs(low), abs(high))))
     for unit in 10.0 ** np.arange(size, size - 15, -1):
         multiples = (float(f"{(np.round(near / unit) + step) * unit:.15g}") for step in (0, -1, 1))
-        if within := [own for own in multiples if low <= own <= high]:
+        if within := [multiple for multiple in multiples if low <= multiple <= high]:
             return within[0]
     return float(near)

@@ -66,7 +66,7 @@ class UniqueSetConstraint:
             )
         complete = ~np.isnan(cells).any(axis=1)
         frame, cells, entities = frame[complete], cells[complete], entities[complete]
-        *others, last = np.argsort([len(pd.unique(own)) for own in cells.T], kind="stable")
+        *others, last = np.argsort([len(pd.unique(column)) for column in cells.T], kind="stable")
         name, indices = list(fields)[last], list(fields.values())
         column = next(column for column in rule.columns if column.name == name)
         groups = Tuples.fit(cells[:, others], entities, min_count) if others and not keys else None
