@@ -10,14 +10,14 @@ from unittest.mock import patch
 import numpy as np
 
 from tree_assets.diffusion import assembly
-from tree_assets.diffusion.encoding import codec, lookups, quantiles, training_set, value_types, variables
+from tree_assets.diffusion.encoding import codec, lookups, quantiles, training_set, value_types
 from tree_assets.diffusion.encoding.latent import LatentSpace
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.prior import fit, selection
 from tree_assets.diffusion.refine import conditionals, contrasts, discriminator, gibbs, linear, raking
 from tree_assets.diffusion.trees import training
 from tree_assets.tables.constraints.discovery import (
-    additions,
+    adjustments,
     calendars,
     formulas,
     groups,
@@ -59,7 +59,6 @@ def _without_second_target_draw(model: Model, **changes: Any) -> Model:
 
 ABLATIONS = {
     "more than one component": _set("prior", fit, MAX_COMPONENTS=1),
-    "averaging the folds' mixtures": _set("prior", fit, average=lambda mixtures: mixtures[0]),
     "sparse covariances": _set("prior", selection, _THRESHOLD_GRID=(0.0,) * 4),
     "the penalty for overfitting": _set("prior", selection, GAP_PENALTY=(0.0, 0.0)),
     "the denoisers": _set("denoisers", training, TIMESTEP_COST=np.inf),
@@ -86,11 +85,7 @@ ABLATIONS = {
     "point masses": _set("encoding", value_types, MAX_POINT_MASSES=0),
     "values equal to another column": _set("encoding", value_types, MAX_EQUAL_COLUMNS=0),
     "round multiples": _set("encoding", value_types, MAX_STEPS=0),
-    "the cap on a point mass's ranks": _set("encoding", variables, MAX_POINT_MASS_RANKS=1.0),
     "imputed scores": _set("encoding", training_set, impute_scores=lambda rows, *_: rows.numbers),
-    "smoothing counts on a grid": _set(
-        "encoding", quantiles, _is_ordinary=lambda values, _: np.zeros(len(values), bool)
-    ),
     "gaps between modes": _set("encoding", quantiles, _MIN_VALUES_FOR_GAP=np.inf),
     "all inferred constraints": _set("codec", infer, MIN_SUPPORT=np.inf),
     "formulas by regression": _finds_nothing(formulas, "regression_formulas"),
@@ -104,7 +99,7 @@ ABLATIONS = {
     "values that a category forces": _finds_nothing(implications, "_by_atoms"),
     "values that a threshold forces": _finds_nothing(implications, "_by_ranges"),
     "ranges by group": _finds_nothing(codec, "find_ranges"),
-    "places": _finds_nothing(additions, "coordinates"),
+    "places": _finds_nothing(adjustments, "coordinates"),
     "unique pairs": _finds_nothing(codec, "_inferred_unique_sets"),
     "formulas of dates": _finds_nothing(calendars, "calendar_formulas"),
     "dates split over columns": _finds_nothing(calendars, "split_dates"),

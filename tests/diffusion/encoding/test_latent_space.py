@@ -84,9 +84,3 @@ def test_a_huge_value_leaves_the_rest_of_its_column_alone(odd):
     values = np.r_[4915112345678, rng.integers(18, 90, 1999)] if odd else np.round(10 ** rng.uniform(0, 12, 2000))
     copy = copy_of(pd.DataFrame({"x": values}), 4000)["x"]
     assert ks_2samp(copy, values).statistic < 0.04 and copy.min() > 0 and copy.max() < 1.1e12
-
-
-def test_chance_ties_on_a_grid_do_not_become_spikes():
-    salaries = 20_000 + 500 * np.random.default_rng(0).integers(0, 110, 700)
-    copy = copy_of(pd.DataFrame({"salary": salaries}), 20_000)["salary"]
-    assert (copy % 500 == 0).all() and copy.value_counts(normalize=True).nlargest(5).mean() < 1.7 / 110

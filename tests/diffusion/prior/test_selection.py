@@ -8,7 +8,7 @@ from tree_assets.core.workers import Threads
 from tree_assets.diffusion import steps
 from tree_assets.diffusion.options import SynthesizerOptions
 from tree_assets.diffusion.prior.em import sparse_covariance
-from tree_assets.diffusion.prior.fit import FOLDS
+from tree_assets.diffusion.prior.mixture import LogJoint
 from tree_assets.tables.schema import infer_schema
 
 
@@ -22,7 +22,7 @@ def test_noise_gets_few_components_and_clusters_get_many():
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(2000, 3))
     clusters = noise + rng.normal(0, 15, (12, 3))[rng.integers(0, 12, 2000)]
-    few, many = (len(prior_of(pd.DataFrame(rows))[1]) / FOLDS for rows in (noise, clusters))
+    few, many = (len(prior_of(pd.DataFrame(rows))[1]) for rows in (noise, clusters))
     assert few <= 2 and many >= 12
 
 
@@ -32,7 +32,14 @@ def test_an_unrelated_category_is_the_same_in_every_component():
     frame = pd.DataFrame(rng.normal(size=(2400, 2)) + 4 * label[:, None], columns=["x", "y"])
     training, prior = prior_of(frame.assign(label=label, unrelated=pd.Categorical(rng.integers(0, 60, 2400))))
     unrelated = prior.probabilities[training.space.cardinalities.index(60)]
-    assert len(prior) > FOLDS and np.abs(unrelated - prior.weights @ unrelated).sum(axis=1).max() / 2 < 0.03
+    assert len(prior) > 1 and np.abs(unrelated - prior.weights @ unrelated).sum(axis=1).max() / 2 < 0.03
+
+
+def test_the_prior_of_a_wide_table_does_not_tell_its_rows_from_others():
+    rows = np.random.default_rng(0).normal(size=(200, 40))
+    training, prior = prior_of(pd.DataFrame(rows[:100]))
+    seen, unseen = LogJoint.of(prior).log_likelihood(training.space.encode(rows)).reshape(2, 100)
+    assert (seen[:, None] > unseen).mean() < 0.75
 
 
 def test_a_sparse_covariance_keeps_real_dependence_and_drops_chance():

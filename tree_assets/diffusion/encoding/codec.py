@@ -14,8 +14,8 @@ from tree_assets.diffusion.encoding.fields import CategoricalField, ColumnField,
 from tree_assets.diffusion.encoding.ranges import find_ranges, grouping_keys
 from tree_assets.tables.constraints.combination import UniqueSet
 from tree_assets.tables.constraints.discovery.infer import Invariant, fit_constraints
-from tree_assets.tables.constraints.discovery.keys import unique_pair
-from tree_assets.tables.constraints.discovery.ordering import Plan
+from tree_assets.tables.constraints.discovery.ordering import RepairGraph
+from tree_assets.tables.constraints.discovery.pairs import unique_pair
 from tree_assets.tables.constraints.discovery.sample import Evidence
 from tree_assets.tables.constraints.enforcement.combination import CombinationConstraint
 from tree_assets.tables.constraints.enforcement.lookup import Range
@@ -66,7 +66,7 @@ class Codec:
 
     @property
     def invariants(self) -> list[Invariant]:
-        """What nearly all real rows obey, and nobody declared."""
+        """The inferred constraints that nearly all real rows obey."""
         pairs = [unique_set.rule for unique_set in self.unique_sets if not unique_set.declared]
         return [
             *(constraint for constraint in self.constraints if constraint.is_invariant and not constraint.declared),
@@ -75,7 +75,7 @@ class Codec:
 
     @property
     def approximations(self) -> list[str]:
-        """The equations that hold loosely or in some rows only, whose residuals are modelled."""
+        """The texts of the inferred constraints that hold only approximately, or only in some rows."""
         return [
             constraint.text
             for constraint in self.constraints
@@ -125,7 +125,7 @@ class Codec:
         return cells
 
     def encode_values(self, values: Mapping[Any, Any]) -> np.ndarray:
-        """The same for one partial row, as (1, fields)."""
+        """One partial row as cells, (1, fields)."""
         for column, value in values.items():
             if not pd.api.types.is_scalar(value) or pd.isna(value):
                 raise TreeAssetsError(
@@ -140,7 +140,7 @@ class Codec:
         return cells
 
     def unobserved(self, rows: int) -> np.ndarray:
-        """So many rows of cells, all NaN."""
+        """The cells of this many rows, all NaN."""
         return np.full((rows, len(self.fields)), np.nan)
 
     def admitted_by_rule(self, observed: np.ndarray) -> dict[str, np.ndarray]:
@@ -148,7 +148,7 @@ class Codec:
         return self._enforcer.admitted_by_rule(observed)
 
     def admits(self, observed: np.ndarray) -> np.ndarray:
-        """The same for all declared rules together."""
+        """Whether each row's observed cells leave a way to obey all the declared rules."""
         return np.all([np.ones(len(observed), bool), *self.admitted_by_rule(observed).values()], axis=0)
 
     def refuse_repeats(self, observed: np.ndarray) -> None:
@@ -163,7 +163,7 @@ class Codec:
             unique_set.refuse_repeats(observed)
 
     def with_unique_values(self, observed: np.ndarray, first_row: int, total_rows: int, seed: int) -> np.ndarray:
-        """Deal each row its own value of every unique number or date, or tuple of columns, that is not observed."""
+        """Give each row a distinct value of every unique number or date, or tuple of columns, that is not observed."""
         cells, rows = observed.copy(), first_row + np.arange(len(observed))
         # Columns that rules compare are dealt in one order, which keeps the order between them.
         compared = {
@@ -173,7 +173,7 @@ class Codec:
             values = unique.numbers(rows, total_rows, seed, "" if unique.field in compared else unique.column.name)
             np.copyto(cells[:, unique.field], values, where=np.isnan(cells[:, unique.field]))
         for unique_set in self.unique_sets:
-            unique_set.deal(cells, rows, total_rows, seed)
+            unique_set.assign(cells, rows, total_rows, seed)
         return cells
 
     def holds(self, cells: np.ndarray) -> np.ndarray:
@@ -238,8 +238,8 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
             combinations.append(
                 CombinationConstraint.fit(combination.text, members, cells[~rare], entities[~rare], min_category_count)
             )
-    plan = Plan(fit_constraints(frame, schema, min_category_count))
-    constraints = _with_ranges(plan, frame, schema, min_category_count)
+    graph = RepairGraph(fit_constraints(frame, schema, min_category_count))
+    constraints = _with_ranges(graph, frame, schema, min_category_count)
     auxiliary = {
         constraint.text: Field(column=constraint.text, cardinality=constraint.cardinality)
         for constraint in constraints
@@ -264,23 +264,23 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
     return Codec(schema, fields, list(auxiliary.values()), combinations, constraints, uniques, unique_sets)
 
 
-def _with_ranges(plan: Plan, frame: pd.DataFrame, schema: Schema, min_count: int) -> list[Constraint]:
+def _with_ranges(graph: RepairGraph, frame: pd.DataFrame, schema: Schema, min_count: int) -> list[Constraint]:
     """Add the range of each number whose scale depends on another column, unless either is computed from the other."""
     columns = [column for column in schema.kept if not isinstance(column, Invented)]
     sample = Evidence.of(frame, schema, columns, min_count).full
     keys = grouping_keys(sample.values)
     for column in schema.measured:
-        if column.declared.unique or plan.computes(name := column.name):
+        if column.declared.unique or graph.computes(name := column.name):
             continue
-        usable = [key for key in keys if key != name and (plan.allows(name, [key]) or not plan.computes(key))]
+        usable = [key for key in keys if key != name and (graph.allows(name, [key]) or not graph.computes(key))]
         found = find_ranges(column, sample.values[name], {key: keys[key] for key in usable}, sample.entities, min_count)
         if found and not schema.is_ignored([name, found[0]]):
-            plan.add(Range(column=column, key=sample.columns[found[0]], ranges=found[1]))
-    return plan.ordered()
+            graph.add(Range(column=column, key=sample.columns[found[0]], ranges=found[1]))
+    return graph.ordered()
 
 
 def _without_scarce_numbers(frame: pd.DataFrame, schema: Schema, entities: np.ndarray, min_count: int) -> pd.DataFrame:
-    """Empty each number or date that too few entities have at all, since any summary of it would be theirs."""
+    """Empty each number or date that too few entities have at all, since any summary would reveal their values."""
     ruled = {name for rule in schema.rules for name in rule.names}
     filled = {column.name: frame[column.name].notna().to_numpy() for column in schema.measured if column.nullable}
     scarce = [
@@ -292,7 +292,7 @@ def _without_scarce_numbers(frame: pd.DataFrame, schema: Schema, entities: np.nd
 
 
 def _inferred_unique_sets(frame: pd.DataFrame, schema: Schema, constraints: list[Constraint]) -> list[UniqueSet]:
-    """A pair of columns that is unique, unless dealing it would fix a column that something else decides."""
+    """A pair of columns that is unique, unless a rule or a formula already decides one of them."""
     pair, ruled = unique_pair(frame, schema), {name for rule in schema.rules for name in rule.names}
     ruled |= {
         constraint.target

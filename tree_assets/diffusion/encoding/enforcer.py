@@ -113,7 +113,7 @@ class Enforcer:
         return cells, is_valid
 
     def _is_within_limits(self, cells: np.ndarray, is_observed: np.ndarray) -> np.ndarray:
-        """Whether each row keeps to its columns' limits and the combinations, and has no wild number."""
+        """Whether each row keeps to its columns' limits and the combinations, and has no implausible number."""
         is_valid, is_free = np.ones(len(cells), bool), ~is_observed.any(axis=1)
         for index, field in self._numeric_fields:
             is_valid &= is_observed[:, index] | field.source.within_limits(cells[:, index])

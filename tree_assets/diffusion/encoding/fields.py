@@ -17,7 +17,7 @@ from tree_assets.tables.kinds.catalogue import Column, MeasuredColumn
 from tree_assets.tables.kinds.text import RARE, Label
 from tree_assets.tables.limits import MAX_CATEGORIES
 
-_OTHER = "other"  # It stands in where no category is common enough to keep
+_OTHER = "other"  # It stands in where no category is common enough to keep.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,7 +174,7 @@ class CategoricalField(Field):
 
 @dataclass(frozen=True, kw_only=True)
 class MissingnessField(Field):
-    """All that is modelled of an invented column, or a wholly empty one: whether a cell is empty."""
+    """Whether a cell is empty. Nothing else is modelled of an invented column, or of a wholly empty one."""
 
     role: Literal["missingness"] = "missingness"
 

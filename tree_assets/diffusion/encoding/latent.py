@@ -18,7 +18,11 @@ from tree_assets.diffusion.rows import UNOBSERVED, Rows
 
 @dataclass(frozen=True)
 class LatentSpace:
-    """A row's codes are those of `categoricals`, and then the value type of each numeric variable that has several."""
+    """How each field is modelled.
+
+    A latent row has a score for each of `numerics`. Its codes are those of `categoricals`, and then the value type of
+    each numeric variable that has several.
+    """
 
     numerics: list[NumericVariable]
     categoricals: list[CategoricalVariable]
@@ -126,7 +130,7 @@ class LatentSpace:
             return Rows(numbers, np.full((len(observed), len(marginals)), UNOBSERVED, np.int32))
         numbers, codes = dequantize(self.rank_intervals(observed), rng), self.codes(observed)
         for i, j in self.type_indices.items():
-            # Whether a cell equals another is open while that one is.
+            # Whether a cell equals another cell is unknown while that other cell is unobserved.
             is_open = [
                 ~is_observed[:, value_type.other] & (codes[:, j] > code)
                 for code, value_type in enumerate(self.numerics[i].types)

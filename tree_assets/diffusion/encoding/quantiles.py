@@ -1,4 +1,4 @@
-"""A column's quantile function, piecewise linear and flat where a value repeats, and winsorizing its extremes.
+"""A column's quantile function, which is piecewise linear, and the stand-ins for its extreme values.
 
 Neither keeps a value that fewer than `min_count` entities have.
 """
@@ -55,17 +55,14 @@ def value_counts(values: np.ndarray, entities: np.ndarray) -> tuple[np.ndarray, 
     return distinct, rows, count_entities(inverse, entities)
 
 
-def fit_quantiles(values: np.ndarray, entities: np.ndarray, min_count: int, max_fraction: float = 1.0) -> Quantiles:
-    """Place a knot at each common value, and at intervals between. No value takes over `max_fraction` of the ranks.
+def fit_quantiles(values: np.ndarray, entities: np.ndarray, min_count: int) -> Quantiles:
+    """Place a knot at each value that enough entities share, and at intervals between.
 
     `values` must be winsorized, since the lowest and the highest are knots as they are.
     """
     distinct, rows, people = value_counts(values, entities)
-    is_common = (people >= max(min_count, 2)) & (rows >= len(values) // MAX_KNOTS) & ~_is_ordinary(distinct, people)
-    weights = rows.astype(float)
-    if len(distinct) > 1 and max_fraction < 1:
-        weights = np.minimum(weights, np.maximum((len(values) - rows) * max_fraction / (1 - max_fraction), 1))
-    high = np.cumsum(weights) / weights.sum()
+    is_common = (people >= max(min_count, 2)) & (rows >= len(values) // MAX_KNOTS)
+    high = np.cumsum(rows) / len(values)
     low = np.r_[0, high[:-1]]
     is_knot = is_common | _spaced(np.cumsum(people), max(min_count, 2))
     is_knot[[0, -1]] = True
@@ -136,19 +133,6 @@ def _mean_preserving_shifts(ends: np.ndarray, knots: np.ndarray, integrals: np.n
     return np.clip(shifts, -np.r_[0, rises], np.r_[rises, 0])
 
 
-def _is_ordinary(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Which values lie on a well-filled decimal grid, with a small count that is like their neighbours'.
-
-    Rounding brings such values back, so a knot for each would only keep the sampling error of the counts.
-    """
-    if len(distinct) < 5 or not np.isclose(step := np.diff(distinct).min(), max(round(step, 4), 1e-4), atol=0):
-        return np.zeros(len(distinct), bool)
-    spans = (distinct[4:] - distinct[:-4]) / step
-    expected = (counts[:-4] + counts[1:-3] + counts[3:-1] + counts[4:]) / spans
-    is_alike = np.abs(counts[2:-2] - expected) < 4 * np.sqrt(expected + 1)
-    return np.pad((spans < 6.5) & is_alike & (expected < SMOOTHING_ROWS / 2), 2, mode="edge")
-
-
 def _spaced(cumulative: np.ndarray, min_count: int) -> np.ndarray:
     """Which values get a knot, from the running count of entities. Knots are closer in the tails, which curve most."""
     total = int(cumulative[-1])
@@ -159,7 +143,7 @@ def _spaced(cumulative: np.ndarray, min_count: int) -> np.ndarray:
 
 
 def _gaps(distinct: np.ndarray, is_knot: np.ndarray) -> np.ndarray:
-    """Whether the stretch after each value takes up much of the way between two knots, as between two modes."""
+    """Mask the values that are followed by a gap of over a third of the distance between two knots, as a mode is."""
     knots = np.flatnonzero(is_knot)
     steps = np.diff(knots)
     is_wide = np.diff(distinct) > np.repeat(np.diff(distinct[knots]), steps) / 3

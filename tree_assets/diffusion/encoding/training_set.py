@@ -50,7 +50,7 @@ class TrainingSet:
 
     @property
     def entities_per_row(self) -> float:
-        """The groups for each row: what a row is worth as evidence, if those of one group say the same."""
+        """The number of groups over the number of rows: a row's weight if the rows of one group are all alike."""
         return (int(self.groups.max()) + 1) / len(self)
 
     def dequantized(self, rows: np.ndarray | slice, rng: np.random.Generator) -> Rows:
@@ -100,7 +100,7 @@ def encode(
 
 
 def _without_dominance(frame: pd.DataFrame, schema: Schema, min_count: int) -> tuple[pd.DataFrame, Schema]:
-    """Cut a huge entity down to size, in the rows and in how often the invented values repeat."""
+    """Drop the excess rows of an entity that dominates the table, and refit how often invented values repeat."""
     kept = named(representative_rows(frame, schema, min_count))
     if len(kept) == len(frame):
         return frame, schema

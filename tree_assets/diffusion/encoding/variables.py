@@ -10,7 +10,6 @@ from tree_assets.diffusion.encoding.quantiles import Quantiles, fit_quantiles, w
 from tree_assets.diffusion.encoding.value_types import ValueType, type_codes
 
 RANK_MARGIN = 1e-5  # keeps a normal score finite
-MAX_POINT_MASS_RANKS = 0.2  # More would squeeze all other values into one tail.
 _MIN_CALIBRATION_ROWS = 50
 _MIN_TAIL_ROWS = 2
 _SCORE_GRID = np.linspace(-5, 5, 101)
@@ -18,7 +17,7 @@ _SCORE_GRID = np.linspace(-5, 5, 101)
 
 @dataclass(frozen=True)
 class QuantileMap:
-    """From the scores of one value type to its values: the scores' distribution function, then the values' inverse."""
+    """Maps the scores of one value type to its values, by matching their quantiles."""
 
     quantiles: Quantiles
     scores: Array  # increasing
@@ -122,16 +121,13 @@ def fit_numeric(
 ) -> NumericVariable:
     """Fit a field's quantiles to its `winsorized` values, as a whole and for each value type."""
     present = ~np.isnan(winsorized)
-    has_point_mass = any(value_type.kind == "point_mass" for value_type in types)
-    quantiles = fit_quantiles(
-        winsorized[present], entities[present], min_count, MAX_POINT_MASS_RANKS if has_point_mass else 1.0
-    )
+    quantiles = fit_quantiles(winsorized[present], entities[present], min_count)
     codes = type_codes(types, cells[:, field], cells)
     scores = dequantize(quantiles.ranks_of(np.nan_to_num(winsorized)), rng)
     maps: list[QuantileMap | None] = [None] * len(types)
     for code, value_type in enumerate(types):
         rows = codes == code
-        # The values of a type that few entities have cannot be told from theirs, so the whole field's stand in.
+        # The quantiles of a type that few entities have would reveal their values, so the whole field's are used.
         if value_type.kind in ("multiple", "continuous") and len(np.unique(entities[rows])) >= min_count:
             values = winsorize(cells[rows, field], entities[rows], min_count)
             maps[code] = QuantileMap.fit(fit_quantiles(values, entities[rows], min_count), scores[rows])

@@ -78,6 +78,7 @@ def sparse_covariance(covariance: np.ndarray, rows: float, threshold: float) -> 
     """The covariance with a sparse inverse Cholesky factor (Pourahmadi, 1999), which has fewer parameters to overfit.
 
     Each number is regressed on the earlier ones by forward selection, for as long as one has a t² over `threshold`.
+    On a table with few rows for its columns, the full covariance would reveal which rows it was fitted to.
     """
     if not threshold:
         return covariance

@@ -1,7 +1,7 @@
 """Fitting the prior, with its size and its shrinkage chosen by cross-validation.
 
 Each fold's mixture is fitted to the rows of the other folds. All of them double their components together, for as long
-as that improves the held-out score. The prior is their average, which is smoother than any of them (subbagging).
+as that improves the held-out score. The prior is the first fold's mixture.
 """
 
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from tree_assets.core.workers import Workers
 from tree_assets.diffusion.encoding.training_set import TrainingSet
 from tree_assets.diffusion.options import MixtureSettings
 from tree_assets.diffusion.prior.em import Shrinkage, Statistics, e_step, split
-from tree_assets.diffusion.prior.mixture import Mixture, average
+from tree_assets.diffusion.prior.mixture import Mixture
 from tree_assets.diffusion.prior.selection import CrossValidation
 
 FOLDS = 5
 MAX_ROWS, MAX_VALIDATION_ROWS = 40_000, 1_500
-ROWS_IN_ALL_FOLDS = 10_000  # A large table gets two mixtures, and a small one a mixture for every fold.
+ROWS_IN_ALL_FOLDS = 10_000  # A large table is validated on two folds, and a small one on all of them.
 MAX_COMPONENTS = 96
 MAX_COST = 100_000  # components × dimensions², which is the cost of one row at each timestep
 ITERATIONS = 5
@@ -56,7 +56,7 @@ def fit_prior(training: TrainingSet, settings: MixtureSettings, seed: int, worke
         last = refitted(last.mixtures, min(2 * last.components, largest), last.shrinkage)
         best = last if last.score > best.score or not is_auto else best
     best = refitted(best.mixtures, best.components, best.shrinkage)
-    return Prior(average([mixture for mixture in best.mixtures[: None if is_auto else 1] if mixture]))
+    return Prior(best.mixtures[0])
 
 
 @dataclass(frozen=True)

@@ -37,16 +37,6 @@ class Mixture:
         return Mixture(weights, self.means, self.covariances, probabilities)
 
 
-def average(mixtures: list[Mixture]) -> Mixture:
-    """The mean of several mixtures, as a single mixture with all their components."""
-    return Mixture(
-        np.concatenate([mixture.weights for mixture in mixtures]) / len(mixtures),
-        np.concatenate([mixture.means for mixture in mixtures]),
-        np.concatenate([mixture.covariances for mixture in mixtures]),
-        [np.concatenate(parts) for parts in zip(*(mixture.probabilities for mixture in mixtures), strict=True)],
-    )
-
-
 @dataclass(frozen=True)
 class LogJoint:
     """log p(row, component), up to a constant that depends on the dimensions alone, as products of matrices."""
@@ -100,10 +90,7 @@ class LogJoint:
         return _log_sum_exp(self(rows))
 
     def conditional_log_likelihood(self, rows: Rows, i: int) -> np.ndarray:
-        """log p(number i
-
-        the rest of its row): log p(row) minus log p(row with that number integrated out).
-        """
+        """The log density of number `i` given the rest of its row."""
         logits, precision = self(rows), self.precisions[:, i, i]
         slope = rows.numbers @ self.precisions[:, i].T - self.linear[i]
         return _log_sum_exp(logits) - _log_sum_exp(logits + (slope**2 / precision + np.log(2 * np.pi / precision)) / 2)

@@ -51,7 +51,7 @@ class Context(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Link:
+class FieldModel:
     """One field of the chain: how it is drawn, and how the later ones read it."""
 
     field: int
@@ -65,7 +65,7 @@ class RowModel:
 
     codec: Codec
     encoder: FeatureEncoder  # of the context
-    links: list[Link]
+    links: list[FieldModel]
 
     @property
     def drawn(self) -> list[int]:
@@ -134,11 +134,13 @@ def fit_row_model(
     groups = [_context_features(codec, drawn, context), *(_field_features(codec, field, known) for field in drawn)]
     encoders = [FeatureEncoder.fit(group, entities, min_count) for group in groups]
     parts = [encoder.encode(group) for encoder, group in zip(encoders, groups, strict=True)]
-    fitted = workers.map(_fit_link, range(len(drawn)), codec, list(drawn), known, parts, entities, min_count, seed)
-    return RowModel(codec, encoders[0], list(map(Link, drawn, fitted, encoders[1:])))
+    fitted = workers.map(
+        _fit_conditional, range(len(drawn)), codec, list(drawn), known, parts, entities, min_count, seed
+    )
+    return RowModel(codec, encoders[0], list(map(FieldModel, drawn, fitted, encoders[1:])))
 
 
-def _fit_link(
+def _fit_conditional(
     position: int,
     codec: Codec,
     drawn: list[int],

@@ -13,12 +13,12 @@ from tree_assets.tables.constraints.enforcement.equation import Equation, is_mul
 from tree_assets.tables.constraints.enforcement.repairs import Constraint
 from tree_assets.tables.kinds.base import Measured
 
-MIN_BITS = 40  # A constraint must save so many over all the test rows.
+MIN_BITS = 40  # A constraint must save this many bits over all the test rows.
 _MIN_BITS_PER_ROW = 0.2
-_MODEL_BITS = (1.5, 3.0)  # The model captures between so many bits of a loose tie by itself, in each row.
-_MARGIN_BITS = 0.25  # It captures so many more than a Gaussian copula does.
-_TERM_BITS = 0.15  # Each further column of a loose tie costs so many, in each row.
-_ENTRY_BITS = 3  # Each entry of a look-up table costs so many.
+_MODEL_BITS = (1.5, 3.0)  # These bound the bits per row that the model saves without an approximate equation.
+_MARGIN_BITS = 0.25  # It saves this many more than a Gaussian copula does.
+_TERM_BITS = 0.15  # Each further column of an approximate equation costs this many bits per row.
+_ENTRY_BITS = 3  # Each entry of a look-up table costs this many bits.
 _ALTERNATIVE = 0.6  # Another column may be solved for if that saves this fraction of the most.
 
 
@@ -60,7 +60,7 @@ def entropy(counts: np.ndarray) -> float:
 
 
 def is_worthwhile(gain: float, sample: Sample) -> bool:
-    """Tell whether so many bits, saved over the rows of `sample`, justify a constraint."""
+    """Tell whether this many bits, saved over the rows of `sample`, justify a constraint."""
     return gain >= max(MIN_BITS, _MIN_BITS_PER_ROW * len(sample))
 
 
@@ -110,15 +110,15 @@ def _forms(equation: Equation, evidence: Evidence) -> Iterator[tuple[float, Equa
     steps, alone = steps * units / digits, code_length(cells[present], units[present])
     table = _ENTRY_BITS * len(equation.offsets.entries) * len(test) / len(evidence.full) if equation.offsets else 0
     # Among equals, the shortest formula wins, with its target on the left.
-    wording = (len(equation.text) - sum(len(str(Name(operand))) for operand in equation.names)) / 4 + bool(
+    text_bits = (len(equation.text) - sum(len(str(Name(operand))) for operand in equation.names)) / 4 + bool(
         equation.movable[0]
     )
 
-    def gain(rows: np.ndarray, handicap: float) -> float:
+    def gain(rows: np.ndarray, penalty: float) -> float:
         others, residual_bits = present & ~rows, code_length(errors[rows], steps[rows])
         flags = entropy(np.array([np.sum(rows), np.sum(others)]))
         rest = code_length(cells[others], units[others])
-        return alone - residual_bits - rest - flags - table - handicap * rows.sum() - wording
+        return alone - residual_bits - rest - flags - table - penalty * rows.sum() - text_bits
 
     holds = applies & ~equation.misses(test.values, errors)
     if holds.sum() >= NEARLY_ALL * applies.sum():

@@ -16,7 +16,7 @@ from tree_assets.tables.constraints.discovery.regression import Design, sparse_r
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Sample, roundest
 from tree_assets.tables.kinds.numbers import Number
 
-_MAX_TERMS = 48  # Each regression chooses among so many.
+_MAX_TERMS = 48  # Each regression chooses among this many terms.
 _MAX_OUTCOMES = 160
 _MAX_FACTORS = 4
 _MAX_DENOMINATOR = 100

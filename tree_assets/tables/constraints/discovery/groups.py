@@ -16,7 +16,7 @@ from tree_assets.tables.kinds.base import Measured
 
 _MAX_KEYS, _MAX_FIRST_KEYS, _MAX_QUANTITIES = 60, 12, 300
 _ROWS_PER_GROUP = 5
-_PAIRS = 400  # So many pairs of rows measure how alike a group's rows are.
+_PAIRS = 400  # This many pairs of rows measure how alike a group's rows are.
 _MIN_LOOSE_BITS, _MIN_EXACT = 1.3, 0.95
 _MIN_COVERAGE, _MIN_DEPENDENT = 0.6, 0.85  # A table must have these fractions of the rows, for a number and a category.
 
@@ -82,7 +82,7 @@ def _measured(sample: Sample, quantity: Comparison) -> tuple[np.ndarray, np.ndar
 
 
 def _in_steps(sample: Sample, quantity: Comparison) -> np.ndarray:
-    """Count a quantity in its typical steps, or give a category's code."""
+    """Express a quantity in units of its last digit, or give a category's code."""
     if not quantity.measured:
         codes = pd.factorize(sample.values[quantity.names[0]])[0]
         return np.where(codes < 0, np.nan, codes)

@@ -15,7 +15,7 @@ from tree_assets.tables.kinds.invented import Invented
 from tree_assets.tables.kinds.numbers import Number
 
 _MAX_ATOMS, _MAX_THRESHOLDED = 600, 40
-_MIN_EXPECTED = 12  # Chance would break the rule in so many rows of each half.
+_MIN_EXPECTED = 12  # Chance would break the rule in this many rows of each half.
 _DIRTY = 0.015  # Real rows may break it at this fraction of that rate.
 _EDGE_ROWS, _SHARP = 20, 0.5  # Just past a threshold, this fraction of the rows must differ as they do overall.
 _CONDITIONS_PER_VALUE = 3
@@ -132,7 +132,7 @@ def _range(sample: Sample, column: Measured, order: np.ndarray, start: int, stop
 
 
 def _threshold(sample: Sample, column: Measured, outside: float, inside: float, signs: tuple[str, str]) -> Comparison:
-    """Separate two values by whichever of the `signs` lets a round number admit more rows."""
+    """Put a round threshold between two values, with whichever of the `signs` admits more rows."""
     low, high = sorted((outside, inside))
     step = min(float(precision(column, np.array(high))), high - low)
     numbers = roundest(min(low + step, high), high, outside), roundest(low, max(high - step, low), outside)

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.tables.constraints.combination import UniqueSet
-from tree_assets.tables.constraints.discovery.additions import Additions
+from tree_assets.tables.constraints.discovery.adjustments import Adjustments
 from tree_assets.tables.constraints.discovery.description_length import Candidate
-from tree_assets.tables.constraints.discovery.keys import unique_pair
-from tree_assets.tables.constraints.discovery.ordering import Plan, select
-from tree_assets.tables.constraints.discovery.relations import relations
+from tree_assets.tables.constraints.discovery.ordering import RepairGraph, select
+from tree_assets.tables.constraints.discovery.pairs import unique_pair
+from tree_assets.tables.constraints.discovery.relations import ColumnRoles, relations
 from tree_assets.tables.constraints.discovery.sample import MIN_SUPPORT, Evidence
-from tree_assets.tables.constraints.discovery.survey import Survey
 from tree_assets.tables.constraints.discovery.vetting import vetted
 from tree_assets.tables.constraints.enforcement.declared import for_comparison, for_conditional
 from tree_assets.tables.constraints.enforcement.equation import Equation
@@ -23,11 +22,11 @@ from tree_assets.tables.schema import Schema
 _DECLARED_BITS = 1e9  # A declared rule outweighs anything that is inferred.
 
 Invariant = Constraint | UniqueSet
-"""Something that rows obey. It has a `text` and the `names` of its columns, and `broken(frame)` masks the others."""
+"""Something that rows obey. It has a `text` and the `names` of its columns, and `broken(frame)` masks violations."""
 
 
 def fit_constraints(frame: pd.DataFrame, schema: Schema, min_count: int) -> list[Constraint]:
-    """List the declared comparisons and conditional rules, and what the rows obey besides, in the order of repair.
+    """List the declared comparisons and conditional rules, and the inferred constraints, in the order of repair.
 
     Parameters
     ----------
@@ -48,19 +47,19 @@ def fit_constraints(frame: pd.DataFrame, schema: Schema, min_count: int) -> list
         *map(for_conditional, schema.conditionals),
     ]
     if schema.is_ignored([]) or min(len(evidence.search), len(evidence.test)) < MIN_SUPPORT:
-        return Plan([*select(declared, [], evidence.test), *others]).ordered()
+        return RepairGraph([*select(declared, [], evidence.test), *others]).ordered()
     with np.errstate(all="ignore"):
-        survey = Survey.of(evidence)
-        chosen = relations(evidence, survey, declared, schema.is_ignored)
-        plan = Plan([*filter(None, (vetted(relation, evidence.full) for relation in chosen)), *others])
-        for constraint in Additions(evidence, survey, frame, plan):
+        roles = ColumnRoles.of(evidence)
+        chosen = relations(evidence, roles, declared, schema.is_ignored)
+        graph = RepairGraph([*filter(None, (vetted(relation, evidence.full) for relation in chosen)), *others])
+        for constraint in Adjustments(evidence, roles, frame, graph):
             if not schema.is_ignored(constraint.names) and vetted(constraint, evidence.full):
-                plan.add(constraint)
-    return plan.ordered()
+                graph.add(constraint)
+    return graph.ordered()
 
 
 def find_invariants(frame: pd.DataFrame, schema: Schema, min_count: int) -> list[Invariant]:
-    """List what nearly all the rows obey, and nobody declared or ignored."""
+    """List the inferred constraints that nearly all the rows obey."""
     found = [
         constraint
         for constraint in fit_constraints(frame, schema, min_count)

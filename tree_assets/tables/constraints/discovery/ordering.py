@@ -15,7 +15,7 @@ _MAX_RELATIONS = 100
 def select(declared: list[Candidate], proposed: list[Candidate], test: Sample) -> list[Constraint]:
     """Choose the proposed relations that most shorten the table's description, and solve each for a column.
 
-    One loose formula can block several exact ones that save more together, so the exact ones are also tried first.
+    An approximate formula can block several exact ones that save more together, so those are also tried first.
     """
     exact_first = _extend(declared, [candidate for candidate in proposed if candidate.best.is_invariant], test)
     selections = (_extend(start, proposed, test) for start in (declared, exact_first))
@@ -77,7 +77,7 @@ def _orient(candidates: list[Candidate]) -> dict[int, tuple[float, Constraint]]:
     return solved
 
 
-class Plan:
+class RepairGraph:
     """Constraints, and the directed graph from the columns that each reads to the one that it changes."""
 
     def __init__(self, constraints: Iterable[Constraint]) -> None:
@@ -105,7 +105,7 @@ class Plan:
         return self.allows(target, names) and not self.computes(target)
 
     def add(self, constraint: Constraint) -> None:
-        """Add a constraint. One that would close a cycle is repaired, but has no say in the order."""
+        """Add a constraint. If it would close a cycle, it is still repaired, but it does not affect the order."""
         self._constraints.append(constraint)
         if constraint.target and self.allows(constraint.target, constraint.names):
             self._parents[constraint.target].update(name for name in constraint.names if name != constraint.target)

@@ -1,17 +1,24 @@
-"""Finding the columns that are never above another, and those that often equal another."""
+"""Finding pairs of columns in which one never exceeds the other, that are often equal, or that are unique together."""
 
 from collections.abc import Iterator
+from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
+from tree_assets.tables.constraints.combination import UniqueSet
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Evidence, Sample
 from tree_assets.tables.kinds.base import Measured
+from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.schema import Schema
 
 _MAX_COLUMNS = 120
-_MIN_EXPECTED = 10  # A model without the bound would break it in so many rows, and in this fraction of them:
+_MIN_EXPECTED = 10  # A model without the bound would break it in this many rows, and in this fraction of them:
 _MIN_RATE = 0.01
 _DIRTY = 0.05  # Real rows may break it at this fraction of that rate.
-_MIN_TIES = 0.02
+_MIN_TIES = 0.02  # of the rows
+_MAX_ROWS, _MAX_KEY_COLUMNS = 50_000, 40
+_MIN_REPEATS = 0.02  # A pair is unique only if unrelated columns would repeat in this fraction of the rows.
 
 
 def bounds(evidence: Evidence) -> Iterator[tuple[str, str, bool]]:
@@ -40,6 +47,36 @@ def ties(search: Sample) -> Iterator[tuple[str, str]]:
             excess = _counts(table, np.equal) - 4 * _counts(table, np.equal, np.roll(table, 1, axis=1))
             found = np.argwhere(np.triu(excess, 1) >= max(MIN_SUPPORT, _MIN_TIES * len(search)))
             yield from ((columns[i].name, columns[j].name) for i, j in sorted(found, key=lambda at: -excess[*at]))
+
+
+def unique_pair(frame: pd.DataFrame, schema: Schema) -> UniqueSet | None:
+    """Find the pair of columns that never repeats, though it would often do so by chance. The least likely wins.
+
+    At most one of its columns is invented.
+    """
+    columns = [column for column in schema.kept if column.kind in ("id", "number", "category", "date", "datetime")]
+    # A trait and a time are unique together only because a subject is, and the copy has new subjects.
+    columns = [column for column in columns if not any(column.name in key for key in schema.match_keys)]
+    numbers = {c.name: c.to_numbers(frame[c.name].head(_MAX_ROWS)) for c in columns[: 4 * _MAX_KEY_COLUMNS]}
+    codes = {name: pd.factorize(cells)[0] for name, cells in numbers.items() if not np.isnan(cells).any()}
+    rows = min(len(frame), _MAX_ROWS)
+    sizes = {name: cells.max() + 1 for name, cells in codes.items() if 1 < cells.max() + 1 < 0.9 * rows}
+    rng, best, most = np.random.default_rng(0), None, max(2 * _MIN_EXPECTED, _MIN_REPEATS * rows)
+    for pair in combinations(sorted(sizes, key=lambda name: -sizes[name])[:_MAX_KEY_COLUMNS], 2):
+        first, second = codes[pair[0]] * sizes[pair[1]], codes[pair[1]]
+        rule = UniqueSet([column for column in columns if column.name in pair])
+        if sizes[pair[0]] * sizes[pair[1]] < rows or all(isinstance(column, Invented) for column in rule.columns):
+            continue
+        # Nearly every pair fails within the first rows. The rest of the table confirms those that do not.
+        if not any(_repeats(first[:count] + second[:count]) for count in (500, rows)):
+            expected = _repeats(first + rng.permutation(second))
+            if expected > most and not schema.is_ignored(pair) and not rule.broken(frame).any():
+                best, most = rule, expected
+    return best
+
+
+def _repeats(codes: np.ndarray) -> int:
+    return len(codes) - len(pd.unique(codes))
 
 
 def _comparable(sample: Sample) -> Iterator[list[Measured]]:

@@ -17,7 +17,7 @@ from tree_assets.tables.naming import has_word
 
 _COUNTS = (4, 8, 16, 32, 64)
 _MAX_PAIRS = 4
-_MIN_BITS = 1.0  # Places must save so many in each row, beyond what the coordinates' correlation does.
+_MIN_BITS = 1.0  # Places must save this many bits in each row, beyond what the coordinates' correlation does.
 _NAMES = "lat latitude lon long longitude lng"
 
 

@@ -132,7 +132,7 @@ def _median(numbers: np.ndarray) -> float:
 def _simplest(covariance: np.ndarray, units: np.ndarray, rows: int, factor: float) -> np.ndarray:
     """Fix each coefficient in turn at a simple number within its confidence interval, and refit the others.
 
-    A coefficient of 1 may cost a quarter of what dropping a term may, by `factor`.
+    Rounding a coefficient to 1 may add a quarter of the squared error that `factor` allows for dropping a term.
     """
     coefficients, inverse, error = _solve(covariance)
     coefficients, inverse = coefficients * units, inverse * np.outer(units, units)

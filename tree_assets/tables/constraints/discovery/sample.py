@@ -21,7 +21,7 @@ from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.schema import Schema
 
 MIN_SUPPORT = 20  # Fewer rows could obey a constraint by chance.
-NEARLY_ALL = 0.98  # A constraint holds if so many rows obey it. The others are taken to be dirty.
+NEARLY_ALL = 0.98  # A constraint holds if this fraction of the rows obey it. The others are taken to be dirty.
 FEW_VALUES = 20  # A number with no more distinct values is as good as a category.
 _POWERS = 10.0 ** np.arange(-4, 6)
 _POINT_MASS, _HEAPED = 0.03, 0.25
@@ -73,7 +73,7 @@ class Sample:
         return len(pd.unique(self.entities[rows])) >= self.min_count
 
     def common_values(self, name: str, min_rows: float) -> Iterator[float]:
-        """Yield the values that stand in so many rows and enough entities, the commonest first."""
+        """Yield the values that `min_rows` rows and enough entities have, the commonest first."""
         codes, distinct = pd.factorize(self.values[name])
         rows, entities = np.bincount(codes[codes >= 0]), count_entities(codes, self.entities)
         for code in np.argsort(-rows, kind="stable")[: np.sum(rows >= min_rows)]:
@@ -98,7 +98,7 @@ class Sample:
 
     @cached_property
     def heaps(self) -> dict[str, float]:
-        """For each column, the largest power of ten above its step that divides many of its values, or else 0."""
+        """For each column, the largest power of ten on whose multiples its values heap, or else 0."""
         heaps = dict.fromkeys(self.columns, 0.0)
         for column in self.measured:
             cells = self.values[column.name][~np.isnan(self.values[column.name]) & ~self.is_point_mass(column.name)]
@@ -136,7 +136,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Evidence:
-    """A table's rows in three roles. No entity has rows in both `search` and `test`."""
+    """A table's rows, split by entity into `search` rows and `test` rows. `full` has the rows of both."""
 
     search: Sample
     test: Sample
@@ -155,7 +155,7 @@ class Evidence:
 
 
 def roundest(low: float, high: float, near: float | None = None) -> float:
-    """Give a number from `low` to `high` with the fewest significant digits: that nearest to `near`, or the middle."""
+    """Give a number from `low` to `high` with the fewest significant digits, near `near` or else the middle."""
     if low <= 0 <= high:
         return 0.0
     near, size = (low + high) / 2 if near is None else near, np.floor(np.log10(max(abs(low), abs(high))))

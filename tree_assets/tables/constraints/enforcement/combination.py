@@ -17,7 +17,7 @@ class CombinationConstraint:
     """Keeps some fields to the combinations of values that enough real rows have."""
 
     text: str
-    fields: list[int]  # that with the fewest values first, since it is modelled best
+    fields: list[int]  # The field with the fewest values is first, since it is modelled best.
     rows: Array  # the combinations that are common enough, as cells
     counts: Array
 

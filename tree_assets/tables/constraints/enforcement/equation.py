@@ -12,7 +12,7 @@ from tree_assets.tables.constraints.enforcement.base import BaseConstraint, Batc
 from tree_assets.tables.constraints.enforcement.lookup import Lookup
 from tree_assets.tables.kinds.catalogue import Column
 
-_DIGITS = 9  # Residuals are rounded to so many, so that those which should be equal are.
+_DIGITS = 9  # Residuals are rounded to this many digits, so that those which should be equal are.
 _HALF = 0.50001  # A number that is halfway between two roundings may have gone either way.
 
 Fit = Literal["exact", "partial", "approximate"]

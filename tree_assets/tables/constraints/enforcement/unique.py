@@ -1,4 +1,4 @@
-"""Values for a column of numbers or dates that must not repeat. Each row's depends on its position alone."""
+"""Values for a column of numbers or dates that must not repeat. A row's value depends only on its position."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,7 +15,7 @@ _EXTREMES = 5
 
 @dataclass(frozen=True)
 class UniqueConstraint:
-    """Deals out distinct values with about the column's distribution."""
+    """Assigns distinct values with about the column's distribution."""
 
     field: int
     column: MeasuredColumn
@@ -30,7 +30,7 @@ class UniqueConstraint:
         return cls(field, column, [float(part.mean()) for part in parts])
 
     def numbers(self, rows: np.ndarray, total_rows: int, seed: int, order: str) -> np.ndarray:
-        """The values of these rows of a copy. Columns with the same name of an `order` rise and fall together."""
+        """The values of these rows of a copy. Columns that are given the same `order` get the same ranks."""
         # The k-th smallest lies k steps up, plus a number of spare steps that never falls as k grows.
         first, step, spare = self._grid(total_rows)
         ranks = shuffled(rows, total_rows, seed, "distinct", order)

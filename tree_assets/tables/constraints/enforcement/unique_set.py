@@ -1,4 +1,4 @@
-"""Dealing each row a tuple of values that no other row has, by its position alone."""
+"""Assigning each row a tuple of values that no other row has. The tuple depends only on the row's position."""
 
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -39,7 +39,7 @@ class Tuples:
 
 @dataclass(frozen=True)
 class UniqueSetConstraint:
-    """Splits the rows of a copy into groups by all but one of the columns, and deals distinct values of that one.
+    """Splits the rows of a copy into groups by all but one of the columns, and assigns distinct values of that one.
 
     The groups are those of an invented `key`, or else the common tuples of the other fields, or else all rows are one.
     """
@@ -75,8 +75,8 @@ class UniqueSetConstraint:
             rule, declared, keys[0] if keys else None, [indices[i] for i in others], groups, indices[last], values
         )
 
-    def deal(self, cells: np.ndarray, rows: np.ndarray, total_rows: int, seed: int) -> None:
-        """Fill its fields of `cells`, which are these `rows` of a copy, unless the user's cells stand in the way."""
+    def assign(self, cells: np.ndarray, rows: np.ndarray, total_rows: int, seed: int) -> None:
+        """Fill its fields of `cells`, which are these `rows` of a copy, unless the user gave cells that conflict."""
         is_given = ~np.isnan(cells[:, [*self.group_fields, self.field]]).all(axis=0)
         if is_given[-1] or (is_given.any() and not self.declared):
             return
@@ -93,7 +93,7 @@ class UniqueSetConstraint:
             cells[:, self.group_fields] = self.groups.cells[groups]
 
     def refuse_repeats(self, observed: np.ndarray) -> None:
-        """Raise if the dealt column is given, unless the given cells differ from row to row."""
+        """Raise if the assigned column is given, unless the given cells differ from row to row."""
         cells = observed[:, [*self.group_fields, self.field]]
         if self.declared and not np.isnan(cells[:, -1]).all():
             cells = cells[:, ~np.isnan(cells).any(axis=0)]

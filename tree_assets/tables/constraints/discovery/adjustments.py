@@ -1,4 +1,4 @@
-"""The second stage of discovery: the constraints that adjust a column, added wherever they close no cycle."""
+"""The second stage of discovery: calendars, bounds and forced values, which adjust a column but do not compute it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,10 +11,10 @@ from tree_assets.tables.constraints.comparison import Comparison
 from tree_assets.tables.constraints.conditional import Match
 from tree_assets.tables.constraints.discovery import calendars, pairs
 from tree_assets.tables.constraints.discovery.implications import implications
-from tree_assets.tables.constraints.discovery.ordering import Plan
+from tree_assets.tables.constraints.discovery.ordering import RepairGraph
 from tree_assets.tables.constraints.discovery.places import coordinates
+from tree_assets.tables.constraints.discovery.relations import ColumnRoles
 from tree_assets.tables.constraints.discovery.sample import FEW_VALUES, Evidence
-from tree_assets.tables.constraints.discovery.survey import Survey
 from tree_assets.tables.constraints.enforcement.declared import for_conditional
 from tree_assets.tables.constraints.enforcement.equation import Equation
 from tree_assets.tables.constraints.enforcement.repairs import Constraint, Cycle, Implication, Inequality, Tie
@@ -23,42 +23,42 @@ _MAX_BOUNDS, _MAX_IMPLICATIONS = 60, 60
 
 
 @dataclass(frozen=True)
-class Additions:
-    """Yields further constraints, each chosen in view of what the caller has added to `plan` by then."""
+class Adjustments:
+    """Yields constraints lazily, so that each takes account of those that the caller has already added to `graph`."""
 
     evidence: Evidence
-    survey: Survey
+    roles: ColumnRoles
     frame: pd.DataFrame
-    plan: Plan
+    graph: RepairGraph
 
     def __iter__(self) -> Iterator[Constraint]:
-        plan, related = (
-            self.plan,
-            [set(constraint.names) for constraint in self.plan.ordered() if constraint.is_invariant],
+        graph, related = (
+            self.graph,
+            [set(constraint.names) for constraint in self.graph.ordered() if constraint.is_invariant],
         )
         for found in coordinates(self.evidence):
-            yield from () if any(map(plan.changing, found[0].names)) else found
+            yield from () if any(map(graph.changing, found[0].names)) else found
         yield from self._cycles()
-        for date in self.survey.dates:
+        for date in self.roles.dates:
             yield from calendars.seasons(self.evidence.full, date)
         yield from self._ties()
-        for year, month, day in self.survey.split_dates:
+        for year, month, day in self.roles.split_dates:
             yield self._bound(self.evidence.full.rule(day, "<=", call("days_in_month", year, month)))
-        yield from calendars.calendar_ranges(self.evidence, self.survey.dates, self.survey.clocks)
+        yield from calendars.calendar_ranges(self.evidence, self.roles.dates, self.roles.clocks)
         yield from self._bounds(related)
         yield from self._implications(related)
 
     def _cycles(self) -> Iterator[Cycle]:
-        """Yield the cycles of the columns that are drawn, or are computed so loosely that a period is lost in it."""
-        full, plan = self.evidence.full, self.plan
-        used = " ".join(constraint.text for constraint in plan.ordered())
-        found = [pair for date in self.survey.dates for pair in calendars.calendar_cycles(full, date, used)]
-        for cycle, period in [*found, *calendars.digit_cycles(full, self.survey.clocks)]:
-            relations = [relation for relation in plan.changing(cycle.target) if not isinstance(relation, Cycle)]
+        """Yield the periodic parts to model, such as a weekday. An equation that fixes a part makes it needless."""
+        full, graph = self.evidence.full, self.graph
+        used = " ".join(constraint.text for constraint in graph.ordered())
+        found = [pair for date in self.roles.dates for pair in calendars.calendar_cycles(full, date, used)]
+        for cycle, period in [*found, *calendars.digit_cycles(full, self.roles.clocks)]:
+            relations = [relation for relation in graph.changing(cycle.target) if not isinstance(relation, Cycle)]
             is_loose = all(
                 self._spread(relation) > 2 * period and calendars.is_uneven(full, cycle) for relation in relations
             )
-            if is_loose and plan.allows(cycle.target, cycle.names) and not full.columns[cycle.target].declared.unique:
+            if is_loose and graph.allows(cycle.target, cycle.names) and not full.columns[cycle.target].declared.unique:
                 yield cycle
 
     def _spread(self, constraint: Constraint) -> float:
@@ -73,11 +73,11 @@ class Additions:
 
     def _ties(self) -> Iterator[Tie]:
         """Yield the ties that a repair to one of their columns would break."""
-        columns, plan = self.evidence.full.columns, self.plan
-        for pair in self.survey.ties:
-            repairs = [repair for name in pair for repair in plan.changing(name)]
+        columns, graph = self.evidence.full.columns, self.graph
+        for pair in self.roles.ties:
+            repairs = [repair for name in pair for repair in graph.changing(name)]
             followers = sorted(
-                (name for name in pair[::-1] if plan.is_free(name, pair)), key=lambda name: len(plan.changing(name))
+                (name for name in pair[::-1] if graph.is_free(name, pair)), key=lambda name: len(graph.changing(name))
             )
             if repairs and followers and not any(set(pair) == set(repair.names) for repair in repairs):
                 yield Tie(follower=columns[followers[0]], leader=columns[pair[followers[0] == pair[0]]])
@@ -91,22 +91,22 @@ class Additions:
             yield self._bound(self.evidence.full.rule(Name(low), sign, Name(high)))
 
     def _bound(self, rule: Comparison) -> Inequality:
-        free = [place for place in rule.solvable if self.plan.is_free(rule.names[place], rule.names)]
+        free = [place for place in rule.solvable if self.graph.is_free(rule.names[place], rule.names)]
         limits = {rule.names[place]: self.evidence.full.limits(rule.names[place]) for place in free}
         return Inequality(rule=rule, movable=free, limits=limits)
 
     def _implications(self, related: list[set[str]]) -> Iterator[Implication]:
-        """Yield the conditional rules that say more than the relations do."""
-        plan, known, kept = self.plan, {constraint.text for constraint in self.plan.ordered()}, []
+        """Yield the conditional rules that the equations and look-ups do not already imply."""
+        graph, known, kept = self.graph, {constraint.text for constraint in self.graph.ordered()}, []
         for rule in implications(self.evidence, self.frame):
             name = rule.consequence.columns[0].name
             is_value = not isinstance(rule.consequence, Match) or rule.consequence.category is not None
-            is_settled = plan.computes(name) and self.evidence.full.cardinality[name] <= FEW_VALUES
+            is_settled = graph.computes(name) and self.evidence.full.cardinality[name] <= FEW_VALUES
             is_implied = is_value and (is_settled or any(names >= set(rule.names) for names in related))
             if not is_implied and rule.text not in known:
                 kept.append((name, rule))
         for name, rule in kept[:_MAX_IMPLICATIONS]:
-            yield for_conditional(rule, declared=False) if plan.allows(name, rule.names) else Implication(rule=rule)
+            yield for_conditional(rule, declared=False) if graph.allows(name, rule.names) else Implication(rule=rule)
 
 
 def _iqr(numbers: np.ndarray) -> float:
