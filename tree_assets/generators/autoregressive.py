@@ -193,7 +193,8 @@ def _fit_codec(frame: pd.DataFrame, rows: TrainingRows, subjects: np.ndarray, mi
     codec = fit_codec(frame, replace(schema, columns=[*schema.columns, *ruled]), min_count)
     if rows.fixed is not None:  # Its context is its first row, so it has no other columns.
         return replace(codec, uniques=[], unique_sets=[])
-    constraints = [found for found in codec.constraints if found.is_invariant and set(found.names) & set(schema.names)]
+    exact = [c for c in codec.constraints if c.is_invariant or (c.kind == "equation" and c.fit == "partial")]
+    constraints = [found for found in exact if set(found.names) & set(schema.names)]
     others: list[ColumnField] = [
         NumberField.fit(column, column.to_numbers(frame[column.name]))
         if isinstance(column, Measured)

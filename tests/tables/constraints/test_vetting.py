@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.copies import copy_of
+from tests.copies import QUICK, copy_of
+from tree_assets import DatabaseSynthesizer
 from tree_assets.rules.tree import Name
 from tree_assets.tables.constraints.discovery.infer import find_invariants, fit_constraints
 from tree_assets.tables.constraints.discovery.sample import Evidence
@@ -44,6 +45,19 @@ def test_an_equation_is_exact_only_if_its_exceptions_are_scattered(exceptions, f
     frame["total"] = (net * np.where(frame.eval(exceptions), rng.uniform(0.3, 0.9, ROWS), 1.25)).round(2)
     frame = frame.drop(columns="noise")
     assert [found.fit for found in fit_constraints(frame, infer_schema(frame), 5) if found.kind == "equation"] == [fit]
+
+
+def test_a_child_table_keeps_both_a_formula_and_the_group_that_is_exempt():
+    rng = np.random.default_rng(0)
+    lines = pd.DataFrame({"buyer": rng.integers(0, 400, ROWS), "price": rng.lognormal(3, 1, ROWS).round(2)})
+    lines = lines.assign(count=rng.integers(1, 30, ROWS), plan=rng.choice(["basic", "staff"], ROWS, p=[0.985, 0.015]))
+    lines["total"] = (lines.eval("price * count") * np.where(lines["plan"] == "staff", rng.random(ROWS), 1)).round(2)
+    buyers = pd.DataFrame({"id": range(400), "age": rng.integers(20, 80, 400)})
+    tables = {"buyers": {"primary_key": "id"}, "lines": {"foreign_keys": [{"columns": "buyer", "table": "buyers"}]}}
+    model = DatabaseSynthesizer("buyers", tables=tables, n_jobs=1, **QUICK).fit({"buyers": buyers, "lines": lines})
+    copy = model.sample()["lines"]
+    shares = copy.eval("abs(total - price * count) < 0.011").groupby(copy["plan"]).mean()
+    assert shares["basic"] > 0.99 and shares["staff"] < 0.2
 
 
 @pytest.mark.parametrize(("people", "is_found"), [(3, True), (8, False)])

@@ -28,6 +28,7 @@ from tree_assets.tables.invention import invent_columns, link_invented
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
+from tree_assets.tables.kinds.numbers import Number
 from tree_assets.tables.schema import Schema
 
 __all__ = ["Codec", "Field", "fit_codec"]
@@ -165,7 +166,7 @@ class Codec:
     def with_unique_values(self, observed: np.ndarray, first_row: int, total_rows: int, seed: int) -> np.ndarray:
         """Give each row a distinct value of every unique number or date, or tuple of columns, that is not observed."""
         cells, rows = observed.copy(), first_row + np.arange(len(observed))
-        # Columns that rules compare are dealt in one order, which keeps the order between them.
+        # Columns that rules compare get the same ranks, which keeps the order between them.
         compared = {
             field for rule in self.schema.comparisons if len(rule.names) > 1 for field in map(self.field_of, rule.names)
         }
@@ -266,10 +267,10 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
 
 def _with_ranges(graph: RepairGraph, frame: pd.DataFrame, schema: Schema, min_count: int) -> list[Constraint]:
     """Add the range of each number whose scale depends on another column, unless either is computed from the other."""
-    columns = [column for column in schema.kept if not isinstance(column, Invented)]
+    columns: list[Column] = [column for column in schema.kept if not isinstance(column, Invented)]
     sample = Evidence.of(frame, schema, columns, min_count).full
     keys = grouping_keys(sample.values)
-    for column in schema.measured:
+    for column in (column for column in columns if isinstance(column, Number)):
         if column.declared.unique or graph.computes(name := column.name):
             continue
         usable = [key for key in keys if key != name and (graph.allows(name, [key]) or not graph.computes(key))]

@@ -1,6 +1,7 @@
 """The model of a row given its context: a conditional for each field, which reads the context and the fields before."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from tree_assets.diffusion.encoding.fields import NumberField
 from tree_assets.diffusion.encoding.ranges import find_ranges, grouping_keys
 from tree_assets.generators.conditional.calendar import calendar_features
 from tree_assets.generators.conditional.categories import CategoryConditional
+from tree_assets.generators.conditional.classifier import Classifier
 from tree_assets.generators.conditional.examples import Examples
 from tree_assets.generators.conditional.features import Feature, FeatureEncoder, Features, joined
 from tree_assets.generators.conditional.formulas import differences
@@ -60,12 +62,22 @@ class FieldModel:
 
 
 @dataclass(frozen=True)
+class EquationSwitch:
+    """Draws whether a row is one of those in which a partial equation holds, given all its fields but the result."""
+
+    residual: int  # the equation's auxiliary field
+    target: int  # the place of its result among the drawn fields
+    holds: Classifier
+
+
+@dataclass(frozen=True)
 class RowModel:
     """Draws rows of a codec given their context. It holds no real row."""
 
     codec: Codec
     encoder: FeatureEncoder  # of the context
     links: list[FieldModel]
+    switches: list[EquationSwitch] = dataclasses.field(default_factory=list)
 
     @property
     def drawn(self) -> list[int]:
@@ -89,9 +101,8 @@ class RowModel:
         """Repair the drawn fields of the rows that break a constraint. Return all cells, and which rows are valid."""
         cells, is_valid = self.codec.measured(cells), self.codec.holds(cells)
         if len(broken := np.flatnonzero(~is_valid)):
-            is_observed = np.zeros((len(broken), cells.shape[1]), bool)
-            is_observed[:, _given_fields(self.codec, self.drawn)] = True
-            cells[broken], is_valid[broken] = self.codec.enforce(cells[broken], is_observed, rng, strict)
+            rows = cells[broken]
+            cells[broken], is_valid[broken] = self.codec.enforce(rows, self._is_given(rows), rng, strict)
         for index in self.drawn:  # A formula may overdraw a balance that is never negative.
             if strict and isinstance(field := self.codec.fields[index], NumberField) and not field.negative:
                 is_valid &= ~(cells[:, index] < 0)
@@ -99,11 +110,24 @@ class RowModel:
 
     def _propose(self, context: Context, rng: np.random.Generator) -> np.ndarray:
         known, features = context.known(), self.encoder.encode(_context_features(self.codec, self.drawn, context))
+        parts = [features]
         for link in self.links:
             stop_if_cancelled()
             known[link.field] = link.conditional.sample(known, features, rng)
-            features = joined([features, link.encoder.encode(_field_features(self.codec, link.field, known))])
-        return known[: len(self.codec.fields)].T
+            parts.append(link.encoder.encode(_field_features(self.codec, link.field, known)))
+            features = joined([features, parts[-1]])
+        cells = known[: len(self.codec.fields)].T
+        if not self.switches:
+            return cells
+        cells = self.codec.measured(cells)
+        for switch in self.switches:
+            cells[:, switch.residual] = np.where(switch.holds.sample(_without(parts, switch.target), rng), 0, np.nan)
+        return self.codec.enforce(cells, self._is_given(cells), rng)[0]
+
+    def _is_given(self, cells: np.ndarray) -> np.ndarray:
+        is_given = np.zeros(cells.shape, bool)
+        is_given[:, _given_fields(self.codec, self.drawn)] = True
+        return is_given
 
 
 def fit_row_model(
@@ -134,10 +158,27 @@ def fit_row_model(
     groups = [_context_features(codec, drawn, context), *(_field_features(codec, field, known) for field in drawn)]
     encoders = [FeatureEncoder.fit(group, entities, min_count) for group in groups]
     parts = [encoder.encode(group) for encoder, group in zip(encoders, groups, strict=True)]
-    fitted = workers.map(
-        _fit_conditional, range(len(drawn)), codec, list(drawn), known, parts, entities, min_count, seed
-    )
-    return RowModel(codec, encoders[0], list(map(FieldModel, drawn, fitted, encoders[1:])))
+    shared = codec, list(drawn), known, parts, entities, min_count, seed
+    links = list(map(FieldModel, drawn, workers.map(_fit_conditional, range(len(drawn)), *shared), encoders[1:]))
+    switches = []
+    for residual, target in _partial_equations(codec, drawn):
+        examples = Examples(_without(parts, target), entities, min_count, seed)
+        switches.append(EquationSwitch(residual, target, Classifier.fit(1 - np.isnan(known[residual]), examples)))
+    return RowModel(codec, encoders[0], links, switches)
+
+
+def _partial_equations(codec: Codec, drawn: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """For each equation that holds in some rows, the field of its residual and the place in `drawn` of its result."""
+    names, equations = [field.column for field in codec.fields], (c for c in codec.constraints if c.kind == "equation")
+    for equation in (equation for equation in equations if equation.fit == "partial"):
+        fields = (names.index(equation.rule.names[place]) for place in equation.movable)
+        if places := [drawn.index(field) for field in fields if field in drawn]:
+            yield names.index(equation.text), places[0]
+
+
+def _without(parts: list[Features], place: int) -> Features:
+    """Join the features of the context and of each drawn field, except the field at this place."""
+    return joined([*parts[: place + 1], *parts[place + 2 :]])
 
 
 def _fit_conditional(
