@@ -4,7 +4,7 @@
     process/    the noise schedule, the forward process and the reverse process
     prior/      the mixture, its fit by EM, and its exact posterior at any timestep
     trees/      the XGBoost models that correct that posterior
-    refine/     what sharpens a finished row: a Gibbs sweep, structural zeros, rejection sampling and a tilt
+    refine/     what sharpens a finished row: a Gibbs sweep, structural zeros and rejection sampling
 
 `steps` lists the stages in order. A row has three forms: a DataFrame, `cells` (a float for each field of the codec),
 and `Rows` in the latent space. The trees read `Rows` through a binner.

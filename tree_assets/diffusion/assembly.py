@@ -5,9 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from tree_assets.calibration.balancing import Quotas, candidates_needed
+from tree_assets.calibration.model import Calibration, Candidates
+from tree_assets.calibration.terms import Sample
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.diffusion.candidates import finish, propose
+from tree_assets.diffusion.encoding.quantiles import winsorize
 from tree_assets.diffusion.encoding.training_set import TrainingSet
 from tree_assets.diffusion.limits import rows_at_once
 from tree_assets.diffusion.model import Model
@@ -16,16 +20,13 @@ from tree_assets.diffusion.prior.fit import Prior
 from tree_assets.diffusion.process.reverse import ReverseProcess
 from tree_assets.diffusion.refine.conditionals import fit_conditionals
 from tree_assets.diffusion.refine.discriminator import fit_discriminator
-from tree_assets.diffusion.refine.raking import candidates_needed
 from tree_assets.diffusion.refine.structural_zeros import find_structural_zeros
-from tree_assets.diffusion.refine.tilting import fit_tilt
 from tree_assets.diffusion.rows import Rows, stack
 from tree_assets.diffusion.trees.denoiser import Denoiser
 
 POOL_RATIO = 2  # sampled rows for each real one
 MIN_POOL = 8_000
-MIN_TILTED_CANDIDATES = 2
-TILT_BATCHES = 3
+MIN_CANDIDATES = 2  # for each row, so that calibration has rows to swap in
 MIN_VALID = 100  # rows of the pool that must obey the rules before a discriminator is trained
 
 
@@ -62,9 +63,9 @@ def assemble(
 
 
 def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed: int, workers: Workers) -> Model:
-    """Fit the discriminator and the tilt that weight the candidates, and find how many candidates each row needs."""
-    cells, encoded = zip(*workers.map(_finish_batch, enumerate(pool), model, seed), strict=True)
-    sampled, max_candidates = stack(encoded), model.settings.candidates
+    """Fit the discriminator and the calibration that weight the candidates, and find how many candidates each row needs."""
+    parts, encoded = zip(*workers.map(_finish_batch, enumerate(pool), model, seed), strict=True)
+    cells, sampled, max_candidates = np.vstack(parts), stack(encoded), model.settings.candidates
     if len(sampled) < MIN_VALID:
         return model
     real, groups = training.midranks(len(training.cells)), training.groups[: len(training.cells)]
@@ -72,24 +73,31 @@ def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed:
     discriminator, log_odds = fit_discriminator(
         (real, training.cells),
         groups,
-        (sampled, np.vstack(cells)),
+        (sampled, cells),
         numeric,
         model.binner,
         max_candidates,
         seed,
         workers,
     )
-    candidates, tilt = candidates_needed(log_odds, max_candidates) if discriminator else 1, None
-    if training.target is not None:
-        real = real[: rows_at_once(len(model.codec.fields)) * TILT_BATCHES]
-        real_cells = training.space.decode(real, model.codec.unobserved(len(real)), clip=True)
-        is_categorical = [field.cardinality > 0 for field in model.codec.column_fields]
-        target = model.space.fields[training.target]
-        sampled_cells = np.vstack(cells[:TILT_BATCHES])
-        weighing = log_odds[: len(sampled_cells)], max(candidates, MIN_TILTED_CANDIDATES), training.entities_per_row
-        tilt = fit_tilt(real_cells, sampled_cells, is_categorical, target, *weighing)
-    candidates = max(candidates, MIN_TILTED_CANDIDATES) if tilt else candidates
-    return replace(model, discriminator=discriminator, tilt=tilt, candidates=candidates)
+    sample = _real_sample(training, model.settings.min_category_count)
+    candidates = Candidates(cells[:, : sample.drawn], Quotas.one_in(max_candidates, len(cells)), log_odds)
+    calibration = Calibration.fit(sample, candidates)
+    needed = max(candidates_needed(calibration.log_weights(candidates), max_candidates), MIN_CANDIDATES)
+    return replace(model, discriminator=discriminator, calibration=calibration, candidates=needed)
+
+
+def _real_sample(training: TrainingSet, min_count: int) -> Sample:
+    """The training rows as the model may give them: with stand-ins for rare categories and for extreme numbers."""
+    fields, rows = training.codec.column_fields, len(training.cells)
+    subjects = np.unique(training.groups[:rows], return_inverse=True)[1]
+    cells = training.space.with_categories(training.cells, training.codes[:rows], training.codec.unobserved(rows))
+    for variable in training.space.numerics:
+        cells[:, variable.field] = winsorize(cells[:, variable.field], subjects, min_count)
+    cells[:, [unique.field for unique in training.codec.uniques]] = np.nan  # Their range follows the copy's length.
+    return Sample(
+        cells[:, : len(fields)], subjects, [field.cardinality > 0 for field in fields], len(fields), min_count
+    )
 
 
 def _propose_batch(number: int, size: int, process: ReverseProcess, seed: int) -> Rows:

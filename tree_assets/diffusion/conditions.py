@@ -50,6 +50,11 @@ class Conditions:
         """Whether every row has the same conditions."""
         return len(self.given) == 1 and not (self.quotas or self.codec.uniques or self.codec.unique_sets)
 
+    @property
+    def are_steered(self) -> bool:
+        """Whether the user has fixed any cell, so that the rows are not meant to have the statistics of the real ones."""
+        return bool(self.quotas) or not np.isnan(self.given).all()
+
     def steered(self, start: int, stop: int, seed: int) -> np.ndarray:
         """The cells that `given` and `balance` fix in rows `start` to `stop`, and NaN elsewhere."""
         cells = self.given.repeat(stop - start, axis=0) if len(self.given) == 1 else self.given[start:stop].copy()

@@ -11,7 +11,7 @@ from tree_assets.core.workers import Workers
 from tree_assets.diffusion.conditions import Conditions
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.process.reverse import ReverseProcess
-from tree_assets.diffusion.sampling import BATCH, sample_cells
+from tree_assets.diffusion.sampling import BATCH, Goal, sample_cells
 from tree_assets.tables.frames import named, require
 
 POINT_DRAWS = 32
@@ -49,6 +49,7 @@ def _never_missing(model: Model, point: bool) -> Model:
         model = replace(
             model,
             discriminator=None,
+            calibration=None,
             tilt=None,
             candidates=1,
             settings=model.settings.model_copy(update={"candidates": 1}),
@@ -67,7 +68,7 @@ def _fill(
 def _fill_batch(batch: tuple[np.ndarray, np.ndarray], process: ReverseProcess, point: bool, seed: int) -> np.ndarray:
     rows, observed = batch
     rng, draws = stream(seed, "impute", rows[0]), POINT_DRAWS if point else 1
-    cells = sample_cells(process, observed.repeat(draws, axis=0), rows.repeat(draws), rng)
+    cells = sample_cells(process, observed.repeat(draws, axis=0), rows.repeat(draws), rng, Goal())
     return _point_estimate(process.model, cells.reshape(len(rows), draws, -1), observed, rng) if point else cells
 
 

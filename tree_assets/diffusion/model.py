@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from tree_assets.calibration.model import Calibration
 from tree_assets.core.records import Array
 from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.diffusion.encoding.latent import LatentSpace
@@ -34,7 +35,8 @@ class Model:
     structural_zeros: Array = field(default_factory=lambda: np.empty((2, 0), int))
     discriminator: Discriminator | None = None
     target_conditional: NumericConditional | None = None  # the last of `numeric_conditionals`, run once more at the end
-    tilt: Tilt | None = None
+    calibration: Calibration | None = None
+    tilt: Tilt | None = None  # only in a model of format 2
     candidates: float = 1  # for each row
     excluded: dict[int, int] = field(default_factory=dict)  # see `excluding`
 

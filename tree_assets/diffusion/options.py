@@ -60,6 +60,7 @@ class SamplingSettings(Options):
     clip_extremes: bool
     refine: bool  # whether to calibrate the marginals, run the Gibbs sweep and repair structural zeros
     candidates: int
+    min_category_count: int = 5  # A model of format 1 or 2 has none here, and needs none.
 
 
 class Settings(Options):
@@ -95,7 +96,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dropout": 0.0,
         "structure": True,
         "refine": True,
-        "candidates": 3,
+        "candidates": 6,
         "tuned": True,
         "xgboost_params": {},
     },

@@ -193,6 +193,10 @@ class Codec:
         invented = invent_columns(self.schema, drawn, first_row + np.arange(len(cells)), total_rows, seed)
         return pd.DataFrame(drawn | invented, copy=False)
 
+    def decode_modelled(self, cells: np.ndarray) -> pd.DataFrame:
+        """The modelled columns alone, which need no seed and no place in a copy."""
+        return pd.DataFrame({column.name: self._decoded(column, cells) for column in self.schema.modelled})
+
     @cached_property
     def _indices(self) -> dict[str, int]:
         return {field.column: index for index, field in enumerate(self.column_fields)}

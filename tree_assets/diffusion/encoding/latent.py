@@ -156,7 +156,7 @@ class LatentSpace:
 
     def decode(self, rows: Rows, observed: np.ndarray, clip: bool) -> np.ndarray:
         """From latent rows to cells. Those of `observed` that are not NaN are kept as they are."""
-        cells = self._with_categories(observed, rows.codes, observed)
+        cells = self.with_categories(observed, rows.codes, observed)
         for i, variable in enumerate(self.numerics):
             values = variable.decode(rows.numbers[:, i], self._types(rows, i), cells, clip)
             np.copyto(cells[:, variable.field], values, where=np.isnan(observed[:, variable.field]))
@@ -166,7 +166,7 @@ class LatentSpace:
         self, cells: np.ndarray, before: Rows, rows: Rows, observed: np.ndarray, clip: bool
     ) -> np.ndarray:
         """`decode(rows)`, given the `cells` of earlier rows. Only the numbers that may differ are decoded."""
-        cells, changed = self._with_categories(cells, rows.codes, observed), dict[int, np.ndarray]()
+        cells, changed = self.with_categories(cells, rows.codes, observed), dict[int, np.ndarray]()
         for i, variable in enumerate(self.numerics):
             stale = (rows.numbers[:, i] != before.numbers[:, i]) | (self._types(rows, i) != self._types(before, i))
             for equal in (changed[value_type.other] for value_type in variable.types if value_type.kind == "equal"):
@@ -178,7 +178,8 @@ class LatentSpace:
                 )
         return cells
 
-    def _with_categories(self, cells: np.ndarray, codes: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    def with_categories(self, cells: np.ndarray, codes: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        """A copy of the cells, in which each field that a code decides has that code's value, unless it is observed."""
         cells = np.array(cells, order="F")
         for j, variable in self._coded:
             np.copyto(

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tree_assets.calibration.balancing import Quotas, candidates_needed
 from tree_assets.core.records import Array
 from tree_assets.core.workers import Workers
 from tree_assets.diffusion.refine.contrasts import Contrasts
-from tree_assets.diffusion.refine.raking import acceptance_probabilities, candidates_needed, rake
 from tree_assets.diffusion.rows import Rows
 from tree_assets.diffusion.trees.binning import Binner
 from tree_assets.diffusion.trees.boosting import Targets, Trainer, validation_mask
@@ -36,13 +36,13 @@ class Discriminator:
     """An estimate of the density ratio of real rows to sampled ones."""
 
     forest: Forest  # its outputs add up to the log odds
-    raking_offsets: Array  # (features, bins)
     contrasts: Contrasts | None = None  # the features before those of the rows
+    raking_offsets: Array | None = None  # (features, bins), which formats 1 and 2 have in place of a calibration
 
     def log_odds(self, rows: Rows, cells: np.ndarray, binner: Binner) -> np.ndarray:
-        """The log odds that each row is real, with the raking offsets added."""
-        binned = _features(rows, cells, binner, self.contrasts)
-        return _margins(self.forest, binned) + np.take_along_axis(self.raking_offsets, binned, axis=1).sum(axis=0)
+        """The log odds that each row is real."""
+        binned, offsets = _features(rows, cells, binner, self.contrasts), self.raking_offsets
+        return _margins(self.forest, binned) + (0 if offsets is None else np.take_along_axis(offsets, binned, 1).sum(0))
 
 
 def fit_discriminator(
@@ -68,7 +68,7 @@ def fit_discriminator(
     forests, log_odds, first = [], np.zeros(len(sampled[0])), len(contrasts.pairs)
     for stage, (rounds, with_contrasts) in enumerate(STAGES):
         features = np.arange(0 if with_contrasts else first, len(binned[0]))
-        accepted = acceptance_probabilities(log_odds, candidates)
+        accepted = Quotas.one_in(candidates, len(log_odds)).probabilities(log_odds)
         halves = list(workers.map(_fit_half, range(2), *binned, features, groups, accepted, rounds, seed + 2 * stage))
         if not any(len(forest.trees) for forest in halves):
             break
@@ -79,12 +79,8 @@ def fit_discriminator(
             break
     if not forests:
         return None, log_odds
-    whole, needed = concatenate(forests), candidates_needed(log_odds, candidates)
-    # A contrast is not raked. Its target may be out of reach, and chasing that would drag the columns with it.
-    offsets = rake(binned[0][first:], binned[1][first:], len(np.unique(groups)), binner.dimensions, log_odds, needed)
-    offsets = np.pad(offsets, [(first, 0), (0, 0)])
-    log_odds += np.take_along_axis(offsets, binned[1], axis=1).sum(axis=0)
-    return Discriminator(replace(whole, leaves=whole.leaves / 2), offsets, contrasts), log_odds
+    whole = concatenate(forests)
+    return Discriminator(replace(whole, leaves=whole.leaves / 2), contrasts), log_odds
 
 
 def _features(rows: Rows, cells: np.ndarray, binner: Binner, contrasts: Contrasts | None) -> np.ndarray:

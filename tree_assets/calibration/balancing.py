@@ -1,0 +1,177 @@
+"""Choosing among candidates so that their deviations from some targets add up to zero.
+
+Entropy balancing (Hainmueller, 2012) gives each candidate a probability, as near to its prior one as the targets
+allow. A sample drawn with those probabilities still has sampling error, which swapping candidates then removes.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from tree_assets.core.compiled import compiled
+
+COLLINEAR = 0.01  # Directions with less variance than this are held less tightly, since no choice can move them.
+RIDGE, MIN_RIDGE = (
+    0.02,
+    20,
+)  # for each chosen candidate, and in all. They keep a target out of reach from skewing the rest.
+DECLARED_WEIGHT = 4
+ITERATIONS = 25
+SWAPS_PER_CHOICE = 60  # that are proposed
+WINDOW = 32  # rows, of which `balanced_order` takes the best next
+MAX_TOTAL_VARIATION = 0.03  # that the chosen rows may keep, for want of more candidates
+_WHITENING_ROWS = 4_000
+
+
+@dataclass(frozen=True)
+class Quotas:
+    """How many candidates to choose from each group. The candidates come group by group."""
+
+    sizes: np.ndarray  # the candidates in each group
+    counts: np.ndarray  # how many of them to choose, which is at least 1
+
+    @classmethod
+    def one_in(cls, ratio: float, size: int) -> Self:
+        """Choose freely among `size` candidates, one for every `ratio` of them."""
+        return cls(np.array([size]), np.array([max(round(size / ratio), 1)]))
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The position of each group's first candidate."""
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """The group of each candidate."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    def normalized(self, log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Shift each group's log weights so that the probabilities min(1, weight) add up to its quota.
+
+        Returns
+        -------
+        shifted : ndarray of shape (candidates,)
+        shifts : ndarray of shape (groups,)
+        """
+        shifts = -np.add.reduceat(log_weights, self.starts, dtype=float) / self.sizes
+        weights = np.exp(np.clip(log_weights + shifts[self.groups], -200, 200))
+        factors = np.zeros(len(self.sizes))
+        for _ in range(50):  # Each round caps more weights at 1, and shares the rest of the quota among the others.
+            is_capped = weights * factors[self.groups] >= 1
+            left = self.counts - np.add.reduceat(is_capped, self.starts, dtype=int)
+            free = np.add.reduceat(weights * ~is_capped, self.starts)
+            previous, factors = factors, np.maximum(factors, left / np.maximum(free, 1e-300))
+            if np.allclose(factors, previous, rtol=1e-6, atol=0):
+                break
+        shifts += np.log(factors)
+        return log_weights + shifts[self.groups], shifts
+
+    def probabilities(self, log_weights: np.ndarray) -> np.ndarray:
+        """Each candidate's chance to be chosen. It is proportional to its weight, but at most 1."""
+        return np.exp(np.minimum(self.normalized(log_weights)[0], 0))
+
+    def sample(self, log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The positions of a priority sample (Duffield et al., 2007), group by group and in random order within each."""
+        ranked = np.lexsort((-log_weights - rng.standard_exponential(len(log_weights)), self.groups))
+        chosen = ranked[np.arange(len(ranked)) < (self.starts + self.counts)[self.groups]]
+        return chosen[np.lexsort((rng.random(len(chosen)), self.groups[chosen]))]
+
+
+def whitening(deviations: np.ndarray, declared: int) -> np.ndarray:
+    """The matrix that makes these (candidates, statistics) uncorrelated, so that every contrast of them is held alike.
+
+    The first `declared` statistics are then enlarged, so that they hold even where the others cannot.
+    """
+    sample = np.ascontiguousarray(deviations[:: 1 + len(deviations) // _WHITENING_ROWS])
+    covariance = (sample.T @ sample).astype(float) / len(sample)
+    ridge = COLLINEAR * max(covariance.diagonal().mean(), 1) * np.eye(len(covariance))
+    matrix = np.linalg.inv(np.linalg.cholesky(covariance + ridge)).T.astype(np.float32)
+    matrix[:, :declared] *= DECLARED_WEIGHT
+    return matrix
+
+
+def entropy_balance(whitened: np.ndarray, log_weights: np.ndarray, quotas: Quotas) -> np.ndarray:
+    """The slopes such that, with `whitened @ slopes` added to the log weights, the expected deviations are near 0."""
+    total = quotas.counts.sum()
+    ridge = RIDGE * total + MIN_RIDGE
+
+    def dual(slopes: np.ndarray) -> tuple[float, np.ndarray]:
+        shifted, shifts = quotas.normalized(log_weights + whitened @ slopes.astype(np.float32))
+        probabilities = np.exp(np.minimum(shifted, 0))
+        value = np.maximum(shifted, 0).sum() - quotas.counts @ shifts + ridge * slopes @ slopes / 2
+        return value / total, (probabilities.astype(np.float32) @ whitened + ridge * slopes) / total
+
+    options = {"maxiter": ITERATIONS, "gtol": 0.03 / total**0.5, "ftol": 0}
+    return minimize(dual, np.zeros(whitened.shape[1]), jac=True, method="L-BFGS-B", options=options).x.astype(
+        np.float32
+    )
+
+
+def balanced_sample(
+    whitened: np.ndarray, log_weights: np.ndarray, quotas: Quotas, rng: np.random.Generator
+) -> np.ndarray:
+    """The positions of a sample with these weights, whose deviations add up to their expected sum."""
+    chosen, probabilities = quotas.sample(log_weights, rng), quotas.probabilities(log_weights)
+    error = whitened[chosen].sum(axis=0) - probabilities.astype(np.float32) @ whitened
+    odds = probabilities / np.where(quotas.counts[quotas.groups] > 1, 1.001 - probabilities, 1)
+    _swap(whitened, error, chosen, odds, quotas.starts[quotas.groups], quotas.sizes[quotas.groups], rng)
+    return chosen
+
+
+def candidates_needed(log_weights: np.ndarray, most: float) -> float:
+    """The fewest candidates for each row with which the chosen rows come close to the distribution of these weights."""
+    wanted = softmax(log_weights)
+    for ratio in np.arange(1.5, most, 0.5):
+        probabilities = Quotas.one_in(ratio, len(wanted)).probabilities(log_weights)
+        if np.abs(probabilities / probabilities.sum() - wanted).sum() / 2 < MAX_TOTAL_VARIATION:
+            return float(ratio)
+    return most
+
+
+@compiled(fastmath=True)
+def _swap(
+    whitened: np.ndarray,
+    error: np.ndarray,
+    chosen: np.ndarray,
+    odds: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Make the random swaps that lower the error. Metropolis's rule keeps each candidate's probability as it is."""
+    is_chosen = np.zeros(len(odds), np.bool_)
+    is_chosen[chosen] = True
+    for proposal in range(SWAPS_PER_CHOICE * len(chosen)):
+        place = proposal % len(chosen)
+        old = chosen[place]
+        new = starts[old] + int(rng.random() * sizes[old])
+        if is_chosen[new] or rng.random() * odds[old] >= odds[new]:
+            continue
+        change = np.float32(0)
+        for k in range(len(error)):
+            step = whitened[new, k] - whitened[old, k]
+            change += step * (error[k] + error[k] + step)
+        if change < 0:
+            error += whitened[new] - whitened[old]
+            chosen[place], is_chosen[new], is_chosen[old] = new, True, False
+
+
+@compiled(fastmath=True)
+def balanced_order(centred: np.ndarray) -> np.ndarray:
+    """An order of these (rows, statistics) in which the running sums stay small, so that every head is balanced too."""
+    order, error = np.arange(len(centred)), np.zeros(centred.shape[1], np.float32)
+    for place in range(len(order)):
+        best, lowest = place, np.inf
+        for other in range(place, min(place + WINDOW, len(order))):
+            drift = np.float32(0)
+            for k in range(len(error)):
+                drift += error[k] * centred[order[other], k]
+            if drift < lowest:
+                best, lowest = other, drift
+        order[place], order[best] = order[best], order[place]
+        error += centred[order[place]]
+    return order

@@ -1,0 +1,85 @@
+"""Choosing the statistics to calibrate.
+
+Each one that is matched makes the copy lean a little towards the real rows, sampling error and all. So only those that
+stand out from that error are matched, and a small table gets only the strongest.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tree_assets.calibration.statistics import ONE, Evidence, Measures, multiplied
+from tree_assets.core.records import Array
+
+MAX_STATISTICS = 500
+SUBJECTS_PER_STATISTIC = 4
+FIRST_SHARE = 0.7  # of the statistics, that the first round may take
+MIN_Z = 2.0  # standard errors, by which a statistic must differ from zero or from the candidates'
+MIN_INTERACTION_Z = 3.0  # There are so many products of three that chance alone would put hundreds beyond `MIN_Z`.
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Some products of terms, and the means that they are to have."""
+
+    products: Array  # (statistics, 3)
+    targets: Array
+    scales: Array  # the standard deviation of each in a row
+
+    def __len__(self) -> int:
+        return len(self.products)
+
+    def deviations(self, terms: np.ndarray) -> np.ndarray:
+        """Each row's products less their targets, in standard deviations, as (statistics, rows)."""
+        deviations = multiplied(terms, self.products)
+        deviations -= self.targets[:, None]
+        deviations /= self.scales[:, None]
+        return deviations
+
+
+def first_statistics(evidence: Evidence, weights: np.ndarray) -> Statistics:
+    """Each column's mean and variance, the quantiles that are off, and the pairs of terms that are related."""
+    marginals, budget = evidence.marginals(), _budget(evidence)
+    products = np.vstack([marginals, evidence.strongest(2, None, 2 * budget)])
+    measures = evidence.measure(products, weights)
+    from_zero, from_pool = np.abs(measures.means) / measures.errors, measures.discrepancies
+    # A plain relation that the candidates have already is the first to be left out.
+    strengths = np.where(from_zero > MIN_Z, np.minimum(from_zero - MIN_Z, 1) + from_pool, 0)
+    is_moment = products[:, 0] < evidence.terms.factors
+    strengths[: len(marginals)] = np.where(is_moment, 3 + from_pool, 2 * (from_pool - MIN_Z))[: len(marginals)]
+    return _strongest(evidence, products, measures, strengths, int(FIRST_SHARE * budget))
+
+
+def further_statistics(evidence: Evidence, weights: np.ndarray, first: Statistics) -> Statistics:
+    """The `first` statistics, and any others in which the pool still differs from the real rows under these weights."""
+    budget = _budget(evidence)
+    products = np.vstack([evidence.marginals(), *(evidence.strongest(degree, weights, budget) for degree in (2, 3))])
+    products = _without(products, first.products)
+    measures = evidence.measure(products, weights)
+    strengths = measures.discrepancies - np.where(products[:, 2] == ONE, MIN_Z, MIN_INTERACTION_Z)
+    more = _strongest(evidence, products, measures, strengths, budget - len(first))
+    return Statistics(*(np.concatenate([getattr(part, name) for part in (first, more)]) for name in vars(first)))
+
+
+def untargeted_pairs(evidence: Evidence, statistics: Statistics) -> np.ndarray:
+    """The pairs of the commonest terms that are not among the statistics, as many as there is room for."""
+    second, first = np.tril_indices(evidence.terms.factors, -1)
+    pairs = evidence.meaningful(np.column_stack([first, second, np.full(len(first), ONE)]))
+    return _without(pairs[: 2 * MAX_STATISTICS], statistics.products)[: MAX_STATISTICS - len(statistics)]
+
+
+def _budget(evidence: Evidence) -> int:
+    return min(MAX_STATISTICS, evidence.sample.subject_count // SUBJECTS_PER_STATISTIC)
+
+
+def _strongest(
+    evidence: Evidence, products: np.ndarray, measures: Measures, strengths: np.ndarray, count: int
+) -> Statistics:
+    """At most `count` of the products whose strength is positive, and that enough subjects support."""
+    eligible = np.flatnonzero((strengths > 0) & (measures.support >= evidence.sample.min_count))
+    chosen = eligible[np.argsort(-strengths[eligible], kind="stable")[:count]]
+    return Statistics(products[chosen], measures.means[chosen], measures.scales[chosen])
+
+
+def _without(products: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return products[~(products[:, None] == others).all(axis=2).any(axis=1)]

@@ -1,0 +1,119 @@
+"""Statistics: means of single terms, and of products of two or three.
+
+Products of two terms decide every linear regression and group mean. Products of three give curves and interactions.
+A product is a row of three positions of terms, filled up with `ONE`.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tree_assets.calibration.terms import NUMBER, Sample, Terms
+
+ONE = -1  # the position of the constant term
+MAX_INTERACTING = 40  # terms, that products of three are made of
+_CELLS_AT_ONCE = 10_000_000
+
+
+class Measures(NamedTuple):
+    """What the real rows and a pool of candidates show of some products. Each is an array over the products."""
+
+    means: np.ndarray  # of the real rows
+    scales: np.ndarray  # the standard deviation in a row
+    errors: np.ndarray  # the standard error of the real mean, clustered by subject
+    pool_means: np.ndarray
+    support: np.ndarray  # the effective number of subjects, which is near 1 if one of them decides the mean
+
+    @property
+    def discrepancies(self) -> np.ndarray:
+        """How far the pool's means are from the real ones, in standard errors."""
+        return np.abs(self.means - self.pool_means) / self.errors
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The terms of the real rows and of a pool of candidates, each as (terms + 1, rows)."""
+
+    sample: Sample
+    terms: Terms
+    real: np.ndarray
+    pool: np.ndarray
+
+    def marginals(self) -> np.ndarray:
+        """Each term by itself, and then the square of each number."""
+        singles = np.flatnonzero(self.terms.columns < self.sample.drawn)
+        factors = singles[singles < self.terms.factors]
+        squares = [[term, term, ONE] for term in factors[self.terms.kinds[factors] == NUMBER]]
+        return np.array([*([term, ONE, ONE] for term in singles), *squares], int).reshape(-1, 3)
+
+    def strongest(self, degree: int, weights: np.ndarray | None, count: int) -> np.ndarray:
+        """The `count` products of two or three terms that lie furthest from the weighted pool's, or else from zero.
+
+        Each row is taken for a subject here, so that a few matrix products screen them all.
+        """
+        products, distances = [np.zeros((0, 3), int)], [np.zeros(0)]
+        for third in [ONE] if degree == 2 else range(min(self.terms.factors, MAX_INTERACTING)):
+            size = self.terms.factors if third == ONE else third + 1
+            mean, variance = _moments(self.real, size, third, np.float32(1 / self.real.shape[1]))
+            if weights is not None:
+                pool_mean, pool_variance = _moments(self.pool, size, third, weights)
+                mean, variance = mean - pool_mean, np.maximum(variance, pool_variance)
+            first, second = np.triu_indices(size, degree == 2)
+            products.append(np.column_stack([first, second, np.full(len(first), third)]))
+            distances.append((np.abs(mean) / np.sqrt(np.maximum(variance, 1e-3)))[first, second])
+        return self.meaningful(np.vstack(products)[np.argsort(-np.concatenate(distances), kind="stable")])[:count]
+
+    def measure(self, products: np.ndarray, weights: np.ndarray) -> Measures:
+        """Measure these products. The pool's `weights` add up to 1."""
+        blocks = np.array_split(products, 1 + len(products) * self.pool.shape[1] // _CELLS_AT_ONCE)
+        return Measures(*map(np.concatenate, zip(*(self._measure(block, weights) for block in blocks), strict=True)))
+
+    def _measure(self, products: np.ndarray, weights: np.ndarray) -> Measures:
+        real, pool, rows = multiplied(self.real, products), multiplied(self.pool, products), self.real.shape[1]
+        means, pool_means = real.mean(axis=1), pool @ weights
+        real, pool = real - means[:, None], (pool - pool_means[:, None]) ** 2
+        variances, pool_variances = (real**2).mean(axis=1), pool @ weights
+        shares = (membership(self.sample.subjects, self.sample.subject_count) @ real.T) ** 2
+        scales, totals = np.sqrt(np.maximum(variances, pool_variances)), shares.sum(axis=0, dtype=float)
+        support = totals**2 / ((shares**2).sum(axis=0, dtype=float) + 1e-30)
+        # A pair of rare flags that no real row happens to have looks well supported, but not in the pool.
+        pool_support = rows * pool_variances**2 / (pool**2 @ weights + 1e-30)
+        errors = np.maximum(np.sqrt(totals) / rows, scales / rows**0.5) + 1e-12
+        return Measures(means, scales, errors, pool_means, np.minimum(support, pool_support) * (scales > 1e-3))
+
+    def meaningful(self, products: np.ndarray) -> np.ndarray:
+        """The products that have a drawn column, and name a column twice only as a power of its number."""
+        columns = np.where(products == ONE, np.inf, self.terms.columns[products])
+        is_meaningful = (columns < self.sample.drawn).any(axis=1)
+        for a, b in combinations(range(3), 2):
+            is_power = (products[:, a] == products[:, b]) & (self.terms.kinds[products[:, a]] == NUMBER)
+            is_meaningful &= (columns[:, a] != columns[:, b]) | is_power
+        return products[is_meaningful]
+
+
+def multiplied(terms: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """From (terms + 1, rows) to (products, rows)."""
+    result = terms[products[:, 0]]
+    for row, others in zip(result, products[:, 1:], strict=True):
+        for other in others[others != ONE]:
+            row *= terms[other]
+    return result
+
+
+def membership(groups: np.ndarray, count: int) -> sparse.csr_array:
+    """The matrix that sums the rows of each of `count` groups."""
+    shape = count, len(groups)
+    return sparse.csr_array((np.ones(len(groups), np.float32), (groups, np.arange(len(groups)))), shape)
+
+
+def _moments(
+    terms: np.ndarray, size: int, third: int, weights: np.ndarray | np.float32
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance of each pair of the first `size` terms, times the term `third`."""
+    right = terms[:size]
+    left = right * terms[third]
+    mean = (left * weights) @ right.T
+    return mean, (left**2 * weights) @ (right**2).T - mean**2
