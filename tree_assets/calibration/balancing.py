@@ -75,7 +75,7 @@ class Quotas:
         return np.exp(np.minimum(self.normalized(log_weights)[0], 0))
 
     def sample(self, log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The positions of a priority sample (Duffield et al., 2007), group by group and in random order within each."""
+        """The positions of a priority sample (Duffield et al., 2007), group by group, and shuffled in each."""
         ranked = np.lexsort((-log_weights - rng.standard_exponential(len(log_weights)), self.groups))
         chosen = ranked[np.arange(len(ranked)) < (self.starts + self.counts)[self.groups]]
         return chosen[np.lexsort((rng.random(len(chosen)), self.groups[chosen]))]

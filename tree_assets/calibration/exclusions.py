@@ -4,6 +4,7 @@ A cell is a category, or a range of a number: empty, negative, zero, or one of i
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -59,7 +60,7 @@ def _cells(real: np.ndarray, synthetic: np.ndarray, is_categorical: bool) -> lis
     if np.isnan(real).all() or np.isnan(synthetic).all():
         return []
     edges = np.unique([-np.inf, np.nextafter(0, -1), 0, *nearest_quantiles(real, synthetic, _QUARTILES), np.inf])
-    return [*zip(edges[:-1], edges[1:], strict=True), (np.nan, np.nan)]
+    return [*pairwise(edges), (np.nan, np.nan)]
 
 
 def _indicators(values: np.ndarray, columns: np.ndarray, bounds: np.ndarray) -> sparse.csr_array:

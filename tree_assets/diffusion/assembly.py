@@ -63,7 +63,7 @@ def assemble(
 
 
 def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed: int, workers: Workers) -> Model:
-    """Fit the discriminator and the calibration that weight the candidates, and find how many candidates each row needs."""
+    """Fit the discriminator and the calibration that weight the candidates, and find how many each row needs."""
     parts, encoded = zip(*workers.map(_finish_batch, enumerate(pool), model, seed), strict=True)
     cells, sampled, max_candidates = np.vstack(parts), stack(encoded), model.settings.candidates
     if len(sampled) < MIN_VALID:

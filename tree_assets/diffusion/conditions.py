@@ -52,7 +52,7 @@ class Conditions:
 
     @property
     def are_steered(self) -> bool:
-        """Whether the user has fixed any cell, so that the rows are not meant to have the statistics of the real ones."""
+        """Whether the user has fixed any cell, so that the rows are not meant to have the real statistics."""
         return bool(self.quotas) or not np.isnan(self.given).all()
 
     def steered(self, start: int, stop: int, seed: int) -> np.ndarray:

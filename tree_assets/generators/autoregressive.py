@@ -6,7 +6,7 @@ and enforced as those within one table are. The k-th row of every family is draw
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from tree_assets.diffusion.encoding.codec import Codec, fit_codec
 from tree_assets.diffusion.encoding.fields import CategoricalField, ColumnField, NumberField
 from tree_assets.diffusion.encoding.training_set import MAX_DISCRETE_VALUES
 from tree_assets.diffusion.options import Settings
+from tree_assets.generators.alternatives import CANDIDATE_ROWS, Alternatives, FamilyCalibration
 from tree_assets.generators.conditional.features import Feature
 from tree_assets.generators.conditional.rows import Context, RowModel, fit_row_model
 from tree_assets.generators.families import Families
@@ -31,6 +32,12 @@ MAX_ROWS, MIN_ROWS = 60_000, 8_000  # to learn from
 MAX_CELLS = 700_000  # rows × drawn fields
 _MIN_SUBJECTS_APART = 40  # with a first and with a second row, for the first rows to get a model to themselves
 _ROWS_AT_ONCE = 32_768
+
+
+class _UniqueSet(NamedTuple):
+    known: np.ndarray  # the hash of the columns that each row has already
+    fields: list[int]  # those that are yet to be drawn
+    used: set[int]  # the hashes that rows have
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ class AutoregressiveGenerator:
         The sets of fields in which no two siblings agree.
     inherits_first : bool
         Whether the context holds the first row of each family.
+    calibration : FamilyCalibration, optional
     """
 
     codec: Codec
@@ -60,6 +68,7 @@ class AutoregressiveGenerator:
     order: list[int] = field(default_factory=list)
     distinct: list[list[int]] = field(default_factory=list)
     inherits_first: bool = False
+    calibration: FamilyCalibration | None = None
     kind: Literal["autoregressive"] = "autoregressive"
 
     @classmethod
@@ -92,7 +101,8 @@ class AutoregressiveGenerator:
             chosen = rng.permutation(np.flatnonzero(part))[:budget]
             context = _real_context(Siblings(tracked, codec, whole.lengths, inherits_first), families, cells, chosen)
             models.append(fit_row_model(codec, drawn, context, subjects[chosen], min_count, seed, workers))
-        return cls(codec, tracked, models, rows.unique_sets, order, distinct, inherits_first)
+        generator = cls(codec, tracked, models, rows.unique_sets, order, distinct, inherits_first)
+        return generator._calibrated(cells, families, subjects, drawn, settings, rng)
 
     @property
     def schema(self) -> Schema:
@@ -102,18 +112,76 @@ class AutoregressiveGenerator:
         return replace(self, codec=replace(self.codec, schema=schema))
 
     def draw(self, request: Request) -> pd.DataFrame:
-        cells, is_valid = self._draw_cells(request)
-        times = cells[:, _fields(self.codec, self.schema.order_by[::-1])]
-        rows = np.lexsort([*times.T, request.families.numbers])
-        rows = rows[is_valid[rows]]
-        return self.codec.decode(cells[rows], request.seed, request.first, request.total).set_axis(rows)
+        calibration, rng = self.calibration, request.rng
+        alternatives = Alternatives.of(request.families, calibration.alternatives if calibration else 1)
+        places, unique = alternatives.families.rows, self._unique_sets(request)
+        cells, rows = self._draw_cells(self._context_cells(request.context), alternatives, unique, rng)
+        if calibration and len(rows):
+            influences = request.influence(self.codec.decode_modelled(cells), places) if request.influence else None
+            is_chosen = calibration.choose(cells, rows, alternatives, rng, influences, request.is_steered)
+            chosen = rows[is_chosen[alternatives.families.numbers[rows]]]
+            hashes = [
+                known[places[chosen]] + _hashes(self.codec, fields, cells[chosen], rng) for known, fields, _ in unique
+            ]
+            # Alternatives of different families know nothing of each other, except that the first ones all agree.
+            is_unique = claim([set(used) for *_, used in unique], hashes, len(chosen)).all()
+            rows = chosen if is_unique else rows[alternatives.families.numbers[rows] % alternatives.count == 0]
+        for known, fields, used in unique:
+            used.update((known[places[rows]] + _hashes(self.codec, fields, cells[rows], rng)).tolist())
+        return self.codec.decode(cells[rows], request.seed, request.first, request.total).set_axis(places[rows])
 
-    def _draw_cells(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
-        """The cells of each row, and the mask of the rows to keep."""
-        families, rng, cells = request.families, request.rng, self._context_cells(request.context)
+    def _calibrated(
+        self,
+        cells: np.ndarray,
+        families: Families,
+        subjects: np.ndarray,
+        drawn: list[int],
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> Self:
+        """The generator with a calibration, which is fitted to alternatives of some of these real families."""
+        count = min(max(CANDIDATE_ROWS // len(cells), 2), settings.sampling.candidates)
+        if count == 1 or not self.models:
+            return self
+        is_kept = (
+            rng.random(len(families.lengths)) * len(cells) * count <= CANDIDATE_ROWS + families.lengths.max() * count
+        )
+        rows = np.flatnonzero(is_kept[families.numbers])
+        cells, families = cells[rows], Families(rows, families.lengths[is_kept], families.is_ordered)
+        context = cells[families.starts[families.numbers]] if self.inherits_first else cells.copy()
+        context[:, len(self.codec.column_fields) :] = np.nan
+        if self.inherits_first:
+            context = self._with_common_categories(context)
+        else:
+            context[:, drawn] = np.nan
+        alternatives, min_count = Alternatives.of(families, count), settings.encoding.min_category_count
+        pool = *self._draw_cells(context, alternatives, [], rng), alternatives
+        if not len(pool[1]):
+            return self
+        return replace(
+            self,
+            calibration=FamilyCalibration.fit(self.codec, drawn, (cells, families), subjects[rows], pool, min_count),
+        )
+
+    def _unique_sets(self, request: Request) -> list[_UniqueSet]:
+        known = request.known
+        return [
+            _UniqueSet(
+                frame_hashes(known, (name for name in names if name in known), request.rng),
+                _fields(self.codec, [name for name in names if name in self.schema.names]),
+                request.used[names],
+            )
+            for names in self.unique_sets
+        ]
+
+    def _draw_cells(
+        self, context: np.ndarray, alternatives: Alternatives, unique: list[_UniqueSet], rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The cells of each row of each alternative, and the positions of the rows to keep, in their order."""
+        families, cells = alternatives.families, context[alternatives.families.rows]
         siblings = Siblings(self.tracked, self.codec, families.lengths, self.inherits_first)
         is_valid, has_ended = np.full(len(cells), not self.models), np.zeros(len(families.lengths), bool)
-        accept = _Acceptance(self, request, siblings)
+        accept = _Acceptance(self, alternatives, unique, siblings, rng)
         for number, ranks in enumerate(families.blocks() if self.models else ()):
             ranks = [rows[~has_ended[families.numbers[rows]]] for rows in ranks]
             if not len(block := np.concatenate(ranks)):
@@ -132,54 +200,65 @@ class AutoregressiveGenerator:
                 has_ended[families.numbers[block]] = ~is_valid[block]
             for rows in ranks:
                 siblings.add(families.numbers[rows], cells[rows])
-        return cells, is_valid
+        times = cells[:, _fields(self.codec, self.schema.order_by[::-1])]
+        rows = np.lexsort([*times.T, families.numbers])
+        return cells, rows[is_valid[rows]]
 
     def _context_cells(self, context: pd.DataFrame) -> np.ndarray:
         cells = self.codec.unobserved(len(context))
         for index in _fields(self.codec, list(context.columns)):
             column_field = self.codec.column_fields[index]
             cells[:, index] = column_field.encode(context[column_field.column])
-            if self.inherits_first and column_field.cardinality:  # The first rows may have had no common category.
-                cells[:, index] = np.nan_to_num(cells[:, index])
-        return cells
+        return self._with_common_categories(cells) if self.inherits_first else cells
+
+    def _with_common_categories(self, first_rows: np.ndarray) -> np.ndarray:
+        """The first rows may have had no common category, and then get the first one."""
+        is_category = np.arange(first_rows.shape[1]) < len(self.codec.column_fields)
+        is_category &= [column_field.cardinality > 0 for column_field in self.codec.fields]
+        return np.where(is_category & np.isnan(first_rows), 0, first_rows)
 
 
 class _Acceptance:
     """Accepts the candidates that follow the sibling before them and repeat nothing unique, and remembers them."""
 
-    def __init__(self, generator: AutoregressiveGenerator, request: Request, siblings: Siblings) -> None:
-        codec, known, rng = generator.codec, request.known, request.rng
-        self._generator, self._request, self._siblings = generator, request, siblings
-        self._used = [*(request.used[names] for names in generator.unique_sets), *(set() for _ in generator.distinct)]
-        # Each set has the hash of each row's known part, and the fields that are yet to be drawn.
-        self._sets = [
-            (
-                frame_hashes(known, (name for name in names if name in known), rng),
-                _fields(codec, [name for name in names if name in codec.schema.names]),
-            )
-            for names in generator.unique_sets
-        ]
-        family_hashes = number_hashes(request.families.numbers.astype(float), "(family)", rng)
-        self._sets += [(family_hashes, fields) for fields in generator.distinct]
+    def __init__(
+        self,
+        generator: AutoregressiveGenerator,
+        alternatives: Alternatives,
+        unique: list[_UniqueSet],
+        siblings: Siblings,
+        rng: np.random.Generator,
+    ) -> None:
+        self._generator, self._families, self._siblings, self._rng = generator, alternatives.families, siblings, rng
+        numbers, places = alternatives.families.numbers, alternatives.families.rows
+        # Each alternative has hashes apart, since those of one family must not stand in each other's way.
+        salts = (numbers % alternatives.count).astype(np.uint64)
+        self._sets = [_UniqueSet(known[places] + salts, fields, set(used)) for known, fields, used in unique]
+        family_hashes = number_hashes(numbers.astype(float), "(family)", rng)
+        self._sets += [_UniqueSet(family_hashes, fields, set()) for fields in generator.distinct]
 
     def __call__(self, block: np.ndarray, places: np.ndarray, cells: np.ndarray) -> np.ndarray:
         rows, is_accepted = block[places], np.ones(len(places), bool)
-        families = self._request.families
+        families = self._families
         for index in reversed(self._generator.order):  # An empty time sorts last.
             times = cells[:, index], self._siblings.previous[families.numbers[rows], index]
             now, before = np.nan_to_num(times, nan=np.inf)
             is_accepted = (now > before) | ((now == before) & is_accepted)
         is_accepted |= families.ranks[rows] == 0
-        hashes = [(known[rows] + self._hashes(fields, cells))[is_accepted] for known, fields in self._sets]
-        is_accepted[is_accepted] = claim(self._used, hashes, int(is_accepted.sum()))
+        codec = self._generator.codec
+        hashes = [
+            (known[rows] + _hashes(codec, fields, cells, self._rng))[is_accepted] for known, fields, _ in self._sets
+        ]
+        is_accepted[is_accepted] = claim([used for *_, used in self._sets], hashes, int(is_accepted.sum()))
         return is_accepted
 
-    def _hashes(self, fields: list[int], cells: np.ndarray) -> np.ndarray:
-        codec, hashes = self._generator.codec, np.zeros(len(cells), np.uint64)
-        for index in fields:
-            numbers = np.where(cells[:, index] == codec.missing_code(index), np.nan, cells[:, index])
-            hashes += number_hashes(numbers, codec.fields[index].column, self._request.rng)
-        return hashes
+
+def _hashes(codec: Codec, fields: list[int], cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    hashes = np.zeros(len(cells), np.uint64)
+    for index in fields:
+        numbers = np.where(cells[:, index] == codec.missing_code(index), np.nan, cells[:, index])
+        hashes += number_hashes(numbers, codec.fields[index].column, rng)
+    return hashes
 
 
 def _fields(codec: Codec, names: list[str]) -> list[int]:

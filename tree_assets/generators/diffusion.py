@@ -16,7 +16,7 @@ from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.options import Settings
 from tree_assets.diffusion.process.reverse import ReverseProcess
-from tree_assets.diffusion.sampling import BATCH, sample_cells
+from tree_assets.diffusion.sampling import BATCH, Goal, sample_cells
 from tree_assets.generators.protocol import Request, TrainingRows
 from tree_assets.tables.schema import Schema
 
@@ -55,4 +55,4 @@ class DiffusionGenerator:
 
 def _draw_cells(bounds: tuple[int, int], process: ReverseProcess, conditions: Conditions, seed: int) -> np.ndarray:
     observed = conditions.observed(*bounds, seed)
-    return sample_cells(process, observed, np.arange(*bounds), stream(seed, "draw", bounds[0]))
+    return sample_cells(process, observed, np.arange(*bounds), stream(seed, "draw", bounds[0]), Goal(True))

@@ -78,6 +78,11 @@ class Request:
         For each unique set, the hashes that rows have so far. The generator adds those of its rows.
     is_broken : callable
         Given a value of each drawn column for every row, it masks the rows that break a declared rule.
+    is_steered : bool
+        Whether the user steered the context, so that the rows are not meant to have the statistics of the real ones.
+    influence : callable, optional
+        Given candidates for the drawn columns, and the position of the row that each is for, it gives their estimating
+        equations in the declared analyses.
     """
 
     known: pd.DataFrame
@@ -90,6 +95,8 @@ class Request:
     workers: Workers
     used: Mapping[tuple[str, ...], set[int]]
     is_broken: Callable[[pd.DataFrame], np.ndarray]
+    is_steered: bool = False
+    influence: Callable[[pd.DataFrame, np.ndarray], np.ndarray] | None = None
 
 
 class Generator(Protocol):

@@ -155,7 +155,7 @@ def fit_table(
     source : Source
     name : str
     settings : Settings
-        Without the root generator, only their `min_category_count` is read.
+        Without the root generator, only their `min_category_count` and `candidates` are read.
     seed, workers
     threads : int
         XGBoost's threads within each worker.

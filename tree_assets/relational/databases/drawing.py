@@ -36,6 +36,7 @@ class Progress:
     seed: int
     workers: Workers
     enforced: Collection[ForeignKey]  # the keys that have no orphans
+    is_steered: bool = False
     drawn: dict[str, pd.DataFrame] = field(default_factory=dict)  # the rows of root tables that were drawn ahead
     rows: Counter[str] = field(default_factory=Counter)  # how many of each table's invented keys are used
     used: defaultdict[str, _Used] = field(default_factory=lambda: defaultdict(lambda: defaultdict(set)))
@@ -143,6 +144,7 @@ class Drawing:
             progress.workers,
             progress.used[name],
             is_broken,
+            progress.is_steered,
         )
         drawn = generator.draw(request)
         self._keep(drawn.index.to_numpy())

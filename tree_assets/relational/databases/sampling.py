@@ -80,15 +80,16 @@ def draw(
     if isinstance(given, pd.DataFrame) and (rows is not None or count != len(given)):
         unit = "history" if is_lone else f"row of {subject.name!r}"
         raise TreeAssetsError(f"given has {len(given):,} partial rows, and each yields one {unit}. Ask for no number.")
+    is_steered = given is not None or balance is not None
     if is_lone:
         parents = histories.draw_parents(subject, count, rows, seed, workers, given, balance)
         plan = BatchPlan(histories.as_parent_and_child(model), len(parents) / usual)
-        progress = Progress(plan, seed, workers, enforced, {next(iter(plan.model.tables)): parents})
+        progress = Progress(plan, seed, workers, enforced, is_steered, {next(iter(plan.model.tables)): parents})
     else:
         scale = scale if rows is None else rows / max(sum(table.rows for table in model.tables.values()), 1)
         plan = BatchPlan(model, (count / usual if usual else 1) if scale is None else scale)
-        progress = Progress(plan, seed, workers, enforced)
-        if given is not None or balance is not None:
+        progress = Progress(plan, seed, workers, enforced, is_steered)
+        if is_steered:
             _steer(progress, given, balance)
     return _batches(progress, list(model.database.tables))
 
