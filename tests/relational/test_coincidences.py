@@ -6,7 +6,6 @@ import pytest
 
 from tree_assets import DatabaseSynthesizer, Synthesizer
 from tree_assets.diffusion.encoding.fields import NumberField
-from tree_assets.diffusion.refine.tilting import fit_tilt
 from tree_assets.generators.conditional.formulas import Formula, find_formulas
 from tree_assets.relational.databases.attributes import plain_column
 from tree_assets.tables.constraints.discovery.regression import _solve
@@ -20,13 +19,6 @@ def test_a_regression_on_the_numbers_of_a_few_parents_has_positive_variances():
         terms = rng.normal(size=(6, 3))[:, rng.integers(0, 3, 50)]
         coefficients, inverse, _ = _solve(np.cov(terms))
         assert np.isfinite(coefficients).all() and (np.diag(inverse) > 0).all()
-
-
-def test_a_constant_is_no_regressor_of_the_tilt():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(2, 300))
-    real, sampled = (np.column_stack([np.full(300, 0.1), row, row + rng.normal(size=300)]) for row in x)
-    assert fit_tilt(real, sampled, [False] * 3, 2, np.zeros(300), 2, 1).regressors.fields.tolist() == [1]
 
 
 def test_two_columns_that_are_zero_together_are_no_formula():

@@ -1,0 +1,64 @@
+"""Analyses of simulated studies give the same answers on their copies."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.copies import QUICK, fitted
+from tree_assets import DatabaseSynthesizer, Synthesizer
+
+CALIBRATED = QUICK | {"candidates": 6, "n_jobs": 1}
+
+
+@pytest.fixture(scope="module")
+def trial():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.random((800, 8)) < 0.3).add_prefix("flag").assign(treated=np.arange(800) % 2 == 0)
+    return rows.assign(event=rng.permutation(400).repeat(2) < np.where(rows["treated"], 48, 80))
+
+
+@pytest.fixture(scope="module")
+def model(trial):
+    return fitted(trial, candidates=6)
+
+
+def effect(rows):
+    return rows.groupby("treated")["event"].mean().diff().iloc[1]
+
+
+@pytest.mark.parametrize("rows", [800, 1100, 5000])
+def test_a_trials_effect_keeps_its_size_in_a_copy_of_any_length(trial, model, rows):
+    assert effect(model.sample(rows)) == pytest.approx(effect(trial), abs=0.01)
+
+
+def test_a_saved_model_is_calibrated_alike_and_a_short_copy_is_the_head_of_a_long_one(model, tmp_path):
+    model.save(tmp_path / "model.zip")
+    assert Synthesizer.load(tmp_path / "model.zip").sample(300).equals(model.sample(800).head(300))
+
+
+def test_a_steered_copy_keeps_the_effect_and_not_the_overall_means(model):
+    risks = [model.sample(4000, given={"treated": arm})["event"].mean() for arm in (True, False)]
+    assert risks == pytest.approx([0.12, 0.2], abs=0.02)
+
+
+def test_a_weak_effect_of_a_parent_and_of_the_row_before_keep_their_size():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": range(600), "age": rng.normal(size=600).round(2)})
+    scores = rng.normal(size=(600, 4)) + 0.07 * people[["age"]].to_numpy()
+    scores[:, 1:] += 0.08 * scores[:, :-1]
+    visits = pd.DataFrame({"person": people["id"].repeat(4), "day": rng.integers(0, 999, 2400), "score": 0.0})
+    visits = visits.sort_values(["person", "day"], ignore_index=True).assign(score=scores.ravel().round(2))
+    child = {"foreign_keys": [{"columns": "person", "table": "people"}], "order_by": "day"}
+    tables = {"people": {"primary_key": "id"}, "visits": child}
+
+    def slopes(frames):
+        rows = (
+            frames["visits"].merge(frames["people"], left_on="person", right_on="id").sort_values("day", kind="stable")
+        )
+        rows["before"] = rows.groupby("person")["score"].shift()
+        return rows[["age", "before"]].corrwith(rows["score"]).tolist()
+
+    real = {"people": people, "visits": visits}
+    copy = DatabaseSynthesizer("people", tables=tables, **CALIBRATED).fit(real).sample()
+    assert slopes(copy) == pytest.approx(slopes(real), abs=0.01)
+    assert copy["people"]["id"].is_unique and len(copy["visits"]) == 2400
