@@ -9,12 +9,13 @@ from unittest.mock import patch
 
 import numpy as np
 
+from tree_assets.calibration import selection as selection_of_statistics
 from tree_assets.diffusion import assembly
 from tree_assets.diffusion.encoding import codec, lookups, quantiles, training_set, value_types
 from tree_assets.diffusion.encoding.latent import LatentSpace
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.prior import fit, selection
-from tree_assets.diffusion.refine import conditionals, contrasts, discriminator, gibbs, linear, raking
+from tree_assets.diffusion.refine import conditionals, contrasts, discriminator, gibbs, linear
 from tree_assets.diffusion.trees import training
 from tree_assets.tables.constraints.discovery import (
     adjustments,
@@ -78,8 +79,7 @@ ABLATIONS = {
     "the discriminator": _set("model", discriminator, STAGES=()),
     "its contrasts": _set("model", contrasts, _MAX_PAIRS=0),
     "its second stage": _set("model", discriminator, STAGES=discriminator.STAGES[:1]),
-    "raking": _set("model", raking, ITERATIONS=0),
-    "tilting": _set("model", assembly, fit_tilt=lambda *_: None),
+    "calibration": _set("model", selection_of_statistics, MAX_STATISTICS=0),
     "numbers as categories": _set("encoding", training_set, MAX_DISCRETE_VALUES=2),
     "look-ups by a category": _set("encoding", lookups, MIN_ROWS_PER_CATEGORY=np.inf),
     "point masses": _set("encoding", value_types, MAX_POINT_MASSES=0),

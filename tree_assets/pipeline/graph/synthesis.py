@@ -74,7 +74,8 @@ def _diffusion_chain(job: Job) -> list[Asset]:
     """Declare the parts of a lone table's model. Each is stored, so a changed option recomputes only what reads it."""
     settings, step = job.options.settings, partial(_step, job)
     learning, timesteps = {"database": job.database, "holdout": job.options.holdout}, settings.noise.timesteps
-    counting = SynthesizerOptions(min_category_count=settings.encoding.min_category_count).settings
+    read = settings.sampling.model_dump(include={"min_category_count", "candidates"})
+    counting = SynthesizerOptions(**read).settings
     transitions = _asset(
         "transitions",
         "How a history goes on: a model of each row given those before it. The other models draw its first row.",
