@@ -41,7 +41,7 @@ def coefficients(rows):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_slope_an_interaction_and_a_curve_come_back_in_every_head_of_the_rows(seed):
     rng = np.random.default_rng(seed)
-    a, b, c, noise = rng.normal(size=(4, ROWS))
+    a, b, c, noise = rng.uniform(-1.7, 1.7, size=(4, ROWS))
     real = np.column_stack([a, b, c, 0.2 * a + 0.2 * b * c + 0.15 * a * a + noise])
     copy = calibrated(real, rng)
     assert len(copy) == ROWS

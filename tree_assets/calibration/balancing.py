@@ -88,7 +88,7 @@ def whitening(deviations: np.ndarray, declared: int) -> np.ndarray:
     """
     sample = np.ascontiguousarray(deviations[:: 1 + len(deviations) // _WHITENING_ROWS])
     covariance = (sample.T @ sample).astype(float) / len(sample)
-    ridge = COLLINEAR * max(covariance.diagonal().mean(), 1) * np.eye(len(covariance))
+    ridge = COLLINEAR * max(covariance.trace() / max(len(covariance), 1), 1) * np.eye(len(covariance))
     matrix = np.linalg.inv(np.linalg.cholesky(covariance + ridge)).T.astype(np.float32)
     matrix[:, :declared] *= DECLARED_WEIGHT
     return matrix

@@ -41,7 +41,7 @@ def first_statistics(evidence: Evidence, weights: np.ndarray) -> Statistics:
     """Each column's mean and variance, the quantiles that are off, and the pairs of terms that are related."""
     marginals, budget = evidence.marginals(), _budget(evidence)
     products = np.vstack([marginals, evidence.strongest(2, None, 2 * budget)])
-    measures = evidence.measure(products, weights)
+    measures = evidence.measure(products, weights, products[:0])
     from_zero, from_pool = np.abs(measures.means) / measures.errors, measures.discrepancies
     # A plain relation that the candidates have already is the first to be left out.
     strengths = np.where(from_zero > MIN_Z, np.minimum(from_zero - MIN_Z, 1) + from_pool, 0)
@@ -55,7 +55,7 @@ def further_statistics(evidence: Evidence, weights: np.ndarray, first: Statistic
     budget = _budget(evidence)
     products = np.vstack([evidence.marginals(), *(evidence.strongest(degree, weights, budget) for degree in (2, 3))])
     products = _without(products, first.products)
-    measures = evidence.measure(products, weights)
+    measures = evidence.measure(products, weights, first.products)
     strengths = measures.discrepancies - np.where(products[:, 2] == ONE, MIN_Z, MIN_INTERACTION_Z)
     more = _strongest(evidence, products, measures, strengths, budget - len(first))
     return Statistics(*(np.concatenate([getattr(part, name) for part in (first, more)]) for name in vars(first)))

@@ -15,6 +15,7 @@ from tree_assets.calibration.terms import NUMBER, Sample, Terms
 
 ONE = -1  # the position of the constant term
 MAX_INTERACTING = 40  # terms, that products of three are made of
+MIN_UNEXPLAINED = 0.15  # of a product's variance. The matched ones are not matched exactly.
 _CELLS_AT_ONCE = 10_000_000
 
 
@@ -66,22 +67,34 @@ class Evidence:
             distances.append((np.abs(mean) / np.sqrt(np.maximum(variance, 1e-3)))[first, second])
         return self.meaningful(np.vstack(products)[np.argsort(-np.concatenate(distances), kind="stable")])[:count]
 
-    def measure(self, products: np.ndarray, weights: np.ndarray) -> Measures:
-        """Measure these products. The pool's `weights` add up to 1."""
-        blocks = np.array_split(products, 1 + len(products) * self.pool.shape[1] // _CELLS_AT_ONCE)
-        return Measures(*map(np.concatenate, zip(*(self._measure(block, weights) for block in blocks), strict=True)))
+    def measure(self, products: np.ndarray, weights: np.ndarray, matched: np.ndarray) -> Measures:
+        """Measure these products. The pool's `weights` add up to 1.
 
-    def _measure(self, products: np.ndarray, weights: np.ndarray) -> Measures:
+        The errors leave out what the products that are `matched` already explain, since the pool shares that part.
+        """
+        explained = self._by_subject(multiplied(self.real, matched))
+        gram = (explained.T @ explained).astype(float)
+        factor = np.linalg.cholesky(gram + np.diag(1e-3 * gram.diagonal() + 1e-6))
+        basis = explained @ np.linalg.inv(factor).T.astype(np.float32)
+        blocks = np.array_split(products, 1 + len(products) * self.pool.shape[1] // _CELLS_AT_ONCE)
+        return Measures(*map(np.concatenate, zip(*(self._measure(block, weights, basis) for block in blocks), strict=True)))
+
+    def _by_subject(self, real: np.ndarray) -> np.ndarray:
+        """The deviations of (products, rows) from their means, summed up as (subjects, products)."""
+        return membership(self.sample.subjects, self.sample.subject_count) @ (real - real.mean(axis=1, keepdims=True)).T
+
+    def _measure(self, products: np.ndarray, weights: np.ndarray, basis: np.ndarray) -> Measures:
         real, pool, rows = multiplied(self.real, products), multiplied(self.pool, products), self.real.shape[1]
         means, pool_means = real.mean(axis=1), pool @ weights
-        real, pool = real - means[:, None], (pool - pool_means[:, None]) ** 2
-        variances, pool_variances = (real**2).mean(axis=1), pool @ weights
-        shares = (membership(self.sample.subjects, self.sample.subject_count) @ real.T) ** 2
+        sums, pool = self._by_subject(real), (pool - pool_means[:, None]) ** 2
+        variances, pool_variances, shares = real.var(axis=1), pool @ weights, sums**2
         scales, totals = np.sqrt(np.maximum(variances, pool_variances)), shares.sum(axis=0, dtype=float)
         support = totals**2 / ((shares**2).sum(axis=0, dtype=float) + 1e-30)
         # A pair of rare flags that no real row happens to have looks well supported, but not in the pool.
         pool_support = rows * pool_variances**2 / (pool**2 @ weights + 1e-30)
+        unexplained = (1 - ((basis.T @ sums) ** 2).sum(axis=0) / (totals + 1e-30)) / (1 - basis.shape[1] / len(basis))
         errors = np.maximum(np.sqrt(totals) / rows, scales / rows**0.5) + 1e-12
+        errors *= np.sqrt(np.clip(unexplained, MIN_UNEXPLAINED, 1))
         return Measures(means, scales, errors, pool_means, np.minimum(support, pool_support) * (scales > 1e-3))
 
     def meaningful(self, products: np.ndarray) -> np.ndarray:
