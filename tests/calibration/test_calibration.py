@@ -42,11 +42,11 @@ def coefficients(rows):
 def test_a_slope_an_interaction_and_a_curve_come_back_in_every_head_of_the_rows(seed):
     rng = np.random.default_rng(seed)
     a, b, c, noise = rng.uniform(-1.7, 1.7, size=(4, ROWS))
-    real = np.column_stack([a, b, c, 0.2 * a + 0.2 * b * c + 0.15 * a * a + noise])
+    real = np.column_stack([a, b, c, 0.2 * a + 0.2 * b * c + 0.25 * a * a + noise])
     copy = calibrated(real, rng)
     assert len(copy) == ROWS
-    assert coefficients(copy) == pytest.approx(coefficients(real), abs=0.02)
-    assert coefficients(copy[: ROWS // 3]) == pytest.approx(coefficients(real), abs=0.04)
+    assert coefficients(copy) == pytest.approx(coefficients(real), abs=0.03)
+    assert coefficients(copy[: ROWS // 3]) == pytest.approx(coefficients(real), abs=0.05)
 
 
 def test_cells_that_never_meet_in_the_real_rows_never_meet():

@@ -62,3 +62,31 @@ def test_a_weak_effect_of_a_parent_and_of_the_row_before_keep_their_size():
     copy = DatabaseSynthesizer("people", tables=tables, **CALIBRATED).fit(real).sample()
     assert slopes(copy) == pytest.approx(slopes(real), abs=0.01)
     assert len(copy["visits"]) == pytest.approx(2400, rel=0.01)
+
+
+def test_declared_analyses_come_within_a_quarter_of_a_standard_error(trial):
+    rng = np.random.default_rng(0)
+    rows = trial.assign(days=(rng.exponential(300, 800) / (1 + trial["flag0"])).round() + 1)
+    analyses = [
+        "event ~ treated * flag1 + flag2",
+        {"formula": "days ~ treated + flag0 + flag3", "model": "cox", "event": "event"},
+        {"sql": "select flag4, avg(days), count(*) from trial where treated group by flag4"},
+    ]
+    model = fitted(rows, candidates=6, analyses=analyses)
+    for length in (800, 3000):
+        errors = [found.errors({"trial": model.sample(length)}) for found in model.fitted_.model.estimates]
+        assert np.abs(np.concatenate(errors)).max() < 0.25
+
+
+def test_a_declared_analysis_holds_across_a_join_and_in_histories():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": range(400), "age": rng.integers(20, 80, 400), "member": rng.random(400) < 0.4})
+    visits = pd.DataFrame({"person": rng.integers(0, 400, 1200), "day": rng.integers(0, 999, 1200)})
+    visits = visits.assign(cost=rng.lognormal(3, 0.5, 1200).round(2), urgent=rng.random(1200) < 0.3)
+    tables = {"people": {"primary_key": "id"}, "visits": {"foreign_keys": [{"columns": "person", "table": "people"}]}}
+    formula = "cost ~ urgent * people.member + people.age"
+    database = DatabaseSynthesizer("people", tables=tables, analyses=[formula], **CALIBRATED)
+    database.fit({"people": people, "visits": visits})
+    histories = fitted(visits, entity="person", order_by="day", candidates=6, analyses=["cost ~ urgent * day"])
+    for model, copy in (database, database.sample()), (histories, {"visits": histories.sample()}):
+        assert np.abs(model.fitted_.model.estimates[0].errors(copy)).max() < 0.25

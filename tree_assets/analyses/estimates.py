@@ -1,14 +1,18 @@
 """What a declared analysis finds in the real rows, and how far a copy is from that."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from tree_assets.analyses.aggregates import Aggregates
 from tree_assets.analyses.regression import Regression
 from tree_assets.analyses.variables import Tables, table_named
+from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
 
 
@@ -43,3 +47,15 @@ class Estimates:
     def errors(self, tables: Tables) -> np.ndarray:
         """A copy's coefficients less the real ones, in real standard errors. NaN where it cannot estimate one."""
         return (self.model.refit(tables, table_named(self.table, tables)) - self.coefficients) / self.standard_errors
+
+
+def influences(estimates: Sequence[Estimates], tables: Tables, table: str, rows: pd.DataFrame) -> np.ndarray:
+    """The `influence` of these `rows`, in place of those of `table`, in all analyses of it side by side.
+
+    A copy is drawn table by table. An analysis that needs a table or a column that is not there yet is left out.
+    """
+    parts = [np.zeros((len(rows), 0))]
+    for found in (found for found in estimates if found.table == table):
+        with suppress(KeyError, TreeAssetsError):
+            parts.append(found.influence({**tables, table: rows}))
+    return np.hstack(parts)

@@ -22,7 +22,7 @@ RIDGE, MIN_RIDGE = (
 DECLARED_WEIGHT = 4
 ITERATIONS = 25
 SWAPS_PER_CHOICE = 60  # that are proposed
-WINDOW = 32  # rows, of which `balanced_order` takes the best next
+CHOICES_PER_PLACE = 32  # rows, of which `balanced_order` takes the best next
 MAX_TOTAL_VARIATION = 0.03  # that the chosen rows may keep, for want of more candidates
 _WHITENING_ROWS = 4_000
 
@@ -161,17 +161,21 @@ def _swap(
 
 
 @compiled(fastmath=True)
-def balanced_order(centred: np.ndarray) -> np.ndarray:
-    """An order of these (rows, statistics) in which the running sums stay small, so that every head is balanced too."""
+def balanced_order(centred: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An order of these (rows, statistics) in which the running sums stay small, so that every head is balanced too.
+
+    A row is judged by its direction alone. By its size too, the unusual rows would all come first.
+    """
     order, error = np.arange(len(centred)), np.zeros(centred.shape[1], np.float32)
+    norms = np.sqrt((centred * centred).sum(axis=1)) + 1e-6
     for place in range(len(order)):
-        best, lowest = place, np.inf
-        for other in range(place, min(place + WINDOW, len(order))):
-            drift = np.float32(0)
+        best, lowest = place, 1e30
+        for _ in range(CHOICES_PER_PLACE):
+            other, drift = place + int(rng.random() * (len(order) - place)), np.float32(0)
             for k in range(len(error)):
                 drift += error[k] * centred[order[other], k]
-            if drift < lowest:
-                best, lowest = other, drift
+            if drift / norms[order[other]] < lowest:
+                best, lowest = other, drift / norms[order[other]]
         order[place], order[best] = order[best], order[place]
         error += centred[order[place]]
     return order

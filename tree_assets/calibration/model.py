@@ -13,6 +13,7 @@ from tree_assets.calibration.terms import Sample, Terms
 from tree_assets.core.records import Array
 
 EXCLUSION_PENALTY = 20  # nats, so that such a row is chosen only when no other is left
+_ROWS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,12 @@ class Calibration:
         second = replace(first, statistics=statistics, slopes=np.pad(slopes, (0, len(statistics) - len(slopes))))
         return replace(second, slopes=second._balance(pool)[0])._with(untargeted_pairs(evidence, statistics))
 
+    def retargeted(self, values: np.ndarray) -> Self:
+        """The calibration with the means of all these real rows, if it was fitted to only a sample of them."""
+        blocks = np.array_split(values, 1 + len(values) // _ROWS_AT_ONCE)
+        sums = sum(multiplied(self.terms.transform(block), self.statistics.products).sum(axis=1) for block in blocks)
+        return replace(self, statistics=replace(self.statistics, targets=sums / np.float32(len(values))))
+
     def log_weights(self, candidates: Candidates) -> np.ndarray:
         """The candidates' log weights under the stored tilt."""
         deviations = self.statistics.deviations(self.terms.transform(candidates.values))
@@ -97,7 +104,7 @@ class Calibration:
         chosen = balanced_sample(whitened, log_weights, candidates.quotas, rng)
         if len(candidates.quotas.sizes) > 1:
             return chosen
-        return chosen[balanced_order(whitened[chosen] - whitened[chosen].mean(axis=0))]
+        return chosen[balanced_order(whitened[chosen] - whitened[chosen].mean(axis=0), rng)]
 
     def _balance(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The slopes and log weights that balance these candidates, and their whitened deviations."""

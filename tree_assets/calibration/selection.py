@@ -13,6 +13,7 @@ from tree_assets.core.records import Array
 
 MAX_STATISTICS = 500
 SUBJECTS_PER_STATISTIC = 4
+SUBJECTS_PER_WEAK_STATISTIC = 50  # With so many, the lean is too slight to matter, and any pair may be matched.
 FIRST_SHARE = 0.7  # of the statistics, that the first round may take
 MIN_Z = 2.0  # standard errors, by which a statistic must differ from zero or from the candidates'
 MIN_INTERACTION_Z = 3.0  # There are so many products of three that chance alone would put hundreds beyond `MIN_Z`.
@@ -57,6 +58,10 @@ def further_statistics(evidence: Evidence, weights: np.ndarray, first: Statistic
     products = _without(products, first.products)
     measures = evidence.measure(products, weights, first.products)
     strengths = measures.discrepancies - np.where(products[:, 2] == ONE, MIN_Z, MIN_INTERACTION_Z)
+    is_pair = (products[:, 1] != ONE) & (products[:, 2] == ONE)
+    spare = max(evidence.sample.subject_count // SUBJECTS_PER_WEAK_STATISTIC - len(first), 0)
+    weak = np.flatnonzero(is_pair)[:spare]
+    strengths[weak] = np.maximum(strengths[weak], 1e-3)
     more = _strongest(evidence, products, measures, strengths, budget - len(first))
     return Statistics(*(np.concatenate([getattr(part, name) for part in (first, more)]) for name in vars(first)))
 

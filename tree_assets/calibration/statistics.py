@@ -77,7 +77,9 @@ class Evidence:
         factor = np.linalg.cholesky(gram + np.diag(1e-3 * gram.diagonal() + 1e-6))
         basis = explained @ np.linalg.inv(factor).T.astype(np.float32)
         blocks = np.array_split(products, 1 + len(products) * self.pool.shape[1] // _CELLS_AT_ONCE)
-        return Measures(*map(np.concatenate, zip(*(self._measure(block, weights, basis) for block in blocks), strict=True)))
+        return Measures(
+            *map(np.concatenate, zip(*(self._measure(block, weights, basis) for block in blocks), strict=True))
+        )
 
     def _by_subject(self, real: np.ndarray) -> np.ndarray:
         """The deviations of (products, rows) from their means, summed up as (subjects, products)."""

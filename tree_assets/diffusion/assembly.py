@@ -11,7 +11,7 @@ from tree_assets.calibration.terms import Sample
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.diffusion.candidates import finish, propose
-from tree_assets.diffusion.encoding.quantiles import winsorize
+from tree_assets.diffusion.encoding.analysed import analysed, are_categorical, without_extremes
 from tree_assets.diffusion.encoding.training_set import TrainingSet
 from tree_assets.diffusion.limits import rows_at_once
 from tree_assets.diffusion.model import Model
@@ -80,24 +80,23 @@ def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed:
         seed,
         workers,
     )
-    sample = _real_sample(training, model.settings.min_category_count)
-    candidates = Candidates(cells[:, : sample.drawn], Quotas.one_in(max_candidates, len(cells)), log_odds)
-    calibration = Calibration.fit(sample, candidates)
+    candidates = Candidates(analysed(model.codec, cells), Quotas.one_in(max_candidates, len(cells)), log_odds)
+    calibration = Calibration.fit(_real_sample(training, model.settings.min_category_count), candidates)
     needed = max(candidates_needed(calibration.log_weights(candidates), max_candidates), MIN_CANDIDATES)
     return replace(model, discriminator=discriminator, calibration=calibration, candidates=needed)
 
 
 def _real_sample(training: TrainingSet, min_count: int) -> Sample:
     """The training rows as the model may give them: with stand-ins for rare categories and for extreme numbers."""
-    fields, rows = training.codec.column_fields, len(training.cells)
+    codec, rows = training.codec, len(training.cells)
     subjects = np.unique(training.groups[:rows], return_inverse=True)[1]
-    cells = training.space.with_categories(training.cells, training.codes[:rows], training.codec.unobserved(rows))
-    for variable in training.space.numerics:
-        cells[:, variable.field] = winsorize(cells[:, variable.field], subjects, min_count)
-    cells[:, [unique.field for unique in training.codec.uniques]] = np.nan  # Their range follows the copy's length.
-    return Sample(
-        cells[:, : len(fields)], subjects, [field.cardinality > 0 for field in fields], len(fields), min_count
+    cells = training.space.with_categories(training.cells, training.codes[:rows], codec.unobserved(rows))
+    cells = without_extremes(
+        codec, cells, [variable.field for variable in training.space.numerics], subjects, min_count
     )
+    cells[:, [unique.field for unique in codec.uniques]] = np.nan  # Their range follows the length of the copy.
+    values = analysed(codec, cells)
+    return Sample(values, subjects, are_categorical(codec), values.shape[1], min_count)
 
 
 def _propose_batch(number: int, size: int, process: ReverseProcess, seed: int) -> Rows:

@@ -15,6 +15,7 @@ from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.diffusion.candidates import finish, propose
 from tree_assets.diffusion.conditions import Balance, Conditions, Given
+from tree_assets.diffusion.encoding.analysed import analysed
 from tree_assets.diffusion.limits import rows_at_once
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.process.reverse import ReverseProcess
@@ -115,7 +116,7 @@ def _choose(
 ) -> np.ndarray:
     if not model.calibration:
         return quotas.sample(log_odds, rng)
-    candidates = Candidates(np.asfortranarray(cells), quotas, log_odds)
+    candidates = Candidates(analysed(model.codec, cells), quotas, log_odds)
     if not goal.is_calibrated:
         return quotas.sample(model.calibration.log_weights(candidates), rng)
     influences = goal.influence(model.codec.decode_modelled(cells)) if goal.influence else None

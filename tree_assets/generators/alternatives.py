@@ -4,20 +4,31 @@ Keys, counts and references are the same in all alternatives, so the choice chan
 its own cells, by those of the sibling before it, and by its context, which gives the statistics across lags and joins.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tree_assets.calibration.balancing import Quotas
 from tree_assets.calibration.model import Calibration, Candidates
 from tree_assets.calibration.terms import Sample
+from tree_assets.diffusion.encoding.analysed import analysed, are_categorical, without_extremes
 from tree_assets.diffusion.encoding.codec import Codec
-from tree_assets.diffusion.encoding.quantiles import winsorize
+from tree_assets.diffusion.options import SamplingSettings
 from tree_assets.generators.families import Families
 
-CANDIDATE_ROWS = 100_000  # that are weighed at once. A table that is longer gets only two alternatives.
+MAX_DRAWN_ROWS = 300_000  # in all alternatives of a table, though each gets at least two
+CANDIDATE_ROWS = 60_000  # that are weighed at once
+
+
+class RealFamilies(NamedTuple):
+    """The real rows of a child table, family by family."""
+
+    cells: np.ndarray
+    families: Families
+    subjects: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -56,28 +67,38 @@ class FamilyCalibration:
         cls,
         codec: Codec,
         drawn: list[int],
-        real: tuple[np.ndarray, Families],
-        subjects: np.ndarray,
-        pool: tuple[np.ndarray, np.ndarray, Alternatives],
-        min_count: int,
-    ) -> Self:
-        """Fit it to the cells of `real` families, and to a `pool` that was drawn in their context: see `choose`."""
-        (cells, families), subjects = real, np.unique(subjects, return_inverse=True)[1]
-        context, cells = [index for index in range(len(codec.column_fields)) if index not in drawn], cells.copy()
-        for index in (index for index in drawn if not codec.fields[index].cardinality):
-            cells[:, index] = winsorize(cells[:, index], subjects, min_count)
-        is_categorical = [codec.fields[index].cardinality > 0 for index in (*drawn, *drawn, *context)]
-        values = _with_lags(cells, families.numbers, drawn, context)
-        sample = Sample(values, subjects, is_categorical, len(drawn), min_count)
-        cells, rows, alternatives = pool
-        numbers = alternatives.families.numbers[rows]
-        candidates = _candidates(
-            _with_lags(cells[rows], numbers, drawn, context), numbers, len(families.lengths), alternatives.count
+        real: RealFamilies,
+        draw: Callable[[np.ndarray, Alternatives], tuple[np.ndarray, np.ndarray]],
+        settings: SamplingSettings,
+        rng: np.random.Generator,
+    ) -> Self | None:
+        """Fit it to alternatives of a sample of the real families, unless the settings allow no choice.
+
+        `draw` takes the cells of some families and their alternatives, and gives the `cells` and `rows` for `choose`.
+        """
+        count = min(max(MAX_DRAWN_ROWS // len(real.cells), 2), settings.candidates)
+        if count == 1:
+            return None
+        lengths, numbers, min_count = real.families.lengths, real.families.numbers, settings.min_category_count
+        is_kept = rng.permutation(len(lengths)) <= len(lengths) * CANDIDATE_ROWS / (len(numbers) * count)
+        sampled = np.flatnonzero(is_kept[numbers])
+        alternatives = Alternatives.of(Families(sampled, lengths[is_kept], real.families.is_ordered), count)
+        cells, rows = draw(real.cells[sampled], alternatives)
+        if not len(rows):
+            return None
+        context = [index for index in range(len(codec.column_fields)) if index not in drawn]
+        values = _with_lags(
+            codec, without_extremes(codec, real.cells, drawn, real.subjects, min_count), numbers, drawn, context
         )
-        return cls(Calibration.fit(sample, candidates), drawn, context, alternatives.count)
+        kinds, subjects = are_categorical(codec, drawn), np.unique(real.subjects[sampled], return_inverse=True)[1]
+        sample = Sample(values[sampled], subjects, 2 * kinds + are_categorical(codec, context), len(kinds), min_count)
+        owners = alternatives.families.numbers[rows]
+        pool = _candidates(_with_lags(codec, cells[rows], owners, drawn, context), owners, is_kept.sum(), count)
+        return cls(Calibration.fit(sample, pool).retargeted(values), drawn, context, count)
 
     def choose(
         self,
+        codec: Codec,
         cells: np.ndarray,
         rows: np.ndarray,
         alternatives: Alternatives,
@@ -89,6 +110,7 @@ class FamilyCalibration:
 
         Parameters
         ----------
+        codec : Codec
         cells : ndarray of shape (rows of all alternatives, fields)
         rows : ndarray
             The positions of the valid rows, in the order of the copy.
@@ -108,7 +130,7 @@ class FamilyCalibration:
         firsts = np.unique(starts[::count] // CANDIDATE_ROWS, return_index=True)[1] * count
         for first, stop in pairwise([*firsts, len(starts)]):
             part = slice(*np.searchsorted(numbers, [first, stop]))
-            values = _with_lags(cells[rows[part]], numbers[part], self.drawn, self.context)
+            values = _with_lags(codec, cells[rows[part]], numbers[part], self.drawn, self.context)
             candidates = _candidates(values, numbers[part] - first, (stop - first) // count, count)
             if is_steered or not len(values):
                 chosen = candidates.quotas.sample(self.calibration.log_weights(candidates), rng)
@@ -119,10 +141,13 @@ class FamilyCalibration:
         return is_chosen
 
 
-def _with_lags(cells: np.ndarray, numbers: np.ndarray, drawn: list[int], context: list[int]) -> np.ndarray:
-    lags = np.roll(cells[:, drawn], 1, axis=0)
+def _with_lags(
+    codec: Codec, cells: np.ndarray, numbers: np.ndarray, drawn: list[int], context: list[int]
+) -> np.ndarray:
+    values = analysed(codec, cells, drawn)
+    lags = np.roll(values, 1, axis=0)
     lags[np.diff(numbers, prepend=-1) != 0] = np.nan
-    return np.asfortranarray(np.hstack([cells[:, drawn], lags, cells[:, context]]))
+    return np.asfortranarray(np.hstack([values, lags, analysed(codec, cells, context)]))
 
 
 def _candidates(values: np.ndarray, numbers: np.ndarray, families: int, count: int) -> Candidates:

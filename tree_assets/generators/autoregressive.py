@@ -16,7 +16,7 @@ from tree_assets.diffusion.encoding.codec import Codec, fit_codec
 from tree_assets.diffusion.encoding.fields import CategoricalField, ColumnField, NumberField
 from tree_assets.diffusion.encoding.training_set import MAX_DISCRETE_VALUES
 from tree_assets.diffusion.options import Settings
-from tree_assets.generators.alternatives import CANDIDATE_ROWS, Alternatives, FamilyCalibration
+from tree_assets.generators.alternatives import Alternatives, FamilyCalibration, RealFamilies
 from tree_assets.generators.conditional.features import Feature
 from tree_assets.generators.conditional.rows import Context, RowModel, fit_row_model
 from tree_assets.generators.families import Families
@@ -102,7 +102,10 @@ class AutoregressiveGenerator:
             context = _real_context(Siblings(tracked, codec, whole.lengths, inherits_first), families, cells, chosen)
             models.append(fit_row_model(codec, drawn, context, subjects[chosen], min_count, seed, workers))
         generator = cls(codec, tracked, models, rows.unique_sets, order, distinct, inherits_first)
-        return generator._calibrated(cells, families, subjects, drawn, settings, rng)
+        if not models:
+            return generator
+        real, redraw = RealFamilies(cells, families, subjects), partial(generator._redraw, drawn, rng)
+        return replace(generator, calibration=FamilyCalibration.fit(codec, drawn, real, redraw, settings.sampling, rng))
 
     @property
     def schema(self) -> Schema:
@@ -118,7 +121,7 @@ class AutoregressiveGenerator:
         cells, rows = self._draw_cells(self._context_cells(request.context), alternatives, unique, rng)
         if calibration and len(rows):
             influences = request.influence(self.codec.decode_modelled(cells), places) if request.influence else None
-            is_chosen = calibration.choose(cells, rows, alternatives, rng, influences, request.is_steered)
+            is_chosen = calibration.choose(self.codec, cells, rows, alternatives, rng, influences, request.is_steered)
             chosen = rows[is_chosen[alternatives.families.numbers[rows]]]
             hashes = [
                 known[places[chosen]] + _hashes(self.codec, fields, cells[chosen], rng) for known, fields, _ in unique
@@ -130,38 +133,17 @@ class AutoregressiveGenerator:
             used.update((known[places[rows]] + _hashes(self.codec, fields, cells[rows], rng)).tolist())
         return self.codec.decode(cells[rows], request.seed, request.first, request.total).set_axis(places[rows])
 
-    def _calibrated(
-        self,
-        cells: np.ndarray,
-        families: Families,
-        subjects: np.ndarray,
-        drawn: list[int],
-        settings: Settings,
-        rng: np.random.Generator,
-    ) -> Self:
-        """The generator with a calibration, which is fitted to alternatives of some of these real families."""
-        count = min(max(CANDIDATE_ROWS // len(cells), 2), settings.sampling.candidates)
-        if count == 1 or not self.models:
-            return self
-        is_kept = (
-            rng.random(len(families.lengths)) * len(cells) * count <= CANDIDATE_ROWS + families.lengths.max() * count
-        )
-        rows = np.flatnonzero(is_kept[families.numbers])
-        cells, families = cells[rows], Families(rows, families.lengths[is_kept], families.is_ordered)
-        context = cells[families.starts[families.numbers]] if self.inherits_first else cells.copy()
+    def _redraw(
+        self, drawn: list[int], rng: np.random.Generator, cells: np.ndarray, alternatives: Alternatives
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Draw alternatives of real families, in their real context."""
+        context, families = cells.copy(), alternatives.families
         context[:, len(self.codec.column_fields) :] = np.nan
         if self.inherits_first:
-            context = self._with_common_categories(context)
+            context[families.rows] = self._with_common_categories(context[families.rows - families.ranks])
         else:
             context[:, drawn] = np.nan
-        alternatives, min_count = Alternatives.of(families, count), settings.encoding.min_category_count
-        pool = *self._draw_cells(context, alternatives, [], rng), alternatives
-        if not len(pool[1]):
-            return self
-        return replace(
-            self,
-            calibration=FamilyCalibration.fit(self.codec, drawn, (cells, families), subjects[rows], pool, min_count),
-        )
+        return self._draw_cells(context, alternatives, [], rng)
 
     def _unique_sets(self, request: Request) -> list[_UniqueSet]:
         known = request.known

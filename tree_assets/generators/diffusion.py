@@ -16,7 +16,7 @@ from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.diffusion.model import Model
 from tree_assets.diffusion.options import Settings
 from tree_assets.diffusion.process.reverse import ReverseProcess
-from tree_assets.diffusion.sampling import BATCH, Goal, sample_cells
+from tree_assets.diffusion.sampling import BATCH, Goal, Influence, sample_cells
 from tree_assets.generators.protocol import Request, TrainingRows
 from tree_assets.tables.schema import Schema
 
@@ -43,16 +43,23 @@ class DiffusionGenerator:
     def with_schema(self, schema: Schema) -> Self:
         return replace(self, model=replace(self.model, codec=replace(self.codec, schema=schema)))
 
-    def stream(self, rows: int, seed: int, workers: Workers, given: Given, balance: Balance) -> Iterator[pd.DataFrame]:
-        return steps.draw(self.model, rows, seed, workers, given, balance)
+    def stream(
+        self, rows: int, seed: int, workers: Workers, given: Given, balance: Balance, influence: Influence | None = None
+    ) -> Iterator[pd.DataFrame]:
+        return steps.draw(self.model, rows, seed, workers, given, balance, influence)
 
     def draw(self, request: Request) -> pd.DataFrame:
         first, stop, total = request.first, request.first + len(request.known), max(request.total, len(request.known))
         shared = ReverseProcess(self.model), Conditions.for_sampling(self.model, total, None, None), request.seed
-        parts = request.workers.map(_draw_cells, pairwise([*range(first, stop, BATCH), stop]), *shared)
+        # A root's rows have nothing known yet, so any row's place serves for all candidates.
+        of_rows = request.influence
+        goal = Goal(True, of_rows and (lambda columns: of_rows(columns, np.zeros(len(columns), int))))
+        parts = request.workers.map(_draw_cells, pairwise([*range(first, stop, BATCH), stop]), *shared, goal)
         return self.codec.decode(np.vstack([self.codec.unobserved(0), *parts]), request.seed, first, total)
 
 
-def _draw_cells(bounds: tuple[int, int], process: ReverseProcess, conditions: Conditions, seed: int) -> np.ndarray:
+def _draw_cells(
+    bounds: tuple[int, int], process: ReverseProcess, conditions: Conditions, seed: int, goal: Goal
+) -> np.ndarray:
     observed = conditions.observed(*bounds, seed)
-    return sample_cells(process, observed, np.arange(*bounds), stream(seed, "draw", bounds[0]), Goal(True))
+    return sample_cells(process, observed, np.arange(*bounds), stream(seed, "draw", bounds[0]), goal)

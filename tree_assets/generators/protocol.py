@@ -11,6 +11,7 @@ from tree_assets.core.workers import Workers
 from tree_assets.diffusion.conditions import Balance, Given
 from tree_assets.diffusion.encoding.codec import Codec
 from tree_assets.diffusion.options import Settings
+from tree_assets.diffusion.sampling import Influence
 from tree_assets.generators.families import Families
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.schema import Schema
@@ -124,5 +125,7 @@ class Generator(Protocol):
 class RootGenerator(Generator, Protocol):
     """A generator that needs no context, so that it can draw a whole table by itself and be steered."""
 
-    def stream(self, rows: int, seed: int, workers: Workers, given: Given, balance: Balance) -> Iterator[pd.DataFrame]:
+    def stream(
+        self, rows: int, seed: int, workers: Workers, given: Given, balance: Balance, influence: Influence | None = None
+    ) -> Iterator[pd.DataFrame]:
         """Yield so many rows in batches. Raise `TreeAssetsError` at once if they cannot be steered as asked."""

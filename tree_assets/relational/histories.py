@@ -93,7 +93,8 @@ def as_parent_and_child(model: DatabaseModel) -> DatabaseModel:
     )
     parent = TableModel(_KEY.parent, Schema([], [], [], table.schema.people), {}, entities)
     tables = {parent.name: RelatedTableOptions(), **database.tables}
-    return DatabaseModel(replace(database, tables=tables, foreign_keys=[_KEY]), {parent.name: parent, LONE: child}, {})
+    database = replace(database, tables=tables, foreign_keys=[_KEY])
+    return replace(model, database=database, tables={parent.name: parent, LONE: child})
 
 
 def draw_parents(

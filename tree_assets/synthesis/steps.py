@@ -230,28 +230,19 @@ def assemble(
     return DatabaseModel(database, ordered, {name: _public(database, name, frames[name]) for name in database.public})
 
 
-def with_estimates(
-    model: DatabaseModel,
-    analyses: Sequence[Analysis],
-    source: Source,
-    min_count: int,
-    held_out: Mapping[str, np.ndarray] | None = None,
-) -> DatabaseModel:
-    """The model, with each analysis as the rows outside the masks `held_out` answer it. The analyses have stand-ins."""
-    joins, estimates = JoinIndex(source.database, source.frames, min_count, source.subjects), []
+def with_estimates(model: DatabaseModel, analyses: Sequence[Analysis], source: Source, min_count: int) -> DatabaseModel:
+    """The model, with each analysis as the source answers it. The analyses have stand-ins.
+
+    The held-out rows count too, since those are the answers that the user knows and that the shared report shows.
+    """
+    joins = JoinIndex(source.database, source.frames, min_count, source.subjects)
     subjects = {name: joins.subjects(name) for name in model.tables}
     modelled = {
         name: [c.name for c in table.schema.modelled if not table.is_tiny] for name, table in model.tables.items()
     }
-    for analysis in analyses:
-        found = analysis.fit(joins.frames, subjects, source.database.paths, min_count, modelled)
-        # Other tables are held out by other subjects, and to drop those rows too would thin out the joins.
-        kept = {name: ~mask for name, mask in (held_out or {}).items() if joins.root(name) == joins.root(found.table)}
-        if kept:
-            frames = joins.frames | {name: joins.frames[name][mask] for name, mask in kept.items()}
-            members = subjects | {name: subjects[name][mask] for name, mask in kept.items()}
-            found = analysis.fit(frames, members, source.database.paths, min_count)
-        estimates.append(found)
+    estimates = [
+        analysis.fit(joins.frames, subjects, source.database.paths, min_count, modelled) for analysis in analyses
+    ]
     return replace(model, estimates=estimates)
 
 

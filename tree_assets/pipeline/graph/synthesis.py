@@ -20,8 +20,6 @@ def synthesis_assets(job: Job) -> list[Asset]:
         "database": database,
         "analyses": job.described.analyses,
         "min_count": job.options.settings.encoding.min_category_count,
-        "holdout": job.options.holdout,
-        "seed": job.options.random_state,
     }
     estimator = "Synthesizer" if is_lone else "DatabaseSynthesizer"
     return [

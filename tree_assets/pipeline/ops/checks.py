@@ -78,10 +78,7 @@ def cross_fitted(
         which = "" if database.is_lone else f" of {listed(list(held_out))}"
         task.progress(f"refit {fit}{which}, since one fit could not decide")
         try:
-            part = model.with_ancestors(drawn)
-            if part.tables.keys() == model.tables.keys():  # An analysis may read any table.
-                part = steps.with_estimates(part, analyses, source, judging.min_count, held_out)
-            return _refit(task, source, part, held_out, judging, settings, judging.seed + fit)
+            return _refit(task, source, model.with_ancestors(drawn), held_out, judging, settings, judging.seed + fit)
         except TreeAssetsError as error:  # The other folds may still decide.
             task.metadata.notes = [f"A refit was left out: {error}"]
             return None

@@ -112,21 +112,15 @@ def assembled(task: Task, database: Database, settings: SamplingSettings, seed: 
     return steps.with_root(table, diffusion.assemble(*parts, trees, settings, seed, task.workers))
 
 
-def model(
-    task: Task, database: Database, analyses: list[Analysis], min_count: int, holdout: float, seed: int
-) -> DatabaseModel:
+def model(task: Task, database: Database, analyses: list[Analysis], min_count: int) -> DatabaseModel:
     tables = {name: task.read(of_table(name, "fitted"), TableModel) for name in database.private}
     definitions = {name: task.read(of_table(name, "raw"), SqlTable) for name in database.private if name != LONE}
     learned, _ = steps.with_stand_ins(task.read("stand_ins", StandIns), as_validated(task, database), {})
     whole = steps.assemble(learned, tables, frames_of(task, database.tables), definitions)
     if not analyses:
         return whole
-    source, analyses = (
-        source_of(task, database),
-        steps.analyses_with_stand_ins(task.read("stand_ins", StandIns), analyses),
-    )
-    held_out = {name: steps.hold_out(source.subjects[name], holdout, seed) for name in database.private}
-    whole = steps.with_estimates(whole, analyses, source, min_count, held_out)
+    analyses = steps.analyses_with_stand_ins(task.read("stand_ins", StandIns), analyses)
+    whole = steps.with_estimates(whole, analyses, source_of(task, database), min_count)
     task.metadata.notes = whole.analysis_notes
     return whole
 

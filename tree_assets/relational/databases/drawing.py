@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from tree_assets.analyses.estimates import influences
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.generators.families import Families
@@ -18,6 +19,7 @@ from tree_assets.relational.databases.filling import fill_inherited, fill_key
 from tree_assets.relational.databases.join_index import JoinIndex
 from tree_assets.relational.databases.keys import EMPTY, ORPHAN, repeats
 from tree_assets.relational.databases.model import TableModel
+from tree_assets.relational.databases.options import LONE
 from tree_assets.relational.databases.plan import BatchPlan
 from tree_assets.relational.databases.references.matching import Matching
 from tree_assets.relational.databases.references.model import FAILED, Reference
@@ -133,6 +135,12 @@ class Drawing:
             is_breaking, joins.frames[name] = self._breaks_rules(), known
             return is_breaking
 
+        def influence(columns: pd.DataFrame, places: np.ndarray) -> np.ndarray:
+            rows = known.drop(columns=columns.columns, errors="ignore").iloc[places].reset_index(drop=True)
+            others = {} if name == LONE else joins.frames
+            return influences(estimates, others, name, pd.concat([rows, columns], axis=1))
+
+        estimates = [found for found in progress.plan.model.estimates if found.table == name]
         request = Request(
             known,
             joined_frame(context, joins, name),
@@ -145,6 +153,7 @@ class Drawing:
             progress.used[name],
             is_broken,
             progress.is_steered,
+            influence if estimates else None,
         )
         drawn = generator.draw(request)
         self._keep(drawn.index.to_numpy())

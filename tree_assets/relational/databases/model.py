@@ -123,7 +123,7 @@ class DatabaseModel:
     database: Database
     tables: dict[str, TableModel]
     public: dict[str, PublicTable]
-    estimates: list[Estimates] = field(default_factory=list)  # of the declared analyses, in the training rows
+    estimates: list[Estimates] = field(default_factory=list)  # of the declared analyses, in all the real rows
 
     @cached_property
     def subject(self) -> TableModel:
@@ -148,7 +148,8 @@ class DatabaseModel:
             is_subject_declared=self.subject.name in kept,
         )
         tables = {name: table for name, table in self.tables.items() if name in kept}
-        return DatabaseModel(part, tables, {name: table for name, table in self.public.items() if name in kept})
+        public = {name: table for name, table in self.public.items() if name in kept}
+        return replace(self, database=part, tables=tables, public=public)
 
     def root_of(self, table: TableModel) -> TableModel:
         """The table at the top of a table's chain of owners."""

@@ -1,11 +1,13 @@
 """Sampling a copy in batches, each of which is drawn table by table."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from tree_assets.analyses.estimates import influences
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
@@ -75,7 +77,8 @@ def draw(
         if entities is not None:
             raise TreeAssetsError("entities counts histories, and this model has none. Set `entity`, and fit again.")
         assert subject.root
-        frames = subject.root.stream(count if rows is None else rows, seed, workers, given, balance)
+        influence = partial(influences, model.estimates, {}, LONE) if model.estimates else None
+        frames = subject.root.stream(count if rows is None else rows, seed, workers, given, balance, influence)
         return (Batch({LONE: frame}, {LONE: frame}) for frame in frames)
     if isinstance(given, pd.DataFrame) and (rows is not None or count != len(given)):
         unit = "history" if is_lone else f"row of {subject.name!r}"
