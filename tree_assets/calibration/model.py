@@ -87,8 +87,8 @@ class Calibration:
     def retargeted(self, values: np.ndarray) -> Self:
         """The calibration with the means of all these real rows, if it was fitted to only a sample of them."""
         blocks = np.array_split(values, 1 + len(values) // _ROWS_AT_ONCE)
-        sums = sum(multiplied(self.terms.transform(block), self.statistics.products).sum(axis=1) for block in blocks)
-        return replace(self, statistics=replace(self.statistics, targets=sums / np.float32(len(values))))
+        sums = [multiplied(self.terms.transform(block), self.statistics.products).sum(axis=1) for block in blocks]
+        return replace(self, statistics=replace(self.statistics, targets=np.sum(sums, axis=0) / len(values)))
 
     def log_weights(self, candidates: Candidates) -> np.ndarray:
         """The candidates' log weights under the stored tilt."""

@@ -82,8 +82,8 @@ class Terms:
 
     def __getitem__(self, chosen: np.ndarray) -> "Terms":
         """The terms at these increasing positions."""
-        arrays = (array[chosen] for array in (self.columns, self.kinds, self.bounds, self.means, self.scales))
-        return Terms(*arrays, factors=int(np.sum(chosen < self.factors)))
+        arrays = {name: array[chosen] for name, array in vars(self).items() if name != "factors"}
+        return Terms(**arrays, factors=int(np.sum(chosen < self.factors)))
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         """The terms of these rows, as (terms + 1, rows). An empty number gives 0, and the last term is always 1."""

@@ -157,10 +157,10 @@ class AutoregressiveGenerator:
         ]
 
     def _draw_cells(
-        self, context: np.ndarray, alternatives: Alternatives, unique: list[_UniqueSet], rng: np.random.Generator
+        self, given: np.ndarray, alternatives: Alternatives, unique: list[_UniqueSet], rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The cells of each row of each alternative, and the positions of the rows to keep, in their order."""
-        families, cells = alternatives.families, context[alternatives.families.rows]
+        families, cells = alternatives.families, given[alternatives.families.rows]
         siblings = Siblings(self.tracked, self.codec, families.lengths, self.inherits_first)
         is_valid, has_ended = np.full(len(cells), not self.models), np.zeros(len(families.lengths), bool)
         accept = _Acceptance(self, alternatives, unique, siblings, rng)

@@ -1,7 +1,8 @@
 """The diffusion model as a generator. It draws independent rows, and reads no context."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Literal, Self
 
@@ -51,11 +52,14 @@ class DiffusionGenerator:
     def draw(self, request: Request) -> pd.DataFrame:
         first, stop, total = request.first, request.first + len(request.known), max(request.total, len(request.known))
         shared = ReverseProcess(self.model), Conditions.for_sampling(self.model, total, None, None), request.seed
-        # A root's rows have nothing known yet, so any row's place serves for all candidates.
-        of_rows = request.influence
-        goal = Goal(True, of_rows and (lambda columns: of_rows(columns, np.zeros(len(columns), int))))
+        goal = Goal(True, partial(_without_context, request.influence) if request.influence else None)
         parts = request.workers.map(_draw_cells, pairwise([*range(first, stop, BATCH), stop]), *shared, goal)
         return self.codec.decode(np.vstack([self.codec.unobserved(0), *parts]), request.seed, first, total)
+
+
+def _without_context(influence: Callable[[pd.DataFrame, np.ndarray], np.ndarray], columns: pd.DataFrame) -> np.ndarray:
+    """Nothing is known of a root's rows yet, so the first row's place serves for every candidate."""
+    return influence(columns, np.zeros(len(columns), int))
 
 
 def _draw_cells(
