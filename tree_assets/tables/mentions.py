@@ -14,13 +14,13 @@ _MIN_DISTINCTIVE = 6  # characters
 
 def as_phrases(texts: pd.Series) -> pd.Series:
     """The phrase that stands for each text. `Jane.Doe@Mail.test` gives `jane doe mail test`."""
-    return _words(texts).str.replace(rf"^((?:\S+ ){{{MAX_WORDS - 1}}}\S+) .*", r"\1", regex=True)
+    return as_words(texts).str.replace(rf"^((?:\S+ ){{{MAX_WORDS - 1}}}\S+) .*", r"\1", regex=True)
 
 
 def phrases_within(texts: pd.Series) -> pd.Series:
     """Every phrase that stands somewhere in each text, indexed by that text's position."""
     positions, phrases = [], []
-    for position, words in enumerate(map(str.split, _words(texts))):
+    for position, words in enumerate(map(str.split, as_words(texts))):
         starts = range(len(words))
         found = {" ".join(words[start : start + length]) for start in starts for length in range(1, MAX_WORDS + 1)}
         positions += [position] * len(found)
@@ -44,5 +44,6 @@ def are_among(texts: pd.Series, others: pd.Series) -> np.ndarray:
     return np.asarray(pc.is_in(*(pa.array(side, pa.large_string()) for side in (texts, others))), bool)
 
 
-def _words(texts: pd.Series) -> pd.Series:
+def as_words(texts: pd.Series) -> pd.Series:
+    """Each whole text in lower case, with one space for each run of punctuation."""
     return texts.astype("str").str.lower().str.replace(r"[^\pL\pM\pN]+", " ", regex=True).str.strip()

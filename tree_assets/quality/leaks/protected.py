@@ -18,8 +18,8 @@ from tree_assets.tables.fake.locales import all_name_lists
 from tree_assets.tables.kinds.base import Measured
 from tree_assets.tables.kinds.catalogue import Column
 from tree_assets.tables.kinds.invented import Invented
-from tree_assets.tables.kinds.sensitive import sensitive_spans
-from tree_assets.tables.mentions import PERSONAL_KINDS, are_among, as_phrases, is_distinctive, phrases_within
+from tree_assets.tables.kinds.sensitive import sensitive_spans, with_bytes_decoded
+from tree_assets.tables.mentions import PERSONAL_KINDS, are_among, as_phrases, as_words, is_distinctive, phrases_within
 from tree_assets.tables.schema import Schema
 
 _TEXTS_AT_ONCE = 100_000
@@ -146,6 +146,25 @@ class ProtectedValues:
         harmless = set(wanted[are_among(wanted, as_phrases(self._harmless))])
         kept = [(phrase, origin) for phrase, origin in matches if origin.identifies or phrase not in harmless]
         return dict(sorted(kept, key=lambda match: match[1].identifies))
+
+    def find_excerpts(self, phrases: pd.Series) -> dict[str, SourceColumn]:
+        """Those of these phrases that stand inside the texts of only a few subjects, as a pattern of `LIKE` may."""
+        if not len(phrases):
+            return {}
+        is_released = are_among(phrases, pd.concat([as_phrases(self._harmless), self._schema_names]))
+        wanted, found = set(phrases[~is_released]), dict[str, SourceColumn]()
+        for table_name, table in self._private.items():
+            for name in (name for name in table.text_columns if wanted):
+                codes, distinct = factorized(table.rows[name])
+                texts = as_words(with_bytes_decoded(pd.Series(distinct)))
+                texts = texts[texts.str.contains("|".join(wanted))]
+                for phrase in list(wanted) if len(texts) else ():
+                    rows = np.isin(codes, texts.index[texts.str.contains(phrase, regex=False)])
+                    if len(pd.unique(table.subjects[rows])) >= self._min_count:
+                        wanted.remove(phrase)
+                    elif rows.any():
+                        found[phrase] = SourceColumn(table_name, name, False)
+        return {phrase: column for phrase, column in found.items() if phrase in wanted}
 
     def find_measures(self, texts: Sequence[str]) -> dict[str, SourceColumn]:
         """Those of these numbers and dates that only a few subjects have, each with a column that holds it."""

@@ -12,7 +12,7 @@ import pandas as pd
 from sqlglot import TokenType
 
 from tree_assets.quality.leaks.protected import ProtectedValues
-from tree_assets.quality.leaks.statements import BYTES, DATE, Statement, find_real_tokens, quoted, statements_of
+from tree_assets.quality.leaks.statements import BYTES, DATE, HIDDEN, Statement, find_real_tokens, quoted, statements_of
 from tree_assets.quality.wording import listed
 from tree_assets.tables.io.databases.catalog import Catalog, SqlTable
 from tree_assets.tables.kinds.recognition import personal_kind
@@ -119,4 +119,4 @@ def _neutral(statement: Statement, place: int) -> str | None:
         return quoted(rounded) if is_text else rounded
     if re.fullmatch(_UUID, token.text):
         return quoted(re.sub(r"\w", "0", token.text))
-    return quoted("{}" if token.text.startswith("{") else "[]" if token.text.startswith("[") else "(hidden)") * is_text
+    return quoted("{}" if token.text.startswith("{") else "[]" if token.text.startswith("[") else HIDDEN) * is_text

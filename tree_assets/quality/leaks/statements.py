@@ -21,6 +21,7 @@ DATE = r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?"
 _SQLGLOT_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "files": "sqlite"}
 _ARITHMETIC = (TokenType.STAR, TokenType.SLASH, TokenType.PLUS, TokenType.MOD)
 _COMPARISONS = ("=", "==", "<>", "!=", "IN", "LIKE", "IS", "DEFAULT")
+HIDDEN = "(hidden)"  # what replaces a literal
 BYTES = (TokenType.HEX_STRING, TokenType.BIT_STRING)
 _MAX_PLAIN_BYTES = 12  # A longer literal of bytes may encode any value.
 _MIN_PART = 6  # A shorter value is not looked for inside a longer literal.
@@ -98,9 +99,12 @@ def find_real_tokens(statements: list[Statement], protected: ProtectedValues) ->
     whole, parts, name_parts = as_phrases(literals), phrases_within(literals), phrases_within(names)
     parts = parts[parts.str.len() >= _MIN_PART]
     origins = protected.find_phrases(pd.concat([whole, parts, name_parts]).tolist())
+    # A short or a round literal, such as one that has replaced a real value, may stand in any text by chance.
+    is_telling = [len(phrase) >= _MIN_PART and len(set(phrase)) > 3 and phrase not in origins for phrase in whole]
+    excerpts = _by_text(literals, whole, protected.find_excerpts(whole[is_telling]))
     identifying = {phrase: origin for phrase, origin in origins.items() if origin.identifies}
     found = {
-        "literal": _with_spans(literals, protected) | _by_text(literals, pd.concat([parts, whole]), origins),
+        "literal": excerpts | _with_spans(literals, protected) | _by_text(literals, pd.concat([parts, whole]), origins),
         "name": _with_spans(names, protected) | _by_text(names, name_parts, identifying),
         "measure": protected.find_measures(texts["measure"]),
         "bytes": {text: _UNKNOWN for text, kind in kinds if kind == "bytes"},
@@ -120,7 +124,7 @@ def _classified(statement: Statement) -> Iterator[tuple[int, Token, str]]:
             yield from ((place, token, "measure"), (place, token, "literal"))
         elif statement.is_text(place):
             is_plain_measure = re.fullmatch(rf"{DATE}|-?[\d.]{{1,4}}", token.text)
-            yield from [(place, token, "literal")] * (not is_plain_measure)
+            yield from [(place, token, "literal")] * (not is_plain_measure and token.text != HIDDEN)
         elif token.token_type in (TokenType.VAR, TokenType.IDENTIFIER):
             yield place, token, "name"
 
