@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tree_assets import TreeAssetsError, read_table
+from tree_assets.analyses.declared import parse_analyses
 from tree_assets.config.project import Project
 from tree_assets.config.text import parse_yaml
 from tree_assets.rules.parser import parse
@@ -92,6 +93,28 @@ def test_rules(rules):
     with suppress(TreeAssetsError):
         schema = infer_schema(FRAME, TableOptions.parse({"rules": rules}))
         assert len(validate(FRAME, schema, 0).frame) == len(FRAME)
+
+
+TERMS = expressions([*OPERANDS[:5] * 4, *OPERANDS, "1"], [*"+++*:^-/>", "=="], ["", "I", "C", "log", "offset", "year"])
+OUTCOME = st.sampled_from(OPERANDS[:5]) | TERMS
+REGRESSION = st.fixed_dictionaries(
+    {"formula": st.builds("{} ~ {}".format, OUTCOME, TERMS)},
+    optional={"model": st.sampled_from(["linear", "logistic", "poisson"]), "weights": OUTCOME, "cluster": OUTCOME},
+)
+SURVIVAL = st.builds(lambda fields, event: fields | {"model": "cox", "event": event}, REGRESSION, OUTCOME)
+QUERY = st.builds(
+    "select {}, {}({}) from t group by 1".format, OUTCOME, st.sampled_from(["avg", "sum", "count"]), OUTCOME
+)
+
+
+@fuzzing
+@given(REGRESSION | SURVIVAL | st.fixed_dictionaries({"sql": QUERY}))
+def test_analyses(declared):
+    rows = pd.concat([FRAME] * 4, ignore_index=True).assign(a=[number * 7 % 23 for number in range(48)])
+    with suppress(TreeAssetsError):
+        estimates = parse_analyses([declared])[0].fit({"t": rows})
+        assert abs(estimates.errors({"t": rows})).max() < 1e-3 and (estimates.standard_errors > 0).all()
+        assert estimates.influence({"t": rows.head(1)}).shape == (1, len(estimates.terms))
 
 
 @fuzzing

@@ -134,6 +134,8 @@ def fit_regression(
     coefficients, inverse, _ = solve(model, sample)
     scores, hazard, bias = equations(model, sample, coefficients)[0], None, np.zeros(len(kept))
     errors = _standard_errors(model, sample, scores @ inverse, inverse, coefficients, clusters)
+    if not (errors > 0).all():
+        raise TreeAssetsError("A term does not vary among those at risk at any event. Remove it.")
     if model == "cox":
         is_event = sample.outcome > 0
         hazard = breslow(sample, coefficients)[0].coarsened(sample.times[is_event], codes[is_event], min_count)
