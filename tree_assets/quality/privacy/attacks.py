@@ -26,6 +26,7 @@ MIN_TARGETS = 5  # of each side; with fewer, even a perfect attack could be chan
 MAX_TARGETS = 2000  # a fixed number keeps the search linear in the copy's rows
 MAX_RISK_TARGETS = 1000  # linkability and inference search once more for each set of columns
 MAX_SECRETS = 8  # the columns to infer, where the user names none
+_MOMENTS_FULL_SIZE = 1000  # Right answers alone make a copy of fewer subjects lean further towards them.
 
 Comparable = Callable[[pd.DataFrame], pd.DataFrame]  # picks the real rows that are steered as a copy is
 
@@ -123,9 +124,10 @@ class Attacker:
             copy = np.vstack([copy, self._closest.rows])
         searched = self._position < MAX_TARGETS
         distances = self._closest.squared_distances
+        moments = Trial.of_distances(*everyone, -leanings(self._real, self._sample.rows, self._embed))
         trials = {
             "membership": [Trial.of_distances(self._subjects[searched], self._is_member[searched], distances)],
-            "moments": [Trial.of_distances(*everyone, -leanings(self._real, self._sample.rows, self._embed))],
+            "moments": [replace(moments, full_size=_MOMENTS_FULL_SIZE)],
             "exact_values": [Trial(*everyone, lookup.found, [name], len(lookups)) for name, lookup in lookups.items()],
         }
         if self._histories:

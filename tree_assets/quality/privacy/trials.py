@@ -11,7 +11,6 @@ from tree_assets.quality.estimates import Estimate, auc_standard_error, rate_dif
 from tree_assets.quality.ranks import midranks
 
 _COIN = 0.5  # the AUC of a guess
-_FULL_SIZE = 300  # subjects, from which on there is no allowance
 _ALLOWANCE_SCALE, _MAX_ALLOWANCE = 0.1, 0.15
 # Cross-fitting looks at its interval after every fit. As with Pocock's boundary, a wider one makes up for that.
 _REPEATED_LOOKS = 1.2
@@ -34,6 +33,8 @@ class Trial:
         The columns that the attack is about.
     tests : int
         The number of such attacks, of which the worst is checked.
+    full_size : int
+        The number of subjects from which on the attack gets no allowance.
     """
 
     subjects: np.ndarray
@@ -41,6 +42,7 @@ class Trial:
     scores: np.ndarray
     columns: Sequence[str] = ()
     tests: int = 1
+    full_size: int = 300
 
     @classmethod
     def of_distances(cls, subjects: np.ndarray, is_member: np.ndarray, distances: np.ndarray) -> Self:
@@ -72,10 +74,11 @@ def estimate(trials: Sequence[Trial]) -> Estimate:
         error = rate_difference(scores, is_member).standard_error
     else:
         error = auc_standard_error(int(is_member.sum()), int(np.sum(~is_member)))
-    found = Estimate(gap, error, trials[0].columns, tests=trials[0].tests, allowance=allowance(count), fits=len(trials))
+    allowed = allowance(count, trials[0].full_size)
+    found = Estimate(gap, error, trials[0].columns, tests=trials[0].tests, allowance=allowed, fits=len(trials))
     return replace(found, control=float(scores[~is_member].mean())) if is_rate else replace(found, value=_COIN + gap)
 
 
-def allowance(subjects: int) -> float:
+def allowance(subjects: int, full_size: int) -> float:
     """What an attack may gain on a small table, where a useful model lies nearer to its n members by about 1/√n."""
-    return float(np.clip(_ALLOWANCE_SCALE * (math.sqrt(_FULL_SIZE / subjects) - 1), 0, _MAX_ALLOWANCE))
+    return float(np.clip(_ALLOWANCE_SCALE * (math.sqrt(full_size / subjects) - 1), 0, _MAX_ALLOWANCE))
