@@ -42,7 +42,7 @@ def test_a_schema_without_real_values_stays_as_it_was_written():
         ("email = 'left.last.year@mail.test'", "left.last", "email = '(hidden)'"),
         (f'name in ("x", "{NAME}")', NAME, "name in (\"x\", '(hidden)')"),
         ("name like '%zorkowski%'", "zorkowski", "name like '(hidden)'"),
-        ("name like '%her sister%'", "sister", "name like '(hidden)'"),
+        ("name like '%his sister%'", "sister", "name like '(hidden)'"),
         (f"name in ('{TOKEN[:8]}', 'e given')", TOKEN[:8], "name in ('(hidden)', 'e given')"),  # All have the second.
         (f"illness = '{RARE}'", RARE, "illness = '(hidden)'"),
         (f"salary >= {SALARY}", str(SALARY), "salary >= 50000"),

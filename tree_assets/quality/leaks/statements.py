@@ -15,7 +15,7 @@ from sqlglot.tokens import Token
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceColumn
 from tree_assets.tables.io.databases.catalog import Catalog
 from tree_assets.tables.kinds.sensitive import sensitive_spans
-from tree_assets.tables.mentions import as_phrases, phrases_within
+from tree_assets.tables.mentions import as_phrases, as_words, phrases_within
 
 DATE = r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?"
 _SQLGLOT_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "files": "sqlite"}
@@ -99,16 +99,15 @@ def find_real_tokens(statements: list[Statement], protected: ProtectedValues) ->
     whole, parts, name_parts = as_phrases(literals), phrases_within(literals), phrases_within(names)
     parts = parts[parts.str.len() >= _MIN_PART]
     origins = protected.find_phrases(pd.concat([whole, parts, name_parts]).tolist())
-    # A short or a round literal, such as one that has replaced a real value, may stand in any text by chance.
-    is_telling = [len(phrase) >= _MIN_PART and len(set(phrase)) > 3 and phrase not in origins for phrase in whole]
-    excerpts = _by_text(literals, whole, protected.find_excerpts(whole[is_telling]))
     identifying = {phrase: origin for phrase, origin in origins.items() if origin.identifies}
     found = {
-        "literal": excerpts | _with_spans(literals, protected) | _by_text(literals, pd.concat([parts, whole]), origins),
+        "literal": _with_spans(literals, protected) | _by_text(literals, pd.concat([parts, whole]), origins),
         "name": _with_spans(names, protected) | _by_text(names, name_parts, identifying),
         "measure": protected.find_measures(texts["measure"]),
         "bytes": {text: _UNKNOWN for text, kind in kinds if kind == "bytes"},
     }
+    others = literals[~(literals.isin(list(found["literal"])) | protected.is_published(literals))]
+    found["literal"] |= _excerpts(others, protected)
     return [
         {place: origin for place, token, kind in _classified(statement) if (origin := found[kind].get(token.text))}
         for statement in statements
@@ -127,6 +126,14 @@ def _classified(statement: Statement) -> Iterator[tuple[int, Token, str]]:
             yield from [(place, token, "literal")] * (not is_plain_measure and token.text != HIDDEN)
         elif token.token_type in (TokenType.VAR, TokenType.IDENTIFIER):
             yield place, token, "name"
+
+
+def _excerpts(literals: pd.Series, protected: ProtectedValues) -> dict[str, SourceColumn]:
+    """The literals that stand inside a few subjects' texts, or that have a word which does."""
+    phrases = pd.concat([as_phrases(literals), as_words(literals).str.split().explode().dropna().astype("str")])
+    # A short or a round one, such as what has replaced a real number, may stand in any text by chance.
+    phrases = phrases.loc[[len(phrase) >= _MIN_PART and len(set(phrase)) > 3 for phrase in phrases]]
+    return _by_text(literals, phrases, protected.find_excerpts(phrases))
 
 
 def _by_text(texts: pd.Series, phrases: pd.Series, origins: Mapping[str, SourceColumn]) -> dict[str, SourceColumn]:
