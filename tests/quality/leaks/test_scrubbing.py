@@ -46,6 +46,8 @@ def test_a_schema_without_real_values_stays_as_it_was_written():
         (f"name in ('{TOKEN[:8]}', 'e given')", TOKEN[:8], "name in ('(hidden)', 'e given')"),  # All have the second.
         (f"illness = '{RARE}'", RARE, "illness = '(hidden)'"),
         (f"salary >= {SALARY}", str(SALARY), "salary >= 50000"),
+        (f"born like '%{BORN}%'", BORN, "born like '(hidden)'"),
+        (f"name = 'earns {SALARY}.'", str(SALARY), "name = '(hidden)'"),
         (f"born = '{BORN}'", BORN, "born = '1971-01-01'"),
         (f"name = '{TOKEN}'", TOKEN, "name = '00000000-0000-0000-0000-000000000000'"),
         (f"name = x'{NAME.encode().hex()}'", NAME.encode().hex(), "name = ''"),

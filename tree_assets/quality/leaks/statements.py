@@ -66,15 +66,14 @@ class Statement:
         """Whether a token is a number or a date that is too precise to be a limit or a unit which someone chose."""
         token = self.tokens[place]
         if self.is_text(place) and re.fullmatch(DATE, token.text):
-            return token.text[8:10] != "01" and token.text[5:10] != "12-31"
+            return _is_precise(token.text)
         neighbours = self.tokens[max(place - 1, 0) : place + 2]
         if not re.fullmatch(r"-?\d+(\.\d+)?", token.text) or any(
             other.token_type in _ARITHMETIC for other in neighbours
         ):
             return False
-        digits = re.sub(r"\D", "", token.text).lstrip("0")
         is_size = place > 1 and neighbours[0].text == "(" and self.tokens[place - 2].text.lower().endswith("char")
-        return len(digits) >= 5 and len(digits.rstrip("0")) >= 4 and not is_size
+        return _is_precise(token.text) and not is_size
 
 
 def statements_of(catalog: Catalog) -> dict[str, list[str]]:
@@ -107,7 +106,7 @@ def find_real_tokens(statements: list[Statement], protected: ProtectedValues) ->
         "bytes": {text: _UNKNOWN for text, kind in kinds if kind == "bytes"},
     }
     others = literals[~(literals.isin(list(found["literal"])) | protected.is_published(literals))]
-    found["literal"] |= _excerpts(others, protected)
+    found["literal"] |= _excerpts(others, protected) | _with_measures(others, protected)
     return [
         {place: origin for place, token, kind in _classified(statement) if (origin := found[kind].get(token.text))}
         for statement in statements
@@ -134,6 +133,26 @@ def _excerpts(literals: pd.Series, protected: ProtectedValues) -> dict[str, Sour
     # A short or a round one, such as what has replaced a real number, may stand in any text by chance.
     phrases = phrases.loc[[len(phrase) >= _MIN_PART and len(set(phrase)) > 3 for phrase in phrases]]
     return _by_text(literals, phrases, protected.find_excerpts(phrases))
+
+
+def _with_measures(literals: pd.Series, protected: ProtectedValues) -> dict[str, SourceColumn]:
+    """The literals that have a rare number or date inside them, as a pattern or a message may."""
+    found = [
+        (position, match[0])
+        for position, literal in literals.items()
+        for match in re.finditer(rf"{DATE}|-?\d+(\.\d+)?", literal)
+        if _is_precise(match[0])
+    ]
+    measures = pd.Series([text for _, text in found], [position for position, _ in found], dtype="str")
+    return _by_text(literals, measures, protected.find_measures(measures.unique().tolist()))
+
+
+def _is_precise(measure: str) -> bool:
+    """Whether a number or a date is not round."""
+    if re.fullmatch(DATE, measure):
+        return measure[8:10] != "01" and measure[5:10] != "12-31"
+    digits = re.sub(r"\D", "", measure).lstrip("0")
+    return len(digits) >= 5 and len(digits.rstrip("0")) >= 4
 
 
 def _by_text(texts: pd.Series, phrases: pd.Series, origins: Mapping[str, SourceColumn]) -> dict[str, SourceColumn]:
