@@ -14,17 +14,14 @@ from scipy.special import softmax
 
 from tree_assets.core.compiled import compiled
 
-COLLINEAR = 0.01  # Directions with less variance than this are held less tightly, since no choice can move them.
-RIDGE, MIN_RIDGE = (
-    0.02,
-    20,
-)  # for each chosen candidate, and in all. They keep a target out of reach from skewing the rest.
-DECLARED_WEIGHT = 4
+COLLINEAR = 0.2  # Directions with less variance than this are held less tightly, since only rare rows can move them.
+# The ridge keeps a target that is out of reach from skewing the rest. It has a part for each choice, and a fixed one.
+RIDGE, MIN_RIDGE = 0.03, 20
+DECLARED_WEIGHT = 4  # by which a declared analysis counts more than another statistic
 ITERATIONS = 25
 SWAPS_PER_CHOICE = 60  # that are proposed
 CHOICES_PER_PLACE = 32  # rows, of which `balanced_order` takes the best next
 MAX_TOTAL_VARIATION = 0.03  # that the chosen rows may keep, for want of more candidates
-_WHITENING_ROWS = 4_000
 
 
 @dataclass(frozen=True)
@@ -86,8 +83,7 @@ def whitening(deviations: np.ndarray, declared: int) -> np.ndarray:
 
     The first `declared` statistics are then enlarged, so that they hold even where the others cannot.
     """
-    sample = np.ascontiguousarray(deviations[:: 1 + len(deviations) // _WHITENING_ROWS])
-    covariance = (sample.T @ sample).astype(float) / len(sample)
+    covariance = (deviations.T @ deviations).astype(float) / len(deviations)
     ridge = COLLINEAR * max(covariance.trace() / max(len(covariance), 1), 1) * np.eye(len(covariance))
     matrix = np.linalg.inv(np.linalg.cholesky(covariance + ridge)).T.astype(np.float32)
     matrix[:, :declared] *= DECLARED_WEIGHT

@@ -14,6 +14,7 @@ from tree_assets.core.records import Array
 MAX_STATISTICS = 500
 SUBJECTS_PER_STATISTIC = 4
 SUBJECTS_PER_WEAK_STATISTIC = 50  # With so many, the lean is too slight to matter, and any pair may be matched.
+MIN_SCALE = 0.5  # A product of flags that never meet hardly varies, until a candidate has both.
 FIRST_SHARE = 0.7  # of the statistics, that the first round may take
 MIN_Z = 2.0  # standard errors, by which a statistic must differ from zero or from the candidates'
 MIN_INTERACTION_Z = 3.0  # There are so many products of three that chance alone would put hundreds beyond `MIN_Z`.
@@ -83,7 +84,7 @@ def _strongest(
     """At most `count` of the products whose strength is positive, and that enough subjects support."""
     eligible = np.flatnonzero((strengths > 0) & (measures.support >= evidence.sample.min_count))
     chosen = eligible[np.argsort(-strengths[eligible], kind="stable")[:count]]
-    return Statistics(products[chosen], measures.means[chosen], measures.scales[chosen])
+    return Statistics(products[chosen], measures.means[chosen], np.maximum(measures.scales[chosen], MIN_SCALE))
 
 
 def _without(products: np.ndarray, others: np.ndarray) -> np.ndarray:

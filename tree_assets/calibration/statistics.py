@@ -15,6 +15,8 @@ from tree_assets.calibration.terms import NUMBER, Sample, Terms
 
 ONE = -1  # the position of the constant term
 MAX_INTERACTING = 40  # terms, that products of three are made of
+MAX_KURTOSIS = 30  # of such a term, which leaves out a flag that under 3% of the rows have
+MAX_PRODUCT = 15  # Two rare flags would give a row a product in the hundreds, and so decide the weights of all rows.
 MIN_UNEXPLAINED = 0.15  # of a product's variance. The matched ones are not matched exactly.
 _CELLS_AT_ONCE = 10_000_000
 
@@ -56,13 +58,16 @@ class Evidence:
         Each row is taken for a subject here, so that a few matrix products screen them all.
         """
         products, distances = [np.zeros((0, 3), int)], [np.zeros(0)]
-        for third in [ONE] if degree == 2 else range(min(self.terms.factors, MAX_INTERACTING)):
+        is_common = (self.real[: min(self.terms.factors, MAX_INTERACTING)] ** 4).mean(axis=1) < MAX_KURTOSIS
+        for third in [ONE] if degree == 2 else np.flatnonzero(is_common):
             size = self.terms.factors if third == ONE else third + 1
             mean, variance = _moments(self.real, size, third, np.float32(1 / self.real.shape[1]))
             if weights is not None:
                 pool_mean, pool_variance = _moments(self.pool, size, third, weights)
                 mean, variance = mean - pool_mean, np.maximum(variance, pool_variance)
             first, second = np.triu_indices(size, degree == 2)
+            if degree == 3:
+                first, second = (terms[is_common[first] & is_common[second]] for terms in (first, second))
             products.append(np.column_stack([first, second, np.full(len(first), third)]))
             distances.append((np.abs(mean) / np.sqrt(np.maximum(variance, 1e-3)))[first, second])
         return self.meaningful(np.vstack(products)[np.argsort(-np.concatenate(distances), kind="stable")])[:count]
@@ -115,7 +120,7 @@ def multiplied(terms: np.ndarray, products: np.ndarray) -> np.ndarray:
     for row, others in zip(result, products[:, 1:], strict=True):
         for other in others[others != ONE]:
             row *= terms[other]
-    return result
+    return np.clip(result, -MAX_PRODUCT, MAX_PRODUCT, out=result)
 
 
 def membership(groups: np.ndarray, count: int) -> sparse.csr_array:

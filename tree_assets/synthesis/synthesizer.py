@@ -78,7 +78,7 @@ class Synthesizer(BaseSynthesizer):
     min_category_count : int, optional
         Rarer categories, and so many values at each end of a column, are never copied. 5 by default.
     candidates : int, optional
-        The most rows proposed for each one accepted, 3 by default. With 1 there is no discriminator.
+        The most rows proposed for each one kept, 6 by default. With 1 there is no discriminator and no calibration.
     xgboost_params : mapping, optional
         Parameters of the denoisers, over the preset's. `n_estimators` turns early stopping off.
     n_jobs : int, optional

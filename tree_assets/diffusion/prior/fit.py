@@ -1,7 +1,8 @@
 """Fitting the prior, with its size and its shrinkage chosen by cross-validation.
 
 Each fold's mixture is fitted to the rows of the other folds. All of them double their components together, for as long
-as that improves the held-out score. The prior is the first fold's mixture.
+as that improves the held-out score. The prior is the first fold's mixture. That of a large table, which is in no
+danger of remembering its rows, is then fitted further to all of them.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ ROWS_IN_ALL_FOLDS = 10_000  # A large table is validated on two folds, and a sma
 MAX_COMPONENTS = 96
 MAX_COST = 100_000  # components × dimensions², which is the cost of one row at each timestep
 ITERATIONS = 5
+LARGE_ROWS, FINAL_ROUNDS = 8_000, 3
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,11 @@ def fit_prior(training: TrainingSet, settings: MixtureSettings, seed: int, worke
         last = refitted(last.mixtures, min(2 * last.components, largest), last.shrinkage)
         best = last if last.score > best.score or not is_auto else best
     best = refitted(best.mixtures, best.components, best.shrinkage)
-    return Prior(best.mixtures[0])
+    mixture, is_large = best.mixtures[0], validation.independent_rows >= LARGE_ROWS
+    for turn in range(FINAL_ROUNDS * is_large):
+        task = FOLDS + turn, np.arange(min(len(training), MAX_ROWS)), mixture
+        mixture = _run_em(task, training, best.components, best.shrinkage, seed).m_step(best.shrinkage)
+    return Prior(mixture)
 
 
 @dataclass(frozen=True)
