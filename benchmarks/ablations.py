@@ -10,22 +10,15 @@ from unittest.mock import patch
 import numpy as np
 
 from tree_assets.calibration import selection as selection_of_statistics
-from tree_assets.diffusion import assembly
-from tree_assets.diffusion.encoding import codec, lookups, quantiles, training_set, value_types
-from tree_assets.diffusion.encoding.latent import LatentSpace
-from tree_assets.diffusion.model import Model
-from tree_assets.diffusion.prior import fit, selection
-from tree_assets.diffusion.refine import conditionals, contrasts, discriminator, gibbs, linear
-from tree_assets.diffusion.trees import training
-from tree_assets.tables.constraints.discovery import (
-    adjustments,
-    calendars,
-    formulas,
-    groups,
-    implications,
-    infer,
-    pairs,
-)
+from tree_assets.constraints.discovery import adjustments, calendars, formulas, groups, implications, infer, pairs
+from tree_assets.generators.diffusion import assembly
+from tree_assets.generators.diffusion.encoding import lookups, training_set, value_types
+from tree_assets.generators.diffusion.encoding.latent import LatentSpace
+from tree_assets.generators.diffusion.model import Model
+from tree_assets.generators.diffusion.prior import fit, selection
+from tree_assets.generators.diffusion.refine import conditionals, contrasts, discriminator, gibbs
+from tree_assets.generators.diffusion.trees import training
+from tree_assets.learning import codec, linear, quantiles
 
 STEPS = ("codec", "encoding", "prior", "denoisers", "model")
 

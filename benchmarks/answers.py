@@ -19,7 +19,7 @@ from benchmarks.scoring import Scorer, chosen_scorer
 from benchmarks.scoring.answers import score_answers
 from tree_assets import Synthesizer
 from tree_assets.quality.encoder import OrdinalEncoder
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.table import infer_schema
 
 # Each is "package/item" in Rdatasets, and then its keys, which are left out. They were chosen by size and kind before
 # any was synthesized.

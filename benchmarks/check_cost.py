@@ -13,7 +13,7 @@ from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.report import render_report
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.table import infer_schema
 
 # The source's rows, its columns, and the copy's rows.
 SIZES = ["200x10x200", "50000x20x50000", "50000x400x50000", "500000x20x1000000", "5000000x20x10000000"]

@@ -20,7 +20,7 @@ from benchmarks.measure import markdown
 from benchmarks.results import Result
 from tree_assets.ensemble.options import PredictorOptions
 from tree_assets.ensemble.split import PARTS, split_rows
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.table import infer_schema
 
 EPOCHS = ENSEMBLE["epochs"]
 RUNS = {"floor": ("floor", EPOCHS), "ours": ("ours", EPOCHS), "longer": ("ours", 4 * EPOCHS), "qlib": ("qlib", EPOCHS)}

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 import tree_assets
 from benchmarks import bad_copies, tables
 from benchmarks.measure import markdown
+from tree_assets.constraints.discovery.infer import find_invariants
 from tree_assets.quality.assess import assess
 from tree_assets.quality.checks.catalogue import CHECKS
 from tree_assets.quality.checks.copy import check_copy
@@ -25,9 +26,8 @@ from tree_assets.quality.drift import check_drift, profile
 from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
-from tree_assets.relational.databases.options import LONE
-from tree_assets.tables.constraints.discovery.infer import find_invariants
-from tree_assets.tables.schema import infer_schema
+from tree_assets.relational.source.options import LONE
+from tree_assets.schema.table import infer_schema
 
 BAD = {"verbatim": bad_copies.verbatim, "noisy": bad_copies.noisy, "shuffled": bad_copies.shuffled}
 COPIES = ["fresh", "synthesizer", *BAD]

@@ -15,7 +15,7 @@ from benchmarks.projects import COMMAND, write_config, write_table
 from tree_assets.config.project import MAX_CONFIG_BYTES
 from tree_assets.config.table import MAX_COPY_ROWS
 from tree_assets.core.archive import MAX_UNPACKED_BYTES
-from tree_assets.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
+from tree_assets.frames.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS
 
 CAP_SECONDS = 30
 CAP_KB = 2_000_000

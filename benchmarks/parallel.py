@@ -8,10 +8,10 @@ from benchmarks import tables
 from benchmarks.measure import markdown
 from benchmarks.projects import local_cluster
 from tree_assets.core.workers import Threads, Workers
-from tree_assets.diffusion import steps
-from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.generators.diffusion import steps
+from tree_assets.generators.diffusion.options import SynthesizerOptions
 from tree_assets.pipeline.cluster import Cluster
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.table import infer_schema
 
 
 def seconds(table: tables.Table, rows: int, workers: Workers) -> tuple[float, float]:

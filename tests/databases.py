@@ -8,9 +8,9 @@ from uuid import uuid4
 
 import pytest
 
-from tree_assets.tables.dtypes import concatenated
-from tree_assets.tables.io.databases.location import Location
-from tree_assets.tables.io.sql import query_batches
+from tree_assets.frames.dtypes import concatenated
+from tree_assets.io.databases.location import Location
+from tree_assets.io.sql import query_batches
 
 POSTGRES = "TREE_ASSETS_TEST_POSTGRES"
 

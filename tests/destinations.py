@@ -1,8 +1,8 @@
 """Writing rows to a destination as a run does, without a fit."""
 
 from tree_assets.config.table import Destination as TableDestination
-from tree_assets.tables.io.databases.destination import Contents, Destination
-from tree_assets.tables.io.databases.location import Location, Origin, Target
+from tree_assets.io.databases.destination import Contents, Destination
+from tree_assets.io.databases.location import Location, Origin, Target
 
 
 def table_target(table, url_env="DB_URL", replace=False):

@@ -1,6 +1,6 @@
 """Tables that break tools of this sort, from the command line to the results. All are simulated.
 
-Awkward files are in tables/io/test_reading.py, and keys, dates and personal columns in tables/kinds/.
+Awkward files are in io/test_reading.py, and keys, dates and personal columns in schema/kinds/.
 """
 
 import json

@@ -14,11 +14,11 @@ from tree_assets import TreeAssetsError, read_table
 from tree_assets.analyses.declared import parse_analyses
 from tree_assets.config.project import Project
 from tree_assets.config.text import parse_yaml
+from tree_assets.constraints.validate import validate
 from tree_assets.rules.parser import parse
 from tree_assets.rules.sql import translate
-from tree_assets.tables.constraints.validate import validate
-from tree_assets.tables.options import TableOptions
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.options import TableOptions
+from tree_assets.schema.table import infer_schema
 
 EXAMPLES = os.environ.get("FUZZ_EXAMPLES")
 fuzzing = settings(max_examples=int(EXAMPLES or 60), deadline=None, derandomize=not EXAMPLES, database=None)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tree_assets.core.errors import TreeAssetsError
     from tree_assets.ensemble.estimators import DoubleEnsembleClassifier, DoubleEnsembleRegressor
+    from tree_assets.io.read import read_table
     from tree_assets.pipeline.build import build_definitions
     from tree_assets.pipeline.component import TreeAssetsComponent
     from tree_assets.synthesis.database import DatabaseSynthesizer
     from tree_assets.synthesis.synthesizer import Synthesizer
-    from tree_assets.tables.io.read import read_table
 
 __all__ = [
     "DatabaseSynthesizer",
@@ -32,7 +32,7 @@ _HOMES = {
     "TreeAssetsComponent": "pipeline.component",
     "TreeAssetsError": "core.errors",
     "build_definitions": "pipeline.build",
-    "read_table": "tables.io.read",
+    "read_table": "io.read",
 }
 
 

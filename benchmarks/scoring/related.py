@@ -10,11 +10,11 @@ from benchmarks.results import Result
 from benchmarks.scoring.tables import closest_distances, detection_auc, shuffled
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.privacy.membership import membership_auc
-from tree_assets.relational.databases.description import describe
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.keys import ORPHAN
-from tree_assets.relational.databases.options import DatabaseOptions
-from tree_assets.relational.databases.schemas import table_schema
+from tree_assets.relational.source.description import describe
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import ORPHAN
+from tree_assets.relational.source.options import DatabaseOptions
+from tree_assets.relational.source.schemas import table_schema
 
 MAX_ROWS = 30_000  # of each side of a detector
 

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.results import Result
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.privacy.embedding import Embedding
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.table import infer_schema
 
 MODELS, NEIGHBOURS = 16, 3
 FALSE_POSITIVES, OUTLIERS = 0.01, 0.1

@@ -14,7 +14,7 @@ from tree_assets.quality.fidelity.detection import detection
 from tree_assets.quality.fidelity.utility import utility
 from tree_assets.quality.privacy.embedding import Embedding
 from tree_assets.quality.privacy.membership import ClosestRecords, membership_auc
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.table import infer_schema
 
 FOLDS = 3
 MAX_TARGETS = 4_000  # of the membership attack, on each side

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tree_assets.ensemble import steps
 from tree_assets.ensemble.options import PredictorOptions
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.table import infer_schema
 
 QUICK = {"num_models": 3, "epochs": 10}
 

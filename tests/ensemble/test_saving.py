@@ -10,8 +10,8 @@ from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, TreeA
 from tree_assets.ensemble import steps
 from tree_assets.ensemble.options import PredictorOptions
 from tree_assets.ensemble.steps import save_predictor
-from tree_assets.tables.options import TableOptions
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.options import TableOptions
+from tree_assets.schema.table import infer_schema
 
 
 @pytest.fixture(scope="module")

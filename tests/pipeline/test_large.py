@@ -11,12 +11,13 @@ from pandas.testing import assert_frame_equal
 from tests.databases import read_sql
 from tests.workspace import customers
 from tree_assets import read_table
+from tree_assets.fake.keys import KeyForm
+from tree_assets.frames import limits
+from tree_assets.io import sql
+from tree_assets.io.read import read_in_batches
+from tree_assets.io.readers import delimited, parsing
 from tree_assets.pipeline import task
-from tree_assets.tables import large, limits
-from tree_assets.tables.fake.keys import KeyForm
-from tree_assets.tables.io import sql
-from tree_assets.tables.io.read import read_in_batches
-from tree_assets.tables.io.readers import delimited, parsing
+from tree_assets.schema import large
 
 ROWS = 3000
 

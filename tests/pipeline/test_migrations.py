@@ -12,9 +12,9 @@ import pytest
 from tests.workspace import Workspace, command, failure
 from tree_assets import DoubleEnsembleClassifier, build_definitions, read_table
 from tree_assets.core.records import read_record
-from tree_assets.diffusion.steps import Model
 from tree_assets.ensemble.migrations import PREDICTOR_MIGRATIONS
 from tree_assets.ensemble.steps import Predictor
+from tree_assets.generators.diffusion.steps import Model
 from tree_assets.pipeline.results import read_metadata, read_result
 from tree_assets.store import Store
 

@@ -66,7 +66,7 @@ def test_a_file_that_cannot_be_put_in_place_undoes_a_restore(project, monkeypatc
 
 
 def test_a_commit_that_fails_undoes_the_files_and_the_record(project, monkeypatch):
-    monkeypatch.setattr("tree_assets.tables.io.sql.LOCK_SECONDS", 1)
+    monkeypatch.setattr("tree_assets.io.sql.LOCK_SECONDS", 1)
     files, rows, _ = state(project)
     with STAGING.connect() as reader:
         reader.execute("begin").execute("select * from copy").fetchall()

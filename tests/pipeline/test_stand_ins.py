@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tests.tables.invention.test_stand_ins import EMAILS, leaks, saved_text
+from tests.schema.invention.test_stand_ins import EMAILS, leaks, saved_text
 from tests.workspace import Workspace
 from tree_assets import Synthesizer
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.analyses.declared import parse_analyses
+from tree_assets.constraints.discovery.infer import find_invariants
 from tree_assets.quality.answers.compare import compare_answers
 from tree_assets.quality.assess import assess
 from tree_assets.quality.checks.copy import check_copy
@@ -15,11 +16,10 @@ from tree_assets.quality.leaks.scan import scan
 from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
-from tree_assets.relational.databases.options import LONE
-from tree_assets.tables.constraints.discovery.infer import find_invariants
-from tree_assets.tables.entities import entity_codes
-from tree_assets.tables.options import TableOptions
-from tree_assets.tables.schema import infer_schema
+from tree_assets.relational.source.options import LONE
+from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.options import TableOptions
+from tree_assets.schema.table import infer_schema
 
 
 def shoppers(rows, seed=0):

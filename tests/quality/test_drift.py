@@ -5,8 +5,8 @@ from tests.quality.simulated import having, shoppers
 from tree_assets.core.records import read_record, write_record
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.drift import Profile, check_drift, profile
-from tree_assets.tables.options import TableOptions
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.options import TableOptions
+from tree_assets.schema.table import infer_schema
 
 BEFORE, NOW = shoppers(1000), shoppers(1100, seed=1)
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.relational.market import TABLES, discounted_totals, market, seller_totals
 from tree_assets import DatabaseSynthesizer, TreeAssetsError
-from tree_assets.relational.databases import plan
+from tree_assets.relational import plan
 
 SCALE = 2
 RULES = [

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from tree_assets import DatabaseSynthesizer, Synthesizer
-from tree_assets.diffusion.encoding.fields import NumberField
-from tree_assets.generators.conditional.formulas import Formula, find_formulas
-from tree_assets.relational.databases.attributes import plain_column
-from tree_assets.tables.constraints.discovery.regression import _solve
+from tree_assets.constraints.discovery.regression import _solve
+from tree_assets.generators.autoregressive.conditional.formulas import Formula, find_formulas
+from tree_assets.learning.fields import NumberField
+from tree_assets.relational.context.attributes import plain_column
 
 CHEAP = {"timesteps": 2, "candidates": 1, "components": 2, "n_jobs": 1}
 

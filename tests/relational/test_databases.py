@@ -9,8 +9,8 @@ from scipy.stats import ks_2samp
 
 from tests.relational.shop import SHOP, shop
 from tree_assets import DatabaseSynthesizer
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.keys import EMPTY, ORPHAN, check_keys
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import EMPTY, ORPHAN, check_keys
 
 CHEAP = {"timesteps": 2, "candidates": 1, "components": 2, "n_jobs": 1}
 

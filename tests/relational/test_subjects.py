@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from tests.relational.test_databases import CHEAP
-from tests.tables.test_entities import payroll
+from tests.schema.test_entities import payroll
 from tree_assets import DatabaseSynthesizer
-from tree_assets.relational.databases.description import describe
-from tree_assets.relational.databases.holdout import is_held_out
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.options import DatabaseOptions
+from tree_assets.relational.source.description import describe
+from tree_assets.relational.source.holdout import is_held_out
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.options import DatabaseOptions
 
 USERS, ORDERS, GUEST_ORDERS = 120, 720, 30
 

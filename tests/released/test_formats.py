@@ -16,7 +16,7 @@ from tree_assets import (
     TreeAssetsError,
 )
 from tree_assets.pipeline.task import read_frame
-from tree_assets.relational.databases.join_index import JoinIndex
+from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.store import Store
 
 FIRST, *LATER = sorted(Path(__file__).parent.glob("format_*.zip"))

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tree_assets.constraints.discovery.sample import roundest
 from tree_assets.rules.functions import FUNCTIONS
-from tree_assets.tables.constraints.discovery.sample import roundest
 
 RNG = np.random.default_rng(0)
 SECONDS = RNG.integers(-2_000_000_000, 3_000_000_000, 5000) // 60 * 60

@@ -14,9 +14,9 @@ from tree_assets.rules import tree
 from tree_assets.rules.functions import AGGREGATES, FUNCTIONS
 from tree_assets.rules.parser import parse
 from tree_assets.rules.sql import translate
-from tree_assets.tables.constraints.conditional import compile_rule, values_of
-from tree_assets.tables.options import TableOptions
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.declared.conditional import compile_rule, values_of
+from tree_assets.schema.options import TableOptions
+from tree_assets.schema.table import infer_schema
 
 seeded = settings(max_examples=200, deadline=None, derandomize=True, database=None)
 

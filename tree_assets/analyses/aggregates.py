@@ -13,8 +13,8 @@ from tree_assets.analyses.query import parse_query
 from tree_assets.analyses.variables import Tables, as_numbers, subjects_of, table_named
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
-from tree_assets.tables.categorical import factorized
-from tree_assets.tables.entities import count_entities
+from tree_assets.frames.categorical import factorized
+from tree_assets.schema.entities import count_entities
 
 _CONSTANT = 1e-9  # a standard error, as a fraction of the aggregate, that can only be rounding
 

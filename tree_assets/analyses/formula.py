@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
-from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.rules.parser import NUMBER
 from tree_assets.rules.tree import WORD
 
@@ -131,7 +131,7 @@ class _Parser:
         if token.lastgroup != "word" or self._next != "(":
             return Node(str(token.lastgroup).replace("word", "name"), (), token[0])
         if (function := token[0].removeprefix("np.")) not in FUNCTIONS:
-            hint = nearest(function, FUNCTIONS) or f" Known: {', '.join(FUNCTIONS)}."
+            hint = did_you_mean(function, FUNCTIONS) or f" Known: {', '.join(FUNCTIONS)}."
             raise TreeAssetsError(f"There is no function {function!r}.{hint}")
         return Node(function, (self._operand(),), self.text[token.start() : self.end])
 

@@ -12,8 +12,8 @@ from sqlglot import exp
 
 from tree_assets.analyses.variables import Tables, table_named
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.tables.dtypes import from_arrow, unboxed
-from tree_assets.tables.frames import named
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.dtypes import from_arrow, unboxed
 
 _FUNCTIONS: dict[type, str] = {exp.Count: "count", exp.Sum: "sum", exp.Avg: "avg"}
 _CLAUSES = {"expressions", "from", "from_", "joins", "where", "group", "order"}
@@ -82,7 +82,10 @@ class Query(NamedTuple):
         return frame.iloc[:, :first], frame.iloc[:, first:last], frame.iloc[:, last:]
 
     def _as_arrow(self, tables: Tables, table: str) -> pa.Table:
-        frame, used = named(tables[table]), {word.name.casefold() for word in self.select.find_all(exp.Identifier)}
+        frame, used = (
+            with_text_labels(tables[table]),
+            {word.name.casefold() for word in self.select.find_all(exp.Identifier)},
+        )
         cells = {name: pa.array(unboxed(frame[name])) for name in frame if name.casefold() in used}
         return pa.table(cells | {_ROW: np.arange(len(frame))})
 

@@ -23,7 +23,7 @@ from tree_assets.analyses.variables import (
 )
 from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.core.records import Array
-from tree_assets.tables.categorical import factorized
+from tree_assets.frames.categorical import factorized
 
 INTERCEPT = "(intercept)"
 _COLLINEAR = 1e-8  # the fraction of a column's norm that the earlier columns leave unexplained

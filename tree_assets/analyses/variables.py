@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.analyses.formula import CATEGORICAL, COMPARISONS, Node, parse_variable
-from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
+from tree_assets.frames.categorical import category_text, codes_among, factorized, match_category, text_hashes
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.dtypes import is_text, taken, unboxed
 from tree_assets.rules.functions import OPERATIONS
-from tree_assets.tables.categorical import category_text, codes_among, factorized, match_category, text_hashes
-from tree_assets.tables.dtypes import is_text, taken, unboxed
-from tree_assets.tables.entities import count_entities
-from tree_assets.tables.frames import named
+from tree_assets.schema.entities import count_entities
 
 Tables = Mapping[str, pd.DataFrame]
 Paths = Callable[[str], Mapping[str, Sequence[Any]]]  # Each foreign key has the attributes of a `Join`.
@@ -57,16 +57,16 @@ class Source:
         known |= {str(column): cls(str(column)) for column in tables[table].columns}
         if name not in known:
             inherited = [full for full in known if full.endswith(f".{name}")]
-            hint = f" Did you mean {inherited[0]!r}?" if inherited else nearest(name, known)
+            hint = f" Did you mean {inherited[0]!r}?" if inherited else did_you_mean(name, known)
             raise TreeAssetsError(f"There is no column {name!r}.{hint}")
         return known[name]
 
     def read(self, tables: Tables, table: str) -> pd.Series:
         """The column's value for each row of `table`. It is empty for a row that lacks the ancestor."""
-        frame = named(tables[table])
+        frame = with_text_labels(tables[table])
         rows = np.arange(len(frame))
         for join in self.joins:
-            parent = named(tables[join.parent])
+            parent = with_text_labels(tables[join.parent])
             keys = _key_hashes(parent, join.references).drop_duplicates()
             positions = np.append(keys.index, -1)[pd.Index(keys).get_indexer(_key_hashes(frame, join.columns))]
             positions[frame[list(join.columns)].isna().any(axis=1)] = -1
@@ -104,7 +104,7 @@ def table_named(name: str | None, tables: Tables) -> str:
     for table in sorted(tables, key=lambda table: table != name):
         if name and table.casefold() == name.casefold():
             return table
-    raise TreeAssetsError(f"There is no table {name!r}.{nearest(name, tables)}")
+    raise TreeAssetsError(f"There is no table {name!r}.{did_you_mean(name, tables)}")
 
 
 def subjects_of(table: str, tables: Tables, subjects: Mapping[str, np.ndarray] | None) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from tree_assets.core.records import Array
-from tree_assets.tables.entities import count_entities
+from tree_assets.schema.entities import count_entities
 
 NUMBER, INDICATOR, MISSING = range(3)
 MAX_FACTORS = 300  # The rarest categories are left out.

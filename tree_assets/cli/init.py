@@ -12,25 +12,25 @@ import yaml
 
 from tree_assets.config.database import DatabaseConfig, declared_options
 from tree_assets.config.project import name_after
+from tree_assets.constraints.discovery.infer import find_invariants
+from tree_assets.constraints.suggest import as_rule, suggest_limits
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.files import replacing
+from tree_assets.core.files import atomic_write
 from tree_assets.core.objects import path_or_url
-from tree_assets.diffusion.options import SynthesizerOptions
-from tree_assets.relational.databases.description import Database, ForeignKey, describe
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.public import suggest_public
-from tree_assets.relational.databases.schemas import table_schema
-from tree_assets.relational.databases.suggest import suggest_keys
-from tree_assets.tables.constraints.discovery.infer import find_invariants
-from tree_assets.tables.constraints.suggest import as_rule, suggest_limits
-from tree_assets.tables.entities import suggest_order
-from tree_assets.tables.frames import require
-from tree_assets.tables.io.databases.folder import holds_a_database
-from tree_assets.tables.io.databases.location import DATABASE_SUFFIXES
-from tree_assets.tables.io.databases.snapshot import snapshot
-from tree_assets.tables.io.read import read_table
-from tree_assets.tables.options import TableOptions
-from tree_assets.tables.schema import Schema, infer_schema
+from tree_assets.frames.columns import require_columns
+from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.io.databases.folder import holds_a_database
+from tree_assets.io.databases.location import DATABASE_SUFFIXES
+from tree_assets.io.databases.snapshot import snapshot
+from tree_assets.io.read import read_table
+from tree_assets.relational.source.description import Database, ForeignKey, describe
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.public import suggest_public
+from tree_assets.relational.source.schemas import table_schema
+from tree_assets.relational.source.suggest import suggest_keys
+from tree_assets.schema.entities import suggest_order
+from tree_assets.schema.options import TableOptions
+from tree_assets.schema.table import Schema, infer_schema
 
 _CONFIG = """\
 # Paths are relative to this file. `tree-assets run` writes the results, and `tree-assets ui` shows them.
@@ -98,7 +98,7 @@ def write_config(config: Path, path: Path | None, url_env: str | None, schema: s
         source["path"] = os.path.relpath(path, config.parent) if is_relative else str(place)
     name = as_yaml(name_after(path or _database_name(str(url_env))))
     shown = as_yaml(source["path"] if list(source) == ["path"] else source)
-    with replacing(config) as temporary:
+    with atomic_write(config) as temporary:
         temporary.write_text(_CONFIG.format(section=section, name=name, source=shown, body=body), encoding="utf-8")
 
 
@@ -107,7 +107,7 @@ def is_database(source: Path) -> bool:
 
 
 def _database_name(url_env: str) -> Path:
-    from tree_assets.tables.io.sql import database_url
+    from tree_assets.io.sql import database_url
 
     return Path("/", database_url(url_env).database or "database")
 
@@ -123,7 +123,7 @@ def _describe_table(
     if time and not target:
         raise TreeAssetsError("--time says how predictions are tested. Name the column to predict with --target.")
     try:
-        require([time] if time else [], frame.columns, "The time column")
+        require_columns([time] if time else [], frame.columns, "The time column")
         schema = _schema(frame, list(entity), list(order_by), target)
     except TreeAssetsError as error:
         raise TreeAssetsError(f"{path_or_url(path)}: {error}") from None

@@ -7,7 +7,7 @@ from tree_assets.cli.terminal import printable
 from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.project import Project
 from tree_assets.config.table import Table
-from tree_assets.core.files import replacing
+from tree_assets.core.files import atomic_write
 from tree_assets.pipeline.outcome import Outcome
 from tree_assets.quality.checks.catalogue import CHECKS
 from tree_assets.quality.checks.verdict import Verdict, skipped
@@ -17,7 +17,7 @@ def write_junit(path: Path, project: Project, outcomes: dict[str, list[Outcome]]
     root = Element("testsuites", name="tree-assets")
     root.extend(_suite(name, table, outcomes[name]) for name, table in project.jobs.items())
     indent(root)
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         ElementTree(root).write(temporary, encoding="utf-8", xml_declaration=True)
 
 

@@ -4,7 +4,7 @@ from tree_assets.cli.terminal import say_warning
 from tree_assets.config.project import Project
 from tree_assets.pipeline.outcome import Outcome
 from tree_assets.pipeline.task import read_frame
-from tree_assets.relational.databases.suggest import may_be_a_key, suggest_keys
+from tree_assets.relational.source.suggest import may_be_a_key, suggest_keys
 
 _KEYS_SHOWN = 5
 

@@ -7,9 +7,9 @@ from tree_assets.cli.display import Display
 from tree_assets.cli.junit import write_junit
 from tree_assets.config.project import Project, load_project, project_of_database, project_of_file
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.io.databases.folder import holds_a_database
+from tree_assets.io.databases.location import DATABASE_SUFFIXES
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.tables.io.databases.folder import holds_a_database
-from tree_assets.tables.io.databases.location import DATABASE_SUFFIXES
 
 _TABLE_WIDTH, _DATABASE_WIDTH = 14, 30  # characters for an asset's name
 

@@ -10,7 +10,7 @@ import click
 from tree_assets.cli.display import HEADLINES, headline, short_path
 from tree_assets.cli.terminal import printable, say_warning
 from tree_assets.config.project import Project, optional_project
-from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.pipeline.versions import Version, Versions
 from tree_assets.store import Store, file_digest, stored_tables
 
@@ -85,7 +85,7 @@ def _describe(table: str, version: Version, versions: Versions) -> Iterator[str]
 
 def _known(name: str, project: Project) -> str:
     if name not in (known := [*stored_tables(project.store), *project.jobs]):
-        raise TreeAssetsError(f"There is no table or database {name!r} in {project.store}.{nearest(name, known)}")
+        raise TreeAssetsError(f"There is no table or database {name!r} in {project.store}.{did_you_mean(name, known)}")
     return name
 
 

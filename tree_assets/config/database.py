@@ -7,10 +7,10 @@ from pydantic import Field, field_validator, model_validator
 
 from tree_assets.config.job import SWITCHES, Balance, Given, Job, LocalPath, PathSource, SynthesizeOptions, VariableName
 from tree_assets.core.options import Options
-from tree_assets.relational.databases.options import DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
-from tree_assets.tables.io.databases.catalog import Catalog, SqlTable
-from tree_assets.tables.io.databases.location import Location, Target
-from tree_assets.tables.options import ColumnOptions
+from tree_assets.io.databases.catalog import Catalog, SqlTable
+from tree_assets.io.databases.location import Location, Target
+from tree_assets.relational.source.options import DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
+from tree_assets.schema.options import ColumnOptions
 
 MAX_SCALE = 1_000_000
 

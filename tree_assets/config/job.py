@@ -16,10 +16,10 @@ from pydantic import (
     model_validator,
 )
 
-from tree_assets.core.errors import nearest
+from tree_assets.core.errors import did_you_mean
 from tree_assets.core.objects import ObjectUrl, path_or_url
 from tree_assets.core.options import Options
-from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.generators.diffusion.options import SynthesizerOptions
 from tree_assets.quality.checks.thresholds import Fraction, Thresholds
 
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -80,7 +80,7 @@ class Schedule(Options):
     @classmethod
     def _known_zone(cls, zone: str) -> str:
         if zone not in (known := available_timezones()):
-            raise ValueError(f"{zone!r} is not a time zone such as Europe/Oslo.{nearest(zone, known)}")
+            raise ValueError(f"{zone!r} is not a time zone such as Europe/Oslo.{did_you_mean(zone, known)}")
         return zone
 
 

@@ -11,7 +11,7 @@ from tree_assets.config.database import DatabaseConfig, DatabaseSource
 from tree_assets.config.job import Compute, LocalPath, PathOrUrl
 from tree_assets.config.table import Source, Table
 from tree_assets.config.text import parse_yaml
-from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.core.options import Options
 from tree_assets.store import digest
 
@@ -72,7 +72,7 @@ class Project(Options):
     def require(self, name: str) -> None:
         """Raise unless a table or a database has this name."""
         if name not in self.jobs:
-            known = nearest(name, self.jobs) or f" Known: {', '.join(self.jobs)}."
+            known = did_you_mean(name, self.jobs) or f" Known: {', '.join(self.jobs)}."
             raise TreeAssetsError(f"There is no table {name!r}.{known}")
 
     def table(self, name: str) -> Table:

@@ -13,8 +13,8 @@ from tree_assets.analyses.declared import Analyses
 from tree_assets.config.job import Balance, Given, Job, PathOrUrl, PathSource, SynthesizeOptions, VariableName
 from tree_assets.core.options import Options
 from tree_assets.ensemble.options import PredictorOptions
-from tree_assets.tables.io.databases.location import Location, Target
-from tree_assets.tables.options import TableOptions
+from tree_assets.io.databases.location import Location, Target
+from tree_assets.schema.options import TableOptions
 
 MAX_COPY_ROWS = 1_000_000_000
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.files import replacing
+from tree_assets.core.files import atomic_write
 from tree_assets.core.records import Migration, read_record, write_record
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ _CORRUPTION_ERRORS = (
 
 def save_model(path: str | Path, kind: str, record: object) -> None:
     """Write a record atomically, in the current format. `kind` names the class that loads it."""
-    with replacing(Path(path)) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
+    with atomic_write(Path(path)) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
         # Leaving out the timestamp makes the same model give the same bytes.
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps({"kind": kind, "format": FORMAT_VERSION}))
         write_record(record, archive)

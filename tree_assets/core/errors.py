@@ -44,7 +44,7 @@ def missing_library(error: Exception) -> TreeAssetsError:
     )
 
 
-def nearest(name: object, known: Iterable[object]) -> str:
+def did_you_mean(name: object, known: Iterable[object]) -> str:
     """A "Did you mean" sentence to append to an error about an unknown name, or "" if no known name is close."""
     by_lower_case = {str(candidate).lower(): candidate for candidate in known}
     close = get_close_matches(str(name).lower(), by_lower_case, n=1)

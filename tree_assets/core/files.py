@@ -9,7 +9,7 @@ from tree_assets.core.errors import TreeAssetsError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which atomically replaces `path` if the block raises no exception."""
     temporary = path.with_name(f".partial-{uuid4().hex}{path.suffix}")
     try:

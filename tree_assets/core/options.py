@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
 
 _PROBLEMS_SHOWN = 5
 
@@ -29,7 +29,9 @@ class Options(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given if isinstance(given, Mapping) else ():
             if key not in known:
-                raise ValueError(f"unknown key {key!r}.{nearest(key, known) or ' Known: ' + ', '.join(known) + '.'}")
+                raise ValueError(
+                    f"unknown key {key!r}.{did_you_mean(key, known) or ' Known: ' + ', '.join(known) + '.'}"
+                )
         return given
 
 

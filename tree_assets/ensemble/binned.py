@@ -18,11 +18,11 @@ from tree_assets.ensemble.objective import Objective, fit_objective
 from tree_assets.ensemble.options import Binning, Loss
 from tree_assets.ensemble.target import class_warnings, leak_warnings
 from tree_assets.ensemble.trees import BoostedTrees
-from tree_assets.tables.entities import entity_codes
-from tree_assets.tables.features import Features, fit_features
-from tree_assets.tables.frames import require
-from tree_assets.tables.options import ColumnOptions
-from tree_assets.tables.schema import Schema
+from tree_assets.frames.columns import require_columns
+from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.features import Features, fit_features
+from tree_assets.schema.options import ColumnOptions
+from tree_assets.schema.table import Schema
 
 _SAMPLE_ROWS = 60_000  # about 250 rows per bin, which places an edge to within a few percent of the bin
 
@@ -101,7 +101,7 @@ def bin_examples(
     train: Examples, valid: Examples, schema: Schema, loss: Loss, options: Binning, n_jobs: int | None
 ) -> Binned:
     """Fit the encoder and the objective on the training rows, encode those and the validation rows, and cut folds."""
-    require(options.exclude, train.frame.columns, "`exclude`:")
+    require_columns(options.exclude, train.frame.columns, "`exclude`:")
     target = train.target.iloc[train.rows]
     objective = fit_objective(target, loss, options.alpha)
     encoder = _fit_encoder(train, schema, options)

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from tree_assets.core.archive import load_model
-from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.ensemble.binned import Examples, bin_examples
 from tree_assets.ensemble.boost import History
 from tree_assets.ensemble.inputs import array_names, as_examples, as_frame, as_units
@@ -22,8 +22,8 @@ from tree_assets.ensemble.migrations import PREDICTOR_MIGRATIONS
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import SAMPLE_RATIOS, EnsembleOptions, Loss, Preset
 from tree_assets.ensemble.predictor import Predictor, fit_predictor, model_kind, save_predictor
-from tree_assets.tables.options import ColumnOptions, TableOptions
-from tree_assets.tables.schema import Schema, infer_schema
+from tree_assets.schema.options import ColumnOptions, TableOptions
+from tree_assets.schema.table import Schema, infer_schema
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -571,7 +571,7 @@ class DoubleEnsembleClassifier(ClassifierMixin, _DoubleEnsemble):
         if label is None:
             return self._explain(X)
         if label not in classes:
-            raise TreeAssetsError(f"{label!r} is not one of the classes.{nearest(label, classes)}")
+            raise TreeAssetsError(f"{label!r} is not one of the classes.{did_you_mean(label, classes)}")
         if len(classes) > 2:
             return self._explain(X, classes.index(label))
         return self._explain(X) if label == classes[1] else -self._explain(X)

@@ -16,10 +16,10 @@ from tree_assets.ensemble.options import Extras, Splitting
 from tree_assets.ensemble.predictor import Predictor
 from tree_assets.ensemble.split import PARTS, TEST, Splits
 from tree_assets.ensemble.target import read_target
-from tree_assets.tables.categorical import category_text
-from tree_assets.tables.frames import named
-from tree_assets.tables.kinds.times import Date, Datetime, Duration
-from tree_assets.tables.schema import Schema
+from tree_assets.frames.categorical import category_text
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.schema.kinds.times import Date, Datetime, Duration
+from tree_assets.schema.table import Schema
 
 _EXPLAINED_ROWS = 250  # The report explains this many test rows.
 _COLUMNS_DRAWN = 15
@@ -80,7 +80,7 @@ def score_rows(
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Predict new rows. The result also has whichever of the source's time and key columns the rows have."""
-    frame = named(frame)
+    frame = with_text_labels(frame)
     bounds = predictor.predict_interval(frame, extras.interval, n_jobs) if extras.interval else None
     added = prediction_columns(predictor.objective, predictor.predict(frame, n_jobs), schema, bounds)
     return _table(frame[_keys(frame, schema, time)], added | _reasons(predictor, frame, extras, n_jobs), None)

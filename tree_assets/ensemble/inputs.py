@@ -13,17 +13,17 @@ from tree_assets.ensemble.folds import Units
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import Loss
 from tree_assets.ensemble.split import number_dates
-from tree_assets.tables.dtypes import unboxed
-from tree_assets.tables.frames import named
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.fit import fit_column
-from tree_assets.tables.options import ColumnOptions
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.dtypes import unboxed
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.fit import fit_column
+from tree_assets.schema.options import ColumnOptions
 
 
 def as_frame(X: Any, inputs: list[str] | None = None, model: str = "") -> pd.DataFrame:
     """`X` as a DataFrame. A DataFrame's columns are matched by name, and an array's to `inputs` by position."""
     if isinstance(X, pd.DataFrame):
-        return named(X)
+        return with_text_labels(X)
     try:
         numbers = check_array(X, dtype=(np.float64, np.float32), ensure_all_finite=False, input_name="X")
     except ValueError as error:

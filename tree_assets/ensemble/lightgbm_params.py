@@ -7,7 +7,7 @@ grow trees that are not a plain sum of leaves.
 from collections.abc import Mapping
 from typing import Any
 
-from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
 
 MAX_BIN = 255
 CLASS_WEIGHTS = ("scale_pos_weight", "is_unbalance")
@@ -105,7 +105,7 @@ def by_main_name(given: Mapping[str, Any]) -> dict[str, Any]:
                 f"{name!r} is not passed to LightGBM. Set the option {_REPLACED_BY_OPTION[name]!r} instead."
             )
         if name not in _MAIN_NAMES:
-            raise ValueError(f"{name!r} is not a supported LightGBM parameter.{nearest(name, _MAIN_NAMES)}")
+            raise ValueError(f"{name!r} is not a supported LightGBM parameter.{did_you_mean(name, _MAIN_NAMES)}")
         if _MAIN_NAMES[name] in params:
             raise ValueError(f"{_MAIN_NAMES[name]!r} is set twice, once as {name!r}. Keep one.")
         params[_MAIN_NAMES[name]] = value.tolist() if hasattr(value, "tolist") else value  # NumPy's types

@@ -21,7 +21,7 @@ from tree_assets.ensemble.options import Boosting, Hyperparameters
 from tree_assets.ensemble.reweighting import reweight
 from tree_assets.ensemble.selection import select_features
 from tree_assets.ensemble.trees import BoostedTrees
-from tree_assets.tables.frames import require
+from tree_assets.frames.columns import require_columns
 
 _EXPLAINED_AT_ONCE = 1_024
 _MIN_ROWS_TO_JUDGE = 100
@@ -65,7 +65,7 @@ class Predictor:
         max_rows: int = BATCH_ROWS,
     ) -> np.ndarray:
         """Apply `function` to the bin codes of each batch of rows, and concatenate the results."""
-        require(self.encoder.features.columns, frame.columns, "The predictor's input")
+        require_columns(self.encoder.features.columns, frame.columns, "The predictor's input")
         encode, width = self.encoder.codes, len(self.encoder.inputs)
         parts = each_batch(lambda rows: function(encode(frame.iloc[rows])), len(frame), n_jobs, width, max_rows)
         return np.concatenate(parts or [function(np.zeros((0, len(self.encoder.bins.edges)), self.encoder.bins.dtype))])

@@ -11,9 +11,9 @@ from tree_assets.core.records import Array
 from tree_assets.ensemble.predictor import Predictor
 from tree_assets.ensemble.split import TEST, Splits
 from tree_assets.ensemble.target import read_target
-from tree_assets.tables.categorical import text_hashes
-from tree_assets.tables.frames import named
-from tree_assets.tables.schema import Schema
+from tree_assets.frames.categorical import text_hashes
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.schema.table import Schema
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def on_unseen_rows(
     frame: pd.DataFrame, schema: Schema, splits: Splits, new: Predictor, old: Predictor, seen: SeenRows
 ) -> dict[str, np.ndarray] | str:
     """The targets and both models' predictions for the test rows that `old` has not seen, or why there are none."""
-    new_objective, old_objective, frame = new.objective, old.objective, named(frame)
+    new_objective, old_objective, frame = new.objective, old.objective, with_text_labels(frame)
     if (new_objective.target, bool(new_objective.classes)) != (old_objective.target, bool(old_objective.classes)):
         return "the published predictor has another target"
     if not {*seen.columns, *old.encoder.features.columns} <= set(frame):
@@ -61,7 +61,7 @@ def on_unseen_rows(
 def _hashes(rows: pd.DataFrame, columns: list[str]) -> np.ndarray:
     """Hash each row by value and not by dtype, since one new missing cell turns a column of integers into floats."""
     hashes = np.zeros(len(rows), np.uint64)
-    for _, cells in named(rows)[columns].items():
+    for _, cells in with_text_labels(rows)[columns].items():
         is_number = cells.dtype.kind in "iufb"
         cell_hashes = hash_array(cells.to_numpy(float, na_value=np.nan) + 0.0) if is_number else text_hashes(cells)
         hashes = hash_array(hashes) ^ cell_hashes

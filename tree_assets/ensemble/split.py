@@ -13,12 +13,12 @@ from tree_assets.ensemble.folds import Units
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import Loss, Splitting
 from tree_assets.ensemble.target import choose_loss, read_target
-from tree_assets.tables.categorical import factorized
-from tree_assets.tables.entities import count_entities, entity_codes
-from tree_assets.tables.frames import require
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.times import DAY, Datetime
-from tree_assets.tables.schema import Schema
+from tree_assets.frames.categorical import factorized
+from tree_assets.frames.columns import require_columns
+from tree_assets.schema.entities import count_entities, entity_codes
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.times import DAY, Datetime
+from tree_assets.schema.table import Schema
 
 PARTS = ("train", "valid", "test", "unused")
 TRAIN, VALID, TEST, UNUSED = range(4)
@@ -48,7 +48,7 @@ class Splits:
 def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitting) -> Splits:
     """Assign each row to a part. Rows without a target, or of a class too rare to learn, are unused."""
     for role, name in {"The target": target, "`time`": options.time, "`group`": options.group}.items():
-        require(filter(None, [name]), frame.columns, role)
+        require_columns(filter(None, [name]), frame.columns, role)
     loss = options.loss or choose_loss(frame, schema, target)
     y = read_target(frame, schema, target, loss)
     labelled = has_target(y, loss)

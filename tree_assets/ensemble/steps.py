@@ -18,7 +18,7 @@ from tree_assets.ensemble.reweighting import reweight
 from tree_assets.ensemble.selection import select_features
 from tree_assets.ensemble.split import TRAIN, UNUSED, VALID, Splits, split_rows
 from tree_assets.ensemble.target import read_target
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.table import Schema
 
 
 def bin_table(

@@ -6,10 +6,10 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.ensemble.options import Loss
-from tree_assets.tables.dtypes import unboxed
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.inference import infer_kind
-from tree_assets.tables.schema import Schema
+from tree_assets.frames.dtypes import unboxed
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.inference import infer_kind
+from tree_assets.schema.table import Schema
 
 _MANY_CLASSES = 20
 _LEAK_ROWS = 5_000

@@ -16,12 +16,12 @@ from tree_assets.ensemble.options import Loss, Span, Splitting, WalkForward
 from tree_assets.ensemble.predictor import Predictor
 from tree_assets.ensemble.split import TEST, TRAIN, UNUSED, VALID, Splits, in_rare_class, number_dates
 from tree_assets.ensemble.target import read_target
-from tree_assets.tables.categorical import category_text, factorized
-from tree_assets.tables.entities import entity_codes
-from tree_assets.tables.features import local_days
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.times import DAY, Date, Datetime
-from tree_assets.tables.schema import Schema
+from tree_assets.frames.categorical import category_text, factorized
+from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.features import local_days
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.times import DAY, Date, Datetime
+from tree_assets.schema.table import Schema
 
 MAX_FOLDS = 1_000
 MIN_TRAINING_ROWS = 50

@@ -2,8 +2,8 @@
 
 protocol         what a generator is given, and what it must do
 diffusion        independent rows, from the diffusion model
-autoregressive   each row given its context and its earlier siblings, by the conditionals in `conditional/`
+autoregressive   each row given its context and its earlier siblings
 invention        invented values, for a table that is about too few subjects to learn from
 
-To add one, implement the protocol, list it in `catalogue`, and choose it in `relational/databases/fitting.py`.
+To add one, implement the protocol, list it in `catalogue`, and choose it in `relational/fitting.py`.
 """

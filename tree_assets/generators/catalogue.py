@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tree_assets.generators.autoregressive import AutoregressiveGenerator
-from tree_assets.generators.diffusion import DiffusionGenerator
+from tree_assets.generators.autoregressive.generator import AutoregressiveGenerator
+from tree_assets.generators.diffusion.generator import DiffusionGenerator
 from tree_assets.generators.invention import InventionGenerator
 
 StoredRootGenerator = DiffusionGenerator

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.constraints.discovery.sample import NEARLY_ALL
-from tree_assets.tables.kinds.catalogue import Column
+from tree_assets.constraints.discovery.sample import NEARLY_ALL
+from tree_assets.schema.kinds.catalogue import Column
 
 _GROWTH = 4  # Siblings without an order are drawn in blocks of one for every so many before them.
 _MIN_FAMILIES = 5  # of several rows, for a column to be seen to number them

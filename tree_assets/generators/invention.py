@@ -8,15 +8,15 @@ import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Workers
-from tree_assets.diffusion.options import Settings
+from tree_assets.frames.dtypes import taken
+from tree_assets.generators.diffusion.options import Settings
 from tree_assets.generators.protocol import Request, TrainingRows
-from tree_assets.tables.dtypes import taken
-from tree_assets.tables.invention import invent_columns, link_invented
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.kinds.fit import as_invented, as_kind
-from tree_assets.tables.kinds.invented import Invented
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.invention import invent_columns, link_invented
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.catalogue import Column
+from tree_assets.schema.kinds.fit import as_invented, as_kind
+from tree_assets.schema.kinds.invented import Invented
+from tree_assets.schema.table import Schema
 
 _MAX_ATTEMPTS = 300
 _ATTEMPTS_PER_WIDTH = 30  # After so many, the ranges grow, as unique values may need.

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.workers import Workers
-from tree_assets.diffusion.conditions import Balance, Given
-from tree_assets.diffusion.encoding.codec import Codec
-from tree_assets.diffusion.options import Settings
-from tree_assets.diffusion.sampling import Influence
+from tree_assets.generators.diffusion.conditions import Balance, Given
+from tree_assets.generators.diffusion.options import Settings
+from tree_assets.generators.diffusion.sampling import Influence
 from tree_assets.generators.families import Families
-from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.schema import Schema
+from tree_assets.learning.codec import Codec
+from tree_assets.schema.kinds.catalogue import Column
+from tree_assets.schema.table import Schema
 
 
 @dataclass(frozen=True)

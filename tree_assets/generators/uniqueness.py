@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.categorical import factorized
+from tree_assets.frames.categorical import factorized
 
 
 def cell_hashes(series: pd.Series, column: str, rng: np.random.Generator) -> np.ndarray:

@@ -13,12 +13,12 @@ from tree_assets.config.job import Schedule
 from tree_assets.config.table import Source
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.objects import ObjectUrl
+from tree_assets.io.databases.folder import table_files
+from tree_assets.io.databases.location import Location
+from tree_assets.io.files import source_state
 from tree_assets.pipeline.resources import EXIT_CODE, identifier
 from tree_assets.pipeline.steps import Asset
 from tree_assets.store import digest
-from tree_assets.tables.io.databases.folder import table_files
-from tree_assets.tables.io.databases.location import Location
-from tree_assets.tables.io.files import source_state
 
 LOOK_SECONDS = 10
 BUCKET_SECONDS = 60  # Each look at object storage is billed.
@@ -66,7 +66,7 @@ def database_sensor(name: str, source: Location, left_out: list[str], job: Any) 
         if path := source.path:  # A write may lie in the log beside the file for long. Reading alone leaves that empty.
             logs = [log for ending in ("-wal", ".wal") if (log := path.with_name(path.name + ending)).exists()]
             return [files_stamp(file) for file in (path, *logs) if file == path or file.stat().st_size]
-        from tree_assets.tables.io.databases.snapshot import database_stamp
+        from tree_assets.io.databases.snapshot import database_stamp
 
         return in_time(lambda is_late: database_stamp(source, left_out, is_late.is_set))
 
@@ -143,7 +143,7 @@ def _is_a_failed_check(event: Any) -> bool:
 
 def _rows_stamp(source: Source, context: dg.SensorEvaluationContext) -> object:
     if (sql := source.sql) and (url_env := source.url_env):
-        from tree_assets.tables.io.sql import query_stamp
+        from tree_assets.io.sql import query_stamp
 
         return in_time(lambda is_late: query_stamp(sql, url_env, is_late.is_set))
     if source.asset:

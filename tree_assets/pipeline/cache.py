@@ -8,11 +8,11 @@ import pyarrow as pa
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.core.records import write_record
+from tree_assets.io.files import source_files, source_state
 from tree_assets.pipeline.results import Metadata, read_metadata
 from tree_assets.pipeline.steps import Asset, Step
 from tree_assets.pipeline.task import Task
 from tree_assets.store import Entry, Store, digest, file_digest
-from tree_assets.tables.io.files import source_files, source_state
 
 ROOT = "raw"
 

@@ -4,12 +4,12 @@ from contextlib import suppress
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.io.databases.catalog import Catalog
 from tree_assets.pipeline.cache import ROOT
 from tree_assets.pipeline.graph import database_graph, table_graph
 from tree_assets.pipeline.results import read_result
 from tree_assets.pipeline.steps import Asset
 from tree_assets.store import Store
-from tree_assets.tables.io.databases.catalog import Catalog
 
 
 def job_graph(project: Project, name: str) -> list[Asset]:
@@ -23,7 +23,7 @@ def job_graph(project: Project, name: str) -> list[Asset]:
 
 def _catalog(project: Project, name: str) -> Catalog:
     """What the source declares or, while it cannot be reached, what it declared at the last run."""
-    from tree_assets.tables.io.databases.snapshot import reflect
+    from tree_assets.io.databases.snapshot import reflect
 
     try:
         return reflect(project.databases[name].source.location)

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.files import replacing
+from tree_assets.core.files import atomic_write
 from tree_assets.core.objects import ObjectStore, ObjectUrl
 from tree_assets.store import Entry, Store, digest, file_digest, files_in
 
@@ -160,7 +160,7 @@ class _InFolder(StagedFiles):
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
-            with replacing(path) as temporary:
+            with atomic_write(path) as temporary:
                 shutil.copyfile(origin, temporary)
 
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from tree_assets.core.records import Migration, read_record
-from tree_assets.diffusion.migrations import MODEL_MIGRATIONS
 from tree_assets.ensemble.migrations import PREDICTOR_MIGRATIONS
+from tree_assets.generators.diffusion.migrations import MODEL_MIGRATIONS
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.store import Entry
 from tree_assets.synthesis.migrations import DATABASE_MIGRATIONS, TABLE_MIGRATIONS

@@ -15,11 +15,11 @@ from tree_assets.pipeline.publisher import Publisher
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.side_by_side import Background, compute_early, is_worthwhile, thread_count
 from tree_assets.pipeline.steps import Asset, Step
-from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.source.options import LONE
 from tree_assets.store import Entry, Store
 
 if TYPE_CHECKING:
-    from tree_assets.tables.io.databases.destination import Destination
+    from tree_assets.io.databases.destination import Destination
 
 LAST_GOOD = "last_good"  # the name under which the store keeps what drift is measured from
 _EARLIER = "earlier_profile"  # there, the profile that the last good run was itself compared with

@@ -8,6 +8,9 @@ import pandas as pd
 
 from tree_assets.config.database import DatabaseSource
 from tree_assets.config.project import Project
+from tree_assets.io.databases.catalog import Catalog
+from tree_assets.io.databases.destination import Contents, Destination
+from tree_assets.io.databases.location import Location, Origin, Target
 from tree_assets.pipeline.cache import ROOT, Cache
 from tree_assets.pipeline.results import read_metadata, read_result
 from tree_assets.pipeline.steps import Asset, of_table
@@ -15,9 +18,6 @@ from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.task import read_batches
 from tree_assets.pipeline.versions import COPY, Versions
 from tree_assets.store import Entry, Store
-from tree_assets.tables.io.databases.catalog import Catalog
-from tree_assets.tables.io.databases.destination import Contents, Destination
-from tree_assets.tables.io.databases.location import Location, Origin, Target
 
 
 def destination_of(project: Project, store: Store, target: Target) -> Destination:
@@ -69,7 +69,7 @@ def source_contents(cache: Cache, graph: list[Asset], target: Target) -> Content
 def _contents(target: Target, synthetic: Entry, export: Entry | None) -> Contents:
     """The rows of `synthetic`, under the schema that `export` holds."""
     if target.table:
-        from tree_assets.tables.schema import Schema
+        from tree_assets.schema.table import Schema
 
         schema = read_result(export, Schema) if export else None
         return Contents.of_table(target.table, partial(read_batches, synthetic), schema)

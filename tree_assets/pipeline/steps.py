@@ -12,7 +12,7 @@ from tree_assets.config.table import Destination
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.code_version import code_version
 from tree_assets.quality.checks.thresholds import Thresholds
-from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.source.options import LONE
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from functools import partial
 
 import pandas as pd
 
+from tree_assets.frames.columns import Batches
 from tree_assets.pipeline.results import read_metadata, read_result
 from tree_assets.pipeline.task import BATCH, Task, batch_files, read_batches, read_frame, read_rows
-from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.source.options import LONE
 from tree_assets.store import Entry
-from tree_assets.tables.frames import Batches
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ import pyarrow.feather
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.core.workers import Threads, Workers
+from tree_assets.frames.dtypes import concatenated, is_opaque
 from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.steps import Step
-from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.source.options import LONE
 from tree_assets.store import Entry, part_folder
-from tree_assets.tables.dtypes import concatenated, is_opaque
 
 T = TypeVar("T")
 

@@ -22,7 +22,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.files import replacing
+from tree_assets.core.files import atomic_write
 from tree_assets.store import Entry, Store
 
 Record = TypeVar("Record", bound=BaseModel)
@@ -155,7 +155,7 @@ class Versions:
                 if contents is None:
                     path.unlink(missing_ok=True)
                 elif not path.is_file() or path.read_bytes() != contents:
-                    with replacing(path) as temporary:
+                    with atomic_write(path) as temporary:
                         temporary.write_bytes(contents)
 
         return undo
@@ -231,7 +231,7 @@ class Versions:
 
 def write_record(path: Path, record: BaseModel) -> None:
     """Write a record so that neither a kill nor a power cut leaves half of it."""
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+    with atomic_write(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.write(record.model_dump_json(indent=1))
         file.flush()
         os.fsync(file.fileno())

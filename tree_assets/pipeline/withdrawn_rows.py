@@ -14,11 +14,11 @@ from pydantic import BaseModel, ConfigDict
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.frames.columns import Batches
+from tree_assets.frames.dtypes import unboxed
 from tree_assets.pipeline.stored_copy import StoredCopy
 from tree_assets.pipeline.versions import COPY, Version, Versions, read_record, write_record
 from tree_assets.store import Entry, Store
-from tree_assets.tables.dtypes import unboxed
-from tree_assets.tables.frames import Batches
 
 SAMPLE_SIZE, WITHDRAWN_SAMPLE_SIZE = 1_024, 200_000  # distinct rows of each table
 _MAX_HASH = 2**64 - 1

@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from tree_assets.constraints.discovery.infer import Invariant
+from tree_assets.constraints.validate import Violations
 from tree_assets.core.seeds import stream
+from tree_assets.frames.columns import with_text_labels
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.fidelity.detection import detection
 from tree_assets.quality.fidelity.distributions import distributions
@@ -22,11 +25,8 @@ from tree_assets.quality.privacy.attacks import Attacker, Comparable, attacked_r
 from tree_assets.quality.privacy.exact_matches import RowMatches, real_values
 from tree_assets.quality.records import Copy, Records
 from tree_assets.quality.subsampling import Reservoir, sample_size, subsample
-from tree_assets.tables.constraints.discovery.infer import Invariant
-from tree_assets.tables.constraints.validate import Violations
-from tree_assets.tables.entities import entity_codes, representative_rows
-from tree_assets.tables.frames import named
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.entities import entity_codes, representative_rows
+from tree_assets.schema.table import Schema
 
 MIN_ROWS = 5
 
@@ -88,7 +88,12 @@ def assess(
     approximations : sequence of str
         What they obey only loosely, for the report to list.
     """
-    train, holdout, rng, size = named(train), named(holdout), stream(seed, "quality"), sample_size(schema)
+    train, holdout, rng, size = (
+        with_text_labels(train),
+        with_text_labels(holdout),
+        stream(seed, "quality"),
+        sample_size(schema),
+    )
     alike = [comparable(train), comparable(holdout)] if comparable else [train, holdout]
     # Privacy is never left unchecked because few real rows are like the steered ones.
     members, nonmembers = alike if can_attack(alike, schema) else (train, holdout)
@@ -101,7 +106,7 @@ def assess(
     attacker = _attacker(
         train, holdout, schema, comparable, secret_columns(schema, seed, target, sensitive), min_category_count, seed
     )
-    for batch in map(named, copy):
+    for batch in map(with_text_labels, copy):
         for reader in (violations, matches):
             reader.add(batch)
         if attacker:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.seeds import stream
+from tree_assets.frames.categorical import text_hashes
 from tree_assets.quality.checks.decide import check_distances
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
@@ -13,11 +14,10 @@ from tree_assets.quality.estimates import Estimate, kolmogorov_moments, total_va
 from tree_assets.quality.hashes import EMPTY
 from tree_assets.quality.subsampling import subsample
 from tree_assets.quality.wording import listed
-from tree_assets.tables.categorical import text_hashes
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.kinds.invented import Invented
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.catalogue import Column
+from tree_assets.schema.kinds.invented import Invented
+from tree_assets.schema.table import Schema
 
 MAX_ROWS = 20_000
 QUANTILES = 200

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.categorical import MISSING, UNSEEN, category_counts, codes_among, factorized
-from tree_assets.tables.entities import count_entities, entity_codes
-from tree_assets.tables.kinds.base import BaseColumn, Measured
-from tree_assets.tables.schema import Schema
+from tree_assets.frames.categorical import MISSING, UNSEEN, category_counts, codes_among, factorized
+from tree_assets.schema.entities import count_entities, entity_codes
+from tree_assets.schema.kinds.base import BaseColumn, Measured
+from tree_assets.schema.table import Schema
 
 MAX_CATEGORIES = 250  # the rest share one code
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
-from tree_assets.tables.categorical import text_hashes
-from tree_assets.tables.kinds.base import BaseColumn, Measured
+from tree_assets.frames.categorical import text_hashes
+from tree_assets.schema.kinds.base import BaseColumn, Measured
 
 EMPTY = np.uint64(0)  # the hash of a missing cell
 _ROWS_AT_ONCE = 200_000

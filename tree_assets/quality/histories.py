@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.quality.encoder import OrdinalEncoder
-from tree_assets.tables.entities import history_order
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.entities import history_order
+from tree_assets.schema.table import Schema
 
 MAX_ROWS = 200  # of one history, so that no entity outweighs the others
 

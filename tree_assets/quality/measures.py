@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from tree_assets.core.records import Array
 from tree_assets.quality.estimates import Estimate
-from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.source.options import LONE
 
 Role = Literal["subject", "private", "tiny", "public"]
 Attacks = dict[str, list[Estimate]]  # by the name of its check, an attack's result, or one for each column

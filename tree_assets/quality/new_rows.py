@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tree_assets.constraints.violations import find_violations, valid_rows
 from tree_assets.core.seeds import stream
+from tree_assets.frames.categorical import UNSEEN, category_counts, codes_among, factorized
+from tree_assets.frames.columns import case_matches, with_text_labels
 from tree_assets.quality.checks.decide import check_distances
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
 from tree_assets.quality.drift import distances, profile
 from tree_assets.quality.estimates import rate_limit
 from tree_assets.quality.wording import counted, listed
-from tree_assets.tables.categorical import UNSEEN, category_counts, codes_among, factorized
-from tree_assets.tables.constraints.violations import find_violations, valid_rows
-from tree_assets.tables.frames import case_matches, named
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.catalogue import Column
+from tree_assets.schema.table import Schema
 
 NAMES = ("scored_rules", "scored_range", "unseen_categories", "scored_drift")
 _SHOWN = 3
@@ -30,7 +30,7 @@ def check_new_rows(
     """The verdicts on `rows`, which have at least the columns `features`. Later dates are no drift."""
     if not len(rows):
         return [inapplicable(name, "there is no row to score") for name in NAMES]
-    rows = named(rows)
+    rows = with_text_labels(rows)
     rows = rows.rename(columns=case_matches(rows.columns, schema.names)).reset_index(drop=True)
     columns: list[Column] = [
         column for column in map(schema.column, features) if column.kind not in ("date", "datetime")

@@ -8,18 +8,18 @@ from typing import Any, Protocol, Self
 import numpy as np
 import pandas as pd
 
+from tree_assets.frames.linkage import combine_codes
 from tree_assets.quality.privacy.attacks import Attacker, Comparable, attacked_rows, secret_columns
-from tree_assets.relational.databases.description import ForeignKey
-from tree_assets.relational.databases.holdout import is_held_out
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.keys import Frames
-from tree_assets.relational.databases.layout import TableLayout
-from tree_assets.relational.databases.options import LONE
-from tree_assets.tables.entities import entity_codes
-from tree_assets.tables.kinds.fit import fit_column
-from tree_assets.tables.linkage import combined
-from tree_assets.tables.options import ColumnOptions
-from tree_assets.tables.schema import Schema
+from tree_assets.relational.layout import TableLayout
+from tree_assets.relational.source.description import ForeignKey
+from tree_assets.relational.source.holdout import is_held_out
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import Frames
+from tree_assets.relational.source.options import LONE
+from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.kinds.fit import fit_column
+from tree_assets.schema.options import ColumnOptions
+from tree_assets.schema.table import Schema
 
 _MIN_ALIKE = 0.9
 
@@ -84,7 +84,9 @@ class Records:
         if joins.database.is_lone:
             return cls(name, joins.frames[name], schema, subjects, held_out, *options)
         rows, roots = joins.frames[name][schema.names], joins.root_rows(name)
-        counts = [len(pd.unique(units)) for units in (subjects, roots, combined([subjects, pd.factorize(roots)[0]]))]
+        counts = [
+            len(pd.unique(units)) for units in (subjects, roots, combine_codes([subjects, pd.factorize(roots)[0]]))
+        ]
         # The copy draws the rows of one root row together, so only those can be compared with it as histories.
         has_histories = bool(joins.owner(name)) and min(counts) >= _MIN_ALIKE * max(counts)
         if joins.owner(name) or counts[0] < len(subjects):

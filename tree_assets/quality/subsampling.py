@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.table import Schema
 
 _MIN_ROWS, _MAX_ROWS = 2_000, 20_000
 _MAX_CELLS = 2_000_000

@@ -13,23 +13,23 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
-from tree_assets.diffusion.conditions import Balance, Given
-from tree_assets.diffusion.encoding.quantiles import winsorize
+from tree_assets.fake.repeats import Repeats
+from tree_assets.generators.diffusion.conditions import Balance, Given
 from tree_assets.generators.families import Families
 from tree_assets.generators.protocol import TrainingRows
-from tree_assets.relational.databases.attributes import Attribute
-from tree_assets.relational.databases.children import count_name
-from tree_assets.relational.databases.description import ForeignKey
-from tree_assets.relational.databases.model import DatabaseModel, Histories, TableModel
-from tree_assets.relational.databases.options import LONE, RelatedTableOptions
-from tree_assets.relational.databases.relations import InheritedColumn
-from tree_assets.tables.entities import history_order, is_fixed
-from tree_assets.tables.fake.repeats import Repeats
-from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.kinds.fit import fit_column
-from tree_assets.tables.kinds.invented import Invented
-from tree_assets.tables.options import ColumnOptions
-from tree_assets.tables.schema import Schema
+from tree_assets.learning.quantiles import winsorize
+from tree_assets.relational.context.attributes import Attribute
+from tree_assets.relational.context.children import count_name
+from tree_assets.relational.context.relations import InheritedColumn
+from tree_assets.relational.model import DatabaseModel, Histories, TableModel
+from tree_assets.relational.source.description import ForeignKey
+from tree_assets.relational.source.options import LONE, RelatedTableOptions
+from tree_assets.schema.entities import history_order, is_fixed
+from tree_assets.schema.kinds.catalogue import Column
+from tree_assets.schema.kinds.fit import fit_column
+from tree_assets.schema.kinds.invented import Invented
+from tree_assets.schema.options import ColumnOptions
+from tree_assets.schema.table import Schema
 
 LENGTH = "(rows of the history)"  # the column that the table of first rows has besides
 MIN_ENTITIES = 10  # and twice `min_category_count`

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple, NoReturn
 
 from pydantic import PlainSerializer, PlainValidator
 
-from tree_assets.core.errors import TreeAssetsError, nearest
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.rules import tree
 from tree_assets.rules.functions import AGGREGATES, FUNCTIONS
 from tree_assets.rules.tree import NEGATE, PRECEDENCE, Condition, Expression, Node
@@ -154,7 +154,7 @@ class _Parser:
     def _call(self, name: str) -> Expression:
         aggregate = AGGREGATES.get(name.lower())
         if not aggregate and name not in FUNCTIONS:
-            hint = nearest(name, [*FUNCTIONS, *AGGREGATES])
+            hint = did_you_mean(name, [*FUNCTIONS, *AGGREGATES])
             raise TreeAssetsError(f"Cannot read {name}(...) in a rule: there is no such function.{hint}")
         arguments, arity = self._arguments(), 1 if aggregate else FUNCTIONS[name].arity
         if len(arguments) != arity:

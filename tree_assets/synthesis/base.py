@@ -10,15 +10,15 @@ from sklearn.base import BaseEstimator
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Threads
-from tree_assets.diffusion.conditions import Balance, Given
-from tree_assets.diffusion.options import SynthesizerOptions
-from tree_assets.diffusion.trees.trial import try_xgboost_params
-from tree_assets.relational.databases import public
-from tree_assets.relational.databases.keys import Frames
-from tree_assets.relational.databases.options import LONE, DatabaseOptions
+from tree_assets.generators.diffusion.conditions import Balance, Given
+from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.generators.diffusion.trees.trial import try_xgboost_params
+from tree_assets.relational.source import public
+from tree_assets.relational.source.keys import Frames
+from tree_assets.relational.source.options import LONE, DatabaseOptions
+from tree_assets.schema.stand_ins import StandIns
 from tree_assets.synthesis import steps
 from tree_assets.synthesis.saving import Fitted
-from tree_assets.tables.stand_ins import StandIns
 
 
 class BaseSynthesizer(BaseEstimator):

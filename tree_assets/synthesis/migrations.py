@@ -4,8 +4,8 @@ Format 3 gave tables, histories and databases one record, in which each table's 
 """
 
 from tree_assets.core.records import Json, Migration, renamed
-from tree_assets.diffusion.migrations import MODEL_MIGRATIONS
-from tree_assets.relational.databases.options import LONE
+from tree_assets.generators.diffusion.migrations import MODEL_MIGRATIONS
+from tree_assets.relational.source.options import LONE
 
 
 def _lone_from_format_2(saved: Json) -> Json:

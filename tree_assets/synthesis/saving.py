@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Self
 
 from tree_assets.core.archive import load_model, save_model
-from tree_assets.diffusion.options import SynthesizerOptions
-from tree_assets.relational.databases.model import DatabaseModel
-from tree_assets.relational.databases.options import DatabaseOptions
-from tree_assets.relational.databases.real_values import options_with_stand_ins
+from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.relational.model import DatabaseModel
+from tree_assets.relational.real_values import options_with_stand_ins
+from tree_assets.relational.source.options import DatabaseOptions
+from tree_assets.schema.stand_ins import StandIns
 from tree_assets.synthesis.migrations import SAVED_MIGRATIONS
-from tree_assets.tables.stand_ins import StandIns
 
 Label = str | int | float | bool
 

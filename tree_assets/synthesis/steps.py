@@ -33,39 +33,38 @@ import pandas as pd
 from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Workers
-from tree_assets.diffusion import matching
-from tree_assets.diffusion.conditions import Balance, Given
-from tree_assets.diffusion.model import Model
-from tree_assets.diffusion.options import Settings
-from tree_assets.generators.autoregressive import AutoregressiveGenerator
-from tree_assets.generators.diffusion import DiffusionGenerator
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.dtypes import Dtype, unboxed
+from tree_assets.generators.autoregressive.generator import AutoregressiveGenerator
+from tree_assets.generators.diffusion import matching
+from tree_assets.generators.diffusion.conditions import Balance, Given
+from tree_assets.generators.diffusion.generator import DiffusionGenerator
+from tree_assets.generators.diffusion.model import Model
+from tree_assets.generators.diffusion.options import Settings
 from tree_assets.generators.protocol import TrainingRows
-from tree_assets.relational import histories
-from tree_assets.relational.databases import fitting
-from tree_assets.relational.databases.description import Database, describe
-from tree_assets.relational.databases.holdout import hold_out
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.keys import Frames, check_keys
-from tree_assets.relational.databases.layout import TableLayout
-from tree_assets.relational.databases.model import DatabaseModel, PublicTable, TableModel
-from tree_assets.relational.databases.options import LONE
-from tree_assets.relational.databases.real_values import (
+from tree_assets.io.databases.catalog import SqlTable
+from tree_assets.relational import fitting, histories
+from tree_assets.relational.layout import TableLayout
+from tree_assets.relational.model import DatabaseModel, PublicTable, TableModel
+from tree_assets.relational.real_values import (
     analyses_with_stand_ins,
     avoiding_all_tables,
     fit_stand_ins,
     with_stand_ins,
 )
-from tree_assets.relational.databases.sampling import Batch, draw
-from tree_assets.relational.databases.schemas import in_table, table_schema
-from tree_assets.relational.databases.subjects import Subjects, lone_subjects
-from tree_assets.relational.databases.text_limits import text_limits
-from tree_assets.relational.databases.validation import validate_tables as validate
-from tree_assets.tables.dtypes import Dtype, unboxed
-from tree_assets.tables.entities import entity_codes
-from tree_assets.tables.frames import named
-from tree_assets.tables.io.databases.catalog import SqlTable
-from tree_assets.tables.schema import Schema
-from tree_assets.tables.stand_ins import StandIns
+from tree_assets.relational.sampling import Batch, draw
+from tree_assets.relational.source.description import Database, describe
+from tree_assets.relational.source.holdout import hold_out
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import Frames, check_keys
+from tree_assets.relational.source.options import LONE
+from tree_assets.relational.source.schemas import in_table, table_schema
+from tree_assets.relational.source.subjects import Subjects, lone_subjects
+from tree_assets.relational.source.validation import validate_tables as validate
+from tree_assets.relational.text_limits import text_limits
+from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.stand_ins import StandIns
+from tree_assets.schema.table import Schema
 
 __all__ = [
     "LONE", "Batch", "Source", "analyses_with_stand_ins", "assemble", "comparable_rows", "describe", "draw",
@@ -101,7 +100,7 @@ class Source:
 def prepare(database: Database, frames: Frames, min_count: int) -> tuple[Source, StandIns, dict[str, list[str]]]:
     """Validate the tables, swap in the stand-ins and find the subjects. Also give the notes of each validation."""
     if not database.is_lone:  # A key that names no column is refused before any schema needs it.
-        check_keys(database, {name: named(frames[name]) for name in database.tables})
+        check_keys(database, {name: with_text_labels(frames[name]) for name in database.tables})
     schemas = {name: table_schema(database, name, frames[name]) for name in database.tables}
     validated = validate(database, frames, schemas)
     valid = {name: table.frame for name, table in validated.items()}
@@ -295,6 +294,6 @@ def _fit_lone(
 
 def _public(database: Database, name: str, frame: pd.DataFrame) -> PublicTable:
     dropped = [column for column, options in database.tables[name].columns.items() if options.kind == "drop"]
-    frame = named(frame).drop(columns=dropped, errors="ignore").reset_index(drop=True)
+    frame = with_text_labels(frame).drop(columns=dropped, errors="ignore").reset_index(drop=True)
     values = pd.DataFrame({column: unboxed(series) for column, series in frame.items()}, frame.index)
     return PublicTable(values, [Dtype.of(series) for _, series in frame.items()])

@@ -11,17 +11,17 @@ from tree_assets.analyses.declared import parse_analyses
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Threads
-from tree_assets.diffusion.conditions import Balance, Given
-from tree_assets.diffusion.imputation import impute
-from tree_assets.diffusion.marginal_errors import distorted_columns
-from tree_assets.diffusion.options import DropoutToken, Objective, Sampler, ScheduleName, SynthesizerOptions
-from tree_assets.relational.databases.options import LONE, DatabaseOptions
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.generators.diffusion.conditions import Balance, Given
+from tree_assets.generators.diffusion.imputation import impute
+from tree_assets.generators.diffusion.marginal_errors import distorted_columns
+from tree_assets.generators.diffusion.options import DropoutToken, Objective, Sampler, ScheduleName, SynthesizerOptions
+from tree_assets.relational.source.options import LONE, DatabaseOptions
+from tree_assets.schema.entities import representative_rows
+from tree_assets.schema.options import TableOptions
 from tree_assets.synthesis import steps
 from tree_assets.synthesis.base import BaseSynthesizer, checked_count
 from tree_assets.synthesis.saving import Fitted, Label
-from tree_assets.tables.entities import representative_rows
-from tree_assets.tables.frames import named
-from tree_assets.tables.options import TableOptions
 
 
 class Synthesizer(BaseSynthesizer):
@@ -291,7 +291,7 @@ class Synthesizer(BaseSynthesizer):
     def _imputed(self, frame: pd.DataFrame, seed: int, point: bool) -> pd.DataFrame:
         stand_ins, workers, root = self._stand_ins, Threads(self.options.n_jobs), self._fitted.model.subject.root
         assert root
-        named(frame)  # This refuses anything but a table.
+        with_text_labels(frame)  # This refuses anything but a table.
         filled = stand_ins.inverse.in_rows(impute(root.model, stand_ins.in_rows(frame), seed, workers, point))
         for position, label in enumerate(frame.columns):
             # A loaded model does not know the real categories, and a stand-in does not belong in a real row.

@@ -15,13 +15,13 @@ from tree_assets.quality.checks.histories import check_histories
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.databases.assess import assess_database
 from tree_assets.quality.records import Records
-from tree_assets.relational.databases.declared import declared_relations
-from tree_assets.relational.databases.description import describe
-from tree_assets.relational.databases.holdout import is_held_out
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.namespace import Namespace
-from tree_assets.relational.databases.options import DatabaseOptions
-from tree_assets.relational.databases.schemas import table_schema
+from tree_assets.relational.context.declared import declared_relations
+from tree_assets.relational.source.description import describe
+from tree_assets.relational.source.holdout import is_held_out
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.namespace import Namespace
+from tree_assets.relational.source.options import DatabaseOptions
+from tree_assets.relational.source.schemas import table_schema
 
 CUSTOMERS, HOLDOUT = 2000, 0.4
 DATABASE = describe(DatabaseOptions.parse({"subject": "customers", "tables": TABLES}), TABLES)

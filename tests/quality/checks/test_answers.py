@@ -12,10 +12,10 @@ from tree_assets.quality.answers.compare import compare_answers
 from tree_assets.quality.checks.answers import check_answers
 from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.records import Records
-from tree_assets.relational.databases.description import describe
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.options import DatabaseOptions
-from tree_assets.relational.databases.schemas import table_schema
+from tree_assets.relational.source.description import describe
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.options import DatabaseOptions
+from tree_assets.relational.source.schemas import table_schema
 
 SOURCE = trial(1500)
 BY_ARM = {"sql": "select arm, avg(event::int) from trial group by arm"}

@@ -7,8 +7,8 @@ from tree_assets.quality.assess import assess
 from tree_assets.quality.fidelity.dynamics import examples
 from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.report import render_report
-from tree_assets.tables.options import TableOptions
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.options import TableOptions
+from tree_assets.schema.table import infer_schema
 
 SOURCE = visits(600).drop(columns=["number", "paid"])
 FRESH = visits(600, seed=1).assign(patient_id=lambda own: "Q" + own["patient_id"])[SOURCE.columns]

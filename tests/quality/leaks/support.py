@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceTable
-from tree_assets.tables.options import TableOptions
-from tree_assets.tables.schema import infer_schema
+from tree_assets.schema.options import TableOptions
+from tree_assets.schema.table import infer_schema
 
 NAME, EMAIL, RARE, SALARY, BORN = "Odalys Zorkowski", "odalys.z@mail.test", "Huntington", 51234.56, "1971-03-04"
 TOKEN = "9f3c1a7e-5b2d-4c8f-a6e1-7d0b4f2a9c35"

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from tests.quality.leaks.support import EMAIL, NAME, RARE, TOKEN, people, protected, table
+from tree_assets.io.databases.catalog import Catalog, SqlTable
 from tree_assets.quality.leaks.scan import scan
 from tree_assets.quality.measures import Bar, Distribution
-from tree_assets.tables.io.databases.catalog import Catalog, SqlTable
 
 CLEAN = {
     "name": "Ada Byron",

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.quality.leaks.support import BORN, EMAIL, NAME, RARE, SALARY, TOKEN, protected
+from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlTable
 from tree_assets.quality.leaks.scan import scan
 from tree_assets.quality.leaks.scrubbing import scrub_schema
 from tree_assets.quality.leaks.statements import quoted
-from tree_assets.tables.io.databases.catalog import Catalog, SqlColumn, SqlTable
 
 SOURCE = protected()
 TABLE = "create table people (name text, email text, illness text, salary real, born text)"

@@ -12,11 +12,11 @@ from tree_assets.quality.databases.assess import assess_database
 from tree_assets.quality.measures import CopyQuality, Scan
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
-from tree_assets.relational.databases.description import describe
-from tree_assets.relational.databases.holdout import is_held_out
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.options import DatabaseOptions
-from tree_assets.relational.databases.schemas import table_schema
+from tree_assets.relational.source.description import describe
+from tree_assets.relational.source.holdout import is_held_out
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.options import DatabaseOptions
+from tree_assets.relational.source.schemas import table_schema
 
 TABLES = {"users": {"primary_key": "id"}, "claims": {"foreign_keys": [{"columns": "user_id", "table": "users"}]}}
 DATABASE = describe(DatabaseOptions.parse({"subject": "users", "tables": TABLES}), TABLES)

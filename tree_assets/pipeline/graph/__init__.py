@@ -9,14 +9,14 @@ They differ in how the source is read, and in that a lone table's fit is stored 
 
 from tree_assets.config.database import DatabaseConfig, declared_options
 from tree_assets.config.table import Table
+from tree_assets.io.databases.catalog import Catalog
 from tree_assets.pipeline.graph.job import Job
 from tree_assets.pipeline.graph.prediction import prediction_assets
 from tree_assets.pipeline.graph.sharing import report_asset, sharing_assets
 from tree_assets.pipeline.graph.source import database_assets, table_assets
 from tree_assets.pipeline.graph.synthesis import imputed_asset, synthesis_assets
 from tree_assets.pipeline.steps import Asset
-from tree_assets.relational.databases.options import LONE, DatabaseOptions
-from tree_assets.tables.io.databases.catalog import Catalog
+from tree_assets.relational.source.options import LONE, DatabaseOptions
 
 _FORMATS = {"duckdb": "duckdb", "files": "parquet"}  # by the source's dialect. Any other gives SQLite.
 

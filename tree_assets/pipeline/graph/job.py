@@ -10,8 +10,8 @@ from tree_assets.config.database import DatabaseConfig, SynthesizeDatabase
 from tree_assets.config.table import Synthesize, Table
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.pipeline.steps import of_tables
-from tree_assets.relational.databases.description import Database, describe
-from tree_assets.relational.databases.options import DatabaseOptions
+from tree_assets.relational.source.description import Database, describe
+from tree_assets.relational.source.options import DatabaseOptions
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.table import FileSource, Table
+from tree_assets.io.databases.catalog import Catalog
 from tree_assets.pipeline.graph.job import Job
 from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
-from tree_assets.relational.databases.description import Database
-from tree_assets.relational.databases.options import LONE
-from tree_assets.tables.io.databases.catalog import Catalog
+from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.options import LONE
 
 
 def table_assets(job: Job, table: Table) -> list[Asset]:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from tree_assets.diffusion.options import SynthesizerOptions
+from tree_assets.generators.diffusion.options import SynthesizerOptions
 from tree_assets.pipeline.graph.job import Job, real_rows
 from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
-from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.source.options import LONE
 
 
 def synthesis_assets(job: Job) -> list[Asset]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.diffusion.options import Settings
+from tree_assets.generators.diffusion.options import Settings
 from tree_assets.pipeline.graph.sharing import Judging
 from tree_assets.pipeline.ops.preparation import schemas_of, source_of, steering_of
 from tree_assets.pipeline.steps import of_table
@@ -26,12 +26,12 @@ from tree_assets.quality.measures import CopyQuality, DatabaseQuality, TableQual
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
 from tree_assets.quality.wording import listed
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.keys import Frames
-from tree_assets.relational.databases.model import DatabaseModel, TableModel
+from tree_assets.relational.model import DatabaseModel, TableModel
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import Frames
+from tree_assets.schema.stand_ins import StandIns
+from tree_assets.schema.table import Schema
 from tree_assets.synthesis import steps
-from tree_assets.tables.schema import Schema
-from tree_assets.tables.stand_ins import StandIns
 
 _REFIT_ROWS = 10_000  # A refit's copy is cut to so many rows, or to the source's if those are more.
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tree_assets.core.errors import BrokenRulesError
+from tree_assets.io.databases.catalog import SqlTable
 from tree_assets.pipeline.ops.preparation import DroppedRows, as_validated, frames_of, schemas_of
 from tree_assets.pipeline.ops.source import ValidatedTable
 from tree_assets.pipeline.ops.sql_constraints import with_constraints
@@ -13,16 +14,15 @@ from tree_assets.pipeline.task import Task
 from tree_assets.quality import drift
 from tree_assets.quality.checks.source import check_source
 from tree_assets.quality.checks.verdict import at_most
-from tree_assets.relational.databases.description import Database
-from tree_assets.relational.databases.public import (
+from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.public import (
     describe_personal,
     describe_secrets,
     public_personal_columns,
     public_secrets,
 )
-from tree_assets.relational.databases.schemas import table_schema
-from tree_assets.relational.databases.validation import validate_rows, validate_tables
-from tree_assets.tables.io.databases.catalog import SqlTable
+from tree_assets.relational.source.schemas import table_schema
+from tree_assets.relational.source.validation import validate_rows, validate_tables
 
 
 def validated_table(task: Task, name: str, database: Database, dialect: str) -> ValidatedTable:

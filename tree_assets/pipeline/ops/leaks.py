@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from tree_assets.io.databases.catalog import Catalog
 from tree_assets.pipeline.ops.checks import copied_schemas
 from tree_assets.pipeline.ops.preparation import as_validated, frames_of, subjects_of
 from tree_assets.pipeline.ops.snapshot import copied
@@ -15,12 +16,11 @@ from tree_assets.quality.leaks.protected import ProtectedValues, SourceTable
 from tree_assets.quality.leaks.scan import scan
 from tree_assets.quality.leaks.scrubbing import scrub_schema
 from tree_assets.quality.measures import CopyQuality
-from tree_assets.relational.databases.description import Database
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.model import DatabaseModel
-from tree_assets.relational.databases.options import LONE
-from tree_assets.tables.io.databases.catalog import Catalog
-from tree_assets.tables.stand_ins import StandIns
+from tree_assets.relational.model import DatabaseModel
+from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.options import LONE
+from tree_assets.schema.stand_ins import StandIns
 
 
 def schema(task: Task, database: Database, min_count: int) -> Catalog:

@@ -9,13 +9,13 @@ from tree_assets.ensemble import steps
 from tree_assets.ensemble.options import Binning, Boosting, Extras, Hyperparameters, Reweighting, Selecting, Splitting
 from tree_assets.ensemble.seen import SeenRows, on_unseen_rows
 from tree_assets.ensemble.split import TEST, TRAIN
+from tree_assets.io.write import write_table
 from tree_assets.pipeline.ops.source import Validated, read_like_source, schema_of
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.predictions import check_against_published, check_coverage, check_predictions
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import skipped
 from tree_assets.quality.scores import Scores, score_predictions
-from tree_assets.tables.io.write import write_table
 
 _SEEN = "seen"  # the folder, in the predictor's entry, of the rows that it learnt from
 

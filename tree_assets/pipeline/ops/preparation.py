@@ -10,14 +10,14 @@ from tree_assets.core.records import Array
 from tree_assets.pipeline.ops.source import ValidatedTable, read_like_source, schema_of
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task
-from tree_assets.relational.databases.description import Database
-from tree_assets.relational.databases.options import LONE
-from tree_assets.relational.databases.real_values import fit_stand_ins, with_stand_ins
-from tree_assets.relational.databases.subjects import Subjects, describe_subjects
+from tree_assets.relational.real_values import fit_stand_ins, with_stand_ins
+from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.options import LONE
+from tree_assets.relational.source.subjects import Subjects, describe_subjects
+from tree_assets.schema.kinds.avoidance import RealValues
+from tree_assets.schema.stand_ins import StandIns
+from tree_assets.schema.table import Schema
 from tree_assets.synthesis.steps import Source, find_subjects
-from tree_assets.tables.kinds.avoidance import RealValues
-from tree_assets.tables.schema import Schema
-from tree_assets.tables.stand_ins import StandIns
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,9 @@ from importlib.metadata import version
 from typing import Any
 
 from tree_assets.config.project import key_prefix
+from tree_assets.io.databases.catalog import Catalog
+from tree_assets.io.databases.filling import write_database
+from tree_assets.io.write import write_table
 from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.steps import of_table
@@ -20,12 +23,9 @@ from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.report import render_report
 from tree_assets.quality.report.provenance import Provenance
 from tree_assets.quality.scores import Scores, ScoresByFold
-from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.source.options import LONE
+from tree_assets.schema.table import Schema
 from tree_assets.store import file_digest, files_in
-from tree_assets.tables.io.databases.catalog import Catalog
-from tree_assets.tables.io.databases.filling import write_database
-from tree_assets.tables.io.write import write_table
-from tree_assets.tables.schema import Schema
 
 
 def copy(task: Task, format: str) -> Schema | Catalog:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 from tree_assets.config.database import DatabaseDestination
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.io.databases.catalog import Catalog, SqlKey, SqlTable
+from tree_assets.io.databases.location import Location
+from tree_assets.io.databases.snapshot import snapshot
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task, read_frame
-from tree_assets.relational.databases.description import Database, ForeignKey
-from tree_assets.relational.databases.keys import check_keys
-from tree_assets.relational.databases.options import RelatedTableOptions
-from tree_assets.tables.frames import named
-from tree_assets.tables.io.databases.catalog import Catalog, SqlKey, SqlTable
-from tree_assets.tables.io.databases.location import Location
-from tree_assets.tables.io.databases.snapshot import snapshot
+from tree_assets.relational.source.description import Database, ForeignKey
+from tree_assets.relational.source.keys import check_keys
+from tree_assets.relational.source.options import RelatedTableOptions
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def destination(task: Task, to: DatabaseDestination | None, format: str, databas
     """Find the keys that the destination enforces."""
     enforced = database.foreign_keys if format == "duckdb" else []
     if to:
-        from tree_assets.tables.io.databases.destination import Destination
+        from tree_assets.io.databases.destination import Destination
 
         found = Destination(to.target).enforced_keys(copied(task.read("raw", Catalog), database))
         enforced = enforced or [key for key in database.foreign_keys if _sql_key(key) in found[key.child]]
@@ -62,7 +62,7 @@ def table(task: Task, name: str) -> SqlTable:
 def columns(task: Task, name: str, kept: list[str]) -> None:
     """Only the foreign keys, for a fit that reads no more of the table than how many children each parent has."""
     if kept:
-        task.keep_rows([named(task.frame(of_table(name, "raw")))[kept]])
+        task.keep_rows([with_text_labels(task.frame(of_table(name, "raw")))[kept]])
     task.metadata.rows, task.metadata.dtypes = None, {}
 
 

@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tree_assets.constraints.batches import validate_batches
+from tree_assets.constraints.validate import flattened_notes, kept_rows, validate
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array
+from tree_assets.frames.columns import NOTES, require_columns, with_text_labels
+from tree_assets.frames.dtypes import concatenated
+from tree_assets.frames.limits import is_large
+from tree_assets.io.read import read_in_batches
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task
 from tree_assets.quality import drift
 from tree_assets.quality.checks.source import check_source
-from tree_assets.relational.databases.options import LONE, RelatedTableOptions
+from tree_assets.relational.source.options import LONE, RelatedTableOptions
+from tree_assets.schema.entities import describe_entity
+from tree_assets.schema.large import avoiding_all, sample_masks
+from tree_assets.schema.table import Schema, as_configured, infer_schema
 from tree_assets.store import digest
-from tree_assets.tables.constraints.batches import validate_batches
-from tree_assets.tables.constraints.validate import flattened_notes, kept_rows, validate
-from tree_assets.tables.dtypes import concatenated
-from tree_assets.tables.entities import describe_entity
-from tree_assets.tables.frames import NOTES, named, require
-from tree_assets.tables.io.read import read_in_batches
-from tree_assets.tables.large import avoiding_all, sample_masks
-from tree_assets.tables.limits import is_large
-from tree_assets.tables.schema import Schema, as_configured, infer_schema
 
 Renaming = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -46,7 +46,7 @@ def file(task: Task, **reading: Any) -> None:
 
 
 def query(task: Task, sql: str, url_env: str) -> None:
-    from tree_assets.tables.io.sql import RowDigest, query_batches
+    from tree_assets.io.sql import RowDigest, query_batches
 
     rows = RowDigest()
     task.keep_rows(map(rows.add, query_batches(sql, url_env, task.folder)))
@@ -59,7 +59,7 @@ def upstream(task: Task, asset: str) -> None:
     if not isinstance(frame, pd.DataFrame):
         raise TreeAssetsError(f"The asset {asset} gave a {type(frame).__name__}. Have it return a pandas DataFrame.")
     try:
-        task.keep_rows([named(frame.reset_index(drop=not all(frame.index.names)))])  # a named index is data
+        task.keep_rows([with_text_labels(frame.reset_index(drop=not all(frame.index.names)))])  # a named index is data
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
         raise TreeAssetsError(f"The asset {asset}: {error.args[-1]}. Give that column one type.") from None
 
@@ -71,7 +71,7 @@ def validated(task: Task, options: RelatedTableOptions, mentioned: dict[str, str
     def schema_for(frame: pd.DataFrame) -> Schema:
         schema = infer_schema(frame, options, options.target)
         for name, key in mentioned.items():
-            require([name], named(frame).columns, f"Under `{key}`,")
+            require_columns([name], with_text_labels(frame).columns, f"Under `{key}`,")
         return schema
 
     try:
@@ -110,8 +110,8 @@ def _keep_in_batches(
     chosen = [(batch[mask], mask) for batch, mask in sample_masks(batches(), rows, options.entity or [])]
     sample, in_sample = concatenated(part for part, _ in chosen), np.concatenate([mask for _, mask in chosen])
     del chosen
-    schema, notes, sample = schema_for(sample), sample.attrs.get(NOTES, []), named(sample)
-    valid, dropped = validate_batches(map(named, batches()), schema, options.max_bad_rows)
+    schema, notes, sample = schema_for(sample), sample.attrs.get(NOTES, []), with_text_labels(sample)
+    valid, dropped = validate_batches(map(with_text_labels, batches()), schema, options.max_bad_rows)
     stored = dict(zip(sample.columns, raw_names, strict=True))
     schema = avoiding_all(
         schema, sample, lambda name: (batch[stored[name]] for batch in task.batches("raw", [stored[name]]))
@@ -119,7 +119,7 @@ def _keep_in_batches(
 
     def kept() -> Iterator[pd.DataFrame]:
         start = 0
-        for batch in map(named, batches()):
+        for batch in map(with_text_labels, batches()):
             yield kept_rows(batch, schema, valid[start : start + len(batch)])
             start += len(batch)
 

@@ -5,18 +5,18 @@ from typing import Any
 
 import pandas as pd
 
+from tree_assets.constraints.violations import find_violations
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.frames.dtypes import is_text
+from tree_assets.io.databases.catalog import OPAQUE, SqlColumn, SqlTable
 from tree_assets.quality.leaks.scrubbing import lists_people
-from tree_assets.relational.databases.description import Database
-from tree_assets.relational.databases.options import RelatedTableOptions
-from tree_assets.tables.constraints.rules import RuleOptions, named_in
-from tree_assets.tables.constraints.violations import find_violations
-from tree_assets.tables.dtypes import is_text
-from tree_assets.tables.io.databases.catalog import OPAQUE, SqlColumn, SqlTable
-from tree_assets.tables.kinds.recognition import FEW_VALUES
-from tree_assets.tables.kinds.sensitive import holds_secrets
-from tree_assets.tables.options import ColumnOptions, TableOptions, UniqueOptions
-from tree_assets.tables.schema import infer_schema
+from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.options import RelatedTableOptions
+from tree_assets.schema.declared.rules import RuleOptions, named_in
+from tree_assets.schema.kinds.recognition import FEW_VALUES
+from tree_assets.schema.kinds.sensitive import holds_secrets
+from tree_assets.schema.options import ColumnOptions, TableOptions, UniqueOptions
+from tree_assets.schema.table import infer_schema
 
 _COMMON = 20  # rows, for an array or a document to count as a category
 _REPEATED = 5  # rows, for a listed value to be more than one person's

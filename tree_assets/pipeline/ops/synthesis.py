@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from tree_assets.analyses.declared import Analysis
-from tree_assets.diffusion import steps as diffusion
-from tree_assets.diffusion.options import (
+from tree_assets.generators.diffusion import steps as diffusion
+from tree_assets.generators.diffusion.options import (
     EncodingSettings,
     MixtureSettings,
     NoiseSettings,
@@ -17,21 +17,21 @@ from tree_assets.diffusion.options import (
     SynthesizerOptions,
     TreeSettings,
 )
-from tree_assets.diffusion.trees.trial import try_xgboost_params
+from tree_assets.generators.diffusion.trees.trial import try_xgboost_params
+from tree_assets.io.databases.catalog import SqlTable
+from tree_assets.io.write import refuse_oversize_output, write_table
 from tree_assets.pipeline.ops.preparation import as_validated, frames_of, source_of, steering_of
 from tree_assets.pipeline.ops.snapshot import Enforced
 from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.stored_copy import Drawn
 from tree_assets.pipeline.task import Stored, Task
-from tree_assets.relational.databases.description import Database
-from tree_assets.relational.databases.model import DatabaseModel, TableModel
-from tree_assets.relational.databases.options import LONE, DatabaseOptions
+from tree_assets.relational.model import DatabaseModel, TableModel
+from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.options import LONE, DatabaseOptions
+from tree_assets.schema.stand_ins import StandIns
 from tree_assets.synthesis import steps
 from tree_assets.synthesis.saving import Fitted
-from tree_assets.tables.io.databases.catalog import SqlTable
-from tree_assets.tables.io.write import refuse_oversize_output, write_table
-from tree_assets.tables.stand_ins import StandIns
 
 
 def limits(

@@ -6,11 +6,11 @@ from tree_assets.ensemble import steps
 from tree_assets.ensemble.options import Binning, Hyperparameters, Splitting, WalkForward
 from tree_assets.ensemble.target import choose_loss
 from tree_assets.ensemble.walk_forward import FoldPlan, join_predictions, plan_folds, window_splits
+from tree_assets.io.write import write_table
 from tree_assets.pipeline.ops.source import Validated, schema_of
 from tree_assets.pipeline.results import Metadata
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.scores import ScoresByFold, score_folds
-from tree_assets.tables.io.write import write_table
 
 
 def folds(task: Task, target: str, splitting: Splitting, options: WalkForward) -> FoldPlan:

@@ -9,16 +9,16 @@ from threadpoolctl import threadpool_limits
 
 from tree_assets.analyses.declared import Analysis
 from tree_assets.core.seeds import stream
+from tree_assets.frames.dtypes import concatenated
 from tree_assets.quality.answers.findings import Noise, judge_declared, judge_undeclared
 from tree_assets.quality.answers.undeclared import REGRESSIONS, Column, Slope, random_slopes
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.measures import Answers
 from tree_assets.quality.records import BatchJoins, Copy, Records
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.keys import Frames
-from tree_assets.tables.dtypes import concatenated
-from tree_assets.tables.entities import without_excess
-from tree_assets.tables.schema import Schema
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import Frames
+from tree_assets.schema.entities import without_excess
+from tree_assets.schema.table import Schema
 
 MAX_ROWS = 5_000  # of each side, for the undeclared regressions
 _MIN_REGRESSIONS = 60  # for each table of a database

@@ -13,7 +13,7 @@ from tree_assets.analyses.estimates import Estimates
 from tree_assets.quality.answers.undeclared import Slope, agreement
 from tree_assets.quality.estimates import WARNING_ALPHA
 from tree_assets.quality.measures import Answer, Declared, Undeclared
-from tree_assets.relational.databases.keys import Frames
+from tree_assets.relational.source.keys import Frames
 
 DECLARED_ALPHA = 0.05  # It is lax, since a copy that is calibrated on an analysis is far closer than chance would be.
 _SIGNIFICANT = 1.96  # standard errors, for an effect to be a finding

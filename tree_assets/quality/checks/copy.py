@@ -13,7 +13,7 @@ from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, at_the_gate, inapplicable
 from tree_assets.quality.measures import CopyQuality, TableQuality
 from tree_assets.quality.wording import ALL_INVENTED, NAMES_SHOWN, counted, listed
-from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.source.options import LONE
 
 ACROSS = None  # in the place of a table's name, for the verdicts on what spans tables
 _GRAVEST_FIRST = ("blocked", "warning", "undecided", "did not run", "passed", "does not apply")

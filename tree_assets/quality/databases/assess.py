@@ -18,11 +18,11 @@ from tree_assets.quality.measures import DatabaseQuality, KeyQuality, Role, Tabl
 from tree_assets.quality.privacy.attacks import MIN_TARGETS
 from tree_assets.quality.privacy.trials import estimate
 from tree_assets.quality.records import BatchJoins, Copy
-from tree_assets.relational.databases.description import ForeignKey
-from tree_assets.relational.databases.holdout import is_held_out
-from tree_assets.relational.databases.join_index import JoinIndex
-from tree_assets.relational.databases.relations import Relation, Total
-from tree_assets.tables.schema import Schema
+from tree_assets.relational.context.relations import Relation, Total
+from tree_assets.relational.source.description import ForeignKey
+from tree_assets.relational.source.holdout import is_held_out
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.schema.table import Schema
 
 
 @threadpool_limits.wrap(1)

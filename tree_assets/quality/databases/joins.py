@@ -8,8 +8,8 @@ from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import Estimate, total_variation
 from tree_assets.quality.fidelity.marginals import discretize
 from tree_assets.quality.fidelity.pairs import bin_count, joint_counts
-from tree_assets.relational.databases.description import ForeignKey
-from tree_assets.relational.databases.join_index import JoinIndex
+from tree_assets.relational.source.description import ForeignKey
+from tree_assets.relational.source.join_index import JoinIndex
 
 MIN_SUBJECTS, MAX_SUBJECTS = 20, 20_000
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ks_2samp
 
+from tree_assets.frames.categorical import NO_KEY, key_hashes, positions_among
 from tree_assets.quality.estimates import Estimate, kolmogorov_moments, rate_limit
 from tree_assets.quality.measures import Children
-from tree_assets.relational.databases.description import ForeignKey
-from tree_assets.tables.categorical import NO_KEY, key_hashes, positions_among
+from tree_assets.relational.source.description import ForeignKey
 
 MIN_PARENTS = 20  # for their counts of children to be a distribution
 

@@ -12,7 +12,7 @@ from tree_assets.quality.privacy.embedding import Embedding
 from tree_assets.quality.privacy.membership import ClosestRecords
 from tree_assets.quality.privacy.trials import Trial
 from tree_assets.quality.subsampling import places_within
-from tree_assets.relational.databases.join_index import JoinIndex
+from tree_assets.relational.source.join_index import JoinIndex
 
 
 def subject_tables(real: JoinIndex) -> list[str]:

@@ -14,10 +14,10 @@ from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import Estimate, auc_standard_error
 from tree_assets.quality.fidelity.boosting import fit_booster, predict
 from tree_assets.quality.ranks import placements, rank_correlations
-from tree_assets.tables.entities import count_entities
-from tree_assets.tables.features import CALENDAR, local_days
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.times import Date, Datetime
+from tree_assets.schema.entities import count_entities
+from tree_assets.schema.features import CALENDAR, local_days
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.times import Date, Datetime
 
 MAX_ROWS = 6000  # of each side
 MAX_DERIVED = 80

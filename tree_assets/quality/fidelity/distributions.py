@@ -9,9 +9,9 @@ import pandas as pd
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.measures import Bar, Distribution, Histogram
 from tree_assets.quality.ranks import sorted_observed
-from tree_assets.tables.entities import count_entities
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.times import DAY, Date, Datetime, Duration
+from tree_assets.schema.entities import count_entities
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.times import DAY, Date, Datetime, Duration
 
 MAX_BARS = 7
 MAX_BINS = 30

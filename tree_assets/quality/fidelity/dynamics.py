@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ks_2samp
 
+from tree_assets.frames.dtypes import unboxed
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import Estimate, kolmogorov_moments, total_variation
 from tree_assets.quality.histories import MAX_ROWS, Histories
 from tree_assets.quality.measures import Dynamic, Example
-from tree_assets.tables.dtypes import unboxed
-from tree_assets.tables.entities import entity_codes
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.catalogue import Column
+from tree_assets.schema.table import Schema
 
 MAX_HISTORIES = 5_000  # of each side
 EXAMPLES, EXAMPLE_ROWS, EXAMPLE_COLUMNS = 3, 8, 20

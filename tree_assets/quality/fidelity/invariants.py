@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from tree_assets.constraints.discovery.infer import Invariant
 from tree_assets.quality.estimates import Estimate, rate_difference
-from tree_assets.tables.constraints.discovery.infer import Invariant
 
 
 def excess_violations(invariants: Sequence[Invariant], real: pd.DataFrame, copy: pd.DataFrame) -> dict[str, Estimate]:

@@ -11,16 +11,16 @@ from functools import cache, cached_property
 import numpy as np
 import pandas as pd
 
+from tree_assets.fake.locales import all_name_lists
+from tree_assets.frames.categorical import category_text, factorized, text_hashes
+from tree_assets.frames.mentions import PERSONAL_KINDS, are_among, as_phrases, as_words, is_distinctive, phrases_within
 from tree_assets.quality.hashes import HashCounts
-from tree_assets.tables.categorical import category_text, factorized, text_hashes
-from tree_assets.tables.entities import count_entities
-from tree_assets.tables.fake.locales import all_name_lists
-from tree_assets.tables.kinds.base import Measured
-from tree_assets.tables.kinds.catalogue import Column
-from tree_assets.tables.kinds.invented import Invented
-from tree_assets.tables.kinds.sensitive import sensitive_spans, with_bytes_decoded
-from tree_assets.tables.mentions import PERSONAL_KINDS, are_among, as_phrases, as_words, is_distinctive, phrases_within
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.entities import count_entities
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.catalogue import Column
+from tree_assets.schema.kinds.invented import Invented
+from tree_assets.schema.kinds.sensitive import sensitive_spans, with_bytes_decoded
+from tree_assets.schema.table import Schema
 
 _TEXTS_AT_ONCE = 100_000
 _MIN_RANDOM_LENGTH = 20  # A token of mixed digits and letters counts as random from this length.

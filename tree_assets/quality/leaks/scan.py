@@ -7,13 +7,13 @@ from dataclasses import fields, is_dataclass
 import numpy as np
 import pandas as pd
 
+from tree_assets.frames.categorical import factorized, text_hashes
+from tree_assets.frames.mentions import are_among, phrases_within
+from tree_assets.io.databases.catalog import Catalog
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceColumn, is_unguessable
 from tree_assets.quality.leaks.statements import Statement, find_real_tokens, statements_of
 from tree_assets.quality.measures import Distribution, Example, Leak, Scan
-from tree_assets.tables.categorical import factorized, text_hashes
-from tree_assets.tables.io.databases.catalog import Catalog
-from tree_assets.tables.kinds.sensitive import sensitive_spans, with_bytes_decoded
-from tree_assets.tables.mentions import are_among, phrases_within
+from tree_assets.schema.kinds.sensitive import sensitive_spans, with_bytes_decoded
 
 Batches = Callable[[], Iterable[pd.DataFrame]]
 

@@ -12,10 +12,10 @@ from sqlglot import Dialect, Tokenizer, TokenType
 from sqlglot.errors import TokenError
 from sqlglot.tokens import Token
 
+from tree_assets.frames.mentions import as_phrases, as_words, phrases_within
+from tree_assets.io.databases.catalog import Catalog
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceColumn
-from tree_assets.tables.io.databases.catalog import Catalog
-from tree_assets.tables.kinds.sensitive import sensitive_spans
-from tree_assets.tables.mentions import as_phrases, as_words, phrases_within
+from tree_assets.schema.kinds.sensitive import sensitive_spans
 
 DATE = r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?"
 _SQLGLOT_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "files": "sqlite"}

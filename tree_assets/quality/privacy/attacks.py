@@ -18,9 +18,9 @@ from tree_assets.quality.privacy.risks import inferred, linked, singled_out
 from tree_assets.quality.privacy.trials import Trial, Trials, estimate
 from tree_assets.quality.privacy.whole_histories import ClosestHistories
 from tree_assets.quality.subsampling import Reservoir, one_per_entity, places_within, sample_size
-from tree_assets.relational.databases.join_index import MIN_SUBJECTS
-from tree_assets.tables.entities import entity_codes
-from tree_assets.tables.schema import Schema
+from tree_assets.relational.source.join_index import MIN_SUBJECTS
+from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.table import Schema
 
 MIN_TARGETS = 5  # of each side; with fewer, even a perfect attack could be chance
 MAX_TARGETS = 2000  # a fixed number keeps the search linear in the copy's rows

@@ -18,8 +18,8 @@ from tree_assets.quality.measures import Attacks, CopyQuality
 from tree_assets.quality.privacy.attacks import MIN_TARGETS
 from tree_assets.quality.privacy.trials import Trials, estimate
 from tree_assets.quality.records import BatchJoins, Records
-from tree_assets.relational.databases.join_index import MIN_SUBJECTS
-from tree_assets.relational.databases.keys import Frames
+from tree_assets.relational.source.join_index import MIN_SUBJECTS
+from tree_assets.relational.source.keys import Frames
 
 MAX_FOLDS = 5
 MAX_FITS = 20

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from tree_assets.frames.categorical import UNSEEN, codes_among, factorized
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import rate_limit
 from tree_assets.quality.hashes import HashCounts, row_hashes
 from tree_assets.quality.measures import MatchRate, RealValues
 from tree_assets.quality.ranks import sorted_observed
-from tree_assets.tables.categorical import UNSEEN, codes_among, factorized
-from tree_assets.tables.entities import count_entities, entity_codes
-from tree_assets.tables.kinds.base import BaseColumn, Measured
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.entities import count_entities, entity_codes
+from tree_assets.schema.kinds.base import BaseColumn, Measured
+from tree_assets.schema.table import Schema
 
 
 class RowMatches:

@@ -9,9 +9,9 @@ import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import gen_batches
 
+from tree_assets.frames.categorical import row_hashes
 from tree_assets.quality.privacy.embedding import Embedding
 from tree_assets.quality.ranks import midranks, sorted_observed
-from tree_assets.tables.categorical import row_hashes
 
 RANK_TOLERANCE = 0.05  # a guess of a number is right within so many of the rows
 _BLOCK_ROWS = 128

@@ -8,8 +8,8 @@ from tree_assets.quality.histories import Histories
 from tree_assets.quality.privacy.embedding import Embedding
 from tree_assets.quality.privacy.membership import ClosestRecords
 from tree_assets.quality.privacy.trials import Trial
-from tree_assets.tables.entities import entity_codes
-from tree_assets.tables.schema import Schema
+from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.table import Schema
 
 
 class ClosestHistories:

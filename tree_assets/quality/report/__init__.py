@@ -12,7 +12,7 @@ from tree_assets.quality.checks.verdict import tally
 from tree_assets.quality.report import charts, diagram, views
 from tree_assets.quality.scores import LABELS
 from tree_assets.quality.wording import in_unit, number, percent
-from tree_assets.relational.databases.options import LONE
+from tree_assets.relational.source.options import LONE
 
 if TYPE_CHECKING:
     from tree_assets.quality.checks.verdict import Verdict

@@ -1,0 +1,54 @@
+"""The rules and column limits that `init` suggests, for the user to confirm."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.constraints.discovery.infer import Invariant
+from tree_assets.constraints.enforcement.equation import Equation
+from tree_assets.constraints.enforcement.lookup import Dependency
+from tree_assets.constraints.enforcement.repairs import Shortcut
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.schema.declared.combination import UniqueSet
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.invented import Invented
+from tree_assets.schema.kinds.numbers import Number
+from tree_assets.schema.table import Schema
+
+Rule = str | dict[str, list[str]]
+
+
+def as_rule(invariant: Invariant, frame: pd.DataFrame) -> Rule | None:
+    """Write an invariant as the `rules` option takes it. Give None if it cannot be declared, or a row breaks it."""
+    frame = with_text_labels(frame)
+    if isinstance(invariant, UniqueSet):
+        return {"unique": invariant.names}
+    if isinstance(invariant, Shortcut):
+        return as_rule(invariant.equation, frame)
+    if isinstance(invariant, Equation):
+        return (
+            None
+            if invariant.offsets or not invariant.rule.holds(invariant.rule.numbers(frame)).all()
+            else invariant.text
+        )
+    if isinstance(invariant, Dependency):
+        is_categorical = not any(isinstance(column, Measured) for column in invariant.columns)
+        return {"combination": invariant.names} if is_categorical and not invariant.broken(frame).any() else None
+    return None if invariant.broken(frame).any() else invariant.text
+
+
+def suggest_limits(frame: pd.DataFrame, schema: Schema) -> dict[str, dict[str, Any]]:
+    """Suggest each column's `min`, `nullable` and `unique`. They quote no real value, since a config is shared."""
+    frame, limits = with_text_labels(frame), {}
+    for column in schema.kept:
+        series = frame[column.name]
+        observed = {
+            "min": 0 if isinstance(column, Number) and np.fmin.reduce(column.to_numbers(series)) >= 0 else None,
+            "nullable": None if column.nullable else False,
+            "unique": True
+            if isinstance(column, Invented) and column.kind in ("id", "email") and series.is_unique
+            else None,
+        }
+        limits[column.name] = {option: value for option, value in observed.items() if value is not None}
+    return {name: observed for name, observed in limits.items() if observed}

@@ -1,1 +1,0 @@
-"""A table as normal scores and category codes, and back."""

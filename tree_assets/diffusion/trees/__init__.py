@@ -1,1 +1,0 @@
-"""Boosted trees: training them with XGBoost, and predicting with a compiled forest."""

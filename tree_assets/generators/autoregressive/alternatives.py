@@ -1,0 +1,155 @@
+"""Calibrating a child table: each family is drawn several times for the same parent, and one alternative is kept.
+
+Keys, counts and references are the same in all alternatives, so the choice changes none of them. A row is measured by
+its own cells, by those of the sibling before it, and by its context, which gives the statistics across lags and joins.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tree_assets.calibration.balancing import Quotas
+from tree_assets.calibration.model import Calibration, Candidates
+from tree_assets.calibration.terms import Sample
+from tree_assets.generators.diffusion.options import SamplingSettings
+from tree_assets.generators.families import Families
+from tree_assets.learning.analysed import analysed, are_categorical, without_extremes
+from tree_assets.learning.codec import Codec
+
+MAX_DRAWN_ROWS = 300_000  # in all alternatives of a table, though each gets at least two
+CANDIDATE_ROWS = 60_000  # that are weighed at once
+
+
+class RealFamilies(NamedTuple):
+    """The real rows of a child table, family by family."""
+
+    cells: np.ndarray
+    families: Families
+    subjects: np.ndarray
+
+
+@dataclass(frozen=True)
+class Alternatives:
+    """Families, each drawn `count` times in a row.
+
+    Attributes
+    ----------
+    families : Families
+        Each alternative is a family. Its `rows` are the places of its rows in the families that were repeated.
+    count : int
+    """
+
+    families: Families
+    count: int
+
+    @classmethod
+    def of(cls, families: Families, count: int) -> Self:
+        """Repeat each of these families."""
+        lengths = families.lengths.repeat(count)
+        repeated = Families(np.arange(lengths.sum()), lengths, families.is_ordered)
+        return cls(replace(repeated, rows=families.starts[repeated.numbers // count] + repeated.ranks), count)
+
+
+@dataclass(frozen=True)
+class FamilyCalibration:
+    """A calibration, and the fields that it reads."""
+
+    calibration: Calibration
+    drawn: list[int]
+    context: list[int]
+    alternatives: int
+
+    @classmethod
+    def fit(
+        cls,
+        codec: Codec,
+        drawn: list[int],
+        real: RealFamilies,
+        draw: Callable[[np.ndarray, Alternatives], tuple[np.ndarray, np.ndarray]],
+        settings: SamplingSettings,
+        rng: np.random.Generator,
+    ) -> Self | None:
+        """Fit it to alternatives of a sample of the real families, unless the settings allow no choice.
+
+        `draw` takes the cells of some families and their alternatives, and gives the `cells` and `rows` for `choose`.
+        """
+        count = min(max(MAX_DRAWN_ROWS // len(real.cells), 2), settings.candidates)
+        if count == 1:
+            return None
+        lengths, numbers, min_count = real.families.lengths, real.families.numbers, settings.min_category_count
+        is_kept = rng.permutation(len(lengths)) <= len(lengths) * CANDIDATE_ROWS / (len(numbers) * count)
+        sampled = np.flatnonzero(is_kept[numbers])
+        alternatives = Alternatives.of(Families(sampled, lengths[is_kept], real.families.is_ordered), count)
+        cells, rows = draw(real.cells[sampled], alternatives)
+        if not len(rows):
+            return None
+        context = [index for index in range(len(codec.column_fields)) if index not in drawn]
+        values = _with_lags(
+            codec, without_extremes(codec, real.cells, drawn, real.subjects, min_count), numbers, drawn, context
+        )
+        kinds, subjects = are_categorical(codec, drawn), np.unique(real.subjects[sampled], return_inverse=True)[1]
+        sample = Sample(values[sampled], subjects, 2 * kinds + are_categorical(codec, context), len(kinds), min_count)
+        owners = alternatives.families.numbers[rows]
+        pool = _candidates(_with_lags(codec, cells[rows], owners, drawn, context), owners, is_kept.sum(), count)
+        return cls(Calibration.fit(sample, pool).retargeted(values), drawn, context, count)
+
+    def choose(
+        self,
+        codec: Codec,
+        cells: np.ndarray,
+        rows: np.ndarray,
+        alternatives: Alternatives,
+        rng: np.random.Generator,
+        influences: np.ndarray | None,
+        is_steered: bool,
+    ) -> np.ndarray:
+        """Choose one alternative of each family.
+
+        Parameters
+        ----------
+        codec : Codec
+        cells : ndarray of shape (rows of all alternatives, fields)
+        rows : ndarray
+            The positions of the valid rows, in the order of the copy.
+        alternatives : Alternatives
+        rng : numpy.random.Generator
+        influences : ndarray of shape (rows of all alternatives, coefficients), optional
+        is_steered : bool
+            Whether the context was steered, so that the rows are not meant to have the real statistics.
+
+        Returns
+        -------
+        ndarray of shape (alternatives,)
+            The mask of the chosen alternatives.
+        """
+        numbers, count, starts = alternatives.families.numbers[rows], alternatives.count, alternatives.families.starts
+        is_chosen = np.zeros(len(starts), bool)
+        firsts = np.unique(starts[::count] // CANDIDATE_ROWS, return_index=True)[1] * count
+        for first, stop in pairwise([*firsts, len(starts)]):
+            part = slice(*np.searchsorted(numbers, [first, stop]))
+            values = _with_lags(codec, cells[rows[part]], numbers[part], self.drawn, self.context)
+            candidates = _candidates(values, numbers[part] - first, (stop - first) // count, count)
+            if is_steered or not len(values):
+                chosen = candidates.quotas.sample(self.calibration.log_weights(candidates), rng)
+            else:
+                declared = None if influences is None else influences[rows[part]]
+                chosen = self.calibration.choose(replace(candidates, influences=declared), rng)
+            is_chosen[first + chosen] = True
+        return is_chosen
+
+
+def _with_lags(
+    codec: Codec, cells: np.ndarray, numbers: np.ndarray, drawn: list[int], context: list[int]
+) -> np.ndarray:
+    values = analysed(codec, cells, drawn)
+    lags = np.roll(values, 1, axis=0)
+    lags[np.diff(numbers, prepend=-1) != 0] = np.nan
+    return np.asfortranarray(np.hstack([values, lags, analysed(codec, cells, context)]))
+
+
+def _candidates(values: np.ndarray, numbers: np.ndarray, families: int, count: int) -> Candidates:
+    quotas = Quotas(np.full(families, count), np.ones(families, int))
+    return Candidates(values, quotas, np.zeros(families * count), numbers)

@@ -1,0 +1,44 @@
+"""Drawing a candidate row: the reverse process, the Gibbs sweep, decoding and the constraints."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tree_assets.generators.diffusion.model import Model
+from tree_assets.generators.diffusion.process.reverse import ReverseProcess
+from tree_assets.generators.diffusion.refine import structural_zeros
+from tree_assets.generators.diffusion.refine.gibbs import sweep_categories, sweep_numbers
+from tree_assets.learning.rows import Rows
+
+
+class Candidates(NamedTuple):
+    """Finished rows that are yet to be accepted."""
+
+    cells: np.ndarray
+    encoded: Rows  # the same cells, as the discriminator reads them
+    log_weights: np.ndarray  # minus infinity for a row that breaks a rule
+
+
+def propose(process: ReverseProcess, observed: np.ndarray, rng: np.random.Generator) -> Rows:
+    """Run the reverse process, and the Gibbs sweep over the numbers, for each row of `observed` cells."""
+    model = process.model
+    conditions = model.space.encode_observed(observed, model.marginals, rng)
+    rows = process.sample(conditions, rng)
+    return sweep_numbers(rows, ~np.isnan(conditions.numbers), model.numeric_conditionals, model.binner, rng)
+
+
+def finish(
+    model: Model, latent: Rows, observed: np.ndarray, rng: np.random.Generator, strict: bool = True
+) -> Candidates:
+    """Decode latent rows, refine their categories, and enforce the constraints. `strict` includes the inferred ones."""
+    space, clip, fixed = model.space, model.settings.clip_extremes, model.space.observed_codes(observed)
+    decoded = space.decode(latent, observed, clip)
+    encoded = space.encode(decoded)
+    codes, weights = sweep_categories(latent, encoded, fixed, model.conditionals, model.log_joint, model.binner, rng)
+    codes = structural_zeros.repair(codes, fixed, model.zero_matrix, model.allowed_marginals, rng)
+    rows = Rows(latent.numbers, codes)
+    if model.target_conditional:  # A numeric target is redrawn given the refined categories.
+        rows = sweep_numbers(rows, ~np.isnan(observed[:, space.fields]), [model.target_conditional], model.binner, rng)
+    cells = space.decode_changes(decoded, latent, rows, observed, clip)
+    cells, is_valid = model.codec.enforce(cells, ~np.isnan(observed), rng, strict)
+    return Candidates(cells, space.update(encoded, decoded, cells), np.where(is_valid, weights, -np.inf))

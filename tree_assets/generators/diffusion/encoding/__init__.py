@@ -1,0 +1,1 @@
+"""A table's cells as normal scores and category codes, and back."""

@@ -1,0 +1,282 @@
+"""The guard around the writer: the checks that must pass before a destination's rows are replaced."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import pandas as pd
+import pyarrow as pa
+
+from tree_assets.core.errors import TreeAssetsError, listed
+from tree_assets.frames.columns import Batches, case_matches, with_text_labels
+from tree_assets.io.databases.catalog import FINGERPRINTS, LONE, Catalog, SqlColumn, SqlKey, SqlTable
+from tree_assets.io.databases.column_types import can_hold, exact_column_of, refusals
+from tree_assets.io.databases.filling import (
+    as_arrow,
+    create_missing,
+    fill,
+    in_columns_of,
+    shared_keys,
+    unfit_column,
+)
+from tree_assets.io.databases.location import Origin, Target
+from tree_assets.io.databases.opening import dialect_of, opened, opened_destination
+from tree_assets.io.databases.server import Server
+from tree_assets.io.write import to_arrow
+from tree_assets.schema.table import Schema
+
+_FINGERPRINTS_TABLE = SqlTable(
+    [SqlColumn("table_name", "text", nullable=False, length=190), SqlColumn("fingerprint", "text")], ["table_name"]
+)
+_MIN_REFUSED_ROWS = 20  # A refused value that is rarer in the source may well be absent from a copy.
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A catalog and the rows of its tables."""
+
+    catalog: Catalog
+    tables: Mapping[str, Batches]
+
+    @classmethod
+    def of_table(cls, name: str, batches: Batches, schema: Schema | None = None) -> "Contents":
+        """A lone table as a database of one table, whose columns follow from its first batch."""
+        columns = list(map(exact_column_of, to_arrow(with_text_labels(next(batches())), schema).schema))
+        return cls(Catalog("files", {name: SqlTable(columns)}), {name: lambda: map(with_text_labels, batches())})
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The place that a copy is written to, with what the guard needs to know about the project."""
+
+    target: Target
+    origins: Sequence[Origin] = ()  # every database source in the config
+    earlier: Callable[[], Iterable[Contents]] = tuple  # stored copies, which may have been written with no fingerprint
+
+    def refuse_origins(self, names: Iterable[str]) -> None:
+        """Raise if a source is known to read one of these tables."""
+        with self._opened(names) as (database, present):
+            self._check_origins(database, present)
+
+    def enforced_keys(self, catalog: Catalog) -> dict[str, list[SqlKey]]:
+        """The foreign keys of each table that the destination will enforce."""
+        with self._opened(catalog.tables) as (database, present):
+            found = database.tables(present.values())
+        return {
+            name: shared_keys(table, found[present[name]] if name in present else table) * database.enforces_keys
+            for name, table in catalog.tables.items()
+        }
+
+    def rehearse(self, source: Contents) -> None:
+        """Do a dry run, and raise if a copy of these rows would be refused.
+
+        It runs the statements with no rows and rolls them back, which tests the role's privileges.
+        """
+        # The source's DDL may hold real values. With the dialect "files", none of it is run.
+        columns_only = replace(source, catalog=replace(source.catalog, dialect="files"))
+        with self._opened(source.catalog.tables) as (database, present):
+            database.is_dry_run = True
+            self._write(database, present, columns_only)
+
+    @contextmanager
+    def staged(self, copy: Contents) -> Iterator[tuple[list[str], Callable[[], None]]]:
+        """Fill the destination in a transaction, and yield notes and the function that commits it."""
+        with self._opened(copy.catalog.tables) as (database, present):
+            yield self._write(database, present, copy), database.commit
+
+    @contextmanager
+    def _opened(self, names: Iterable[str]) -> Iterator[tuple[Server, dict[str, str]]]:
+        """Open the database, and map each of these tables that exists to its name there, which may differ in case."""
+        with opened_destination(self.target.location) as database:
+            if not (self.target.table or database.takes_databases):
+                raise TreeAssetsError(
+                    f"`to` fills PostgreSQL or SQLite, and {self.target.label} is neither. Set `format` instead."
+                )
+            spelt = {name: database.resolve(name) if self.target.table else name for name in names}
+            tables = database.table_names()
+            spelt |= {} if self.target.table else case_matches(spelt, tables)
+            for view in set(database.view_names()).intersection(spelt.values()):
+                raise TreeAssetsError(
+                    f"In {self.target.location.label}, {view!r} is a view, or another table whose rows lie elsewhere. "
+                    "Nothing was written. `to` must name tables."
+                )
+            yield database, {name: stored for name, stored in spelt.items() if stored in tables}
+
+    def _write(self, database: Server, present: dict[str, str], copy: Contents) -> list[str]:
+        catalog, doubts, is_dry_run = copy.catalog, self._check_origins(database, present), database.is_dry_run
+        database.refuse_unwritable(catalog, present.values())
+        _refuse_references_from_outside(database, present)
+        database.lock(present.values())
+        found = database.tables(present.values())
+        if unrecognised := self._unrecognised_tables(database, present, found):
+            self._refuse_loss(unrecognised, doubts, is_swapped=catalog.is_copy and not database.is_copy())
+        is_recorded = not is_dry_run and _prepare_fingerprints(database)  # In MySQL this commits, so it comes first.
+        notes, kept = [], dict(present)
+        for name, stored in present.items():
+            rows = to_arrow(next(copy.tables[name](), pd.DataFrame()))
+            if self.target.table and not _has_columns_for(found[stored], rows):
+                _drop(database, kept.pop(name))
+                notes.append(f"{self.target.label} had other columns or types, so a new table took its place.")
+            elif is_dry_run:
+                _refuse_unfit(database, stored, found[stored], rows)
+        notes += create_missing(database, catalog, [name for name in catalog.tables if name not in kept])
+        names = {name: kept.get(name, name) for name in catalog.tables}
+        batches = {name: _no_rows(rows) for name, rows in copy.tables.items()} if is_dry_run else copy.tables
+        more, stale = fill(database, catalog, batches, names, catalog.extras if unrecognised else ())
+        if stale and unrecognised:
+            raise TreeAssetsError(
+                f"In the destination, {listed(stale)} would keep the old rows, since this role cannot refresh or "
+                "rebuild it. Nothing was written. Make the role its owner, or drop it."
+            )
+        if is_dry_run:
+            _try_inserting(database, catalog, names)
+            return []
+        for stored in names.values() if is_recorded else ():
+            row = {"table_name": [self._record_name(stored)], "fingerprint": [database.fingerprint(stored)]}
+            database.delete_fingerprint(self._record_name(stored))
+            database.insert({FINGERPRINTS: (_FINGERPRINTS_TABLE, [pa.table(row)])})
+        database.scrub()
+        return notes + more + [f"Refresh {listed(stale)} yourself, since this role cannot."] * bool(stale)
+
+    def _record_name(self, table: str) -> str:
+        return LONE + table if self.target.table else table
+
+    def _check_origins(self, database: Server, present: Mapping[str, str]) -> list[str]:
+        """Raise if a source reads one of the tables. Returns a sentence for each source where that is unknown."""
+        doubts = []
+        for origin in self.origins:
+            try:
+                is_read = _reads(origin, database, list(present.values()))
+            except TreeAssetsError as error:
+                doubts.append(f"It is unknown whether {origin.label} reads them. {error}")
+                continue
+            if is_read:
+                other = "table or another database" if self.target.table else "database, or another `schema`"
+                raise TreeAssetsError(
+                    f"`to` names {self.target.label}, which {origin.label} reads, so the copy would replace the real "
+                    f"rows. Nothing was written. Name another {other}."
+                )
+        return doubts
+
+    def _unrecognised_tables(
+        self, database: Server, present: Mapping[str, str], found: Mapping[str, SqlTable]
+    ) -> list[str]:
+        """Find the tables whose rows match neither a recorded fingerprint nor a stored copy."""
+        recorded, unrecognised = database.fingerprints(), []
+        for name, stored in present.items():
+            if not database.has_rows(database.qualified(stored)):
+                continue
+            fingerprint = recorded.get(self._record_name(stored))
+            if fingerprint and fingerprint == database.fingerprint(stored):
+                continue
+            if not any(_holds_copy(database, stored, found[stored], name, earlier) for earlier in self.earlier()):
+                unrecognised.append(stored)
+        return unrecognised
+
+    def _refuse_loss(self, unrecognised: list[str], doubts: list[str], is_swapped: bool) -> None:
+        """Raise unless the user allows these tables' rows to be deleted, and no source may be reading them."""
+        if is_swapped:
+            remedy = f"The two URLs seem swapped, since the source is a copy: it has the table {FINGERPRINTS}."
+        elif doubts:
+            remedy = f"{doubts[0]} So `replace` does not apply. If the rows may be lost, delete them yourself."
+        elif not self.target.replace:
+            remedy = "If they may be lost, set `replace: true` under `to`."
+        else:
+            return
+        where = "" if self.target.table else f", in {listed(unrecognised)}"
+        raise TreeAssetsError(
+            f"`to` names {self.target.label}, which holds rows that tree-assets did not write{where}. "
+            f"Nothing was written. {remedy}"
+        )
+
+
+def _reads(origin: Origin, destination: Server, names: list[str]) -> bool:
+    if origin.location is None:
+        raise TreeAssetsError("Its IO manager may read any table.")
+    if (origin.query and not names) or dialect_of(origin.location) is not type(destination):
+        return False
+    with opened(origin.location) as source:
+        assert isinstance(source, Server)
+        return source.reads(origin.query, destination, names)
+
+
+def _holds_copy(database: Server, stored: str, table: SqlTable, name: str, copy: Contents) -> bool:
+    """Tell whether a table holds exactly the rows of a stored copy."""
+    if name not in copy.tables:
+        return False
+    if sum(map(len, copy.tables[name]())) != database.run(f"select count(*) from {database.qualified(stored)}")[0][0]:
+        return False
+    batches = in_columns_of(table, name, copy.catalog.tables[name], copy.tables[name])
+    with suppress(TreeAssetsError):  # The copy does not fit the table.
+        return database.has_same_rows(stored, table, as_arrow(database, name, table, batches(), []))
+    return False
+
+
+def _refuse_references_from_outside(database: Server, present: Mapping[str, str]) -> None:
+    """Raise if a row of another table refers to one of these, since emptying them would delete, change or break it."""
+    for table, key in database.keys_from_outside(present.values()):
+        if database.has_rows(table, key.columns):
+            raise TreeAssetsError(
+                f"In the destination, rows of {table} refer to {key.table}, which the copy would replace. "
+                f"Nothing was written. Empty {table} there, or make it part of the copy."
+            )
+
+
+def _prepare_fingerprints(database: Server) -> bool:
+    """Create or test the table of fingerprints, and return whether this role can write to it."""
+    if FINGERPRINTS not in database.table_names():
+        tables = {FINGERPRINTS: _FINGERPRINTS_TABLE}
+        return database.attempt(database.ddl.with_statements(FINGERPRINTS, tables, database.schema).create)
+    table = database.qualified(FINGERPRINTS)
+    return database.attempt(
+        [f"delete from {table} where 1 = 0", f"insert into {table} select * from {table} where 1 = 0"]
+    )
+
+
+def _has_columns_for(table: SqlTable, rows: pa.Table) -> bool:
+    """Tell whether the table has exactly the rows' columns, apart from generated ones, and can hold their values."""
+    cases = case_matches(table.names, rows.column_names)
+    columns = {cases.get(column.name, column.name): column for column in table.columns}
+    columns = {name: column for name, column in columns.items() if name in rows.column_names or not column.generated}
+    return set(columns) == set(rows.column_names) and all(can_hold(columns[name], rows[name]) for name in columns)
+
+
+def _drop(database: Server, name: str) -> None:
+    for table, _ in database.keys_from_outside([name]):
+        raise TreeAssetsError(
+            f"The destination's table {name!r} has other columns or types than the copy, and cannot be replaced, since "
+            f"{table} has a foreign key to it. Nothing was written. Bring its columns up to date."
+        )
+    database.drop(name)
+
+
+def _refuse_unfit(database: Server, name: str, table: SqlTable, rows: pa.Table) -> None:
+    """Raise if the table's columns would refuse a copy of these rows."""
+    rows = rows.rename_columns([case_matches(rows.column_names, table.names).get(n, n) for n in rows.column_names])
+    for column in (column for column in table.columns if column.name in rows.column_names and not column.generated):
+        if database.enforces_types and not can_hold(column, rows[column.name]):
+            raise unfit_column(name, column.name)
+        enforced = column if database.enforces_types else replace(column, length=None)
+        for reason, count in refusals(enforced, rows[column.name]).items():
+            if count >= _MIN_REFUSED_ROWS:
+                raise TreeAssetsError(
+                    f"The destination's column {column.name!r} of {name!r} cannot hold a copy: {count:,} of the "
+                    f"source's values {reason}. Nothing was written. Change that column."
+                )
+
+
+def _no_rows(batches: Batches) -> Batches:
+    """Give the columns with no rows, so that no real row reaches the destination in a dry run."""
+    return lambda: iter([next(batches(), pd.DataFrame()).iloc[:0]])
+
+
+def _try_inserting(database: Server, catalog: Catalog, names: Mapping[str, str]) -> None:
+    """Raise if the role may not insert into a table, or if the copy lacks a column that the table requires."""
+    for name, stored in names.items():
+        known = set(map(str.casefold, catalog.tables[name].names))
+        if required := [column for column in database.required_columns(stored) if column.casefold() not in known]:
+            raise TreeAssetsError(
+                f"The destination's table {stored!r} requires {listed(required)}, which the source lacks. "
+                "Nothing was written. Give it a default, or let it be null."
+            )
+        database.try_inserting(stored)

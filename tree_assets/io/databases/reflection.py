@@ -1,0 +1,89 @@
+"""Reading the columns, keys and constraints of tables through SQLAlchemy's inspector."""
+
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import INTERVAL
+
+from tree_assets.io.databases.catalog import FINGERPRINTS, Family, SqlColumn, SqlKey, SqlTable
+
+# The first match wins, so a subclass is listed before its base class.
+_FAMILIES: dict[Any, Family] = {
+    sa.Boolean: "boolean",
+    sa.Integer: "integer",
+    sa.Float: "float",
+    sa.Numeric: "decimal",
+    sa.Uuid: "uuid",
+    sa.String: "text",
+    sa.Date: "date",
+    sa.Time: "time",
+    sa.DateTime: "timestamp",
+    INTERVAL: "interval",
+    sa.LargeBinary: "binary",
+    sa.JSON: "json",
+    sa.ARRAY: "array",
+}
+
+
+def reflect_tables(
+    connection: sa.Connection, schema: str | None, names: Collection[str], **index_options: Any
+) -> dict[str, SqlTable]:
+    """Reflect these tables, except the table of fingerprints. `index_options` are passed on to the dialect."""
+    inspector, chosen = sa.inspect(connection), sorted(set(names) - {FINGERPRINTS})
+    if not chosen:
+        return {}
+    with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # It warns of types it does not know.
+        parts: list[Any] = [
+            inspector.get_multi_columns(schema, filter_names=chosen),
+            inspector.get_multi_pk_constraint(schema, filter_names=chosen),
+            inspector.get_multi_foreign_keys(schema, filter_names=chosen),
+            inspector.get_multi_check_constraints(schema, filter_names=chosen),
+            inspector.get_multi_indexes(schema, filter_names=chosen, **index_options),
+        ]
+    return {name: _table(schema, *(part[schema, name] for part in parts)) for name in chosen}
+
+
+def _table(schema: str | None, columns: Any, primary: Any, keys: Any, checks: Any, indexes: Any) -> SqlTable:
+    primary_key = primary["constrained_columns"]
+    # A partial index, or one on an expression, is left for the destination to enforce.
+    unique = {
+        tuple(index["column_names"])
+        for index in indexes
+        if index["unique"]
+        and all(index["column_names"])
+        and not any(option.endswith("_where") for option in index.get("dialect_options", {}))
+    }
+    return SqlTable(
+        columns=[_column(column, column["name"] in primary_key) for column in columns],
+        primary_key=primary_key,
+        foreign_keys=sorted((_key(key, schema) for key in keys), key=lambda key: (key.columns, key.table)),
+        unique=sorted(list(names) for names in unique if set(names) != set(primary_key)),
+        checks=sorted(check["sqltext"] for check in checks),
+    )
+
+
+def _key(key: Any, schema: str | None) -> SqlKey:
+    is_elsewhere = key["referred_schema"] not in (None, schema)
+    table = f"{key['referred_schema']}." * is_elsewhere + key["referred_table"]
+    return SqlKey(key["constrained_columns"], table, key["referred_columns"])
+
+
+def _column(column: Any, is_key: bool) -> SqlColumn:
+    sql_type = column["type"]
+    while hasattr(sql_type, "data_type"):  # A domain is unwrapped to its base type.
+        sql_type = sql_type.data_type
+    family: Family = next((family for base, family in _FAMILIES.items() if isinstance(sql_type, base)), "other")
+    if getattr(sql_type, "timezone", False):
+        family = "timestamptz" if family == "timestamp" else "other"
+    values = list(getattr(sql_type, "enums", ()))
+    return SqlColumn(
+        column["name"],
+        family,
+        nullable=column["nullable"] and not is_key,
+        length=sql_type.length if family == "text" and not values else None,
+        digits=(sql_type.precision, sql_type.scale or 0) if family == "decimal" and sql_type.precision else None,
+        values=values,
+        generated="computed" in column,
+    )

@@ -1,0 +1,94 @@
+"""Reading a source: its catalog alone, or its catalog and its tables at one moment."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.frames.dtypes import concatenated, from_arrow, is_text
+from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlTable
+from tree_assets.io.databases.column_types import column_of
+from tree_assets.io.databases.folder import table_files
+from tree_assets.io.databases.location import Location
+from tree_assets.io.read import read_in_batches
+from tree_assets.io.write import to_arrow
+from tree_assets.schema.options import TableOptions
+from tree_assets.schema.table import as_configured
+
+# A reader takes a table's name, its columns' options, and names whose letter case a file's columns should take.
+# It returns the rows, and the table as they show it to be.
+Reader = Callable[[str, Mapping[str, Any], Iterable[str]], tuple[pd.DataFrame, SqlTable]]
+
+_NUMBERS = ("boolean", "integer", "float", "decimal")
+
+
+@contextmanager
+def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
+    """Yield the source's catalog, and a function that reads each table as it was at that moment."""
+    if folder := location.folder:
+        files = table_files(folder)
+        before = _state(folder)
+        yield Catalog("files", dict.fromkeys(files, SqlTable())), lambda name, *how: _read_file(files[name], *how)
+        if _state(folder) != before:
+            raise TreeAssetsError(f"{folder} changed while it was read. Run again once it is written.")
+        return
+    from tree_assets.io.databases.opening import opened
+
+    with opened(location) as database:
+        catalog = database.reflect()
+        if not catalog.tables:
+            raise TreeAssetsError(f"There is no table in {location.label}. Check its URL or path, and `schema`.")
+
+        def read(name: str, *_: object) -> tuple[pd.DataFrame, SqlTable]:
+            table = catalog.tables[name]
+            frame = from_arrow(database.read(name, table))
+            if catalog.dialect == "sqlite":
+                table = replace(
+                    table, columns=[_with_observed_type(column, frame[column.name]) for column in table.columns]
+                )
+            return frame, table
+
+        yield catalog, read
+
+
+def reflect(location: Location) -> Catalog:
+    """Read the source's catalog, without reading any row."""
+    with snapshot(location) as (catalog, _):
+        return catalog
+
+
+def database_stamp(location: Location, left_out: Collection[str], should_stop: Callable[[], bool]) -> object:
+    """A value that changes when the schema or any row of a database does. A table that is left out is not read."""
+    from tree_assets.io.databases.opening import opened
+
+    with opened(location) as database:
+        catalog = database.reflect()
+        return catalog, [
+            database.fingerprint(name) for name in catalog.tables if not (name in left_out or should_stop())
+        ]
+
+
+def _read_file(path: Path, columns: Mapping[str, Any], names: Iterable[str]) -> tuple[pd.DataFrame, SqlTable]:
+    rows = concatenated(read_in_batches(path, columns=columns, correct_typos=False))
+    frame = as_configured(rows, TableOptions(), names)
+    return frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
+
+
+def _with_observed_type(column: SqlColumn, cells: pd.Series) -> SqlColumn:
+    """Correct a column's type and length from its values, since SQLite enforces neither."""
+    held = column_of(pa.field(column.name, pa.array(cells).type)).family if cells.count() else column.family
+    if column.family == "other" or (held in _NUMBERS) != (column.family in _NUMBERS) or held == "binary":
+        return replace(column, family=held, digits=None, length=None)
+    if column.length and is_text(cells) and cells.str.len().max() > column.length:
+        return replace(column, length=None)
+    return column
+
+
+def _state(folder: Path) -> list[tuple[Path, int, int]]:
+    paths = [file for path in table_files(folder).values() for file in (path, *path.rglob("*"))]
+    return sorted((path, (status := path.stat()).st_size, status.st_mtime_ns) for path in paths)

@@ -1,0 +1,89 @@
+"""Reading the declared rules that span tables, or that name a foreign key."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
+from tree_assets.relational.context.discovery import with_childless
+from tree_assets.relational.context.relations import Aggregate, Function, InheritedColumn, Relation, Rule, Total
+from tree_assets.relational.source.namespace import Namespace
+from tree_assets.rules.tree import ONE, Aggregation, Compare, Condition, Found, Name, Text
+from tree_assets.schema.declared.conditional import compile_rule
+from tree_assets.schema.declared.rules import trees_of
+from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.catalogue import MeasuredColumn
+
+_TOTAL_HELP = (
+    "Set one column of a parent equal to an expression of its children, as in "
+    "`orders.total == sum(lines.price * lines.quantity) + orders.shipping`."
+)
+
+
+def declared_relations(namespace: Namespace) -> list[Relation]:
+    """The declared relations that a table's fit enforces."""
+    joins, name = namespace.joins, namespace.name
+    foreign = set(joins.database.foreign_columns(name))
+    keyed = [rule for rule in trees_of(joins.database.tables[name].rules) if foreign & set(rule.names)]
+    relations = [relation for rule in keyed for relation in _row_relations(namespace, rule)]
+    for rule in trees_of(joins.database.rules.get(name, [])):
+        relations += [_total(namespace, rule)] if any(rule.find(Aggregation)) else _row_relations(namespace, rule)
+    return relations
+
+
+def _unqualified(tree: Found, table: str) -> Found:
+    return tree.replaced({Name(name): Name(name.removeprefix(f"{table}.")) for name in tree.names})
+
+
+def _row_relations(namespace: Namespace, rule: Condition) -> Iterator[Relation]:
+    name, attributes, text = namespace.name, namespace.attributes, str(rule)
+    rule = _unqualified(rule, name)
+    named = [attributes[column] for column in rule.names if column in attributes]
+    named.sort(key=lambda attribute: len(attribute.path))
+    if not all(namespace.is_immediate(attribute.path[1:]) for attribute in named):
+        raise TreeAssetsError(f"Cannot keep the rule {text!r}, which leads round a cycle of keys. Name nearer tables.")
+    match rule, named:
+        case Compare(Name(), "==", Name()), [inherited, source] if (
+            not inherited.path and source.path and namespace.is_immediate(source.path)
+        ):
+            yield InheritedColumn(name, inherited.name, source, declared=True)
+        case _:
+            for part in compile_rule(rule, {attribute.name: attribute.column for attribute in attributes.values()}):
+                yield Rule(name, part, [attributes[column] for column in part.names], declared=True)
+
+
+def _total(namespace: Namespace, rule: Condition) -> Total:
+    name, attributes, text = namespace.name, namespace.attributes, str(rule)
+
+    def measured(names: list[str]) -> list[str]:
+        for column in (column for column in names if column not in attributes):
+            raise TreeAssetsError(
+                f"In the rule {text!r}, {column!r} is not a column.{did_you_mean(column, attributes)}"
+            )
+        for column in (column for column in names if not isinstance(attributes[column].column, Measured)):
+            raise TreeAssetsError(f"The rule {text!r} needs numbers or dates, and {column!r} holds neither.")
+        return list(dict.fromkeys(names))
+
+    def aggregate(aggregation: Aggregation) -> Aggregate:
+        expression = ONE if aggregation.argument == Name(name) else _unqualified(aggregation.argument, name)
+        is_count = aggregation.function == "count" and isinstance(expression, Name) and expression.name in attributes
+        read = [attributes[column] for column in (expression.names if is_count else measured(expression.names))]
+        return Aggregate(cast(Function, aggregation.function), expression, read)
+
+    results = {node: Name(f"(aggregate {place})") for place, node in enumerate(dict.fromkeys(rule.find(Aggregation)))}
+    is_nested = any(any(node.argument.find(Aggregation)) for node in results)
+    if not isinstance(rule, Compare) or rule.sign != "==" or is_nested or any(rule.find(Text)):
+        raise TreeAssetsError(f"Cannot keep the rule {text!r}. {_TOTAL_HELP}")
+    aggregates = {result.name: aggregate(node) for node, result in results.items()}
+    target, formula = (rule.right, rule.left) if any(rule.left.find(Aggregation)) else (rule.left, rule.right)
+    target, formula = target.replaced(results), formula.replaced(results)
+    names = [column for column in (*target.names, *formula.names) if column not in aggregates]
+    others = [attributes[column] for column in measured(names)]
+    is_plain = bool(others) and target == Name(others[0].name) and target.names[0] not in formula.names
+    if not is_plain or len(others[0].path) != 1 or any(other.path != others[0].path for other in others):
+        raise TreeAssetsError(f"Cannot keep the rule {text!r}. {_TOTAL_HELP}")
+    [key] = others[0].path
+    column = cast(MeasuredColumn, namespace.schema(key.parent).column(others[0].source))
+    if namespace.joins.database.tables[key.parent].public:
+        raise TreeAssetsError(f"The rule {text!r} would change {key.parent!r}, which is public and kept as it is.")
+    total = Total(key, column, formula, aggregates, [other.from_parent() for other in others[1:]], text, declared=True)
+    return with_childless(total, namespace.joins)

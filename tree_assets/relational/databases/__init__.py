@@ -1,1 +1,0 @@
-"""Databases: tables that are joined by foreign keys."""

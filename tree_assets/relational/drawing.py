@@ -1,0 +1,236 @@
+"""Drawing the rows of one table in a batch, given the tables that are drawn before it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.analyses.estimates import influences
+from tree_assets.core.seeds import stream
+from tree_assets.core.workers import Workers
+from tree_assets.generators.families import Families
+from tree_assets.generators.protocol import Generator, Request
+from tree_assets.relational.context.attributes import Attribute, joined_frame, plain_column
+from tree_assets.relational.context.children import count_name
+from tree_assets.relational.context.relations import Rule
+from tree_assets.relational.filling import fill_inherited, fill_key
+from tree_assets.relational.model import TableModel
+from tree_assets.relational.plan import BatchPlan
+from tree_assets.relational.references.matching import Matching
+from tree_assets.relational.references.model import FAILED, Reference
+from tree_assets.relational.source.description import ForeignKey
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import EMPTY, ORPHAN, repeats
+from tree_assets.relational.source.options import LONE
+from tree_assets.schema.declared.conditional import values_of
+from tree_assets.schema.kinds import invented
+
+_Used = defaultdict[tuple[str, ...], set[int]]  # for each unique set, the hashes that rows have
+
+
+@dataclass
+class Progress:
+    """What lasts from one batch of a copy to the next."""
+
+    plan: BatchPlan
+    seed: int
+    workers: Workers
+    enforced: Collection[ForeignKey]  # the keys that have no orphans
+    is_steered: bool = False
+    drawn: dict[str, pd.DataFrame] = field(default_factory=dict)  # the rows of root tables that were drawn ahead
+    rows: Counter[str] = field(default_factory=Counter)  # how many of each table's invented keys are used
+    used: defaultdict[str, _Used] = field(default_factory=lambda: defaultdict(lambda: defaultdict(set)))
+
+    def seed_of(self, table: str) -> int:
+        """The seed of a table's invented values, which is the same in all batches."""
+        return int(stream(self.seed, table).integers(1 << 62))
+
+    def take(self, table: str, count: int) -> int:
+        """Use up so many row numbers of a table, and give the first."""
+        self.rows[table] += count
+        return self.rows[table] - count
+
+
+class Drawing:
+    """Draws one table into `joins`, which holds the batch so far."""
+
+    def __init__(self, model: TableModel, joins: JoinIndex, progress: Progress, batch: int) -> None:
+        self._model, self._joins, self._progress, self._batch = model, joins, progress, batch
+        self._name, self._rng = model.name, stream(progress.seed, "table", model.name, batch)
+        self._keys: list[ForeignKey] = []  # those that are drawn so far
+
+    def draw(self) -> None:
+        """Draw the rows, with all columns but the deferred keys. A row that cannot obey the rules is left out."""
+        model = self._model
+        self._start()
+        for key in (key for key in self._chosen_keys if key not in model.deferred_foreign_keys):
+            self._set(key, self._choose(key, must_keep=model.is_tiny))
+            self._keep(np.flatnonzero(self._joins.parents(key) != FAILED))
+        drawn = model.columns.schema.names if model.columns else []
+        fill_inherited(self._joins, model, [name for name in model.inherited if name not in drawn])
+        if model.columns:
+            # Beside a root generator it invents no value, so it uses up no row numbers.
+            self._generate(model.columns, model.context, 0 if model.root else self._take())
+        fill_inherited(self._joins, model, drawn)
+        self._keep(np.flatnonzero(~self._breaks_rules()))
+        self._number()
+
+    def draw_deferred_keys(self) -> None:
+        """Draw the keys that close a cycle, once all tables are there."""
+        for key in self._model.deferred_foreign_keys:
+            self._set(key, self._choose(key, must_keep=True))
+
+    @property
+    def _frame(self) -> pd.DataFrame:
+        return self._joins.frames[self._name]
+
+    @property
+    def _chosen_keys(self) -> list[ForeignKey]:
+        """The foreign keys other than the owner's, in the order of drawing."""
+        return list(dict(self._model.structure or ())) or [reference.key for reference in self._model.references]
+
+    def _take(self) -> int:
+        return self._progress.take(self._name, len(self._frame))
+
+    def _start(self) -> None:
+        """Make the rows: those that the owners have drawn counts of, or else those of a root table."""
+        model, progress, plan, frames = self._model, self._progress, self._progress.plan, self._joins.frames
+        if model.owner:
+            empty, orphans = (len(plan.portion(plan.scale * rows, self._batch)) for rows in model.ownerless)
+            counts, orphans = self._counts(model.owner), orphans * (model.owner not in progress.enforced)
+            parents = np.r_[np.repeat(np.arange(len(counts)), counts), [EMPTY] * empty, [ORPHAN] * orphans].astype(int)
+            frames[self._name] = pd.DataFrame(index=range(len(parents)))
+            self._set(model.owner, parents)
+            self._number()
+        elif self._name in progress.drawn:
+            rows = plan.roots(self._name, self._batch)
+            frames[self._name] = progress.drawn[self._name].iloc[rows.start : rows.stop].reset_index(drop=True)
+        else:
+            count = max(len(plan.roots(self._name, self._batch)), plan.least(self._name))
+            frames[self._name] = pd.DataFrame(index=range(model.rows if model.is_tiny else count))
+            if model.root:
+                self._generate(model.root, [], self._take())
+
+    def _counts(self, owner: ForeignKey) -> np.ndarray:
+        plan, drawn = self._progress.plan, self._joins.frames[owner.parent][count_name(owner)]
+        most = 1 if any(set(names) <= set(owner.columns) for names in self._model.unique_sets) else np.inf
+        # Whatever formula or repair gave a count, no parent gets more children than the real ones have.
+        highest = min(most, np.ceil(plan.model.tables[owner.parent].max_children.get(count_name(owner), np.inf)))
+        counts = np.clip(drawn.to_numpy(float, na_value=0), 0, highest).astype(int)
+        if owner.parent in plan.shared:  # Each of its rows has its children in one batch.
+            counts *= np.isin(np.arange(len(counts)), plan.portion(len(counts), self._batch))
+        if (missing := plan.least(self._name) - counts.sum()) > 0 and len(free := np.flatnonzero(counts < most)):
+            np.add.at(counts, np.resize(self._rng.permutation(free), int(min(missing, most * len(free)))), 1)
+        return counts
+
+    def _generate(self, generator: Generator, context: list[Attribute], first: int) -> None:
+        """Add the columns that a generator draws, and keep the rows that it keeps."""
+        joins, progress, name, known = self._joins, self._progress, self._name, self._frame
+
+        def is_broken(columns: pd.DataFrame) -> np.ndarray:
+            joins.frames[name] = pd.concat([known, columns], axis=1)
+            fill_inherited(joins, self._model, self._model.inherited)
+            is_breaking, joins.frames[name] = self._breaks_rules(), known
+            return is_breaking
+
+        def influence(columns: pd.DataFrame, places: np.ndarray) -> np.ndarray:
+            rows = known.drop(columns=columns.columns, errors="ignore").iloc[places].reset_index(drop=True)
+            others = {} if name == LONE else joins.frames
+            return influences(estimates, others, name, pd.concat([rows, columns], axis=1))
+
+        estimates = [found for found in progress.plan.model.estimates if found.table == name]
+        request = Request(
+            known,
+            joined_frame(context, joins, name),
+            self._families(),
+            first,
+            progress.plan.size(name),
+            progress.seed_of(name),
+            self._rng,
+            progress.workers,
+            progress.used[name],
+            is_broken,
+            progress.is_steered,
+            influence if estimates else None,
+        )
+        drawn = generator.draw(request)
+        self._keep(drawn.index.to_numpy())
+        joins.frames[name] = pd.concat([self._frame, drawn.reset_index(drop=True)], axis=1)
+
+    def _families(self) -> Families:
+        model, rows = self._model, np.arange(len(self._frame))
+        if not model.owner:
+            return Families.singletons(rows)
+        return Families.of(self._joins.parents(model.owner), rows, [], model.is_ordered)
+
+    def _number(self) -> None:
+        if numbering := self._model.numbering:
+            numbers = numbering.values(self._families())
+            self._joins.frames[self._name] = self._frame.assign(**{numbering.column.name: numbers})
+
+    def _choose(self, key: ForeignKey, must_keep: bool) -> np.ndarray:
+        """The position of each row's parent. Where none is found it is `FAILED`, or `EMPTY` if the row must be kept."""
+        reference = next((reference for reference in self._model.references if reference.key == key), None)
+        if self._model.structure is not None:
+            parents = self._kept_parents(key, dict(self._model.structure)[key].copy(), reference)
+        else:
+            assert reference
+            parents = self._match(reference, self._families(), must_keep)
+        return np.where(parents == FAILED, EMPTY, parents) if must_keep else parents
+
+    def _match(self, reference: Reference, families: Families, must_keep: bool) -> np.ndarray:
+        has_orphans = reference.key not in self._progress.enforced
+        if not len(families.rows) or not len(self._joins.frames[reference.key.parent]):
+            return reference.without_parents(len(self._frame), has_orphans, self._rng)
+        used = [self._progress.used[self._name][names] for names in reference.unique_sets]
+        return Matching(reference, self._joins, families, used, self._rng).draw(has_orphans, must_keep)
+
+    def _kept_parents(self, key: ForeignKey, parents: np.ndarray, reference: Reference | None) -> np.ndarray:
+        """The parents of a tiny table's rows: the same ones if those are tiny too, or else one for each real one."""
+        if reference:
+            rows = np.flatnonzero(parents >= 0)
+            eldest = rows[np.unique(parents[rows], return_index=True)[1]]
+            parents[rows] = self._match(reference, Families.singletons(eldest), must_keep=True)[eldest][parents[rows]]
+        if key in self._progress.enforced and len(orphans := np.flatnonzero(parents == ORPHAN)):
+            size = len(self._joins.frames[key.parent])
+            is_required = size and set(key.columns) <= set(self._model.never_empty)
+            parents[orphans] = self._rng.integers(size, size=len(orphans)) if is_required else EMPTY
+        return parents
+
+    def _set(self, key: ForeignKey, parents: np.ndarray) -> None:
+        self._joins.positions[key] = parents
+        self._keys.append(key)
+        fill_key(self._joins, self._model, key, self._unused_keys, self._rng)
+
+    def _keep(self, rows: np.ndarray) -> None:
+        self._joins.frames[self._name] = self._frame.iloc[rows].reset_index(drop=True)
+        self._joins.positions.update({key: self._joins.parents(key)[rows] for key in self._keys})
+
+    def _breaks_rules(self) -> np.ndarray:
+        """Mask the rows that break a declared rule or a unique set, of those that need no deferred key."""
+        model, frame, keys = self._model, self._frame, set(self._keys)
+        across = [relation for relation in model.relations if isinstance(relation, Rule) and relation.declared]
+        # A tiny table keeps its structure, so only a set with an invented column could be mended.
+        sets = [names for names in model.unique_sets if not model.is_tiny or set(names) & set(model.schema.names)]
+        masks = [
+            *(rule.violated(values_of(frame, rule.columns)) for rule in model.schema.comparisons),
+            *(rule.violated(values_of(frame, rule.columns)) for rule in model.schema.conditionals),
+            *(rule.violated(self._joins) for rule in across if all(set(a.path[:1]) <= keys for a in rule.attributes)),
+            *(repeats(frame, names) for names in sets if set(names) <= set(frame)),
+        ]
+        return np.any([np.zeros(len(frame), bool), *masks], axis=0)
+
+    def _unused_keys(self, table: str, column: str, count: int) -> pd.Series | None:
+        """Values that a table's column has in no batch. None where it holds neither text nor numbers."""
+        progress, (table, column) = self._progress, self._joins.database.origin(table, column)
+        model, values = progress.plan.model.tables.get(table), self._joins.frames[table][column]
+        form = model.schema.column(column) if model and column in model.schema.names else None
+        if not isinstance(form, invented.Invented):
+            if values.dtype.kind not in "iufOU":
+                return None
+            form = plain_column(column, values.dropna(), "id")
+        assert isinstance(form, invented.Invented)
+        numbers, people = progress.take(table, count) + np.arange(count), (model or self._model).schema.people
+        return form.restore(form.invent(invented.Request(numbers, 0 * numbers - 1, progress.seed_of(table), people)))

@@ -1,0 +1,77 @@
+"""Keeping the real values of every private table out of the copy of each."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from tree_assets.analyses.declared import Analysis, parse_analyses
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.generators.protocol import Generator
+from tree_assets.relational.model import TableModel
+from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.keys import Frames
+from tree_assets.relational.source.options import DatabaseOptions
+from tree_assets.schema.kinds.avoidance import RealValues
+from tree_assets.schema.stand_ins import StandIns
+from tree_assets.schema.table import Schema
+
+G = TypeVar("G", bound=Generator)
+
+
+def fit_stand_ins(
+    configured: Database, schemas: Mapping[str, Schema], frames: Frames, real: RealValues | None = None
+) -> StandIns:
+    """Choose the stand-ins of a database.
+
+    `configured` has the user's options alone, without those of its SQL. If the frames are only a sample, `real`
+    has all the rows.
+    """
+    tables = {name: (schemas[name].kept, with_text_labels(frames[name])) for name in configured.private}
+    columns = (column for table in configured.tables.values() for column in table.columns.values())
+    listed = (value for column in columns for value in column.values or ())
+    stand_ins = StandIns.fit(tables, listed, real or RealValues(tables.values))
+    changed = dict(stand_ins.columns)
+    for name in configured.private:  # A category may be part of a key, which the foreign keys have to follow.
+        for column in configured.foreign_columns(name):
+            parent, reference = configured.origin(name, column)
+            if reference in stand_ins.columns.get(parent, ()):
+                changed[name] = [*changed.get(name, ()), column]
+    return replace(stand_ins, columns=changed)
+
+
+def with_stand_ins(stand_ins: StandIns, database: Database, frames: Frames) -> tuple[Database, Frames]:
+    """The description and the rows that the models learn from, and that the copy is compared with."""
+    tables = {name: stand_ins.in_options(table) for name, table in database.tables.items()}
+    rules = {name: stand_ins.in_rules(texts) for name, texts in database.rules.items()}
+    swapped = {name: stand_ins.in_rows(frame, name) for name, frame in frames.items()}
+    return replace(database, tables=tables, rules=rules), swapped
+
+
+def options_with_stand_ins(stand_ins: StandIns, described: DatabaseOptions) -> DatabaseOptions:
+    """The user's options as a saved model keeps them, with the stand-ins for what their rules quote."""
+    tables = {name: table and stand_ins.in_options(table) for name, table in described.tables.items()}
+    rules, analyses = stand_ins.in_rules(described.rules), analyses_with_stand_ins(stand_ins, described.analyses)
+    return described.model_copy(update={"tables": tables, "rules": rules, "analyses": analyses})
+
+
+def analyses_with_stand_ins(stand_ins: StandIns, analyses: list[Analysis]) -> list[Analysis]:
+    """The analyses, with the stand-ins for the values that they quote."""
+    texts = [analysis.model_dump(exclude_none=True) for analysis in analyses]
+    return parse_analyses([dict(zip(keys, stand_ins.in_rules(list(keys.values())), strict=True)) for keys in texts])
+
+
+def avoiding_all_tables(models: Mapping[str, TableModel], frames: Frames) -> dict[str, TableModel]:
+    """The models, with invented names, phrases and phone numbers that none of their tables has in its real `frames`."""
+    tables = {name: (model.schema.kept, with_text_labels(frames[name])) for name, model in models.items()}
+    real = RealValues(tables.values)
+
+    def avoiding(model: TableModel) -> TableModel:
+        people = real.people_for(*tables[model.name])
+
+        def in_generator(generator: G | None) -> G | None:
+            return generator and generator.with_schema(generator.schema.avoiding(real, people))
+
+        schema = model.schema.avoiding(real, people)
+        return replace(model, schema=schema, root=in_generator(model.root), columns=in_generator(model.columns))
+
+    return {name: avoiding(model) for name, model in models.items()}

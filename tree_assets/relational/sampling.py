@@ -1,0 +1,176 @@
+"""Sampling a copy in batches, each of which is drawn table by table."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.analyses.estimates import influences
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.seeds import stream
+from tree_assets.core.workers import Workers
+from tree_assets.generators.diffusion.conditions import Balance, Given
+from tree_assets.relational import histories
+from tree_assets.relational.context.relations import Total
+from tree_assets.relational.drawing import Drawing, Progress
+from tree_assets.relational.filling import fill_inherited, fill_total
+from tree_assets.relational.model import DatabaseModel
+from tree_assets.relational.plan import BatchPlan
+from tree_assets.relational.source.description import ForeignKey
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import EMPTY
+from tree_assets.relational.source.options import LONE
+from tree_assets.relational.source.schemas import in_table
+from tree_assets.relational.text_limits import within_limits
+
+
+class Batch(NamedTuple):
+    """A part of a copy, with whole subjects.
+
+    Attributes
+    ----------
+    new : dict of str to DataFrame
+        The rows to add to each table. Public and shared tables come in the last batch, when their totals are whole.
+    frames : dict of str to DataFrame
+        The same rows, and those tables. They join, except that a shared table's keys lead into the first batch.
+    """
+
+    new: dict[str, pd.DataFrame]
+    frames: dict[str, pd.DataFrame]
+
+
+def draw(
+    model: DatabaseModel,
+    seed: int,
+    workers: Workers,
+    *,
+    rows: int | None = None,
+    entities: int | None = None,
+    scale: float | None = None,
+    given: Given = None,
+    balance: Balance = None,
+    enforced: Collection[ForeignKey] = (),
+) -> Iterator[Batch]:
+    """Draw a copy in batches. There is always at least one.
+
+    Parameters
+    ----------
+    model, seed, workers
+    rows, entities, scale : optional
+        The size, by at most one of them: the private rows, the histories or rows of the subject's table, or a multiple
+        of the source. Only a table of unrelated rows gets exactly so many `rows`. By default it is the source's size.
+    given, balance : optional
+        As for `Synthesizer.sample`. They steer the subject's table, and each partial row yields one of its rows.
+    enforced : collection of ForeignKey
+        The keys that get no orphans.
+    """
+    subject, is_lone = model.subject, model.database.is_lone
+    asked = [name for name, size in {"rows": rows, "entities": entities, "scale": scale}.items() if size is not None]
+    if len(asked) > 1:
+        raise TreeAssetsError(f"Give the size by {asked[0]} or by {asked[1]}, not both.")
+    usual = subject.histories.entities if subject.histories else subject.rows
+    count = len(given) if isinstance(given, pd.DataFrame) else usual
+    count = max(round(scale * usual), 1) if scale else count if entities is None else entities
+    if is_lone and not subject.histories:  # No row depends on another, so the generator's batches are the copy's.
+        if entities is not None:
+            raise TreeAssetsError("entities counts histories, and this model has none. Set `entity`, and fit again.")
+        assert subject.root
+        influence = partial(influences, model.estimates, {}, LONE) if model.estimates else None
+        frames = subject.root.stream(count if rows is None else rows, seed, workers, given, balance, influence)
+        return (Batch({LONE: frame}, {LONE: frame}) for frame in frames)
+    if isinstance(given, pd.DataFrame) and (rows is not None or count != len(given)):
+        unit = "history" if is_lone else f"row of {subject.name!r}"
+        raise TreeAssetsError(f"given has {len(given):,} partial rows, and each yields one {unit}. Ask for no number.")
+    is_steered = given is not None or balance is not None
+    if is_lone:
+        parents = histories.draw_parents(subject, count, rows, seed, workers, given, balance)
+        plan = BatchPlan(histories.as_parent_and_child(model), len(parents) / usual)
+        progress = Progress(plan, seed, workers, enforced, is_steered, {next(iter(plan.model.tables)): parents})
+    else:
+        scale = scale if rows is None else rows / max(sum(table.rows for table in model.tables.values()), 1)
+        plan = BatchPlan(model, (count / usual if usual else 1) if scale is None else scale)
+        progress = Progress(plan, seed, workers, enforced, is_steered)
+        if is_steered:
+            _steer(progress, given, balance)
+    return _batches(progress, list(model.database.tables))
+
+
+def _steer(progress: Progress, given: Given, balance: Balance) -> None:
+    """Draw the rows of the subject's table ahead of the batches."""
+    model = progress.plan.model
+    subject, name = model.subject, model.subject.name
+    computed = {total.column.name for total in model.totals if total.table == name} | subject.inherited.keys()
+    with in_table(name):
+        for column in histories.steered_columns(given, balance):
+            if column in computed or column in model.database.foreign_columns(name):
+                raise TreeAssetsError(f"Column {column!r} follows from other tables, so cannot be given or balanced.")
+        if not subject.root:
+            raise TreeAssetsError("It has too few rows or modelled columns for any to be given or balanced.")
+        frames = subject.root.stream(progress.plan.size(name), progress.seed_of(name), progress.workers, given, balance)
+        progress.drawn[name] = pd.concat(frames, ignore_index=True)
+    progress.take(name, len(progress.drawn[name]))
+
+
+def _batches(progress: Progress, names: list[str]) -> Iterator[Batch]:
+    plan, model = progress.plan, progress.plan.model
+    joins, lasting = JoinIndex(model.database, {}), {*plan.shared, *model.public}
+    joins.frames |= {name: table.frame for name, table in model.public.items()}
+    earlier: dict[str, pd.DataFrame] = {}  # the partial aggregates that a shared table has from the batches before
+
+    def finished(name: str) -> pd.DataFrame:
+        if table := model.tables.get(name):
+            return within_limits(joins.frames[name][list(table.dtypes)], table.text_limits)
+        return model.public[name].frame.copy()
+
+    for batch in range(plan.batches):
+        _draw_batch(joins, progress, batch, earlier)
+        frames, is_last = {name: finished(name) for name in names}, batch == plan.batches - 1
+        yield Batch({name: frames[name] for name in names if is_last or name not in lasting}, frames)
+        _forget(joins, progress, lasting)
+
+
+def _draw_batch(joins: JoinIndex, progress: Progress, batch: int, earlier: dict[str, pd.DataFrame]) -> None:
+    plan, model = progress.plan, progress.plan.model
+    tables = [table for table in model.tables.values() if not batch or not (table.is_tiny or table.name in plan.shared)]
+    drawings, merged = {table.name: Drawing(table, joins, progress, batch) for table in tables}, {}
+    totals = [total for total in model.totals if total.key.child in drawings or total.table in drawings]
+    rng = stream(progress.seed, "totals", batch)
+
+    def fill(total: Total) -> None:
+        partials = total.partials(joins, earlier.get(total.text))
+        if total.table in plan.shared:
+            merged[total.text] = partials
+        fill_total(joins, model.tables[total.table], total, partials, rng)
+
+    for table in tables:
+        with in_table(table.name):
+            for profile in table.profiles:
+                profile.attach(joins)
+            drawings[table.name].draw()
+        for total in (
+            total for total in totals if total.key.child == table.name and total.key not in table.deferred_foreign_keys
+        ):
+            fill(total)
+    for drawing in drawings.values():
+        drawing.draw_deferred_keys()
+    # A total may be inherited by another child, which may be summed up in turn.
+    for _ in range(2 * bool(totals)):
+        for total in totals:
+            fill(total)
+        for table in tables:
+            fill_inherited(joins, table, table.inherited)
+    earlier |= merged
+
+
+def _forget(joins: JoinIndex, progress: Progress, lasting: set[str]) -> None:
+    """Let go of a batch's rows, and of their hashes wherever those rows' keys cannot come again."""
+    for name in joins.frames.keys() - lasting:
+        joins.frames[name] = joins.frames[name].head(0).copy()
+    for key in [key for key in joins.positions if not {key.child, key.parent} <= lasting]:
+        joins.positions[key] = np.full(len(joins.frames[key.child]), EMPTY)
+    for name, used in progress.used.items():
+        for columns in list(used):
+            if any(joins.database.origin(name, column)[0] not in {name, *lasting} for column in columns):
+                del used[columns]

@@ -1,0 +1,99 @@
+"""Matching foreign keys to their parents' rows, and refusing keys that cannot hold."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.constraints.violations import Violation
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
+from tree_assets.frames.categorical import codes_among, factorized
+from tree_assets.frames.dtypes import is_text, unboxed
+from tree_assets.relational.source.description import Database, ForeignKey
+
+Frames = Mapping[str, pd.DataFrame]
+
+EMPTY, ORPHAN = -1, -2  # in the place of a parent's position
+
+
+def parent_positions(key: ForeignKey, frames: Frames) -> np.ndarray:
+    """For each row of the child, the position of its parent. As in SQL, a key with any empty cell is `EMPTY`."""
+    child, parent = frames[key.child], frames[key.parent]
+    groups = matching_groups(child[list(key.columns)], parent[list(key.references)])
+    positions = np.full(max(side.max(initial=0) for side in groups) + 2, ORPHAN)
+    positions[groups[1][::-1]] = np.arange(len(parent))[::-1]
+    positions[-1] = EMPTY
+    return positions[groups[0]]
+
+
+def matching_groups(left: pd.DataFrame, right: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Number the rows of two frames so that equal rows share a number. A row with an empty cell gets -1."""
+    groups, is_empty = np.zeros(len(left) + len(right), np.int64), np.zeros(len(left) + len(right), bool)
+    for (_, column), (_, other) in zip(left.items(), right.items(), strict=True):
+        known, texts = factorized(other)
+        codes = np.r_[codes_among(column, texts), known]
+        groups, is_empty = pd.factorize(groups * (len(texts) + 2) + codes + 2)[0], is_empty | (codes == -1)
+    groups = np.where(is_empty, -1, groups)
+    return groups[: len(left)], groups[len(left) :]
+
+
+def repeats(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
+    """Mask the rows that repeat an earlier one in these columns. As in SQL, a row with an empty cell repeats none."""
+    groups = matching_groups(frame[list(columns)].head(0), frame[list(columns)])[1]
+    return pd.Series(groups).duplicated().to_numpy() & (groups >= 0)
+
+
+def key_violations(database: Database, name: str, frame: pd.DataFrame) -> list[Violation]:
+    """The rows of a table whose primary key is empty, and those that repeat an earlier row in a unique set."""
+    key = database.tables[name].primary_key
+    found = [Violation(f"{', '.join(key)}: not empty", key, np.flatnonzero(frame[key].isna().any(axis=1)))]
+    for columns in database.unique_sets(name):
+        found.append(Violation(f"{', '.join(columns)}: unique", list(columns), np.flatnonzero(repeats(frame, columns))))
+    return [violation for violation in found if len(violation.rows)]
+
+
+def check_keys(database: Database, frames: Frames) -> None:
+    """Raise `TreeAssetsError` if a key names no column or joins unlike types.
+
+    So does a key that is empty or repeats where it must not, unless its table may drop bad rows.
+    """
+    for name, table in database.tables.items():
+        frame, unique_sets = frames[name], database.unique_sets(name)
+        unique = (column for columns in unique_sets for column in columns)
+        for column in (*database.foreign_columns(name), *unique, *table.order_by, *table.sensitive):
+            if column not in frame:
+                raise TreeAssetsError(f"Table {name!r} has no column {column!r}.{did_you_mean(column, frame.columns)}")
+        if table.public or not table.max_bad_rows:
+            _refuse_bad_keys(database, name, frame)
+    for key in database.foreign_keys:
+        for column, reference in zip(key.columns, key.references, strict=True):
+            held, other = _type_of(frames[key.child][column]), _type_of(frames[key.parent][reference])
+            if held and other and held != other:
+                raise TreeAssetsError(
+                    f"The foreign key {key.child}.{column} holds {held}, but {key.parent}.{reference} holds {other}. "
+                    "Give both the same type."
+                )
+
+
+def _refuse_bad_keys(database: Database, name: str, frame: pd.DataFrame) -> None:
+    primary_key = database.tables[name].primary_key
+    if empty := int(frame[primary_key].isna().any(axis=1).sum()):
+        raise TreeAssetsError(
+            f"The primary key {name}({', '.join(primary_key)}) is empty in {empty:,} of {len(frame):,} rows. "
+            "Correct the rows, or name another key."
+        )
+    for columns in database.unique_sets(name):
+        if count := int(repeats(frame, columns).sum()):
+            role = "primary" if set(columns) == set(primary_key) else "unique"
+            raise TreeAssetsError(
+                f"The {role} key {name}({', '.join(columns)}) repeats in {count:,} of {len(frame):,} rows. "
+                "Correct the rows, or name more columns."
+            )
+
+
+def _type_of(series: pd.Series) -> str | None:
+    """What a column holds, as far as joins care. None if it is empty."""
+    values = unboxed(series.dropna().head(1000))
+    if not len(values):
+        return None
+    return "text" if is_text(values) else "dates" if values.dtype.kind == "M" else "numbers"

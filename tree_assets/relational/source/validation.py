@@ -1,0 +1,111 @@
+"""Validating the tables of a database against their keys, their schemas and the rules across them.
+
+A table drops the rows that break any of these, up to its `max_bad_rows`. A row that refers to a dropped row is dropped
+with it, as by SQL's ON DELETE CASCADE, so that dropping makes no orphan.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from tree_assets.constraints.validate import Validated, dropped_notes, validate
+from tree_assets.constraints.violations import counted_rows, find_violations, valid_rows
+from tree_assets.core.errors import BrokenRulesError
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.relational.context.declared import declared_relations
+from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import ORPHAN, Frames, check_keys, key_violations
+from tree_assets.relational.source.namespace import Namespace
+from tree_assets.relational.source.options import LONE
+from tree_assets.relational.source.schemas import in_table
+from tree_assets.schema.table import Schema
+
+_MAX_CASCADE = 0.5  # of a table's rows
+
+
+def validate_tables(database: Database, frames: Frames, schemas: Mapping[str, Schema]) -> dict[str, Validated]:
+    """The valid rows of each table. Raise `BrokenRulesError` if a table has more bad rows than it may drop."""
+    if database.is_lone:
+        return {LONE: validate(frames[LONE], schemas[LONE], database.tables[LONE].max_bad_rows)}
+    source = JoinIndex(database, {name: frames[name] for name in database.tables})
+    check_keys(database, source.frames)
+    tallies = {name: validate_rows(database, name, frame, schemas[name]) for name, frame in source.frames.items()}
+    # Dropping a row can orphan others, or break a total, so this goes on until no row is dropped.
+    while True:
+        kept = {name: np.flatnonzero(tally.is_kept) for name, tally in tallies.items()}
+        valid = {name: _taken(frames[name], rows) for name, rows in kept.items()}
+        joins, before = JoinIndex(database, valid), sum(map(len, kept.values()))
+        for key in (key for key in database.foreign_keys if not tallies[key.parent].is_kept.all()):
+            is_orphaned = (joins.parents(key) == ORPHAN) & (source.parents(key)[kept[key.child]] >= 0)
+            tallies[key.child].cascade(kept[key.child][is_orphaned])
+        if sum(tally.is_kept.sum() for tally in tallies.values()) < before:
+            continue
+        if not (broken := list(_broken_relations(joins))):
+            return {name: Validated(valid[name], kept[name], tallies[name].notes) for name in valid}
+        for name, text, is_broken in broken:
+            rows = kept[name][is_broken]
+            reason = f"`{text}` fails in {counted_rows(len(rows))}, such as row {rows[0] + 1}"
+            tallies[name].reject(np.isin(np.arange(len(frames[name])), rows), [reason])
+
+
+def validate_rows(database: Database, name: str, frame: pd.DataFrame, schema: Schema) -> "Tally":
+    """Check one table against its keys and the rules that name no other table. A public table is not checked."""
+    table, frame = database.tables[name], with_text_labels(frame)
+    tally = Tally(name, table.max_bad_rows, frame)
+    if len(frame) and not table.public:
+        violations = key_violations(database, name, frame) if table.max_bad_rows else []
+        violations += find_violations(frame, schema) if table.rules or table.columns else []
+        tally.reject(~valid_rows(violations, len(frame)), [found.describe(frame) for found in violations])
+    return tally
+
+
+class Tally:
+    """The rows that one table has lost so far, and why."""
+
+    def __init__(self, name: str, max_bad_rows: float, frame: pd.DataFrame) -> None:
+        self._name, self._max_bad_rows, self._reasons, self._notes = name, max_bad_rows, list[str](), list[str]()
+        self._is_bad, self._is_orphaned = np.zeros((2, len(frame)), bool)
+
+    @property
+    def is_kept(self) -> np.ndarray:
+        return ~(self._is_bad | self._is_orphaned)
+
+    @property
+    def bad_fraction(self) -> float:
+        return float(self._is_bad.sum() / max(len(self._is_bad), 1))
+
+    @property
+    def notes(self) -> list[str]:
+        count = int(self._is_orphaned.sum())
+        return self._notes + [f"Dropped {counted_rows(count)} that referred to a dropped row."] * bool(count)
+
+    def reject(self, is_bad: np.ndarray, reasons: list[str]) -> None:
+        if is_bad.any():
+            self._is_bad, self._reasons = self._is_bad | is_bad, self._reasons + reasons
+            with in_table(self._name):
+                self._notes = dropped_notes(~self._is_bad, self._reasons, self._max_bad_rows, min_rows=0)
+
+    def cascade(self, rows: np.ndarray) -> None:
+        self._is_orphaned[rows] = True
+        if len(rows) and (fraction := float(self._is_orphaned.mean())) > _MAX_CASCADE:
+            raise BrokenRulesError(
+                f"Table {self._name!r}: {fraction:.0%} of its rows refer to rows that `max_bad_rows` drops, and would "
+                "be dropped with them. Correct those rows, or loosen their rules.",
+                fraction,
+            )
+
+
+def _taken(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    return frame if len(rows) == len(frame) else frame.iloc[rows].reset_index(drop=True)
+
+
+def _broken_relations(joins: JoinIndex) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Each declared relation that some rows break: the table of those rows, its text, and their mask."""
+    for name in joins.database.private:
+        with in_table(name):
+            relations = declared_relations(Namespace(joins, name))
+        for relation in relations:
+            if (is_broken := relation.violated(joins)).any():
+                yield relation.table, relation.text, is_broken

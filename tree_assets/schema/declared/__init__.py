@@ -1,0 +1,1 @@
+"""The rules that a user declares, bound to a table's columns."""

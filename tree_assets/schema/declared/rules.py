@@ -1,0 +1,71 @@
+"""Reading the `rules` option."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.rules.parser import parse_rule, words_in
+from tree_assets.rules.tree import KEYWORDS, Condition
+from tree_assets.schema.declared.combination import Combination, UniqueSet
+from tree_assets.schema.declared.comparison import Comparison
+from tree_assets.schema.declared.conditional import Conditional, compile_rule
+from tree_assets.schema.declared.contradictions import refuse_contradictions
+from tree_assets.schema.kinds.catalogue import Column
+from tree_assets.schema.options import CombinationOptions, IgnoreOptions, RuleOptions, UniqueOptions
+
+
+class Rules(NamedTuple):
+    """The declared rules, by their form."""
+
+    comparisons: list[Comparison]
+    conditionals: list[Conditional]
+    combinations: list[Combination]
+    unique_sets: list[UniqueSet]
+    ignored: list[list[str]]
+
+
+def parse_rules(options: Sequence[RuleOptions], columns: Mapping[str, Column]) -> Rules:
+    """Parse each rule against a table's columns, and refuse those that contradict each other."""
+    rules = Rules([], [], [], [], [])
+    for option in options:
+        if isinstance(option, CombinationOptions):
+            rules.combinations.append(Combination.parse(option.combination, columns))
+        elif isinstance(option, UniqueOptions):
+            rules.unique_sets.append(UniqueSet.parse(option.unique, columns))
+        elif isinstance(option, IgnoreOptions):
+            rules.ignored.append(_ignored(option.ignore, columns))
+        else:
+            for rule in compile_rule(parse_rule(option), columns):
+                if not rule.conditions and isinstance(rule.consequence, Comparison):
+                    rules.comparisons.append(rule.consequence)
+                else:
+                    rules.conditionals.append(rule)
+    refuse_contradictions(rules.comparisons)
+    return rules
+
+
+def named_in(options: Sequence[RuleOptions]) -> list[str]:
+    """List the columns that the rules declare something of."""
+    names: list[str] = []
+    for option in options:
+        if isinstance(option, str | Condition):
+            names += parse_rule(option).names
+        elif not isinstance(option, IgnoreOptions):
+            names += option.combination if isinstance(option, CombinationOptions) else option.unique
+    return names
+
+
+def trees_of(options: Sequence[RuleOptions]) -> list[Condition]:
+    """Parse those of the rules that are in the rule language."""
+    return [parse_rule(option) for option in options if isinstance(option, str | Condition)]
+
+
+def _ignored(text: str, columns: Mapping[str, Column]) -> list[str]:
+    listed = text.removeprefix("unique [").removesuffix("]").split(", ") if text.startswith("unique [") else None
+    names = [word for word in words_in(text.removesuffix(" in some rows")) if word in columns or word not in KEYWORDS]
+    words = [text] if text in columns else listed or names
+    if text != "*" and (not words or not set(words).issubset(columns)):
+        raise TreeAssetsError(
+            f'Cannot ignore {text!r}. Give a constraint as `run` lists it, or the name of a column, or "*" for all.'
+        )
+    return words

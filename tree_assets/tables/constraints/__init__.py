@@ -1,1 +1,0 @@
-"""Constraints on rows: parsing those that users declare, discovering others, and validating and enforcing both."""
