@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -14,7 +14,6 @@ from tree_assets.constraints.discovery import adjustments, calendars, formulas, 
 from tree_assets.generators.diffusion import assembly
 from tree_assets.generators.diffusion.encoding import lookups, training_set, value_types
 from tree_assets.generators.diffusion.encoding.latent import LatentSpace
-from tree_assets.generators.diffusion.model import Model
 from tree_assets.generators.diffusion.prior import fit, selection
 from tree_assets.generators.diffusion.refine import conditionals, contrasts, discriminator, gibbs
 from tree_assets.generators.diffusion.trees import training
@@ -47,10 +46,6 @@ def _conditionals(keep: Callable[[Any, int | None], bool]) -> Ablation:
     return _set("model", assembly, fit_conditionals=fitted)
 
 
-def _without_second_target_draw(model: Model, **changes: Any) -> Model:
-    return replace(model, **changes | {"target_conditional": None})
-
-
 ABLATIONS = {
     "more than one component": _set("prior", fit, MAX_COMPONENTS=1),
     "sparse covariances": _set("prior", selection, _THRESHOLD_GRID=(0.0,) * 4),
@@ -65,7 +60,6 @@ ABLATIONS = {
     ),
     "the sweep's linear models": _set("model", linear, MIN_EVIDENCE=np.inf),
     "the target's larger budget": _set("model", conditionals, FOR_TARGET=conditionals.FOR_OTHERS),
-    "the target's second draw": _set("model", assembly, replace=_without_second_target_draw),
     "hiding a date from its parts": _set("model", conditionals, _adjusted_features=lambda _: {}),
     "marginal calibration": _set("model", LatentSpace, calibrated=lambda space, _: space),
     "structural zeros": _set("model", assembly, find_structural_zeros=lambda *_: np.empty((2, 0), int)),

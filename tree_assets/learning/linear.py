@@ -63,13 +63,15 @@ class Design:
             improvements[excluded] = 0
             best = np.argsort(-improvements, kind="stable")[:UPDATES_PER_ROUND]
             for feature in best[improvements[best] > MIN_IMPROVEMENT]:
-                own = weights[:, starts[feature] : starts[feature + 1]]
-                step = _newton_step(*self._sums(feature, own.shape[1], *derivatives(margins)), own, starts[:1])[0]
-                own += step
+                current = weights[:, starts[feature] : starts[feature + 1]]
+                step = _newton_step(*self._sums(feature, current.shape[1], *derivatives(margins)), current, starts[:1])[
+                    0
+                ]
+                current += step
                 margins += _term(self.rows, feature, step)
             if improvements.max() <= MIN_IMPROVEMENT:
                 break
-        used = {i: own.copy() for i, own in enumerate(np.split(weights, starts[1:-1], axis=1)) if own.any()}
+        used = {i: part.copy() for i, part in enumerate(np.split(weights, starts[1:-1], axis=1)) if part.any()}
         return LinearModel(intercept, list(used), list(used.values()))
 
     def _all_sums(self, gradient: np.ndarray, hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,7 +93,7 @@ class Design:
             return gradient @ number * self._weight, hessian @ number**2 * self._weight
         codes = self.rows.codes[:, j].astype(np.intp)
         first, second = (
-            np.array([np.bincount(codes, own, size) for own in part], np.float32) for part in (gradient, hessian)
+            np.array([np.bincount(codes, output, size) for output in part], np.float32) for part in (gradient, hessian)
         )
         return first * self._weight, second * self._weight
 

@@ -1,1 +1,1 @@
-"""The public synthesizer, which draws unrelated rows with `diffusion`, and histories with `relational` besides."""
+"""The steps from a source to its copy, and the two estimators that are fronts to them."""

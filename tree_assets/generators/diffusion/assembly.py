@@ -49,7 +49,6 @@ def assemble(
             model,
             numeric_conditionals=numeric,
             conditionals=categorical,
-            target_conditional=next((fitted for fitted in numeric if fitted.variable == training.target), None),
             structural_zeros=find_structural_zeros(
                 training.codes, training.space.cardinalities, training.entities_per_row
             ),

@@ -36,9 +36,6 @@ def finish(
     encoded = space.encode(decoded)
     codes, weights = sweep_categories(latent, encoded, fixed, model.conditionals, model.log_joint, model.binner, rng)
     codes = structural_zeros.repair(codes, fixed, model.zero_matrix, model.allowed_marginals, rng)
-    rows = Rows(latent.numbers, codes)
-    if model.target_conditional:  # A numeric target is redrawn given the refined categories.
-        rows = sweep_numbers(rows, ~np.isnan(observed[:, space.fields]), [model.target_conditional], model.binner, rng)
-    cells = space.decode_changes(decoded, latent, rows, observed, clip)
+    cells = space.decode(Rows(latent.numbers, codes), observed, clip)
     cells, is_valid = model.codec.enforce(cells, ~np.isnan(observed), rng, strict)
     return Candidates(cells, space.update(encoded, decoded, cells), np.where(is_valid, weights, -np.inf))

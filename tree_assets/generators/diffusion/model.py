@@ -34,7 +34,6 @@ class Model:
     conditionals: list[CategoricalConditional] = field(default_factory=list)
     structural_zeros: Array = field(default_factory=lambda: np.empty((2, 0), int))
     discriminator: Discriminator | None = None
-    target_conditional: NumericConditional | None = None  # the last of `numeric_conditionals`, run once more at the end
     calibration: Calibration | None = None
     tilt: Tilt | None = None  # only in a model of format 2
     candidates: float = 1  # for each row

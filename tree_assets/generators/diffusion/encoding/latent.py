@@ -162,22 +162,6 @@ class LatentSpace:
             np.copyto(cells[:, variable.field], values, where=np.isnan(observed[:, variable.field]))
         return cells
 
-    def decode_changes(
-        self, cells: np.ndarray, before: Rows, rows: Rows, observed: np.ndarray, clip: bool
-    ) -> np.ndarray:
-        """`decode(rows)`, given the `cells` of earlier rows. Only the numbers that may differ are decoded."""
-        cells, changed = self.with_categories(cells, rows.codes, observed), dict[int, np.ndarray]()
-        for i, variable in enumerate(self.numerics):
-            stale = (rows.numbers[:, i] != before.numbers[:, i]) | (self._types(rows, i) != self._types(before, i))
-            for equal in (changed[value_type.other] for value_type in variable.types if value_type.kind == "equal"):
-                stale |= equal
-            changed[variable.field] = stale = stale & np.isnan(observed[:, variable.field])
-            if stale.any():
-                cells[stale, variable.field] = variable.decode(
-                    rows.numbers[stale, i], self._types(rows, i)[stale], cells[stale], clip
-                )
-        return cells
-
     def with_categories(self, cells: np.ndarray, codes: np.ndarray, observed: np.ndarray) -> np.ndarray:
         """A copy of the cells, in which each field that a code decides has that code's value, unless it is observed."""
         cells = np.array(cells, order="F")

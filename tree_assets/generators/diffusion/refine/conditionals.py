@@ -65,7 +65,7 @@ def fit_conditionals(
 
     How the target depends on the rest is what a model trained on the copy needs, so it comes last, and gets more trees.
     """
-    sizes = [1] * binner.dimensions + [len(own.values) for own in training.space.categoricals]
+    sizes = [1] * binner.dimensions + [len(variable.values) for variable in training.space.categoricals]
     largest = min(max(len(training) * training.entities_per_row // MIN_ROWS_PER_CATEGORY, 2), MAX_CATEGORY_BINS)
     features = [i for i, size in enumerate(sizes) if i < binner.dimensions or 1 < size <= largest]
     if len(binner.cardinalities) < 2 or not features:
@@ -76,11 +76,11 @@ def fit_conditionals(
     tasks = [(i, FOR_TARGET if i == training.target else others) for i in features]
     # The target takes longest, so it is started first.
     tasks.sort(key=lambda task: task[0] != training.target)
-    data = {count: _data(training, count, prior, binner, seed) for count in {own.max_rows for _, own in tasks}}
+    data = {count: _data(training, count, prior, binner, seed) for count in {budget.max_rows for _, budget in tasks}}
     fitted = list(workers.map(_fit, tasks, data, seed))
     fitted = fitted[1:] + fitted[:1] if training.target in features else fitted
-    numeric = [own for own in fitted if isinstance(own, NumericConditional)]
-    return numeric, [own for own in fitted if isinstance(own, CategoricalConditional)]
+    numeric = [model for model in fitted if isinstance(model, NumericConditional)]
+    return numeric, [model for model in fitted if isinstance(model, CategoricalConditional)]
 
 
 def _data(training: TrainingSet, count: int, prior: Mixture | None, binner: Binner, seed: int) -> _Data:
@@ -104,8 +104,8 @@ def _data(training: TrainingSet, count: int, prior: Mixture | None, binner: Binn
 def _adjusted_features(training: TrainingSet) -> dict[int, list[int]]:
     """A date is moved to the month that was drawn. Given the date, the month would ignore all else, so it is hidden."""
     codec, space, adjusted = training.codec, training.space, dict[int, list[int]]()
-    parts = {own.column: len(codec.column_fields) + i for i, own in enumerate(codec.auxiliary_fields)}
-    for cycle in (own for own in codec.constraints if own.kind == "cycle" and own.modelled):
+    parts = {field.column: len(codec.column_fields) + i for i, field in enumerate(codec.auxiliary_fields)}
+    for cycle in (constraint for constraint in codec.constraints if constraint.kind == "cycle" and constraint.modelled):
         j, feature = space.determinant_of(parts[cycle.text]), space.feature_of(codec.field_of(cycle.target))
         if j is not None and feature is not None and len(space.fields) > 2:
             adjusted.setdefault(j, []).append(feature)

@@ -42,10 +42,10 @@ class Contrasts:
     def bins(self, cells: np.ndarray) -> np.ndarray:
         """The bins, as (contrasts, rows). A value that equals an edge, as a common one does, has a bin of its own."""
         bins = np.empty((len(self.pairs), len(cells)), np.uint8)
-        for own, pair, edges in zip(bins, self.pairs, self.edges, strict=True):
+        for binned, pair, edges in zip(bins, self.pairs, self.edges, strict=True):
             values = _contrast(cells, *pair)
             below = np.searchsorted(edges, values)
-            own[:] = np.where(
+            binned[:] = np.where(
                 np.isfinite(values), 4 * below + 2 * (edges.take(below, mode="clip") == values), _UNDEFINED
             )
         return bins
@@ -72,7 +72,7 @@ def _quantiles(values: np.ndarray) -> np.ndarray:
 
 def _discrepancy(real: np.ndarray, sampled: np.ndarray) -> float:
     """Pearson's statistic for two samples of bins, in standard errors above its mean."""
-    counts = np.array([np.bincount(own // 8, minlength=32) for own in (real, sampled)])
+    counts = np.array([np.bincount(bins // 8, minlength=32) for bins in (real, sampled)])
     counts = counts[:, counts.any(axis=0)]
     expected, freedom = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum(), max(counts.shape[1] - 1, 1)
     return float((np.sum((counts - expected) ** 2 / expected) - freedom) / np.sqrt(2 * freedom))

@@ -48,12 +48,14 @@ def sweep_numbers(
     if not conditionals:
         return rows
     rows, binned = Rows(rows.numbers.copy("F"), np.asfortranarray(rows.codes)), binner.transform(rows)
-    for own in conditionals:
-        mean = own.linear.predict(rows) + own.forest.predict(binned, binner.cardinalities)
-        residuals = np.interp(rng.random(len(rows)), np.linspace(0, 1, len(own.residuals)), own.residuals)
-        drawn = np.clip(mean + np.exp(own.log_scale.predict(rows)) * residuals, -MAX_SCORE, MAX_SCORE)
-        np.copyto(rows.numbers[:, own.variable], drawn[0], where=~fixed[:, own.variable])
-        binned[own.variable] = bin_scores(rows.numbers[:, own.variable])
+    for conditional in conditionals:
+        mean = conditional.linear.predict(rows) + conditional.forest.predict(binned, binner.cardinalities)
+        residuals = np.interp(
+            rng.random(len(rows)), np.linspace(0, 1, len(conditional.residuals)), conditional.residuals
+        )
+        drawn = np.clip(mean + np.exp(conditional.log_scale.predict(rows)) * residuals, -MAX_SCORE, MAX_SCORE)
+        np.copyto(rows.numbers[:, conditional.variable], drawn[0], where=~fixed[:, conditional.variable])
+        binned[conditional.variable] = bin_scores(rows.numbers[:, conditional.variable])
     return rows
 
 
@@ -87,9 +89,15 @@ def sweep_categories(
         binner.transform(decoded),
         prior.responsibilities(rows) if prior and conditionals else None,
     )
-    for own in conditionals:
-        j, codes, kept = own.variable, rows.codes[:, own.variable], np.flatnonzero(fixed[:, own.variable])
-        margins = own.forest.predict(binned, binner.cardinalities) + (own.linear.predict(rows) if own.linear else 0)
+    for conditional in conditionals:
+        j, codes, kept = (
+            conditional.variable,
+            rows.codes[:, conditional.variable],
+            np.flatnonzero(fixed[:, conditional.variable]),
+        )
+        margins = conditional.forest.predict(binned, binner.cardinalities) + (
+            conditional.linear.predict(rows) if conditional.linear else 0
+        )
         if prior and responsibilities is not None:
             proposal = prior_conditional(prior.mixture, responsibilities, j, codes)
             margins += tempered(prior.mixture, proposal, j)
@@ -118,9 +126,9 @@ def tempered(prior: Mixture, probabilities: np.ndarray, j: int) -> np.ndarray:
 def _update(responsibilities: np.ndarray, likelihoods: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
     """Bayes' rule, in place, for the rows in which one code has changed."""
     for row in np.flatnonzero(before != after):
-        own, total = responsibilities[row], np.float32(0)
-        for k in range(len(own)):
-            own[k] *= likelihoods[after[row], k] / likelihoods[before[row], k]
-            total += own[k]
-        for k in range(len(own)):
-            own[k] = max(own[k] / total, np.float32(1e-13))
+        weights, total = responsibilities[row], np.float32(0)
+        for k in range(len(weights)):
+            weights[k] *= likelihoods[after[row], k] / likelihoods[before[row], k]
+            total += weights[k]
+        for k in range(len(weights)):
+            weights[k] = max(weights[k] / total, np.float32(1e-13))

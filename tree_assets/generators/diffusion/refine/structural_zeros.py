@@ -42,8 +42,8 @@ def _repair(
                 if fixed[row, j] != is_fixed:
                     continue
                 if not is_fixed and barred_in[starts[j] + codes[row, j]] == row:
-                    own = slice(starts[j], starts[j + 1])
-                    cumulative = np.cumsum(marginals[own] * (barred_in[own] != row))
+                    categories = slice(starts[j], starts[j + 1])
+                    cumulative = np.cumsum(marginals[categories] * (barred_in[categories] != row))
                     if cumulative[-1] > 0:
                         codes[row, j] = np.searchsorted(cumulative, uniform[row] * cumulative[-1], side="right")
                         uniform[row] = uniform[row] * 1021 % 1  # Its lower digits serve for the next draw.
