@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.quality.leaks.support import BORN, EMAIL, NAME, RARE, SALARY, TOKEN, protected
+from tests.quality.leaks.support import BORN, EMAIL, NAME, RARE, SALARY, TOKEN, people, protected, table
 from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlTable
+from tree_assets.quality.leaks.protected import ProtectedValues
 from tree_assets.quality.leaks.scan import scan
 from tree_assets.quality.leaks.scrubbing import scrub_schema
 from tree_assets.quality.leaks.statements import quoted
@@ -61,6 +62,13 @@ def test_a_literal_is_replaced_in_a_view_and_an_index(condition, real, after):
     assert result.tables["people"].create[1] == index + after and result.extras["vip"].endswith(after)
     assert real not in repr(result) + note and "'vip', 'people'" in note
     sqlite3.connect(":memory:").executescript(";".join([*result.tables["people"].create, result.extras["vip"]]))
+
+
+def test_a_negative_number_is_replaced_too():
+    source = ProtectedValues({"people": table(people().assign(salary=lambda rows: -rows["salary"]))}, 5)
+    view = "create view debts as select * from people where salary = -"
+    catalog = Catalog("sqlite", {"people": SqlTable([], create=[TABLE])}, {}, {"debts": f"{view}{SALARY}"})
+    assert scrub_schema(catalog, source)[0].extras == {"debts": f"{view}50000"}
 
 
 def test_a_list_with_a_rare_value_is_lifted_whole_so_that_no_gap_tells_which():

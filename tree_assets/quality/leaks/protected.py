@@ -174,8 +174,9 @@ class ProtectedValues:
             for column in table.schema.measured:
                 alike = literals[is_date == (column.kind in ("date", "datetime"))]
                 if len(alike):
-                    positions, numbers = pd.factorize(column.to_numbers(alike))
-                    codes = pd.Index(numbers).get_indexer(column.to_numbers(table.rows[column.name]))
+                    # In SQL a minus sign is a token of its own, so only magnitudes are compared.
+                    positions, numbers = pd.factorize(np.abs(column.to_numbers(alike)))
+                    codes = pd.Index(numbers).get_indexer(np.abs(column.to_numbers(table.rows[column.name])))
                     holders = count_entities(codes, pd.factorize(table.subjects)[0])
                     rare = np.flatnonzero((holders > 0) & (holders < self._min_count))
                     found |= dict.fromkeys(
