@@ -58,21 +58,21 @@ class StandIns:
             What no stand-in may equal.
         """
         published, sorts, texts_of = list(map(category_text, listed)), dict[str, str](), {}
-        repeated = list[str]()  # Only these can reach the copy, and searching the others for mentions would be slow.
+        drawable = list[str]()  # Only these can reach the copy, and searching the others for mentions would be slow.
         for table, (columns, frame) in tables.items():
             for column in columns:
                 if column.kind != "drop" and not isinstance(column, Measured | Invented):
                     # The labels of an enum are among the declared values, whether or not a row has them.
-                    declared = map(category_text, column.declared.values or ())
+                    declared = list(map(category_text, column.declared.values or ()))
                     counts = category_counts(frame[column.name])
-                    repeated += counts.index[counts > 1].tolist()
+                    drawable += [*counts.index[counts > 1], *declared]
                     texts = pd.Series(counts.index.union(pd.Index(declared, dtype="str"), False))
                     texts_of[table, column.name] = texts = texts[~texts.isin(published)].drop_duplicates()
                     sorts |= _whole_values(column.name, texts)
         every = pd.concat([pd.Series(dtype="str"), *texts_of.values()], ignore_index=True).drop_duplicates()
         rest = every[~every.isin(list(sorts))]
         decoded = with_bytes_decoded(rest)
-        mentions = real.mentions(decoded[are_among(rest, pd.Series(repeated, dtype="str"))])
+        mentions = real.mentions(decoded[are_among(rest, pd.Series(drawable, dtype="str"))])
         located = locate_spans(decoded, mentions)
         spans = {decoded[i][start:end]: sort for i, found in located.items() for start, end, sort in found}
         stand_ins = _invent({text: sort for text, sort in (spans | sorts).items() if text not in published}, real)

@@ -19,6 +19,7 @@ from tree_assets.schema.options import ColumnOptions, TableOptions, UniqueOption
 from tree_assets.schema.table import infer_schema
 
 _COMMON = 20  # rows, for an array or a document to count as a category
+_MAX_LABEL_WORDS = 3
 _REPEATED = 5  # rows, for a listed value to be more than one person's
 
 _Columns = dict[str, dict[str, Any]]
@@ -95,7 +96,9 @@ def _lists_real_values(cells: pd.Series, values: list[Any] | None) -> bool:
         return False
     counts = cells.value_counts()
     is_each_rare = counts[counts >= _REPEATED].sum() < counts.sum() / 2
-    return is_each_rare and (len(counts) == len(values) > FEW_VALUES or lists_people(str(cells.name), values))
+    has_prose = any(len(str(value).split()) > _MAX_LABEL_WORDS for value in values)
+    is_exhaustive = len(counts) == len(values) > FEW_VALUES
+    return is_each_rare and (is_exhaustive or has_prose or lists_people(str(cells.name), values))
 
 
 def _holds(frame: pd.DataFrame, columns: _Columns, rules: list[RuleOptions]) -> bool:
