@@ -1,11 +1,15 @@
 """Analyses of simulated studies give the same answers on their copies."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from tests.copies import QUICK, fitted
 from tree_assets import DatabaseSynthesizer, Synthesizer
+from tree_assets.calibration.model import Calibration
 
 CALIBRATED = QUICK | {"candidates": 6, "n_jobs": 1}
 
@@ -90,3 +94,65 @@ def test_a_declared_analysis_holds_across_a_join_and_in_histories():
     histories = fitted(visits, entity="person", order_by="day", candidates=6, analyses=["cost ~ urgent * day"])
     for model, copy in (database, database.sample()), (histories, {"visits": histories.sample()}):
         assert np.abs(model.fitted_.model.estimates[0].errors(copy)).max() < 0.25
+
+
+@pytest.fixture(scope="module")
+def clinic():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": range(100), "income": rng.lognormal(10, 1, 100).round(4)})
+    # Six of eight slots are taken, so a drawn family often runs out of days and ends early.
+    days = 3 * np.sort(np.argsort(rng.random((100, 8)))[:, :6]).ravel() + rng.integers(0, 2, 600)
+    visits = pd.DataFrame({"person": np.arange(100).repeat(6), "day": days, "kind": rng.choice(["a", "b"], 600)})
+    visits["cost"] = (rng.lognormal(5, 1, 600) + people["income"].to_numpy().repeat(6) / 100).round(6)
+    visits["kind"] = visits["kind"].mask(rng.random(600) < 0.3, [f"rare{row}" for row in range(600)])
+    return {"people": people, "visits": visits}
+
+
+def fitted_clinic(frames, **options):
+    keys = [{"columns": "person", "table": "people"}]
+    visits = {"foreign_keys": keys, "order_by": "day", "columns": {"kind": {"kind": "category"}}}
+    tables = {"people": {"primary_key": "id"}, "visits": visits}
+    return DatabaseSynthesizer("people", tables=tables, **CALIBRATED, **options).fit(frames)
+
+
+@pytest.fixture(scope="module")
+def clinic_model(clinic):
+    return fitted_clinic(clinic)
+
+
+def test_a_saved_model_has_no_number_of_a_real_parent_or_a_real_first_row(clinic, clinic_model, tmp_path):
+    visits = clinic["visits"].drop(columns="kind").sort_values("cost", ascending=False)
+    histories = fitted(visits.assign(day=np.arange(600)), entity="person", order_by="day", candidates=6)
+    for model, values in (clinic_model, clinic["people"]["income"]), (histories, visits["cost"]):
+        model.save(tmp_path / "model.zip")
+        with zipfile.ZipFile(tmp_path / "model.zip") as archive:
+            saved = b"".join(map(archive.read, archive.namelist()))
+        assert not [value for value in values.to_numpy() if value.tobytes() in saved]
+
+
+def test_the_rows_of_a_childs_rare_categories_are_shared_out_among_the_common_ones(clinic, clinic_model):
+    real, copy = (frames["visits"]["kind"].value_counts() for frames in (clinic, clinic_model.sample(scale=3)))
+    assert copy["a"] / copy.sum() == pytest.approx(real["a"] / (real["a"] + real["b"]), abs=0.04)
+
+
+def test_an_analysis_holds_in_families_that_end_early_and_calibration_has_one_blas_thread(clinic, monkeypatch):
+    threads, balance = set(), Calibration._balance
+
+    def watched(*arguments):
+        threads.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return balance(*arguments)
+
+    monkeypatch.setattr(Calibration, "_balance", watched)
+    with threadpool_limits(2, user_api="blas"), pytest.warns(UserWarning, match="are left out"):
+        model = fitted_clinic(clinic, analyses=["log(cost) ~ kind"])
+        copy = model.sample(scale=3)
+    assert len(copy["visits"]) < 6 * len(copy["people"])
+    assert np.abs(model.fitted_.model.estimates[0].errors(copy)).max() < 0.25
+    assert threads == {1}
+
+
+def test_a_query_that_counts_an_invented_column_is_calibrated(clinic):
+    rows = clinic["visits"][["day", "cost"]].assign(ticket=[f"T{row:04}" if row % 5 else None for row in range(600)])
+    query = {"sql": "select day > 9, count(ticket), avg(cost) from visits where cost < 500 group by all"}
+    model = fitted(rows, candidates=6, columns={"ticket": {"kind": "id"}}, analyses=[query])
+    assert np.abs(model.fitted_.model.estimates[0].errors({"visits": model.sample()})).max() < 0.25

@@ -58,6 +58,10 @@ class Aggregates:
         """The table and the name of each column whose values it needs."""
         return self.columns
 
+    def joins_itself(self, tables: Tables, table: str) -> bool:
+        """Whether the query names this table more than once."""
+        return [table_named(source.name, tables) for source, _ in parse_query(self.sql).sources].count(table) > 1
+
     def ratios(self, tables: Tables, table: str) -> tuple[np.ndarray, np.ndarray]:
         """What each row adds to the numerator and the denominator of each term, both of shape (rows, terms)."""
         query, count = parse_query(self.sql), len(tables[table])

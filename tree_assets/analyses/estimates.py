@@ -52,10 +52,12 @@ class Estimates:
 def influences(estimates: Sequence[Estimates], tables: Tables, table: str, rows: pd.DataFrame) -> np.ndarray:
     """The `influence` of these `rows`, in place of those of `table`, in all analyses of it side by side.
 
-    A copy is drawn table by table. An analysis that needs a table or a column that is not there yet is left out.
+    A copy is drawn table by table. An analysis that needs a table or a column that is not there yet is left out. So
+    is a query that joins the table to itself, since candidates are no rows of one table.
     """
-    parts = [np.zeros((len(rows), 0))]
+    parts, tables = [np.zeros((len(rows), 0))], {**tables, table: rows}
     for found in (found for found in estimates if found.table == table):
         with suppress(KeyError, TreeAssetsError):
-            parts.append(found.influence({**tables, table: rows}))
+            if not (isinstance(found.model, Aggregates) and found.model.joins_itself(tables, table)):
+                parts.append(found.influence(tables))
     return np.hstack(parts)

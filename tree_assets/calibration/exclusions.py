@@ -1,6 +1,7 @@
-"""Structural zeros: pairs of cells that never meet in the real rows, such as a man and a number of pregnancies.
+"""Exclusions: pairs of cells that never meet in the real rows, such as a man and a number of pregnancies.
 
 A cell is a category, or a range of a number: empty, negative, zero, or one of its quartiles.
+A candidate with such a pair is passed over. Earlier, diffusion's `structural_zeros` repairs the pairs of categories.
 """
 
 from dataclasses import dataclass
@@ -27,12 +28,12 @@ class Exclusions:
     pairs: Array  # (2, pairs) of cells
 
     @classmethod
-    def fit(cls, real: Sample, pool: np.ndarray) -> Self:
+    def fit(cls, real: Sample, synthetic: np.ndarray) -> Self:
         """Find the empty cells of all two-way tables with a drawn column that chance does not explain."""
         cells = [
             (column, *bounds)
-            for column, (values, synthetic) in enumerate(zip(real.values.T, pool.T, strict=True))
-            for bounds in _cells(values, synthetic, real.is_categorical[column])
+            for column, is_categorical in enumerate(real.is_categorical)
+            for bounds in _cells(real.values[:, column], synthetic[:, column], is_categorical)
         ]
         table = np.array(cells, float).reshape(-1, 3)[:MAX_CELLS]
         columns, bounds = table[:, 0].astype(int), table[:, 1:]

@@ -73,9 +73,13 @@ class Calibration:
     exclusions: Exclusions
 
     @classmethod
-    def fit(cls, real: Sample, pool: Candidates) -> Self:
-        """Choose the statistics in two rounds. The second adds those that are still off once the first ones hold."""
-        terms, exclusions = Terms.fit(real, pool.values), Exclusions.fit(real, pool.values)
+    def fit(cls, real: Sample, pool: Candidates, synthetic: np.ndarray | None = None) -> Self:
+        """Choose the statistics in two rounds. The second adds those that are still off once the first ones hold.
+
+        The bounds that it stores are values of the pool. If that holds real values, give `synthetic` ones in its place.
+        """
+        synthetic = pool.values if synthetic is None else synthetic
+        terms, exclusions = Terms.fit(real, synthetic), Exclusions.fit(real, synthetic)
         evidence = Evidence(real, terms, terms.transform(real.values), terms.transform(pool.values))
         statistics = first_statistics(evidence, pool.row_weights(_prior(pool, exclusions)))
         first = cls(terms, statistics, np.zeros(len(statistics), np.float32), statistics.products[:0], exclusions)

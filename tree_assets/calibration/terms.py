@@ -14,9 +14,8 @@ MAX_FACTORS = 300  # The rarest categories are left out.
 WINSORIZED = 0.01  # at each end of a number, so that a few extreme rows do not carry its products
 SUBJECTS_PER_BIN, MAX_BINS = 200, 32  # of a number's distribution
 
-_Term = tuple[
-    int, int, int, float, float
-]  # its priority as a factor, which is 0 for none; a column, a kind, and bounds
+# A term's priority as a factor, which is 0 for none; its column; its kind; and its two bounds.
+_Term = tuple[int, int, int, float, float]
 
 
 @dataclass(frozen=True)
@@ -63,9 +62,9 @@ class Terms:
     factors: int
 
     @classmethod
-    def fit(cls, real: Sample, pool: np.ndarray) -> Self:
-        """Find the terms that enough subjects support. Bounds are values of the synthetic `pool`, never real ones."""
-        found = [term for column in range(pool.shape[1]) for term in _terms_of(column, real, pool[:, column])]
+    def fit(cls, real: Sample, synthetic: np.ndarray) -> Self:
+        """Find the terms that enough subjects support. Bounds are values of the `synthetic` rows, never real ones."""
+        found = [term for column, values in enumerate(synthetic.T) for term in _terms_of(column, real, values)]
         table = np.array(sorted(found, key=lambda term: -term[0]), float).reshape(-1, 5)
         priorities, columns, kinds, bounds = table[:, 0], table[:, 1].astype(int), table[:, 2].astype(int), table[:, 3:]
         means, scales = np.zeros((2, len(table)))

@@ -193,9 +193,11 @@ class Codec:
         invented = invent_columns(self.schema, drawn, first_row + np.arange(len(cells)), total_rows, seed)
         return pd.DataFrame(drawn | invented, copy=False)
 
-    def decode_modelled(self, cells: np.ndarray) -> pd.DataFrame:
-        """The modelled columns alone, which need no seed and no place in a copy."""
-        return pd.DataFrame({column.name: self._decoded(column, cells) for column in self.schema.modelled})
+    def decode_candidates(self, cells: np.ndarray) -> pd.DataFrame:
+        """Rows that have no place in a copy yet. A value that is to be invented is a placeholder, fit to be counted."""
+        drawn = {column.name: self._decoded(column, cells) for column in self.schema.kept}
+        invented = (column.name for column in self.schema.kept if isinstance(column, Invented))
+        return pd.DataFrame(drawn | {name: np.where(drawn[name], np.nan, np.inf) for name in invented})
 
     @cached_property
     def _indices(self) -> dict[str, int]:

@@ -137,7 +137,8 @@ class Drawing:
 
         def influence(columns: pd.DataFrame, places: np.ndarray) -> np.ndarray:
             rows = known.drop(columns=columns.columns, errors="ignore").iloc[places].reset_index(drop=True)
-            others = {} if name == LONE else joins.frames
+            # A table that this batch has not drawn yet is there without rows, from the batch before.
+            others = {} if name == LONE else {table: frame for table, frame in joins.frames.items() if len(frame)}
             return influences(estimates, others, name, pd.concat([rows, columns], axis=1))
 
         estimates = [found for found in progress.plan.model.estimates if found.table == name]

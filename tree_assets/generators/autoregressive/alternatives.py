@@ -1,7 +1,8 @@
 """Calibrating a child table: each family is drawn several times for the same parent, and one alternative is kept.
 
-Keys, counts and references are the same in all alternatives, so the choice changes none of them. A row is measured by
-its own cells, by those of the sibling before it, and by its context, which gives the statistics across lags and joins.
+All alternatives of a family have the same foreign keys, and the same length until invalid rows are left out. A row is
+measured by its cells, by those of the sibling before it, and by its context, which gives the statistics across lags and
+joins.
 """
 
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tree_assets.calibration.balancing import Quotas
 from tree_assets.calibration.model import Calibration, Candidates
@@ -18,6 +20,7 @@ from tree_assets.generators.diffusion.options import SamplingSettings
 from tree_assets.generators.families import Families
 from tree_assets.learning.analysed import analysed, are_categorical, without_extremes
 from tree_assets.learning.codec import Codec
+from tree_assets.learning.quantiles import fit_quantiles, winsorize
 
 MAX_DRAWN_ROWS = 300_000  # in all alternatives of a table, though each gets at least two
 CANDIDATE_ROWS = 60_000  # that are weighed at once
@@ -87,14 +90,18 @@ class FamilyCalibration:
         if not len(rows):
             return None
         context = [index for index in range(len(codec.column_fields)) if index not in drawn]
-        values = _with_lags(
-            codec, without_extremes(codec, real.cells, drawn, real.subjects, min_count), numbers, drawn, context
-        )
+        drawable = without_extremes(codec, real.cells, drawn, real.subjects, min_count)
+        _replace_rare(drawable, [index for index in drawn if codec.fields[index].cardinality], rng)
+        values = _with_lags(codec, drawable, numbers, drawn, context)
         kinds, subjects = are_categorical(codec, drawn), np.unique(real.subjects[sampled], return_inverse=True)[1]
         sample = Sample(values[sampled], subjects, 2 * kinds + are_categorical(codec, context), len(kinds), min_count)
         owners = alternatives.families.numbers[rows]
         pool = _candidates(_with_lags(codec, cells[rows], owners, drawn, context), owners, is_kept.sum(), count)
-        return cls(Calibration.fit(sample, pool).retargeted(values), drawn, context, count)
+        # The pool has real parents and real first rows, so none of its values may be stored.
+        real_values = _with_lags(codec, real.cells[sampled], numbers[sampled], drawn, context)
+        synthetic = np.column_stack([_smoothed(column, subjects, min_count) for column in real_values.T])
+        with threadpool_limits(1, user_api="blas"):  # More threads would change the order of the sums.
+            return cls(Calibration.fit(sample, pool, synthetic).retargeted(values), drawn, context, count)
 
     def choose(
         self,
@@ -116,7 +123,7 @@ class FamilyCalibration:
             The positions of the valid rows, in the order of the copy.
         alternatives : Alternatives
         rng : numpy.random.Generator
-        influences : ndarray of shape (rows of all alternatives, coefficients), optional
+        influences : ndarray of shape (valid rows, coefficients), optional
         is_steered : bool
             Whether the context was steered, so that the rows are not meant to have the real statistics.
 
@@ -135,10 +142,26 @@ class FamilyCalibration:
             if is_steered or not len(values):
                 chosen = candidates.quotas.sample(self.calibration.log_weights(candidates), rng)
             else:
-                declared = None if influences is None else influences[rows[part]]
+                declared = None if influences is None else influences[part]
                 chosen = self.calibration.choose(replace(candidates, influences=declared), rng)
             is_chosen[first + chosen] = True
         return is_chosen
+
+
+def _replace_rare(cells: np.ndarray, fields: list[int], rng: np.random.Generator) -> None:
+    """Give each rare category a random row's common one, since the copy shares those rows out among the common ones."""
+    for index in fields:
+        if not (is_rare := np.isnan(cells[:, index])).all():
+            cells[is_rare, index] = rng.choice(cells[~is_rare, index], is_rare.sum())
+
+
+def _smoothed(values: np.ndarray, subjects: np.ndarray, min_count: int) -> np.ndarray:
+    """As many quantiles as there are values. None is a value that fewer than `min_count` subjects have."""
+    is_present, ranks = ~np.isnan(values), np.linspace(0, 1, len(values))
+    values, subjects = values[is_present], subjects[is_present]
+    if len(np.unique(subjects)) < min_count:
+        return np.full(len(ranks), np.nan)
+    return fit_quantiles(winsorize(values, subjects, min_count), subjects, min_count).value_at(ranks)
 
 
 def _with_lags(

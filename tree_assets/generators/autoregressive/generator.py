@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from tree_assets.core.workers import Workers
 from tree_assets.generators.autoregressive.alternatives import Alternatives, FamilyCalibration, RealFamilies
@@ -120,8 +121,10 @@ class AutoregressiveGenerator:
         places, unique = alternatives.families.rows, self._unique_sets(request)
         cells, rows = self._draw_cells(self._context_cells(request.context), alternatives, unique, rng)
         if calibration and len(rows):
-            influences = request.influence(self.codec.decode_modelled(cells), places) if request.influence else None
-            is_chosen = calibration.choose(self.codec, cells, rows, alternatives, rng, influences, request.is_steered)
+            with threadpool_limits(1, user_api="blas"):  # More threads would change the order of the sums.
+                influence, is_steered = request.influence, request.is_steered
+                influences = influence(self.codec.decode_candidates(cells[rows]), places[rows]) if influence else None
+                is_chosen = calibration.choose(self.codec, cells, rows, alternatives, rng, influences, is_steered)
             chosen = rows[is_chosen[alternatives.families.numbers[rows]]]
             hashes = [
                 known[places[chosen]] + _hashes(self.codec, fields, cells[chosen], rng) for known, fields, _ in unique

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tree_assets.calibration.balancing import Quotas, candidates_needed
 from tree_assets.calibration.model import Calibration, Candidates
@@ -57,11 +58,11 @@ def assemble(
     batches = max(-(-total // rows_at_once(len(model.codec.fields))), 2)
     pool = list(workers.map(_propose_batch, range(batches), total // batches, ReverseProcess(model), seed))
     if settings.refine:
-        model = replace(model, space=model.space.calibrated(stack(pool)))
-    return _with_rejection(model, training, pool, seed, workers) if settings.candidates > 1 else model
+        model = replace(model, space=model.space.quantile_mapped(stack(pool)))
+    return _with_calibration(model, training, pool, seed, workers) if settings.candidates > 1 else model
 
 
-def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed: int, workers: Workers) -> Model:
+def _with_calibration(model: Model, training: TrainingSet, pool: list[Rows], seed: int, workers: Workers) -> Model:
     """Fit the discriminator and the calibration that weight the candidates, and find how many each row needs."""
     parts, encoded = zip(*workers.map(_finish_batch, enumerate(pool), model, seed), strict=True)
     cells, sampled, max_candidates = np.vstack(parts), stack(encoded), model.settings.candidates
@@ -80,8 +81,9 @@ def _with_rejection(model: Model, training: TrainingSet, pool: list[Rows], seed:
         workers,
     )
     candidates = Candidates(analysed(model.codec, cells), Quotas.one_in(max_candidates, len(cells)), log_odds)
-    calibration = Calibration.fit(_real_sample(training, model.settings.min_category_count), candidates)
-    needed = max(candidates_needed(calibration.log_weights(candidates), max_candidates), MIN_CANDIDATES)
+    with threadpool_limits(1, user_api="blas"):  # More threads would change the order of the sums.
+        calibration = Calibration.fit(_real_sample(training, model.settings.min_category_count), candidates)
+        needed = max(candidates_needed(calibration.log_weights(candidates), max_candidates), MIN_CANDIDATES)
     return replace(model, discriminator=discriminator, calibration=calibration, candidates=needed)
 
 

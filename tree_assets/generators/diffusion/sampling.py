@@ -119,7 +119,7 @@ def _choose(
     candidates = Candidates(analysed(model.codec, cells), quotas, log_odds)
     if not goal.is_calibrated:
         return quotas.sample(model.calibration.log_weights(candidates), rng)
-    influences = goal.influence(model.codec.decode_modelled(cells)) if goal.influence else None
+    influences = goal.influence(model.codec.decode_candidates(cells)) if goal.influence else None
     return model.calibration.choose(replace(candidates, influences=influences), rng)
 
 

@@ -171,10 +171,10 @@ class LatentSpace:
             )
         return cells
 
-    def calibrated(self, sampled: Rows) -> "LatentSpace":
-        """The space in which rows like `sampled` decode to the true marginals (quantile mapping)."""
+    def quantile_mapped(self, sampled: Rows) -> "LatentSpace":
+        """The space in which rows like `sampled` decode to the true marginals."""
         numerics = [
-            variable.calibrated(sampled.numbers[:, i], self._types(sampled, i))
+            variable.quantile_mapped(sampled.numbers[:, i], self._types(sampled, i))
             for i, variable in enumerate(self.numerics)
         ]
         return replace(self, numerics=numerics)

@@ -74,7 +74,7 @@ class NumericVariable:
                 values[rows] = value_type.value if value_type.kind == "point_mass" else np.nan
         return values
 
-    def calibrated(self, scores: np.ndarray, codes: np.ndarray) -> "NumericVariable":
+    def quantile_mapped(self, scores: np.ndarray, codes: np.ndarray) -> "NumericVariable":
         """The variable with each map refitted, so that these sampled scores decode to the true marginal."""
         counts = np.bincount(codes, minlength=len(self.maps))
         maps = [
