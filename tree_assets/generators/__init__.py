@@ -5,5 +5,6 @@ diffusion        independent rows, from the diffusion model
 autoregressive   each row given its context and its earlier siblings
 invention        invented values, for a table that is about too few subjects to learn from
 
-To add one, implement the protocol, list it in `catalogue`, and choose it in `relational/fitting.py`.
+To add one, implement the protocol, list it in `catalogue`, and choose it in `relational/fitting.py`. A root, and the
+generator of a lone table's histories, are chosen in `synthesis/steps.py`.
 """

@@ -1,4 +1,4 @@
-"""The synthesizer's view of a table: a float64 matrix of cells, with a field for each column that is modelled."""
+"""A generator's view of a table: a float64 matrix of cells, with a field for each column that is modelled."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -27,7 +27,7 @@ class _Margin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Quotas:
+class CategoryQuotas:
     """The proportions in which some fields take their combinations of categories."""
 
     fields: list[int]
@@ -48,7 +48,9 @@ class Quotas:
         return self.combinations[dealt]
 
 
-def fit_quotas(model: Model, given: np.ndarray, balance: Mapping[str, Mapping[Any, float] | None]) -> list[Quotas]:
+def fit_quotas(
+    model: Model, given: np.ndarray, balance: Mapping[str, Mapping[Any, float] | None]
+) -> list[CategoryQuotas]:
     """The quotas for `balance`, subject to the `given` cells. All columns that rules mention share a joint quota."""
     margins = [_margin(model, column, named) for column, named in balance.items()]
     for margin in margins:
@@ -57,14 +59,14 @@ def fit_quotas(model: Model, given: np.ndarray, balance: Mapping[str, Mapping[An
     rule_columns = {name for rule in model.codec.schema.rules for name in rule.names}
     constrained = [margin for margin in margins if margin.column in rule_columns]
     free = [
-        Quotas([margin.field], margin.cells[:, None], margin.proportions[None], None)
+        CategoryQuotas([margin.field], margin.cells[:, None], margin.proportions[None], None)
         for margin in margins
         if margin.column not in rule_columns
     ]
     return [*free, _joint_quotas(model, given, constrained)] if constrained and len(given) else free
 
 
-def _joint_quotas(model: Model, given: np.ndarray, margins: list[_Margin]) -> Quotas:
+def _joint_quotas(model: Model, given: np.ndarray, margins: list[_Margin]) -> CategoryQuotas:
     """The joint quotas, found by raking a table of given rows × combinations to the requested proportions.
 
     The cells that the rules forbid are structural zeros of that table.
@@ -97,7 +99,9 @@ def _joint_quotas(model: Model, given: np.ndarray, margins: list[_Margin]) -> Qu
             f"The rules and the given values do not allow that balance of {names}. "
             "Ask for other shares, or balance fewer columns."
         )
-    return Quotas(fields, combinations, table / table.sum(axis=1, keepdims=True), strata if len(given) > 1 else None)
+    return CategoryQuotas(
+        fields, combinations, table / table.sum(axis=1, keepdims=True), strata if len(given) > 1 else None
+    )
 
 
 def _allowed(model: Model, given: np.ndarray, fields: list[int], combinations: np.ndarray) -> np.ndarray:

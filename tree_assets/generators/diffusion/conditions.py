@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.generators.diffusion.balance import Quotas, fit_quotas
+from tree_assets.generators.diffusion.balance import CategoryQuotas, fit_quotas
 from tree_assets.generators.diffusion.model import Model
 from tree_assets.learning.codec import Codec
 
@@ -23,7 +23,7 @@ class Conditions:
     codec: Codec
     rows: int
     given: np.ndarray  # (rows, fields), or (1, fields) for all rows; NaN where a cell is to be drawn
-    quotas: list[Quotas]
+    quotas: list[CategoryQuotas]
 
     @classmethod
     def for_sampling(cls, model: Model, rows: int, given: Given, balance: Balance) -> Self:

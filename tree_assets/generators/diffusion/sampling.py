@@ -34,7 +34,7 @@ Influence = Callable[[pd.DataFrame], np.ndarray]  # the estimating equations of 
 class Goal(NamedTuple):
     """What the rows of a batch are chosen for together, besides their own odds."""
 
-    is_calibrated: bool = False
+    is_calibrated: bool = False  # whether they are to have the real statistics. Otherwise they get the stored tilt.
     influence: Influence | None = None
 
 
