@@ -59,7 +59,7 @@ class Evidence:
         """
         products, distances = [np.zeros((0, 3), int)], [np.zeros(0)]
         is_common = (self.real[: min(self.terms.factors, MAX_INTERACTING)] ** 4).mean(axis=1) < MAX_KURTOSIS
-        for third in [ONE] if degree == 2 else np.flatnonzero(is_common):
+        for third in [ONE] if degree == 2 else np.flatnonzero(is_common).tolist():
             size = self.terms.factors if third == ONE else third + 1
             mean, variance = _moments(self.real, size, third, np.float32(1 / self.real.shape[1]))
             if weights is not None:
