@@ -11,6 +11,7 @@ from tests.analyses.trial import clinic, trial
 from tests.copies import QUICK, fitted
 from tests.workspace import SMALL_SYNTHESIZER, Workspace, command, customers
 from tree_assets import DatabaseSynthesizer, Synthesizer, TreeAssetsError
+from tree_assets.analyses.declared import Analysis
 from tree_assets.synthesis import steps
 
 
@@ -48,7 +49,25 @@ def test_a_copy_that_loses_a_declared_finding_is_blocked_and_declaring_refits_no
     assert blocked.exit_code == 1 and "blocked by answers" in blocked.output and "denoisers" in blocked.steps("cached")
 
 
-def test_a_databases_model_estimates_its_analyses_without_the_held_out_subjects(tmp_path):
+def test_a_mistake_in_an_analysis_stops_a_run_before_any_fit(tmp_path):
+    refused = Workspace(tmp_path).with_rows(customers(100)).configure(predict=False, analyses=["churned ~ aeg"]).run()
+    assert refused.exit_code == 2 and "Did you mean 'age'" in refused.output and "encoded" not in refused.output
+
+
+@pytest.mark.parametrize(
+    ("analysis", "message"),
+    [
+        ("Surv(days, death) ~ arm", "model: cox, event: death"),
+        ("select arm, avg(cots) as mean from t group by arm order by mean", "Did you mean 'cost'"),
+        ("SELECT avg(cost) FROM t WHERE arm = 'Placebo'", "No row meets its conditions"),
+    ],
+)
+def test_a_common_mistake_is_told_its_remedy(analysis, message):
+    with pytest.raises(TreeAssetsError, match=message):
+        Analysis.parse(analysis).fit({"trial": trial(100)})
+
+
+def test_a_databases_model_estimates_its_analyses_with_the_held_out_subjects_too(tmp_path):
     tables = clinic(1000)
     with closing(sqlite3.connect(tmp_path / "clinic.sqlite")) as database:
         database.executescript(
@@ -65,5 +84,5 @@ def test_a_databases_model_estimates_its_analyses_without_the_held_out_subjects(
     assert printed.exit_code == 0, printed.output
     assert "avg(charge)[placebo]" in (tmp_path / "output/clinic/share/report.html").read_text()
     regression, averages = DatabaseSynthesizer.load(tmp_path / "output/clinic/synthesizer.zip").fitted_.model.estimates
-    assert regression.rows == pytest.approx(0.8 * len(tables["visits"]), rel=0.05)
+    assert regression.rows == pytest.approx(len(tables["visits"]), rel=0.01)
     assert regression.coefficients[1] == pytest.approx(np.diff(averages.coefficients)[0])

@@ -86,7 +86,7 @@ def test_a_risk_that_is_accepted_warns_and_is_skipped_in_junit(fresh, holdout, c
     fresh.with_rows(customers(15)).configure({"holdout": holdout}, predict=False, checks=checks)
     result = fresh.run("--junit", "checks.xml")
     assert result.exit_code == 0 and "not shown to be safe, since membership did not run" in result.output
-    assert "column_drift, row_drift, shape_drift: Did not run" in result.output
+    assert "column_drift, row_drift, shape_drift: Does not apply" in result.output
     assert ElementTree.parse("checks.xml").find("*/testcase[@name='membership']/skipped") is not None
 
 

@@ -88,6 +88,8 @@ def fit_aggregates(
     """Run a query, and return the fields of its `Estimates`."""
     query = parse_query(sql)
     positions, keys, arguments = query.joined_rows(tables)
+    if not len(positions):
+        raise TreeAssetsError("No row meets its conditions. Text is compared exactly, letter case included.")
     names = [table_named(source.name, tables) for source, _ in query.sources]
     # The finest private table that every joined row has is the one whose subjects the aggregates rest on.
     ranks = [

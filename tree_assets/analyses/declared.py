@@ -20,7 +20,7 @@ Model = Literal["linear", "logistic", "poisson", "cox"]
 
 
 class Analysis(Options):
-    """A regression, given by a `formula`, or some aggregates, given by `sql`. A bare string is a formula."""
+    """A regression, given by a `formula`, or some aggregates, given by `sql`. A bare string is either."""
 
     formula: str | None = None
     model: Model | None = None  # By default it is logistic for a binary outcome, and otherwise linear.
@@ -33,7 +33,10 @@ class Analysis(Options):
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, given: Any) -> Any:
-        return {"formula": given} if isinstance(given, str) else given
+        if not isinstance(given, str):
+            return given
+        is_query = "~" not in given and given.lower().split()[:1] == ["select"]
+        return {"sql" if is_query else "formula": given}
 
     @model_validator(mode="after")
     def _refuse_unreadable(self) -> Self:

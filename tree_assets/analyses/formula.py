@@ -132,6 +132,8 @@ class _Parser:
             return Node(str(token.lastgroup).replace("word", "name"), (), token[0])
         if (function := token[0].removeprefix("np.")) not in FUNCTIONS:
             hint = did_you_mean(function, FUNCTIONS) or f" Known: {', '.join(FUNCTIONS)}."
+            if function == "Surv":
+                hint = " Write a Cox model like `{formula: days ~ arm + age, model: cox, event: death}`."
             raise TreeAssetsError(f"There is no function {function!r}.{hint}")
         return Node(function, (self._operand(),), self.text[token.start() : self.end])
 

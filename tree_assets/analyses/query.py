@@ -11,7 +11,7 @@ import sqlglot
 from sqlglot import exp
 
 from tree_assets.analyses.variables import Tables, table_named
-from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.frames.dtypes import from_arrow, unboxed
 
@@ -74,12 +74,20 @@ class Query(NamedTuple):
             # Other errors, such as a failed cast, quote a real value.
             is_safe = isinstance(error, duckdb.BinderException | duckdb.CatalogException | duckdb.ParserException)
             reason = str(error).splitlines()[0].rstrip(".!") if is_safe else type(error).__name__
-            raise TreeAssetsError(f"The query failed: {reason}.") from None
+            hint = self._spelling_hint(tables) if isinstance(error, duckdb.BinderException) else ""
+            raise TreeAssetsError(f"The query failed: {reason}.{hint}") from None
         if len(result) > limit:
             raise TreeAssetsError("Its joins multiply the rows. Join the tables by their keys.")
         frame = from_arrow(result.rename_columns(list(map(str, range(result.num_columns)))))
         first, last = len(positions), len(positions) + len(self.keys)
         return frame.iloc[:, :first], frame.iloc[:, first:last], frame.iloc[:, last:]
+
+    def _spelling_hint(self, tables: Tables) -> str:
+        """DuckDB cannot suggest a column, since it is given only those that the query names."""
+        columns = [str(name) for source, _ in self.sources for name in tables[table_named(source.name, tables)]]
+        known = {name.casefold() for name in (*columns, *(item.alias for item in self.select.expressions))}
+        unknown = [column.name for column in self.select.find_all(exp.Column) if column.name.casefold() not in known]
+        return did_you_mean(unknown[0], columns) if unknown else ""
 
     def _as_arrow(self, tables: Tables, table: str) -> pa.Table:
         frame, used = (

@@ -29,7 +29,7 @@ class Step:
     # place of `reads` in its key, so that it outlives a change to the rest of the source.
     partitions: str | None = None
     always: bool = False  # it reads something that we cannot take a digest of, such as a database
-    guard: bool = False  # it only refuses a job that is too large, so it does not count as computing the asset
+    guard: bool = False  # it only refuses a job that cannot be done, so it does not count as computing the asset
     n_jobs: int | None = None
     threads: int = 1  # of each worker
     dask: str | None = None

@@ -11,7 +11,8 @@ def percent(fraction: float) -> str:
     """A percentage, with enough decimals not to round a few rows to none, or most rows to all."""
     if 0 < fraction < 0.0001:
         return "<0.01%"
-    decimals = 0 if fraction in (0, 1) or 0.1 <= fraction <= 0.99 else 1 if 0.001 <= fraction <= 0.999 else 2
+    size = abs(fraction)
+    decimals = 0 if not 0 < size < 1 or 0.1 <= size <= 0.99 else 1 if 0.001 <= size <= 0.999 else 2
     return f"{fraction:.{decimals}%}"
 
 

@@ -120,6 +120,12 @@ def find_subjects(
     return JoinIndex(database, frames, min_count).all_subjects
 
 
+def check_analyses(analyses: Sequence[Analysis], source: Source, min_count: int) -> None:
+    """Try the analyses, which have stand-ins, so that a mistake in one is reported before the long fit."""
+    for analysis in analyses:
+        analysis.fit(source.frames, None, source.database.paths, min_count)
+
+
 def fit(
     source: Source,
     frames: Frames,
@@ -131,8 +137,7 @@ def fit(
 ) -> DatabaseModel:
     """Fit every private table to all its rows. `frames` are as `assemble` takes them."""
     min_count = settings.encoding.min_category_count
-    for analysis in analyses:  # A mistake is reported before the long fit.
-        analysis.fit(source.frames, None, source.database.paths, min_count)
+    check_analyses(analyses, source, min_count)
     models = {name: fit_table(source, name, settings, seed, workers, threads) for name in source.database.private}
     return with_estimates(assemble(source.database, models, frames), analyses, source, min_count)
 

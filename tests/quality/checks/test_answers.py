@@ -10,8 +10,9 @@ from tree_assets.analyses.declared import parse_analyses
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.quality.answers.compare import compare_answers
 from tree_assets.quality.checks.answers import check_answers
-from tree_assets.quality.measures import CopyQuality
+from tree_assets.quality.measures import Answers, CopyQuality, Undeclared
 from tree_assets.quality.records import Records
+from tree_assets.quality.wording import percent
 from tree_assets.relational.source.description import describe
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.options import DatabaseOptions
@@ -48,6 +49,16 @@ def test_a_column_that_is_shuffled_wholly_or_in_part_is_named_in_a_warning(fract
     answers = answered(SOURCE, shuffled(SOURCE, "arm", fraction))
     assert verdict(answers).result == "warning" and answers.undeclared.doubtful_columns[0] == "arm"
     assert answers.undeclared.agreement["lost"] > 0.2
+
+
+@pytest.mark.parametrize(("kept", "shown"), [(0.44, "44%"), (-0.25, "-25%"), (0.95, None), (1.0333, None)])
+def test_the_summary_says_so_if_findings_shrink_throughout(kept, shown):
+    summary = verdict(Answers(undeclared=Undeclared(600, {"kept": kept}, [], [], []))).summary
+    assert f"keeps only {shown} of its size" in summary if shown else "keeps only" not in summary
+
+
+def test_a_finding_that_grows_is_shown_without_decimals():
+    assert percent(1.0333) == "103%"
 
 
 @pytest.mark.parametrize("analysis", ["event ~ arm", BY_ARM])

@@ -58,6 +58,7 @@ def _preparation(job: Job) -> list[Step]:
     limits |= {"database": database, "xgboost_params": options.xgboost_params}
     counting = {"database": database, "min_count": options.settings.encoding.min_category_count}
     private, every = (("validated", *of_tables(names, "raw", "validated")) for names in (job.private, database.tables))
+    analyses, analysed = job.described.analyses, (*every, "stand_ins", *of_tables(database.tables, "subjects"))
     return [
         Step("limits", "synthesis.limits", private, limits, guard=True),
         Step("stand_ins", "preparation.stand_ins", private, {"database": database}),
@@ -66,6 +67,8 @@ def _preparation(job: Job) -> list[Step]:
             Step(of_table(table, "subjects"), "preparation.subjects", ("all_subjects",), {"name": table})
             for table in database.order
         ),
+        *[Step("analyses", "synthesis.check_analyses", analysed, counting | {"analyses": analyses}, guard=True)]
+        * bool(analyses),
     ]
 
 

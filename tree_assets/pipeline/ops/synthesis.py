@@ -46,6 +46,12 @@ def limits(
     task.metadata.notes = try_xgboost_params(xgboost_params)
 
 
+def check_analyses(task: Task, database: Database, analyses: list[Analysis], min_count: int) -> None:
+    """Refuse an analysis that the real rows cannot answer, before anything is fitted."""
+    analyses = steps.analyses_with_stand_ins(task.read("stand_ins", StandIns), analyses)
+    steps.check_analyses(analyses, source_of(task, database), min_count)
+
+
 def fitted(
     task: Task, name: str, database: Database, settings: Settings, holdout: float, seed: int, fit_root: bool = True
 ) -> TableModel:

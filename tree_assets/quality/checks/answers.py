@@ -2,9 +2,10 @@
 
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
 from tree_assets.quality.measures import Answer, CopyQuality, Undeclared
-from tree_assets.quality.wording import counted, listed, number
+from tree_assets.quality.wording import counted, listed, number, percent
 
 _FAULTS_NAMED = 3
+_SHRUNK = 0.8  # of a finding's real size
 _SHORT = 0.5  # of the real length
 
 
@@ -18,6 +19,8 @@ def check_answers(quality: CopyQuality) -> Verdict:
     sentences = [_describe_declared(text, wrong[text]) for text in ranked[:_FAULTS_NAMED]]
     sentences += ["Each declared analysis keeps its findings."] * bool(declared and not wrong)
     sentences += [_describe_undeclared(undeclared)] if undeclared else []
+    if undeclared and (kept := undeclared.agreement.get("kept", 1)) < _SHRUNK:
+        sentences += [f"A typical undeclared finding keeps only {percent(kept)} of its size."]
     sentences += ["The copy is short, so only a large difference can show."] * (quality.relative_length < _SHORT)
     faults = sum(map(len, wrong.values())) + len(undeclared.wrong if undeclared else ())
     is_blocking = any(_blocks(answer) for terms in wrong.values() for answer in terms)

@@ -117,7 +117,7 @@ def skipped(name: str, reason: str) -> Verdict:
 
 def inapplicable(name: str, reason: str) -> Verdict:
     """The verdict of a check that has nothing to examine."""
-    return Verdict(name, "skipped", f"Did not run: {reason}.", applies=False)
+    return Verdict(name, "skipped", f"Does not apply: {reason}.", applies=False)
 
 
 def at_the_gate(verdicts: Iterable[Verdict], thresholds: Thresholds) -> list[Verdict]:
