@@ -33,9 +33,10 @@ def calibrated(real, rng, is_categorical=None):
     return pool[calibration.choose(candidates(pool), rng)]
 
 
-def coefficients(rows):
+def covariances(rows):
+    """Those of the outcome with a number, with a product and with a square. Each is about 0.2, give or take 0.03."""
     a, b, c, y = rows.T
-    return np.linalg.lstsq(np.column_stack([a, b * c, a * a, b, c, np.ones(len(y))]), y)[0][:3]
+    return np.cov([y, a, b * c, a * a])[0, 1:]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -45,8 +46,8 @@ def test_a_slope_an_interaction_and_a_curve_come_back_in_every_head_of_the_rows(
     real = np.column_stack([a, b, c, 0.2 * a + 0.2 * b * c + 0.25 * a * a + noise])
     copy = calibrated(real, rng)
     assert len(copy) == ROWS
-    assert coefficients(copy) == pytest.approx(coefficients(real), abs=0.03)
-    assert coefficients(copy[: ROWS // 3]) == pytest.approx(coefficients(real), abs=0.05)
+    assert covariances(copy) == pytest.approx(covariances(real), abs=0.015)
+    assert covariances(copy[: ROWS // 3]) == pytest.approx(covariances(real), abs=0.03)
 
 
 def test_cells_that_never_meet_in_the_real_rows_never_meet():

@@ -14,6 +14,7 @@ from tests.canaries.published import leaks
 from tests.workspace import command
 
 SEEDS = range(*map(int, os.environ.get("CANARY_SEEDS", "1:5").split(":")))
+TINY_CHECK_SEED = 5161  # A tiny table's CHECK lists real sentences.
 SQLITE_SEED, PARQUET_SEED, DUCKDB_SEED = 61, 2, 3  # The first has canaries in its schema, and a destination.
 
 
@@ -23,7 +24,7 @@ def run(project, monkeypatch):
     return command("run", project.config)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, TINY_CHECK_SEED])
 def test_a_copy_is_made_and_no_canary_is_published(seed, tmp_path, monkeypatch):
     project = create_project(seed, tmp_path)
     printed = run(project, monkeypatch)
