@@ -83,7 +83,8 @@ def whitening(deviations: np.ndarray, declared: int) -> np.ndarray:
 
     The first `declared` statistics are then enlarged, so that they hold even where the others cannot.
     """
-    covariance = (deviations.T @ deviations).astype(float) / len(deviations)
+    means = deviations.mean(axis=0, dtype=float)
+    covariance = (deviations.T @ deviations) / len(deviations) - np.outer(means, means)
     ridge = COLLINEAR * max(covariance.trace() / max(len(covariance), 1), 1) * np.eye(len(covariance))
     matrix = np.linalg.inv(np.linalg.cholesky(covariance + ridge)).T.astype(np.float32)
     matrix[:, :declared] *= DECLARED_WEIGHT

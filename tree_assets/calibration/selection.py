@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tree_assets.calibration.statistics import ONE, Evidence, Measures, multiplied
+from tree_assets.calibration.terms import NUMBER
 from tree_assets.core.records import Array
 
 MAX_STATISTICS = 500
@@ -82,7 +83,10 @@ def _strongest(
     evidence: Evidence, products: np.ndarray, measures: Measures, strengths: np.ndarray, count: int
 ) -> Statistics:
     """At most `count` of the products whose strength is positive, and that enough subjects support."""
-    eligible = np.flatnonzero((strengths > 0) & (measures.support >= evidence.sample.min_count))
+    # The subjects of a group add unequal amounts to its mean of a number, so they count for less than one each.
+    has_number = ((products != ONE) & (evidence.terms.kinds[products] == NUMBER)).any(axis=1) & (products[:, 2] == ONE)
+    needed = np.where(has_number, max(evidence.sample.min_count / 2, 2), evidence.sample.min_count)
+    eligible = np.flatnonzero((strengths > 0) & (measures.support >= needed))
     chosen = eligible[np.argsort(-strengths[eligible], kind="stable")[:count]]
     return Statistics(products[chosen], measures.means[chosen], np.maximum(measures.scales[chosen], MIN_SCALE))
 

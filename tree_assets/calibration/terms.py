@@ -114,11 +114,16 @@ def _terms_of(column: int, real: Sample, synthetic: np.ndarray) -> Iterator[_Ter
         return
     low, high = nearest_quantiles(values, synthetic, np.array([WINSORIZED, 1 - WINSORIZED]))
     yield present, column, NUMBER, low, high
-    yield min(present, missing), column, MISSING, 0, 0
+    if missing >= real.min_count:
+        yield min(present, missing), column, MISSING, 0, 0
     if column < real.drawn:
         yield 0, column, NUMBER, np.nanmin(synthetic), np.nanmax(synthetic)  # With the tails, so that the total holds.
         bins = np.clip(real.subject_count // SUBJECTS_PER_BIN, 2, MAX_BINS)
-        for edge in np.unique(nearest_quantiles(values, synthetic, np.arange(1, bins) / bins)):
+        distinct = np.unique(synthetic[~np.isnan(synthetic)])
+        edges = (
+            distinct if len(distinct) <= MAX_BINS else nearest_quantiles(values, synthetic, np.arange(1, bins) / bins)
+        )
+        for edge in np.unique(edges):
             yield 0, column, INDICATOR, -np.inf, edge
 
 
