@@ -27,6 +27,7 @@ from tree_assets.learning.rows import Rows, stack
 
 POOL_RATIO = 2  # sampled rows for each real one
 MIN_POOL = 8_000
+MAX_CALIBRATION_POOL = 24_000  # More would only take memory, since each batch of a copy is balanced anew.
 MIN_CANDIDATES = 2  # for each row, so that calibration has rows to swap in
 MIN_VALID = 100  # rows of the pool that must obey the rules before a discriminator is trained
 
@@ -80,6 +81,7 @@ def _with_calibration(model: Model, training: TrainingSet, pool: list[Rows], see
         seed,
         workers,
     )
+    cells, log_odds = cells[:MAX_CALIBRATION_POOL], log_odds[:MAX_CALIBRATION_POOL]
     candidates = Candidates(analysed(model.codec, cells), Quotas.one_in(max_candidates, len(cells)), log_odds)
     with threadpool_limits(1, user_api="blas"):  # More threads would change the order of the sums.
         calibration = Calibration.fit(_real_sample(training, model.settings.min_category_count), candidates)
