@@ -6,11 +6,10 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from tree_assets.analyses.formula import MAX_TERMS
 from tree_assets.analyses.query import parse_query
-from tree_assets.analyses.variables import Tables, as_numbers, subjects_of, table_named
+from tree_assets.analyses.variables import Tables, as_numbers, clustered_variances, subjects_of, table_named
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.frames.categorical import factorized
@@ -110,8 +109,7 @@ def fit_aggregates(
     numerators, denominators = model.ratios(tables, table)
     totals = denominators.sum(axis=0)
     values = numerators.sum(axis=0) / totals
-    members = sparse.csr_array((np.ones(count), (codes, np.arange(count))), shape=(count, count))
-    errors = np.linalg.norm(members @ (numerators - denominators * values), axis=0) / totals
+    errors = np.sqrt(clustered_variances(numerators - denominators * values, codes)) / totals
     kept = np.flatnonzero(errors > _CONSTANT * np.abs(values))
     reason = f"that fewer than {min_count} subjects add to, that cannot vary, or beyond the largest {MAX_TERMS}"
     if not len(kept):

@@ -16,6 +16,7 @@ from tree_assets.analyses.variables import (
     Source,
     Tables,
     Variable,
+    clustered_variances,
     evaluate,
     is_categorical,
     subjects_of,
@@ -287,5 +288,5 @@ def _standard_errors(
         if np.linalg.norm(residuals) <= _COLLINEAR * np.linalg.norm(sample.outcome):
             raise TreeAssetsError("The terms give the outcome exactly. Declare that under `rules`.")
         dispersion = np.mean(sample.weights * residuals**2)
-    variances = (pd.DataFrame(influence).groupby(clusters).sum().to_numpy() ** 2).sum(axis=0)
+    variances = clustered_variances(influence, clusters)
     return np.sqrt(np.maximum(variances, _MIN_VARIANCE * dispersion * np.diag(inverse_information)))

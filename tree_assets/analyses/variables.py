@@ -165,3 +165,8 @@ def _matches(values: pd.Series, sign: str, category: str) -> np.ndarray:
 
 def _key_hashes(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     return pd.util.hash_pandas_object(pd.DataFrame({name: text_hashes(frame[name]) for name in columns}), index=False)
+
+
+def clustered_variances(influence: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """The sandwich variance of each estimate, from the (rows, estimates) `influence` and each row's cluster."""
+    return (pd.DataFrame(influence).groupby(clusters).sum().to_numpy() ** 2).sum(axis=0)

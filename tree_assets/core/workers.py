@@ -43,8 +43,7 @@ class Threads:
             finally:
                 _stop.reset(token)
 
-        # Each worker gets one BLAS thread. More would compete for the cores, and change the order of sums.
-        with threadpool_limits(1, user_api="blas"):
+        with one_blas_thread():
             if count == 1:
                 yield from (function(item, *shared) for item in items)
                 return
@@ -58,6 +57,11 @@ class Threads:
                         yield running.popleft().result()
                 finally:
                     stop.set()
+
+
+def one_blas_thread() -> threadpool_limits:
+    """Limit BLAS to one thread. More would compete with the workers for the cores, and change the order of sums."""
+    return threadpool_limits(1, user_api="blas")
 
 
 def stop_if_cancelled() -> None:

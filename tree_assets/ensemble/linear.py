@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
 
 from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
-from tree_assets.core.workers import stop_if_cancelled
+from tree_assets.core.workers import one_blas_thread, stop_if_cancelled
 from tree_assets.ensemble.bins import MISSING, BinnedRows, Bins
 from tree_assets.ensemble.folds import Fold
 from tree_assets.ensemble.objective import Objective
@@ -67,7 +66,7 @@ def fit_linear(
     problem = _Problem(train, valid, folds, bins, objective)
     if not problem.held_out_weights.any():
         return []
-    with threadpool_limits(1, user_api="blas"):  # More threads would change the order of the sums.
+    with one_blas_thread():
         best = _Solution(np.zeros((problem.basis.shape[1], len(folds), objective.outputs)), np.inf)
         for penalty in _PENALTIES:
             if (tried := problem.solve(np.full((1, 1, 1), penalty), best)).loss > best.loss:

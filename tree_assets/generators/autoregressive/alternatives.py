@@ -11,11 +11,11 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tree_assets.calibration.balancing import Quotas
 from tree_assets.calibration.model import Calibration, Candidates
 from tree_assets.calibration.terms import Sample
+from tree_assets.core.workers import one_blas_thread
 from tree_assets.generators.diffusion.options import SamplingSettings
 from tree_assets.generators.families import Families
 from tree_assets.learning.analysed import analysed, are_categorical, without_extremes
@@ -100,7 +100,7 @@ class FamilyCalibration:
         # The pool has real parents and real first rows, so none of its values may be stored.
         real_values = _with_lags(codec, real.cells[sampled], numbers[sampled], drawn, context)
         synthetic = np.column_stack([_smoothed(column, subjects, min_count) for column in real_values.T])
-        with threadpool_limits(1, user_api="blas"):  # More threads would change the order of the sums.
+        with one_blas_thread():
             return cls(Calibration.fit(sample, pool, synthetic).retargeted(values), drawn, context, count)
 
     def choose(

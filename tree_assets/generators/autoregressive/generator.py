@@ -10,9 +10,8 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
-from tree_assets.core.workers import Workers
+from tree_assets.core.workers import Workers, one_blas_thread
 from tree_assets.generators.autoregressive.alternatives import Alternatives, FamilyCalibration, RealFamilies
 from tree_assets.generators.autoregressive.conditional.features import Feature
 from tree_assets.generators.autoregressive.conditional.rows import Context, RowModel, fit_row_model
@@ -121,7 +120,7 @@ class AutoregressiveGenerator:
         places, unique = alternatives.families.rows, self._unique_sets(request)
         cells, rows = self._draw_cells(self._context_cells(request.context), alternatives, unique, rng)
         if calibration and len(rows):
-            with threadpool_limits(1, user_api="blas"):  # More threads would change the order of the sums.
+            with one_blas_thread():
                 influence, is_steered = request.influence, request.is_steered
                 influences = influence(self.codec.decode_candidates(cells[rows]), places[rows]) if influence else None
                 is_chosen = calibration.choose(self.codec, cells, rows, alternatives, rng, influences, is_steered)

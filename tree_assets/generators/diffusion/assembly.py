@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tree_assets.calibration.balancing import Quotas, candidates_needed
 from tree_assets.calibration.model import Calibration, Candidates
 from tree_assets.calibration.terms import Sample
 from tree_assets.core.seeds import stream
-from tree_assets.core.workers import Workers
+from tree_assets.core.workers import Workers, one_blas_thread
 from tree_assets.generators.diffusion.candidates import finish, propose
 from tree_assets.generators.diffusion.encoding.training_set import TrainingSet
 from tree_assets.generators.diffusion.limits import rows_at_once
@@ -83,7 +82,7 @@ def _with_calibration(model: Model, training: TrainingSet, pool: list[Rows], see
     )
     cells, log_odds = cells[:MAX_CALIBRATION_POOL], log_odds[:MAX_CALIBRATION_POOL]
     candidates = Candidates(analysed(model.codec, cells), Quotas.one_in(max_candidates, len(cells)), log_odds)
-    with threadpool_limits(1, user_api="blas"):  # More threads would change the order of the sums.
+    with one_blas_thread():
         calibration = Calibration.fit(_real_sample(training, model.settings.min_category_count), candidates)
         needed = max(candidates_needed(calibration.log_weights(candidates), max_candidates), MIN_CANDIDATES)
     return replace(model, discriminator=discriminator, calibration=calibration, candidates=needed)

@@ -11,7 +11,7 @@ from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.generators.diffusion.options import Settings
 from tree_assets.pipeline.graph.sharing import Judging
-from tree_assets.pipeline.ops.preparation import schemas_of, source_of, steering_of
+from tree_assets.pipeline.ops.preparation import analyses_of, schemas_of, source_of, steering_of
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.stored_copy import copy_of
 from tree_assets.pipeline.task import Task
@@ -29,7 +29,6 @@ from tree_assets.quality.wording import listed
 from tree_assets.relational.model import DatabaseModel, TableModel
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import Frames
-from tree_assets.schema.stand_ins import StandIns
 from tree_assets.schema.table import Schema
 from tree_assets.synthesis import steps
 
@@ -63,10 +62,7 @@ def cross_fitted(
     database, model = judging.database, task.read("model", DatabaseModel)
     names = [name for name in database.order if name in database.private]
     tables = {name: task.read(of_table(name, "measured"), TableQuality) for name in names}
-    source, analyses = (
-        source_of(task, database),
-        steps.analyses_with_stand_ins(task.read("stand_ins", StandIns), analyses),
-    )
+    source, analyses = source_of(task, database), analyses_of(task, analyses)
     real = _joined(source, judging)
     records = {name: _records(task, model.tables[name], real, judging) for name in names}
     answers = compare_answers(records, copy_of(task), analyses, schemas_of(task, database.public))

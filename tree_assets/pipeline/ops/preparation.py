@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from tree_assets.analyses.declared import Analysis
 from tree_assets.core.records import Array
 from tree_assets.pipeline.ops.source import ValidatedTable, read_like_source, schema_of
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task
-from tree_assets.relational.real_values import fit_stand_ins, with_stand_ins
+from tree_assets.relational.real_values import analyses_with_stand_ins, fit_stand_ins, with_stand_ins
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.options import LONE
 from tree_assets.relational.source.subjects import Subjects, describe_subjects
@@ -61,6 +62,11 @@ def source_of(task: Task, database: Database) -> Source:
     sizes = {LONE: task.rows_of("validated")} if database.is_lone else {}
     database, learned = with_stand_ins(chosen, as_validated(task, database), frames)
     return Source(database, learned, subjects_of(task, database), schemas, sizes)
+
+
+def analyses_of(task: Task, declared: list[Analysis]) -> list[Analysis]:
+    """Give the declared analyses with the stand-ins."""
+    return analyses_with_stand_ins(task.read("stand_ins", StandIns), declared)
 
 
 def steering_of(task: Task, subject: str, given: Any, balance: Any) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from tree_assets.generators.diffusion.options import (
 from tree_assets.generators.diffusion.trees.trial import try_xgboost_params
 from tree_assets.io.databases.catalog import SqlTable
 from tree_assets.io.write import refuse_oversize_output, write_table
-from tree_assets.pipeline.ops.preparation import as_validated, frames_of, source_of, steering_of
+from tree_assets.pipeline.ops.preparation import analyses_of, as_validated, frames_of, source_of, steering_of
 from tree_assets.pipeline.ops.snapshot import Enforced
 from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.steps import of_table
@@ -48,8 +48,7 @@ def limits(
 
 def check_analyses(task: Task, database: Database, analyses: list[Analysis], min_count: int) -> None:
     """Refuse an analysis that the real rows cannot answer, before anything is fitted."""
-    analyses = steps.analyses_with_stand_ins(task.read("stand_ins", StandIns), analyses)
-    steps.check_analyses(analyses, source_of(task, database), min_count)
+    steps.check_analyses(analyses_of(task, analyses), source_of(task, database), min_count)
 
 
 def fitted(
@@ -125,8 +124,7 @@ def model(task: Task, database: Database, analyses: list[Analysis], min_count: i
     whole = steps.assemble(learned, tables, frames_of(task, database.tables), definitions)
     if not analyses:
         return whole
-    analyses = steps.analyses_with_stand_ins(task.read("stand_ins", StandIns), analyses)
-    whole = steps.with_estimates(whole, analyses, source_of(task, database), min_count)
+    whole = steps.with_estimates(whole, analyses_of(task, analyses), source_of(task, database), min_count)
     task.metadata.notes = whole.analysis_notes
     return whole
 
