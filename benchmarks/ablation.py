@@ -28,7 +28,7 @@ from tree_assets.core.records import write_record
 from tree_assets.core.workers import Threads
 from tree_assets.generators.diffusion import steps
 from tree_assets.generators.diffusion.encoding import training_set
-from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.learning.codec import fit_codec
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.fidelity.detection import detection

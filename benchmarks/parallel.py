@@ -9,7 +9,7 @@ from benchmarks.measure import markdown
 from benchmarks.projects import local_cluster
 from tree_assets.core.workers import Threads, Workers
 from tree_assets.generators.diffusion import steps
-from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.pipeline.cluster import Cluster
 from tree_assets.schema.table import infer_schema
 

@@ -18,7 +18,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import atomic_write
 from tree_assets.core.objects import path_or_url
 from tree_assets.frames.columns import require_columns
-from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.io.databases.folder import holds_a_database
 from tree_assets.io.databases.location import DATABASE_SUFFIXES
 from tree_assets.io.databases.snapshot import snapshot

@@ -19,7 +19,7 @@ from pydantic import (
 from tree_assets.core.errors import did_you_mean
 from tree_assets.core.objects import ObjectUrl, path_or_url
 from tree_assets.core.options import Options
-from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.quality.checks.thresholds import Fraction, Thresholds
 
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

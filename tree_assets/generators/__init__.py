@@ -1,6 +1,7 @@
 """Generators, each of which fits some columns of a table given their context, and draws from them.
 
 protocol         what a generator is given, and what it must do
+options          what the user sets, and the settings that each step reads
 diffusion        independent rows, from the diffusion model
 autoregressive   each row given its context and its earlier siblings
 invention        invented values, for a table that is about too few subjects to learn from

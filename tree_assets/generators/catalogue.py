@@ -8,7 +8,7 @@ from tree_assets.generators.autoregressive.generator import AutoregressiveGenera
 from tree_assets.generators.diffusion.generator import DiffusionGenerator
 from tree_assets.generators.invention import InventionGenerator
 
-StoredRootGenerator = DiffusionGenerator
+StoredRootGenerator = DiffusionGenerator  # Callers use it only as a `RootGenerator`, so that others can join it.
 StoredGenerator = Annotated[
     DiffusionGenerator | AutoregressiveGenerator | InventionGenerator, Field(discriminator="kind")
 ]

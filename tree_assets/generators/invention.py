@@ -9,7 +9,7 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Workers
 from tree_assets.frames.dtypes import taken
-from tree_assets.generators.diffusion.options import Settings
+from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import Request, TrainingRows
 from tree_assets.schema.invention import invent_columns, link_invented
 from tree_assets.schema.kinds.base import Measured

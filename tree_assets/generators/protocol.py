@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.workers import Workers
-from tree_assets.generators.diffusion.conditions import Balance, Given
-from tree_assets.generators.diffusion.options import Settings
-from tree_assets.generators.diffusion.sampling import Influence
 from tree_assets.generators.families import Families
+from tree_assets.generators.options import Settings
+from tree_assets.generators.steering import Balance, Given, Influence
 from tree_assets.learning.codec import Codec
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.table import Schema
@@ -129,3 +128,12 @@ class RootGenerator(Generator, Protocol):
         self, rows: int, seed: int, workers: Workers, given: Given, balance: Balance, influence: Influence | None = None
     ) -> Iterator[pd.DataFrame]:
         """Yield so many rows in batches. Raise `TreeAssetsError` at once if they cannot be steered as asked."""
+
+    def comparable_rows(self, frame: pd.DataFrame, given: Given, balance: Balance, seed: int) -> pd.DataFrame:
+        """The largest subset of real rows in which the steered columns are distributed as in the copy."""
+
+    def impute(self, frame: pd.DataFrame, seed: int, workers: Workers, point: bool = False) -> pd.DataFrame:
+        """Fill the missing cells of real rows, with one draw each or with a `point` estimate."""
+
+    def distorted_columns(self, frame: pd.DataFrame, seed: int) -> dict[str, float]:
+        """The columns that it draws unlike those of the real rows, each with a distance from 0 to 1."""

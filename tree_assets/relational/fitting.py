@@ -12,9 +12,9 @@ from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.frames.dtypes import Dtype
 from tree_assets.generators.autoregressive.generator import AutoregressiveGenerator
-from tree_assets.generators.diffusion.options import Settings
 from tree_assets.generators.families import Families
 from tree_assets.generators.invention import InventionGenerator
+from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import ContextColumn, TrainingRows
 from tree_assets.learning.quantiles import winsorize
 from tree_assets.relational.context import children

@@ -14,9 +14,9 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.fake.repeats import Repeats
-from tree_assets.generators.diffusion.conditions import Balance, Given
 from tree_assets.generators.families import Families
 from tree_assets.generators.protocol import TrainingRows
+from tree_assets.generators.steering import Balance, Given
 from tree_assets.learning.quantiles import winsorize
 from tree_assets.relational.context.attributes import Attribute
 from tree_assets.relational.context.children import count_name

@@ -11,7 +11,7 @@ from tree_assets.analyses.estimates import influences
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
-from tree_assets.generators.diffusion.conditions import Balance, Given
+from tree_assets.generators.steering import Balance, Given
 from tree_assets.relational import histories
 from tree_assets.relational.context.relations import Total
 from tree_assets.relational.drawing import Drawing, Progress

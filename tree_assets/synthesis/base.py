@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Threads
-from tree_assets.generators.diffusion.conditions import Balance, Given
-from tree_assets.generators.diffusion.options import SynthesizerOptions
 from tree_assets.generators.diffusion.trees.trial import try_xgboost_params
+from tree_assets.generators.options import SynthesizerOptions
+from tree_assets.generators.steering import Balance, Given
 from tree_assets.relational.source import public
 from tree_assets.relational.source.keys import Frames
 from tree_assets.relational.source.options import LONE, DatabaseOptions

@@ -8,8 +8,8 @@ from typing import Any, Self
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.generators.diffusion.conditions import Balance, Given
-from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.generators.options import SynthesizerOptions
+from tree_assets.generators.steering import Balance, Given
 from tree_assets.relational.source.options import DatabaseOptions
 from tree_assets.synthesis.base import BaseSynthesizer, checked_count
 

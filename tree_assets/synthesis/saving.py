@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from tree_assets.core.archive import load_model, save_model
-from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.relational.model import DatabaseModel
 from tree_assets.relational.real_values import options_with_stand_ins
 from tree_assets.relational.source.options import DatabaseOptions

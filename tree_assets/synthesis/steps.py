@@ -36,12 +36,11 @@ from tree_assets.core.workers import Workers
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.frames.dtypes import Dtype, unboxed
 from tree_assets.generators.autoregressive.generator import AutoregressiveGenerator
-from tree_assets.generators.diffusion import matching
-from tree_assets.generators.diffusion.conditions import Balance, Given
 from tree_assets.generators.diffusion.generator import DiffusionGenerator
 from tree_assets.generators.diffusion.model import Model
-from tree_assets.generators.diffusion.options import Settings
+from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import TrainingRows
+from tree_assets.generators.steering import Balance, Given
 from tree_assets.io.databases.catalog import SqlTable
 from tree_assets.relational import fitting, histories
 from tree_assets.relational.layout import TableLayout
@@ -254,10 +253,10 @@ def comparable_rows(frame: pd.DataFrame, table: TableModel, given: Given, balanc
     """The real rows of the subject's table, or whole histories, that are distributed as the steered copy is."""
     assert table.root
     if not table.histories:
-        return matching.comparable_rows(frame, table.root.model, given, balance, seed)
+        return table.root.comparable_rows(frame, given, balance, seed)
     entities = entity_codes(frame, table.schema)
     first = frame.iloc[np.unique(entities, return_index=True)[1]].reset_index(drop=True)
-    matched = matching.comparable_rows(first.assign(**{histories.LENGTH: 1}), table.root.model, given, balance, seed)
+    matched = table.root.comparable_rows(first.assign(**{histories.LENGTH: 1}), given, balance, seed)
     is_kept = np.isin(entities, matched.index)
     steered = [name for name in histories.steered_columns(given, None) if name in matched]
     return frame[is_kept].assign(**{name: matched[name].loc[entities[is_kept]].array for name in steered})

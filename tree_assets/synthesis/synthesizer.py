@@ -12,10 +12,8 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Threads
 from tree_assets.frames.columns import with_text_labels
-from tree_assets.generators.diffusion.conditions import Balance, Given
-from tree_assets.generators.diffusion.imputation import impute
-from tree_assets.generators.diffusion.marginal_errors import distorted_columns
-from tree_assets.generators.diffusion.options import DropoutToken, Objective, Sampler, ScheduleName, SynthesizerOptions
+from tree_assets.generators.options import DropoutToken, Objective, Sampler, ScheduleName, SynthesizerOptions
+from tree_assets.generators.steering import Balance, Given
 from tree_assets.relational.source.options import LONE, DatabaseOptions
 from tree_assets.schema.entities import representative_rows
 from tree_assets.schema.options import TableOptions
@@ -187,7 +185,7 @@ class Synthesizer(BaseSynthesizer):
         root, learned = self.fitted_.model.subject.root, steps.root_rows(source, LONE, min_count, seed)
         assert root and learned
         compared = representative_rows(learned.frame, learned.schema, min_count)
-        for name, distance in distorted_columns(root.model, compared, seed).items():
+        for name, distance in root.distorted_columns(compared, seed).items():
             warnings.warn(
                 f"Column {name!r} of the copy is far off: {distance:.0%} of its rows would have to change. "
                 "Check its kind and the rules, or group its rare values.",
@@ -292,7 +290,7 @@ class Synthesizer(BaseSynthesizer):
         stand_ins, workers, root = self._stand_ins, Threads(self.options.n_jobs), self._fitted.model.subject.root
         assert root
         with_text_labels(frame)  # This refuses anything but a table.
-        filled = stand_ins.inverse.in_rows(impute(root.model, stand_ins.in_rows(frame), seed, workers, point))
+        filled = stand_ins.inverse.in_rows(root.impute(stand_ins.in_rows(frame), seed, workers, point))
         for position, label in enumerate(frame.columns):
             # A loaded model does not know the real categories, and a stand-in does not belong in a real row.
             if str(label) in self._fitted.with_stand_ins and not stand_ins.values:

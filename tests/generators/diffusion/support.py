@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tree_assets.generators.diffusion.options import SynthesizerOptions
 from tree_assets.generators.diffusion.process.schedule import make_timestep
+from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.learning.rows import Rows
 
 MARGINALS = [np.array([0.6, 0.3, 0.1]), np.array([0.25, 0.75])]

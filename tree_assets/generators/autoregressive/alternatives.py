@@ -16,8 +16,8 @@ from tree_assets.calibration.balancing import Quotas
 from tree_assets.calibration.model import Calibration, Candidates
 from tree_assets.calibration.terms import Sample
 from tree_assets.core.workers import one_blas_thread
-from tree_assets.generators.diffusion.options import SamplingSettings
 from tree_assets.generators.families import Families
+from tree_assets.generators.options import SamplingSettings
 from tree_assets.learning.analysed import analysed, are_categorical, without_extremes
 from tree_assets.learning.codec import Codec
 from tree_assets.learning.quantiles import fit_quantiles, winsorize

@@ -17,8 +17,8 @@ from tree_assets.generators.autoregressive.conditional.features import Feature
 from tree_assets.generators.autoregressive.conditional.rows import Context, RowModel, fit_row_model
 from tree_assets.generators.autoregressive.siblings import Siblings, Tracked
 from tree_assets.generators.diffusion.encoding.training_set import MAX_DISCRETE_VALUES
-from tree_assets.generators.diffusion.options import Settings
 from tree_assets.generators.families import Families
+from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import Request, TrainingRows
 from tree_assets.generators.uniqueness import claim, frame_hashes, number_hashes
 from tree_assets.learning.codec import Codec, fit_codec

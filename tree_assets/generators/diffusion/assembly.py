@@ -14,13 +14,13 @@ from tree_assets.generators.diffusion.candidates import finish, propose
 from tree_assets.generators.diffusion.encoding.training_set import TrainingSet
 from tree_assets.generators.diffusion.limits import rows_at_once
 from tree_assets.generators.diffusion.model import Model
-from tree_assets.generators.diffusion.options import SamplingSettings
 from tree_assets.generators.diffusion.prior.fit import Prior
 from tree_assets.generators.diffusion.process.reverse import ReverseProcess
 from tree_assets.generators.diffusion.refine.conditionals import fit_conditionals
 from tree_assets.generators.diffusion.refine.discriminator import fit_discriminator
 from tree_assets.generators.diffusion.refine.structural_zeros import find_structural_zeros
 from tree_assets.generators.diffusion.trees.denoiser import Denoiser
+from tree_assets.generators.options import SamplingSettings
 from tree_assets.learning.analysed import analysed, are_categorical, without_extremes
 from tree_assets.learning.rows import Rows, stack
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,8 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.generators.diffusion.balance import CategoryQuotas, fit_quotas
 from tree_assets.generators.diffusion.model import Model
+from tree_assets.generators.steering import Balance, Given
 from tree_assets.learning.codec import Codec
-
-Given: TypeAlias = Mapping[Any, Any] | pd.DataFrame | None
-Balance = str | Mapping[Any, Mapping[Any, float]] | None
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,14 @@ import pandas as pd
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.generators.diffusion import steps
-from tree_assets.generators.diffusion.conditions import Balance, Conditions, Given
+from tree_assets.generators.diffusion.conditions import Conditions
+from tree_assets.generators.diffusion.marginal_errors import distorted_columns
 from tree_assets.generators.diffusion.model import Model
-from tree_assets.generators.diffusion.options import Settings
 from tree_assets.generators.diffusion.process.reverse import ReverseProcess
-from tree_assets.generators.diffusion.sampling import BATCH, Goal, Influence, sample_cells
+from tree_assets.generators.diffusion.sampling import BATCH, Goal, sample_cells
+from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import Request, TrainingRows
+from tree_assets.generators.steering import Balance, Given, Influence
 from tree_assets.learning.codec import Codec
 from tree_assets.schema.table import Schema
 
@@ -48,6 +50,15 @@ class DiffusionGenerator:
         self, rows: int, seed: int, workers: Workers, given: Given, balance: Balance, influence: Influence | None = None
     ) -> Iterator[pd.DataFrame]:
         return steps.draw(self.model, rows, seed, workers, given, balance, influence)
+
+    def comparable_rows(self, frame: pd.DataFrame, given: Given, balance: Balance, seed: int) -> pd.DataFrame:
+        return steps.comparable_rows(frame, self.model, given, balance, seed)
+
+    def impute(self, frame: pd.DataFrame, seed: int, workers: Workers, point: bool = False) -> pd.DataFrame:
+        return steps.impute(self.model, frame, seed, workers, point)
+
+    def distorted_columns(self, frame: pd.DataFrame, seed: int) -> dict[str, float]:
+        return distorted_columns(self.model, frame, seed)
 
     def draw(self, request: Request) -> pd.DataFrame:
         first, stop, total = request.first, request.first + len(request.known), max(request.total, len(request.known))

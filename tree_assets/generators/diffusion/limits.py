@@ -1,7 +1,7 @@
 """Budgets: how many rows the synthesizer trains on, and how large its noisy copies and forests may grow."""
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.generators.diffusion.options import NoiseSettings
+from tree_assets.generators.options import NoiseSettings
 
 MAX_TRAINING_ROWS = 500_000
 MAX_TRAINING_CELLS = 10_000_000

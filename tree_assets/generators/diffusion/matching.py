@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.seeds import stream
-from tree_assets.generators.diffusion.conditions import Balance, Conditions, Given
+from tree_assets.generators.diffusion.conditions import Conditions
 from tree_assets.generators.diffusion.model import Model
+from tree_assets.generators.steering import Balance, Given
 
 _ROWS_PER_STRATUM = 100  # real rows in each quantile bin of a given number
 

@@ -9,12 +9,12 @@ from scipy import sparse
 from tree_assets.calibration.model import Calibration
 from tree_assets.core.records import Array
 from tree_assets.generators.diffusion.encoding.latent import LatentSpace
-from tree_assets.generators.diffusion.options import SamplingSettings
 from tree_assets.generators.diffusion.prior.mixture import LogJoint, Mixture
 from tree_assets.generators.diffusion.refine.discriminator import Discriminator
 from tree_assets.generators.diffusion.refine.gibbs import CategoricalConditional, NumericConditional
 from tree_assets.generators.diffusion.refine.tilting import Tilt
 from tree_assets.generators.diffusion.trees.denoiser import Denoiser
+from tree_assets.generators.options import SamplingSettings
 from tree_assets.learning.binning import Binner
 from tree_assets.learning.codec import Codec
 

@@ -1,6 +1,6 @@
 """Sampling a copy in batches: propose several candidates for each row, and choose among them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,10 +15,11 @@ from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.frames.categorical import row_hashes
 from tree_assets.generators.diffusion.candidates import finish, propose
-from tree_assets.generators.diffusion.conditions import Balance, Conditions, Given
+from tree_assets.generators.diffusion.conditions import Conditions
 from tree_assets.generators.diffusion.limits import rows_at_once
 from tree_assets.generators.diffusion.model import Model
 from tree_assets.generators.diffusion.process.reverse import ReverseProcess
+from tree_assets.generators.steering import Balance, Given, Influence
 from tree_assets.learning.analysed import analysed
 
 BATCH = 4096
@@ -27,8 +28,6 @@ MAX_ATTEMPTS = 30
 STRICT_ATTEMPTS = 3  # After this many, a row is no longer rejected for breaking an inferred constraint.
 CONDITIONAL_EXTRA = 1.25  # Conditional proposals are further from their target, so they need more candidates.
 MIN_POOLED = 16  # rows per set of conditions, on average, for their shared pool of candidates to be large
-
-Influence = Callable[[pd.DataFrame], np.ndarray]  # the estimating equations of the declared analyses, for each row
 
 
 class Goal(NamedTuple):

@@ -9,12 +9,12 @@ from tree_assets.generators.diffusion.imputation import impute
 from tree_assets.generators.diffusion.limits import check_size
 from tree_assets.generators.diffusion.matching import comparable_rows
 from tree_assets.generators.diffusion.model import Model
-from tree_assets.generators.diffusion.options import Settings
 from tree_assets.generators.diffusion.prior.fit import Prior, fit_prior
 from tree_assets.generators.diffusion.process.forward import Corrupted, corrupt
 from tree_assets.generators.diffusion.sampling import draw
 from tree_assets.generators.diffusion.trees.denoiser import Denoiser
 from tree_assets.generators.diffusion.trees.training import fit_denoiser
+from tree_assets.generators.options import Settings
 from tree_assets.schema.table import Schema
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tree_assets.config.table import Table
-from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.pipeline.graph.job import Job, real_rows
 from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
 from tree_assets.relational.source.description import Database

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.generators.diffusion.options import Settings
+from tree_assets.generators.options import Settings
 from tree_assets.pipeline.graph.sharing import Judging
 from tree_assets.pipeline.ops.preparation import analyses_of, schemas_of, source_of, steering_of
 from tree_assets.pipeline.steps import of_table

@@ -8,7 +8,8 @@ import pandas as pd
 
 from tree_assets.analyses.declared import Analysis
 from tree_assets.generators.diffusion import steps as diffusion
-from tree_assets.generators.diffusion.options import (
+from tree_assets.generators.diffusion.trees.trial import try_xgboost_params
+from tree_assets.generators.options import (
     EncodingSettings,
     MixtureSettings,
     NoiseSettings,
@@ -17,7 +18,6 @@ from tree_assets.generators.diffusion.options import (
     SynthesizerOptions,
     TreeSettings,
 )
-from tree_assets.generators.diffusion.trees.trial import try_xgboost_params
 from tree_assets.io.databases.catalog import SqlTable
 from tree_assets.io.write import refuse_oversize_output, write_table
 from tree_assets.pipeline.ops.preparation import analyses_of, as_validated, frames_of, source_of, steering_of
@@ -158,7 +158,7 @@ def imputed(task: Task, seed: int) -> None:
     frame, root = task.frame("validated")[schema_of(task).names], task.read("model", DatabaseModel).subject.root
     assert root
     stand_ins = task.read("stand_ins", StandIns)
-    filled = stand_ins.inverse.in_rows(diffusion.impute(root.model, stand_ins.in_rows(frame), seed, task.workers))
+    filled = stand_ins.inverse.in_rows(root.impute(stand_ins.in_rows(frame), seed, task.workers))
     task.keep_rows([filled])
     task.metadata.figures = {"filled_cells": int(filled.count().sum() - frame.count().sum())}
     write_table([filled], task.output("imputed.parquet"))

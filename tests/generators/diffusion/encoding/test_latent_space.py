@@ -8,7 +8,7 @@ from scipy.stats import ks_2samp
 from tests.copies import copy_of
 from tree_assets import Synthesizer
 from tree_assets.generators.diffusion.encoding.training_set import encode
-from tree_assets.generators.diffusion.options import SynthesizerOptions
+from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.schema.table import infer_schema
 
 ROWS = 3000

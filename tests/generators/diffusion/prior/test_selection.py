@@ -6,9 +6,9 @@ import pytest
 
 from tree_assets.core.workers import Threads
 from tree_assets.generators.diffusion import steps
-from tree_assets.generators.diffusion.options import SynthesizerOptions
 from tree_assets.generators.diffusion.prior.em import sparse_covariance
 from tree_assets.generators.diffusion.prior.mixture import LogJoint
+from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.schema.table import infer_schema
 
 

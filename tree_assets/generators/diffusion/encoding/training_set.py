@@ -20,8 +20,8 @@ from tree_assets.generators.diffusion.encoding.variables import (
     midrank_scores,
 )
 from tree_assets.generators.diffusion.limits import training_rows
-from tree_assets.generators.diffusion.options import EncodingSettings
 from tree_assets.generators.diffusion.prior.em import impute_scores
+from tree_assets.generators.options import EncodingSettings
 from tree_assets.learning.codec import Codec, fit_codec
 from tree_assets.learning.quantiles import value_counts, winsorize
 from tree_assets.learning.rows import Rows

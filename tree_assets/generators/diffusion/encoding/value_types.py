@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from tree_assets.generators.diffusion.options import EncodingSettings
+from tree_assets.generators.options import EncodingSettings
 from tree_assets.learning.quantiles import value_counts
 
 MIN_FRACTION = 0.02  # of the cells that are not empty, for a type to be modelled

@@ -12,10 +12,10 @@ import numpy as np
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.generators.diffusion.encoding.training_set import TrainingSet
-from tree_assets.generators.diffusion.options import MixtureSettings
 from tree_assets.generators.diffusion.prior.em import Shrinkage, Statistics, e_step, split
 from tree_assets.generators.diffusion.prior.mixture import Mixture
 from tree_assets.generators.diffusion.prior.selection import CrossValidation
+from tree_assets.generators.options import MixtureSettings
 
 FOLDS = 5
 MAX_ROWS, MAX_VALIDATION_ROWS = 40_000, 1_500

@@ -8,8 +8,8 @@ from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
 from tree_assets.generators.diffusion.encoding.training_set import TrainingSet
 from tree_assets.generators.diffusion.limits import noisy_rows
-from tree_assets.generators.diffusion.options import NoiseSettings
 from tree_assets.generators.diffusion.process.schedule import Timestep, make_timestep
+from tree_assets.generators.options import NoiseSettings
 from tree_assets.learning.rows import Rows, draw_codes
 
 

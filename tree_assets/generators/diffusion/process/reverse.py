@@ -7,10 +7,10 @@ import numpy as np
 from tree_assets.core.compiled import compiled
 from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.generators.diffusion.model import Model
-from tree_assets.generators.diffusion.options import Sampler
 from tree_assets.generators.diffusion.prior.posterior import Posterior
 from tree_assets.generators.diffusion.process.forward import add_noise, pure_noise
 from tree_assets.generators.diffusion.process.schedule import Timestep
+from tree_assets.generators.options import Sampler
 from tree_assets.learning.rows import UNOBSERVED, Rows, draw_codes, stack
 
 _NO_SIGNAL = 1e-8

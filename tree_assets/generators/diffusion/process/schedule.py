@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tree_assets.core.records import Array
-from tree_assets.generators.diffusion.options import NoiseSettings
+from tree_assets.generators.options import NoiseSettings
 
 
 @dataclass(frozen=True)

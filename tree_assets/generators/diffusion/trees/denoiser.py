@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tree_assets.core.compiled import compiled
-from tree_assets.generators.diffusion.options import Objective
 from tree_assets.generators.diffusion.prior.posterior import Posterior
 from tree_assets.generators.diffusion.process.schedule import Timestep
+from tree_assets.generators.options import Objective
 from tree_assets.learning.binning import Binner
 from tree_assets.learning.forest import Forest
 from tree_assets.learning.probabilities import softmax

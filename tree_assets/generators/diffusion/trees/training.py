@@ -7,13 +7,13 @@ import numpy as np
 
 from tree_assets.core.seeds import stream
 from tree_assets.generators.diffusion.limits import max_rounds, width_factor
-from tree_assets.generators.diffusion.options import TreeSettings
 from tree_assets.generators.diffusion.prior.fit import Prior
 from tree_assets.generators.diffusion.prior.mixture import chunks
 from tree_assets.generators.diffusion.prior.posterior import Posterior
 from tree_assets.generators.diffusion.process.forward import Corrupted
 from tree_assets.generators.diffusion.process.schedule import Timestep
 from tree_assets.generators.diffusion.trees.denoiser import Bundle, Denoiser, x0_without_prior
+from tree_assets.generators.options import TreeSettings
 from tree_assets.learning.binning import MAX_CATEGORY_BINS, ZERO_BIN, Binner, screen_features
 from tree_assets.learning.boosting import Targets, Trainer, validation_mask
 from tree_assets.learning.forest import Forest, concatenate, constant

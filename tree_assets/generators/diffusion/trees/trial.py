@@ -9,7 +9,7 @@ import numpy as np
 import xgboost
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
-from tree_assets.generators.diffusion.options import XGBOOST_ALIASES, XGBOOST_OVERRULED, resolve_xgboost_params
+from tree_assets.generators.options import XGBOOST_ALIASES, XGBOOST_OVERRULED, resolve_xgboost_params
 from tree_assets.learning.boosting import Targets, Trainer
 
 _ROWS, _ROUNDS = 200, 4
