@@ -1,8 +1,22 @@
 """Writing rows to a destination as a run does, without a fit."""
 
+from dataclasses import replace
+
+import pandas as pd
+
 from tree_assets.config.table import Destination as TableDestination
 from tree_assets.io.databases.destination import Contents, Destination
 from tree_assets.io.databases.location import Location, Origin, Target
+from tree_assets.io.databases.snapshot import snapshot
+
+
+def contents(location, **changes):
+    """A catalog and its tables' batches, some of them changed by a function."""
+    with snapshot(location) as (catalog, read):
+        found = {name: read(name, {}, ()) for name in catalog.tables}
+    frames = {name: changes.get(name, pd.DataFrame)(frame) for name, (frame, _) in found.items()}
+    batches = {name: lambda frame=frame: iter([frame[:1], frame[1:]]) for name, frame in frames.items()}
+    return replace(catalog, tables={name: table for name, (_, table) in found.items()}), batches
 
 
 def table_target(table, url_env="DB_URL", replace=False):

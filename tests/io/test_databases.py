@@ -1,13 +1,11 @@
 """Whole databases in and out, on SQLite, DuckDB and a real PostgreSQL. The rows pass through unchanged."""
 
-from dataclasses import replace
-
 import duckdb
 import pandas as pd
 import pytest
 
 from tests.databases import Served, served
-from tests.destinations import replace_rows
+from tests.destinations import contents, replace_rows
 from tree_assets import TreeAssetsError
 from tree_assets.io.databases.catalog import SqlKey
 from tree_assets.io.databases.destination import Contents, Destination
@@ -46,15 +44,6 @@ def pair(request, tmp_path):
         for database, script in ((production, SCHEMA + ROWS), (staging, SCHEMA)):
             database.execute(script + CYCLE * database.is_postgres)
         yield production, staging
-
-
-def contents(location, **changes):
-    """A catalog and its tables' batches, some of them changed by a function."""
-    with snapshot(location) as (catalog, read):
-        found = {name: read(name, {}, ()) for name in catalog.tables}
-    frames = {name: changes.get(name, pd.DataFrame)(frame) for name, (frame, _) in found.items()}
-    batches = {name: lambda frame=frame: iter([frame[:1], frame[1:]]) for name, frame in frames.items()}
-    return replace(catalog, tables={name: table for name, (_, table) in found.items()}), batches
 
 
 def everything(database):

@@ -39,10 +39,11 @@ class DatabaseDestination(Options):
     url_env: VariableName
     schema_name: str | None = Field(None, alias="schema")
     replace: bool = False  # whether rows that no run wrote may be lost
+    after: LocalPath | None = Field(None, exclude=True)  # a SQL script to run after the fill. It changes no result.
 
     @property
     def target(self) -> Target:
-        return Target(Location(None, self.url_env, self.schema_name), replace=self.replace)
+        return Target(Location(None, self.url_env, self.schema_name), replace=self.replace, after=self.after)
 
 
 class SynthesizeDatabase(SynthesizeOptions):

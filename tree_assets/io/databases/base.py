@@ -1,7 +1,7 @@
 """The interface of an open database. Each dialect implements reflection, emptying and inserting."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from hashlib import blake2b
 from typing import Any
@@ -57,6 +57,14 @@ class OpenDatabase(ABC):
         """Compute a digest of a table's rows that does not depend on their order."""
         return self._digest(self.qualified(name))
 
+    def row_hashes(self, name: str, columns: Iterable[str]) -> Iterator[int]:
+        """Hash each row of a table, in these columns."""
+        return self._hashes(f"(select {self.quoted(*columns)} from {self.qualified(name)})")
+
+    def count(self, name: str) -> int:
+        """Count a table's rows."""
+        return self.run(f"select count(*) from {self.qualified(name)}")[0][0]
+
     def has_rows(self, table: str, filled: Collection[str] = ()) -> bool:
         """Tell whether a table has a row with a value in each column of `filled`. `table` must be quoted."""
         conditions = " and ".join(["1 = 1", *(f"{self.quoted(name)} is not null" for name in filled)])
@@ -103,8 +111,11 @@ class OpenDatabase(ABC):
         return nullcontext([])
 
     def _digest(self, relation: str) -> str:
+        return str(sum(self._hashes(relation)))
+
+    def _hashes(self, relation: str) -> Iterator[int]:
         rows = self._streamed(f"select * from {relation} t")
-        return str(sum(int.from_bytes(blake2b(repr(tuple(row)).encode(), digest_size=8).digest()) for row in rows))
+        return (int.from_bytes(blake2b(repr(tuple(row)).encode(), digest_size=8).digest()) for row in rows)
 
     def _streamed(self, statement: str) -> Iterable[Any]:
         return self.run(statement)

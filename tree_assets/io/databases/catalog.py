@@ -79,6 +79,7 @@ class Catalog:
     extras: dict[str, str] = field(default_factory=dict)  # the statement of each view and trigger, in order of creation
     notes: list[str] = field(default_factory=list)  # messages about what a copy will lack
     is_copy: bool = False  # whether a run has written to it
+    subject: str | None = None  # in a copy, the table of those whom privacy is about
 
     @property
     def outline(self) -> dict[str, object]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -21,7 +22,9 @@ from tree_assets.io.databases.filling import (
 )
 from tree_assets.io.databases.location import Origin, Target
 from tree_assets.io.databases.opening import dialect_of, opened, opened_destination
+from tree_assets.io.databases.script import run_script
 from tree_assets.io.databases.server import Server
+from tree_assets.io.databases.usage import RowSample
 from tree_assets.io.write import to_arrow
 from tree_assets.schema.table import Schema
 
@@ -102,16 +105,30 @@ class Destination:
                 )
             yield database, {name: stored for name, stored in spelt.items() if stored in tables}
 
-    def _write(self, database: Server, present: dict[str, str], copy: Contents) -> list[str]:
-        catalog, doubts, is_dry_run = copy.catalog, self._check_origins(database, present), database.is_dry_run
+    def _guard(
+        self, database: Server, present: Mapping[str, str], catalog: Catalog
+    ) -> tuple[dict[str, SqlTable], list[str], list[str]]:
+        """Lock the tables, and raise if they may not be refilled. Returns them, and the lists of `_changed_tables`."""
+        doubts = self._check_origins(database, present)
         database.refuse_unwritable(catalog, present.values())
-        _refuse_references_from_outside(database, present)
+        for table, key in _references_from_outside(database, present):
+            raise TreeAssetsError(
+                f"In the destination, rows of {table} refer to {key.table}, which the copy would replace. "
+                f"Nothing was written. Empty {table} there, or make it part of the copy."
+            )
         database.lock(present.values())
         found = database.tables(present.values())
-        if unrecognised := self._unrecognised_tables(database, present, found):
+        unrecognised, used = self._changed_tables(database, present, found)
+        if unrecognised:
             self._refuse_loss(unrecognised, doubts, is_swapped=catalog.is_copy and not database.is_copy())
+        return found, unrecognised, used
+
+    def _write(self, database: Server, present: dict[str, str], copy: Contents) -> list[str]:
+        catalog, is_dry_run = copy.catalog, database.is_dry_run
+        found, unrecognised, used = self._guard(database, present, catalog)
         is_recorded = not is_dry_run and _prepare_fingerprints(database)  # In MySQL this commits, so it comes first.
-        notes, kept = [], dict(present)
+        notes = [f"What was written to {listed(used)} since the last run is replaced."] * bool(used)
+        kept = dict(present)
         for name, stored in present.items():
             rows = to_arrow(next(copy.tables[name](), pd.DataFrame()))
             if self.target.table and not _has_columns_for(found[stored], rows):
@@ -130,13 +147,34 @@ class Destination:
             )
         if is_dry_run:
             _try_inserting(database, catalog, names)
+        if self.target.after:
+            self._run_after(database, self.target.after, names, has_full_schema=kept == names)
+        if is_dry_run:
             return []
-        for stored in names.values() if is_recorded else ():
-            row = {"table_name": [self._record_name(stored)], "fingerprint": [database.fingerprint(stored)]}
-            database.delete_fingerprint(self._record_name(stored))
-            database.insert({FINGERPRINTS: (_FINGERPRINTS_TABLE, [pa.table(row)])})
+        if is_recorded:
+            self._record(database, names, catalog.subject)
         database.scrub()
         return notes + more + [f"Refresh {listed(stale)} yourself, since this role cannot."] * bool(stale)
+
+    def _run_after(self, database: Server, script: Path, names: Mapping[str, str], has_full_schema: bool) -> None:
+        run_script(database, script, has_full_schema)
+        database.reset_session()
+        for table, key in _references_from_outside(database, names):
+            raise TreeAssetsError(
+                f"{script.name} adds rows to {table} that refer to {key.table}, so the next run could not replace it. "
+                f"Nothing was written. Make {table} part of the copy."
+            )
+
+    def _record(self, database: Server, names: Mapping[str, str], subject: str | None) -> None:
+        """Record each table's fingerprint and, if an application will use the copy, a sample of its rows after it."""
+        tables = database.tables(names.values()) if self.target.after else {}
+        for name, stored in names.items():
+            record = database.fingerprint(stored)
+            if self.target.after:
+                record += " " + RowSample.take(database, stored, tables[stored], is_subject=name == subject).text
+            row = {"table_name": [self._record_name(stored)], "fingerprint": [record]}
+            database.delete_fingerprint(self._record_name(stored))
+            database.insert({FINGERPRINTS: (_FINGERPRINTS_TABLE, [pa.table(row)])})
 
     def _record_name(self, table: str) -> str:
         return LONE + table if self.target.table else table
@@ -158,20 +196,26 @@ class Destination:
                 )
         return doubts
 
-    def _unrecognised_tables(
+    def _changed_tables(
         self, database: Server, present: Mapping[str, str], found: Mapping[str, SqlTable]
-    ) -> list[str]:
-        """Find the tables whose rows match neither a recorded fingerprint nor a stored copy."""
-        recorded, unrecognised = database.fingerprints(), []
+    ) -> tuple[list[str], list[str]]:
+        """Find the tables whose rows match neither a recorded fingerprint nor a stored copy.
+
+        Those that an application has only used are returned apart, as the second list.
+        """
+        recorded, unrecognised, used = database.fingerprints(), [], []
         for name, stored in present.items():
             if not database.has_rows(database.qualified(stored)):
                 continue
-            fingerprint = recorded.get(self._record_name(stored))
+            fingerprint, _, text = (recorded.get(self._record_name(stored)) or "").partition(" ")
             if fingerprint and fingerprint == database.fingerprint(stored):
                 continue
-            if not any(_holds_copy(database, stored, found[stored], name, earlier) for earlier in self.earlier()):
+            sample = RowSample.parse(text) if self.target.after else None
+            if sample and sample.is_still_in(database, stored, found[stored]):
+                used.append(stored)
+            elif not any(_holds_copy(database, stored, found[stored], name, earlier) for earlier in self.earlier()):
                 unrecognised.append(stored)
-        return unrecognised
+        return unrecognised, used
 
     def _refuse_loss(self, unrecognised: list[str], doubts: list[str], is_swapped: bool) -> None:
         """Raise unless the user allows these tables' rows to be deleted, and no source may be reading them."""
@@ -204,7 +248,7 @@ def _holds_copy(database: Server, stored: str, table: SqlTable, name: str, copy:
     """Tell whether a table holds exactly the rows of a stored copy."""
     if name not in copy.tables:
         return False
-    if sum(map(len, copy.tables[name]())) != database.run(f"select count(*) from {database.qualified(stored)}")[0][0]:
+    if sum(map(len, copy.tables[name]())) != database.count(stored):
         return False
     batches = in_columns_of(table, name, copy.catalog.tables[name], copy.tables[name])
     with suppress(TreeAssetsError):  # The copy does not fit the table.
@@ -212,14 +256,10 @@ def _holds_copy(database: Server, stored: str, table: SqlTable, name: str, copy:
     return False
 
 
-def _refuse_references_from_outside(database: Server, present: Mapping[str, str]) -> None:
-    """Raise if a row of another table refers to one of these, since emptying them would delete, change or break it."""
-    for table, key in database.keys_from_outside(present.values()):
-        if database.has_rows(table, key.columns):
-            raise TreeAssetsError(
-                f"In the destination, rows of {table} refer to {key.table}, which the copy would replace. "
-                f"Nothing was written. Empty {table} there, or make it part of the copy."
-            )
+def _references_from_outside(database: Server, names: Mapping[str, str]) -> Iterator[tuple[str, SqlKey]]:
+    """The keys by which rows of other tables refer to these. Emptying these would delete, change or break those."""
+    keys = database.keys_from_outside(names.values())
+    return ((table, key) for table, key in keys if database.has_rows(table, key.columns))
 
 
 def _prepare_fingerprints(database: Server) -> bool:

@@ -39,6 +39,7 @@ class Target:
     location: Location
     table: str | None = None
     replace: bool = False  # whether rows that tree-assets did not write may be deleted
+    after: Path | None = None  # a script to run once it is filled. It also says that an application uses the copy.
 
     @property
     def label(self) -> str:

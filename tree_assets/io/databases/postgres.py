@@ -96,11 +96,18 @@ class Postgres(Server):
         self._use_schema(self.schema or next(iter(self._given_path), "public"))
         self.schema = None
         if writing:
-            # This makes a policy that hides rows an error. Otherwise the guard would not see the rows it deletes.
-            self.run("set local row_security = off")
-            self.run("set local timezone = 'UTC'; set local datestyle = 'ISO'")  # Fingerprints hash rows as text.
+            self.reset_session()
             if not self.rows("select to_regnamespace(:name)", name=self._schema)[0][0]:
                 self.run(f"create schema {self._schema}")
+
+    def reset_session(self) -> None:
+        # This makes a policy that hides rows an error. Otherwise the guard would not see the rows it deletes.
+        self.run(f"set local row_security = off; set local search_path = {self._path}")
+        self.run("set local timezone = 'UTC'; set local datestyle = 'ISO'")  # Fingerprints hash rows as text.
+
+    def run_for_user(self, statement: str) -> None:
+        with self.connection.begin_nested():  # A dry run goes on after an error.
+            self.run(statement)
 
     def _use_schema(self, schema: str) -> None:
         self._schema, self._path = self.quoted(schema), self.quoted(schema, *self._given_path)
@@ -294,6 +301,9 @@ class Postgres(Server):
 
     def _digest(self, relation: str) -> str:
         return str(self.run(f"select sum(hashtextextended(row(t.*)::text, 0)) from {relation} t")[0][0])
+
+    def _hashes(self, relation: str) -> Iterator[int]:
+        return (row[0] for row in self._streamed(f"select hashtextextended(row(t.*)::text, 0) from {relation} t"))
 
     def _with_statements(self, tables: dict[str, SqlTable]) -> tuple[dict[str, str], dict[str, SqlTable]]:
         """Give the statements that create the types, and the tables with the statements that create them."""

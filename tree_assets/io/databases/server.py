@@ -134,6 +134,17 @@ class Server(OpenDatabase):
         table, columns = self.qualified(name), self.quoted(*stored)
         self.run(f"insert into {table} ({columns}) {self._overriding} select {columns} from {table} where 1 = 0")
 
+    def run_for_user(self, statement: str) -> None:
+        """Run a statement of the user's script."""
+        self.run(statement)
+
+    def why_not_undone(self, words: list[str]) -> str | None:
+        """Give the reason why a rollback would not undo the statement that has these words, if there is one."""
+        return None
+
+    def reset_session(self) -> None:
+        """Put back the settings that the writer needs, which the user's script may have changed."""
+
     def lock(self, names: Collection[str]) -> None:
         """Lock the tables against writers, so that no row arrives between the checks and the refill."""
 

@@ -27,7 +27,7 @@ def schema(task: Task, database: Database, min_count: int) -> Catalog:
     """Give the schema that the copy is written with."""
     catalog = copied(task.read("raw", Catalog), database)
     scrubbed, task.metadata.notes = scrub_schema(catalog, _protected(task, database, min_count))
-    return scrubbed
+    return replace(scrubbed, subject=task.read("model", DatabaseModel).subject.name)
 
 
 def scanned(task: Task, database: Database, min_count: int) -> CopyQuality:

@@ -3,22 +3,21 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from itertools import filterfalse
 from typing import Self
 
 import pandas as pd
-from sqlglot import Dialect, Tokenizer, TokenType
+from sqlglot import TokenType
 from sqlglot.errors import TokenError
 from sqlglot.tokens import Token
 
 from tree_assets.frames.mentions import as_phrases, as_words, phrases_within
 from tree_assets.io.databases.catalog import Catalog
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceColumn
+from tree_assets.rules.tokens import tokenizer
 from tree_assets.schema.kinds.sensitive import sensitive_spans
 
 DATE = r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?"
-_SQLGLOT_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "files": "sqlite"}
 _ARITHMETIC = (TokenType.STAR, TokenType.SLASH, TokenType.PLUS, TokenType.MOD)
 _COMPARISONS = ("=", "==", "<>", "!=", "IN", "LIKE", "IS", "DEFAULT")
 HIDDEN = "(hidden)"  # what replaces a literal
@@ -42,7 +41,7 @@ class Statement:
     def read(cls, sql: str, dialect: str) -> Self:
         """Split the text of a statement in this dialect."""
         try:
-            return cls(sql, _tokenizer(dialect).tokenize(sql), dialect)
+            return cls(sql, tokenizer(dialect).tokenize(sql), dialect)
         except TokenError:
             return cls(sql, [], dialect)
 
@@ -166,10 +165,3 @@ def _with_spans(texts: pd.Series, protected: ProtectedValues) -> dict[str, Sourc
 
 def _is_in_list(token: Token) -> bool:
     return token.token_type in (TokenType.IDENTIFIER, TokenType.STRING, TokenType.COMMA, TokenType.L_PAREN)
-
-
-@cache
-def _tokenizer(dialect: str) -> Tokenizer:
-    known = Dialect.get_or_raise(_SQLGLOT_DIALECTS.get(dialect, dialect))
-    # Sqlglot would take the rest of a command that it does not parse, such as SQLite's REPLACE, for one string.
-    return type("Tokenizer", (known.tokenizer_class,), {"COMMANDS": set()})(known)
