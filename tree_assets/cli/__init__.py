@@ -105,7 +105,7 @@ def init(source: Path | None, url_env: str | None, schema: str | None, config: P
     from tree_assets.cli.init import write_config
 
     write_config(config, source, url_env, schema, **flags)
-    click.echo(f"Wrote {config}. Review each column's kind, then run `tree-assets run {config}`.")
+    click.echo(f"Wrote {config}. Review it, then run `tree-assets run {config}`.")
 
 
 @main.command()

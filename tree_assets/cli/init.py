@@ -1,16 +1,14 @@
 """`tree-assets init`: a config that lists what was inferred, for a person to review once."""
 
-import json
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 
-from tree_assets.config.database import DatabaseConfig, declared_options
+from tree_assets.cli.init_database import describe_database
+from tree_assets.cli.yaml_text import as_yaml, bare_if_single
 from tree_assets.config.project import name_after
 from tree_assets.constraints.discovery.infer import find_invariants
 from tree_assets.constraints.suggest import as_rule, suggest_limits
@@ -21,13 +19,7 @@ from tree_assets.frames.columns import require_columns
 from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.io.databases.folder import holds_a_database
 from tree_assets.io.databases.location import DATABASE_SUFFIXES
-from tree_assets.io.databases.snapshot import snapshot
 from tree_assets.io.read import read_table
-from tree_assets.relational.source.description import Database, ForeignKey, describe
-from tree_assets.relational.source.join_index import JoinIndex
-from tree_assets.relational.source.public import suggest_public
-from tree_assets.relational.source.schemas import table_schema
-from tree_assets.relational.source.suggest import suggest_keys
 from tree_assets.schema.entities import suggest_order
 from tree_assets.schema.options import TableOptions
 from tree_assets.schema.table import Schema, infer_schema
@@ -61,19 +53,6 @@ _TABLE = """\
 
     # synthesize: {{rows: 10000, format: csv}}  # or false
     {predict}"""
-_DATABASE = """\
-    subject: {subject}  # whom privacy is about
-
-    # {keys}
-    # Nothing is public unless you say so. A public table is copied as it is. `TABLE: false` leaves one out.
-    # Review each kind. To change one, uncomment `columns` and its line. drop leaves a column out.
-    tables:
-{tables}
-
-    # Totals, repeated values and dates in order are found without being told. You can also declare them:
-    # rules:
-    #   - orders.total == sum(lines.price * lines.quantity)
-    # synthesize: {{scale: 0.1, to: {{url_env: STAGING_URL}}}}"""
 
 
 def write_config(config: Path, path: Path | None, url_env: str | None, schema: str | None, **flags: Any) -> None:
@@ -92,7 +71,7 @@ def write_config(config: Path, path: Path | None, url_env: str | None, schema: s
     elif any((flags | reading).values()):
         raise TreeAssetsError("For a database, `init` takes only --url-env, --schema and --config.")
     else:
-        section, body = "databases", _describe_database(source)
+        section, body = "databases", describe_database(source)
     if path:
         is_relative = (place := path_or_url(path)) == path and not path.is_absolute()
         source["path"] = os.path.relpath(path, config.parent) if is_relative else str(place)
@@ -137,63 +116,6 @@ def _describe_table(
     )
 
 
-def _describe_database(source: dict[str, Any]) -> str:
-    given = DatabaseConfig.parse({"source": source})
-    with snapshot(given.source.location) as (catalog, read):
-        frames = {name: read(name, {}, ())[0] for name in catalog.tables}
-    if is_suggested := not any(table.foreign_keys for table in catalog.tables.values()):
-        primary, keys = suggest_keys(frames)
-        tables = {
-            name: {
-                "primary_key": table.primary_key or primary[name],
-                "foreign_keys": [_key(key, []) for key in keys if key.child == name],
-            }
-            for name, table in catalog.tables.items()
-        }
-        given = DatabaseConfig.parse({"source": source, "tables": tables})
-    database = describe(declared_options(given, catalog), catalog.tables)
-    schemas = {name: table_schema(database, name, frame) for name, frame in frames.items()}
-    joins = JoinIndex(database, frames)
-    public = suggest_public(joins, schemas)
-    return _DATABASE.format(
-        subject=as_yaml(joins.subject),
-        keys="These keys are suggested by the names and the values. Correct them, and add any that are missing."
-        if is_suggested
-        else "The source declares the keys in the comments. A key that you write adds to them, or replaces one.",
-        tables="\n".join(
-            f"      {line}"
-            for name in database.order
-            for line in _table_lines(name, database, schemas[name], name in public, is_suggested)
-        ),
-    )
-
-
-def _table_lines(
-    name: str, database: Database, schema: Schema, looks_public: bool, is_suggested: bool
-) -> Iterator[str]:
-    table, mark = database.tables[name], "  " if is_suggested else "  # "
-    yield f"{as_yaml(name)}:"
-    if looks_public:
-        yield "  # public: true  # It looks public: many subjects share its rows, and no column seems personal."
-    if table.primary_key:
-        yield f"{mark}primary_key: {as_yaml(_bare_if_single(table.primary_key))}"
-    if keys := database.keys_from(name):
-        yield f"{mark}foreign_keys:"
-        yield from (f"{mark}  - {as_yaml(_key(key, database.tables[key.parent].primary_key))}" for key in keys)
-    if schema.columns:
-        yield "  # columns:"
-        yield from (f"  #   {line}" for line in _column_lines(schema, {}))
-
-
-def _key(key: ForeignKey, primary_key: list[str]) -> dict[str, object]:
-    references = {} if list(key.references) == primary_key else {"references": _bare_if_single(list(key.references))}
-    return {"columns": _bare_if_single(list(key.columns)), "table": key.parent, **references}
-
-
-def _bare_if_single(names: list[str]) -> object:
-    return names[0] if len(names) == 1 else names
-
-
 def _schema(frame: pd.DataFrame, entity: list[str], order_by: list[str], target: str | None) -> Schema:
     """Fit the schema that the config will give. The entity and the order are inferred where none is named."""
     schema = infer_schema(frame, TableOptions.parse({"entity": entity or None}), target)
@@ -204,7 +126,7 @@ def _schema(frame: pd.DataFrame, entity: list[str], order_by: list[str], target:
 
 
 def _setting(key: str, names: list[str], meaning: str) -> str:
-    setting = f"{key}: {as_yaml(_bare_if_single(names))}" if names else f"# {key}: COLUMN"
+    setting = f"{key}: {as_yaml(bare_if_single(names))}" if names else f"# {key}: COLUMN"
     return f"{setting}  # {meaning}"
 
 
@@ -231,16 +153,3 @@ def _rule_lines(frame: pd.DataFrame, schema: Schema) -> list[str]:
             if not rule
         ),
     ]
-
-
-def as_yaml(value: object) -> str:
-    """Write a value on one line, with quotes only where they are needed. JSON is YAML too."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {as_yaml(inner)}" for key, inner in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(as_yaml, value)) + "]"
-    if isinstance(value, str) and re.fullmatch(r"[\w./][\w ./<>=+*-]*", value) and yaml.safe_load(value) == value:
-        return value
-    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
-        return f"'{value}'"
-    return json.dumps(value, ensure_ascii=not str(value).isprintable(), default=str)

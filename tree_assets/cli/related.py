@@ -4,7 +4,8 @@ from tree_assets.cli.terminal import say_warning
 from tree_assets.config.project import Project
 from tree_assets.pipeline.outcome import Outcome
 from tree_assets.pipeline.task import read_frame
-from tree_assets.relational.source.suggest import may_be_a_key, suggest_keys
+from tree_assets.relational.source.options import RelatedTableOptions
+from tree_assets.relational.source.suggest import may_be_a_key, suggest_foreign_keys, suggest_primary_keys
 
 _KEYS_SHOWN = 5
 
@@ -23,7 +24,14 @@ def warn_of_lost_joins(project: Project, outcomes: dict[str, list[Outcome]]) -> 
     for name, raw in sources.values():
         frame = read_frame(raw.entries[0])
         frames[name] = frame[[column for column in frame if column in firsts or may_be_a_key(column)]].copy()
-    if keys := [key.text for key in suggest_keys(frames)[1] if key.child != key.parent]:
+    tables = {name: RelatedTableOptions(primary_key=key) for name, key in suggest_primary_keys(frames).items()}
+    keys = [
+        f"{name}({', '.join(key.columns)}) -> {key.table}"
+        for name, found in suggest_foreign_keys(frames, tables).items()
+        for key in found
+        if key.table not in (name, "")
+    ]
+    if keys:
         say_warning(
             f"These tables seem to be related: {', '.join(keys[:_KEYS_SHOWN])}. Each is copied by itself, "
             "so their joins will be lost. To keep them, list the tables' folder or database under `databases`: "

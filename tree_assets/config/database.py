@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from tree_assets.config.job import SWITCHES, Balance, Given, Job, LocalPath, PathSource, SynthesizeOptions, VariableName
 from tree_assets.core.options import Options
-from tree_assets.io.databases.catalog import Catalog, SqlTable
+from tree_assets.io.databases.catalog import Catalog, SqlKey, SqlTable
 from tree_assets.io.databases.location import Location, Target
 from tree_assets.relational.source.options import DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
 from tree_assets.schema.options import ColumnOptions
@@ -71,23 +71,41 @@ class DatabaseConfig(DatabaseOptions, Job):
 
 def declared_options(config: DatabaseConfig, catalog: Catalog) -> DatabaseOptions:
     """Lay the config over the keys that the source declares. A key to a table outside the copy is passed over."""
-    kept = [name for name in catalog.tables if config.tables.get(name) is not False]
-    tables = {
-        name: _merged(config.tables.get(name) or RelatedTableOptions(), catalog.tables[name], kept) for name in kept
-    }
+    kept = {name: options for name in catalog.tables if (options := config.tables.get(name, RelatedTableOptions()))}
+    tables = {name: _merged(options, catalog.tables[name], kept) for name, options in kept.items()}
     return DatabaseOptions(
         subject=config.subject, tables=config.tables | tables, rules=config.rules, analyses=config.analyses
     )
 
 
-def _merged(options: RelatedTableOptions, table: SqlTable, kept: list[str]) -> RelatedTableOptions:
+def with_keys(described: DatabaseOptions, found: Mapping[str, list[ForeignKeyOptions]]) -> DatabaseOptions:
+    """The options, with more foreign keys for some tables."""
+    tables = {
+        name: table.model_copy(update={"foreign_keys": [*table.foreign_keys, *found[name]]})
+        for name, table in described.kept.items()
+        if name in found
+    }
+    return described.model_copy(update={"tables": described.tables | tables})
+
+
+def _merged(
+    options: RelatedTableOptions, table: SqlTable, kept: Mapping[str, RelatedTableOptions]
+) -> RelatedTableOptions:
+    nullable = {column.name for column in table.columns if column.nullable}
+    dropped = {name for name, column in options.columns.items() if column.kind == "drop"}
+
+    def is_followed(key: SqlKey) -> bool:
+        """A key is not if its parent is left out, nor if it can be null and is dropped or has an empty parent."""
+        is_cut = key.table in kept and (kept[key.table].empty or set(key.columns) <= dropped)
+        return key.table in kept and not (is_cut and set(key.columns) <= nullable)
+
     is_cleared = "foreign_keys" in options.model_fields_set and not options.foreign_keys
     overridden = [set(key.columns) for key in options.foreign_keys]
     declared = [key for key in table.foreign_keys if set(key.columns) not in overridden and not is_cleared]
     inside = [
         ForeignKeyOptions(columns=key.columns, table=key.table, references=key.references)
         for key in declared
-        if key.table in kept
+        if is_followed(key)
     ]
     primary_key = options.primary_key if "primary_key" in options.model_fields_set else table.primary_key
     keys = [primary_key, *table.unique, *(key.columns for key in inside + options.foreign_keys)]
@@ -98,9 +116,6 @@ def _merged(options: RelatedTableOptions, table: SqlTable, kept: list[str]) -> R
         for column in table.columns
         if column.name in outside
     }
-    update = {
-        "primary_key": primary_key,
-        "foreign_keys": inside + options.foreign_keys,
-        "columns": columns | options.columns,
-    }
-    return options.model_copy(update=update)
+    update: dict[str, Any] = {"primary_key": primary_key, "columns": columns | options.columns}
+    # Only a table that has keys gets the field set, since `foreign_keys: []` also says that none is to be found.
+    return options.model_copy(update=update | ({"foreign_keys": inside + options.foreign_keys} if inside else {}))

@@ -66,7 +66,7 @@ def job_definitions(project: Project, name: str, listener: Listener | None = Non
         executor_def=dg.in_process_executor,  # a process for each step would cost seconds; the steps use threads
     )
     if isinstance(config, DatabaseConfig):
-        left_out = [table for table, options in config.tables.items() if options is False]
+        left_out = [table for table, options in config.tables.items() if not options or options.empty]
         sensor, place = partial(database_sensor, name, config.source.location, left_out), f"databases.{name}"
     else:
         sensor, place = partial(table_sensor, name, config.source, graph), f"tables.{name}"

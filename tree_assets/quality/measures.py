@@ -8,7 +8,7 @@ from tree_assets.core.records import Array
 from tree_assets.quality.estimates import Estimate
 from tree_assets.relational.source.options import LONE
 
-Role = Literal["subject", "private", "tiny", "public"]
+Role = Literal["subject", "private", "tiny", "public", "empty"]
 Attacks = dict[str, list[Estimate]]  # by the name of its check, an attack's result, or one for each column
 
 

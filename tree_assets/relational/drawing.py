@@ -18,6 +18,7 @@ from tree_assets.relational.context.relations import Rule
 from tree_assets.relational.filling import fill_inherited, fill_key
 from tree_assets.relational.model import TableModel
 from tree_assets.relational.plan import BatchPlan
+from tree_assets.relational.polymorphic import join_variants, undecided
 from tree_assets.relational.references.matching import Matching
 from tree_assets.relational.references.model import FAILED, Reference
 from tree_assets.relational.source.description import ForeignKey
@@ -81,6 +82,7 @@ class Drawing:
         """Draw the keys that close a cycle, once all tables are there."""
         for key in self._model.deferred_foreign_keys:
             self._set(key, self._choose(key, must_keep=True))
+        join_variants(self._joins, self._model, self._rng)
 
     @property
     def _frame(self) -> pd.DataFrame:
@@ -178,7 +180,9 @@ class Drawing:
             parents = self._kept_parents(key, dict(self._model.structure)[key].copy(), reference)
         else:
             assert reference
-            parents = self._match(reference, self._families(), must_keep)
+            families = undecided(self._families(), key, self._keys, self._joins)
+            parents = np.full(len(self._frame), EMPTY)
+            parents[families.rows] = self._match(reference, families, must_keep)[families.rows]
         return np.where(parents == FAILED, EMPTY, parents) if must_keep else parents
 
     def _match(self, reference: Reference, families: Families, must_keep: bool) -> np.ndarray:

@@ -23,6 +23,7 @@ from tree_assets.relational.context.discovery import find_orders
 from tree_assets.relational.context.relations import Agreement, InheritedColumn, Relation, Rule
 from tree_assets.relational.layout import SUBJECT, TableLayout
 from tree_assets.relational.model import TableModel
+from tree_assets.relational.polymorphic import undecided
 from tree_assets.relational.references.eligibility import Eligibility, find_apart, find_scope, is_hierarchy
 from tree_assets.relational.references.model import Reference, fit_reference
 from tree_assets.relational.references.profiles import MIN_PARENTS, Profile, fit_profiles
@@ -164,7 +165,10 @@ def _fit_reference(
     eligibility = _eligibility(layout, key, earlier, known, list(find_orders(layout.namespace, of_row, of_parent)))
     attributes = of_row[:_MAX_ROW_ATTRIBUTES], [attribute.from_parent() for attribute in of_parent]
     sets, seed = _completed(layout, key, earlier, known), int(stream(layout.seed, key.text).integers(1 << 30))
-    return fit_reference(layout.joins, eligibility, layout.families, attributes, sets, seed)
+    families = undecided(layout.families, key, earlier, layout.joins)
+    # Where no row is left to learn from, the reference learns from all of them that it is empty.
+    families = families if len(families.rows) else layout.families
+    return fit_reference(layout.joins, eligibility, families, attributes, sets, seed)
 
 
 def _eligibility(

@@ -96,9 +96,9 @@ class TableLayout:
         found = (
             [] if self.is_tiny else find_unique_sets(self.joins, self.name, self.order_by, stream(self.seed, "unique"))
         )
-        sets = {
-            frozenset(unique_set): unique_set for unique_set in (*self.joins.database.unique_sets(self.name), *found)
-        }
+        database = self.joins.database
+        declared = (part for names in database.unique_sets(self.name) for part in database.by_variant(self.name, names))
+        sets = {frozenset(unique_set): unique_set for unique_set in (*declared, *found)}
         columns = {column.name: column for column in self.schema.columns}
         return [
             unique_set

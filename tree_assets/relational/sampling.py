@@ -20,7 +20,7 @@ from tree_assets.relational.model import DatabaseModel
 from tree_assets.relational.plan import BatchPlan
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
-from tree_assets.relational.source.keys import EMPTY
+from tree_assets.relational.source.keys import EMPTY, with_variants
 from tree_assets.relational.source.options import LONE
 from tree_assets.relational.source.schemas import in_table
 from tree_assets.relational.text_limits import within_limits
@@ -116,12 +116,13 @@ def _steer(progress: Progress, given: Given, balance: Balance) -> None:
 def _batches(progress: Progress, names: list[str]) -> Iterator[Batch]:
     plan, model = progress.plan, progress.plan.model
     joins, lasting = JoinIndex(model.database, {}), {*plan.shared, *model.public}
-    joins.frames |= {name: table.frame for name, table in model.public.items()}
+    joins.frames |= {name: with_variants(model.database, name, table.frame) for name, table in model.public.items()}
     earlier: dict[str, pd.DataFrame] = {}  # the partial aggregates that a shared table has from the batches before
 
     def finished(name: str) -> pd.DataFrame:
         if table := model.tables.get(name):
-            return within_limits(joins.frames[name][list(table.dtypes)], table.text_limits)
+            hidden = [key.variant.name for key in model.database.keys_from(name) if key.variant]
+            return within_limits(joins.frames[name][list(table.dtypes)].drop(columns=hidden), table.text_limits)
         return model.public[name].frame.copy()
 
     for batch in range(plan.batches):

@@ -90,6 +90,7 @@ class BaseSynthesizer(BaseEstimator):
     def _fit(self, described: DatabaseOptions, frames: Frames) -> steps.Source:
         """Fit the model, and give the rows that it learned from."""
         options, database = self.options, steps.describe(described, frames)
+        frames = {**frames, **{name: frames[name].head(0) for name, table in database.tables.items() if table.empty}}
         _warn(try_xgboost_params(options.xgboost_params))
         source, stand_ins, notes = steps.prepare(database, frames, options.settings.encoding.min_category_count)
         if secrets := public.public_secrets(database, frames):

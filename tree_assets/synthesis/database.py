@@ -24,9 +24,10 @@ class DatabaseSynthesizer(BaseSynthesizer):
     subject : str, optional
         The table of those whom privacy is about. By default it is inferred from the tables' names.
     tables : mapping, optional
-        For a table's name, any of `primary_key`, `foreign_keys`, `public`, `order_by`, `columns`, `rules`, `strict`,
-        `max_bad_rows` and `target`, or False to leave it out. A foreign key has `columns` and `table`, and
-        `references` if that is not to the primary key.
+        For a table's name, any of `primary_key`, `foreign_keys`, `public`, `empty`, `order_by`, `columns`, `rules`,
+        `strict`, `max_bad_rows` and `target`, or False to leave it out. A foreign key has `columns` and `table`, and
+        `references` if that is not to the primary key. A polymorphic one has `columns`, `type_column`, and under
+        `tables` the table for each type.
     rules : sequence of str, optional
         What holds across tables, such as `"orders.total == sum(lines.price * lines.quantity)"` or
         `"orders.placed_at >= customers.joined_at"`. Most such relations are found without being declared.

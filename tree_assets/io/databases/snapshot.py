@@ -62,6 +62,18 @@ def reflect(location: Location) -> Catalog:
         return catalog
 
 
+def read_columns(location: Location, catalog: Catalog, columns: Mapping[str, list[str]]) -> dict[str, pd.DataFrame]:
+    """Read some columns of some tables of a database, at one moment."""
+    from tree_assets.io.databases.opening import opened
+
+    def narrowed(name: str) -> SqlTable:
+        table = catalog.tables[name]
+        return replace(table, columns=[column for column in table.columns if column.name in columns[name]])
+
+    with opened(location) as database:
+        return {name: from_arrow(database.read(name, narrowed(name))) for name in columns}
+
+
 def database_stamp(location: Location, left_out: Collection[str], should_stop: Callable[[], bool]) -> object:
     """A value that changes when the schema or any row of a database does. A table that is left out is not read."""
     from tree_assets.io.databases.opening import opened

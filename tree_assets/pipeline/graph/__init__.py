@@ -7,7 +7,7 @@ raw → <table>/validated → validated → <table>/model → model → syntheti
 They differ in how the source is read, and in that a lone table's fit is stored as a chain of assets.
 """
 
-from tree_assets.config.database import DatabaseConfig, declared_options
+from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.table import Table
 from tree_assets.io.databases.catalog import Catalog
 from tree_assets.pipeline.graph.job import Job
@@ -33,7 +33,7 @@ def table_graph(name: str, table: Table) -> list[Asset]:
     ]
 
 
-def database_graph(name: str, config: DatabaseConfig, catalog: Catalog) -> list[Asset]:
+def database_graph(name: str, config: DatabaseConfig, catalog: Catalog, described: DatabaseOptions) -> list[Asset]:
     format = config.synthesize.format or _FORMATS.get(catalog.dialect, "sqlite")
-    job = Job(name, config, declared_options(config, catalog), list(catalog.tables), format)
+    job = Job(name, config, described, list(catalog.tables), format)
     return [*database_assets(job, config, catalog), *synthesis_assets(job), *sharing_assets(job), report_asset(job)]

@@ -1,11 +1,11 @@
 """The assets that read and validate the source."""
 
-from tree_assets.config.database import DatabaseConfig
+from tree_assets.config.database import DatabaseConfig, declared_options
 from tree_assets.config.table import FileSource, Table
 from tree_assets.io.databases.catalog import Catalog
 from tree_assets.pipeline.graph.job import Job
 from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
-from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.description import Database, describe
 from tree_assets.relational.source.options import LONE
 
 
@@ -25,7 +25,12 @@ def table_assets(job: Job, table: Table) -> list[Asset]:
 
 def database_assets(job: Job, config: DatabaseConfig, catalog: Catalog) -> list[Asset]:
     database, whole = job.database, {"database": job.database}
-    reading = {"source": config.source.location, "expected": catalog, **whole}
+    reading = {
+        "source": config.source.location,
+        "expected": catalog,
+        "found": _found_keys(database, config, catalog),
+        **whole,
+    }
     sending = {"to": config.synthesize.to, "format": job.format, **whole}
     raw = (
         Step("raw", "snapshot.raw", (), reading, always=True),
@@ -45,6 +50,13 @@ def database_assets(job: Job, config: DatabaseConfig, catalog: Catalog) -> list[
         *([_public(database)] if database.public else []),
         Asset("validated", "source", description, validated, checks="source"),
     ]
+
+
+def _found_keys(database: Database, config: DatabaseConfig, catalog: Catalog) -> list[str]:
+    """A note on the keys that neither the source nor the config has."""
+    declared = describe(declared_options(config, catalog), catalog.tables).foreign_keys
+    found = ", ".join(key.text for key in database.foreign_keys if key not in declared)
+    return [f"These keys were found from the values: {found}. To reject one, give its column `kind: id`."] * bool(found)
 
 
 def reading(file: FileSource) -> dict[str, object]:
@@ -101,7 +113,7 @@ def _validated_table(table: str, database: Database, dialect: str) -> Asset:
     steps = (
         Step(raw, "snapshot.table", ("raw",), {"name": table}, guard=True),
         Step(validated, "database.validated_table", (raw,), validating),
-        Step(keys, "snapshot.columns", (raw,), {"name": table, "kept": database.foreign_columns(table)}),
+        Step(keys, "snapshot.columns", (raw,), {"name": table, "kept": database.key_columns(table)}),
         _profile(table),
     )
     description = "The table's rows, the kind of each column, and the rules that its constraints give."

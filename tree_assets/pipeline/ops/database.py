@@ -29,7 +29,7 @@ def validated_table(task: Task, name: str, database: Database, dialect: str) -> 
     """Fit a table's schema, and check the rules that name no other table."""
     frame, options = task.frame(of_table(name, "raw")), database.tables[name]
     if options.public:
-        task.metadata.notes = ["It is public, so its rows are copied as they are."]
+        task.metadata.notes = ["It is public, so its rows are copied as they are."] * (not options.empty)
     else:
         if options.strict:  # Only the config lists a column. What its SQL type implies does not count.
             table_schema(database, name, frame)

@@ -56,7 +56,10 @@ def _protected(task: Task, database: Database, min_count: int) -> ProtectedValue
             schemas[name],
             real.frames[name],
             real.subjects(name),
-            [value for column in options.columns.values() for value in column.values or ()],
+            [
+                *(value for column in options.columns.values() for value in column.values or ()),
+                *(label for key in options.foreign_keys for label in key.tables),
+            ],
             is_public=options.public,
             is_tiny=real.is_tiny(name),
             read_column=read_column if task.is_sampled("validated") else None,

@@ -23,8 +23,8 @@ class Enforced:
     keys: list[ForeignKey]
 
 
-def raw(task: Task, source: Location, expected: Catalog, database: Database) -> Catalog:
-    """Store each table of the copy, and return the catalog with what their rows showed."""
+def raw(task: Task, source: Location, expected: Catalog, database: Database, found: list[str]) -> Catalog:
+    """Store each table of the copy, and return the catalog with what their rows showed. `found` are notes."""
     with snapshot(source) as (catalog, read):
         if catalog.outline != expected.outline:
             raise TreeAssetsError("Its tables or keys have changed. Reload Dagster's definitions, and run again.")
@@ -32,9 +32,10 @@ def raw(task: Task, source: Location, expected: Catalog, database: Database) -> 
         for name, options in database.tables.items():
             task.progress(f"reading {name}")
             frame, tables[name] = read(name, _spellings(options), _named_columns(name, database))
+            frame = frame.head(0) if options.empty else frame
             task.keep_part(name, 0, frame)
             rows += len(frame)
-    task.metadata.rows, task.metadata.notes = rows, catalog.notes + _cut_keys(catalog, database)
+    task.metadata.rows, task.metadata.notes = rows, catalog.notes + _cut_keys(catalog, database) + found
     return replace(catalog, tables=tables)
 
 
@@ -44,7 +45,7 @@ def keys(task: Task, database: Database) -> None:
 
 def destination(task: Task, to: DatabaseDestination | None, format: str, database: Database) -> Enforced:
     """Find the keys that the destination enforces."""
-    enforced = database.foreign_keys if format == "duckdb" else []
+    enforced = [key for key in database.foreign_keys if not key.variant] if format == "duckdb" else []
     if to:
         from tree_assets.io.databases.destination import Destination
 
@@ -77,7 +78,9 @@ def copied(catalog: Catalog, database: Database) -> Catalog:
         tables[name] = replace(
             table,
             primary_key=options.primary_key,
-            foreign_keys=list(map(_sql_key, database.keys_from(name))),
+            foreign_keys=[key for key in table.foreign_keys if key.table in database.tables]
+            if options.empty
+            else [_sql_key(key) for key in database.keys_from(name) if not key.variant],
             unique=table.unique + [columns for columns in unique if columns not in table.unique],
             create=[] if is_cut else table.create,
         )
@@ -94,7 +97,7 @@ def _spellings(options: RelatedTableOptions) -> dict[str, object]:
 
 def _named_columns(name: str, database: Database) -> list[str]:
     keys = [column for columns in database.unique_sets(name) for column in columns]
-    return [*database.tables[name].columns, *database.tables[name].order_by, *database.foreign_columns(name), *keys]
+    return [*database.tables[name].columns, *database.tables[name].order_by, *database.key_columns(name), *keys]
 
 
 def _cut_keys(catalog: Catalog, database: Database) -> list[str]:

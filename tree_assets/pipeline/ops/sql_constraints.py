@@ -34,6 +34,7 @@ def with_constraints(
     it as a rule, which SQL's own comparisons do not ensure.
     """
     configured, foreign, notes = database.tables[name], set(database.foreign_columns(name)), []
+    polymorphic = {key.columns[0] for key in configured.foreign_keys if key.tables}
     keys = foreign.union(*database.unique_sets(name), *table.unique)
     written = {column: options.model_dump(exclude_defaults=True) for column, options in configured.columns.items()}
     columns, rules = {column: written.get(column, {}) for column in {*written, *table.names}}, list(configured.rules)
@@ -45,6 +46,8 @@ def with_constraints(
     for text, more_columns, more_rules in _constraints(table, dialect):
         names = {*more_columns, *named_in(more_rules)}
         if any(columns.get(column, {}).get("kind") == "drop" for column in names):
+            continue
+        if not more_columns and names & polymorphic and not any(isinstance(rule, UniqueOptions) for rule in more_rules):
             continue
         if any(_lists_real_values(frame[column], more.get("values")) for column, more in more_columns.items()):
             continue  # The copy's schema will be without that list.

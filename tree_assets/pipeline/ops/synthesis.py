@@ -67,7 +67,9 @@ def fitted(
         lines = dict.fromkeys(source.frames[name], "left out") | {c.name: c.treatment for c in table.schema.columns}
         lines |= task.read("stand_ins", StandIns).treatments(lines, name)
         keys = {column: f"a key to {key.parent}" for key in database.keys_from(name) for column in key.columns}
-        task.metadata.treatments = lines | keys
+        for key in (key for key in database.tables[name].foreign_keys if key.tables):
+            keys[key.columns[0]] = f"a key to {' or '.join(dict.fromkeys(key.tables.values()))}, by {key.type_column}"
+        task.metadata.treatments = {column: keys.get(column, line) for column, line in lines.items()}
     return table
 
 

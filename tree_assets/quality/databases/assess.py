@@ -22,6 +22,7 @@ from tree_assets.relational.context.relations import Relation, Total
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.holdout import is_held_out
 from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import with_variants
 from tree_assets.schema.table import Schema
 
 
@@ -83,6 +84,7 @@ def assess_database(
 def _size(name: str, real: JoinIndex, copy: Copy) -> TableSize:
     role: Role = "subject" if name == real.subject else "private"
     role = "public" if name in real.database.public else "tiny" if real.is_tiny(name) else role
+    role = "empty" if real.database.tables[name].empty else role
     return TableSize(role, len(real.frames[name]), sum(map(len, copy.batches(name))))
 
 
@@ -90,7 +92,8 @@ def _key(
     key: ForeignKey, real: JoinIndex, copy: Copy, pairs: list[Estimate], scale: float, rng: np.random.Generator
 ) -> KeyQuality:
     before = KeyUse.of(key, [real.frames[key.child]], [real.frames[key.parent]])
-    after = KeyUse.of(key, copy.batches(key.child), copy.batches(key.parent))
+    children = (with_variants(real.database, key.child, batch) for batch in copy.batches(key.child))
+    after = KeyUse.of(key, children, copy.batches(key.parent))
     is_learned = key.child not in real.database.public and not real.is_tiny(key.child)
     distance = cardinality(before, after, scale != 1 and key != real.owner(key.child), rng) if is_learned else None
     broken = excess_orphans(before, after, rng)

@@ -51,7 +51,9 @@ def _popularities(joins: JoinIndex, key: ForeignKey) -> dict[str, pd.Series]:
     # `JoinIndex.counts` would need the other parent's rows, which the fit of this parent does not read.
     frame, others = joins.frames[key.child], joins.database.tables[key.child].foreign_keys
     groups = {
-        other.table: frame.groupby(other.columns) for other in others if set(other.columns).isdisjoint(key.columns)
+        other.table: frame.groupby(other.columns)
+        for other in others
+        if other.table and set(other.columns).isdisjoint(key.columns)
     }
     return {
         f"popularity of {name}": rows.transform("size") for name, rows in groups.items() if rows.ngroups > MIN_PARENTS

@@ -19,13 +19,41 @@ _SUBJECTS = (
 
 
 @dataclass(frozen=True)
+class Variant:
+    """One type of a polymorphic key: the cells of `column` in the rows whose `type_column` holds `label`."""
+
+    column: str
+    type_column: str
+    label: str
+
+    @property
+    def name(self) -> str:
+        """The name of the hidden column that holds those cells, and is empty in all other rows."""
+        return f"{self.column} ({self.label})"
+
+
+@dataclass(frozen=True)
 class ForeignKey:
-    """Some `columns` of the table `child`, which reference as many of the table `parent`."""
+    """Some `columns` of the table `child`, which reference as many of the table `parent`.
+
+    A polymorphic key is one of these for each of its types, whose column is the hidden one of its `variant`.
+    """
 
     child: str
     columns: tuple[str, ...]
     parent: str
     references: tuple[str, ...]
+    variant: Variant | None = None
+
+    @property
+    def source_columns(self) -> tuple[str, ...]:
+        """The columns of the source that it is read from."""
+        return (self.variant.column, self.variant.type_column) if self.variant else self.columns
+
+    def excludes(self, other: "ForeignKey") -> bool:
+        """Whether both are variants of one polymorphic key, so that no row has both."""
+        is_polymorphic = bool(self.variant) and self != other
+        return is_polymorphic and (self.child, self.source_columns) == (other.child, other.source_columns)
 
     def reference(self, column: str) -> str:
         """The parent's column that one of `columns` references."""
@@ -98,8 +126,15 @@ class Database:
         return dict(paths)
 
     def foreign_columns(self, name: str) -> list[str]:
-        """The columns of a table's foreign keys."""
-        return list(dict.fromkeys(column for key in self.tables[name].foreign_keys for column in key.columns))
+        """The columns of a table's foreign keys, with the hidden ones of their variants. A type column is modelled."""
+        keys = self.tables[name].foreign_keys
+        columns = (column for key in keys for column in (*key.columns, *(variant.name for variant in variants_of(key))))
+        return list(dict.fromkeys(columns))
+
+    def key_columns(self, name: str) -> list[str]:
+        """The columns of the source that a table's foreign keys are read from."""
+        keys = self.tables[name].foreign_keys
+        return list(dict.fromkeys(column for key in keys for column in (*key.columns, key.type_column) if column))
 
     def origin(self, name: str, column: str) -> tuple[str, str]:
         """Follow a column through any number of foreign keys, to the table and column that its values come from."""
@@ -121,6 +156,14 @@ class Database:
         ]
         return list({frozenset(columns): tuple(columns) for columns in sets if columns}.values())
 
+    def by_variant(self, name: str, columns: tuple[str, ...]) -> list[tuple[str, ...]]:
+        """A unique set as it is drawn. If it has a polymorphic key, that is one set for each variant."""
+        return [
+            (*(column for column in columns if column not in key.source_columns), *key.columns)
+            for key in self.keys_from(name)
+            if key.variant and key.variant.column in columns
+        ] or [columns]
+
     def reads(self, name: str) -> dict[str, list[str] | None]:
         """The tables that fitting one table reads, each with the columns that it reads of them, or None for all.
 
@@ -131,7 +174,8 @@ class Database:
         counted = [key for key in self.foreign_keys if key.parent in {name, *parents}]
         whole = {name, *self.ancestors(name), *(key.child for key in self.keys_to(name) if parents - {name})}
         keys = {
-            table: sorted({c for key in counted if key.child == table for c in key.columns}) for table in self.tables
+            table: sorted({c for key in counted if key.child == table for c in key.source_columns})
+            for table in self.tables
         }
         return {
             table: None if table in whole else keys[table] for table in self.tables if table in whole or keys[table]
@@ -146,7 +190,7 @@ class Database:
             for key in self.foreign_keys
             if key.parent in ancestors
             and key.child in reads
-            and set(key.columns) <= set(reads[key.child] or key.columns)
+            and set(key.source_columns) <= set(reads[key.child] or key.source_columns)
         ]
         subject = self.subject if self.subject in ancestors else None
         rules = {name: self.rules.get(name, [])}
@@ -159,7 +203,13 @@ def describe(options: DatabaseOptions, names: Iterable[str]) -> Database:
     for name in (name for name, table in options.tables.items() if table and name not in names):
         raise TreeAssetsError(f"Under `tables`, {name!r} is not a table of the database.{did_you_mean(name, names)}")
     tables = {name: table for name in names if (table := options.tables.get(name, RelatedTableOptions()))}
-    keys = [_resolved(name, key, tables, options) for name, table in tables.items() for key in table.foreign_keys]
+    tables |= {name: _emptied(name, table) for name, table in tables.items() if table.empty}
+    keys = [
+        _resolved(name, key, variant, tables, options)
+        for name, table in tables.items()
+        for key in table.foreign_keys
+        for variant in [*variants_of(key), *[None] * bool(key.table)]
+    ]
     database = Database(tables, list(dict.fromkeys(keys)), options.subject, bool(options.subject), {})
     if database.is_lone and len(names) == 1:
         return database
@@ -171,11 +221,11 @@ def describe(options: DatabaseOptions, names: Iterable[str]) -> Database:
     if not database.private:
         raise TreeAssetsError("The database has no private table, so there is nothing to synthesize.")
     if options.subject and options.subject not in database.private:
-        reason = "public" if options.subject in tables else "not a table of the copy"
+        reason = "public or empty" if options.subject in tables else "not a table of the copy"
         hint = did_you_mean(options.subject, database.private)
         raise TreeAssetsError(f"The subject {options.subject!r} is {reason}. Name a private table.{hint}")
     for name, table in tables.items():
-        for column in set(database.foreign_columns(name)).union(*database.unique_sets(name)):
+        for column in set(database.key_columns(name)).union(*database.unique_sets(name)):
             if column in table.columns and table.columns[column].kind == "drop":
                 raise TreeAssetsError(f"Column {column!r} of {name!r} is part of a key, so it cannot be of kind drop.")
     rules: dict[str, list[str]] = {}
@@ -192,10 +242,31 @@ def reachable(name: str, keys: list[ForeignKey]) -> list[str]:
     return found
 
 
+def variants_of(key: ForeignKeyOptions) -> list[Variant]:
+    """The variants of a key. Only a polymorphic one has any."""
+    return [Variant(key.columns[0], key.type_column, label) for label in key.tables]
+
+
+def _emptied(name: str, table: RelatedTableOptions) -> RelatedTableOptions:
+    """An empty table is read without its rows, and is then kept as a public one is."""
+    if table.public:
+        raise TreeAssetsError(f"Table {name!r} is both `public` and `empty`. Choose one.")
+    return RelatedTableOptions(public=True, empty=True, primary_key=table.primary_key)
+
+
 def _resolved(
-    child: str, key: ForeignKeyOptions, tables: dict[str, RelatedTableOptions], options: DatabaseOptions
+    child: str,
+    key: ForeignKeyOptions,
+    variant: Variant | None,
+    tables: dict[str, RelatedTableOptions],
+    options: DatabaseOptions,
 ) -> ForeignKey:
     start = f"The foreign key {child}({', '.join(key.columns)})"
+    if variant:
+        key = key.model_copy(update={"table": key.tables[variant.label]})
+        for other in (other for other in tables[child].foreign_keys if other.columns == [key.type_column]):
+            if other.table in tables and not tables[other.table].public:
+                raise TreeAssetsError(f"{start} takes its types from {other.table!r}. Make that table public.")
     if key.table not in tables:
         if key.table in options.tables:
             raise TreeAssetsError(f"{start} references {key.table!r}, which is left out. Keep it, or remove the key.")
@@ -211,12 +282,15 @@ def _resolved(
         raise TreeAssetsError(
             f"{start} references {key.table}({', '.join(references)}). Give both the same number of columns."
         )
+    if tables[key.table].empty:
+        raise TreeAssetsError(f"{start} references {key.table!r}, which is `empty`. Make both empty, or neither.")
     if tables[child].public and not tables[key.table].public:
         raise TreeAssetsError(
             f"Table {child!r} is public, but has a key to {key.table!r}, whose keys are private. "
-            "Make both public, or neither."
+            f"Make both public, or neither. If the source declares the key and {key.columns[0]!r} may be null, you can "
+            "also give that column `kind: drop`."
         )
-    return ForeignKey(child, tuple(key.columns), key.table, tuple(references))
+    return ForeignKey(child, (variant.name,) if variant else tuple(key.columns), key.table, tuple(references), variant)
 
 
 def _home_table(database: Database, rule: str) -> str:

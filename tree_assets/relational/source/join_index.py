@@ -13,7 +13,7 @@ import pandas as pd
 
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.relational.source.description import Database, ForeignKey, Path, reachable
-from tree_assets.relational.source.keys import EMPTY, ORPHAN, Frames, matching_groups, parent_positions
+from tree_assets.relational.source.keys import EMPTY, ORPHAN, Frames, matching_groups, parent_positions, with_variants
 from tree_assets.relational.source.subjects import Subjects, find_subjects
 
 T = TypeVar("T")
@@ -41,7 +41,10 @@ class JoinIndex:
     ) -> None:
         self._subjects = subjects
         self.database, self.min_count = database, min_count
-        self.frames = {name: with_text_labels(frame).reset_index(drop=True) for name, frame in frames.items()}
+        self.frames = {
+            name: with_variants(database, name, with_text_labels(frame).reset_index(drop=True))
+            for name, frame in frames.items()
+        }
         self.attrs = {name: frame.attrs for name, frame in frames.items()}  # the formats that the reader found
         self.positions: dict[ForeignKey, np.ndarray] = {}
         self._known: dict[tuple[str, str], Any] = {}

@@ -8,12 +8,25 @@ import pandas as pd
 from tree_assets.constraints.violations import Violation
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.frames.categorical import codes_among, factorized
-from tree_assets.frames.dtypes import is_text, unboxed
+from tree_assets.frames.dtypes import is_text, taken, unboxed
 from tree_assets.relational.source.description import Database, ForeignKey
 
 Frames = Mapping[str, pd.DataFrame]
 
 EMPTY, ORPHAN = -1, -2  # in the place of a parent's position
+
+
+def with_variants(database: Database, name: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """A table's rows, with the hidden column of each variant of its polymorphic keys."""
+    hidden = {
+        variant.name: taken(
+            unboxed(frame[variant.column]),
+            np.where(codes_among(frame[variant.type_column], [variant.label]) == 0, np.arange(len(frame)), -1),
+        ).set_axis(frame.index)
+        for variant in (key.variant for key in database.keys_from(name))
+        if variant
+    }
+    return frame.assign(**hidden) if hidden else frame
 
 
 def parent_positions(key: ForeignKey, frames: Frames) -> np.ndarray:
@@ -60,12 +73,13 @@ def check_keys(database: Database, frames: Frames) -> None:
     for name, table in database.tables.items():
         frame, unique_sets = frames[name], database.unique_sets(name)
         unique = (column for columns in unique_sets for column in columns)
-        for column in (*database.foreign_columns(name), *unique, *table.order_by, *table.sensitive):
+        for column in (*database.key_columns(name), *unique, *table.order_by, *table.sensitive):
             if column not in frame:
                 raise TreeAssetsError(f"Table {name!r} has no column {column!r}.{did_you_mean(column, frame.columns)}")
         if table.public or not table.max_bad_rows:
             _refuse_bad_keys(database, name, frame)
-    for key in database.foreign_keys:
+    # The ids of a polymorphic key are often text, so that they can refer to keys of any type.
+    for key in (key for key in database.foreign_keys if not key.variant):
         for column, reference in zip(key.columns, key.references, strict=True):
             held, other = _type_of(frames[key.child][column]), _type_of(frames[key.parent][reference])
             if held and other and held != other:

@@ -22,17 +22,36 @@ Names = Annotated[list[Name], BeforeValidator(_listed)]
 
 
 class ForeignKeyOptions(Options):
-    """A foreign key. It references the primary key of `table`, unless `references` names other columns."""
+    """A foreign key. It references the primary key of `table`, unless `references` names other columns.
+
+    A polymorphic key has `tables` in the place of `table`: the parent for each value of its `type_column`.
+    """
 
     columns: Annotated[Names, Field(min_length=1)]
-    table: Name
+    table: Name = ""
     references: Names = Field(default_factory=list)
+    type_column: Name = ""
+    tables: dict[Name, Name] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if bool(self.table) == bool(self.tables) or bool(self.tables) != bool(self.type_column):
+            raise ValueError("a foreign key needs `table`, or else both `type_column` and `tables`.")
+        if self.tables and (len(self.columns) > 1 or self.type_column in self.columns):
+            raise ValueError("a key with a `type_column` has one other column under `columns`.")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_the_other_form(self, serialize: Any) -> dict[str, Any]:
+        unused = ("table",) if self.tables else ("type_column", "tables")
+        return {key: value for key, value in serialize(self).items() if key not in unused}
 
 
 class RelatedTableOptions(TableOptions):
     """One table of a database: what may be said of a lone table, and its keys. Only a lone table has an `entity`."""
 
     public: bool = False
+    empty: bool = False  # whether its copy has no rows
     primary_key: Names = Field(default_factory=list)
     foreign_keys: Annotated[list[ForeignKeyOptions], BeforeValidator(_listed)] = Field(default_factory=list)
     order_by: Names = Field(default_factory=list)
@@ -66,6 +85,11 @@ class DatabaseOptions(Options):
     tables: dict[str, TableOrFalse] = Field(default_factory=dict)
     rules: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
     analyses: Analyses = Field(default_factory=list)
+
+    @property
+    def kept(self) -> dict[str, RelatedTableOptions]:
+        """The tables that are listed, and not left out."""
+        return {name: table for name, table in self.tables.items() if table}
 
     @classmethod
     def of_table(

@@ -75,20 +75,29 @@ def describe_personal(columns: list[str]) -> str:
     return f"A public table is copied as it is, and these columns look personal: {', '.join(columns)}."
 
 
-def suggest_public(joins: JoinIndex, schemas: Mapping[str, Schema]) -> set[str]:
-    """The look-ups and catalogues that many subjects' rows refer to, and the tables that those refer to.
+def suggest_public(joins: JoinIndex, schemas: Mapping[str, Schema]) -> tuple[set[str], set[str]]:
+    """Find the private tables that look public, and those that may be. None is empty, or seems to be about people.
 
-    None of them is empty, and none has a sign of being about people.
+    The first are the look-ups and catalogues that many subjects' rows refer to, and the tables that those refer to.
+    The second only describe the first, or are too small to learn from. `schemas` may lack the tables without rows.
     """
     database = joins.database
-    impersonal = {name for name in database.tables if _is_impersonal(joins, name, schemas[name])}
-    families = [{name, *database.ancestors(name)} for name in database.tables]
+    impersonal = {
+        name for name in database.private if len(joins.frames[name]) and _is_impersonal(joins, name, schemas[name])
+    }
+    families = [{name, *database.ancestors(name)}.difference(database.public) for name in database.private]
     families = [family for family in families if family <= impersonal]
     eligible = set().union(*families)
     shared = {member for name in eligible if _is_shared(joins, name) for member in (name, *database.ancestors(name))}
     # A film's categories are reached only through a table that pairs the two.
     paired = {name for family in families if family & shared for name in family if _ends_with_any(name, _CATALOGUES)}
-    return shared.union(*({name, *database.ancestors(name)} for name in paired if _is_in_use(joins, name)))
+    likely = shared.union(*({name, *database.ancestors(name)} for name in paired if _is_in_use(joins, name)))
+    found = likely.union(database.public)
+    for name in (name for name in database.order if name in eligible):
+        parents = {key.parent for key in database.keys_from(name)} - {name}
+        if parents <= found and (parents - set(database.public) or joins.is_tiny(name)):
+            found.add(name)
+    return likely & eligible, (found - likely) & eligible
 
 
 def _is_in_use(joins: JoinIndex, name: str) -> bool:
@@ -99,7 +108,7 @@ def _is_impersonal(joins: JoinIndex, name: str, schema: Schema) -> bool:
     frame = joins.frames[name]
     names_people = _ends_with_any(name, _PRIVATE) or any(has_word(key, PEOPLE) for key in schema.of_kind("id"))
     has_notes = any(_ends_with_any(column, _ABOUT_PEOPLE) and frame[column].count() for column in schema.names)
-    if name == joins.subject or not len(frame) or names_people or has_notes:
+    if name == joins.subject or names_people or has_notes:
         return False
     return not (personal_columns(schema, frame) or secret_columns(frame))
 

@@ -25,7 +25,7 @@ def table_schema(database: Database, name: str, frame: pd.DataFrame) -> Schema:
     table, foreign = database.tables[name], database.foreign_columns(name)
     if database.is_lone:
         return infer_schema(frame, table, table.target)
-    unkeyed = with_text_labels(frame).drop(columns=foreign)
+    unkeyed = with_text_labels(frame).drop(columns=foreign, errors="ignore")
     unkeyed.attrs = frame.attrs
     columns = {column: options for column, options in table.columns.items() if column not in foreign}
     keys = [table.primary_key, *(key.references for key in database.keys_to(name))]

@@ -15,6 +15,7 @@ import pandas as pd
 
 from tree_assets.core.records import Array
 from tree_assets.frames.linkage import connected_components, link_rows
+from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.options import LONE
 from tree_assets.relational.source.schemas import table_schema
 from tree_assets.schema.declared.rules import named_in
@@ -49,7 +50,7 @@ def lone_subjects(frame: pd.DataFrame, schema: Schema) -> Subjects:
 def find_subjects(joins: "JoinIndex") -> dict[str, Subjects]:
     """Find the subjects of every table. It reads the whole database."""
     database, frames, subject = joins.database, joins.frames, joins.subject
-    names = sorted(database.tables, key=lambda name: (joins.root(name) != subject, len(joins.lineage(name))))
+    names = sorted(database.tables, key=lambda name: (joins.root(name) != subject, _depth(joins, name)))
     # A subject's label is the place of their first row among the rows of all these tables.
     starts = np.cumsum([0, *(len(frames[name]) for name in names)])
     labels, counted_by, served = dict[str, np.ndarray](), dict[str, list[str]](), None
@@ -63,6 +64,9 @@ def find_subjects(joins: "JoinIndex") -> dict[str, Subjects]:
             found = np.where(
                 is_free, start + first[families], np.append(labels[key.parent], 0)[np.maximum(parents, -1)]
             )
+        for key in (key for key in _other_owners(joins, name) if key.parent in labels):
+            has_parent = joins.parents(key) >= 0
+            found[has_parent], is_free = labels[key.parent][joins.parents(key)[has_parent]], is_free & ~has_parent
         if joins.root(name) != subject and name in database.private:
             served = _referring_subjects(joins, labels) if served is None else served
             found = np.where(served[name] >= 0, served[name], found)
@@ -112,6 +116,18 @@ def counted_by_subject(joins: "JoinIndex", name: str, schema: Schema, rules: lis
     for subjects in roles:
         columns = with_kinds_by_subject(joins.frames[name], columns, subjects, ruled)
     return replace(schema, columns=list(columns.values()))
+
+
+def _other_owners(joins: "JoinIndex", name: str) -> list[ForeignKey]:
+    """Where a table's owner is a variant of a polymorphic key, the other variants that lead to the same root."""
+    owner, private = joins.owner(name), joins.database.private
+    keys = (key for key in joins.database.keys_from(name) if owner and owner.excludes(key) and key.parent in private)
+    return [key for key in keys if not joins.is_deferred(key) and joins.root(key.parent) == joins.root(name)]
+
+
+def _depth(joins: "JoinIndex", name: str) -> int:
+    owners = [owner, *_other_owners(joins, name)] if (owner := joins.owner(name)) else []
+    return max((1 + _depth(joins, key.parent) for key in owners), default=0)
 
 
 def _dominant(labels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,203 @@
+"""The config that `init` writes for a database: the decisions that need a person, and what is not the default."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tree_assets.cli.yaml_text import as_yaml, bare_if_single
+from tree_assets.config.database import DatabaseConfig, declared_options, with_keys
+from tree_assets.frames.dtypes import is_text, unboxed
+from tree_assets.frames.naming import AGENTS, has_word
+from tree_assets.io.databases.catalog import Catalog
+from tree_assets.io.databases.snapshot import snapshot
+from tree_assets.relational.source.description import Database, describe
+from tree_assets.relational.source.frameworks import Treatment, framework_tables
+from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import Frames
+from tree_assets.relational.source.options import DatabaseOptions, ForeignKeyOptions
+from tree_assets.relational.source.public import secret_columns, suggest_public
+from tree_assets.relational.source.schemas import table_schema
+from tree_assets.relational.source.subjects import counted_by_subject
+from tree_assets.relational.source.suggest import suggest_foreign_keys, suggest_primary_keys
+from tree_assets.schema.table import Schema
+
+_WIDTH = 112  # of a comment, without its indent
+_DATABASE = """
+    # Where does the copy go, beside `output`? `after: fixtures.sql` adds rows of your own, such as a login.
+    # synthesize: {{to: {{url_env: STAGING_URL}}}}
+
+    # Whom is privacy about?
+    subject: {subject}
+
+    # A table that is not listed is private: its rows are learned, and none is copied. `TABLE: false` leaves one out.
+    tables:
+{tables}
+"""
+_PUBLIC = (
+    "Which tables may be copied as they are? These look public: many subjects share their rows, and no column seems "
+    "personal. A catalogue that stays private gets invented names."
+)
+_MAY_BE_PUBLIC = (
+    "These seem not to be about people either. Each describes the tables above, or is too small to learn from, so that "
+    "all its values would be invented. An application may need its real rows."
+)
+_KEYS = (
+    "Are these keys right? The source does not declare them, but their names and values agree. To reject one, delete "
+    "it and give its column `kind: id`."
+)
+_CATEGORIES = (
+    "Is any of these columns personal? Their common values are copied, and all other text is invented. If so, list it "
+    "under its table, as in `columns: {city: {kind: text}}`. `kind: drop` leaves a column out."
+)
+
+
+def describe_database(source: dict[str, Any]) -> str:
+    """Read a database, and write the lines of its config that follow `source`."""
+    with snapshot(DatabaseConfig.parse({"source": source}).source.location) as (catalog, read):
+        frames = {name: read(name, {}, ())[0] for name in catalog.tables}
+    survey = _Survey(source, catalog, frames)
+    lines = "\n".join(f"      {line}".rstrip() for line in survey.table_lines())
+    return _DATABASE.format(subject=as_yaml(survey.joins.subject), tables=lines)
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What the schema and the rows suggest."""
+
+    source: dict[str, Any]
+    catalog: Catalog
+    frames: Frames
+
+    def table_lines(self) -> Iterator[str]:
+        """The lines under `tables`, with the decisions first. Each table stands in the first section that has it."""
+        detached = JoinIndex(self._database(self._detachable), self.joins.frames, subjects=self.joins.all_subjects)
+        likely, possible = suggest_public(detached, self._schemas)
+        sections = {
+            _PUBLIC: likely,
+            _MAY_BE_PUBLIC: possible,
+            _KEYS: {*self._primary_keys, *self._foreign_keys},
+            "The frameworks' own tables.": set(self._treatments),
+        }
+        waiting = sorted(self.catalog.tables)
+        for heading, names in sections.items():
+            if listed := [name for name in waiting if name in names]:
+                yield from ("", *_comment(heading))
+                yield from (line for name in listed for line in self._lines_of(name, heading))
+                waiting = [name for name in waiting if name not in names]
+        yield from _columns_comment(_CATEGORIES, self._copied_columns(likely))
+        secrets = {name: secret_columns(self.frames[name]) for name in self._schemas}
+        yield from _columns_comment("These hold secrets, which are never real in a copy.", secrets)
+
+    @cached_property
+    def joins(self) -> JoinIndex:
+        database = self._database({})
+        frames = {name: frame.head(0) if database.tables[name].empty else frame for name, frame in self.frames.items()}
+        return JoinIndex(database, frames)
+
+    @cached_property
+    def _treatments(self) -> dict[str, Treatment]:
+        found = framework_tables(self.catalog.tables, self.frames)
+        return found if len(found) < len(self.frames) else {}  # A copy needs a private table.
+
+    @cached_property
+    def _primary_keys(self) -> dict[str, list[str]]:
+        """Those that are suggested. A source that declares foreign keys is trusted to have no other primary keys."""
+        if any(table.foreign_keys for table in self.catalog.tables.values()):
+            return {}
+        return {
+            name: key
+            for name, key in suggest_primary_keys(self.frames).items()
+            if key and not self.catalog.tables[name].primary_key and name not in self._treatments
+        }
+
+    @cached_property
+    def _foreign_keys(self) -> dict[str, list[ForeignKeyOptions]]:
+        return suggest_foreign_keys(self.frames, self._options({}).kept)
+
+    @cached_property
+    def _detachable(self) -> dict[str, list[str]]:
+        """The nullable keys that tell who made a row, or lead to a table without rows. A catalogue can lose them."""
+
+        def is_needless(column: str, parent: str) -> bool:
+            is_signature = parent == self.joins.subject and has_word(column, AGENTS)
+            return is_signature or (parent in self.frames and not len(self.frames[parent]))
+
+        found = {}
+        for name in (name for name in self._schemas if name != self.joins.subject):
+            table = self.catalog.tables[name]
+            optional = {column.name for column in table.columns if column.nullable}.difference(*table.unique)
+            keys = (key for key in table.foreign_keys if len(key.columns) == 1 and key.columns[0] in optional)
+            found[name] = [key.columns[0] for key in keys if is_needless(key.columns[0], key.table)]
+        return {name: columns for name, columns in found.items() if columns}
+
+    @cached_property
+    def _schemas(self) -> dict[str, Schema]:
+        """Those of the private tables that have rows."""
+        database, frames = self.joins.database, self.joins.frames
+        return {name: table_schema(database, name, frames[name]) for name in database.private if len(frames[name])}
+
+    def _options(self, dropped: Mapping[str, list[str]]) -> DatabaseOptions:
+        """The options without the suggested foreign keys, and without some columns."""
+        tables: dict[str, Any] = {name: {"primary_key": key} for name, key in self._primary_keys.items()}
+        tables |= {name: _as_options(treatment) for name, treatment in self._treatments.items()}
+        tables |= {name: tables.get(name, {}) | _dropping(columns) for name, columns in dropped.items()}
+        return declared_options(DatabaseConfig.parse({"source": self.source, "tables": tables}), self.catalog)
+
+    def _database(self, dropped: Mapping[str, list[str]]) -> Database:
+        return describe(with_keys(self._options(dropped), self._foreign_keys), self.catalog.tables)
+
+    def _lines_of(self, name: str, heading: str) -> Iterator[str]:
+        if treatment := self._treatments.get(name):
+            yield f"{as_yaml(name)}: {as_yaml(_as_options(treatment))}  # {treatment.reason}"
+            return
+        keys, dropping = list(self._key_lines(name)), _dropping(self._detachable.get(name, []))
+        size = f"{len(self.frames[name]):,} row{'s' * (len(self.frames[name]) != 1)}"
+        if heading == _MAY_BE_PUBLIC and not keys:
+            yield f"# {as_yaml(name)}: {as_yaml({'public': True} | dropping)}  # {size}"
+            return
+        yield f"{as_yaml(name)}:"
+        if heading != _KEYS:
+            yield f"  # public: true  # {size}"
+            if dropping:
+                yield f"  # columns: {as_yaml(dropping['columns'])}  # also needed: they refer to private tables"
+        yield from keys
+
+    def _key_lines(self, name: str) -> Iterator[str]:
+        if name in self._primary_keys:
+            yield f"  primary_key: {as_yaml(bare_if_single(self._primary_keys[name]))}"
+        if name in self._foreign_keys:
+            yield "  foreign_keys:"
+        for key in self._foreign_keys.get(name, ()):
+            written = {part: value for part, value in key.model_dump().items() if value}
+            written |= {part: bare_if_single(value) for part, value in written.items() if isinstance(value, list)}
+            yield f"    - {as_yaml(written)}"
+
+    def _copied_columns(self, public: set[str]) -> dict[str, list[str]]:
+        """The columns of text whose common values are copied, in the private tables that do not look public."""
+        joins, found = self.joins, {}
+        for name in (name for name in self._schemas if name not in public and not joins.is_tiny(name)):
+            frame, schema = self.frames[name], counted_by_subject(joins, name, self._schemas[name], [])
+            columns = [column for column in schema.of_kind("category", "label") if is_text(unboxed(frame[column]))]
+            found[name] = [column for column in columns if unboxed(frame[column]).str.len().gt(0).any()]
+        return found
+
+
+def _as_options(treatment: Treatment) -> dict[str, Any]:
+    return {treatment.option: True} | _dropping(treatment.dropped)
+
+
+def _dropping(columns: list[str]) -> dict[str, Any]:
+    return {"columns": {column: {"kind": "drop"} for column in columns}} if columns else {}
+
+
+def _comment(text: str, indent: str = "") -> Iterable[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent=f"# {indent}", subsequent_indent=f"# {indent * 2}")
+
+
+def _columns_comment(heading: str, columns: Mapping[str, list[str]]) -> Iterator[str]:
+    if any(columns.values()):
+        yield from ("", *_comment(heading))
+    for name in sorted(name for name in columns if columns[name]):
+        yield from _comment(f"{as_yaml(name)}: {', '.join(map(as_yaml, columns[name]))}", "  ")
