@@ -279,8 +279,10 @@ def _found_by(model: TableModel) -> Iterator[Relation]:
     named = {column.name: Attribute((), column.name, column) for column in model.schema.kept}
     named |= {attribute.name: attribute for attribute in model.context if not attribute.is_derived}
     for constraint in (constraint for codec in model.codecs for constraint in codec.constraints):
-        is_found = isinstance(constraint, Equation | Inequality) and not constraint.declared
+        is_formula = constraint.kind == "implication" and len(constraint.rule.consequence.columns) > 1
+        is_found = (is_formula or isinstance(constraint, Equation | Inequality)) and not constraint.declared
         if is_found and set(constraint.names) <= set(named):
             attributes = [named[name] for name in constraint.names]
             if any(attribute.path for attribute in attributes):
-                yield Rule(model.name, Conditional([], constraint.rule), attributes)  # type: ignore[union-attr, arg-type]
+                rule = constraint.rule  # type: ignore[union-attr]
+                yield Rule(model.name, rule if isinstance(rule, Conditional) else Conditional([], rule), attributes)

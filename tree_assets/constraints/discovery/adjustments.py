@@ -1,23 +1,25 @@
-"""The second stage of discovery: calendars, bounds and forced values, which adjust a column but do not compute it."""
+"""The second stage of discovery: calendars, bounds and conditional rules, which adjust a column in some rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.constraints.discovery import calendars, pairs
-from tree_assets.constraints.discovery.implications import implications
+from tree_assets.constraints.discovery.implications import has_formula, implications
 from tree_assets.constraints.discovery.ordering import RepairGraph
 from tree_assets.constraints.discovery.places import coordinates
 from tree_assets.constraints.discovery.relations import ColumnRoles
 from tree_assets.constraints.discovery.sample import FEW_VALUES, Evidence
-from tree_assets.constraints.enforcement.declared import for_conditional
+from tree_assets.constraints.enforcement.base import Batch, repair_all
+from tree_assets.constraints.enforcement.declared import for_conditional, solving_cost
 from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.constraints.enforcement.repairs import Constraint, Cycle, Implication, Inequality, Tie
 from tree_assets.rules.tree import Name, call
 from tree_assets.schema.declared.comparison import Comparison
-from tree_assets.schema.declared.conditional import Match
+from tree_assets.schema.declared.conditional import Conditional, Match
 
 _MAX_BOUNDS, _MAX_IMPLICATIONS = 60, 60
 
@@ -98,7 +100,9 @@ class Adjustments:
     def _implications(self, related: list[set[str]]) -> Iterator[Implication]:
         """Yield the conditional rules that the equations and look-ups do not already imply."""
         graph, known, kept = self.graph, {constraint.text for constraint in self.graph.ordered()}, []
-        for rule in implications(self.evidence, self.frame):
+        equations = [c for c in graph.ordered() if isinstance(c, Equation) and not c.offsets]
+        rules = implications(self.evidence, self.frame, equations)
+        for rule in filterfalse(has_formula, rules):
             name = rule.consequence.columns[0].name
             is_value = not isinstance(rule.consequence, Match) or rule.consequence.category is not None
             is_settled = graph.computes(name) and self.evidence.full.cardinality[name] <= FEW_VALUES
@@ -107,6 +111,36 @@ class Adjustments:
                 kept.append((name, rule))
         for name, rule in kept[:_MAX_IMPLICATIONS]:
             yield for_conditional(rule, declared=False) if graph.allows(name, rule.names) else Implication(rule=rule)
+        formulas = [self._solved(rule) for rule in list(filter(has_formula, rules))[:_MAX_IMPLICATIONS]]
+        # Of several formulas that say the same, the one whose column is free to move is kept.
+        for found in sorted(formulas, key=lambda found: not graph.is_free(found.target or "", found.names)):
+            if found.remedy and not self._follows(found.rule):
+                yield found
+
+    def _follows(self, rule: Conditional) -> bool:
+        """Tell whether the exact constraints so far bring a formula back, once its columns are shuffled."""
+        test, rng = self.evidence.test, np.random.default_rng(0)
+        exact = [constraint for constraint in self.graph.ordered() if constraint.is_invariant]
+        real = test[rule.applies(test.values) & rule.consequence.is_true(test.values)].values
+        shuffled = real | {column.name: rng.permutation(real[column.name]) for column in rule.consequence.columns}
+        auxiliary = {constraint.text: constraint.measure(real) for constraint in exact if constraint.modelled}
+        nowhere = np.zeros(len(real[rule.names[0]]), bool)
+        values, unfixed = {name: cells.copy() for name, cells in shuffled.items()}, dict.fromkeys(real, nowhere)
+        repair_all(exact, Batch(values, shuffled, auxiliary, unfixed, dict(unfixed), nowhere.copy()))
+        return bool(rule.consequence.violated(values).mean() < 0.5)
+
+    def _solved(self, rule: Conditional) -> Implication:
+        """Solve a formula for its left side, or for another column if that is as good and only that one is free."""
+        found, test = for_conditional(rule, declared=False), self.evidence.test
+        if not (remedy := found.remedy):
+            return found
+        numbers = remedy.rule.stacked(test[rule.applies(test.values) & remedy.rule.is_true(test.values)].values)
+
+        def cost(place: int) -> float:
+            is_free = self.graph.is_free(remedy.rule.names[place], rule.names)
+            return solving_cost(remedy.rule, numbers, place) * (1 if is_free else 2) * (1.5 if place else 1)
+
+        return replace(found, remedy=replace(remedy, movable=sorted(remedy.movable, key=cost)))
 
 
 def _iqr(numbers: np.ndarray) -> float:

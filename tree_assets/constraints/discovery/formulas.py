@@ -113,6 +113,12 @@ def product_formulas(sample: Sample) -> Iterator[Comparison]:
             yield sample.rule(Name(column.name), "==", product)
 
 
+def linear_formulas(sample: Sample, outcome: Name, term: Expression) -> Iterator[Comparison]:
+    """Propose a column as a multiple of an expression, with and without a constant."""
+    for fit in sparse_regressions(Design.of(np.array([sample.evaluate(term), sample.evaluate(outcome)]))):
+        yield from _formulas(sample, Term(outcome, frozenset()), [Term(term, frozenset())], fit.coefficients)
+
+
 def _as_divisor(sample: Sample, name: str) -> tuple[bool, int]:
     """Rank a column as a divisor: better if it is seldom zero, and then if it has few values."""
     return bool(np.mean(sample.values[name] == 0) < 0.01), -sample.cardinality[name]

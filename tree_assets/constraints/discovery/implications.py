@@ -1,4 +1,4 @@
-"""Finding the values, and the empty cells, that a category or a threshold forces."""
+"""Finding the values, the empty cells and the formulas that a category or a threshold forces."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Evidence, Sample, roundest
+from tree_assets.constraints.discovery.screening import partial_formulas
+from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.frames.categorical import factorized
 from tree_assets.rules.tree import Name, constant
 from tree_assets.schema.declared.comparison import Comparison, precision
@@ -21,39 +23,51 @@ _EDGE_ROWS, _SHARP = 20, 0.5  # Just past a threshold, this fraction of the rows
 _CONDITIONS_PER_VALUE = 3
 
 
-def implications(evidence: Evidence, frame: pd.DataFrame) -> list[Conditional]:
-    """Find the rules `if condition then column == value`, the strongest first.
+def implications(evidence: Evidence, frame: pd.DataFrame, equations: list[Equation]) -> list[Conditional]:
+    """Find the rules `if condition then column == value`, and then those with a formula, each the strongest first.
 
     A condition is a value of another column, or a range of a number. Each must account for rows that the stronger
-    conditions for the same value do not. `frame` supplies the text of the categories.
+    conditions for the same value do not. `frame` supplies the text of the categories. `equations` are those
+    found so far, and a condition is sought for each that holds in some rows only.
     """
     search, test = evidence.search, evidence.test
     atoms = list(_atoms(search, frame))
-    if not atoms:
-        return []
-    truth = np.array([atom.is_true(search.values) for atom in atoms])
+    truth = np.array([atom.is_true(search.values) for atom in atoms], bool).reshape(len(atoms), len(search))
     kept = np.sort(np.argsort(np.abs(truth.mean(axis=1) - 0.5), kind="stable")[:_MAX_ATOMS])
     atoms, truth = [atoms[place] for place in kept], truth[kept]
-    values = [place for place, atom in enumerate(atoms) if not _is_negated(atom)]
-    failure = np.array([atoms[place].violated(search.values) for place in values]).reshape(len(values), len(search))
-    consequences = [atoms[place] for place in values]
+    values = [atom for atom in atoms if not _is_negated(atom)]
+    formulas = partial_formulas(search, values, [equation.rule for equation in equations if equation.is_invariant])
+    related = [set(formula.names) for formula in formulas]
+    formulas += [found.rule for found in equations if found.fit == "partial" and set(found.names) not in related]
+    consequences = [*values, *formulas]
+    if not consequences:
+        return []
+    success = np.array([consequence.is_true(search.values) for consequence in consequences])
+    failure = np.array([consequence.violated(search.values) for consequence in consequences])
     proposals = [
         *_by_atoms(atoms, truth, consequences, failure),
-        *_by_ranges(search, consequences, truth[values], failure),
+        *_by_ranges(search, consequences, success, failure),
     ]
     found: list[tuple[float, Conditional]] = []
     explained: dict[str, list[np.ndarray]] = {}
     for _, conditions, consequence in sorted(proposals, key=lambda proposal: -proposal[0]):
         rule, earlier = Conditional(conditions, consequence), explained.setdefault(consequence.text, [])
-        if len(earlier) < _CONDITIONS_PER_VALUE and len(rule.names) > 1:
+        is_circular = any(consequence.columns[0].name == condition.columns[0].name for condition in conditions)
+        if len(earlier) < (FEW_VALUES if has_formula(rule) else _CONDITIONS_PER_VALUE) and not is_circular:
             applies, fails = rule.applies(test.values), consequence.violated(test.values)
             rows = applies & consequence.is_true(test.values)
             expected = np.sum(rows & ~np.any(earlier, axis=0)) * fails.mean()
-            is_confirmed = np.sum(applies & fails) <= _DIRTY * expected and rows.sum() >= 0.8 * applies.sum()
+            is_tested = has_formula(rule) or rows.sum() >= 0.8 * applies.sum()  # An operand may often be empty.
+            is_confirmed = is_tested and np.sum(applies & fails) <= _DIRTY * expected
             if expected >= _MIN_EXPECTED and is_confirmed and test.is_shared(rows):
                 earlier.append(rows)
                 found.append((expected, rule))
-    return [rule for _, rule in sorted(found, key=lambda pair: -pair[0])]
+    return [rule for _, rule in sorted(found, key=lambda pair: (has_formula(pair[1]), -pair[0]))]
+
+
+def has_formula(rule: Conditional) -> bool:
+    """Tell whether the consequence relates several columns."""
+    return len(rule.consequence.columns) > 1
 
 
 def _atoms(sample: Sample, frame: pd.DataFrame) -> Iterator[Predicate]:

@@ -10,16 +10,17 @@ from tree_assets.constraints.discovery.description_length import Candidate
 from tree_assets.constraints.discovery.ordering import RepairGraph, select
 from tree_assets.constraints.discovery.pairs import unique_pair
 from tree_assets.constraints.discovery.relations import ColumnRoles, relations
-from tree_assets.constraints.discovery.sample import MIN_SUPPORT, Evidence
+from tree_assets.constraints.discovery.sample import MIN_SUPPORT, Evidence, Sample
 from tree_assets.constraints.discovery.vetting import vetted
 from tree_assets.constraints.enforcement.declared import for_comparison, for_conditional
 from tree_assets.constraints.enforcement.equation import Equation
-from tree_assets.constraints.enforcement.repairs import Constraint, Inequality
+from tree_assets.constraints.enforcement.repairs import Constraint, Implication, Inequality
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.schema.declared.combination import UniqueSet
 from tree_assets.schema.table import Schema
 
 _DECLARED_BITS = 1e9  # A declared rule outweighs anything that is inferred.
+_EXPLAINED = 0.9  # of the rows in which a partial equation holds. It may hold in the others by chance.
 
 Invariant = Constraint | UniqueSet
 """Something that rows obey. It has a `text` and the `names` of its columns, and `broken(frame)` masks violations."""
@@ -55,7 +56,8 @@ def fit_constraints(frame: pd.DataFrame, schema: Schema, min_count: int) -> list
         for constraint in Adjustments(evidence, roles, frame, graph):
             if not schema.is_ignored(constraint.names) and vetted(constraint, evidence.full):
                 graph.add(constraint)
-    return graph.ordered()
+        constraints = graph.ordered()
+        return [constraint for constraint in constraints if not _is_explained(constraint, constraints, evidence.test)]
 
 
 def find_invariants(frame: pd.DataFrame, schema: Schema, min_count: int) -> list[Invariant]:
@@ -67,6 +69,17 @@ def find_invariants(frame: pd.DataFrame, schema: Schema, min_count: int) -> list
     ]
     pair = None if schema.unique_sets else unique_pair(with_text_labels(frame), schema)
     return [*found, pair] if pair else [*found]
+
+
+def _is_explained(constraint: Constraint, others: list[Constraint], sample: Sample) -> bool:
+    """Tell whether conditional rules say in which rows a partial equation holds, which makes it needless."""
+    if not (isinstance(constraint, Equation) and constraint.fit == "partial"):
+        return False
+    rules = (other.rule for other in others if isinstance(other, Implication) and other.remedy)
+    alike = (rule for rule in rules if {column.name for column in rule.consequence.columns} == set(constraint.names))
+    holds = constraint.rule.is_true(sample.values)
+    is_covered = np.any([np.zeros(len(sample), bool), *(rule.applies(sample.values) for rule in alike)], axis=0)
+    return bool(is_covered.any() and is_covered[holds].mean() >= _EXPLAINED)
 
 
 def _declared_candidate(rule: Equation | Inequality) -> Candidate:

@@ -4,11 +4,12 @@ import numpy as np
 
 from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.constraints.enforcement.repairs import Implication, Inequality
-from tree_assets.schema.declared.comparison import Comparison, Values
+from tree_assets.schema.declared.comparison import Comparison, Values, precision
 from tree_assets.schema.declared.conditional import Conditional, Match
 
 _TRIAL_ROWS = 2_000
 _TIGHT = 0.5
+_HALF = 0.51
 
 
 def for_comparison(rule: Comparison, values: Values) -> Equation | Inequality:
@@ -39,6 +40,16 @@ def for_conditional(rule: Conditional, declared: bool = True) -> Implication:
         return Implication(rule=rule, declared=declared)
     remedy = (Equation if consequence.sign == "==" else Inequality)(rule=consequence, movable=movable)
     return Implication(rule=rule, remedy=remedy, declared=declared)
+
+
+def solving_cost(rule: Comparison, numbers: np.ndarray, place: int) -> float:
+    """Measure the harm of solving an equality, which these rows obey, for the column at `place`.
+
+    It is large if that does not give the real values back, as a rounded fee does not give back the amount.
+    """
+    errors = np.abs(rule.solved(numbers, place, 0.0) - numbers[:, place])
+    is_given_back = errors <= precision(rule.measured[place], numbers[:, place]) * _HALF
+    return _displacement(rule, numbers, place) + float(np.mean(~is_given_back))
 
 
 def _displacement(rule: Comparison, numbers: np.ndarray, place: int) -> float:

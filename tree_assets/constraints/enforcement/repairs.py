@@ -108,7 +108,9 @@ class Implication(BaseConstraint):
         if isinstance(consequence, Match):
             batch.assign(self.target, applies & consequence.violated(batch.values), consequence.number)
         elif isinstance(self.remedy, Equation):
-            rows, excess = applies & consequence.violated(batch.values), np.zeros(len(applies))
+            # A drawn value that is merely within the rounding of its operands is computed too.
+            is_loose = consequence.is_true(batch.values) & ~batch.is_fixed(self.target)
+            rows, excess = applies & (consequence.violated(batch.values) | is_loose), np.zeros(len(applies))
             batch.solve(consequence, self.remedy.movable, rows, excess, {})
             batch.pinned[self.target] = batch.pinned[self.target] | applies
         elif self.remedy:
