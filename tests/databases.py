@@ -1,4 +1,4 @@
-"""Real databases for a test: SQLite files, and databases of their own on the PostgreSQL server."""
+"""Real databases for a test: SQLite files, and databases of their own on the PostgreSQL and MariaDB servers."""
 
 import os
 import sqlite3
@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 import pytest
+import sqlalchemy as sa
 
 from tree_assets.frames.dtypes import concatenated
 from tree_assets.io.databases.location import Location
 from tree_assets.io.sql import query_batches
 
-POSTGRES = "TREE_ASSETS_TEST_POSTGRES"
+POSTGRES, MARIADB = "TREE_ASSETS_TEST_POSTGRES", "TREE_ASSETS_TEST_MARIADB"
 
 
 def read_sql(query, url_env):
@@ -34,7 +35,18 @@ class Served:
     def is_postgres(self):
         return self.url.startswith("postgres")
 
+    @property
+    def is_mysql(self):
+        return self.url.startswith("mysql")
+
     def connect(self):
+        if self.is_mysql:
+            import pymysql
+
+            url = sa.make_url(self.url)
+            place = {"host": url.host, "port": url.port, "user": url.username, "database": url.database}
+            flags = pymysql.constants.CLIENT.MULTI_STATEMENTS
+            return pymysql.connect(**place, password=url.password or "", autocommit=True, client_flag=flags)
         if not self.is_postgres:
             return closing(sqlite3.connect(self.url.removeprefix("sqlite:///"), isolation_level=None))
         import psycopg
@@ -43,12 +55,17 @@ class Served:
 
     def execute(self, script):
         with self.connect() as connection:
-            (connection.execute if self.is_postgres else connection.executescript)(script)
+            if self.is_mysql:
+                with connection.cursor() as cursor:  # Closing it waits for the last statement.
+                    cursor.execute(script)
+            else:
+                (connection.execute if self.is_postgres else connection.executescript)(script)
         return self
 
     def rows(self, query):
         with self.connect() as connection:
-            return connection.execute(query).fetchall()
+            (cursor := connection.cursor()).execute(query)
+            return list(cursor.fetchall())
 
     def value(self, query):
         return self.rows(query)[0][0]
@@ -59,15 +76,18 @@ def served(dialect, folder, *names):
     """Empty databases, each in the environment variable of its name."""
     if dialect == "sqlite":
         urls = [f"sqlite:///{folder / name}.db" for name in names]
-    elif server := os.environ.get(POSTGRES):
-        urls = [f"{server.rpartition('/')[0]}/test_{uuid4().hex}" for _ in names]
+    elif server := os.environ.get(variable := MARIADB if dialect == "mariadb" else POSTGRES):
+        urls = [sa.make_url(server).set(database=f"test_{uuid4().hex}").render_as_string(False) for _ in names]
         for url in urls:
             Served("", server).execute(f"create database {url.rpartition('/')[2]}")
     else:
-        pytest.skip(f"there is no PostgreSQL: set {POSTGRES} to the URL of an empty database")
+        pytest.skip(f"there is no {dialect}: set {variable} to the URL of a server")
     with pytest.MonkeyPatch.context() as patch:
         for name, url in zip(names, urls, strict=True):
             patch.setenv(name, url)
         yield list(map(Served, names, urls))
     for url in urls if dialect != "sqlite" else ():
-        Served("", server).execute(f"drop database {url.rpartition('/')[2]} with (force)")
+        drop = f"drop database {url.rpartition('/')[2]}"
+        Served("", server).execute(
+            f"set foreign_key_checks = 0; {drop}" if dialect == "mariadb" else f"{drop} with (force)"
+        )

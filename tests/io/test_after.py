@@ -27,7 +27,7 @@ def rows(table, numbers, cells):
     return f"insert into {table} values " + ", ".join(f"({n}, {cells.format(n)})" for n in numbers) + ";"
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
 def project(request, tmp_path):
     """An empty staging database, its script, a copy to fill it with, and the destination."""
     with served(request.param, tmp_path, "PROD", "STAGING") as (production, staging):

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.copies import copy_of
-from tests.databases import read_sql, served
+from tests.databases import MARIADB, read_sql, served
 from tests.destinations import is_read, lone, query, replace_table, table_target
 from tree_assets import TreeAssetsError
 from tree_assets.io import sql
@@ -20,7 +20,6 @@ from tree_assets.io.databases.location import Location, Origin
 from tree_assets.io.databases.snapshot import reflect, snapshot
 from tree_assets.io.sql import database_url
 
-MARIADB = "TREE_ASSETS_TEST_MARIADB"
 ROWS = pd.DataFrame({"n": [1, 2, 3], "city": ["Oslo", "Åre 🏔", None]})
 
 

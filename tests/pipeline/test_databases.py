@@ -134,9 +134,14 @@ def test_from_one_postgres_database_into_another_with_every_constraint_on(tmp_pa
     frames = shop(150)
     with served("postgres", tmp_path, "PROD", "STAGING") as (prod, staging):
         create_shop(prod, frames), create_shop(staging, frames, with_rows=False)
-        printed = command("run", configure(tmp_path, {"url_env": "PROD"}, {"to": {"url_env": "STAGING"}}))
+        (tmp_path / "after.sql").write_text("create table done as select count(*) from customers")
+        to = {"url_env": "STAGING", "after": "after.sql"}
+        printed = command("run", configure(tmp_path, {"url_env": "PROD"}, {"to": to}))
         assert printed.exit_code == 0, printed.output
-        assert staging.value("select count(*) from customers") == 150
+        assert staging.value("select count(*) from customers") == staging.value("table done") == 150
+        assert (
+            staging.value("select table_name from tree_assets_fingerprints where fingerprint ~ 'true'") == "customers"
+        )
         assert len(staging.rows("select * from sales")) == 2
         assert not staging.rows("select * from orders where customer_id not in (select id from customers)")
         assert staging.url not in printed.output

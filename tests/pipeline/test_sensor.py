@@ -39,6 +39,15 @@ def test_files_once_they_are_quiet(fresh, instance):
     assert asks()
 
 
+def test_only_one_run_waits_for_another(fresh, instance):
+    asks, job = watcher(fresh, instance), build_definitions(fresh.config).resolve_job_def("refresh_customers")
+    runs = [instance.create_run_for_job(job) for _ in range(2)]
+    os.utime(fresh.source, (1, 1))
+    assert not asks()
+    instance.report_run_canceled(runs[0])
+    assert asks()
+
+
 def test_a_query(fresh, instance, monkeypatch):
     monkeypatch.setenv("DB_URL", f"sqlite:///{fresh.folder / 'crm.db'}")
     asks = watcher(fresh, instance, source={"sql": "select * from customers", "url_env": "DB_URL"})

@@ -18,7 +18,7 @@ MAX_SCALE = 1_000_000
 class DatabaseSource(PathSource):
     path: LocalPath | None = None
     url_env: VariableName | None = None
-    schema_name: str | None = Field(None, alias="schema")
+    schema_name: str | Annotated[list[str], Field(min_length=1)] | None = Field(None, alias="schema")
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -28,7 +28,13 @@ class DatabaseSource(PathSource):
 
     @property
     def location(self) -> Location:
-        return Location(self.path, self.url_env, self.schema_name)
+        location = Location(self.path, self.url_env)
+        return location.with_schemas(self.schemas) if self.schemas else location
+
+    @property
+    def schemas(self) -> list[str]:
+        given = self.schema_name or []
+        return [given] if isinstance(given, str) else list(dict.fromkeys(given))
 
     @property
     def label(self) -> str:

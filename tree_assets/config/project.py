@@ -19,6 +19,7 @@ CONFIG_FILE = "tables.yaml"
 DEFAULT_STORE = Path(".tree_assets")
 MAX_CONFIG_BYTES = 1 << 20
 _MAX_NAME = 60
+_MAX_KEY = 200  # A key names files, which have at most 255 bytes.
 
 
 class Project(Options):
@@ -141,6 +142,6 @@ def name_after(path: Path) -> str:
 
 
 def key_prefix(name: str) -> str:
-    """The first part of the table's asset keys: its name, unless that has characters that Dagster refuses."""
-    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    """The first part of the table's asset keys: its name, unless that is too long, or Dagster would refuse it."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_MAX_KEY]
     return name if plain == name else f"{plain}_{digest(name)[:6]}"

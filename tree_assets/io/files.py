@@ -64,6 +64,8 @@ def on_disk(source: Path | ObjectUrl, scratch: Path | None) -> Iterator[Path]:
             if keys[0].parent.name == DELTA_LOG:
                 from tree_assets.io.readers.parquet import live_files
 
+                # A checkpoint may keep its list of files in parts, in a folder within the log.
+                store.download([key for key in store.listing() if key.parent == keys[0].parent / "_sidecars"], folder)
                 live = live_files(folder / store.key)
                 others = (key for key in store.listing() if DELTA_LOG not in key.parts)
                 store.download([key for key in others if key.name in live or key.suffix == ".bin"], folder)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import time
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from importlib.util import find_spec
 from itertools import islice, takewhile
@@ -29,6 +29,8 @@ from tree_assets.io.spool import Spool
 _ROWS_AT_ONCE = 10_000
 _CONNECT_SECONDS = 10
 LOCK_SECONDS = 30  # how long a writer waits for another session's lock
+# Infinite dates are read as these, which every time zone can still show.
+FIRST_DAY, LAST_DAY = date(1, 1, 2), date(9999, 12, 31)
 _LOCK_TIMEOUTS = {
     "postgresql": "set lock_timeout = '{0}s'",
     "mysql": "set lock_wait_timeout = {0}, innodb_lock_wait_timeout = {0}",
@@ -133,6 +135,8 @@ def connected(url: sa.URL, name: str, writing: bool = False) -> Iterator[sa.Conn
                 connection.exec_driver_sql(bound.format(LOCK_SECONDS))
             if backend == "postgresql" and "row_security" not in str(url.query.get("options")):
                 connection.exec_driver_sql("set local row_security = off")  # A policy that hides rows is then an error.
+            if url.get_driver_name() == "psycopg":
+                _read_infinite_dates(connection.connection.driver_connection)
             if backend == "sqlite":
                 connection.exec_driver_sql("BEGIN")  # Otherwise the driver would commit CREATE and DROP at once.
             yield connection
@@ -170,6 +174,30 @@ def is_absent_file(url: sa.URL) -> bool:
     return url.get_backend_name() == "sqlite" and not url.query.get("uri") and not Path(url.database or "").is_file()
 
 
+def _read_infinite_dates(connection: Any) -> None:
+    """Have psycopg give the first or last day for a date beyond Python's, where it would raise."""
+    import psycopg
+
+    def register(name: str, at: Callable[[date], date]) -> None:
+        plain = connection.adapters.get_loader(connection.adapters.types[name].oid, psycopg.pq.Format.TEXT)
+
+        class Clamping(psycopg.adapt.Loader):
+            def __init__(self, oid: int, context: Any = None) -> None:
+                self._load = plain(oid, context).load
+
+            def load(self, data: Any) -> date:
+                try:
+                    return self._load(data)
+                except psycopg.DataError:
+                    return at(FIRST_DAY if re.search(b"-infinity|BC", bytes(data)) else LAST_DAY)
+
+        connection.adapters.register_loader(name, Clamping)
+
+    register("date", lambda day: day)
+    register("timestamp", lambda day: datetime.combine(day, time()))
+    register("timestamptz", lambda day: datetime.combine(day, time(), UTC).astimezone(connection.info.timezone))
+
+
 def _without_secrets(message: str, url: sa.URL) -> str:
     in_query = [
         values for key, values in url.normalized_query.items() if re.search("(?i)pass|pwd|token|secret|key", key)
@@ -181,6 +209,8 @@ def _without_secrets(message: str, url: sa.URL) -> str:
 
 def _array(values: Sequence[Any]) -> pa.Array:
     first = next((value for value in values if value is not None), None)
+    if isinstance(first, int) and any(isinstance(value, int) and value >= 2**63 for value in values):
+        values = [Decimal(value) if isinstance(value, int) else value for value in values]  # MySQL's are unsigned.
     if isinstance(first, Decimal | list | memoryview):
         values = list(map(_plain, values))
     # A JSON document has no fixed type, and Arrow would drop the zone of a time.

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ MAX_LOOK_SECONDS = 40  # Dagster gives a sensor 60.
 SLOW_SOURCE_SECONDS = 3600  # between two runs of a source that cannot be looked at in time
 RETRY_SECONDS = 60  # after a first failed run, and twice as long after each further one
 _QUIET_SECONDS = 2  # A file younger than this may still be being written.
+_MAX_UNFINISHED = 2  # Runs of one job take turns, and each that waits takes one of Dagster's slots.
 _STAMP_TAG = "tree_assets/source"
 
 Stamp = Callable[[dg.SensorEvaluationContext], object]  # a value that changes when the source does
@@ -90,6 +92,8 @@ def change_sensor(name: str, job: Any, stamp: Stamp, seconds: int) -> dg.SensorD
             return dg.SkipReason(str(error))
         if now == context.cursor and (reason := _why_not_again(context.instance, now)):
             return dg.SkipReason(reason)
+        if len(_unfinished_runs(context.instance, job.name)) >= _MAX_UNFINISHED:
+            return dg.SkipReason("A run is already waiting for the one in progress.")
         return dg.SensorResult([dg.RunRequest(tags={_STAMP_TAG: now})], cursor=now)
 
     return watch
@@ -122,6 +126,13 @@ def in_time(look: Callable[[threading.Event], object]) -> object:
     except TimeoutError:
         is_late.set()
         return time.time() // SLOW_SOURCE_SECONDS
+
+
+def _unfinished_runs(instance: dg.DagsterInstance, job: str) -> Sequence[dg.RunRecord]:
+    """The job's runs that are queued or running. One that has been for over a day is taken to have been killed."""
+    status, since = dg.DagsterRunStatus, datetime.now(UTC) - timedelta(days=1)
+    statuses = [status.QUEUED, status.NOT_STARTED, status.STARTING, status.STARTED]
+    return instance.get_run_records(dg.RunsFilter(job_name=job, statuses=statuses, updated_after=since))
 
 
 def _why_not_again(instance: dg.DagsterInstance, stamp: str) -> str | None:

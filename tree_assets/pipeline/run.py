@@ -130,10 +130,11 @@ class Run:
         """Refuse what can be refused before the source is read, and finish what a killed run left half published."""
         self._publisher.check_records()
         if destination := self._destination():
-            lone = destination.target.table
-            destination.refuse_origins(
-                [lone] if lone else sorted({asset.table for asset in self._graph if asset.table})
-            )
+            if lone := destination.target.table:
+                destination.refuse_origins([lone])
+            else:
+                tables = sorted({asset.table for asset in self._graph if asset.table})
+                destination.refuse_origins(tables, self._project.databases[self._name].source.schemas)
         return self._publisher.recover()
 
     def _destination(self) -> "Destination | None":

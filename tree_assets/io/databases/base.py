@@ -1,28 +1,34 @@
 """The interface of an open database. Each dialect implements reflection, emptying and inserting."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from hashlib import blake2b
 from typing import Any
 
 import pyarrow as pa
 
-from tree_assets.io.databases.catalog import Catalog, SqlTable
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.io.databases.catalog import Catalog, Family, SqlColumn, SqlTable
 from tree_assets.io.databases.ddl import Ddl
 
 _CAST_TO_TEXT = ("uuid", "json", "array", "list", "other")
 
 
 class OpenDatabase(ABC):
-    """One schema of a database, inside a transaction that is rolled back unless it is committed."""
+    """Some schemas of a database, inside a transaction that is rolled back unless it is committed."""
 
     dialect: str
     ddl: Ddl
-    schema: str | None = None
+    schema: str | None = None  # the first, whose tables have plain names
+    other_schemas: Sequence[str] = ()
+    # For each family of column, the literals that it can hold beside ordinary values.
+    special_values: Mapping[Family, Collection[str]] = {}
     enforces_keys = True
     enforces_types = True  # If this is false, any column can hold any value unchanged.
     casts_to_text = False  # This says whether values that Arrow has no plain type for are cast to text in the query.
+
+    _text_type = "text"
 
     @abstractmethod
     def run(self, statement: str) -> list[Any]:
@@ -40,18 +46,50 @@ class OpenDatabase(ABC):
         """Quote the names as identifiers, and join them with commas."""
         return ", ".join('"' + name.replace('"', '""') + '"' for name in names)
 
+    @property
+    def schemas(self) -> list[str | None]:
+        return [self.schema, *self.other_schemas]
+
+    def locate(self, name: str) -> tuple[str | None, str]:
+        """Split a table's name into its schema and its name there."""
+        for schema in self.other_schemas:
+            if name.startswith(f"{schema}."):
+                return schema, name.removeprefix(f"{schema}.")
+        return self.schema, name
+
+    def named(self, schema: str | None, table: str) -> str:
+        """Name a table of a schema. This is the inverse of `locate`."""
+        name = table if schema == self.schema else f"{schema}.{table}"
+        if schema in self.schemas and self.locate(name) != (schema, table):
+            raise TreeAssetsError(f"The table {name!r} has a name that could be of two schemas. Rename it.")
+        return name
+
     def qualified(self, name: str) -> str:
         """Quote a table's name, with its schema where a statement needs that."""
-        return self.quoted(name)
+        return ".".join(map(self.quoted, filter(None, self.locate(name))))
 
     def read(self, name: str, table: SqlTable) -> pa.Table:
         """Read a table's rows, sorted by its primary key so that their order is repeatable."""
-        cells = []
-        for column in table.columns:
-            quoted, is_cast = self.quoted(column.name), column.family in _CAST_TO_TEXT or column.values
-            cells.append(f"cast({quoted} as text) as {quoted}" if self.casts_to_text and is_cast else quoted)
+        cells = ", ".join(f"{self._selected(column)} as {self.quoted(column.name)}" for column in table.columns)
         order = f" order by {self.quoted(*table.primary_key)}" if table.primary_key else ""
-        return self.query(f"select {', '.join(cells)} from {self.qualified(name)}{order}", f"The table {name!r}")
+        return self.query(f"select {cells} from {self.qualified(name)}{order}", f"The table {name!r}")
+
+    def special_in(self, name: str, column: SqlColumn) -> dict[str, str]:
+        """Find the literals that a column holds beside ordinary values, as `SqlColumn.special` has them.
+
+        All but the infinite dates are read as empty cells. Those stand for the commonest, if it outnumbers NULL.
+        """
+        if not (literals := self.special_values.get(column.family)):
+            return {}
+        text = f"cast({self.quoted(column.name)} as {self._text_type})"
+        listed = ", ".join(f"'{literal}'" for literal in literals)
+        rows = f"{self.qualified(name)} where {text} is null or {text} in ({listed})"
+        counts = dict(map(tuple, self.run(f"select {text}, count(*) from {rows} group by 1 order by 1")))
+        special = {
+            role: literal for role, literal in (("first", "-infinity"), ("last", "infinity")) if literal in counts
+        }
+        commonest = max(counts.keys() - special.values(), key=lambda text: (counts[text], text or "~"), default=None)
+        return special | ({"empty": commonest} if commonest else {})
 
     def fingerprint(self, name: str) -> str:
         """Compute a digest of a table's rows that does not depend on their order."""
@@ -90,12 +128,16 @@ class OpenDatabase(ABC):
 
     def create(self, name: str, tables: Mapping[str, SqlTable]) -> SqlTable:
         """Create a table from its columns and keys. The result's `constrain` holds the statements still to run."""
-        table = self.ddl.with_statements(name, tables, self.schema)
+        table = self.ddl.with_statements(name, tables, self.locate)
         self.run(*table.create)
         return table
 
+    def create_as_declared(self, name: str, statement: str) -> bool:
+        """Try to create a table by the source's own statement, and return whether it was created."""
+        return self.attempt([statement])
+
     def constrain(self, statement: str) -> bool:
-        """Try to add a foreign key, and return whether it was added. It may not reach into another schema."""
+        """Try to add a foreign key, and return whether it was added. It may refer only to the copy's schemas."""
         return self.attempt([statement])
 
     def create_view_or_trigger(self, name: str, statement: str, readable: Collection[str]) -> bool:
@@ -109,6 +151,11 @@ class OpenDatabase(ABC):
         as are the search indexes named in `derived`. The yielded list then names those for which that failed.
         """
         return nullcontext([])
+
+    def _selected(self, column: SqlColumn) -> str:
+        """The expression by which a column is read. A cast to text also takes the padding off a `char(n)`."""
+        is_cast = self.casts_to_text and (column.family in _CAST_TO_TEXT or column.values or column.ignores)
+        return f"cast({self.quoted(column.name)} as text)" if is_cast else self.quoted(column.name)
 
     def _digest(self, relation: str) -> str:
         return str(sum(self._hashes(relation)))

@@ -1,7 +1,7 @@
 """What a database declares about its tables, in terms that hold for every dialect."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -36,6 +36,10 @@ class SqlColumn:
     values: list[str] = field(default_factory=list)  # an enum's labels
     generated: bool = False
     item: Family | None = None  # the type of an array's elements, if it is written as a list
+    bounds: tuple[int, int] | None = None  # the least and the greatest integer that it can hold
+    ignores: list[str] = field(default_factory=list)  # what its collation ignores: "case", "accents" or "padding"
+    # The source's literal for what is read as an "empty" cell, such as NaN, or as the "first" or "last" date.
+    special: dict[str, str] = field(default_factory=dict)
 
     @property
     def blank(self) -> str:
@@ -68,10 +72,18 @@ class SqlTable:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    def ignored_in(self, names: Iterable[str]) -> list[list[str]]:
+        """What the collation of each of these columns ignores."""
+        ignored = {column.name: column.ignores for column in self.columns}
+        return [ignored.get(name, []) for name in names]
+
 
 @dataclass(frozen=True)
 class Catalog:
-    """The tables of one schema. A folder of files has the dialect "files"."""
+    """The tables of a source. A folder of files has the dialect "files".
+
+    A table of any schema but the first is named `schema.table`.
+    """
 
     dialect: str
     tables: dict[str, SqlTable]
@@ -80,6 +92,8 @@ class Catalog:
     notes: list[str] = field(default_factory=list)  # messages about what a copy will lack
     is_copy: bool = False  # whether a run has written to it
     subject: str | None = None  # in a copy, the table of those whom privacy is about
+    schemas: list[str] = field(default_factory=list)  # those that were read, if the dialect has schemas
+    skipped_schemas: list[str] = field(default_factory=list)  # the others that have tables
 
     @property
     def outline(self) -> dict[str, object]:
@@ -91,6 +105,11 @@ class Catalog:
         others = "|".join(re.escape(name) for name in self.tables if name not in tables)
         is_cut = re.compile(rf"(?<!\w)({others})(?!\w)", re.IGNORECASE).search if others else lambda _: False
         return replace(self, tables=tables, extras={name: sql for name, sql in self.extras.items() if not is_cut(sql)})
+
+
+def integer_bounds(bits: int, is_signed: bool = True) -> tuple[int, int]:
+    """The least and the greatest integer of a type."""
+    return (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if is_signed else (0, 2**bits - 1)
 
 
 def load_order(tables: Mapping[str, SqlTable]) -> list[list[str]]:

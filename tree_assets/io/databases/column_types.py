@@ -44,14 +44,22 @@ def exact_column_of(field: pa.Field) -> SqlColumn:
     return replace(column, family="uuid" if datatype == pa.uuid() else "json") if is_opaque(datatype) else column
 
 
-def can_hold(column: SqlColumn, values: Values) -> bool:
-    """False if the column would round these values, cut off their times, or read text as numbers."""
+def can_hold(column: SqlColumn, values: Values, is_exact: bool = False) -> bool:
+    """False if the column would round these values, cut off their times, or read text as numbers.
+
+    A decimal column may round floats, unless they are `is_exact`.
+    """
     values = values.cast(_plain_type(values.type))
     family = _family(values.type)
     if column.family == "date" and family in ("timestamp", "timestamptz"):
         return pc.all(pc.equal(pc.floor_temporal(values, unit="day"), values), min_count=0).as_py()
     if column.family == "integer" and family in ("float", "decimal"):
         return pc.all(pc.equal(pc.floor(values), values), min_count=0).as_py()
+    if column.digits and (family == "decimal" or (family == "float" and is_exact)):
+        is_narrow = family == "float" or values.type.scale > column.digits[1]
+        return not is_narrow or all(
+            round(value, column.digits[1]) == value for value in values.drop_null().unique().to_pylist()
+        )
     return not (column.family in ("integer", "float") and _is_text(values) and values.null_count < len(values))
 
 
@@ -65,7 +73,25 @@ def refusals(column: SqlColumn, values: Values) -> dict[str, int]:
     if column.values and _is_text(values):
         is_listed = pc.is_in(values.drop_null(), pa.array(column.values, values.type))
         counts["are not among the values of its enum"] = len(is_listed.filter(pc.invert(is_listed)))
+    limit = 10.0 ** (column.digits[0] - column.digits[1]) if column.digits else None
+    if (column.bounds or limit) and _family(values.type) in ("integer", "float", "decimal"):
+        numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        low, high = column.bounds or (-limit, limit)  # type: ignore[operator]
+        counts["are outside the range of its type"] = int(((numbers < low) | (numbers > high)).sum())
     return counts
+
+
+def with_special_values(values: Values, special: Mapping[str, str]) -> Values:
+    """Put back the literals, such as NaN or infinity, that were read as empty cells or as extreme dates."""
+    if not special:
+        return values
+    if pa.types.is_floating(values.type):
+        return values.fill_null(float(special["empty"]))
+    texts = values.cast(pa.string())
+    for role, year in (("first", 1), ("last", 9999)):
+        if role in special and pa.types.is_temporal(values.type):
+            texts = pc.if_else(pc.equal(pc.year(values), year), special[role], texts)
+    return texts.fill_null(special["empty"]) if "empty" in special else texts
 
 
 def drops_zone(column: SqlColumn, datatype: pa.DataType) -> bool:

@@ -9,6 +9,8 @@ from sqlalchemy.types import TypeEngine
 
 from tree_assets.io.databases.catalog import Family, SqlColumn, SqlKey, SqlTable, load_order
 
+Locator = Callable[[str], tuple[str | None, str]]  # from a table's name to its schema and its name there
+
 _STANDARD_TYPES: Mapping[Family, TypeEngine] = {
     "boolean": sa.Boolean(),
     "integer": sa.BigInteger(),
@@ -34,25 +36,21 @@ class Ddl:
     has_arrays: bool = False
     adds_keys_later: bool = False  # whether foreign keys are added by ALTER TABLE, once all tables exist
     has_cycles: bool = True  # whether tables can refer to each other
+    # This gives the type of a column that needs another than its family's. It is told whether the column is in a key.
+    exception: Callable[[SqlColumn, bool], TypeEngine | None] = lambda column, is_key: None
     options: Mapping[str, Any] = field(default_factory=dict)  # SQLAlchemy's keyword arguments for a table
 
     def text(self, statement: Any) -> str:
         """Compile a SQLAlchemy statement to text, without treating any % or : as a parameter."""
-        dialect = self.dialect(paramstyle="named")
+        return str(statement.compile(dialect=self.dialect(paramstyle="named")))
 
-        class Verbatim(dialect.statement_compiler):  # type: ignore[name-defined]
-            def visit_textclause(self, clause: sa.TextClause, **_: Any) -> str:
-                return clause.text  # A reflected CHECK or default has no parameters.
-
-        dialect.statement_compiler = Verbatim
-        return str(statement.compile(dialect=dialect))
-
-    def with_statements(self, name: str, tables: Mapping[str, SqlTable], schema: str | None = None) -> SqlTable:
+    def with_statements(self, name: str, tables: Mapping[str, SqlTable], locate: Locator) -> SqlTable:
         """Give the table `name` with the statements that create it and add its foreign keys."""
-        table, metadata = tables[name], sa.MetaData(schema=schema)
+        table, metadata = tables[name], sa.MetaData()
         keys = [key for key in table.foreign_keys if self._can_declare(name, key, tables)]
         declared = {
-            other: self._table(other, tables[other], metadata) for other in {name, *(key.table for key in keys)}
+            other: self._table(*locate(other), tables[other], metadata)
+            for other in {name, *(key.table for key in keys)}
         }
         constraints = [
             sa.ForeignKeyConstraint(key.columns, [declared[key.table].c[column] for column in key.references])
@@ -65,19 +63,23 @@ class Ddl:
         constrain = [self.text(sa.schema.AddConstraint(constraint)) for constraint in later]
         return replace(table, create=[self.text(create)], constrain=constrain)
 
-    def _table(self, name: str, table: SqlTable, metadata: sa.MetaData) -> sa.Table:
+    def _table(self, schema: str | None, name: str, table: SqlTable, metadata: sa.MetaData) -> sa.Table:
+        keys = set(table.primary_key).union(*table.unique, *(key.columns for key in table.foreign_keys))
+        types = [self.exception(column, column.name in keys) or self._type(column) for column in table.columns]
         columns = [
-            sa.Column(column.name, self._type(column), nullable=column.nullable, autoincrement=False, quote=True)
-            for column in table.columns
+            sa.Column(column.name, sql_type, nullable=column.nullable, autoincrement=False, quote=True)
+            for column, sql_type in zip(table.columns, types, strict=True)
         ]
         unique = [sa.UniqueConstraint(*names) for names in table.unique]
         primary_key = sa.PrimaryKeyConstraint(*table.primary_key)
-        return sa.Table(name, metadata, *columns, primary_key, *unique, quote=True, **self.options)
+        return sa.Table(name, metadata, *columns, primary_key, *unique, schema=schema, quote=True, **self.options)
 
     def _type(self, column: SqlColumn) -> TypeEngine:
-        if column.digits and column.digits[0] <= self.max_digits:
+        if column.digits and 0 <= column.digits[1] <= column.digits[0] <= self.max_digits:
             return sa.Numeric(*column.digits)
-        if column.length:
+        if column.bounds and column.bounds[1] >= 2**63:
+            return sa.Numeric(20, 0)
+        if column.length and column.family == "text":
             return sa.String(column.length)
         if column.item and self.has_arrays:
             return sa.ARRAY(self._type(SqlColumn(column.name, column.item)))

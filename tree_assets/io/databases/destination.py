@@ -14,6 +14,7 @@ from tree_assets.io.databases.catalog import FINGERPRINTS, LONE, Catalog, SqlCol
 from tree_assets.io.databases.column_types import can_hold, exact_column_of, refusals
 from tree_assets.io.databases.filling import (
     as_arrow,
+    as_filled_from,
     create_missing,
     fill,
     in_columns_of,
@@ -56,14 +57,14 @@ class Destination:
     origins: Sequence[Origin] = ()  # every database source in the config
     earlier: Callable[[], Iterable[Contents]] = tuple  # stored copies, which may have been written with no fingerprint
 
-    def refuse_origins(self, names: Iterable[str]) -> None:
-        """Raise if a source is known to read one of these tables."""
-        with self._opened(names) as (database, present):
+    def refuse_origins(self, names: Iterable[str], schemas: Sequence[str] = ()) -> None:
+        """Raise if a source is known to read one of these tables, of a source that has these schemas."""
+        with self._opened(names, schemas) as (database, present):
             self._check_origins(database, present)
 
     def enforced_keys(self, catalog: Catalog) -> dict[str, list[SqlKey]]:
         """The foreign keys of each table that the destination will enforce."""
-        with self._opened(catalog.tables) as (database, present):
+        with self._opened(catalog.tables, catalog.schemas) as (database, present):
             found = database.tables(present.values())
         return {
             name: shared_keys(table, found[present[name]] if name in present else table) * database.enforces_keys
@@ -77,24 +78,30 @@ class Destination:
         """
         # The source's DDL may hold real values. With the dialect "files", none of it is run.
         columns_only = replace(source, catalog=replace(source.catalog, dialect="files"))
-        with self._opened(source.catalog.tables) as (database, present):
+        with self._opened(source.catalog.tables, source.catalog.schemas) as (database, present):
             database.is_dry_run = True
             self._write(database, present, columns_only)
 
     @contextmanager
     def staged(self, copy: Contents) -> Iterator[tuple[list[str], Callable[[], None]]]:
         """Fill the destination in a transaction, and yield notes and the function that commits it."""
-        with self._opened(copy.catalog.tables) as (database, present):
+        with self._opened(copy.catalog.tables, copy.catalog.schemas) as (database, present):
             yield self._write(database, present, copy), database.commit
 
     @contextmanager
-    def _opened(self, names: Iterable[str]) -> Iterator[tuple[Server, dict[str, str]]]:
+    def _opened(self, names: Iterable[str], schemas: Sequence[str]) -> Iterator[tuple[Server, dict[str, str]]]:
         """Open the database, and map each of these tables that exists to its name there, which may differ in case."""
-        with opened_destination(self.target.location) as database:
+        location, dialect = self.target.location, dialect_of(self.target.location)
+        if schemas[1:] and dialect and dialect.has_schemas:
+            location = location.with_schemas(schemas)
+        with opened_destination(location) as database:
             if not (self.target.table or database.takes_databases):
                 raise TreeAssetsError(
-                    f"`to` fills PostgreSQL or SQLite, and {self.target.label} is neither. Set `format` instead."
+                    f"`to` fills PostgreSQL, MySQL, MariaDB or SQLite, and {self.target.label} is none of these. "
+                    "Set `format` instead."
                 )
+            if not self.target.table:
+                database.reset_session()
             spelt = {name: database.resolve(name) if self.target.table else name for name in names}
             tables = database.table_names()
             spelt |= {} if self.target.table else case_matches(spelt, tables)
@@ -135,7 +142,7 @@ class Destination:
                 _drop(database, kept.pop(name))
                 notes.append(f"{self.target.label} had other columns or types, so a new table took its place.")
             elif is_dry_run:
-                _refuse_unfit(database, stored, found[stored], rows)
+                _refuse_unfit(database, stored, as_filled_from(database, found[stored], catalog.tables[name]), rows)
         notes += create_missing(database, catalog, [name for name in catalog.tables if name not in kept])
         names = {name: kept.get(name, name) for name in catalog.tables}
         batches = {name: _no_rows(rows) for name, rows in copy.tables.items()} if is_dry_run else copy.tables
@@ -250,6 +257,7 @@ def _holds_copy(database: Server, stored: str, table: SqlTable, name: str, copy:
         return False
     if sum(map(len, copy.tables[name]())) != database.count(stored):
         return False
+    table = as_filled_from(database, table, copy.catalog.tables[name])
     batches = in_columns_of(table, name, copy.catalog.tables[name], copy.tables[name])
     with suppress(TreeAssetsError):  # The copy does not fit the table.
         return database.has_same_rows(stored, table, as_arrow(database, name, table, batches(), []))
@@ -266,7 +274,7 @@ def _prepare_fingerprints(database: Server) -> bool:
     """Create or test the table of fingerprints, and return whether this role can write to it."""
     if FINGERPRINTS not in database.table_names():
         tables = {FINGERPRINTS: _FINGERPRINTS_TABLE}
-        return database.attempt(database.ddl.with_statements(FINGERPRINTS, tables, database.schema).create)
+        return database.attempt(database.ddl.with_statements(FINGERPRINTS, tables, database.locate).create)
     table = database.qualified(FINGERPRINTS)
     return database.attempt(
         [f"delete from {table} where 1 = 0", f"insert into {table} select * from {table} where 1 = 0"]
@@ -296,7 +304,8 @@ def _refuse_unfit(database: Server, name: str, table: SqlTable, rows: pa.Table) 
     for column in (column for column in table.columns if column.name in rows.column_names and not column.generated):
         if database.enforces_types and not can_hold(column, rows[column.name]):
             raise unfit_column(name, column.name)
-        enforced = column if database.enforces_types else replace(column, length=None)
+        enforced = column if database.enforces_types else replace(column, length=None, digits=None)
+        enforced = replace(enforced, nullable=column.nullable or "empty" in column.special)
         for reason, count in refusals(enforced, rows[column.name]).items():
             if count >= _MIN_REFUSED_ROWS:
                 raise TreeAssetsError(

@@ -14,8 +14,10 @@ from sqlalchemy.dialects import postgresql
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.frames.limits import refuse_oversize
 from tree_assets.io.databases.base import OpenDatabase
-from tree_assets.io.databases.catalog import Catalog, Family, SqlColumn, SqlKey, SqlTable
+from tree_assets.io.databases.catalog import Catalog, Family, SqlColumn, SqlKey, SqlTable, integer_bounds
 from tree_assets.io.databases.ddl import Ddl
+from tree_assets.io.databases.location import Location
+from tree_assets.io.sql import FIRST_DAY, LAST_DAY
 
 _FAMILIES: dict[str, Family] = {
     r".*\[\]": "list",
@@ -33,15 +35,18 @@ _FAMILIES: dict[str, Family] = {
     "JSON": "json",
 }
 _MAX_ADVANCE = 100_000_000  # A sequence is never advanced further, since it would not reach such keys in use.
-_IN_CURRENT_SCHEMA = "database_name = current_database() and schema_name = current_schema()"
+_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64}
+_ALIAS = "tree_assets_file"  # Under its own name, a file would be confused with a schema of that name.
 _SETTINGS: Any = {"autoinstall_known_extensions": False, "storage_compatibility_version": "v1.0.0"}
 
 
 @contextmanager
-def opened_duckdb(path: Path, schema: str | None, writing: bool) -> Iterator["DuckDb"]:
+def opened_duckdb(path: Path, location: Location, writing: bool) -> Iterator["DuckDb"]:
     try:
-        with duckdb.connect(path, read_only=not writing, config=_SETTINGS) as connection:
-            yield DuckDb(connection, schema, writing)
+        with duckdb.connect(config=_SETTINGS) as connection:
+            literal = str(path).replace("'", "''")
+            connection.execute(f"attach '{literal}' as {_ALIAS}" + " (read_only)" * (not writing))
+            yield DuckDb(connection, location, writing)
     except duckdb.Error as error:
         raise TreeAssetsError(
             f"The database in {path.name} failed: {str(error).splitlines()[0].rstrip('.')}."
@@ -54,11 +59,21 @@ class DuckDb(OpenDatabase):
     dialect = "duckdb"
     casts_to_text = True
     ddl = Ddl(postgresql.dialect, {"decimal": sa.Double(), "uuid": sa.Uuid(), "json": sa.JSON()}, has_cycles=False)
+    special_values: Mapping[Family, Collection[str]] = {
+        "float": ("nan", "-nan", "inf", "-inf"),
+        **dict.fromkeys(("date", "timestamp", "timestamptz"), ("infinity", "-infinity")),
+    }
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, schema: str | None, writing: bool) -> None:
-        self._connection = connection
-        if schema:
-            self.run(f"use {self.quoted(schema)}")
+    def __init__(self, connection: duckdb.DuckDBPyConnection, location: Location, writing: bool) -> None:
+        self._connection, self.schema, self.other_schemas = (
+            connection,
+            location.schema or "main",
+            location.other_schemas,
+        )
+        for schema in (self.schema, *self.other_schemas)[::-1]:
+            if writing:
+                self.run(f"create schema if not exists {_ALIAS}.{self.quoted(schema)}")
+            self.run(f"use {_ALIAS}.{self.quoted(schema)}")
         # In a copy, a view of a file would show that file's real rows. Without access to it, it cannot be created.
         self.run("set enable_external_access = false" if writing else "begin")
 
@@ -71,16 +86,27 @@ class DuckDb(OpenDatabase):
         return relation.to_arrow_table()
 
     def reflect(self) -> Catalog:
-        tables = self.run(f"select table_name, sql from duckdb_tables() where {_IN_CURRENT_SCHEMA} order by 1")
-        sequences = self.run(f"select sequence_name from duckdb_sequences() where {_IN_CURRENT_SCHEMA} order by 1")
-        views = self.run(
-            f"select view_name, sql from duckdb_views() where {_IN_CURRENT_SCHEMA} and not internal order by view_oid"
+        tables, views = self._listed("table", "sql", "table_name"), self._listed("view", "sql", "view_oid")
+        sequences = self._listed("sequence", "sql", "sequence_name")
+        homes = self.run(
+            f"select distinct schema_name from duckdb_tables() where database_name = '{_ALIAS}' order by 1"
         )
-        types = {name: f"create sequence {self.quoted(name)}" for (name,) in sequences}
-        return Catalog(self.dialect, {name: self._table(name, sql) for name, sql in tables}, types, dict(views))
+        return Catalog(
+            self.dialect,
+            {name: self._table(name, sql) for name, sql in tables},
+            {name: f"create sequence {self.qualified(name)}" for name, _ in sequences},
+            dict(views),
+            schemas=list(map(str, self.schemas)),
+            skipped_schemas=[schema for (schema,) in homes if schema not in self.schemas],
+        )
 
     def table_names(self) -> list[str]:
-        return [name for (name,) in self.run(f"select table_name from duckdb_tables() where {_IN_CURRENT_SCHEMA}")]
+        return [name for name, _ in self._listed("table", "sql", "table_name")]
+
+    def create(self, name: str, tables: Mapping[str, SqlTable]) -> SqlTable:
+        """DuckDB has no foreign key across schemas."""
+        beside = {other: table for other, table in tables.items() if self.locate(other)[0] == self.locate(name)[0]}
+        return super().create(name, beside)
 
     def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
         return {name: table for name, table in self.reflect().tables.items() if name in names}
@@ -102,18 +128,36 @@ class DuckDb(OpenDatabase):
             for batch in batches:
                 self._connection.register("tree_assets_batch", batch)
                 if self_references:
-                    self._insert_by_generation(self.quoted(name), self_references)
+                    self._insert_by_generation(self.qualified(name), self_references)
                 else:
-                    self.run(f"insert into {self.quoted(name)} by name from tree_assets_batch")
+                    self.run(f"insert into {self.qualified(name)} by name from tree_assets_batch")
 
     def commit(self) -> None:
         """Advance each sequence past the keys of its column. DuckDB has no `setval`, so `nextval` is called instead."""
-        defaults = f"select table_name, column_name, column_default from duckdb_columns() where {_IN_CURRENT_SCHEMA}"
-        for table, column, default in self.run(
-            f"{defaults} and column_default like 'nextval(%' and data_type like '%INT%'"
+        for table, column, default, kind in self._listed(
+            "table", "column_name, column_default, data_type", "1", "column"
         ):
-            ((lacking,),) = self.run(f"select max({self.quoted(column)}) - {default} from {self.quoted(table)}")
-            self.run(f"select max({default}) from range({min(max(lacking or 0, 0), _MAX_ADVANCE)})")
+            if str(default).startswith("nextval(") and "INT" in kind:
+                self.run(f"use {self.quoted(str(self.locate(table)[0]))}")
+                ((lacking,),) = self.run(f"select max({self.quoted(column)}) - {default} from {self.qualified(table)}")
+                self.run(f"select max({default}) from range({min(max(lacking or 0, 0), _MAX_ADVANCE)})")
+
+    def _selected(self, column: SqlColumn) -> str:
+        """Read an infinite date as the first or last one, since Arrow would give it as a huge number."""
+        name = self.quoted(column.name)
+        if column.family not in ("date", "timestamp", "timestamptz"):
+            return super()._selected(column)
+        first, last = (f"cast('{day}' as {column.family})" for day in (FIRST_DAY, LAST_DAY))
+        return f"case when isinf({name}) then if({name} = 'infinity', {last}, {first}) else {name} end"
+
+    def _listed(self, kind: str, parts: str, order: str, catalog: str | None = None) -> list[Any]:
+        """List the name of each object of a kind in the open schemas, with some parts of its row in a catalog."""
+        query = (
+            f"select schema_name, {kind}_name, {parts} from duckdb_{catalog or kind}s() "
+            f"where database_name = '{_ALIAS}' and list_contains(?, schema_name) order by {order}"
+        )
+        rows = self._connection.execute(query, [self.schemas]).fetchall()
+        return [(self.named(schema, name), *rest) for schema, name, *rest in rows]
 
     def _insert_by_generation(self, table: str, keys: list[SqlKey]) -> None:
         """Insert parents before their children, since DuckDB finds a parent only among earlier statements' rows."""
@@ -132,10 +176,9 @@ class DuckDb(OpenDatabase):
 
     def _table(self, name: str, sql: str) -> SqlTable:
         def listed(what: str, catalog: str, order: str) -> list[Any]:
-            query = (
-                f"select {what} from duckdb_{catalog}() where {_IN_CURRENT_SCHEMA} and table_name = ? order by {order}"
-            )
-            return self._connection.execute(query, [name]).fetchall()
+            place = f"database_name = '{_ALIAS}' and schema_name = ? and table_name = ?"
+            query = f"select {what} from duckdb_{catalog}() where {place} order by {order}"
+            return self._connection.execute(query, self.locate(name)).fetchall()
 
         parts = "constraint_type, constraint_column_names, referenced_table, referenced_column_names, expression"
         constraints = listed(parts, "constraints", "constraint_index")
@@ -152,7 +195,11 @@ class DuckDb(OpenDatabase):
         return SqlTable(
             columns=[self._column(sql, *column) for column in columns],
             primary_key=next((row[1] for row in constraints if row[0] == "PRIMARY KEY"), []),
-            foreign_keys=[SqlKey(*row[1:4]) for row in constraints if row[0] == "FOREIGN KEY"],
+            foreign_keys=[
+                SqlKey(row[1], self.named(self.locate(name)[0], row[2]), row[3])
+                for row in constraints
+                if row[0] == "FOREIGN KEY"
+            ],
             unique=[row[1] for row in constraints if row[0] == "UNIQUE"] + unique,
             checks=[row[4] for row in constraints if row[0] == "CHECK"],
             create=[sql, *(index[0] for index in indexes)],
@@ -167,5 +214,6 @@ class DuckDb(OpenDatabase):
             nullable,
             digits=(precision, scale) if kind.startswith("DECIMAL") and family == "decimal" else None,
             values=self.run(f"select enum_range(null::{kind})")[0][0] if is_enum else [],
+            bounds=integer_bounds(_BITS[kind.lstrip("U")], kind[0] != "U") if family == "integer" else None,
             generated=any(f"{spelling} {kind} GENERATED ALWAYS" in sql for spelling in spellings),
         )

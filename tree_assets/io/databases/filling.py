@@ -1,7 +1,8 @@
 """Creating and filling tables, in a new file or in a destination. A lone table is a database of one table."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,23 @@ from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.frames.categorical import NO_KEY, key_hashes, positions_among
 from tree_assets.frames.columns import Batches, case_matches
 from tree_assets.io.databases.base import OpenDatabase
-from tree_assets.io.databases.catalog import Catalog, SqlKey, SqlTable, load_order
-from tree_assets.io.databases.column_types import can_hold, converted, drops_zone
+from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlKey, SqlTable, load_order
+from tree_assets.io.databases.collation import folded
+from tree_assets.io.databases.column_types import can_hold, converted, drops_zone, with_special_values
 from tree_assets.io.databases.location import Location
 from tree_assets.io.databases.opening import opened
 from tree_assets.io.write import to_arrow
 
+_ORPHANED = "they have no parent, and the destination enforces the key"
+_REPEATED = "they repeat a unique key, as the database compares text"
+
 
 def write_database(path: Path, catalog: Catalog, copy: Mapping[str, Batches]) -> list[str]:
     """Write a new SQLite or DuckDB file with the catalog's schema. Returns notes on what it lacks."""
-    with opened(Location(path), writing=True) as database:
+    has_schemas = catalog.schemas and catalog.dialect == path.suffix[1:] == "duckdb"
+    with opened(
+        Location(path).with_schemas(catalog.schemas) if has_schemas else Location(path), writing=True
+    ) as database:
         notes = create_missing(database, catalog, catalog.tables)
         more, stale = fill(database, catalog, copy, {name: name for name in catalog.tables})
         database.commit()
@@ -31,13 +39,15 @@ def write_database(path: Path, catalog: Catalog, copy: Mapping[str, Batches]) ->
 def create_missing(database: OpenDatabase, catalog: Catalog, names: Collection[str]) -> list[str]:
     """Create these tables, and also the views and triggers if they are all of the catalog's. Returns notes."""
     is_native, later, notes = catalog.dialect == database.dialect, [], []
-    for statement in catalog.types.values() if is_native and names else ():
-        database.attempt([statement])  # It may exist already.
+    if is_native and names:  # A type may exist already.
+        _retried(catalog.types, lambda _, statement: database.attempt([statement]))
     for name in (name for group in load_order(catalog.tables) for name in group if name in names):
         table = catalog.tables[name]
-        if not (is_native and table.create and database.attempt(table.create)):
+        if not (is_native and table.create and database.create_as_declared(name, table.create[0])):
             table = database.create(name, catalog.tables)
             notes += [f"{name!r} was created with its keys, but no check, default or index."] * is_native
+        elif [statement for statement in table.create[1:] if not database.attempt([statement])]:
+            notes.append(f"An index of {name!r} could not be created.")
         later += [(name, statement) for statement in table.constrain]
     failed = [name for name, statement in later if not database.constrain(statement)]
     notes += [f"A foreign key of {name!r} could not be created." for name in dict.fromkeys(failed)]
@@ -61,18 +71,32 @@ def fill(
     """
     tables, batches, keys, notes = database.tables(names.values()), {}, {}, list[str]()
     for name, stored in names.items():
+        tables[stored] = as_filled_from(database, tables[stored], catalog.tables[name])
         batches[stored] = in_columns_of(tables[stored], name, catalog.tables[name], copy[name])
         keys[stored] = shared_keys(tables[stored], catalog.tables[name]) if database.enforces_keys else []
-    rows = _WithoutOrphans(batches, keys)
+    rows = _LoadableRows(batches, tables, keys)
     with database.emptied(tables, derived) as stale:
         for group in load_order(tables):
             arrow = {name: as_arrow(database, name, tables[name], rows.batches(name), notes) for name in group}
             database.insert({name: (tables[name], arrow[name]) for name in group})
-    for name, count in (+rows.left_out).items():
-        notes.append(
-            f"{count:,} rows of {name!r} are left out: they have no parent, and the destination enforces the key."
-        )
+    notes += [
+        f"{count:,} rows of {name!r} are left out: {why}." for (name, why), count in rows.left_out.items() if count
+    ]
     return list(dict.fromkeys(notes)), stale
+
+
+def as_filled_from(database: OpenDatabase, table: SqlTable, source: SqlTable) -> SqlTable:
+    """Give a table the collations that its source was seen to have, and the special values that both can hold."""
+    origins = {column.name.casefold(): column for column in source.columns}
+
+    def completed(column: SqlColumn) -> SqlColumn:
+        origin = origins.get(column.name.casefold(), SqlColumn(column.name, column.family))
+        # Dialects spell infinity in several ways, which each of them reads.
+        held = {literal.lower().removesuffix("inity") for literal in database.special_values.get(column.family, ())}
+        special = {role: text for role, text in origin.special.items() if text.lower().removesuffix("inity") in held}
+        return replace(column, special=special, ignores=origin.ignores)
+
+    return replace(table, columns=list(map(completed, table.columns)))
 
 
 def in_columns_of(table: SqlTable, name: str, source: SqlTable, batches: Batches) -> Batches:
@@ -108,7 +132,10 @@ def as_arrow(
             if drops_zone(columns[column], cells.type):
                 notes.append(f"Column {column!r} of {name!r} holds no time zone, so its times are in UTC.")
         keeps_zones = not database.enforces_types
-        yield pa.table({column: converted(columns[column], cells, keeps_zones) for column, cells in values.items()})
+        values = {column: converted(columns[column], cells, keeps_zones) for column, cells in values.items()}
+        yield pa.table(
+            {column: with_special_values(cells, columns[column].special) for column, cells in values.items()}
+        )
 
 
 def unfit_column(table: str, column: str) -> TreeAssetsError:
@@ -122,49 +149,77 @@ def unfit_column(table: str, column: str) -> TreeAssetsError:
 def shared_keys(table: SqlTable, source: SqlTable) -> list[SqlKey]:
     """The foreign keys of `table` that `source` has too, ignoring letter case."""
 
-    def folded(key: SqlKey) -> tuple[str, set[str]]:
+    def caseless(key: SqlKey) -> tuple[str, set[str]]:
         return key.table.casefold(), set(map(str.casefold, key.columns))
 
-    return [key for key in table.foreign_keys if folded(key) in map(folded, source.foreign_keys)]
+    return [key for key in table.foreign_keys if caseless(key) in map(caseless, source.foreign_keys)]
 
 
 def _create_views_and_triggers(database: OpenDatabase, catalog: Catalog) -> list[str]:
-    """Create the views and triggers, retrying those that depend on others. Returns those that still fail."""
-    waiting, readable = dict(catalog.extras), list(catalog.tables)
+    """Create the views and triggers, and return those that fail."""
+    readable = list(catalog.tables)
+
+    def create(name: str, statement: str) -> bool:
+        if is_created := database.create_view_or_trigger(name, statement, readable):
+            readable.append(name)
+        return is_created
+
+    return _retried(catalog.extras, create)
+
+
+def _retried(statements: Mapping[str, str], attempt: Callable[[str, str], bool]) -> list[str]:
+    """Attempt each named statement, and again those that may depend on others. Returns the names that still fail."""
+    waiting = dict(statements)
     while True:
         before = len(waiting)
-        for name, statement in list(waiting.items()):
-            if database.create_view_or_trigger(name, statement, readable):
-                readable.append(name)
-                del waiting[name]
+        waiting = {name: statement for name, statement in waiting.items() if not attempt(name, statement)}
         if len(waiting) == before:
             return list(waiting)
 
 
-class _WithoutOrphans:
-    """The tables of a copy without the rows whose parent is missing, and then without those rows' children.
+class _LoadableRows:
+    """The tables of a copy without the rows that their keys would refuse, and then without those rows' children.
 
-    Only a hash of each referenced key is held in memory.
+    Only a hash of each key is held in memory.
     """
 
-    def __init__(self, copy: Mapping[str, Batches], keys: Mapping[str, list[SqlKey]]) -> None:
-        self.left_out: Counter[str] = Counter()
-        self._copy, self._keys = copy, keys
+    def __init__(
+        self, copy: Mapping[str, Batches], tables: Mapping[str, SqlTable], keys: Mapping[str, list[SqlKey]]
+    ) -> None:
+        self.left_out: Counter[tuple[str, str]] = Counter()  # by table and reason
+        self._copy, self._tables, self._keys = copy, tables, keys
         self._parents: dict[tuple[str, ...], np.ndarray] = {}
         referred = dict.fromkeys((key.table, *key.references) for table_keys in keys.values() for key in table_keys)
         before = None
         while before != (before := {parent: len(hashes) for parent, hashes in self._parents.items()}):
             for name, *columns in referred:
-                hashes = [key_hashes(batch, columns) for batch in self.batches(name)]
+                hashes = [_hashes(batch, columns, tables[name].ignored_in(columns)) for batch in self.batches(name)]
                 self._parents[name, *columns] = np.sort(np.concatenate([np.empty(0, np.uint64), *hashes]))
 
     def batches(self, name: str) -> Iterator[pd.DataFrame]:
-        self.left_out[name] = 0
+        table, self.left_out[name, _ORPHANED], self.left_out[name, _REPEATED] = self._tables[name], 0, 0
+        collated = (tuple(columns) for columns in (table.primary_key, *table.unique) if any(table.ignored_in(columns)))
+        seen = dict.fromkeys(collated, np.empty(0, np.uint64))
         for batch in self._copy[name]():
-            kept = np.ones(len(batch), bool)
             for key in self._keys.get(name, ()):
                 if (parents := self._parents.get((key.table, *key.references))) is not None:
-                    hashes = key_hashes(batch, key.columns)
-                    kept &= (hashes == NO_KEY) | (positions_among(hashes, parents) >= 0)
-            self.left_out[name] += int((~kept).sum())
-            yield batch[kept]
+                    hashes = _hashes(batch, key.columns, self._tables[key.table].ignored_in(key.references))
+                    batch = self._kept(
+                        batch, (hashes == NO_KEY) | (positions_among(hashes, parents) >= 0), name, _ORPHANED
+                    )
+            for columns, earlier in seen.items():
+                hashes = _hashes(batch, columns, table.ignored_in(columns))
+                is_new = ~pd.Series(hashes).duplicated().to_numpy() & (positions_among(hashes, earlier) < 0)
+                batch = self._kept(batch, is_new | (hashes == NO_KEY), name, _REPEATED)
+                seen[columns] = np.union1d(earlier, hashes)
+            yield batch
+
+    def _kept(self, batch: pd.DataFrame, is_kept: np.ndarray, name: str, reason: str) -> pd.DataFrame:
+        self.left_out[name, reason] += int((~is_kept).sum())
+        return batch[is_kept]
+
+
+def _hashes(batch: pd.DataFrame, columns: Sequence[str], ignored: list[list[str]]) -> np.ndarray:
+    if not set(columns) <= set(batch):  # The copy leaves a part of the key empty.
+        return np.full(len(batch), NO_KEY)
+    return key_hashes(folded(batch, columns, ignored), columns)

@@ -1,7 +1,9 @@
 """Where a database is. This module loads no driver, so that reading a config stays quick."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 DATABASE_SUFFIXES = (".sqlite", ".sqlite3", ".db", ".db3", ".duckdb", ".ddb")
 
@@ -13,10 +15,15 @@ class Location:
     path: Path | None = None
     url_env: str | None = None
     schema: str | None = None
+    other_schemas: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
         return self.path.name if self.path else f"the database in {self.url_env}"
+
+    def with_schemas(self, schemas: Sequence[str]) -> Self:
+        """The place for a copy of these schemas. Each keeps its name, but `schema` renames the first."""
+        return replace(self, schema=self.schema or schemas[0], other_schemas=tuple(schemas[1:]))
 
     @property
     def folder(self) -> Path | None:

@@ -26,14 +26,14 @@ def opened(location: Location, writing: bool = False) -> Iterator[OpenDatabase]:
     if path and _is_duckdb(path, writing):
         from tree_assets.io.databases.duck import opened_duckdb
 
-        with opened_duckdb(path, location.schema, writing) as database:
+        with opened_duckdb(path, location, writing) as database:
             yield database
         return
     url = sa.URL.create("sqlite", database=str(path)) if path else database_url(name)
     dialect = _DIALECTS.get(url.get_backend_name(), StagingServer)
     with (
-        connected(url, name, writing) as connection,
-        closing(dialect(connection, location.schema, writing)) as server,
+        connected(url.update_query_dict(dialect.url_options), name, writing) as connection,
+        closing(dialect(connection, location, writing)) as server,
     ):
         yield server
 

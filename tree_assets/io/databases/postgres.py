@@ -1,9 +1,8 @@
 """PostgreSQL. A partitioned or inherited table is treated as one table with its partitions or children."""
 
 import re
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from graphlib import TopologicalSorter
 from typing import Any, Self
@@ -13,8 +12,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.io.databases.catalog import Catalog, SqlKey, SqlTable
+from tree_assets.io.databases.catalog import FINGERPRINTS, Catalog, Family, SqlKey, SqlTable
 from tree_assets.io.databases.ddl import Ddl
+from tree_assets.io.databases.postgres_catalog import with_base_types, with_statements
 from tree_assets.io.databases.server import Server, parts_of
 from tree_assets.io.sql import streamed
 
@@ -23,21 +23,30 @@ _DDL = Ddl(
 )
 _NAME_BYTES = 63
 
-_CURRENT_SCHEMA = "(select oid from pg_namespace where nspname = current_schema())"
-_RELATIONS = f"select relname from pg_class where relkind = any(:kinds) and relnamespace = {_CURRENT_SCHEMA}"
+# The next three queries list relations of the open schemas, and give the first schema as NULL.
+_RELATIONS = """select nullif(nspname, current_schema()), relname{} from pg_class c
+    join pg_namespace n on n.oid = relnamespace where nspname = any(:schemas) and {} order by c.oid"""
+_OF_KINDS = _RELATIONS.format("", "relkind = any(:kinds)")
+_VIEWS = _RELATIONS.format(", pg_get_viewdef(c.oid)", "relkind = 'v'")
+_PARTITIONS = _RELATIONS.format(
+    "",
+    """c.oid in (select inhrelid from pg_inherits join pg_class p on p.oid = inhparent
+        join pg_namespace home on home.oid = p.relnamespace where home.nspname = any(:schemas))""",
+)
+_ALL_PARTITIONS = """select concat_ws('.', nullif(nspname, current_schema()), relname) from pg_class
+    join pg_namespace n on n.oid = relnamespace where relispartition"""
+# An extension's own tables are not the application's, and a schema with fingerprints is a destination.
+_SKIPPED_SCHEMAS = f"""select nspname from pg_class c join pg_namespace n on n.oid = relnamespace
+    where relkind in ('r', 'p') and not relispartition and nspname <> all(:schemas)
+        and nspname !~ '^(pg_|information_schema$)'
+        and c.oid not in (select objid from pg_depend where classid = 'pg_class'::regclass and deptype = 'e')
+    group by 1 having not bool_or(relname = '{FINGERPRINTS}') order by 1"""
 _SCHEMA_OF_TABLE = (
     "select nspname from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = to_regclass(:name)"
 )
 _SERVER = """select pg_postmaster_start_time(), pg_is_in_recovery(), oid
     from pg_database where datname = current_database()"""
 _CLUSTER = "select system_identifier from pg_control_system()"  # A standby shares this with its primary.
-_PARTITIONS = """select c.relname from pg_inherits i join pg_class c on c.oid = i.inhrelid
-    where pg_table_is_visible(i.inhrelid) and pg_table_is_visible(i.inhparent)"""
-_VIEWS = """select relname, pg_get_viewdef(oid) from pg_class
-    where relkind = 'v' and relnamespace = to_regnamespace(quote_ident(current_schema())) order by oid"""
-_DOMAIN_CHECKS = """select c.relname, a.attname, pg_get_expr(k.conbin, 0) from pg_attribute a
-    join pg_class c on c.oid = a.attrelid join pg_constraint k on k.contypid = a.atttypid
-    where k.contype = 'c' and not a.attisdropped and pg_table_is_visible(c.oid) order by 1, 2, 3"""
 # This pairs each view, plain or materialized, with each relation that it reads.
 _READS = """select ev_class as reader, refobjid as read from pg_rewrite r join pg_depend d on d.objid = r.oid
     where classid = 'pg_rewrite'::regclass and refclassid = 'pg_class'::regclass and refobjid <> ev_class"""
@@ -56,7 +65,9 @@ _PURE_FUNCTIONS = """select count(*) from pg_proc p where oid = any(cast(:ids as
 _VIEWS_OF_OTHER_SCHEMA = f"""select v.relname, t.oid::regclass::text from ({_READS}) reads
     join pg_class v on v.oid = reader join pg_class t on t.oid = read
     join pg_class twin on (twin.relname, twin.relnamespace) = (v.relname, t.relnamespace)
-    where v.relnamespace = {_CURRENT_SCHEMA} and t.relnamespace <> v.relnamespace and v.relname = any(:names)"""
+    where v.oid in (select to_regclass(unnest(cast(:names as text[]))))
+        and v.relnamespace::regnamespace = any(cast(:schemas as regnamespace[]))
+        and t.relnamespace::regnamespace <> all(cast(:schemas as regnamespace[]))"""
 # Each query below follows this prefix, which defines `table_tree` as some tables and all their partitions.
 _TABLE_TREE = """with recursive table_tree(id) as (select unnest(cast(:names as regclass[]))::oid
     union select inhrelid from pg_inherits join table_tree on inhparent = id) """
@@ -82,10 +93,14 @@ _DEPENDENT_VIEWS = f""", above(id) as (table table_tree
 
 
 class Postgres(Server):
-    """The schema is put first on the search path, so that the source's statements create their objects in it."""
+    """The first schema is put first on the search path, so that the source's statements create their objects in it."""
 
     ddl = _DDL
     takes_databases = casts_to_text = True
+    special_values: Mapping[Family, Collection[str]] = {
+        **dict.fromkeys(("float", "decimal"), ("NaN", "Infinity", "-Infinity")),
+        **dict.fromkeys(("date", "timestamp", "timestamptz"), ("infinity", "-infinity")),
+    }
     _overriding = "overriding system value"
 
     def _begin(self, writing: bool) -> None:
@@ -97,8 +112,9 @@ class Postgres(Server):
         self.schema = None
         if writing:
             self.reset_session()
-            if not self.rows("select to_regnamespace(:name)", name=self._schema)[0][0]:
-                self.run(f"create schema {self._schema}")
+            for schema in map(self.quoted, self._schemas):
+                if not self.rows("select to_regnamespace(:name)", name=schema)[0][0]:
+                    self.run(f"create schema {schema}")
 
     def reset_session(self) -> None:
         # This makes a policy that hides rows an error. Otherwise the guard would not see the rows it deletes.
@@ -110,25 +126,53 @@ class Postgres(Server):
             self.run(statement)
 
     def _use_schema(self, schema: str) -> None:
-        self._schema, self._path = self.quoted(schema), self.quoted(schema, *self._given_path)
+        self._schemas, self._path = [schema, *self.other_schemas], self.quoted(schema, *self._given_path)
+        self.run(f"set local search_path = {self._path}")
+
+    @contextmanager
+    def _first_schema_only(self) -> Iterator[None]:
+        """In the block, the server writes and accepts a name without its schema only for the first schema's objects."""
+        self.run(f"set local search_path = {self.quoted(self._schemas[0])}")
+        yield
         self.run(f"set local search_path = {self._path}")
 
     def reflect(self) -> Catalog:
-        self.run(f"set local search_path = {self._schema}")  # Only this schema's objects are then unqualified.
-        tables = self.tables(set(self.table_names()) - {row[0] for row in self.run(_PARTITIONS)})
-        for name, column, check in self.run(_DOMAIN_CHECKS):
-            if name in tables:
-                tables[name].checks.append(self.quoted(column).join(re.split(r"\bVALUE\b", check)))
-        types, tables = self._with_statements(tables)
-        views = {name: f"create view {self.quoted(name)} as {query}" for name, query in self.run(_VIEWS)}
-        self.run(f"set local search_path = {self._path}")
-        return Catalog(self.dialect, tables, types, views, is_copy=self.is_copy())
+        for schema in self._schemas if self._is_schema_given else ():
+            if not self.rows("select to_regnamespace(:name)", name=self.quoted(schema))[0][0]:
+                raise TreeAssetsError(f"The database has no schema {schema!r}. Check `schema`.")
+        tables = self.tables(set(self.table_names()) - set(self._names(_PARTITIONS)))
+        with self._first_schema_only():
+            types, tables = with_statements(self, tables)
+            views = {self.named(*place): query for *place, query in self.rows(_VIEWS, schemas=self._schemas)}
+        return Catalog(
+            self.dialect,
+            tables,
+            types,
+            {name: f"create view {self.qualified(name)} as {query}" for name, query in views.items()},
+            is_copy=self.is_copy(),
+            schemas=self._schemas,
+            skipped_schemas=[name for (name,) in self.rows(_SKIPPED_SCHEMAS, schemas=self._schemas)],
+        )
+
+    def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
+        """A foreign key to a partitioned table is listed again for each partition. Those repetitions are dropped."""
+        with self._first_schema_only():
+            tables = with_base_types(self, super().tables(names))
+        partitions = {name for (name,) in self.run(_ALL_PARTITIONS)}
+
+        def without_repetitions(keys: list[SqlKey]) -> list[SqlKey]:
+            whole = [key.columns for key in keys if key.table not in partitions]
+            return [key for key in keys if key.table not in partitions or key.columns not in whole]
+
+        return {
+            name: replace(table, foreign_keys=without_repetitions(table.foreign_keys)) for name, table in tables.items()
+        }
 
     def table_names(self) -> list[str]:
-        return [name for (name,) in self.rows(_RELATIONS, kinds=["r", "p"])]
+        return self._names(_OF_KINDS, kinds=["r", "p"])
 
     def view_names(self) -> list[str]:
-        return [name for (name,) in self.rows(_RELATIONS, kinds=["v", "m", "f"])]
+        return self._names(_OF_KINDS, kinds=["v", "m", "f"])
 
     def resolve(self, name: str) -> str:
         if not self._is_schema_given and (home := self.rows(_SCHEMA_OF_TABLE, name=self.quoted(name))):
@@ -147,7 +191,7 @@ class Postgres(Server):
             with streamed(self.connection, query) as rows:
                 rows.fetchone()  # A function in the query locks its tables only when it runs.
                 used = {oid for (oid,) in self.run(_LOCKED)}
-        if is_same and query is None and self._schema == destination._schema:
+        if is_same and query is None and set(self._schemas) & set(destination._schemas):
             return True
         if is_same and used & {oid for (oid,) in destination._query_about("table table_tree", names)}:
             return True
@@ -161,7 +205,7 @@ class Postgres(Server):
         return False
 
     def refuse_unwritable(self, catalog: Catalog, names: Collection[str]) -> None:
-        for name in (name for table, described in catalog.tables.items() for name in (table, *described.names)):
+        for name in self._identifiers(catalog):
             if len(name.encode()) > _NAME_BYTES:  # PostgreSQL would truncate it in silence.
                 raise TreeAssetsError(
                     f"The name {name!r} is longer than the {_NAME_BYTES} bytes that PostgreSQL keeps. "
@@ -181,7 +225,8 @@ class Postgres(Server):
                     f"The destination's role may not move the sequence {sequence} past the copy's keys. "
                     f"Nothing was written. Grant it SELECT and UPDATE on that sequence."
                 )
-        for view, table in self.rows(_VIEWS_OF_OTHER_SCHEMA, names=list(catalog.extras)):
+        views, schemas = list(map(self.qualified, catalog.extras)), list(map(self.quoted, self._schemas))
+        for view, table in self.rows(_VIEWS_OF_OTHER_SCHEMA, names=views, schemas=schemas):
             raise TreeAssetsError(
                 f"The destination's view {view!r} reads {table}, in another schema, so it would show real rows beside "
                 "the copy. Nothing was written. Drop that view."
@@ -189,27 +234,24 @@ class Postgres(Server):
 
     def lock(self, names: Collection[str]) -> None:
         if names:
-            self.run(f"lock table {self.quoted(*names)} in exclusive mode")
+            self.run(f"lock table {self._listed(names)} in exclusive mode")
 
     def constrain(self, statement: str) -> bool:
-        self.run(f"set local search_path = {self._schema}")
-        is_added = self.attempt([statement])
-        self.run(f"set local search_path = {self._path}")
-        return is_added
+        with self._first_schema_only():
+            return self.attempt([statement])
 
     def create_view_or_trigger(self, name: str, statement: str, readable: Collection[str]) -> bool:
         """Create the view, and drop it again if its stored query tree refers to anything outside `readable`."""
         if not self.attempt([statement]):
             return False
         query = "select ev_action::text from pg_rewrite where ev_class = to_regclass(:name)"
-        ((tree,),) = self.rows(query, name=self.quoted(name))
+        ((tree,),) = self.rows(query, name=self.qualified(name))
         relations = set(map(int, re.findall(r":relid (\d+)", tree))) - {0}
         functions = set(map(int, re.findall(r":(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)", tree))) - {0}
-        query = f"select oid from pg_class where relname = any(:names) and relnamespace = {_CURRENT_SCHEMA}"
-        allowed = {oid for (oid,) in self.rows(query, names=[name, *readable])}
+        allowed = {oid for (oid,) in self._query_about("table table_tree", [name, *readable])}
         if relations <= allowed and self.rows(_PURE_FUNCTIONS, ids=list(functions))[0][0] == len(functions):
             return True
-        self.run(f"drop view {self.quoted(name)}")
+        self.run(f"drop view {self.qualified(name)}")
         return False
 
     def keys_from_outside(self, names: Collection[str]) -> list[tuple[str, SqlKey]]:
@@ -222,16 +264,16 @@ class Postgres(Server):
         for table, kind, name, _ in triggers:
             self.run(f"alter table only {table} disable {kind} {self.quoted(name)}")
         if self.keys_from_outside(names):  # PostgreSQL refuses to truncate such a table, even if no row refers to it.
-            self._run_as_one_statement(f"delete from {self.quoted(name)}" for name in names)
+            self._run_as_one_statement(f"delete from {self.qualified(name)}" for name in names)
         else:
-            self.run(f"truncate {self.quoted(*names)}")
+            self.run(f"truncate {self._listed(names)}")
         stale: list[str] = []
         yield stale
         self.run("set constraints all immediate")
         for table, kind, name, state in triggers:
             self.run(f"alter table only {table} enable {'always' * (state == 'A')} {kind} {self.quoted(name)}")
         if not self.is_dry_run:  # The planner's statistics hold old values. A rollback would not undo ANALYZE.
-            self.run(f"analyze {self.quoted(*names)}")
+            self.run(f"analyze {self._listed(names)}")
         stale += [
             view for view in self._materialized_views(names) if not self.attempt([f"refresh materialized view {view}"])
         ]
@@ -246,12 +288,12 @@ class Postgres(Server):
     def insert(self, group: Mapping[str, tuple[SqlTable, Iterable[pa.Table]]]) -> None:
         if len(group) == 1:
             ((name, (_, batches)),) = group.items()
-            self._copy(self.quoted(name), batches)
+            self._copy(self.qualified(name), batches)
             return
         # Keys are checked when a statement ends, so one statement fills a cycle with every constraint on.
         statements = []
         for number, (name, (_, batches)) in enumerate(group.items()):
-            table, stage = self.quoted(name), f"pg_temp.tree_assets_stage_{number}"
+            table, stage = self.qualified(name), f"pg_temp.tree_assets_stage_{number}"
             self.run(f"create temporary table {stage} as table {table} with no data")
             if columns := self._copy(stage, batches):
                 statements.append(
@@ -281,7 +323,13 @@ class Postgres(Server):
             self.run(f"with {', '.join(steps)} select 1")
 
     def _query_about(self, query: str, names: Collection[str]) -> list[Any]:
-        return self.rows(_TABLE_TREE + query, names=list(map(self.quoted, names)))
+        return self.rows(_TABLE_TREE + query, names=list(map(self.qualified, names)))
+
+    def _names(self, query: str, **parameters: object) -> list[str]:
+        return [self.named(*place) for place in self.rows(query, schemas=self._schemas, **parameters)]
+
+    def _listed(self, names: Iterable[str]) -> str:
+        return ", ".join(map(self.qualified, names))
 
     def _materialized_views(self, names: Collection[str]) -> list[str]:
         """The materialized views that hold rows of these tables, each after those that it reads."""
@@ -304,23 +352,3 @@ class Postgres(Server):
 
     def _hashes(self, relation: str) -> Iterator[int]:
         return (row[0] for row in self._streamed(f"select hashtextextended(row(t.*)::text, 0) from {relation} t"))
-
-    def _with_statements(self, tables: dict[str, SqlTable]) -> tuple[dict[str, str], dict[str, SqlTable]]:
-        """Give the statements that create the types, and the tables with the statements that create them."""
-        metadata, types, text = sa.MetaData(), {}, self.ddl.text
-        with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):
-            metadata.reflect(self.connection, only=list(tables))
-        for name, table in ((name, metadata.tables[name]) for name in tables):
-            with suppress(sa.exc.SQLAlchemyError):  # SQLAlchemy cannot write a type that an extension adds.
-                for sql_type in (getattr(column.type, "item_type", column.type) for column in table.columns):
-                    if isinstance(sql_type, postgresql.ENUM):
-                        types[str(sql_type.name)] = text(postgresql.CreateEnumType(sql_type))
-                    elif isinstance(sql_type, postgresql.DOMAIN):
-                        types[str(sql_type.name)] = text(postgresql.CreateDomainType(sql_type))
-                create = text(sa.schema.CreateTable(table, include_foreign_key_constraints=[]))
-                sequences = re.findall(r"nextval\('([^']+)'::regclass\)", create)
-                types |= {sequence: f"create sequence {sequence}" for sequence in sequences}
-                indexes = sorted(text(sa.schema.CreateIndex(index)) for index in table.indexes)
-                keys = sorted(text(sa.schema.AddConstraint(key)) for key in table.foreign_key_constraints)
-                tables[name] = replace(tables[name], create=[create, *indexes], constrain=keys)
-        return types, tables

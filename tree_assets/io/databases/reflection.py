@@ -1,13 +1,15 @@
 """Reading the columns, keys and constraints of tables through SQLAlchemy's inspector."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import INTERVAL
 
 from tree_assets.io.databases.catalog import FINGERPRINTS, Family, SqlColumn, SqlKey, SqlTable
+
+Namer = Callable[[str | None, str], str]  # from a table's schema and its name there to its name in the catalog
 
 # The first match wins, so a subclass is listed before its base class.
 _FAMILIES: dict[Any, Family] = {
@@ -28,9 +30,9 @@ _FAMILIES: dict[Any, Family] = {
 
 
 def reflect_tables(
-    connection: sa.Connection, schema: str | None, names: Collection[str], **index_options: Any
+    connection: sa.Connection, schema: str | None, names: Collection[str], named: Namer, **index_options: Any
 ) -> dict[str, SqlTable]:
-    """Reflect these tables, except the table of fingerprints. `index_options` are passed on to the dialect."""
+    """Reflect these tables of a schema, except that of fingerprints. `index_options` are passed on to the dialect."""
     inspector, chosen = sa.inspect(connection), sorted(set(names) - {FINGERPRINTS})
     if not chosen:
         return {}
@@ -42,10 +44,10 @@ def reflect_tables(
             inspector.get_multi_check_constraints(schema, filter_names=chosen),
             inspector.get_multi_indexes(schema, filter_names=chosen, **index_options),
         ]
-    return {name: _table(schema, *(part[schema, name] for part in parts)) for name in chosen}
+    return {named(schema, name): _table(named, *(part[schema, name] for part in parts)) for name in chosen}
 
 
-def _table(schema: str | None, columns: Any, primary: Any, keys: Any, checks: Any, indexes: Any) -> SqlTable:
+def _table(named: Namer, columns: Any, primary: Any, keys: Any, checks: Any, indexes: Any) -> SqlTable:
     primary_key = primary["constrained_columns"]
     # A partial index, or one on an expression, is left for the destination to enforce.
     unique = {
@@ -58,15 +60,14 @@ def _table(schema: str | None, columns: Any, primary: Any, keys: Any, checks: An
     return SqlTable(
         columns=[_column(column, column["name"] in primary_key) for column in columns],
         primary_key=primary_key,
-        foreign_keys=sorted((_key(key, schema) for key in keys), key=lambda key: (key.columns, key.table)),
+        foreign_keys=sorted((_key(key, named) for key in keys), key=lambda key: (key.columns, key.table)),
         unique=sorted(list(names) for names in unique if set(names) != set(primary_key)),
         checks=sorted(check["sqltext"] for check in checks),
     )
 
 
-def _key(key: Any, schema: str | None) -> SqlKey:
-    is_elsewhere = key["referred_schema"] not in (None, schema)
-    table = f"{key['referred_schema']}." * is_elsewhere + key["referred_table"]
+def _key(key: Any, named: Namer) -> SqlKey:
+    table = named(key["referred_schema"], key["referred_table"])
     return SqlKey(key["constrained_columns"], table, key["referred_columns"])
 
 

@@ -34,7 +34,9 @@ def run_script(database: Server, path: Path, has_full_schema: bool) -> None:
             reason = str(error.orig).strip().partition("\n")[0].rstrip(".")
             mistakes = f"{_MISSPELT}|{_NO_TABLE}" if has_full_schema else _MISSPELT
             if database.is_dry_run and not re.search(mistakes, reason, re.IGNORECASE):
-                return
+                if statement.lower().startswith(("create", "alter")):  # Later statements may need what it makes.
+                    return
+                continue
             reason = re.sub(r" near '.*", "", reason)  # MySQL quotes the rest, which may hold a password.
             raise _refusal(path, line, f"failed: {reason}") from None
 

@@ -1,7 +1,7 @@
 """A database that is reached through SQLAlchemy and can be a destination, written in standard SQL."""
 
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from tree_assets.frames.columns import case_matches
 from tree_assets.io.databases.base import OpenDatabase
 from tree_assets.io.databases.catalog import FINGERPRINTS, LONE, Catalog, SqlColumn, SqlKey, SqlTable
 from tree_assets.io.databases.ddl import Ddl
+from tree_assets.io.databases.location import Location
 from tree_assets.io.databases.reflection import reflect_tables
 from tree_assets.io.sql import fetched, streamed
 
@@ -20,16 +21,19 @@ ROWS_AT_ONCE = 10_000
 
 
 class Server(OpenDatabase):
-    """One schema of any database that SQLAlchemy knows. A dialect's subclass overrides what is not standard SQL."""
+    """Some schemas of any database that SQLAlchemy knows. A dialect's subclass overrides what is not standard SQL."""
 
     takes_databases = False  # whether `to` can fill a whole schema, and not only one table
+    has_schemas = True
     is_dry_run = False  # whether the transaction will be rolled back, so that no row needs deleting
     query_dialect: str | None = None  # sqlglot's name for the dialect
+    url_options: Mapping[str, str] = {}  # what the driver is told as it connects
     _overriding = ""  # the clause that lets an insert set an identity column
     _index_options: Mapping[str, Any] = {}  # the dialect's options for reflecting indexes
 
-    def __init__(self, connection: sa.Connection, schema: str | None, writing: bool) -> None:
-        self.connection, self.dialect, self.schema = connection, connection.dialect.name, schema
+    def __init__(self, connection: sa.Connection, location: Location, writing: bool) -> None:
+        self.connection, self.dialect = connection, connection.dialect.name.replace("mariadb", "mysql")
+        self.schema, self.other_schemas = location.schema, location.other_schemas
         self._begin(writing)
 
     def _begin(self, writing: bool) -> None:
@@ -54,7 +58,7 @@ class Server(OpenDatabase):
         return ", ".join(preparer.initial_quote + name.replace(end, 2 * end) + end for name in names)
 
     def qualified(self, name: str) -> str:
-        return ".".join(map(self.quoted, filter(None, [self.schema, self._stored_name(name)])))
+        return super().qualified(self._stored_name(name))
 
     def attempt(self, statements: Iterable[str]) -> bool:
         try:
@@ -69,13 +73,21 @@ class Server(OpenDatabase):
         self.connection.commit()
 
     def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
-        return reflect_tables(self.connection, self.schema, names, **self._index_options)
+        tables: dict[str, SqlTable] = {}
+        for schema in self.schemas:
+            chosen = [name for home, name in map(self.locate, names) if home == schema]
+            tables |= reflect_tables(self.connection, schema, chosen, self.named, **self._index_options)
+        return tables
+
+    def named(self, schema: str | None, table: str) -> str:
+        return super().named(schema or self.schema, table)  # The inspector gives None for the current schema.
 
     def reflect(self) -> Catalog:
-        return Catalog(self.dialect, self.tables(self.table_names()), is_copy=self.is_copy())
+        tables, schemas = self.tables(self.table_names()), list(filter(None, self.schemas))
+        return Catalog(self.dialect, tables, is_copy=self.is_copy(), schemas=schemas)
 
     def table_names(self) -> list[str]:
-        return sa.inspect(self.connection).get_table_names(self.schema)
+        return self._in_each_schema(sa.inspect(self.connection).get_table_names)
 
     def resolve(self, name: str) -> str:
         """Resolve a table's name as a statement would. A dialect with a search path also moves to its schema."""
@@ -85,7 +97,7 @@ class Server(OpenDatabase):
 
     def view_names(self) -> list[str]:
         """The names of views, and of other relations whose rows are stored elsewhere."""
-        return sa.inspect(self.connection).get_view_names(self.schema)
+        return self._in_each_schema(sa.inspect(self.connection).get_view_names)
 
     def fingerprints(self) -> dict[str, str]:
         """The fingerprint that a run recorded for each table that it wrote. Empty if this role may not read them."""
@@ -99,13 +111,19 @@ class Server(OpenDatabase):
 
     def reads(self, query: str | None, destination: Self, names: Collection[str]) -> bool:
         """Tell whether this source, or its query, reads any of the destination's tables. Raise if that is unknown."""
-        current, names = destination._current_schema().lower(), set(map(str.lower, names))
+
+        def located(server: Server, name: str) -> tuple[str, str]:
+            schema, table = server.locate(name)
+            return (schema or server._current_schema()).lower(), table.lower()
+
         if query is None:
-            is_named = self._current_schema().lower() == current
-        else:
-            is_named = any(
-                schema.lower() == current and name.lower() in names for schema, name in self._tables_read_by(query)
+            read, written = (
+                {(name or side._current_schema()).lower() for name in side.schemas} for side in (self, destination)
             )
+            is_named = bool(read & written)
+        else:
+            tables = {located(destination, name) for name in names}
+            is_named = any((schema.lower(), name.lower()) in tables for schema, name in self._tables_read_by(query))
         return is_named and self._shares_rows_with(destination)
 
     def keys_from_outside(self, names: Collection[str]) -> list[tuple[str, SqlKey]]:
@@ -124,7 +142,7 @@ class Server(OpenDatabase):
     def required_columns(self, name: str) -> list[str]:
         """The table's columns that an insert must give, since they are NOT NULL and have no default."""
         with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # It warns of unknown types.
-            columns = sa.inspect(self.connection).get_columns(self._stored_name(name), self.schema)
+            columns = sa.inspect(self.connection).get_columns(*self.locate(self._stored_name(name))[::-1])
         filled = ("nullable", "default", "autoincrement", "identity", "computed")
         return [column["name"] for column in columns if not any(map(column.get, filled))]
 
@@ -143,7 +161,7 @@ class Server(OpenDatabase):
         return None
 
     def reset_session(self) -> None:
-        """Put back the settings that the writer needs, which the user's script may have changed."""
+        """Set what the writer of a whole database needs. The user's script may have changed it."""
 
     def lock(self, names: Collection[str]) -> None:
         """Lock the tables against writers, so that no row arrives between the checks and the refill."""
@@ -163,7 +181,8 @@ class Server(OpenDatabase):
             for part in parts_of(batches):
                 # The parameters get plain names, since a driver would misread a % or a : in a column's name.
                 columns = [sa.Column(column, key=f"c{j}") for j, column in enumerate(part.column_names)]
-                table = sa.Table(self._stored_name(name), sa.MetaData(), *columns, schema=self.schema)
+                schema, stored = self.locate(self._stored_name(name))
+                table = sa.Table(stored, sa.MetaData(), *columns, schema=schema)
                 self.connection.execute(table.insert(), part.rename_columns(table.columns.keys()).to_pylist())
 
     def has_same_rows(self, name: str, table: SqlTable, batches: Iterable[pa.Table]) -> bool:
@@ -196,6 +215,13 @@ class Server(OpenDatabase):
 
     def close(self) -> None:
         """Drop anything that a rollback would leave behind."""
+
+    def _identifiers(self, catalog: Catalog) -> list[str]:
+        """The names of the catalog's tables, without their schemas, and of their columns."""
+        return [part for name, table in catalog.tables.items() for part in (self.locate(name)[1], *table.names)]
+
+    def _in_each_schema(self, list_names: Callable[[str | None], Iterable[str]]) -> list[str]:
+        return [self.named(schema, name) for schema in self.schemas for name in list_names(schema)]
 
     def _stored_name(self, name: str) -> str:
         """The name that a table has until the commit."""

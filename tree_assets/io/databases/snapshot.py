@@ -4,21 +4,26 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.frames.dtypes import concatenated, from_arrow, is_text
 from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlTable
-from tree_assets.io.databases.column_types import column_of
+from tree_assets.io.databases.collation import with_observed_collations
+from tree_assets.io.databases.column_types import can_hold, column_of
 from tree_assets.io.databases.folder import table_files
 from tree_assets.io.databases.location import Location
 from tree_assets.io.read import read_in_batches
 from tree_assets.io.write import to_arrow
 from tree_assets.schema.options import TableOptions
 from tree_assets.schema.table import as_configured
+
+if TYPE_CHECKING:
+    from tree_assets.io.databases.base import OpenDatabase
 
 # A reader takes a table's name, its columns' options, and names whose letter case a file's columns should take.
 # It returns the rows, and the table as they show it to be.
@@ -41,17 +46,21 @@ def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
 
     with opened(location) as database:
         catalog = database.reflect()
+        skipped = (
+            f"The tables of {listed(catalog.skipped_schemas)} are not copied. To copy them, list these under `schema`."
+        )
         if not catalog.tables:
-            raise TreeAssetsError(f"There is no table in {location.label}. Check its URL or path, and `schema`.")
+            remedy = skipped if catalog.skipped_schemas else "Check its URL or path, and `schema`."
+            raise TreeAssetsError(f"There is no table in {location.label}. {remedy}")
+        catalog = replace(catalog, notes=catalog.notes + [skipped] * bool(catalog.skipped_schemas))
 
         def read(name: str, *_: object) -> tuple[pd.DataFrame, SqlTable]:
             table = catalog.tables[name]
             frame = from_arrow(database.read(name, table))
+            columns = [_with_observed_values(database, name, column, frame[column.name]) for column in table.columns]
             if catalog.dialect == "sqlite":
-                table = replace(
-                    table, columns=[_with_observed_type(column, frame[column.name]) for column in table.columns]
-                )
-            return frame, table
+                columns = [_with_observed_type(column, frame[column.name]) for column in columns]
+            return frame, with_observed_collations(replace(table, columns=columns), frame)
 
         yield catalog, read
 
@@ -91,6 +100,18 @@ def _read_file(path: Path, columns: Mapping[str, Any], names: Iterable[str]) -> 
     return frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
 
 
+def _with_observed_values(database: "OpenDatabase", table: str, column: SqlColumn, cells: pd.Series) -> SqlColumn:
+    """Note the special values that a column holds, and whether its unsigned integers need all their 64 bits."""
+    if column.bounds and column.bounds[1] >= 2**63 and not (cells.count() and int(cells.max()) >= 2**63):
+        return replace(column, bounds=(0, 2**63 - 1))
+    if cells.dtype.kind == "M":
+        has_extremes = cells.dt.year.isin([1, 9999]).any()
+    else:
+        has_extremes = cells.dtype.kind == "f" and np.isinf(cells).any()
+    special = database.special_in(table, column) if has_extremes or cells.hasnans else {}
+    return replace(column, special=special, nullable=column.nullable or "empty" in special)
+
+
 def _with_observed_type(column: SqlColumn, cells: pd.Series) -> SqlColumn:
     """Correct a column's type and length from its values, since SQLite enforces neither."""
     held = column_of(pa.field(column.name, pa.array(cells).type)).family if cells.count() else column.family
@@ -98,6 +119,8 @@ def _with_observed_type(column: SqlColumn, cells: pd.Series) -> SqlColumn:
         return replace(column, family=held, digits=None, length=None)
     if column.length and is_text(cells) and cells.str.len().max() > column.length:
         return replace(column, length=None)
+    if column.family in ("integer", "decimal") and not can_hold(column, pa.array(cells), is_exact=True):
+        return replace(column, family="float", digits=None)
     return column
 
 

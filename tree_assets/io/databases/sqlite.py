@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,16 +15,35 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlKey, SqlTable
+from tree_assets.io.databases.catalog import Catalog, Family, SqlColumn, SqlKey, SqlTable
 from tree_assets.io.databases.ddl import Ddl
 from tree_assets.io.databases.server import Server, parts_of
 from tree_assets.io.sql import streamed
+
+
+class _Untyped(sa.types.UserDefinedType):
+    def get_col_spec(self) -> str:
+        return ""
+
+
+def _exception(column: SqlColumn, is_key: bool) -> sa.types.TypeEngine | None:
+    """Leave a column of wide integers without a type, since a numeric one would round them to floats."""
+    is_wide = column.digits[1] == 0 and column.digits[0] > 18 if column.digits else is_key
+    is_unsigned = column.bounds and column.bounds[1] >= 2**63
+    return _Untyped() if is_unsigned or (column.family == "decimal" and is_wide) else None
+
 
 # The name of a type sets the column's affinity, and an unknown name would turn some texts into numbers.
 _DDL = Ddl(
     sqlite.dialect,
     {"integer": sa.Integer(), "timestamp": sa.TIMESTAMP(), "timestamptz": sa.TIMESTAMP(), "interval": sa.Text()},
+    exception=_exception,
 )
+_COLLATIONS = """select c.name, upper(c.coll) from pragma_index_list(:name) i, pragma_index_xinfo(i.name) c
+    where i."unique" and not i.partial and c.key"""
+_IGNORED = {"NOCASE": ["case"], "RTRIM": ["padding"]}
+# A virtual table keeps its rows in tables with these endings.
+_SHADOWS = ("config", "content", "data", "docsize", "idx", "node", "parent", "rowid", "segdir", "segments", "stat")
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _EXTERNAL_CONTENT = re.compile(
     r"""\busing\s+fts[45]\b.*\bcontent\s*=\s*['"`\[]?[^\s'"`,)\]]""", re.IGNORECASE | re.DOTALL
@@ -32,13 +52,14 @@ _EXTERNAL_CONTENT = re.compile(
 
 class Sqlite(Server):
     ddl = _DDL
-    enforces_keys = enforces_types = False
+    enforces_keys = enforces_types = has_schemas = False
     takes_databases = True
+    special_values: Mapping[Family, Collection[str]] = {"float": ("Inf", "-Inf")}
     _index_options: Mapping[str, Any] = {"include_auto_indexes": True}
 
     def _begin(self, writing: bool) -> None:
-        if self.schema not in (None, "main"):
-            raise TreeAssetsError(f"A SQLite database has no schema {self.schema!r}. Remove it from the config.")
+        for schema in set(self.schemas) - {None, "main"}:
+            raise TreeAssetsError(f"A SQLite database has no schema {schema!r}. Remove it from the config.")
         self.schema = None
         if writing:
             self.run("pragma secure_delete = on")  # Otherwise the rows that are replaced stay in the file.
@@ -67,7 +88,9 @@ class Sqlite(Server):
                 row.sql for row in objects if row.type in ("table", "index") and row.tbl_name.lower() == name.lower()
             ]
             keys = [_resolved(key, table, tables) for key in table.foreign_keys]
-            return replace(table, foreign_keys=keys, create=statements)
+            ignored = {column: _IGNORED[how] for column, how in self.rows(_COLLATIONS, name=name) if how in _IGNORED}
+            columns = [replace(column, ignores=ignored.get(column.name, [])) for column in table.columns]
+            return replace(table, columns=columns, foreign_keys=keys, create=statements)
 
         return {name: completed(name, table) for name, table in tables.items()}
 
@@ -185,8 +208,15 @@ class Sqlite(Server):
             self.connection.connection.set_authorizer(None)
 
     def _names_of_type(self, *kinds: str) -> list[str]:
-        listed = self.run("pragma main.table_list")
-        return [row.name for row in listed if row.type in kinds and not row.name.startswith("sqlite_")]
+        """List tables and views as `pragma table_list` would, which SQLite has only since 3.37."""
+        types = {
+            row.name: "virtual" if row.sql.upper().startswith("CREATE VIRTUAL") else row.type
+            for row in self._objects()
+            if row.type in ("table", "view") and not row.name.startswith("sqlite_")
+        }
+        shadows = {f"{name}_{ending}" for name, kind in types.items() if kind == "virtual" for ending in _SHADOWS}
+        types |= {name: "shadow" for name in shadows if types.get(name) == "table"}
+        return [name for name, kind in types.items() if kind in kinds]
 
     def _objects(self) -> list[Any]:
         return self.run("select * from sqlite_master where sql is not null order by type != 'table', rowid")
@@ -208,7 +238,14 @@ def _resolved(key: SqlKey, child: SqlTable, tables: Mapping[str, SqlTable]) -> S
 
 
 def _cells(column: pa.Array) -> list[Any]:
-    """Convert values for the driver. Times and decimals go as text, which a numeric column converts to a number."""
-    if pa.types.is_temporal(column.type) or pa.types.is_decimal(column.type):
-        return [None if value is None else str(value) for value in column.to_pylist()]
-    return column.to_pylist()
+    """Convert values for the driver. What SQLite has no type for goes as text, which a numeric column may convert."""
+    values = column.to_pylist()
+    if pa.types.is_temporal(column.type):
+        return [None if value is None else str(value) for value in values]
+    if pa.types.is_decimal(column.type) or pa.types.is_uint64(column.type):
+        return [None if value is None else int(value) if _is_int64(value) else str(value) for value in values]
+    return values
+
+
+def _is_int64(number: Decimal | int) -> bool:
+    return abs(number) < 2**63 and "." not in str(number)

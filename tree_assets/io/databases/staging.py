@@ -7,14 +7,15 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from tree_assets.io.databases.catalog import FINGERPRINTS, SqlTable
+from tree_assets.io.databases.location import Location
 from tree_assets.io.databases.server import Server
 
 
 class StagingServer(Server):
     """A server that fills a new table under a temporary name, and renames it to replace the old one at the commit."""
 
-    def __init__(self, connection: sa.Connection, schema: str | None, writing: bool) -> None:
-        super().__init__(connection, schema, writing)
+    def __init__(self, connection: sa.Connection, location: Location, writing: bool) -> None:
+        super().__init__(connection, location, writing)
         self._staged: dict[str, str] = {}  # maps each table to the temporary name under which it is filled
         self._leftovers: list[str] = []
 

@@ -27,6 +27,8 @@ from tree_assets.relational.source.options import LONE
 from tree_assets.schema.table import Schema
 from tree_assets.store import file_digest, files_in
 
+_MAX_STEM = 200  # bytes
+
 
 def copy(task: Task, format: str) -> Schema | Catalog:
     """Write the copy, and return what sending it to a database needs, so that a version keeps no source rows."""
@@ -39,7 +41,7 @@ def copy(task: Task, format: str) -> Schema | Catalog:
         task.metadata.notes = write_database(task.output(f"share/synthetic.{format}"), catalog, stored.tables)
         return catalog
     for name, batches in stored.tables.items():
-        stem = name if re.fullmatch(r"\w[\w .-]*", name) else key_prefix(name)
+        stem = name if re.fullmatch(r"\w[\w .-]*", name) and len(name.encode()) <= _MAX_STEM else key_prefix(name)
         write_table(batches(), task.output(f"share/synthetic/{stem}.{format}"), schema_of(task, name))
     return catalog
 

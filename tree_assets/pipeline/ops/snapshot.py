@@ -7,6 +7,7 @@ from tree_assets.config.database import DatabaseDestination
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.io.databases.catalog import Catalog, SqlKey, SqlTable
+from tree_assets.io.databases.collation import respelled, with_parents_type
 from tree_assets.io.databases.location import Location
 from tree_assets.io.databases.snapshot import snapshot
 from tree_assets.pipeline.steps import of_table
@@ -28,13 +29,18 @@ def raw(task: Task, source: Location, expected: Catalog, database: Database, fou
     with snapshot(source) as (catalog, read):
         if catalog.outline != expected.outline:
             raise TreeAssetsError("Its tables or keys have changed. Reload Dagster's definitions, and run again.")
-        tables, rows = dict(catalog.tables), 0
+        tables, frames = dict(catalog.tables), {}
         for name, options in database.tables.items():
             task.progress(f"reading {name}")
             frame, tables[name] = read(name, _spellings(options), _named_columns(name, database))
-            frame = frame.head(0) if options.empty else frame
-            task.keep_part(name, 0, frame)
-            rows += len(frame)
+            frames[name] = frame.head(0) if options.empty else frame
+    for name in database.order:
+        for key in map(_sql_key, database.keys_from(name)):
+            if catalog.dialect == "sqlite":
+                frames[name] = with_parents_type(frames[name], key, frames[key.table])
+            frames[name] = respelled(frames[name], key, frames[key.table], tables[key.table])
+        task.keep_part(name, 0, frames[name])
+    rows = sum(map(len, frames.values()))
     task.metadata.rows, task.metadata.notes = rows, catalog.notes + _cut_keys(catalog, database) + found
     return replace(catalog, tables=tables)
 
