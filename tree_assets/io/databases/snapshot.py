@@ -1,7 +1,7 @@
 """Reading a source: its catalog alone, or its catalog and its tables at one moment."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,6 +69,22 @@ def reflect(location: Location) -> Catalog:
     """Read the source's catalog, without reading any row."""
     with snapshot(location) as (catalog, _):
         return catalog
+
+
+def schemas_with_tables(location: Location) -> list[str]:
+    """List the schemas whose tables the role may read, the default one first. Empty if that is the only one."""
+    from tree_assets.io.databases.opening import opened
+
+    if location.folder:
+        return []
+    with opened(location) as database:
+        catalog, others = database.reflect(), []
+    for schema in catalog.skipped_schemas:
+        with suppress(TreeAssetsError), opened(replace(location, schema=schema)) as database:
+            for name in database.table_names():
+                database.has_rows(database.qualified(name))
+            others.append(schema)
+    return catalog.schemas * bool(catalog.tables and others) + others
 
 
 def read_columns(location: Location, catalog: Catalog, columns: Mapping[str, list[str]]) -> dict[str, pd.DataFrame]:

@@ -22,7 +22,7 @@ from tree_assets.io.sql import streamed
 
 
 class _Untyped(sa.types.UserDefinedType):
-    def get_col_spec(self) -> str:
+    def get_col_spec(self, **_: Any) -> str:
         return ""
 
 
@@ -248,4 +248,4 @@ def _cells(column: pa.Array) -> list[Any]:
 
 
 def _is_int64(number: Decimal | int) -> bool:
-    return abs(number) < 2**63 and "." not in str(number)
+    return -(2**63) <= number < 2**63 and "." not in str(number)
