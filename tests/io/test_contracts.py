@@ -15,7 +15,7 @@ from tree_assets.io.databases.collation import respelled, with_parents_type
 from tree_assets.io.databases.destination import Contents, Destination
 from tree_assets.io.databases.filling import write_database
 from tree_assets.io.databases.location import Location, Origin, Target
-from tree_assets.io.databases.snapshot import reflect
+from tree_assets.io.databases.snapshot import reflect, schemas_with_tables
 
 
 @pytest.fixture
@@ -158,6 +158,7 @@ def test_postgresql_schemas_keep_their_names_and_the_keys_across_them(postgres, 
         "users": "Billing.users",
         "Billing.users": "users",
     }
+    assert schemas_with_tables(production.location) == ["public", "Billing", "app"]
     assert catalog.skipped_schemas == ["public"] and "'public' are not copied" in catalog.notes[0]
     for _ in range(2):
         Destination(Target(staging.location)).rehearse(Contents(*copy))

@@ -18,7 +18,8 @@ from tree_assets.core.objects import path_or_url
 from tree_assets.frames.columns import require_columns
 from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.io.databases.folder import holds_a_database
-from tree_assets.io.databases.location import DATABASE_SUFFIXES
+from tree_assets.io.databases.location import DATABASE_SUFFIXES, Location
+from tree_assets.io.databases.snapshot import schemas_with_tables
 from tree_assets.io.read import read_table
 from tree_assets.schema.entities import suggest_order
 from tree_assets.schema.options import TableOptions
@@ -71,6 +72,8 @@ def write_config(config: Path, path: Path | None, url_env: str | None, schema: s
     elif any((flags | reading).values()):
         raise TreeAssetsError("For a database, `init` takes only --url-env, --schema and --config.")
     else:
+        if not schema and (schemas := schemas_with_tables(Location(path, url_env))):
+            source["schema"] = schemas
         section, body = "databases", describe_database(source)
     if path:
         is_relative = (place := path_or_url(path)) == path and not path.is_absolute()
