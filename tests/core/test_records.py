@@ -82,3 +82,21 @@ def test_a_foreign_newer_or_absent_model_is_named_as_such(saved, tmp_path):
         archive.writestr("tree-assets.json", json.dumps({"kind": "Whole", "format": 99}))
     with pytest.raises(TreeAssetsError, match="Upgrade"):
         load_model(saved, "Whole", Whole)
+
+
+def test_small_arrays_share_a_file_and_keep_their_dtype_shape_and_order(tmp_path):
+    arrays = [np.arange(6).reshape(2, 3), np.empty((0, 5), np.uint16), np.array(7), np.ones(2, bool)]
+    arrays += [np.arange(6.0).reshape(2, 3).T, np.arange(10)[::2], *np.eye(50)]
+    write_record(Whole([Part(values, 0) for values in arrays], WHOLE.frame), tmp_path)
+    assert len(list(tmp_path.glob("*.npy"))) == 5
+    for part, values in zip(read_record(Whole, tmp_path).parts, arrays, strict=True):
+        np.testing.assert_array_equal(part.values, values, strict=True)
+        assert np.isfortran(part.values) == np.isfortran(values)
+
+
+@pytest.mark.parametrize("place", ['["int64.npy", 2, [3]]', '["../int64.npy", 0, [3]]', '["int64.npy", 0]'])
+def test_an_array_must_lie_within_its_file(tmp_path, place):
+    write_record(WHOLE.parts[0], tmp_path)
+    (tmp_path / "record.json").write_text(f'{{"values": {place}, "score": 1}}')
+    with pytest.raises(ValueError, match="values"):
+        read_record(Part, tmp_path)

@@ -1,14 +1,16 @@
 """Records on disk. A record is a frozen dataclass of JSON values, arrays, frames and other records.
 
-A record is written as `record.json`, in which each array and frame is the name of a file beside it.
+A record is written as `record.json`, in which each array and frame is the name of a file beside it. A model
+has thousands of small arrays, so those of one dtype share a file, and each has its place in that file too.
 Reading checks it against the annotations and runs no code from the files. The store and saved models share this format.
 """
 
 import json
 import math
 import zipfile
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
@@ -22,14 +24,63 @@ Json = dict[str, Any]
 Migration = Callable[[Json], Json]  # converts a record's JSON from one format to the next
 
 _MIN_MAPPED_BYTES = 1 << 20  # Each memory map holds a file open, so small arrays are simply read.
+_MAX_PACKED_BYTES = 1 << 16
+
+
+class _Writer:
+    """Gathers the files of a record while its JSON is written."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, Callable[[Any], object]] = {}
+        self._packed, self._sizes = defaultdict[str, list[np.ndarray]](list), Counter[str]()
+
+    def frame(self, frame: pd.DataFrame) -> str:
+        return self._file("parquet", frame.to_parquet)
+
+    def array(self, values: np.ndarray) -> str | tuple[str, int, tuple[int, ...]]:
+        values = np.asarray(values)
+        if values.nbytes > _MAX_PACKED_BYTES or values.dtype.kind not in "biuf" or np.isfortran(values):
+            return self._file("npy", lambda file: np.save(file, values, allow_pickle=False))
+        name = f"{values.dtype.name}.npy"
+        self.files[name] = lambda file: np.save(file, np.concatenate(self._packed[name]))
+        self._packed[name].append(values.ravel())
+        self._sizes[name] += values.size
+        return name, self._sizes[name] - values.size, values.shape
+
+    def _file(self, suffix: str, write: Callable[[Any], object]) -> str:
+        self.files[name := f"{len(self.files)}.{suffix}"] = write
+        return name
+
+
+class _Reader:
+    """Opens the files that a record's JSON names."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._packed = folder, dict[str, np.ndarray]()
+
+    def frame(self, name: Any) -> pd.DataFrame:
+        with self._path(name).open("rb") as file:
+            return pd.read_parquet(file)
+
+    def array(self, place: Any) -> np.ndarray:
+        match place:
+            case [str(name), int(start), list(shape)]:
+                if name not in self._packed:
+                    self._packed[name] = _read_array(self._path(name))
+                return self._packed[name][start : start + math.prod(map(int, shape))].reshape(shape).copy()
+        return _read_array(self._path(place))
+
+    def _path(self, name: Any) -> Folder:
+        if not isinstance(name, str) or Path(name).name != name:
+            raise ValueError("expected the name of a file in the record's folder")
+        return self._folder / name
 
 
 def write_record(record: Any, folder: Path | zipfile.ZipFile) -> None:
-    """Write `record.json`, and a file for each array and frame in the record."""
-    files: dict[str, Callable[[Any], object]] = {}
-    text = _adapter(record.__class__).dump_json((record,), context=files, warnings="error")
-    files["record.json"] = lambda file: file.write(text[1:-1])
-    for name, write in files.items():
+    """Write `record.json`, and the files of the record's arrays and frames."""
+    text = _adapter(record.__class__).dump_json((record,), context=(writer := _Writer()), warnings="error")
+    writer.files["record.json"] = lambda file: file.write(text[1:-1])
+    for name, write in writer.files.items():
         # `zipfile.Path` is avoided here, since it lists the whole archive for each file that it writes.
         with (folder / name).open("wb") if isinstance(folder, Path) else folder.open(name, "w") as file:
             write(file)
@@ -40,7 +91,7 @@ def read_record(kind: type[T], folder: Folder, migrations: Sequence[Migration] =
     text = (folder / "record.json").read_bytes()
     for migrate in migrations:
         text = json.dumps(migrate(json.loads(text))).encode()
-    return _adapter(cast(Any, kind)).validate_json(b"[%s]" % text, context=folder)[0]
+    return _adapter(cast(Any, kind)).validate_json(b"[%s]" % text, context=_Reader(folder))[0]
 
 
 def renamed(record: Json, **old_names: str) -> Json:
@@ -53,24 +104,6 @@ def renamed(record: Json, **old_names: str) -> Json:
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     # Pydantic takes a config for a tuple but not for a bare dataclass, hence the tuple of one.
     return TypeAdapter(tuple[kind], config=ConfigDict(ser_json_inf_nan="constants"))
-
-
-def _saved_by(suffix: str, write: Callable[[Any, Any], object]) -> PlainSerializer:
-    def save(value: Any, info: Any) -> str:
-        name = f"{len(info.context)}.{suffix}"
-        info.context[name] = partial(write, value)
-        return name
-
-    return PlainSerializer(save)
-
-
-def _loaded_by(read: Callable[[Folder], Any]) -> PlainValidator:
-    def load(name: Any, info: Any) -> Any:
-        if not isinstance(name, str) or Path(name).name != name:
-            raise ValueError("expected the name of a file in the record's folder")
-        return read(info.context / name)
-
-    return PlainValidator(load)
 
 
 def _read_array(path: Folder) -> np.ndarray:
@@ -86,14 +119,13 @@ def _read_array(path: Folder) -> np.ndarray:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def _read_frame(path: Folder) -> pd.DataFrame:
-    with path.open("rb") as file:
-        return pd.read_parquet(file)
-
-
-def _write_array(array: np.ndarray, file: Any) -> None:
-    np.save(file, array, allow_pickle=False)
-
-
-Array = Annotated[np.ndarray, _loaded_by(_read_array), _saved_by("npy", _write_array)]
-Frame = Annotated[pd.DataFrame, _loaded_by(_read_frame), _saved_by("parquet", pd.DataFrame.to_parquet)]
+Array = Annotated[
+    np.ndarray,
+    PlainValidator(lambda place, info: info.context.array(place)),
+    PlainSerializer(lambda values, info: info.context.array(values)),
+]
+Frame = Annotated[
+    pd.DataFrame,
+    PlainValidator(lambda name, info: info.context.frame(name)),
+    PlainSerializer(lambda frame, info: info.context.frame(frame)),
+]

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
 
+import numpy as np
+
 DEFAULT_LOCALE = "en_US"
 _ALL_WORDS = 1_000_000  # a rough count of the words that are in no list
 _UNSPACED = r"[぀-ヿ一-鿿가-힯]{2,}"  # Chinese, Japanese and Korean put no space in a name.
@@ -60,6 +62,11 @@ def name_lists(locale: str) -> NameLists:
         return male or female, female or male
 
     return NameLists(locale, *by_sex("first"), *by_sex("last"))
+
+
+def are_listed(words: Iterable[str], *lists: frozenset[str]) -> np.ndarray:
+    """Mask the words that are in any of these lists. `Series.isin` would convert every name of a list on each call."""
+    return np.array([any(word in names for names in lists) for word in words], bool)
 
 
 @cache

@@ -135,7 +135,7 @@ def _pairs_in(texts: pa.Array, words: pd.Index) -> np.ndarray:
     distinct = pd.Series(tokens.dictionary, dtype="str")
     foreign = distinct[~distinct.str.isascii()].map(lambda token: list(map(romanized, name_parts(token)))).explode()
     spellings = pd.concat([distinct, foreign.astype("str")])
-    spellings = spellings[spellings.isin(words)]
+    spellings = spellings[words.get_indexer(pd.Index(spellings)) >= 0]
     listed = pd.DataFrame({"token": spellings.index, "word": _hashed(spellings.tolist())})
     found = pd.DataFrame({"text": pc.list_parent_indices(split), "token": tokens.indices}).merge(listed, on="token")
     pairs = found.merge(found, on="text")

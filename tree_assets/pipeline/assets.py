@@ -19,9 +19,10 @@ from tree_assets.store import digest
 RESULTS_TAG = "results"
 
 
-def table_assets(table: str, graph: list[Asset]) -> list[dg.AssetsDefinition]:
+def table_assets(table: str, graph: list[Asset], with_checks: bool = True) -> list[dg.AssetsDefinition]:
+    """Define the assets. Without `with_checks`, a failed check still stops its asset, but Dagster gets no verdict."""
     nearest = parents(graph)
-    return [_definition(table, asset, nearest[asset.name], graph) for asset in graph]
+    return [_definition(table, asset, nearest[asset.name], graph, with_checks) for asset in graph]
 
 
 def asset_key(table: str, name: str) -> dg.AssetKey:
@@ -41,8 +42,10 @@ def _register_partitions(instance: dg.DagsterInstance, table: str, names: list[s
     instance.add_dynamic_partitions(definition, names)
 
 
-def _definition(table: str, asset: Asset, after: list[str], graph: list[Asset]) -> dg.AssetsDefinition:
-    key = asset_key(table, asset.name)
+def _definition(
+    table: str, asset: Asset, after: list[str], graph: list[Asset], with_checks: bool
+) -> dg.AssetsDefinition:
+    key, checks = asset_key(table, asset.name), asset.checks if with_checks else None
 
     output = dg.AssetOut(
         key=key,
@@ -51,14 +54,14 @@ def _definition(table: str, asset: Asset, after: list[str], graph: list[Asset]) 
         group_name=f"{identifier(table)}_{f'table_{identifier(asset.table)}' if asset.table else asset.group}",
         code_version=digest([step.code_version for step in asset.steps]),
         io_manager_key=io_manager_key(table),
-        is_required=not asset.checks,
+        is_required=not checks,
     )
 
     # Unlike `dg.asset`, this lets a job take the asset without its checks, or the checks alone.
     @dg.multi_asset(
         name=key.to_python_identifier(),
         outs={"result": output},
-        can_subset=bool(asset.checks),
+        can_subset=bool(checks),
         deps=[asset_key(table, name) for name in after],
         ins={"upstream": dg.AssetIn(dg.AssetKey.from_user_string(asset.upstream))} if asset.upstream else None,
         check_specs=[
@@ -68,7 +71,7 @@ def _definition(table: str, asset: Asset, after: list[str], graph: list[Asset]) 
                 description=check.question,
                 blocking=check.is_blocking(asset.thresholds.chosen(check) is not None),
             )
-            for check in checks_of(asset.checks)
+            for check in checks_of(checks)
         ],
         # The predictor comes last, so that its steps can be computed in the background meanwhile.
         op_tags={"dagster/priority": -1} if asset.group == "prediction" else None,

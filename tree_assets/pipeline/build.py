@@ -57,7 +57,8 @@ def job_name(table: str) -> str:
 
 def job_definitions(project: Project, name: str, listener: Listener | None = None) -> dg.Definitions:
     graph, config = job_graph(project, name), project.jobs[name]
-    assets = table_assets(name, graph)
+    # A listener hears each verdict, and Dagster would take several events to record each where no one looks.
+    assets = table_assets(name, graph, with_checks=listener is None)
     job = dg.define_asset_job(
         job_name(name),
         # A job with a partitioned asset needs a partition. The asset that reads them all computes the missing ones.

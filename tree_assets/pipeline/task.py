@@ -56,9 +56,12 @@ class Task:
     upstream: object = None  # the value of a user's asset
     metadata: Metadata = field(default_factory=Metadata)
     key: str | None = None  # a step that always runs may name its result, which is otherwise named by its files
+    _records: dict[tuple[str, type], Any] = field(default_factory=dict)
 
     def read(self, step: str, kind: type[T]) -> T:
-        return self.stored(step, kind)[0]()
+        if (step, kind) not in self._records:
+            self._records[step, kind] = self.stored(step, kind)[0]()
+        return self._records[step, kind]
 
     def stored(self, step: str, kind: type[T]) -> list[Stored[T]]:
         """The step's record for each timestep."""

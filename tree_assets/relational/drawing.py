@@ -77,6 +77,8 @@ class Drawing:
         fill_inherited(self._joins, model, drawn)
         self._keep(np.flatnonzero(~self._breaks_rules()))
         self._number()
+        if model.further_counts:
+            model.further_counts.attach(self._joins, self._name, self._rng)
 
     def draw_deferred_keys(self) -> None:
         """Draw the keys that close a cycle, once all tables are there."""

@@ -20,6 +20,7 @@ from tree_assets.learning.quantiles import winsorize
 from tree_assets.relational.context import children
 from tree_assets.relational.context.attributes import Attribute, joined_frame, plain_column
 from tree_assets.relational.context.discovery import find_orders
+from tree_assets.relational.context.further_counts import FurtherCounts
 from tree_assets.relational.context.relations import Agreement, InheritedColumn, Relation, Rule
 from tree_assets.relational.layout import SUBJECT, TableLayout
 from tree_assets.relational.model import TableModel
@@ -39,10 +40,12 @@ _MAX_ROW_ATTRIBUTES, _MAX_PARENT_ATTRIBUTES = 24, 16  # the same for a reference
 
 def root_rows(layout: TableLayout) -> TrainingRows | None:
     """The rows for the root generator. A table has none if it has an owner, is tiny, or has too few columns."""
+    if layout.owner or layout.is_tiny:
+        return None
     schema, database = _without(layout.schema, layout.filled), layout.joins.database
     # Only the root generator can be steered, and only it can draw a unique number.
     needs_root = layout.name == database.subject or any(column.declared.unique for column in schema.modelled)
-    if layout.owner or layout.is_tiny or len(schema.modelled) < (1 if needs_root else 2):
+    if len(schema.modelled) < (1 if needs_root else 2):
         return None
     frame = layout.frame[schema.names].assign(**{SUBJECT: layout.joins.subjects(layout.name)}).iloc[layout.rows]
     target = database.tables[layout.name].target
@@ -111,7 +114,7 @@ def _fit_learned(layout: TableLayout, model: TableModel, settings: Settings, wor
         columns = layout.schema.names if key in layout.deferred else known
         references.append(_fit_reference(layout, key, earlier, columns, extra))
         earlier.append(key)
-    subjects = pd.factorize(joins.subjects(name)[layout.rows])[0]
+    subjects, counts = pd.factorize(joins.subjects(name)[layout.rows])[0], children.counts(joins, name)
     model = replace(
         model,
         references=references,
@@ -122,9 +125,10 @@ def _fit_learned(layout: TableLayout, model: TableModel, settings: Settings, wor
         numbering=layout.numbering,
         profiles=profiles,
         max_children={
-            column: float(winsorize(counts[layout.rows].astype(float), subjects, joins.min_count).max())
-            for column, counts in children.counts(joins, name).items()
+            column: float(winsorize(numbers[layout.rows].astype(float), subjects, joins.min_count).max())
+            for column, numbers in counts.items()
         },
+        further_counts=_fit_further_counts(layout, hidden, counts),
     )
     rows, context = _remaining_rows(layout, [*known, *layout.filled], hidden, extra)
     if not rows.schema.columns:
@@ -133,13 +137,24 @@ def _fit_learned(layout: TableLayout, model: TableModel, settings: Settings, wor
 
 
 def _attach_hidden(layout: TableLayout, table: str, keys: list[ForeignKey]) -> list[Attribute]:
-    """Add to a table the counts of its children, and the medians of its children by these keys."""
+    """Add to a table the counts of the children that it models, and the medians of those by these keys."""
     joins = layout.joins
-    hidden = children.counts(joins, table)
-    for key in keys:
+    modelled = children.modelled_keys(joins, table)
+    hidden = {children.count_name(key): joins.counts(key) for key in modelled}
+    for key in (key for key in keys if key in modelled):
         hidden |= children.medians(joins, key)
     frame = joins.frames[table] = joins.frames[table].assign(**hidden)
     return [Attribute((), name, plain_column(name, frame[name], "number"), is_derived=True) for name in hidden]
+
+
+def _fit_further_counts(
+    layout: TableLayout, hidden: list[Attribute], counts: dict[str, np.ndarray]
+) -> FurtherCounts | None:
+    modelled = {attribute.name for attribute in hidden}
+    if not (further := {name: numbers for name, numbers in counts.items() if name not in modelled}):
+        return None
+    attributes = [*(a for a in hidden if a.name in counts), *layout.namespace.predictors(())][:_MAX_CONTEXT]
+    return FurtherCounts.fit(layout.joins, layout.name, layout.rows, attributes, further, layout.seed)
 
 
 def _profiles(layout: TableLayout) -> Iterator[Profile]:

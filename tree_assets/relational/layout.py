@@ -10,7 +10,12 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.generators.families import Families, Numbering
 from tree_assets.relational.context.declared import declared_relations
-from tree_assets.relational.context.discovery import find_inherited_columns, find_totals, find_unique_sets
+from tree_assets.relational.context.discovery import (
+    MIN_EXPECTED_VIOLATIONS,
+    find_inherited_columns,
+    find_totals,
+    find_unique_sets,
+)
 from tree_assets.relational.context.relations import InheritedColumn, Relation, Total
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
@@ -116,7 +121,8 @@ class TableLayout:
         """Its columns that repeat an ancestor's, declared or found."""
         declared = (relation for relation in self.declared if isinstance(relation, InheritedColumn))
         declared = (relation for relation in declared if relation.column in self.schema.names)
-        found = find_inherited_columns(self.namespace, stream(self.seed, "copies"))
+        has_evidence = len(self.frame) >= MIN_EXPECTED_VIOLATIONS
+        found = find_inherited_columns(self.namespace, stream(self.seed, "copies")) if has_evidence else ()
         return list({relation.column: relation for relation in (*found, *declared)}.values())
 
     @cached_property
@@ -133,7 +139,7 @@ class TableLayout:
         """The totals that its private parents keep of it, and that are not declared."""
         declared = {(total.table, total.column.name) for total in self.declared if isinstance(total, Total)}
         database, rng, found = self.joins.database, stream(self.seed, "totals"), list[Total]()
-        for key in (key for key in database.keys_from(self.name) if key.parent in database.private):
+        for key in (key for key in database.keys_from(self.name) if key.parent in database.private and len(self.frame)):
             inherited = {relation.column for relation in self.inherited if relation.source.path[0] == key}
             found += find_totals(self.namespace, key, inherited, rng)
         return [total for total in found if (total.table, total.column.name) not in declared]

@@ -16,6 +16,7 @@ from tree_assets.generators.families import Numbering
 from tree_assets.generators.protocol import Generator
 from tree_assets.learning.codec import Codec
 from tree_assets.relational.context.attributes import Attribute
+from tree_assets.relational.context.further_counts import FurtherCounts
 from tree_assets.relational.context.relations import InheritedColumn, Relation, Total
 from tree_assets.relational.references.model import Reference
 from tree_assets.relational.references.profiles import Profile
@@ -59,6 +60,7 @@ class TableModel:
     numbering: Numbering | None = None
     profiles: list[Profile] = field(default_factory=list)
     max_children: dict[str, float] = field(default_factory=dict)  # by `count_name`, winsorized
+    further_counts: FurtherCounts | None = None  # of the child tables whose counts are not among its columns
     # Only a tiny table has it. For each key, it holds the position of each row's parent if that is tiny too, or else
     # a number that siblings share.
     structure: list[tuple[ForeignKey, Array]] | None = None

@@ -47,6 +47,17 @@ def with_stand_ins(stand_ins: StandIns, database: Database, frames: Frames) -> t
     return replace(database, tables=tables, rules=rules), swapped
 
 
+def lasting_schemas(stand_ins: StandIns, database: Database, schemas: Mapping[str, Schema]) -> dict[str, Schema]:
+    """The schemas that still describe their tables once those have the stand-ins. A lone table's is made to."""
+    if database.is_lone:
+        return {name: stand_ins.in_schema(schema) for name, schema in schemas.items()}
+    return {
+        name: schema
+        for name, schema in schemas.items()
+        if name not in stand_ins.columns and stand_ins.in_options(database.tables[name]) == database.tables[name]
+    }
+
+
 def options_with_stand_ins(stand_ins: StandIns, described: DatabaseOptions) -> DatabaseOptions:
     """The user's options as a saved model keeps them, with the stand-ins for what their rules quote."""
     tables = {name: table and stand_ins.in_options(table) for name, table in described.tables.items()}

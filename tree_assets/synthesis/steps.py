@@ -49,10 +49,11 @@ from tree_assets.relational.real_values import (
     analyses_with_stand_ins,
     avoiding_all_tables,
     fit_stand_ins,
+    lasting_schemas,
     with_stand_ins,
 )
 from tree_assets.relational.sampling import Batch, draw
-from tree_assets.relational.source.description import Database, describe
+from tree_assets.relational.source.description import Database, ForeignKey, describe
 from tree_assets.relational.source.holdout import hold_out
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import Frames, check_keys
@@ -84,9 +85,12 @@ class Source:
     subjects : mapping of str to Subjects
         To fit one table, at least its subjects and those of its ancestors.
     schemas : mapping of str to Schema
-        Only that of a lone table is read. The kinds of a related table follow from its subjects, as it is fitted.
+        That of a lone table, and those of the related tables that validation and the stand-ins left as they were. Any
+        other is fitted when it is needed.
     sizes : mapping of str to int
         The rows of a lone table whose frame is only a sample of them.
+    counts : mapping of ForeignKey to ndarray
+        The number of children of each row. To fit one table, at least those of the keys to it and to its parents.
     """
 
     database: Database
@@ -94,6 +98,11 @@ class Source:
     subjects: Mapping[str, Subjects]
     schemas: Mapping[str, Schema] = field(default_factory=dict)
     sizes: Mapping[str, int] = field(default_factory=dict)
+    counts: Mapping[ForeignKey, np.ndarray] = field(default_factory=dict)
+
+    def joined(self, min_count: int) -> JoinIndex:
+        """A new index of its joins."""
+        return JoinIndex(self.database, self.frames, min_count, self.subjects, self.schemas, self.counts)
 
 
 def prepare(database: Database, frames: Frames, min_count: int) -> tuple[Source, StandIns, dict[str, list[str]]]:
@@ -104,19 +113,22 @@ def prepare(database: Database, frames: Frames, min_count: int) -> tuple[Source,
     validated = validate(database, frames, schemas)
     valid = {name: table.frame for name, table in validated.items()}
     stand_ins = fit_stand_ins(database, schemas, valid)
+    whole = {name: schemas[name] for name in schemas if database.is_lone or len(valid[name]) == len(frames[name])}
+    schemas = lasting_schemas(stand_ins, database, whole)
     database, learned = with_stand_ins(stand_ins, database, valid)
-    schemas = {name: stand_ins.in_schema(schema) for name, schema in schemas.items()}
-    source = Source(database, learned, find_subjects(database, learned, schemas, min_count), schemas)
+    subjects, joins = find_subjects(database, learned, schemas, min_count), JoinIndex(database, learned)
+    counts = {key: joins.counts(key) for key in database.foreign_keys}
+    source = Source(database, learned, subjects, schemas, counts=counts)
     return source, stand_ins, {name: table.notes for name, table in validated.items()}
 
 
 def find_subjects(
     database: Database, frames: Frames, schemas: Mapping[str, Schema], min_count: int
 ) -> Mapping[str, Subjects]:
-    """Find whom each row of each table is about. Of the schemas it reads only a lone table's."""
+    """Find whom each row of each table is about. The schemas are as in `Source`."""
     if database.is_lone:
         return {LONE: lone_subjects(frames[LONE], schemas[LONE])}
-    return JoinIndex(database, frames, min_count).all_subjects
+    return JoinIndex(database, frames, min_count, schemas=schemas).all_subjects
 
 
 def check_analyses(analyses: Sequence[Analysis], source: Source, min_count: int) -> None:
@@ -238,7 +250,7 @@ def with_estimates(model: DatabaseModel, analyses: Sequence[Analysis], source: S
 
     The held-out rows count too, since those are the answers that the user knows and that the shared report shows.
     """
-    joins = JoinIndex(source.database, source.frames, min_count, source.subjects)
+    joins = source.joined(min_count)
     subjects = {name: joins.subjects(name) for name in model.tables}
     modelled = {
         name: [c.name for c in table.schema.modelled if not table.is_tiny] for name, table in model.tables.items()
@@ -264,9 +276,8 @@ def comparable_rows(frame: pd.DataFrame, table: TableModel, given: Given, balanc
 
 def _layout(source: Source, name: str, min_count: int, seed: int, held_out: np.ndarray | None) -> TableLayout:
     frames = {table: source.frames[table] for table in source.database.reads(name)}
-    return TableLayout(
-        JoinIndex(source.database.around(name), frames, min_count, source.subjects), name, seed, held_out
-    )
+    part = replace(source, database=source.database.around(name), frames=frames)
+    return TableLayout(part.joined(min_count), name, seed, held_out)
 
 
 def _lone_rows(source: Source, min_count: int, seed: int, held_out: np.ndarray | None) -> TrainingRows:

@@ -124,7 +124,7 @@ def _judging_steps(job: Job) -> tuple[Step, ...]:
     }
     refitting["analyses"] = job.described.analyses
     protecting = {"database": database, "min_count": judging.min_count}
-    measured = (*of_tables(job.private, "measured"), *["across"] * is_related)
+    measured = (*of_tables(job.private, "measured"), *["across"] * is_related, *of_tables(database.parents, "children"))
     of_a_database = (
         Step("across", "checks.across_tables", reads, {"judging": judging, "scale": job.size.get("scale", 1)}, file),
         Step("schema", "leaks.schema", ("raw", *reads[1:]), protecting),

@@ -79,9 +79,16 @@ def _preparation(job: Job) -> list[Step]:
             Step(of_table(table, "subjects"), "preparation.subjects", ("all_subjects",), {"name": table})
             for table in database.order
         ),
+        *(_children(table, database) for table in database.parents),
         *[Step("analyses", "synthesis.check_analyses", analysed, counting | {"analyses": analyses}, guard=True)]
         * bool(analyses),
     ]
+
+
+def _children(table: str, database: Database) -> Step:
+    keys = database.keys_to(table)
+    reads = ("validated", *of_tables([table, *(key.child for key in keys)], "raw"))
+    return Step(of_table(table, "children"), "preparation.children", reads, {"name": table, "keys": keys})
 
 
 def _profile(table: str) -> Step:
@@ -107,13 +114,12 @@ def _raw(table: Table) -> Step:
 
 
 def _validated_table(table: str, database: Database, dialect: str) -> Asset:
-    raw, validated, keys = of_tables([table], "raw", "validated", "keys")
+    raw, validated = of_tables([table], "raw", "validated")
     validating = {"name": table, "database": database.around(table), "dialect": dialect}
     # The first step runs after any change to the source. Its result is the same unless this table has changed.
     steps = (
         Step(raw, "snapshot.table", ("raw",), {"name": table}, guard=True),
         Step(validated, "database.validated_table", (raw,), validating),
-        Step(keys, "snapshot.columns", (raw,), {"name": table, "kept": database.key_columns(table)}),
         _profile(table),
     )
     description = "The table's rows, the kind of each column, and the rules that its constraints give."

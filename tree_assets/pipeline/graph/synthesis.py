@@ -49,12 +49,13 @@ def imputed_asset(job: Job) -> Asset:
 
 
 def _related_model(job: Job, table: str) -> Asset:
-    database, reads = job.database, job.database.reads(table)
+    database = job.database
+    counted = {table, *(key.parent for key in database.keys_from(table))}
     steps = (
         "validated",
         "stand_ins",
-        *of_tables((name for name, columns in reads.items() if columns is None), "raw", "validated"),
-        *of_tables((name for name, columns in reads.items() if columns is not None), "keys"),
+        *of_tables(database.reads(table), "raw", "validated"),
+        *of_tables((name for name in database.parents if name in counted), "children"),
         *of_tables([table, *database.ancestors(table)], "subjects"),
     )
     fitting = {"name": table, "database": database.around(table), "holdout": job.options.holdout}

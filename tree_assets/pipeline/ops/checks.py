@@ -38,7 +38,7 @@ _REFIT_ROWS = 10_000  # A refit's copy is cut to so many rows, or to the source'
 def table_quality(task: Task, name: str, judging: Judging) -> TableQuality:
     """Measure the copy of a table, before any cross-fitting."""
     model = task.read(of_table(name, "fitted"), TableModel)
-    records = _records(task, model, _joined(source_of(task, judging.database), judging), judging)
+    records = _records(task, model, source_of(task, judging.database).joined(judging.min_count), judging)
     table = assess_table(records, copy_of(task), model.invariants, model.approximations)
     # The membership attack may yet be cross-fitted, so its figure here would not be the one that is judged.
     task.metadata.figures = {name: figure for name, figure in table.headline.items() if name != "membership_auc"}
@@ -47,7 +47,7 @@ def table_quality(task: Task, name: str, judging: Judging) -> TableQuality:
 
 def across_tables(task: Task, judging: Judging, scale: float) -> DatabaseQuality:
     """Measure what joins the tables of a database's copy, before any cross-fitting."""
-    model, real = task.read("model", DatabaseModel), _joined(source_of(task, judging.database), judging)
+    model, real = task.read("model", DatabaseModel), source_of(task, judging.database).joined(judging.min_count)
     measured = real, copy_of(task), copied_schemas(task, model), model.relations
     across = assess_database(*measured, judging.holdout, scale, judging.seed, _is_steered(task, judging))
     if across.subject != real.database.subject or not real.database.is_subject_declared:
@@ -63,7 +63,7 @@ def cross_fitted(
     names = [name for name in database.order if name in database.private]
     tables = {name: task.read(of_table(name, "measured"), TableQuality) for name in names}
     source, analyses = source_of(task, database), analyses_of(task, analyses)
-    real = _joined(source, judging)
+    real = source.joined(judging.min_count)
     records = {name: _records(task, model.tables[name], real, judging) for name in names}
     answers = compare_answers(records, copy_of(task), analyses, schemas_of(task, database.public))
     measured = CopyQuality(tables, None if database.is_lone else task.read("across", DatabaseQuality), answers=answers)
@@ -108,10 +108,6 @@ def approved_table(task: Task, name: str) -> None:
 def copied_schemas(task: Task, model: DatabaseModel) -> dict[str, Schema]:
     """Give the schema of each table of the copy, without its foreign keys."""
     return schemas_of(task, model.public) | {name: table.schema for name, table in model.tables.items()}
-
-
-def _joined(source: steps.Source, judging: Judging) -> JoinIndex:
-    return JoinIndex(source.database, source.frames, judging.min_count, source.subjects)
 
 
 def _is_steered(task: Task, judging: Judging) -> bool:

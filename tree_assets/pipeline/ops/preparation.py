@@ -11,8 +11,9 @@ from tree_assets.core.records import Array
 from tree_assets.pipeline.ops.source import ValidatedTable, read_like_source, schema_of
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task
-from tree_assets.relational.real_values import analyses_with_stand_ins, fit_stand_ins, with_stand_ins
-from tree_assets.relational.source.description import Database
+from tree_assets.relational.real_values import analyses_with_stand_ins, fit_stand_ins, lasting_schemas, with_stand_ins
+from tree_assets.relational.source.description import Database, ForeignKey
+from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.options import LONE
 from tree_assets.relational.source.subjects import Subjects, describe_subjects
 from tree_assets.schema.kinds.avoidance import RealValues
@@ -33,6 +34,13 @@ class AllSubjects:
     tables: dict[str, Subjects]
 
 
+@dataclass(frozen=True)
+class ChildCounts:
+    """For each key to a table, the number of children of each valid row."""
+
+    counts: list[tuple[ForeignKey, Array]]
+
+
 def stand_ins(task: Task, database: Database) -> StandIns:
     """Choose the stand-ins. They stay the same while the values that need one do, so they seldom cause a refit."""
     schemas, real = schemas_of(task, database.private), None
@@ -44,7 +52,7 @@ def stand_ins(task: Task, database: Database) -> StandIns:
 
 
 def all_subjects(task: Task, database: Database, min_count: int) -> AllSubjects:
-    frames, schemas = frames_of(task, database.tables), schemas_of(task, database.tables)
+    frames, schemas = frames_of(task, database.tables), _whole_schemas(task, database.tables)
     found = find_subjects(as_validated(task, database), frames, schemas, min_count)
     task.metadata.notes = describe_subjects(found)
     return AllSubjects(dict(found))
@@ -55,13 +63,22 @@ def subjects(task: Task, name: str) -> Subjects:
     return task.read("all_subjects", AllSubjects).tables[name]
 
 
+def children(task: Task, name: str, keys: list[ForeignKey]) -> ChildCounts:
+    """Count the children of each row once, so that the fit of a child need not read its parent's other children."""
+    frames = frames_of(task, {name, *(key.child for key in keys)})
+    joins = JoinIndex(Database({}, keys, None, False, {}), frames)
+    return ChildCounts([(key, joins.counts(key)) for key in keys])
+
+
 def source_of(task: Task, database: Database) -> Source:
     """Give the rows that the models learn from and that the copy is compared with, which have the stand-ins."""
     chosen, frames = task.read("stand_ins", StandIns), frames_of(task, database.tables)
-    schemas = {LONE: chosen.in_schema(schema_of(task))} if database.is_lone else {}
-    sizes = {LONE: task.rows_of("validated")} if database.is_lone else {}
-    database, learned = with_stand_ins(chosen, as_validated(task, database), frames)
-    return Source(database, learned, subjects_of(task, database), schemas, sizes)
+    database, sizes = as_validated(task, database), {LONE: task.rows_of("validated")} if database.is_lone else {}
+    schemas = lasting_schemas(chosen, database, _whole_schemas(task, frames))
+    counted = _steps_read(task, database.tables, "children").values()
+    counts = {key: numbers for step in counted for key, numbers in task.read(step, ChildCounts).counts}
+    database, learned = with_stand_ins(chosen, database, frames)
+    return Source(database, learned, subjects_of(task, database), schemas, sizes, counts)
 
 
 def analyses_of(task: Task, declared: list[Analysis]) -> list[Analysis]:
@@ -76,12 +93,10 @@ def steering_of(task: Task, subject: str, given: Any, balance: Any) -> dict[str,
 
 
 def frames_of(task: Task, names: Iterable[str]) -> dict[str, pd.DataFrame]:
-    """Give the valid rows of those tables that the step reads. Of some it reads only the foreign keys."""
+    """Give the valid rows of those tables that the step reads."""
     if (names := list(names)) == [LONE]:
         return {LONE: task.sample("validated")}
-    dropped = task.read("validated", DroppedRows).tables if "validated" in task.inputs else {}
-    stored = _steps_read(task, names, "keys") | _steps_read(task, names, "raw")
-    frames = {name: task.frame(stored[name]) for name in names if name in stored}
+    frames, dropped = {name: task.frame(step) for name, step in _steps_read(task, names, "raw").items()}, _dropped(task)
     for name in frames.keys() & dropped:
         frames[name] = frames[name].drop(index=dropped[name]).reset_index(drop=True)
     return frames
@@ -102,6 +117,15 @@ def as_validated(task: Task, database: Database) -> Database:
     stored = _steps_read(task, database.tables, "validated")
     found = {name: task.read(step, ValidatedTable).options for name, step in stored.items()}
     return replace(database, tables=database.tables | found)
+
+
+def _dropped(task: Task) -> dict[str, Array]:
+    return task.read("validated", DroppedRows).tables if "validated" in task.inputs else {}
+
+
+def _whole_schemas(task: Task, names: Iterable[str]) -> dict[str, Schema]:
+    """Give the schema of a lone table, or of those related tables that have all the rows it was fitted to."""
+    return schemas_of(task, (name for name in names if name == LONE or name not in _dropped(task)))
 
 
 def _steps_read(task: Task, tables: Iterable[str], step: str) -> dict[str, str]:

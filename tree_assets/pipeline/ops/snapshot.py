@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 
 from tree_assets.config.database import DatabaseDestination
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.frames.columns import with_text_labels
 from tree_assets.io.databases.catalog import Catalog, SqlKey, SqlTable
 from tree_assets.io.databases.collation import respelled, with_parents_type
 from tree_assets.io.databases.location import Location
 from tree_assets.io.databases.snapshot import snapshot
-from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task, read_frame
 from tree_assets.relational.source.description import Database, ForeignKey
 from tree_assets.relational.source.keys import check_keys
@@ -64,13 +62,6 @@ def table(task: Task, name: str) -> SqlTable:
     """One table of the snapshot, by itself."""
     shutil.copytree(task.inputs["raw"][0].part(name).folder, task.folder, dirs_exist_ok=True)
     return replace(task.read("raw", Catalog).tables[name], create=[], constrain=[])
-
-
-def columns(task: Task, name: str, kept: list[str]) -> None:
-    """Only the foreign keys, for a fit that reads no more of the table than how many children each parent has."""
-    if kept:
-        task.keep_rows([with_text_labels(task.frame(of_table(name, "raw")))[kept]])
-    task.metadata.rows, task.metadata.dtypes = None, {}
 
 
 def copied(catalog: Catalog, database: Database) -> Catalog:

@@ -9,6 +9,7 @@ from tree_assets.relational.references.profiles import MIN_PARENTS
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 
+MAX_MODELLED = 8  # keys to a table, whose counts and medians are drawn with its columns
 _MAX_MEDIANS = 4  # columns of each child
 
 
@@ -18,8 +19,15 @@ def count_name(key: ForeignKey) -> str:
 
 
 def counts(joins: JoinIndex, table: str) -> dict[str, np.ndarray]:
-    """For each key to a table, the number of children of each row."""
-    return {count_name(key): joins.counts(key) for key in joins.database.keys_to(table)}
+    """For each key to a table that any row uses, the number of children of each row."""
+    return {count_name(key): found for key in joins.database.keys_to(table) if (found := joins.counts(key)).any()}
+
+
+def modelled_keys(joins: JoinIndex, table: str) -> list[ForeignKey]:
+    """The keys to a table that the most rows use, in the order of the description."""
+    rows = {key: joins.counts(key).sum() for key in joins.database.keys_to(table)}
+    largest = sorted(rows, key=lambda key: -rows[key])[:MAX_MODELLED]
+    return [key for key in rows if key in largest and rows[key]]
 
 
 def medians(joins: JoinIndex, key: ForeignKey) -> dict[str, np.ndarray]:
@@ -27,9 +35,9 @@ def medians(joins: JoinIndex, key: ForeignKey) -> dict[str, np.ndarray]:
 
     A row is drawn given only its parent and its siblings, so these medians are what make it resemble its cousins.
     """
-    database, parents, frame = joins.database, joins.parents(key), joins.frames[key.child]
     if not joins.owner(key.parent) or key.child == key.parent:
         return {}
+    database, parents, frame = joins.database, joins.parents(key), joins.frames[key.child]
     table = database.tables[key.child]
     skipped = {*database.foreign_columns(key.child), *table.primary_key}
     skipped |= {name for name, options in table.columns.items() if options.kind not in (None, "number", "decimal")}

@@ -48,7 +48,8 @@ class Reference:
         """How many children each parent should get, in proportion."""
         if self.popularity is not None:
             return self.popularity
-        return np.nan_to_num(joins.frames[self.key.parent][count_name(self.key)].to_numpy(float, na_value=0))
+        counts = joins.frames[self.key.parent].reindex(columns=[count_name(self.key)])  # An unused key has none.
+        return np.nan_to_num(counts.iloc[:, 0].to_numpy(float, na_value=0))
 
     def without_parents(self, rows: int, has_orphans: bool, rng: np.random.Generator) -> np.ndarray:
         """Draw `EMPTY`, `ORPHAN` or `FAILED` for each row, where the parent's table has no rows."""

@@ -95,6 +95,11 @@ class Database:
         """The tables, each after its parents unless they are on a cycle."""
         return sorted(self.tables, key=lambda name: len({name, *self.ancestors(name)}))
 
+    @cached_property
+    def parents(self) -> list[str]:
+        """The private tables that a key references."""
+        return [name for name in self.private if self.keys_to(name)]
+
     def keys_from(self, name: str) -> list[ForeignKey]:
         """The foreign keys that a table has."""
         return [key for key in self.foreign_keys if key.child == name]
@@ -164,34 +169,29 @@ class Database:
             if key.variant and key.variant.column in columns
         ] or [columns]
 
-    def reads(self, name: str) -> dict[str, list[str] | None]:
-        """The tables that fitting one table reads, each with the columns that it reads of them, or None for all.
+    def reads(self, name: str) -> list[str]:
+        """The tables whose rows the fit of one table reads.
 
-        Those are the table and its ancestors. Of its children, and of its parents' other children, it reads how many
-        there are. A table in the middle of a chain also reads its children's values, to draw their means.
+        Those are the table and its ancestors. A table in the middle of a chain also reads its children's values, to
+        draw their medians. Of its parents' other children, a fit reads only how many there are.
         """
         parents = {key.parent for key in self.keys_from(name) if not self.tables[key.parent].public}
-        counted = [key for key in self.foreign_keys if key.parent in {name, *parents}]
-        whole = {name, *self.ancestors(name), *(key.child for key in self.keys_to(name) if parents - {name})}
-        keys = {
-            table: sorted({c for key in counted if key.child == table for c in key.source_columns})
-            for table in self.tables
-        }
-        return {
-            table: None if table in whole else keys[table] for table in self.tables if table in whole or keys[table]
-        }
+        read = {name, *self.ancestors(name), *(key.child for key in self.keys_to(name) if parents - {name})}
+        return [table for table in self.tables if table in read]
 
     def around(self, name: str) -> "Database":
         """The part of the description that fitting one table reads. It gives the same model as the whole does."""
-        reads, ancestors = self.reads(name), {name, *self.ancestors(name)}
-        tables = {table: self.tables[table] if part is None else RelatedTableOptions() for table, part in reads.items()}
+        reads, ancestors = set(self.reads(name)), {name, *self.ancestors(name)}
+        counted = {name, *(key.parent for key in self.keys_from(name) if not self.tables[key.parent].public)}
         keys = [
             key
             for key in self.foreign_keys
-            if key.parent in ancestors
-            and key.child in reads
-            and set(key.source_columns) <= set(reads[key.child] or key.source_columns)
+            if key.parent in counted or (key.parent in ancestors and key.child in reads)
         ]
+        named, blank = reads | {key.child for key in keys}, RelatedTableOptions()
+        tables = {
+            table: options if table in reads else blank for table, options in self.tables.items() if table in named
+        }
         subject = self.subject if self.subject in ancestors else None
         rules = {name: self.rules.get(name, [])}
         return Database(tables, keys, subject, self.is_subject_declared and bool(subject), rules)

@@ -14,7 +14,9 @@ import pandas as pd
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.relational.source.description import Database, ForeignKey, Path, reachable
 from tree_assets.relational.source.keys import EMPTY, ORPHAN, Frames, matching_groups, parent_positions, with_variants
+from tree_assets.relational.source.schemas import table_schema
 from tree_assets.relational.source.subjects import Subjects, find_subjects
+from tree_assets.schema.table import Schema
 
 T = TypeVar("T")
 
@@ -34,20 +36,36 @@ class JoinIndex:
         The synthesizer's `min_category_count`.
     subjects : mapping of str to Subjects, optional
         From `find_subjects`, if they are known already. They must be given unless this is the whole database.
+    schemas : mapping of str to Schema, optional
+        What the method `schema` gives for some tables, if that is known already.
+    counts : mapping of ForeignKey to ndarray, optional
+        What the method `counts` gives for some keys. The frames of their children are then not needed.
     """
 
     def __init__(
-        self, database: Database, frames: Frames, min_count: int = 5, subjects: Mapping[str, Subjects] | None = None
+        self,
+        database: Database,
+        frames: Frames,
+        min_count: int = 5,
+        subjects: Mapping[str, Subjects] | None = None,
+        schemas: Mapping[str, Schema] | None = None,
+        counts: Mapping[ForeignKey, np.ndarray] | None = None,
     ) -> None:
-        self._subjects = subjects
+        self._subjects, self._schemas, self._counts = subjects, dict(schemas or {}), counts or {}
         self.database, self.min_count = database, min_count
         self.frames = {
             name: with_variants(database, name, with_text_labels(frame).reset_index(drop=True))
             for name, frame in frames.items()
         }
-        self.attrs = {name: frame.attrs for name, frame in frames.items()}  # the formats that the reader found
+        self._as_read = dict(frames)  # with the formats that the reader found, and without any column added later
         self.positions: dict[ForeignKey, np.ndarray] = {}
         self._known: dict[tuple[str, str], Any] = {}
+
+    def schema(self, name: str) -> Schema:
+        """The kinds of a table's columns, before subjects are counted."""
+        if name not in self._schemas:
+            self._schemas[name] = table_schema(self.database, name, self._as_read[name].reset_index(drop=True))
+        return self._schemas[name]
 
     def parents(self, key: ForeignKey) -> np.ndarray:
         """For each row of the key's table, the position of its parent, or `EMPTY` or `ORPHAN`, which are negative."""
@@ -64,6 +82,8 @@ class JoinIndex:
 
     def counts(self, key: ForeignKey) -> np.ndarray:
         """For each row of the parent, the number of its children."""
+        if key in self._counts:
+            return self._counts[key]
         parents = self.parents(key)
         return np.bincount(parents[parents >= 0], minlength=len(self.frames[key.parent]))
 

@@ -13,7 +13,6 @@ from tree_assets.frames.naming import has_word
 from tree_assets.relational.context.attributes import MAX_CATEGORIES, ROW, Attribute, attribute_of, plain_column
 from tree_assets.relational.source.description import Path
 from tree_assets.relational.source.join_index import JoinIndex
-from tree_assets.relational.source.schemas import table_schema
 from tree_assets.relational.source.subjects import counted_by_subject
 from tree_assets.rules.tree import Compare, In
 from tree_assets.schema.declared.rules import trees_of
@@ -36,10 +35,8 @@ class Namespace:
     def schema(self, table: str) -> Schema:
         """The schema of the table or of an ancestor."""
         if table not in self._schemas:
-            frame = self._frames[table].copy(deep=False)
-            frame.attrs = self.joins.attrs[table]
-            schema, rules = table_schema(self.joins.database, table, frame), self.joins.database.rules
-            self._schemas[table] = counted_by_subject(self.joins, table, schema, rules.get(self.name, []))
+            rules = self.joins.database.rules.get(self.name, [])
+            self._schemas[table] = counted_by_subject(self.joins, table, self.joins.schema(table), rules)
         return self._schemas[table]
 
     @cached_property

@@ -17,7 +17,6 @@ from tree_assets.core.records import Array
 from tree_assets.frames.linkage import connected_components, link_rows
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.options import LONE
-from tree_assets.relational.source.schemas import table_schema
 from tree_assets.schema.declared.rules import named_in
 from tree_assets.schema.entities import entity_codes
 from tree_assets.schema.kinds.entity import infer_entity, with_kinds_by_subject
@@ -164,9 +163,7 @@ def _with_linked_rows(
     """Merge the subjects of the free rows whose cells show them to be one. Give the labels, and those columns."""
     if is_free.sum() < max(joins.min_count, 2):
         return labels, []
-    frame = joins.frames[name].copy(deep=False)
-    frame.attrs = joins.attrs[name]
-    columns = {column.name: column for column in table_schema(joins.database, name, frame).columns}
+    frame, columns = joins.frames[name], {column.name: column for column in joins.schema(name).columns}
     key, match_keys = infer_entity(frame[list(columns)], columns, joins.database.tables[name].columns)
     if name == joins.database.subject and key and frame[key[0]].nunique() < joins.min_subjects:
         key = []  # A handful of accounts or tenants is not whom a table of people is about.

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 import pandas as pd
 
-from tree_assets.fake.locales import NameLists
+from tree_assets.fake.locales import NameLists, are_listed
 from tree_assets.fake.people import names_like
 from tree_assets.fake.phrases import invent_addresses
 from tree_assets.fake.shuffle import hashed_integers
@@ -137,7 +137,7 @@ def _layout(name: str, texts: pd.Series, lists: NameLists) -> NameLayout:
     if texts.str.contains(",").mean() > 0.5:
         return "last, first"
     leading = given_names(texts, "first last")
-    as_first, as_last = leading.isin(lists.first).mean(), leading.isin(lists.last).mean()
+    as_first, as_last = are_listed(leading, lists.first).mean(), are_listed(leading, lists.last).mean()
     if texts.str.contains(" ").mean() > 0.5:
         return "last first" if as_last > 2 * as_first + 0.2 else "first last"
     surnames = tuple(lists.last)

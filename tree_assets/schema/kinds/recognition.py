@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.fake.checksums import IP_ADDRESS, find_checksum
-from tree_assets.fake.locales import all_name_lists, name_lists, name_parts
+from tree_assets.fake.locales import all_name_lists, are_listed, name_lists, name_parts
 from tree_assets.fake.people import names_like
 from tree_assets.fake.phrases import STREETS, are_organisations
 from tree_assets.frames.columns import sample_of
@@ -135,7 +135,7 @@ def _name_kind(name: str, texts: pd.Series) -> Kind | None:
 def _are_names(texts: pd.Series, fraction: float) -> bool:
     """Whether `fraction` of the texts begin with a first name, or most have a title, or both parts of a name."""
     lists = names_like(texts)
-    known = given_names(texts, "last, first").drop_duplicates().isin(lists.first | name_lists("en").first)
+    known = are_listed(given_names(texts, "last, first").drop_duplicates(), lists.first, name_lists("en").first)
     if (known.sum() >= 3 and known.mean() > fraction) or texts.str.contains(HONORIFIC).mean() > 0.5:
         return True
     parts = (words for words in map(name_parts, texts) if len(words) > 1)
@@ -145,7 +145,7 @@ def _are_names(texts: pd.Series, fraction: float) -> bool:
 def _share_a_noun(texts: pd.Series) -> bool:
     """Whether many of the texts end in one of a few words that are no one's name, as `Red Lake` and `Elk Lake` do."""
     endings = texts[texts.str.contains(" ") & ~texts.str.contains(",")].str.replace(r".* ", "", regex=True).str.lower()
-    counts = endings[~endings.isin(_names_anywhere()[0] | names_like(texts).last)].value_counts()
+    counts = endings[~are_listed(endings, _names_anywhere()[0], names_like(texts).last)].value_counts()
     return bool(counts[counts >= max(3, len(texts) / 20)].sum() > len(texts) / 3)
 
 

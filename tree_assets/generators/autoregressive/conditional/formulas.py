@@ -32,7 +32,7 @@ class Formula:
 
     def matches(self, column: Measured, values: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Whether it gives each row's value, once rounded as the column is, so that 31 days can be a month."""
-        return np.isclose(column.rounded(self.evaluate(known)), values, rtol=1e-14, atol=1e-9 * _spread(values))
+        return _are_equal(column.rounded(self.evaluate(known)), values)
 
 
 def differences(values: np.ndarray, anchors: np.ndarray) -> np.ndarray:
@@ -97,8 +97,8 @@ def find_formulas(
     candidates = [*repeats, *steps, *(Formula([term], []) for term in terms if term not in starts), *sums]
     if not candidates:
         return []
-    hits = np.array([formula.matches(column, values, known) for formula in candidates])
-    by_chance = np.array([formula.matches(column, np.roll(values, 1), known) for formula in candidates])
+    computed = column.rounded(np.concatenate([formula.evaluate(known) for formula in candidates]))
+    hits, by_chance = (_are_equal(computed.reshape(-1, len(values)), side) for side in (values, np.roll(values, 1)))
     # A repeat of the previous value, or a step from it, is worth modelling even if the number has few distinct values.
     penalties = np.array([0 if formula.constant else 1 if formula in repeats else 4 for formula in candidates])
     # Two columns that agree on one value alone, as when both are 0, say nothing of each other in the remaining rows.
@@ -135,6 +135,10 @@ def _steps(
                 # A step such as a twelfth has no finite decimal form, and its rounding error would accumulate.
                 exact = (values - known[start])[rows][changes == step].mean()
                 yield Formula([start], [], float(step if step == round(step, 6) else exact))
+
+
+def _are_equal(computed: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.abs(computed - values) <= 1e-9 * _spread(values) + 1e-14 * np.abs(values)
 
 
 def _spread(values: np.ndarray) -> float:
