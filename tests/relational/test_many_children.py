@@ -31,7 +31,7 @@ def model(source, tmp_path_factory):
 
 def test_only_the_largest_child_tables_are_columns_of_the_parent(model):
     users = model.fitted_.model.tables["users"]
-    assert users.columns.schema.names == ["id", "plan", *(f"(rows of log_{n} by user_id)" for n in range(MAX_MODELLED))]
+    assert users.columns.schema.names == [f"(rows of log_{n} by user_id)" for n in range(MAX_MODELLED)]
     assert list(users.further_counts.counts) == ["(rows of likes by user_id)", "(rows of licences by user_id)"]
 
 
