@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import random
 from dataclasses import dataclass, field
 
 from tests.canaries.values import TEXT_KINDS, canary, ordinary
@@ -32,6 +33,20 @@ NAMES = {
     "phone": ["phone", "mobile"],
     "street": ["address", "line1"],
     "token": ["api_key", "session"],
+}
+# Each structure, with the kinds of canary that it may hold, and how it holds one.
+STRUCTURES = {
+    "profile": (TEXT_KINDS, lambda rng, text: json.dumps({"size": rng.randrange(50), "who": {"is": text}})),
+    "flags": (TEXT_KINDS, lambda rng, text: json.dumps({"beta": rng.random() < 0.5, text: 1})),
+    "blocks": (TEXT_KINDS, lambda rng, text: json.dumps([{"type": "quote", "value": text}] * rng.randrange(6))),
+    "variants": (["word"], lambda rng, text: json.dumps({"type": text, "value": rng.randrange(9)})),
+    "revision": (TEXT_KINDS, lambda rng, text: json.dumps({"body": json.dumps([rng.choice(PLANS), text])})),
+    "aliases": (TEXT_KINDS, lambda rng, text: f'{{{rng.choice(PLANS)},"{text}"}}'),
+    "homepage": (["word", "token"], lambda rng, text: f"https://{text}.test/{text}/{rng.randrange(10**6)}?u={text}"),
+    "upload": (
+        ["word", "name"],
+        lambda rng, text: f"uploads/{text}/{rng.randrange(10**6)}.{rng.choice([text, 'pdf'])}",
+    ),
 }
 
 
@@ -96,6 +111,18 @@ class Population:
             for person in self.marked:
                 if person in table.owners and rng.random() < 0.8:
                     self._plant(column, person, table.owners)
+        self._add_structured(table)
+
+    def _add_structured(self, table):
+        """Add values with canaries inside. They have a random stream of their own, so that no seed's columns change."""
+        others, self.rng = self.rng, random.Random(str(table.columns[-1].cells))
+        for name in self.rng.sample(sorted(STRUCTURES), 1 + (table.name == "people")):
+            cells, kind = {}, self.rng.choice(STRUCTURES[name][0])
+            for person in sorted(set(table.owners)):
+                usual = ordinary(self.rng, kind) if kind in PERSONAL else self.rng.choice(PLANS)
+                cells[person] = self.canary(f"{person} inside", kind).value if person in self.marked else usual
+            table.add(name, "structured", (STRUCTURES[name][1](self.rng, cells[person]) for person in table.owners))
+        self.rng = others
 
     def _background(self, kind, owners):
         rng = self.rng

@@ -71,11 +71,13 @@ def test_lists_records_uuids_and_bytes_are_copied_in_their_type(fresh):
     pq.write_table(pa.table(columns), "t.parquet")
     result = fresh.configure(source="t.parquet", target=None, predict=False, checks={"max_exact_copies": 1}).run()
     assert result.exit_code == 0, result.output
-    assert "'embedding' holds lists or records that seldom repeat" in result.output
     source, copy = pq.read_table("t.parquet"), pq.read_table(fresh.output / "share" / "synthetic.parquet")
     for name in ("tags", "record", "pairs", "flag"):
         assert copy[name].type == source[name].type
         assert set(map(str, copy[name].to_pylist())) == set(map(str, source[name].to_pylist()))
+    assert copy["embedding"].type == source["embedding"].type and {
+        len(row) for row in copy["embedding"].to_pylist()
+    } == {3}
     for name in ("token", "photo"):
         assert copy[name].type == source[name].type
         assert not set(copy[name].drop_null().to_pylist()) & set(source[name].to_pylist())

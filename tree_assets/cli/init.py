@@ -23,6 +23,7 @@ from tree_assets.io.databases.snapshot import schemas_with_tables
 from tree_assets.io.read import read_table
 from tree_assets.schema.entities import suggest_order
 from tree_assets.schema.options import TableOptions
+from tree_assets.schema.structures.notations import find_notation, kind_of
 from tree_assets.schema.table import Schema, infer_schema
 
 _CONFIG = """\
@@ -113,7 +114,7 @@ def _describe_table(
         target=f"target: {as_yaml(target)}" if target else "# target: COLUMN  # the column to predict",
         entity=_setting("entity", schema.entity, "whose rows form one history. Privacy counts these, not rows"),
         order_by=_setting("order_by", schema.order_by, "the date or number that orders a history"),
-        columns="\n".join(f"      {line}" for line in _column_lines(schema, suggest_limits(frame, schema))),
+        columns="\n".join(f"      {line}" for line in _column_lines(schema, frame, suggest_limits(frame, schema))),
         rules="\n    # ".join(_rule_lines(frame, schema)),
         predict=f"predict: {as_yaml({'time': time})}" if time else "# predict: {time: COLUMN, exclude: [COLUMN]}",
     )
@@ -133,9 +134,10 @@ def _setting(key: str, names: list[str], meaning: str) -> str:
     return f"{setting}  # {meaning}"
 
 
-def _column_lines(schema: Schema, limits: dict[str, Any]) -> Iterator[str]:
+def _column_lines(schema: Schema, frame: pd.DataFrame, limits: dict[str, Any]) -> Iterator[str]:
     for column in schema.columns:
-        options = {"kind": column.kind} | ({"format": column.format} if column.format else {})
+        kind = kind_of(notation) if (notation := find_notation(frame[column.name])) else column.kind
+        options = {"kind": kind} | ({"format": column.format} if column.format else {})
         hint = f"  # {as_yaml(limits[column.name])[1:-1]}" if limits.get(column.name) else ""
         yield f"{as_yaml(column.name)}: {as_yaml(options)}{hint}"
 

@@ -17,6 +17,7 @@ from tree_assets.frames.limits import MIN_ROWS
 from tree_assets.schema.declared.combination import UniqueSet
 from tree_assets.schema.declared.conditional import values_of
 from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.options import STRUCTURED
 from tree_assets.schema.table import Schema
 
 _RULES_SHOWN = 8
@@ -156,10 +157,11 @@ def _idle_rules(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
 def flattened_notes(frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
     """Name the nested columns that the copy does not give in their type."""
     for column in schema.kept:
-        if column.dtype == Dtype("str") and Dtype.of(frame[column.name].head(100)).is_nested:
+        is_flattened = column.declared.kind not in (None, *STRUCTURED) and column.dtype == Dtype("str")
+        if is_flattened and Dtype.of(frame[column.name].head(100)).is_nested:
             yield (
-                f"Column {column.name!r} holds lists or records that seldom repeat, so the copy has text in their "
-                "place. To keep the common ones in their type, give it `kind: category`."
+                f"Column {column.name!r} holds lists or records, and is of kind {column.kind}, so the copy has text in "
+                "their place. To keep their shape, give it `kind: json`."
             )
 
 

@@ -225,12 +225,12 @@ def _leaf(value: Any) -> Any:
 
 
 def _typed(value: Any, datatype: pa.DataType) -> Any:
-    if value is None:
+    if value is None or (value == "" and (pa.types.is_temporal(datatype) or pa.types.is_decimal(datatype))):
         return None
     if pa.types.is_map(datatype):
         return [(_typed(key, datatype.key_type), _typed(item, datatype.item_type)) for key, item in value]
     if pa.types.is_struct(datatype):
-        return {field.name: _typed(value[field.name], field.type) for field in datatype}
+        return {field.name: _typed(value.get(field.name), field.type) for field in datatype}
     if isinstance(value, list):
         return [_typed(item, datatype.value_type) for item in value]
     if datatype == pa.uuid():  # An invented key may hold any letter.

@@ -1,6 +1,6 @@
 """A copy in the store. Each table of a database is a part of it, with a file for each batch that added to it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,9 +21,13 @@ class Drawn:
 
 
 class StoredCopy:
-    """Reads the result of `synthetic`. A lone table is read as a database of one table, which is named `LONE`."""
+    """Reads the result of `synthetic`. A lone table is read as a database of one table, which is named `LONE`.
 
-    def __init__(self, entry: Entry) -> None:
+    `view` is given each table's name and each batch of its rows, and what it returns is read in their place.
+    """
+
+    def __init__(self, entry: Entry, view: Callable[[str, pd.DataFrame], pd.DataFrame] = lambda _, rows: rows) -> None:
+        self._view = view
         self._entry, self.is_lone = entry, (entry.folder / BATCH.format(0)).exists()
         if self.is_lone:
             self.drawn = Drawn({LONE: read_metadata([entry]).rows or 0}, len(batch_files(entry)), [])
@@ -37,14 +41,14 @@ class StoredCopy:
 
     def batches(self, name: str) -> Iterator[pd.DataFrame]:
         """Yield the rows of a table, each once."""
-        return read_batches(self._part(name))
+        return map(partial(self._view, name), read_batches(self._part(name)))
 
     def joined(self, names: list[str]) -> Iterator[dict[str, pd.DataFrame]]:
         """Yield these tables in batches of whole subjects."""
-        shared = {name: read_frame(self._part(name)) for name in names if name in self.shared}
+        shared = {name: self._view(name, read_frame(self._part(name))) for name in names if name in self.shared}
         for number in range(self.drawn.batches):
             files = {name: self._part(name).folder / BATCH.format(number) for name in names if name not in shared}
-            yield shared | {name: read_rows(file) for name, file in files.items()}
+            yield shared | {name: self._view(name, read_rows(file)) for name, file in files.items()}
 
     def _part(self, name: str) -> Entry:
         return self._entry if self.is_lone else self._entry.part(name)

@@ -21,6 +21,7 @@ from tree_assets.relational.context.relations import InheritedColumn, Relation, 
 from tree_assets.relational.references.model import Reference
 from tree_assets.relational.references.profiles import Profile
 from tree_assets.relational.source.description import Database, ForeignKey
+from tree_assets.relational.structures import Structures
 from tree_assets.relational.text_limits import TextLimit
 from tree_assets.schema.table import Schema
 
@@ -126,6 +127,7 @@ class DatabaseModel:
     tables: dict[str, TableModel]
     public: dict[str, PublicTable]
     estimates: list[Estimates] = field(default_factory=list)  # of the declared analyses, in all the real rows
+    structures: Structures = field(default_factory=Structures)  # The tables' models draw the parts of documents.
 
     @cached_property
     def subject(self) -> TableModel:

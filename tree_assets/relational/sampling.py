@@ -13,6 +13,7 @@ from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.generators.steering import Balance, Given
 from tree_assets.relational import histories
+from tree_assets.relational.building import Building, assembled
 from tree_assets.relational.context.relations import Total
 from tree_assets.relational.drawing import Drawing, Progress
 from tree_assets.relational.filling import fill_inherited, fill_total
@@ -34,7 +35,8 @@ class Batch(NamedTuple):
     new : dict of str to DataFrame
         The rows to add to each table. Public and shared tables come in the last batch, when their totals are whole.
     frames : dict of str to DataFrame
-        The same rows, and those tables. They join, except that a shared table's keys lead into the first batch.
+        The same rows as they were drawn, with their documents in parts, and those tables. They join,
+        except that a shared table's keys lead into the first batch.
     """
 
     new: dict[str, pd.DataFrame]
@@ -79,7 +81,8 @@ def draw(
         assert subject.root
         influence = partial(influences, model.estimates, {}, LONE) if model.estimates else None
         frames = subject.root.stream(count if rows is None else rows, seed, workers, given, balance, influence)
-        return (Batch({LONE: frame}, {LONE: frame}) for frame in frames)
+        rows_built = map(partial(Building(model, seed).built, LONE), frames)
+        return (Batch({LONE: assembled(model, LONE, frame)}, {LONE: frame}) for frame in rows_built)
     if isinstance(given, pd.DataFrame) and (rows is not None or count != len(given)):
         unit = "history" if is_lone else f"row of {subject.name!r}"
         raise TreeAssetsError(f"given has {len(given):,} partial rows, and each yields one {unit}. Ask for no number.")
@@ -118,6 +121,7 @@ def _batches(progress: Progress, names: list[str]) -> Iterator[Batch]:
     joins, lasting = JoinIndex(model.database, {}), {*plan.shared, *model.public}
     joins.frames |= {name: with_variants(model.database, name, table.frame) for name, table in model.public.items()}
     earlier: dict[str, pd.DataFrame] = {}  # the partial aggregates that a shared table has from the batches before
+    building = Building(model, progress.seed)
 
     def finished(name: str) -> pd.DataFrame:
         if table := model.tables.get(name):
@@ -126,13 +130,16 @@ def _batches(progress: Progress, names: list[str]) -> Iterator[Batch]:
         return model.public[name].frame.copy()
 
     for batch in range(plan.batches):
-        _draw_batch(joins, progress, batch, earlier)
+        _draw_batch(joins, progress, building, batch, earlier)
         frames, is_last = {name: finished(name) for name in names}, batch == plan.batches - 1
-        yield Batch({name: frames[name] for name in names if is_last or name not in lasting}, frames)
+        new = (name for name in names if is_last or name not in lasting)
+        yield Batch({name: assembled(model, name, frames[name]) for name in new}, frames)
         _forget(joins, progress, lasting)
 
 
-def _draw_batch(joins: JoinIndex, progress: Progress, batch: int, earlier: dict[str, pd.DataFrame]) -> None:
+def _draw_batch(
+    joins: JoinIndex, progress: Progress, building: Building, batch: int, earlier: dict[str, pd.DataFrame]
+) -> None:
     plan, model = progress.plan, progress.plan.model
     tables = [table for table in model.tables.values() if not batch or not (table.is_tiny or table.name in plan.shared)]
     drawings, merged = {table.name: Drawing(table, joins, progress, batch) for table in tables}, {}
@@ -150,6 +157,7 @@ def _draw_batch(joins: JoinIndex, progress: Progress, batch: int, earlier: dict[
             for profile in table.profiles:
                 profile.attach(joins)
             drawings[table.name].draw()
+            joins.frames[table.name] = building.built(table.name, joins.frames[table.name])
         for total in (
             total for total in totals if total.key.child == table.name and total.key not in table.deferred_foreign_keys
         ):
@@ -162,6 +170,7 @@ def _draw_batch(joins: JoinIndex, progress: Progress, batch: int, earlier: dict[
             fill(total)
         for table in tables:
             fill_inherited(joins, table, table.inherited)
+    joins.frames |= {name: building.built(name, joins.frames[name], is_late=True) for name in drawings}
     earlier |= merged
 
 

@@ -1,25 +1,40 @@
 """What a user may say about a table: its columns' kinds and limits, and its rules."""
 
+import json
 from collections.abc import Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, InstanceOf, PlainSerializer, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    PlainSerializer,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from tree_assets.core.options import Options
 from tree_assets.rules.tree import Condition
 
 Kind = Literal[
     "number", "decimal", "boolean", "category", "label", "date", "datetime", "duration",
-    "id", "email", "name", "username", "phone", "address", "postcode", "text", "drop",
+    "id", "email", "name", "username", "phone", "address", "postcode", "text", "json", "array", "range", "drop",
 ]  # fmt: skip
+STRUCTURED = ("json", "array", "range")  # A column of these kinds is expanded into columns of the others.
+_NOT_SET = "(not set)"  # `value: null` tells a column to be empty, so None cannot mean that it is not told.
 
 
 def _storable(value: Any) -> Any:
     if isinstance(value, date | time | timedelta | Decimal):
         return str(value)
     return value.item() if hasattr(value, "item") else value  # a NumPy scalar
+
+
+def _as_json(value: Any) -> Any:
+    return json.dumps(value, default=str) if isinstance(value, Mapping | list) else value
 
 
 Value = Annotated[bool | int | float | str, BeforeValidator(_storable)]
@@ -35,6 +50,37 @@ class ColumnOptions(Options):
     nullable: bool | None = None
     unique: bool = False
     values: Annotated[list[Value], Field(min_length=1)] | None = None
+    value: Annotated[Value | None, BeforeValidator(_as_json)] = _NOT_SET
+    faker: str | None = None
+    template: Annotated[str, Field(min_length=1)] | None = None
+
+    @property
+    def is_told(self) -> bool:
+        """Whether the column is told what to hold."""
+        return bool(self._recipes)
+
+    @property
+    def listed(self) -> list[Any]:
+        """The values that these options publish."""
+        return [self.value] if "value" in self._recipes and self.value is not None else self.values or []
+
+    @property
+    def _recipes(self) -> list[str]:
+        is_set = {"value": self.value != _NOT_SET, "faker": self.faker is not None, "template": bool(self.template)}
+        return [key for key in is_set if is_set[key]]
+
+    @model_validator(mode="after")
+    def _is_told_one_thing(self) -> Self:
+        others = [key for key in ("min", "max", "values") if getattr(self, key) is not None]
+        if self._recipes and len(keys := self._recipes + others + ["kind: drop"] * (self.kind == "drop")) > 1:
+            raise ValueError(f"`{keys[0]}` says what the column holds, so it cannot have `{keys[1]}` too.")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unset_recipes(self, serialize: Any) -> dict[str, Any]:
+        # Versions record a digest of the config, which must stay the same for as long as no newer key is set.
+        unset = {"value", "faker", "template"}.difference(self._recipes)
+        return {key: value for key, value in serialize(self).items() if key not in unset}
 
 
 class CombinationOptions(Options):

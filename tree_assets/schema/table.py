@@ -172,7 +172,10 @@ def _ordering(names: list[str], columns: dict[str, Column]) -> list[str]:
 
 
 def _refuse_unknown_columns(names: list[str], options: TableOptions) -> None:
-    listed = [name for name, column in options.columns.items() if column.kind != "drop"]
+    parts = tuple(
+        name + mark for name in names for mark in (".", "[", "{", ":", " (")
+    )  # These come with the documents.
+    listed = [name for name, column in options.columns.items() if column.kind != "drop" and not name.startswith(parts)]
     try:
         require_columns(listed, names, "Under `columns`,")
     except TreeAssetsError as error:

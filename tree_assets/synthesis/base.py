@@ -92,7 +92,8 @@ class BaseSynthesizer(BaseEstimator):
         options, database = self.options, steps.describe(described, frames)
         frames = {**frames, **{name: frames[name].head(0) for name, table in database.tables.items() if table.empty}}
         _warn(try_xgboost_params(options.xgboost_params))
-        source, stand_ins, notes = steps.prepare(database, frames, options.settings.encoding.min_category_count)
+        min_count = options.settings.encoding.min_category_count
+        source, stand_ins, notes = steps.prepare(database, frames, min_count, described.analyses)
         if secrets := public.public_secrets(database, frames):
             remedy = "Give each `kind: drop`, or do not make its table public."
             raise TreeAssetsError(f"{public.describe_secrets(secrets)} {remedy}")

@@ -7,9 +7,10 @@ describes it, and every step below takes it as it takes any other database.
 `describe`          options and the tables' names → `Database`
 `table_schema`      one table's rows → its `Schema`. Here `strict` refuses a column that the options do not list
 `validate`          all tables → the valid rows of each, with their positions in the source, and notes
-`fit_stand_ins`     the valid rows → `StandIns`, which `with_stand_ins` swaps into the description and the rows
-`find_subjects`     those rows → the `Subjects` of each table
-`prepare`           the four steps above in one call → `Source`. The assets store each, and build a `Source` from them
+`find_structures`   the valid rows → `Structures`, which expand documents such as JSON into ordinary columns
+`fit_stand_ins`     those rows → `StandIns`, which `with_stand_ins` swaps into the description and the rows
+`find_subjects_of`  those rows → the `Subjects` of each table
+`prepare`           the five steps above in one call → `Source`. The assets store each, and build a `Source` from them
 `hold_out`          one table's `Subjects` → the mask of its held-out rows
 `fit_table`         a `Source` → one table's `TableModel`, which depends on no other table's model
 `assemble`          the tables' models → `DatabaseModel`, which also enforces a SQL schema's limits on text
@@ -55,12 +56,13 @@ from tree_assets.relational.real_values import (
 from tree_assets.relational.sampling import Batch, draw
 from tree_assets.relational.source.description import Database, ForeignKey, describe
 from tree_assets.relational.source.holdout import hold_out
-from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.join_index import JoinIndex, find_subjects_of
 from tree_assets.relational.source.keys import Frames, check_keys
 from tree_assets.relational.source.options import LONE
 from tree_assets.relational.source.schemas import in_table, table_schema
-from tree_assets.relational.source.subjects import Subjects, lone_subjects
+from tree_assets.relational.source.subjects import Subjects
 from tree_assets.relational.source.validation import validate_tables as validate
+from tree_assets.relational.structures import Structures, find_structures
 from tree_assets.relational.text_limits import text_limits
 from tree_assets.schema.entities import entity_codes
 from tree_assets.schema.stand_ins import StandIns
@@ -68,7 +70,7 @@ from tree_assets.schema.table import Schema
 
 __all__ = [
     "LONE", "Batch", "Source", "analyses_with_stand_ins", "assemble", "comparable_rows", "describe", "draw",
-    "find_subjects", "fit", "fit_table", "hold_out", "prepare", "root_rows",
+    "find_subjects_of", "fit", "fit_table", "hold_out", "prepare", "root_rows",
     "with_estimates", "with_root", "with_stand_ins",
 ]  # fmt: skip
 
@@ -91,6 +93,8 @@ class Source:
         The rows of a lone table whose frame is only a sample of them.
     counts : mapping of ForeignKey to ndarray
         The number of children of each row. To fit one table, at least those of the keys to it and to its parents.
+    structures : Structures
+        What the description, the rows and the schemas were expanded by.
     """
 
     database: Database
@@ -99,36 +103,33 @@ class Source:
     schemas: Mapping[str, Schema] = field(default_factory=dict)
     sizes: Mapping[str, int] = field(default_factory=dict)
     counts: Mapping[ForeignKey, np.ndarray] = field(default_factory=dict)
+    structures: Structures = field(default_factory=Structures)
 
     def joined(self, min_count: int) -> JoinIndex:
         """A new index of its joins."""
         return JoinIndex(self.database, self.frames, min_count, self.subjects, self.schemas, self.counts)
 
 
-def prepare(database: Database, frames: Frames, min_count: int) -> tuple[Source, StandIns, dict[str, list[str]]]:
-    """Validate the tables, swap in the stand-ins and find the subjects. Also give the notes of each validation."""
+def prepare(
+    database: Database, frames: Frames, min_count: int, analyses: Sequence[Analysis] = ()
+) -> tuple[Source, StandIns, dict[str, list[str]]]:
+    """Validate and expand the tables, swap in the stand-ins and find the subjects. Also give the notes on each."""
     if not database.is_lone:  # A key that names no column is refused before any schema needs it.
         check_keys(database, {name: with_text_labels(frames[name]) for name in database.tables})
     schemas = {name: table_schema(database, name, frames[name]) for name in database.tables}
     validated = validate(database, frames, schemas)
-    valid = {name: table.frame for name, table in validated.items()}
+    valid: Frames = {name: table.frame for name, table in validated.items()}
+    structures = find_structures(database, valid, schemas, min_count, analyses)
+    database, valid = structures.expanded(database, valid)
+    schemas = structures.schemas(database, valid, schemas)
     stand_ins = fit_stand_ins(database, schemas, valid)
     whole = {name: schemas[name] for name in schemas if database.is_lone or len(valid[name]) == len(frames[name])}
     schemas = lasting_schemas(stand_ins, database, whole)
     database, learned = with_stand_ins(stand_ins, database, valid)
-    subjects, joins = find_subjects(database, learned, schemas, min_count), JoinIndex(database, learned)
+    subjects, joins = find_subjects_of(database, learned, schemas, min_count), JoinIndex(database, learned)
     counts = {key: joins.counts(key) for key in database.foreign_keys}
-    source = Source(database, learned, subjects, schemas, counts=counts)
+    source = Source(database, learned, subjects, schemas, counts=counts, structures=structures)
     return source, stand_ins, {name: table.notes for name, table in validated.items()}
-
-
-def find_subjects(
-    database: Database, frames: Frames, schemas: Mapping[str, Schema], min_count: int
-) -> Mapping[str, Subjects]:
-    """Find whom each row of each table is about. The schemas are as in `Source`."""
-    if database.is_lone:
-        return {LONE: lone_subjects(frames[LONE], schemas[LONE])}
-    return JoinIndex(database, frames, min_count, schemas=schemas).all_subjects
 
 
 def check_analyses(analyses: Sequence[Analysis], source: Source, min_count: int) -> None:
@@ -150,7 +151,7 @@ def fit(
     min_count = settings.encoding.min_category_count
     check_analyses(analyses, source, min_count)
     models = {name: fit_table(source, name, settings, seed, workers, threads) for name in source.database.private}
-    return with_estimates(assemble(source.database, models, frames), analyses, source, min_count)
+    return with_estimates(assemble(source.database, models, frames, source.structures), analyses, source, min_count)
 
 
 def fit_table(
@@ -212,6 +213,7 @@ def assemble(
     database: Database,
     models: Mapping[str, TableModel],
     frames: Frames,
+    structures: Structures,
     definitions: Mapping[str, SqlTable] | None = None,
 ) -> DatabaseModel:
     """Join the models of the private tables.
@@ -224,10 +226,12 @@ def assemble(
     frames : mapping of str to DataFrame
         The real rows, without stand-ins. Public tables are kept, and no table invents a value that a private one has.
         A lone table needs none, since its schema has seen all its rows.
+    structures : Structures
     definitions : mapping of str to SqlTable, optional
         The SQL definitions of the tables. The copy obeys their lengths of text, and has blanks in place of nulls.
     """
-    models = dict(models) if database.is_lone else avoiding_all_tables(models, frames)
+    expanded = {name: structures.of(name).expanded(frames[name]) for name in models if not database.is_lone}
+    models = dict(models) if database.is_lone else avoiding_all_tables(models, expanded)
     for name in models.keys() & (definitions or {}).keys():
         models[name] = replace(models[name], text_limits=text_limits(database, name, (definitions or {})[name]))
     # A table that a parent keeps a total of comes before its siblings, which then read the true total.
@@ -242,7 +246,8 @@ def assemble(
                 break
         else:
             raise TreeAssetsError("The tables' models were fitted to different rows. Fit them all again.")
-    return DatabaseModel(database, ordered, {name: _public(database, name, frames[name]) for name in database.public})
+    public = {name: _public(database, name, frames[name]) for name in database.public}
+    return DatabaseModel(database, ordered, public, structures=structures)
 
 
 def with_estimates(model: DatabaseModel, analyses: Sequence[Analysis], source: Source, min_count: int) -> DatabaseModel:

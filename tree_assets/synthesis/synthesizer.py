@@ -32,7 +32,8 @@ class Synthesizer(BaseSynthesizer):
     target : column label, optional
         The column that users of the copy will predict. It is modelled with more care.
     columns : mapping, optional
-        For a column's name, any of `kind`, `format`, `min`, `max`, `nullable`, `unique` and `values`.
+        For a column's name, any of `kind`, `format`, `min`, `max`, `nullable`, `unique` and `values`, or
+        what it is to hold: a `value`, a provider of `faker`, or a `template`.
     rules : sequence, optional
         What every row obeys, such as `"start <= end"` or `{"combination": ["city", "zip"]}`.
     analyses : sequence, optional
@@ -290,7 +291,9 @@ class Synthesizer(BaseSynthesizer):
         stand_ins, workers, root = self._stand_ins, Threads(self.options.n_jobs), self._fitted.model.subject.root
         assert root
         with_text_labels(frame)  # This refuses anything but a table.
-        filled = stand_ins.inverse.in_rows(root.impute(stand_ins.in_rows(frame), seed, workers, point))
+        structure = self._fitted.model.structures.of(LONE)
+        filled = root.impute(stand_ins.in_rows(structure.with_parts(frame)), seed, workers, point)
+        filled = structure.without_parts(stand_ins.inverse.in_rows(filled)).set_axis(frame.columns, axis="columns")
         for position, label in enumerate(frame.columns):
             # A loaded model does not know the real categories, and a stand-in does not belong in a real row.
             if str(label) in self._fitted.with_stand_ins and not stand_ins.values:

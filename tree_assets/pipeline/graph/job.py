@@ -70,4 +70,4 @@ class Job:
 
 def real_rows(tables: Iterable[str]) -> tuple[str, ...]:
     """Name the steps that hold the valid rows of these tables, with their stand-ins and subjects."""
-    return "validated", "stand_ins", *of_tables(tables, "raw", "validated", "subjects")
+    return "validated", "structures", "stand_ins", *of_tables(tables, "raw", "validated", "subjects")

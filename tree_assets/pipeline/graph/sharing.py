@@ -82,7 +82,7 @@ def report_asset(job: Job) -> Asset:
 
 def _reported(job: Job) -> tuple[str, ...]:
     """Name the steps that hold the measures of the copy, and that say how each column was treated."""
-    return "quality", "validated", "stand_ins", *of_tables(job.private, "fitted")
+    return "quality", "validated", "structures", "stand_ins", *of_tables(job.private, "fitted")
 
 
 def _shown(job: Job) -> dict[str, object]:

@@ -70,11 +70,15 @@ def _preparation(job: Job) -> list[Step]:
     limits |= {"database": database, "xgboost_params": options.xgboost_params}
     counting = {"database": database, "min_count": options.settings.encoding.min_category_count}
     private, every = (("validated", *of_tables(names, "raw", "validated")) for names in (job.private, database.tables))
-    analyses, analysed = job.described.analyses, (*every, "stand_ins", *of_tables(database.tables, "subjects"))
+    analyses, analysed = (
+        job.described.analyses,
+        (*every, "structures", "stand_ins", *of_tables(database.tables, "subjects")),
+    )
     return [
         Step("limits", "synthesis.limits", private, limits, guard=True),
-        Step("stand_ins", "preparation.stand_ins", private, {"database": database}),
-        Step("all_subjects", "preparation.all_subjects", every, counting),
+        Step("structures", "preparation.structures", every, counting | {"analyses": analyses}),
+        Step("stand_ins", "preparation.stand_ins", (*private, "structures"), {"database": database}),
+        Step("all_subjects", "preparation.all_subjects", (*every, "structures"), counting),
         *(
             Step(of_table(table, "subjects"), "preparation.subjects", ("all_subjects",), {"name": table})
             for table in database.order

@@ -28,7 +28,7 @@ def synthesis_assets(job: Job) -> list[Asset]:
             "model",
             f"The fitted synthesizer, written to `synthesizer.zip`, which `{estimator}.load` opens.",
             *([_assembled(job)] if is_lone else ()),
-            Step("model", "synthesis.model", (*tables, "validated", "stand_ins", *analysed), assembling),
+            Step("model", "synthesis.model", (*tables, "validated", "structures", "stand_ins", *analysed), assembling),
             Step("synthesizer", "synthesis.synthesizer", ("model", "stand_ins"), saving),
         ),
         _asset(
@@ -53,6 +53,7 @@ def _related_model(job: Job, table: str) -> Asset:
     counted = {table, *(key.parent for key in database.keys_from(table))}
     steps = (
         "validated",
+        "structures",
         "stand_ins",
         *of_tables(database.reads(table), "raw", "validated"),
         *of_tables((name for name in database.parents if name in counted), "children"),

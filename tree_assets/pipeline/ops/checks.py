@@ -11,9 +11,9 @@ from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.generators.options import Settings
 from tree_assets.pipeline.graph.sharing import Judging
-from tree_assets.pipeline.ops.preparation import analyses_of, schemas_of, source_of, steering_of
+from tree_assets.pipeline.ops.preparation import analyses_of, schemas_of, source_of, steering_of, structures_of
 from tree_assets.pipeline.steps import of_table
-from tree_assets.pipeline.stored_copy import copy_of
+from tree_assets.pipeline.stored_copy import StoredCopy, copy_of
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.answers.compare import compare_answers
 from tree_assets.quality.assess import assess_table
@@ -39,7 +39,7 @@ def table_quality(task: Task, name: str, judging: Judging) -> TableQuality:
     """Measure the copy of a table, before any cross-fitting."""
     model = task.read(of_table(name, "fitted"), TableModel)
     records = _records(task, model, source_of(task, judging.database).joined(judging.min_count), judging)
-    table = assess_table(records, copy_of(task), model.invariants, model.approximations)
+    table = assess_table(records, _drawn(task), model.invariants, model.approximations)
     # The membership attack may yet be cross-fitted, so its figure here would not be the one that is judged.
     task.metadata.figures = {name: figure for name, figure in table.headline.items() if name != "membership_auc"}
     return table
@@ -48,7 +48,7 @@ def table_quality(task: Task, name: str, judging: Judging) -> TableQuality:
 def across_tables(task: Task, judging: Judging, scale: float) -> DatabaseQuality:
     """Measure what joins the tables of a database's copy, before any cross-fitting."""
     model, real = task.read("model", DatabaseModel), source_of(task, judging.database).joined(judging.min_count)
-    measured = real, copy_of(task), copied_schemas(task, model), model.relations
+    measured = real, _drawn(task), copied_schemas(task, model), model.relations
     across = assess_database(*measured, judging.holdout, scale, judging.seed, _is_steered(task, judging))
     if across.subject != real.database.subject or not real.database.is_subject_declared:
         task.metadata.notes = [f"Privacy is counted by the rows of {across.subject!r}. Set `subject` to change that."]
@@ -65,12 +65,12 @@ def cross_fitted(
     source, analyses = source_of(task, database), analyses_of(task, analyses)
     real = source.joined(judging.min_count)
     records = {name: _records(task, model.tables[name], real, judging) for name in names}
-    answers = compare_answers(records, copy_of(task), analyses, schemas_of(task, database.public))
+    answers = compare_answers(records, _drawn(task), analyses, schemas_of(task, database.public))
     measured = CopyQuality(tables, None if database.is_lone else task.read("across", DatabaseQuality), answers=answers)
 
     def copy_of_fit(drawn: set[str], held_out: dict[str, np.ndarray], fit: int) -> Iterable[Frames] | None:
         if not fit:
-            return copy_of(task).joined(list(database.tables))
+            return _drawn(task).joined(list(database.tables))
         which = "" if database.is_lone else f" of {listed(list(held_out))}"
         task.progress(f"refit {fit}{which}, since one fit could not decide")
         try:
@@ -108,6 +108,12 @@ def approved_table(task: Task, name: str) -> None:
 def copied_schemas(task: Task, model: DatabaseModel) -> dict[str, Schema]:
     """Give the schema of each table of the copy, without its foreign keys."""
     return schemas_of(task, model.public) | {name: table.schema for name, table in model.tables.items()}
+
+
+def _drawn(task: Task) -> StoredCopy:
+    """Open the copy with its documents in parts, which are taken from the documents that are to be published."""
+    structures = structures_of(task)
+    return StoredCopy(task.inputs["synthetic"][0], lambda name, rows: structures.of(name).expanded(rows))
 
 
 def _is_steered(task: Task, judging: Judging) -> bool:

@@ -1,14 +1,11 @@
 """Taking real values out of a database's schema, and searching all that would be published for any that remain."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-import pandas as pd
-
 from tree_assets.io.databases.catalog import Catalog
 from tree_assets.pipeline.ops.checks import copied_schemas
-from tree_assets.pipeline.ops.preparation import as_validated, frames_of, subjects_of
+from tree_assets.pipeline.ops.preparation import as_validated, column_batches, frames_of, subjects_of
 from tree_assets.pipeline.ops.snapshot import copied
 from tree_assets.pipeline.stored_copy import copy_of
 from tree_assets.pipeline.task import Task
@@ -41,6 +38,7 @@ def scanned(task: Task, database: Database, min_count: int) -> CopyQuality:
 
 def _protected(task: Task, database: Database, min_count: int) -> ProtectedValues:
     model, frames = task.read("model", DatabaseModel), frames_of(task, database.tables)
+    frames = {name: model.structures.of(name).with_parts(frame) for name, frame in frames.items()}
     real = JoinIndex(as_validated(task, database), frames, min_count, subjects_of(task, database))
     schemas = copied_schemas(task, model)
     for name, table in model.tables.items():
@@ -48,21 +46,19 @@ def _protected(task: Task, database: Database, min_count: int) -> ProtectedValue
             columns = [column for column in table.schema.columns if column.name != table.numbering.column.name]
             schemas[name] = replace(table.schema, columns=columns)
 
-    def read_column(name: str) -> Iterator[pd.Series]:
-        return (batch[name] for batch in task.batches("validated", [name]))
-
     tables = {
         name: SourceTable(
             schemas[name],
             real.frames[name],
             real.subjects(name),
             [
-                *(value for column in options.columns.values() for value in column.values or ()),
+                *(value for column in options.columns.values() for value in column.listed),
                 *(label for key in options.foreign_keys for label in key.tables),
             ],
             is_public=options.public,
             is_tiny=real.is_tiny(name),
-            read_column=read_column if task.is_sampled("validated") else None,
+            read_column=partial(column_batches, task, model.structures) if task.is_sampled("validated") else None,
+            structure=model.structures.of(name),
         )
         for name, options in database.tables.items()
     }

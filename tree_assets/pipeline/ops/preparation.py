@@ -1,7 +1,8 @@
 """The valid rows as later steps read them, with their stand-ins and subjects. A lone table is a database here too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -14,12 +15,17 @@ from tree_assets.pipeline.task import Task
 from tree_assets.relational.real_values import analyses_with_stand_ins, fit_stand_ins, lasting_schemas, with_stand_ins
 from tree_assets.relational.source.description import Database, ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.keys import Frames
 from tree_assets.relational.source.options import LONE
+from tree_assets.relational.source.schemas import table_schema
 from tree_assets.relational.source.subjects import Subjects, describe_subjects
+from tree_assets.relational.structures import Structures, find_structures
+from tree_assets.schema.entities import describe_entity
 from tree_assets.schema.kinds.avoidance import RealValues
+from tree_assets.schema.large import avoiding_all
 from tree_assets.schema.stand_ins import StandIns
 from tree_assets.schema.table import Schema
-from tree_assets.synthesis.steps import Source, find_subjects
+from tree_assets.synthesis.steps import Source, find_subjects_of
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,12 @@ class DroppedRows:
     """The positions of the rows that validation dropped, for each table of a database that lost any."""
 
     tables: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Expansion:
+    structures: Structures
+    schema: Schema | None = None  # of a lone table that has documents, with their parts
 
 
 @dataclass(frozen=True)
@@ -41,19 +53,41 @@ class ChildCounts:
     counts: list[tuple[ForeignKey, Array]]
 
 
+def structures(task: Task, database: Database, min_count: int, analyses: list[Analysis]) -> Expansion:
+    """Find the documents and the built columns. They stay the same while their shapes do, so seldom cause a refit."""
+    described, frames = as_validated(task, database), frames_of(task, database.tables)
+    found = find_structures(described, frames, schemas_of(task, database.tables), min_count, analyses)
+    if not (database.is_lone and found.of(LONE).documents):
+        task.metadata.treatments = found.of(LONE).treatments
+        return Expansion(found)
+    described, rows = found.expanded(described, frames)
+    schema = table_schema(described, LONE, rows[LONE])
+    if task.is_sampled("validated"):
+        schema = avoiding_all(schema, rows[LONE], partial(column_batches, task, found))
+    if schema.counted_by != schema_of(task).counted_by:
+        task.metadata.notes = [describe_entity(rows[LONE], schema)]
+    task.metadata.treatments = {column.name: column.treatment for column in schema.columns} | found.of(LONE).treatments
+    return Expansion(found, schema)
+
+
 def stand_ins(task: Task, database: Database) -> StandIns:
     """Choose the stand-ins. They stay the same while the values that need one do, so they seldom cause a refit."""
-    schemas, real = schemas_of(task, database.private), None
+    (described, frames), real, found = expanded(task, database, database.private), None, structures_of(task)
+    plain = _whole_schemas(task, [LONE]) if database.is_lone else schemas_of(task, database.private)
+    schemas = plain if database.is_lone else found.schemas(described, frames, plain)
     if task.is_sampled("validated"):
-        real = RealValues(lambda: ((schemas[LONE].kept, batch) for batch in task.batches("validated")))
-    chosen = fit_stand_ins(database, schemas, frames_of(task, database.private), real)
-    task.metadata.treatments = chosen.treatments(task.metadata_of("validated").treatments)
+        real = RealValues(
+            lambda: ((schemas[LONE].kept, found.of(LONE).expanded(batch)) for batch in task.batches("validated"))
+        )
+    chosen = fit_stand_ins(database, schemas, frames, real)
+    task.metadata.treatments = chosen.treatments(
+        task.metadata_of("validated").treatments | task.metadata_of("structures").treatments
+    )
     return chosen
 
 
 def all_subjects(task: Task, database: Database, min_count: int) -> AllSubjects:
-    frames, schemas = frames_of(task, database.tables), _whole_schemas(task, database.tables)
-    found = find_subjects(as_validated(task, database), frames, schemas, min_count)
+    found = find_subjects_of(*expanded(task, database), _whole_schemas(task, database.tables), min_count)
     task.metadata.notes = describe_subjects(found)
     return AllSubjects(dict(found))
 
@@ -72,13 +106,30 @@ def children(task: Task, name: str, keys: list[ForeignKey]) -> ChildCounts:
 
 def source_of(task: Task, database: Database) -> Source:
     """Give the rows that the models learn from and that the copy is compared with, which have the stand-ins."""
-    chosen, frames = task.read("stand_ins", StandIns), frames_of(task, database.tables)
-    database, sizes = as_validated(task, database), {LONE: task.rows_of("validated")} if database.is_lone else {}
+    chosen, (database, frames) = task.read("stand_ins", StandIns), expanded(task, database)
+    sizes = {LONE: task.rows_of("validated")} if database.is_lone else {}
     schemas = lasting_schemas(chosen, database, _whole_schemas(task, frames))
     counted = _steps_read(task, database.tables, "children").values()
     counts = {key: numbers for step in counted for key, numbers in task.read(step, ChildCounts).counts}
     database, learned = with_stand_ins(chosen, database, frames)
-    return Source(database, learned, subjects_of(task, database), schemas, sizes, counts)
+    return Source(database, learned, subjects_of(task, database), schemas, sizes, counts, structures_of(task))
+
+
+def structures_of(task: Task) -> Structures:
+    return task.read("structures", Expansion).structures
+
+
+def expanded(task: Task, database: Database, names: Iterable[str] | None = None) -> tuple[Database, Frames]:
+    """Give the validated description and the valid rows, of all tables by default, with their documents' parts."""
+    frames = frames_of(task, database.tables if names is None else names)
+    return structures_of(task).expanded(as_validated(task, database), frames)
+
+
+def column_batches(task: Task, found: Structures, name: str) -> Iterator[pd.Series]:
+    """Yield all the valid cells of a column of a large lone table, which may be a part of its documents."""
+    column = next((column for column in found.of(LONE).documents if name in column.parts), None)
+    for batch in task.batches("validated", [column.name if column else name]):
+        yield column.expanded(batch[column.name])[name] if column else batch[name]
 
 
 def analyses_of(task: Task, declared: list[Analysis]) -> list[Analysis]:
@@ -124,8 +175,12 @@ def _dropped(task: Task) -> dict[str, Array]:
 
 
 def _whole_schemas(task: Task, names: Iterable[str]) -> dict[str, Schema]:
-    """Give the schema of a lone table, or of those related tables that have all the rows it was fitted to."""
-    return schemas_of(task, (name for name in names if name == LONE or name not in _dropped(task)))
+    """Give the schema of a lone table, or of those related tables that have the rows and columns it was fitted to."""
+    expansion = task.read("structures", Expansion)
+    if expansion.schema:
+        return {LONE: expansion.schema}
+    plain = (name for name in names if not expansion.structures.of(name).documents)
+    return schemas_of(task, (name for name in plain if name == LONE or name not in _dropped(task)))
 
 
 def _steps_read(task: Task, tables: Iterable[str], step: str) -> dict[str, str]:

@@ -99,5 +99,5 @@ def _parts_on_the_copy(task: Task, thresholds: Thresholds) -> dict[str, Any]:
 
 def _treatments(task: Task, table: str) -> dict[str, str]:
     # The kinds of a related table are final only once it is fitted.
-    steps = ("validated", "stand_ins") if table == LONE else (of_table(table, "fitted"),)
+    steps = ("validated", "structures", "stand_ins") if table == LONE else (of_table(table, "fitted"),)
     return {column: line for step in steps for column, line in task.metadata_of(step).treatments.items()}

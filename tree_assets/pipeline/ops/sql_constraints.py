@@ -15,7 +15,8 @@ from tree_assets.relational.source.options import RelatedTableOptions
 from tree_assets.schema.declared.rules import RuleOptions, named_in
 from tree_assets.schema.kinds.recognition import FEW_VALUES
 from tree_assets.schema.kinds.sensitive import holds_secrets
-from tree_assets.schema.options import ColumnOptions, TableOptions, UniqueOptions
+from tree_assets.schema.options import STRUCTURED, ColumnOptions, TableOptions, UniqueOptions
+from tree_assets.schema.structures.notations import find_notation, kind_of
 from tree_assets.schema.table import infer_schema
 
 _COMMON = 20  # rows, for an array or a document to count as a category
@@ -40,6 +41,9 @@ def with_constraints(
     columns, rules = {column: written.get(column, {}) for column in {*written, *table.names}}, list(configured.rules)
     for column in table.columns:
         implied = _of_type(column, frame[column.name], column.name in keys, column.name in foreign)
+        if (told := configured.columns.get(column.name)) and told.is_told:
+            implied = {}
+            _refuse_unfit_value(name, column, told)
         columns[column.name] = implied | columns[column.name]
         if implied.get("kind") == "drop" and "kind" not in written.get(column.name, ()) and frame[column.name].count():
             notes.append(f"Column {column.name!r} is left empty, since values of its type cannot be made up.")
@@ -49,10 +53,11 @@ def with_constraints(
             continue
         if not more_columns and names & polymorphic and not any(isinstance(rule, UniqueOptions) for rule in more_rules):
             continue
+        is_opaque = any(_is_opaque(columns.get(column, {}), text) for column in names)
         if any(_lists_real_values(frame[column], more.get("values")) for column, more in more_columns.items()):
             continue  # The copy's schema will be without that list.
         tried = {column: more_columns.get(column, {}) | columns.get(column, {}) for column in names}
-        if names and (names & foreign or _holds(frame, tried, more_rules)):
+        if names and not is_opaque and (names & foreign or _holds(frame, tried, more_rules)):
             columns, rules = columns | tried, rules + more_rules
         elif frame.filter(names or frame.columns).notna().any(axis=None):  # Empty cells break no constraint.
             notes.append(f"The copy is not made to obey {text}. If a row breaks it, writing to a database fails.")
@@ -66,11 +71,27 @@ def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool
     options: dict[str, Any] = {"nullable": False} if is_plain and not column.nullable else {}
     if is_foreign or (is_key and column.family != "uuid"):
         return options
+    declared = {"json": "json", "array": "array", "list": "array"}.get(column.family)
+    if column.family in (*OPAQUE, "text") and not column.values and (notation := find_notation(cells, declared)):
+        return {"kind": kind_of(notation)}
     if column.family in OPAQUE:
         counts = cells.value_counts()
         is_category = column.family != "binary" and counts[counts >= _COMMON].sum() > counts.sum() / 2
         return {"kind": "category" if is_category and not holds_secrets(column.name, cells) else "drop"}
     return options | ({"kind": "id"} if column.family == "uuid" else {})
+
+
+def _refuse_unfit_value(table: str, column: SqlColumn, told: ColumnOptions) -> None:
+    if told.value is None and not column.nullable:
+        raise TreeAssetsError(f"Column {column.name!r} of {table!r} is NOT NULL, so its `value` cannot be null.")
+    if column.length and any(len(str(value)) > column.length for value in told.listed):
+        raise TreeAssetsError(f"The `value` of {column.name!r} in {table!r} is over its {column.length} characters.")
+
+
+def _is_opaque(options: dict[str, Any], constraint: str) -> bool:
+    """Whether a column is written after the rules are enforced. One that is told what to hold can still be unique."""
+    is_told = not options.keys().isdisjoint(["value", "faker", "template"])
+    return options.get("kind") in STRUCTURED or (is_told and not constraint.startswith("UNIQUE"))
 
 
 def _constraints(table: SqlTable, dialect: str) -> Iterator[tuple[str, _Columns, list[RuleOptions]]]:

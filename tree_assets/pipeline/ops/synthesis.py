@@ -20,7 +20,14 @@ from tree_assets.generators.options import (
 )
 from tree_assets.io.databases.catalog import SqlTable
 from tree_assets.io.write import refuse_oversize_output, write_table
-from tree_assets.pipeline.ops.preparation import analyses_of, as_validated, frames_of, source_of, steering_of
+from tree_assets.pipeline.ops.preparation import (
+    analyses_of,
+    as_validated,
+    frames_of,
+    source_of,
+    steering_of,
+    structures_of,
+)
 from tree_assets.pipeline.ops.snapshot import Enforced
 from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.steps import of_table
@@ -66,6 +73,7 @@ def fitted(
     if not database.is_lone:  # Only the fit counts subjects, which may turn a category into an invented column.
         lines = dict.fromkeys(source.frames[name], "left out") | {c.name: c.treatment for c in table.schema.columns}
         lines |= task.read("stand_ins", StandIns).treatments(lines, name)
+        lines |= source.structures.of(name).treatments
         keys = {column: f"a key to {key.parent}" for key in database.keys_from(name) for column in key.columns}
         for key in (key for key in database.tables[name].foreign_keys if key.tables):
             keys[key.columns[0]] = f"a key to {' or '.join(dict.fromkeys(key.tables.values()))}, by {key.type_column}"
@@ -122,8 +130,10 @@ def assembled(task: Task, database: Database, settings: SamplingSettings, seed: 
 def model(task: Task, database: Database, analyses: list[Analysis], min_count: int) -> DatabaseModel:
     tables = {name: task.read(of_table(name, "fitted"), TableModel) for name in database.private}
     definitions = {name: task.read(of_table(name, "raw"), SqlTable) for name in database.private if name != LONE}
-    learned, _ = steps.with_stand_ins(task.read("stand_ins", StandIns), as_validated(task, database), {})
-    whole = steps.assemble(learned, tables, frames_of(task, database.tables), definitions)
+    structures = structures_of(task)
+    described = structures.expanded(as_validated(task, database), {})
+    learned, _ = steps.with_stand_ins(task.read("stand_ins", StandIns), *described)
+    whole = steps.assemble(learned, tables, frames_of(task, database.tables), structures, definitions)
     if not analyses:
         return whole
     whole = steps.with_estimates(whole, analyses_of(task, analyses), source_of(task, database), min_count)
@@ -157,10 +167,11 @@ def synthetic(task: Task, size: dict[str, Any], given: Any, balance: Any, seed: 
 
 
 def imputed(task: Task, seed: int) -> None:
-    frame, root = task.frame("validated")[schema_of(task).names], task.read("model", DatabaseModel).subject.root
+    frame, whole = task.frame("validated")[schema_of(task).names], task.read("model", DatabaseModel)
+    root, structure, stand_ins = whole.subject.root, whole.structures.of(LONE), task.read("stand_ins", StandIns)
     assert root
-    stand_ins = task.read("stand_ins", StandIns)
-    filled = stand_ins.inverse.in_rows(root.impute(stand_ins.in_rows(frame), seed, task.workers))
+    filled = root.impute(stand_ins.in_rows(structure.with_parts(frame)), seed, task.workers)
+    filled = structure.without_parts(stand_ins.inverse.in_rows(filled))
     task.keep_rows([filled])
     task.metadata.figures = {"filled_cells": int(filled.count().sum() - frame.count().sum())}
     write_table([filled], task.output("imputed.parquet"))

@@ -5,7 +5,7 @@ releases a value by making its table public, or by listing it under a column's `
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
@@ -20,6 +20,7 @@ from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.invented import Invented
 from tree_assets.schema.kinds.sensitive import sensitive_spans, with_bytes_decoded
+from tree_assets.schema.structures.table import Structure
 from tree_assets.schema.table import Schema
 
 _TEXTS_AT_ONCE = 100_000
@@ -42,6 +43,8 @@ class SourceTable:
         The values that the owner lists for its columns in the config.
     read_column : callable, optional
         It gives all cells of a column in batches, if `rows` is a sample.
+    structure : Structure
+        The schema and the rows are those that it expands to.
     """
 
     schema: Schema
@@ -51,6 +54,7 @@ class SourceTable:
     is_public: bool = False
     is_tiny: bool = False
     read_column: Callable[[str], Iterable[pd.Series]] | None = None
+    structure: Structure = field(default_factory=Structure)
 
     @cached_property
     def columns(self) -> dict[str, Column | None]:
@@ -72,9 +76,14 @@ class SourceTable:
         return [name for name in self.text_columns if self.is_public and self.columns[name]]
 
     def texts(self, name: str) -> Iterator[pd.Series]:
-        """The distinct values of a column as text, a batch at a time."""
+        """The distinct values of a column as text, a batch at a time. Of documents, the keys and strings inside."""
         for cells in self.read_column(name) if self.read_column else [self.rows[name]]:
-            yield pd.Series(factorized(cells)[1])
+            yield pd.Series(factorized(self.inside(name, cells))[1])
+
+    def inside(self, name: str, cells: pd.Series) -> pd.Series:
+        """The keys and strings inside a column's cells if it holds documents, or else the cells, by their position."""
+        documents = next((column for column in self.structure.documents if column.name == name), None)
+        return documents.strings(cells) if documents else cells.reset_index(drop=True)
 
 
 @dataclass(frozen=True)
@@ -107,8 +116,8 @@ class ProtectedValues:
         """The values of a column that enough subjects have."""
         if (table_name, name) not in self._common:
             table = self.tables[table_name]
-            codes, texts = factorized(table.rows[name])
-            holders = count_entities(codes, pd.factorize(table.subjects)[0])
+            codes, texts = factorized(cells := table.inside(name, table.rows[name]))
+            holders = count_entities(codes, pd.factorize(table.subjects)[0][cells.index])
             self._common[table_name, name] = pd.Series(texts[np.flatnonzero(holders >= self._min_count)])
         return self._common[table_name, name]
 
@@ -124,7 +133,9 @@ class ProtectedValues:
             is_checked, released = column.kind != "postcode", self._published_hashes
         else:
             is_checked, released = bool(column and column.kind in ("category", "label")), self._harmless_hashes
-        batches = table.texts(name) if is_checked else ()
+        # A built value says no more than its inputs do, and equals a real one where those do.
+        is_built = any(built.name == name for built in table.structure.built)
+        batches = table.texts(name) if is_checked and not is_built else ()
         if column and column.kind == "name":
             batches = (texts[~is_common_name(texts)] for texts in batches)
         return _hashed(batches, without=released)

@@ -10,6 +10,7 @@ import pandas as pd
 from tree_assets.frames.categorical import factorized, text_hashes
 from tree_assets.frames.mentions import are_among, phrases_within
 from tree_assets.io.databases.catalog import Catalog
+from tree_assets.quality.hashes import HashCounts
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceColumn, is_unguessable
 from tree_assets.quality.leaks.statements import Statement, find_real_tokens, statements_of
 from tree_assets.quality.measures import Distribution, Example, Leak, Scan
@@ -57,19 +58,34 @@ class _Search:
     def add_table(self, table_name: str, batches: Batches) -> int:
         """Search a table's copy one column at a time, to bound memory. Returns the number of cells read."""
         table, cells = self._protected.tables[table_name], 0
-        for name in table.text_columns:
-            place, column = _column_label(table_name, name), table.columns[name]
-            real, learned = self._protected.of_column(table_name, name), self._protected.common(table_name, name)
+        documents = {column.name: column for column in table.structure.documents}
+        parts = {name for column in documents.values() for name in column.parts}
+        for built in (built for built in table.structure.built if built.is_found):
+            self._learned.update((_column_label(table_name, built.name), text) for text in built.literals)
+        for name in (name for name in table.text_columns if name not in parts):
+            inner = [part for part in table.text_columns if name in documents and part in documents[name].parts]
+            real = {column: self._protected.of_column(table_name, column) for column in (name, *inner)}
             for series in (batch[name] for batch in batches() if name in batch and len(batch)):
-                codes, distinct = factorized(series)
-                texts, counts = pd.Series(distinct), np.bincount(codes[codes >= 0], minlength=len(distinct))
-                is_real = real.holds(text_hashes(texts)) | self._holds_unguessable(texts)
-                is_learned = are_among(texts, learned) | bool(column and column.kind in ("category", "boolean"))
-                self._found[place, None] += int(counts[is_real].sum())
-                for text, count in zip(texts[is_learned & ~is_real], counts[is_learned & ~is_real], strict=True):
-                    self._learned[place, text] += int(count)
+                expanded = {name: series} | (documents[name].expanded(series) if inner else {})
+                for column in real:
+                    self._add_cells(table_name, column, expanded[column], real[column])
                 cells += len(series)
         return cells
+
+    def _add_cells(self, table_name: str, name: str, cells: pd.Series, real: HashCounts) -> None:
+        table, place = self._protected.tables[table_name], _column_label(table_name, name)
+        codes, distinct = factorized(table.inside(name, cells))
+        texts, counts = pd.Series(distinct), np.bincount(codes[codes >= 0], minlength=len(distinct))
+        is_real = real.holds(text_hashes(texts)) | self._holds_unguessable(texts)
+        is_common, column = are_among(texts, self._protected.common(table_name, name)), table.columns[name]
+        is_learned = is_common | bool(column and column.kind in ("category", "boolean"))
+        for documents in (documents for documents in table.structure.documents if documents.name == name):
+            # Its parts are searched as columns. Its keys, tags and constants have to be common.
+            is_learned = are_among(texts, pd.Series(list(filter(None, documents.root.texts())), dtype="str"))
+            is_real |= is_learned & ~is_common
+        self._found[place, None] += int(counts[is_real].sum())
+        for text, count in zip(texts[is_learned & ~is_real], counts[is_learned & ~is_real], strict=True):
+            self._learned[place, text] += int(count)
 
     def add_report(self, table_name: str, record: object) -> None:
         """Search every text of a record. The labels of a chart are also compared with their column's rare values."""

@@ -14,8 +14,9 @@ import pandas as pd
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.relational.source.description import Database, ForeignKey, Path, reachable
 from tree_assets.relational.source.keys import EMPTY, ORPHAN, Frames, matching_groups, parent_positions, with_variants
+from tree_assets.relational.source.options import LONE
 from tree_assets.relational.source.schemas import table_schema
-from tree_assets.relational.source.subjects import Subjects, find_subjects
+from tree_assets.relational.source.subjects import Subjects, find_subjects, lone_subjects
 from tree_assets.schema.table import Schema
 
 T = TypeVar("T")
@@ -217,3 +218,12 @@ class JoinIndex:
             values = self.frames[name][list(key.columns)].iloc[orphans]
             rows[orphans] = orphans[matching_groups(values, values)[0]]
         return np.where(parents >= 0, above[np.maximum(parents, 0)], above.min(initial=0) - 1 - rows)
+
+
+def find_subjects_of(
+    database: Database, frames: Frames, schemas: Mapping[str, Schema], min_count: int
+) -> Mapping[str, Subjects]:
+    """Find whom each row of each table is about. A related table's schema is fitted if it is not given."""
+    if database.is_lone:
+        return {LONE: lone_subjects(frames[LONE], schemas[LONE])}
+    return JoinIndex(database, frames, min_count, schemas=schemas).all_subjects

@@ -17,7 +17,7 @@ from tree_assets.schema.kinds.numbers import Number
 from tree_assets.schema.kinds.sensitive import holds_secrets
 from tree_assets.schema.kinds.text import Label
 from tree_assets.schema.kinds.times import Date, Datetime
-from tree_assets.schema.options import ColumnOptions, Kind
+from tree_assets.schema.options import STRUCTURED, ColumnOptions, Kind
 
 
 def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: str | None, is_target: bool) -> Column:
@@ -25,6 +25,8 @@ def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: st
     plain = unboxed(series)
     values = plain.dropna() if plain.hasnans else plain
     kind = declared.kind or _choose_kind(name, series, values, declared, is_target)
+    if kind in STRUCTURED or (declared.is_told and not issubclass(KINDS[kind], Invented)):
+        kind = "text"  # Nothing is learned of it as a whole.
     if kind not in ("id", "drop") and not (is_target or declared.values) and holds_secrets(name, values):
         kind = "id"  # However often a secret repeats, and whatever kind is declared, it is never modelled.
     _refuse_inapplicable_options(name, kind, declared, is_target)
@@ -37,7 +39,7 @@ def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: st
         name=name,
         dtype=_output_dtype(series, values, kind),
         declared=declared,
-        nullable=plain.hasnans,
+        nullable=plain.hasnans or declared.is_told,
         format=format or infer_format(name, values, kind),
     )
     if not isinstance(column, Measured):

@@ -212,6 +212,12 @@ def with_bytes_decoded(texts: pd.Series) -> pd.Series:
     return texts
 
 
+def names_a_secret(name: str) -> bool:
+    """Whether a column is named as one of passwords or tokens is."""
+    words = " ".join(words_of(name))
+    return bool(re.fullmatch(f"{_PASSWORD}|{_TOKEN}", words)) and not re.match(_ABOUT_A_PASSWORD, words)
+
+
 def holds_secrets(name: str, values: pd.Series) -> bool:
     """Whether a column holds passwords, hashes of them, tokens, API keys or session data.
 

@@ -1,0 +1,40 @@
+"""Writing the built columns and the documents of a copy, once its rows are drawn."""
+
+from collections import Counter, defaultdict
+
+import pandas as pd
+
+from tree_assets.relational.model import DatabaseModel
+
+
+class Building:
+    """Writes the built columns of a copy's batches, and keeps the unique ones unique across them."""
+
+    def __init__(self, model: DatabaseModel, seed: int) -> None:
+        self._model, self._seed = model, seed
+        self._rows, self._used = Counter[tuple[str, str]](), defaultdict[tuple[str, str], set[str]](set)
+
+    def built(self, name: str, frame: pd.DataFrame, is_late: bool = False) -> pd.DataFrame:
+        """A table's rows with their built columns. The late ones need a total or a deferred key, which come last."""
+        table, lengths = self._model.tables[name], _lengths(self._model, name)
+        late = {column for key in table.deferred_foreign_keys for column in key.columns}
+        late |= {total.column.name for total in self._model.totals if total.table == name}
+        for column in self._model.structures.of(name).built:
+            late |= set() if late.isdisjoint(column.inputs) else {column.name}
+            is_inherited = column.is_found and column.name in table.inherited
+            if (column.name in late) == is_late and not is_inherited:
+                place = name, column.name
+                cells = column.cells(frame, self._rows[place], self._seed, self._used[place], lengths.get(column.name))
+                frame = frame.assign(**{column.name: cells})
+                self._rows[place] += len(frame)
+        return frame
+
+
+def assembled(model: DatabaseModel, name: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """A table's drawn rows in the source's columns."""
+    return model.structures.of(name).assembled(frame, _lengths(model, name))
+
+
+def _lengths(model: DatabaseModel, name: str) -> dict[str, int | None]:
+    limits = model.tables[name].text_limits if name in model.tables else {}
+    return {column: limit.length for column, limit in limits.items()}
