@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.constraints.discovery.infer import Invariant
+from tree_assets.constraints.discovery.keys import KeyDependency
 from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.constraints.enforcement.lookup import Dependency
 from tree_assets.constraints.enforcement.repairs import Shortcut
@@ -24,6 +25,8 @@ def as_rule(invariant: Invariant, frame: pd.DataFrame) -> Rule | None:
     frame = with_text_labels(frame)
     if isinstance(invariant, UniqueSet):
         return {"unique": invariant.names}
+    if isinstance(invariant, KeyDependency):
+        return None
     if isinstance(invariant, Shortcut):
         return as_rule(invariant.equation, frame)
     if isinstance(invariant, Equation):

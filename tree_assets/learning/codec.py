@@ -1,6 +1,7 @@
 """A generator's view of a table: a float64 matrix of cells, with a field for each column that is modelled."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tree_assets.constraints.discovery.groupings import Grouping, find_groupings
 from tree_assets.constraints.discovery.infer import Invariant, fit_constraints
 from tree_assets.constraints.discovery.ordering import RepairGraph
 from tree_assets.constraints.discovery.pairs import unique_pair
@@ -51,6 +53,7 @@ class Codec:
     constraints: list[Constraint]  # in the order of repair
     uniques: list[UniqueConstraint]
     unique_sets: list[UniqueSetConstraint]
+    groupings: list[Grouping] = dataclasses.field(default_factory=list)  # the finest key first
 
     def __post_init__(self) -> None:
         # An auxiliary field has its constraint's text for a name, which an older model spelt as the user had typed it.
@@ -72,6 +75,7 @@ class Codec:
         return [
             *(constraint for constraint in self.constraints if constraint.is_invariant and not constraint.declared),
             *pairs,
+            *(dependency for grouping in self.groupings for dependency in grouping.dependencies),
         ]
 
     @property
@@ -95,6 +99,10 @@ class Codec:
     def field_of(self, column: str) -> int | None:
         """The index of a column's field, if it has one."""
         return self._indices.get(column)
+
+    def fields_of(self, columns: Iterable[str]) -> list[int]:
+        """The fields of those columns that have one."""
+        return [self._indices[column] for column in columns if column in self._indices]
 
     def missing_code(self, field: int) -> int | None:
         """The code that stands for an empty cell."""
@@ -187,10 +195,17 @@ class Codec:
         """Round and repair sampled cells. Return them, and which rows are valid. See `Enforcer.enforce`."""
         return self._enforcer.enforce(cells, is_observed, rng, strict)
 
-    def decode(self, cells: np.ndarray, seed: int, first_row: int, total_rows: int) -> pd.DataFrame:
-        """Rows `first_row` onward of a copy of `total_rows`. All its batches take the same seed."""
+    def decode(
+        self,
+        cells: np.ndarray,
+        seed: int,
+        first_row: int,
+        total_rows: int,
+        groups: Mapping[str, np.ndarray] | None = None,
+    ) -> pd.DataFrame:
+        """Rows `first_row` onward of a copy of `total_rows`, whose batches share the seed. `regroup` gives `groups`."""
         drawn = {column.name: self._decoded(column, cells) for column in self.schema.kept}
-        invented = invent_columns(self.schema, drawn, first_row + np.arange(len(cells)), total_rows, seed)
+        invented = invent_columns(self.schema, drawn, first_row + np.arange(len(cells)), total_rows, seed, groups)
         return pd.DataFrame(drawn | invented, copy=False)
 
     def decode_candidates(self, cells: np.ndarray) -> pd.DataFrame:
@@ -268,7 +283,8 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
     schema = link_invented(
         frame, schema, min_category_count, [unique_set.key for unique_set in unique_sets if unique_set.key]
     )
-    return Codec(schema, fields, list(auxiliary.values()), combinations, constraints, uniques, unique_sets)
+    groupings = find_groupings(frame, schema)
+    return Codec(schema, fields, list(auxiliary.values()), combinations, constraints, uniques, unique_sets, groupings)
 
 
 def _with_ranges(graph: RepairGraph, frame: pd.DataFrame, schema: Schema, min_count: int) -> list[Constraint]:

@@ -11,6 +11,7 @@ from tree_assets.constraints.discovery.infer import Invariant
 from tree_assets.constraints.validate import Violations
 from tree_assets.core.seeds import stream
 from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.linkage import link_rows
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.fidelity.detection import detection
 from tree_assets.quality.fidelity.distributions import distributions
@@ -115,7 +116,8 @@ def assess(
             head.append(batch.head(size - sample.seen))
         if has_histories(schema) and len(histories) < MAX_HISTORIES:
             histories += Histories.of(batch, schema, encoder, rng, MAX_HISTORIES - len(histories))
-        owners = entity_codes(batch, schema) if has_histories(schema) else np.arange(len(batch))
+        is_keyed = schema.entity and set(schema.entity) <= set(schema.names)  # The rows of one key are alike.
+        owners = link_rows(batch, schema.entity, []) if is_keyed else np.arange(len(batch))
         sample.add(np.column_stack([encoder.transform(batch), sample.seen + owners]))
     sampled, owners = sample.rows[:, :-1], sample.rows[:, -1]
 

@@ -59,7 +59,8 @@ def parent_rows(child: TrainingRows) -> TrainingRows:
     def per_entity(column: Column) -> Column:
         if not isinstance(column, Invented):
             return column
-        is_unique = column.name in schema.entity or column.declared.unique
+        # A column that changes is invented again with the later rows.
+        is_unique = column.name in schema.entity or column.declared.unique or column.name not in (child.fixed or ())
         return replace(column, repeats=Repeats.none() if is_unique else Repeats.fit(first[column.name]))
 
     length = fit_column(LENGTH, first[LENGTH], ColumnOptions(kind="number", min=1), None, is_target=False)

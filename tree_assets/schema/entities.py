@@ -116,6 +116,6 @@ def describe_entity(frame: pd.DataFrame, schema: Schema) -> str:
     order = "".join(f" and `order_by: {name}`" for name in suggest_order(frame, schema))
     return (
         f"Privacy is counted by {key!r}, a key with {count:,} values in {len(frame):,} rows. The rows of a copy are "
-        "drawn one by one, so those of one key will not agree with each other or follow on in time. "
+        "drawn one by one, so those of one key agree in the columns that it fixes, but do not follow on in time. "
         f"To keep each history, set `entity: {key}`{order}. If the rows are unrelated, set `entity: []`."
     )

@@ -52,16 +52,25 @@ def link_invented(frame: pd.DataFrame, schema: Schema, min_count: int, unlinked:
     return replace(schema, columns=[linked.get(column.name, column) for column in schema.columns])
 
 
-def group_numbers(schema: Schema, name: str, rows: np.ndarray, total_rows: int, seed: int) -> tuple[np.ndarray, int]:
+def group_numbers(
+    schema: Schema, name: str, rows: np.ndarray, total_rows: int, seed: int, known: Mapping[str, np.ndarray]
+) -> tuple[np.ndarray, int]:
     """The group of each of `rows` in an invented column, and about how many groups a copy of `total_rows` has."""
-    column = schema.column(name)
+    column, units, total = schema.column(name), rows, total_rows
     assert isinstance(column, Invented)
-    units, total = group_numbers(schema, column.parent, rows, total_rows, seed) if column.parent else (rows, total_rows)
-    return column.repeats.groups(units, total, seed), round(total / column.repeats.mean)
+    if column.parent:
+        units, total = group_numbers(schema, column.parent, rows, total_rows, seed, known)
+    groups = known[name] if name in known else column.repeats.groups(units, total, seed)
+    return groups, round(total / column.repeats.mean)
 
 
 def invent_columns(
-    schema: Schema, drawn: Mapping[str, pd.Series], rows: np.ndarray, total_rows: int, seed: int
+    schema: Schema,
+    drawn: Mapping[str, pd.Series],
+    rows: np.ndarray,
+    total_rows: int,
+    seed: int,
+    known: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, pd.Series]:
     """Invent values for some rows of a copy.
 
@@ -75,15 +84,17 @@ def invent_columns(
         Their positions in the copy. Values do not depend on how it is batched.
     total_rows, seed : int
         The same for all batches of a copy.
+    known : mapping of str to ndarray, optional
+        For some keys and labels, the group of each row. Other groups follow from the rows' positions.
 
     Returns
     -------
     dict of str to Series
         Each invented column, and each label with its rare values invented, in the source's dtype.
     """
-    invented, keys_of, no_context = {}, {}, np.full(len(rows), -1)
+    invented, keys_of, no_context, known = {}, {}, np.full(len(rows), -1), known or {}
     for column in schema.invented:
-        groups, _ = group_numbers(schema, column.name, rows, total_rows, seed)
+        groups, _ = group_numbers(schema, column.name, rows, total_rows, seed, known)
         context = column.context.encode(drawn[column.context.column]) if column.context else no_context
         texts = column.invent(Request(groups, context, seed, schema.people))
         invented[column.name] = column.restore(texts.mask(drawn[column.name]))
@@ -92,7 +103,7 @@ def invent_columns(
     for label in (column for column in schema.columns if isinstance(column, Label)):
         # A rare label that has a key is invented with it, so that the two stay one to one.
         invent = label.rare.invent if label.name in keys_of else label.invent
-        rare = invent(Request(keys_of.get(label.name, rows), no_context, seed, schema.people))
+        rare = invent(Request(keys_of.get(label.name, known.get(label.name, rows)), no_context, seed, schema.people))
         texts = unboxed(drawn[label.name]).astype("str")
         invented[label.name] = label.dtype.restore(texts.mask(texts == RARE, rare))
     return invented

@@ -7,6 +7,8 @@ import pandas as pd
 
 from tree_assets.constraints.discovery.adjustments import Adjustments
 from tree_assets.constraints.discovery.description_length import Candidate
+from tree_assets.constraints.discovery.groupings import find_groupings
+from tree_assets.constraints.discovery.keys import KeyDependency
 from tree_assets.constraints.discovery.ordering import RepairGraph, select
 from tree_assets.constraints.discovery.pairs import unique_pair
 from tree_assets.constraints.discovery.relations import ColumnRoles, relations
@@ -17,12 +19,13 @@ from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.constraints.enforcement.repairs import Constraint, Implication, Inequality
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.schema.declared.combination import UniqueSet
+from tree_assets.schema.invention import link_invented
 from tree_assets.schema.table import Schema
 
 _DECLARED_BITS = 1e9  # A declared rule outweighs anything that is inferred.
 _EXPLAINED = 0.9  # of the rows in which a partial equation holds. It may hold in the others by chance.
 
-Invariant = Constraint | UniqueSet
+Invariant = Constraint | UniqueSet | KeyDependency
 """Something that rows obey. It has a `text` and the `names` of its columns, and `broken(frame)` masks violations."""
 
 
@@ -67,8 +70,10 @@ def find_invariants(frame: pd.DataFrame, schema: Schema, min_count: int) -> list
         for constraint in fit_constraints(frame, schema, min_count)
         if constraint.is_invariant and not constraint.declared
     ]
-    pair = None if schema.unique_sets else unique_pair(with_text_labels(frame), schema)
-    return [*found, pair] if pair else [*found]
+    frame = with_text_labels(frame)
+    pair = None if schema.unique_sets else unique_pair(frame, schema)
+    groupings = find_groupings(frame, link_invented(frame, schema, min_count))
+    return [*found, *filter(None, [pair]), *(fixed for grouping in groupings for fixed in grouping.dependencies)]
 
 
 def _is_explained(constraint: Constraint, others: list[Constraint], sample: Sample) -> bool:

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from tree_assets.constraints.discovery.keys import fixed_by_keys
 from tree_assets.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Evidence, Sample
 from tree_assets.schema.declared.combination import UniqueSet
 from tree_assets.schema.kinds.base import Measured
@@ -57,6 +58,9 @@ def unique_pair(frame: pd.DataFrame, schema: Schema) -> UniqueSet | None:
     columns = [column for column in schema.kept if column.kind in ("id", "number", "category", "date", "datetime")]
     # A trait and a time are unique together only because a subject is, and the copy has new subjects.
     columns = [column for column in columns if not any(column.name in key for key in schema.match_keys)]
+    # What a key fixes is unique with another column only because the key is.
+    fixed = {name for names in fixed_by_keys(frame, schema).values() for name in names}
+    columns = [column for column in columns if isinstance(column, Invented) or column.name not in fixed]
     numbers = {c.name: c.to_numbers(frame[c.name].head(_MAX_ROWS)) for c in columns[: 4 * _MAX_KEY_COLUMNS]}
     codes = {name: pd.factorize(cells)[0] for name, cells in numbers.items() if not np.isnan(cells).any()}
     rows = min(len(frame), _MAX_ROWS)

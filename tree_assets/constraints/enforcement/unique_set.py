@@ -81,9 +81,7 @@ class UniqueSetConstraint:
         if is_given[-1] or (is_given.any() and not self.declared):
             return
         groups, positions, sizes = self._places(rows, total_rows, seed, not is_given.any())
-        # A systematic sample of each group's quantiles, with one step added for each row before, never repeats.
-        ranks = (positions + hashed_integers(groups, _RESOLUTION, seed, "unique", self.field) / _RESOLUTION) / sizes
-        values = self._values(ranks, positions, sizes)
+        values = self.values_in(groups, positions, sizes, seed)
         if self.declared and np.isnan(values).any():
             raise TreeAssetsError(
                 f"`{self.rule.text}` has no room for {total_rows:,} rows. Ask for fewer, or remove the rule."
@@ -110,8 +108,10 @@ class UniqueSetConstraint:
         groups, starts = np.searchsorted(ends, ranks, "right"), np.append(0, ends)
         return groups, ranks - starts[groups], np.diff(starts)[groups]
 
-    def _values(self, ranks: np.ndarray, positions: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Give the value near each rank, or NaN where a group is too large for the values that there are."""
+    def values_in(self, groups: np.ndarray, positions: np.ndarray, sizes: np.ndarray, seed: int) -> np.ndarray:
+        """Give the value at each position of a group, or NaN where it is too large for the values that there are."""
+        # A systematic sample of each group's quantiles, with one step added for each row before, never repeats.
+        ranks = (positions + hashed_integers(groups, _RESOLUTION, seed, "unique", self.field) / _RESOLUTION) / sizes
         if isinstance(self.values, UniqueConstraint):
             return self.values.within_groups(ranks, positions, sizes)
         counts, room = np.cumsum(self.values.counts), len(self.values.counts)

@@ -11,10 +11,11 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from tree_assets.constraints.discovery.groupings import find_groupings
 from tree_assets.core.workers import Workers, one_blas_thread
 from tree_assets.generators.autoregressive.alternatives import Alternatives, FamilyCalibration, RealFamilies
 from tree_assets.generators.autoregressive.conditional.features import Feature
-from tree_assets.generators.autoregressive.conditional.rows import Context, RowModel, fit_row_model
+from tree_assets.generators.autoregressive.conditional.rows import Context, RowModel, fit_row_model, held_fields
 from tree_assets.generators.autoregressive.siblings import Siblings, Tracked
 from tree_assets.generators.diffusion.encoding.training_set import MAX_DISCRETE_VALUES
 from tree_assets.generators.families import Families
@@ -23,6 +24,7 @@ from tree_assets.generators.protocol import Request, TrainingRows
 from tree_assets.generators.uniqueness import claim, frame_hashes, number_hashes
 from tree_assets.learning.codec import Codec, fit_codec
 from tree_assets.learning.fields import CategoricalField, ColumnField, NumberField
+from tree_assets.learning.regrouping import regroup
 from tree_assets.schema.entities import entity_codes
 from tree_assets.schema.invention import link_invented
 from tree_assets.schema.kinds.base import Measured
@@ -79,6 +81,7 @@ class AutoregressiveGenerator:
         frame = rows.frame.iloc[families.rows].reset_index(drop=True)
         subjects = rng.permutation(len(frame))[entity_codes(frame, schema)]
         codec = _fit_codec(frame, rows, subjects, min_count)
+        codec = replace(codec, groupings=find_groupings(frame, codec.schema, families.numbers, rows.fixed or ()))
         cells, names = codec.encode(frame), [name for name in schema.names if name not in (rows.fixed or ())]
 
         def fields_of(columns: list[str]) -> list[int]:
@@ -133,7 +136,9 @@ class AutoregressiveGenerator:
             rows = chosen if is_unique else rows[alternatives.families.numbers[rows] % alternatives.count == 0]
         for known, fields, used in unique:
             used.update((known[places[rows]] + _hashes(self.codec, fields, cells[rows], rng)).tolist())
-        return self.codec.decode(cells[rows], request.seed, request.first, request.total).set_axis(places[rows])
+        held = held_fields(self.codec, self.models, [*self.distinct, *(fields for _, fields, _ in unique)])
+        cells, groups = regroup(self.codec, cells[rows], rng, request.first, held, alternatives.families.numbers[rows])
+        return self.codec.decode(cells, request.seed, request.first, request.total, groups).set_axis(places[rows])
 
     def _redraw(
         self, drawn: list[int], rng: np.random.Generator, cells: np.ndarray, alternatives: Alternatives

@@ -21,6 +21,7 @@ from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import Request, TrainingRows
 from tree_assets.generators.steering import Balance, Given, Influence
 from tree_assets.learning.codec import Codec
+from tree_assets.learning.regrouping import regroup
 from tree_assets.schema.table import Schema
 
 
@@ -65,7 +66,8 @@ class DiffusionGenerator:
         shared = ReverseProcess(self.model), Conditions.for_sampling(self.model, total, None, None), request.seed
         goal = Goal(True, partial(_without_context, request.influence) if request.influence else None)
         parts = request.workers.map(_draw_cells, pairwise([*range(first, stop, BATCH), stop]), *shared, goal)
-        return self.codec.decode(np.vstack([self.codec.unobserved(0), *parts]), request.seed, first, total)
+        cells, groups = regroup(self.codec, np.vstack([self.codec.unobserved(0), *parts]), request.rng, first)
+        return self.codec.decode(cells, request.seed, first, total, groups)
 
 
 def _without_context(influence: Callable[[pd.DataFrame, np.ndarray], np.ndarray], columns: pd.DataFrame) -> np.ndarray:

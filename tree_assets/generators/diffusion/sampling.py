@@ -1,5 +1,6 @@
 """Sampling a copy in batches: propose several candidates for each row, and choose among them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -21,9 +22,11 @@ from tree_assets.generators.diffusion.model import Model
 from tree_assets.generators.diffusion.process.reverse import ReverseProcess
 from tree_assets.generators.steering import Balance, Given, Influence
 from tree_assets.learning.analysed import analysed
+from tree_assets.learning.regrouping import regroup
 
 BATCH = 4096
 FIRST_BATCH = 256  # so that a few rows cost little
+GROUPED_CELLS = 4_000_000  # are given their repeating keys at once
 MAX_ATTEMPTS = 30
 STRICT_ATTEMPTS = 3  # After this many, a row is no longer rejected for breaking an inferred constraint.
 CONDITIONAL_EXTRA = 1.25  # Conditional proposals are further from their target, so they need more candidates.
@@ -50,20 +53,43 @@ def draw(
     conditions = Conditions.for_sampling(model, rows, given, balance)
     bounds = [0, FIRST_BATCH, *range(BATCH, rows + BATCH if rows > FIRST_BATCH else 0, BATCH)]
     goal = Goal(not conditions.are_steered, influence)
-    return workers.map(_draw_batch, pairwise(bounds), ReverseProcess(model), conditions, goal, seed)
+    shared = pairwise(bounds), ReverseProcess(model), conditions, goal, seed
+    if model.codec.groupings:
+        return _regrouped(workers.map(_batch_cells, *shared), conditions, seed)
+    return workers.map(_draw_batch, *shared)
+
+
+def _regrouped(batches: Iterator[np.ndarray], conditions: Conditions, seed: int) -> Iterator[pd.DataFrame]:
+    """Gather the batches into a few large ones of equal size, since the rows of a key must be in one."""
+    codec, total, start, pending, counts = conditions.codec, conditions.rows, 0, [], Counter[str]()
+    size = total / max(-(-total * len(codec.fields) // GROUPED_CELLS), 1)
+    for batch in batches:
+        pending.append(batch)
+        if (stop := start + sum(map(len, pending))) >= min(start + size, total):
+            steered = np.flatnonzero(~np.isnan(conditions.steered(start, stop, seed)).all(axis=0)).tolist()
+            cells, groups = regroup(codec, np.vstack(pending), stream(seed, "regroup", start), counts, steered)
+            yield codec.decode(cells, seed, start, total, groups).set_axis(pd.RangeIndex(start, stop))
+            start, pending = stop, []
 
 
 def _draw_batch(
     bounds: tuple[int, int], process: ReverseProcess, conditions: Conditions, goal: Goal, seed: int
 ) -> pd.DataFrame:
+    start, cells = bounds[0], _batch_cells(bounds, process, conditions, goal, seed)
+    frame = process.model.codec.decode(cells, seed, start, conditions.rows)
+    return frame.set_axis(pd.RangeIndex(start, start + len(cells)))
+
+
+def _batch_cells(
+    bounds: tuple[int, int], process: ReverseProcess, conditions: Conditions, goal: Goal, seed: int
+) -> np.ndarray:
     start, stop = bounds[0], min(bounds[1], conditions.rows)
     # If all rows have the same conditions, the last batch is drawn in full, so that a shorter copy is a prefix of a
     # longer one.
     cells = conditions.observed(start, bounds[1] if conditions.are_uniform else stop, seed)
     if stop > start:
         cells = sample_cells(process, cells, start + np.arange(len(cells)), stream(seed, "draw", start), goal)
-    frame = process.model.codec.decode(cells[: stop - start], seed, start, conditions.rows)
-    return frame.set_axis(pd.RangeIndex(start, stop))
+    return cells[: stop - start]
 
 
 def sample_cells(

@@ -167,6 +167,23 @@ def fit_row_model(
     return RowModel(codec, encoders[0], links, switches)
 
 
+def running_fields(model: RowModel) -> set[int]:
+    """The fields of the counters and running totals, and of what those add up."""
+    count, found = len(model.codec.fields), set[int]()
+    for link in model.links:
+        for formula in link.conditional.formulas if isinstance(link.conditional, NumberConditional) else ():
+            terms = [*formula.added, *formula.subtracted]
+            if max(terms) >= count and (len(terms) > 1 or formula.constant):
+                found |= {link.field, *(term % count for term in terms)}
+    return found
+
+
+def held_fields(codec: Codec, models: list[RowModel], unique_sets: list[list[int]]) -> set[int]:
+    """The fields that cannot change once all rows are drawn, since they are given or agree with other rows."""
+    held = {*_given_fields(codec, models[0].drawn if models else []), *codec.fields_of(codec.schema.order_by)}
+    return held.union(*unique_sets, *map(running_fields, models))
+
+
 def _partial_equations(codec: Codec, drawn: Sequence[int]) -> Iterator[tuple[int, int]]:
     """For each equation that holds in some rows, the field of its residual and the place in `drawn` of its result."""
     names, equations = [field.column for field in codec.fields], (c for c in codec.constraints if c.kind == "equation")
