@@ -88,7 +88,7 @@ def test_a_saved_model_gives_the_same_copy_on_any_number_of_cores(model, copy, t
 @pytest.mark.parametrize(
     ("rule", "cause"),
     [
-        ("orders.total >= sum(lines.price)", "Set one column of a parent equal"),
+        ("orders.total >= sum(lines.price)", "fails in 656 rows"),
         ("orders.total == sum(max(lines.price))", "Set one column of a parent equal"),
         ("orders.total == sum(lines.prize)", "Did you mean 'price'"),
         ("orders.total == sum(price)", "write 'price' with its table"),

@@ -1,15 +1,15 @@
-"""Reading a query of aggregates, and running it row by row in a DuckDB that has no access to files or the network."""
+"""Reading a query of aggregates, and running it row by row."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import sqlglot
 from sqlglot import exp
 
+from tree_assets.analyses.sandbox import sandbox
 from tree_assets.analyses.variables import Tables, table_named
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.frames.columns import with_text_labels
@@ -20,13 +20,6 @@ _CLAUSES = {"expressions", "from", "from_", "joins", "where", "group", "order"}
 _FORBIDDEN = (exp.Query, exp.Window, exp.Distinct, exp.Rollup, exp.Cube, exp.GroupingSets, exp.Explode)
 _ROW = "tree_assets_row"
 _MAX_GROWTH = 10  # A join may have so many times the rows of its tables.
-_SANDBOX: Any = {
-    "enable_external_access": False,
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "threads": 1,
-    "lock_configuration": True,
-}
 _HELP = "It may select count, sum and avg with their groups, and have joins, `where` and `group by`."
 
 
@@ -64,18 +57,11 @@ class Query(NamedTuple):
         rows = self.select.select(*positions, *self.keys, *arguments, append=False).limit(limit + 1)
         rows.set("group", None)
         rows.set("order", None)
-        try:
-            with duckdb.connect(config=_SANDBOX) as connection:
-                for name in {source.name.casefold(): source.name for source, _ in self.sources}.values():
-                    connection.register(name, self._as_arrow(tables, table_named(name, tables)))
-                connection.execute(f"describe {self.select.sql('duckdb')}").fetchall()
-                result = pa.table(connection.sql(rows.sql("duckdb")))
-        except duckdb.Error as error:
-            # Other errors, such as a failed cast, quote a real value.
-            is_safe = isinstance(error, duckdb.BinderException | duckdb.CatalogException | duckdb.ParserException)
-            reason = str(error).splitlines()[0].rstrip(".!") if is_safe else type(error).__name__
-            hint = self._spelling_hint(tables) if isinstance(error, duckdb.BinderException) else ""
-            raise TreeAssetsError(f"The query failed: {reason}.{hint}") from None
+        names = {source.name.casefold(): source.name for source, _ in self.sources}.values()
+        given = {name: self._as_arrow(tables, table_named(name, tables)) for name in names}
+        with sandbox(given, self._spelling_hint(tables)) as connection:
+            connection.execute(f"describe {self.select.sql('duckdb')}").fetchall()
+            result = pa.table(connection.sql(rows.sql("duckdb")))
         if len(result) > limit:
             raise TreeAssetsError("Its joins multiply the rows. Join the tables by their keys.")
         frame = from_arrow(result.rename_columns(list(map(str, range(result.num_columns)))))

@@ -12,6 +12,7 @@ from tree_assets.generators.families import Families
 from tree_assets.generators.options import Settings
 from tree_assets.generators.steering import Balance, Given, Influence
 from tree_assets.learning.codec import Codec
+from tree_assets.schema.declared.denial import Denial
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.table import Schema
 
@@ -46,6 +47,10 @@ class TrainingRows:
         The sets of columns in which no two rows may agree. They may name columns of `Request.known`.
     fixed : list of str, optional
         If it is set, each family's first row is inherited from the context, and these columns never change after it.
+    denials : list of Denial
+        The declared rules that read a row's siblings.
+    auxiliary : list of str
+        The columns that only help to draw others, so that no rule is looked for in them.
     """
 
     frame: pd.DataFrame
@@ -56,6 +61,8 @@ class TrainingRows:
     last: list[str] = field(default_factory=list)
     unique_sets: list[tuple[str, ...]] = field(default_factory=list)
     fixed: list[str] | None = None
+    denials: list[Denial] = field(default_factory=list)
+    auxiliary: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.generators.families import Families
 from tree_assets.generators.protocol import Generator, Request
-from tree_assets.relational.context.attributes import Attribute, joined_frame, plain_column
-from tree_assets.relational.context.children import count_name
+from tree_assets.relational.context.attributes import Attribute, count_name, joined_frame, plain_column
+from tree_assets.relational.context.exclusions import Calendars
 from tree_assets.relational.context.relations import Rule
-from tree_assets.relational.filling import fill_inherited, fill_key
+from tree_assets.relational.filling import fill_inherited, fill_key, hand_down
 from tree_assets.relational.model import TableModel
 from tree_assets.relational.plan import BatchPlan
 from tree_assets.relational.polymorphic import join_variants, undecided
@@ -39,10 +39,12 @@ class Progress:
     seed: int
     workers: Workers
     enforced: Collection[ForeignKey]  # the keys that have no orphans
-    is_steered: bool = False
+    steered: list[str] = field(default_factory=list)  # the columns of the subject's table that are given or balanced
     drawn: dict[str, pd.DataFrame] = field(default_factory=dict)  # the rows of root tables that were drawn ahead
     rows: Counter[str] = field(default_factory=Counter)  # how many of each table's invented keys are used
     used: defaultdict[str, _Used] = field(default_factory=lambda: defaultdict(lambda: defaultdict(set)))
+
+    calendars: defaultdict[str, Calendars] = field(default_factory=lambda: defaultdict(dict))  # by an exclusion's text
 
     def seed_of(self, table: str) -> int:
         """The seed of a table's invented values, which is the same in all batches."""
@@ -61,11 +63,65 @@ class Drawing:
         self._model, self._joins, self._progress, self._batch = model, joins, progress, batch
         self._name, self._rng = model.name, stream(progress.seed, "table", model.name, batch)
         self._keys: list[ForeignKey] = []  # those that are drawn so far
+        self._family_numbers = np.empty(0, int)  # of the rows
 
-    def draw(self) -> None:
-        """Draw the rows, with all columns but the deferred keys. A row that cannot obey the rules is left out."""
+    def draw(self, rows: pd.DataFrame | None = None) -> None:
+        """Draw the rows, with all columns but the deferred keys. A lone table's `rows` may be drawn already."""
+        if rows is None:
+            self._start()
+        else:
+            self._joins.frames[self._name] = rows.reset_index(drop=True)
+        owners = self._joins.parents(self._model.owner) if self._model.owner else np.full(len(self._frame), EMPTY)
+        self._family_numbers = np.where(owners < 0, owners.max(initial=0) + 1 + np.arange(len(owners)), owners)
+        self._skeleton = self._frame, owners, self._family_numbers
+        if rows is None:
+            self._complete()
+
+    def redraw(self, is_bad: np.ndarray, whole_families: bool) -> None:
+        """Draw the families of the masked rows again, for the same parents and with the same counts.
+
+        Each takes the place of the old one unless it has lost more rows. Without `whole_families`, only the masked rows
+        are replaced.
+        """
+        model, joins, (skeleton, owners, numbers) = self._model, self._joins, self._skeleton
+        old, before, parents = self._frame, self._family_numbers, {key: joins.parents(key) for key in self._keys}
+        rows = np.flatnonzero(np.isin(numbers, before[is_bad]))
+        joins.frames[self._name], self._family_numbers = self._with_new_roots(skeleton.iloc[rows]), numbers[rows]
+        self._keys = [model.owner] if model.owner else []
+        joins.positions.update(dict.fromkeys(self._keys, owners[rows]))
+        for names, used in self._progress.used[self._name].items():
+            if model.owner and set(model.owner.columns) <= set(names):
+                used.clear()  # No other family could repeat these.
+        self._complete()
+        after, size = self._family_numbers, numbers.max() + 1
+        old_places, new_places = (
+            pd.Series(side).groupby(side).cumcount().to_numpy() * size + side for side in (before, after)
+        )
+        if whole_families:
+            is_better = np.bincount(after, minlength=size) >= np.bincount(before, minlength=size)
+            is_replaced, is_new = is_better[before], is_better[after]
+        else:
+            is_replaced, is_new = is_bad & np.isin(old_places, new_places), np.isin(new_places, old_places[is_bad])
+        joins.frames[self._name] = pd.concat([old, self._frame], ignore_index=True)
+        joins.positions.update({key: np.r_[parents[key], joins.parents(key)] for key in self._keys})
+        self._family_numbers = np.r_[before, after]
+        order = np.lexsort([np.r_[old_places, new_places], self._family_numbers])
+        self._keep(order[np.r_[~is_replaced, is_new][order]])
+        self._drop_broken_rows()
+
+    def redraw_deferred_keys(self, is_bad: np.ndarray) -> None:
+        """Choose the deferred parents of the masked rows again."""
+        model, rows = self._model, Families.singletons(np.flatnonzero(is_bad))
+        for reference in (found for found in model.references if found.key in model.deferred_foreign_keys):
+            key, parents = reference.key, self._match(reference, rows, must_keep=True)
+            shared = {column for other in self._keys if other != key for column in other.columns}
+            self._joins.frames[self._name] = self._frame.drop(columns=list(set(key.columns) - shared))
+            self._keys.remove(key)
+            self._set(key, np.where(is_bad, np.where(parents == FAILED, EMPTY, parents), self._joins.parents(key)))
+
+    def _complete(self) -> None:
+        """Draw the other keys and the columns of the rows. A row that cannot obey the rules is left out."""
         model = self._model
-        self._start()
         for key in (key for key in self._chosen_keys if key not in model.deferred_foreign_keys):
             self._set(key, self._choose(key, must_keep=model.is_tiny))
             self._keep(np.flatnonzero(self._joins.parents(key) != FAILED))
@@ -75,16 +131,33 @@ class Drawing:
             # Beside a root generator it invents no value, so it uses up no row numbers.
             self._generate(model.columns, model.context, 0 if model.root else self._take())
         fill_inherited(self._joins, model, drawn)
-        self._keep(np.flatnonzero(~self._breaks_rules()))
-        self._number()
+        self._drop_broken_rows()
         if model.further_counts:
             model.further_counts.attach(self._joins, self._name, self._rng)
+
+    def _drop_broken_rows(self) -> None:
+        self._keep(np.flatnonzero(~self._breaks_rules()))
+        self._number()
+
+    def _with_new_roots(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows with the root generator's columns drawn again, but for those that are steered or identify a row."""
+        model, progress, rows = self._model, self._progress, rows.reset_index(drop=True)
+        if not model.root:
+            return rows
+        steered = [name for name in progress.steered if self._name == progress.plan.model.subject.name]
+        given, seed = rows[steered] if steered else None, int(self._rng.integers(1 << 62))
+        drawn = pd.concat(model.root.stream(len(rows), seed, progress.workers, given, None), ignore_index=True)
+        keys = [
+            c.name for c in model.root.schema.kept if c.kind == "id" or c.declared.unique or getattr(c, "parent", None)
+        ]
+        return drawn.assign(**{name: rows[name] for name in keys})
 
     def draw_deferred_keys(self) -> None:
         """Draw the keys that close a cycle, once all tables are there."""
         for key in self._model.deferred_foreign_keys:
             self._set(key, self._choose(key, must_keep=True))
         join_variants(self._joins, self._model, self._rng)
+        hand_down(self._joins, self._model)
 
     @property
     def _frame(self) -> pd.DataFrame:
@@ -157,7 +230,7 @@ class Drawing:
             progress.workers,
             progress.used[name],
             is_broken,
-            progress.is_steered,
+            bool(progress.steered),
             influence if estimates else None,
         )
         drawn = generator.draw(request)
@@ -214,6 +287,7 @@ class Drawing:
     def _keep(self, rows: np.ndarray) -> None:
         self._joins.frames[self._name] = self._frame.iloc[rows].reset_index(drop=True)
         self._joins.positions.update({key: self._joins.parents(key)[rows] for key in self._keys})
+        self._family_numbers = self._family_numbers[rows] if len(self._family_numbers) else self._family_numbers
 
     def _breaks_rules(self) -> np.ndarray:
         """Mask the rows that break a declared rule or a unique set, of those that need no deferred key."""

@@ -1,6 +1,6 @@
 """Filling in the columns that follow from other tables: foreign keys, inherited columns and totals."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +11,15 @@ from tree_assets.fake.keys import largest_integer
 from tree_assets.frames.dtypes import Dtype, taken, unboxed
 from tree_assets.learning.fields import NumberField
 from tree_assets.relational.context.attributes import joined_frame
-from tree_assets.relational.context.relations import Total
+from tree_assets.relational.context.totals import Total
 from tree_assets.relational.model import TableModel
+from tree_assets.relational.plan import BatchPlan
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import EMPTY, ORPHAN
 from tree_assets.schema.kinds.numbers import Number
+
+_MAX_GENERATIONS = 200
 
 UnusedKeys = Callable[[str, str, int], pd.Series | None]  # It gives `count` values that a column lacks.
 
@@ -52,7 +55,8 @@ def fill_key(
 
 def fill_inherited(joins: JoinIndex, model: TableModel, columns: Collection[str]) -> None:
     """Write these columns, which repeat an ancestor's. A row without that ancestor keeps what it has."""
-    for name, source in ((name, relation.source) for name, relation in model.inherited.items() if name in columns):
+    sources = {name: relation.source for name, relation in (model.inherited | model.handed_down).items()}
+    for name, source in ((name, source) for name, source in sources.items() if name in columns):
         frame, dtype = joins.frames[model.name], model.dtypes[name]
         values = _in_dtype(source.series(joins, model.name), dtype, f"{model.name}.{name}")
         if name in frame:
@@ -61,7 +65,61 @@ def fill_inherited(joins: JoinIndex, model: TableModel, columns: Collection[str]
         joins.frames[model.name] = frame.assign(**{name: values})
 
 
-def fill_total(
+def hand_down(joins: JoinIndex, model: TableModel) -> None:
+    """Write the columns that repeat a parent's in the same table, one generation after another."""
+    for _ in range(_MAX_GENERATIONS):
+        if not (changing := [name for name, rule in model.handed_down.items() if rule.violated(joins).any()]):
+            break
+        fill_inherited(joins, model, changing)
+
+
+class BatchTotals:
+    """Keeps the totals of a batch up to date as its `tables` are drawn, in that order.
+
+    Attributes
+    ----------
+    merged : dict of str to DataFrame
+        The partial aggregates of each shared table's totals, with the `earlier` ones of the batches before.
+    """
+
+    def __init__(
+        self,
+        joins: JoinIndex,
+        plan: BatchPlan,
+        tables: list[TableModel],
+        earlier: Mapping[str, pd.DataFrame],
+        rng: np.random.Generator,
+    ) -> None:
+        self._joins, self._plan, self._tables, self._earlier, self._rng = joins, plan, tables, earlier, rng
+        self._turns, self.merged = {table.name: turn for turn, table in enumerate(tables)}, dict[str, pd.DataFrame]()
+        self._totals = [
+            total for total in plan.model.totals if not self._turns.keys().isdisjoint([total.key.child, total.table])
+        ]
+        self._deferred = {key for table in tables for key in table.deferred_foreign_keys}
+
+    def settle(self, table: str | None) -> None:
+        """Fill the totals that the table which was drawn last completes or, without one, all of them."""
+        if table is not None:
+            for total in self._totals:
+                last = max(total.key.child, total.table, key=lambda name: self._turns.get(name, -1))
+                if last == table and self._deferred.isdisjoint((*total.path, total.holder)):
+                    self._fill(total)
+            return
+        # A total may be inherited by another child, which may be summed up in turn.
+        for _ in range(2 * bool(self._totals or any(model.handed_down for model in self._tables))):
+            for total in self._totals:
+                self._fill(total)
+            for model in self._tables:
+                fill_inherited(self._joins, model, model.inherited)
+
+    def _fill(self, total: Total) -> None:
+        partials = total.partials(self._joins, self._earlier.get(total.text))
+        if total.table in self._plan.shared:
+            self.merged[total.text] = partials
+        _fill_total(self._joins, self._plan.model.tables[total.table], total, partials, self._rng)
+
+
+def _fill_total(
     joins: JoinIndex, parent: TableModel, total: Total, partials: pd.DataFrame, rng: np.random.Generator
 ) -> None:
     """Write a total into the parent, and repair the numbers that its rules derive from it."""

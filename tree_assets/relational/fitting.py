@@ -1,11 +1,12 @@
 """Fitting one private table: which generators draw it, and what each of them is given."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from tree_assets.constraints.discovery.sample import FEW_VALUES
 from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.constraints.enforcement.repairs import Inequality
 from tree_assets.core.seeds import stream
@@ -18,20 +19,22 @@ from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import ContextColumn, TrainingRows
 from tree_assets.learning.quantiles import winsorize
 from tree_assets.relational.context import children
-from tree_assets.relational.context.attributes import Attribute, joined_frame, plain_column
-from tree_assets.relational.context.discovery import find_orders
+from tree_assets.relational.context.attributes import Attribute, count_name, joined_frame, plain_column
+from tree_assets.relational.context.declared import Siblings, denials_of, found_relations
+from tree_assets.relational.context.discovery import find_orders, find_parent_rules
 from tree_assets.relational.context.further_counts import FurtherCounts
-from tree_assets.relational.context.relations import Agreement, InheritedColumn, Relation, Rule
+from tree_assets.relational.context.relations import InheritedColumn, Relation, Rule
 from tree_assets.relational.layout import SUBJECT, TableLayout
 from tree_assets.relational.model import TableModel
 from tree_assets.relational.polymorphic import undecided
-from tree_assets.relational.references.eligibility import Eligibility, find_apart, find_scope, is_hierarchy
+from tree_assets.relational.references.eligibility import Eligibility, find_apart, is_hierarchy, with_scopes
 from tree_assets.relational.references.model import Reference, fit_reference
 from tree_assets.relational.references.profiles import MIN_PARENTS, Profile, fit_profiles
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.keys import EMPTY, ORPHAN
 from tree_assets.schema.declared.comparison import Comparison
 from tree_assets.schema.declared.conditional import Conditional
+from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.table import Schema
 
 _MAX_CONTEXT = 48  # of the ancestors' attributes that the columns are drawn from, the nearest first
@@ -64,11 +67,11 @@ def fit_related(layout: TableLayout, settings: Settings, workers: Workers) -> Ta
         len(frame),
         layout.unique_sets,
         [column for column in foreign if not frame[column].hasnans],
-        [*declared, *layout.inherited, *layout.found_totals()],
+        [*declared, *layout.inherited, *layout.found_totals(), *([] if layout.is_tiny else layout.found_exclusions())],
         [key for key in keys if joins.is_deferred(key)],
     )
     model = (_fit_tiny if layout.is_tiny else _fit_learned)(layout, model, settings, workers)
-    return replace(model, relations=[*model.relations, *_found_by(model)])
+    return replace(model, relations=[*model.relations, *_found_by(model, layout.siblings)])
 
 
 def _fit_tiny(layout: TableLayout, model: TableModel, settings: Settings, workers: Workers) -> TableModel:
@@ -140,7 +143,7 @@ def _attach_hidden(layout: TableLayout, table: str, keys: list[ForeignKey]) -> l
     """Add to a table the counts of the children that it models, and the medians of those by these keys."""
     joins = layout.joins
     modelled = children.modelled_keys(joins, table)
-    hidden = {children.count_name(key): joins.counts(key) for key in modelled}
+    hidden = {count_name(key): joins.counts(key) for key in modelled}
     for key in (key for key in keys if key in modelled):
         hidden |= children.medians(joins, key)
     frame = joins.frames[table] = joins.frames[table].assign(**hidden)
@@ -177,7 +180,13 @@ def _fit_reference(
     of_row = [attribute for attribute in layout.namespace.predictors(()) if attribute.name in known]
     of_row += _predictors(layout, earlier, extra)
     of_parent = _predictors(layout, [key], extra)[:_MAX_PARENT_ATTRIBUTES]
-    eligibility = _eligibility(layout, key, earlier, known, list(find_orders(layout.namespace, of_row, of_parent)))
+    orders = list(find_orders(layout.namespace, of_row, of_parent))
+    eligibility = _eligibility(layout, key, earlier, known, orders)
+    if not (eligibility.shared or eligibility.strict_scopes):  # Most of what is found there would follow from those.
+        rows = layout.rows[layout.joins.parents(key)[layout.rows] >= 0]
+        found = find_parent_rules(layout.namespace, of_row[:_MAX_ROW_ATTRIBUTES], of_parent, rows, orders)
+        others = [rule for rule in found if {a.source for a in rule.attributes}.isdisjoint(eligibility.alike)]
+        eligibility = replace(eligibility, rules=[*eligibility.rules, *others])
     attributes = of_row[:_MAX_ROW_ATTRIBUTES], [attribute.from_parent() for attribute in of_parent]
     sets, seed = _completed(layout, key, earlier, known), int(stream(layout.seed, key.text).integers(1 << 30))
     families = undecided(layout.families, key, earlier, layout.joins)
@@ -197,15 +206,24 @@ def _eligibility(
 
     shared = [column for column in key.columns if any(column in other.columns for other in earlier)]
     rules = [*(rule for rule in layout.declared if isinstance(rule, Rule) and is_due(rule)), *orders]
-    scope = find_scope(joins, Eligibility(key, shared), earlier, stream(layout.seed, "scope"))
-    eligibility = Eligibility(key, shared, scope, find_apart(joins, key, earlier), rules)
+    inherited = [relation.column for relation in layout.inherited if relation.source.path == (key,)]
+    # A number of many values would find no equal. It is handed down once the parents are chosen.
+    alike = [name for name in inherited if key.child == key.parent and _repeats_in_copy(layout, name)]
+    eligibility = Eligibility(key, shared, None, find_apart(joins, key, earlier), rules, alike=alike)
+    eligibility = with_scopes(joins, eligibility, earlier, stream(layout.seed, "scope"))
     if key.child != key.parent or not is_hierarchy(joins.parents(key)):
         return eligibility
     dated = [rule for rule in orders if not rule.attributes[0].path and len({a.source for a in rule.attributes}) == 1]
     later = [order.attributes[0] for order in dated if ">=" in order.rule.text]
-    numbered = [layout.namespace.attributes[layout.numbering.column.name]] if layout.numbering and scope else []
+    numbered = (
+        [layout.namespace.attributes[layout.numbering.column.name]] if layout.numbering and eligibility.scope else []
+    )
     # Where a parent is always later, as the next step is, that order already rules out a circle.
     return replace(eligibility, is_hierarchy=bool(later) or not dated, seniority=next(iter([*later, *numbered]), None))
+
+
+def _repeats_in_copy(layout: TableLayout, name: str) -> bool:
+    return not isinstance(layout.schema.column(name), Measured) or layout.frame[name].nunique() <= FEW_VALUES
 
 
 def _completed(
@@ -243,10 +261,19 @@ def _remaining_rows(
     ]
     rules = [*(Conditional([], comparison) for comparison in schema.comparisons), *schema.conditionals, *across]
     rules = [rule for rule in rules if not drawn.isdisjoint(rule.names)]
+    denials = [
+        denial
+        for denial in denials_of(
+            layout.declared, lambda: namespace.attributes, list(layout.owner.columns) if layout.owner else []
+        )
+        if not drawn.isdisjoint(denial.row_names)
+        and all(namespace.is_immediate(namespace.attributes[c.name].path) for c in denial.columns)
+    ]
     context = [
         *(attribute for attribute in namespace.predictors(()) if attribute.name in known and not layout.owner),
         *_predictors(layout, layout.immediate, extra)[:_MAX_CONTEXT],
         *(namespace.attributes[name] for rule in rules for name in rule.names if name not in drawn),
+        *(namespace.attributes[c.name] for denial in denials for c in denial.columns if c.name not in drawn),
     ]
     context = list({attribute.name: attribute for attribute in context}.values())
     plain = [rule.consequence for rule in rules if not rule.conditions and isinstance(rule.consequence, Comparison)]
@@ -270,6 +297,8 @@ def _remaining_rows(
         [ContextColumn(a.column, not a.is_derived or bool(a.year_of), a.path[:1] != (layout.owner,)) for a in context],
         [attribute.name for attribute in hidden],
         [names for names in layout.unique_sets if deferred.isdisjoint(names) and not drawn.isdisjoint(names)],
+        denials=denials,
+        auxiliary=[a.name for a in hidden if a.name not in map(count_name, joins.database.keys_to(layout.name))],
     )
     return rows, context
 
@@ -284,15 +313,17 @@ def _without(schema: Schema, names: Iterable[str]) -> Schema:
     return replace(schema, columns=[column for column in schema.kept if column.name not in names], **rules)  # type: ignore[arg-type]
 
 
-def _found_by(model: TableModel) -> Iterator[Relation]:
+def _found_by(model: TableModel, siblings: Callable[[], Siblings]) -> Iterator[Relation]:
     """The relations across tables that the parts of a model found, and keep."""
     for reference in model.references:
         eligibility = reference.eligibility
         yield from (rule for rule in eligibility.rules if not rule.declared)
-        if (scope := eligibility.scope) and scope.is_strict:
-            yield Agreement(model.name, scope.row_path, (reference.key, *scope.parent_path))
+        yield from (scope.agreement(reference.key) for scope in eligibility.strict_scopes)
     named = {column.name: Attribute((), column.name, column) for column in model.schema.kept}
     named |= {attribute.name: attribute for attribute in model.context if not attribute.is_derived}
+    if isinstance(model.columns, AutoregressiveGenerator):
+        hidden = {column.name: Attribute((), column.name, column) for column in model.columns.schema.kept}
+        yield from found_relations(model.name, model.columns.denials, hidden | named, siblings)
     for constraint in (constraint for codec in model.codecs for constraint in codec.constraints):
         is_formula = constraint.kind == "implication" and len(constraint.rule.consequence.columns) > 1
         is_found = (is_formula or isinstance(constraint, Equation | Inequality)) and not constraint.declared

@@ -18,8 +18,7 @@ from tree_assets.generators.families import Families
 from tree_assets.generators.protocol import TrainingRows
 from tree_assets.generators.steering import Balance, Given
 from tree_assets.learning.quantiles import winsorize
-from tree_assets.relational.context.attributes import Attribute
-from tree_assets.relational.context.children import count_name
+from tree_assets.relational.context.attributes import Attribute, count_name
 from tree_assets.relational.context.relations import InheritedColumn
 from tree_assets.relational.model import DatabaseModel, Histories, TableModel
 from tree_assets.relational.source.description import ForeignKey
@@ -87,7 +86,10 @@ def as_parent_and_child(model: DatabaseModel) -> DatabaseModel:
     child = replace(
         table,
         rows=round(entities * table.histories.mean_length),
-        relations=[InheritedColumn(LONE, source.name, source) for source in first_row if source.name in fixed],
+        relations=[
+            *(InheritedColumn(LONE, source.name, source) for source in first_row if source.name in fixed),
+            *table.relations,
+        ],
         owner=_KEY,
         root=None,
         context=first_row,

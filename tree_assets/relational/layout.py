@@ -9,14 +9,12 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.generators.families import Families, Numbering
-from tree_assets.relational.context.declared import declared_relations
-from tree_assets.relational.context.discovery import (
-    MIN_EXPECTED_VIOLATIONS,
-    find_inherited_columns,
-    find_totals,
-    find_unique_sets,
-)
-from tree_assets.relational.context.relations import InheritedColumn, Relation, Total
+from tree_assets.relational.context.declared import Siblings, declared_relations
+from tree_assets.relational.context.discovery import MIN_EXPECTED_VIOLATIONS, find_inherited_columns, find_unique_sets
+from tree_assets.relational.context.exclusions import Exclusion, find_exclusions
+from tree_assets.relational.context.relations import InheritedColumn, Relation
+from tree_assets.relational.context.total_discovery import find_totals
+from tree_assets.relational.context.totals import Total
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import EMPTY, matching_groups
@@ -46,10 +44,7 @@ class TableLayout:
         self.rows = np.flatnonzero(~held_out & self._is_representative())
         keys = joins.database.keys_from(name)
         self.deferred = [key for key in keys if joins.is_deferred(key) and not self.keeps_parents(key)]
-        self.immediate = sorted(
-            (key for key in keys if not joins.is_deferred(key)),
-            key=lambda key: not (key == self.owner or self.keeps_parents(key)),
-        )
+        self.immediate = sorted((key for key in keys if not joins.is_deferred(key)), key=self._turn)
 
     def keeps_parents(self, key: ForeignKey) -> bool:
         """Whether each row keeps its parent, as it does between tiny tables."""
@@ -114,7 +109,7 @@ class TableLayout:
     @cached_property
     def declared(self) -> list[Relation]:
         """The declared relations."""
-        return declared_relations(self.namespace)
+        return declared_relations(self.namespace, self.siblings)
 
     @cached_property
     def inherited(self) -> list[InheritedColumn]:
@@ -131,9 +126,29 @@ class TableLayout:
         exact = [
             relation.column
             for relation in self.inherited
-            if _are_equal(self.frame[relation.column], relation.source.series(self.joins, self.name))
+            if self.namespace.is_immediate(relation.source.path)
+            and _are_equal(self.frame[relation.column], relation.source.series(self.joins, self.name))
         ]
         return exact + ([self.numbering.column.name] if self.numbering else [])
+
+    def siblings(self) -> Siblings:
+        """What makes its rows siblings, and what orders them."""
+        owner, attributes = self.joins.owner(self.name), self.namespace.attributes
+        return Siblings(list(owner.columns) if owner else [], [attributes[name] for name in self.order_by], owner)
+
+    def found_exclusions(self) -> list[Exclusion]:
+        """The exclusion constraints that are not declared, and that drawing each family in order does not keep."""
+        declared = [(rule.by, rule.period) for rule in self.declared if isinstance(rule, Exclusion)]
+        keys = [list(key.columns) for key in self.immediate if not key.variant]
+        schema = replace(self.schema, columns=[column for column in self.schema.kept if column.name not in self.filled])
+        frame, subjects = self.frame.iloc[self.rows], self.joins.subjects(self.name)[self.rows]
+        found = find_exclusions(self.name, frame, schema, keys, subjects, self.joins.min_count)
+        by = self.siblings().by
+        return [
+            rule
+            for rule in found
+            if (rule.by, rule.period) not in declared and not rule.is_sequential(by, self.order_by)
+        ]
 
     def found_totals(self) -> list[Total]:
         """The totals that its private parents keep of it, and that are not declared."""
@@ -143,6 +158,16 @@ class TableLayout:
             inherited = {relation.column for relation in self.inherited if relation.source.path[0] == key}
             found += find_totals(self.namespace, key, inherited, rng)
         return [total for total in found if (total.table, total.column.name) not in declared]
+
+    def _turn(self, key: ForeignKey) -> tuple[bool, int, float]:
+        """When a key is drawn: the owner's first, a parent before its own ancestors, and the finer of two first."""
+        counts = self.joins.counts(key)
+        fineness = counts.sum() ** 2 / max(np.sum(counts**2), 1)
+        return (
+            not (key == self.owner or self.keeps_parents(key)),
+            -len(self.joins.database.ancestors(key.parent)),
+            -fineness,
+        )
 
     def _is_representative(self) -> np.ndarray:
         """Mask all rows but the excess families of a huge subject. A family that is too long is cut short later."""

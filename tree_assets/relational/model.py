@@ -17,7 +17,8 @@ from tree_assets.generators.protocol import Generator
 from tree_assets.learning.codec import Codec
 from tree_assets.relational.context.attributes import Attribute
 from tree_assets.relational.context.further_counts import FurtherCounts
-from tree_assets.relational.context.relations import InheritedColumn, Relation, Total
+from tree_assets.relational.context.relations import InheritedColumn, Relation
+from tree_assets.relational.context.totals import Total
 from tree_assets.relational.references.model import Reference
 from tree_assets.relational.references.profiles import Profile
 from tree_assets.relational.source.description import Database, ForeignKey
@@ -97,8 +98,24 @@ class TableModel:
     @property
     def inherited(self) -> dict[str, InheritedColumn]:
         """The columns that repeat an ancestor's, by name."""
+        return {column: relation for column, relation in self._repeated.items() if column not in self.handed_down}
+
+    @property
+    def handed_down(self) -> dict[str, InheritedColumn]:
+        """The columns that repeat those of a parent in the same table, which is chosen last, by name."""
+        late = self.deferred_foreign_keys
+        return {column: relation for column, relation in self._repeated.items() if relation.source.path[0] in late}
+
+    @property
+    def _repeated(self) -> dict[str, InheritedColumn]:
         found = (relation for relation in self.relations if isinstance(relation, InheritedColumn))
         return {relation.column: relation for relation in found if relation.column in self.schema.names}
+
+    @property
+    def bridges(self) -> set[str]:
+        """The tables whose rows tell which parents its own may have."""
+        scopes = (scope for reference in self.references for scope in reference.eligibility.strict_scopes)
+        return {key.child for scope in scopes for route in scope.routes for key in route.bridge_path}
 
     @property
     def totals(self) -> list[Total]:
@@ -163,6 +180,7 @@ class DatabaseModel:
     def totals(self) -> list[Total]:
         """The totals that are computed, a child's before its parent's. One column is the total of one child only."""
         found = [(total, table.rows) for table in reversed(self.tables.values()) for total in table.totals]
+        found = [(total, rows) for total, rows in found if total.table in self.tables]
         ranked = sorted(found, key=lambda pair: (pair[0].declared, pair[1]))
         best = {(total.table, total.column.name): total for total, _ in ranked}
         return [total for total, _ in found if best[total.table, total.column.name] is total]

@@ -44,7 +44,7 @@ def with_stand_ins(stand_ins: StandIns, database: Database, frames: Frames) -> t
     tables = {name: stand_ins.in_options(table) for name, table in database.tables.items()}
     rules = {name: stand_ins.in_rules(texts) for name, texts in database.rules.items()}
     swapped = {name: stand_ins.in_rows(frame, name) for name, frame in frames.items()}
-    return replace(database, tables=tables, rules=rules), swapped
+    return replace(database, tables=tables, rules=rules, queries=stand_ins.in_rules(database.queries)), swapped
 
 
 def lasting_schemas(stand_ins: StandIns, database: Database, schemas: Mapping[str, Schema]) -> dict[str, Schema]:

@@ -1,6 +1,6 @@
 """Sampling a copy in batches, each of which is drawn table by table."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -14,9 +14,9 @@ from tree_assets.core.workers import Workers
 from tree_assets.generators.steering import Balance, Given
 from tree_assets.relational import histories
 from tree_assets.relational.building import Building, assembled
-from tree_assets.relational.context.relations import Total
 from tree_assets.relational.drawing import Drawing, Progress
-from tree_assets.relational.filling import fill_inherited, fill_total
+from tree_assets.relational.filling import BatchTotals
+from tree_assets.relational.mending import Mender
 from tree_assets.relational.model import DatabaseModel
 from tree_assets.relational.plan import BatchPlan
 from tree_assets.relational.source.description import ForeignKey
@@ -72,6 +72,7 @@ def draw(
     asked = [name for name, size in {"rows": rows, "entities": entities, "scale": scale}.items() if size is not None]
     if len(asked) > 1:
         raise TreeAssetsError(f"Give the size by {asked[0]} or by {asked[1]}, not both.")
+    steered = histories.steered_columns(given, balance)
     usual = subject.histories.entities if subject.histories else subject.rows
     count = len(given) if isinstance(given, pd.DataFrame) else usual
     count = max(round(scale * usual), 1) if scale else count if entities is None else entities
@@ -81,21 +82,22 @@ def draw(
         assert subject.root
         influence = partial(influences, model.estimates, {}, LONE) if model.estimates else None
         frames = subject.root.stream(count if rows is None else rows, seed, workers, given, balance, influence)
+        if subject.relations or model.database.assertions:
+            frames = _mended(frames, Progress(BatchPlan(model, 1), seed, workers, enforced, steered))
         rows_built = map(partial(Building(model, seed).built, LONE), frames)
         return (Batch({LONE: assembled(model, LONE, frame)}, {LONE: frame}) for frame in rows_built)
     if isinstance(given, pd.DataFrame) and (rows is not None or count != len(given)):
         unit = "history" if is_lone else f"row of {subject.name!r}"
         raise TreeAssetsError(f"given has {len(given):,} partial rows, and each yields one {unit}. Ask for no number.")
-    is_steered = given is not None or balance is not None
     if is_lone:
         parents = histories.draw_parents(subject, count, rows, seed, workers, given, balance)
         plan = BatchPlan(histories.as_parent_and_child(model), len(parents) / usual)
-        progress = Progress(plan, seed, workers, enforced, is_steered, {next(iter(plan.model.tables)): parents})
+        progress = Progress(plan, seed, workers, enforced, steered, {next(iter(plan.model.tables)): parents})
     else:
         scale = scale if rows is None else rows / max(sum(table.rows for table in model.tables.values()), 1)
         plan = BatchPlan(model, (count / usual if usual else 1) if scale is None else scale)
-        progress = Progress(plan, seed, workers, enforced, is_steered)
-        if is_steered:
+        progress = Progress(plan, seed, workers, enforced, steered)
+        if given is not None or balance is not None:
             _steer(progress, given, balance)
     return _batches(progress, list(model.database.tables))
 
@@ -114,6 +116,19 @@ def _steer(progress: Progress, given: Given, balance: Balance) -> None:
         frames = subject.root.stream(progress.plan.size(name), progress.seed_of(name), progress.workers, given, balance)
         progress.drawn[name] = pd.concat(frames, ignore_index=True)
     progress.take(name, len(progress.drawn[name]))
+
+
+def _mended(frames: Iterable[pd.DataFrame], progress: Progress) -> Iterator[pd.DataFrame]:
+    """The batches of a lone table's unrelated rows, with the rules across them kept."""
+    model = progress.plan.model
+    for batch, frame in enumerate(frames):
+        joins = JoinIndex(model.database, {})
+        drawing = Drawing(model.subject, joins, progress, batch)
+        drawing.draw(frame)
+        mender = Mender(joins, progress, {LONE: drawing}, lambda table: None)
+        mender.mend_table(LONE)
+        mender.finish(may_remove=False)
+        yield joins.frames[LONE]
 
 
 def _batches(progress: Progress, names: list[str]) -> Iterator[Batch]:
@@ -142,36 +157,22 @@ def _draw_batch(
 ) -> None:
     plan, model = progress.plan, progress.plan.model
     tables = [table for table in model.tables.values() if not batch or not (table.is_tiny or table.name in plan.shared)]
-    drawings, merged = {table.name: Drawing(table, joins, progress, batch) for table in tables}, {}
-    totals = [total for total in model.totals if total.key.child in drawings or total.table in drawings]
-    rng = stream(progress.seed, "totals", batch)
-
-    def fill(total: Total) -> None:
-        partials = total.partials(joins, earlier.get(total.text))
-        if total.table in plan.shared:
-            merged[total.text] = partials
-        fill_total(joins, model.tables[total.table], total, partials, rng)
-
+    drawings = {table.name: Drawing(table, joins, progress, batch) for table in tables}
+    totals = BatchTotals(joins, plan, tables, earlier, stream(progress.seed, "totals", batch))
+    mender = Mender(joins, progress, drawings, totals.settle)
     for table in tables:
         with in_table(table.name):
             for profile in table.profiles:
                 profile.attach(joins)
             drawings[table.name].draw()
+        mender.mend_table(table.name)
+        with in_table(table.name):
             joins.frames[table.name] = building.built(table.name, joins.frames[table.name])
-        for total in (
-            total for total in totals if total.key.child == table.name and total.key not in table.deferred_foreign_keys
-        ):
-            fill(total)
     for drawing in drawings.values():
         drawing.draw_deferred_keys()
-    # A total may be inherited by another child, which may be summed up in turn.
-    for _ in range(2 * bool(totals)):
-        for total in totals:
-            fill(total)
-        for table in tables:
-            fill_inherited(joins, table, table.inherited)
+    mender.finish(may_remove=True)
     joins.frames |= {name: building.built(name, joins.frames[name], is_late=True) for name in drawings}
-    earlier |= merged
+    earlier |= totals.merged
 
 
 def _forget(joins: JoinIndex, progress: Progress, lasting: set[str]) -> None:

@@ -152,14 +152,19 @@ class _Parser:
         return {"number": tree.Constant, "text": tree.Text, "date": tree.Text}.get(token.kind, tree.Name)(token.value)
 
     def _call(self, name: str) -> Expression:
-        aggregate = AGGREGATES.get(name.lower())
-        if not aggregate and name not in FUNCTIONS:
+        if aggregate := AGGREGATES.get(name.lower()):
+            self._expect("(")
+            argument = self._read(Expression)
+            where = self._read(Condition) if self._accept("where") else None
+            self._expect(")")
+            return tree.Aggregation(aggregate, argument, where)
+        if name not in FUNCTIONS:
             hint = did_you_mean(name, [*FUNCTIONS, *AGGREGATES])
             raise TreeAssetsError(f"Cannot read {name}(...) in a rule: there is no such function.{hint}")
-        arguments, arity = self._arguments(), 1 if aggregate else FUNCTIONS[name].arity
+        arguments, arity = self._arguments(), FUNCTIONS[name].arity
         if len(arguments) != arity:
             raise TreeAssetsError(f"In a rule, {name} takes {arity} in brackets, not {len(arguments)}.")
-        return tree.Aggregation(aggregate, *arguments) if aggregate else tree.Call(name, arguments)
+        return tree.Call(name, arguments)
 
     def _arguments(self) -> tuple[Expression, ...]:
         self._expect("(")

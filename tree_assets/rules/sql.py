@@ -14,7 +14,7 @@ from tree_assets.rules.clauses import Clause, clauses, negated
 from tree_assets.rules.parser import DATE, NUMBER, refuse_deep
 from tree_assets.rules.tree import Compare, Condition, Constant, Expression, IsEmpty, Name, Text
 
-_DIALECTS = {"postgresql": "postgres", "sqlite": "sqlite", "duckdb": "duckdb", "mysql": "mysql", "mariadb": "mysql"}
+DIALECTS = {"postgresql": "postgres", "sqlite": "sqlite", "duckdb": "duckdb", "mysql": "mysql", "mariadb": "mysql"}
 _SIGNS = {exp.EQ: "==", exp.NEQ: "!=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _OPERATORS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
 
@@ -36,7 +36,7 @@ def translate(check: str, dialect: str, names: list[str], integers: Collection[s
     A clause that has something unknown, such as LIKE, is left out, and the other clauses are kept.
     """
     try:
-        rule = _Converter(names, integers).condition(sqlglot.parse_one(check, read=_DIALECTS.get(dialect)))
+        rule = _Converter(names, integers).condition(sqlglot.parse_one(check, read=DIALECTS.get(dialect)))
         refuse_deep(rule)
         parts = clauses(rule)
     except (sqlglot.errors.SqlglotError, RecursionError, TreeAssetsError):
@@ -51,6 +51,12 @@ def translate(check: str, dialect: str, names: list[str], integers: Collection[s
         elif not any(negated(test) in clause for test in clause):
             found.rules.append(tree.implication(list(map(negated, clause[:-1])), clause[-1]))
     return found
+
+
+def translate_condition(node: Any, names: list[str], integers: Collection[str]) -> Condition | None:
+    """Translate a condition that sqlglot has parsed, unless the rule language cannot say all of it."""
+    condition = _Converter(names, integers).condition(node)
+    return None if any(condition.find(_Unknown)) else condition
 
 
 def _without_needless_tests(clause: Clause) -> Clause:
@@ -78,7 +84,7 @@ class _Converter:
         self._cases, self._integers = {name.lower(): name for name in names} | {name: name for name in names}, integers
 
     def condition(self, node: Any) -> Condition:
-        match node := _unwrapped(node):
+        match node := unwrapped(node):
             case exp.And() | exp.Or():
                 parts = tuple(map(self.condition, node.flatten()))
                 return tree.And(parts) if isinstance(node, exp.And) else tree.Or(parts)
@@ -100,10 +106,19 @@ class _Converter:
                 return tree.Not(tree.In(self.expression(node.this), tuple(map(self.expression, choices))))
             case _ if type(node) in _SIGNS:
                 return Compare(self.expression(node.this), _SIGNS[type(node)], self.expression(node.expression))
-        return Compare(self.expression(node), "==", Text("true"))
+        return self._truth(node)
+
+    def _truth(self, node: Any) -> Condition:
+        """Convert a value that stands for a condition, or a test of one by IS TRUE or IS FALSE."""
+        if isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean):
+            test, is_known = self.condition(node.this), tree.Not(IsEmpty(self.expression(node.this)))
+            truth = tree.And((is_known, test if node.expression.this else tree.Not(test)))
+            return tree.Not(truth) if node.args.get("negate") else truth
+        is_integer = isinstance(node, exp.Column) and self._is_integer(node)
+        return Compare(self.expression(node), *(("!=", tree.ZERO) if is_integer else ("==", Text("true"))))
 
     def expression(self, node: Any) -> Expression:
-        match node := _unwrapped(node):
+        match node := unwrapped(node):
             case exp.Column(name=name):
                 return Name(self._cases.get(name) or self._cases.get(name.lower(), name))
             case exp.Boolean():
@@ -127,7 +142,8 @@ class _Converter:
         return node.is_int if isinstance(node, exp.Literal) else all(map(self._is_integer, node.iter_expressions()))
 
 
-def _unwrapped(node: Any) -> Any:
+def unwrapped(node: Any) -> Any:
+    """Give a node of sqlglot's without its parentheses and casts."""
     while isinstance(node, exp.Paren | exp.Cast):
         node = node.this
     return node
@@ -135,4 +151,4 @@ def _unwrapped(node: Any) -> Any:
 
 def _elements(node: Any) -> list[Any]:
     """Give the elements of an array, which is how PostgreSQL spells the list of IN."""
-    return array.expressions if isinstance(array := _unwrapped(node), exp.Array) else []
+    return array.expressions if isinstance(array := unwrapped(node), exp.Array) else []

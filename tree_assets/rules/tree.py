@@ -117,10 +117,11 @@ class Call(Expression):
 
 @dataclass(frozen=True)
 class Aggregation(Expression):
-    """The count, sum, mean, min or max of an expression over a row's children."""
+    """A function of an expression over other rows, such as a sum over a row's children, or its previous value."""
 
     function: str
     argument: Expression
+    where: Condition | None = None  # which of those rows count
 
 
 @dataclass(frozen=True)
@@ -198,6 +199,8 @@ def _printed(node: Node, context: int = 0) -> str:  # noqa: C901
         case Call(sign, (left, right)) if sign in PRECEDENCE:
             level = PRECEDENCE[sign]
             text = f"{_printed(left, level)} {sign} {_printed(right, level + 1)}"
+        case Aggregation(function, argument, Condition() as where):
+            return f"{function}({_printed(argument)} where {_printed(where)})"
         case Call(function) | Aggregation(function):
             return f"{function}({', '.join(map(_printed, node.operands))})"
         case Compare(left, sign, right):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
+    ConfigDict,
     Field,
     InstanceOf,
     PlainSerializer,
@@ -95,6 +96,28 @@ class UniqueOptions(Options):
     unique: list[Annotated[str, BeforeValidator(str)]] = Field(min_length=2)
 
 
+class ExclusionOptions(Options):
+    """The rule that no two rows agree in the columns `unique`, among those that meet a condition or overlap in time."""
+
+    unique: list[Annotated[str, BeforeValidator(str)]]
+    where: Annotated[str, BeforeValidator(str)] | None = None
+    during: Annotated[list[Annotated[str, BeforeValidator(str)]], Field(min_length=2, max_length=2)] | None = None
+    inclusive: bool = False  # whether a period includes its end
+
+    @field_validator("unique", mode="before")
+    @classmethod
+    def _as_list(cls, given: Any) -> Any:
+        return given if isinstance(given, list | tuple) else [given]
+
+
+class AssertOptions(Options):
+    """The rule that a query returns no row."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    query: str = Field(alias="assert")
+
+
 class IgnoreOptions(Options):
     """Turns off each inferred constraint that has all the columns named in this text. "*" turns off all."""
 
@@ -102,11 +125,13 @@ class IgnoreOptions(Options):
 
 
 _ParsedRule = Annotated[InstanceOf[Condition], PlainSerializer(str, return_type=str)]  # from a CHECK constraint
-RuleOptions = str | CombinationOptions | UniqueOptions | IgnoreOptions | _ParsedRule
+RuleOptions = str | CombinationOptions | UniqueOptions | ExclusionOptions | AssertOptions | IgnoreOptions | _ParsedRule
 
 
 def _rule_type(rule: Mapping[str, Any]) -> type[Options]:
-    return UniqueOptions if "unique" in rule else IgnoreOptions if "ignore" in rule else CombinationOptions
+    types: dict[str, type[Options]] = dict.fromkeys(["where", "during", "inclusive"], ExclusionOptions)
+    types |= {"assert": AssertOptions, "unique": UniqueOptions, "ignore": IgnoreOptions}
+    return next((options for key, options in types.items() if key in rule), CombinationOptions)
 
 
 class TableOptions(Options):
@@ -138,7 +163,9 @@ class TableOptions(Options):
         if not isinstance(given, list | tuple):
             return [] if given is None else given
         if not all(isinstance(rule, str | Mapping | Options | Condition) for rule in given):
-            raise ValueError("a rule is a text such as `start <= end`, or has the key combination, unique or ignore")
+            raise ValueError(
+                "a rule is a text such as `start <= end`, or has the key combination, unique, assert or ignore"
+            )
         return [_rule_type(rule).parse(rule) if isinstance(rule, Mapping) else rule for rule in given]
 
     @model_validator(mode="after")

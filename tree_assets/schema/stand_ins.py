@@ -28,6 +28,7 @@ from tree_assets.schema.kinds.invented import Invented
 from tree_assets.schema.kinds.personal import HONORIFIC
 from tree_assets.schema.kinds.recognition import are_full_names, personal_kind
 from tree_assets.schema.kinds.sensitive import holds_secrets, locate_spans, replace_spans, with_bytes_decoded
+from tree_assets.schema.options import AssertOptions, ExclusionOptions
 from tree_assets.schema.table import Schema
 
 T = TypeVar("T", bound=Options)
@@ -136,7 +137,12 @@ class StandIns:
         def swapped(match: re.Match[str]) -> str:
             return f"{match[1]}{self._of(match[2])}{match[1]}"
 
-        return [_QUOTED.sub(swapped, rule) if isinstance(rule, str) else rule for rule in rules]
+        def in_rule(rule: Any) -> Any:
+            if isinstance(rule, AssertOptions | ExclusionOptions):
+                return rule.model_copy(update={key: in_rule(part) for key, part in rule})
+            return _QUOTED.sub(swapped, rule) if isinstance(rule, str) else rule
+
+        return list(map(in_rule, rules))
 
     def in_conditions(self, conditions: Any, table: str = "") -> Any:
         """`given` or `balance` for a table, with the stand-ins for the real categories that it names."""

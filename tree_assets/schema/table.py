@@ -96,7 +96,8 @@ class Schema:
 
     def is_ignored(self, names: Iterable[str]) -> bool:
         """Whether the user turned off the inferred constraints among these columns."""
-        return any(map(set(names).issuperset, self.ignored))
+        names = {spelling for name in names for spelling in (name, name.partition(".")[2])}
+        return any(map(names.issuperset, self.ignored))
 
     def column(self, name: str) -> Column:
         require_columns([name], self._by_name)

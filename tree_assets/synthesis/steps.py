@@ -14,12 +14,13 @@ describes it, and every step below takes it as it takes any other database.
 `hold_out`          one table's `Subjects` → the mask of its held-out rows
 `fit_table`         a `Source` → one table's `TableModel`, which depends on no other table's model
 `assemble`          the tables' models → `DatabaseModel`, which also enforces a SQL schema's limits on text
+`with_distant_totals`  that model, with the totals of rows further away than a table's children
 `with_estimates`    that model, with the real estimates of the declared analyses
 `draw`              a `DatabaseModel`, a size, `given` and `balance` → batches of the copy
 `comparable_rows`   the real rows that a steered copy is to be compared with
 ==================  ====================================================================================================
 
-`fit` is `fit_table` for each private table and the next two steps. To run the diffusion chain step by step, take
+`fit` is `fit_table` for each private table and the next three steps. To run the diffusion chain step by step, take
 `root_rows`, which is None for a table that has no such chain, and pass its `frame`, `schema` and `target` through
 `diffusion.steps`: `encode`, `fit_prior`, `corrupt`, `fit_denoiser` and `assemble`. Beside it call `fit_table` with
 `fit_root=False`, which for histories fits the transitions, and join the two by `with_root`.
@@ -33,6 +34,7 @@ import pandas as pd
 
 from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.frames.dtypes import Dtype, unboxed
@@ -43,7 +45,8 @@ from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import TrainingRows
 from tree_assets.generators.steering import Balance, Given
 from tree_assets.io.databases.catalog import SqlTable
-from tree_assets.relational import fitting, histories
+from tree_assets.relational import fitting, histories, lone
+from tree_assets.relational.context.total_discovery import find_distant_totals
 from tree_assets.relational.layout import TableLayout
 from tree_assets.relational.model import DatabaseModel, PublicTable, TableModel
 from tree_assets.relational.real_values import (
@@ -71,7 +74,7 @@ from tree_assets.schema.table import Schema
 __all__ = [
     "LONE", "Batch", "Source", "analyses_with_stand_ins", "assemble", "comparable_rows", "describe", "draw",
     "find_subjects_of", "fit", "fit_table", "hold_out", "prepare", "root_rows",
-    "with_estimates", "with_root", "with_stand_ins",
+    "with_distant_totals", "with_estimates", "with_root", "with_stand_ins",
 ]  # fmt: skip
 
 
@@ -151,7 +154,8 @@ def fit(
     min_count = settings.encoding.min_category_count
     check_analyses(analyses, source, min_count)
     models = {name: fit_table(source, name, settings, seed, workers, threads) for name in source.database.private}
-    return with_estimates(assemble(source.database, models, frames, source.structures), analyses, source, min_count)
+    model = with_distant_totals(assemble(source.database, models, frames, source.structures), source, min_count)
+    return with_estimates(model, analyses, source, min_count)
 
 
 def fit_table(
@@ -238,16 +242,30 @@ def assemble(
     pending = sorted(database.private, key=lambda name: (not models[name].totals, -models[name].rows))
     ordered: dict[str, TableModel] = {}
     while pending:
+        ready = []
         for name in pending:
             deferred = models[name].deferred_foreign_keys
             if all(key.parent not in pending or key in deferred for key in database.keys_from(name)):
-                ordered[name] = models[name]
-                pending.remove(name)
-                break
-        else:
+                ready.append(name)
+        if not ready:
             raise TreeAssetsError("The tables' models were fitted to different rows. Fit them all again.")
+        # A table that takes its parents from a bridge waits for that, unless all wait for each other.
+        name = next((name for name in ready if models[name].bridges.isdisjoint(pending)), ready[0])
+        ordered[name] = models[name]
+        pending.remove(name)
     public = {name: _public(database, name, frames[name]) for name in database.public}
     return DatabaseModel(database, ordered, public, structures=structures)
+
+
+def with_distant_totals(model: DatabaseModel, source: Source, min_count: int) -> DatabaseModel:
+    """The model, with the totals that no table's fit can see, such as one of a row's grandchildren."""
+    joins, tables = source.joined(min_count), dict(model.tables)
+    schemas = {name: table.schema for name, table in tables.items() if not table.is_tiny}
+    known = {(total.table, total.column.name) for total in model.totals}
+    known |= {(name, column) for name, table in tables.items() for column in table.inherited}
+    for total in find_distant_totals(joins, schemas, known, stream(0, "distant totals")):
+        tables[total.key.child] = replace(table := tables[total.key.child], relations=[*table.relations, total])
+    return replace(model, tables=tables)
 
 
 def with_estimates(model: DatabaseModel, analyses: Sequence[Analysis], source: Source, min_count: int) -> DatabaseModel:
@@ -300,14 +318,18 @@ def _fit_lone(
     min_count, schema, sampled = settings.encoding.min_category_count, source.schemas[LONE], len(source.frames[LONE])
     rows, size = _lone_rows(source, min_count, seed, held_out), source.sizes.get(LONE, sampled)
     model = TableModel(LONE, schema, {column.name: column.dtype for column in schema.kept}, size)
+    declared = lone.declared_relations(source.database, rows.frame, schema)
+    model = replace(model, relations=[*declared, *lone.found_exclusions(rows, declared, min_count)])
     if not rows.families:
         return rows, model
+    generator = AutoregressiveGenerator.fit(lone.with_denials(rows, declared), settings, seed, workers)
     entities = round((source.subjects[LONE].codes.max() + 1) * size / sampled)
     return histories.parent_rows(rows), replace(
         model,
         order_by=schema.order_by,
         is_ordered=True,
-        columns=AutoregressiveGenerator.fit(rows, settings, seed, workers),
+        columns=generator,
+        relations=[*model.relations, *lone.found_by(generator, schema)],
         histories=histories.summarize(rows, entities, min_count),
     )
 

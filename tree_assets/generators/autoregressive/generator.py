@@ -6,16 +6,18 @@ and enforced as those within one table are. The k-th row of every family is draw
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from tree_assets.constraints.discovery.denials import find_denials
 from tree_assets.constraints.discovery.groupings import find_groupings
 from tree_assets.core.workers import Workers, one_blas_thread
 from tree_assets.generators.autoregressive.alternatives import Alternatives, FamilyCalibration, RealFamilies
 from tree_assets.generators.autoregressive.conditional.features import Feature
 from tree_assets.generators.autoregressive.conditional.rows import Context, RowModel, fit_row_model, held_fields
+from tree_assets.generators.autoregressive.guard import Guard
 from tree_assets.generators.autoregressive.siblings import Siblings, Tracked
 from tree_assets.generators.diffusion.encoding.training_set import MAX_DISCRETE_VALUES
 from tree_assets.generators.families import Families
@@ -25,6 +27,7 @@ from tree_assets.generators.uniqueness import claim, frame_hashes, number_hashes
 from tree_assets.learning.codec import Codec, fit_codec
 from tree_assets.learning.fields import CategoricalField, ColumnField, NumberField
 from tree_assets.learning.regrouping import regroup
+from tree_assets.schema.declared.denial import Denial
 from tree_assets.schema.entities import entity_codes
 from tree_assets.schema.invention import link_invented
 from tree_assets.schema.kinds.base import Measured
@@ -61,6 +64,8 @@ class AutoregressiveGenerator:
     inherits_first : bool
         Whether the context holds the first row of each family.
     calibration : FamilyCalibration, optional
+    denials : list of Denial
+        The constraints, declared or found, for which values are ruled out.
     """
 
     codec: Codec
@@ -71,6 +76,7 @@ class AutoregressiveGenerator:
     distinct: list[list[int]] = field(default_factory=list)
     inherits_first: bool = False
     calibration: FamilyCalibration | None = None
+    denials: list[Denial] = field(default_factory=list)
     kind: Literal["autoregressive"] = "autoregressive"
 
     @classmethod
@@ -94,17 +100,21 @@ class AutoregressiveGenerator:
             tracked = Tracked.fit(codec, cells, drawn, varying, next(iter(times), None), subjects, min_count)
         if inherits_first:
             distinct = [fields for rule in schema.unique_sets if (fields := fields_of(rule.names))]
+        is_decided = bool(varying and times) and _context_decides(codec, tracked, times[0], varying)
+        found = _find_denials(rows, whole, codec, drawn, whole.is_ordered and not is_decided, min_count)
+        denials = [*rows.denials, *found]
         if families.is_ordered and times:
-            # A context that differs between siblings may decide their times, so those are sorted once they are drawn.
-            order = [] if varying else times
+            # A context that differs between siblings may bear on their times, so those are sorted once they are drawn.
+            order = times if not varying or any(denial.needs_order for denial in denials) else []
             has_ties = pd.DataFrame(np.column_stack([families.numbers, cells[:, times]])).dropna().duplicated().any()
             distinct += [] if has_ties else [times]
         budget, models = int(np.clip(MAX_CELLS // max(len(drawn), 1), MIN_ROWS, MAX_ROWS)), []
         for part in _parts(families, subjects, inherits_first) if drawn else ():
             chosen = rng.permutation(np.flatnonzero(part))[:budget]
-            context = _real_context(Siblings(tracked, codec, whole.lengths, inherits_first), families, cells, chosen)
+            siblings = Siblings(tracked, codec, whole.lengths, inherits_first)
+            context = _real_context(siblings, _stepped(families, denials), cells, chosen)
             models.append(fit_row_model(codec, drawn, context, subjects[chosen], min_count, seed, workers))
-        generator = cls(codec, tracked, models, rows.unique_sets, order, distinct, inherits_first)
+        generator = cls(codec, tracked, models, rows.unique_sets, order, distinct, inherits_first, denials=denials)
         if not models:
             return generator
         real, redraw = RealFamilies(cells, families, subjects), partial(generator._redraw, drawn, rng)
@@ -170,8 +180,14 @@ class AutoregressiveGenerator:
         families, cells = alternatives.families, given[alternatives.families.rows]
         siblings = Siblings(self.tracked, self.codec, families.lengths, self.inherits_first)
         is_valid, has_ended = np.full(len(cells), not self.models), np.zeros(len(families.lengths), bool)
-        accept = _Acceptance(self, alternatives, unique, siblings, rng)
-        for number, ranks in enumerate(families.blocks() if self.models else ()):
+        drawn = self.models[0].drawn if self.models else []
+        guard = Guard(self.denials, self.codec, drawn, next(iter(self.order), None), families.lengths, rng)
+        accept = _Acceptance(self, alternatives, unique, siblings, guard, rng)
+
+        def sample_field(block: np.ndarray, places: np.ndarray, *link_and_inputs: Any) -> np.ndarray:
+            return guard.sample(families.numbers[block[places]], *link_and_inputs)
+
+        for number, ranks in enumerate(_stepped(families, self.denials).blocks() if self.models else ()):
             ranks = [rows[~has_ended[families.numbers[rows]]] for rows in ranks]
             if not len(block := np.concatenate(ranks)):
                 break
@@ -182,13 +198,16 @@ class AutoregressiveGenerator:
                     is_valid[rows] = accept(rows, np.arange(len(rows)), cells[rows])
                 else:
                     model, context = self.models[-bool(number)], siblings.context(families.numbers[rows], cells[rows])
-                    cells[rows], is_valid[rows] = model.sample(context, partial(accept, rows), rng)
+                    cells[rows], is_valid[rows] = model.sample(
+                        context, partial(sample_field, rows), partial(accept, rows), rng
+                    )
             if number and families.is_ordered and (deadline := self.tracked.deadline):
                 is_valid[block] &= ~(cells[block, deadline[0]] > deadline[1])
             if number and self.order:
                 has_ended[families.numbers[block]] = ~is_valid[block]
             for rows in ranks:
                 siblings.add(families.numbers[rows], cells[rows])
+                guard.add(families.numbers[rows], cells[rows], is_valid[rows])
         times = cells[:, _fields(self.codec, self.schema.order_by[::-1])]
         rows = np.lexsort([*times.T, families.numbers])
         return cells, rows[is_valid[rows]]
@@ -208,7 +227,7 @@ class AutoregressiveGenerator:
 
 
 class _Acceptance:
-    """Accepts the candidates that follow the sibling before them and repeat nothing unique, and remembers them."""
+    """Accepts the candidates that follow the sibling before them, break no constraint and repeat nothing unique."""
 
     def __init__(
         self,
@@ -216,8 +235,10 @@ class _Acceptance:
         alternatives: Alternatives,
         unique: list[_UniqueSet],
         siblings: Siblings,
+        guard: Guard,
         rng: np.random.Generator,
     ) -> None:
+        self._guard = guard
         self._generator, self._families, self._siblings, self._rng = generator, alternatives.families, siblings, rng
         numbers, places = alternatives.families.numbers, alternatives.families.rows
         # Each alternative has hashes apart, since those of one family must not stand in each other's way.
@@ -234,6 +255,7 @@ class _Acceptance:
             now, before = np.nan_to_num(times, nan=np.inf)
             is_accepted = (now > before) | ((now == before) & is_accepted)
         is_accepted |= families.ranks[rows] == 0
+        is_accepted &= self._guard.allows(families.numbers[rows], cells)
         codec = self._generator.codec
         hashes = [
             (known[rows] + _hashes(codec, fields, cells, self._rng))[is_accepted] for known, fields, _ in self._sets
@@ -280,6 +302,41 @@ def _fit_codec(frame: pd.DataFrame, rows: TrainingRows, subjects: np.ndarray, mi
         [],
         [],
     )
+
+
+def _context_decides(codec: Codec, tracked: Tracked, time: int, varying: list[int]) -> bool:
+    """Whether a row's time follows a column of the context that differs between siblings, as a deadline does."""
+    name, others = codec.fields[time].column, {codec.fields[index].column for index in varying}
+    formulas = (found.names for found in codec.constraints if found.kind in ("equation", "dependency"))
+    return time in dict(tracked.residuals) or any(name in names and others & set(names) for names in formulas)
+
+
+def _find_denials(
+    rows: TrainingRows, families: Families, codec: Codec, drawn: list[int], is_ordered: bool, min_count: int
+) -> list[Denial]:
+    """The constraints that limit a drawn column, and that the codec does not keep already."""
+    schema, names = rows.schema, {codec.fields[index].column for index in drawn} - set(rows.auxiliary)
+    given = [
+        *(c for c in schema.kept if c.name in (rows.fixed or ())),
+        *(c.column for c in rows.context if c.has_rules),
+    ]
+    known = [set(found.names) for found in codec.constraints if found.is_invariant and found.kind != "implication"]
+    texts = {found.text for found in codec.constraints} | {str(denial.tree) for denial in rows.denials}
+
+    def is_wanted(denial: Denial) -> bool:
+        read = {column.name for column in denial.columns}
+        is_known = str(denial.tree) in texts or (not denial.summaries and read in known)
+        return not (is_known or schema.is_ignored(read) or names.isdisjoint(denial.row_names))
+
+    frame, order = rows.frame.iloc[families.rows], schema.order_by if is_ordered else None
+    columns = [column for column in schema.kept if column.name in names]
+    subjects = entity_codes(frame, schema)
+    return find_denials(frame, columns, given, families.numbers, subjects, order, min_count, is_wanted)
+
+
+def _stepped(families: Families, denials: list[Denial]) -> Families:
+    """The families as they are drawn. Where a constraint reads the siblings, each row must see all those before it."""
+    return replace(families, is_ordered=True) if any(denial.summaries for denial in denials) else families
 
 
 def _chain(codec: Codec, cells: np.ndarray, fields: list[int], times: list[int], last: list[str | None]) -> list[int]:

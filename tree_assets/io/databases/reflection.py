@@ -49,7 +49,7 @@ def reflect_tables(
 
 def _table(named: Namer, columns: Any, primary: Any, keys: Any, checks: Any, indexes: Any) -> SqlTable:
     primary_key = primary["constrained_columns"]
-    # A partial index, or one on an expression, is left for the destination to enforce.
+    # A partial index, or one on an expression, is read from its statement, by `rules.indexes`.
     unique = {
         tuple(index["column_names"])
         for index in indexes

@@ -15,7 +15,7 @@ def synthesis_assets(job: Job) -> list[Asset]:
     tables = (*of_tables(job.private, "fitted"), *of_tables(database.tables, "raw", "validated"))
     saving = {"described": job.described, "options": job.options.estimator_options}
     drawn = ("model", "stand_ins", *of_tables(job.private, "validated"), *["destination"] * (not is_lone))
-    analysed = of_tables(database.tables, "subjects") if job.described.analyses else ()
+    analysed = of_tables(database.tables, "subjects") if job.described.analyses or not is_lone else ()
     assembling = {
         "database": database,
         "analyses": job.described.analyses,

@@ -22,10 +22,12 @@ from tree_assets.quality.checks.copy import check_copy, check_table
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import inapplicable
 from tree_assets.quality.databases.assess import assess_database
+from tree_assets.quality.databases.relations import measure_relations
 from tree_assets.quality.measures import CopyQuality, DatabaseQuality, TableQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
 from tree_assets.quality.wording import listed
+from tree_assets.relational.context.assertions import assertions_of
 from tree_assets.relational.model import DatabaseModel, TableModel
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import Frames
@@ -38,8 +40,14 @@ _REFIT_ROWS = 10_000  # A refit's copy is cut to so many rows, or to the source'
 def table_quality(task: Task, name: str, judging: Judging) -> TableQuality:
     """Measure the copy of a table, before any cross-fitting."""
     model = task.read(of_table(name, "fitted"), TableModel)
-    records = _records(task, model, source_of(task, judging.database).joined(judging.min_count), judging)
-    table = assess_table(records, _drawn(task), model.invariants, model.approximations)
+    real = source_of(task, judging.database).joined(judging.min_count)
+    table = assess_table(_records(task, model, real, judging), _drawn(task), model.invariants, model.approximations)
+    if real.database.is_lone and (quality := table.quality):  # A database's relations are measured across its tables.
+        violations, invariants = measure_relations(real, _drawn(task), model.relations, assertions_of(real.database))
+        violations = quality.violations | {rule: rows for rule, rows in violations.items() if rows}
+        table = replace(
+            table, quality=replace(quality, violations=violations, invariants=quality.invariants | invariants)
+        )
     # The membership attack may yet be cross-fitted, so its figure here would not be the one that is judged.
     task.metadata.figures = {name: figure for name, figure in table.headline.items() if name != "membership_auc"}
     return table

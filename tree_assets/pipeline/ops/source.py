@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tree_assets.constraints.batches import validate_batches
+from tree_assets.constraints.validate import Validated as ValidRows
 from tree_assets.constraints.validate import flattened_notes, kept_rows, validate
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.records import Array
@@ -22,6 +23,7 @@ from tree_assets.pipeline.task import Task
 from tree_assets.quality import drift
 from tree_assets.quality.checks.source import check_source
 from tree_assets.relational.source.options import LONE, RelatedTableOptions
+from tree_assets.schema.declared.rules import spans_rows
 from tree_assets.schema.entities import describe_entity
 from tree_assets.schema.large import avoiding_all, sample_masks
 from tree_assets.schema.table import Schema, as_configured, infer_schema
@@ -75,7 +77,9 @@ def validated(task: Task, options: RelatedTableOptions, mentioned: dict[str, str
         return schema
 
     try:
-        keep = _keep_in_batches if is_large(rows, len(raw.dtypes)) else _keep_whole
+        # A rule across rows can be checked only on all of them at once.
+        is_streamed = is_large(rows, len(raw.dtypes)) and not any(map(spans_rows, options.rules))
+        keep = _keep_in_batches if is_streamed else _keep_whole
         result, studied = keep(task, options, partial(as_configured, options=options, others=mentioned), schema_for)
     except BrokenRulesError as error:
         task.metadata.verdicts = [check_source(error.bad_fraction, options.max_bad_rows, str(error))]
@@ -92,10 +96,18 @@ def _keep_whole(
 ) -> tuple[Validated, pd.DataFrame]:
     frame = renamed(task.frame("raw"))
     schema = schema_for(frame)
-    valid = validate(frame, schema, options.max_bad_rows)
+    valid = _validated(options, frame, schema)
     task.keep_rows([valid.frame])
     task.metadata.notes = valid.notes
     return Validated(options, schema, valid.positions), valid.frame
+
+
+def _validated(options: RelatedTableOptions, frame: pd.DataFrame, schema: Schema) -> ValidRows:
+    if not any(map(spans_rows, options.rules)):
+        return validate(frame, schema, options.max_bad_rows)
+    from tree_assets.relational.source.validation import validate_lone
+
+    return validate_lone(options, frame, schema)
 
 
 def _keep_in_batches(

@@ -1,5 +1,6 @@
 """What a table's SQL types and constraints ask of its copy, as the options that a user could have written."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,11 +12,22 @@ from tree_assets.frames.dtypes import is_text
 from tree_assets.io.databases.catalog import OPAQUE, SqlColumn, SqlTable
 from tree_assets.quality.leaks.scrubbing import lists_people
 from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.keys import repeats
 from tree_assets.relational.source.options import RelatedTableOptions
+from tree_assets.relational.source.validation import validate_lone
+from tree_assets.rules.indexes import Index, index_statements, read_index
+from tree_assets.rules.sql import translate
 from tree_assets.schema.declared.rules import RuleOptions, named_in
 from tree_assets.schema.kinds.recognition import FEW_VALUES
 from tree_assets.schema.kinds.sensitive import holds_secrets
-from tree_assets.schema.options import STRUCTURED, ColumnOptions, TableOptions, UniqueOptions
+from tree_assets.schema.options import (
+    STRUCTURED,
+    AssertOptions,
+    ColumnOptions,
+    ExclusionOptions,
+    TableOptions,
+    UniqueOptions,
+)
 from tree_assets.schema.structures.notations import find_notation, kind_of
 from tree_assets.schema.table import infer_schema
 
@@ -61,8 +73,49 @@ def with_constraints(
             columns, rules = columns | tried, rules + more_rules
         elif frame.filter(names or frame.columns).notna().any(axis=None):  # Empty cells break no constraint.
             notes.append(f"The copy is not made to obey {text}. If a row breaks it, writing to a database fails.")
+    notes += [
+        f"The copy is not made to obey {text}. If a row breaks it, writing to a database fails."
+        for text, index in _indexes(name, table, dialect)
+        if not (index.is_understood and _keep_index(index, name, database, frame, columns, rules))
+    ]
     options = {column: ColumnOptions.parse(columns[column]) for column in sorted(columns) if columns[column]}
     return configured.model_copy(update={"columns": options, "rules": rules}), list(dict.fromkeys(notes))
+
+
+def _keep_index(
+    index: Index, name: str, database: Database, frame: pd.DataFrame, columns: _Columns, rules: list[RuleOptions]
+) -> bool:
+    """Add to the `columns` and the `rules` what keeps an index, and tell whether that could be done."""
+    read = [*index.columns, *index.during, *(index.where.names if index.where else ())]
+    if not set(read) <= set(frame) or any(columns[column].get("kind") == "drop" for column in read):
+        return False
+    options = TableOptions.parse({"columns": {column: columns[column] for column in read}, "entity": []})
+    schema, foreign = infer_schema(frame[list(dict.fromkeys(read))], options), database.foreign_columns(name)
+    invented = [c.name for c in schema.invented if c.name in index.columns and c.name not in foreign]
+    if invented and not repeats(frame, invented[-1:]).any():
+        columns[invented[-1]] = columns[invented[-1]] | {"unique": True}
+    added: list[RuleOptions] = []
+    if index.where or not index.is_partial:
+        where, during = str(index.where) if index.where else None, index.during or None
+        added.append(ExclusionOptions(unique=index.columns, where=where, during=during, inclusive=index.is_inclusive))
+    # The saved model and the report hold the rules, and a literal that is compared with free text may be a real one.
+    if index.query and not (invented and re.search(r"'[^']+'", index.query)):
+        added.append(AssertOptions.parse({"assert": index.query}))
+    try:
+        validate_lone(RelatedTableOptions(rules=added), frame, schema)
+    except TreeAssetsError:
+        return False
+    rules += added
+    return bool(added)
+
+
+def _indexes(name: str, table: SqlTable, dialect: str) -> Iterator[tuple[str, Index]]:
+    """Each unique index that is more than a list of columns, and each EXCLUDE constraint, with its name."""
+    integers = [column.name for column in table.columns if column.family == "integer"]
+    for statement in (part for whole in table.create for part in index_statements(whole)):
+        if index := read_index(statement, name, dialect, table.names, integers):
+            named = re.search(r'(?i)(INDEX|CONSTRAINT)\s+(?:IF NOT EXISTS\s+)?("[^"]*"|[^\s(]+)', statement)
+            yield f"the {named[1].lower()} {named[2]}" if named else "an index", index
 
 
 def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool) -> dict[str, Any]:
@@ -104,8 +157,6 @@ def _constraints(table: SqlTable, dialect: str) -> Iterator[tuple[str, _Columns,
         yield (text, {}, [UniqueOptions(unique=names)]) if names[1:] else (text, {names[0]: {"unique": True}}, [])
     integers = [column.name for column in table.columns if column.family == "integer"]
     for check in table.checks:
-        from tree_assets.rules.sql import translate
-
         text, found = f"CHECK ({check})", translate(check, dialect, table.names, integers)
         yield from ((text, {name: {"values": values}}, []) for name, values in found.values.items())
         for rule in found.rules:

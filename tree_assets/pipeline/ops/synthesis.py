@@ -134,9 +134,12 @@ def model(task: Task, database: Database, analyses: list[Analysis], min_count: i
     described = structures.expanded(as_validated(task, database), {})
     learned, _ = steps.with_stand_ins(task.read("stand_ins", StandIns), *described)
     whole = steps.assemble(learned, tables, frames_of(task, database.tables), structures, definitions)
-    if not analyses:
+    if database.is_lone and not analyses:
         return whole
-    whole = steps.with_estimates(whole, analyses_of(task, analyses), source_of(task, database), min_count)
+    near, source = {total.text for total in whole.totals}, source_of(task, database)
+    whole = steps.with_distant_totals(whole, source, min_count)
+    whole = steps.with_estimates(whole, analyses_of(task, analyses), source, min_count)
+    task.metadata.invariants = [total.text for total in whole.totals if total.text not in near]
     task.metadata.notes = whole.analysis_notes
     return whole
 

@@ -1,24 +1,24 @@
 """Measure what joins the tables of a copy: its keys, its rules across tables and its whole subjects."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from tree_assets.core.seeds import stream
 from tree_assets.quality.databases.joins import worst_pairs
 from tree_assets.quality.databases.keys import KeyUse, cardinality, excess_orphans, repeated_keys
+from tree_assets.quality.databases.relations import measure_relations
 from tree_assets.quality.databases.subjects import ClosestSubjects
 from tree_assets.quality.encoder import OrdinalEncoder
-from tree_assets.quality.estimates import Estimate, rate_difference
+from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.measures import DatabaseQuality, KeyQuality, Role, TableSize
 from tree_assets.quality.privacy.attacks import MIN_TARGETS
 from tree_assets.quality.privacy.trials import estimate
 from tree_assets.quality.records import BatchJoins, Copy
-from tree_assets.relational.context.relations import Relation, Total
+from tree_assets.relational.context.assertions import assertions_of
+from tree_assets.relational.context.relations import Relation
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.holdout import is_held_out
 from tree_assets.relational.source.join_index import JoinIndex
@@ -45,22 +45,14 @@ def assess_database(
     encoders = {name: OrdinalEncoder.fit(schemas[name], real.frames[name], real.min_count) for name in database.tables}
     held_out = is_held_out(real, real.subject, holdout, seed)
     closest = ClosestSubjects(real, held_out, encoders, seed) if held_out.sum() >= MIN_TARGETS else None
-    # A shared table's totals run over all batches, so they are checked after the last.
-    running = {rule.text: rule for rule in relations if isinstance(rule, Total) and _spans_batches(rule, copy)}
-    violations, partials = Counter[str](), dict[str, pd.DataFrame]()
     for number, frames in enumerate(copy.joined(list(database.tables))):
         batch = BatchJoins(real, frames)
-        partials = {text: total.partials(batch, partials.get(text)) for text, total in running.items()}
-        if closest:
-            closest.add(batch)
-        if number:
-            declared = (rule for rule in relations if rule.declared and rule.table not in copy.shared)
-            violations.update({rule.text: int(rule.violated(batch).sum()) for rule in declared})
-        else:
-            first, broken = batch, {rule.text: rule.violated(batch) for rule in relations}
+        if not number:
             pairs = {key: worst_pairs(key, real, batch, encoders, rng) for key in database.foreign_keys}
-    broken |= {text: total.violated(first, partials[text]) for text, total in running.items()}
-    violations.update({rule.text: int(broken[rule.text].sum()) for rule in relations if rule.declared})
+        if not closest:
+            break
+        closest.add(batch)
+    violations, invariants = measure_relations(real, copy, relations, assertions_of(database))
     keys = [_key(key, real, copy, pairs[key], scale, rng) for key in database.foreign_keys]
     return DatabaseQuality(
         subject=real.subject,
@@ -74,8 +66,8 @@ def assess_database(
             for name, table in database.tables.items()
             for columns in database.unique_sets(name)
         },
-        violations=dict(violations),
-        invariants=_excess_violations([rule for rule in relations if not rule.declared], real, broken),
+        violations=violations,
+        invariants=invariants,
         membership=estimate([closest.trial()]) if closest else None,
         steered=is_steered,
     )
@@ -100,18 +92,3 @@ def _key(
     sides = before.summary, after.summary
     pairs = pairs if is_learned and not real.is_tiny(key.parent) else []  # A tiny table's values are invented.
     return KeyQuality(key.child, list(key.columns), key.parent, *sides, broken, distance, pairs)
-
-
-def _spans_batches(total: Total, copy: Copy) -> bool:
-    return total.table in copy.shared and total.key.child not in copy.shared
-
-
-def _excess_violations(
-    relations: Sequence[Relation], real: JoinIndex, broken: Mapping[str, np.ndarray]
-) -> dict[str, Estimate]:
-    masks = {relation.text: [broken[relation.text], relation.violated(real)] for relation in relations}
-    return {
-        text: rate_difference(np.concatenate(sides), np.repeat([True, False], list(map(len, sides))), tests=len(masks))
-        for text, sides in masks.items()
-        if all(map(len, sides))
-    }

@@ -1,6 +1,6 @@
 """Attributes: the columns of a row and of its ancestors, each with the foreign keys that lead to it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,8 +9,9 @@ import pandas as pd
 from tree_assets.frames.categorical import codes_among, factorized
 from tree_assets.frames.dtypes import taken, unboxed
 from tree_assets.generators.autoregressive.conditional.features import Feature
-from tree_assets.relational.source.description import Path
+from tree_assets.relational.source.description import ForeignKey, Path
 from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.schema.declared.conditional import values_of
 from tree_assets.schema.entities import count_entities
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
@@ -40,7 +41,10 @@ class Attribute:
 
     def series(self, joins: JoinIndex, table: str) -> pd.Series:
         """Its value for each row of a table. It is empty where the row has no such ancestor."""
-        frame = joins.frames[self.path[-1].parent if self.path else table]
+        frame = joins.frames[holder := self.path[-1].parent if self.path else table]
+        if self.source not in frame:  # A finished copy no longer has its hidden counts.
+            keys = (key for key in joins.database.keys_to(holder) if count_name(key) == self.source)
+            frame = frame.assign(**{count_name(key): joins.counts(key) for key in keys})
         values = pd.Series(np.arange(len(frame))) if self.source == ROW else unboxed(frame[self.source])
         values = self.year_of.timestamps(values).dt.year if self.year_of else values
         return taken(values, joins.follow(table, self.path))
@@ -56,6 +60,16 @@ class Attribute:
     def from_parent(self) -> "Attribute":
         """The same column, with a path that starts at the first parent."""
         return replace(self, path=self.path[1:])
+
+
+def count_name(key: ForeignKey) -> str:
+    """The name of the parent's hidden column that counts its children."""
+    return f"(rows of {key.child} by {', '.join(key.columns)})"
+
+
+def joined_values(attributes: Collection[Attribute], joins: JoinIndex, table: str) -> dict[str, np.ndarray]:
+    """The attributes of each row of a table, as rules compare them."""
+    return values_of(joined_frame(attributes, joins, table), [attribute.column for attribute in attributes])
 
 
 def joined_frame(attributes: Iterable[Attribute], joins: JoinIndex, table: str) -> pd.DataFrame:

@@ -5,17 +5,13 @@ import pandas as pd
 
 from tree_assets.frames.dtypes import unboxed
 from tree_assets.frames.naming import names_a_key
+from tree_assets.relational.context.attributes import count_name
 from tree_assets.relational.references.profiles import MIN_PARENTS
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 
 MAX_MODELLED = 8  # keys to a table, whose counts and medians are drawn with its columns
 _MAX_MEDIANS = 4  # columns of each child
-
-
-def count_name(key: ForeignKey) -> str:
-    """The name of the parent's hidden column that counts its children."""
-    return f"(rows of {key.child} by {', '.join(key.columns)})"
 
 
 def counts(joins: JoinIndex, table: str) -> dict[str, np.ndarray]:

@@ -1,17 +1,28 @@
-"""Reading the declared rules that span tables, or that name a foreign key."""
+"""Reading the declared rules that span rows or tables, or that name a foreign key, as relations."""
 
-from collections.abc import Iterator
-from typing import cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
-from tree_assets.relational.context.discovery import with_childless
-from tree_assets.relational.context.relations import Aggregate, Function, InheritedColumn, Relation, Rule, Total
+from tree_assets.frames.columns import require_columns
+from tree_assets.relational.context.attributes import Attribute
+from tree_assets.relational.context.exclusions import Exclusion, with_followers
+from tree_assets.relational.context.relations import FamilyRule, InheritedColumn, Relation, Rule
+from tree_assets.relational.context.total_discovery import with_childless
+from tree_assets.relational.context.totals import Aggregate, Function, Total
+from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.namespace import Namespace
-from tree_assets.rules.tree import ONE, Aggregation, Compare, Condition, Found, Name, Text
+from tree_assets.rules.tree import ONE, ZERO, Aggregation, Compare, Condition, Found, Name, Text
 from tree_assets.schema.declared.conditional import compile_rule
-from tree_assets.schema.declared.rules import trees_of
+from tree_assets.schema.declared.denial import SCOPES, Denial, Summary, compile_denials
+from tree_assets.schema.declared.rules import condition_of, spans_rows, trees_of
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import MeasuredColumn
+from tree_assets.schema.kinds.invented import Invented
+from tree_assets.schema.options import ExclusionOptions, RuleOptions
 
 _TOTAL_HELP = (
     "Set one column of a parent equal to an expression of its children, as in "
@@ -19,15 +30,124 @@ _TOTAL_HELP = (
 )
 
 
-def declared_relations(namespace: Namespace) -> list[Relation]:
-    """The declared relations that a table's fit enforces."""
+class Siblings(NamedTuple):
+    """What makes the rows of a table siblings, and what orders them."""
+
+    by: list[str]
+    order_by: list[Attribute]
+    owner: ForeignKey | None = None
+
+
+def declared_relations(namespace: Namespace, siblings: Callable[[], Siblings]) -> list[Relation]:
+    """The declared relations that a table's fit enforces. Its `siblings` are asked for only if a rule reads them."""
     joins, name = namespace.joins, namespace.name
-    foreign = set(joins.database.foreign_columns(name))
-    keyed = [rule for rule in trees_of(joins.database.tables[name].rules) if foreign & set(rule.names)]
+    foreign, rules = set(joins.database.foreign_columns(name)), joins.database.tables[name].rules
+    keyed = [rule for rule in trees_of(rules) if foreign & set(rule.names) and not spans_rows(rule)]
     relations = [relation for rule in keyed for relation in _row_relations(namespace, rule)]
+    spanning: list[RuleOptions] = list(filter(spans_rows, rules))
     for rule in trees_of(joins.database.rules.get(name, [])):
-        relations += [_total(namespace, rule)] if any(rule.find(Aggregation)) else _row_relations(namespace, rule)
+        if not spans_rows(rule):
+            relations += _row_relations(namespace, rule)
+        elif _is_total(rule, name):
+            relations.append(_total(namespace, rule))
+        else:
+            spanning.append(rule)
+    if spanning:
+        relations += spanning_relations(name, joins.frames[name], spanning, namespace.attributes, siblings())
     return relations
+
+
+def spanning_relations(
+    table: str,
+    frame: pd.DataFrame,
+    rules: Sequence[RuleOptions],
+    attributes: Mapping[str, Attribute],
+    siblings: Siblings,
+) -> Iterator[Relation]:
+    """The relations of those rules that read other rows of the table. An `assert` gives none."""
+    for rule in (rule for rule in rules if isinstance(rule, ExclusionOptions)):
+        yield _exclusion(table, frame, rule, attributes)
+    for tree in filter(spans_rows, trees_of(rules)):
+        tree = _unqualified(tree, table).replaced({Name(table): Name("siblings")} if table not in attributes else {})
+        for denial in compile_denials(tree, {name: attribute.column for name, attribute in attributes.items()}):
+            yield _family_rule(table, denial, attributes, siblings)
+
+
+def denials_of(
+    relations: Sequence[Relation], attributes: Callable[[], Mapping[str, Attribute]], by: list[str]
+) -> Iterator[Denial]:
+    """The constraints by which a generator keeps declared relations, where siblings share the columns `by`."""
+    for relation in relations if by else ():
+        if isinstance(relation, FamilyRule) and relation.by == by:
+            yield relation.denial
+        elif isinstance(relation, Exclusion) and (denial := _as_denial(relation, attributes(), by)):
+            yield denial
+
+
+def found_relations(
+    table: str, denials: list[Denial], attributes: Mapping[str, Attribute], siblings: Callable[[], Siblings]
+) -> Iterator[Relation]:
+    """The relations by which a copy is checked for those of a generator's constraints that it found."""
+    for denial in (denial for denial in denials if not denial.declared):
+        read = [attributes[column.name] for column in denial.columns]
+        yield FamilyRule(table, denial, read, *siblings()[:2]) if denial.summaries else Rule(table, denial.rule, read)
+
+
+def _as_denial(rule: Exclusion, attributes: Mapping[str, Attribute], by: list[str]) -> Denial | None:
+    """The constraint as one on each family, if it names their columns `by` and at most one modelled column besides."""
+    others = [attributes[name] for name in rule.by if name not in by]
+    if rule.period or not set(by) <= set(rule.by) or others[1:]:
+        return None
+    if any(other.path or isinstance(other.column, Invented) for other in others):
+        return None
+    summary = replace(
+        Summary.of("repeats", others[0].column) if others else Summary.count("siblings"), where=rule.where
+    )
+    [denial] = compile_rule(
+        Compare(Name(summary.result.name), "<=", ZERO if others else ONE), {summary.result.name: summary.result}
+    )
+    return Denial(denial, [summary], declared=True)
+
+
+def _family_rule(table: str, denial: Denial, attributes: Mapping[str, Attribute], siblings: Siblings) -> FamilyRule:
+    read = [attributes[column.name] for column in denial.columns]
+    keys = {attributes[name].path[:1] for name in denial.rule.names if name in attributes}
+    is_of_parent = len(keys) <= 1 and () not in keys and all(found.scope == "siblings" for found in denial.summaries)
+    key = next((path[0] for path in keys), siblings.owner) if is_of_parent else None
+    rule = FamilyRule(table, denial, read, list(key.columns) if key else siblings.by, siblings.order_by, key)
+    if not rule.by:
+        raise TreeAssetsError(
+            f"The rule {rule.text!r} reads a row's siblings, and these rows have none. Give the table an `entity`, or "
+            "in a database a key to a private parent. Or write the rule as an `assert`."
+        )
+    if not siblings.order_by and any(
+        found.function == "previous" or found.scope == "later" for found in denial.summaries
+    ):
+        raise TreeAssetsError(f"The rule {rule.text!r} needs the rows in order. Set `order_by`.")
+    return rule
+
+
+def _exclusion(
+    table: str, frame: pd.DataFrame, options: ExclusionOptions, attributes: Mapping[str, Attribute]
+) -> Exclusion:
+    columns = {name: attribute.column for name, attribute in attributes.items() if name in frame}
+    require_columns([*options.unique, *(options.during or ())], columns, "In a `unique` rule,")
+    for name in (name for name in options.during or () if not isinstance(columns[name], Measured)):
+        raise TreeAssetsError(f"`during` needs two dates or numbers, and {name!r} holds neither. Set its `kind`.")
+    where = compile_rule(condition, columns) if (condition := condition_of(options)) else []
+    period = [cast(MeasuredColumn, columns[name]) for name in options.during or ()]
+    rule = Exclusion(table, options.unique, where, period, options.inclusive, declared=True)
+    return with_followers(rule, frame, [column for name, column in columns.items() if not attributes[name].path])
+
+
+def _is_total(rule: Condition, table: str) -> bool:
+    """Whether a rule sets some of another table's columns equal to an expression of all the rows below them."""
+    if not isinstance(rule, Compare) or rule.sign != "==":
+        return False
+    plain = [side for side in (rule.left, rule.right) if not any(side.find(Aggregation))]
+    is_ordered = any(node.function in ("previous", "repeats") for node in rule.find(Aggregation))
+    is_ordered |= any(name.partition(".")[0] in set(SCOPES) - {table} for name in rule.names)
+    return not is_ordered and any(not name.startswith(f"{table}.") for side in plain for name in side.names)
 
 
 def _unqualified(tree: Found, table: str) -> Found:
@@ -67,11 +187,15 @@ def _total(namespace: Namespace, rule: Condition) -> Total:
         expression = ONE if aggregation.argument == Name(name) else _unqualified(aggregation.argument, name)
         is_count = aggregation.function == "count" and isinstance(expression, Name) and expression.name in attributes
         read = [attributes[column] for column in (expression.names if is_count else measured(expression.names))]
-        return Aggregate(cast(Function, aggregation.function), expression, read)
+        columns = {attribute.name: attribute.column for attribute in attributes.values()}
+        where = compile_rule(_unqualified(aggregation.where, name), columns) if aggregation.where else []
+        read += [attributes[column] for clause in where for column in clause.names]
+        return Aggregate(cast(Function, aggregation.function), expression, read, where)
 
     results = {node: Name(f"(aggregate {place})") for place, node in enumerate(dict.fromkeys(rule.find(Aggregation)))}
     is_nested = any(any(node.argument.find(Aggregation)) for node in results)
-    if not isinstance(rule, Compare) or rule.sign != "==" or is_nested or any(rule.find(Text)):
+    has_text = any(any(part.find(Text)) for part in (rule.replaced(results), *(node.argument for node in results)))
+    if not isinstance(rule, Compare) or is_nested or has_text:
         raise TreeAssetsError(f"Cannot keep the rule {text!r}. {_TOTAL_HELP}")
     aggregates = {result.name: aggregate(node) for node, result in results.items()}
     target, formula = (rule.right, rule.left) if any(rule.left.find(Aggregation)) else (rule.left, rule.right)

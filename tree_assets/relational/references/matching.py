@@ -53,7 +53,7 @@ class Matching:
         self._reference, self._families, self._used, self._rng = reference, families, used, rng
         key, self._weights = reference.key, reference.weights(joins)
         child, parent = joins.frames[key.child], joins.frames[key.parent]
-        self._pools, self._is_self = reference.pools(joins, rng), key.child == key.parent
+        self._pools, self._is_self = reference.pools(joins), key.child == key.parent
         self._pairs = Pairs(reference.preference, joins, families, self._pools, self._weights)
         self._room = self._rooms(len(families.rows) * reference.linked_fraction)
         self._is_full = np.zeros(len(parent), bool)
@@ -82,6 +82,14 @@ class Matching:
                 previous = rows if self._is_self else self.parents[families.rows[before]] if rank else 0 * rows + EMPTY
                 types[places] = self._draw_types(rows, previous, types[before] if rank else types[places], has_orphans)
                 self._draw_parents(rows, previous, types[places])
+        scope = self._reference.eligibility.scope
+        if (
+            scope
+            and not scope.is_strict
+            and not self._reference.is_mutual
+            and len(rows := np.flatnonzero(self.parents == FAILED))
+        ):
+            self._match(rows, 0 * rows + EMPTY, np.zeros(len(rows), bool), obeys_rules=True)  # None is left near them.
         self.parents[(self.parents == ORPHAN) & (not has_orphans)] = FAILED
         if NONE in self._reference.types.classes:
             self.parents[self.parents == FAILED] = EMPTY

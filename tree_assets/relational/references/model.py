@@ -10,8 +10,7 @@ from tree_assets.generators.autoregressive.conditional.classifier import Classif
 from tree_assets.generators.autoregressive.conditional.examples import Examples
 from tree_assets.generators.autoregressive.conditional.features import Feature, FeatureEncoder, Features, joined
 from tree_assets.generators.families import Families
-from tree_assets.relational.context.attributes import Attribute
-from tree_assets.relational.context.children import count_name
+from tree_assets.relational.context.attributes import Attribute, count_name
 from tree_assets.relational.context.discovery import MIN_EXPECTED_VIOLATIONS
 from tree_assets.relational.references.eligibility import Eligibility, ParentPools
 from tree_assets.relational.references.preference import Pairs, Preference
@@ -57,14 +56,16 @@ class Reference:
         empty, lost = frequencies.get(NONE, 0), frequencies.get(ORPHANED, 0) * has_orphans
         return np.where(rng.random(rows) * (empty + lost) < lost, ORPHAN, EMPTY if empty else FAILED)
 
-    def pools(self, joins: JoinIndex, rng: np.random.Generator) -> ParentPools:
+    def pools(self, joins: JoinIndex) -> ParentPools:
         """The eligible parents. In a hierarchy those are the rows before, by their dates or else by their children."""
         eligibility = self.eligibility
         if not eligibility.is_hierarchy:
             return ParentPools(eligibility, joins)
         if by := eligibility.seniority:
             return ParentPools(eligibility, joins, by.column.to_numbers(by.series(joins, self.key.child)))
-        return ParentPools(eligibility, joins, rng.random(len(self.weights(joins))) - self.weights(joins))
+        # Ties are always broken in the same way, so that a parent that is chosen again cannot close a circle.
+        ties = np.random.default_rng(0).random(len(self.weights(joins)))
+        return ParentPools(eligibility, joins, ties - self.weights(joins))
 
 
 def fit_reference(

@@ -17,7 +17,7 @@ from tree_assets.generators.families import Families
 from tree_assets.learning.boosting import Targets, Trainer, validation_mask
 from tree_assets.learning.forest import Forest, constant
 from tree_assets.relational.context.attributes import Attribute
-from tree_assets.relational.context.relations import in_rule_units
+from tree_assets.relational.context.totals import in_rule_units
 from tree_assets.relational.references.eligibility import ParentPools
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex

@@ -1,15 +1,18 @@
 """The validated description of a database: its tables, keys, subject and rules. It reads no row."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.frames.naming import words_of
 from tree_assets.relational.source.options import LONE, DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
 from tree_assets.rules.parser import parse_rule
-from tree_assets.schema.options import UniqueOptions
+from tree_assets.schema.declared.denial import SCOPES
+from tree_assets.schema.options import AssertOptions, UniqueOptions
 
+_MAX_BRIDGES = 16  # Otherwise the cost of a schema with one hub would grow as the square of its tables.
 # The names of a subject's table. One of the second sort counts only if there is none of the first.
 _SUBJECTS = (
     "customer client user patient person people member student subject player passenger guest respondent participant "
@@ -76,6 +79,13 @@ class Database:
     subject: str | None  # None if it is not declared, and no table's name suggests it
     is_subject_declared: bool
     rules: dict[str, list[str]]  # those across tables, by the table that enforces them
+    queries: list[str] = field(default_factory=list)  # those of the database's own `assert` rules
+
+    @property
+    def assertions(self) -> list[str]:
+        """The queries of all `assert` rules, the tables' too."""
+        rules = (rule for table in self.tables.values() for rule in table.rules)
+        return [*self.queries, *(rule.query for rule in rules if isinstance(rule, AssertOptions))]
 
     @property
     def is_lone(self) -> bool:
@@ -173,11 +183,27 @@ class Database:
         """The tables whose rows the fit of one table reads.
 
         Those are the table and its ancestors. A table in the middle of a chain also reads its children's values, to
-        draw their medians. Of its parents' other children, a fit reads only how many there are.
+        draw their medians. Of its parents' other children, a fit reads only how many there are, unless they are its
+        `bridges`.
         """
         parents = {key.parent for key in self.keys_from(name) if not self.tables[key.parent].public}
         read = {name, *self.ancestors(name), *(key.child for key in self.keys_to(name) if parents - {name})}
+        read.update(self.bridges(name))
         return [table for table in self.tables if table in read]
+
+    def bridges(self, name: str) -> list[str]:
+        """The tables that link one of a table's parents to another of its ancestors, and so may limit that parent."""
+        keys, ancestors = self.keys_from(name), set(self.ancestors(name))
+        above = {key: {t for o in keys if o != key for t in (o.parent, *self.ancestors(o.parent))} for key in keys}
+        found = (
+            link.child
+            for key in keys
+            for link in (self.keys_to(key.parent) if above[key] else ())
+            if link.child not in {name, *ancestors}
+            and any(other != link and other.parent in above[key] for other in self.keys_from(link.child))
+        )
+        apart = (table for table in dict.fromkeys(found) if {name, table}.isdisjoint(self.ancestors(table)))
+        return list(islice(apart, _MAX_BRIDGES))
 
     def around(self, name: str) -> "Database":
         """The part of the description that fitting one table reads. It gives the same model as the whole does."""
@@ -229,9 +255,10 @@ def describe(options: DatabaseOptions, names: Iterable[str]) -> Database:
             if column in table.columns and table.columns[column].kind == "drop":
                 raise TreeAssetsError(f"Column {column!r} of {name!r} is part of a key, so it cannot be of kind drop.")
     rules: dict[str, list[str]] = {}
-    for rule in options.rules:
+    for rule in (rule for rule in options.rules if isinstance(rule, str)):
         rules.setdefault(_home_table(database, rule), []).append(rule)
-    return replace(database, subject=options.subject or _infer_subject(database), rules=rules)
+    queries = [rule.query for rule in options.rules if isinstance(rule, AssertOptions)]
+    return replace(database, subject=options.subject or _infer_subject(database), rules=rules, queries=queries)
 
 
 def reachable(name: str, keys: list[ForeignKey]) -> list[str]:
@@ -296,6 +323,7 @@ def _resolved(
 def _home_table(database: Database, rule: str) -> str:
     """The table whose fit enforces a rule: the one from which keys lead to all the others that it names."""
     names = [name for name in parse_rule(rule).names if name.lower() not in ("true", "false")]
+    names = [name for name in names if name.partition(".")[0] not in set(SCOPES) - set(database.tables)]
     for name in (name for name in names if "." not in name and name not in database.tables):
         raise TreeAssetsError(f"In the rule {rule!r}, write {name!r} with its table, as `table.column`.")
 

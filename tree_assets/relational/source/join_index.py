@@ -207,7 +207,9 @@ class JoinIndex:
             key: sum(other.parent in database.ancestors(key.parent) for other in keys if other.parent != key.parent)
             for key in keys
         }
-        return max(keys, key=lambda key: (depths[key], len(self.frames[key.parent])), default=None)
+        # Of two keys to one table, the one with the smaller families wins, whatever their names and order.
+        ranks = {key: (depths[key], len(self.frames[key.parent]), -np.sum(self.counts(key) ** 2)) for key in keys}
+        return max(keys, key=ranks.__getitem__, default=None)
 
     def _root_rows(self, name: str) -> np.ndarray:
         rows = np.arange(len(self.frames[name]))

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, WrapValidator, field_validator, mod
 
 from tree_assets.analyses.declared import Analyses, Analysis
 from tree_assets.core.options import Options
-from tree_assets.schema.options import TableOptions
+from tree_assets.schema.options import AssertOptions, TableOptions
 
 LONE = ""  # the name of a lone table, in the database that has no other
 _RELEASED_KEYS = ("public", "primary_key", "foreign_keys", "order_by", "columns", "rules")
@@ -15,6 +15,11 @@ _RELEASED_KEYS = ("public", "primary_key", "foreign_keys", "order_by", "columns"
 
 def _listed(given: Any) -> Any:
     return [] if given is None else given if isinstance(given, list | tuple) else [given]
+
+
+def _rule(given: Any) -> Any:
+    # Left to the union, a mistyped key would be reported as "not a string".
+    return AssertOptions.parse(given) if isinstance(given, Mapping) else given
 
 
 Name = Annotated[str, BeforeValidator(str)]
@@ -92,7 +97,9 @@ class DatabaseOptions(Options):
 
     subject: Name | None = None
     tables: dict[str, TableOrFalse] = Field(default_factory=dict)
-    rules: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+    rules: Annotated[list[Annotated[str | AssertOptions, BeforeValidator(_rule)]], BeforeValidator(_listed)] = Field(
+        default_factory=list
+    )
     analyses: Analyses = Field(default_factory=list)
 
     @property

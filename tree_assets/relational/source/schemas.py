@@ -11,7 +11,7 @@ from tree_assets.frames.columns import with_text_labels
 from tree_assets.frames.dtypes import unboxed
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.options import LONE
-from tree_assets.schema.declared.rules import RuleOptions, named_in
+from tree_assets.schema.declared.rules import RuleOptions, named_in, spans_rows
 from tree_assets.schema.options import ColumnOptions, TableOptions, UniqueOptions
 from tree_assets.schema.table import Schema, infer_schema
 
@@ -37,7 +37,9 @@ def table_schema(database: Database, name: str, frame: pd.DataFrame) -> Schema:
         columns[column] = declared.model_copy(update={"unique": True} | invented)
     if all(column in columns and columns[column].kind == "drop" for column in unkeyed):
         return Schema([], [], [], People([], []))
-    rules: list[RuleOptions] = [rule for rule in table.rules if set(named_in([rule])).isdisjoint(foreign)]
+    rules: list[RuleOptions] = [
+        rule for rule in table.rules if spans_rows(rule) or set(named_in([rule])).isdisjoint(foreign)
+    ]
     if len(table.primary_key) > 1 and set(table.primary_key).isdisjoint(foreign):
         rules.append(UniqueOptions(unique=table.primary_key))
     with in_table(name):

@@ -13,13 +13,16 @@ from tree_assets.constraints.validate import Validated, dropped_notes, validate
 from tree_assets.constraints.violations import counted_rows, find_violations, valid_rows
 from tree_assets.core.errors import BrokenRulesError
 from tree_assets.frames.columns import with_text_labels
-from tree_assets.relational.context.declared import declared_relations
+from tree_assets.relational import lone
+from tree_assets.relational.context.assertions import assertions_of
+from tree_assets.relational.context.relations import Relation
+from tree_assets.relational.layout import TableLayout
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import ORPHAN, Frames, check_keys, key_violations
-from tree_assets.relational.source.namespace import Namespace
-from tree_assets.relational.source.options import LONE
+from tree_assets.relational.source.options import LONE, RelatedTableOptions
 from tree_assets.relational.source.schemas import in_table
+from tree_assets.schema.declared.rules import spans_rows
 from tree_assets.schema.table import Schema
 
 _MAX_CASCADE = 0.5  # of a table's rows
@@ -28,7 +31,7 @@ _MAX_CASCADE = 0.5  # of a table's rows
 def validate_tables(database: Database, frames: Frames, schemas: Mapping[str, Schema]) -> dict[str, Validated]:
     """The valid rows of each table. Raise `BrokenRulesError` if a table has more bad rows than it may drop."""
     if database.is_lone:
-        return {LONE: validate(frames[LONE], schemas[LONE], database.tables[LONE].max_bad_rows)}
+        return {LONE: validate_lone(database.tables[LONE], frames[LONE], schemas[LONE])}
     source = JoinIndex(database, {name: frames[name] for name in database.tables})
     check_keys(database, source.frames)
     tallies = {name: validate_rows(database, name, frame, schemas[name]) for name, frame in source.frames.items()}
@@ -42,12 +45,25 @@ def validate_tables(database: Database, frames: Frames, schemas: Mapping[str, Sc
             tallies[key.child].cascade(kept[key.child][is_orphaned])
         if sum(tally.is_kept.sum() for tally in tallies.values()) < before:
             continue
-        if not (broken := list(_broken_relations(joins))):
+        if not (broken := list(_broken_relations(joins, schemas))):
             return {name: Validated(valid[name], kept[name], tallies[name].notes) for name in valid}
         for name, text, is_broken in broken:
-            rows = kept[name][is_broken]
-            reason = f"`{text}` fails in {counted_rows(len(rows))}, such as row {rows[0] + 1}"
-            tallies[name].reject(np.isin(np.arange(len(frames[name])), rows), [reason])
+            tallies[name].reject_rows(kept[name][is_broken], text)
+
+
+def validate_lone(options: RelatedTableOptions, frame: pd.DataFrame, schema: Schema) -> Validated:
+    """The valid rows of a lone table, by its rules within rows and across them."""
+    valid = validate(frame, schema, options.max_bad_rows)
+    if not any(map(spans_rows, options.rules)):
+        return valid
+    database, tally = Database({LONE: options}, [], None, False, {}), Tally(LONE, options.max_bad_rows, frame)
+    tally.reject(~np.isin(np.arange(len(frame)), valid.positions), valid.notes)
+    while True:
+        rows = valid.frame[is_kept := tally.is_kept[valid.positions]].reset_index(drop=True)
+        if not (broken := list(_broken_relations(JoinIndex(database, {LONE: rows}), {LONE: schema}))):
+            return Validated(rows, valid.positions[is_kept], [*valid.notes, *tally.notes])
+        for _, text, is_broken in broken:
+            tally.reject_rows(valid.positions[is_kept][is_broken], text)
 
 
 def validate_rows(database: Database, name: str, frame: pd.DataFrame, schema: Schema) -> "Tally":
@@ -87,6 +103,10 @@ class Tally:
             with in_table(self._name):
                 self._notes = dropped_notes(~self._is_bad, self._reasons, self._max_bad_rows, min_rows=0)
 
+    def reject_rows(self, rows: np.ndarray, rule: str) -> None:
+        reason = f"`{rule}` fails in {counted_rows(len(rows))}, such as row {rows[0] + 1}"
+        self.reject(np.isin(np.arange(len(self._is_bad)), rows), [reason])
+
     def cascade(self, rows: np.ndarray) -> None:
         self._is_orphaned[rows] = True
         if len(rows) and (fraction := float(self._is_orphaned.mean())) > _MAX_CASCADE:
@@ -101,11 +121,21 @@ def _taken(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
     return frame if len(rows) == len(frame) else frame.iloc[rows].reset_index(drop=True)
 
 
-def _broken_relations(joins: JoinIndex) -> Iterator[tuple[str, str, np.ndarray]]:
+def _broken_relations(joins: JoinIndex, schemas: Mapping[str, Schema]) -> Iterator[tuple[str, str, np.ndarray]]:
     """Each declared relation that some rows break: the table of those rows, its text, and their mask."""
     for name in joins.database.private:
         with in_table(name):
-            relations = declared_relations(Namespace(joins, name))
+            relations = _declared(joins, name, schemas)
         for relation in relations:
             if (is_broken := relation.violated(joins)).any():
                 yield relation.table, relation.text, is_broken
+    for assertion in assertions_of(joins.database):
+        if found := assertion.offenders(joins.frames):
+            yield found[0], assertion.text, found[1]
+
+
+def _declared(joins: JoinIndex, name: str, schemas: Mapping[str, Schema]) -> list[Relation]:
+    database = joins.database
+    if database.is_lone:
+        return lone.declared_relations(database, joins.frames[name], schemas[name])
+    return TableLayout(joins, name, 0).declared if database.tables[name].rules or name in database.rules else []

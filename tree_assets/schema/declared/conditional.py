@@ -11,7 +11,19 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.frames.categorical import category_text, match_category
 from tree_assets.frames.columns import require_columns
 from tree_assets.rules.clauses import clauses, negated
-from tree_assets.rules.tree import Aggregation, Compare, Condition, Constant, IsEmpty, Name, Not, Text, implication
+from tree_assets.rules.tree import (
+    Aggregation,
+    And,
+    Compare,
+    Condition,
+    Constant,
+    IsEmpty,
+    Name,
+    Not,
+    Or,
+    Text,
+    implication,
+)
 from tree_assets.schema.declared.comparison import Comparison, Values
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
@@ -92,6 +104,10 @@ class Conditional:
         """Mask the rows that break the rule."""
         return self.applies(values) & self.consequence.violated(values)
 
+    def is_true(self, values: Values) -> np.ndarray:
+        """Mask the rows that SQL's WHERE would keep, which leaves out those in which the rule is unknown."""
+        return np.any([self.consequence.is_true(values), *(test.violated(values) for test in self.conditions)], axis=0)
+
 
 def values_of(frame: pd.DataFrame, columns: list[Column]) -> dict[str, np.ndarray]:
     """Read columns as `Values`. Of an invented column, only whether each cell is empty is read."""
@@ -103,13 +119,22 @@ def values_of(frame: pd.DataFrame, columns: list[Column]) -> dict[str, np.ndarra
     }
 
 
+def meets(clauses: list[Conditional], values: Values, rows: int) -> np.ndarray:
+    """Mask the rows in which a condition is true, given as its clauses."""
+    return np.all([np.ones(rows, bool), *(clause.is_true(values) for clause in clauses)], axis=0)
+
+
+def conjunction(clauses: list[Conditional]) -> Condition | None:
+    """Give the tree of a condition that is given as its clauses, or None if it has none."""
+    trees = tuple(Or((*(negated(test.tree) for test in c.conditions), c.consequence.tree)) for c in clauses)
+    parts = tuple(tree if tree.parts[1:] else tree.parts[0] for tree in trees)
+    return And(parts) if parts[1:] else next(iter(parts), None)
+
+
 def compile_rule(rule: Condition, columns: Mapping[str, Column]) -> list[Conditional]:
     """Bind a rule to a table's columns. Each clause becomes a rule that if its other tests fail, the last holds."""
     for aggregation in rule.find(Aggregation):
-        raise TreeAssetsError(
-            f"The rule {str(rule)!r} takes the {aggregation.function} of many rows. That needs a child table, and goes "
-            "under the `rules` of its database."
-        )
+        raise TreeAssetsError(f"`{aggregation}` reads other rows, so it cannot stand in a `where`.")
     return [
         Conditional([_predicate(negated(test), columns) for test in others], _predicate(last, columns))
         for *others, last in clauses(rule)

@@ -1,17 +1,25 @@
 """Reading the `rules` option."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.rules.parser import parse_rule, words_in
-from tree_assets.rules.tree import KEYWORDS, Condition
+from tree_assets.rules.parser import parse, parse_rule, words_in
+from tree_assets.rules.tree import KEYWORDS, Aggregation, Compare, Condition, Expression, Text
 from tree_assets.schema.declared.combination import Combination, UniqueSet
 from tree_assets.schema.declared.comparison import Comparison
 from tree_assets.schema.declared.conditional import Conditional, compile_rule
 from tree_assets.schema.declared.contradictions import refuse_contradictions
+from tree_assets.schema.declared.denial import SCOPES
 from tree_assets.schema.kinds.catalogue import Column
-from tree_assets.schema.options import CombinationOptions, IgnoreOptions, RuleOptions, UniqueOptions
+from tree_assets.schema.options import (
+    AssertOptions,
+    CombinationOptions,
+    ExclusionOptions,
+    IgnoreOptions,
+    RuleOptions,
+    UniqueOptions,
+)
 
 
 class Rules(NamedTuple):
@@ -25,16 +33,16 @@ class Rules(NamedTuple):
 
 
 def parse_rules(options: Sequence[RuleOptions], columns: Mapping[str, Column]) -> Rules:
-    """Parse each rule against a table's columns, and refuse those that contradict each other."""
+    """Parse each rule of single rows against a table's columns, and refuse those that contradict each other."""
     rules = Rules([], [], [], [], [])
-    for option in options:
+    for option in (option for option in options if not spans_rows(option)):
         if isinstance(option, CombinationOptions):
             rules.combinations.append(Combination.parse(option.combination, columns))
         elif isinstance(option, UniqueOptions):
             rules.unique_sets.append(UniqueSet.parse(option.unique, columns))
         elif isinstance(option, IgnoreOptions):
             rules.ignored.append(_ignored(option.ignore, columns))
-        else:
+        elif isinstance(option, str | Condition):
             for rule in compile_rule(parse_rule(option), columns):
                 if not rule.conditions and isinstance(rule.consequence, Comparison):
                     rules.comparisons.append(rule.consequence)
@@ -44,13 +52,28 @@ def parse_rules(options: Sequence[RuleOptions], columns: Mapping[str, Column]) -
     return rules
 
 
+def spans_rows(option: RuleOptions) -> bool:
+    """Whether a rule reads a row's siblings or any other rows, so that `relational` keeps it."""
+    if isinstance(option, str | Condition):
+        return any(parse_rule(option).find(Aggregation))
+    return isinstance(option, ExclusionOptions | AssertOptions)
+
+
+def condition_of(option: ExclusionOptions) -> Condition | None:
+    """Parse a `where`. A column by itself is a test that it is true."""
+    node = parse(option.where) if option.where else None
+    return Compare(node, "==", Text("true")) if isinstance(node, Expression) else cast(Condition | None, node)
+
+
 def named_in(options: Sequence[RuleOptions]) -> list[str]:
     """List the columns that the rules declare something of."""
     names: list[str] = []
     for option in options:
         if isinstance(option, str | Condition):
             names += parse_rule(option).names
-        elif not isinstance(option, IgnoreOptions):
+        elif isinstance(option, ExclusionOptions):
+            names += [*option.unique, *(option.during or ()), *(where.names if (where := condition_of(option)) else ())]
+        elif isinstance(option, CombinationOptions | UniqueOptions):
             names += option.combination if isinstance(option, CombinationOptions) else option.unique
     return names
 
@@ -61,9 +84,12 @@ def trees_of(options: Sequence[RuleOptions]) -> list[Condition]:
 
 
 def _ignored(text: str, columns: Mapping[str, Column]) -> list[str]:
-    listed = text.removeprefix("unique [").removesuffix("]").split(", ") if text.startswith("unique [") else None
-    names = [word for word in words_in(text.removesuffix(" in some rows")) if word in columns or word not in KEYWORDS]
-    words = [text] if text in columns else listed or names
+    listed = text.removeprefix("unique [").partition("]")[0].split(", ") if text.startswith("unique [") else []
+    words = listed or words_in(text.removesuffix(" in some rows"))
+    names = [word for word in words if word in columns or word not in (*KEYWORDS, *SCOPES, "where")]
+    if listed or any("." in name for name in names):  # A foreign key, or another table's column, is not among these.
+        names = [bare for name in names if (bare := name if name in columns else name.partition(".")[2]) in columns]
+    words = [text] if text in columns else names
     if text != "*" and (not words or not set(words).issubset(columns)):
         raise TreeAssetsError(
             f'Cannot ignore {text!r}. Give a constraint as `run` lists it, or the name of a column, or "*" for all.'

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +62,10 @@ class FieldModel:
     encoder: FeatureEncoder
 
 
+# From positions in the batch, a field, and those rows' `known` values and features, to the field's values.
+SampleField = Callable[[np.ndarray, FieldModel, np.ndarray, Features], np.ndarray]
+
+
 @dataclass(frozen=True)
 class EquationSwitch:
     """Draws whether a row is one of those in which a partial equation holds, given all its fields but the result."""
@@ -84,11 +89,13 @@ class RowModel:
         """The fields that it draws, in order."""
         return [link.field for link in self.links]
 
-    def sample(self, context: Context, accept: Accept, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def sample(
+        self, context: Context, sample_field: SampleField, accept: Accept, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Redraw each row until it obeys the rules and is accepted. Return the cells, and which rows succeeded."""
         cells, pending = context.cells.copy(), np.arange(len(context.cells))
         for attempt in range(MAX_ATTEMPTS):
-            proposed = self._propose(context.take(pending), rng)
+            proposed = self._propose(context.take(pending), partial(sample_field, pending), rng)
             cells[pending], is_valid = self.enforce(proposed, rng, attempt < STRICT_ATTEMPTS)
             if is_valid.any():
                 is_valid[is_valid] = accept(pending[is_valid], cells[pending[is_valid]])
@@ -108,12 +115,14 @@ class RowModel:
                 is_valid &= ~(cells[:, index] < 0)
         return cells, is_valid
 
-    def _propose(self, context: Context, rng: np.random.Generator) -> np.ndarray:
+    def _propose(
+        self, context: Context, sample_field: Callable[..., np.ndarray], rng: np.random.Generator
+    ) -> np.ndarray:
         known, features = context.known(), self.encoder.encode(_context_features(self.codec, self.drawn, context))
         parts = [features]
         for link in self.links:
             stop_if_cancelled()
-            known[link.field] = link.conditional.sample(known, features, rng)
+            known[link.field] = sample_field(link, known, features)
             parts.append(link.encoder.encode(_field_features(self.codec, link.field, known)))
             features = joined([features, parts[-1]])
         cells = known[: len(self.codec.fields)].T

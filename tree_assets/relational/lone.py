@@ -1,0 +1,54 @@
+"""The rules across the rows of a lone table, whose siblings are the rows of one entity."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.generators.autoregressive.generator import AutoregressiveGenerator
+from tree_assets.generators.protocol import TrainingRows
+from tree_assets.relational.context.attributes import Attribute
+from tree_assets.relational.context.declared import Siblings, denials_of, found_relations, spanning_relations
+from tree_assets.relational.context.exclusions import Exclusion, find_exclusions
+from tree_assets.relational.context.relations import Relation
+from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.options import LONE
+from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.table import Schema
+
+
+def declared_relations(database: Database, frame: pd.DataFrame, schema: Schema) -> list[Relation]:
+    """The declared rules that read other rows."""
+    rules = database.tables[LONE].rules
+    return list(spanning_relations(LONE, with_text_labels(frame), rules, _attributes(schema), _siblings(schema)))
+
+
+def with_denials(rows: TrainingRows, declared: list[Relation]) -> TrainingRows:
+    """The rows of histories, with the constraints by which their generator keeps the declared relations."""
+    return replace(rows, denials=list(denials_of(declared, lambda: _attributes(rows.schema), rows.schema.entity)))
+
+
+def found_exclusions(rows: TrainingRows, declared: list[Relation], min_count: int) -> list[Exclusion]:
+    """The periods that never overlap, unless that is declared, or follows from drawing each history in order."""
+    frame, schema, by = with_text_labels(rows.frame), rows.schema, _siblings(rows.schema).by
+    known = [(rule.by, rule.period) for rule in declared if isinstance(rule, Exclusion)]
+    found = find_exclusions(LONE, frame, schema, [], entity_codes(frame, schema), min_count)
+    return [
+        rule for rule in found if (rule.by, rule.period) not in known and not rule.is_sequential(by, schema.order_by)
+    ]
+
+
+def found_by(generator: AutoregressiveGenerator, schema: Schema) -> Iterator[Relation]:
+    """The constraints that the generator of histories found."""
+    return found_relations(LONE, generator.denials, _attributes(schema), lambda: _siblings(schema))
+
+
+def _attributes(schema: Schema) -> dict[str, Attribute]:
+    return {column.name: Attribute((), column.name, column) for column in schema.kept}
+
+
+def _siblings(schema: Schema) -> Siblings:
+    attributes = _attributes(schema)
+    by = [name for name in schema.entity if name in attributes and schema.has_histories]
+    return Siblings(by, [attributes[name] for name in schema.order_by])

@@ -1,0 +1,200 @@
+"""Mending a batch where it breaks a rule across rows that ruling out values did not keep.
+
+Overlapping periods are moved apart. The families with any other fault are drawn again, with the same counts. What
+still breaks a declared rule after that is removed, if it is little, and is otherwise an error.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+
+import numpy as np
+
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.relational.context.assertions import Assertion, assertions_of
+from tree_assets.relational.context.exclusions import Calendars, Exclusion
+from tree_assets.relational.context.relations import FamilyRule
+from tree_assets.relational.drawing import Drawing, Progress
+from tree_assets.relational.model import TableModel
+from tree_assets.relational.source.description import Path
+from tree_assets.relational.source.join_index import JoinIndex
+
+_MAX_ROUNDS = 40
+_PATIENCE, _DECLARED_PATIENCE = 2, 8  # rounds that may pass with no fewer offenders
+_MAX_REMOVED, _ALWAYS_REMOVABLE = 0.1, 3  # the fraction of a table's rows, and their number
+_REMOVED = -9  # in the place of a parent's position
+
+Spanning = FamilyRule | Exclusion | Assertion
+
+
+class Mender:
+    """Mends the tables of one batch, as each is drawn. `settle` is that of `BatchTotals`."""
+
+    def __init__(
+        self,
+        joins: JoinIndex,
+        progress: Progress,
+        drawings: Mapping[str, Drawing],
+        settle: Callable[[str | None], None],
+    ) -> None:
+        self._joins, self._progress, self._drawings, self._settle = joins, progress, drawings, settle
+        self._model, self._pending = progress.plan.model, set(drawings)
+        self._rules: list[Spanning] = [
+            *(rule for name in drawings for rule in _rules_of(self._model.tables[name])),
+            *(
+                rule
+                for rule in assertions_of(self._model.database)
+                if rule.is_whole and self._pending & self._tables(rule)
+            ),
+        ]
+        self._calendars: dict[str, Calendars] = {}
+
+    def mend_table(self, name: str) -> None:
+        """Mend the table that was drawn last, for the rules that it completes."""
+        self._pending.remove(name)
+        rules = [rule for rule in self._rules if name in self._tables(rule) and not self._pending & self._tables(rule)]
+        rules, drawing = [rule for rule in rules if not self._deferring(rule)], self._drawings[name]
+        is_declared = any(map(_is_declared, rules))
+        self._refresh(name)
+        for whole_families in [True, False] if is_declared and self._model.tables[name].owner else [True]:
+            for is_bad in self._rounds(name, rules):
+                drawing.redraw(is_bad, whole_families)
+                self._refresh(name)
+
+    def finish(self, may_remove: bool) -> None:
+        """Mend the deferred keys, and then remove the rows that break a declared rule, or raise."""
+        self._settle(None)
+        for name, drawing in self._drawings.items():
+            for is_bad in self._rounds(name, [rule for rule in self._rules if name in self._deferring(rule)]):
+                drawing.redraw_deferred_keys(is_bad)
+        sizes = {name: len(self._joins.frames[name]) for name in self._drawings}
+        while broken := next(self._broken([rule for rule in self._rules if _is_declared(rule)]), None):
+            rule, table, is_bad = broken
+            if is_removable := may_remove and table in self._drawings:
+                self._remove(table, is_bad)
+                self._settle(None)
+            lost = ((size - len(self._joins.frames[name]), size) for name, size in sizes.items())
+            if not is_removable or any(count > max(_MAX_REMOVED * size, _ALWAYS_REMOVABLE) for count, size in lost):
+                raise TreeAssetsError(
+                    f"No copy could be drawn that obeys `{rule.text}`: too many rows break it, however often they are "
+                    "drawn again. Loosen it, or the steering. If it is an `assert`, have it return the keys of the bad "
+                    "rows, or state it in the rule language, which is kept row by row."
+                )
+        self._remember()
+
+    def _rounds(self, name: str, rules: list[Spanning]) -> Iterator[np.ndarray]:
+        """Yield the mask of a table's rows that have a part in a fault, for as long as their number falls."""
+        fewest, waited = np.inf, 0
+        patience = _DECLARED_PATIENCE if any(map(_is_declared, rules)) else _PATIENCE
+        for _ in range(_MAX_ROUNDS * bool(rules)):
+            masks = (self._related(name, table, is_bad) for _, table, is_bad in self._broken(rules))
+            is_bad = np.any([np.zeros(len(self._joins.frames[name]), bool), *masks], axis=0)
+            fewest, waited = min(fewest, is_bad.sum()), 0 if is_bad.sum() < fewest else waited + 1
+            if not is_bad.any() or waited > patience * (1 + (is_bad.sum() <= _ALWAYS_REMOVABLE)):
+                return
+            yield is_bad
+
+    def _broken(self, rules: list[Spanning]) -> Iterator[tuple[Spanning, str, np.ndarray]]:
+        """Yield each rule that is broken, with a table and the mask of its offending rows."""
+        frames, tables = self._joins.frames, self._model.tables
+        for rule in rules:
+            if isinstance(rule, Assertion):
+                shown = {name: frames[name] for name in rule.tables.values()}
+                shown |= {name: frame.filter(tables[name].dtypes) for name, frame in shown.items() if name in tables}
+                found = rule.offenders(shown)
+            else:
+                found = rule.table, rule.violated(self._joins)
+            if isinstance(rule, Exclusion) and not rule.period and found:
+                found[1][
+                    np.isin(
+                        rule.groups(frames[rule.table]), np.array(list(self._progress.calendars[rule.text]), np.uint64)
+                    )
+                ] = True
+            if found and found[1].any():
+                yield rule, *found
+
+    def _refresh(self, name: str) -> None:
+        """Move a table's periods apart, and bring the totals up to date."""
+        for rule in self._rules:
+            if isinstance(rule, Exclusion) and rule.table == name and rule.period and not self._deferring(rule):
+                self._calendars[rule.text] = deepcopy(self._progress.calendars[rule.text])
+                self._joins.frames[name] = rule.separated(self._joins.frames[name], self._calendars[rule.text])
+        self._settle(name)
+
+    def _remember(self) -> None:
+        """Keep what this batch has taken, wherever the rows of a later one could clash with it."""
+        for rule in (rule for rule in self._rules if isinstance(rule, Exclusion)):
+            table, plan = self._model.tables[rule.table], self._progress.plan
+            origins = {self._model.database.origin(rule.table, column)[0] for column in rule.by}
+            is_local = bool(table.owner and table.schema.entity and set(table.schema.entity) <= set(rule.by))
+            if not is_local and origins <= {rule.table, *plan.shared, *self._model.public}:
+                groups = () if rule.period else set(rule.groups(self._joins.frames[rule.table]).tolist()) - {0}
+                self._progress.calendars[rule.text].update(
+                    self._calendars.get(rule.text) or dict.fromkeys(groups, ([], []))
+                )
+
+    def _tables(self, rule: Spanning) -> set[str]:
+        return set(rule.tables.values()) if isinstance(rule, Assertion) else {_home(rule)}
+
+    def _deferring(self, rule: Spanning) -> set[str]:
+        """The tables whose deferred keys a rule reads."""
+        tables = (self._model.tables[name] for name in self._tables(rule) if name in self._drawings)
+        keys = [key for table in tables for key in table.deferred_foreign_keys]
+        if isinstance(rule, Assertion):
+            return {key.child for key in keys if rule.mentions(key.columns)} | {
+                key.child
+                for key in self._model.database.foreign_keys
+                if key.variant and rule.mentions([key.variant.column])
+            } & self._tables(rule)
+        named = rule.names if isinstance(rule, Exclusion) else rule.by
+        paths = [attribute.path for attribute in rule.attributes] if isinstance(rule, FamilyRule) else []
+        return {key.child for key in keys if set(key.columns) & set(named) or any(key in path for path in paths)}
+
+    def _related(self, name: str, table: str, is_bad: np.ndarray) -> np.ndarray:
+        """Mask the rows of the table `name` that have the nearest ancestor in common with the bad rows of `table`."""
+        above, joins = self._ancestors(table), self._joins
+        for ancestor, path in self._ancestors(name).items():
+            if ancestor in above and (ancestor in (name, table) or ancestor in self._drawings):
+                culprits = joins.follow(table, above[ancestor])[is_bad]
+                return np.isin(joins.follow(name, path), culprits[culprits >= 0])
+        return np.ones(len(joins.frames[name]), bool)
+
+    def _ancestors(self, name: str) -> dict[str, Path]:
+        """The table itself and its ancestors, each with the shortest path of drawn keys that leads there."""
+        paths: list[Path] = [(), *self._model.database.paths(name).values()]
+        drawn = (path for path in reversed(paths) if all(key in self._joins.positions for key in path))
+        late = {key for table in self._model.tables.values() for key in table.deferred_foreign_keys}
+        found = {path[-1].parent if path else name: path for path in drawn if late.isdisjoint(path)}
+        return dict(sorted(found.items(), key=lambda item: len(item[1])))
+
+    def _remove(self, name: str, is_bad: np.ndarray) -> None:
+        """Remove rows, and those that refer to them, as SQL's ON DELETE CASCADE does."""
+        frames, positions = self._joins.frames, self._joins.positions
+        frames[name], places = (
+            frames[name][~is_bad].reset_index(drop=True),
+            np.where(is_bad, _REMOVED, np.cumsum(~is_bad) - 1),
+        )
+        positions.update({key: parents[~is_bad] for key, parents in positions.items() if key.child == name})
+        below = [key for key in positions if key.parent == name]
+        for key in below:
+            positions[key][positions[key] >= 0] = places[positions[key][positions[key] >= 0]]
+        for key in below:
+            if (is_orphaned := positions[key] == _REMOVED).any():
+                self._remove(key.child, is_orphaned)
+
+
+def _rules_of(table: TableModel) -> Iterator[FamilyRule | Exclusion]:
+    """The relations that may need mending. The generator keeps a found one on earlier siblings by itself."""
+    for rule in table.relations:
+        if isinstance(rule, Exclusion) or (
+            isinstance(rule, FamilyRule)
+            and (rule.declared or any(summary.scope != "earlier" for summary in rule.denial.summaries))
+        ):
+            yield rule
+
+
+def _home(rule: FamilyRule | Exclusion) -> str:
+    return rule.child if isinstance(rule, FamilyRule) else rule.table
+
+
+def _is_declared(rule: Spanning) -> bool:
+    return isinstance(rule, Assertion) or rule.declared
