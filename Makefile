@@ -18,7 +18,8 @@ test-lowest: RESOLUTION := lowest-direct
 test-newest: RESOLUTION := highest
 test-lowest test-newest: .venv/installed
 	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv/$@
-	$(BIN)/uv pip compile --quiet --python .venv/$@ --resolution $(RESOLUTION) pyproject.toml --output-file .venv/$@/pins
+	$(BIN)/uv pip compile --quiet --python .venv/$@ --resolution $(RESOLUTION) pyproject.toml \
+		$(addprefix --extra ,azure dask delta gcs mysql postgres s3) --output-file .venv/$@/pins
 	$(BIN)/uv pip install --quiet --python .venv/$@ --requirements .venv/$@/pins --editable '.[dev]'
 	.venv/$@/bin/pytest -n auto --maxprocesses 4 --dist loadfile $(TESTS)
 

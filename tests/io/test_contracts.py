@@ -66,6 +66,29 @@ def test_postgresql_creates_what_the_source_declares_and_keeps_special_values(po
     ]
 
 
+def test_a_required_column_that_the_copy_leaves_out_gets_a_placeholder_of_its_type(postgres):
+    production, staging = postgres
+    types = [
+        "point",
+        "box",
+        "circle",
+        "macaddr",
+        "bit(8)",
+        "money",
+        "timetz",
+        "inet",
+        "daterange",
+        "xml",
+        "pair",
+        "bytea",
+    ]
+    columns = ", ".join(f"c{number} {name} not null" for number, name in enumerate(types))
+    production.execute(f"create type pair as (a int, b text); create table t (id int, {columns})")
+    catalog, _ = contents(production.location)
+    assert replace_rows(staging.location, catalog, {"t": lambda: iter([pd.DataFrame({"id": [1]})])}, False) == []
+    assert staging.rows("select c0::text, c4::text, c11 from t") == [("(0,0)", "00000000", b"")]
+
+
 def test_a_destination_that_is_narrower_than_the_source_is_refused_before_the_fit(postgres):
     production, staging = postgres
     production.execute(

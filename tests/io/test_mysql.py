@@ -52,7 +52,9 @@ def test_an_empty_database_gets_the_sources_schema_and_is_refilled(pair, tmp_pat
         assert write(destination, Contents(*copy)) == []
         destination.rehearse(Contents(*copy))
     assert everything(staging) == everything(production) and len(staging.rows("show tables")) == 5
-    assert reflect(staging.location).tables == reflect(production.location).tables
+    # MySQL writes a column's character set only if the table was created with it, so the statements may differ.
+    written, real = ([replace(table, create=[]) for table in reflect(side.location).tables.values()] for side in pair)
+    assert written == real
     assert staging.execute("insert into staff (store, pay) values (1, 1)").value("select max(id) from staff") == 3
     assert everything(staging)[-1] != everything(production)[-1]  # Its view reads its own tables.
     with pytest.raises(TreeAssetsError, match="did not write, in 'staff'"):

@@ -13,6 +13,7 @@ from deltalake import write_deltalake
 from moto.server import ThreadedMotoServer
 from s3fs import S3FileSystem
 
+from tests.delta_tables import write_with_deletion_vector, write_with_sidecar
 from tests.pipeline.test_sensor import watcher
 from tests.workspace import command, customers, free_port
 from tree_assets import TreeAssetsError, read_table
@@ -90,6 +91,14 @@ def test_a_run_reads_scores_and_writes_in_a_bucket(done, bucket, monkeypatch):
     monkeypatch.setattr(S3FileSystem, "_call_s3", noted)
     assert not done.run().steps("computed")
     assert [method for method, _ in methods if method in ("get_object", "put_object")] == ["put_object"]
+
+
+def test_a_delta_table_is_downloaded_with_its_deletion_vectors_and_sidecars(bucket, tmp_path):
+    write_with_deletion_vector(tmp_path / "marked"), write_with_sidecar(tmp_path / "parted")
+    for path in (path for path in tmp_path.rglob("*") if path.is_file()):
+        bucket.put(path.relative_to(tmp_path).as_posix(), path.read_bytes())
+    assert read_table(f"{bucket.url}/marked")["n"].tolist() == [0, 1, 3]
+    assert read_table(f"{bucket.url}/parted")["n"].tolist() == [0, 1, 2, 3]
 
 
 def test_folders_globs_and_delta_tables(bucket, tmp_path, monkeypatch):

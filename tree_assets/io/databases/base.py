@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
 
 import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.io.databases.catalog import Catalog, Family, SqlColumn, SqlTable
+from tree_assets.io.databases.catalog import Catalog, Family, SqlColumn, SqlTable, candidate_blanks
 from tree_assets.io.databases.ddl import Ddl
 
 _CAST_TO_TEXT = ("uuid", "json", "array", "list", "other")
@@ -151,6 +152,20 @@ class OpenDatabase(ABC):
         as are the search indexes named in `derived`. The yielded list then names those for which that failed.
         """
         return nullcontext([])
+
+    def with_placeholder(self, column: SqlColumn, declared_type: str) -> SqlColumn:
+        """Find a literal that a NOT NULL column accepts, if its family does not tell one."""
+        for text in (
+            candidate_blanks(declared_type) if column.family in ("other", "list") and not column.nullable else ()
+        ):
+            if (found := self._cast(text, declared_type)) is not None:
+                return replace(column, placeholder=found)
+        return column
+
+    def _cast(self, text: str, declared_type: str) -> str | None:
+        """Give a literal as the database writes it in this type, or None if it is not one of the type."""
+        query = f"select cast(cast('{text}' as {declared_type}) as text)"
+        return self.run(query)[0][0] if self.attempt([query]) else None
 
     def _selected(self, column: SqlColumn) -> str:
         """The expression by which a column is read. A cast to text also takes the padding off a `char(n)`."""

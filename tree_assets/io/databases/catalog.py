@@ -40,11 +40,12 @@ class SqlColumn:
     ignores: list[str] = field(default_factory=list)  # what its collation ignores: "case", "accents" or "padding"
     # The source's literal for what is read as an "empty" cell, such as NaN, or as the "first" or "last" date.
     special: dict[str, str] = field(default_factory=dict)
+    placeholder: str | None = None  # a literal that the database was found to accept, if the family does not tell one
 
     @property
     def blank(self) -> str:
         """A placeholder of this type, as text, for a NOT NULL column that the copy leaves out."""
-        return self.values[0] if self.values else _BLANKS.get(self.family, "")
+        return self.values[0] if self.values else self.placeholder or _BLANKS.get(self.family, "")
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,16 @@ class Catalog:
         others = "|".join(re.escape(name) for name in self.tables if name not in tables)
         is_cut = re.compile(rf"(?<!\w)({others})(?!\w)", re.IGNORECASE).search if others else lambda _: False
         return replace(self, tables=tables, extras={name: sql for name, sql in self.extras.items() if not is_cut(sql)})
+
+
+def candidate_blanks(declared_type: str) -> list[str]:
+    """Literals to try as the placeholder of a type that only its database knows, such as `point` or `vector(3)`."""
+    size = int(match[1]) if (match := re.search(r"[(\[](\d+)[)\]]$", declared_type)) else 1
+    return [
+        *("", "{}", "[]", "empty", "0.0.0.0", "00:00:00", "00:00:00:00:00:00", "0", f"[{','.join('0' * size)}]"),
+        *("(0,0)", "((0,0),(0,1))", "<(0,0),0>", "POINT(0 0)", "0/0"),
+        *(f"({',' * commas})" for commas in range(12)),  # a composite type, whose fields are all null
+    ]
 
 
 def integer_bounds(bits: int, is_signed: bool = True) -> tuple[int, int]:

@@ -150,6 +150,13 @@ class DuckDb(OpenDatabase):
         first, last = (f"cast('{day}' as {column.family})" for day in (FIRST_DAY, LAST_DAY))
         return f"case when isinf({name}) then if({name} = 'infinity', {last}, {first}) else {name} end"
 
+    def _cast(self, text: str, declared_type: str) -> str | None:
+        try:  # On a connection of its own, an error does not end the snapshot.
+            with self._connection.cursor() as cursor:
+                return cursor.execute(f"select cast(cast(? as {declared_type}) as text)", [text]).fetchall()[0][0]
+        except duckdb.Error:
+            return None
+
     def _listed(self, kind: str, parts: str, order: str, catalog: str | None = None) -> list[Any]:
         """List the name of each object of a kind in the open schemas, with some parts of its row in a catalog."""
         query = (
@@ -208,7 +215,7 @@ class DuckDb(OpenDatabase):
     def _column(self, sql: str, name: str, kind: str, nullable: bool, precision: int, scale: int) -> SqlColumn:
         family: Family = next((family for pattern, family in _FAMILIES.items() if re.fullmatch(pattern, kind)), "other")
         is_enum, spellings = family == "text" and kind != "VARCHAR", (f"({name}", f" {name}", self.quoted(name))
-        return SqlColumn(
+        column = SqlColumn(
             name,
             family,
             nullable,
@@ -217,3 +224,4 @@ class DuckDb(OpenDatabase):
             bounds=integer_bounds(_BITS[kind.lstrip("U")], kind[0] != "U") if family == "integer" else None,
             generated=any(f"{spelling} {kind} GENERATED ALWAYS" in sql for spelling in spellings),
         )
+        return self.with_placeholder(column, kind)

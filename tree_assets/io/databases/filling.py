@@ -1,8 +1,10 @@
 """Creating and filling tables, in a new file or in a destination. A lone table is a database of one table."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from hashlib import shake_128
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ import pyarrow as pa
 from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.frames.categorical import NO_KEY, key_hashes, positions_among
 from tree_assets.frames.columns import Batches, case_matches
+from tree_assets.frames.dtypes import is_text
 from tree_assets.io.databases.base import OpenDatabase
 from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlKey, SqlTable, load_order
 from tree_assets.io.databases.collation import folded
@@ -103,20 +106,47 @@ def in_columns_of(table: SqlTable, name: str, source: SqlTable, batches: Batches
     """Rename the batches' columns as in `table`. A NOT NULL column that the copy dropped gets a placeholder."""
     names = {column: column for column in source.names} | case_matches(source.names, table.names)
     required = [column for column in table.columns if not column.nullable and column.name in names.values()]
+    typed = [column for column in source.columns if column.family in ("binary", "integer", "decimal")]
 
     def renamed(batch: pd.DataFrame) -> pd.DataFrame:
-        batch = batch.rename(columns=names)
+        keys = {column.name: _retyped(column, batch[column.name]) for column in typed if column.name in batch}
+        batch = batch.assign(**keys).rename(columns=names)
         if absent := [column for column in batch.columns if column not in table.names]:
             raise TreeAssetsError(
                 f"The destination's table {name!r} lacks {listed(absent)}. Nothing was written. "
                 "Bring its schema up to date, or drop the table, so that it is created anew."
             )
         blanks = {column.name: column for column in required if column.name not in batch}
-        return batch.assign(
-            **{name: 0 if column.family in ("integer", "float") else column.blank for name, column in blanks.items()}
-        )
+        return batch.assign(**{name: _blank(column) for name, column in blanks.items()})
 
     return lambda: map(renamed, batches())
+
+
+def _retyped(column: SqlColumn, cells: pd.Series) -> pd.Series:
+    """Keys of bytes, and numeric ones of over 63 bits, are invented as text. Give them their column's type again."""
+    if not is_text(cells):
+        return cells
+    if column.family == "binary":
+        return cells.map(_as_bytes, na_action="ignore").astype(pd.ArrowDtype(pa.binary()))
+    is_numeric = cells.dropna().str.fullmatch("[0-9]{1,38}").all()
+    return (
+        pd.Series(pd.array(pa.array(cells).cast(pa.decimal128(38)), pd.ArrowDtype(pa.decimal128(38))), cells.index)
+        if is_numeric
+        else cells
+    )
+
+
+def _as_bytes(text: str) -> bytes:
+    if not text.startswith("\\x"):
+        return text.encode()
+    is_hexadecimal = re.fullmatch(r"([0-9a-f]{2})*", text[2:])  # An invented key may hold any letter.
+    return bytes.fromhex(text[2:]) if is_hexadecimal else shake_128(text.encode()).digest(len(text) // 2 - 1)
+
+
+def _blank(column: SqlColumn) -> object:
+    if column.family == "binary":
+        return _as_bytes(column.blank)
+    return 0 if column.family in ("integer", "float") else column.blank
 
 
 def as_arrow(

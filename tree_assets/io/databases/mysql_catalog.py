@@ -27,12 +27,16 @@ _KEYS = """select k.constraint_name, referenced_table_schema, k.referenced_table
     order by 1, ordinal_position"""
 _BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 _FAMILIES: dict[str, Family] = {
-    **dict.fromkeys(["binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob"], "binary"),
+    **dict.fromkeys(
+        ["binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob", "point", "geometry"], "binary"
+    ),
     "year": "integer",
     "bit": "integer",
     "set": "other",
     "uuid": "uuid",
 }
+_ORIGIN = "\\x0000000001" + "01000000" + "00" * 16  # the point (0, 0), after its reference system and byte order
+_PLACEHOLDERS = {"inet4": "0.0.0.0", "inet6": "::", "point": _ORIGIN, "geometry": _ORIGIN}
 # The next key tells how many rows the source has, and a directory holds its files.
 _PRIVATE_OPTIONS = re.compile(r"\s(AUTO_INCREMENT=\d+|(DATA|INDEX) DIRECTORY ?= ?'[^']*')")
 
@@ -102,6 +106,7 @@ def _without_keys_and_comments(body: str) -> str:
 
 
 def _completed(column: SqlColumn, found: Any) -> SqlColumn:
+    column = replace(column, placeholder=_PLACEHOLDERS.get(found.kind))
     if found.kind in _BITS:
         return replace(column, bounds=integer_bounds(_BITS[found.kind], is_signed="unsigned" not in found.spelt))
     if found.kind in _FAMILIES:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.io.databases.catalog import FINGERPRINTS, Catalog, Family, SqlKey, SqlTable
+from tree_assets.io.databases.catalog import FINGERPRINTS, Catalog, Family, SqlColumn, SqlKey, SqlTable
 from tree_assets.io.databases.ddl import Ddl
 from tree_assets.io.databases.postgres_catalog import with_base_types, with_statements
 from tree_assets.io.databases.server import Server, parts_of
@@ -346,6 +346,11 @@ class Postgres(Server):
         return database == other_database and (
             started == other_start or (is_standby and self.run(_CLUSTER) == destination.run(_CLUSTER))
         )
+
+    def _selected(self, column: SqlColumn) -> str:
+        """The driver would give money as text."""
+        is_decimal = column.family == "decimal"
+        return f"cast({self.quoted(column.name)} as numeric)" if is_decimal else super()._selected(column)
 
     def _digest(self, relation: str) -> str:
         return str(self.run(f"select sum(hashtextextended(row(t.*)::text, 0)) from {relation} t")[0][0])

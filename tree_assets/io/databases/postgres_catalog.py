@@ -97,6 +97,7 @@ def with_base_types(server: Server, tables: Mapping[str, SqlTable]) -> dict[str,
             for check in sorted(found[name, column].checks)
         ]
         columns = [_completed(column, found[name, column.name]) for column in table.columns]
+        columns = [server.with_placeholder(column, found[name, column.name].spelt) for column in columns]
         completed[name] = replace(table, columns=columns, checks=table.checks + checks)
     return completed
 
@@ -133,6 +134,8 @@ def _completed(column: SqlColumn, base: Any) -> SqlColumn:
         return replace(column, bounds=integer_bounds(_BITS[base.typname]))
     if base.typname == "numeric":
         return replace(column, digits=(sizes[0], sizes[1]) if sizes else None)
+    if base.typname == "money":
+        return replace(column, family="decimal", digits=(19, 2))
     if base.labels:
         return replace(column, family="text", values=base.labels)
     if base.typname not in ("text", "varchar", "bpchar", "citext"):

@@ -1,5 +1,6 @@
 """Reading a source: its catalog alone, or its catalog and its tables at one moment."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -58,6 +59,7 @@ def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
             table = catalog.tables[name]
             frame = from_arrow(database.read(name, table))
             columns = [_with_observed_values(database, name, column, frame[column.name]) for column in table.columns]
+            columns = [_with_checked_length(column, table.checks) for column in columns]
             if catalog.dialect == "sqlite":
                 columns = [_with_observed_type(column, frame[column.name]) for column in columns]
             return frame, with_observed_collations(replace(table, columns=columns), frame)
@@ -114,6 +116,16 @@ def _read_file(path: Path, columns: Mapping[str, Any], names: Iterable[str]) -> 
     rows = concatenated(read_in_batches(path, columns=columns, correct_typos=False))
     frame = as_configured(rows, TableOptions(), names)
     return frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
+
+
+def _with_checked_length(column: SqlColumn, checks: list[str]) -> SqlColumn:
+    """Give a text the length that a CHECK of nothing else allows it, as if it were a `varchar(n)`."""
+    name = rf"[\"`]?{re.escape(column.name)}[\"`]?(?:::text)?"
+    for check in checks if column.family == "text" else ():
+        if match := re.fullmatch(rf"(?i)\(*(?:char_|octet_)?length\({name}\) *<(=?) *(\d+)\)*", check.strip()):
+            length = int(match[2]) - (not match[1])
+            column = replace(column, length=min(length, column.length or length))
+    return column
 
 
 def _with_observed_values(database: "OpenDatabase", table: str, column: SqlColumn, cells: pd.Series) -> SqlColumn:
