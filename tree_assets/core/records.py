@@ -16,6 +16,7 @@ from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from pydantic import ConfigDict, PlainSerializer, PlainValidator, TypeAdapter
 
 T = TypeVar("T")
@@ -60,7 +61,8 @@ class _Reader:
 
     def frame(self, name: Any) -> pd.DataFrame:
         with self._path(name).open("rb") as file:
-            return pd.read_parquet(file)
+            # `pd.read_parquet` plans a scan of a dataset, which takes several times as long as reading a small file.
+            return pq.ParquetFile(file).read(use_threads=False).to_pandas(use_threads=False)
 
     def array(self, place: Any) -> np.ndarray:
         match place:

@@ -1,15 +1,18 @@
 """An ordered parallel map over independent tasks, with cooperative cancellation."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
 from joblib import effective_n_jobs
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
@@ -59,9 +62,15 @@ class Threads:
                     stop.set()
 
 
-def one_blas_thread() -> threadpool_limits:
+def one_blas_thread() -> AbstractContextManager[Any]:
     """Limit BLAS to one thread. More would compete with the workers for the cores, and change the order of sums."""
-    return threadpool_limits(1, user_api="blas")
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Searching the loaded libraries takes milliseconds, so it is repeated only after an import."""
+    return ThreadpoolController()
 
 
 def stop_if_cancelled() -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tree_assets.frames.dtypes import holds_opaque, is_text, unboxed
 
@@ -40,6 +41,12 @@ def match_category(typed: Any, categories: Iterable[Any]) -> Any:
 
 def factorized(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Give each cell an integer code, or MISSING if it is empty. Also returns the text of each code."""
+    if series.dtype.kind in "iu" and not isinstance(series.dtype, pd.SparseDtype):
+        codes, numbers = pd.factorize(series.array)
+        return codes, pd.Index(pd.array(pa.array(numbers).cast(pa.large_string()), dtype="str"), copy=False)
+    if series.dtype == "str":
+        codes, strings = pd.factorize(series.array)
+        return codes, pd.Index(strings, dtype="str", copy=False)
     try:
         codes, categories = pd.factorize(unboxed(series) if holds_opaque(series) else series)
     except (TypeError, NotImplementedError):  # Lists and dicts cannot be hashed.

@@ -23,9 +23,10 @@ def with_text_labels(frame: pd.DataFrame) -> pd.DataFrame:
     """The same frame with its column labels as strings, which must be distinct."""
     if not isinstance(frame, pd.DataFrame):
         raise TreeAssetsError(f"Expected a pandas DataFrame, not a {type(frame).__name__}.")
-    names = [str(label) for label in frame.columns]
+    names = [str(label) for label in frame.columns.tolist()]
     refuse_repeated(names)
-    frame = frame.set_axis(names, axis="columns")
+    is_plain = frame.columns.dtype == "str" and frame.columns.name is None and not frame.columns.hasnans
+    frame = frame.copy(deep=False) if is_plain else frame.set_axis(names, axis="columns")
     frame.attrs = {}  # pandas would deep-copy them each time a column is selected.
     return frame
 
@@ -40,9 +41,8 @@ def case_matches(present: Iterable[str], wanted: Iterable[str]) -> dict[str, str
 
 def refuse_repeated(names: list[str]) -> None:
     """Raise if a column name occurs twice."""
-    index = pd.Index(names)
-    if index.has_duplicates:
-        raise TreeAssetsError(f"Two columns are named {index[index.duplicated()][0]!r}. Rename one of them.")
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        raise TreeAssetsError(f"Two columns are named {name!r}. Rename one of them.")
 
 
 def require_columns(names: Iterable[str], present: Iterable[str], role: str = "The column") -> None:

@@ -124,7 +124,7 @@ def holds_opaque(series: pd.Series) -> bool:
     """Whether the values must be unboxed before they can be compared as text."""
     if isinstance(series.dtype, pd.ArrowDtype):
         return is_opaque(series.dtype.pyarrow_dtype) or is_bytes(series.dtype.pyarrow_dtype)
-    return series.dtype == object and pd.api.types.infer_dtype(series.dropna()) == "bytes"
+    return series.dtype == object and pd.api.types.infer_dtype(series) == "bytes"
 
 
 def _is_known_extension(datatype: pa.DataType) -> bool:

@@ -102,7 +102,7 @@ def _definition(
         yield from (
             check_result(key, verdict) for verdict in outcome.verdicts_of(asset.table) if verdict.name in wanted
         )
-        _mark_the_run(context, outcome)
+        _mark_the_run(context, run, outcome)
         if outcome.exit_code:
             _report_unreached_checks(context, table, graph, outcome)
             raise _failure(outcome)
@@ -124,12 +124,13 @@ def _partition_events(
             yield dg.AssetMaterialization(asset_key(table, outcome.asset), metadata=metadata, partition=partition)
 
 
-def _mark_the_run(context: dg.AssetExecutionContext, outcome: Outcome) -> None:
+def _mark_the_run(context: dg.AssetExecutionContext, run: Run, outcome: Outcome) -> None:
     """Tag the run as cached until an asset is computed, since Dagster shows both kinds of step alike."""
     state = "computed" if outcome.computed else "cached"
     if not outcome.error:
         context.log.info("%s: %s", outcome.asset, state)
-    if outcome.computed or outcome.asset == ROOT:
+    if (outcome.computed and not run.has_computed) or outcome.asset == ROOT:
+        run.has_computed = outcome.computed
         context.instance.add_run_tags(context.run.run_id, {RESULTS_TAG: state})
 
 

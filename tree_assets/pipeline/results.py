@@ -1,6 +1,7 @@
 """What an entry of the store holds: a record, rows, and metadata. Those of an earlier format are migrated as read."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -60,16 +61,22 @@ def read_metadata(entries: Iterable[Entry]) -> Metadata:
     """The metadata of several entries, merged."""
     merged = Metadata()
     for entry in entries:
-        path = entry.folder / _METADATA_FILES.get(entry.format, _METADATA_FILE)
-        more = Metadata.model_validate_json(path.read_bytes())
+        more = _metadata_of(entry)
         merged.rows = merged.rows if more.rows is None else more.rows
         merged.dtypes |= more.dtypes
         merged.treatments |= more.treatments
         merged.figures |= more.figures
-        merged.table_verdicts |= more.table_verdicts
+        merged.table_verdicts |= {table: list(verdicts) for table, verdicts in more.table_verdicts.items()}
         merged.partitions |= more.partitions
         merged.invariants += more.invariants
         merged.approximations += more.approximations
         merged.notes += more.notes
         merged.verdicts += more.verdicts
     return merged
+
+
+@lru_cache(maxsize=256)
+def _metadata_of(entry: Entry) -> Metadata:
+    """Each table of a database reads that of the whole. An entry has a digest of its files, so this is never stale."""
+    path = entry.folder / _METADATA_FILES.get(entry.format, _METADATA_FILE)
+    return Metadata.model_validate_json(path.read_bytes())

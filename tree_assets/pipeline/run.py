@@ -38,6 +38,7 @@ class Run:
         self._background: Background | None = None
         self._has_read_source = False  # Under another executor, each asset has a process of its own.
         self._has_fitted = False
+        self.has_computed = False  # whether Dagster has been told that not all of the run was cached
         self._computed_early: dict[str, float] = {}  # the seconds of each step that was computed before its turn
 
     def expect(self, names: Collection[str]) -> None:

@@ -19,6 +19,7 @@ _NEAR_YEARS = 10
 _CLOCK = r"(?P<clock>\d\d?:\d\d?(?::\d\d?)?(?:\.\d+)?(?: ?[AaPp][Mm])?)"
 _ZONE = r"(?P<gap> ?)(?P<zone>Z|UTC|[+-]\d\d(?::?\d\d)?)"
 _TIMESTAMP = re.compile(rf"(?P<date>.{{5,30}}?)(?:(?P<joint>[ T]|, ){_CLOCK}(?:{_ZONE})?)?")
+_PLAIN_ISO = r"\d{4}-\d\d-\d\d([ T][\d:.]+)?"  # as SQLite holds times, which needs none of the other steps
 _OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
 # The possible orders of a date's parts, by its shape: 4 stands for four digits, 2 for one or two, and a for a word.
 _ORDERS = {
@@ -77,7 +78,10 @@ def parse_timestamps(values: pd.Series, format: str | None) -> pd.Series:
     if values.dtype.kind in "iuf":  # such as 20240131
         values = values.astype("Float64").round().astype("Int64")
     codes, distinct = pd.factorize(values.astype("str"))
-    texts = pd.Series(distinct, dtype="str").str.replace(r" ?UTC$", "Z", regex=True)
+    texts = pd.Series(distinct, dtype="str")
+    if _formats_to_try(_split_until(format)[0]) == ["ISO8601"] and texts.str.fullmatch(_PLAIN_ISO).all():
+        return pd.Series(_parsed(texts, "ISO8601", utc=False).array.take(codes, allow_fill=True), values.index)
+    texts = texts.str.replace(r" ?UTC$", "Z", regex=True)
     texts = texts.where(texts.str.contains(r"\d"))  # pandas would parse the word "now".
     utc = texts.str.extract(r"([+-]\d\d(?::?\d\d)?|Z)$")[0].nunique() > 1 if _has_offsets(texts) else False
     timestamps, (format, last_year) = None, _split_until(format)

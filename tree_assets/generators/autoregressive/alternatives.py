@@ -99,7 +99,9 @@ class FamilyCalibration:
         pool = _candidates(_with_lags(codec, cells[rows], owners, drawn, context), owners, is_kept.sum(), count)
         # The pool has real parents and real first rows, so none of its values may be stored.
         real_values = _with_lags(codec, real.cells[sampled], numbers[sampled], drawn, context)
-        synthetic = np.column_stack([_smoothed(column, subjects, min_count) for column in real_values.T])
+        synthetic = np.full(real_values.shape, np.nan)  # Calibration takes no bound from a categorical column.
+        for column in np.flatnonzero(np.logical_not(sample.is_categorical)):
+            synthetic[:, column] = _smoothed(real_values[:, column], subjects, min_count)
         with one_blas_thread():
             return cls(Calibration.fit(sample, pool, synthetic).retargeted(values), drawn, context, count)
 

@@ -165,7 +165,7 @@ class ProtectedValues:
         is_released = are_among(phrases, pd.concat([as_phrases(self._harmless), self._schema_names]))
         wanted, found = set(phrases[~is_released]), dict[str, SourceColumn]()
         for table_name, table in self._private.items():
-            for name in (name for name in table.text_columns if wanted):
+            for name in (name for name in table.text_columns if wanted and table.rows[name].count()):
                 codes, distinct = factorized(table.rows[name])
                 texts = as_words(with_bytes_decoded(pd.Series(distinct)))
                 texts = texts[texts.str.contains("|".join(wanted))]

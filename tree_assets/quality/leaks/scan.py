@@ -62,7 +62,8 @@ class _Search:
         parts = {name for column in documents.values() for name in column.parts}
         for built in (built for built in table.structure.built if built.is_found):
             self._learned.update((_column_label(table_name, built.name), text) for text in built.literals)
-        for name in (name for name in table.text_columns if name not in parts):
+        has_rows = any(map(len, batches()))
+        for name in (name for name in table.text_columns if has_rows and name not in parts):
             inner = [part for part in table.text_columns if name in documents and part in documents[name].parts]
             real = {column: self._protected.of_column(table_name, column) for column in (name, *inner)}
             for series in (batch[name] for batch in batches() if name in batch and len(batch)):

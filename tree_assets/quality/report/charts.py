@@ -19,6 +19,7 @@ from matplotlib.transforms import IdentityTransform
 from tree_assets.quality.measures import Answer, Histogram
 
 REAL, SYNTHETIC, INK, RULE = "#a9bdd6", "#d9601a", "#56616f", "#dde2e8"
+_ASSOCIATIONS = colormaps["BrBG"]
 _DPI = 200  # twice the size at which they are shown, for sharp screens
 _IN_LEGEND = 8
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", ["#24589c", "#9a6fb0", SYNTHETIC])
@@ -131,7 +132,7 @@ def by_fold(values: Sequence[float | None], overall: float) -> str:
 
 def association_colour(strength: float) -> str:
     """From brown at -1, through white, to green at 1. The darkest shades are left out, for the text on them."""
-    return to_hex(colormaps["BrBG"](0.5 + 0.3 * float(strength)))
+    return to_hex(_ASSOCIATIONS(0.5 + 0.3 * float(strength)))
 
 
 def _colours(sub_models: SubModels) -> np.ndarray:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from tree_assets.constraints.violations import Violation
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
-from tree_assets.frames.categorical import codes_among, factorized
+from tree_assets.frames.categorical import UNSEEN, codes_among, factorized
 from tree_assets.frames.dtypes import is_text, taken, unboxed
 from tree_assets.relational.source.description import Database, ForeignKey
 
@@ -32,7 +32,7 @@ def with_variants(database: Database, name: str, frame: pd.DataFrame) -> pd.Data
 def parent_positions(key: ForeignKey, frames: Frames) -> np.ndarray:
     """For each row of the child, the position of its parent. As in SQL, a key with any empty cell is `EMPTY`."""
     child, parent = frames[key.child], frames[key.parent]
-    groups = matching_groups(child[list(key.columns)], parent[list(key.references)])
+    groups = _groups([child[name] for name in key.columns], [parent[name] for name in key.references])
     positions = np.full(max(side.max(initial=0) for side in groups) + 2, ORPHAN)
     positions[groups[1][::-1]] = np.arange(len(parent))[::-1]
     positions[-1] = EMPTY
@@ -41,18 +41,30 @@ def parent_positions(key: ForeignKey, frames: Frames) -> np.ndarray:
 
 def matching_groups(left: pd.DataFrame, right: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Number the rows of two frames so that equal rows share a number. A row with an empty cell gets -1."""
-    groups, is_empty = np.zeros(len(left) + len(right), np.int64), np.zeros(len(left) + len(right), bool)
-    for (_, column), (_, other) in zip(left.items(), right.items(), strict=True):
-        known, texts = factorized(other)
-        codes = np.r_[codes_among(column, texts), known]
-        groups, is_empty = pd.factorize(groups * (len(texts) + 2) + codes + 2)[0], is_empty | (codes == -1)
+    if not len(left.columns):
+        return np.zeros(len(left), np.int64), np.zeros(len(right), np.int64)
+    return _groups(*([column for _, column in side.items()] for side in (left, right)))
+
+
+def _groups(left: list[pd.Series], right: list[pd.Series]) -> tuple[np.ndarray, np.ndarray]:
+    groups, is_empty = np.zeros(rows := len(left[0]) + len(right[0]), np.int64), np.zeros(rows, bool)
+    for column, other in zip(left, right, strict=True):
+        if column.dtype == other.dtype == np.int64:  # Most keys are, and need not be compared as text.
+            known, values = pd.factorize(other.to_numpy())
+            found = pd.Index(values).get_indexer(column.to_numpy())
+            codes = np.concatenate([np.where(found < 0, UNSEEN, found), known])
+        else:
+            known, values = factorized(other)
+            codes = np.concatenate([codes_among(column, values), known])
+        groups, is_empty = pd.factorize(groups * (len(values) + 2) + codes + 2)[0], is_empty | (codes == -1)
     groups = np.where(is_empty, -1, groups)
-    return groups[: len(left)], groups[len(left) :]
+    return groups[: len(left[0])], groups[len(left[0]) :]
 
 
 def repeats(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
     """Mask the rows that repeat an earlier one in these columns. As in SQL, a row with an empty cell repeats none."""
-    groups = matching_groups(frame[list(columns)].head(0), frame[list(columns)])[1]
+    keys = frame[list(columns)]
+    groups = matching_groups(keys.iloc[:0], keys)[1]
     return pd.Series(groups).duplicated().to_numpy() & (groups >= 0)
 
 

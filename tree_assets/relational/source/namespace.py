@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tree_assets.frames.categorical import factorized
 from tree_assets.frames.dtypes import unboxed
 from tree_assets.frames.naming import has_word
 from tree_assets.relational.context.attributes import MAX_CATEGORIES, ROW, Attribute, attribute_of, plain_column
@@ -87,7 +86,7 @@ class Namespace:
         ):
             series = frame[attribute.source]
             is_usable = isinstance(attribute.column, Measured) or 0 < len(attribute.categories) < MAX_CATEGORIES
-            if is_usable and len(factorized(series)[1]) + series.hasnans > 1:
+            if is_usable and unboxed(series).nunique(dropna=False) > 1:
                 yield from [attribute, *(self._in_other_units(attribute, series) if path else ())]
 
     def is_immediate(self, path: Path) -> bool:

@@ -130,7 +130,7 @@ class RealValues:
             for texts in _texts((columns, frame), _MAX_NAME_LENGTH):
                 yield texts.str.replace(r"(?s)(.)@.*", r"\1", regex=True)
             parts = [column.name for column in columns if isinstance(column, Name) and not column.identifies]
-            if len(parts) > 1:
+            if len(parts) > 1 and len(frame):
                 first, *others = (frame[name].astype("str").str.slice(0, _MAX_NAME_LENGTH) for name in parts)
                 yield first.str.cat(others, sep=" ", na_rep="")
 
@@ -141,10 +141,10 @@ def _has_a_name_or_number(phrase: str) -> bool:
 
 
 def _texts(rows: Rows, max_length: int) -> Iterator[pd.Series]:
-    """The distinct texts of each column that are made of words, unlike numbers and hashes."""
+    """The distinct texts of each column that are made of words, unlike numbers and hashes, all in one series."""
     columns, frame = rows
-    for column in columns:
-        if column.kind != "drop" and not isinstance(column, Measured) and column.dtype.is_text:
-            texts = pd.Series(factorized(frame[column.name])[1])
-            is_wordy = texts.str.contains(r"\pL") & ~texts.str.contains(r"(\d\pL+){3}\d")
-            yield texts[is_wordy & (texts.str.len() <= max_length)]
+    names = [c.name for c in columns if c.kind != "drop" and not isinstance(c, Measured) and c.dtype.is_text]
+    if names and len(frame):
+        texts = pd.concat([pd.Series(factorized(frame[name])[1]) for name in names], ignore_index=True)
+        is_wordy = texts.str.contains(r"\pL") & ~texts.str.contains(r"(\d\pL+){3}\d")
+        yield texts[is_wordy & (texts.str.len() <= max_length)]

@@ -192,8 +192,9 @@ class Decimal(Number):
 
     def _to_numbers(self, values: pd.Series) -> np.ndarray:
         # Decimals are converted through text, since Arrow's cast can miss the nearest float.
-        exact = values.dtype.type is decimal.Decimal
-        return super()._to_numbers(values.astype(pd.ArrowDtype(pa.string())) if exact else values)
+        if values.dtype.type is decimal.Decimal:
+            return np.asarray(pa.array(values).cast(pa.string()).cast(pa.float64()), float)
+        return super()._to_numbers(values)
 
     def _from_numbers(self, numbers: np.ndarray) -> pd.Series:
         if not self._exact:

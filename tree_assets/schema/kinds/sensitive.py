@@ -253,6 +253,8 @@ def holds_secrets(name: str, values: pd.Series) -> bool:
 
 
 def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    if not len(cells):  # Arrow would compile the pattern all the same.
+        return np.zeros(0, bool)
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 

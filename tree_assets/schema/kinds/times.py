@@ -137,7 +137,7 @@ class Datetime(_Calendar, _InSeconds):
 
     def wall_clock(self, seconds: np.ndarray) -> np.ndarray:
         """Convert seconds since 1970 from UTC to local time."""
-        return seconds if self.zone in (None, "UTC") else _seconds(self._zoned(seconds).dt.tz_localize(None))
+        return seconds if self.zone in (None, "UTC", "Etc/UTC") else _seconds(self._zoned(seconds).dt.tz_localize(None))
 
     def _zoned(self, seconds: np.ndarray) -> pd.Series:
         timestamps = self._ticks(np.clip(seconds, _FIRST_DAY * DAY, (_LAST_DAY + 1) * DAY), "datetime64")
