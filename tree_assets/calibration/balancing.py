@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 from scipy.special import softmax
 
@@ -19,6 +20,8 @@ COLLINEAR = 0.2  # Directions with less variance than this are held less tightly
 RIDGE, MIN_RIDGE = 0.03, 20
 DECLARED_WEIGHT = 4  # by which a declared analysis counts more than another statistic
 ITERATIONS = 25
+MIN_GAIN = 1e-3  # nats for each statistic, that an iteration must bring. It is worth 0.05 standard errors.
+MIN_SAMPLE = 5_000  # candidates, that a covariance is estimated from
 SWAPS_PER_CHOICE = 60  # that are proposed
 CHOICES_PER_PLACE = 32  # rows, of which `balanced_order` takes the best next
 MAX_TOTAL_VARIATION = 0.03  # that the chosen rows may keep, for want of more candidates
@@ -54,17 +57,7 @@ class Quotas:
         shifted : ndarray of shape (candidates,)
         shifts : ndarray of shape (groups,)
         """
-        shifts = -np.add.reduceat(log_weights, self.starts, dtype=float) / self.sizes
-        weights = np.exp(np.clip(log_weights + shifts[self.groups], -200, 200))
-        factors = np.zeros(len(self.sizes))
-        for _ in range(50):  # Each round caps more weights at 1, and shares the rest of the quota among the others.
-            is_capped = weights * factors[self.groups] >= 1
-            left = self.counts - np.add.reduceat(is_capped, self.starts, dtype=int)
-            free = np.add.reduceat(weights * ~is_capped, self.starts)
-            previous, factors = factors, np.maximum(factors, left / np.maximum(free, 1e-300))
-            if np.allclose(factors, previous, rtol=1e-6, atol=0):
-                break
-        shifts += np.log(factors)
+        shifts = _shifts(np.ascontiguousarray(log_weights, float), self.sizes, self.counts)
         return log_weights + shifts[self.groups], shifts
 
     def probabilities(self, log_weights: np.ndarray) -> np.ndarray:
@@ -83,10 +76,13 @@ def whitening(deviations: np.ndarray, declared: int) -> np.ndarray:
 
     The first `declared` statistics are then enlarged, so that they hold even where the others cannot.
     """
+    deviations = deviations[:: max(len(deviations) // MIN_SAMPLE, 1)].copy("K")
     means = deviations.mean(axis=0, dtype=float)
     covariance = (deviations.T @ deviations) / len(deviations) - np.outer(means, means)
     ridge = COLLINEAR * max(covariance.trace() / max(len(covariance), 1), 1) * np.eye(len(covariance))
-    matrix = np.linalg.inv(np.linalg.cholesky(covariance + ridge)).T.astype(np.float32)
+    matrix = solve_triangular(np.linalg.cholesky(covariance + ridge), np.eye(len(ridge)), lower=True).T.astype(
+        np.float32
+    )
     matrix[:, :declared] *= DECLARED_WEIGHT
     return matrix
 
@@ -102,7 +98,7 @@ def entropy_balance(whitened: np.ndarray, log_weights: np.ndarray, quotas: Quota
         value = np.maximum(shifted, 0).sum() - quotas.counts @ shifts + ridge * slopes @ slopes / 2
         return value / total, (probabilities.astype(np.float32) @ whitened + ridge * slopes) / total
 
-    options = {"maxiter": ITERATIONS, "gtol": 0.03 / total**0.5, "ftol": 0}
+    options = {"maxiter": ITERATIONS, "gtol": 0.03 / total**0.5, "ftol": MIN_GAIN * whitened.shape[1] / total}
     return minimize(dual, np.zeros(whitened.shape[1]), jac=True, method="L-BFGS-B", options=options).x.astype(
         np.float32
     )
@@ -127,6 +123,27 @@ def candidates_needed(log_weights: np.ndarray, most: float) -> float:
         if np.abs(probabilities / probabilities.sum() - wanted).sum() / 2 < MAX_TOTAL_VARIATION:
             return float(ratio)
     return most
+
+
+@compiled()
+def _shifts(log_weights: np.ndarray, sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    shifts, weights, stop = np.empty(len(sizes)), np.empty(len(log_weights)), 0
+    for group in range(len(sizes)):
+        start, stop = stop, stop + sizes[group]
+        mean, factor = log_weights[start:stop].sum() / sizes[group], 0.0
+        for row in range(start, stop):
+            weights[row] = np.exp(min(max(log_weights[row] - mean, -200.0), 200.0))
+        for _ in range(50):  # Each round caps more weights at 1, and shares the rest of the quota among the others.
+            left, free = counts[group], 0.0
+            for row in range(start, stop):
+                is_capped = weights[row] * factor >= 1
+                left -= is_capped
+                free += 0.0 if is_capped else weights[row]
+            previous, factor = factor, max(factor, left / max(free, 1e-300))
+            if factor - previous <= 1e-6 * previous:
+                break
+        shifts[group] = np.log(factor) - mean
+    return shifts
 
 
 @compiled(fastmath=True)

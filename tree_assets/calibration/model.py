@@ -117,7 +117,8 @@ class Calibration:
         log_weights = _prior(candidates, self.exclusions) + candidates.summed(self.slopes @ deviations)
         declared = terms[:0] if candidates.influences is None else _standardized(candidates.influences.T)
         untargeted -= untargeted.mean(axis=1, keepdims=True)
-        everything = candidates.summed(np.vstack([declared, deviations, untargeted]).T)
+        has_others = len(declared) or len(untargeted)
+        everything = candidates.summed((np.vstack([declared, deviations, untargeted]) if has_others else deviations).T)
         # The matrix is triangular, so the first whitened columns mix only the targeted statistics.
         matrix, targeted = whitening(everything, len(declared)), len(declared) + len(deviations)
         whitened = everything @ matrix

@@ -18,7 +18,7 @@ MAX_INTERACTING = 40  # terms, that products of three are made of
 MAX_KURTOSIS = 30  # of such a term, which leaves out a flag that under 3% of the rows have
 MAX_PRODUCT = 15  # Two rare flags would give a row a product in the hundreds, and so decide the weights of all rows.
 MIN_UNEXPLAINED = 0.15  # of a product's variance. The matched ones are not matched exactly.
-_CELLS_AT_ONCE = 10_000_000
+_CELLS_AT_ONCE = 1_000_000
 
 
 class Measures(NamedTuple):
@@ -81,14 +81,17 @@ class Evidence:
         gram = (explained.T @ explained).astype(float)
         factor = np.linalg.cholesky(gram + np.diag(1e-3 * gram.diagonal() + 1e-6))
         basis = explained @ np.linalg.inv(factor).T.astype(np.float32)
-        blocks = np.array_split(products, 1 + len(products) * self.pool.shape[1] // _CELLS_AT_ONCE)
+        blocks = np.array_split(
+            products, 1 + len(products) * max(self.pool.shape[1], self.real.shape[1]) // _CELLS_AT_ONCE
+        )
         return Measures(
             *map(np.concatenate, zip(*(self._measure(block, weights, basis) for block in blocks), strict=True))
         )
 
     def _by_subject(self, real: np.ndarray) -> np.ndarray:
         """The deviations of (products, rows) from their means, summed up as (subjects, products)."""
-        return membership(self.sample.subjects, self.sample.subject_count) @ (real - real.mean(axis=1, keepdims=True)).T
+        deviations, count = (real - real.mean(axis=1, keepdims=True)).T, self.sample.subject_count
+        return deviations if count == len(deviations) else membership(self.sample.subjects, count) @ deviations
 
     def _measure(self, products: np.ndarray, weights: np.ndarray, basis: np.ndarray) -> Measures:
         real, pool, rows = multiplied(self.real, products), multiplied(self.pool, products), self.real.shape[1]

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tree_assets.calibration.balancing import Quotas, candidates_needed
+from tree_assets.calibration.exclusions import excluded_codes
 from tree_assets.calibration.model import Calibration, Candidates
 from tree_assets.calibration.terms import Sample
 from tree_assets.core.seeds import stream
@@ -18,10 +19,10 @@ from tree_assets.generators.diffusion.prior.fit import Prior
 from tree_assets.generators.diffusion.process.reverse import ReverseProcess
 from tree_assets.generators.diffusion.refine.conditionals import fit_conditionals
 from tree_assets.generators.diffusion.refine.discriminator import fit_discriminator
-from tree_assets.generators.diffusion.refine.structural_zeros import find_structural_zeros
 from tree_assets.generators.diffusion.trees.denoiser import Denoiser
 from tree_assets.generators.options import SamplingSettings
 from tree_assets.learning.analysed import analysed, are_categorical, without_extremes
+from tree_assets.learning.probabilities import one_hot
 from tree_assets.learning.rows import Rows, stack
 
 POOL_RATIO = 2  # sampled rows for each real one
@@ -46,13 +47,12 @@ def assemble(
         return model
     if settings.refine:
         numeric, categorical = fit_conditionals(training, prior.mixture, model.binner, seed, workers)
+        sizes, subjects = training.space.cardinalities, training.entities_per_row * len(training.codes)
         model = replace(
             model,
             numeric_conditionals=numeric,
             conditionals=categorical,
-            structural_zeros=find_structural_zeros(
-                training.codes, training.space.cardinalities, training.entities_per_row
-            ),
+            structural_zeros=excluded_codes(one_hot(training.codes, sizes), sizes, subjects),
         )
     total = max(POOL_RATIO * len(training.cells), MIN_POOL)
     batches = max(-(-total // rows_at_once(len(model.codec.fields))), 2)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tree_assets.calibration import exclusions
 from tree_assets.generators.diffusion.model import Model
 from tree_assets.generators.diffusion.process.reverse import ReverseProcess
-from tree_assets.generators.diffusion.refine import structural_zeros
 from tree_assets.generators.diffusion.refine.gibbs import sweep_categories, sweep_numbers
 from tree_assets.learning.rows import Rows
 
@@ -35,7 +35,7 @@ def finish(
     decoded = space.decode(latent, observed, clip)
     encoded = space.encode(decoded)
     codes, weights = sweep_categories(latent, encoded, fixed, model.conditionals, model.log_joint, model.binner, rng)
-    codes = structural_zeros.repair(codes, fixed, model.zero_matrix, model.allowed_marginals, rng)
-    cells = space.decode(Rows(latent.numbers, codes), observed, clip)
+    codes = exclusions.repair(codes, fixed, model.zero_matrix, model.allowed_marginals, rng)
+    cells = space.with_codes(decoded, latent, codes, observed, clip)
     cells, is_valid = model.codec.enforce(cells, ~np.isnan(observed), rng, strict)
     return Candidates(cells, space.update(encoded, decoded, cells), np.where(is_valid, weights, -np.inf))

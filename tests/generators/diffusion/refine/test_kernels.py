@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+from tree_assets.calibration import exclusions
 from tree_assets.generators.diffusion.prior.mixture import LogJoint, Mixture
-from tree_assets.generators.diffusion.refine import gibbs, structural_zeros
+from tree_assets.generators.diffusion.refine import gibbs
 from tree_assets.learning.linear import Design, gaussian, multinomial
 from tree_assets.learning.rows import Rows, draw_each
 
@@ -34,7 +35,7 @@ def test_a_repair_changes_only_codes_that_clash_with_a_fixed_or_earlier_one(seed
     rng, zeros = np.random.default_rng(seed), np.zeros((9, 9), bool)
     zeros[[0, 1, 4], [3, 8, 7]] = zeros[[3, 8, 7], [0, 1, 4]] = True
     codes, fixed = rng.integers(0, 3, (50, 3)), np.arange(3) == rng.integers(0, 4, (50, 1))
-    repaired = structural_zeros.repair(codes, fixed, sparse.csc_array(zeros * 1.0), [np.full(3, 1 / 3)] * 3, rng)
+    repaired = exclusions.repair(codes, fixed, sparse.csc_array(zeros * 1.0), [np.full(3, 1 / 3)] * 3, rng)
     for before, after, is_fixed in zip(codes + 3 * np.arange(3), repaired + 3 * np.arange(3), fixed, strict=True):
         assert not zeros[np.ix_(after, after)].any()
         for j in range(3):

@@ -162,6 +162,20 @@ class LatentSpace:
             np.copyto(cells[:, variable.field], values, where=np.isnan(observed[:, variable.field]))
         return cells
 
+    def with_codes(
+        self, cells: np.ndarray, rows: Rows, codes: np.ndarray, observed: np.ndarray, clip: bool
+    ) -> np.ndarray:
+        """Decode `rows` with other codes, given the `cells` that they decode to. Most numbers stay as they are."""
+        cells = self.with_categories(cells, codes, observed)
+        for i, variable in enumerate(self.numerics):
+            types = self._types(Rows(rows.numbers, codes), i)
+            follows_another = np.array([value_type.kind == "equal" for value_type in variable.types])[types]
+            is_stale = ((types != self._types(rows, i)) | follows_another) & np.isnan(observed[:, variable.field])
+            if is_stale.any():
+                values = variable.decode(rows.numbers[:, i], np.where(is_stale, types, -1), cells, clip)
+                np.copyto(cells[:, variable.field], values, where=is_stale)
+        return cells
+
     def with_categories(self, cells: np.ndarray, codes: np.ndarray, observed: np.ndarray) -> np.ndarray:
         """A copy of the cells, in which each field that a code decides has that code's value, unless it is observed."""
         cells = np.array(cells, order="F")
