@@ -54,7 +54,7 @@ class Exclusions:
 
 
 def excluded_codes(indicators: sparse.csr_array, cardinalities: list[int], subjects: float) -> np.ndarray:
-    """The pairs of codes that never meet, as (2, pairs) of columns of their one-hot `indicators`, each in both orders."""
+    """The pairs of codes that never meet, as (2, pairs) of columns of their one-hot `indicators`, in both orders."""
     common = np.flatnonzero(indicators.sum(axis=0) >= max(MIN_FREQUENCY * indicators.shape[0], MIN_EXPECTED))
     variables = np.repeat(np.arange(len(cardinalities)), cardinalities)
     return common[_never_together(indicators[:, common].T, variables[common], subjects)]

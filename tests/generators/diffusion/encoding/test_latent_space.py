@@ -9,6 +9,7 @@ from tests.copies import copy_of
 from tree_assets import Synthesizer
 from tree_assets.generators.diffusion.encoding.training_set import encode
 from tree_assets.generators.options import SynthesizerOptions
+from tree_assets.learning.rows import Rows
 from tree_assets.schema.table import infer_schema
 
 ROWS = 3000
@@ -50,6 +51,17 @@ def test_categories_that_never_meet_stay_apart(business):
 def test_a_column_that_another_determines_is_looked_up(business):
     source, copy = business
     assert set(copy["town"] + copy["region"]) == set(source["town"] + source["region"])
+
+
+def test_decoding_only_what_other_codes_change_is_decoding_it_all_again(business):
+    source, rng = business[0], np.random.default_rng(0)
+    training = encode(source, infer_schema(source), None, SynthesizerOptions().settings.encoding, 0)
+    space, rows = training.space, training.midranks(ROWS)
+    assert {"equal", "multiple"} <= {kind.kind for variable in space.numerics for kind in variable.types}
+    observed = np.where(rng.random(training.cells.shape) < 0.2, training.cells, np.nan)
+    codes = np.where(rng.random(rows.codes.shape) < 0.3, rng.permutation(rows.codes), rows.codes)
+    updated = space.with_codes(space.decode(rows, observed, True), rows, codes, observed, True)
+    np.testing.assert_array_equal(updated, space.decode(Rows(rows.numbers, codes), observed, True))
 
 
 def test_the_extremes_of_a_small_table_get_no_outlying_scores():
