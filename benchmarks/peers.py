@@ -22,6 +22,7 @@ _PIP_COMMANDS = {
     "smote": ["install imbalanced-learn==0.14.0 scikit-learn==1.7.2 pandas==2.2.3 pyarrow==17.0.0"],
     # arfpy predates NumPy 2 and pandas 3.
     "arf": ["install arfpy==0.1.1 numpy==1.26.4 pandas==2.2.3 scikit-learn==1.5.2 pyarrow==17.0.0"],
+    "aim": ["install opendp[mbi]==0.16.0 pyarrow"],
     "qlib": ["install pyqlib==0.9.7 lightgbm==4.7.0"],
 }
 

@@ -72,6 +72,9 @@ def main() -> None:
     type=click.Choice(["block", "send"]),
     help="What to do with a copy that the privacy checks cannot show to be safe. Default: block.",
 )
+@click.option("--epsilon", type=float, help="Make the copy differentially private, with this ε for each subject.")
+@click.option("--delta", type=float, help="The δ that goes with --epsilon. Default: 1e-6.")
+@click.option("--budget", type=float, help="The most ε that all runs of this source may spend together.")
 @click.option("--table", metavar="NAME", help="Run only this table or database of the config.")
 @click.option("--only", type=click.Choice(["synthesize", "predict"]), help="Run only one of the two graphs.")
 @click.option("--junit", type=_PATH, metavar="FILE", help="List every check in this JUnit XML file.")

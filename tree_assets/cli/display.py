@@ -14,7 +14,12 @@ from tree_assets.quality.checks.verdict import Verdict, tally
 
 _LOG_SECONDS = 2  # the interval between progress lines when the output is not a terminal
 _PATTERNS_SHOWN = 15
-HEADLINES = {"quality": "Copy", "predictions": "Predictions", "walk_forward": "Walk-forward"}
+HEADLINES = {
+    "measurements": "Guarantee",
+    "quality": "Copy",
+    "predictions": "Predictions",
+    "walk_forward": "Walk-forward",
+}
 
 
 class Display:

@@ -33,6 +33,7 @@ _CONFIG = """\
 {section}:
   {name}:
     source: {source}
+    read_from_rows: true  # What follows was inferred from the real rows. `epsilon` is refused while this is here.
 {body}
     # checks: {{max_membership_auc: 0.6}}
     # schedule: "0 3 * * *"
@@ -43,7 +44,7 @@ _TABLE = """\
     {entity}
     {order_by}
 
-    # Review each kind. These are modelled: number, decimal, boolean, category, label, date, datetime, duration.
+    # Check each kind. These are modelled: number, decimal, boolean, category, label, date, datetime, duration.
     # These are invented, so that no real value is copied: id, email, name, username, phone, address, postcode, text.
     # drop leaves one out. A column also takes min, max, nullable, unique and values: comments show what holds today.
     columns:

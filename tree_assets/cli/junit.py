@@ -9,7 +9,7 @@ from tree_assets.config.project import Project
 from tree_assets.config.table import Table
 from tree_assets.core.files import atomic_write
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.quality.checks.catalogue import CHECKS
+from tree_assets.quality.checks.catalogue import CHECKS, checks_of
 from tree_assets.quality.checks.verdict import Verdict, skipped
 
 
@@ -33,8 +33,10 @@ def _suite(name: str, table: Table | DatabaseConfig, outcomes: list[Outcome]) ->
     if isinstance(table, Table):
         subjects["predictions"] = table.predict
         subjects["scored"] = table.predict and table.predict.apply_to
+    is_private = table.synthesize and table.synthesize.epsilon
     for check in CHECKS.values():
-        if subjects.get(check.subject):
+        is_left_out = is_private and check in checks_of("database") and check not in checks_of("private")
+        if subjects.get(check.subject) and not is_left_out:
             case = SubElement(suite, "testcase", classname=name, name=check.name)
             _describe(case, verdicts.get(check.name) or skipped(check.name, "an earlier step failed"))
     for outcome in outcomes:

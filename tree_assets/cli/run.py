@@ -7,6 +7,7 @@ from tree_assets.cli.display import Display
 from tree_assets.cli.junit import write_junit
 from tree_assets.config.project import Project, load_project, project_of_database, project_of_file
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.generators.options import PRIVACY_OPTIONS
 from tree_assets.io.databases.folder import holds_a_database
 from tree_assets.io.databases.location import DATABASE_SUFFIXES
 from tree_assets.pipeline.outcome import Outcome
@@ -17,6 +18,9 @@ _TABLE_WIDTH, _DATABASE_WIDTH = 14, 30  # characters for an asset's name
 def open_project(source: Path, scale: float | None, undecided: str | None, **flags: Any) -> Project:
     """The project of a config, of a database's file, or of a table's file and the `flags` that describe it."""
     is_config, is_database = source.suffix.lower() in (".yaml", ".yml"), source.suffix.lower() in DATABASE_SUFFIXES
+    privacy = {name: value for name in PRIVACY_OPTIONS if (value := flags.pop(name, None)) is not None}
+    if privacy and is_config:
+        raise TreeAssetsError(f"--{min(privacy)} goes with a file of data. In {source}, set it under `synthesize`.")
     if scale and not is_database:
         raise TreeAssetsError("--scale goes with a SQLite or DuckDB file. In a config, set `scale` under `synthesize`.")
     if undecided and is_config:
@@ -30,15 +34,16 @@ def open_project(source: Path, scale: float | None, undecided: str | None, **fla
     if is_config:
         return load_project(source)
     if is_database:
-        return project_of_database(source, synthesize={"scale": scale or 1}, checks=checks)
+        return project_of_database(source, synthesize={"scale": scale or 1} | privacy, checks=checks)
     if holds_a_database(source):
         raise TreeAssetsError(f"{source} holds several tables. Run `tree-assets init {source}`, and review their keys.")
-    return _project_of_table(source, checks, **flags)
+    return _project_of_table(source, checks, privacy, **flags)
 
 
 def _project_of_table(
     source: Path,
     checks: dict[str, str] | None,
+    privacy: dict[str, float],
     target: str | None,
     time: str | None,
     entity: tuple[str, ...],
@@ -55,7 +60,7 @@ def _project_of_table(
         entity=entity or None,
         order_by=order_by or None,
         predict={"time": time} if time else bool(target),
-        synthesize={"rows": rows},
+        synthesize={"rows": rows} | privacy,
         checks=checks,
     )
 

@@ -11,6 +11,7 @@ from tree_assets.cli.display import HEADLINES, headline, short_path
 from tree_assets.cli.terminal import printable, say_warning
 from tree_assets.config.project import Project, optional_project
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
+from tree_assets.pipeline.ledger import Ledger
 from tree_assets.pipeline.versions import Version, Versions
 from tree_assets.store import Store, file_digest, stored_tables
 
@@ -33,6 +34,9 @@ def show_history(config: Path, name: str | None, file: Path | None) -> None:
             if found or not file:
                 _say("\n".join(_describe(table, version, versions)))
                 shown += 1
+        options = job.synthesize if (job := project.jobs.get(table)) else None
+        if (ledger := Ledger(Store(project.store, table))).spendings and not file:
+            _say(f"{table}: {ledger.summary(options.budget if options else ledger.spendings[-1].budget)}")
         if versions.is_unfinished and not file:
             say_warning(f"The publishing of {table} is under way or was interrupted. The next run finishes it.")
     if not shown:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from zoneinfo import available_timezones
 
 from pydantic import (
@@ -20,8 +20,13 @@ from tree_assets.core.errors import did_you_mean
 from tree_assets.core.objects import ObjectUrl, path_or_url
 from tree_assets.core.options import Options
 from tree_assets.generators.options import SynthesizerOptions
+from tree_assets.quality.checks.catalogue import checks_of
 from tree_assets.quality.checks.thresholds import Fraction, Thresholds
 
+READ_FROM_ROWS = (
+    "`init` read the kinds, formats and keys here from the real rows, and with `epsilon` all that the config says "
+    "counts as public. Keep only what you would know without those rows."
+)
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -65,6 +70,19 @@ class SynthesizeOptions(SynthesizerOptions):
 
     holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
 
+    @model_validator(mode="after")
+    def _refuse_what_reads_real_rows(self) -> Self:
+        reasons = {
+            "holdout": "every subject is measured, and no attack needs a control",
+            "given": "partial rows may be real. Draw a longer copy, and filter it",
+            "balance": "the private generator cannot be steered. Draw a longer copy, and filter it",
+            "impute": "it writes the real rows. List the table again without epsilon",
+        }
+        for name in reasons.keys() & self.model_fields_set if self.epsilon else ():
+            if getattr(self, name):
+                raise ValueError(f"{name} cannot be set with epsilon, since {reasons[name]}")
+        return self
+
     @property
     def estimator_options(self) -> SynthesizerOptions:
         """The options that a saved `Synthesizer` keeps. The threads are left out, since they change no result."""
@@ -96,6 +114,21 @@ class Job(Options):
     watch: bool = False
     compute: Compute | None = None
     keep: PositiveInt | None = None  # versions; by default, as the project says
+    read_from_rows: bool = Field(False, exclude=True)  # `init` sets it, for the kinds and keys that it writes
+
+    @model_validator(mode="after")
+    def _refuse_what_voids_the_guarantee(self) -> Self:
+        if not getattr(getattr(self, "synthesize", None), "epsilon", None):
+            return self
+        if self.read_from_rows:
+            raise ValueError(f"{READ_FROM_ROWS} Then delete the line `read_from_rows`.")
+        gates = {check.setting for check in checks_of("database") if check.is_blocking(True)} | {"undecided"}
+        for name in sorted(gates & self.checks.model_fields_set):
+            raise ValueError(
+                f"checks.{name} cannot be set with epsilon. A check reads the real rows, so to publish by its verdict "
+                "would tell of them."
+            )
+        return self
 
     @model_validator(mode="before")
     @classmethod

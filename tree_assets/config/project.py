@@ -8,11 +8,12 @@ from typing import Any, Self
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from tree_assets.config.database import DatabaseConfig, DatabaseSource
-from tree_assets.config.job import Compute, LocalPath, PathOrUrl
+from tree_assets.config.job import READ_FROM_ROWS, Compute, LocalPath, PathOrUrl
 from tree_assets.config.table import Source, Table
 from tree_assets.config.text import parse_yaml
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.core.options import Options
+from tree_assets.generators.options import PRIVACY_OPTIONS
 from tree_assets.store import digest
 
 CONFIG_FILE = "tables.yaml"
@@ -93,6 +94,7 @@ def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
     # Earlier releases lack these keys, and their restores and withdrawals must still hold.
     unread["checks"] = {"undecided", *["max_moment_auc"] * (job.checks.max_moment_auc is None)}
     unread |= {} if job.analyses else {"analyses": True}
+    unread["synthesize"] |= {name for name in PRIVACY_OPTIONS if getattr(job.synthesize, name, None) is None}
     if isinstance(job, DatabaseConfig):
         unread["synthesize"] |= {name for name in ("given", "balance") if getattr(job.synthesize, name) is None}
     text = job.model_dump_json(exclude=unread)
@@ -116,9 +118,15 @@ def load_project(path: str | Path) -> Project:
     if len(text) > MAX_CONFIG_BYTES:
         raise TreeAssetsError(f"{path} is over {MAX_CONFIG_BYTES >> 20} MiB, the limit. Split it into several files.")
     try:
-        return Project.parse(parse_yaml(text), path.absolute().parent)
+        project = Project.parse(parse_yaml(text), path.absolute().parent)
     except TreeAssetsError as error:
         raise TreeAssetsError(f"{path}: {error}") from None
+    # Only this comment tells that an earlier release's `init` wrote the file.
+    if b"# Review each kind." in text and any(
+        job.synthesize and job.synthesize.epsilon for job in project.jobs.values()
+    ):
+        raise TreeAssetsError(f"{path}: {READ_FROM_ROWS} Then delete the comment `Review each kind.`")
+    return project
 
 
 def project_of_file(path: Path, header: object = None, encoding: str | None = None, **table: Any) -> Project:

@@ -1,5 +1,6 @@
 """The synthesizer's options, its two presets, and the subset of settings that each step reads."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -116,6 +117,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 _SCHEDULE_OPTIONS = {"linear": ("beta_min", "beta_max", "eps"), "geometric": ("sigma_min", "sigma_max")}
+DEFAULT_DELTA = 1e-6
+PRIVACY_OPTIONS = ("epsilon", "delta", "budget")
+_WITH_EPSILON = (*PRIVACY_OPTIONS, "n_jobs", "n_jobs_xgb", "random_state")
+_NOT_EPSILON = "`eps` is an end of the noise schedule, and gives no privacy. For differential privacy, set `epsilon`."
 XGBOOST_ALIASES = {
     "eta": "learning_rate",
     "lambda": "reg_lambda",
@@ -164,6 +169,19 @@ class SynthesizerOptions(Options):
     n_jobs: int | None = None
     n_jobs_xgb: Count = 1
     random_state: Annotated[int, Field(ge=0)] = 0
+    epsilon: Annotated[float, Field(ge=0.01, le=1000)] | None = None
+    delta: Annotated[float, Field(ge=1e-14, le=1e-3)] | None = None
+    budget: Positive | None = None
+
+    @property
+    def privacy_delta(self) -> float:
+        """The δ of the guarantee."""
+        return self.delta or DEFAULT_DELTA
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the user may have misunderstood."""
+        return [_NOT_EPSILON] * bool(self.eps)
 
     @property
     def settings(self) -> Settings:
@@ -178,6 +196,32 @@ class SynthesizerOptions(Options):
         preset, given = PRESETS[self.preset], self.model_dump(exclude_none=True)
         params = preset["xgboost_params"] | resolve_xgboost_params(self.xgboost_params or {})
         return preset | given | {"xgboost_params": params}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_eps_for_epsilon(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and (eps := given.get("eps")) is not None:
+            is_linear = (given.get("schedule") or given.get("preset")) in ("linear", "reference")
+            if not (is_linear and re.match(r"0*(\.|$)|.*e-", str(eps))):
+                raise ValueError(f"{_NOT_EPSILON} It is under 1, and belongs to the linear schedule.")
+        return given
+
+    @model_validator(mode="after")
+    def _refuse_what_epsilon_rules_out(self) -> Self:
+        if self.epsilon is None:
+            for name in (name for name in ("delta", "budget") if getattr(self, name) is not None):
+                raise ValueError(
+                    f"{name} has no effect without epsilon, and the copy would not be private: set epsilon"
+                )
+            return self
+        for name, field in SynthesizerOptions.model_fields.items():
+            if name not in _WITH_EPSILON and getattr(self, name) != field.default:
+                raise ValueError(f"{name} has no effect with epsilon, which has a generator of its own: drop it")
+        if self.budget is not None and self.budget < self.epsilon:
+            raise ValueError(
+                f"budget ({self.budget:g}) is the most that all runs may spend, so it cannot be under epsilon"
+            )
+        return self
 
     @model_validator(mode="after")
     def _refuse_what_can_have_no_effect(self) -> Self:

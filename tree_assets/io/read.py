@@ -16,7 +16,7 @@ from tree_assets.core.objects import ObjectUrl, path_or_url
 from tree_assets.core.options import Options
 from tree_assets.frames.dtypes import concatenated
 from tree_assets.io.files import DELTA_LOG, on_disk, source_files, source_state
-from tree_assets.io.readers.cells import Cells, TextTable
+from tree_assets.io.readers.cells import EXACT, Cells, TextTable, stacked
 from tree_assets.io.readers.delimited import read_delimited
 from tree_assets.io.readers.json_lines import read_json_lines
 from tree_assets.io.readers.parquet import read_delta, read_parquet
@@ -32,11 +32,13 @@ _FORMATS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "Excel"),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines"),
 }
+_NAMED_BY_ROWS = "named_by_rows"
 
 
 class _ReadOptions(Options):
     sheet: str | int | None = None
     encoding: str | None = None
+    is_literal: bool = False  # whether a text file's cells stay text
     correct_typos: bool = True  # This is off for a database's tables, whose keys must match across files.
     header: PositiveInt | Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)] | None = None
 
@@ -89,6 +91,34 @@ def read_table(
     0  00501 2024-04-03   12.5
     """
     return concatenated(read_in_batches(source, sheet=sheet, encoding=encoding, header=header, columns=columns))
+
+
+def read_literal(
+    source: Path | ObjectUrl, scratch: Path | None, listed: Sequence[str] | None, **options: Any
+) -> pd.DataFrame:
+    """Read a table so that no row affects how another is read. The cells of a text file or a workbook stay text.
+
+    `listed` are the columns, if the config lists them all. A column without a heading is named as in `(column_3)`.
+    """
+    frame = concatenated(read_in_batches(source, scratch, is_literal=True, **options))
+    if not frame.attrs.get(_NAMED_BY_ROWS):
+        return frame
+    if listed is None:
+        raise TreeAssetsError(
+            f"The names of the columns of {source} are in its rows. With `epsilon`, list them under `columns`, and set "
+            "`strict: true`."
+        )
+    return frame.reindex(columns=listed)
+
+
+def _literal(table: TextTable, format: str) -> pd.DataFrame:
+    for note in (note for note in table.notes if note.startswith(("Skipped", "Left out"))):
+        raise TreeAssetsError(f"with `epsilon`, it must hold only a header and rows. {note} Remove those.")
+    frame = pd.DataFrame({name: cells.str.removeprefix(EXACT) for name, cells in stacked(table.chunks()).items()})
+    if format != "JSON Lines":
+        frame.columns = [f"({name})" if re.fullmatch(r"column_\d+", name) else name for name in frame.columns]
+    frame.attrs[_NAMED_BY_ROWS] = format == "JSON Lines"
+    return frame
 
 
 def read_in_batches(
@@ -144,7 +174,7 @@ def _read(
     }
 
     def is_textual(name: str) -> bool:
-        return name.casefold() in textual or len(files) > 1
+        return name.casefold() in textual or len(files) > 1 or reading.is_literal
 
     with Spool[Cells](scratch) as spool:
         table = TextTable(spool)
@@ -157,7 +187,10 @@ def _read(
         for file in files[1:]:
             if odd := sorted(names ^ set(read(file))):
                 raise TreeAssetsError(f"only one of {files[0].name} and {file.name} has the column {odd[0]!r}.")
-        yield from parse_table(table, declared, scratch, reading.correct_typos)
+        if reading.is_literal:
+            yield _literal(table, format)
+        else:
+            yield from parse_table(table, declared, scratch, reading.correct_typos)
 
 
 def _format(file: Path, encoding: str | None) -> str:

@@ -55,6 +55,17 @@ def query_batches(query: str, url_env: str, scratch: Path | None = None) -> Iter
         yield from map(from_arrow, _typed_batches(streamed(connection, query), "The query's result", scratch))
 
 
+def query_literally(query: str, url_env: str) -> pd.DataFrame:
+    """A query's rows, as `literal_rows` has them."""
+    with connected(database_url(url_env), url_env) as connection, streamed(connection, query) as result:
+        return literal_rows(result.all(), list(result.keys()))
+
+
+def literal_rows(rows: Sequence[Any], names: list[str]) -> pd.DataFrame:
+    """A frame of the driver's own values. No type is chosen for a column, so no row affects how another is read."""
+    return pd.DataFrame(list(map(tuple, rows)), columns=names, dtype=object)
+
+
 def fetched(result: sa.CursorResult[Any], what: str) -> pa.Table:
     """Fetch all the rows of a result. `what` names it in the error if it is too large."""
     return pa.concat_tables(_typed_batches(result, what, None))

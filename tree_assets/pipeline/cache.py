@@ -117,7 +117,7 @@ class Cache:
     ) -> tuple[Entry, bool]:
         pa.default_memory_pool().release_unused()  # or the memory that earlier steps freed would add to this one's
         with self.store.scratch() as folder:
-            task = Task(step, self._inputs(step), folder, progress, upstream)
+            task = Task(step, self._inputs(step), folder, progress, upstream, store=self.store)
             try:
                 record = step.function()(task, **step.options)
             finally:  # also after an error, which a half-written file would explain

@@ -23,7 +23,8 @@ def job_graph(project: Project, name: str) -> list[Asset]:
         config = project.database(name)
         catalog, is_reachable = _catalog(project, name)
         described = declared_options(config, catalog)
-        if is_reachable and not config.source.location.folder:
+        # Keys that are found from the values would tell of them.
+        if is_reachable and not (config.source.location.folder or config.synthesize.epsilon):
             described = _with_found_keys(described, config, catalog)
         return database_graph(name, config, catalog, described)
     except TreeAssetsError as error:

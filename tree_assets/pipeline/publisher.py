@@ -10,7 +10,7 @@ from tree_assets.pipeline.commit import commit
 from tree_assets.pipeline.outcome import Outcome
 from tree_assets.pipeline.publish import output_files
 from tree_assets.pipeline.restore import copy_among
-from tree_assets.pipeline.steps import Asset
+from tree_assets.pipeline.steps import MEASUREMENTS, Asset
 from tree_assets.pipeline.versions import COPY, AssetResult, Version, Versions
 from tree_assets.pipeline.withdrawn_rows import public_tables, sample_of, withdrawal_of_rows
 from tree_assets.store import Entry, Store, file_digest
@@ -18,7 +18,7 @@ from tree_assets.store import Entry, Store, file_digest
 Results = Mapping[str, list[Entry]]
 
 _UNVERSIONED = {"scored"}  # Its rows change with `apply_to`, while the predictor stays the same.
-_WITH_FIGURES = {"quality", "predictions", "walk_forward"}
+_WITH_FIGURES = {MEASUREMENTS, "quality", "predictions", "walk_forward"}
 
 
 class Publisher:

@@ -7,6 +7,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.pipeline.commit import Places, commit
 from tree_assets.pipeline.comparison import remember_published
 from tree_assets.pipeline.publish import unpublish
+from tree_assets.pipeline.results import read_metadata
 from tree_assets.pipeline.versions import COPY, Restored, Version, Versions
 from tree_assets.pipeline.withdrawn_rows import WITHDRAWN_SAMPLE_SIZE, keep_sample, public_tables, withdrawal_of_rows
 from tree_assets.store import Entry, Store
@@ -21,6 +22,9 @@ def restore(project: Project, name: str, store: Store, number: int) -> tuple[Pla
         raise TreeAssetsError(f"Version {number} cannot be restored, since {which} was withdrawn.")
     if not (entries := versions.stored(version)):
         raise TreeAssetsError(f"Version {number} is no longer stored. Raise `keep`, so that `clean` retains more.")
+    options = job.synthesize if (job := project.jobs.get(name)) else None
+    if options and options.epsilon and COPY in entries and "epsilon" not in read_metadata([entries[COPY]]).figures:
+        raise TreeAssetsError(f"Version {number} was made without `epsilon`. To publish it, first take that out.")
     # The config may have been edited since the last run. Only a later edit ends the restore.
     last = versions.draft or versions.latest or version
     configs = [last.config, *([project.digests[name]] if name in project.jobs else ())]

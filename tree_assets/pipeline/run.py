@@ -10,11 +10,12 @@ from tree_assets.config.project import Project
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.pipeline.cache import ROOT, Cache
 from tree_assets.pipeline.comparison import compare_with_published, published_before, remember_published
+from tree_assets.pipeline.ledger import Ledger
 from tree_assets.pipeline.outcome import Listener, Outcome
 from tree_assets.pipeline.publisher import Publisher
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.side_by_side import Background, compute_early, is_worthwhile, thread_count
-from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.pipeline.steps import MEASUREMENTS, Asset, Step
 from tree_assets.relational.source.options import LONE
 from tree_assets.store import Entry, Store
 
@@ -162,11 +163,17 @@ class Run:
                 return
         if asset.name == "validated" and self._has_read_source:
             self._start_predictor(outcome.metadata)
-        if asset.name == "validated" and (destination := self._destination()):
+        options = self._config.synthesize
+        if asset.name == "validated" and options and options.epsilon:
+            # The copy has other kinds than these, and a rehearsal would show them to the destination.
+            outcome.metadata.treatments = {}
+        elif asset.name == "validated" and (destination := self._destination()):
             from tree_assets.pipeline.sending import source_contents
 
             destination.rehearse(source_contents(self._cache, self._graph, destination.target))
         # These checks depend on earlier runs too, so they are never cached.
+        if asset.name == MEASUREMENTS and options:
+            outcome.metadata.figures |= Ledger(self.store).figures(options.budget)
         if asset.checks == "source":
             self._check_drift(asset, outcome.metadata)
         if asset.checks == "predictions":

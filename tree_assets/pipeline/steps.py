@@ -14,6 +14,8 @@ from tree_assets.pipeline.code_version import code_version
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.relational.source.options import LONE
 
+MEASUREMENTS = "measurements"  # with `epsilon`, the asset that spends the budget
+
 
 @dataclass(frozen=True)
 class Step:

@@ -17,7 +17,7 @@ from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.steps import Step
 from tree_assets.relational.source.options import LONE
-from tree_assets.store import Entry, part_folder
+from tree_assets.store import Entry, Store, part_folder
 
 T = TypeVar("T")
 
@@ -57,6 +57,7 @@ class Task:
     metadata: Metadata = field(default_factory=Metadata)
     key: str | None = None  # a step that always runs may name its result, which is otherwise named by its files
     _records: dict[tuple[str, type], Any] = field(default_factory=dict)
+    store: Store | None = None  # for the one step that keeps a ledger there
 
     def read(self, step: str, kind: type[T]) -> T:
         if (step, kind) not in self._records:

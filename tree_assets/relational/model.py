@@ -10,9 +10,11 @@ import pandas as pd
 from tree_assets.analyses.estimates import Estimates
 from tree_assets.constraints.discovery.infer import Invariant
 from tree_assets.core.records import Array, Frame
-from tree_assets.frames.dtypes import Dtype
+from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.dtypes import Dtype, unboxed
 from tree_assets.generators.catalogue import StoredGenerator, StoredRootGenerator
 from tree_assets.generators.families import Numbering
+from tree_assets.generators.private.model import PrivateModel
 from tree_assets.generators.protocol import Generator
 from tree_assets.learning.codec import Codec
 from tree_assets.relational.context.attributes import Attribute
@@ -24,6 +26,7 @@ from tree_assets.relational.references.profiles import Profile
 from tree_assets.relational.source.description import Database, ForeignKey
 from tree_assets.relational.structures import Structures
 from tree_assets.relational.text_limits import TextLimit
+from tree_assets.schema.options import TableOptions
 from tree_assets.schema.table import Schema
 
 
@@ -130,6 +133,14 @@ class PublicTable:
     values: Frame
     dtypes: list[Dtype]
 
+    @classmethod
+    def of(cls, frame: pd.DataFrame, options: TableOptions) -> "PublicTable":
+        """The table without the columns that its options drop."""
+        dropped = [column for column, declared in options.columns.items() if declared.kind == "drop"]
+        frame = with_text_labels(frame).drop(columns=dropped, errors="ignore").reset_index(drop=True)
+        values = pd.DataFrame({column: unboxed(series) for column, series in frame.items()}, frame.index)
+        return cls(values, [Dtype.of(series) for _, series in frame.items()])
+
     @cached_property
     def frame(self) -> pd.DataFrame:
         columns = zip(self.values.items(), self.dtypes, strict=True)
@@ -145,6 +156,7 @@ class DatabaseModel:
     public: dict[str, PublicTable]
     estimates: list[Estimates] = field(default_factory=list)  # of the declared analyses, in all the real rows
     structures: Structures = field(default_factory=Structures)  # The tables' models draw the parts of documents.
+    private: PrivateModel | None = None  # With `epsilon`, it draws all the private tables, and `tables` is empty.
 
     @cached_property
     def subject(self) -> TableModel:

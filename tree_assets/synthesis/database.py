@@ -8,7 +8,7 @@ from typing import Any, Self
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.generators.options import SynthesizerOptions
+from tree_assets.generators.options import PRIVACY_OPTIONS, SynthesizerOptions
 from tree_assets.generators.steering import Balance, Given
 from tree_assets.relational.source.options import DatabaseOptions
 from tree_assets.synthesis.base import BaseSynthesizer, checked_count
@@ -38,6 +38,13 @@ class DatabaseSynthesizer(BaseSynthesizer):
         The number of threads, all cores by default. It changes no result.
     random_state : int, default=0
         The seed. Within one release, the same rows, options and seed give the same copy.
+    epsilon : float, optional
+        With it, the model and all its copies are differentially private, for adding or removing one subject. All the
+        other parameters then count as public, those of the diffusion model are refused, and each fit has new noise.
+    delta : float, optional
+        The δ of that guarantee, 1e-6 by default.
+    budget : float, optional
+        The most ε that all the fits of this estimator may spend together. `epsilon_spent_` is what they have.
     **options : Any
         The other options of `Synthesizer`. `min_category_count` counts subjects, and holds for every table. The rest,
         such as `timesteps`, are for the diffusion models of the root tables.
@@ -78,12 +85,18 @@ class DatabaseSynthesizer(BaseSynthesizer):
         analyses: Sequence[str | Mapping[str, Any]] | None = None,
         n_jobs: int | None = None,
         random_state: int = 0,
+        epsilon: float | None = None,
+        delta: float | None = None,
+        budget: float | None = None,
         **options: Any,
     ) -> None:
         self.subject, self.tables, self.rules, self.analyses = subject, tables, rules, analyses
         self.n_jobs, self.random_state, self._options = n_jobs, random_state, options
+        self.epsilon, self.delta, self.budget = epsilon, delta, budget
         # A mistake is reported at once.
-        SynthesizerOptions.parse(options | {"n_jobs": n_jobs, "random_state": random_state})
+        SynthesizerOptions.parse(
+            options | {name: getattr(self, name) for name in ("n_jobs", "random_state", *PRIVACY_OPTIONS)}
+        )
         self._described()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

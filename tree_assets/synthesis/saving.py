@@ -24,6 +24,7 @@ class Fitted:
     model: DatabaseModel
     with_stand_ins: list[str] = field(default_factory=list)  # a lone table's columns with categories that are not real
     labels: dict[str, Label] = field(default_factory=dict)  # its column labels that were not text, by their text
+    spent: list[float] = field(default_factory=list)  # the ε of each fit of the estimator, up to this one
 
     @classmethod
     def of(

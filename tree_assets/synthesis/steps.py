@@ -37,7 +37,6 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.frames.columns import with_text_labels
-from tree_assets.frames.dtypes import Dtype, unboxed
 from tree_assets.generators.autoregressive.generator import AutoregressiveGenerator
 from tree_assets.generators.diffusion.generator import DiffusionGenerator
 from tree_assets.generators.diffusion.model import Model
@@ -253,7 +252,7 @@ def assemble(
         name = next((name for name in ready if models[name].bridges.isdisjoint(pending)), ready[0])
         ordered[name] = models[name]
         pending.remove(name)
-    public = {name: _public(database, name, frames[name]) for name in database.public}
+    public = {name: PublicTable.of(frames[name], database.tables[name]) for name in database.public}
     return DatabaseModel(database, ordered, public, structures=structures)
 
 
@@ -332,10 +331,3 @@ def _fit_lone(
         relations=[*model.relations, *lone.found_by(generator, schema)],
         histories=histories.summarize(rows, entities, min_count),
     )
-
-
-def _public(database: Database, name: str, frame: pd.DataFrame) -> PublicTable:
-    dropped = [column for column, options in database.tables[name].columns.items() if options.kind == "drop"]
-    frame = with_text_labels(frame).drop(columns=dropped, errors="ignore").reset_index(drop=True)
-    values = pd.DataFrame({column: unboxed(series) for column, series in frame.items()}, frame.index)
-    return PublicTable(values, [Dtype.of(series) for _, series in frame.items()])

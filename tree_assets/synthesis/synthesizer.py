@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, Never, Self, overload
+from typing import Any, Literal, Never, Self, cast, overload
 
 import pandas as pd
 
@@ -57,7 +57,7 @@ class Synthesizer(BaseSynthesizer):
     noise_samples_per_row : int or "auto", optional
         The noisy copies of each row at each timestep.
     beta_min, beta_max, eps : float, optional
-        The ends of a linear schedule.
+        The ends of a linear schedule. `eps` gives no privacy: see `epsilon`.
     sigma_min, sigma_max : float, optional
         The ends of a geometric schedule, as noise over signal: 0.03 and 6 by default.
     components : int or "auto", optional
@@ -86,6 +86,13 @@ class Synthesizer(BaseSynthesizer):
         XGBoost's threads within each of those.
     random_state : int, default=0
         The seed. Within one release, the same rows, options and seed give the same copy.
+    epsilon : float, optional
+        With it, the model and all its copies are differentially private, for adding or removing one subject. All the
+        other parameters then count as public, those of the diffusion model are refused, and each fit has new noise.
+    delta : float, optional
+        The δ of that guarantee, 1e-6 by default.
+    budget : float, optional
+        The most ε that all the fits of this estimator may spend together. `epsilon_spent_` is what they have.
 
     Raises
     ------
@@ -136,6 +143,9 @@ class Synthesizer(BaseSynthesizer):
         n_jobs: int | None = None,
         n_jobs_xgb: int = 1,
         random_state: int = 0,
+        epsilon: float | None = None,
+        delta: float | None = None,
+        budget: float | None = None,
         **unknown: Never,
     ) -> None:
         arguments = locals()
@@ -182,6 +192,8 @@ class Synthesizer(BaseSynthesizer):
         source = self._fit(described, {LONE: frame})
         labels: dict[str, Label] = {str(name): name for name in frame.columns.tolist() if isinstance(name, int | float)}
         self.fitted_ = replace(self.fitted_, labels=labels)
+        if not source:
+            return self
         seed, min_count = self.options.random_state, self.options.settings.encoding.min_category_count
         root, learned = self.fitted_.model.subject.root, steps.root_rows(source, LONE, min_count, seed)
         assert root and learned
@@ -236,8 +248,8 @@ class Synthesizer(BaseSynthesizer):
         entities = None if entities is None else checked_count("entities", entities, least=0)
         batches = self._draw(given, balance, random_state, rows=rows, entities=entities)
         copy = pd.concat((batch.new[LONE] for batch in batches), ignore_index=True).rename(columns=self._fitted.labels)
-        is_aligned = not self._fitted.model.subject.histories
-        return copy.set_axis(given.index) if isinstance(given, pd.DataFrame) and is_aligned else copy
+        is_aligned = isinstance(given, pd.DataFrame) and not self._fitted.model.subject.histories
+        return copy.set_axis(cast(pd.DataFrame, given).index) if is_aligned else copy
 
     @overload
     def impute(self, frame: pd.DataFrame, *, point: bool = False, random_state: int | None = None) -> pd.DataFrame: ...
@@ -270,6 +282,8 @@ class Synthesizer(BaseSynthesizer):
         >>> int(Synthesizer().fit(frame).impute(frame)["plan"].isna().sum())
         0
         """
+        if self._fitted.model.private:
+            raise TreeAssetsError("impute gives back real rows, which `epsilon` cannot cover. Fit a model without it.")
         if self._fitted.model.subject.histories:
             raise TreeAssetsError("impute fills unrelated rows, not histories. Fit a model without `entity` for it.")
         seed = self._seed(random_state)

@@ -71,9 +71,13 @@ class OpenDatabase(ABC):
 
     def read(self, name: str, table: SqlTable) -> pa.Table:
         """Read a table's rows, sorted by its primary key so that their order is repeatable."""
+        return self.query(self.selection(name, table), f"The table {name!r}")
+
+    def selection(self, name: str, table: SqlTable) -> str:
+        """The query by which a table is read."""
         cells = ", ".join(f"{self._selected(column)} as {self.quoted(column.name)}" for column in table.columns)
         order = f" order by {self.quoted(*table.primary_key)}" if table.primary_key else ""
-        return self.query(f"select {cells} from {self.qualified(name)}{order}", f"The table {name!r}")
+        return f"select {cells} from {self.qualified(name)}{order}"
 
     def special_in(self, name: str, column: SqlColumn) -> dict[str, str]:
         """Find the literals that a column holds beside ordinary values, as `SqlColumn.special` has them.

@@ -18,7 +18,7 @@ from tree_assets.io.databases.collation import with_observed_collations
 from tree_assets.io.databases.column_types import can_hold, column_of
 from tree_assets.io.databases.folder import table_files
 from tree_assets.io.databases.location import Location
-from tree_assets.io.read import read_in_batches
+from tree_assets.io.read import read_in_batches, read_literal
 from tree_assets.io.write import to_arrow
 from tree_assets.schema.options import TableOptions
 from tree_assets.schema.table import as_configured
@@ -87,6 +87,25 @@ def schemas_with_tables(location: Location) -> list[str]:
                 database.has_rows(database.qualified(name))
             others.append(schema)
     return catalog.schemas * bool(catalog.tables and others) + others
+
+
+def read_literally(
+    location: Location, listed: Mapping[str, list[str] | None]
+) -> tuple[dict[str, pd.DataFrame], dict[str, SqlTable]]:
+    """Read some tables as `read_literal` does, and their definitions as they are declared, whatever the rows hold."""
+    if folder := location.folder:
+        return {name: read_literal(table_files(folder)[name], None, names) for name, names in listed.items()}, {}
+    from tree_assets.io.databases.opening import opened
+    from tree_assets.io.sql import literal_rows
+
+    with opened(location) as database:
+        tables = database.reflect().tables
+        if database.dialect == "duckdb":  # Its columns have the types that they declare.
+            return {name: from_arrow(database.read(name, tables[name])) for name in listed}, tables
+        return {
+            name: literal_rows(database.run(database.selection(name, tables[name])), tables[name].names)
+            for name in listed
+        }, tables
 
 
 def read_columns(location: Location, catalog: Catalog, columns: Mapping[str, list[str]]) -> dict[str, pd.DataFrame]:

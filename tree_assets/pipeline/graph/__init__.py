@@ -12,6 +12,7 @@ from tree_assets.config.table import Table
 from tree_assets.io.databases.catalog import Catalog
 from tree_assets.pipeline.graph.job import Job
 from tree_assets.pipeline.graph.prediction import prediction_assets
+from tree_assets.pipeline.graph.private import private_assets
 from tree_assets.pipeline.graph.sharing import report_asset, sharing_assets
 from tree_assets.pipeline.graph.source import database_assets, table_assets
 from tree_assets.pipeline.graph.synthesis import imputed_asset, synthesis_assets
@@ -26,7 +27,7 @@ def table_graph(name: str, table: Table) -> list[Asset]:
     job = Job(name, table, described, [LONE], table.synthesize.format if table.synthesize else "")
     return [
         *table_assets(job, table),
-        *([*synthesis_assets(job), *sharing_assets(job)] if table.synthesize else ()),
+        *(_copy_assets(job) if table.synthesize else ()),
         *([imputed_asset(job)] if table.synthesize and table.synthesize.impute else ()),
         *(prediction_assets(table, table.predict) if table.predict else ()),
         report_asset(job),
@@ -36,4 +37,8 @@ def table_graph(name: str, table: Table) -> list[Asset]:
 def database_graph(name: str, config: DatabaseConfig, catalog: Catalog, described: DatabaseOptions) -> list[Asset]:
     format = config.synthesize.format or _FORMATS.get(catalog.dialect, "sqlite")
     job = Job(name, config, described, list(catalog.tables), format)
-    return [*database_assets(job, config, catalog), *synthesis_assets(job), *sharing_assets(job), report_asset(job)]
+    return [*database_assets(job, config, catalog), *_copy_assets(job), report_asset(job)]
+
+
+def _copy_assets(job: Job) -> list[Asset]:
+    return private_assets(job) if job.options.epsilon else [*synthesis_assets(job), *sharing_assets(job)]

@@ -71,7 +71,7 @@ def report_asset(job: Job) -> Asset:
     config, reads = job.config, ["public"] * bool(job.database.public) + ["validated"]
     thresholds = config.checks
     if config.synthesize:
-        reads += _reported(job)
+        reads += ["model", "quality"] if config.synthesize.epsilon else _reported(job)
         thresholds = thresholds.with_holdout(config.synthesize.holdout)
     if isinstance(config, Table) and config.predict:
         reads += ["predictions", "scores", *["walk_forward"] * bool(config.predict.walk_forward)]
@@ -91,6 +91,7 @@ def _shown(job: Job) -> dict[str, object]:
     settings = {name: value for part in options.settings.model_dump().values() for name, value in part.items()}
     shown = {"scale": getattr(options, "scale", None), "preset": options.preset, "holdout": options.holdout}
     shown |= {name: settings[name] for name in SynthesizerOptions.model_fields if name in settings}
+    shown["noise schedule's eps"] = shown.pop("eps")  # It must not be read as the ε of differential privacy.
     shown |= settings["xgboost_params"]
     shown |= {name: "set" for name in ("given", "balance") if getattr(options, name) is not None}
     return {name: value for name, value in shown.items() if isinstance(value, int | float | str)}

@@ -14,7 +14,7 @@ def table_assets(job: Job, table: Table) -> list[Asset]:
     steps = (
         Step("validated", "source.validated", ("raw",), validating),
         _profile(LONE),
-        *(_preparation(job) if table.synthesize else ()),
+        *_preparation(job),
     )
     description = "The rows that obey the schema and rules, checked by pandera, and the kind of each column."
     return [
@@ -64,10 +64,12 @@ def reading(file: FileSource) -> dict[str, object]:
 
 
 def _preparation(job: Job) -> list[Step]:
-    """Declare the steps between validation and the fits."""
+    """Declare the steps between validation and the fits. A private copy has none, since they study the real rows."""
+    if not job.config.synthesize or job.options.epsilon:
+        return []
     database, options = job.database, job.options
     limits = {"noise": options.settings.noise, "size": job.size, "format": job.format}
-    limits |= {"database": database, "xgboost_params": options.xgboost_params}
+    limits |= {"database": database, "xgboost_params": options.xgboost_params, "warnings": options.warnings}
     counting = {"database": database, "min_count": options.settings.encoding.min_category_count}
     private, every = (("validated", *of_tables(names, "raw", "validated")) for names in (job.private, database.tables))
     analyses, analysed = (

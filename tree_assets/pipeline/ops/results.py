@@ -1,56 +1,40 @@
 """The files that people read: the copy, the reports and the metrics."""
 
 import json
-import re
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from tree_assets.config.project import key_prefix
 from tree_assets.io.databases.catalog import Catalog
-from tree_assets.io.databases.filling import write_database
-from tree_assets.io.write import write_table
+from tree_assets.pipeline.exporting import shared_files, write_copy
 from tree_assets.pipeline.ops.source import schema_of
-from tree_assets.pipeline.publish import OUTPUT
 from tree_assets.pipeline.steps import of_table
-from tree_assets.pipeline.stored_copy import copy_of
 from tree_assets.pipeline.task import Task
 from tree_assets.quality.checks.copy import check_copy, check_table
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import as_metrics
 from tree_assets.quality.measures import CopyQuality
 from tree_assets.quality.report import render_report
+from tree_assets.quality.report.guarantee import render_guarantee
 from tree_assets.quality.report.provenance import Provenance
 from tree_assets.quality.scores import Scores, ScoresByFold
+from tree_assets.relational.model import DatabaseModel
 from tree_assets.relational.source.options import LONE
 from tree_assets.schema.table import Schema
-from tree_assets.store import file_digest, files_in
-
-_MAX_STEM = 200  # bytes
 
 
 def copy(task: Task, format: str) -> Schema | Catalog:
     """Write the copy, and return what sending it to a database needs, so that a version keeps no source rows."""
-    stored, task.metadata.rows = copy_of(task), task.rows_of("synthetic")
-    if stored.is_lone:
-        write_table(task.batches("synthetic"), task.output(f"share/synthetic.{format}"), schema := schema_of(task))
-        return schema
-    catalog = task.read("schema", Catalog)
-    if format in ("sqlite", "duckdb"):
-        task.metadata.notes = write_database(task.output(f"share/synthetic.{format}"), catalog, stored.tables)
-        return catalog
-    for name, batches in stored.tables.items():
-        stem = name if re.fullmatch(r"\w[\w .-]*", name) and len(name.encode()) <= _MAX_STEM else key_prefix(name)
-        write_table(batches(), task.output(f"share/synthetic/{stem}.{format}"), schema_of(task, name))
-    return catalog
+    catalog = task.read("schema", Catalog) if "schema" in task.inputs else None
+    write_copy(task, format, catalog, partial(schema_of, task))
+    return catalog or schema_of(task)
 
 
 def shared_report(task: Task, name: str, thresholds: Thresholds, seed: int, options: dict[str, Any]) -> None:
     """Write the report in `share/`, which names each exported file by its hash and says nothing of the predictions."""
-    share = task.inputs["export"][0].folder / OUTPUT / "share"
-    files = {path.relative_to(share).as_posix(): file_digest(path) for path in sorted(files_in(share))}
-    provenance = Provenance(files, version("tree-assets"), datetime.now(UTC), seed, options)
+    provenance = Provenance(shared_files(task), version("tree-assets"), datetime.now(UTC), seed, options)
     verdicts, parts = task.metadata_of("approved").verdicts, _parts_on_the_copy(task, thresholds)
     page = render_report(name, verdicts, provenance=provenance, **parts)
     task.output("share/report.html").write_text(page, encoding="utf-8")
@@ -60,7 +44,8 @@ def report(task: Task, name: str, thresholds: Thresholds) -> None:
     """Write the owner's report and the metrics."""
     source = [step for step in ("public", "validated") if step in task.inputs]
     verdicts = [verdict for step in source for verdict in task.metadata_of(step).verdicts]
-    parts = _parts_on_the_copy(task, thresholds) if "quality" in task.inputs else {}
+    is_private = "model" in task.inputs
+    parts = _parts_on_the_copy(task, thresholds) if "quality" in task.inputs and not is_private else {}
     metrics: dict[str, Any] = {"table": name, "rows": task.metadata_of("validated").rows}
     if quality := parts.get("quality"):
         verdicts += check_copy(quality, thresholds)
@@ -69,6 +54,12 @@ def report(task: Task, name: str, thresholds: Thresholds) -> None:
             sizes = {table: asdict(size) | figures.get(table, {}) for table, size in across.tables.items()}
             metrics = {"database": name, "subject": across.subject, "tables": sizes}
         metrics["synthetic"] = {"rows": quality.rows, **quality.headline}
+    if is_private:
+        model, compared = task.read("model", DatabaseModel), task.metadata_of("quality")
+        assert model.private
+        parts["quality"], verdicts = task.read("quality", CopyQuality), verdicts + compared.verdicts
+        metrics["synthetic"] = compared.figures
+        metrics["privacy"] = {name: getattr(model.private.measurements, name) for name in ("epsilon", "delta")}
     if "scores" in task.inputs:
         from tree_assets.ensemble.steps import Evaluation
 
@@ -83,7 +74,7 @@ def report(task: Task, name: str, thresholds: Thresholds) -> None:
         parts["by_fold"] = by_fold = task.read("walk_forward", ScoresByFold)
         metrics["walk_forward"] = asdict(by_fold)
     metrics |= as_metrics(verdicts)
-    page = render_report(name, verdicts, **parts)
+    page = render_guarantee(name, model, verdicts, **parts) if is_private else render_report(name, verdicts, **parts)
     task.output("report.html").write_text(page, encoding="utf-8")
     task.output("metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 

@@ -42,7 +42,13 @@ from tree_assets.synthesis.saving import Fitted
 
 
 def limits(
-    task: Task, database: Database, noise: NoiseSettings, size: dict[str, Any], format: str, xgboost_params: Any
+    task: Task,
+    database: Database,
+    noise: NoiseSettings,
+    size: dict[str, Any],
+    format: str,
+    xgboost_params: Any,
+    warnings: list[str],
 ) -> None:
     """Refuse a job that is too large, or has parameters that XGBoost rejects, before anything is fitted."""
     for name in database.private:
@@ -50,7 +56,7 @@ def limits(
         if not database.keys_from(name):  # Any other table may turn out to need no diffusion model.
             diffusion.check_size(rows, len(schema_of(task, name).modelled), noise)
         refuse_oversize_output(format, size.get("rows") or round(rows * size.get("scale", 1)))
-    task.metadata.notes = try_xgboost_params(xgboost_params)
+    task.metadata.notes = warnings + try_xgboost_params(xgboost_params)
 
 
 def check_analyses(task: Task, database: Database, analyses: list[Analysis], min_count: int) -> None:

@@ -402,8 +402,11 @@ CHECKS = {check.name: check for check in _ALL}
 def checks_of(subject: str | None) -> list[Check]:
     """List the checks that an asset with this subject reports.
 
-    The "database" has those of a lone table's "copy" as well. Each "table" in it has those that judge a table.
+    The "database" has those of a lone table's "copy" as well. Each "table" in it has those that judge a table. A
+    "private" copy has only some that warn.
     """
+    if subject == "private":
+        return [CHECKS[name] for name in ("answers", "shapes", "pairs", "detection", "histories")]
     if subject == "table":
         return [check for check in checks_of("copy") if check.name not in ("identities", "answers")]
     return [check for check in _ALL if check.subject == subject or (subject, check.subject) == ("database", "copy")]

@@ -35,6 +35,19 @@ def check_copy(quality: CopyQuality, thresholds: Thresholds) -> list[Verdict]:
     return at_the_gate([*(check_across_tables(across, thresholds) if across else ()), *verdicts], thresholds)
 
 
+def check_private_copy(quality: CopyQuality, thresholds: Thresholds) -> list[Verdict]:
+    """Give the verdicts on a copy with `epsilon`. They are about its fidelity, and none blocks it."""
+    tables: dict[str | None, list[Verdict]] = {
+        name: [*check_fidelity(table.quality, thresholds), check_histories(table.quality.dynamics, thresholds)]
+        for name, table in quality.tables.items()
+        if table.quality
+    }
+    found = {
+        verdict.name: verdict for verdict in (*worst_of(tables), replace(check_answers(quality), configured=False))
+    }
+    return [found.get(check.name) or inapplicable(check.name, "no table was learned") for check in checks_of("private")]
+
+
 def check_table(table: TableQuality, thresholds: Thresholds) -> list[Verdict]:
     """Give the verdicts on a table. A tiny table is invented, so it is neither attacked nor compared."""
     if not (quality := table.quality):

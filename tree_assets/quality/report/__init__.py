@@ -50,7 +50,7 @@ def render_report(
     """
     across = quality.across if quality else None
     return (
-        _environment()
+        environment()
         .get_template("page.html")
         .render(
             title=name,
@@ -73,7 +73,8 @@ def render_report(
 
 
 @cache
-def _environment() -> Environment:
+def environment() -> Environment:
+    """The templates, with their filters."""
     environment = Environment(
         loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
