@@ -1,9 +1,8 @@
-"""New keys that are valid for what they are: card numbers, IBANs, barcodes and IP addresses."""
+"""New keys that are valid for what they are: card numbers, IBANs and barcodes."""
 
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import chain
 from typing import Literal, Self
 
 import numpy as np
@@ -12,11 +11,9 @@ from faker.utils.checksums import calculate_luhn
 
 from tree_assets.fake.keys import KeyForm
 from tree_assets.fake.shuffle import weighted_choices
-from tree_assets.fake.words import joined
 from tree_assets.frames.columns import sample_of
 
 Checksum = Literal["luhn", "iban", "ean"]
-IP_ADDRESS = r"(\d{1,3}\.){3}\d{1,3}"
 _MIN_KEYS = 5
 _PREFIX = 2  # the length of a card's network prefix, or of an IBAN's country code
 
@@ -103,24 +100,3 @@ class CheckedKeys:
         for i in np.unique(chosen):
             payloads[chosen == i] = self.prefixes[i] + self.forms[i].keys(groups[chosen == i], seed)
         return pd.Series(list(map(_SCHEMES[self.checksum][2], payloads)), dtype="str")
-
-
-@dataclass(frozen=True)
-class IpAddresses:
-    """Addresses in the private network 10.0.0.0/8, which reach no one's machine on the internet."""
-
-    hosts: KeyForm
-
-    @classmethod
-    def fit(cls, texts: pd.Series, others: Iterable[pd.Series] = ()) -> Self:
-        """Fit a series that avoids every address of `texts` and `others` in that network."""
-        taken = np.zeros(1, np.int64)
-        for addresses in chain([texts], others):
-            octets = addresses[addresses.str.fullmatch(r"10(\.[0-9]{1,3}){3}")].str.extract(r"10\.(\d+)\.(\d+)\.(\d+)")
-            taken = np.union1d(taken, octets.to_numpy(np.int64) @ [1 << 16, 1 << 8, 1])
-        return cls(KeyForm.avoiding(taken, width=7))
-
-    def keys(self, groups: np.ndarray, seed: int) -> pd.Series:
-        """An address for each group number. Distinct groups get distinct addresses."""
-        hosts = self.hosts.numbers(groups, seed)
-        return joined("10.", hosts >> 16, ".", hosts >> 8 & 255, ".", hosts & 255)

@@ -58,7 +58,7 @@ def unused_words(tiers: Iterable[Iterable[str]], used: set[str]) -> list[str]:
         new = {plain: word for word in blends if (plain := romanized(word)) and plain not in used and plain not in free}
         free |= new
         known += [] if new else [a + b.lower() for a, b in rng.choice(known, (len(known), 2)).tolist()]
-    chosen = _random_half(sorted(free), sum(crc32(word.encode()) for word in used))[:_MAX_WORDS]
+    chosen = random_half(sorted(free), sum(crc32(word.encode()) for word in used))[:_MAX_WORDS]
     used.update(chosen)
     return [free[plain] for plain in chosen]
 
@@ -68,7 +68,7 @@ def unused_values(candidates: Iterable[str], texts: pd.Series) -> list[str]:
     values = sorted(set(candidates))
     hashes = pd.Series(letter_hashes(pd.Series(values, dtype="str")))
     is_free = ~hashes.isin(letter_hashes(texts.drop_duplicates())) & ~hashes.duplicated()
-    return _random_half([values[i] for i in np.flatnonzero(is_free)], source_digest([texts]))
+    return random_half([values[i] for i in np.flatnonzero(is_free)], source_digest([texts]))
 
 
 def letter_hashes(texts: pd.Series) -> np.ndarray:
@@ -103,6 +103,6 @@ def _blend(a: str, b: str) -> str:
     return a[: (len(a) + 1) // 2] + b[len(b) // 2 :].lower()
 
 
-def _random_half(free: list[str], secret: int) -> list[str]:
+def random_half(free: list[str], secret: int) -> list[str]:
     """Keep a secret half of the unused words. If a model held them all, the missing ones would reveal the source's."""
     return [free[i] for i in stream(secret, "half").permutation(len(free))[: len(free) // 2]]

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.seeds import stream
-from tree_assets.fake.checksums import CheckedKeys, IpAddresses
+from tree_assets.fake.checksums import CheckedKeys
+from tree_assets.fake.networks import IpAddresses
 from tree_assets.fake.repeats import Repeats
 from tree_assets.frames.categorical import text_hashes
 from tree_assets.frames.dtypes import unboxed

@@ -60,7 +60,7 @@ def tickets():
 
 @pytest.fixture(scope="module")
 def model(tickets):
-    columns = {name: {"kind": "category"} for name in ("agent", "desk_phone")}
+    columns = {name: {"kind": "category"} for name in ("agent", "desk_phone", "meta", "copied")}
     return fitted(tickets, target="doctor", columns=columns, rules=[f'if agent == "{EMAILS[2]}" then minutes > 200'])
 
 
@@ -161,7 +161,10 @@ def test_a_value_has_one_stand_in_in_all_tables(tmp_path):
     frames["calls"]["details"] = [json.dumps({"from": PHONES[i]}) for i in owner[frames["calls"]["customer_id"]]]
     keys = {
         "customers": {"primary_key": "id"},
-        "calls": {"foreign_keys": {"columns": "customer_id", "table": "customers"}},
+        "calls": {
+            "foreign_keys": {"columns": "customer_id", "table": "customers"},
+            "columns": {"details": {"kind": "category"}},
+        },
     }
     model = DatabaseSynthesizer(tables=keys, **QUICK, n_jobs=1).fit(frames)
     copy = model.sample()

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tree_assets.constraints.violations import find_violations
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.fake.networks import are_network_addresses
 from tree_assets.frames.dtypes import is_text
 from tree_assets.io.databases.catalog import OPAQUE, SqlColumn, SqlTable
 from tree_assets.quality.leaks.scrubbing import lists_people
@@ -127,6 +128,11 @@ def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool
     declared = {"json": "json", "array": "array", "list": "array"}.get(column.family)
     if column.family in (*OPAQUE, "text") and not column.values and (notation := find_notation(cells, declared)):
         return {"kind": kind_of(notation)}
+    if column.family == "other" and is_text(cells):
+        if are_network_addresses(cells.dropna()):
+            return options | {"kind": "id"}
+        if find_notation(cells, "array") == "point":
+            return {"kind": "array"}
     if column.family in OPAQUE:
         counts = cells.value_counts()
         is_category = column.family != "binary" and counts[counts >= _COMMON].sum() > counts.sum() / 2

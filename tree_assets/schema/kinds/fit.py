@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.fake.phrases import has_known_form
 from tree_assets.frames.columns import sample_of
 from tree_assets.frames.dtypes import Dtype, is_text, unboxed
 from tree_assets.schema.kinds.base import Measured
@@ -55,7 +56,8 @@ def fit_column(name: str, series: pd.Series, declared: ColumnOptions, format: st
 def as_invented(column: Column, series: pd.Series) -> Column:
     """Refit a column so that none of its values is copied: as text if it holds words, and otherwise as keys."""
     plain = unboxed(series)
-    is_words = is_text(plain) and sample_of(plain.dropna()).str.contains(r"\d").mean() < 0.5
+    sample = sample_of(plain.dropna())
+    is_words = is_text(plain) and (sample.str.contains(r"\d").mean() < 0.5 or has_known_form(column.name, sample))
     return as_kind("text" if is_words else "id", column, series)
 
 

@@ -34,7 +34,7 @@ from tree_assets.schema.kinds.grid import max_outliers
 from tree_assets.schema.kinds.invented import POSTCODE
 from tree_assets.schema.kinds.numbers import without_signs
 from tree_assets.schema.kinds.recognition import FEW_VALUES, personal_kind
-from tree_assets.schema.kinds.text import CODE, SERIAL
+from tree_assets.schema.kinds.text import SERIAL, are_codes
 from tree_assets.schema.options import Kind
 
 _COMMON = 5  # A category with this many rows counts as common.
@@ -186,8 +186,8 @@ def _numeric_text_kind(name: str, sample: pd.Series, values: pd.Series) -> Kind 
         return None
     numbers = parse_numbers(texts, str(formats[0]))
     strays = texts[numbers.isna()]
-    are_codes = strays[strays.str.fullmatch(r"[A-Za-z]+-?[\d.]+|\d+-?[A-Za-z]+")].nunique() > 1  # such as C1204
-    if are_codes or (len(strays) > 0.05 * len(texts) and _is_categorical(values)):
+    has_codes = strays[strays.str.fullmatch(r"[A-Za-z]+-?[\d.]+|\d+-?[A-Za-z]+")].nunique() > 1  # such as C1204
+    if has_codes or (len(strays) > 0.05 * len(texts) and _is_categorical(values)):
         return None
     kind = _number_kind(name, numbers.dropna())
     return kind if kind != "date" else None
@@ -199,7 +199,7 @@ def _word_kind(name: str, sample: pd.Series, values: pd.Series) -> Kind:
     is_prose = words >= 8 or (words >= 3 and has_word(name, _PROSE))
     if is_prose and (sample.nunique() > FEW_VALUES or counts.min() < _COMMON):
         return "text"
-    is_code = sample.str.fullmatch(CODE).mean() > 0.8 and not sample.str.contains("://").any()
+    is_code = are_codes(name, sample)
     is_serial = is_code and sample.str.contains(SERIAL).mean() > 0.5
     # The fraction of rows whose value occurs once is the Good-Turing estimate of the chance of a new value.
     has_long_tail = (counts == 1).sum() > 0.1 * len(values) and counts[counts < _COMMON].sum() > 0.25 * len(values)

@@ -10,9 +10,10 @@ import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
-from tree_assets.fake.checksums import IP_ADDRESS, CheckedKeys, IpAddresses, find_checksum
+from tree_assets.fake.checksums import CheckedKeys, find_checksum
 from tree_assets.fake.keys import KeyForm, largest_integer
 from tree_assets.fake.lookalikes import number_like, secret_form, secret_like
+from tree_assets.fake.networks import IpAddresses, are_network_addresses
 from tree_assets.fake.people import People
 from tree_assets.fake.postcodes import CodeRanges
 from tree_assets.fake.repeats import Repeats
@@ -116,7 +117,7 @@ class Id(Invented):
             return super().fit(values, form=fit_key_form(common["name"], values), is_secret=True, **common)
         if checksum := find_checksum(keys):
             return super().fit(values, form=CheckedKeys.fit(keys, checksum), **common)
-        if keys.head(100).str.fullmatch(IP_ADDRESS).mean() > 0.7:
+        if are_network_addresses(keys):
             return super().fit(values, form=IpAddresses.fit(keys), **common)
         return super().fit(values, form=fit_key_form(common["name"], values), **common)
 

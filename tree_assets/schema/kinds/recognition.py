@@ -6,8 +6,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from tree_assets.fake.checksums import IP_ADDRESS, find_checksum
+from tree_assets.fake.checksums import find_checksum
 from tree_assets.fake.locales import all_name_lists, are_listed, name_lists, name_parts
+from tree_assets.fake.networks import NETWORK_ADDRESS
 from tree_assets.fake.people import names_like
 from tree_assets.fake.phrases import STREETS, are_organisations
 from tree_assets.frames.columns import sample_of
@@ -23,8 +24,9 @@ _AMBIGUOUS_ROLES = "account subject contact family household provider operator" 
 _EMAIL = r"[^@\s]+@[^@\s]+\.\pL{2,}"
 _PHONE = r"[+(]?\d[\d ()./-]{7,}\d( ?x\d+)?"
 _PHONE_MARKS = r"^\+|\(\d+\)|^0\d+[ ./-]\d+[ .-]?\d{2}|^(?:1[ .-])?\d{3}[ .-]\d{3}[ .-]\d{4}"
-_PERSONAL_NUMBER = rf"{IP_ADDRESS}|\d{{3}}-\d\d-\d{{4}}|(\d{{4}}[ -]){{3}}\d{{4}}|[A-Z]{{2}}\d\d[A-Z\d ]{{11,}}"
+_PERSONAL_NUMBER = rf"{NETWORK_ADDRESS}|\d{{3}}-\d\d-\d{{4}}|(\d{{4}}[ -]){{3}}\d{{4}}|[A-Z]{{2}}\d\d[A-Z\d ]{{11,}}"
 _WORDS_OF_A_NAME = r"\pL[\pL\pM.'’-]*(,? [\pL\pM.'’\"()-]+){0,7}"
+_RANDOM_KEY = r"[a-z]{1,8}_[A-Za-z0-9]*[a-z][A-Z]+[a-z0-9]{1,3}[A-Z][A-Za-z0-9]*"  # such as Stripe's cus_FVyCjLCCuSmh
 _LOGIN = r"@?\pL[\pL\d]*([._-][\pL\d]+)*"
 
 
@@ -37,11 +39,16 @@ def personal_kind(name: str, texts: pd.Series) -> Kind | None:
         return "phone"
     if _most(texts, _PERSONAL_NUMBER) or find_checksum(texts) in ("luhn", "iban"):
         return "id"  # IP addresses, social security, card and bank numbers
-    is_place = ends_with(name, "address addr street adresse") and texts.str.contains(r"[^!-~]").mean() > 0.5
+    is_line = re.search(r"(?i)line_?[12]$", name) and texts.str.contains(r"\d\pL?,? \pL|\pL \d").mean() > 0.5
+    is_place = (is_line or ends_with(name, "address addr street adresse")) and texts.str.contains(
+        r"[^!-~]"
+    ).mean() > 0.5
     if (is_place and (len(texts) > FEW_VALUES or _most(texts, r"(?s).*\d.*"))) or _are_streets(texts):
         return "address"
     if are_organisations(texts):
         return None
+    if len(texts) >= 3 and _most(texts, _RANDOM_KEY):
+        return "id"
     if _are_usernames(name, texts):
         return "username"
     if _most(texts, _WORDS_OF_A_NAME) and (kind := _name_kind(name, texts)):
@@ -119,13 +126,14 @@ def _name_kind(name: str, texts: pd.Series) -> Kind | None:
     """Recognise people's names. A column that is named like one, but holds no known names, is invented as text."""
     if has_word(name, _NAME_WORDS) or (ends_with(name, "name") and has_word(name, f"{NAME_PARTS} {PEOPLE}")):
         return "name"
-    is_named = words_of(name) == ["name"] or (_names_a_role(name) and len(texts) > FEW_VALUES)
+    is_part = name.rpartition(".")[2].lower() in ("first", "last")
+    is_named = words_of(name) == ["name"] or ((is_part or _names_a_role(name)) and len(texts) > FEW_VALUES)
     if is_named and texts.str.match(r"[\p{Lu}\p{Lo}]").mean() > 0.9:
         if _share_a_noun(texts):
             return None
         first, last = _names_anywhere()
         is_known = [not (first.isdisjoint(words) and last.isdisjoint(words)) for words in map(name_parts, texts)]
-        return "name" if np.mean(is_known) > 0.5 else "text"
+        return "name" if np.mean(is_known) > 0.5 else None if is_part else "text"
     if len(texts) < (3 if texts.str.contains(" ").mean() > 0.5 else 10):
         return None
     is_hinted = has_word(name, f"{PEOPLE} name") and not has_word(name, THINGS)

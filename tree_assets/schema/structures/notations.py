@@ -1,4 +1,4 @@
-"""Reading and writing the text of a structured value: JSON, PostgreSQL's arrays and ranges, and DuckDB's lists."""
+"""Reading and writing structured values: JSON, PostgreSQL's arrays, points and ranges, and DuckDB's lists."""
 
 import json
 import math
@@ -13,7 +13,7 @@ import pandas as pd
 from tree_assets.frames.columns import sample_of
 from tree_assets.frames.dtypes import is_text, unboxed
 
-Notation = Literal["json", "compact json", "array", "list", "range"]
+Notation = Literal["json", "compact json", "array", "list", "point", "range"]
 
 _MIN_READABLE = 0.8
 _NUMBER = r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?"
@@ -38,7 +38,7 @@ def find_notation(cells: pd.Series, kind: str | None = None) -> Notation | None:
         return json_notation if len(texts) else None
     if not len(texts) or (not kind and texts.str.match(r"\s*[\[{(]|empty$|null$").mean() < _MIN_READABLE):
         return None
-    of_kind: dict[str | None, list[Notation]] = {"array": ["array", "list"], "range": ["range"]}
+    of_kind: dict[str | None, list[Notation]] = {"array": ["array", "list", "point"], "range": ["range"]}
     candidates = of_kind.get(kind, [json_notation, "array", "range"])
     fractions = {
         notation: sum(not isinstance(read(text, notation), Stray) or text == "empty" for text in texts) / len(texts)
@@ -51,7 +51,7 @@ def find_notation(cells: pd.Series, kind: str | None = None) -> Notation | None:
 
 def kind_of(notation: Notation) -> Literal["json", "array", "range"]:
     """The kind that users give a column in this notation."""
-    return "range" if notation == "range" else "array" if notation in ("array", "list") else "json"
+    return "range" if notation == "range" else "array" if notation in ("array", "list", "point") else "json"
 
 
 def read(text: str, notation: Notation) -> Any:
@@ -115,10 +115,18 @@ def _write_array(value: Any, brackets: str, quote: str, words: dict[str, bool | 
     return value if is_plain and _bare(value) is value else quote + re.sub(rf"[\\{quote}]", r"\\\g<0>", value) + quote
 
 
+def _read_point(text: str) -> list[float]:
+    if not re.fullmatch(rf"\({_NUMBER},{_NUMBER}\)", text):
+        raise ValueError(text)
+    return list(map(float, text[1:-1].split(",")))
+
+
 def _read_range(text: str) -> dict[str, Any]:
     if not (match := _RANGE.fullmatch(text)):
         raise ValueError(text)
     lower, upper = (_bare(bound.strip('"')) if bound[-1:] not in "y" else None for bound in match.group(2, 3))
+    if isinstance(lower, int | float) and isinstance(upper, int | float) and lower > upper:
+        raise ValueError(text)
     return {"lower": lower, "upper": upper, "bounds": match[1] + match[4]}
 
 
@@ -138,6 +146,7 @@ _READERS: dict[Notation, Callable[[str], Any]] = {
     "compact json": _read_json,
     "array": partial(_read_array, **_ARRAY),
     "list": partial(_read_array, **_LIST),
+    "point": _read_point,
     "range": _read_range,
 }
 _WRITERS: dict[Notation, Callable[[Any], str]] = {
@@ -145,5 +154,9 @@ _WRITERS: dict[Notation, Callable[[Any], str]] = {
     "compact json": partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
     "array": partial(_write_array, **_ARRAY),
     "list": partial(_write_array, **_LIST),
+    "point": lambda value: "({},{})".format(
+        *value,
+        0,
+    ),
     "range": _write_range,
 }
