@@ -93,13 +93,15 @@ def test_a_run_never_holds_the_source_and_copies_no_value_from_outside_its_sampl
     lowered()
     monkeypatch.setattr(task, "read_frame", None)
     source = people().assign(age=lambda rows: rows["age"].mask(rows.index == 2999, 7))
+    source["doc"] = [f'{{"ticket_id": "T{key}"}}' for key in source["key"]]
     columns = {"age": {"min": 18}, "key": {"unique": True}}
     result = fresh.with_rows(source).configure(predict=False, columns=columns, max_bad_rows=0.01, entity=[]).run()
     assert result.exit_code == 0, result.output
     assert "row 3000: 7" in result.output and "Every row was validated" in result.output
     copy = fresh.copy()
     assert len(copy) == ROWS - 1 and copy["shop_id"].value_counts().median() == 3
-    assert not any(copy[name].isin(source[name]).any() for name in ("key", "shop_id", "phone"))
+    assert not any(copy[name].isin(source[name]).any() for name in ("key", "shop_id", "phone", "doc"))
+    assert copy["doc"].str.fullmatch(r'{"ticket_id": "T\d+"}').all()
 
 
 def test_the_checks_see_rows_outside_the_sample(fresh, lowered, monkeypatch):

@@ -16,7 +16,8 @@ insert into bookings select i, '81.2.0.0'::inet + i / 10, network(set_masklen('8
     tstzrange(start, start + interval '30 minutes' * (1 + i % 4)),
     case when i % 3 > 0 then daterange(start::date, case when i % 5 > 0 then start::date + 1 + i % 7 end) end,
     int4range(i % 9, i % 9 + 1 + i % 2), (array['eu', 'a "b"', 'vip'])[1:i % 4], array[i % 7, null],
-    jsonb_build_object('guest', 'zorkowski' || i || '@corp.test', 'paid', i % 2 = 0), md5(i::text)::varchar(20), 'c' || i
+    jsonb_build_object('guest', 'zorkowski' || i || '@corp.test', 'paid', i % 2 = 0),
+    md5(i::text)::varchar(20), 'c' || i
 from (select i, timestamptz '2024-01-01 00:00+00' + interval '1 hour' * floor(random() * 5000) as start
     from generate_series(1, 120) i) as drawn
 """

@@ -1,5 +1,8 @@
 """The scan finds a real value wherever it was put, and lets through what says nothing of anyone."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,8 @@ from tests.quality.leaks.support import EMAIL, NAME, RARE, TOKEN, people, protec
 from tree_assets.io.databases.catalog import Catalog, SqlTable
 from tree_assets.quality.leaks.scan import scan
 from tree_assets.quality.measures import Bar, Distribution
+from tree_assets.schema.structures.documents import Documents
+from tree_assets.schema.structures.table import Structure
 
 CLEAN = {
     "name": "Ada Byron",
@@ -86,3 +91,22 @@ def test_the_schema_is_searched_and_no_finding_repeats_a_value():
     catalog = Catalog("sqlite", tables, extras={"vip": f"create view vip as select '{EMAIL}'"})
     assert places(catalog=catalog) == {"the definition of 'people'": 1, "the definition of 'vip'": 1}
     assert EMAIL not in repr(scan(protected(), {}, {}, catalog))
+
+
+def test_the_scan_looks_inside_documents():
+    documents = [{"illness": illness, "by": f"Pa{'b' * n}a Quill"} for n, illness in enumerate(people()["illness"])]
+    documents[0] |= {"zuvokiq": 1, "log": [TOKEN]}
+    cells = pd.Series(map(json.dumps, documents), name="doc", dtype="str")
+
+    def found(document, min_count=5):
+        structure = Structure([Documents.fit(cells, "json", np.arange(60), min_count, None, ["doc"], [])])
+        source = table(structure.expanded(cells.to_frame()), kinds={"doc.by": "name"}, structure=structure)
+        source = replace(source, rows=structure.with_parts(cells.to_frame()))
+        copy = pd.DataFrame({"doc": [json.dumps({"illness": "flu", "by": "Ada Byron"} | document)]})
+        return {leak.place for leak in scan(protected(notes=source), {"notes": lambda: [copy]}, {}).leaks}
+
+    assert found({}) == set()
+    assert found({"illness": RARE}) == {"'notes.doc.illness'"}
+    assert found({"by": documents[7]["by"]}) == {"'notes.doc.by'"}
+    assert found({"other": [{"deep": json.dumps([TOKEN])}]}) == found({EMAIL: True}) == {"'notes.doc'"}
+    assert found({"zuvokiq": 1}, min_count=1) == {"'notes.doc'"}  # A shape that was learned without counting has it.

@@ -58,7 +58,7 @@ def structures(task: Task, database: Database, min_count: int, analyses: list[An
     described, frames = as_validated(task, database), frames_of(task, database.tables)
     found = find_structures(described, frames, schemas_of(task, database.tables), min_count, analyses)
     if not (database.is_lone and found.of(LONE).documents):
-        task.metadata.treatments = found.of(LONE).treatments
+        task.metadata.treatments = found.of(LONE).treatments({})
         return Expansion(found)
     described, rows = found.expanded(described, frames)
     schema = table_schema(described, LONE, rows[LONE])
@@ -66,7 +66,7 @@ def structures(task: Task, database: Database, min_count: int, analyses: list[An
         schema = avoiding_all(schema, rows[LONE], partial(column_batches, task, found))
     if schema.counted_by != schema_of(task).counted_by:
         task.metadata.notes = [describe_entity(rows[LONE], schema)]
-    task.metadata.treatments = {column.name: column.treatment for column in schema.columns} | found.of(LONE).treatments
+    task.metadata.treatments = found.of(LONE).treatments({column.name: column.treatment for column in schema.columns})
     return Expansion(found, schema)
 
 

@@ -79,7 +79,7 @@ def fitted(
     if not database.is_lone:  # Only the fit counts subjects, which may turn a category into an invented column.
         lines = dict.fromkeys(source.frames[name], "left out") | {c.name: c.treatment for c in table.schema.columns}
         lines |= task.read("stand_ins", StandIns).treatments(lines, name)
-        lines |= source.structures.of(name).treatments
+        lines = source.structures.of(name).treatments(lines)
         keys = {column: f"a key to {key.parent}" for key in database.keys_from(name) for column in key.columns}
         for key in (key for key in database.tables[name].foreign_keys if key.tables):
             keys[key.columns[0]] = f"a key to {' or '.join(dict.fromkeys(key.tables.values()))}, by {key.type_column}"

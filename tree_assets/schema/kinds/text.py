@@ -1,5 +1,6 @@
 """Free text, which is always replaced, and labels, of which only the rare values are replaced."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -45,14 +46,15 @@ class Text(Invented):
 
     @classmethod
     def fit(cls, values: pd.Series, **common: Any) -> Self:
-        texts = values.astype("str")
+        # A field of a block, such as `body[0]:heading.value`, is named by what follows its type.
+        texts, name = values.astype("str"), re.sub(r"^.*\]:|(?<=\w)\.value$", "", common["name"])
         lengths = np.quantile(texts.str.len(), np.arange(1, 10) / 10) if len(texts) else [1]
         words, label, spaces = filler_words(texts), None, sample_of(texts).str.count(" ").mean()
         if not spaces >= _LABEL_WORDS:
-            label = " ".join(words_of(common["name"])).capitalize()
+            label = " ".join(words_of(name)).capitalize()
             if not label or texts.str.lower().str.startswith(label.lower()).any():
                 label = words[0].capitalize()
-        phrases, is_closed = invent_phrases(common["name"], texts)
+        phrases, is_closed = invent_phrases(name, texts)
         phrases = pd.Series(phrases, dtype="str").drop(sensitive_spans(pd.Series(phrases)).index).tolist()
         return super().fit(
             values,

@@ -16,18 +16,19 @@ import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
+from tree_assets.fake.keys import KeyForm
 from tree_assets.fake.providers import provided
 from tree_assets.frames.categorical import category_text, factorized, text_hashes
 from tree_assets.frames.columns import require_columns, sample_of
 from tree_assets.frames.dtypes import Dtype, taken
 from tree_assets.schema.kinds.avoidance import RealValues
 from tree_assets.schema.kinds.catalogue import Column
-from tree_assets.schema.kinds.invented import Id, Invented
+from tree_assets.schema.kinds.invented import Id
 from tree_assets.schema.kinds.sensitive import locate_spans
 from tree_assets.schema.options import ColumnOptions
 from tree_assets.schema.structures.templates import columns_in, find_template, literals_in, rendered, spellings
 
-_TELLING = r"@|\pL +\pL|\d{5}|\w{24}|(\d\pL+){2}\d"  # It may be an address, a name, a number or a token.
+_TELLING = r"@|\pL +\pL|\d{5}|\d[.:]\d|\w{24}|(\d\pL+){2}\d"  # It may be an address, a name, a number or a token.
 _COMPARED_ROWS = 200
 _MAX_DRAWS = 30  # of a value from Faker that no row has yet
 
@@ -147,13 +148,7 @@ def found_columns(
     told: list[Built],
 ) -> list[Built]:
     """The invented columns outside `reserved` that the source builds from others, as a slug is from a title."""
-    targets = [
-        column
-        for column in columns
-        if column.name not in reserved and column.dtype.is_text and column.kind not in ("phone", "postcode")
-        if (isinstance(column, Invented) or column.kind == "label")
-        and not (isinstance(column, Id) and column.is_secret)
-    ]
+    targets = [column for column in columns if column.name not in reserved and _may_be_built(column)]
     if not targets:
         return []
     rows = sample_of(pd.Series(np.arange(len(frame)))).sample(frac=1, random_state=0).head(_COMPARED_ROWS).to_numpy()
@@ -179,6 +174,13 @@ def in_order(built: list[Built]) -> list[Built]:
     except CycleError as error:
         raise TreeAssetsError(f"The `template` of {error.args[1][0]!r} leads back to that column.") from None
     return [by_name[name] for name in names if name in by_name]
+
+
+def _may_be_built(column: Column) -> bool:
+    """Whether a column is invented text, but of no form that a template could break or give away a part of."""
+    if isinstance(column, Id):
+        return column.dtype.is_text and isinstance(column.form, KeyForm) and not column.is_secret
+    return column.dtype.is_text and column.kind in ("label", "text", "name", "username", "email", "address")
 
 
 def _dependents(name: str, inputs: Mapping[str, list[str]]) -> set[str]:

@@ -22,12 +22,13 @@ class Structure:
     built: list[Built] = field(default_factory=list)  # each after those that it is built from
     names: list[str] = field(default_factory=list)  # of all the table's columns in order, if it has documents
 
-    @property
-    def treatments(self) -> dict[str, str]:
-        """What to tell the user of these columns."""
-        return {column.name: column.treatment for column in self.documents} | {
-            column.name: column.treatment for column in self.built
-        }
+    def treatments(self, usual: Mapping[str, str]) -> dict[str, str]:
+        """What to tell the user of each column, given the usual treatment of those of the expanded table."""
+        lines = dict(usual) | {column.name: column.treatment for column in self.built}
+        lines |= {column.name: column.treatment for column in self.documents}
+        parts = {column.name: column.parts for column in self.documents}
+        order = (name for column in self.names for name in (column, *parts.get(column, ())) if name in lines)
+        return dict.fromkeys(order, "") | lines
 
     def with_parts(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Rows of the source or of a copy, with the parts of whichever columns of documents they have."""
