@@ -39,8 +39,8 @@ def test_without_an_entity_a_run_says_what_is_lost_and_init_sets_it(project):
     assert (table["entity"], table["order_by"]) == ("patient_id", "day")
 
 
-def test_an_order_needs_an_entity_and_histories_are_not_imputed(project):
+def test_an_order_that_repeats_needs_an_entity_and_histories_are_not_imputed(project):
     result = command("run", project.source, "--order-by", "day")
-    assert result.exit_code == 2 and "Name the entity" in " ".join(result.output.split())
+    assert result.exit_code != 0 and "tells them apart with `entity`" in " ".join(result.output.split())
     result = project.configure(synthesize={"impute": True}, **HISTORIES).run()
     assert result.exit_code == 2 and "not histories" in " ".join(result.output.split())

@@ -25,7 +25,9 @@ _encoding = click.option("--encoding", metavar="NAME", help="Of a text file that
 _entity = click.option(
     "--entity", metavar="COLUMN", multiple=True, help="The key of a person whose rows form a history."
 )
-_order_by = click.option("--order-by", metavar="COLUMN", multiple=True, help="What orders the rows of one entity.")
+_order_by = click.option(
+    "--order-by", metavar="COLUMN", multiple=True, help="What orders one entity's rows, or a series."
+)
 
 
 class _Commands(click.Group):

@@ -11,7 +11,7 @@ from tree_assets.cli.init_database import describe_database
 from tree_assets.cli.yaml_text import as_yaml, bare_if_single
 from tree_assets.config.project import name_after
 from tree_assets.constraints.discovery.infer import find_invariants
-from tree_assets.constraints.suggest import as_rule, suggest_limits
+from tree_assets.constraints.suggest import as_rule, suggest_limits, suggest_series
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import atomic_write
 from tree_assets.core.objects import path_or_url
@@ -114,7 +114,7 @@ def _describe_table(
     return _TABLE.format(
         target=f"target: {as_yaml(target)}" if target else "# target: COLUMN  # the column to predict",
         entity=_setting("entity", schema.entity, "whose rows form one history. Privacy counts these, not rows"),
-        order_by=_setting("order_by", schema.order_by, "the date or number that orders a history"),
+        order_by=_setting("order_by", schema.order_by, "the date or number that orders a history, or a single series"),
         columns="\n".join(f"      {line}" for line in _column_lines(schema, frame, suggest_limits(frame, schema))),
         rules="\n    # ".join(_rule_lines(frame, schema)),
         predict=f"predict: {as_yaml({'time': time})}" if time else "# predict: {time: COLUMN, exclude: [COLUMN]}",
@@ -124,9 +124,9 @@ def _describe_table(
 def _schema(frame: pd.DataFrame, entity: list[str], order_by: list[str], target: str | None) -> Schema:
     """Fit the schema that the config will give. The entity and the order are inferred where none is named."""
     schema = infer_schema(frame, TableOptions.parse({"entity": entity or None}), target)
-    if not (schema.entity or order_by):
+    if not (schema.entity or (order_by := order_by or suggest_series(frame, schema))):
         return schema
-    histories = {"entity": schema.entity, "order_by": order_by or suggest_order(frame, schema)}
+    histories = {"entity": schema.entity or None, "order_by": order_by or suggest_order(frame, schema)}
     return infer_schema(frame, TableOptions.parse(histories), target)
 
 

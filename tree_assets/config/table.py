@@ -100,4 +100,10 @@ class Table(Job, TableOptions):
             raise ValueError("there is nothing to do. Turn `synthesize` on, or give a `target` to predict.")
         if self.entity and self.synthesize and self.synthesize.impute:
             raise ValueError("`impute` fills unrelated rows, not histories. List the table again without `entity`.")
+        options = self.synthesize if self.order_by and not self.entity else None
+        if options and (options.impute or options.given is not None or options.balance is not None):
+            raise ValueError(
+                "each row of a series follows from those before it, so `given`, `balance` and `impute` cannot work. "
+                "List the table again without `order_by`."
+            )
         return self

@@ -7,15 +7,19 @@ import pandas as pd
 
 from tree_assets.constraints.discovery.infer import Invariant
 from tree_assets.constraints.discovery.keys import KeyDependency
+from tree_assets.constraints.discovery.pairs import unique_date
 from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.constraints.enforcement.lookup import Dependency
 from tree_assets.constraints.enforcement.repairs import Shortcut
 from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.limits import is_large
 from tree_assets.schema.declared.combination import UniqueSet
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.invented import Invented
 from tree_assets.schema.kinds.numbers import Number
 from tree_assets.schema.table import Schema
+
+_MIN_COUNT = 5  # Nothing that is fitted with it is kept.
 
 Rule = str | dict[str, list[str]]
 
@@ -24,7 +28,7 @@ def as_rule(invariant: Invariant, frame: pd.DataFrame) -> Rule | None:
     """Write an invariant as the `rules` option takes it. Give None if it cannot be declared, or a row breaks it."""
     frame = with_text_labels(frame)
     if isinstance(invariant, UniqueSet):
-        return {"unique": invariant.names}
+        return {"unique": invariant.names} if len(invariant.names) > 1 else None
     if isinstance(invariant, KeyDependency):
         return None
     if isinstance(invariant, Shortcut):
@@ -55,3 +59,11 @@ def suggest_limits(frame: pd.DataFrame, schema: Schema) -> dict[str, dict[str, A
         }
         limits[column.name] = {option: value for option, value in observed.items() if value is not None}
     return {name: observed for name, observed in limits.items() if observed}
+
+
+def suggest_series(frame: pd.DataFrame, schema: Schema) -> list[str]:
+    """Suggest the date by which a table is one series, as a list of one name or none."""
+    if schema.counted_by or schema.order_by or is_large(*frame.shape):
+        return []
+    date = unique_date(with_text_labels(frame), schema, _MIN_COUNT)
+    return date.names if date else []

@@ -7,8 +7,9 @@ from pydantic import Field
 from tree_assets.generators.autoregressive.generator import AutoregressiveGenerator
 from tree_assets.generators.diffusion.generator import DiffusionGenerator
 from tree_assets.generators.invention import InventionGenerator
+from tree_assets.generators.series.generator import SeriesGenerator
 
-StoredRootGenerator = DiffusionGenerator  # Callers use it only as a `RootGenerator`, so that others can join it.
+StoredRootGenerator = Annotated[DiffusionGenerator | SeriesGenerator, Field(discriminator="kind")]
 StoredGenerator = Annotated[
     DiffusionGenerator | AutoregressiveGenerator | InventionGenerator, Field(discriminator="kind")
 ]

@@ -12,7 +12,7 @@ import pandas as pd
 from tree_assets.constraints.discovery.groupings import Grouping, find_groupings
 from tree_assets.constraints.discovery.infer import Invariant, fit_constraints
 from tree_assets.constraints.discovery.ordering import RepairGraph
-from tree_assets.constraints.discovery.pairs import unique_pair
+from tree_assets.constraints.discovery.pairs import unique_date, unique_pair
 from tree_assets.constraints.discovery.sample import Evidence
 from tree_assets.constraints.enforcement.combination import CombinationConstraint
 from tree_assets.constraints.enforcement.lookup import Range
@@ -273,7 +273,7 @@ def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> C
         if isinstance(field, NumberField) and field.source.declared.unique
     ]
     unique_sets = []
-    for rule in schema.unique_sets or _inferred_unique_sets(frame, schema, constraints):
+    for rule in schema.unique_sets or _inferred_unique_sets(frame, schema, constraints, min_category_count):
         modelled = {name: indices[name] for name in rule.names if name in indices}
         cells = cells_of(list(modelled)) if modelled else np.empty((len(frame), 0))
         declared = rule in schema.unique_sets
@@ -314,8 +314,13 @@ def _without_scarce_numbers(frame: pd.DataFrame, schema: Schema, entities: np.nd
     return frame.assign(**{name: frame[name].mask(filled[name]) for name in scarce})
 
 
-def _inferred_unique_sets(frame: pd.DataFrame, schema: Schema, constraints: list[Constraint]) -> list[UniqueSet]:
-    """A pair of columns that is unique, unless a rule or a formula already decides one of them."""
+def _inferred_unique_sets(
+    frame: pd.DataFrame, schema: Schema, constraints: list[Constraint], min_count: int
+) -> list[UniqueSet]:
+    """A date that is unique, or else a pair of columns, unless a rule or a formula already decides one of them."""
+    if date := unique_date(frame, schema, min_count):
+        is_declared = any(column.declared.unique for column in schema.modelled)
+        return [] if is_declared or any(rule.names == date.names for rule in schema.rules) else [date]
     pair, ruled = unique_pair(frame, schema), {name for rule in schema.rules for name in rule.names}
     ruled |= {
         constraint.target

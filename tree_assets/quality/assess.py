@@ -15,7 +15,7 @@ from tree_assets.frames.linkage import link_rows
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.fidelity.detection import detection
 from tree_assets.quality.fidelity.distributions import distributions
-from tree_assets.quality.fidelity.dynamics import MAX_HISTORIES, compare_dynamics, examples
+from tree_assets.quality.fidelity.dynamics import MAX_HISTORIES, compare_dynamics, compare_series, examples
 from tree_assets.quality.fidelity.invariants import excess_violations
 from tree_assets.quality.fidelity.marginals import design_effects, marginal_errors
 from tree_assets.quality.fidelity.pairs import compare_pairs
@@ -139,7 +139,9 @@ def assess(
         invariants=excess_violations(invariants, unsteered, pd.concat(head, ignore_index=True)),
         approximations=list(approximations),
         fidelity=_fidelity(encoder, schema, real, sampled, owners, held_out, target, min_category_count),
-        dynamics=_dynamics(encoder, schema, alike[0], histories, rng),
+        dynamics=compare_series(encoder, schema, pd.concat([train, holdout]), pd.concat(head))
+        if schema.is_series
+        else _dynamics(encoder, schema, alike[0], histories, rng),
         examples=examples(head[0], schema) if len(histories) else [],
     )
 
@@ -182,11 +184,12 @@ def _fidelity(
     real, held_out = encoder.transform(train), encoder.transform(holdout)
     entities = entity_codes(pd.concat([holdout, train]), schema)
     effects = (design_effects(encoder, real, entities[len(holdout) :]) + design_effects(encoder, copy, owners)) / 2
+    time = next((encoder.names.index(name) for name in schema.order_by if schema.is_series), None)
     return Fidelity(
         marginals=marginal_errors(encoder, real, copy, effects),
         distributions=distributions(encoder, real, copy, entities[len(holdout) :], min_count),
         pairs=compare_pairs(encoder, real, copy, effects),
         # Held-out rows come first: whatever the model remembers of a training row makes that harder to tell apart.
-        detection=detection(encoder, np.vstack([held_out, real]), copy, entities, owners),
+        detection=detection(encoder, np.vstack([held_out, real]), copy, entities, owners, time),
         utility=utility(encoder, real, copy, held_out, target) if target in encoder.names else None,
     )

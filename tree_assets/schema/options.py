@@ -140,7 +140,7 @@ class TableOptions(Options):
     columns: dict[str, ColumnOptions] = Field(default_factory=dict)
     rules: list[RuleOptions] = Field(default_factory=list)
     entity: list[Annotated[str, BeforeValidator(str)]] | None = None  # None to infer it, and [] for no entity
-    order_by: list[Annotated[str, BeforeValidator(str)]] | None = None  # the order of an entity's rows
+    order_by: list[Annotated[str, BeforeValidator(str)]] | None = None  # of an entity's rows, or of a series
     strict: bool = False
     max_bad_rows: float = Field(default=0.0, ge=0, lt=1)
 
@@ -167,9 +167,3 @@ class TableOptions(Options):
                 "a rule is a text such as `start <= end`, or has the key combination, unique, assert or ignore"
             )
         return [_rule_type(rule).parse(rule) if isinstance(rule, Mapping) else rule for rule in given]
-
-    @model_validator(mode="after")
-    def _order_needs_an_entity(self) -> Self:
-        if self.order_by and not self.entity:
-            raise ValueError("`order_by` orders the rows of each entity. Name the entity's column with `entity`.")
-        return self

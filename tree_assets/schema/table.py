@@ -56,6 +56,11 @@ class Schema:
         return [*self.comparisons, *self.conditionals, *self.combinations, *self.unique_sets]
 
     @property
+    def is_series(self) -> bool:
+        """Whether a lone table's rows are one series: they have an order, and no declared entity."""
+        return bool(self.order_by) and not self.has_histories
+
+    @property
     def kept(self) -> list[Column]:
         """The columns of a copy."""
         return [column for column in self.columns if column.kind != "drop"]
@@ -129,7 +134,7 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None, targe
     for name in set(options.order_by or ()) & set(columns):
         if columns[name].kind == "id" and not columns[name].declared.kind and table[name].dtype.kind in "iuf":
             columns[name] = as_kind("number", columns[name], table[name])  # Invented keys would have no order.
-    reserved = {target, *options.columns, *named_in(options.rules)}
+    reserved = {target, *options.columns, *(options.order_by or ()), *named_in(options.rules)}
     entity, match_keys = infer_entity(table, columns, reserved) if options.entity is None else (options.entity, [])
     columns = with_invented_entity(table, columns, entity, target)
     if entity or match_keys:

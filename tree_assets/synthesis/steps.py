@@ -42,6 +42,7 @@ from tree_assets.generators.diffusion.generator import DiffusionGenerator
 from tree_assets.generators.diffusion.model import Model
 from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import TrainingRows
+from tree_assets.generators.series.generator import SeriesGenerator
 from tree_assets.generators.steering import Balance, Given
 from tree_assets.io.databases.catalog import SqlTable
 from tree_assets.relational import fitting, histories, lone
@@ -186,6 +187,8 @@ def fit_table(
     min_count = settings.encoding.min_category_count
     root: TrainingRows | None
     with in_table(name):
+        if source.database.is_lone and source.schemas[LONE].is_series:
+            return _fit_series(source, settings, seed, workers, held_out)
         if source.database.is_lone:
             root, model = _fit_lone(source, settings, seed, workers, held_out)
         else:
@@ -199,10 +202,12 @@ def fit_table(
 def root_rows(
     source: Source, name: str, min_count: int, seed: int, held_out: np.ndarray | None = None
 ) -> TrainingRows | None:
-    """The rows that a table's diffusion model learns: all of them, or the first of each history. A child has none."""
+    """The rows that a table's diffusion model learns: all, or each history's first. A child or series has none."""
     with in_table(name):
         if not source.database.is_lone:
             return fitting.root_rows(_layout(source, name, min_count, seed, held_out))
+        if source.schemas[LONE].is_series:
+            return None
         rows = _lone_rows(source, min_count, seed, held_out)
         return histories.parent_rows(rows) if rows.families else rows
 
@@ -300,6 +305,24 @@ def _layout(source: Source, name: str, min_count: int, seed: int, held_out: np.n
     frames = {table: source.frames[table] for table in source.database.reads(name)}
     part = replace(source, database=source.database.around(name), frames=frames)
     return TableLayout(part.joined(min_count), name, seed, held_out)
+
+
+def _fit_series(
+    source: Source, settings: Settings, seed: int, workers: Workers, held_out: np.ndarray | None
+) -> TableModel:
+    frame, schema = source.frames[LONE], source.schemas[LONE]
+    if source.sizes.get(LONE, 0) > len(frame):
+        raise TreeAssetsError(
+            "A source this large is learnt from a sample of its rows, which is no series. Give a shorter stretch of "
+            "it as `source`, or remove `order_by`."
+        )
+    declared = lone.declared_relations(source.database, frame, schema)
+    rows, dtypes = (
+        TrainingRows(frame, schema, source.database.tables[LONE].target),
+        {c.name: c.dtype for c in schema.kept},
+    )
+    root = SeriesGenerator.fit(rows, settings, seed, workers, held_out=held_out)
+    return TableModel(LONE, schema, dtypes, len(frame), relations=declared, root=root)
 
 
 def _lone_rows(source: Source, min_count: int, seed: int, held_out: np.ndarray | None) -> TrainingRows:

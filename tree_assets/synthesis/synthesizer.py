@@ -43,7 +43,8 @@ class Synthesizer(BaseSynthesizer):
         The columns that identify a person who has several rows. The copy then has whole histories. By default it is
         inferred from a key or from columns that repeat together, only to count privacy by, and `[]` is none.
     order_by : str or sequence of str, optional
-        The dates or numbers that order an entity's rows. By default they have no order.
+        The dates or numbers that order an entity's rows. By default they have no order. Without an `entity`, the
+        table is one series, which the copy follows row by row with each time once.
     strict : bool, default=False
         Whether a column that `columns` does not list is an error.
     max_bad_rows : float, default=0.0
@@ -196,7 +197,8 @@ class Synthesizer(BaseSynthesizer):
             return self
         seed, min_count = self.options.random_state, self.options.settings.encoding.min_category_count
         root, learned = self.fitted_.model.subject.root, steps.root_rows(source, LONE, min_count, seed)
-        assert root and learned
+        if not (root and learned):
+            return self
         compared = representative_rows(learned.frame, learned.schema, min_count)
         for name, distance in root.distorted_columns(compared, seed).items():
             warnings.warn(

@@ -10,7 +10,7 @@ from tree_assets.constraints.discovery.description_length import Candidate
 from tree_assets.constraints.discovery.groupings import find_groupings
 from tree_assets.constraints.discovery.keys import KeyDependency
 from tree_assets.constraints.discovery.ordering import RepairGraph, select
-from tree_assets.constraints.discovery.pairs import unique_pair
+from tree_assets.constraints.discovery.pairs import unique_date, unique_pair
 from tree_assets.constraints.discovery.relations import ColumnRoles, relations
 from tree_assets.constraints.discovery.sample import MIN_SUPPORT, Evidence, Sample
 from tree_assets.constraints.discovery.vetting import vetted
@@ -71,7 +71,7 @@ def find_invariants(frame: pd.DataFrame, schema: Schema, min_count: int) -> list
         if constraint.is_invariant and not constraint.declared
     ]
     frame = with_text_labels(frame)
-    pair = None if schema.unique_sets else unique_pair(frame, schema)
+    pair = None if schema.unique_sets else unique_date(frame, schema, min_count) or unique_pair(frame, schema)
     groupings = find_groupings(frame, link_invented(frame, schema, min_count))
     return [*found, *filter(None, [pair]), *(fixed for grouping in groupings for fixed in grouping.dependencies)]
 

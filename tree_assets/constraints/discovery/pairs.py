@@ -1,4 +1,7 @@
-"""Finding pairs of columns in which one never exceeds the other, that are often equal, or that are unique together."""
+"""Finding pairs of columns in which one never exceeds the other, that are often equal, or that are unique together.
+
+A date may be unique by itself.
+"""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -8,9 +11,11 @@ import pandas as pd
 
 from tree_assets.constraints.discovery.keys import fixed_by_keys
 from tree_assets.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Evidence, Sample
+from tree_assets.constraints.enforcement.timeline import Timeline
 from tree_assets.schema.declared.combination import UniqueSet
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.invented import Invented
+from tree_assets.schema.kinds.times import Date, Datetime
 from tree_assets.schema.table import Schema
 
 _MAX_COLUMNS = 120
@@ -48,6 +53,18 @@ def ties(search: Sample) -> Iterator[tuple[str, str]]:
             excess = _counts(table, np.equal) - 4 * _counts(table, np.equal, np.roll(table, 1, axis=1))
             found = np.argwhere(np.triu(excess, 1) >= max(MIN_SUPPORT, _MIN_TIES * len(search)))
             yield from ((columns[i].name, columns[j].name) for i, j in sorted(found, key=lambda at: -excess[*at]))
+
+
+def unique_date(frame: pd.DataFrame, schema: Schema, min_count: int) -> UniqueSet | None:
+    """Find the date that never repeats, though it would often do so by chance. Of several, the earliest wins."""
+    found = []
+    for column in (c for c in schema.kept if isinstance(c, Date | Datetime) and not schema.is_ignored([c.name])):
+        times = column.to_numbers(frame[column.name])
+        if len(times) > MIN_SUPPORT and not np.isnan(times).any() and not _repeats(times):
+            expected = Timeline.fit(column, times[:, None], min_count)[0].expected_repeats
+            if expected >= max(_MIN_EXPECTED, _MIN_REPEATS * len(times)):
+                found.append((times.mean() / column.rule_unit, column.name))
+    return UniqueSet([schema.column(min(found)[1])]) if found else None
 
 
 def unique_pair(frame: pd.DataFrame, schema: Schema) -> UniqueSet | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pydantic
 
+from tree_assets.constraints.enforcement.timeline import Timeline
 from tree_assets.constraints.enforcement.unique import UniqueConstraint
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
@@ -17,6 +18,7 @@ from tree_assets.schema.entities import count_entities
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.invented import Invented
+from tree_assets.schema.kinds.times import Date, Datetime
 
 _NEARLY_ALL = 0.9
 _RESOLUTION = 1 << 20
@@ -50,7 +52,7 @@ class UniqueSetConstraint:
     group_fields: list[int]
     groups: Tuples | None
     field: int
-    values: Annotated[Tuples | UniqueConstraint, pydantic.Field(union_mode="left_to_right")]
+    values: Annotated[Tuples | UniqueConstraint | Timeline, pydantic.Field(union_mode="left_to_right")]
 
     @classmethod
     def fit(
@@ -69,6 +71,8 @@ class UniqueSetConstraint:
         *others, last = np.argsort([len(pd.unique(column)) for column in cells.T], kind="stable")
         name, indices = list(fields)[last], list(fields.values())
         column = next(column for column in rule.columns if column.name == name)
+        if not declared and len(rule.columns) == 1 and isinstance(column, Date | Datetime):
+            return cls(rule, declared, None, [], None, indices[last], Timeline.fit(column, cells, min_count)[0])
         groups = Tuples.fit(cells[:, others], entities, min_count) if others and not keys else None
         values = _fit_values(column, indices[last], cells[:, last], frame[keys], entities, min_count)
         return cls(
@@ -78,6 +82,8 @@ class UniqueSetConstraint:
     def assign(self, cells: np.ndarray, rows: np.ndarray, total_rows: int, seed: int) -> None:
         """Fill its fields of `cells`, which are these `rows` of a copy, unless the user gave cells that conflict."""
         is_given = ~np.isnan(cells[:, [*self.group_fields, self.field]]).all(axis=0)
+        if isinstance(self.values, Timeline):  # Whatever is given may call for some dates, as a season does.
+            is_given |= ~np.isnan(cells).all()
         if is_given[-1] or (is_given.any() and not self.declared):
             return
         groups, positions, sizes = self._places(rows, total_rows, seed, not is_given.any())
@@ -110,6 +116,9 @@ class UniqueSetConstraint:
 
     def values_in(self, groups: np.ndarray, positions: np.ndarray, sizes: np.ndarray, seed: int) -> np.ndarray:
         """Give the value at each position of a group, or NaN where it is too large for the values that there are."""
+        if isinstance(self.values, Timeline):
+            ranks = positions + hashed_integers(positions, _RESOLUTION, seed, "unique") / _RESOLUTION
+            return self.values.times(self.values.spread(ranks, int(sizes.max(initial=1))))[:, 0]
         # A systematic sample of each group's quantiles, with one step added for each row before, never repeats.
         ranks = (positions + hashed_integers(groups, _RESOLUTION, seed, "unique", self.field) / _RESOLUTION) / sizes
         if isinstance(self.values, UniqueConstraint):

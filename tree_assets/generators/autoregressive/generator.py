@@ -146,7 +146,8 @@ class AutoregressiveGenerator:
             rows = chosen if is_unique else rows[alternatives.families.numbers[rows] % alternatives.count == 0]
         for known, fields, used in unique:
             used.update((known[places[rows]] + _hashes(self.codec, fields, cells[rows], rng)).tolist())
-        held = held_fields(self.codec, self.models, [*self.distinct, *(fields for _, fields, _ in unique)])
+        ruled = [self.codec.fields_of(c.name for c in denial.columns) for denial in self.denials if denial.summaries]
+        held = held_fields(self.codec, self.models, [*self.distinct, *ruled, *(fields for _, fields, _ in unique)])
         cells, groups = regroup(self.codec, cells[rows], rng, request.first, held, alternatives.families.numbers[rows])
         return self.codec.decode(cells, request.seed, request.first, request.total, groups).set_axis(places[rows])
 

@@ -23,7 +23,8 @@ def synthesis_assets(job: Job) -> list[Asset]:
     }
     estimator = "Synthesizer" if is_lone else "DatabaseSynthesizer"
     return [
-        *(_diffusion_chain(job) if is_lone else (_related_model(job, table) for table in job.private)),
+        *(_diffusion_chain(job) if is_lone and not _is_series(job) else ()),
+        *(_related_model(job, table) for table in job.private if not is_lone),
         _asset(
             "model",
             f"The fitted synthesizer, written to `synthesizer.zip`, which `{estimator}.load` opens.",
@@ -112,9 +113,16 @@ def _diffusion_chain(job: Job) -> list[Asset]:
 
 
 def _assembled(job: Job) -> Step:
+    if _is_series(job):  # It has no diffusion model, and is fitted in one step.
+        learning = {"name": LONE, "database": job.database, "holdout": job.options.holdout}
+        return _step(job, "fitted", real_rows([LONE]), learning | {"settings": job.options.settings})
     reads = ("encoded", "prior", "denoisers", *(["transitions"] if _has_histories(job) else real_rows([LONE])))
     options = {"database": job.database, "settings": job.options.settings.sampling}
     return _step(job, "fitted", reads, options, "assembled")
+
+
+def _is_series(job: Job) -> bool:
+    return bool(job.database.tables[LONE].order_by) and not _has_histories(job)
 
 
 def _has_histories(job: Job) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tree_assets.constraints.batches import validate_batches
+from tree_assets.constraints.suggest import suggest_series
 from tree_assets.constraints.validate import Validated as ValidRows
 from tree_assets.constraints.validate import flattened_notes, kept_rows, validate
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
@@ -88,6 +89,11 @@ def validated(task: Task, options: RelatedTableOptions, mentioned: dict[str, str
     task.metadata.treatments = {column.name: column.treatment for column in result.schema.columns}
     if result.schema.counted_by and options.entity is None:
         task.metadata.notes.append(describe_entity(studied, result.schema))
+    for name in suggest_series(studied, result.schema) if keep is _keep_whole else ():
+        task.metadata.notes.append(
+            f"Each {name!r} comes once, as in a time series, but the rows of a copy are drawn one by one. "
+            f"To keep how each follows from those before it, set `order_by: {name}`."
+        )
     return result
 
 

@@ -12,7 +12,7 @@ from tree_assets.quality.wording import percent
 def check_histories(dynamics: list[Dynamic], thresholds: Thresholds) -> Verdict:
     """The verdict on the worst of the lengths, the gaps, the transitions and the autocorrelations."""
     if not dynamics:
-        return inapplicable("histories", "the copy has no histories, which need `entity`")
+        return inapplicable("histories", "the copy has no histories, which need `entity` or `order_by`")
     errors = [replace(dynamic.error, tests=len(dynamics)) for dynamic in dynamics]
     return decide("histories", errors, thresholds, lambda worst: _describe(dynamics[errors.index(worst)]))
 

@@ -22,7 +22,7 @@ from tree_assets.schema.kinds.times import Date, Datetime
 MAX_ROWS = 6000  # of each side
 MAX_DERIVED = 80
 TOP_COLUMNS = 3
-_FOLDS = 3
+_FOLDS, _STRETCHES = 3, 24
 _PARAMETERS = {"num_iterations": 80, "num_leaves": 31, "max_bin": 127, "feature_fraction": 0.35}
 MAX_PAIRS = 150  # the most correlated pairs of numbers, whose differences and ratios are derived
 _MIN_DISTINCT = 10  # trees split a column of fewer values well enough
@@ -33,7 +33,12 @@ Feature = tuple[list[int], np.ndarray]  # the columns that it is computed from, 
 
 
 def detection(
-    encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, entities: np.ndarray, copy_entities: np.ndarray
+    encoder: OrdinalEncoder,
+    real: np.ndarray,
+    copy: np.ndarray,
+    entities: np.ndarray,
+    copy_entities: np.ndarray,
+    time: int | None = None,
 ) -> Estimate:
     """The cross-validated AUC of boosted trees on the columns and derived features, and the columns with most gain.
 
@@ -44,12 +49,16 @@ def detection(
     entities, copy_entities : ndarray of shape (rows,)
         The entity of each real row, and of each synthetic one. An entity's rows stay in one fold, or the trees would
         learn to recognise it.
+    time : int, optional
+        The column that orders a series. Each stretch of it, real and synthetic, stays in one fold for the same reason.
     """
     count = min(len(real), len(copy), MAX_ROWS)
     rows, is_copy = np.vstack([real[:count], copy[:count]]), np.repeat([False, True], count)
     groups = np.append(pd.factorize(entities[:count])[0], count + pd.factorize(copy_entities[:count])[0])
     derived = [(columns, values.astype(np.float32)) for columns, values in _derived_features(encoder, rows, groups)]
     scores, gains = np.zeros(len(rows)), np.zeros(len(encoder.names))
+    if time is not None:
+        groups = pd.Series(rows[:, time]).rank(method="min", na_option="top").to_numpy(int) * _STRETCHES // len(rows)
     for fold in range(_FOLDS):
         train = groups % _FOLDS != fold
         chosen = _screened(derived, train & ~is_copy, train & is_copy)

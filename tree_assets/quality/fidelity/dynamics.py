@@ -22,6 +22,7 @@ from tree_assets.schema.table import Schema
 MAX_HISTORIES = 5_000  # of each side
 EXAMPLES, EXAMPLE_ROWS, EXAMPLE_COLUMNS = 3, 8, 20
 _MAX_CATEGORIES = 12  # The rarer ones count as one.
+_STRETCH_ROWS = 10
 _DIGITS = 6  # of a gap, so that equal gaps tie
 
 
@@ -32,6 +33,16 @@ def compare_dynamics(encoder: OrdinalEncoder, schema: Schema, real: Histories, c
     if min(counts):
         dynamics += _steps(encoder, schema, [real.steps(), copy.steps()], counts)
     return dynamics
+
+
+def compare_series(encoder: OrdinalEncoder, schema: Schema, real: pd.DataFrame, copy: pd.DataFrame) -> list[Dynamic]:
+    """The same for a single series, over the rows that both have. Its stretches count as histories."""
+    rows, pairs = min(len(real), len(copy), MAX_HISTORIES * _STRETCH_ROWS), []
+    for side in (real, copy):
+        order = np.lexsort([schema.column(name).to_numbers(side[name]) for name in reversed(schema.order_by)])
+        encoded = encoder.transform(side.iloc[order[:rows]])
+        pairs.append((encoded[:-1], encoded[1:]))
+    return list(_steps(encoder, schema, pairs, [rows // _STRETCH_ROWS] * 2)) if rows >= _STRETCH_ROWS else []
 
 
 def examples(batch: pd.DataFrame, schema: Schema) -> list[Example]:

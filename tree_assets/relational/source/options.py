@@ -63,19 +63,6 @@ class RelatedTableOptions(TableOptions):
     target: Name | None = None  # the column to model with the most care
     sensitive: Names = Field(default_factory=list)  # the columns that the inference attack tries to guess
 
-    @model_validator(mode="after")
-    def _order_needs_an_entity(self) -> Self:
-        return self  # A parent does as well as an entity.
-
-    @model_validator(mode="after")
-    def _public_is_not_told(self) -> Self:
-        for name in (name for name, column in self.columns.items() if column.is_told and self.public):
-            raise ValueError(
-                f"A public table is copied as it is, so {name!r} cannot be told what to hold. "
-                "Give that column `kind: drop`, or make the table private."
-            )
-        return self
-
     @model_serializer(mode="wrap")
     def _in_released_order(self, serialize: Any) -> dict[str, Any]:
         # Versions record a digest of the config, which must stay the same for as long as no newer key is set.

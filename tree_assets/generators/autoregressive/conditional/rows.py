@@ -177,20 +177,21 @@ def fit_row_model(
 
 
 def running_fields(model: RowModel) -> set[int]:
-    """The fields of the counters and running totals, and of what those add up."""
+    """The fields that never fall, and those of the running totals and of what they add up."""
     count, found = len(model.codec.fields), set[int]()
     for link in model.links:
-        for formula in link.conditional.formulas if isinstance(link.conditional, NumberConditional) else ():
-            terms = [*formula.added, *formula.subtracted]
-            if max(terms) >= count and (len(terms) > 1 or formula.constant):
-                found |= {link.field, *(term % count for term in terms)}
+        if isinstance(number := link.conditional, NumberConditional):
+            found |= {link.field} if number.never_falls and number.anchor == count + link.field else set()
+            for terms in ([*formula.added, *formula.subtracted] for formula in number.formulas):
+                if count + link.field in terms and len(terms) > 1:
+                    found |= {term % count for term in terms}
     return found
 
 
-def held_fields(codec: Codec, models: list[RowModel], unique_sets: list[list[int]]) -> set[int]:
-    """The fields that cannot change once all rows are drawn, since they are given or agree with other rows."""
+def held_fields(codec: Codec, models: list[RowModel], ruled: list[list[int]]) -> set[int]:
+    """The fields that cannot change once all rows are drawn, since they are given, or `ruled` across rows."""
     held = {*_given_fields(codec, models[0].drawn if models else []), *codec.fields_of(codec.schema.order_by)}
-    return held.union(*unique_sets, *map(running_fields, models))
+    return held.union(*ruled, *map(running_fields, models))
 
 
 def _partial_equations(codec: Codec, drawn: Sequence[int]) -> Iterator[tuple[int, int]]:
