@@ -185,7 +185,8 @@ def _fit_reference(
     if not (eligibility.shared or eligibility.strict_scopes):  # Most of what is found there would follow from those.
         rows = layout.rows[layout.joins.parents(key)[layout.rows] >= 0]
         found = find_parent_rules(layout.namespace, of_row[:_MAX_ROW_ATTRIBUTES], of_parent, rows, orders)
-        others = [rule for rule in found if {a.source for a in rule.attributes}.isdisjoint(eligibility.alike)]
+        repeated = {relation.column for relation in layout.inherited if relation.source.path == (key,)}
+        others = [rule for rule in found if repeated.isdisjoint(a.source for a in rule.attributes)]
         eligibility = replace(eligibility, rules=[*eligibility.rules, *others])
     attributes = of_row[:_MAX_ROW_ATTRIBUTES], [attribute.from_parent() for attribute in of_parent]
     sets, seed = _completed(layout, key, earlier, known), int(stream(layout.seed, key.text).integers(1 << 30))

@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 
 import numpy as np
+import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.relational.building import assembled
 from tree_assets.relational.context.assertions import Assertion, assertions_of
 from tree_assets.relational.context.exclusions import Calendars, Exclusion
 from tree_assets.relational.context.relations import FamilyRule
@@ -40,11 +42,7 @@ class Mender:
         self._model, self._pending = progress.plan.model, set(drawings)
         self._rules: list[Spanning] = [
             *(rule for name in drawings for rule in _rules_of(self._model.tables[name])),
-            *(
-                rule
-                for rule in assertions_of(self._model.database)
-                if rule.is_whole and self._pending & self._tables(rule)
-            ),
+            *filter(self._can_ask, assertions_of(self._model.database)),
         ]
         self._calendars: dict[str, Calendars] = {}
 
@@ -95,11 +93,10 @@ class Mender:
 
     def _broken(self, rules: list[Spanning]) -> Iterator[tuple[Spanning, str, np.ndarray]]:
         """Yield each rule that is broken, with a table and the mask of its offending rows."""
-        frames, tables = self._joins.frames, self._model.tables
+        frames = self._joins.frames
         for rule in rules:
             if isinstance(rule, Assertion):
-                shown = {name: frames[name] for name in rule.tables.values()}
-                shown |= {name: frame.filter(tables[name].dtypes) for name, frame in shown.items() if name in tables}
+                shown = {name: self._as_published(name) for name in rule.tables.values()}
                 found = rule.offenders(shown)
             else:
                 found = rule.table, rule.violated(self._joins)
@@ -111,6 +108,20 @@ class Mender:
                 ] = True
             if found and found[1].any():
                 yield rule, *found
+
+    def _as_published(self, name: str) -> pd.DataFrame:
+        frame, table = self._joins.frames[name], self._model.tables.get(name)
+        return assembled(self._model, name, frame.reindex(columns=list(table.dtypes))) if table else frame
+
+    def _can_ask(self, assertion: Assertion) -> bool:
+        """Whether this batch has what a query reads. A column that is told what to hold is written after mending."""
+        tables = (self._model.database.tables[name] for name in assertion.tables.values())
+        told = (name for table in tables for name, column in table.columns.items() if column.is_told)
+        return (
+            assertion.is_whole
+            and not self._pending.isdisjoint(self._tables(assertion))
+            and not assertion.mentions(told)
+        )
 
     def _refresh(self, name: str) -> None:
         """Move a table's periods apart, and bring the totals up to date."""

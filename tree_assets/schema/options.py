@@ -101,13 +101,18 @@ class ExclusionOptions(Options):
 
     unique: list[Annotated[str, BeforeValidator(str)]]
     where: Annotated[str, BeforeValidator(str)] | None = None
-    during: Annotated[list[Annotated[str, BeforeValidator(str)]], Field(min_length=2, max_length=2)] | None = None
+    during: Annotated[list[Annotated[str, BeforeValidator(str)]], Field(min_length=1, max_length=2)] | None = None
     inclusive: bool = False  # whether a period includes its end
 
-    @field_validator("unique", mode="before")
+    @property
+    def range_column(self) -> str | None:
+        """The column of ranges, if `during` is that and not a start and an end."""
+        return self.during[0] if self.during and not self.during[1:] else None
+
+    @field_validator("unique", "during", mode="before")
     @classmethod
     def _as_list(cls, given: Any) -> Any:
-        return given if isinstance(given, list | tuple) else [given]
+        return given if given is None or isinstance(given, list | tuple) else [given]
 
 
 class AssertOptions(Options):

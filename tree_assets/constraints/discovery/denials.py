@@ -6,7 +6,7 @@ look like rules. The candidates that just one subject breaks tell how many of th
 would break (Good, 1953), so the weakest are dropped until that share is small.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from tree_assets.schema.declared.conditional import Conditional, values_of
 from tree_assets.schema.declared.denial import Denial
 from tree_assets.schema.kinds.catalogue import Column
 
-_MAX_ROWS, _MAX_DENIALS = 20_000, 40
+_MAX_ROWS, _MAX_DENIALS, _PER_TURN = 20_000, 60, 4
 _SIGNIFICANCE = 3.0  # Chance gives a false constraint of each sort with a probability of exp(-3), or 5%.
 _MAX_FALSE_SHARE, _PASSES = 0.15, 2
 _MIN_NEW = 3  # Of the rows that would break a constraint by chance, so many must obey the stronger ones.
@@ -76,7 +76,7 @@ def find_denials(
         for _ in range(_PASSES):
             candidates = [found for sort in _candidates(sorts, sample.entities) for found in _trusted(sort)]
             ensured = defaultdict[str, np.ndarray](lambda: np.zeros(len(rows), bool))
-            for _, _, test, condition in sorted(candidates, key=_priority):
+            for _, _, test, condition in _in_turns(candidates):
                 by_chance = test.shuffled(predicates.shuffle) & condition.is_true if condition else test.by_chance
                 denial = _denial(test, condition)
                 if condition:
@@ -94,6 +94,18 @@ def find_denials(
                 for tests, conditions in sorts[:1]
             ]
     return found
+
+
+def _in_turns(candidates: list[_Candidate]) -> list[_Candidate]:
+    """Sort the candidates so that one pair of columns with many constraints does not crowd out another with few."""
+    ranked, turns = sorted(candidates, key=_priority), Counter[tuple[str, ...]]()
+
+    def turn(candidate: _Candidate) -> int:
+        names = tuple(sorted(column.name for column in _denial(candidate.test, candidate.condition).columns))
+        turns[names] += 1
+        return turns[names] // _PER_TURN
+
+    return sorted(ranked, key=turn)
 
 
 def _priority(candidate: _Candidate) -> float:

@@ -8,7 +8,7 @@ from itertools import islice, permutations, product
 import numpy as np
 import pandas as pd
 
-from tree_assets.constraints.discovery.sample import FEW_VALUES, Sample
+from tree_assets.constraints.discovery.sample import Sample
 from tree_assets.frames.categorical import factorized
 from tree_assets.rules.tree import Compare, Expression, Name, constant
 from tree_assets.schema.declared.comparison import Comparison, Values
@@ -20,7 +20,7 @@ from tree_assets.schema.kinds.invented import Invented
 
 VALUE = "value"  # The topic of all tests for a value, since those are shuffled together as whole rows.
 TIMES = ("date", "datetime")
-_MAX_VALUES, _MAX_STATES, _MAX_PAIRS = 200, 40, 60  # The commonest values are tried, and the first pairs of columns.
+_MAX_VALUES, _MAX_STATES, _MAX_PAIRS = 200, 50, 60  # The commonest values are tried, and the first pairs of columns.
 _MAX_NUMBERED = 6  # A number with no more values is read as a category.
 _ROUND_SUMS = (0, 1, 100)
 _SLACKS = (1, 31)  # Days by which a time may lie beyond an ancestor's, as a certificate does after a death.
@@ -77,17 +77,19 @@ class Predicates:
 
     def sorts(self) -> Iterator[Sort]:
         """Yield each sort of test, with its conditions. The tests for a value come first."""
-        of_row, of_context = self.values_of(self._drawn), self.values_of(self._given)
-        of_value = [*(test for test in of_row if self.is_state(test)), *map(self.negated, of_row)]
+        of_row = self.values_of([column for column in self._drawn if column.name not in (self._order or ())])
+        of_context = self.values_of(self._given)
+        of_state = list(filter(self.is_state, of_row))
+        of_value = [*of_state, *map(self.negated, of_row)]
         if not self._has_siblings:
             yield of_value, [of_context]
-            yield list(self._comparisons()), [of_context, of_row]
+            yield list(self._comparisons()), [of_context, of_state]
             return
-        states = [test for test in of_row if self.is_state(test)][:_MAX_STATES]
+        states = of_state[:_MAX_STATES]
         is_last = [] if self._order is None else [self._count(Summary.count("later"), "==", 0)]
         yield of_value, [of_context, list(self._of_earlier(states))]
-        yield list(self._comparisons()), [of_context, of_row, is_last]
-        yield [*self._with_previous(), *self._repeats(), *is_last], [of_context, of_row]
+        yield list(self._comparisons()), [of_context, of_state, is_last]
+        yield [*self._with_previous(), *self._repeats(), *is_last], [of_context, of_state]
         is_first = np.diff(self._families, prepend=-1) != 0
         states = [state for state in states if self._order is None or not state.is_true[is_first].all()]
         yield [*map(self._of_family, states), *self._sums()], [of_context]
@@ -123,7 +125,7 @@ class Predicates:
         """Whether a test is for one of a few states, and not for one value of many."""
         predicate = test.predicate
         is_emptiness = isinstance(predicate, Match) and predicate.category is None
-        return is_emptiness or self._sample.cardinality[predicate.columns[0].name] <= FEW_VALUES
+        return is_emptiness or self._sample.cardinality[predicate.columns[0].name] <= _MAX_STATES
 
     def negated(self, test: Test) -> Test:
         """The opposite of a test for a value."""

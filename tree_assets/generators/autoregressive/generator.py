@@ -321,12 +321,21 @@ def _find_denials(
         *(c for c in schema.kept if c.name in (rows.fixed or ())),
         *(c.column for c in rows.context if c.has_rules),
     ]
-    known = [set(found.names) for found in codec.constraints if found.is_invariant and found.kind != "implication"]
+    known = [
+        set(found.names)
+        for found in codec.constraints
+        if found.kind in ("equation", "inequality") and found.is_invariant
+    ]
+    looked_up = [set(found.names) for found in codec.constraints if found.kind == "dependency" and found.is_invariant]
     texts = {found.text for found in codec.constraints} | {str(denial.tree) for denial in rows.denials}
 
     def is_wanted(denial: Denial) -> bool:
         read = {column.name for column in denial.columns}
-        is_known = str(denial.tree) in texts or (not denial.summaries and read in known)
+        is_known = (
+            str(denial.tree) in texts
+            or (not denial.summaries and read in known and not denial.rule.conditions)
+            or read in looked_up
+        )
         return not (is_known or schema.is_ignored(read) or names.isdisjoint(denial.row_names))
 
     frame, order = rows.frame.iloc[families.rows], schema.order_by if is_ordered else None

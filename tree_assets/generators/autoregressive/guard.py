@@ -4,6 +4,7 @@ A constraint is due at the last of its fields to be drawn. A summary of the whol
 row, so until then it is an interval, and a value is ruled out only if no later rows could mend the constraint.
 """
 
+from collections import Counter
 from dataclasses import replace
 from itertools import product
 from typing import cast
@@ -28,7 +29,7 @@ class RunningSummary:
     """A summary of each family's rows so far."""
 
     def __init__(self, summary: Summary, families: int, codec: Codec) -> None:
-        self._summary, self._seen = summary, set[int]()
+        self._summary, self._seen = summary, Counter[int]()
         fields = (field for field in codec.fields if field.column in summary.argument.names)
         is_rising = summary.function == "sum" and not any(getattr(field, "negative", False) for field in fields)
         self._never_falls = summary.function == "max" or (is_rising and isinstance(summary.argument, Name))
@@ -52,7 +53,7 @@ class RunningSummary:
         terms = summary.terms(values, len(families))
         if summary.function == "repeats":
             hashes = row_hashes(np.column_stack([families, terms])).tolist()
-            return [np.fromiter(map(self._seen.__contains__, hashes), float, len(hashes)) + 0 * terms]
+            return [np.fromiter(map(self._seen.__getitem__, hashes), float, len(hashes)) + 0 * terms]
         so_far = summary.finished(*self._with(families, terms))
         if summary.function == "count":
             return [so_far, so_far + left] if summary.columns else [so_far + left]

@@ -22,12 +22,11 @@ from tree_assets.quality.checks.copy import check_copy, check_table
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import inapplicable
 from tree_assets.quality.databases.assess import assess_database
-from tree_assets.quality.databases.relations import measure_relations
+from tree_assets.quality.databases.relations import count_offenders, measure_relations
 from tree_assets.quality.measures import CopyQuality, DatabaseQuality, TableQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
 from tree_assets.quality.wording import listed
-from tree_assets.relational.context.assertions import assertions_of
 from tree_assets.relational.model import DatabaseModel, TableModel
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import Frames
@@ -43,7 +42,8 @@ def table_quality(task: Task, name: str, judging: Judging) -> TableQuality:
     real = source_of(task, judging.database).joined(judging.min_count)
     table = assess_table(_records(task, model, real, judging), _drawn(task), model.invariants, model.approximations)
     if real.database.is_lone and (quality := table.quality):  # A database's relations are measured across its tables.
-        violations, invariants = measure_relations(real, _drawn(task), model.relations, assertions_of(real.database))
+        violations, invariants = measure_relations(real, _drawn(task), model.relations)
+        violations |= count_offenders(real.database, copy_of(task))
         violations = quality.violations | {rule: rows for rule, rows in violations.items() if rows}
         table = replace(
             table, quality=replace(quality, violations=violations, invariants=quality.invariants | invariants)
@@ -58,6 +58,7 @@ def across_tables(task: Task, judging: Judging, scale: float) -> DatabaseQuality
     model, real = task.read("model", DatabaseModel), source_of(task, judging.database).joined(judging.min_count)
     measured = real, _drawn(task), copied_schemas(task, model), model.relations
     across = assess_database(*measured, judging.holdout, scale, judging.seed, _is_steered(task, judging))
+    across = replace(across, violations=across.violations | count_offenders(real.database, copy_of(task)))
     if across.subject != real.database.subject or not real.database.is_subject_declared:
         task.metadata.notes = [f"Privacy is counted by the rows of {across.subject!r}. Set `subject` to change that."]
     return across

@@ -17,7 +17,6 @@ from tree_assets.quality.measures import DatabaseQuality, KeyQuality, Role, Tabl
 from tree_assets.quality.privacy.attacks import MIN_TARGETS
 from tree_assets.quality.privacy.trials import estimate
 from tree_assets.quality.records import BatchJoins, Copy
-from tree_assets.relational.context.assertions import assertions_of
 from tree_assets.relational.context.relations import Relation
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.holdout import is_held_out
@@ -52,7 +51,7 @@ def assess_database(
         if not closest:
             break
         closest.add(batch)
-    violations, invariants = measure_relations(real, copy, relations, assertions_of(database))
+    violations, invariants = measure_relations(real, copy, relations)
     keys = [_key(key, real, copy, pairs[key], scale, rng) for key in database.foreign_keys]
     return DatabaseQuality(
         subject=real.subject,

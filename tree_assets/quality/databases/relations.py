@@ -9,15 +9,16 @@ import pandas as pd
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.quality.estimates import Estimate, rate_difference
 from tree_assets.quality.records import BatchJoins, Copy
-from tree_assets.relational.context.assertions import Assertion
+from tree_assets.relational.context.assertions import assertions_of
 from tree_assets.relational.context.exclusions import Exclusion
 from tree_assets.relational.context.relations import Relation
 from tree_assets.relational.context.totals import Total
+from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.join_index import JoinIndex
 
 
 def measure_relations(
-    real: JoinIndex, copy: Copy, relations: Sequence[Relation], assertions: Sequence[Assertion]
+    real: JoinIndex, copy: Copy, relations: Sequence[Relation]
 ) -> tuple[dict[str, int], dict[str, Estimate]]:
     """The rows of the whole copy that break each declared rule, and how much more often it breaks each found one.
 
@@ -42,13 +43,17 @@ def measure_relations(
         parts = [with_text_labels(frame)[rule.names] for frame in copy.batches(rule.table)]
         broken[rule.text] = rule.clashes(pd.concat(parts, ignore_index=True))
     violations.update({rule.text: int(broken[rule.text].sum()) for rule in relations if rule.declared})
-    violations.update({assertion.text: assertion.count(copy.batches) for assertion in assertions})
     masks = {rule.text: [broken[rule.text], rule.violated(real)] for rule in relations if not rule.declared}
     return dict(violations), {
         text: rate_difference(np.concatenate(sides), np.repeat([True, False], list(map(len, sides))), tests=len(masks))
         for text, sides in masks.items()
         if all(map(len, sides))
     }
+
+
+def count_offenders(database: Database, copy: Copy) -> dict[str, int]:
+    """The rows that each `assert` returns from the whole copy, which must be as it is published."""
+    return {assertion.text: assertion.count(copy.batches) for assertion in assertions_of(database)}
 
 
 def _spans_batches(total: Total, copy: Copy) -> bool:

@@ -23,6 +23,7 @@ from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import MeasuredColumn
 from tree_assets.schema.kinds.invented import Invented
 from tree_assets.schema.options import ExclusionOptions, RuleOptions
+from tree_assets.schema.structures.notations import find_notation
 
 _TOTAL_HELP = (
     "Set one column of a parent equal to an expression of its children, as in "
@@ -66,7 +67,10 @@ def spanning_relations(
 ) -> Iterator[Relation]:
     """The relations of those rules that read other rows of the table. An `assert` gives none."""
     for rule in (rule for rule in rules if isinstance(rule, ExclusionOptions)):
-        yield _exclusion(table, frame, rule, attributes)
+        if not rule.range_column:
+            yield _exclusion(table, frame, rule, attributes)
+        elif rule.range_column not in frame or find_notation(frame[rule.range_column], "range") != "range":
+            raise TreeAssetsError(f"`during` needs a start and an end, or ranges, and {rule.range_column!r} has none.")
     for tree in filter(spans_rows, trees_of(rules)):
         tree = _unqualified(tree, table).replaced({Name(table): Name("siblings")} if table not in attributes else {})
         for denial in compile_denials(tree, {name: attribute.column for name, attribute in attributes.items()}):

@@ -20,6 +20,7 @@ from tree_assets.relational.references.model import (
     type_features,
 )
 from tree_assets.relational.references.preference import MAX_CANDIDATES, Pairs
+from tree_assets.relational.references.profiles import has_quotas
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import EMPTY, ORPHAN
 
@@ -98,8 +99,8 @@ class Matching:
         return self.parents
 
     def _rooms(self, wanted: float) -> np.ndarray | None:
-        """The children that each parent drew, scaled to the rows that there are."""
-        if self._reference.popularity is not None:
+        """The children that each parent drew or has a quota of, scaled to the rows that there are."""
+        if self._reference.popularity is not None and not has_quotas(self._weights):
             return None
         scaled = self._weights * wanted / max(self._weights.sum(), 1)
         return np.floor(scaled + self._rng.random(len(scaled)))

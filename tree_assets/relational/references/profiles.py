@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.records import Array
-from tree_assets.relational.context.attributes import Attribute, plain_column
+from tree_assets.relational.context.attributes import MAX_CATEGORIES, Attribute, plain_column
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.schema.entities import count_entities
@@ -18,6 +18,7 @@ from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.options import ColumnOptions
 
 MIN_PARENTS = 30  # With fewer rows, trees tell them apart by their positions.
+_MIN_QUOTA = 20
 _MAX_COLUMNS, _MODES = 4, 3
 
 
@@ -35,9 +36,23 @@ class Profile:
         joins.frames[parent] = joins.frames[parent].assign(**{self.attribute.source: column.from_numbers(self.numbers)})
 
 
+def has_quotas(children: np.ndarray) -> bool:
+    """Whether these parents are like categories: few, and each with many children. Each then gets its exact share."""
+    return len(children) <= MAX_CATEGORIES and children.sum() >= _MIN_QUOTA * len(children)
+
+
 def popularity(parents: np.ndarray, subjects: np.ndarray, size: int, min_count: int) -> np.ndarray:
-    """The children of each of `size` parents. Those that are too rare, or unused, share theirs evenly."""
+    """The children to expect of each of `size` parents. Those that are too rare, or unused, share theirs evenly.
+
+    The real counts vary partly by chance, and drawing adds as much again. So they are shrunk towards their mean by that
+    part, on the scale of square roots, where a Poisson count has a variance of 1/4.
+    """
     rows = np.bincount(parents[parents >= 0], minlength=size).astype(float)
+    if rows.any() and not has_quotas(rows):
+        roots = np.sqrt(rows)
+        kept = np.sqrt(max(1 - 0.25 / max(roots.var(), 1e-9), 0))
+        shrunk = (roots.mean() + kept * (roots - roots.mean())) ** 2
+        rows = shrunk * rows.sum() / shrunk.sum()
     people = count_entities(parents, subjects)
     if (is_rare := np.pad(people, (0, size - len(people))) < min_count).any():
         rows[is_rare] = rows[is_rare].mean()

@@ -72,7 +72,8 @@ def named_in(options: Sequence[RuleOptions]) -> list[str]:
         if isinstance(option, str | Condition):
             names += parse_rule(option).names
         elif isinstance(option, ExclusionOptions):
-            names += [*option.unique, *(option.during or ()), *(where.names if (where := condition_of(option)) else ())]
+            period = () if option.range_column else option.during or ()  # A range is named by its bounds, later.
+            names += [*option.unique, *period, *(where.names if (where := condition_of(option)) else ())]
         elif isinstance(option, CombinationOptions | UniqueOptions):
             names += option.combination if isinstance(option, CombinationOptions) else option.unique
     return names

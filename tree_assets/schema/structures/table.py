@@ -7,7 +7,7 @@ from typing import TypeVar
 import pandas as pd
 
 from tree_assets.frames.columns import with_text_labels
-from tree_assets.schema.options import TableOptions
+from tree_assets.schema.options import ExclusionOptions, RuleOptions, TableOptions
 from tree_assets.schema.structures.built import Built
 from tree_assets.schema.structures.documents import Documents
 
@@ -72,5 +72,12 @@ class Structure:
                 columns[name] = declared.model_copy(
                     update={"nullable": True, "kind": declared.kind or part.options.kind}
                 )
-            rules += column.rules
+            rules = [_with_bounds(rule, column.name) for rule in rules] + column.rules
         return options.model_copy(update={"columns": columns, "rules": rules, "strict": False})
+
+
+def _with_bounds(rule: RuleOptions, name: str) -> RuleOptions:
+    """The rule with a column of ranges, if it holds during those, replaced by their bounds."""
+    if isinstance(rule, ExclusionOptions) and rule.range_column == name:
+        return rule.model_copy(update={"during": [f"{name}.lower", f"{name}.upper"]})
+    return rule

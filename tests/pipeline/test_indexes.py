@@ -1,0 +1,1 @@
+"""Unique indexes over some rows or over expressions, EXCLUDE constraints and asserts, from source to destination."""

@@ -1,0 +1,306 @@
+"""Rules across rows and tables, on simulated data: found unasked, declared, and refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tree_assets import DatabaseSynthesizer, Synthesizer, TreeAssetsError
+from tree_assets.generators.autoregressive.guard import RunningSummary
+from tree_assets.learning.codec import Codec
+from tree_assets.relational.context.attributes import plain_column
+from tree_assets.relational.context.exclusions import Exclusion
+from tree_assets.rules.parser import parse_rule
+from tree_assets.schema.declared.denial import compile_denials
+
+QUICK = {"n_jobs": 1, "timesteps": 2, "candidates": 2}
+STEPS = ["applied", "screened", "interviewed", "hired"]
+
+
+def keys(**parents):
+    return {"primary_key": "id", "foreign_keys": [{"columns": c, "table": table} for c, table in parents.items()]}
+
+
+def children_of(counts):
+    parents = np.repeat(np.arange(len(counts)), counts)
+    return parents, pd.Series(parents).groupby(parents).cumcount().to_numpy()
+
+
+def studio(seed=0, clubs=150):
+    """Clubs whose members book shared rooms, pay in instalments, and keep a balanced ledger."""
+    rng = np.random.default_rng(seed)
+    club, rank = children_of(rng.integers(2, 6, clubs))
+    members = pd.DataFrame({"id": np.arange(len(club)), "club_id": club, "paid_up": rng.random(len(club)) < 0.75})
+    members["role"] = np.where(rank == 0, "chair", rng.choice(["player", "coach"], len(club)))
+    members["dues"] = rng.integers(10, 90, len(club))
+    by_club = members.groupby("club_id")
+    frames = {
+        "clubs": pd.DataFrame({"id": np.arange(clubs), "town": rng.choice(["a", "b", "c"], clubs)}),
+        "rooms": pd.DataFrame({"id": np.arange(8)}),
+        "members": members.sample(frac=1, random_state=seed),
+    }
+    frames["clubs"]["settled"] = by_club["paid_up"].all()
+    frames["clubs"]["income"] = (members["dues"] * members["paid_up"]).groupby(club).sum()
+    room = rng.integers(8, size=700)
+    days = rng.integers(1, 5, 700)
+    ends = pd.Series(days + rng.integers(0, 4, 700)).groupby(room).cumsum()
+    end = pd.Timestamp("2023-01-01") + pd.to_timedelta(ends, unit="D")
+    frames["bookings"] = pd.DataFrame(
+        {"id": np.arange(700), "member_id": rng.integers(len(club), size=700), "room_id": room}
+    ).assign(first_day=end - pd.to_timedelta(days, unit="D"), last_day=end, fee=rng.integers(5, 60, 700))
+    spent = frames["bookings"].groupby(club[frames["bookings"]["member_id"]])["fee"].sum()
+    frames["records"] = pd.DataFrame({"id": np.arange(clubs), "club_id": np.arange(clubs)})
+    frames["records"]["spent"] = spent.reindex(range(clubs), fill_value=0)
+    club, rank = children_of(sizes := rng.integers(2, 5, clubs))
+    amount = pd.Series(rng.integers(-500, 500, len(club)) * (rank > 0))
+    frames["entries"] = pd.DataFrame({"id": np.arange(sizes.sum()), "club_id": club})
+    frames["entries"]["amount"] = amount.mask(rank == 0, -amount.groupby(club).transform("sum"))
+    return frames
+
+
+STUDIO = {
+    "clubs": keys(),
+    "rooms": keys() | {"public": True},
+    "members": keys(club_id="clubs"),
+    "bookings": keys(member_id="members", room_id="rooms"),
+    "records": keys(club_id="clubs"),
+    "entries": keys(club_id="clubs"),
+}
+
+
+def overlaps(rows, by, start="first_day", end="last_day"):
+    rows = rows.sort_values([by, start])
+    return int((rows[start] < rows.groupby(by)[end].shift()).sum())
+
+
+@pytest.fixture(scope="module")
+def studio_model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("studio") / "model.zip"
+    DatabaseSynthesizer("clubs", tables=STUDIO, **QUICK).fit(studio()).save(path)
+    return DatabaseSynthesizer.load(path)
+
+
+def test_rules_on_a_family_are_found_and_kept(studio_model):
+    copy = studio_model.sample()
+    members, clubs = copy["members"], copy["clubs"].set_index("id")
+    assert set((members["role"] == "chair").groupby(members["club_id"]).sum()) == {1}
+    assert members.groupby("club_id")["paid_up"].all().eq(clubs["settled"]).all()
+    assert (members["dues"] * members["paid_up"]).groupby(members["club_id"]).sum().eq(clubs["income"]).all()
+    assert set(copy["entries"].groupby("club_id")["amount"].sum()) == {0}
+    assert len(members) == pytest.approx(len(studio()["members"]), rel=0.1)
+
+
+def test_periods_of_different_subjects_do_not_overlap_in_a_shared_room(studio_model, monkeypatch):
+    monkeypatch.setattr("tree_assets.relational.plan.CELLS_AT_ONCE", 8_000)
+    assert len(list(studio_model.sample_batches())) > 1
+    assert "unique [bookings.room_id] during [first_day, last_day]" in studio_model.relations_
+    assert overlaps(studio_model.sample()["bookings"], "room_id") == 0
+
+
+def test_a_total_that_another_table_keeps_of_grandchildren_holds(studio_model):
+    copy = studio_model.sample()
+    clubs = copy["bookings"]["member_id"].map(copy["members"].set_index("id")["club_id"])
+    spent = copy["records"]["club_id"].map(copy["bookings"].groupby(clubs)["fee"].sum()).fillna(0)
+    assert spent.eq(copy["records"]["spent"]).all()
+
+
+def league(seed=0):
+    """Scorers who play for one of a match's sides, and who get only kit that their side stocks."""
+    rng = np.random.default_rng(seed)
+    sides = np.array([rng.choice(30, 2, replace=False) for _ in range(200)])
+    players = pd.DataFrame({"id": np.arange(300), "team_id": np.arange(300) % 30})
+    match = rng.integers(200, size=700)
+    team = sides[match, rng.integers(2, size=700)]
+    stock = np.array([rng.choice(40, 4, replace=False) for _ in range(30)])
+    return {
+        "teams": pd.DataFrame({"id": np.arange(30)}),
+        "kit": pd.DataFrame({"id": np.arange(40)}),
+        "stock": pd.DataFrame({"id": np.arange(120), "team_id": np.arange(30).repeat(4), "kit_id": stock.ravel()}),
+        "matches": pd.DataFrame({"id": np.arange(200), "home": sides[:, 0], "away": sides[:, 1]}),
+        "players": players,
+        "goals": pd.DataFrame({"id": np.arange(700), "player_id": team + 30 * rng.integers(10, size=700)}).assign(
+            match_id=match, kit_id=stock[team, rng.integers(4, size=700)]
+        ),
+    }
+
+
+@pytest.mark.parametrize("is_reversed", [False, True])
+def test_a_parent_is_among_those_that_either_key_or_a_bridge_leads_to(is_reversed):
+    def turned(**parents):
+        return keys(**dict(reversed(parents.items()) if is_reversed else parents.items()))
+
+    public = {"teams": keys(), "kit": keys(), "stock": turned(team_id="teams", kit_id="kit")}
+    public["matches"] = turned(home="teams", away="teams")
+    tables = {name: table | {"public": True} for name, table in public.items()}
+    tables |= {"players": keys(team_id="teams"), "goals": turned(player_id="players", match_id="matches", kit_id="kit")}
+    copy = DatabaseSynthesizer("players", tables=tables, **QUICK).fit(league()).sample()
+    goals = copy["goals"].join(copy["players"].set_index("id"), on="player_id")
+    goals = goals.join(copy["matches"].set_index("id"), on="match_id")
+    assert len(goals) > 600
+    assert (goals["team_id"].eq(goals["home"]) | goals["team_id"].eq(goals["away"])).all()
+    assert len(goals.merge(copy["stock"], on=["team_id", "kit_id"])) == len(goals)
+
+
+def test_a_row_has_the_values_of_its_parent_in_the_same_table():
+    rng, rows = np.random.default_rng(0), []
+    for row in range(500):
+        parent = rows[rng.integers(row)] if row and rng.random() < 0.8 else None
+        shared = parent[2:4] if parent else (rng.choice(list("abcde")), rng.integers(100_000))
+        rows.append((row, parent and parent[0], *shared, rng.integers(99)))
+    real = pd.DataFrame(rows, columns=["id", "parent_id", "forum", "budget", "votes"]).astype({"parent_id": "Int64"})
+    copy = (
+        DatabaseSynthesizer(tables={"posts": keys(parent_id="posts")}, **QUICK).fit({"posts": real}).sample()["posts"]
+    )
+    pairs = copy.merge(copy, left_on="parent_id", right_on="id")
+    assert len(pairs) > 300
+    assert pairs["forum_x"].eq(pairs["forum_y"]).all() and pairs["budget_x"].eq(pairs["budget_y"]).all()
+
+
+def hiring(seed=0):
+    rng, rows = np.random.default_rng(seed), []
+    for candidate in range(220):
+        steps = [[step, *["note"] * rng.integers(3)] for step in STEPS[: rng.integers(1, 5)]]
+        events = [event for step in steps for event in step]
+        rows += zip([candidate] * len(events), rng.integers(1, 9, len(events)).cumsum(), events, strict=True)
+    return pd.DataFrame(rows, columns=["candidate_id", "day", "event"])
+
+
+def test_states_come_once_and_in_order_unless_that_is_ignored():
+    model = Synthesizer(entity="candidate_id", order_by="day", **QUICK).fit(hiring())
+    copy = model.sample(entities=600)
+    paths = copy[copy["event"] != "note"].groupby("candidate_id")["event"].agg(list)
+    assert all(path == STEPS[: len(path)] for path in paths)
+    found = [rule.text for rule in model.fitted_.model.relations]
+    ignoring = Synthesizer(entity="candidate_id", order_by="day", rules=[{"ignore": found[1]}], **QUICK).fit(hiring())
+    assert not ignoring.fitted_.model.relations
+
+
+def test_no_rule_is_found_among_unrelated_columns():
+    rng, (person, day) = np.random.default_rng(0), children_of(np.full(150, 6))
+    rows = pd.DataFrame({"person_id": person, "day": day, "group": rng.integers(8, size=150)[person].astype(str)})
+    rows = rows.assign(**{f"c{n}": rng.choice(list("abcdefg"), 900, p=np.arange(1, 8) / 28) for n in range(4)})
+    assert not Synthesizer(entity="person_id", order_by="day", **QUICK).fit(rows).fitted_.model.relations
+
+
+def small_studio():
+    return {name: studio(clubs=60)[name] for name in ("clubs", "members")}
+
+
+def declaring(*rules, of_members=(), **options):
+    """An estimator that finds nothing by itself."""
+    tables = {"clubs": keys() | {"rules": [{"ignore": "*"}]}}
+    tables["members"] = keys(club_id="clubs") | {"rules": [{"ignore": "*"}, *of_members]} | options
+    return DatabaseSynthesizer("clubs", tables=tables, rules=list(rules), **QUICK)
+
+
+def test_declared_rules_on_a_family_hold():
+    model = declaring(
+        'count(members where members.role == "chair") >= 1',
+        "if clubs.settled == true then count(members where members.paid_up == false) == 0",
+        "clubs.income == sum(members.dues where members.paid_up == true)",
+        of_members=[{"unique": "club_id", "where": 'role == "chair"'}, "sum(siblings.dues) <= 380"],
+    )
+    copy = model.fit(small_studio()).sample(scale=5)
+    members, clubs = copy["members"], copy["clubs"].set_index("id")
+    assert set((members["role"] == "chair").groupby(members["club_id"]).sum().reindex(clubs.index)) == {1}
+    assert members.groupby("club_id")["paid_up"].all()[clubs["settled"]].all()
+    assert (members["dues"] * members["paid_up"]).groupby(members["club_id"]).sum().eq(clubs["income"]).all()
+    assert members.groupby("club_id")["dues"].sum().max() <= 380
+    assert len(clubs) >= 295
+
+
+def test_an_assert_holds_and_large_families_stay():
+    frames = small_studio()
+    frames["members"]["dues"] += frames["members"]["dues"] % 3 == 0
+    query = "select club_id from members group by 1 having count(*) filter (role = 'chair') <> 1"
+    model = declaring(
+        {"assert": query},
+        {"assert": "select m.id as bad from members m join clubs c on c.id = m.club_id where dues % 3 = 0"},
+    )
+    members = model.fit(frames).sample(scale=4)["members"]
+    assert set((members["role"] == "chair").groupby(members["club_id"]).sum()) == {1}
+    assert (members["dues"] % 3 != 0).all()
+    assert (members.groupby("club_id").size() == 5).mean() > 0.12
+
+
+def test_an_assert_on_a_lone_table_keeps_the_rows_asked_for_and_the_steering():
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame({"id": np.arange(300), "plan": rng.choice(["a", "b"], 300), "seats": rng.integers(1, 400, 300)})
+    real["seats"] += real["seats"] % 7 == 0
+    model = Synthesizer(rules=[{"assert": "select seats from accounts where seats % 7 = 0"}], **QUICK).fit(real)
+    copy = model.sample(400, balance="plan")
+    assert (copy["seats"] % 7 != 0).all() and copy["id"].is_unique
+    assert copy["plan"].value_counts().tolist() == [200, 200]
+    with pytest.raises(TreeAssetsError, match=r"obeys `assert: select seats"):
+        model.sample(20, given={"seats": 14})
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ({"assert": "select * from members where role = 'coach'"}, r"`assert: select .* fails in \d+ rows"),
+        ({"assert": "select * from member"}, "Did you mean 'members'"),
+        ({"assert": "delete from members"}, "must be one `select`"),
+        ({"assert": "select 1 from members; select 2"}, "must be one `select`"),
+        ({"assert": "select * from members, read_csv('members.csv')"}, "disabled"),
+        ({"asert": "select 1"}, "Did you mean 'assert'"),
+        ('count(members where members.role == "coach") <= 1', "fails in"),
+        ("members.dues >= previous(members.dues)", "Set `order_by`"),
+        ("clubs.income >= previous(clubs.income)", "these rows have none"),
+    ],
+)
+def test_a_rule_that_cannot_be_kept_is_refused_before_the_fit(rule, message):
+    with pytest.raises(TreeAssetsError, match=message):
+        declaring(rule).fit(small_studio())
+
+
+def test_rows_that_an_assert_returns_may_be_dropped():
+    with pytest.warns(UserWarning, match="Dropped"):
+        model = declaring({"assert": "from members where dues > 85"}, max_bad_rows=0.2).fit(small_studio())
+    assert model.sample()["members"]["dues"].max() <= 85
+
+
+NUMBERS = {name: plain_column(name, pd.Series([0, 1]), "number") for name in "xy"}
+SUMMARIES = ["previous(x)", "previous(x where y > 1)", "repeats(x)", "count(later)", "count(earlier where y > 1)"]
+SUMMARIES += [
+    f"{name}({scope}.x)" for name in ("count", "sum", "mean", "min", "max") for scope in ("earlier", "siblings")
+]
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=5), st.integers(0, 99))
+def test_a_summary_that_is_built_row_by_row_brackets_the_true_one(lengths, seed):
+    (families, ranks), rng = children_of(lengths), np.random.default_rng(seed)
+    values = {name: rng.choice([np.nan, 0, 1, 2, 3], len(families)) for name in "xy"}
+    for text in SUMMARIES:
+        [summary] = compile_denials(parse_rule(f"{text} >= 0"), NUMBERS)[0].summaries
+        assert str(summary.tree) == text
+        running = RunningSummary(summary, len(lengths), Codec(None, [], [], [], [], [], []))
+        for rank in range(max(lengths)):
+            rows = np.flatnonzero(ranks == rank)
+            row, left = {name: values[name][rows] for name in "xy"}, np.array(lengths)[families[rows]] - 1.0 - rank
+            ends, true = running.interval(families[rows], row, left), summary.evaluate(values, families)[rows]
+            assert not ((true < ends[0]) | (true > ends[-1])).any()
+            np.testing.assert_array_equal(ends[0][left == 0], true[left == 0])
+            running.add(families[rows], row)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(0, 20), st.integers(0, 6)), min_size=1, max_size=25),
+    st.booleans(),
+)
+def test_periods_are_moved_apart_and_keep_their_lengths(rows, is_inclusive):
+    frame = pd.DataFrame(rows, columns=["room", "x", "y"]).assign(y=lambda frame: frame["x"] + frame["y"])
+    rule = Exclusion("", ["room"], period=list(NUMBERS.values()), is_inclusive=is_inclusive)
+
+    def has_overlap(frame):
+        pairs = frame.reset_index().merge(frame.reset_index(), on="room").query("index_x != index_y")
+        return (pairs[["x_x", "x_y"]].max(axis=1) < pairs[["y_x", "y_y"]].min(axis=1) + is_inclusive).any()
+
+    assert rule.clashes(frame).any() == has_overlap(frame)
+    moved = rule.separated(frame, {})
+    assert not has_overlap(moved)
+    assert (moved["y"] - moved["x"]).equals(frame["y"] - frame["x"])
+    assert has_overlap(frame) or moved.equals(frame)
