@@ -11,7 +11,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.rules.tree import And, Compare, Condition, IfThen, In, IsEmpty, Name, Not, Or
 
 MAX_TESTS = 5_000
-_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 Clause = tuple[Condition, ...]
 """Tests of which one must hold. Each is a comparison, or says whether one column is empty."""
@@ -43,7 +43,7 @@ def clauses(rule: Condition, is_negated: bool = False) -> list[Clause]:
 def negated(test: Condition) -> Condition:
     """Give the test that is true where this one is false."""
     if isinstance(test, Compare):
-        return Compare(test.left, _OPPOSITES[test.sign], test.right)
+        return Compare(test.left, OPPOSITES[test.sign], test.right)
     return test.operand if isinstance(test, Not) else Not(test)
 
 

@@ -11,7 +11,6 @@ from typing import cast
 
 import numpy as np
 
-from tree_assets.frames.categorical import row_hashes
 from tree_assets.generators.autoregressive.conditional.features import Features
 from tree_assets.generators.autoregressive.conditional.numbers import NumberConditional
 from tree_assets.generators.autoregressive.conditional.rows import FieldModel
@@ -29,7 +28,7 @@ class RunningSummary:
     """A summary of each family's rows so far."""
 
     def __init__(self, summary: Summary, families: int, codec: Codec) -> None:
-        self._summary, self._seen = summary, Counter[int]()
+        self._summary, self._seen = summary, Counter[tuple[int, float]]()
         fields = (field for field in codec.fields if field.column in summary.argument.names)
         is_rising = summary.function == "sum" and not any(getattr(field, "negative", False) for field in fields)
         self._never_falls = summary.function == "max" or (is_rising and isinstance(summary.argument, Name))
@@ -39,7 +38,7 @@ class RunningSummary:
         """Add a row to each of these families."""
         terms = self._summary.terms(values, len(families))
         if self._summary.function == "repeats":
-            self._seen.update(row_hashes(np.column_stack([families, terms])).tolist())
+            self._seen.update(zip(families[~np.isnan(terms)].tolist(), terms[~np.isnan(terms)].tolist(), strict=True))
         else:
             self._counts[families], self._totals[families] = self._with(families, terms)
 
@@ -52,8 +51,8 @@ class RunningSummary:
             ]
         terms = summary.terms(values, len(families))
         if summary.function == "repeats":
-            hashes = row_hashes(np.column_stack([families, terms])).tolist()
-            return [np.fromiter(map(self._seen.__getitem__, hashes), float, len(hashes)) + 0 * terms]
+            counts = (self._seen.get(pair, 0) for pair in zip(families.tolist(), terms.tolist(), strict=True))
+            return [np.fromiter(counts, float, len(terms)) + 0 * terms]
         so_far = summary.finished(*self._with(families, terms))
         if summary.function == "count":
             return [so_far, so_far + left] if summary.columns else [so_far + left]
@@ -189,8 +188,10 @@ class Guard:
 
 def _violated_throughout(rule: Conditional, corners: list[dict[str, np.ndarray]]) -> np.ndarray:
     """Mask the rows that break a rule wherever its summaries lie in the box with these corners."""
-    is_broken = np.all([rule.violated(values) for values in corners], axis=0)
-    for test in (*rule.conditions, rule.consequence) if corners[1:] and is_broken.any() else ():
+    if not (is_broken := rule.violated(corners[0])).any():
+        return is_broken
+    is_broken = np.all([is_broken, *map(rule.violated, corners[1:])], axis=0)
+    for test in (*rule.conditions, rule.consequence) if corners[1:] else ():
         if isinstance(test, Comparison) and test.sign in ("==", "!="):
             excesses = [test.excess(test.stacked(values)) for values in corners]
             is_broken &= ~((np.min(excesses, axis=0) < 0) & (np.max(excesses, axis=0) > 0))

@@ -13,6 +13,7 @@ from tree_assets.pipeline.task import Task, read_frame
 from tree_assets.relational.source.description import Database, ForeignKey
 from tree_assets.relational.source.keys import check_keys
 from tree_assets.relational.source.options import RelatedTableOptions
+from tree_assets.rules.indexes import index_statements
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,10 @@ def destination(task: Task, to: DatabaseDestination | None, format: str, databas
 
 
 def table(task: Task, name: str) -> SqlTable:
-    """One table of the snapshot, by itself."""
+    """One table of the snapshot, by itself. Of its statements it keeps those that its rows must obey together."""
     shutil.copytree(task.inputs["raw"][0].part(name).folder, task.folder, dirs_exist_ok=True)
-    return replace(task.read("raw", Catalog).tables[name], create=[], constrain=[])
+    whole = task.read("raw", Catalog).tables[name]
+    return replace(whole, create=[part for sql in whole.create for part in index_statements(sql)], constrain=[])
 
 
 def copied(catalog: Catalog, database: Database) -> Catalog:

@@ -16,7 +16,7 @@ from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.keys import repeats
 from tree_assets.relational.source.options import RelatedTableOptions
 from tree_assets.relational.source.validation import validate_lone
-from tree_assets.rules.indexes import Index, index_statements, read_index
+from tree_assets.rules.indexes import Index, read_index
 from tree_assets.rules.sql import translate
 from tree_assets.schema.declared.rules import RuleOptions, named_in
 from tree_assets.schema.kinds.recognition import FEW_VALUES
@@ -113,7 +113,7 @@ def _keep_index(
 def _indexes(name: str, table: SqlTable, dialect: str) -> Iterator[tuple[str, Index]]:
     """Each unique index that is more than a list of columns, and each EXCLUDE constraint, with its name."""
     integers = [column.name for column in table.columns if column.family == "integer"]
-    for statement in (part for whole in table.create for part in index_statements(whole)):
+    for statement in table.create:
         if index := read_index(statement, name, dialect, table.names, integers):
             named = re.search(r'(?i)(INDEX|CONSTRAINT)\s+(?:IF NOT EXISTS\s+)?("[^"]*"|[^\s(]+)', statement)
             yield f"the {named[1].lower()} {named[2]}" if named else "an index", index

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.rules.clauses import OPPOSITES
 from tree_assets.rules.evaluation import evaluate, invertible_names, solve
 from tree_assets.rules.functions import FUNCTIONS, MINUTES_IN_A_DAY, shortest_way
 from tree_assets.rules.parser import StoredExpression
-from tree_assets.rules.tree import Call, Compare, Expression, Name, Text
+from tree_assets.rules.tree import Call, Compare, Constant, Expression, Name, Text
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.numbers import Number
@@ -119,10 +120,14 @@ class Comparison:
 
     def violated(self, values: Values) -> np.ndarray:
         """Mask the rows that break the constraint."""
+        if self._plain_sides:
+            return self._plainly(OPPOSITES[self.sign], values)
         return ~self.holds(self.stacked(values))
 
     def is_true(self, values: Values) -> np.ndarray:
         """Mask the rows that meet it as a condition, which a row with a missing value does not."""
+        if self._plain_sides:
+            return self._plainly(self.sign, values)
         numbers = self.stacked(values)
         return self.holds(numbers) & ~np.isnan(numbers).any(axis=1)
 
@@ -161,6 +166,23 @@ class Comparison:
             name = texts[0].text
             raise TreeAssetsError(f"In the rule {self.text!r}, write a name as [{name}]. Quotes are for dates.")
         return {node: timed[0].number_of(node.text) / timed[0].rule_unit for node in texts}
+
+    @cached_property
+    def _plain_sides(self) -> list[str | float] | None:
+        """Each side's name or number, if they can be compared as they are, which is far quicker."""
+        sides = [
+            side.name if isinstance(side, Name) else float(side.digits)
+            for side in (self.left, self.right)
+            if isinstance(side, Name | Constant)
+        ]
+        units = {(getattr(column, "rule_unit", 1.0), getattr(column, "zone", None)) for column in self.columns}
+        return (
+            sides if len(sides) == 2 and len(units | ({(1.0, None)} if len(self.columns) < 2 else set())) == 1 else None
+        )
+
+    def _plainly(self, sign: str, values: Values) -> np.ndarray:
+        left, right = (values[side] if isinstance(side, str) else side for side in self._plain_sides or ())
+        return np.asarray((left < right) | (left > right) if sign == "!=" else _COMPARISONS[sign](left, right))
 
     @cached_property
     def _functions(self) -> set[str]:

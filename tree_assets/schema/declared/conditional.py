@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
@@ -97,8 +97,8 @@ class Conditional:
 
     def applies(self, values: Values) -> np.ndarray:
         """Mask the rows that meet the conditions."""
-        every_row = np.ones(len(values[self.names[0]]), bool)
-        return np.all([every_row, *(condition.is_true(values) for condition in self.conditions)], axis=0)
+        every_row = np.ones(len(values[self.consequence.columns[0].name]), bool)
+        return reduce(np.logical_and, (condition.is_true(values) for condition in self.conditions), every_row)
 
     def violated(self, values: Values) -> np.ndarray:
         """Mask the rows that break the rule."""
@@ -106,7 +106,8 @@ class Conditional:
 
     def is_true(self, values: Values) -> np.ndarray:
         """Mask the rows that SQL's WHERE would keep, which leaves out those in which the rule is unknown."""
-        return np.any([self.consequence.is_true(values), *(test.violated(values) for test in self.conditions)], axis=0)
+        failing = (test.violated(values) for test in self.conditions)
+        return reduce(np.logical_or, failing, self.consequence.is_true(values))
 
 
 def values_of(frame: pd.DataFrame, columns: list[Column]) -> dict[str, np.ndarray]:
@@ -121,7 +122,7 @@ def values_of(frame: pd.DataFrame, columns: list[Column]) -> dict[str, np.ndarra
 
 def meets(clauses: list[Conditional], values: Values, rows: int) -> np.ndarray:
     """Mask the rows in which a condition is true, given as its clauses."""
-    return np.all([np.ones(rows, bool), *(clause.is_true(values) for clause in clauses)], axis=0)
+    return reduce(np.logical_and, (clause.is_true(values) for clause in clauses), np.ones(rows, bool))
 
 
 def conjunction(clauses: list[Conditional]) -> Condition | None:
