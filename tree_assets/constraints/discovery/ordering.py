@@ -37,11 +37,13 @@ def _extend(chosen: list[Candidate], proposed: list[Candidate], test: Sample) ->
         trial = _orient([*chosen, candidate])
         gain = _total(trial) - _total(solved)
         if len(trial) > len(solved) and is_worthwhile(gain, test):
-            # A gain can only fall as others are chosen, so it is updated when its candidate comes first.
+            # A candidate gains at most what it does alone, so that is updated only when it comes first.
             if queue and gain < -queue[0][0] - 1:
                 heapq.heappush(queue, (-gain, index, candidate))
             else:
                 chosen, solved = [*chosen, candidate], trial
+                # If this one has a relation solved for another column, those that needed the same now gain more.
+                queue = sorted((-other.gain, place, other) for _, place, other in queue)
     return chosen
 
 
