@@ -81,7 +81,7 @@ def _definition(
     def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
         run: Run = getattr(context.resources, run_key(table))
         selected = context.job_def.asset_layer.executable_asset_keys
-        run.expect({asset_name(other) for other in selected if other.path[0] == key.path[0]})
+        run.expect(asset_name(other) for other in selected if other.path[0] == key.path[0])
         if asset.name != ROOT:
             raw = asset_key(table, ROOT)
             run.start_from(lambda: find_input(context.instance, context.run.run_id, run.store, raw, ROOT))

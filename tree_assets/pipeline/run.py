@@ -1,7 +1,7 @@
 """One run of a table or a database: materializing its assets from the store, or into it, and writing their files."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -36,15 +36,18 @@ class Run:
         self._publisher = Publisher(project, name, self.store)
         self._config = project.jobs[name]
         self._job: list[Asset] = []
+        self._partitioned = [asset for asset in graph if asset.is_partitioned]
         self._background: Background | None = None
         self._has_read_source = False  # Under another executor, each asset has a process of its own.
         self._has_fitted = False
         self.has_computed = False  # whether Dagster has been told that not all of the run was cached
         self._computed_early: dict[str, float] = {}  # the seconds of each step that was computed before its turn
 
-    def expect(self, names: Collection[str]) -> None:
-        """Say which assets the job has."""
-        self._job = [asset for asset in self._graph if asset.name in names]
+    def expect(self, names: Iterable[str]) -> None:
+        """Say which assets the job has. Only the first call reads them."""
+        if not self._job:
+            selected = set(names)
+            self._job = [asset for asset in self._graph if asset.name in selected]
 
     def start_from(self, raw: Callable[[], Entry | None]) -> None:
         """Where this process has not read the source itself, take the result of `raw` that an earlier one stored."""
@@ -150,9 +153,7 @@ class Run:
     def _compute(self, asset: Asset, upstream: object, outcome: Outcome) -> None:
         progress = partial(self._listener.working, asset.name)
         for step in asset.steps:
-            for partitioned in (
-                read.steps[0] for read in self._graph if read.is_partitioned and read.name in step.reads
-            ):
+            for partitioned in (read.steps[0] for read in self._partitioned if read.name in step.reads):
                 self._complete(partitioned, progress, outcome)
             is_new = self._cache.ensure(step, progress, upstream)
             outcome.computed |= (is_new and not step.guard) or step.name in self._computed_early

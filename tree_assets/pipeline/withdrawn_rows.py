@@ -140,7 +140,7 @@ def _hashes(batch: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
 
 
 def _digest(batches: Iterable[pd.DataFrame]) -> int:
-    return sum(int(_hashes(batch, batch.columns).sum()) for batch in batches) % 2**64
+    return sum(int(_hashes(batch, batch.columns).sum()) for batch in batches if len(batch)) % 2**64
 
 
 def _sample(batches: Batches, size: int) -> TableSample:
@@ -158,7 +158,7 @@ def _numbers_the_rows(values: pd.Series) -> bool:
 def _counts(batches: Batches, columns: list[str], limit: int, size: int | None = None) -> dict[int, int]:
     """How many rows have each hash up to the limit, for at most the `size` smallest."""
     counts = pd.Series([], pd.Index([], np.uint64), np.int64)
-    for batch in batches():
+    for batch in filter(len, batches()):
         hashes = _hashes(batch, columns)
         more = pd.Series(hashes[hashes <= np.uint64(limit)]).value_counts()
         counts = pd.concat([counts, more]).groupby(level=0).sum().iloc[:size]

@@ -28,7 +28,7 @@ _CODES = "code codes sku ref reference token hash symbol ticker slug coupon vouc
 
 def is_blank(texts: pd.Series) -> pd.Series:
     """Whether each text is missing, or a word for a missing value."""
-    return texts.isna() | texts.isin(BLANK)
+    return texts.isna() | (len(texts) > 0 and texts.isin(BLANK))
 
 
 def escape_formulas(texts: pd.Series) -> pd.Series:

@@ -92,7 +92,7 @@ class Database:
         """Whether it is a lone table, which is learned however small it is, and may have histories."""
         return LONE in self.tables
 
-    @property
+    @cached_property
     def private(self) -> list[str]:
         return [name for name, table in self.tables.items() if not table.public]
 
@@ -206,7 +206,10 @@ class Database:
         return list(islice(apart, _MAX_BRIDGES))
 
     def around(self, name: str) -> "Database":
-        """The part of the description that fitting one table reads. It gives the same model as the whole does."""
+        """The part of the description that fitting one table reads. It gives the same model as the whole does.
+
+        Of a table whose rows are only counted, it has the foreign key and nothing else.
+        """
         reads, ancestors = set(self.reads(name)), {name, *self.ancestors(name)}
         counted = {name, *(key.parent for key in self.keys_from(name) if not self.tables[key.parent].public)}
         keys = [
@@ -214,10 +217,7 @@ class Database:
             for key in self.foreign_keys
             if key.parent in counted or (key.parent in ancestors and key.child in reads)
         ]
-        named, blank = reads | {key.child for key in keys}, RelatedTableOptions()
-        tables = {
-            table: options if table in reads else blank for table, options in self.tables.items() if table in named
-        }
+        tables = {table: options for table, options in self.tables.items() if table in reads}
         subject = self.subject if self.subject in ancestors else None
         rules = {name: self.rules.get(name, [])}
         return Database(tables, keys, subject, self.is_subject_declared and bool(subject), rules)

@@ -233,6 +233,8 @@ def holds_secrets(name: str, values: pd.Series) -> bool:
     bool
         False for an empty column, and for flags, counts and dates that are only named after a secret.
     """
+    if not len(values):
+        return False
     words, plain = " ".join(words_of(name)), unboxed(sample_of(values.dropna()))
     is_password = re.fullmatch(_PASSWORD, words) and not re.match(_ABOUT_A_PASSWORD, words)
     if not is_text(plain):
