@@ -16,7 +16,7 @@ def _lone_from_format_2(saved: Json) -> Json:
         "schema": schema,
         "dtypes": {column["name"]: column["dtype"] for column in schema["columns"] if column["kind"] != "drop"},
         "rows": saved["rows"],
-        "root": {"model": saved["model"]},
+        "root": {"kind": "diffusion", "model": saved["model"]},
     }
     if transitions:
         table |= _histories_from_format_2(transitions, saved["rows"])
@@ -58,7 +58,9 @@ def _reference_from_format_2(reference: Json) -> Json:
 
 def _table_from_format_2(table: Json) -> Json:
     table = table | {"references": list(map(_reference_from_format_2, table["references"]))}
-    table = renamed(table, deferred_foreign_keys="late") | {"root": table["root"] and {"model": table["root"]}}
+    table = renamed(table, deferred_foreign_keys="late") | {
+        "root": table["root"] and {"kind": "diffusion", "model": table["root"]}
+    }
     if tiny := table["tiny"]:
         return table | {"structure": tiny["structure"], "columns": tiny | {"kind": "invention"}}
     if not (columns := table["columns"]):
