@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tree_assets.schema.structures.documents import Documents
@@ -40,6 +40,7 @@ def without_spacing(value):
 
 @QUICK
 @given(st.lists(documents(longest=3), min_size=1, max_size=3))
+@example([[1, "a", None, {"a": 1}, True]])
 def test_common_documents_are_assembled_from_their_parts_as_they_were(values):
     cells, column = fitted(values)
     assembled = column.assembled(pd.DataFrame(column.expanded(cells), cells.index))

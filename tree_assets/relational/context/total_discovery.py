@@ -126,7 +126,9 @@ def _search(
             column, added = cast(MeasuredColumn, target), kept[target.name] - wanted[place]
             added = np.nan_to_num(added) + (0 * kept[other.name] if other else 0)
             is_product = aggregate.function == "sum" and len(aggregate.expression.names) > 1
-            for slack in [0.0, 2 * column.resolution][: 1 + is_product] if target.name not in found else ():
+            # A slack for rounding that is as wide as the column's spread would let any sum pass.
+            is_rounded = is_product and 2 * column.resolution * sizes.mean() < np.nanstd(kept[column.name])
+            for slack in [0.0, 2 * column.resolution][: 1 + is_rounded] if target.name not in found else ():
                 is_wrong = (
                     differs(
                         column,

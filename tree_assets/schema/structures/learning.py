@@ -25,7 +25,7 @@ from tree_assets.schema.structures.shapes import (
 )
 
 MAX_FIELDS = 48  # the columns that one column of documents may become
-_MAX_SLOTS, _MAX_DEPTH = 3, 12
+_MAX_SLOTS, _MAX_TUPLE, _MAX_DEPTH = 3, 8, 12
 _MIN_ENTRIES = 0.3  # If this fraction of an object's keys are rare, they are data, and not options that few have set.
 _MIN_TAG_GAIN = 0.15
 _SCALARS: dict[str, Any] = {"string": "", "stray": "", "number": 0, "boolean": False}
@@ -155,7 +155,9 @@ class _Learner:
 
     def _items(self, found: Found, path: str, depth: int, is_secret: bool, brackets: str = "[]") -> Items:
         lengths = sorted(len(items) for items, _ in found) or [0]
-        count = sum(self._is_common([pair for pair in found if len(pair[0]) > slot]) for slot in range(self._slots))
+        is_tuple = lengths[0] == lengths[-1] <= _MAX_TUPLE and self._slots == _MAX_SLOTS  # Each place has its meaning.
+        most = lengths[0] if is_tuple else self._slots
+        count = sum(self._is_common([pair for pair in found if len(pair[0]) > slot]) for slot in range(most))
         column = None
         if count and lengths[0] < lengths[-1]:
             column = self._part(f"{path} (length)", len(found), Part("Int64", ColumnOptions(kind="number", min=0)))
