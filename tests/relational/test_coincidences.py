@@ -76,3 +76,13 @@ def test_a_serial_key_is_no_copy_of_its_public_parents(primary_key):
     }
     royalties = DatabaseSynthesizer("royalties", tables=tables, **CHEAP).fit(frames).sample()["royalties"]
     assert len(royalties) > 90 and not royalties["id"].isin(ids).any()
+
+
+def test_a_small_whole_number_is_no_rounded_sum_of_its_children():
+    rng = np.random.default_rng(0)
+    accounts = pd.DataFrame({"id": range(120), "plan": rng.integers(3, size=120)})
+    counts = {"account_id": rng.integers(120, size=480), "tags": rng.integers(3, size=480)}
+    frames = {"accounts": accounts, "seats": pd.DataFrame(counts | {"page_size": rng.choice([10, 25], 480)})}
+    keys = {"foreign_keys": [{"columns": "account_id", "table": "accounts"}]}
+    model = DatabaseSynthesizer(tables={"accounts": {"primary_key": "id"}, "seats": keys}, **CHEAP).fit(frames)
+    assert model.relations_ == []
