@@ -211,7 +211,8 @@ def test_a_copy_has_new_people_and_no_value_of_one_person(is_keyed):
     )
     frame = frame.assign(employee_id=person + 1) if is_keyed else frame
     copy = Synthesizer(**SMALL_SYNTHESIZER).fit(frame).sample()
-    assert not copy["salary"].isin(frame["salary"]).any() and copy["salary"].nunique() > 600
+    assert not copy["salary"].isin(frame["salary"]).any()
+    assert copy["salary"].nunique() == 100 if is_keyed else copy["salary"].nunique() > 600  # A key fixes the salary.
     assert abs(copy["salary"].median() - frame["salary"].median()) < 15_000
     assert not copy["village"].isin(frame["village"]).any() and copy["village"].nunique() > 20
     assert copy["bonus"].max() == 0 and copy["shares"].isna().all()
