@@ -36,6 +36,7 @@ class KeyForm:
     padded: bool  # false if the key is a number that is written without leading zeros
     start: int
     stride: int
+    largest: int | None = None  # what the keys' type can hold, if they are numbers
 
     @classmethod
     def fit(
@@ -79,7 +80,7 @@ class KeyForm:
         padded = bool(digits[digits.str.len() == width].str.match("0.").any())
         lowest = 10 ** (width - 1) if is_fixed and not padded else 0
         capacity = min(10**width, largest) if padded or is_fixed else largest
-        return cls(prefix, [string.digits] * width, padded, *_free_series(numbers, lowest, capacity, counting))
+        return cls(prefix, [string.digits] * width, padded, *_free_series(numbers, lowest, capacity, counting), largest)
 
     def between(self, columns: Iterable[pd.Series]) -> Self:
         """The same form of fixed width, with a series that avoids the keys of all these columns."""
@@ -90,7 +91,8 @@ class KeyForm:
     def numbers(self, groups: np.ndarray, seed: int) -> np.ndarray:
         """A member of the series for each group number."""
         if self.stride > 1:
-            within = max(_capacity(self.alphabets) - self.start, 0) // self.stride
+            capacity = _capacity(self.alphabets)
+            within = max(min(capacity, self.largest or capacity) - self.start, 0) // self.stride
             groups = shuffled(groups, within, seed, "keys", self.start)
         return self.start + self.stride * groups
 

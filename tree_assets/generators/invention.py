@@ -35,7 +35,7 @@ class InventionGenerator:
     @classmethod
     def fit(cls, rows: TrainingRows, settings: Settings, seed: int, workers: Workers, threads: int = 1) -> Self:
         frame, schema = rows.frame, rows.schema
-        columns = [_as_inventable(column, frame[column.name]) for column in schema.kept]
+        columns = [as_inventable(column, frame[column.name]) for column in schema.kept]
         schema = replace(schema, columns=columns, combinations=[])
         return cls(
             link_invented(frame, schema, len(frame) + 1) if len(frame) else schema,
@@ -53,7 +53,9 @@ class InventionGenerator:
     def draw(self, request: Request) -> pd.DataFrame:
         """Invent every row. Those that break a rule are drawn again."""
         rows, seed = len(request.known), request.seed
-        rng, numbers = np.random.default_rng(seed), np.zeros((rows, len(self.schema.kept)))
+        # Rows that are drawn again come later in the table, and must get other values and other keys.
+        positions = request.first + np.arange(rows)
+        rng, numbers = np.random.default_rng(seed + request.first), np.zeros((rows, len(self.schema.kept)))
         pending, index = np.ones(rows, bool), {name: place for place, name in enumerate(self.schema.names)}
         for attempt in range(_MAX_ATTEMPTS):
             for place, column in enumerate(self.schema.kept):
@@ -64,7 +66,7 @@ class InventionGenerator:
                 places, target = [index[name] for name in rule.names], rule.determined[0]
                 numbers[:, places[target]] = rule.solved(numbers[:, places], target, 0.0)
             drawn = {column.name: _values(column, numbers[:, place]) for place, column in enumerate(self.schema.kept)}
-            frame = pd.DataFrame(drawn | invent_columns(self.schema, drawn, np.arange(rows), rows, seed), range(rows))
+            frame = pd.DataFrame(drawn | invent_columns(self.schema, drawn, positions, rows, seed), range(rows))
             if not (pending := request.is_broken(frame)).any():
                 return frame
         raise TreeAssetsError(
@@ -85,7 +87,7 @@ class InventionGenerator:
         return np.where(rng.random(count) < self.empty[column.name], np.nan, numbers)
 
 
-def _as_inventable(column: Column, series: pd.Series) -> Column:
+def as_inventable(column: Column, series: pd.Series) -> Column:
     """A category is one of its declared values, or else it is made up."""
     is_ready = isinstance(column, Measured | Invented) or len(_choices(column))
     return (

@@ -13,7 +13,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.io.databases.catalog import Catalog, Family, SqlColumn, SqlTable, candidate_blanks
 from tree_assets.io.databases.ddl import Ddl
 
-_CAST_TO_TEXT = ("uuid", "json", "array", "list", "other")
+_CAST_TO_TEXT = ("uuid", "json", "array", "list", "range", "other")
 
 
 class OpenDatabase(ABC):

@@ -10,9 +10,9 @@ LONE = "lone table: "  # In that table, this prefix marks a table that was writt
 
 Family = Literal[
     "boolean", "integer", "float", "decimal", "text", "uuid", "date", "time", "timestamp", "timestamptz", "interval",
-    "binary", "json", "array", "list", "other",
+    "binary", "json", "array", "list", "range", "other",
 ]  # fmt: skip
-OPAQUE = ("binary", "json", "array", "list", "other")  # No column kind can invent a valid value of these.
+OPAQUE = ("binary", "json", "array", "list", "range", "other")  # No column kind can invent a valid value of these.
 
 _BLANKS = {
     **dict.fromkeys(["boolean", "integer", "float", "decimal"], "0"),
@@ -20,6 +20,7 @@ _BLANKS = {
     **dict.fromkeys(["time", "interval"], "00:00:00"),
     **dict.fromkeys(["json", "array"], "{}"),
     "list": "[]",
+    "range": "empty",
     "uuid": "00000000-0000-0000-0000-000000000000",
 }
 

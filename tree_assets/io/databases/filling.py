@@ -137,10 +137,8 @@ def _retyped(column: SqlColumn, cells: pd.Series) -> pd.Series:
 
 
 def _as_bytes(text: str) -> bytes:
-    if not text.startswith("\\x"):
-        return text.encode()
     is_hexadecimal = re.fullmatch(r"([0-9a-f]{2})*", text[2:])  # An invented key may hold any letter.
-    return bytes.fromhex(text[2:]) if is_hexadecimal else shake_128(text.encode()).digest(len(text) // 2 - 1)
+    return bytes.fromhex(text[2:]) if is_hexadecimal else shake_128(text.encode()).digest(len(text[2:]) // 2)
 
 
 def _blank(column: SqlColumn) -> object:

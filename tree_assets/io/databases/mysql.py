@@ -31,7 +31,7 @@ def _exception(column: SqlColumn, is_key: bool) -> sa.types.TypeEngine | None:
     """A key needs a length, and a collation that keeps apart what the source does. A row has room for few varchars."""
     if is_key and column.family == "binary":
         return mysql.VARBINARY(_KEY_LENGTH)
-    if is_key and column.family in ("text", "uuid", "timestamptz", "interval", "other"):
+    if is_key and column.family in ("text", "uuid", "timestamptz", "interval", "range", "other"):
         return mysql.VARCHAR(min(column.length or _KEY_LENGTH, _KEY_LENGTH), collation="utf8mb4_bin")
     return mysql.LONGTEXT() if column.family == "text" and (column.length or 0) > _KEY_LENGTH else None
 
@@ -263,7 +263,7 @@ class MySql(StagingServer):
         name = self.quoted(column.name)
         if column.family in ("date", "timestamp"):
             return f"if(month({name}) * day({name}) = 0, null, {name})"
-        return f"cast({name} as unsigned)" if column.family == "integer" and not column.bounds else name
+        return f"{name} + 0" if column.family == "integer" else name
 
     def _query_about(self, query: str, name: str) -> list[Any]:
         schema, table = self.locate(name)

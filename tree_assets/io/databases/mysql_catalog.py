@@ -9,6 +9,7 @@ from typing import Any
 from sqlglot import TokenType
 
 from tree_assets.io.databases.catalog import Family, SqlColumn, SqlTable, integer_bounds
+from tree_assets.io.databases.reflection import with_checked_json
 from tree_assets.io.databases.server import Server
 from tree_assets.rules.tokens import tokenizer
 
@@ -30,8 +31,6 @@ _FAMILIES: dict[str, Family] = {
     **dict.fromkeys(
         ["binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob", "point", "geometry"], "binary"
     ),
-    "year": "integer",
-    "bit": "integer",
     "set": "other",
     "uuid": "uuid",
 }
@@ -47,15 +46,8 @@ def with_exact_types(server: Server, name: str, table: SqlTable, is_mariadb: boo
     place = {"schema": schema, "name": stored}
     checks = sorted(check for (check,) in server.rows(_MARIADB_CHECKS, **place)) if is_mariadb else table.checks
     found = {row.name: row for row in server.rows(_COLUMNS, **place)}
-    # MariaDB's JSON is text with this check.
-    documents = {f"json_valid({server.quoted(column)})": column for column in table.names}
-    columns = [
-        replace(column, family="json")
-        if column.name in map(documents.get, checks)
-        else _completed(column, found[column.name])
-        for column in table.columns
-    ]
-    return replace(table, columns=columns, checks=[check for check in checks if check not in documents])
+    columns = [_completed(column, found[column.name]) for column in table.columns]
+    return with_checked_json(replace(table, columns=columns, checks=checks))
 
 
 def with_statements(server: Server, name: str, table: SqlTable) -> SqlTable:
@@ -109,6 +101,9 @@ def _completed(column: SqlColumn, found: Any) -> SqlColumn:
     column = replace(column, placeholder=_PLACEHOLDERS.get(found.kind))
     if found.kind in _BITS:
         return replace(column, bounds=integer_bounds(_BITS[found.kind], is_signed="unsigned" not in found.spelt))
+    if found.kind in ("bit", "year"):
+        bounds = (0, 2155) if found.kind == "year" else integer_bounds(int(found.spelt[4:-1]), is_signed=False)
+        return replace(column, family="integer", bounds=bounds)
     if found.kind in _FAMILIES:
         return replace(column, family=_FAMILIES[found.kind], length=found.length if "binary" in found.kind else None)
     if column.family != "text" or column.values:

@@ -20,7 +20,7 @@ _BASE_TYPES = """, typed(place, name, type, modifier, is_required, checks, sorti
     union all select place, name, typbasetype, typtypmod, is_required or typnotnull,
         checks || array(select pg_get_expr(conbin, 0) from pg_constraint where contypid = type and contype = 'c'),
         sorting from typed join pg_type on oid = type where typtype = 'd')
-    select place, name, typname, format_type(type, modifier) as spelt, is_required, checks,
+    select place, name, typname, typtype, format_type(type, modifier) as spelt, is_required, checks,
         array(select enumlabel::text from pg_enum where enumtypid = type order by enumsortorder) as labels,
         (select to_jsonb(c) from pg_collation c where c.oid = sorting and not collisdeterministic) as sorting
     from typed join pg_type t on t.oid = type where typtype <> 'd'"""
@@ -136,6 +136,8 @@ def _completed(column: SqlColumn, base: Any) -> SqlColumn:
         return replace(column, digits=(sizes[0], sizes[1]) if sizes else None)
     if base.typname == "money":
         return replace(column, family="decimal", digits=(19, 2))
+    if base.typtype == "r":
+        return replace(column, family="range")
     if base.labels:
         return replace(column, family="text", values=base.labels)
     if base.typname not in ("text", "varchar", "bpchar", "citext"):

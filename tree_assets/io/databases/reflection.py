@@ -1,7 +1,9 @@
 """Reading the columns, keys and constraints of tables through SQLAlchemy's inspector."""
 
+import re
 import warnings
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +13,7 @@ from tree_assets.io.databases.catalog import FINGERPRINTS, Family, SqlColumn, Sq
 
 Namer = Callable[[str | None, str], str]  # from a table's schema and its name there to its name in the catalog
 
+_JSON_CHECK = re.compile(r"""(?i)\(?json_valid\(["`]?([^"`()]+)["`]?\)( or ["`]?\1["`]? is null)?\)?""")
 # The first match wins, so a subclass is listed before its base class.
 _FAMILIES: dict[Any, Family] = {
     sa.Boolean: "boolean",
@@ -45,6 +48,16 @@ def reflect_tables(
             inspector.get_multi_indexes(schema, filter_names=chosen, **index_options),
         ]
     return {named(schema, name): _table(named, *(part[schema, name] for part in parts)) for name in chosen}
+
+
+def with_checked_json(table: SqlTable) -> SqlTable:
+    """Take a column for JSON, in place of a CHECK that only says so, as MariaDB and Django on SQLite write it."""
+    found = {check: match[1] for check in table.checks if (match := _JSON_CHECK.fullmatch(check))}
+    columns = [
+        replace(column, family="json", ignores=[]) if column.name in found.values() else column
+        for column in table.columns
+    ]
+    return replace(table, columns=columns, checks=[check for check in table.checks if check not in found])
 
 
 def _table(named: Namer, columns: Any, primary: Any, keys: Any, checks: Any, indexes: Any) -> SqlTable:

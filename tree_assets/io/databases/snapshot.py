@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.frames.dtypes import concatenated, from_arrow, is_text
@@ -57,7 +58,7 @@ def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
 
         def read(name: str, *_: object) -> tuple[pd.DataFrame, SqlTable]:
             table = catalog.tables[name]
-            frame = from_arrow(database.read(name, table))
+            frame = from_arrow(_narrowed(database.read(name, table), table))
             columns = [_with_observed_values(database, name, column, frame[column.name]) for column in table.columns]
             columns = [_with_checked_length(column, table.checks) for column in columns]
             if catalog.dialect == "sqlite":
@@ -137,6 +138,20 @@ def _read_file(path: Path, columns: Mapping[str, Any], names: Iterable[str]) -> 
     return frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
 
 
+def _narrowed(rows: pa.Table, table: SqlTable) -> pa.Table:
+    """Give integers their column's own width where they come near its limit, so that invented keys stay within it."""
+    for place, column in enumerate(table.columns):
+        if (
+            column.bounds
+            and pa.types.is_int64(rows[place].type)
+            and 10 * (pc.max(rows[place]).as_py() or 0) > column.bounds[1]
+        ):
+            widths = (np.dtype(name) for name in ("int16", "uint16", "int32", "uint32"))
+            for dtype in (dtype for dtype in widths if (np.iinfo(dtype).min, np.iinfo(dtype).max) == column.bounds):
+                rows = rows.set_column(place, column.name, rows[place].cast(pa.from_numpy_dtype(dtype)))
+    return rows
+
+
 def _with_checked_length(column: SqlColumn, checks: list[str]) -> SqlColumn:
     """Give a text the length that a CHECK of nothing else allows it, as if it were a `varchar(n)`."""
     name = rf"[\"`]?{re.escape(column.name)}[\"`]?(?:::text)?"
@@ -162,7 +177,11 @@ def _with_observed_values(database: "OpenDatabase", table: str, column: SqlColum
 def _with_observed_type(column: SqlColumn, cells: pd.Series) -> SqlColumn:
     """Correct a column's type and length from its values, since SQLite enforces neither."""
     held = column_of(pa.field(column.name, pa.array(cells).type)).family if cells.count() else column.family
-    if column.family == "other" or (held in _NUMBERS) != (column.family in _NUMBERS) or held == "binary":
+    if (
+        column.family == "other"
+        or (held in _NUMBERS) != (column.family in _NUMBERS)
+        or "binary" in {held} ^ {column.family}
+    ):
         return replace(column, family=held, digits=None, length=None)
     if column.length and is_text(cells) and cells.str.len().max() > column.length:
         return replace(column, length=None)

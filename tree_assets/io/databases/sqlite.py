@@ -17,6 +17,7 @@ from sqlalchemy.dialects import sqlite
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.io.databases.catalog import Catalog, Family, SqlColumn, SqlKey, SqlTable
 from tree_assets.io.databases.ddl import Ddl
+from tree_assets.io.databases.reflection import with_checked_json
 from tree_assets.io.databases.server import Server, parts_of
 from tree_assets.io.sql import streamed
 
@@ -90,7 +91,7 @@ class Sqlite(Server):
             keys = [_resolved(key, table, tables) for key in table.foreign_keys]
             ignored = {column: _IGNORED[how] for column, how in self.rows(_COLLATIONS, name=name) if how in _IGNORED}
             columns = [replace(column, ignores=ignored.get(column.name, [])) for column in table.columns]
-            return replace(table, columns=columns, foreign_keys=keys, create=statements)
+            return with_checked_json(replace(table, columns=columns, foreign_keys=keys, create=statements))
 
         return {name: completed(name, table) for name, table in tables.items()}
 

@@ -46,7 +46,7 @@ def database_assets(job: Job, config: DatabaseConfig, catalog: Catalog) -> list[
     description = "The source obeys its keys and rules. No table is fitted unless it does."
     return [
         Asset("raw", "source", "The source's tables and schema, as they were at one moment.", raw),
-        *(_validated_table(table, database, catalog.dialect) for table in database.order),
+        *(_validated_table(table, database, catalog.dialect, config.synthesize.scale) for table in database.order),
         *([_public(database)] if database.public else []),
         Asset("validated", "source", description, validated, checks="source"),
     ]
@@ -119,13 +119,13 @@ def _raw(table: Table) -> Step:
     return Step("raw", "source.file", options={**reading(source), "columns": columns}, files=source.path)
 
 
-def _validated_table(table: str, database: Database, dialect: str) -> Asset:
+def _validated_table(table: str, database: Database, dialect: str, scale: float) -> Asset:
     raw, validated = of_tables([table], "raw", "validated")
-    validating = {"name": table, "database": database.around(table), "dialect": dialect}
+    validating = {"name": table, "database": database.around(table), "dialect": dialect, "scale": scale}
     # The first step runs after any change to the source. Its result is the same unless this table has changed.
     steps = (
         Step(raw, "snapshot.table", ("raw",), {"name": table}, guard=True),
-        Step(validated, "database.validated_table", (raw,), validating),
+        Step(validated, "database.validated_table", (raw, "destination"), validating),
         _profile(table),
     )
     description = "The table's rows, the kind of each column, and the rules that its constraints give."

@@ -7,8 +7,10 @@ import numpy as np
 from tree_assets.core.errors import BrokenRulesError
 from tree_assets.io.databases.catalog import SqlTable
 from tree_assets.pipeline.ops.preparation import DroppedRows, as_validated, frames_of, schemas_of
+from tree_assets.pipeline.ops.snapshot import Enforced
 from tree_assets.pipeline.ops.source import ValidatedTable
 from tree_assets.pipeline.ops.sql_constraints import with_constraints
+from tree_assets.pipeline.ops.sql_trial import with_trial
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task
 from tree_assets.quality import drift
@@ -25,7 +27,7 @@ from tree_assets.relational.source.schemas import table_schema
 from tree_assets.relational.source.validation import validate_rows, validate_tables
 
 
-def validated_table(task: Task, name: str, database: Database, dialect: str) -> ValidatedTable:
+def validated_table(task: Task, name: str, database: Database, dialect: str, scale: float) -> ValidatedTable:
     """Fit a table's schema, and check the rules that name no other table."""
     frame, options = task.frame(of_table(name, "raw")), database.tables[name]
     if options.public:
@@ -34,7 +36,12 @@ def validated_table(task: Task, name: str, database: Database, dialect: str) -> 
         if options.strict:  # Only the config lists a column. What its SQL type implies does not count.
             table_schema(database, name, frame)
         definition = task.read(of_table(name, "raw"), SqlTable)
-        options, task.metadata.notes = with_constraints(name, database, definition, dialect, frame)
+        options, notes = with_constraints(name, database, definition, dialect, frame)
+        constrained, enforced = (
+            replace(database, tables=database.tables | {name: options}),
+            task.read("destination", Enforced),
+        )
+        options, task.metadata.notes = with_trial(name, constrained, definition, dialect, frame, notes, enforced, scale)
     database = replace(database, tables=database.tables | {name: options})
     schema = table_schema(database, name, frame)
     try:

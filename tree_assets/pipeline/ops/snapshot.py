@@ -18,9 +18,11 @@ from tree_assets.rules.indexes import index_statements
 
 @dataclass(frozen=True)
 class Enforced:
-    """The foreign keys that may have no orphans where the copy is going."""
+    """What is enforced where the copy is going."""
 
-    keys: list[ForeignKey]
+    keys: list[ForeignKey]  # those that may have no orphans
+    checks: bool = False
+    types: bool = False  # the lengths of texts, and the ranges of integers
 
 
 def raw(task: Task, source: Location, expected: Catalog, database: Database, found: list[str]) -> Catalog:
@@ -49,14 +51,18 @@ def keys(task: Task, database: Database) -> None:
 
 
 def destination(task: Task, to: DatabaseDestination | None, format: str, database: Database) -> Enforced:
-    """Find the keys that the destination enforces."""
+    """Find what the copy's file and its destination enforce."""
     enforced = [key for key in database.foreign_keys if not key.variant] if format == "duckdb" else []
+    catalog, dialects = task.read("raw", Catalog), {format}
     if to:
         from tree_assets.io.databases.destination import Destination
+        from tree_assets.io.sql import database_url
 
-        found = Destination(to.target).enforced_keys(copied(task.read("raw", Catalog), database))
+        dialects.add(database_url(to.url_env).get_backend_name().replace("mariadb", "mysql"))
+        found = Destination(to.target).enforced_keys(copied(catalog, database))
         enforced = enforced or [key for key in database.foreign_keys if _sql_key(key) in found[key.child]]
-    return Enforced(enforced)
+    # Only a database of the source's own dialect is given its checks.
+    return Enforced(enforced, catalog.dialect in dialects, not dialects.isdisjoint(["duckdb", "postgresql", "mysql"]))
 
 
 def table(task: Task, name: str) -> SqlTable:

@@ -66,21 +66,26 @@ def with_constraints(
             continue
         if not more_columns and names & polymorphic and not any(isinstance(rule, UniqueOptions) for rule in more_rules):
             continue
-        is_opaque = any(_is_opaque(columns.get(column, {}), text) for column in names)
+        is_opaque = any(is_written_late(columns.get(column, {}), text) for column in names)
         if any(_lists_real_values(frame[column], more.get("values")) for column, more in more_columns.items()):
             continue  # The copy's schema will be without that list.
         tried = {column: more_columns.get(column, {}) | columns.get(column, {}) for column in names}
         if names and not is_opaque and (names & foreign or _holds(frame, tried, more_rules)):
             columns, rules = columns | tried, rules + more_rules
         elif frame.filter(names or frame.columns).notna().any(axis=None):  # Empty cells break no constraint.
-            notes.append(f"The copy is not made to obey {text}. If a row breaks it, writing to a database fails.")
+            notes.append(unkept(text))
     notes += [
-        f"The copy is not made to obey {text}. If a row breaks it, writing to a database fails."
+        unkept(text)
         for text, index in _indexes(name, table, dialect)
         if not (index.is_understood and _keep_index(index, name, database, frame, columns, rules))
     ]
     options = {column: ColumnOptions.parse(columns[column]) for column in sorted(columns) if columns[column]}
     return configured.model_copy(update={"columns": options, "rules": rules}), list(dict.fromkeys(notes))
+
+
+def unkept(text: str) -> str:
+    """The note on a constraint that no rule keeps."""
+    return f"The copy is not made to obey {text}. If a row breaks it, writing to a database fails."
 
 
 def _keep_index(
@@ -123,10 +128,14 @@ def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool
     # In text or floats, what SQL takes for a value may count as empty here, such as a blank among numbers.
     is_plain = is_foreign or not (is_text(cells) or cells.dtype.kind == "f")
     options: dict[str, Any] = {"nullable": False} if is_plain and not column.nullable else {}
+    is_wide = is_key and not is_foreign and column.family in ("integer", "decimal") and _exceeds_floats(cells)
+    if is_wide:
+        return options | {"kind": "id"}
     if is_foreign or (is_key and column.family != "uuid"):
         return options
-    declared = {"json": "json", "array": "array", "list": "array"}.get(column.family)
-    if column.family in (*OPAQUE, "text") and not column.values and (notation := find_notation(cells, declared)):
+    declared = {"json": "json", "array": "array", "list": "array", "range": "range"}.get(column.family)
+    # A value of another type may only look like a range or an array, as a point does.
+    if (declared or column.family == "text") and not column.values and (notation := find_notation(cells, declared)):
         return {"kind": kind_of(notation)}
     if column.family == "other" and is_text(cells):
         if are_network_addresses(cells.dropna()):
@@ -140,6 +149,11 @@ def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool
     return options | ({"kind": "id"} if column.family == "uuid" else {})
 
 
+def _exceeds_floats(cells: pd.Series) -> bool:
+    """Whether a model, which works in floats, could not tell these numbers apart."""
+    return bool(cells.count()) and not is_text(cells) and abs(int(cells.max())) > 2**53
+
+
 def _refuse_unfit_value(table: str, column: SqlColumn, told: ColumnOptions) -> None:
     if told.value is None and not column.nullable:
         raise TreeAssetsError(f"Column {column.name!r} of {table!r} is NOT NULL, so its `value` cannot be null.")
@@ -147,7 +161,7 @@ def _refuse_unfit_value(table: str, column: SqlColumn, told: ColumnOptions) -> N
         raise TreeAssetsError(f"The `value` of {column.name!r} in {table!r} is over its {column.length} characters.")
 
 
-def _is_opaque(options: dict[str, Any], constraint: str) -> bool:
+def is_written_late(options: dict[str, Any], constraint: str) -> bool:
     """Whether a column is written after the rules are enforced. One that is told what to hold can still be unique."""
     is_told = not options.keys().isdisjoint(["value", "faker", "template"])
     return options.get("kind") in STRUCTURED or (is_told and not constraint.startswith("UNIQUE"))
