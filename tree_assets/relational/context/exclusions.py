@@ -11,7 +11,7 @@ import pandas as pd
 
 from tree_assets.constraints.discovery.predicates import TIMES, Predicates
 from tree_assets.constraints.discovery.sample import FEW_VALUES, Sample
-from tree_assets.frames.categorical import NO_KEY, key_hashes
+from tree_assets.frames.categorical import NO_KEY, factorized, key_hashes
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.schema.declared.conditional import Conditional, conjunction, meets, values_of
 from tree_assets.schema.kinds.base import Measured
@@ -157,7 +157,9 @@ def find_exclusions(
         : 2 * _MAX_CONDITIONS
     ]
     named = [
-        [name] for name in schema.of_kind("id", "category", "label", "number") if head[name].duplicated().mean() > 0.5
+        [name]
+        for name in schema.of_kind("id", "category", "label", "number")
+        if len(factorized(head[name])[1]) < len(head) / 2
     ]
     searches = [(by, period) for period in periods for by in [*keys, *named][:_MAX_GROUPINGS]]
     for by, period in (*searches, *((by, []) for by in keys)):
