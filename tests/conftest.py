@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -6,6 +7,7 @@ import pytest
 from tests.workspace import Workspace, customers
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+gc.set_threshold(50_000)  # as the command line does, since each full collection traces every imported object
 
 
 @pytest.fixture

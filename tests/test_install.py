@@ -1,6 +1,7 @@
 """Installed outside the checkout, from a wheel and from a git URL. The dependencies are this environment's."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,8 +27,14 @@ def from_git(_):
     return f"git+{CHECKOUT.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [from_wheel, from_git])
-def test_it_runs_its_main_job(done, package):
+# Either change needs the report's templates. Only one draws a copy, since that compiles the kernels afresh. The other
+# finds the copy in the store only if every installed file that drawing uses is the checkout's.
+@pytest.mark.parametrize(
+    ("package", "change", "rows"),
+    [(from_wheel, {"synthesize": {"rows": 99}}, 99), (from_git, {"checks": {"max_shape_error": 0.9}}, None)],
+    ids=["from_wheel", "from_git"],
+)
+def test_it_runs_its_main_job(done, package, change, rows):
     site = done.folder / "site"
     pip("install", package(done.folder), "--target", site)
     options = {"env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
@@ -36,9 +43,10 @@ def test_it_runs_its_main_job(done, package):
     )
     assert Path(where.strip()).is_relative_to(site)
 
-    done.configure(synthesize={"rows": 99})  # which also needs the report's templates
+    rows = rows or len(done.copy())
+    shutil.rmtree(done.configure(**change).output)
     subprocess.run([site / "bin" / "tree-assets", "run"], check=True, **options)
-    assert len(done.copy()) == 99
+    assert len(done.copy()) == rows
 
 
 def test_kernels_compile_where_nothing_can_be_cached():

@@ -19,6 +19,8 @@ from tests.workspace import COMMAND, command, read_until, started
 from tree_assets import DatabaseSynthesizer, build_definitions
 
 CHEAP = {"timesteps": 2, "candidates": 1, "components": 2, "xgboost_params": {"n_estimators": 2}}
+# Any one fit decides the attacks under these limits. Refits are half of a run, and the first run has them.
+DECIDED = {"max_membership_auc": 1, "max_moment_auc": 1}
 PRIVATE = set(SHOP["tables"]) - {"products"}
 
 
@@ -89,8 +91,12 @@ def test_foreign_keys_show_in_the_lineage(first):
     }
 
 
-def test_each_table_has_a_group_and_shows_its_own_verdicts_though_the_gate_blocks(folder, instance):
-    definitions = build_definitions(configure(folder, checks={"max_exact_copies": 1, "max_membership_auc": 0.01}))
+def test_one_gate_holds_back_the_whole_database_and_each_table_shows_its_own_verdicts(folder, instance):
+    before, checks = (
+        copy_in(folder).rows("select * from customers"),
+        {"max_exact_copies": 1, "max_membership_auc": 0.01},
+    )
+    definitions = build_definitions(configure(folder, synthesize={"scale": 2}, checks=checks))
     groups = {spec.key.to_user_string(): spec.group_name for spec in definitions.resolve_all_asset_specs()}
     assert groups["shop/orders/validated"] == groups["shop/orders/approved"] == "shop_table_orders"
     result = definitions.resolve_job_def("refresh_shop").execute_in_process(instance=instance, raise_on_error=False)
@@ -102,27 +108,24 @@ def test_each_table_has_a_group_and_shows_its_own_verdicts_though_the_gate_block
     assert not result.success and json.loads((folder / "output/shop/metrics.json").read_text())["blocked"]
     assert status("orders/validated", "source_rules") == status("orders/approved", "copy_rules") == "passed"
     assert status("orders/approved", "membership") == status("approved", "membership") == "blocked"
+    printed = command("run")
+    assert (printed.exit_code, "share/ is unchanged" in printed.output) == (1, True)
+    assert copy_in(folder).rows("select * from customers") == before
 
 
 def test_a_change_to_one_table_refits_only_what_reads_it_and_the_old_copy_can_be_restored(folder):
     before = copy_in(folder).rows("select * from cards")
     assert not fitted(command("run"))
     sqlite_at("shop.sqlite").execute("update cards set points = points + 1000")
+    configure(folder, checks=DECIDED)
     assert "cards" in (refitted := fitted(command("run"))) and not refitted & {"lines", "wishes", "gifts", "staff"}
     assert copy_in(folder).value("select min(points) from cards") > 900
     assert command("restore", "shop", 1).exit_code == command("run").exit_code == 0
     assert copy_in(folder).rows("select * from cards") == before
 
 
-def test_one_gate_holds_back_the_whole_database(folder):
-    before = copy_in(folder).rows("select * from customers")
-    printed = command("run", configure(folder, synthesize={"scale": 2}, checks={"max_membership_auc": 0.01}))
-    assert (printed.exit_code, "share/ is unchanged" in printed.output) == (1, True)
-    assert copy_in(folder).rows("select * from customers") == before
-
-
 def test_a_small_copy_still_joins_in_duckdb_which_enforces_every_key(folder):
-    printed = command("run", configure(folder, synthesize={"scale": 0.1, "format": "duckdb"}))
+    printed = command("run", configure(folder, synthesize={"scale": 0.1, "format": "duckdb"}, checks=DECIDED))
     assert (printed.exit_code, fitted(printed)) == (0, set()), printed.output
     assert sorted(path.name for path in (folder / "output/shop/share").iterdir()) == ["report.html", "synthetic.duckdb"]
     with duckdb.connect(folder / "output/shop/share/synthetic.duckdb") as copy:
@@ -136,7 +139,7 @@ def test_from_one_postgres_database_into_another_with_every_constraint_on(tmp_pa
         create_shop(prod, frames), create_shop(staging, frames, with_rows=False)
         (tmp_path / "after.sql").write_text("create table done as select count(*) from customers")
         to = {"url_env": "STAGING", "after": "after.sql"}
-        printed = command("run", configure(tmp_path, {"url_env": "PROD"}, {"to": to}))
+        printed = command("run", configure(tmp_path, {"url_env": "PROD"}, {"to": to}, checks=DECIDED))
         assert printed.exit_code == 0, printed.output
         assert staging.value("select count(*) from customers") == staging.value("table done") == 150
         assert (
@@ -162,7 +165,7 @@ def test_init_suggests_the_keys_of_a_folder_and_lone_tables_are_warned_of(tmp_pa
     assert command("init", "exports").exit_code == 0
     config = yaml.safe_load((tmp_path / "tables.yaml").read_text())
     assert config["databases"]["exports"]["tables"]["orders"]["foreign_keys"][0]["table"] == "customers"
-    config["databases"]["exports"]["synthesize"] = CHEAP
+    config["databases"]["exports"] |= {"synthesize": CHEAP, "checks": DECIDED}
     (tmp_path / "tables.yaml").write_text(yaml.safe_dump(config))
     assert command("run").exit_code == 0
     customers, orders = map(pd.read_parquet, sorted(tmp_path.glob("output/exports/share/synthetic/*")))
@@ -192,7 +195,7 @@ def test_a_primary_key_that_repeats_is_refused_before_any_fit(folder):
 
 
 def test_a_killed_run_and_two_runs_at_once_leave_a_whole_copy(folder):
-    configure(folder, synthesize={"scale": 2})
+    configure(folder, synthesize={"scale": 2}, checks=DECIDED)
     with started([*COMMAND, "run"]) as process:
         read_until(process, "  synthetic ")
         process.send_signal(signal.SIGKILL)
