@@ -328,6 +328,7 @@ def _found_by(model: TableModel, siblings: Callable[[], Siblings]) -> Iterator[R
     for constraint in (constraint for codec in model.codecs for constraint in codec.constraints):
         is_formula = constraint.kind == "implication" and len(constraint.rule.consequence.columns) > 1
         is_found = (is_formula or isinstance(constraint, Equation | Inequality)) and not constraint.declared
+        is_found &= constraint.is_invariant and not getattr(constraint, "offsets", None)
         if is_found and set(constraint.names) <= set(named):
             attributes = [named[name] for name in constraint.names]
             if any(attribute.path for attribute in attributes):

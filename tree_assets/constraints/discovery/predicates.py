@@ -22,6 +22,7 @@ VALUE = "value"  # The topic of all tests for a value, since those are shuffled 
 TIMES = ("date", "datetime")
 _MAX_VALUES, _MAX_STATES, _MAX_PAIRS = 200, 50, 60  # The commonest values are tried, and the first pairs of columns.
 _MAX_NUMBERED = 6  # A number with no more values is read as a category.
+_MIN_SHARE = 0.03  # Of any other number, 0 and 1 are tried if this share of the rows have them.
 _ROUND_SUMS = (0, 1, 100)
 _SLACKS = (1, 31)  # Days by which a time may lie beyond an ancestor's, as a certificate does after a death.
 
@@ -116,7 +117,8 @@ class Predicates:
             yield from (Match(column, by_number[number]) for number in common if number in by_number)
         elif column.kind in ("number", "decimal"):
             is_numbered = sample.cardinality[name] <= _MAX_NUMBERED
-            numbers = list(sample.common_values(name, sample.min_count)) if is_numbered else [0.0, 1.0]
+            frequent = sample.common_values(name, sample.min_count if is_numbered else _MIN_SHARE * len(sample))
+            numbers = [number for number in frequent if is_numbered or number in (0, 1)]
             yield from (sample.rule(Name(name), "==", constant(number)) for number in numbers)
             if np.any(sample.values[name] == 0):
                 yield sample.rule(Name(name), "!=", constant(0))

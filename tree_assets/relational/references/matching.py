@@ -20,7 +20,6 @@ from tree_assets.relational.references.model import (
     type_features,
 )
 from tree_assets.relational.references.preference import MAX_CANDIDATES, Pairs
-from tree_assets.relational.references.profiles import has_quotas
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import EMPTY, ORPHAN
 
@@ -100,7 +99,7 @@ class Matching:
 
     def _rooms(self, wanted: float) -> np.ndarray | None:
         """The children that each parent drew or has a quota of, scaled to the rows that there are."""
-        if self._reference.popularity is not None and not has_quotas(self._weights):
+        if self._reference.popularity is not None and not self._reference.has_quotas:
             return None
         scaled = self._weights * wanted / max(self._weights.sum(), 1)
         return np.floor(scaled + self._rng.random(len(scaled)))

@@ -10,7 +10,7 @@ from tree_assets.generators.autoregressive.conditional.classifier import Classif
 from tree_assets.generators.autoregressive.conditional.examples import Examples
 from tree_assets.generators.autoregressive.conditional.features import Feature, FeatureEncoder, Features, joined
 from tree_assets.generators.families import Families
-from tree_assets.relational.context.attributes import Attribute, count_name
+from tree_assets.relational.context.attributes import MAX_CATEGORIES, Attribute, count_name
 from tree_assets.relational.context.discovery import MIN_EXPECTED_VIOLATIONS
 from tree_assets.relational.references.eligibility import Eligibility, ParentPools
 from tree_assets.relational.references.preference import Pairs, Preference
@@ -22,6 +22,7 @@ from tree_assets.relational.source.keys import EMPTY, ORPHAN
 # The types of a reference. REPEAT is the parent of the sibling before, or in a key to its own table the row itself.
 NONE, ORPHANED, REPEAT, NEAR, ANYWHERE = range(5)
 FAILED = -3  # in the place of a parent's position, where none is eligible
+_MIN_QUOTA = 20  # children for each parent, on average
 _MAX_ROWS = 60_000
 _TYPE_ENCODER = FeatureEncoder([], [np.arange(ANYWHERE + 2, dtype=np.uint8)])
 
@@ -38,6 +39,7 @@ class Reference:
     is_unique: bool  # whether a parent has one child at most
     unique_sets: list[tuple[str, ...]] = field(default_factory=list)  # those that it completes
     is_mutual: bool = False  # whether a row and its parent refer to each other, as spouses do
+    has_quotas: bool = False  # whether each parent gets just its share of the `popularity`, as a category does
 
     @property
     def key(self) -> ForeignKey:
@@ -82,7 +84,10 @@ def fit_reference(
     parents, subjects = all_parents[rows], pd.factorize(joins.subjects(key.child)[rows])[0]
     subjects = rng.permutation(len(rows))[subjects]
     preference = Preference.flat(joins, key, *attributes, families)
-    weights = popularity(parents, subjects, size, joins.min_count) if joins.is_fixed(key.parent) else None
+    # Quotas would leave the last rows no choice where their parents are limited in other ways too.
+    is_free = not (eligibility.shared or eligibility.scope or unique_sets)
+    has_quotas = is_free and size <= MAX_CATEGORIES and len(rows) >= _MIN_QUOTA * size
+    weights = popularity(parents, subjects, size, joins.min_count, has_quotas) if joins.is_fixed(key.parent) else None
     proposal = (joins.counts(key) if weights is None else weights) + 1e-9
     # Which rows come before another is known only in the copy, so here any row may be a parent.
     pairs = Pairs(preference, joins, families, ParentPools(eligibility, joins), proposal)
@@ -101,7 +106,7 @@ def fit_reference(
     reference = Reference(
         eligibility, preference, classifier, weights, float(np.mean(parents >= 0)), is_unique, unique_sets
     )
-    return replace(reference, is_mutual=key.child == key.parent and _is_mutual(all_parents))
+    return replace(reference, has_quotas=has_quotas, is_mutual=key.child == key.parent and _is_mutual(all_parents))
 
 
 def type_features(pairs: Pairs, rows: np.ndarray, before: np.ndarray) -> Features:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.records import Array
-from tree_assets.relational.context.attributes import MAX_CATEGORIES, Attribute, plain_column
+from tree_assets.relational.context.attributes import Attribute, plain_column
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.schema.entities import count_entities
@@ -18,7 +18,6 @@ from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.options import ColumnOptions
 
 MIN_PARENTS = 30  # With fewer rows, trees tell them apart by their positions.
-_MIN_QUOTA = 20
 _MAX_COLUMNS, _MODES = 4, 3
 
 
@@ -36,19 +35,14 @@ class Profile:
         joins.frames[parent] = joins.frames[parent].assign(**{self.attribute.source: column.from_numbers(self.numbers)})
 
 
-def has_quotas(children: np.ndarray) -> bool:
-    """Whether these parents are like categories: few, and each with many children. Each then gets its exact share."""
-    return len(children) <= MAX_CATEGORIES and children.sum() >= _MIN_QUOTA * len(children)
-
-
-def popularity(parents: np.ndarray, subjects: np.ndarray, size: int, min_count: int) -> np.ndarray:
+def popularity(parents: np.ndarray, subjects: np.ndarray, size: int, min_count: int, has_quotas: bool) -> np.ndarray:
     """The children to expect of each of `size` parents. Those that are too rare, or unused, share theirs evenly.
 
-    The real counts vary partly by chance, and drawing adds as much again. So they are shrunk towards their mean by that
-    part, on the scale of square roots, where a Poisson count has a variance of 1/4.
+    The real counts vary partly by chance, and drawing adds as much again. So without quotas they are shrunk towards
+    their mean by that part, on the scale of square roots, where a Poisson count has a variance of 1/4.
     """
     rows = np.bincount(parents[parents >= 0], minlength=size).astype(float)
-    if rows.any() and not has_quotas(rows):
+    if rows.any() and not has_quotas:
         roots = np.sqrt(rows)
         kept = np.sqrt(max(1 - 0.25 / max(roots.var(), 1e-9), 0))
         shrunk = (roots.mean() + kept * (roots - roots.mean())) ** 2
@@ -72,7 +66,7 @@ def fit_profiles(
         )
         return Profile(Attribute((key,), name, named, is_derived=True), numbers.to_numpy(float))  # type: ignore[arg-type]
 
-    yield profile("popularity", pd.Series(popularity(parents, subjects, len(index), least)).round())
+    yield profile("popularity", pd.Series(popularity(parents, subjects, len(index), least, has_quotas=True)).round())
     for attribute in [number for number in attributes if isinstance(number.column, Measured)][:_MAX_COLUMNS]:
         numbers = attribute.column.to_numbers(attribute.series(joins, key.child))[rows]
         frame = pd.DataFrame({"parent": parents, "subject": subjects, "value": numbers}).dropna().query("parent >= 0")
