@@ -6,7 +6,6 @@ from dataclasses import replace
 import pandas as pd
 
 from tree_assets.frames.columns import with_text_labels
-from tree_assets.generators.autoregressive.generator import AutoregressiveGenerator
 from tree_assets.generators.protocol import TrainingRows
 from tree_assets.relational.context.attributes import Attribute
 from tree_assets.relational.context.declared import Siblings, denials_of, found_relations, spanning_relations
@@ -14,6 +13,7 @@ from tree_assets.relational.context.exclusions import Exclusion, find_exclusions
 from tree_assets.relational.context.relations import Relation
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.options import LONE
+from tree_assets.schema.declared.denial import Denial
 from tree_assets.schema.entities import entity_codes
 from tree_assets.schema.table import Schema
 
@@ -39,9 +39,9 @@ def found_exclusions(rows: TrainingRows, declared: list[Relation], min_count: in
     ]
 
 
-def found_by(generator: AutoregressiveGenerator, schema: Schema) -> Iterator[Relation]:
-    """The constraints that the generator of histories found."""
-    return found_relations(LONE, generator.denials, _attributes(schema), lambda: _siblings(schema))
+def found_by(denials: list[Denial], schema: Schema) -> Iterator[Relation]:
+    """The relations of those constraints that the generator of histories found."""
+    return found_relations(LONE, denials, _attributes(schema), lambda: _siblings(schema))
 
 
 def _attributes(schema: Schema) -> dict[str, Attribute]:

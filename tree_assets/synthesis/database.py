@@ -28,9 +28,10 @@ class DatabaseSynthesizer(BaseSynthesizer):
         `strict`, `max_bad_rows` and `target`, or False to leave it out. A foreign key has `columns` and `table`, and
         `references` if that is not to the primary key. A polymorphic one has `columns`, `type_column`, and under
         `tables` the table for each type.
-    rules : sequence of str, optional
-        What holds across tables, such as `"orders.total == sum(lines.price * lines.quantity)"` or
-        `"orders.placed_at >= customers.joined_at"`. Most such relations are found without being declared.
+    rules : sequence, optional
+        What holds across tables, such as `"orders.total == sum(lines.price * lines.quantity)"`, or
+        `{"assert": "select ..."}` for a query that returns the offending rows.
+        Most such relations are found without being declared.
     analyses : sequence, optional
         The regressions and aggregates that the copy must answer as the real rows do, such as
         `{"formula": "total ~ customers.age", "table": "orders"}` or `{"sql": "select avg(total) from orders"}`.
@@ -81,7 +82,7 @@ class DatabaseSynthesizer(BaseSynthesizer):
         subject: str | None = None,
         *,
         tables: Mapping[str, Any] | None = None,
-        rules: Sequence[str] | None = None,
+        rules: Sequence[str | Mapping[str, str]] | None = None,
         analyses: Sequence[str | Mapping[str, Any]] | None = None,
         n_jobs: int | None = None,
         random_state: int = 0,

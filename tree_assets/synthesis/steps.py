@@ -351,6 +351,6 @@ def _fit_lone(
         order_by=schema.order_by,
         is_ordered=True,
         columns=generator,
-        relations=[*model.relations, *lone.found_by(generator, schema)],
+        relations=[*model.relations, *lone.found_by(generator.denials, schema)],
         histories=histories.summarize(rows, entities, min_count),
     )

@@ -168,7 +168,7 @@ def find_exclusions(
         if not period and not _clashes(groups, *bounds).any():
             continue
         for test in [None, *tests] if period else tests:
-            is_met = test.is_true if test else np.ones(len(head), bool)
+            is_met = (groups != NO_KEY) & (test.is_true if test else True)
             if _clashes(groups[is_met], *bounds[:, is_met]).any():
                 continue
             by_chance = _clashes(groups[shuffle][is_met], *bounds[:, is_met])
