@@ -1,0 +1,1 @@
+"""Whether real applications run on the copies of their databases."""
