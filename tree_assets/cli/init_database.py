@@ -75,8 +75,8 @@ class _Survey:
         detached = JoinIndex(self._database(self._detachable), self.joins.frames, subjects=self.joins.all_subjects)
         likely, possible = suggest_public(detached, self._schemas)
         sections = {
-            _PUBLIC: likely,
-            _MAY_BE_PUBLIC: possible,
+            _PUBLIC: likely.difference(self._treatments),
+            _MAY_BE_PUBLIC: possible.difference(self._treatments),
             _KEYS: {*self._primary_keys, *self._foreign_keys},
             "The frameworks' own tables.": set(self._treatments),
         }
@@ -141,7 +141,7 @@ class _Survey:
     def _options(self, dropped: Mapping[str, list[str]]) -> DatabaseOptions:
         """The options without the suggested foreign keys, and without some columns."""
         tables: dict[str, Any] = {name: {"primary_key": key} for name, key in self._primary_keys.items()}
-        tables |= {name: _as_options(treatment) for name, treatment in self._treatments.items()}
+        tables |= {name: treatment.options for name, treatment in self._treatments.items()}
         tables |= {name: tables.get(name, {}) | _dropping(columns) for name, columns in dropped.items()}
         return declared_options(DatabaseConfig.parse({"source": self.source, "tables": tables}), self.catalog)
 
@@ -149,10 +149,10 @@ class _Survey:
         return describe(with_keys(self._options(dropped), self._foreign_keys), self.catalog.tables)
 
     def _lines_of(self, name: str, heading: str) -> Iterator[str]:
-        if treatment := self._treatments.get(name):
-            yield f"{as_yaml(name)}: {as_yaml(_as_options(treatment))}  # {treatment.reason}"
-            return
         keys, dropping = list(self._key_lines(name)), _dropping(self._detachable.get(name, []))
+        if (treatment := self._treatments.get(name)) and not keys:
+            yield f"{as_yaml(name)}: {as_yaml(treatment.options)}  # {treatment.reason}"
+            return
         size = f"{len(self.frames[name]):,} row{'s' * (len(self.frames[name]) != 1)}"
         if heading == _MAY_BE_PUBLIC and not keys:
             yield f"# {as_yaml(name)}: {as_yaml({'public': True} | dropping)}  # {size}"
@@ -162,6 +162,8 @@ class _Survey:
             yield f"  # public: true  # {size}"
             if dropping:
                 yield f"  # columns: {as_yaml(dropping['columns'])}  # also needed: they refer to private tables"
+        if treatment:
+            yield f"  columns: {as_yaml(treatment.columns)}  # {treatment.reason}"
         yield from keys
 
     def _key_lines(self, name: str) -> Iterator[str]:
@@ -182,10 +184,6 @@ class _Survey:
             columns = [column for column in schema.of_kind("category", "label") if is_text(unboxed(frame[column]))]
             found[name] = [column for column in columns if unboxed(frame[column]).str.len().gt(0).any()]
         return found
-
-
-def _as_options(treatment: Treatment) -> dict[str, Any]:
-    return {treatment.option: True} | _dropping(treatment.dropped)
 
 
 def _dropping(columns: list[str]) -> dict[str, Any]:

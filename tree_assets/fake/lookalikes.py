@@ -12,7 +12,8 @@ from tree_assets.frames.columns import sample_of
 
 # These prefixes say only how a secret was made or who issued it, so they are kept.
 _SCHEME = re.compile(
-    r"\$2[abxy]?\$\d\d\$|\$argon2(id|i|d)\$v=\d+\$m=\d+,t=\d+,p=\d+\$|\$(scrypt|apr1|[156y7PHS])\$|\{[A-Z]{3,4}\d*\}"
+    r"(bcrypt(_sha256)?\$)?\$2[abxy]?\$\d\d\$|(argon2)?\$argon2(id|i|d)\$v=\d+\$m=\d+,t=\d+,p=\d+\$|scrypt[$:][\d:]+\$"
+    r"|\$(scrypt|apr1|[156y7PHS])\$|\{[A-Z]{3,4}\d*\}"
     r"|pbkdf2[_:]sha\d+[$:]\d+\$|SCRAM-SHA-256\$|(scrypt|argon2|bcrypt|sha1|md5)\$|eyJ|\\x|[sr]k_(live|test)_|whsec_"
     r"|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|sk-|AKIA"
 )
@@ -22,7 +23,7 @@ _MIN_LENGTH, _MAX_LENGTH = 4, 200
 
 
 def secret_form(secrets: pd.Series) -> KeyForm:
-    """The form of a column of distinct secrets: their scheme, their usual length, and whether they are digits."""
+    """The form of a column of distinct secrets: their scheme, and each field's usual length and alphabet."""
     sample = sample_of(secrets)
     if sample.str.fullmatch(_UUID).mean() > 0.5:
         alphabets = [mark if mark == "-" else _ALPHABETS[1] for mark in "-".join("x" * n for n in (8, 4, 4, 4, 12))]
@@ -30,9 +31,20 @@ def secret_form(secrets: pd.Series) -> KeyForm:
     schemes = sample.map(_scheme)
     scheme = schemes.mode()[0]
     bodies = sample[schemes == scheme].str.slice(len(scheme))
-    length = np.clip(bodies.str.len().quantile(0.5, "lower"), _MIN_LENGTH, _MAX_LENGTH)
-    fitting = (alphabet for alphabet in _ALPHABETS if bodies.str.fullmatch(f"[{alphabet}]*").mean() > 0.9)
-    return KeyForm("", [*scheme, *[next(fitting, _ALPHABETS[-1])] * int(length)], True, 0, 1)
+    # An application parses a hash into fields, such as the salt. What has no scheme may be a password, and has none.
+    mark = "." if scheme == "eyJ" else "$"
+    marks = bodies.str.count(re.escape(mark)) * bool(scheme)
+    count = int(marks.mode()[0])
+    fields = bodies[marks == count].str.split(mark, regex=False, expand=True) if count else bodies.to_frame()
+    alphabets = [alphabet for _, field in fields.items() for alphabet in (mark, *_field_form(field, not count))]
+    return KeyForm("", [*scheme, *alphabets[1:]], True, 0, 1)
+
+
+def _field_form(texts: pd.Series, is_whole: bool) -> list[str]:
+    """The alphabet of each position of a secret's field."""
+    length = np.clip(texts.str.len().quantile(0.5, "lower"), _MIN_LENGTH * is_whole, _MAX_LENGTH)
+    fitting = (alphabet for alphabet in _ALPHABETS if texts.str.fullmatch(f"[{alphabet}]*").mean() > 0.9)
+    return [next(fitting, _ALPHABETS[-1])] * int(length)
 
 
 def secret_like(secret: str, rng: np.random.Generator) -> str:
@@ -44,6 +56,12 @@ def secret_like(secret: str, rng: np.random.Generator) -> str:
     return scheme + "".join(
         old if old in marks else new for old, new in zip(body.ljust(len(drawn)), drawn, strict=True)
     )
+
+
+def token_like(token: str, rng: np.random.Generator) -> str:
+    """Draw a token, such as a UUID, with the same punctuation. It is hexadecimal if this one is."""
+    alphabet = _ALPHABETS[2 if re.search(r"[^\W0-9a-f_]", token) else 1]
+    return re.sub(r"[^\W_]", lambda _: alphabet[rng.integers(len(alphabet))], token)
 
 
 def number_like(number: str, sort: str, rng: np.random.Generator) -> str:

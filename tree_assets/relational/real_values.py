@@ -4,14 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
+import pandas as pd
+
 from tree_assets.analyses.declared import Analysis, parse_analyses
+from tree_assets.frames.categorical import factorized
 from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.dtypes import is_text
 from tree_assets.generators.protocol import Generator
 from tree_assets.relational.model import TableModel
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.keys import Frames
 from tree_assets.relational.source.options import DatabaseOptions
 from tree_assets.schema.kinds.avoidance import RealValues
+from tree_assets.schema.kinds.sensitive import is_random_token
 from tree_assets.schema.stand_ins import StandIns
 from tree_assets.schema.table import Schema
 
@@ -29,7 +34,14 @@ def fit_stand_ins(
     tables = {name: (schemas[name].kept, with_text_labels(frames[name])) for name in configured.private}
     columns = (column for table in configured.tables.values() for column in table.columns.values())
     listed = (value for column in columns for value in column.values or ())
-    stand_ins = StandIns.fit(tables, listed, real or RealValues(tables.values))
+    public = (
+        pd.Series(factorized(cells)[1])
+        for name in configured.public
+        for _, cells in frames[name].items()
+        if is_text(cells)
+    )
+    tokens = [token for texts in public for token in texts[is_random_token(texts)]]
+    stand_ins = StandIns.fit(tables, listed, real or RealValues(tables.values), tokens)
     changed = dict(stand_ins.columns)
     for name in configured.private:  # A category may be part of a key, which the foreign keys have to follow.
         for column in configured.foreign_columns(name):

@@ -15,7 +15,7 @@ import pandas as pd
 
 from tree_assets.core.options import Options
 from tree_assets.core.seeds import stream
-from tree_assets.fake.lookalikes import number_like, secret_like
+from tree_assets.fake.lookalikes import number_like, secret_like, token_like
 from tree_assets.fake.people import EITHER, People
 from tree_assets.fake.words import romanized
 from tree_assets.frames.categorical import category_counts, category_text, factorized, source_digest
@@ -27,7 +27,13 @@ from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.invented import Invented
 from tree_assets.schema.kinds.personal import HONORIFIC
 from tree_assets.schema.kinds.recognition import are_full_names, personal_kind
-from tree_assets.schema.kinds.sensitive import holds_secrets, locate_spans, replace_spans, with_bytes_decoded
+from tree_assets.schema.kinds.sensitive import (
+    holds_secrets,
+    is_random_token,
+    locate_spans,
+    replace_spans,
+    with_bytes_decoded,
+)
 from tree_assets.schema.options import AssertOptions, ExclusionOptions
 from tree_assets.schema.table import Schema
 
@@ -46,7 +52,9 @@ class StandIns:
     columns: dict[str, list[str]] = field(default_factory=dict)  # those that have any, for each table by name
 
     @classmethod
-    def fit(cls, tables: Mapping[str, Rows], listed: Iterable[Any], real: RealValues) -> Self:
+    def fit(
+        cls, tables: Mapping[str, Rows], listed: Iterable[Any], real: RealValues, public_tokens: Sequence[str] = ()
+    ) -> Self:
         """Choose a stand-in for each value that needs one.
 
         Parameters
@@ -57,6 +65,8 @@ class StandIns:
             The values that the user lists in the config, which are theirs to publish.
         real : RealValues
             What no stand-in may equal.
+        public_tokens : sequence of str
+            The random tokens that public tables hold, which a private one may repeat.
         """
         published, sorts, texts_of = list(map(category_text, listed)), dict[str, str](), {}
         drawable = list[str]()  # Only these can reach the copy, and searching the others for mentions would be slow.
@@ -76,6 +86,9 @@ class StandIns:
         mentions = real.mentions(decoded[are_among(rest, pd.Series(drawable, dtype="str"))])
         located = locate_spans(decoded, mentions)
         spans = {decoded[i][start:end]: sort for i, found in located.items() for start, end, sort in found}
+        # A token that many rows share, such as a tenant's UUID, is a real key. JSON and URLs must keep their syntax.
+        tokens = rest[is_random_token(rest) & ~np.isin(np.arange(len(rest)), list(located))]
+        sorts |= dict.fromkeys(tokens[tokens.str.fullmatch(r"[\w.:=+-]+") & ~tokens.isin(public_tokens)], "token")
         stand_ins = _invent({text: sort for text, sort in (spans | sorts).items() if text not in published}, real)
         swapped = replace_spans(rest, lambda span, _: stand_ins.get(span, span), mentions)
         values = {text: stand_ins[text] for text in sorts}
@@ -195,6 +208,8 @@ def _invent(sorts: dict[str, str], real: RealValues) -> dict[str, str]:
         while stand_in in used:
             if sort in _NAMED_SORTS:
                 stand_in = _personal_like(text, sort, *next(people))
+            elif sort == "token":
+                stand_in = token_like(text, rng)
             else:
                 stand_in = secret_like(text, rng) if sort == "secret" else number_like(text, sort, rng)
         used.add(stand_in)

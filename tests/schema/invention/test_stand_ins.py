@@ -133,11 +133,20 @@ def test_listed_values_are_the_users_to_publish(tickets):
     assert set(copy_of(tickets[["agent", "minutes"]], columns={"agent": {"values": EMAILS}})["agent"]) == set(EMAILS)
 
 
+def test_a_shared_token_gets_a_stand_in_of_its_form_unless_it_is_public():
+    real, public = "1fe3bc86-1a99-4926-bd02-a25e1ed8437b", "1e6b2019aaab0c873d17a89447b5ebc2"
+    frame = pd.DataFrame({"release": [real, public, "none"] * 20})
+    tables = {"": (infer_schema(frame).kept, frame)}
+    [(swapped, stand_in)] = StandIns.fit(tables, [], RealValues(tables.values), [public]).values.items()
+    assert swapped == real != stand_in and re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", stand_in)
+
+
 def test_a_secret_is_never_modelled_and_no_key_keeps_a_shared_part(tmp_path):
     numbers = np.arange(ROWS)
     source = pd.DataFrame(
         {
             "digest": [HASH] * ROWS,
+            "salted": [f"pbkdf2_sha256$600000$Salt{number:04}${'aB3' * 9}" for number in numbers],
             "password": [f"hunter2{number % 7}" for number in numbers],
             "line_id": [f"{PHONES[0]}/{number}" for number in numbers],
             "mailbox_id": [f"box{number}@zorkworks.com" for number in numbers],
@@ -147,6 +156,7 @@ def test_a_secret_is_never_modelled_and_no_key_keeps_a_shared_part(tmp_path):
     model = fitted(source, columns={"password": {"kind": "category"}, "mailbox_id": {"kind": "id"}}, entity=[])
     copy = model.sample()
     assert not leaks(copy.to_csv()) and not leaks(saved_text(model, tmp_path))
+    assert copy["salted"].str.fullmatch(r"pbkdf2_sha256\$600000\$\w{8}\$\w{27}").all()
     assert copy["digest"].str.fullmatch(r"\$2b\$12\$\w{53}").all() and copy["password"].str.fullmatch(r"\w{8}").all()
     assert copy["mailbox_id"].is_unique and copy["mailbox_id"].str.endswith("@example.com").all()
 

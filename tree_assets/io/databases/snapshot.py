@@ -27,9 +27,9 @@ from tree_assets.schema.table import as_configured
 if TYPE_CHECKING:
     from tree_assets.io.databases.base import OpenDatabase
 
-# A reader takes a table's name, its columns' options, and names whose letter case a file's columns should take.
-# It returns the rows, and the table as they show it to be.
-Reader = Callable[[str, Mapping[str, Any], Iterable[str]], tuple[pd.DataFrame, SqlTable]]
+# A reader takes a table's name, its columns' options, names whose letter case a file's columns should take, and
+# perhaps that no row is wanted. It returns the rows, and the table as they show it to be.
+Reader = Callable[..., tuple[pd.DataFrame, SqlTable]]
 
 _NUMBERS = ("boolean", "integer", "float", "decimal")
 
@@ -56,8 +56,10 @@ def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
             raise TreeAssetsError(f"There is no table in {location.label}. {remedy}")
         catalog = replace(catalog, notes=catalog.notes + [skipped] * bool(catalog.skipped_schemas))
 
-        def read(name: str, *_: object) -> tuple[pd.DataFrame, SqlTable]:
+        def read(name: str, _: object, __: object, is_empty: bool = False) -> tuple[pd.DataFrame, SqlTable]:
             table = catalog.tables[name]
+            if is_empty:
+                return from_arrow(database.query(f"{database.selection(name, table)} limit 0", repr(name))), table
             frame = from_arrow(_narrowed(database.read(name, table), table))
             columns = [_with_observed_values(database, name, column, frame[column.name]) for column in table.columns]
             columns = [_with_checked_length(column, table.checks) for column in columns]
@@ -132,10 +134,12 @@ def database_stamp(location: Location, left_out: Collection[str], should_stop: C
         ]
 
 
-def _read_file(path: Path, columns: Mapping[str, Any], names: Iterable[str]) -> tuple[pd.DataFrame, SqlTable]:
+def _read_file(
+    path: Path, columns: Mapping[str, Any], names: Iterable[str], is_empty: bool = False
+) -> tuple[pd.DataFrame, SqlTable]:
     rows = concatenated(read_in_batches(path, columns=columns, correct_typos=False))
     frame = as_configured(rows, TableOptions(), names)
-    return frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
+    return frame.head(0) if is_empty else frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
 
 
 def _narrowed(rows: pa.Table, table: SqlTable) -> pa.Table:

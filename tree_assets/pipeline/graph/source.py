@@ -79,7 +79,7 @@ def _preparation(job: Job) -> list[Step]:
     return [
         Step("limits", "synthesis.limits", private, limits, guard=True),
         Step("structures", "preparation.structures", every, counting | {"analyses": analyses}),
-        Step("stand_ins", "preparation.stand_ins", (*private, "structures"), {"database": database}),
+        Step("stand_ins", "preparation.stand_ins", (*every, "structures"), {"database": database}),
         Step("all_subjects", "preparation.all_subjects", (*every, "structures"), counting),
         *(
             Step(of_table(table, "subjects"), "preparation.subjects", ("all_subjects",), {"name": table})

@@ -79,7 +79,7 @@ def stand_ins(task: Task, database: Database) -> StandIns:
         real = RealValues(
             lambda: ((schemas[LONE].kept, found.of(LONE).expanded(batch)) for batch in task.batches("validated"))
         )
-    chosen = fit_stand_ins(database, schemas, frames, real)
+    chosen = fit_stand_ins(database, schemas, {**frames_of(task, database.public), **frames}, real)
     task.metadata.treatments = chosen.treatments(
         task.metadata_of("validated").treatments | task.metadata_of("structures").treatments
     )

@@ -33,10 +33,9 @@ def raw(task: Task, source: Location, expected: Catalog, database: Database, fou
         tables, frames = dict(catalog.tables), {}
         for name, options in database.tables.items():
             task.progress(f"reading {name}")
-            frame, tables[name] = read(name, _spellings(options), _named_columns(name, database))
-            frames[name] = frame.head(0) if options.empty else frame
+            frames[name], tables[name] = read(name, _spellings(options), _named_columns(name, database), options.empty)
     for name in database.order:
-        for key in map(_sql_key, database.keys_from(name)):
+        for key in (_sql_key(key) for key in database.keys_from(name) if not key.variant):
             if catalog.dialect == "sqlite":
                 frames[name] = with_parents_type(frames[name], key, frames[key.table])
             frames[name] = respelled(frames[name], key, frames[key.table], tables[key.table])

@@ -76,7 +76,8 @@ def fitted(
     task.metadata.notes = list(table.notes)
     if table.histories and (fixed := [name for name in table.histories.fixed if name not in table.schema.entity]):
         task.metadata.notes += [f"These columns never change within a history, and are drawn once: {', '.join(fixed)}."]
-    if not database.is_lone:  # Only the fit counts subjects, which may turn a category into an invented column.
+    # Only the fit counts subjects, which may turn a category into an invented column.
+    if table.rows and not database.is_lone:
         lines = dict.fromkeys(source.frames[name], "left out") | {c.name: c.treatment for c in table.schema.columns}
         lines |= task.read("stand_ins", StandIns).treatments(lines, name)
         lines = source.structures.of(name).treatments(lines)

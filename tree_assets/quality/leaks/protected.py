@@ -19,12 +19,11 @@ from tree_assets.schema.entities import count_entities
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.invented import Invented
-from tree_assets.schema.kinds.sensitive import sensitive_spans, with_bytes_decoded
+from tree_assets.schema.kinds.sensitive import is_random_token, sensitive_spans, with_bytes_decoded
 from tree_assets.schema.structures.table import Structure
 from tree_assets.schema.table import Schema
 
 _TEXTS_AT_ONCE = 100_000
-_MIN_RANDOM_LENGTH = 20  # A token of mixed digits and letters counts as random from this length.
 
 
 @dataclass(frozen=True)
@@ -269,8 +268,7 @@ class ProtectedValues:
 
 def is_unguessable(texts: pd.Series) -> pd.Series:
     """Mask the email addresses and the random tokens, such as UUIDs, which an invented value never equals by chance."""
-    is_token = texts.str.fullmatch(rf"\S{{{_MIN_RANDOM_LENGTH},}}") & texts.str.contains(r"(\d\pL+){3}\d")
-    return is_token | texts.str.fullmatch(r"\S+@\S+\.\S+")
+    return is_random_token(texts) | texts.str.fullmatch(r"\S+@\S+\.\S+")
 
 
 def is_common_name(texts: pd.Series) -> pd.Series:

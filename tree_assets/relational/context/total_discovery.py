@@ -112,7 +112,9 @@ def _search(
     values = values_of(frame, [term.column for term in terms])
     sample = Sample({term.name: term.column for term in terms}, values, joins.subjects(child)[rows], joins.min_count)
     kept = {c.name: c.to_numbers(joins.frames[table][c.name].iloc[chosen]) / c.rule_unit for c in targets}
-    options = [(target, sign, other) for target in targets for sign, other in _addends(target, targets)]
+    varied = (target for target in targets if joins.frames[table][target.name].nunique() > 1)
+    if not (options := [(target, sign, other) for target in varied for sign, other in _addends(target, targets)]):
+        return
     wanted = np.array([kept[t.name] - {"+": 1, "-": -1}[sign] * (kept[o.name] if o else 0) for t, sign, o in options])
     # This is looser than any total allows, so that the screen loses none.
     margins = np.array([[max(t.resolution / t.rule_unit, t.kind == "date")] for t, *_ in options]) * (1 + 2 * sizes)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from importlib.resources import files
-from typing import Literal
+from typing import Any, Literal
 
 import yaml
 
@@ -16,9 +16,15 @@ from tree_assets.relational.source.keys import Frames
 class Treatment:
     """What to do with a framework's table, and why."""
 
-    option: Literal["public", "empty"]
+    option: Literal["public", "empty", "private"]
     reason: str
-    dropped: list[str]  # the columns that are left out of a public table
+    columns: dict[str, Any]  # the options of those that have any
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The table's options, as the config has them."""
+        options = {self.option: self.option != "private", "columns": self.columns}
+        return {name: value for name, value in options.items() if value}
 
 
 def framework_tables(tables: Mapping[str, SqlTable], frames: Frames) -> dict[str, Treatment]:
@@ -54,8 +60,11 @@ def _recognised(columns: Mapping[str, list[str]]) -> Iterator[tuple[str, Treatme
         for pattern, listed in patterns.items()
     ]
     for name, present in columns.items():
-        bare_name, folded = name.lower().rpartition(".")[2], {column.lower() for column in present}
+        bare_name, folded = name.lower().rpartition(".")[2], {column.lower(): column for column in present}
         for pattern, listed, option, reason in entries:
-            if fnmatchcase(bare_name, pattern) and all(column[0] == "-" or column in folded for column in listed):
-                yield name, Treatment(option, reason, [column for column in present if f"-{column.lower()}" in listed])
+            if fnmatchcase(bare_name, pattern) and all(
+                isinstance(column, dict) or column in folded for column in listed
+            ):
+                told = {key: value for column in listed if isinstance(column, dict) for key, value in column.items()}
+                yield name, Treatment(option, reason, {folded[key]: told[key] for key in told if key in folded})
                 break

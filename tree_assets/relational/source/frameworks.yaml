@@ -1,14 +1,15 @@
 # The tables that frameworks keep for themselves, and how `tree-assets init` treats them.
 #
 # Under each framework and role, a table's name, which may have a `*`, lists the columns that it must have. They keep an
-# application's own `jobs` or `sessions` from being taken for a framework's. A column that starts with `-` need not be
-# there, and is left out of a table that is kept.
+# application's own `jobs` or `sessions` from being taken for a framework's. A column that has options gets them in
+# the config, and need not be there.
 
 roles:
   migrations: {treatment: public, reason: "migrations: without them it would migrate again"}
   content types: {treatment: public, reason: "content types: its code finds models by them"}
   permissions: {treatment: public, reason: "permissions: its code asks for them by name"}
   settings: {treatment: public, reason: "settings: it does not start without them"}
+  codes: {treatment: private, reason: "codes: it accepts no others"}
   sessions: {treatment: empty, reason: "sessions: nobody is logged in to a copy"}
   tokens: {treatment: empty, reason: "tokens: a copy has no use for them"}
   queues: {treatment: empty, reason: "jobs: a worker would run invented ones"}
@@ -25,6 +26,8 @@ frameworks:
       auth_permission: [codename, content_type_id]
     settings:
       django_site: [domain, name]
+    codes:
+      django_admin_log: [change_message, action_flag: {values: [1, 2, 3]}]
     sessions:
       django_session: [session_key, session_data]
       user*sessions_*session: [session_key]
@@ -77,17 +80,17 @@ frameworks:
 
   Flyway:
     migrations:
-      "*": [installed_rank, version, script, checksum, -installed_by]
+      "*": [installed_rank, version, script, checksum, installed_by: {kind: drop}]
 
   Liquibase:
     migrations:
-      databasechangelog: [id, author, filename, md5sum, -comments]
+      databasechangelog: [id, author, filename, md5sum, comments: {kind: drop}]
     locks:
       databasechangeloglock: [locked]
 
   Prisma:
     migrations:
-      _prisma_migrations: [migration_name, checksum, -logs]
+      _prisma_migrations: [migration_name, checksum, logs: {kind: drop}]
     sessions:
       session*: [sessiontoken, expires]
     tokens:

@@ -110,7 +110,10 @@ def _is_impersonal(joins: JoinIndex, name: str, schema: Schema) -> bool:
     has_notes = any(_ends_with_any(column, _ABOUT_PEOPLE) and frame[column].count() for column in schema.names)
     if name == joins.subject or names_people or has_notes:
         return False
-    return not (personal_columns(schema, frame) or secret_columns(frame))
+    # Many a word is somebody's surname, but a column of people that is just called `name` has their full names.
+    words = [column for column in schema.of_kind("name") if words_of(column) == ["name"]]
+    words = [column for column in words if not _texts(frame[column]).str.contains(" ").any()]
+    return not (set(personal_columns(schema, frame)).difference(words) or secret_columns(frame))
 
 
 def _is_shared(joins: JoinIndex, name: str) -> bool:

@@ -127,9 +127,12 @@ def _name_kind(name: str, texts: pd.Series) -> Kind | None:
     if has_word(name, _NAME_WORDS) or (ends_with(name, "name") and has_word(name, f"{NAME_PARTS} {PEOPLE}")):
         return "name"
     is_part = name.rpartition(".")[2].lower() in ("first", "last")
+    is_bare_last = words_of(name) == ["last"] and len(texts) > FEW_VALUES
+    if is_bare_last and are_listed(texts.str.lower(), _names_anywhere()[1]).mean() > 0.5:
+        return "name"
     is_named = words_of(name) == ["name"] or ((is_part or _names_a_role(name)) and len(texts) > FEW_VALUES)
     if is_named and texts.str.match(r"[\p{Lu}\p{Lo}]").mean() > 0.9:
-        if _share_a_noun(texts):
+        if _share_a_noun(texts) or _most(texts, r"\S+( \p{Ll}+){2,}"):  # `Can add user` is a phrase.
             return None
         first, last = _names_anywhere()
         is_known = [not (first.isdisjoint(words) and last.isdisjoint(words)) for words in map(name_parts, texts)]

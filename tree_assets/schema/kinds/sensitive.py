@@ -218,6 +218,12 @@ def names_a_secret(name: str) -> bool:
     return bool(re.fullmatch(f"{_PASSWORD}|{_TOKEN}", words)) and not re.match(_ABOUT_A_PASSWORD, words)
 
 
+def is_random_token(texts: pd.Series) -> pd.Series:
+    """Mask the random UUIDs, and the texts of 20 characters or more in which digits and letters alternate."""
+    is_uuid = texts.str.fullmatch(r"(?i)[0-9a-f]{8}-[0-9a-f]{4}-[47][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
+    return is_uuid | (texts.str.fullmatch(r"\S{20,}") & texts.str.contains(r"(\d\pL+){3}\d"))
+
+
 def holds_secrets(name: str, values: pd.Series) -> bool:
     """Whether a column holds passwords, hashes of them, tokens, API keys or session data.
 
