@@ -105,6 +105,13 @@ def test_a_total_that_another_table_keeps_of_grandchildren_holds(studio_model):
     assert spent.eq(copy["records"]["spent"]).all()
 
 
+def test_each_parent_has_its_one_chair_though_the_members_are_the_subjects():
+    frames = {name: studio()[name] for name in ("clubs", "members")}
+    copy = DatabaseSynthesizer("members", tables={name: STUDIO[name] for name in frames}, **QUICK).fit(frames).sample()
+    chairs = (copy["members"]["role"] == "chair").groupby(copy["members"]["club_id"]).sum()
+    assert set(chairs.reindex(copy["clubs"]["id"])) == {1}
+
+
 def league(seed=0):
     """Scorers who play for one of a match's sides, and who get only kit that their side stocks."""
     rng = np.random.default_rng(seed)

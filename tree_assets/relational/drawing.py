@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,9 @@ from tree_assets.relational.source.options import LONE
 from tree_assets.schema.declared.conditional import values_of
 from tree_assets.schema.kinds import invented
 
+_MIN_REDRAWN = 100  # rows. Calibration would make a handful all typical, and so never mend a rule on a rare value.
+
+Extent = Literal["columns", "families", "rows"]  # of what is drawn again
 _Used = defaultdict[tuple[str, ...], set[int]]  # for each unique set, the hashes that rows have
 
 
@@ -64,6 +68,7 @@ class Drawing:
         self._name, self._rng = model.name, stream(progress.seed, "table", model.name, batch)
         self._keys: list[ForeignKey] = []  # those that are drawn so far
         self._family_numbers = np.empty(0, int)  # of the rows
+        self._before_columns: list[str] = []  # the columns that a row has once its keys are drawn
 
     def draw(self, rows: pd.DataFrame | None = None) -> None:
         """Draw the rows, with all columns but the deferred keys. A lone table's `rows` may be drawn already."""
@@ -77,27 +82,35 @@ class Drawing:
         if rows is None:
             self._complete()
 
-    def redraw(self, is_bad: np.ndarray, whole_families: bool) -> None:
+    def redraw(self, is_bad: np.ndarray, extent: Extent) -> None:
         """Draw the families of the masked rows again, for the same parents and with the same counts.
 
-        Each takes the place of the old one unless it has lost more rows. Without `whole_families`, only the masked rows
-        are replaced.
+        A whole family takes the place of the old one unless it has lost more rows. With a smaller `extent`, only the
+        masked rows are replaced, or only their columns that are in no foreign key.
         """
         model, joins, (skeleton, owners, numbers) = self._model, self._joins, self._skeleton
         old, before, parents = self._frame, self._family_numbers, {key: joins.parents(key) for key in self._keys}
-        rows = np.flatnonzero(np.isin(numbers, before[is_bad]))
+        if extent == "columns":
+            skeleton, numbers, known = old[self._before_columns], before, parents
+        else:
+            known = {model.owner: owners} if model.owner else {}
+        rows, self._keys = np.flatnonzero(np.isin(numbers, before[is_bad])), list(known)
         joins.frames[self._name], self._family_numbers = self._with_new_roots(skeleton.iloc[rows]), numbers[rows]
-        self._keys = [model.owner] if model.owner else []
-        joins.positions.update(dict.fromkeys(self._keys, owners[rows]))
+        joins.positions.update({key: positions[rows] for key, positions in known.items()})
         for names, used in self._progress.used[self._name].items():
             if model.owner and set(model.owner.columns) <= set(names):
                 used.clear()  # No other family could repeat these.
         self._complete()
+        if extent == "columns":  # The parents were chosen to suit the old columns.
+            rules = (rule for found in model.references if found.key in known for rule in found.eligibility.rules)
+            self._keep(
+                np.flatnonzero(~np.any([np.zeros(len(self._frame), bool), *(r.violated(joins) for r in rules)], axis=0))
+            )
         after, size = self._family_numbers, numbers.max() + 1
         old_places, new_places = (
             pd.Series(side).groupby(side).cumcount().to_numpy() * size + side for side in (before, after)
         )
-        if whole_families:
+        if extent == "families":
             is_better = np.bincount(after, minlength=size) >= np.bincount(before, minlength=size)
             is_replaced, is_new = is_better[before], is_better[after]
         else:
@@ -122,10 +135,10 @@ class Drawing:
     def _complete(self) -> None:
         """Draw the other keys and the columns of the rows. A row that cannot obey the rules is left out."""
         model = self._model
-        for key in (key for key in self._chosen_keys if key not in model.deferred_foreign_keys):
+        for key in (key for key in self._chosen_keys if key not in (*model.deferred_foreign_keys, *self._keys)):
             self._set(key, self._choose(key, must_keep=model.is_tiny))
             self._keep(np.flatnonzero(self._joins.parents(key) != FAILED))
-        drawn = model.columns.schema.names if model.columns else []
+        drawn, self._before_columns = model.columns.schema.names if model.columns else [], list(self._frame)
         fill_inherited(self._joins, model, [name for name in model.inherited if name not in drawn])
         if model.columns:
             # Beside a root generator it invents no value, so it uses up no row numbers.
@@ -146,11 +159,12 @@ class Drawing:
             return rows
         steered = [name for name in progress.steered if self._name == progress.plan.model.subject.name]
         given, seed = rows[steered] if steered else None, int(self._rng.integers(1 << 62))
-        drawn = pd.concat(model.root.stream(len(rows), seed, progress.workers, given, None), ignore_index=True)
+        count = len(rows) if steered else max(len(rows), _MIN_REDRAWN)
+        drawn = pd.concat(model.root.stream(count, seed, progress.workers, given, None), ignore_index=True)
         keys = [
             c.name for c in model.root.schema.kept if c.kind == "id" or c.declared.unique or getattr(c, "parent", None)
         ]
-        return drawn.assign(**{name: rows[name] for name in keys})
+        return rows.assign(**{name: drawn[name] for name in drawn if name not in keys})
 
     def draw_deferred_keys(self) -> None:
         """Draw the keys that close a cycle, once all tables are there."""

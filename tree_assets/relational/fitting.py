@@ -67,7 +67,12 @@ def fit_related(layout: TableLayout, settings: Settings, workers: Workers) -> Ta
         len(frame),
         layout.unique_sets,
         [column for column in foreign if not frame[column].hasnans],
-        [*declared, *layout.inherited, *layout.found_totals(), *([] if layout.is_tiny else layout.found_exclusions())],
+        [
+            *declared,
+            *layout.inherited,
+            *layout.found_totals(),
+            *([] if layout.is_tiny else [*layout.found_exclusions(), *layout.found_family_rules()]),
+        ],
         [key for key in keys if joins.is_deferred(key)],
     )
     model = (_fit_tiny if layout.is_tiny else _fit_learned)(layout, model, settings, workers)

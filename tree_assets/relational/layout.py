@@ -10,9 +10,14 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.generators.families import Families, Numbering
 from tree_assets.relational.context.declared import Siblings, declared_relations
-from tree_assets.relational.context.discovery import MIN_EXPECTED_VIOLATIONS, find_inherited_columns, find_unique_sets
+from tree_assets.relational.context.discovery import (
+    MIN_EXPECTED_VIOLATIONS,
+    find_family_rules,
+    find_inherited_columns,
+    find_unique_sets,
+)
 from tree_assets.relational.context.exclusions import Exclusion, find_exclusions
-from tree_assets.relational.context.relations import InheritedColumn, Relation
+from tree_assets.relational.context.relations import FamilyRule, InheritedColumn, Relation
 from tree_assets.relational.context.total_discovery import find_totals
 from tree_assets.relational.context.totals import Total
 from tree_assets.relational.source.description import ForeignKey
@@ -148,6 +153,15 @@ class TableLayout:
             rule
             for rule in found
             if (rule.by, rule.period) not in declared and not rule.is_sequential(by, self.order_by)
+        ]
+
+    def found_family_rules(self) -> list[FamilyRule]:
+        """The rules on the children of each parent other than the owner, whose own are found by the generator."""
+        drawn = [column for column in self.schema.kept if column.name not in self.filled]
+        keys = (key for key in self.immediate if key != self.owner and not key.variant and drawn)
+        declared = {relation.text for relation in self.declared}
+        return [
+            rule for key in keys for rule in find_family_rules(self.namespace, key, drawn) if rule.text not in declared
         ]
 
     def found_totals(self) -> list[Total]:

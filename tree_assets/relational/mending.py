@@ -15,13 +15,13 @@ from tree_assets.relational.building import assembled
 from tree_assets.relational.context.assertions import Assertion, assertions_of
 from tree_assets.relational.context.exclusions import Calendars, Exclusion
 from tree_assets.relational.context.relations import FamilyRule
-from tree_assets.relational.drawing import Drawing, Progress
+from tree_assets.relational.drawing import Drawing, Extent, Progress
 from tree_assets.relational.model import TableModel
 from tree_assets.relational.source.description import Path
 from tree_assets.relational.source.join_index import JoinIndex
 
 _MAX_ROUNDS = 40
-_PATIENCE, _DECLARED_PATIENCE = 2, 8  # rounds that may pass with no fewer offenders
+_PATIENCE, _LONG_PATIENCE = 2, 8  # rounds that may pass with no fewer offenders
 _MAX_REMOVED, _ALWAYS_REMOVABLE = 0.1, 3  # the fraction of a table's rows, and their number
 _REMOVED = -9  # in the place of a parent's position
 
@@ -51,11 +51,20 @@ class Mender:
         self._pending.remove(name)
         rules = [rule for rule in self._rules if name in self._tables(rule) and not self._pending & self._tables(rule)]
         rules, drawing = [rule for rule in rules if not self._deferring(rule)], self._drawings[name]
-        is_declared = any(map(_is_declared, rules))
+        table = self._model.tables[name]
+        owner = set(table.owner.columns if table.owner else ())
+        others = set(self._model.database.foreign_columns(name)) - owner
+        # New parents would seldom mend a rule on the children of a parent that is not the owner.
+        across = [rule for rule in rules if not isinstance(rule, Assertion) and others >= set(rule.by) > set()]
+        stages: dict[Extent, list[Spanning]] = {
+            "columns": across,
+            "families": [rule for rule in rules if _is_declared(rule) or rule not in across],
+            "rows": rules * bool(table.owner and any(map(_is_declared, rules))),
+        }
         self._refresh(name)
-        for whole_families in [True, False] if is_declared and self._model.tables[name].owner else [True]:
-            for is_bad in self._rounds(name, rules):
-                drawing.redraw(is_bad, whole_families)
+        for extent, due in stages.items():
+            for is_bad in self._rounds(name, due, extent == "columns"):
+                drawing.redraw(is_bad, extent)
                 self._refresh(name)
 
     def finish(self, may_remove: bool) -> None:
@@ -79,10 +88,10 @@ class Mender:
                 )
         self._remember()
 
-    def _rounds(self, name: str, rules: list[Spanning]) -> Iterator[np.ndarray]:
+    def _rounds(self, name: str, rules: list[Spanning], is_patient: bool = False) -> Iterator[np.ndarray]:
         """Yield the mask of a table's rows that have a part in a fault, for as long as their number falls."""
         fewest, waited = np.inf, 0
-        patience = _DECLARED_PATIENCE if any(map(_is_declared, rules)) else _PATIENCE
+        patience = _LONG_PATIENCE if is_patient or any(map(_is_declared, rules)) else _PATIENCE
         for _ in range(_MAX_ROUNDS * bool(rules)):
             masks = (self._related(name, table, is_bad) for _, table, is_bad in self._broken(rules))
             is_bad = np.any([np.zeros(len(self._joins.frames[name]), bool), *masks], axis=0)

@@ -23,6 +23,7 @@ TIMES = ("date", "datetime")
 _MAX_VALUES, _MAX_STATES, _MAX_PAIRS = 200, 50, 60  # The commonest values are tried, and the first pairs of columns.
 _MAX_NUMBERED = 6  # A number with no more values is read as a category.
 _MIN_SHARE = 0.03  # Of any other number, 0 and 1 are tried if this share of the rows have them.
+_MAX_BEYOND = 0.05  # of the rows, that may need a slack
 _ROUND_SUMS = (0, 1, 100)
 _SLACKS = (1, 31)  # Days by which a time may lie beyond an ancestor's, as a certificate does after a death.
 
@@ -191,8 +192,10 @@ class Predicates:
                 yield self._compared(Compare(left, "==", right), [column, other], [], by_chance)
                 continue
             for sign, direction in (("<=", 1), (">=", -1)):
-                yield self._compared(Compare(left, sign, right), [column, other], [], by_chance)
-                for slack in _SLACKS if other in self._given else ():
+                yield (strict := self._compared(Compare(left, sign, right), [column, other], [], by_chance))
+                # Otherwise it would only say that the source covers a short time.
+                is_close = strict.fails.sum() < _MAX_BEYOND * strict.is_true.sum() or column.kind != other.kind
+                for slack in _SLACKS if other in self._given and is_close else ():
                     beyond = right + constant(slack) if direction > 0 else right - constant(slack)
                     yield self._compared(Compare(left, sign, beyond), [column, other], [], by_chance, False)
 

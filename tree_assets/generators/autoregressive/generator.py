@@ -330,6 +330,8 @@ def _find_denials(
     texts = {found.text for found in codec.constraints} | {str(denial.tree) for denial in rows.denials}
 
     def is_wanted(denial: Denial) -> bool:
+        if any(column.name in rows.last for summary in denial.summaries for column in summary.arguments):
+            return False
         read = {column.name for column in denial.columns}
         is_known = (
             str(denial.tree) in texts

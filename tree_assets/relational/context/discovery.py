@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 
 from tree_assets.constraints.discovery.denials import find_denials
 from tree_assets.constraints.discovery.predicates import TIMES
 from tree_assets.constraints.discovery.sample import NEARLY_ALL
 from tree_assets.relational.context.attributes import Attribute, joined_frame
-from tree_assets.relational.context.relations import InheritedColumn, Rule
+from tree_assets.relational.context.relations import FamilyRule, InheritedColumn, Rule
+from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import matching_groups, repeats
 from tree_assets.relational.source.namespace import Namespace
@@ -22,6 +24,7 @@ from tree_assets.schema.kinds.invented import Invented
 
 MIN_EXPECTED_VIOLATIONS = 8  # rows that would break a relation if its columns were unrelated
 _ROWS = 3_000
+_MAX_FAMILY = 50  # children, on average. Larger families have every property by chance.
 _MAX_RULES = 8  # for each key, since every parent that is proposed is tried against each
 
 
@@ -90,6 +93,29 @@ def find_parent_rules(
             :_MAX_RULES
         ]:
             yield Rule(name, denial.rule, [named[column] for column in denial.rule.names])
+
+
+def find_family_rules(namespace: Namespace, key: ForeignKey, drawn: list[Column]) -> Iterator[FamilyRule]:
+    """Find what the children by a key other than their owner's have together, such as at least one admin."""
+    joins, name, parents = namespace.joins, namespace.name, namespace.joins.parents(key)
+    counts = joins.counts(key)
+    if not joins.min_subjects <= np.count_nonzero(counts) < counts.sum() <= _MAX_FAMILY * np.count_nonzero(counts):
+        return
+    given = [attribute for attribute in namespace.predictors((key,)) if not attribute.is_derived]
+    named = {attribute.name: attribute for attribute in (*given, *(Attribute((), c.name, c) for c in drawn))}
+    rows = np.argsort(parents, kind="stable")[np.sum(parents < 0) :]
+
+    def is_wanted(denial: Denial) -> bool:
+        is_of_family = any(summary.scope == "siblings" for summary in denial.summaries)
+        return is_of_family and not namespace.schema(name).is_ignored(column.name for column in denial.columns)
+
+    # A family has rows of several subjects, so the held-out ones are needed to see it whole.
+    frame, families = joined_frame(named.values(), joins, name).iloc[rows], parents[rows]
+    subjects = pd.Series(joins.subjects(name)[rows]).groupby(families).transform("min").to_numpy()
+    for denial in find_denials(
+        frame, drawn, [a.column for a in given], families, subjects, None, joins.min_count, is_wanted
+    ):
+        yield FamilyRule(name, denial, [named[column.name] for column in denial.columns], list(key.columns), [])
 
 
 def find_unique_sets(

@@ -95,6 +95,7 @@ def _search(
     """Each column of `schema` that is an aggregate of the `terms`, over the rows from which `path` leads to its row."""
     child, table = path[0].child, holder.child if holder else path[-1].parent
     targets = [c for c in schema.measured if not (c.declared.unique or schema.is_ignored([c.name]))]
+    targets = [column for column in targets if joins.frames[table][column.name].nunique() > 1]
     if not targets:
         return
     parents = joins.follow(child, path)
@@ -129,7 +130,7 @@ def _search(
             added = np.nan_to_num(added) + (0 * kept[other.name] if other else 0)
             is_product = aggregate.function == "sum" and len(aggregate.expression.names) > 1
             # A slack for rounding that is as wide as the column's spread would let any sum pass.
-            is_rounded = is_product and 2 * column.resolution * sizes.mean() < np.nanstd(kept[column.name])
+            is_rounded = is_product and 2 * column.resolution * sizes.mean() < pd.Series(kept[column.name]).std()
             for slack in [0.0, 2 * column.resolution][: 1 + is_rounded] if target.name not in found else ():
                 is_wrong = (
                     differs(

@@ -147,6 +147,13 @@ class ParentPools:
         anywhere, near = self._levels
         return np.where(self.has_scope[rows] & is_near, near.contains(rows, parents), anywhere.contains(rows, parents))
 
+    def relax(self) -> bool:
+        """Give up the found rules that hold under a condition, rather than lose rows. Tell whether there were any."""
+        rules = self._eligibility.rules
+        kept = [relation for relation in rules if relation.declared or not relation.rule.conditions]
+        self._eligibility = replace(self._eligibility, rules=kept)
+        return len(kept) < len(rules)
+
     def allows(self, rows: np.ndarray, parents: np.ndarray) -> np.ndarray:
         """Whether each row would obey the rules with this parent."""
         values = {name: cells[rows] for name, cells in self._row_values.items()}

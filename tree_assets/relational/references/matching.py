@@ -90,6 +90,12 @@ class Matching:
             and len(rows := np.flatnonzero(self.parents == FAILED))
         ):
             self._match(rows, 0 * rows + EMPTY, np.zeros(len(rows), bool), obeys_rules=True)  # None is left near them.
+        if (
+            self._pools.relax()
+            and not self._reference.is_mutual
+            and len(rows := np.flatnonzero(self.parents == FAILED))
+        ):
+            self._match(rows, 0 * rows + EMPTY, np.full(len(rows), bool(scope and scope.is_strict)), obeys_rules=True)
         self.parents[(self.parents == ORPHAN) & (not has_orphans)] = FAILED
         if NONE in self._reference.types.classes:
             self.parents[self.parents == FAILED] = EMPTY
@@ -101,8 +107,11 @@ class Matching:
         """The children that each parent drew or has a quota of, scaled to the rows that there are."""
         if self._reference.popularity is not None and not self._reference.has_quotas:
             return None
-        scaled = self._weights * wanted / max(self._weights.sum(), 1)
-        return np.floor(scaled + self._rng.random(len(scaled)))
+        # The rooms add up to the rows, so that all are filled. A parent that drew a child keeps one if it can.
+        least = (self._weights >= 1) * (wanted >= np.sum(self._weights >= 1))
+        rest = self._weights - least + _SPARE * (self._weights > 0)
+        ends = np.cumsum(rest * (wanted - least.sum()) / max(rest.sum(), _SPARE))
+        return least + np.diff(np.floor(np.r_[0, ends] + self._rng.random()))
 
     def _draw_types(self, rows: np.ndarray, previous: np.ndarray, before: np.ndarray, has_orphans: bool) -> np.ndarray:
         allowed, scope = allowed_types(self._pools, rows, previous), self._reference.eligibility.scope
