@@ -29,8 +29,6 @@ from tree_assets.relational.source.options import LONE
 from tree_assets.schema.declared.conditional import values_of
 from tree_assets.schema.kinds import invented
 
-_MIN_REDRAWN = 100  # rows. Calibration would make a handful all typical, and so never mend a rule on a rare value.
-
 Extent = Literal["columns", "families", "rows"]  # of what is drawn again
 _Used = defaultdict[tuple[str, ...], set[int]]  # for each unique set, the hashes that rows have
 
@@ -159,8 +157,7 @@ class Drawing:
             return rows
         steered = [name for name in progress.steered if self._name == progress.plan.model.subject.name]
         given, seed = rows[steered] if steered else None, int(self._rng.integers(1 << 62))
-        count = len(rows) if steered else max(len(rows), _MIN_REDRAWN)
-        drawn = pd.concat(model.root.stream(count, seed, progress.workers, given, None), ignore_index=True)
+        drawn = pd.concat(model.root.stream(len(rows), seed, progress.workers, given, None), ignore_index=True)
         keys = [
             c.name for c in model.root.schema.kept if c.kind == "id" or c.declared.unique or getattr(c, "parent", None)
         ]

@@ -20,9 +20,10 @@ from tree_assets.relational.model import TableModel
 from tree_assets.relational.source.description import Path
 from tree_assets.relational.source.join_index import JoinIndex
 
-_MAX_ROUNDS = 40
+_MAX_ROUNDS = 100
 _PATIENCE, _LONG_PATIENCE = 2, 8  # rounds that may pass with no fewer offenders
 _MAX_REMOVED, _ALWAYS_REMOVABLE = 0.1, 3  # the fraction of a table's rows, and their number
+_FEW = 10  # rows
 _REMOVED = -9  # in the place of a parent's position
 
 Spanning = FamilyRule | Exclusion | Assertion
@@ -96,7 +97,8 @@ class Mender:
             masks = (self._related(name, table, is_bad) for _, table, is_bad in self._broken(rules))
             is_bad = np.any([np.zeros(len(self._joins.frames[name]), bool), *masks], axis=0)
             fewest, waited = min(fewest, is_bad.sum()), 0 if is_bad.sum() < fewest else waited + 1
-            if not is_bad.any() or waited > patience * (1 + (is_bad.sum() <= _ALWAYS_REMOVABLE)):
+            # The last few take long to get right by chance, and cost little to draw.
+            if not is_bad.any() or waited > (patience**2 if is_bad.sum() <= _FEW else patience):
                 return
             yield is_bad
 

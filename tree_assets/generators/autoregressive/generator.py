@@ -333,11 +333,8 @@ def _find_denials(
         if any(column.name in rows.last for summary in denial.summaries for column in summary.arguments):
             return False
         read = {column.name for column in denial.columns}
-        is_known = (
-            str(denial.tree) in texts
-            or (not denial.summaries and read in known and not denial.rule.conditions)
-            or read in looked_up
-        )
+        is_of_row = not denial.summaries and (read in looked_up or (read in known and not denial.rule.conditions))
+        is_known = is_of_row or str(denial.tree) in texts
         return not (is_known or schema.is_ignored(read) or names.isdisjoint(denial.row_names))
 
     frame, order = rows.frame.iloc[families.rows], schema.order_by if is_ordered else None
