@@ -8,8 +8,9 @@ from pathlib import Path
 import opendp.prelude as dp
 import polars as pl
 
-MEGABYTES = 1.0  # of the graphical model. With the default of 80 it takes many times as long.
+MEGABYTES = 1.0  # of the graphical model. The default is 80.
 DEGREE = 2
+ROUNDS = 3  # for each column, at most. The default is 16.
 
 
 def main(folder: Path, epsilon: float, delta: float) -> None:
@@ -20,7 +21,7 @@ def main(folder: Path, epsilon: float, delta: float) -> None:
     context = dp.Context.compositor(
         codes.lazy(), dp.unit_of(contributions=1), dp.loss_of(rho=_cost(scale, epsilon)[0]), 1
     )
-    algorithm = dp.mbi.AIM(queries=DEGREE, max_size=MEGABYTES)
+    algorithm = dp.mbi.AIM(queries=DEGREE, max_size=MEGABYTES, rounds=ROUNDS * len(keys))
     table = context.query().select(*keys).contingency_table(keys=keys, algorithm=algorithm).release()
     table.synthesize(len(codes)).write_parquet(folder / "rows.parquet")
     (folder / "seconds").write_text(str(time.process_time() - start))

@@ -64,6 +64,7 @@ def aim(table: tables.Table, epsilon: float, args: argparse.Namespace) -> tuple[
         if cost.exit_code or cost.timed_out:
             raise SystemExit(f"AIM stopped after {cost.cpu:.0f} CPU seconds. {cost.result[-2000:]}")
         codes, seconds = pd.read_parquet(folder / "rows.parquet"), float((folder / "seconds").read_text())
+    codes = codes.ffill().bfill()  # OpenDP keeps a cell for unlisted values. Its noise is given real ones instead.
     copy = pd.DataFrame({name: values.take(codes[name].astype(int)) for name, (_, values) in coded.items()})
     for name in filter(is_binned.get, rows):
         bins = pd.IntervalIndex(copy[name].astype(object))

@@ -17,7 +17,11 @@ from tree_assets.generators.private.noise import Accountant
 from tree_assets.io.read import read_literal
 from tree_assets.pipeline.jobs import job_graph
 from tree_assets.pipeline.ledger import Ledger
+from tree_assets.pipeline.ops.measuring import inputs_digest
+from tree_assets.relational.source.description import describe
+from tree_assets.relational.source.options import LONE, DatabaseOptions
 from tree_assets.store import Store
+from tree_assets.synthesis.private_plan import make_plan
 
 COLUMNS = ["email", "age", "plan", "joined"]
 SCHEMA = """
@@ -138,6 +142,14 @@ def test_only_new_rows_spend_budget_and_a_stopped_run_keeps_its_debt(again, monk
     before, result = covered(again.folder), again.run()
     assert result.exit_code == 2 and "would pass the `budget` of 7, of which 6 is spent" in result.output
     assert covered(again.folder) == before and ledger.figures(7)["epsilon_left"] == 1
+
+
+def test_a_later_release_finds_the_measurements_by_the_same_digest():
+    frame = pd.DataFrame({"id": [1, 1, 2], "day": ["2020-01-01", "2020-02-01", None], "size": [1.5, 2, 3]})
+    table = {"entity": "id", "order_by": "day", "columns": {"size": {"min": 0}}}
+    database = describe(DatabaseOptions.parse({"tables": {LONE: table}}), [LONE])
+    plan = make_plan(database, [], {LONE: list(frame)}, {})
+    assert inputs_digest(plan, {LONE: frame}) == "970b3a7f03fca68bee3d87500d58e82f"
 
 
 def test_a_lost_or_damaged_ledger_is_not_taken_for_an_empty_one(again):

@@ -1,6 +1,7 @@
 """The graph of a table or of a database in a project. That of a database follows from its schema."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from tree_assets.config.database import DatabaseConfig, declared_options, with_keys
 from tree_assets.config.project import Project
@@ -22,6 +23,8 @@ def job_graph(project: Project, name: str) -> list[Asset]:
     try:
         config = project.database(name)
         catalog, is_reachable = _catalog(project, name)
+        if config.synthesize.epsilon and not is_reachable:  # A stored catalog has what the rows showed of its columns.
+            catalog = replace(catalog, tables={name: replace(t, columns=[]) for name, t in catalog.tables.items()})
         described = declared_options(config, catalog)
         # Keys that are found from the values would tell of them.
         if is_reachable and not (config.source.location.folder or config.synthesize.epsilon):

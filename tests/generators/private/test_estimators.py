@@ -144,6 +144,12 @@ def test_a_row_that_is_not_one_subjects_alone_is_refused(table, keys, message):
         DatabaseSynthesizer("customers", tables=tables, epsilon=1).fit(shop(30))
 
 
+def test_an_invented_column_that_is_unique_does_not_repeat():
+    frame = pd.DataFrame({"street": [f"{number} Elm Street" for number in range(600)]})
+    copy = Synthesizer(columns={"street": {"kind": "address", "unique": True}}, epsilon=1).fit(frame).sample(2000)
+    assert copy["street"].is_unique
+
+
 def test_a_table_too_small_for_its_epsilon_still_gives_a_copy():
     copy = Synthesizer(entity=[], epsilon=0.1).fit(people(12)).sample(5)
     assert copy.shape == (5, 7)

@@ -15,5 +15,5 @@ domains     each column's kind, categories and bins, with `bins` and `references
 marginals   select, measure and fit, as in AIM (McKenna et al., 2022)
 mixture     the model that is fitted to the noisy marginals, with its `layout`
 model       the fitted generator, with its `measurements`
-drawing     the copy, with `values`, `rules` and `invention`
+drawing     the copy, with `batch`, `values`, `invention`, `acceptance` and `rules`
 """

@@ -40,7 +40,8 @@ _LARGEST = 1e100
 
 def texts(column: pd.Series) -> np.ndarray:
     """The `text` of each cell, as an array of objects."""
-    if column.dtype != object:  # Among objects, True would be taken for 1.
+    # Among Python's objects, pandas would take True for 1, and a text for its part before a NUL.
+    if column.dtype != object and getattr(column.dtype, "storage", None) != "python":
         with suppress(TypeError, NotImplementedError):
             codes, distinct = pd.factorize(column)
             cells = distinct.to_numpy() if distinct.dtype.kind == "f" else distinct

@@ -19,7 +19,6 @@ from tree_assets.schema.kinds.sensitive import holds_secrets, sensitive_spans
 from tree_assets.schema.options import ColumnOptions, Kind
 
 MEASURED = ("number", "decimal", "date", "datetime", "duration")
-CATEGORICAL = ("boolean", "category", "label")
 SURE = 4.0  # Noise alone reaches so many standard deviations in one of 30,000 counts.
 _FEW_STEPS = 40  # A range of no more steps gets a bin for each.
 _CROWDED = (0.8, 0.35, 0.35, 2)  # While a bin has this share of the rows, the range is measured again, in finer bins.

@@ -8,6 +8,7 @@ from faker import Faker
 
 from tree_assets.core.seeds import stream
 from tree_assets.frames.naming import NAME_PARTS, PEOPLE, ends_with, has_word, hints_at_a_key, names_a_key, words_of
+from tree_assets.generators.private.plan import TablePlan
 from tree_assets.schema.options import Kind
 
 _POOL = 500
@@ -34,14 +35,17 @@ def invented_kind(column: str) -> Kind:
 class Inventor:
     """Invents the values of a batch of rows. Each row has a serial number, which keeps its keys and logins unique."""
 
-    def __init__(self, serials: np.ndarray, seed: int, table: str) -> None:
-        self._serials, self._label = serials.tolist(), (seed, table, int(serials[0]) if len(serials) else 0)
+    def __init__(self, serials: np.ndarray, seed: int, table: TablePlan) -> None:
+        self._serials, self._label = serials.tolist(), (seed, table.name, int(serials[0]) if len(serials) else 0)
+        self._unique = {column for unique in table.unique_sets for column in unique}
 
     def texts(self, column: str, kind: Kind, form: str, length: int | None) -> np.ndarray:
         """A text of this kind for each row, of at most `length` characters."""
         texts = self._texts(column, kind, form)
+        is_unique = kind in ("id", "email", "username", "text", "phone")
+        if column in self._unique and not is_unique:
+            texts, is_unique = [f"{text} {n}" for text, n in zip(texts, self._serials, strict=True)], True
         if length:
-            is_unique = kind in ("id", "email", "username", "text", "phone")
             pairs = zip(texts, self._serials, strict=True)
             texts = [text if len(text) <= length else str(n) if is_unique else text[:length] for text, n in pairs]
         return np.array([*texts, None], object)[:-1]

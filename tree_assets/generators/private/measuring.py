@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from tree_assets.generators.private import domains
 from tree_assets.generators.private.curator import Curator
-from tree_assets.generators.private.domains import CATEGORICAL, MEASURED, SURE, Survey
+from tree_assets.generators.private.domains import MEASURED, SURE, Survey
 from tree_assets.generators.private.layout import Layout
 from tree_assets.generators.private.marginals import measure_marginals
 from tree_assets.generators.private.measurements import Attribute, Measurements, TableMeasurements
@@ -24,11 +24,11 @@ from tree_assets.schema.options import ColumnOptions
 # Shares of ρ. What they leave goes to the marginals of two and three columns.
 _SIZES = 0.03  # the number of subjects, and each table's bound and weight
 _FORMS = 0.12  # at most: a large table needs less
-_DOMAINS = 0.25
-_FORM_NOISE = 0.01  # of the rows
-_BOUND_QUANTILE = 0.8
-_NUMBER, _FOUND, _INVENTED = 2.5, 2.5, 0.25
-_COUNT = ColumnOptions(min=0, nullable=False)
+_DOMAINS, _MOST_DOMAINS = 0.25, 0.75  # The fewer the subjects, the less there is to learn beyond each column.
+_AMPLE = 100  # the subjects times √ρ for each column, under which the domains' share grows
+_FORM_NOISE = 0.01  # the fraction of the rows under which a vote's noise need not be
+_BOUND_QUANTILE = 0.8  # of the subjects with any row, so many have all their rows count in full
+_FOUND = 2.5  # the weight of an attribute whose bins must be found first
 _POSITIONS = [0.0, 1, 2, 3, 5, 9, 17, 18]
 
 
@@ -62,8 +62,10 @@ def interview(
     # A table whose rows weigh less needs more budget for the same accuracy.
     weights = np.array([question.weight * surveys[question.table].total ** -0.5 for question in questions])
     attributes: dict[str, list[Attribute]] = {name: [] for name in plan.tables}
+    signal = surveys[plan.subject.name].total * rho**0.5 / max(len(questions), 1)
+    share = np.clip(_DOMAINS * (_AMPLE / signal) ** 0.4, _DOMAINS, _MOST_DOMAINS)
     for question, weight in zip(questions, weights / weights.sum(), strict=True):
-        attributes[question.table].append(question.ask(_DOMAINS * rho * weight))
+        attributes[question.table].append(question.ask(share * rho * weight))
     tables = {
         name: TableMeasurements(survey.bound, survey.total, attributes[name] + _position(plan.tables[name], survey))
         for name, survey in surveys.items()
@@ -102,53 +104,56 @@ def _survey(curator: Curator, plan: Plan, name: str, rho: float, delta: float) -
 def _questions(
     plan: Plan, table: TablePlan, surveys: Mapping[str, Survey], public: Mapping[str, pd.DataFrame], rho: float
 ) -> Iterator[Question]:
-    """Find the kind of each column, with at most `rho` each, and list the attributes to measure."""
-    survey, owner = surveys[table.name], table.owner
+    """List the attributes that a table brings. It finds the kind of each column, with at most `rho` each."""
     for key in table.references:
-        weight = min(len(public[key.parent]) ** 0.5 / 4 + 0.1, 2 * _NUMBER)
-        yield Question(table.name, weight, partial(measure_reference, survey, plan, key, public))
-    if owner:
+        ask = partial(measure_reference, surveys[table.name], plan, key, public)
+        yield Question(table.name, _listed_weight(len(public[key.parent])), ask)
+    if owner := table.owner:
         is_one = any(set(unique) <= set(owner.columns) for unique in table.unique_sets)
-        counted = _COUNT.model_copy(update={"min": int(owner.parent == ENTITIES), "max": 1 if is_one else None})
+        declared = ColumnOptions(min=int(owner.parent == ENTITIES), max=1 if is_one else None, nullable=False)
         reading, name = Reading(owner.parent, "children", child=table.name), f"the number of rows{_in(table.name)}"
-        yield Question(
-            owner.parent,
-            1 if is_one else 2 * _NUMBER,
-            partial(surveys[owner.parent].numbers, name, reading, "number", counted),
-        )
-    for column, declared in table.columns.items():
-        name, home = f"{table.name}.{column}" if table.name not in ("", ENTITIES) else column, survey
-        is_history = bool(owner and owner.parent == ENTITIES and column != table.order_by)
-        share = rho / (1 + is_history)
-        if is_history and _is_fixed(surveys[ENTITIES], table.name, column, share):
-            home = surveys[ENTITIES]
-        share = min(share, 0.5 / (_FORM_NOISE * home.total) ** 2)
-        forms = home.forms(column, declared.format, share, name) if domains.needs_forms(declared) else {}
-        is_plain = column in (table.target, table.order_by)
-        kind = domains.kind_of(column, declared, forms, column in table.texts, is_plain)
-        if column == table.order_by and kind not in MEASURED:
-            kind = "number"
-        if kind in MEASURED:
-            reading = domains.number_reading(home.table, column, kind, declared, forms)
-            weight, ask = _NUMBER, partial(home.numbers, name, reading, kind, declared)
-        else:
-            weight = len(declared.values or "ft") ** 0.5 / 4 if kind in CATEGORICAL else _INVENTED
-            weight = _FOUND if kind in ("category", "label") and not declared.values else weight
-            ask = partial(home.categories, name, Reading(home.table, "text", (column,)), kind, declared)
-        changes = {"form": max(forms, key=forms.__getitem__, default=""), "is_drawn": column != table.order_by}
-        yield Question(home.table, weight / (1 if changes["is_drawn"] else 2), partial(_changed, ask, changes))
-        if owner and column == table.order_by:
-            start = replace(reading, table=owner.parent, what="start", child=table.name)
-            first = declared.model_copy(update={"nullable": None})
-            yield Question(
-                owner.parent, _NUMBER, partial(surveys[owner.parent].numbers, f"the first {name}", start, kind, first)
-            )
-            gap = replace(reading, what="gap", columns=(column,))
-            yield Question(table.name, _NUMBER, partial(_gaps, survey, f"the step in {name}", gap))
+        ask = partial(surveys[owner.parent].numbers, name, reading, "number", declared)
+        yield Question(owner.parent, _listed_weight(2) if is_one else 2 * _FOUND, ask)
+    for column in table.columns:
+        yield from _column_questions(table, column, surveys, rho)
 
 
-def _changed(ask: Callable[[float], Attribute], changes: dict, rho: float) -> Attribute:
-    return replace(ask(rho), **changes)
+def _column_questions(table: TablePlan, column: str, surveys: Mapping[str, Survey], rho: float) -> Iterator[Question]:
+    """A column is one attribute, unless it orders siblings. Then its first value and its steps are drawn instead."""
+    declared, survey, owner, is_order = (
+        table.columns[column],
+        surveys[table.name],
+        table.owner,
+        column == table.order_by,
+    )
+    name = column if table.name in ("", ENTITIES) else f"{table.name}.{column}"
+    if owner and owner.parent == ENTITIES and not is_order:
+        survey = surveys[ENTITIES] if _is_fixed(surveys[ENTITIES], table.name, column, rho := rho / 2) else survey
+    rho = min(rho, 0.5 / (_FORM_NOISE * survey.total) ** 2)
+    forms = survey.forms(column, declared.format, rho, name) if domains.needs_forms(declared) else {}
+    kind = domains.kind_of(column, declared, forms, column in table.texts, is_order or column == table.target)
+    kind = "number" if is_order and kind not in MEASURED else kind
+    if kind in MEASURED:
+        reading, measure_it = domains.number_reading(survey.table, column, kind, declared, forms), survey.numbers
+    else:
+        reading, measure_it = Reading(survey.table, "text", (column,)), survey.categories
+
+    def ask(rho: float) -> Attribute:
+        form = max(forms, key=forms.__getitem__, default="")
+        return replace(measure_it(name, reading, kind, declared, rho), form=form, is_drawn=not is_order)
+
+    is_found = kind in (*MEASURED, "category", "label") and not declared.values
+    yield Question(survey.table, _FOUND if is_found else _listed_weight(len(declared.values or ())), ask)
+    if owner and is_order:
+        start, parent = replace(reading, table=owner.parent, what="start", child=table.name), surveys[owner.parent]
+        first = declared.model_copy(update={"nullable": None})  # A parent may have no child.
+        yield Question(owner.parent, _FOUND, partial(parent.numbers, f"the first {name}", start, kind, first))
+        yield Question(table.name, _FOUND, partial(_gaps, survey, f"the step in {name}", replace(reading, what="gap")))
+
+
+def _listed_weight(labels: int) -> float:
+    """The weight of an attribute whose bins are known. It needs one histogram, in which more bins gather more noise."""
+    return min(max(labels, 1) ** 0.5 / 4, 2 * _FOUND)
 
 
 def _gaps(survey: Survey, name: str, reading: Reading, rho: float) -> Attribute:

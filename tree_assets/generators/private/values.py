@@ -8,6 +8,7 @@ import pandas as pd
 from tree_assets.generators.private import cells
 from tree_assets.generators.private.invention import Inventor, invented_kind
 from tree_assets.generators.private.measurements import Attribute
+from tree_assets.generators.private.model import PrivateModel
 from tree_assets.generators.private.questions import EMPTY
 
 UNKNOWN = cells.SEPARATOR  # stands for a text that is yet to be invented
@@ -24,6 +25,10 @@ class Decoder:
         self.attribute, self.reading = attribute, attribute.variable.reading
         self._length = length  # It is None unless the schema says that the column is text.
         self._edges, self._labels = np.array(attribute.variable.edges or []), attribute.variable.labels or []
+        self.is_column = self.reading.what in ("text", "number")  # or else it is derived, as a count of children is
+        columns = cells.SEPARATOR.join(self.reading.columns)
+        about = columns if self.reading.child is None else self.reading.child
+        self.name = columns if self.is_column else f"{self.reading.what} of {about}"
         self.is_number = bool(attribute.variable.edges)
         self.steps = 10.0**self.reading.decimals * _PER_DAY.get(self.reading.unit, 1)  # in each unit of a value
 
@@ -65,7 +70,7 @@ class Decoder:
         is_nullable = self.shares[EMPTY] > 0 or pd.isna(values).any()
         if self.is_number:
             return self._numbers(np.round(values * self.steps), is_nullable)
-        name, kind = self.reading.columns[0], self.attribute.kind
+        name, kind = self.name, self.attribute.kind
         if (is_unknown := values == UNKNOWN).any():
             kind = invented_kind(name) if kind in ("category", "label") else kind
             values = np.where(is_unknown, inventor.texts(name, kind, self.attribute.form, self._length), values)
@@ -110,3 +115,9 @@ class Decoder:
                     ratio = shares[near].sum() / widths[near].sum() * widths[tail] / shares[tail]
                     slopes[tail] += direction * max(ratio - 1, 0) / 2
         return np.where(np.abs(slopes) < 1e-6, 1e-6, slopes)
+
+
+def decoders(model: PrivateModel, table: str) -> list[Decoder]:
+    """A decoder for each attribute of a table."""
+    texts, attributes = model.plan.tables[table].texts, model.measurements.tables[table].attributes
+    return [Decoder(attribute, texts.get("".join(attribute.variable.reading.columns))) for attribute in attributes]

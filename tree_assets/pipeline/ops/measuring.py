@@ -66,7 +66,7 @@ def measurements(
     plan = make_plan(database, analyses, {name: list(frame) for name, frame in (frames | shown).items()}, definitions)
     assert task.store
     measuring = partial(measure, plan, frames, shown, epsilon, delta)
-    measured = Ledger(task.store).measured(_inputs(plan, frames | shown), epsilon, delta, budget, measuring)
+    measured = Ledger(task.store).measured(inputs_digest(plan, frames | shown), epsilon, delta, budget, measuring)
     task.metadata.figures, task.metadata.treatments = {"epsilon": epsilon, "delta": delta}, treatments(plan, measured)
     return Release(database, plan, public, measured)
 
@@ -83,7 +83,7 @@ def _as_declared(database: Database, name: str, frame: pd.DataFrame) -> pd.DataF
     return frame.drop(columns=unnamed, errors="ignore")
 
 
-def _inputs(plan: Plan, frames: dict[str, pd.DataFrame]) -> str:
+def inputs_digest(plan: Plan, frames: dict[str, pd.DataFrame]) -> str:
     """A digest of all that the measurements depend on, and of no code. The order of the rows does not count."""
     asked: list[object] = []
     for table in plan.tables.values():
