@@ -1,9 +1,10 @@
 """Simulated tables, and projects of them for the benchmarks that run the command line."""
 
 import re
+import sqlite3
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,30 @@ def write_table(path: Path, rows: int, columns: int, seed: int = 0) -> float:
     frame = simulated(rows, columns, seed)
     frame.to_parquet(path)
     return float(frame.memory_usage(deep=True).sum() / 1e6)
+
+
+def write_database(folder: Path, tables: int, rows: int = 300) -> Path:
+    """Write a SQLite database of customers and their child tables, all of as many rows. Return its config."""
+    rng, keys = np.random.default_rng(0), np.arange(1, rows + 1)
+    activity, ages = rng.gamma(2, 0.5, rows), rng.integers(18, 80, rows)
+    scores = (activity * 10 + rng.normal(size=rows)).round(1)
+    customers = {"id": keys, "age": ages, "plan": np.where(activity > 1, "pro", "free"), "score": scores}
+    with closing(sqlite3.connect(folder / "db.sqlite")) as connection:
+        connection.execute("create table customers(id integer primary key, age integer, plan text, score real)")
+        pd.DataFrame(customers).to_sql("customers", connection, if_exists="append", index=False)
+        for name in (f"t{number}" for number in range(tables - 1)):
+            connection.execute(
+                f"create table {name}(id integer primary key, customer_id integer not null references customers(id), "
+                "kind text, amount real, quantity integer)"
+            )
+            parents = rng.choice(rows, rows, p=activity / activity.sum())
+            children = {"id": keys, "customer_id": keys[parents], "kind": rng.choice(list("abc"), rows)}
+            children["amount"] = (ages[parents] + rng.gamma(2, 10, rows)).round(2)
+            children["quantity"] = rng.integers(1, 9, rows)
+            pd.DataFrame(children).to_sql(name, connection, if_exists="append", index=False)
+    config = {"databases": {"db": {"source": "db.sqlite", "subject": "customers", "synthesize": {"n_jobs": 1}}}}
+    (folder / "tables.yaml").write_text(yaml.safe_dump(config))
+    return folder / "tables.yaml"
 
 
 def write_config(path: Path, **table: Any) -> Path:

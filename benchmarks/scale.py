@@ -1,4 +1,4 @@
-"""Time and memory of whole runs, as rows, columns and the copy's rows grow. The tables are simulated.
+"""Time and memory of whole runs, as rows, columns, tables and the copy's rows grow. The tables are simulated.
 
 Each size is kept in the results file, so the benchmark can be stopped and taken up again.
 """
@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import markdown, measure, measure_command
-from benchmarks.projects import COMMAND, local_cluster, step_seconds, write_config, write_table
+from benchmarks.projects import COMMAND, local_cluster, step_seconds, write_config, write_database, write_table
 from benchmarks.results import Result, read_results, run_once
 
 SIZES = {
@@ -19,6 +19,7 @@ SIZES = {
     "source": [20_000_000],
     "copy": [1_000_000, 10_000_000],
     "cluster": [1_000_000, 10_000_000],
+    "tables": [20, 200],
 }
 LIGHT = {"timesteps": 3, "components": 4, "candidates": 1}  # the series is about memory, and this saves an hour
 TITLES = {
@@ -27,6 +28,7 @@ TITLES = {
     "source": "Rows of a source of 20 columns that is read in batches, for a copy of a million rows",
     "copy": "Rows of the copy, from a light model of 10,000 rows and 20 columns that is already fitted",
     "cluster": "The same on two Dask workers, whose CPU time and memory are not counted",
+    "tables": "Tables of 300 rows, all children of the first, on one thread",
 }
 
 
@@ -34,6 +36,9 @@ def run(series: str, size: int, scratch: Path | None) -> Result:
     shape = {"rows": (size, 20), "source": (size, 20), "columns": (50_000, size)}.get(series, (10_000, 20))
     with tempfile.TemporaryDirectory(dir=scratch) as name, ExitStack() as stack:
         folder = Path(name)
+        if series == "tables":
+            config = write_database(folder, size)
+            return _measured(config, (folder / "db.sqlite").stat().st_size / 1e6)
         table_mb = measure(write_table, folder / "t.parquet", *shape).result
         options: dict[str, object] = {"predict": False, "synthesize": {"rows": 1_000_000}} if series == "source" else {}
         if series in ("copy", "cluster"):
@@ -41,10 +46,14 @@ def run(series: str, size: int, scratch: Path | None) -> Result:
             options = {"predict": False, "synthesize": LIGHT | {"rows": size}}
         if series == "cluster":
             options["compute"] = {"dask": stack.enter_context(local_cluster(2))}
-        cost = measure_command([*COMMAND, "run", write_config(folder / "tables.yaml", **options)])
-        if cost.exit_code:
-            raise RuntimeError(cost.result)
-        store_mb = sum(path.stat().st_size for path in (folder / ".tree_assets").rglob("*")) / 1e6
+        return _measured(write_config(folder / "tables.yaml", **options), table_mb)
+
+
+def _measured(config: Path, table_mb: float) -> Result:
+    cost = measure_command([*COMMAND, "run", config])
+    if cost.exit_code:
+        raise RuntimeError(cost.result)
+    store_mb = sum(path.stat().st_size for path in (config.parent / ".tree_assets").rglob("*")) / 1e6
     figures = {"wall s": cost.wall, "CPU s": cost.cpu, "peak MB": cost.peak_mb}
     return figures | {"table MB": table_mb, "store MB": store_mb, "steps": step_seconds(cost.result)}
 
