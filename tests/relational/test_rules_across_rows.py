@@ -170,17 +170,19 @@ def hiring(seed=0):
         steps = [[step, *["note"] * rng.integers(3)] for step in STEPS[: rng.integers(1, 5)]]
         events = [event for step in steps for event in step]
         rows += zip([candidate] * len(events), rng.integers(1, 9, len(events)).cumsum(), events, strict=True)
-    return pd.DataFrame(rows, columns=["candidate_id", "day", "event"])
+    frame = pd.DataFrame(rows, columns=["candidate_id", "day", "event"])
+    return frame.assign(notes=(frame["event"] == "note").groupby(frame["candidate_id"]).transform("sum"))
 
 
-def test_states_come_once_and_in_order_unless_that_is_ignored():
+def test_states_come_once_and_in_order_and_a_history_counts_its_rows_unless_that_is_ignored():
     model = Synthesizer(entity="candidate_id", order_by="day", **QUICK).fit(hiring())
     copy = model.sample(entities=600)
     paths = copy[copy["event"] != "note"].groupby("candidate_id")["event"].agg(list)
     assert all(path == STEPS[: len(path)] for path in paths)
+    assert copy["notes"].eq((copy["event"] == "note").groupby(copy["candidate_id"]).transform("sum")).all()
     found = [rule.text for rule in model.fitted_.model.relations]
-    ignoring = Synthesizer(entity="candidate_id", order_by="day", rules=[{"ignore": found[1]}], **QUICK).fit(hiring())
-    assert not ignoring.fitted_.model.relations
+    ignoring = Synthesizer(entity="candidate_id", order_by="day", rules=[{"ignore": found[-1]}], **QUICK).fit(hiring())
+    assert [rule.text for rule in ignoring.fitted_.model.relations] == found[:-1]
 
 
 def test_no_rule_is_found_among_unrelated_columns():
@@ -251,6 +253,9 @@ def test_an_assert_on_a_lone_table_keeps_the_rows_asked_for_and_the_steering():
         ({"assert": "delete from members"}, "must be one `select`"),
         ({"assert": "select 1 from members; select 2"}, "must be one `select`"),
         ({"assert": "select * from members, read_csv('members.csv')"}, "disabled"),
+        ({"assert": "select count(*) from members where dues < 0"}, "always returns a row"),
+        ({"assert": "select * form members"}, "cannot be read as DuckDB's SQL near"),
+        ({"ignore": "dues"}, "goes under that table's"),
         ({"asert": "select 1"}, "Did you mean 'assert'"),
         ('count(members where members.role == "coach") <= 1', "fails in"),
         ("members.dues >= previous(members.dues)", "Set `order_by`"),
@@ -262,9 +267,18 @@ def test_a_rule_that_cannot_be_kept_is_refused_before_the_fit(rule, message):
         declaring(rule).fit(small_studio())
 
 
+def test_a_total_is_ignored_by_its_text_and_a_misspelt_value_is_noted():
+    total = 'clubs.income == sum(members.dues where members.paid_up == "true")'
+    rules = [{"ignore": total}, {"unique": "club_id", "where": 'role == "Chair"'}]
+    tables = {"clubs": keys(), "members": keys(club_id="clubs") | {"rules": rules}}
+    with pytest.warns(UserWarning, match='No row has `role == "Chair"`'):
+        found = DatabaseSynthesizer("clubs", tables=tables, **QUICK).fit(small_studio()).relations_
+    assert total not in found and any("count(members where members.paid_up" in text for text in found)
+
+
 def test_rows_that_an_assert_returns_may_be_dropped():
     with pytest.warns(UserWarning, match="Dropped"):
-        model = declaring({"assert": "from members where dues > 85"}, max_bad_rows=0.2).fit(small_studio())
+        model = declaring({"assert": "from {{ ref('members') }} where dues > 85"}, max_bad_rows=0.2).fit(small_studio())
     assert model.sample()["members"]["dues"].max() <= 85
 
 

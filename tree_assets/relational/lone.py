@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import pandas as pd
 
+from tree_assets.constraints.discovery.family_totals import find_family_totals
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.generators.protocol import TrainingRows
 from tree_assets.relational.context.attributes import Attribute
 from tree_assets.relational.context.declared import Siblings, denials_of, found_relations, spanning_relations
 from tree_assets.relational.context.exclusions import Exclusion, find_exclusions
-from tree_assets.relational.context.relations import Relation
+from tree_assets.relational.context.relations import FamilyRule, Relation
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.options import LONE
 from tree_assets.schema.declared.denial import Denial
+from tree_assets.schema.declared.rules import rule_key
 from tree_assets.schema.entities import entity_codes
 from tree_assets.schema.table import Schema
 
@@ -37,6 +39,22 @@ def found_exclusions(rows: TrainingRows, declared: list[Relation], min_count: in
     return [
         rule for rule in found if (rule.by, rule.period) not in known and not rule.is_sequential(by, schema.order_by)
     ]
+
+
+def found_totals(rows: TrainingRows, declared: list[Relation], min_count: int) -> Iterator[Relation]:
+    """The fixed columns of histories that count or sum up their rows, as an order's total does in a flat export."""
+    schema, families, known = (
+        rows.schema,
+        rows.families,
+        {rule.computed.name for rule in declared if isinstance(rule, FamilyRule) and rule.computed},
+    )
+    assert families and rows.fixed is not None
+    frame, subjects = with_text_labels(rows.frame).iloc[families.rows], families.numbers
+    changing = [column for column in schema.kept if column.name not in rows.fixed]
+    targets = [column for column in schema.measured if column.name in rows.fixed and column.name not in known]
+    for denial in find_family_totals(frame, targets, changing, subjects, min_count):
+        if not schema.is_ignored([*(column.name for column in denial.columns), rule_key(str(denial.tree))]):
+            yield from found_by([denial], schema)
 
 
 def found_by(denials: list[Denial], schema: Schema) -> Iterator[Relation]:

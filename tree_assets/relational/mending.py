@@ -10,6 +10,7 @@ from copy import deepcopy
 import numpy as np
 import pandas as pd
 
+from tree_assets.constraints.violations import counted_rows
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.relational.building import assembled
 from tree_assets.relational.context.assertions import Assertion, assertions_of
@@ -68,15 +69,19 @@ class Mender:
                 drawing.redraw(is_bad, extent)
                 self._refresh(name)
 
-    def finish(self, may_remove: bool) -> None:
-        """Mend the deferred keys, and then remove the rows that break a declared rule, or raise."""
+    def finish(self, may_remove: bool) -> list[str]:
+        """Mend the deferred keys, and then remove the rows that break a declared rule, or raise.
+
+        Give a note on what was removed.
+        """
         self._settle(None)
         for name, drawing in self._drawings.items():
             for is_bad in self._rounds(name, [rule for rule in self._rules if name in self._deferring(rule)]):
                 drawing.redraw_deferred_keys(is_bad)
-        sizes = {name: len(self._joins.frames[name]) for name in self._drawings}
+        sizes, causes = {name: len(self._joins.frames[name]) for name in self._drawings}, dict[str, None]()
         while broken := next(self._broken([rule for rule in self._rules if _is_declared(rule)]), None):
             rule, table, is_bad = broken
+            causes[f"`{rule.text}`"] = None
             if is_removable := may_remove and table in self._drawings:
                 self._remove(table, is_bad)
                 self._settle(None)
@@ -88,6 +93,8 @@ class Mender:
                     "rows, or state it in the rule language, which is kept row by row."
                 )
         self._remember()
+        removed = sum(size - len(self._joins.frames[name]) for name, size in sizes.items())
+        return [f"Removed {counted_rows(removed)} from the copy, to keep {' and '.join(causes)}."] * bool(removed)
 
     def _rounds(self, name: str, rules: list[Spanning], is_patient: bool = False) -> Iterator[np.ndarray]:
         """Yield the mask of a table's rows that have a part in a fault, for as long as their number falls."""
@@ -135,8 +142,11 @@ class Mender:
         )
 
     def _refresh(self, name: str) -> None:
-        """Move a table's periods apart, and bring the totals up to date."""
+        """Move a table's periods apart, and bring the totals up to date, also those that it keeps of its siblings."""
         for rule in self._rules:
+            if isinstance(rule, FamilyRule) and rule.child == name and rule.computed and not self._deferring(rule):
+                totals = rule.computed.from_numbers(rule.summary(self._joins))
+                self._joins.frames[name] = self._joins.frames[name].assign(**{rule.computed.name: totals})
             if isinstance(rule, Exclusion) and rule.table == name and rule.period and not self._deferring(rule):
                 self._calendars[rule.text] = deepcopy(self._progress.calendars[rule.text])
                 self._joins.frames[name] = rule.separated(self._joins.frames[name], self._calendars[rule.text])

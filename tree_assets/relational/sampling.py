@@ -1,6 +1,6 @@
 """Sampling a copy in batches, each of which is drawn table by table."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -37,10 +37,13 @@ class Batch(NamedTuple):
     frames : dict of str to DataFrame
         The same rows as they were drawn, with their documents in parts, and those tables. They join,
         except that a shared table's keys lead into the first batch.
+    notes : sequence of str
+        What was removed from it to keep a declared rule.
     """
 
     new: dict[str, pd.DataFrame]
     frames: dict[str, pd.DataFrame]
+    notes: Sequence[str] = ()
 
 
 def draw(
@@ -145,16 +148,16 @@ def _batches(progress: Progress, names: list[str]) -> Iterator[Batch]:
         return model.public[name].frame.copy()
 
     for batch in range(plan.batches):
-        _draw_batch(joins, progress, building, batch, earlier)
+        notes = _draw_batch(joins, progress, building, batch, earlier)
         frames, is_last = {name: finished(name) for name in names}, batch == plan.batches - 1
         new = (name for name in names if is_last or name not in lasting)
-        yield Batch({name: assembled(model, name, frames[name]) for name in new}, frames)
+        yield Batch({name: assembled(model, name, frames[name]) for name in new}, frames, notes)
         _forget(joins, progress, lasting)
 
 
 def _draw_batch(
     joins: JoinIndex, progress: Progress, building: Building, batch: int, earlier: dict[str, pd.DataFrame]
-) -> None:
+) -> list[str]:
     plan, model = progress.plan, progress.plan.model
     tables = [table for table in model.tables.values() if not batch or not (table.is_tiny or table.name in plan.shared)]
     drawings = {table.name: Drawing(table, joins, progress, batch) for table in tables}
@@ -170,9 +173,10 @@ def _draw_batch(
             joins.frames[table.name] = building.built(table.name, joins.frames[table.name])
     for drawing in drawings.values():
         drawing.draw_deferred_keys()
-    mender.finish(may_remove=True)
+    notes = mender.finish(may_remove=True)
     joins.frames |= {name: building.built(name, joins.frames[name], is_late=True) for name in drawings}
     earlier |= totals.merged
+    return notes
 
 
 def _forget(joins: JoinIndex, progress: Progress, lasting: set[str]) -> None:

@@ -175,4 +175,4 @@ OPERATIONS = FUNCTIONS | {
     for sign, (apply, *inverses) in _OPERATORS.items()
 }
 AGGREGATES = {"count": "count", "sum": "sum", "mean": "mean", "avg": "mean", "min": "min", "max": "max"}
-AGGREGATES |= {"previous": "previous", "repeats": "repeats"}  # These two read the siblings before a row.
+AGGREGATES |= {"previous": "previous", "lag": "previous", "repeats": "repeats"}

@@ -141,7 +141,7 @@ class BaseSynthesizer(BaseEstimator):
         if model.private:
             return private.draw(model, self._seed(random_state), given=given, balance=balance, **size)
         given, balance = (self._stand_ins.in_conditions(named, model.subject.name) for named in (given, balance))
-        return steps.draw(model, self._seed(random_state), workers, given=given, balance=balance, **size)
+        return map(_noted, steps.draw(model, self._seed(random_state), workers, given=given, balance=balance, **size))
 
     def _seed(self, random_state: int | None) -> int:
         if random_state is None:
@@ -168,3 +168,8 @@ def _check_public(database: Database, schemas: Mapping[str, Schema], frames: Fra
 def _warn(notes: list[str], stacklevel: int = 4) -> None:
     for note in notes:
         warnings.warn(note, stacklevel=stacklevel)  # That is the caller of `fit`.
+
+
+def _noted(batch: steps.Batch) -> steps.Batch:
+    _warn(list(batch.notes), stacklevel=2)
+    return batch

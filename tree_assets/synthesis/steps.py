@@ -351,6 +351,10 @@ def _fit_lone(
         order_by=schema.order_by,
         is_ordered=True,
         columns=generator,
-        relations=[*model.relations, *lone.found_by(generator.denials, schema)],
+        relations=[
+            *model.relations,
+            *lone.found_by(generator.denials, schema),
+            *lone.found_totals(rows, declared, min_count),
+        ],
         histories=histories.summarize(rows, entities, min_count),
     )

@@ -129,7 +129,9 @@ def _without(test: Test, rows: np.ndarray) -> Test:
 def _is_constant(sample: Sample, drawn: set[str], test: Test, condition: Test) -> bool:
     """Whether a condition leaves one value to a row's column that is compared or counted, as a simpler rule says."""
     names = Denial(Conditional([], test.predicate), test.summaries).row_names & drawn
-    return test.topic != VALUE and any(len(pd.unique(sample.values[name][condition.is_true])) == 1 for name in names)
+    return test.topic != VALUE and any(
+        len(pd.unique(sample.values[name][condition.is_true & test.applies])) == 1 for name in names
+    )
 
 
 def _candidates(sorts: list[Sort], subjects: np.ndarray) -> Iterator[tuple[list[_Candidate], int]]:

@@ -185,6 +185,7 @@ class Predicates:
             pair for pair in permutations(self._plain, 2) if pair[0].kind in TIMES and pair[0].name < pair[1].name
         )
         pairs = (pair for pair in (*within, *product(self._plain, self._given)) if self._are_comparable(*pair))
+        yield from self._of_numbers()
         for column, other in islice(pairs, _MAX_PAIRS):
             left, right = Name(column.name), Name(other.name)
             by_chance = self._sample.values | {column.name: self._shuffled[column.name]}
@@ -198,6 +199,20 @@ class Predicates:
                 for slack in _SLACKS if other in self._given and is_close else ():
                     beyond = right + constant(slack) if direction > 0 else right - constant(slack)
                     yield self._compared(Compare(left, sign, beyond), [column, other], [], by_chance, False)
+
+    def _of_numbers(self) -> Iterator[Test]:
+        """The tests of a number's sign, and that a period which is counted in whole units has a length."""
+        values, order = self._sample.values, self._order or []
+        whole = [c for c in self._plain if c.kind in ("number", "date") and getattr(c, "resolution", 0) >= 1]
+        for column in (column for column in self._plain if column.kind in ("number", "decimal")):
+            for sign in (">=", "<=") if np.nanmin(values[column.name]) < 0 < np.nanmax(values[column.name]) else ():
+                yield self._compared(Compare(Name(column.name), sign, constant(0)), [column], [], self._shuffled)
+        for start, end in permutations(whole, 2):
+            if start.kind == end.kind and (start.kind == "date" or start.name in order or end.name in order):
+                lengths = (values[end.name] - values[start.name])[self.shuffle]
+                # Chance draws a length of 0 about as often as one of 1.
+                chance = values | {end.name: values[start.name] + lengths - np.nanmin(np.abs(lengths), initial=np.inf)}
+                yield self._compared(Compare(Name(start.name), "<", Name(end.name)), [start, end], [], chance, False)
 
     def _with_previous(self) -> Iterator[Test]:
         """The tests of a row's column against the same one, or another, of the sibling before it."""
@@ -250,7 +265,9 @@ class Predicates:
     ) -> Test:
         comparison = Comparison.of(tree, {column.name: column for column in columns})
         is_time = bool(summaries) and columns[0].kind in TIMES
-        test = self._test(comparison, summaries, summaries[0].result.name if is_time else tuple(comparison.names))
+        test = self._test(
+            comparison, summaries, summaries[0].result.name if is_time else (*comparison.names, tree.sign == "<")
+        )
         by_chance = comparison.violated(chance)
         return Test(comparison, summaries, test.is_true, test.fails, test.topic, by_chance, takes_condition)
 

@@ -28,6 +28,7 @@ from tree_assets.learning.codec import Codec, fit_codec
 from tree_assets.learning.fields import CategoricalField, ColumnField, NumberField
 from tree_assets.learning.regrouping import regroup
 from tree_assets.schema.declared.denial import Denial
+from tree_assets.schema.declared.rules import rule_key
 from tree_assets.schema.entities import entity_codes
 from tree_assets.schema.invention import link_invented
 from tree_assets.schema.kinds.base import Measured
@@ -333,9 +334,13 @@ def _find_denials(
         if any(column.name in rows.last for summary in denial.summaries for column in summary.arguments):
             return False
         read = {column.name for column in denial.columns}
-        is_of_row = not denial.summaries and (read in looked_up or (read in known and not denial.rule.conditions))
+        is_of_row = not denial.summaries and (
+            read in looked_up or (read in known and not denial.rule.conditions and " < " not in denial.rule.text)
+        )
         is_known = is_of_row or str(denial.tree) in texts
-        return not (is_known or schema.is_ignored(read) or names.isdisjoint(denial.row_names))
+        return not (
+            is_known or schema.is_ignored([*read, rule_key(str(denial.tree))]) or names.isdisjoint(denial.row_names)
+        )
 
     frame, order = rows.frame.iloc[families.rows], schema.order_by if is_ordered else None
     columns = [column for column in schema.kept if column.name in names]

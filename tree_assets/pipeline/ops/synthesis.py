@@ -171,6 +171,7 @@ def synthetic(task: Task, size: dict[str, Any], given: Any, balance: Any, seed: 
             task.keep_part(name, batches, frame)
             rows[name] += len(frame)
         shared, batches = shared | (batch.frames.keys() - batch.new.keys()), batches + 1
+        task.metadata.notes += batch.notes
         task.progress(f"{rows.total():,}{total} rows")
     task.metadata.rows = rows.total()
     return Drawn({name: rows[name] for name in whole.database.order}, batches, sorted(shared))

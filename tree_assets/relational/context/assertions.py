@@ -1,5 +1,6 @@
 """`assert` rules: queries that return the offending rows, as a dbt test does."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,14 +86,29 @@ class Assertion:
         return table, np.ones(len(frames[table]), bool)
 
     @cached_property
+    def _sql(self) -> str:
+        """The query with each `{{ ref('table') }}` of dbt's replaced by that table."""
+        return re.sub(r"""\{\{\s*ref\(\s*['"]([^'"]+)['"]\s*\)\s*\}\}""", r'"\1"', self.query)
+
+    @cached_property
     def _tree(self) -> exp.Query:
         try:
-            statements = [statement for statement in sqlglot.parse(self.query, read="duckdb") if statement]
+            statements = [statement for statement in sqlglot.parse(self._sql, read="duckdb") if statement]
+        except sqlglot.errors.ParseError as error:
+            near = "".join(f" near `{found['highlight']}`" for found in error.errors[:1])
+            raise TreeAssetsError(f"`{self.text}` cannot be read as DuckDB's SQL{near}.") from None
         except (sqlglot.errors.SqlglotError, RecursionError):
             statements = []
         if len(statements) != 1 or not isinstance(statements[0], exp.Query) or statements[0].find(exp.DML, exp.Into):
             raise TreeAssetsError(f"`{self.text}` must be one `select`, in DuckDB's SQL, that returns the bad rows.")
-        return statements[0]
+        query, aggregates = statements[0], (item.unalias() for item in statements[0].selects)
+        if any(isinstance(item, exp.AggFunc) for item in aggregates) and not any(
+            map(query.args.get, ["group", "having"])
+        ):
+            raise TreeAssetsError(
+                f"`{self.text}` always returns a row. Select the offending rows, and not their count."
+            )
+        return query
 
     @cached_property
     def _names(self) -> list[str]:
@@ -132,8 +148,8 @@ class Assertion:
             for name, table in self.tables.items()
         }
         try:
-            with sandbox(given) as connection:
-                return pa.table(connection.sql(self.query).limit(sum(map(len, given.values())) + 1))
+            with sandbox(given, " In SQL, a text takes single quotes." * ('"' in self.query)) as connection:
+                return pa.table(connection.sql(self._sql).limit(sum(map(len, given.values())) + 1))
         except TreeAssetsError as error:
             raise TreeAssetsError(f"In `{self.text}`: {error}") from None
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
+import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
@@ -82,7 +83,7 @@ def denials_of(
 ) -> Iterator[Denial]:
     """The constraints by which a generator keeps declared relations, where siblings share the columns `by`."""
     for relation in relations if by else ():
-        if isinstance(relation, FamilyRule) and relation.by == by:
+        if isinstance(relation, FamilyRule) and relation.by == by and not relation.computed:
             yield relation.denial
         elif isinstance(relation, Exclusion) and (denial := _as_denial(relation, attributes(), by)):
             yield denial
@@ -140,6 +141,11 @@ def _exclusion(
         raise TreeAssetsError(f"`during` needs two dates or numbers, and {name!r} holds neither. Set its `kind`.")
     where = compile_rule(condition, columns) if (condition := condition_of(options)) else []
     period = [cast(MeasuredColumn, columns[name]) for name in options.during or ()]
+    starts, ends = (c.to_numbers(frame[c.name]) / c.rule_unit for c in period) if period else (np.zeros(0),) * 2
+    if np.sum(starts > ends) > np.sum(starts < ends):
+        raise TreeAssetsError(
+            f"In most rows, {period[0].name!r} is after {period[1].name!r}. In `during`, put the start first."
+        )
     rule = Exclusion(table, options.unique, where, period, options.inclusive, declared=True)
     return with_followers(rule, frame, [column for name, column in columns.items() if not attributes[name].path])
 

@@ -19,6 +19,7 @@ from tree_assets.rules.tree import Name
 from tree_assets.schema.declared.comparison import Comparison
 from tree_assets.schema.declared.conditional import Conditional
 from tree_assets.schema.declared.denial import Denial
+from tree_assets.schema.declared.rules import rule_key
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.invented import Invented
 
@@ -107,7 +108,8 @@ def find_family_rules(namespace: Namespace, key: ForeignKey, drawn: list[Column]
 
     def is_wanted(denial: Denial) -> bool:
         is_of_family = any(summary.scope == "siblings" for summary in denial.summaries)
-        return is_of_family and not namespace.schema(name).is_ignored(column.name for column in denial.columns)
+        names = [*(column.name for column in denial.columns), rule_key(str(denial.tree))]
+        return is_of_family and not namespace.schema(name).is_ignored(names)
 
     # A family has rows of several subjects, so the held-out ones are needed to see it whole.
     frame, families = joined_frame(named.values(), joins, name).iloc[rows], parents[rows]

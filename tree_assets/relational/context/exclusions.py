@@ -14,6 +14,7 @@ from tree_assets.constraints.discovery.sample import FEW_VALUES, Sample
 from tree_assets.frames.categorical import NO_KEY, factorized, key_hashes
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.schema.declared.conditional import Conditional, conjunction, meets, values_of
+from tree_assets.schema.declared.rules import rule_key
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column, MeasuredColumn
 from tree_assets.schema.table import Schema
@@ -174,7 +175,11 @@ def find_exclusions(
             by_chance = _clashes(groups[shuffle][is_met], *bounds[:, is_met])
             rule = replace(plain, where=[Conditional([], test.predicate)] if test else [])
             is_confirmed = np.bincount(halves[is_met][by_chance], minlength=2).min() >= _MIN_EXPECTED
-            if is_confirmed and not schema.is_ignored(rule.names) and not rule.clashes(frame).any():
+            if (
+                is_confirmed
+                and not schema.is_ignored([*rule.names, rule_key(rule.text)])
+                and not rule.clashes(frame).any()
+            ):
                 is_inclusive = (
                     bool(period)
                     and period[1].kind == "date"

@@ -1,7 +1,8 @@
 """Relations across rows and tables, declared or found. Each has a `text`, and masks the rows that break it."""
 
+import re
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,12 @@ from tree_assets.relational.context.totals import Total
 from tree_assets.relational.source.description import ForeignKey, Path
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import matching_groups
-from tree_assets.rules.tree import Found, Name
+from tree_assets.rules.tree import Aggregation, Found, Name
+from tree_assets.schema.declared.comparison import Comparison
 from tree_assets.schema.declared.conditional import Conditional
 from tree_assets.schema.declared.denial import Denial
 from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.catalogue import MeasuredColumn
 
 
 @dataclass(frozen=True)
@@ -121,14 +124,37 @@ class FamilyRule:
         }
         return str(tree.replaced(named) if self.child else tree)
 
+    @property
+    def computed(self) -> MeasuredColumn | None:
+        """The column, if the rule only sets one of the row's equal to a summary of its whole family."""
+        rule, summaries = self.denial.rule, self.denial.summaries
+        test, is_whole = rule.consequence, len(summaries) == 1 and summaries[0].scope == "siblings"
+        if rule.conditions or not (is_whole and isinstance(test, Comparison) and test.is_simple and test.sign == "=="):
+            return None
+        plain = [
+            a.column for a in self.attributes if not a.path and a.name in test.names and isinstance(a.column, Measured)
+        ]
+        return cast(MeasuredColumn, plain[0]) if plain and plain[0] not in summaries[0].columns else None
+
+    def summary(self, joins: JoinIndex) -> np.ndarray:
+        """Its first summary, in each row of `child`."""
+        rows, values, families = self._in_families(joins)
+        return self.denial.summaries[0].evaluate(values, families)[np.argsort(rows)]
+
+    def _in_families(self, joins: JoinIndex) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
+        """The positions of the rows family by family and in order, and in that order their values and families."""
+        hashes, values = (
+            key_hashes(joins.frames[self.child], self.by),
+            joined_values(self.attributes, joins, self.child),
+        )
+        families = np.where(hashes == NO_KEY, -1 - np.arange(len(hashes)), pd.factorize(hashes)[0])
+        rows = np.lexsort([*(_sort_key(by, joins, self.child) for by in reversed(self.order_by)), families])
+        return rows, {name: cells[rows] for name, cells in values.items()}, families[rows]
+
     def violated(self, joins: JoinIndex) -> np.ndarray:
         """Mask the rows of `table` that break it."""
-        frame, values = joins.frames[self.child], joined_values(self.attributes, joins, self.child)
-        hashes = key_hashes(frame, self.by)
-        families = np.where(hashes == NO_KEY, -1 - np.arange(len(frame)), pd.factorize(hashes)[0])
-        rows = np.lexsort([*(_sort_key(by, joins, self.child) for by in reversed(self.order_by)), families])
-        is_broken = np.zeros(len(frame), bool)
-        is_broken[rows] = self.denial.violated({name: cells[rows] for name, cells in values.items()}, families[rows])
+        rows, values, families = self._in_families(joins)
+        is_broken = self.denial.violated(values, families)[np.argsort(rows)]
         if not self.key:
             return is_broken
         size = len(joins.frames[self.table])
@@ -152,7 +178,9 @@ Relation = Annotated[InheritedColumn | Rule | Agreement | FamilyRule | Exclusion
 def qualified(tree: Found, table: str, attributes: list[Attribute]) -> Found:
     """Write the table's own columns among the `attributes` as `table.column`, as a rule across tables does."""
     names = [column.name for column in attributes if table and not column.path]
-    return tree.replaced({Name(name): Name(f"{table}.{name}") for name in names})
+    counts = {a.name: found[1] for a in attributes if (found := re.fullmatch(r"\(rows of (.+) by .+\)", a.source))}
+    hidden = {Name(name): Aggregation("count", Name(child)) for name, child in counts.items()}
+    return tree.replaced({Name(name): Name(f"{table}.{name}") for name in names} | hidden)
 
 
 def _sort_key(attribute: Attribute, joins: JoinIndex, table: str) -> np.ndarray:

@@ -19,6 +19,7 @@ from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.namespace import Namespace
 from tree_assets.rules.tree import ONE, Aggregation, Compare, Expression, Name, call, constant
 from tree_assets.schema.declared.conditional import Conditional, conjunction, values_of
+from tree_assets.schema.declared.rules import rule_key
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import MeasuredColumn
 from tree_assets.schema.table import Schema
@@ -42,7 +43,8 @@ def find_totals(
         and namespace.is_immediate(term.path)
         and term.name not in foreign
     ]
-    return _search(namespace.joins, (key,), None, namespace.schema(key.parent), terms, inherited, rng)
+    found = _search(namespace.joins, (key,), None, namespace.schema(key.parent), terms, inherited, rng)
+    return _heeded(found, namespace.schema(key.parent), namespace.schema(key.child))
 
 
 def find_distant_totals(
@@ -65,7 +67,7 @@ def find_distant_totals(
         table, below = holder.child if holder else path[-1].parent, schemas[path[0].child]
         free = replace(schemas[table], columns=[c for c in schemas[table].kept if (table, c.name) not in known])
         terms = [Attribute((), column.name, column) for column in below.kept]
-        for total in _search(joins, path, holder, free, terms, set(), rng):
+        for total in _heeded(_search(joins, path, holder, free, terms, set(), rng), free, below):
             known = known | {(table, total.column.name)}
             yield total
 
@@ -81,6 +83,11 @@ def with_childless(total: Total, joins: JoinIndex) -> Total:
     is_sum = all(aggregate.function in ("sum", "count") for aggregate in total.aggregates.values())
     is_computed = is_sum and differs(total.column, kept, computed).sum() <= (1 - NEARLY_ALL) * len(kept)
     return total if is_computed else replace(total, if_childless="drawn")
+
+
+def _heeded(totals: Iterator[Total], *schemas: Schema) -> Iterator[Total]:
+    """The totals whose text neither of their tables ignores."""
+    return (total for total in totals if not any([rule_key(total.text)] in schema.ignored for schema in schemas))
 
 
 def _search(

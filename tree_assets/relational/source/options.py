@@ -19,6 +19,8 @@ def _listed(given: Any) -> Any:
 
 def _rule(given: Any) -> Any:
     # Left to the union, a mistyped key would be reported as "not a string".
+    for key in {"unique", "ignore", "combination"} & set(given if isinstance(given, Mapping) else ()):
+        raise ValueError(f"`{key}` is about one table, so it goes under that table's `rules`")
     return AssertOptions.parse(given) if isinstance(given, Mapping) else given
 
 

@@ -4,7 +4,7 @@ A table drops the rows that break any of these, up to its `max_bad_rows`. A row 
 with it, as by SQL's ON DELETE CASCADE, so that dropping makes no orphan.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from tree_assets.constraints.validate import Validated, dropped_notes, validate
 from tree_assets.constraints.violations import counted_rows, find_violations, valid_rows
 from tree_assets.core.errors import BrokenRulesError
 from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.dtypes import is_text
 from tree_assets.relational import lone
 from tree_assets.relational.context.assertions import assertions_of
 from tree_assets.relational.context.relations import Relation
@@ -22,7 +23,9 @@ from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import ORPHAN, Frames, check_keys, key_violations
 from tree_assets.relational.source.options import LONE, RelatedTableOptions
 from tree_assets.relational.source.schemas import in_table
-from tree_assets.schema.declared.rules import spans_rows
+from tree_assets.rules.tree import Compare, Name, Text
+from tree_assets.schema.declared.rules import condition_of, spans_rows, trees_of
+from tree_assets.schema.options import ExclusionOptions, RuleOptions
 from tree_assets.schema.table import Schema
 
 _MAX_CASCADE = 0.5  # of a table's rows
@@ -46,7 +49,11 @@ def validate_tables(database: Database, frames: Frames, schemas: Mapping[str, Sc
         if sum(tally.is_kept.sum() for tally in tallies.values()) < before:
             continue
         if not (broken := list(_broken_relations(joins, schemas))):
-            return {name: Validated(valid[name], kept[name], tallies[name].notes) for name in valid}
+            rules = {name: [*table.rules, *database.rules.get(name, [])] for name, table in database.tables.items()}
+            notes = {
+                name: [*tallies[name].notes, *_unmet_values(name, rules[name], joins.frames[name])] for name in valid
+            }
+            return {name: Validated(valid[name], kept[name], notes[name]) for name in valid}
         for name, text, is_broken in broken:
             tallies[name].reject_rows(kept[name][is_broken], text)
 
@@ -57,11 +64,12 @@ def validate_lone(options: RelatedTableOptions, frame: pd.DataFrame, schema: Sch
     if not any(map(spans_rows, options.rules)):
         return valid
     database, tally = Database({LONE: options}, [], None, False, {}), Tally(LONE, options.max_bad_rows, frame)
-    tally.reject(~np.isin(np.arange(len(frame)), valid.positions), valid.notes)
+    tally.reject(~np.isin(np.arange(len(frame)), valid.positions), [])
     while True:
         rows = valid.frame[is_kept := tally.is_kept[valid.positions]].reset_index(drop=True)
         if not (broken := list(_broken_relations(JoinIndex(database, {LONE: rows}), {LONE: schema}))):
-            return Validated(rows, valid.positions[is_kept], [*valid.notes, *tally.notes])
+            unmet = _unmet_values(LONE, list(filter(spans_rows, options.rules)), with_text_labels(rows))
+            return Validated(rows, valid.positions[is_kept], [*valid.notes, *tally.notes * (not is_kept.all()), *unmet])
         for _, text, is_broken in broken:
             tally.reject_rows(valid.positions[is_kept][is_broken], text)
 
@@ -115,6 +123,19 @@ class Tally:
                 "be dropped with them. Correct those rows, or loosen their rules.",
                 fraction,
             )
+
+
+def _unmet_values(table: str, rules: Sequence[RuleOptions], frame: pd.DataFrame) -> Iterator[str]:
+    """A note on each text that a rule tests for and no row has, since a misspelt one makes the rule test nothing."""
+    trees = [condition_of(rule) for rule in rules if isinstance(rule, ExclusionOptions)]
+    trees += trees_of([rule for rule in rules if isinstance(rule, str)])
+    for test in dict.fromkeys(test for tree in filter(None, trees) for test in tree.find(Compare)):
+        match test:
+            case Compare(Name(name), "==", Text(text)) if (
+                len(frame) and (column := name.removeprefix(f"{table}.")) in frame
+            ):
+                if is_text(frame[column]) and not (frame[column] == text).any():
+                    yield f"No row has `{test}`, which a rule tests for. Check its spelling."
 
 
 def _taken(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:

@@ -1,16 +1,17 @@
 """Reading the `rules` option."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.rules.functions import AGGREGATES
 from tree_assets.rules.parser import parse, parse_rule, words_in
 from tree_assets.rules.tree import KEYWORDS, Aggregation, Compare, Condition, Expression, Text
 from tree_assets.schema.declared.combination import Combination, UniqueSet
 from tree_assets.schema.declared.comparison import Comparison
 from tree_assets.schema.declared.conditional import Conditional, compile_rule
 from tree_assets.schema.declared.contradictions import refuse_contradictions
-from tree_assets.schema.declared.denial import SCOPES
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.options import (
     AssertOptions,
@@ -20,6 +21,8 @@ from tree_assets.schema.options import (
     RuleOptions,
     UniqueOptions,
 )
+
+_ACROSS_ROWS = re.compile(rf"\b({'|'.join(AGGREGATES)})\(|\] (during|where) ")
 
 
 class Rules(NamedTuple):
@@ -84,13 +87,22 @@ def trees_of(options: Sequence[RuleOptions]) -> list[Condition]:
     return [parse_rule(option) for option in options if isinstance(option, str | Condition)]
 
 
+def rule_key(text: str) -> str:
+    """What identifies a rule across rows under `ignore`, whichever tables its text names and however it is spaced."""
+    bare = re.sub(r"count\((?!earlier|later)[^\s()]+(?= where|\))", "count(", text)
+    return re.sub(r"(?<![\w.])[^\W\d][\w.]*\.|[\s'\"\[\]]", "", bare)
+
+
 def _ignored(text: str, columns: Mapping[str, Column]) -> list[str]:
-    listed = text.removeprefix("unique [").partition("]")[0].split(", ") if text.startswith("unique [") else []
-    words = listed or words_in(text.removesuffix(" in some rows"))
-    names = [word for word in words if word in columns or word not in (*KEYWORDS, *SCOPES, "where")]
-    if listed or any("." in name for name in names):  # A foreign key, or another table's column, is not among these.
-        names = [bare for name in names if (bare := name if name in columns else name.partition(".")[2]) in columns]
-    words = [text] if text in columns else names
+    if text not in columns and (_ACROSS_ROWS.search(text) or (text.startswith("unique [") and "." in text)):
+        return [rule_key(text)]
+    listed = text.removeprefix("unique [").removesuffix("]").split(", ") if text.startswith("unique [") else None
+    names = [word for word in words_in(text.removesuffix(" in some rows")) if word in columns or word not in KEYWORDS]
+    # A name with a dot has its table before it, which is this one or an ancestor.
+    names = [bare if name not in columns and (bare := name.partition(".")[2]) in columns else name for name in names]
+    words = [text] if text in columns else listed or names
+    if any(word in columns for word in words) and all(word in columns or "." in word for word in words):
+        return words
     if text != "*" and (not words or not set(words).issubset(columns)):
         raise TreeAssetsError(
             f'Cannot ignore {text!r}. Give a constraint as `run` lists it, or the name of a column, or "*" for all.'
