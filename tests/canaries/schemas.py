@@ -26,6 +26,7 @@ class RandomSchema:
 
     def __init__(self, rng, dialect, width=6):
         self.rng, self.dialect, self.width, self.tables, self.canaries = rng, dialect, width, [], []
+        self.moved = None  # the table that lies in a second schema
         self.shapes = rng.sample(SHAPES, 2)
         customers = self._table("customers", 70)
         self._add_key(customers)

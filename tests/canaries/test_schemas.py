@@ -25,6 +25,8 @@ SEEDS = range(*map(int, os.environ.get("SCHEMA_SEEDS", "5:6").split(":")))
 def create(database, schema, with_rows):
     preamble = {"postgresql": POSTGRES_TYPES, "mariadb": "set sql_mode = 'STRICT_ALL_TABLES';"}.get(schema.dialect, "")
     database.execute(preamble + ";\n".join(schema.statements(with_rows)))
+    if schema.moved:
+        database.execute(f"create schema billing; alter table {schema.moved} set schema billing")
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -33,6 +35,8 @@ def test_the_copy_loads_or_is_refused_before_the_fit(seed, tmp_path):
     schema = RandomSchema(rng, dialect, width=int(os.environ.get("SCHEMA_WIDTH", 6)))
     target = rng.choice(DIALECTS[:3]) if dialect == "duckdb" or rng.random() < 0.25 else dialect
     (tmp_path / "schema.sql").write_text(";\n".join(schema.statements(with_rows=False)))
+    if dialect == target == "postgresql" and seed % 8 and schema.tables[1:]:
+        schema.moved = schema.tables[-1].name
     with ExitStack() as stack:
         (staging,) = stack.enter_context(served(target, tmp_path, "STAGING"))
         if dialect == "duckdb":
@@ -40,7 +44,7 @@ def test_the_copy_loads_or_is_refused_before_the_fit(seed, tmp_path):
                 connection.execute(";".join(schema.statements()))
         else:
             create(stack.enter_context(served(dialect, tmp_path, "PROD"))[0], schema, with_rows=True)
-            source = {"url_env": "PROD"}
+            source = {"url_env": "PROD"} | ({"schema": ["public", "billing"]} if schema.moved else {})
         if target == dialect and rng.random() < 0.5:
             create(staging, schema, with_rows=False)
         options = {"holdout": 0, "scale": rng.choice([1, 1, 0.5, 2]), "to": {"url_env": "STAGING"}}
@@ -60,6 +64,6 @@ def test_the_copy_loads_or_is_refused_before_the_fit(seed, tmp_path):
 
 def assert_loaded(staging: Served, schema, scale):
     for table in schema.tables:
-        count = staging.value(f"select count(*) from {table.name}")
+        count = staging.value(f"select count(*) from {'billing.' * (table.name == schema.moved)}{table.name}")
         assert count >= table.size * min(scale, 1) / 3 if table.size else count == 0, table.name
     assert staging.is_postgres or staging.is_mysql or not staging.rows("pragma foreign_key_check")
