@@ -63,7 +63,7 @@ TYPES = {
     ),
     "code": ColumnType(
         ("char(3)|char(5)|varchar(3)|citext", "text collate nocase|char(3)", "char(3)|varchar(3) binary", "varchar"),
-        lambda _, row: _word(row * 7),
+        lambda _, row: _word(row * 211),
         ("length({}) = 3", "{} = lower({})", "{} <> ''"),
         is_key=True,
     ),
@@ -137,7 +137,7 @@ TYPES = {
     "settings": ColumnType(
         ("json|jsonb", "json", "json", "json"),
         lambda rng, _: json.dumps({"size": rng.randrange(99), "plan": rng.choice(PLANS)}),
-        ("sqlite: json_valid({})", "postgresql: ({}::jsonb) ? 'size'"),
+        ("sqlite: json_valid({}) or {} is null", "postgresql: ({}::jsonb) ? 'size'"),
     ),
     "photo": ColumnType(("bytea", "blob", "blob|mediumblob", "blob"), lambda rng, _: rng.randbytes(rng.randrange(40))),
     "tags": ColumnType(("text[]|plan[]", "", "", ""), lambda rng, _: "{" + ",".join(rng.sample(PLANS, 2)) + "}"),

@@ -21,6 +21,17 @@ def test_a_regression_on_the_numbers_of_a_few_parents_has_positive_variances():
         assert np.isfinite(coefficients).all() and (np.diag(inverse) > 0).all()
 
 
+def test_a_huge_number_of_the_parent_does_not_round_a_childs_numbers_away():
+    rng = np.random.default_rng(0)
+    frames = {
+        "users": pd.DataFrame({"id": range(60), "size": 2.0**63}),
+        "orders": pd.DataFrame({"user_id": rng.integers(0, 60, 150), "amount": rng.integers(10, 90, 150)}),
+    }
+    tables = {"users": {"primary_key": "id"}, "orders": {"foreign_keys": [{"columns": "user_id", "table": "users"}]}}
+    copy = DatabaseSynthesizer("users", tables=tables, **CHEAP).fit(frames).sample()
+    assert 35 < copy["orders"]["amount"].mean() < 65
+
+
 def test_two_columns_that_are_zero_together_are_no_formula():
     rng = np.random.default_rng(0)
     is_active = rng.random(1000) < 0.88

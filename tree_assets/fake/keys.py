@@ -52,6 +52,8 @@ class KeyForm:
         if prefix is not None and (counting or not prefix) and not fixed_width:
             return cls._of_numbers(keys, prefix, largest_integer(values.dtype), counting, others)
         alphabets = [_alphabet(position) for position in _commonest_shape(keys).T]
+        if len(alphabets) > 18 and keys.str.fullmatch("[1-9][0-9]*").all():  # A number would lose a leading zero.
+            alphabets[0] = alphabets[0].removeprefix("0")
         taken = _used_numbers(partial(_numbers_in_form, alphabets=alphabets), keys, others)
         return cls("", alphabets, True, *_free_series(taken, 0, _capacity(alphabets), counting=False))
 

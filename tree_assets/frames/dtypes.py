@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import time
 from functools import cached_property
+from hashlib import shake_128
 from typing import Any, Literal, Self
 from uuid import UUID
 
@@ -201,6 +202,13 @@ def to_text(value: Any) -> str:
     return _leaf(value) if isinstance(value, bytes | UUID) else json.dumps(value, default=_leaf)
 
 
+def as_bytes(text: str) -> bytes:
+    """The inverse of `to_text` for bytes. An invented key may hold any letter, and then gives a hash of its length."""
+    if re.fullmatch(r"\\x([0-9a-f]{2})*", text):
+        return bytes.fromhex(text[2:])
+    return shake_128(text.encode()).digest(len(text) // 2 - 1) if re.fullmatch(r"\\\w{3,}", text) else text.encode()
+
+
 def _from_text(texts: pd.Series, datatype: pa.DataType) -> pa.Array:
     """The inverse of `to_text`, for values of this type."""
     codes, distinct = pd.factorize(texts)
@@ -236,7 +244,7 @@ def _typed(value: Any, datatype: pa.DataType) -> Any:
     if datatype == pa.uuid():  # An invented key may hold any letter.
         return bytes.fromhex(re.sub(r"[^0-9a-f]", "f", value.replace("-", "")).zfill(32)[-32:])
     if is_bytes(datatype):
-        return bytes.fromhex(value[2:]) if re.fullmatch(r"\\x([0-9a-f]{2})*", value) else value.encode()
+        return as_bytes(value)
     if pa.types.is_time(datatype) or pa.types.is_duration(datatype):
         return time.fromisoformat(value) if pa.types.is_time(datatype) else pd.Timedelta(value)
     is_written_as_text = pa.types.is_temporal(datatype) or pa.types.is_decimal(datatype)

@@ -63,10 +63,7 @@ class TableLayout:
         if self.owner:
             frame = self.frame.assign(**{SUBJECT: self.joins.subjects(self.name)})
             columns = with_things_as_categories(frame, columns, [SUBJECT])
-        for names in self.joins.database.unique_sets(self.name):
-            invented = [columns[name] for name in names if isinstance(columns.get(name), Invented | Label)]
-            if invented and not any(column.declared.unique for column in invented):
-                columns[invented[-1].name] = _made_unique(invented[-1], self.frame[invented[-1].name])
+        columns = with_unique_inventions(columns, self.joins.database.unique_sets(self.name), self.frame)
         unique_sets = [rule for rule in schema.unique_sets if not _has_invented(rule.names, columns)]
         return replace(schema, columns=list(columns.values()), unique_sets=unique_sets)
 
@@ -196,6 +193,18 @@ class TableLayout:
         if self.frame[name].dtype.kind in "iuf" or (name,) in self.joins.database.unique_sets(self.name):
             return self.frame[name].rank().to_numpy(float, na_value=np.nan)
         raise TreeAssetsError(f"`order_by` cannot sort by {name!r}. Name a date or a number, or set its `kind`.")
+
+
+def with_unique_inventions(
+    columns: dict[str, Column], unique_sets: list[tuple[str, ...]], frame: pd.DataFrame
+) -> dict[str, Column]:
+    """Make an invented column of each unique set unique by itself, which keeps the set."""
+    columns = dict(columns)
+    for names in unique_sets:
+        invented = [columns[name] for name in names if isinstance(columns.get(name), Invented | Label)]
+        if invented and not any(column.declared.unique for column in invented):
+            columns[invented[-1].name] = _made_unique(invented[-1], frame[invented[-1].name])
+    return columns
 
 
 def _has_invented(names: list[str], columns: dict[str, Column]) -> bool:

@@ -22,7 +22,7 @@ class TextLimit:
 def text_limits(database: Database, name: str, definition: SqlTable) -> dict[str, TextLimit]:
     """The limits of a table's columns. Those that join tables are left as they are, so that they still join."""
     keys = {*database.foreign_columns(name), *(column for key in database.keys_to(name) for column in key.references)}
-    unique = {column for columns in (definition.primary_key, *definition.unique) for column in columns}
+    unique = set(definition.primary_key).union(*definition.unique, *database.unique_sets(name))
     return {
         column.name: TextLimit(column.length, column.nullable, column.name in unique)
         for column in definition.columns

@@ -1,10 +1,8 @@
 """Creating and filling tables, in a new file or in a destination. A lone table is a database of one table."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from hashlib import shake_128
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ import pyarrow as pa
 from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.frames.categorical import NO_KEY, key_hashes, positions_among
 from tree_assets.frames.columns import Batches, case_matches
-from tree_assets.frames.dtypes import is_text
+from tree_assets.frames.dtypes import as_bytes, is_text
 from tree_assets.io.databases.base import OpenDatabase
 from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlKey, SqlTable, load_order
 from tree_assets.io.databases.collation import folded
@@ -106,10 +104,10 @@ def in_columns_of(table: SqlTable, name: str, source: SqlTable, batches: Batches
     """Rename the batches' columns as in `table`. A NOT NULL column that the copy dropped gets a placeholder."""
     names = {column: column for column in source.names} | case_matches(source.names, table.names)
     required = [column for column in table.columns if not column.nullable and column.name in names.values()]
-    typed = [column for column in source.columns if column.family in ("binary", "integer", "decimal")]
+    numeric = [column.name for column in source.columns if column.family in ("integer", "decimal")]
 
     def renamed(batch: pd.DataFrame) -> pd.DataFrame:
-        keys = {column.name: _retyped(column, batch[column.name]) for column in typed if column.name in batch}
+        keys = {column: _as_numbers(batch[column]) for column in numeric if column in batch}
         batch = batch.assign(**keys).rename(columns=names)
         if absent := [column for column in batch.columns if column not in table.names]:
             raise TreeAssetsError(
@@ -122,28 +120,16 @@ def in_columns_of(table: SqlTable, name: str, source: SqlTable, batches: Batches
     return lambda: map(renamed, batches())
 
 
-def _retyped(column: SqlColumn, cells: pd.Series) -> pd.Series:
-    """Keys of bytes, and numeric ones of over 63 bits, are invented as text. Give them their column's type again."""
-    if not is_text(cells):
+def _as_numbers(cells: pd.Series) -> pd.Series:
+    """Numeric keys of over 63 bits are invented as text. Make them numbers again."""
+    if not (is_text(cells) and cells.dropna().str.fullmatch("[0-9]{1,38}").all()):
         return cells
-    if column.family == "binary":
-        return cells.map(_as_bytes, na_action="ignore").astype(pd.ArrowDtype(pa.binary()))
-    is_numeric = cells.dropna().str.fullmatch("[0-9]{1,38}").all()
-    return (
-        pd.Series(pd.array(pa.array(cells).cast(pa.decimal128(38)), pd.ArrowDtype(pa.decimal128(38))), cells.index)
-        if is_numeric
-        else cells
-    )
-
-
-def _as_bytes(text: str) -> bytes:
-    is_hexadecimal = re.fullmatch(r"([0-9a-f]{2})*", text[2:])  # An invented key may hold any letter.
-    return bytes.fromhex(text[2:]) if is_hexadecimal else shake_128(text.encode()).digest(len(text[2:]) // 2)
+    return pd.Series(pd.arrays.ArrowExtensionArray(pa.array(cells).cast(pa.decimal128(38))), cells.index)
 
 
 def _blank(column: SqlColumn) -> object:
     if column.family == "binary":
-        return _as_bytes(column.blank)
+        return as_bytes(column.blank)
     return 0 if column.family in ("integer", "float") else column.blank
 
 

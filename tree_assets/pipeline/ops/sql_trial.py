@@ -19,6 +19,7 @@ from tree_assets.io.databases.catalog import SqlTable
 from tree_assets.io.databases.column_types import refusals
 from tree_assets.pipeline.ops.snapshot import Enforced
 from tree_assets.pipeline.ops.sql_constraints import is_written_late, unkept
+from tree_assets.relational.layout import with_unique_inventions
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.keys import repeats
 from tree_assets.relational.source.options import RelatedTableOptions
@@ -33,6 +34,7 @@ from tree_assets.schema.options import AssertOptions, ColumnOptions
 _MAX_ROWS = 5_000
 _MAX_REMOVED = 0.05  # An `assert` removes the rows that break it, if they are few.
 _FEW = 20  # A table of fewer rows is invented whole, and a value in fewer rows may be one person's.
+_MARGIN = 1.1  # The number of a child's rows is drawn, so it may be more than `scale` says.
 _NEAR = 10  # The range of a table that is invented whole is rounded up by at most this factor.
 _MIN_EXCERPT = 6  # A shorter literal stands in some texts by chance.
 
@@ -93,6 +95,8 @@ class _Trial:
     table: SqlTable
     rows: pd.DataFrame
     invented: list[str]
+    keys: list[str]  # those of the invented columns that are of kind id
+    unique: list[str]  # those that must not repeat
     dropped: list[str]
     checks: dict[str, CheckQuery]
     enforces_types: bool
@@ -109,6 +113,9 @@ class _Trial:
         scale: float,
     ) -> "_Trial":
         schema, options, is_tiny = table_schema(database, name, frame), database.tables[name], len(frame) < _FEW
+        kept = with_unique_inventions(
+            {column.name: column for column in schema.kept}, database.unique_sets(name), frame
+        )
         limits = text_limits(database, name, table)
         checked = {column for query in checks.values() for column in query.columns}
         # A text that is cut to its length can fail only where it must be unique.
@@ -117,10 +124,11 @@ class _Trial:
         }
         columns = [
             as_inventable(column, frame[column.name]) if is_tiny else column
-            for column in schema.kept
+            for column in kept.values()
             if column.name in checked | limited and not _is_late(options, column.name)
         ]
         schema = replace(schema, columns=[column for column in columns if isinstance(column, Invented)])
+        scale *= _MARGIN if database.keys_from(name) else 1
         total = len(frame) if is_tiny else max(round(len(frame) * scale), 1)
         positions = np.arange(max(total - _MAX_ROWS, 0), total)  # The last keys are the longest.
         rows = frame.iloc[positions % len(frame)].reset_index(drop=True)
@@ -135,7 +143,17 @@ class _Trial:
             if column.name in options.columns and options.columns[column.name].kind == "drop"
         }
         rows = within_limits(rows.assign(**invented), {column: limits[column] for column in limits.keys() & invented})
-        return cls(name, table, rows.assign(**dropped), list(invented), list(dropped), checks, enforces_types)
+        return cls(
+            name,
+            table,
+            rows.assign(**dropped),
+            list(invented),
+            schema.of_kind("id"),
+            [column.name for column in schema.columns if column.declared.unique],
+            list(dropped),
+            checks,
+            enforces_types,
+        )
 
     def problems(self) -> Iterator[tuple[list[str], str]]:
         """Each reason for which the rows would be refused, with the columns that it concerns."""
@@ -143,13 +161,12 @@ class _Trial:
             counts = refusals(replace(column, nullable=True, values=[]), pa.array(unboxed(self.rows[column.name])))
             if self.enforces_types and column.family != "binary":
                 yield from (([column.name], reason) for reason, count in counts.items() if count)
-            if [column.name] in (self.table.primary_key, *self.table.unique) and repeats(
-                self.rows, [column.name]
-            ).any():
+            if column.name in self.unique and repeats(self.rows, [column.name]).any():
                 yield [column.name], f"repeat, once they are cut to its {column.length} characters"
         for check, query in self.checks.items():
             names = [column for column in query.columns if column in (*self.invented, *self.dropped)]
-            is_removable = not set(names) & set(self.dropped)
+            # A key that is drawn again is a later one, which is no likelier to pass.
+            is_removable = not set(names) & {*self.dropped, *self.keys}
             if names and (_broken_share(self.name, query, self.rows) or 0) > _MAX_REMOVED * is_removable:
                 yield names, f"break CHECK ({check})"
 

@@ -193,7 +193,7 @@ def _is_other_entity(column: Invented, count: int, frame: pd.DataFrame, modelled
         return False
     if _is_panel_key(name, frame):
         return True
-    is_serial = sample_of(head[name].dropna()).astype("str").str.contains(SERIAL).mean() > 0.5
+    is_serial = unboxed(sample_of(head[name].dropna())).astype("str").str.contains(SERIAL).mean() > 0.5
     if column.kind == "id" and (count < _MIN_KEYS or not (names_a_key(name) or hints_at_a_key(name) or is_serial)):
         return False
     keys, others = factorized(head[name])[0], (factorized(head[other])[0] + 1 for other in modelled)

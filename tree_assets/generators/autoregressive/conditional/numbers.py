@@ -28,6 +28,7 @@ from tree_assets.schema.kinds.catalogue import MeasuredColumn
 from tree_assets.schema.kinds.times import Date, Datetime
 
 MISSING, VALUE, CHANGE, FIRST_FORMULA = range(4)
+_MAX_TERM_RATIO = 1e12
 _MAX_DRAWS = 8  # attempts at a time that falls in a closure, or that its calendar moves out of bounds
 _LEFT_OUT = -1  # the type of a row that is not learned from
 
@@ -73,6 +74,9 @@ class NumberConditional:
         values = numbers[present]
         known_present = known[:, present]
         entities = examples.entities[present]
+        # In floats, the difference from a far larger number would round every value away.
+        largest = _MAX_TERM_RATIO * (np.abs(values).max() or np.inf)
+        terms = [term for term in terms if not (np.abs(known_present[term]) > largest).any()]
         anchor = _anchor(column, values, known_present, before, terms)
         starts = [start for start in dict.fromkeys([before, anchor]) if start is not None]
         formulas = find_formulas(column, values, known_present, terms, starts, entities, examples.min_count)
