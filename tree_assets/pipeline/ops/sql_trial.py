@@ -167,7 +167,9 @@ class _Trial:
             names = [column for column in query.columns if column in (*self.invented, *self.dropped)]
             # A key that is drawn again is a later one, which is no likelier to pass.
             is_removable = not set(names) & {*self.dropped, *self.keys}
-            if names and (_broken_share(self.name, query, self.rows) or 0) > _MAX_REMOVED * is_removable:
+            # In a column that is mostly empty, it is the few values that count.
+            rows = self.rows.dropna(subset=names, how="all") if is_removable else self.rows
+            if names and len(rows) and (_broken_share(self.name, query, rows) or 0) > _MAX_REMOVED * is_removable:
                 yield names, f"break CHECK ({check})"
 
     def may_break(self, query: CheckQuery) -> bool:
