@@ -83,7 +83,7 @@ class Calibration:
         evidence = Evidence(real, terms, terms.transform(real.values), terms.transform(pool.values))
         statistics = first_statistics(evidence, pool.row_weights(_prior(pool, exclusions)))
         first = cls(terms, statistics, np.zeros(len(statistics), np.float32), statistics.products[:0], exclusions)
-        slopes, log_weights, _ = first._balance(pool)
+        slopes, log_weights = first._balance(pool)[:2]  # The whitened pool is large, and is let go at once.
         statistics = further_statistics(evidence, pool.row_weights(log_weights), statistics)
         second = replace(first, statistics=statistics, slopes=np.pad(slopes, (0, len(statistics) - len(slopes))))
         return replace(second, slopes=second._balance(pool)[0])._with(untargeted_pairs(evidence, statistics))
