@@ -71,7 +71,7 @@ def fit_related(layout: TableLayout, settings: Settings, workers: Workers) -> Ta
             *declared,
             *layout.inherited,
             *layout.found_totals(),
-            *([] if layout.is_tiny else [*layout.found_exclusions(), *layout.found_family_rules()]),
+            *(() if layout.is_tiny else (*layout.found_exclusions(), *layout.found_family_rules())),
         ],
         [key for key in keys if joins.is_deferred(key)],
     )

@@ -189,6 +189,8 @@ def with_scopes(
         lift, is_strict = (real + 1) / (by_chance + 1), holds(np.array(applies - real), np.array(applies - by_chance))
         is_usual = real >= max(_MIN_AGREEING * applies, 2 * MIN_EXPECTED_VIOLATIONS) and lift >= _MIN_LIFT
         is_plain = len(routes) == 1 and not routes[0].bridge_path
+        # A bridge must be clearly better, since one that only repeats a key would make two tables wait for each other.
+        lift /= 1 if is_plain else _MIN_LIFT
         return real * np.log(lift), Scope.of(routes, is_strict) if is_strict or (is_usual and is_plain) else None
 
     choices = [[route] for route in masks]
