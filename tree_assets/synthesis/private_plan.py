@@ -118,7 +118,10 @@ def _table(
     columns, dropped = {}, set()
     for column in names:
         declared = options.columns.get(column, ColumnOptions())
-        if declared.kind == "drop" or (column in sql and sql[column].family in OPAQUE and not declared.kind):
+        is_key = column in taken or any(column in columns for columns in database.unique_sets(name))
+        if declared.kind == "drop" or (
+            column in sql and sql[column].family in OPAQUE and not (declared.kind or is_key)
+        ):
             dropped.add(column)
         elif column not in taken:
             is_required = column in options.primary_key or (column in sql and not sql[column].nullable)

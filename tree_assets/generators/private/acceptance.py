@@ -44,7 +44,7 @@ class Acceptance:
             keys = [(used, key[row]) for used, key in zip(self._used.values(), tuples, strict=True)]
             # As in SQL, a key with an empty cell repeats none.
             if len(kept) < most and not any(None not in key and key in used for used, key in keys):
-                kept.append(row)
+                kept.append(int(row))
                 for used, key in keys:
                     used.add(key)
         return np.array(kept, int)
