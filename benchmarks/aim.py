@@ -1,6 +1,7 @@
 """OpenDP's AIM on a table of codes, in its own environment: `python -m benchmarks.aim FOLDER EPSILON DELTA`."""
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ ROUNDS = 3  # for each column, at most. The default is 16.
 
 
 def main(folder: Path, epsilon: float, delta: float) -> None:
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # Nearly all its time goes to compiling.
     dp.enable_features("contrib")
     keys = {name: list(range(size)) for name, size in json.loads((folder / "sizes.json").read_text()).items()}
     scale = dp.binary_search(lambda scale: _cost(scale, epsilon)[1] <= delta, bounds=(0.01, 1e4))
@@ -23,7 +25,8 @@ def main(folder: Path, epsilon: float, delta: float) -> None:
     )
     algorithm = dp.mbi.AIM(queries=DEGREE, max_size=MEGABYTES, rounds=ROUNDS * len(keys))
     table = context.query().select(*keys).contingency_table(keys=keys, algorithm=algorithm).release()
-    table.synthesize(len(codes)).write_parquet(folder / "rows.parquet")
+    # The default, "round", ties columns together through the order of the rows, and is worse than independent ones.
+    table.synthesize(len(codes), "sample").write_parquet(folder / "rows.parquet")
     (folder / "seconds").write_text(str(time.process_time() - start))
 
 
