@@ -199,6 +199,8 @@ def _lists_real_values(cells: pd.Series, values: list[Any] | None) -> bool:
 def _holds(frame: pd.DataFrame, columns: _Columns, rules: list[RuleOptions]) -> bool:
     if not set(columns) <= set(frame):
         return False
+    if len(frame) and any(isinstance(rule, UniqueOptions) and frame[rule.unique].dropna().empty for rule in rules):
+        return False  # No row has all its columns, so there are no values to learn the set from.
     try:
         options = TableOptions.parse({"columns": columns, "rules": rules, "entity": []})
         return not find_violations(frame[list(columns)], infer_schema(frame[list(columns)], options))
