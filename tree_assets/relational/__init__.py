@@ -6,5 +6,6 @@ source/       the description of a database, how its rows join, and whom they ar
 context/      the columns that a row sees of its ancestors and children, and the relations that hold among them
 references/   the foreign keys other than the one to a row's owner
 fitting       fits one table, from its `layout`, into a `model`
-sampling      draws a copy by a `plan` of batches: `drawing` makes a table's rows, and `filling` completes them
+sampling      draws a copy by a `plan` of batches: `drawing` makes a table's rows, `filling` completes them, and
+              `mending` draws again what breaks a rule across rows
 """

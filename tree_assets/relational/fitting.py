@@ -20,10 +20,10 @@ from tree_assets.generators.protocol import ContextColumn, TrainingRows
 from tree_assets.learning.quantiles import winsorize
 from tree_assets.relational.context import children
 from tree_assets.relational.context.attributes import Attribute, count_name, joined_frame, plain_column
-from tree_assets.relational.context.declared import Siblings, denials_of, found_relations
 from tree_assets.relational.context.discovery import find_orders, find_parent_rules
 from tree_assets.relational.context.further_counts import FurtherCounts
 from tree_assets.relational.context.relations import InheritedColumn, Relation, Rule
+from tree_assets.relational.context.spanning import Siblings, denials_of, found_relations
 from tree_assets.relational.layout import SUBJECT, TableLayout
 from tree_assets.relational.model import TableModel
 from tree_assets.relational.polymorphic import undecided
@@ -60,6 +60,7 @@ def fit_related(layout: TableLayout, settings: Settings, workers: Workers) -> Ta
     joins, name, frame, names = layout.joins, layout.name, layout.frame, layout.schema.names
     keys, foreign = joins.database.keys_from(name), joins.database.foreign_columns(name)
     declared = (rule for rule in layout.declared if not (isinstance(rule, InheritedColumn) and rule.column in names))
+    found: list[Relation] = [] if layout.is_tiny else [*layout.found_exclusions(), *layout.found_family_rules()]
     model = TableModel(
         name,
         layout.schema,
@@ -67,12 +68,7 @@ def fit_related(layout: TableLayout, settings: Settings, workers: Workers) -> Ta
         len(frame),
         layout.unique_sets,
         [column for column in foreign if not frame[column].hasnans],
-        [
-            *declared,
-            *layout.inherited,
-            *layout.found_totals(),
-            *(() if layout.is_tiny else (*layout.found_exclusions(), *layout.found_family_rules())),
-        ],
+        [*declared, *layout.inherited, *layout.found_totals(), *found],
         [key for key in keys if joins.is_deferred(key)],
     )
     model = (_fit_tiny if layout.is_tiny else _fit_learned)(layout, model, settings, workers)

@@ -9,7 +9,7 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.generators.families import Families, Numbering
-from tree_assets.relational.context.declared import Siblings, declared_relations
+from tree_assets.relational.context.declared import declared_relations
 from tree_assets.relational.context.discovery import (
     MIN_EXPECTED_VIOLATIONS,
     find_family_rules,
@@ -18,6 +18,7 @@ from tree_assets.relational.context.discovery import (
 )
 from tree_assets.relational.context.exclusions import Exclusion, find_exclusions
 from tree_assets.relational.context.relations import FamilyRule, InheritedColumn, Relation
+from tree_assets.relational.context.spanning import Siblings
 from tree_assets.relational.context.total_discovery import find_totals
 from tree_assets.relational.context.totals import Total
 from tree_assets.relational.source.description import ForeignKey

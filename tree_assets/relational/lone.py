@@ -9,9 +9,9 @@ from tree_assets.constraints.discovery.family_totals import find_family_totals
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.generators.protocol import TrainingRows
 from tree_assets.relational.context.attributes import Attribute
-from tree_assets.relational.context.declared import Siblings, denials_of, found_relations, spanning_relations
 from tree_assets.relational.context.exclusions import Exclusion, find_exclusions
 from tree_assets.relational.context.relations import FamilyRule, Relation
+from tree_assets.relational.context.spanning import Siblings, denials_of, found_relations, spanning_relations
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.options import LONE
 from tree_assets.schema.declared.denial import Denial

@@ -57,7 +57,9 @@ class Mender:
         owner = set(table.owner.columns if table.owner else ())
         others = set(self._model.database.foreign_columns(name)) - owner
         # New parents would seldom mend a rule on the children of a parent that is not the owner.
-        across = [rule for rule in rules if not isinstance(rule, Assertion) and others >= set(rule.by) > set()]
+        across: list[Spanning] = [
+            rule for rule in rules if not isinstance(rule, Assertion) and others >= set(rule.by) > set()
+        ]
         stages: dict[Extent, list[Spanning]] = {
             "columns": across,
             "families": [rule for rule in rules if _is_declared(rule) or rule not in across],

@@ -11,12 +11,12 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from tree_assets.constraints.discovery.denials import find_denials
 from tree_assets.constraints.discovery.groupings import find_groupings
 from tree_assets.core.workers import Workers, one_blas_thread
 from tree_assets.generators.autoregressive.alternatives import Alternatives, FamilyCalibration, RealFamilies
 from tree_assets.generators.autoregressive.conditional.features import Feature
 from tree_assets.generators.autoregressive.conditional.rows import Context, RowModel, fit_row_model, held_fields
+from tree_assets.generators.autoregressive.discovery import context_decides, find_new_denials
 from tree_assets.generators.autoregressive.guard import Guard
 from tree_assets.generators.autoregressive.siblings import Siblings, Tracked
 from tree_assets.generators.diffusion.encoding.training_set import MAX_DISCRETE_VALUES
@@ -28,7 +28,6 @@ from tree_assets.learning.codec import Codec, fit_codec
 from tree_assets.learning.fields import CategoricalField, ColumnField, NumberField
 from tree_assets.learning.regrouping import regroup
 from tree_assets.schema.declared.denial import Denial
-from tree_assets.schema.declared.rules import rule_key
 from tree_assets.schema.entities import entity_codes
 from tree_assets.schema.invention import link_invented
 from tree_assets.schema.kinds.base import Measured
@@ -101,8 +100,8 @@ class AutoregressiveGenerator:
             tracked = Tracked.fit(codec, cells, drawn, varying, next(iter(times), None), subjects, min_count)
         if inherits_first:
             distinct = [fields for rule in schema.unique_sets if (fields := fields_of(rule.names))]
-        is_decided = bool(varying and times) and _context_decides(codec, tracked, times[0], varying)
-        found = _find_denials(rows, whole, codec, drawn, whole.is_ordered and not is_decided, min_count)
+        is_decided = bool(varying and times) and context_decides(codec, tracked, times[0], varying)
+        found = find_new_denials(rows, whole, codec, drawn, whole.is_ordered and not is_decided, min_count)
         denials = [*rows.denials, *found]
         if families.is_ordered and times:
             # A context that differs between siblings may bear on their times, so those are sorted once they are drawn.
@@ -304,48 +303,6 @@ def _fit_codec(frame: pd.DataFrame, rows: TrainingRows, subjects: np.ndarray, mi
         [],
         [],
     )
-
-
-def _context_decides(codec: Codec, tracked: Tracked, time: int, varying: list[int]) -> bool:
-    """Whether a row's time follows a column of the context that differs between siblings, as a deadline does."""
-    name, others = codec.fields[time].column, {codec.fields[index].column for index in varying}
-    formulas = (found.names for found in codec.constraints if found.kind in ("equation", "dependency"))
-    return time in dict(tracked.residuals) or any(name in names and others & set(names) for names in formulas)
-
-
-def _find_denials(
-    rows: TrainingRows, families: Families, codec: Codec, drawn: list[int], is_ordered: bool, min_count: int
-) -> list[Denial]:
-    """The constraints that limit a drawn column, and that the codec does not keep already."""
-    schema, names = rows.schema, {codec.fields[index].column for index in drawn} - set(rows.auxiliary)
-    given = [
-        *(c for c in schema.kept if c.name in (rows.fixed or ())),
-        *(c.column for c in rows.context if c.has_rules),
-    ]
-    known = [
-        set(found.names)
-        for found in codec.constraints
-        if found.kind in ("equation", "inequality") and found.is_invariant
-    ]
-    looked_up = [set(found.names) for found in codec.constraints if found.kind == "dependency" and found.is_invariant]
-    texts = {found.text for found in codec.constraints} | {str(denial.tree) for denial in rows.denials}
-
-    def is_wanted(denial: Denial) -> bool:
-        if any(column.name in rows.last for summary in denial.summaries for column in summary.arguments):
-            return False
-        read = {column.name for column in denial.columns}
-        is_of_row = not denial.summaries and (
-            read in looked_up or (read in known and not denial.rule.conditions and " < " not in denial.rule.text)
-        )
-        is_known = is_of_row or str(denial.tree) in texts
-        return not (
-            is_known or schema.is_ignored([*read, rule_key(str(denial.tree))]) or names.isdisjoint(denial.row_names)
-        )
-
-    frame, order = rows.frame.iloc[families.rows], schema.order_by if is_ordered else None
-    columns = [column for column in schema.kept if column.name in names]
-    subjects = entity_codes(frame, schema)
-    return find_denials(frame, columns, given, families.numbers, subjects, order, min_count, is_wanted)
 
 
 def _stepped(families: Families, denials: list[Denial]) -> Families:

@@ -1,43 +1,26 @@
 """Reading the declared rules that span rows or tables, or that name a foreign key, as relations."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple, cast
-
-import numpy as np
-import pandas as pd
+from collections.abc import Callable, Iterator
+from typing import cast
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
-from tree_assets.frames.columns import require_columns
-from tree_assets.relational.context.attributes import Attribute
-from tree_assets.relational.context.exclusions import Exclusion, with_followers
-from tree_assets.relational.context.relations import FamilyRule, InheritedColumn, Relation, Rule
+from tree_assets.relational.context.relations import InheritedColumn, Relation, Rule
+from tree_assets.relational.context.spanning import Siblings, spanning_relations, unqualified
 from tree_assets.relational.context.total_discovery import with_childless
 from tree_assets.relational.context.totals import Aggregate, Function, Total
-from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.namespace import Namespace
-from tree_assets.rules.tree import ONE, ZERO, Aggregation, Compare, Condition, Found, Name, Text
+from tree_assets.rules.tree import ONE, Aggregation, Compare, Condition, Name, Text
 from tree_assets.schema.declared.conditional import compile_rule
-from tree_assets.schema.declared.denial import SCOPES, Denial, Summary, compile_denials
-from tree_assets.schema.declared.rules import condition_of, spans_rows, trees_of
+from tree_assets.schema.declared.denial import SCOPES
+from tree_assets.schema.declared.rules import spans_rows, trees_of
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import MeasuredColumn
-from tree_assets.schema.kinds.invented import Invented
-from tree_assets.schema.options import ExclusionOptions, RuleOptions
-from tree_assets.schema.structures.notations import find_notation
+from tree_assets.schema.options import RuleOptions
 
 _TOTAL_HELP = (
     "Set one column of a parent equal to an expression of its children, as in "
     "`orders.total == sum(lines.price * lines.quantity) + orders.shipping`."
 )
-
-
-class Siblings(NamedTuple):
-    """What makes the rows of a table siblings, and what orders them."""
-
-    by: list[str]
-    order_by: list[Attribute]
-    owner: ForeignKey | None = None
 
 
 def declared_relations(namespace: Namespace, siblings: Callable[[], Siblings]) -> list[Relation]:
@@ -59,97 +42,6 @@ def declared_relations(namespace: Namespace, siblings: Callable[[], Siblings]) -
     return relations
 
 
-def spanning_relations(
-    table: str,
-    frame: pd.DataFrame,
-    rules: Sequence[RuleOptions],
-    attributes: Mapping[str, Attribute],
-    siblings: Siblings,
-) -> Iterator[Relation]:
-    """The relations of those rules that read other rows of the table. An `assert` gives none."""
-    for rule in (rule for rule in rules if isinstance(rule, ExclusionOptions)):
-        if not rule.range_column:
-            yield _exclusion(table, frame, rule, attributes)
-        elif rule.range_column not in frame or find_notation(frame[rule.range_column], "range") != "range":
-            raise TreeAssetsError(f"`during` needs a start and an end, or ranges, and {rule.range_column!r} has none.")
-    for tree in filter(spans_rows, trees_of(rules)):
-        tree = _unqualified(tree, table).replaced({Name(table): Name("siblings")} if table not in attributes else {})
-        for denial in compile_denials(tree, {name: attribute.column for name, attribute in attributes.items()}):
-            yield _family_rule(table, denial, attributes, siblings)
-
-
-def denials_of(
-    relations: Sequence[Relation], attributes: Callable[[], Mapping[str, Attribute]], by: list[str]
-) -> Iterator[Denial]:
-    """The constraints by which a generator keeps declared relations, where siblings share the columns `by`."""
-    for relation in relations if by else ():
-        if isinstance(relation, FamilyRule) and relation.by == by and not relation.computed:
-            yield relation.denial
-        elif isinstance(relation, Exclusion) and (denial := _as_denial(relation, attributes(), by)):
-            yield denial
-
-
-def found_relations(
-    table: str, denials: list[Denial], attributes: Mapping[str, Attribute], siblings: Callable[[], Siblings]
-) -> Iterator[Relation]:
-    """The relations by which a copy is checked for those of a generator's constraints that it found."""
-    for denial in (denial for denial in denials if not denial.declared):
-        read = [attributes[column.name] for column in denial.columns]
-        yield FamilyRule(table, denial, read, *siblings()[:2]) if denial.summaries else Rule(table, denial.rule, read)
-
-
-def _as_denial(rule: Exclusion, attributes: Mapping[str, Attribute], by: list[str]) -> Denial | None:
-    """The constraint as one on each family, if it names their columns `by` and at most one modelled column besides."""
-    others = [attributes[name] for name in rule.by if name not in by]
-    if rule.period or not set(by) <= set(rule.by) or others[1:]:
-        return None
-    if any(other.path or isinstance(other.column, Invented) for other in others):
-        return None
-    summary = replace(
-        Summary.of("repeats", others[0].column) if others else Summary.count("siblings"), where=rule.where
-    )
-    [denial] = compile_rule(
-        Compare(Name(summary.result.name), "<=", ZERO if others else ONE), {summary.result.name: summary.result}
-    )
-    return Denial(denial, [summary], declared=True)
-
-
-def _family_rule(table: str, denial: Denial, attributes: Mapping[str, Attribute], siblings: Siblings) -> FamilyRule:
-    read = [attributes[column.name] for column in denial.columns]
-    keys = {attributes[name].path[:1] for name in denial.rule.names if name in attributes}
-    is_of_parent = len(keys) <= 1 and () not in keys and all(found.scope == "siblings" for found in denial.summaries)
-    key = next((path[0] for path in keys), siblings.owner) if is_of_parent else None
-    rule = FamilyRule(table, denial, read, list(key.columns) if key else siblings.by, siblings.order_by, key)
-    if not rule.by:
-        raise TreeAssetsError(
-            f"The rule {rule.text!r} reads a row's siblings, and these rows have none. Give the table an `entity`, or "
-            "in a database a key to a private parent. Or write the rule as an `assert`."
-        )
-    if not siblings.order_by and any(
-        found.function == "previous" or found.scope == "later" for found in denial.summaries
-    ):
-        raise TreeAssetsError(f"The rule {rule.text!r} needs the rows in order. Set `order_by`.")
-    return rule
-
-
-def _exclusion(
-    table: str, frame: pd.DataFrame, options: ExclusionOptions, attributes: Mapping[str, Attribute]
-) -> Exclusion:
-    columns = {name: attribute.column for name, attribute in attributes.items() if name in frame}
-    require_columns([*options.unique, *(options.during or ())], columns, "In a `unique` rule,")
-    for name in (name for name in options.during or () if not isinstance(columns[name], Measured)):
-        raise TreeAssetsError(f"`during` needs two dates or numbers, and {name!r} holds neither. Set its `kind`.")
-    where = compile_rule(condition, columns) if (condition := condition_of(options)) else []
-    period = [cast(MeasuredColumn, columns[name]) for name in options.during or ()]
-    starts, ends = (c.to_numbers(frame[c.name]) / c.rule_unit for c in period) if period else (np.zeros(0),) * 2
-    if np.sum(starts > ends) > np.sum(starts < ends):
-        raise TreeAssetsError(
-            f"In most rows, {period[0].name!r} is after {period[1].name!r}. In `during`, put the start first."
-        )
-    rule = Exclusion(table, options.unique, where, period, options.inclusive, declared=True)
-    return with_followers(rule, frame, [column for name, column in columns.items() if not attributes[name].path])
-
-
 def _is_total(rule: Condition, table: str) -> bool:
     """Whether a rule sets some of another table's columns equal to an expression of all the rows below them."""
     if not isinstance(rule, Compare) or rule.sign != "==":
@@ -160,13 +52,9 @@ def _is_total(rule: Condition, table: str) -> bool:
     return not is_ordered and any(not name.startswith(f"{table}.") for side in plain for name in side.names)
 
 
-def _unqualified(tree: Found, table: str) -> Found:
-    return tree.replaced({Name(name): Name(name.removeprefix(f"{table}.")) for name in tree.names})
-
-
 def _row_relations(namespace: Namespace, rule: Condition) -> Iterator[Relation]:
     name, attributes, text = namespace.name, namespace.attributes, str(rule)
-    rule = _unqualified(rule, name)
+    rule = unqualified(rule, name)
     named = [attributes[column] for column in rule.names if column in attributes]
     named.sort(key=lambda attribute: len(attribute.path))
     if not all(namespace.is_immediate(attribute.path[1:]) for attribute in named):
@@ -194,11 +82,11 @@ def _total(namespace: Namespace, rule: Condition) -> Total:
         return list(dict.fromkeys(names))
 
     def aggregate(aggregation: Aggregation) -> Aggregate:
-        expression = ONE if aggregation.argument == Name(name) else _unqualified(aggregation.argument, name)
+        expression = ONE if aggregation.argument == Name(name) else unqualified(aggregation.argument, name)
         is_count = aggregation.function == "count" and isinstance(expression, Name) and expression.name in attributes
         read = [attributes[column] for column in (expression.names if is_count else measured(expression.names))]
         columns = {attribute.name: attribute.column for attribute in attributes.values()}
-        where = compile_rule(_unqualified(aggregation.where, name), columns) if aggregation.where else []
+        where = compile_rule(unqualified(aggregation.where, name), columns) if aggregation.where else []
         read += [attributes[column] for clause in where for column in clause.names]
         return Aggregate(cast(Function, aggregation.function), expression, read, where)
 
