@@ -145,8 +145,8 @@ def steering_of(task: Task, subject: str, given: Any, balance: Any) -> dict[str,
 
 def frames_of(task: Task, names: Iterable[str]) -> dict[str, pd.DataFrame]:
     """Give the valid rows of those tables that the step reads."""
-    if (names := list(names)) == [LONE]:
-        return {LONE: task.sample("validated")}
+    if (names := list(names)) in ([], [LONE]):
+        return {name: task.sample("validated") for name in names}
     frames, dropped = {name: task.frame(step) for name, step in _steps_read(task, names, "raw").items()}, _dropped(task)
     for name in frames.keys() & dropped:
         frames[name] = frames[name].drop(index=dropped[name]).reset_index(drop=True)
