@@ -24,6 +24,7 @@ from tree_assets.store import Store
 from tree_assets.synthesis.private_plan import make_plan
 
 COLUMNS = ["email", "age", "plan", "joined"]
+INDEX = "create unique index one_gift on orders (customer_id) where product_id = 0;"
 SCHEMA = """
 create table products (id integer primary key, title text);
 create table customers (id integer primary key, email text not null, plan text {check}, settings json);
@@ -88,7 +89,7 @@ def test_with_the_same_noisy_answers_another_database_gives_the_same_bytes(tmp_p
         (folder := tmp_path / str(seed)).mkdir()
         frames, secrets = (
             shop(count, seed),
-            {"check": "check (plan != 'Jane Doe')", "view": "create view v as select 7;"},
+            {"check": "check (plan != 'Jane Doe')", "view": f"create view v as select 7; {INDEX}"},
         )
         frames["customers"]["settings"] = [json.dumps({f"key{seed}": number % 3}) for number in range(count)]
         frames["orders"]["product_id"] = 1 + frames["orders"]["id"] % 4 + 100 * seed  # Only one is a key by its values.
@@ -102,6 +103,7 @@ def test_with_the_same_noisy_answers_another_database_gives_the_same_bytes(tmp_p
         with tape.running():
             result = command("run", folder / "tables.yaml")
         assert result.exit_code == 0, result.output
+    assert "The copy of 'orders' may break the index one_gift." in result.output
     assert len(covered(folder)) == 4 and covered(folder) == covered(tmp_path / "0")
     with closing(sqlite3.connect(folder / "to.db")) as connection:
         assert (
@@ -152,9 +154,9 @@ def test_a_later_release_finds_the_measurements_by_the_same_digest():
     assert inputs_digest(plan, {LONE: frame}) == "970b3a7f03fca68bee3d87500d58e82f"
 
 
-def test_a_lost_or_damaged_ledger_is_not_taken_for_an_empty_one(again):
+def test_an_older_damaged_or_lost_ledger_is_not_taken_for_an_empty_one(again):
     path, ledger = again.store / "tables/customers/ledger/ledger.json", Ledger(Store(again.store, "customers"))
-    for damage in (lambda: path.write_text("{}"), path.unlink):
+    for damage in (lambda: path.write_text('{"spendings": []}'), lambda: path.write_text("{}"), path.unlink):
         damage()
         with pytest.raises(TreeAssetsError, match="What was spent is then unknown"):
             ledger.measured("other rows", 1, 1e-6, None, pytest.fail)
@@ -197,3 +199,66 @@ def test_a_file_is_read_so_that_no_row_affects_another(tmp_path):
         with pytest.raises(TreeAssetsError, match=message):
             read_literal(source, None, None)
     assert list(read_literal(lines, None, ["a"])) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("top", "row", "message"),
+    [
+        ("age,diagnosis,,weight\nunknown,HIV,Jane Roe,refused", "{},flu,,70", "Set `header`"),
+        ("Patients of 2024\n\nage;diagnosis", "{};flu", "Set `header`"),
+        ("age,diagnosis\n33,flu,severe", "{},flu,", "more cells than the 2 of the header"),
+        ('"age"\t"height"\n"33"\t"6\\" tall"', '"{}"\t"short"', "quotation mark in line 2"),
+        ('age,height\n33,"tall\n34,"short"', "{},short", "quotation mark in line 2"),
+        ("age;size (s, m, l)", "{};m", "the header must show"),
+    ],
+)
+def test_a_layout_that_a_row_could_decide_is_refused(top, row, message, tmp_path):
+    (path := tmp_path / "t.csv").write_text("\n".join([top, *map(row.format, range(20, 60))]))
+    with pytest.raises(TreeAssetsError, match=message):
+        read_literal(path, None, None)
+
+
+@pytest.mark.parametrize(
+    ("top", "row", "header", "rows"),
+    [
+        ("age,diagnosis,,weight\nunknown,HIV,Jane Roe,refused", "{},flu,,70", 1, 41),
+        ("Patients of 2024\n\nage;diagnosis", "{};flu", 3, 40),
+        ("age,diagnosis", "{},flu,", None, 40),
+        ("sep=|\nage|diagnosis", "{}|flu", None, 40),
+        ('age\t"diagnosis"', '{}\t"flu"', None, 40),
+        ("19,flu", "{},flu", ["age", "diagnosis"], 41),
+    ],
+)
+def test_the_header_is_the_first_row_or_the_declared_one(top, row, header, rows, tmp_path):
+    (path := tmp_path / "t.csv").write_text("\n".join([top, *map(row.format, range(20, 60))]))
+    frame = read_literal(path, None, None, header=header)
+    assert len(frame) == rows and frame[["age", "diagnosis"]].iloc[-1].tolist() == ["59", "flu"]
+
+
+def test_the_rows_do_not_choose_a_workbooks_sheet_or_header(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as book:
+        for sheet in ("a", "b"):
+            people(30)[["age", "plan"]].to_excel(book, sheet_name=sheet, index=False, startrow=2)
+        book.sheets["b"].write(0, 0, "Customers")
+    for sheet, message in ((None, "Set `sheet: a`"), ("b", "Set `header`")):
+        with pytest.raises(TreeAssetsError, match=message):
+            read_literal(path, None, None, sheet=sheet)
+    assert read_literal(path, None, None, sheet="b", header=3).equals(read_literal(path, None, None, sheet="a"))
+
+
+def test_a_key_that_repeats_is_refused_before_the_ledger_is_written(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
+        connection.executescript("create table a (id text primary key, n); create table b (id text references a, n);")
+        for name in "ab":
+            rows = pd.DataFrame({"id": ["k0 ", *(f"k{number}" for number in range(40))], "n": 1})
+            rows.to_sql(name, connection, if_exists="append", index=False)
+    config = {"databases": {"shop": {"source": "shop.db", "synthesize": {"epsilon": 1}}}}
+    (tmp_path / "tables.yaml").write_text(yaml.safe_dump(config))
+    result = command("run", tmp_path / "tables.yaml")
+    assert "not clear whose its children are" in result.output and not list(tmp_path.rglob("ledger.json"))
+
+
+def test_a_series_is_not_advised(tmp_path):
+    rows = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=300), "visits": range(300)})
+    result = configure(Workspace(tmp_path)).with_rows(rows).run()
+    assert result.exit_code == 0 and "set `order_by" not in result.output

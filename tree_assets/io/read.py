@@ -2,9 +2,10 @@
 
 import lzma
 import re
+import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,6 +51,7 @@ def read_table(
     encoding: str | None = None,
     header: int | Sequence[str] | None = None,
     columns: Mapping[str, Any] | None = None,
+    literal: bool = False,
 ) -> pd.DataFrame:
     """Read a CSV, Parquet, Excel or JSON Lines file, or a folder or glob of them, as the pipeline does.
 
@@ -70,6 +72,9 @@ def read_table(
         it is found, and a file whose first row seems to be data is refused.
     columns : mapping, optional
         Options by column, as in `tables.yaml`. A column's `kind` and `format` decide how its text is parsed.
+    literal : bool, default=False
+        Read it as a fit with `epsilon` needs, so that no row affects how another is read. Text is not parsed, and the
+        header is the first row unless `header` is set. Of JSON Lines, only the `columns` are read.
 
     Returns
     -------
@@ -90,7 +95,14 @@ def read_table(
          zip     placed  total
     0  00501 2024-04-03   12.5
     """
-    return concatenated(read_in_batches(source, sheet=sheet, encoding=encoding, header=header, columns=columns))
+    options: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "header": header}
+    if not literal:
+        return concatenated(read_in_batches(source, columns=columns, **options))
+    frame = read_literal(path_or_url(source), None, list(columns) if columns else None, **options)
+    frame, notes = without_unnamed(frame, columns or ())
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return frame.assign(**{name: cells.mask(cells == "") for name, cells in frame.items() if cells.dtype == "str"})
 
 
 def read_literal(
@@ -106,9 +118,18 @@ def read_literal(
     if listed is None:
         raise TreeAssetsError(
             f"The names of the columns of {source} are in its rows. With `epsilon`, list them under `columns`, and set "
-            "`strict: true`."
+            "`strict: true` in a config."
         )
     return frame.reindex(columns=listed)
+
+
+def without_unnamed(frame: pd.DataFrame, listed: Collection[str]) -> tuple[pd.DataFrame, list[str]]:
+    """A literal frame without the unlisted columns that have no heading, which one row can add, and a note on them."""
+    unnamed = [name for name in frame.columns if re.fullmatch(r"\(column_\d+\)", name)]
+    kept = {name: name[1:-1] for name in unnamed if name[1:-1] in listed}
+    left_out = [name for name in unnamed if name not in kept]
+    note = f"Left out {len(left_out)} columns named like `column_1`. To keep one, list it under `columns`."
+    return frame.drop(columns=left_out).rename(columns=kept), [note] * bool(left_out)
 
 
 def _literal(table: TextTable, format: str) -> pd.DataFrame:
@@ -177,7 +198,7 @@ def _read(
         return name.casefold() in textual or len(files) > 1 or reading.is_literal
 
     with Spool[Cells](scratch) as spool:
-        table = TextTable(spool)
+        table = TextTable(spool, reading.is_literal)
         read = {
             "CSV": lambda file: read_delimited(file, encoding, header, is_textual, table),
             "Excel": lambda file: read_workbook(file, sheet, header, table),

@@ -22,7 +22,7 @@ from tree_assets.store import Store
 if TYPE_CHECKING:
     from tree_assets.generators.private.measurements import Measurements
 
-_REMEDY = "What was spent is then unknown, so nothing is measured. Put it back from a backup."
+_REMEDY = "What was spent is then unknown, so nothing is measured. Put its latest version back from a backup."
 
 
 class Spending(BaseModel):
@@ -50,9 +50,11 @@ class Ledger:
     @property
     def spendings(self) -> list[Spending]:
         book = read_record(path := self._folder / "ledger.json", _Book, _REMEDY)
-        if not book and any(self._folder.glob("[0-9]*")):
-            raise TreeAssetsError(f"The ledger {path} is missing. {_REMEDY}")
-        return book.spendings if book else []
+        spendings = book.spendings if book else []
+        if any(int(stored.name) > len(spendings) for stored in self._folder.glob("*") if stored.name.isdecimal()):
+            state = "older than the measurements beside it" if book else "missing"
+            raise TreeAssetsError(f"The ledger {path} is {state}. {_REMEDY}")
+        return spendings
 
     def figures(self, budget: float | None) -> dict[str, float]:
         """What is spent, and with a budget what is left."""

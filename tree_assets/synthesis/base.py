@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.workers import Threads
-from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.columns import FORMATS, with_text_labels
 from tree_assets.generators.diffusion.trees.trial import try_xgboost_params
 from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.generators.private import budget
@@ -24,6 +24,11 @@ from tree_assets.schema.table import Schema
 from tree_assets.synthesis import private, steps
 from tree_assets.synthesis.private_plan import make_plan
 from tree_assets.synthesis.saving import Fitted
+
+_INFERRED = (
+    "`read_table` chose the format of each column from all its cells, so one subject may have changed how all others "
+    "were read, and `epsilon` does not cover that. Read the file with `read_table(..., literal=True)`."
+)
 
 
 class BaseSynthesizer(BaseEstimator):
@@ -123,12 +128,16 @@ class BaseSynthesizer(BaseEstimator):
 
     def _fit_private(self, described: DatabaseOptions, database: Database, frames: Frames, epsilon: float) -> None:
         from tree_assets.generators.private.measuring import measure
+        from tree_assets.generators.private.ownership import check_ownership
 
         options, labelled = self.options, {name: with_text_labels(frames[name]) for name in database.tables}
         plan = make_plan(database, described.analyses, {name: list(frame) for name, frame in labelled.items()}, {})
         budget.refuse_overspending(self._spent, epsilon, options.budget)
         # These read the real rows only to refuse them. Nothing that they find is kept.
         _warn(_check_public(database, private.check_source(database, labelled), frames), stacklevel=5)
+        check_ownership(plan, labelled)
+        if any(FORMATS in frames[name].attrs for name in database.private):
+            _warn([_INFERRED], stacklevel=5)
         kept = private.public_tables(database, labelled)
         shown = {name: table.frame for name, table in kept.items()}
         self._spent = (*self._spent, epsilon)

@@ -18,8 +18,7 @@ from tree_assets.schema.options import ColumnOptions, IgnoreOptions, UniqueOptio
 
 # Only these have been examined. Any other option or kind is refused, so a new one cannot weaken the guarantee unseen.
 _TABLE_OPTIONS = {
-    "columns", "rules", "entity", "order_by", "strict", "max_bad_rows", "primary_key", "foreign_keys", "target",
-    "public", "empty",
+    "columns", "rules", "entity", "order_by", "strict", "primary_key", "foreign_keys", "target", "public", "empty",
 }  # fmt: skip
 _COLUMN_OPTIONS = {"kind", "format", "min", "max", "nullable", "unique", "values"}
 _KEY_OPTIONS = {"columns", "table", "references"}
@@ -91,6 +90,11 @@ def owners_of(database: Database) -> dict[str, ForeignKey | None]:
                 f"each private row must belong to a row of {subject!r}, and no declared key leads there from "
                 f"{name!r}. Declare its `foreign_keys`, or make it `public` or `empty`, or leave it out."
             )
+        if database.tables[name].order_by and not (owner or database.tables[name].entity):
+            _refuse(
+                f"`order_by` orders the rows within a subject, and here each row{f' of {name!r}' * bool(name)} is one. "
+                f"Remove it{', or set `entity`' * database.is_lone}."
+            )
         owners[name], lineages[name] = owner, [name, *above]
     return owners
 
@@ -127,6 +131,8 @@ def _table(
             is_required = column in options.primary_key or (column in sql and not sql[column].nullable)
             implied = {"unique": (column,) in unique} | ({"nullable": False} if is_required else {})
             columns[column] = declared.model_copy(update=implied)
+    for column in (column for column in options.order_by[:1] if column in names and column not in columns):
+        _refuse(f"`order_by` cannot name {column!r}, which is a key or is left out. Name a date or a number.")
     return TablePlan(
         name,
         [column for column in names if column not in dropped],
@@ -134,7 +140,7 @@ def _table(
         held,
         inherited,
         references,
-        order_by=next((column for column in options.order_by[:1] if held and column in columns), None),
+        order_by=next((column for column in options.order_by[:1] if column in columns), None),
         target=options.target,
         unique_sets=[columns for columns in unique if dropped.isdisjoint(columns)],
         rules=[*(rule for rule in options.rules if isinstance(rule, str)), *database.rules.get(name, ())],

@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 
 from tests.generators.private.support import SHOP, people, shop, visits
-from tree_assets import DatabaseSynthesizer, Synthesizer, TreeAssetsError
+from tree_assets import DatabaseSynthesizer, Synthesizer, TreeAssetsError, read_table
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +114,9 @@ def test_a_key_to_a_public_table_stays_within_the_one_that_its_parent_has():
         ({"epsilon": 0}, "greater than"),
         ({"epsilon": 2, "budget": 1}, "cannot be under epsilon"),
         ({"epsilon": 1, "timesteps": 3}, "no effect with epsilon"),
+        ({"epsilon": 1, "entity": [], "max_bad_rows": 0.1}, "'max_bad_rows' cannot be set"),
+        ({"epsilon": 1, "order_by": "day"}, "Remove it, or set `entity`"),
+        ({"epsilon": 1, "entity": "patient", "order_by": "patient"}, "is a key or is left out"),
         ({"epsilon": 1}, "about one person, to judge by 'patient'"),
         ({"epsilon": 1, "entity": [], "rules": [{"combination": ["sex", "systolic"]}]}, "cannot hold"),
         ({"epsilon": 1, "entity": "patient", "rules": ["day > previous(day)"]}, "no total and no other row"),
@@ -153,3 +156,22 @@ def test_an_invented_column_that_is_unique_does_not_repeat():
 def test_a_table_too_small_for_its_epsilon_still_gives_a_copy():
     copy = Synthesizer(entity=[], epsilon=0.1).fit(people(12)).sample(5)
     assert copy.shape == (5, 7)
+
+
+def test_keys_that_lead_to_two_subjects_are_refused_before_anything_is_spent():
+    frames, model = shop(30), DatabaseSynthesizer(tables=SHOP, epsilon=1)
+    frames["lines"].loc[0, "customer_id"] = frames["customers"]["id"].iloc[-1]
+    with pytest.raises(TreeAssetsError, match="In 1 rows of 'lines', 'customer_id' names another row of 'customers'"):
+        model.fit(frames)
+    assert not hasattr(model, "epsilon_spent_")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_file_is_fitted_from_its_literal_reading_and_an_inferred_one_is_warned_of(tmp_path):
+    people(600)[["age", "spend", "joined"]].to_csv(path := tmp_path / "people.csv")
+    model = Synthesizer(columns={"age": {"min": 18, "max": 100}}, epsilon=20)
+    with pytest.warns(UserWarning, match="Left out 1 columns"):
+        frame = read_table(path, literal=True)
+    assert [dtype.kind for dtype in model.fit(frame).sample(50).dtypes] == ["i", "f", "M"]
+    with pytest.raises(UserWarning, match="literal=True"):
+        model.fit(read_table(path))

@@ -1,6 +1,7 @@
 """The steps of the proof: sensitivity on neighbours, the account, the noise, and the audit."""
 
 import ast
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from benchmarks.audit import MECHANISMS, audit
 from tests.generators.private.support import SHOP, Tape, people, shop, visits
 from tree_assets import TreeAssetsError
 from tree_assets.generators.private import cells
+from tree_assets.generators.private.curator import SUBJECT
 from tree_assets.generators.private.measuring import measure
 from tree_assets.generators.private.noise import Accountant
 from tree_assets.relational.source.description import describe
@@ -49,8 +51,10 @@ def neighbours(source, rng):
     larger = frames | {
         "customers": with_rows(frames["customers"], rng, 1, id=1),
         "orders": with_rows(frames["orders"], rng, 40, id=orders, customer_id=1),
-        "lines": with_rows(frames["lines"], rng, 200, order_id=orders.repeat(5), product_id=2),
+        "lines": with_rows(frames["lines"], rng, 200, order_id=orders.repeat(5), product_id=2, customer_id=1),
     }
+    # The subject also has lines in the orders of others.
+    larger["lines"] = pd.concat([larger["lines"], frames["lines"].assign(customer_id=1)], ignore_index=True)
     return SHOP, frames, larger
 
 
@@ -122,6 +126,39 @@ def test_a_repeated_parent_is_refused_since_it_could_take_over_anothers_rows():
     frames["orders"].loc[1, "id"] = 0
     with pytest.raises(TreeAssetsError, match=r"orders\(id\) repeats"):
         measured(SHOP, frames)
+
+
+@pytest.mark.parametrize(
+    ("keys", "subjects"),
+    [
+        ([Decimal(1234567890123456000 + step) for step in range(3)], 3),
+        (["3", "3.0", 3.0, Decimal("3.00"), "2.50", 2.5], 2),
+        (["7", "007", "7e0", "70", "12345678901234567890.0", "12345678901234567891.0"], 6),
+    ],
+)
+def test_keys_are_one_subject_only_if_they_are_exactly_equal(keys, subjects):
+    frame = pd.DataFrame({"id": pd.Series(keys, dtype=object), "plan": "free"})
+    with (tape := Tape()).running():
+        measured({LONE: {"entity": "id"}}, {LONE: frame})
+    assert tape.takes[0][0][1].tolist() == [subjects * SUBJECT]
+
+
+def test_a_key_that_is_written_as_a_float_finds_its_private_or_public_parent():
+    frames = {name: frame.astype(str) for name, frame in shop(50).items()}
+    frames["orders"]["customer_id"] += ".0"
+    frames["products"]["id"] += ".0"
+    lines = measured(SHOP, frames, epsilon=1000).tables["lines"]
+    assert lines.total * lines.bound > len(frames["lines"]) / 2 and lines.attributes[0].shares[-1] < 0.05
+
+
+def test_an_undeclared_range_of_dates_does_not_collapse():
+    days = pd.date_range("2020-01-01", periods=1500)
+    frames, spreads = {LONE: pd.DataFrame({"day": days, "visits": np.arange(1500) % 9})}, []
+    for _ in range(5):
+        day = measured({LONE: {}}, frames, epsilon=1).tables[LONE].attributes[0]
+        low, high = np.interp([0.1, 0.9], np.r_[0, np.cumsum(day.shares[1:])], day.variable.edges)
+        spreads.append(high - low)
+    assert 900 < np.median(spreads) < 1700  # It is 1,200 in the rows.
 
 
 def test_no_other_module_reaches_into_the_curator_or_the_noise():

@@ -26,6 +26,7 @@ FORMS = ["zero", "boolean", "date", "datetime", "zoned", "duration", "email", "u
 DAY = 86_400
 SEPARATOR = "\x1f"  # between the texts of a key's columns. No text holds it.
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_KEY_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[+-]\d{1,3})?", re.ASCII)  # Codes such as 007 and 12e3 are none.
 _PATTERNS = {
     "boolean": re.compile("true|false"),
     "text": re.compile(r"0\d+|\d{16,}"),  # These are codes, which a number cannot hold.
@@ -67,6 +68,17 @@ def keys(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
     return joined([texts(frame[column]) for column in columns])
 
 
+def identities(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
+    """The `identity` of a key in each row of a frame."""
+    return each(identity, keys(frame, columns), None)
+
+
+def identity(key: str) -> str:
+    """The text of a key with each plain number in its shortest exact form, so that "3.0" names the same row as "3"."""
+    parts = key.split(SEPARATOR)
+    return SEPARATOR.join(_exact(Decimal(part)) if _KEY_NUMBER.fullmatch(part) else part for part in parts)
+
+
 def text(cell: Any) -> str | None:
     """A value as text, or None if it is missing."""
     if isinstance(cell, str):
@@ -76,7 +88,9 @@ def text(cell: Any) -> str | None:
         return None
     if isinstance(cell, bool | np.bool_):
         return str(cell).lower()
-    if isinstance(cell, float | np.floating | Decimal):
+    if isinstance(cell, Decimal):  # As floats, two wide keys could become one.
+        return _exact(cell) if cell.is_finite() else None
+    if isinstance(cell, float | np.floating):
         return str(float(str(cell)) + 0.0).removesuffix(".0") if math.isfinite(cell) else None
     if isinstance(cell, datetime):
         return cell.date().isoformat() if not cell.tzinfo and cell.time() == time() else cell.isoformat(" ")
@@ -127,6 +141,11 @@ def rank(cell: str, format: str | None = None) -> float:
     """A number by which texts sort, whichever unit they have."""
     units: tuple[Unit, ...] = ("datetime", "number", "duration")
     return next((value for unit in units if not math.isnan(value := number(cell, unit, format))), math.nan)
+
+
+def _exact(value: Decimal) -> str:
+    whole, _, fraction = f"{value:f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0')}".removesuffix(".") if value else "0"
 
 
 def _plain(cell: str, format: str | None) -> str:

@@ -13,9 +13,9 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from tree_assets.core.errors import TreeAssetsError
 from tree_assets.generators.private import cells
 from tree_assets.generators.private.noise import Accountant
+from tree_assets.generators.private.ownership import find_parents
 from tree_assets.generators.private.plan import ENTITIES, Plan, TablePlan
 from tree_assets.generators.private.questions import EMPTY, Axis, Reading, Variable, size_of
 
@@ -32,9 +32,11 @@ class Curator:
         self._texts: dict[str, dict[str, np.ndarray]] = {}
         self._parents: dict[str, np.ndarray] = {}  # of each row, as a position. Siblings are adjacent, and in order.
         self._subjects: dict[str, np.ndarray] = {}
+        self._kept: dict[str, np.ndarray] = {}  # the position of each row in its frame
+        parents = find_parents(plan, frames)
         for table in plan.tables.values():
             if table.name != ENTITIES:
-                self._take(table, frames[table.name])
+                self._take(table, frames[table.name], parents)
         self._values, self._bins = cache(self._read), cache(self._bin)
         self._weights, self._exact = cache(self._weigh), cache(self._count)
 
@@ -72,41 +74,30 @@ class Curator:
         excess = {value: count - RARE for value, count in counts.items() if count > RARE}
         return {value: count + RARE for value, count in self._accountant.threshold(excess, rho, delta, about).items()}
 
-    def _take(self, table: TablePlan, frame: pd.DataFrame) -> None:
+    def _take(self, table: TablePlan, frame: pd.DataFrame, owners: Mapping[str, np.ndarray]) -> None:
         """Keep the rows that lead to a subject."""
         name, owner = table.name, table.owner
         texts = {column: cells.texts(frame[column]) for column in {*table.names, *(owner.columns if owner else ())}}
         if not owner:
-            self._texts[name], self._subjects[name] = texts, np.arange(len(frame))
+            self._texts[name] = texts
+            self._subjects[name] = self._kept[name] = np.arange(len(frame))
             return
-        keys = cells.joined([texts[column] for column in owner.columns])
         if owner.parent == ENTITIES:  # A row without a key is an entity of its own.
-            codes = pd.factorize(keys)[0]
+            codes = pd.factorize(cells.identities(frame, owner.columns))[0]
             _, first, parents = np.unique(
                 np.where(codes < 0, -1 - np.arange(len(codes)), codes), return_index=True, return_inverse=True
             )
             self._texts[ENTITIES] = {column: values[first] for column, values in texts.items()}
             self._subjects[ENTITIES] = np.arange(len(first))
         else:
-            parents = self._positions(keys, owner.parent, owner.references)
+            parents = pd.Index(self._kept[owner.parent]).get_indexer(owners[name])
         ranks = np.zeros(len(frame))
         if table.order_by:
             rank = partial(cells.rank, format=table.columns[table.order_by].format)
             ranks = cells.each(rank, texts[table.order_by], np.nan)
-        kept = np.lexsort((ranks, parents))[(parents < 0).sum() :]
+        kept = self._kept[name] = np.lexsort((ranks, parents))[(parents < 0).sum() :]
         self._texts[name] = {column: values[kept] for column, values in texts.items()}
         self._parents[name], self._subjects[name] = parents[kept], self._subjects[owner.parent][parents[kept]]
-
-    def _positions(self, keys: np.ndarray, parent: str, references: Sequence[str]) -> np.ndarray:
-        """The row of `parent` that each key names, or -1."""
-        known = cells.joined([self._texts[parent][column] for column in references])
-        rows = {key: row for row, key in enumerate(known) if key is not None}
-        if len(rows) < pd.notna(known).sum():  # One subject could then take over the rows of another.
-            raise TreeAssetsError(
-                f"The key {parent}({', '.join(references)}) repeats, so it is not clear whose its children are. "
-                "With `epsilon`, it must not."
-            )
-        return np.array([rows.get(key, -1) for key in keys], np.int64)
 
     def _read(self, reading: Reading) -> np.ndarray:
         table, what, child = reading.table, reading.what, reading.child or ""

@@ -23,6 +23,7 @@ SURE = 4.0  # Noise alone reaches so many standard deviations in one of 30,000 c
 _FEW_STEPS = 40  # A range of no more steps gets a bin for each.
 _CROWDED = (0.8, 0.35, 0.35, 2)  # While a bin has this share of the rows, the range is measured again, in finer bins.
 _ATOMS, _COARSE, _ZOOM = 0.3, 0.2, 0.1  # shares of a number's budget. Its last histogram gets the rest.
+_MISSED = 0.1  # A range is not narrowed to one that clearly lacks this share of the rows.
 _LEAST = 1.5  # the standard deviations that the count of a group must have
 
 
@@ -102,7 +103,8 @@ class Survey:
                 share += _ATOMS
         edges = bins.with_atoms(bins.doubling_edges(low, high, reading.decimals), atoms)
         for crowded in _CROWDED:
-            counts = self._histogram(Variable(reading, edges=edges.tolist()), share * rho, f"the range of {name}")[1:]
+            counts = self._histogram(Variable(reading, edges=edges.tolist()), share * rho, f"the range of {name}")
+            filled, counts = self.total - counts[EMPTY], counts[1:]
             scale, left, share = noise_scale(share * rho), left - share, _ZOOM
             if crowded == _CROWDED[0] and math.isinf(high - low) and counts.max() < (SURE - 0.5) * scale:
                 return edges[:0], left * rho
@@ -110,7 +112,10 @@ class Survey:
             # An undeclared range keeps one more bin at each end, unless that would cross zero.
             first = 0 if math.isfinite(low) else first - (first > 0 and edges[first] not in (0, 1))
             last = len(counts) if math.isfinite(high) else min(last + 2, len(counts))
-            edges, counts = edges[first : last + 1], counts[first:last]
+            # Bins that are too fine for the noise all look empty. Then the rows that they hide are missed in the total.
+            missed = filled - counts[first:last].sum()
+            if crowded == _CROWDED[0] or missed < max(_MISSED * filled, 2 * scale * (last - first + 1) ** 0.5):
+                edges, counts = edges[first : last + 1], counts[first:last]
             starts = bins.merged(counts, scale, np.isin(edges[:-1], atoms))
             edges, counts = np.r_[edges[starts], edges[-1]], np.add.reduceat(counts, starts)
             fullest = np.where(np.diff(edges) > 1, counts, 0).max() / np.maximum(counts, 1e-9).sum()

@@ -30,7 +30,7 @@ class TablePlan:
     owner : Key, optional
         The key that leads towards the subject. Only the subject's table has none.
     inherited : list of Key
-        The keys to the owner's ancestors. They are never read: the copy takes them from the owner.
+        The keys to the owner's ancestors. The copy takes them from the owner, and a row where they differ is ignored.
     references : list of Key
         The keys to public tables.
     analysed : list of list of (str, str)

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from tree_assets.generators.private.cells import Unit
+from tree_assets.generators.private.cells import Unit, identity
 
 EMPTY = 0  # the bin of a missing value, in every variable
 
@@ -65,7 +65,9 @@ class Variable:
             return np.where(np.isnan(values), EMPTY, np.searchsorted(self.edges[1:-1], values, side="right") + 1)
         codes, distinct = pd.factorize(values)
         known = {label: position + 1 for position, label in enumerate(self.labels or ())}
-        return np.array([*(known.get(text, known.get(_bare(text), self.size - 1)) for text in distinct), EMPTY])[codes]
+        alike = {identity(label): position for label, position in known.items()}  # So 2.50 has the label 2.5.
+        found = (known.get(text) or alike.get(identity(text), self.size - 1) for text in distinct)
+        return np.array([*found, EMPTY])[codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +95,3 @@ class Axis:
 def size_of(axes: Sequence[Axis]) -> int:
     """The number of cells of a histogram."""
     return prod(axis.size for axis in axes)
-
-
-def _bare(text: str) -> str:
-    """A number without its trailing zeros, so that 2.50 has the label 2.5."""
-    return text.rstrip("0").removesuffix(".") if "." in text and text.strip("-").replace(".", "", 1).isdigit() else text

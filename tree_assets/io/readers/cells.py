@@ -22,6 +22,7 @@ class TextTable:
     """The rows of some files before they are parsed, in chunks, and notes on what was skipped."""
 
     spool: Spool[Cells]
+    is_literal: bool = False  # whether it is read by fixed rules, so that no row affects how another is read
     names: list[str] = field(default_factory=list)
     rows: int = 0
     notes: list[str] = field(default_factory=list)

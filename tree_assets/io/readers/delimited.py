@@ -111,6 +111,9 @@ def read_delimited(
         raise UnicodeError  # UTF-16 decodes as UTF-8 without an error, but with a NUL after each letter.
     try:
         dialect = Dialect.of(lines[:HEAD_ROWS])
+        if table.is_literal:
+            _refuse_doubtful(dialect, opener, lines, header)
+            return _read(opener, lines, dialect, header, is_textual, table)
         if dialect.separator == "\t" and _has_stray_quote(dialect, opener):  # Most writers of TSV quote nothing.
             dialect = replace(dialect, quoting=csv.QUOTE_NONE)
         try:
@@ -121,6 +124,26 @@ def read_delimited(
             return _read(opener, lines, replace(dialect, quoting=csv.QUOTE_NONE), header, is_textual, table)
     except csv.Error:
         raise TreeAssetsError(f"a cell has over {MAX_LINE:,} characters. Is a quotation mark left open?") from None
+
+
+def _refuse_doubtful(dialect: Dialect, opener: Opener, lines: list[str], header: Header | None) -> None:
+    """Raise unless the header alone gives the same separator, and all quotation marks enclose whole cells."""
+    start = FileLayout.literal(list(islice(dialect.rows(lines), HEAD_ROWS)), header).start
+    if not isinstance(header, list) and not lines[0].lstrip('"').startswith("sep="):
+        rows = dialect.rows(lines)
+        *_, first, last = 0, *(rows.line_num for _ in islice(rows, start))
+        unquoted = re.sub(r'"[^"]*"', "", "".join(lines[first:last]))
+        if dialect.separator != ("\t" if "\t" in unquoted else max(",;|", key=unquoted.count)):
+            raise TreeAssetsError(
+                f"its rows seem to be separated by {dialect.separator!r}, and with `epsilon` the header must show "
+                "that by itself. Put quotes round the names that hold another separator."
+            )
+    with opener() as file:
+        if line := dialect.first_stray_quote(file):
+            raise TreeAssetsError(
+                f"a quotation mark in line {line} does not enclose a whole cell, and with `epsilon` it is not guessed "
+                'what it means. Enclose that cell in quotes, with each quote inside it doubled: """so".'
+            )
 
 
 def _has_stray_quote(dialect: Dialect, opener: Opener) -> bool:
@@ -140,7 +163,7 @@ def _read(
     table: TextTable,
 ) -> list[str]:
     head = list(islice(dialect.rows(lines), HEAD_ROWS))
-    layout = FileLayout.of(head, header)
+    layout = (FileLayout.literal if table.is_literal else FileLayout.of)(head, header)
     body, width = head[layout.start :], len(layout.names)
     for j, row in enumerate(body):
         if len(row) > width:
@@ -207,7 +230,7 @@ def _examine_quotes(opener: Opener, dialect: Dialect, layout: FileLayout) -> Non
     """
     with opener() as file:
         line = dialect.first_stray_quote(file)
-    if line or dialect.separator == "\t":
+    if line or (dialect.separator == "\t" and not layout.literal_width):
         raise _StrayQuoteError(
             f"a quotation mark in line {line} is not closed in its cell, and would swallow the rows below. "
             'Enclose that cell in quotes, with each quote inside it doubled: """so".'

@@ -34,6 +34,7 @@ class FileLayout:
     names: list[str]  # empty text for a column that has no heading
     start: int  # the first row of data
     notes: list[str]
+    literal_width: int | None = None  # If it follows fixed rules, no row may have more filled cells than this.
 
     @classmethod
     def of(cls, head: list[list[str]], header: Header | None = None) -> Self:
@@ -68,6 +69,27 @@ class FileLayout:
         return cls(names, position + 1, notes)
 
     @classmethod
+    def literal(cls, head: list[list[str]], header: Header | None = None) -> Self:
+        """The layout by fixed rules: the header is the first row, or as declared. What `of` finds can only refuse."""
+        found, head = cls.of(head, header), [[cell.strip() for cell in row] for row in head]
+        first = next((j for j, row in enumerate(head) if any(row) and (j or not row[0].startswith("sep="))), 0)
+        if isinstance(header, list):
+            names, start = header, first + (head[first] == _padded(header, len(head[first])))
+        else:
+            start = header or first + 1
+            names = [" ".join(name.split()) if "\n" in name else name for name in head[start - 1]]
+            names = unescape_formulas(pd.Series(names, dtype="str")).tolist()
+            refuse_repeated([name for name in names if name])
+        if isinstance(header, list) and found.start > start:
+            raise TreeAssetsError("with `epsilon`, it must hold only rows. Remove the titles or comments above them.")
+        if not header and found.start != start:
+            raise TreeAssetsError(
+                "it may have a title, units or two rows of names. With `epsilon` that is not guessed, since someone's "
+                "row could be taken for the header. Set `header` to the row of the names, such as `header: 1`."
+            )
+        return cls(_padded(names, max(map(len, head[start:]), default=0)), start, [], len(names))
+
+    @classmethod
     def _with_given_names(cls, head: list[list[str]], names: list[str]) -> Self:
         """The layout of a file whose columns the user has named. Its data starts after any title or comment."""
         refuse_repeated(names)
@@ -97,11 +119,16 @@ class FileLayout:
         for position, (name, column) in enumerate(zip(self.names, columns, strict=True)):
             is_filled = (column.notna() if column.dtype.kind == "f" else column.str.len() > 0).to_numpy()
             filled += is_filled
+            if self.literal_width and position >= self.literal_width and is_filled.any():
+                raise TreeAssetsError(
+                    f"a row has more cells than the {self.literal_width} of the header. With `epsilon` no name is "
+                    "moved, so name each column in the header, and put quotes round a value that holds the separator."
+                )
             if name or is_filled.any():
                 used[name or f"column_{position + 1}"] = column
         # In a table of one column, an empty row is an empty cell.
         length = len(np.trim_zeros(filled, "b") if is_last else filled)
-        rows = np.flatnonzero(filled) if len(used) > 1 else np.arange(length)
+        rows = np.flatnonzero(filled) if len(used) > 1 or self.literal_width else np.arange(length)
         if footer := is_last and _footer_rows(list(used.values()), rows, filled):
             self.notes.append(f"Skipped the totals or remarks in the last {footer} of its rows.")
         rows = rows[: len(rows) - footer]

@@ -77,7 +77,14 @@ def read_workbook(path: Path, sheet: str | int | None, header: Header | None, ta
         raise TreeAssetsError(f"it is damaged, locked, or not a workbook ({error}). Save it again.") from None
     cells, is_uncalculated = chosen.cells, chosen.cells == _UNCALCULATED
     cells[is_uncalculated] = ""
-    layout = FileLayout.of([as_text(row).tolist() for row in cells[:HEAD_ROWS]], header)
+    if table.is_literal and sheet is None and has_others:
+        raise TreeAssetsError(
+            f"with `epsilon`, the rows must not decide which sheet is read. Set `sheet: {chosen.name}`."
+        )
+    if table.is_literal and is_uncalculated.any():
+        raise TreeAssetsError("with `epsilon`, its formulas must be calculated. Recalculate the workbook, and save it.")
+    find_layout = FileLayout.literal if table.is_literal else FileLayout.of
+    layout = find_layout([as_text(row).tolist() for row in cells[:HEAD_ROWS]], header)
     for top, bottom, column in chosen.merged:
         if layout.start <= top < len(cells) and column < len(layout.names):  # A merged label applies to each row.
             cells[top + 1 : bottom + 1, column] = cells[top, column]

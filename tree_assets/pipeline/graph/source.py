@@ -10,7 +10,9 @@ from tree_assets.relational.source.options import LONE
 
 
 def table_assets(job: Job, table: Table) -> list[Asset]:
-    validating = {"options": job.database.tables[LONE], "mentioned": _mentioned(table)}
+    validating: dict[str, object] = {"options": job.database.tables[LONE], "mentioned": _mentioned(table)}
+    if table.synthesize and table.synthesize.epsilon:
+        validating["may_be_series"] = False
     steps = (
         Step("validated", "source.validated", ("raw",), validating),
         _profile(LONE),

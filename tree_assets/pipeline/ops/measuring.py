@@ -1,6 +1,7 @@
 """The one step of a private copy that opens the real rows. It hands them to the curator, and keeps none."""
 
-import re
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,14 +13,18 @@ from tree_assets.frames.columns import with_text_labels
 from tree_assets.generators.private import cells
 from tree_assets.generators.private.describing import treatments
 from tree_assets.generators.private.measuring import measure
+from tree_assets.generators.private.ownership import check_ownership
 from tree_assets.generators.private.plan import ENTITIES, Plan
+from tree_assets.io.databases.catalog import Catalog
 from tree_assets.io.databases.location import Location
 from tree_assets.io.databases.snapshot import read_literally
-from tree_assets.io.read import read_literal
+from tree_assets.io.read import read_literal, without_unnamed
 from tree_assets.pipeline.ledger import Ledger
+from tree_assets.pipeline.ops.sql_constraints import named_indexes
 from tree_assets.pipeline.task import Task, read_frame
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.options import LONE
+from tree_assets.rules.indexes import index_statements
 from tree_assets.schema.table import as_configured
 from tree_assets.store import digest
 from tree_assets.synthesis.private import Release, public_tables
@@ -54,16 +59,14 @@ def measurements(
         frames, definitions = {LONE: query_literally(source["sql"], source["url_env"])}, {}
     else:  # An upstream asset's cells are what the user's own code made them.
         frames, definitions = {LONE: task.frame("raw")}, {}
-    read = sum(len(frame.columns) for frame in frames.values())
-    frames = {name: _as_declared(database, name, frame) for name, frame in frames.items()}
-    if unnamed := read - sum(len(frame.columns) for frame in frames.values()):
-        task.metadata.notes = [
-            f"Left out {unnamed} columns named like `column_1`. To keep one, list it under `columns`."
-        ]
+    frames = {name: _as_declared(database, name, frame, task.metadata.notes) for name, frame in frames.items()}
     raw = task.inputs["raw"][0]
     public = public_tables(database, {name: read_frame(raw.part(name)) for name in database.public} | frames)
     shown = {name: table.frame for name, table in public.items()}
     plan = make_plan(database, analyses, {name: list(frame) for name, frame in (frames | shown).items()}, definitions)
+    check_ownership(plan, frames)
+    if definitions:
+        task.metadata.notes += _unkept_indexes(task.read("raw", Catalog), database)
     assert task.store
     measuring = partial(measure, plan, frames, shown, epsilon, delta)
     measured = Ledger(task.store).measured(inputs_digest(plan, frames | shown), epsilon, delta, budget, measuring)
@@ -71,16 +74,25 @@ def measurements(
     return Release(database, plan, public, measured)
 
 
-def _as_declared(database: Database, name: str, frame: pd.DataFrame) -> pd.DataFrame:
+def _unkept_indexes(catalog: Catalog, database: Database) -> Iterator[str]:
+    """A note on each unique index and EXCLUDE constraint that the plan lacks. They are for the owner alone."""
+    for name in database.private:
+        table = catalog.tables[name]
+        table = replace(table, create=[part for sql in table.create for part in index_statements(sql)])
+        for index, _ in named_indexes(name, table, catalog.dialect):
+            yield f"The copy of {name!r} may break {index}. With `epsilon`, only whole columns are kept unique."
+
+
+def _as_declared(database: Database, name: str, frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """The frame with its names in the config's letter case. A column without a heading counts only if it is listed."""
     table = database.tables[name]
     keys = [*database.key_columns(name), *(column for columns in database.unique_sets(name) for column in columns)]
     frame = with_text_labels(as_configured(frame, table, [*keys, *filter(None, [table.target])]))
-    unnamed = [column for column in frame if re.fullmatch(r"\(column_\d+\)", column)]
-    frame = frame.rename(columns={column: column[1:-1] for column in unnamed if column[1:-1] in table.columns})
+    frame, unnamed = without_unnamed(frame, table.columns)
+    notes += unnamed
     if missing := {*keys, *(table.entity or ())} - set(frame):
         raise TreeAssetsError(f"With `epsilon`, list the column {min(missing)!r} under `columns`.")
-    return frame.drop(columns=unnamed, errors="ignore")
+    return frame
 
 
 def inputs_digest(plan: Plan, frames: dict[str, pd.DataFrame]) -> str:

@@ -67,7 +67,9 @@ def upstream(task: Task, asset: str) -> None:
         raise TreeAssetsError(f"The asset {asset}: {error.args[-1]}. Give that column one type.") from None
 
 
-def validated(task: Task, options: RelatedTableOptions, mentioned: dict[str, str]) -> Validated | None:
+def validated(
+    task: Task, options: RelatedTableOptions, mentioned: dict[str, str], may_be_series: bool = True
+) -> Validated | None:
     raw = task.metadata_of("raw")
     rows = raw.rows or 0
 
@@ -89,7 +91,7 @@ def validated(task: Task, options: RelatedTableOptions, mentioned: dict[str, str
     task.metadata.treatments = {column.name: column.treatment for column in result.schema.columns}
     if result.schema.counted_by and options.entity is None:
         task.metadata.notes.append(describe_entity(studied, result.schema))
-    for name in suggest_series(studied, result.schema) if keep is _keep_whole else ():
+    for name in suggest_series(studied, result.schema) if may_be_series and keep is _keep_whole else ():
         task.metadata.notes.append(
             f"Each {name!r} comes once, as in a time series, but the rows of a copy are drawn one by one. "
             f"To keep how each follows from those before it, set `order_by: {name}`."

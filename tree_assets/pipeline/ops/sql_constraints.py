@@ -76,7 +76,7 @@ def with_constraints(
             notes.append(unkept(text))
     notes += [
         unkept(text)
-        for text, index in _indexes(name, table, dialect)
+        for text, index in named_indexes(name, table, dialect)
         if not (index.is_understood and _keep_index(index, name, database, frame, columns, rules))
     ]
     options = {column: ColumnOptions.parse(columns[column]) for column in sorted(columns) if columns[column]}
@@ -115,7 +115,7 @@ def _keep_index(
     return bool(added)
 
 
-def _indexes(name: str, table: SqlTable, dialect: str) -> Iterator[tuple[str, Index]]:
+def named_indexes(name: str, table: SqlTable, dialect: str) -> Iterator[tuple[str, Index]]:
     """Each unique index that is more than a list of columns, and each EXCLUDE constraint, with its name."""
     integers = [column.name for column in table.columns if column.family == "integer"]
     for statement in table.create:
