@@ -129,6 +129,14 @@ def test_small_serial_ids_make_no_false_key(seed):
     assert {key.columns[0]: key.table for key in found["orders"]} == {name: table for name, (table, _) in true.items()}
 
 
+def test_two_tables_that_hold_each_others_keys_get_only_the_shorter():
+    steps = pd.DataFrame({"run": np.repeat(range(9), 2), "metric": "loss", "step": [0, 1] * 9})
+    keys = {"steps": list(steps), "latest": ["run", "metric"]}
+    tables = {name: RelatedTableOptions(primary_key=key) for name, key in keys.items()}
+    found = suggest_foreign_keys({"steps": steps, "latest": steps[1::2]}, tables)
+    assert {name: [key.table for key in keys] for name, keys in found.items()} == {"steps": ["latest"]}
+
+
 def test_a_run_finds_the_keys_that_neither_the_source_nor_the_config_declares(frames, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with sqlite3.connect("app.sqlite") as source:

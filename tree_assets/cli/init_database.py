@@ -43,6 +43,10 @@ _MAY_BE_PUBLIC = (
     "These seem not to be about people either. Each describes the tables above, or is too small to learn from, so that "
     "all its values would be invented. An application may need its real rows."
 )
+_TINY = (
+    "These are too small to learn from, so all their values are invented. They may be about people. If one is not, and "
+    "the application needs its rows, make it public:"
+)
 _KEYS = (
     "Are these keys right? The source does not declare them, but their names and values agree. To reject one, delete "
     "it and give its column `kind: id`."
@@ -86,6 +90,8 @@ class _Survey:
                 yield from ("", *_comment(heading))
                 yield from (line for name in listed for line in self._lines_of(name, heading))
                 waiting = [name for name in waiting if name not in names]
+        if tiny := [name for name in waiting if name in self._schemas and self.joins.is_tiny(name)]:
+            yield from ("", *_comment(f"{_TINY} {', '.join(map(as_yaml, tiny))}."))
         yield from _columns_comment(_CATEGORIES, self._copied_columns(likely))
         secrets = {name: secret_columns(self.frames[name]) for name in self._schemas}
         yield from _columns_comment("These hold secrets, which are never real in a copy.", secrets)

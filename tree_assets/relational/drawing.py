@@ -306,7 +306,10 @@ class Drawing:
         across = [relation for relation in model.relations if isinstance(relation, Rule) and relation.declared]
         # A tiny table keeps its structure, so only a set with an invented column could be mended.
         sets = [names for names in model.unique_sets if not model.is_tiny or set(names) & set(model.schema.names)]
+        # A date that is drawn from its parent's is empty where that is, which no real row may have shown.
+        required = (column.name for column in model.schema.measured if column.declared.nullable is False)
         masks = [
+            *(frame[name].isna().to_numpy() for name in required if name in frame),
             *(rule.violated(values_of(frame, rule.columns)) for rule in model.schema.comparisons),
             *(rule.violated(values_of(frame, rule.columns)) for rule in model.schema.conditionals),
             *(rule.violated(self._joins) for rule in across if all(set(a.path[:1]) <= keys for a in rule.attributes)),

@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 from tests.quality.simulated import assessed, checked, invoices, visits
+from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.quality.fidelity.detection import detection
+from tree_assets.schema.table import infer_schema
 
 
 def bookings(rows, seed):
@@ -43,3 +46,9 @@ def test_invented_labels_stand_for_rare_ones_and_do_not_disguise_a_real_row():
     assert verdicts["detection"].figure < 0.56 and verdicts["shapes"].status == "passed"
     disguised = assessed(source, lambda train: train.replace("rare", "invented", regex=True), columns=columns)
     assert disguised.lone.copies.rate == 1
+
+
+def test_rows_that_are_all_one_entitys_are_still_judged():
+    real, entities = pd.DataFrame({"size": np.random.default_rng(0).normal(size=100)}), np.zeros(100, int)
+    encoder = OrdinalEncoder.fit(infer_schema(real), real, 5)
+    assert detection(encoder, encoder.transform(real), encoder.transform(real + 9), entities, entities).value > 0.9

@@ -59,6 +59,9 @@ def detection(
     scores, gains = np.zeros(len(rows)), np.zeros(len(encoder.names))
     if time is not None:
         groups = pd.Series(rows[:, time]).rank(method="min", na_option="top").to_numpy(int) * _STRETCHES // len(rows)
+    # If one entity has all of a side's rows, its fold would have none of that side to train on.
+    if not all(np.ptp(side % _FOLDS) for side in (groups[:count], groups[count:])):
+        groups = np.arange(len(rows))
     for fold in range(_FOLDS):
         train = groups % _FOLDS != fold
         chosen = _screened(derived, train & ~is_copy, train & is_copy)

@@ -312,10 +312,12 @@ def _resolved(
     if tables[key.table].empty:
         raise TreeAssetsError(f"{start} references {key.table!r}, which is `empty`. Make both empty, or neither.")
     if tables[child].public and not tables[key.table].public:
+        private = (other for other in tables[child].foreign_keys if other.table in tables)
+        columns = [column for other in private if not tables[other.table].public for column in other.columns]
         raise TreeAssetsError(
-            f"Table {child!r} is public, but has a key to {key.table!r}, whose keys are private. "
-            f"Make both public, or neither. If the source declares the key and {key.columns[0]!r} may be null, you can "
-            "also give that column `kind: drop`."
+            f"Table {child!r} is public, but has a key to {key.table!r}, whose keys are private. Make both public, or "
+            f"neither. Or give `kind: drop` to {', '.join(columns or key.columns)}, if the source declares them as "
+            "nullable keys."
         )
     return ForeignKey(child, (variant.name,) if variant else tuple(key.columns), key.table, tuple(references), variant)
 

@@ -12,6 +12,7 @@ roles:
   codes: {treatment: private, reason: "codes: it accepts no others"}
   sessions: {treatment: empty, reason: "sessions: nobody is logged in to a copy"}
   tokens: {treatment: empty, reason: "tokens: a copy has no use for them"}
+  credentials: {treatment: empty, reason: "credentials: invented ones could not be decrypted"}
   queues: {treatment: empty, reason: "jobs: a worker would run invented ones"}
   caches: {treatment: empty, reason: "cache: it is filled again as needed"}
   locks: {treatment: empty, reason: "locks: nothing holds one in a copy"}
@@ -117,6 +118,13 @@ frameworks:
       cache: [key, value, expiration]
     locks:
       cache_locks: [key, owner, expiration]
+
+  Airflow:
+    credentials:
+      connection: [conn_id, password]
+      variable: [val, is_encrypted]
+    sessions:
+      session: [session_id, data]
 
   Celery:
     queues:

@@ -174,7 +174,7 @@ class JoinIndex:
             growth = (len(self.frames[key.parent]) + 1) / (len(self.frames[key.child]) + 1)
             return (
                 not is_identifying,
-                growth / max(float(np.mean(self.parents(key) >= 0)), 0.01),
+                growth / max(np.count_nonzero(self.parents(key) >= 0) / max(len(self.parents(key)), 1), 0.01),
                 key.parent != database.subject,
             )
 

@@ -16,7 +16,8 @@ from tree_assets.schema.kinds.sensitive import holds_secrets, locate_spans, sens
 from tree_assets.schema.table import Schema
 
 _PERSONAL_KINDS = ("email", "name", "username", "phone", "address", "postcode")
-_PRIVATE = f"{PEOPLE} people address session token credential login organization organisation org company workspace"
+_PRIVATE = f"{PEOPLE} people address organization organisation org company workspace"
+_RECORDS = "session token credential login log"
 _CATALOGUES = (
     "product item sku article track album artist film movie book genre category type class status plan tier brand "
     "country region state currency language tag role permission"
@@ -106,9 +107,12 @@ def _is_in_use(joins: JoinIndex, name: str) -> bool:
 
 def _is_impersonal(joins: JoinIndex, name: str, schema: Schema) -> bool:
     frame = joins.frames[name]
-    names_people = _ends_with_any(name, _PRIVATE) or any(has_word(key, PEOPLE) for key in schema.of_kind("id"))
+    # The only row of `workspaces` or `clients` is the application's default, which its code asks for by name.
+    names_people = (len(frame) > 1 and _ends_with_any(name, _PRIVATE)) or any(
+        has_word(key, PEOPLE) for key in schema.of_kind("id")
+    )
     has_notes = any(_ends_with_any(column, _ABOUT_PEOPLE) and frame[column].count() for column in schema.names)
-    if name == joins.subject or names_people or has_notes:
+    if name == joins.subject or names_people or has_notes or _ends_with_any(name, _RECORDS):
         return False
     # Many a word is somebody's surname, but a column of people that is just called `name` has their full names.
     words = [column for column in schema.of_kind("name") if words_of(column) == ["name"]]

@@ -218,7 +218,7 @@ class _Search:
             is_read = all(column in self._frames[name] for name in (child, parent) for column in columns)
             if len(columns) > 1 and is_free and is_read and not is_known:
                 positions = parent_positions(key := ForeignKey(child, columns, parent, columns), self._frames)
-                is_alike = all(self._values(child, c).sort == self._values(parent, c).sort for c in columns)
+                is_alike = all(self._values(child, c).sort == (self._values(parent, c).sort or "") for c in columns)
                 matched = (positions >= 0).sum() / max((positions != EMPTY).sum(), 1)
                 if is_alike and matched >= _MIN_MATCHED[_Hint.WHOLE]:
                     yield key
@@ -228,6 +228,8 @@ class _Search:
         is_prior = other not in found or self._parents.index(other.parent) < self._parents.index(key.parent)
         if (other.child, other.parent, other.columns) == (key.parent, key.child, key.references):
             return is_prior
+        if (other.child, other.parent) == (key.parent, key.child) and set(other.columns) < set(key.references):
+            return True  # Each would take its columns from the other.
         if other.child != key.child or not set(key.columns) <= set(other.columns):
             return False
         is_inherited = any((third.child, third.columns) == (other.parent, key.columns) for third in known)

@@ -132,7 +132,7 @@ def _name_kind(name: str, texts: pd.Series) -> Kind | None:
         return "name"
     is_named = words_of(name) == ["name"] or ((is_part or _names_a_role(name)) and len(texts) > FEW_VALUES)
     if is_named and texts.str.match(r"[\p{Lu}\p{Lo}]").mean() > 0.9:
-        if _share_a_noun(texts) or _most(texts, r"\S+( \p{Ll}+){2,}"):  # `Can add user` is a phrase.
+        if _share_a_noun(texts) or _most(texts, r"\S+ \p{Ll}{3,} .+"):  # `Can add user` is a phrase.
             return None
         first, last = _names_anywhere()
         is_known = [not (first.isdisjoint(words) and last.isdisjoint(words)) for words in map(name_parts, texts)]
