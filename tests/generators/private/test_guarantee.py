@@ -14,7 +14,7 @@ import tree_assets.generators.private
 from benchmarks.audit import MECHANISMS, audit
 from tests.generators.private.support import SHOP, Tape, people, shop, visits
 from tree_assets import TreeAssetsError
-from tree_assets.generators.private import cells
+from tree_assets.generators.private import bins, cells
 from tree_assets.generators.private.curator import SUBJECT
 from tree_assets.generators.private.measuring import measure
 from tree_assets.generators.private.noise import Accountant
@@ -159,6 +159,13 @@ def test_an_undeclared_range_of_dates_does_not_collapse():
         low, high = np.interp([0.1, 0.9], np.r_[0, np.cumsum(day.shares[1:])], day.variable.edges)
         spreads.append(high - low)
     assert 900 < np.median(spreads) < 1700  # It is 1,200 in the rows.
+
+
+def test_a_range_grows_over_faint_bins_only_while_rows_are_missing():
+    deviations = np.array([0.3, -1, 2, 1, 2, 2, 1, 9, 0.5, -0.5])
+    assert bins.widened(deviations, 7, 7, total=17) == (2, 7)
+    assert bins.widened(deviations, 7, 7, total=9) == (7, 7)
+    assert bins.widened(deviations, 2, 7, total=40) == (2, 7)
 
 
 def test_no_other_module_reaches_into_the_curator_or_the_noise():

@@ -43,6 +43,20 @@ def occupied(deviations: np.ndarray, sure: float) -> tuple[int, int]:
     return int(first), int(last)
 
 
+def widened(deviations: np.ndarray, first: int, last: int, total: float) -> tuple[int, int]:
+    """Add the likeliest run of bins at either end, while those from `first` to `last` clearly fall short of `total`."""
+    while total - deviations[first : last + 1].sum() > (last - first + 2) ** 0.5:
+        sides = deviations[:first][::-1], deviations[last + 1 :]
+        scores = [np.r_[0, np.cumsum(side) / np.sqrt(np.arange(len(side)) + 1)] for side in sides]
+        if max(scores[0].max(), scores[1].max()) < _CLEAR:
+            break
+        if scores[0].max() > scores[1].max():
+            first -= int(scores[0].argmax())
+        else:
+            last += int(scores[1].argmax())
+    return first, last
+
+
 def refined(edges: np.ndarray, counts: np.ndarray, least: float) -> np.ndarray:
     """Cut the bins into parts of about equal count, but of no less than `least`."""
     wanted = max(np.maximum(counts, 0).sum() / _PARTS, least)

@@ -109,6 +109,7 @@ class Survey:
             if crowded == _CROWDED[0] and math.isinf(high - low) and counts.max() < (SURE - 0.5) * scale:
                 return edges[:0], left * rho
             first, last = bins.occupied(counts / scale, SURE)
+            first, last = bins.widened(counts / scale, first, last, (1 - _MISSED) * filled / scale)
             # An undeclared range keeps one more bin at each end, unless that would cross zero.
             first = 0 if math.isfinite(low) else first - (first > 0 and edges[first] not in (0, 1))
             last = len(counts) if math.isfinite(high) else min(last + 2, len(counts))

@@ -39,7 +39,8 @@ def find_parents(plan: Plan, frames: Mapping[str, pd.DataFrame], is_strict: bool
                 raise TreeAssetsError(
                     f"With `epsilon`, each row must belong to one subject. In {differs.sum():,} rows of {name!r}, "
                     f"{key.columns[0]!r} names another row of {key.parent!r} than {table.owner.columns[0]!r} leads to. "
-                    "Keep the key to the person whom they are about. Give the other `kind: drop`, and take it out."
+                    f"Leave {table.owner.parent!r} or {name!r} out of the copy, or take out the key that does not name "
+                    "the person whom these rows are about."
                 )
             is_owned &= ~differs
         parents[name] = np.where(is_owned, rows, NOBODY)
