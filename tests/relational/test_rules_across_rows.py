@@ -276,6 +276,14 @@ def test_a_total_is_ignored_by_its_text_and_a_misspelt_value_is_noted():
     assert total not in found and any("count(members where members.paid_up" in text for text in found)
 
 
+def test_a_table_that_cannot_have_most_of_its_rows_is_an_error():
+    frames = small_studio()
+    frames["members"]["dues"] = np.arange(size := len(frames["members"]))
+    model = declaring(columns={"dues": {"kind": "number", "unique": True, "min": 0, "max": size}}).fit(frames)
+    with pytest.raises(TreeAssetsError, match=r"Table 'members': Only \d+ of its"):
+        model.sample(scale=12)
+
+
 def test_rows_that_an_assert_returns_may_be_dropped():
     with pytest.warns(UserWarning, match="Dropped"):
         model = declaring({"assert": "from {{ ref('members') }} where dues > 85"}, max_bad_rows=0.2).fit(small_studio())

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.analyses.estimates import influences
+from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.generators.families import Families
@@ -28,6 +29,8 @@ from tree_assets.relational.source.keys import EMPTY, ORPHAN, repeats
 from tree_assets.relational.source.options import LONE
 from tree_assets.schema.declared.conditional import values_of
 from tree_assets.schema.kinds import invented
+
+_MIN_PLANNED, _MIN_KEPT = 20, 0.1  # A batch of so many rows must keep this fraction of them.
 
 Extent = Literal["columns", "families", "rows"]  # of what is drawn again
 _Used = defaultdict[tuple[str, ...], set[int]]  # for each unique set, the hashes that rows have
@@ -79,6 +82,11 @@ class Drawing:
         self._skeleton = self._frame, owners, self._family_numbers
         if rows is None:
             self._complete()
+        if len(owners) >= _MIN_PLANNED and len(self._frame) < _MIN_KEPT * len(owners):
+            raise TreeAssetsError(
+                f"Only {len(self._frame):,} of its {len(owners):,} rows could be drawn within its keys and rules. "
+                "Loosen its rules or its `unique` columns, or lower `scale`."
+            )
 
     def redraw(self, is_bad: np.ndarray, extent: Extent) -> None:
         """Draw the families of the masked rows again, for the same parents and with the same counts.
