@@ -179,7 +179,7 @@ def test_a_copy_that_breaks_them_is_caught(source):
         (["age == years(start)"], "years takes 2"),
         (["if low > 3"], "Cannot read the rule"),
         (["if end is missing then low < high"], "it needs `empty` in the place of `missing`"),
-        (["low < sum(high)"], "needs a child table"),
+        (["low < sum(high)"], "these rows have none"),
         (["low < high and age"], "`age` compares nothing"),
         (["low < (high < age)"], "where a value should be"),
         (["1 < 2"], "names no column"),

@@ -125,7 +125,11 @@ def bins(record):
     ],
 )
 def test_arrays_that_would_lead_a_kernel_astray_are_refused(files, tmp_path, find, change):
-    name, altered = find(json.loads(files["record.json"])), io.BytesIO()
-    np.save(altered, change(np.load(io.BytesIO(files[name]))))
+    place, altered = find(record := json.loads(files["record.json"])), io.BytesIO()
+    name, start, shape = place if isinstance(place, list) else (place, 0, None)
+    stored = np.load(io.BytesIO(files[name]))
+    np.save(altered, change(stored if shape is None else stored[start : start + np.prod(shape)].reshape(shape)))
+    text = json.dumps(record).replace(json.dumps(place), '"altered.npy"')
+    files, name = files | {"record.json": text.encode()}, "altered.npy"
     with pytest.raises(TreeAssetsError, match="damaged"):
         DoubleEnsembleClassifier.load(zipped(tmp_path / "model.zip", files | {name: altered.getvalue()}))

@@ -128,7 +128,7 @@ def test_declared_rules_hold_in_every_row(frame):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"entity": None}, "Name the entity"),
+        ({"entity": None}, "name the column that tells them apart"),
         ({"order_by": "dya"}, "day"),
         ({"order_by": "state"}, "cannot sort by it"),
         ({"entity": "sex"}, "has 2 values, and histories need at least 10"),

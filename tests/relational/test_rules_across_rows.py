@@ -284,6 +284,14 @@ def test_a_table_that_cannot_have_most_of_its_rows_is_an_error():
         model.sample(scale=12)
 
 
+def test_a_time_in_milliseconds_is_not_taken_for_the_mean_of_nearby_ones():
+    frames, rng = small_studio(), np.random.default_rng(0)
+    frames["clubs"]["opened"] = opened = 1_700_000_000_000 + rng.integers(10**9, size=60)
+    frames["members"]["joined"] = opened[frames["members"]["club_id"]] + rng.integers(5, 900, len(frames["members"]))
+    model = DatabaseSynthesizer("clubs", tables={name: STUDIO[name] for name in frames}, **QUICK).fit(frames)
+    assert not any(text.startswith("clubs.opened ==") for text in model.relations_)
+
+
 def test_rows_that_an_assert_returns_may_be_dropped():
     with pytest.warns(UserWarning, match="Dropped"):
         model = declaring({"assert": "from {{ ref('members') }} where dues > 85"}, max_bad_rows=0.2).fit(small_studio())

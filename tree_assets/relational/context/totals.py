@@ -116,6 +116,8 @@ def differs(
     column: MeasuredColumn, kept: np.ndarray, computed: np.ndarray, slack: np.ndarray | float = 0
 ) -> np.ndarray:
     """Mask the kept numbers that are not the computed ones, rounded. An empty one never differs."""
-    noise = 1e-14 if column.kind in ("date", "datetime") else 1e-6 if "32" in column.dtype.name else 1e-9
+    # A wider margin would take times in milliseconds, which differ only in their last digits, for equal.
+    is_rounded = column.kind in ("date", "datetime") or column.resolution >= 1
+    noise = 1e-14 if is_rounded else 1e-6 if "32" in column.dtype.name else 1e-9
     with np.errstate(invalid="ignore"):
         return np.abs(kept - computed) > 0.5001 * column.resolution + noise * np.abs(computed) + slack
