@@ -1,16 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest test-newest pins
+.PHONY: demo test lint pytest test-lowest test-newest pins
 
 demo: data/shop.sqlite
 	$(BIN)/tree-assets run
 
+# The linters use one core, so they run beside the tests.
 test: .venv/installed
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests start many processes, each of which would compile the package where Python is told to write no bytecode.
+pytest: .venv/installed
+	$(BIN)/python -m compileall -q tree_assets
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # The tests on the lowest versions that pyproject.toml allows, and on the newest. Set PYTHON to try another Python.

@@ -15,11 +15,10 @@ from tree_assets.quality.checks.histories import check_histories
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.databases.assess import assess_database
 from tree_assets.quality.records import Records
-from tree_assets.relational.context.declared import declared_relations
+from tree_assets.relational.layout import TableLayout
 from tree_assets.relational.source.description import describe
 from tree_assets.relational.source.holdout import is_held_out
 from tree_assets.relational.source.join_index import JoinIndex
-from tree_assets.relational.source.namespace import Namespace
 from tree_assets.relational.source.options import DatabaseOptions
 from tree_assets.relational.source.schemas import table_schema
 
@@ -102,7 +101,7 @@ def test_one_bad_key_in_the_last_batch_blocks(check, fresh, table, column, value
 def test_a_total_of_a_shared_table_is_checked_over_all_batches(real, fresh):
     rules = ["sellers.revenue == sum(orders.total)"]
     database = describe(DatabaseOptions.parse({"subject": "customers", "tables": TABLES, "rules": rules}), TABLES)
-    (total,) = declared_relations(Namespace(JoinIndex(database, real.frames), "orders"))
+    (total,) = TableLayout(JoinIndex(database, real.frames), "orders", seed=0).declared
     schemas = {name: table_schema(DATABASE, name, frame) for name, frame in real.frames.items()}
     fresh["sellers"].loc[:2, "revenue"] += 1
     quality = assess_database(real, TwoBatches.of(fresh), schemas, [total], 0, scale=1, seed=0)
