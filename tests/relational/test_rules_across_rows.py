@@ -149,6 +149,24 @@ def test_a_parent_is_among_those_that_either_key_or_a_bridge_leads_to(is_reverse
     assert len(goals.merge(copy["stock"], on=["team_id", "kit_id"])) == len(goals)
 
 
+def test_an_orders_lines_are_those_of_its_basket():
+    rng = np.random.default_rng(0)
+    basket, _ = children_of(sizes := rng.integers(1, 5, 200))
+    products = np.concatenate([rng.choice(60, size, replace=False) for size in sizes])
+    picks = pd.DataFrame({"id": np.arange(len(basket)), "basket_id": basket, "product_id": products})
+    frames = {"products": pd.DataFrame({"id": range(60)}), "baskets": pd.DataFrame({"id": range(200)}), "picks": picks}
+    frames["orders"] = pd.DataFrame({"id": range(200), "basket_id": range(200)})
+    frames["lines"] = picks.rename(columns={"basket_id": "order_id"})
+    tables = {"products": keys() | {"public": True}, "baskets": keys(), "orders": keys(basket_id="baskets")}
+    unique = {"rules": [{"unique": ["order_id", "product_id"]}]}
+    tables["picks"] = keys(basket_id="baskets", product_id="products")
+    tables["lines"] = keys(order_id="orders", product_id="products") | unique
+    copy = DatabaseSynthesizer("baskets", tables=tables, **QUICK).fit(frames).sample()
+    lines = copy["lines"].join(copy["orders"].set_index("id"), on="order_id")
+    ordered, picked = (set(zip(rows["basket_id"], rows["product_id"], strict=True)) for rows in (lines, copy["picks"]))
+    assert ordered == picked
+
+
 def test_a_row_has_the_values_of_its_parent_in_the_same_table():
     rng, rows = np.random.default_rng(0), []
     for row in range(500):

@@ -13,7 +13,6 @@ from tree_assets.pipeline.results import read_result
 from tree_assets.pipeline.steps import Asset
 from tree_assets.relational.source.description import describe
 from tree_assets.relational.source.options import DatabaseOptions
-from tree_assets.relational.source.suggest import columns_to_examine, suggest_foreign_keys
 from tree_assets.store import Store
 
 
@@ -50,6 +49,7 @@ def _catalog(project: Project, name: str) -> tuple[Catalog, bool]:
 def _with_found_keys(described: DatabaseOptions, config: DatabaseConfig, catalog: Catalog) -> DatabaseOptions:
     """Add the keys that the names hint at and the values confirm. It reads only the columns that may be such keys."""
     from tree_assets.io.databases.snapshot import read_columns
+    from tree_assets.relational.source.suggest import columns_to_examine, suggest_foreign_keys
 
     describe(described, catalog.tables)  # A mistake in the config is reported before any row is read.
     columns = columns_to_examine({name: table.names for name, table in catalog.tables.items()}, described.kept)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tree_assets.constraints.discovery.sample import FEW_VALUES
+from tree_assets.constraints.discovery.sample import FEW_VALUES, NEARLY_ALL
 from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.constraints.enforcement.repairs import Inequality
 from tree_assets.core.seeds import stream
@@ -23,6 +23,7 @@ from tree_assets.relational.context.attributes import Attribute, count_name, joi
 from tree_assets.relational.context.discovery import find_orders, find_parent_rules
 from tree_assets.relational.context.further_counts import FurtherCounts
 from tree_assets.relational.context.relations import InheritedColumn, Relation, Rule
+from tree_assets.relational.context.routes import Route
 from tree_assets.relational.context.spanning import Siblings, denials_of, found_relations
 from tree_assets.relational.layout import SUBJECT, TableLayout
 from tree_assets.relational.model import TableModel
@@ -128,6 +129,7 @@ def _fit_learned(layout: TableLayout, model: TableModel, settings: Settings, wor
         is_ordered=layout.families.is_ordered,
         numbering=layout.numbering,
         profiles=profiles,
+        mirrored=_mirrored(layout, references),
         max_children={
             column: float(winsorize(numbers[layout.rows].astype(float), subjects, joins.min_count).max())
             for column, numbers in counts.items()
@@ -138,6 +140,15 @@ def _fit_learned(layout: TableLayout, model: TableModel, settings: Settings, wor
     if not rows.schema.columns:
         return model
     return replace(model, columns=AutoregressiveGenerator.fit(rows, settings, layout.seed, workers), context=context)
+
+
+def _mirrored(layout: TableLayout, references: list[Reference]) -> Route | None:
+    """The bridge whose rows each owner's children repeat one for one, as an order's lines do its basket's."""
+    scopes = (scope for reference in references for scope in reference.eligibility.strict_scopes)
+    for route in (scope.routes[0] for scope in scopes if scope.bridge_path and scope.row_path[0] == layout.owner):
+        if np.mean(route.counts(layout.joins) == layout.joins.counts(route.row_path[0])) >= NEARLY_ALL:
+            return route
+    return None
 
 
 def _attach_hidden(layout: TableLayout, table: str, keys: list[ForeignKey]) -> list[Attribute]:

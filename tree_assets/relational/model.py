@@ -20,6 +20,7 @@ from tree_assets.learning.codec import Codec
 from tree_assets.relational.context.attributes import Attribute
 from tree_assets.relational.context.further_counts import FurtherCounts
 from tree_assets.relational.context.relations import InheritedColumn, Relation
+from tree_assets.relational.context.routes import Route
 from tree_assets.relational.context.totals import Total
 from tree_assets.relational.references.model import Reference
 from tree_assets.relational.references.profiles import Profile
@@ -73,6 +74,7 @@ class TableModel:
     columns: StoredGenerator | None = None
     context: list[Attribute] = field(default_factory=list)
     histories: Histories | None = None
+    mirrored: Route | None = None  # If it is set, an owner has one child for each parent that this route reaches.
     text_limits: dict[str, TextLimit] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 

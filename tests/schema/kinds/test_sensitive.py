@@ -66,6 +66,7 @@ def test_each_match_has_a_row():
     ("name", "values", "expected"),
     [
         ("password", ["changeme"] * 9, True),
+        ("email_box_pass", ["Autumn-Billing9!"], True),
         ("anything", [BCRYPT] * 9, True),
         ("session_data", ["e30:1tQx9Z:abcDEF"], True),
         ("resetToken", [str(uuid.UUID(int=7))], True),

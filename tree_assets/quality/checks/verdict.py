@@ -85,7 +85,7 @@ class Verdict:
         """What to do about it, if anything."""
         if self.unproven == "block":
             more = "Give it more source rows" + ", or raise holdout" * (self.status == "skipped")
-            return f"{more}. {_ACCEPTING}"
+            return f"{more}. If a table of a database is about no one, set `public: true`. {_ACCEPTING}"
         if self.status == "undecided":
             rows = "rows to score" if self.check.subject == "scored" else "source rows"
             return f"Give it more {rows}, or judge the figure yourself."

@@ -86,7 +86,8 @@ def _steps(
 def _distributions(measure: str, column: str, sides: list[np.ndarray], counts: list[int]) -> Dynamic:
     """Compare two samples by their medians and by the Kolmogorov-Smirnov distance."""
     error, bias = kolmogorov_moments(*counts)
-    distance = Estimate(float(ks_2samp(*sides, method="asymp").statistic), error, bias=bias)
+    with np.errstate(divide="ignore"):  # Its p-value, which is not used, fails for samples of one.
+        distance = Estimate(float(ks_2samp(*sides, method="asymp").statistic), error, bias=bias)
     return Dynamic(measure, column, float(np.median(sides[0])), float(np.median(sides[1])), distance)
 
 

@@ -52,6 +52,12 @@ class Route:
         found = pd.DataFrame({"ancestor": ancestors, "parent": parents})[(ancestors >= 0) & (parents >= 0)]
         return found.drop_duplicates() if self.bridge_path else found
 
+    def counts(self, joins: JoinIndex) -> np.ndarray:
+        """For each row that the first key of `row_path` leads to, how many parents its bridge links to that row."""
+        ancestors = joins.follow(self.row_path[0].parent, self.row_path[1:])
+        linked = self.pairs(joins, self.bridge_path[0])["ancestor"].value_counts()
+        return linked.reindex(ancestors, fill_value=0).to_numpy(int)
+
     def applies(self, joins: JoinIndex, key: ForeignKey, parents: np.ndarray) -> np.ndarray:
         """Mask the rows that have both an ancestor and a parent, and whose parent could be reached from any."""
         applies = (joins.follow(key.child, self.row_path) >= 0) & (parents >= 0)

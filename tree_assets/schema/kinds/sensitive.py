@@ -124,7 +124,8 @@ _COMPILED = [re.compile(pattern.exact) for pattern in _PATTERNS]
 _BYTES = r"^\\x(?:[0-9a-f]{2})+$"
 
 _PASSWORD = (
-    r"(.* )?(password|passwd|pwd|passphrase|passcode|passwort|pw|(pass|pin|security) (hash|code|answer))"
+    r"(.* )?(password|passwd|pwd|passphrase|passcode|passwort|pw|(pass|pin|security) (hash|code|answer)"
+    r"|(box|db|smtp|imap|mail|user|admin) pass)"
     r"( (hash|hashed|digest|salt|encrypted|enc|plain|text|md|sha))*"
 )
 _ABOUT_A_PASSWORD = r"(has|is|needs?|requires?|uses?|show|forgot|no|with|without) "
