@@ -198,6 +198,7 @@ def test_states_come_once_and_in_order_and_a_history_counts_its_rows_unless_that
     paths = copy[copy["event"] != "note"].groupby("candidate_id")["event"].agg(list)
     assert all(path == STEPS[: len(path)] for path in paths)
     assert copy["notes"].eq((copy["event"] == "note").groupby(copy["candidate_id"]).transform("sum")).all()
+    assert set(model.sample(entities=30, given={"notes": 2})["notes"]) == {2}
     found = [rule.text for rule in model.fitted_.model.relations]
     ignoring = Synthesizer(entity="candidate_id", order_by="day", rules=[{"ignore": found[-1]}], **QUICK).fit(hiring())
     assert [rule.text for rule in ignoring.fitted_.model.relations] == found[:-1]

@@ -20,6 +20,7 @@ from tree_assets.relational.drawing import Drawing, Extent, Progress
 from tree_assets.relational.model import TableModel
 from tree_assets.relational.source.description import Path
 from tree_assets.relational.source.join_index import JoinIndex
+from tree_assets.relational.source.options import LONE
 
 _MAX_ROUNDS = 100
 _PATIENCE, _LONG_PATIENCE = 2, 8  # rounds that may pass with no fewer offenders
@@ -43,7 +44,7 @@ class Mender:
         self._joins, self._progress, self._drawings, self._settle = joins, progress, drawings, settle
         self._model, self._pending = progress.plan.model, set(drawings)
         self._rules: list[Spanning] = [
-            *(rule for name in drawings for rule in _rules_of(self._model.tables[name])),
+            *(rule for name in drawings for rule in _rules_of(self._model.tables[name]) if self._may_keep(rule)),
             *filter(self._can_ask, assertions_of(self._model.database)),
         ]
         self._calendars: dict[str, Calendars] = {}
@@ -121,17 +122,23 @@ class Mender:
             else:
                 found = rule.table, rule.violated(self._joins)
             if isinstance(rule, Exclusion) and not rule.period and found:
-                found[1][
-                    np.isin(
-                        rule.groups(frames[rule.table]), np.array(list(self._progress.calendars[rule.text]), np.uint64)
-                    )
-                ] = True
+                taken = np.array(list(self._progress.calendars[rule.text]), np.uint64)
+                found = rule.table, found[1] | np.isin(rule.groups(frames[rule.table]), taken)
             if found and found[1].any():
                 yield rule, *found
 
     def _as_published(self, name: str) -> pd.DataFrame:
         frame, table = self._joins.frames[name], self._model.tables.get(name)
         return assembled(self._model, name, frame.reindex(columns=list(table.dtypes))) if table else frame
+
+    def _may_keep(self, rule: FamilyRule | Exclusion) -> bool:
+        """Whether keeping a rule leaves the steered columns as they are. If not, a declared one is an error."""
+        written = [*rule.period, *rule.followers] if isinstance(rule, Exclusion) else filter(None, [rule.computed])
+        is_subject = _home(rule) in (LONE, self._model.subject.name)
+        steered = [column.name for column in written if is_subject and column.name in self._progress.steered]
+        if steered and rule.declared:
+            raise TreeAssetsError(f"Column {steered[0]!r} follows from `{rule.text}`, so cannot be given or balanced.")
+        return not steered
 
     def _can_ask(self, assertion: Assertion) -> bool:
         """Whether this batch has what a query reads. A column that is told what to hold is written after mending."""
