@@ -197,7 +197,7 @@ def _fit_reference(
     if not (eligibility.shared or eligibility.strict_scopes):  # Most of what is found there would follow from those.
         rows = layout.rows[layout.joins.parents(key)[layout.rows] >= 0]
         found = find_parent_rules(layout.namespace, of_row[:_MAX_ROW_ATTRIBUTES], of_parent, rows, orders)
-        repeated = {relation.column for relation in layout.inherited if relation.source.path == (key,)}
+        repeated = set(layout.inherited_by(key))
         others = [rule for rule in found if repeated.isdisjoint(a.source for a in rule.attributes)]
         eligibility = replace(eligibility, rules=[*eligibility.rules, *others])
     attributes = of_row[:_MAX_ROW_ATTRIBUTES], [attribute.from_parent() for attribute in of_parent]
@@ -219,9 +219,8 @@ def _eligibility(
 
     shared = [column for column in key.columns if any(column in other.columns for other in earlier)]
     rules = [*(rule for rule in layout.declared if isinstance(rule, Rule) and is_due(rule)), *orders]
-    inherited = [relation.column for relation in layout.inherited if relation.source.path == (key,)]
     # A number of many values would find no equal. It is handed down once the parents are chosen.
-    alike = [name for name in inherited if key.child == key.parent and _repeats_in_copy(layout, name)]
+    alike = [name for name in layout.inherited_by(key) if key.child == key.parent and _repeats_in_copy(layout, name)]
     eligibility = Eligibility(key, shared, None, find_apart(joins, key, earlier), rules, alike=alike)
     eligibility = with_scopes(joins, eligibility, earlier, stream(layout.seed, "scope"))
     if key.child != key.parent or not is_hierarchy(joins.parents(key)):

@@ -16,7 +16,7 @@ from tree_assets.relational.context.discovery import (
     find_inherited_columns,
     find_unique_sets,
 )
-from tree_assets.relational.context.exclusions import Exclusion, find_exclusions
+from tree_assets.relational.context.exclusions import Exclusion, find_exclusions, not_yet_kept
 from tree_assets.relational.context.relations import FamilyRule, InheritedColumn, Relation
 from tree_assets.relational.context.spanning import Siblings
 from tree_assets.relational.context.total_discovery import find_totals
@@ -134,6 +134,10 @@ class TableLayout:
         ]
         return exact + ([self.numbering.column.name] if self.numbering else [])
 
+    def inherited_by(self, key: ForeignKey) -> list[str]:
+        """Its columns that repeat those of the parent by this key."""
+        return [relation.column for relation in self.inherited if relation.source.path == (key,)]
+
     def siblings(self) -> Siblings:
         """What makes its rows siblings, and what orders them."""
         owner, attributes = self.joins.owner(self.name), self.namespace.attributes
@@ -141,17 +145,11 @@ class TableLayout:
 
     def found_exclusions(self) -> list[Exclusion]:
         """The exclusion constraints that are not declared, and that drawing each family in order does not keep."""
-        declared = [(rule.by, rule.period) for rule in self.declared if isinstance(rule, Exclusion)]
         keys = [list(key.columns) for key in self.immediate if not key.variant]
         schema = replace(self.schema, columns=[column for column in self.schema.kept if column.name not in self.filled])
         frame, subjects = self.frame.iloc[self.rows], self.joins.subjects(self.name)[self.rows]
         found = find_exclusions(self.name, frame, schema, keys, subjects, self.joins.min_count)
-        by = self.siblings().by
-        return [
-            rule
-            for rule in found
-            if (rule.by, rule.period) not in declared and not rule.is_sequential(by, self.order_by)
-        ]
+        return not_yet_kept(found, self.declared, list(self.owner.columns) if self.owner else [], self.order_by)
 
     def found_family_rules(self) -> list[FamilyRule]:
         """The rules on the children of each parent other than the owner, whose own are found by the generator."""

@@ -9,7 +9,7 @@ from tree_assets.constraints.discovery.family_totals import find_family_totals
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.generators.protocol import TrainingRows
 from tree_assets.relational.context.attributes import Attribute
-from tree_assets.relational.context.exclusions import Exclusion, find_exclusions
+from tree_assets.relational.context.exclusions import Exclusion, find_exclusions, not_yet_kept
 from tree_assets.relational.context.relations import FamilyRule, Relation
 from tree_assets.relational.context.spanning import Siblings, denials_of, found_relations, spanning_relations
 from tree_assets.relational.source.description import Database
@@ -34,20 +34,14 @@ def with_denials(rows: TrainingRows, declared: list[Relation]) -> TrainingRows:
 def found_exclusions(rows: TrainingRows, declared: list[Relation], min_count: int) -> list[Exclusion]:
     """The periods that never overlap, unless that is declared, or follows from drawing each history in order."""
     frame, schema, by = with_text_labels(rows.frame), rows.schema, _siblings(rows.schema).by
-    known = [(rule.by, rule.period) for rule in declared if isinstance(rule, Exclusion)]
     found = find_exclusions(LONE, frame, schema, [], entity_codes(frame, schema), min_count)
-    return [
-        rule for rule in found if (rule.by, rule.period) not in known and not rule.is_sequential(by, schema.order_by)
-    ]
+    return not_yet_kept(found, declared, by, schema.order_by)
 
 
 def found_totals(rows: TrainingRows, declared: list[Relation], min_count: int) -> Iterator[Relation]:
     """The fixed columns of histories that count or sum up their rows, as an order's total does in a flat export."""
-    schema, families, known = (
-        rows.schema,
-        rows.families,
-        {rule.computed.name for rule in declared if isinstance(rule, FamilyRule) and rule.computed},
-    )
+    schema, families = rows.schema, rows.families
+    known = {rule.computed.name for rule in declared if isinstance(rule, FamilyRule) and rule.computed}
     assert families and rows.fixed is not None
     frame, subjects = with_text_labels(rows.frame).iloc[families.rows], families.numbers
     changing = [column for column in schema.kept if column.name not in rows.fixed]

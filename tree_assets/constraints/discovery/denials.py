@@ -69,7 +69,8 @@ def find_denials(
     if not len(rows):
         return []
     sample = Sample(columns, values, subjects, min_count)[rows]
-    predicates = Predicates(sample, frame.iloc[rows], [c.name for c in drawn], families[rows], order, rng)
+    names = [column.name for column in drawn]
+    predicates = Predicates(sample, frame.iloc[rows], names, families[rows], order, rng)
     found, covered = list[Denial](), defaultdict[object, np.ndarray](lambda: np.zeros(len(rows), bool))
     with np.errstate(all="ignore"):
         sorts = list(predicates.sorts())
@@ -82,9 +83,7 @@ def find_denials(
                 if condition:
                     ensured[test.predicate.text] |= condition.is_true
                 is_new = len(found) < _MAX_DENIALS and np.sum(by_chance & ~covered[test.topic]) >= _MIN_NEW
-                is_new = is_new and not (
-                    condition and _is_constant(sample, {column.name for column in drawn}, test, condition)
-                )
+                is_new = is_new and not (condition and _is_constant(sample, names, test, condition))
                 if is_new and is_wanted(denial) and not denial.violated(values, families).any():
                     found.append(denial)
                     covered[test.topic] |= by_chance
@@ -111,12 +110,10 @@ def _in_turns(candidates: list[_Candidate]) -> list[_Candidate]:
 def _priority(candidate: _Candidate) -> float:
     """The strongest comes first. An empty cell mostly follows from a category, which says the same more plainly."""
     parts = filter(None, [candidate.test, candidate.condition])
-    return -candidate.expected / 4 ** sum(
-        any(Denial(Conditional([], part.predicate), part.summaries).tree.find(IsEmpty)) for part in parts
-    )
+    return -candidate.expected / 4 ** sum(any(_denial(part).tree.find(IsEmpty)) for part in parts)
 
 
-def _denial(test: Test, condition: Test | None) -> Denial:
+def _denial(test: Test, condition: Test | None = None) -> Denial:
     conditions = [condition] if condition else []
     summaries = {summary.result.name: summary for part in (*conditions, test) for summary in part.summaries}
     return Denial(Conditional([part.predicate for part in conditions], test.predicate), list(summaries.values()))
@@ -126,9 +123,9 @@ def _without(test: Test, rows: np.ndarray) -> Test:
     return replace(test, is_true=test.is_true & ~rows)
 
 
-def _is_constant(sample: Sample, drawn: set[str], test: Test, condition: Test) -> bool:
+def _is_constant(sample: Sample, drawn: list[str], test: Test, condition: Test) -> bool:
     """Whether a condition leaves one value to a row's column that is compared or counted, as a simpler rule says."""
-    names = Denial(Conditional([], test.predicate), test.summaries).row_names & drawn
+    names = _denial(test).row_names.intersection(drawn)
     return test.topic != VALUE and any(
         len(pd.unique(sample.values[name][condition.is_true & test.applies])) == 1 for name in names
     )

@@ -74,6 +74,11 @@ class SqlTable:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @property
+    def integers(self) -> list[str]:
+        """The names of the columns of an integer type."""
+        return [column.name for column in self.columns if column.family == "integer"]
+
     def ignored_in(self, names: Iterable[str]) -> list[list[str]]:
         """What the collation of each of these columns ignores."""
         ignored = {column.name: column.ignores for column in self.columns}

@@ -117,9 +117,8 @@ def _keep_index(
 
 def named_indexes(name: str, table: SqlTable, dialect: str) -> Iterator[tuple[str, Index]]:
     """Each unique index that is more than a list of columns, and each EXCLUDE constraint, with its name."""
-    integers = [column.name for column in table.columns if column.family == "integer"]
     for statement in table.create:
-        if index := read_index(statement, name, dialect, table.names, integers):
+        if index := read_index(statement, name, dialect, table.names, table.integers):
             named = re.search(r'(?i)(INDEX|CONSTRAINT)\s+(?:IF NOT EXISTS\s+)?("[^"]*"|[^\s(]+)', statement)
             yield f"the {named[1].lower()} {named[2]}" if named else "an index", index
 
@@ -175,9 +174,8 @@ def _constraints(table: SqlTable, dialect: str) -> Iterator[tuple[str, _Columns,
     for names in table.unique:
         text = f"UNIQUE ({', '.join(names)})"
         yield (text, {}, [UniqueOptions(unique=names)]) if names[1:] else (text, {names[0]: {"unique": True}}, [])
-    integers = [column.name for column in table.columns if column.family == "integer"]
     for check in table.checks:
-        text, found = f"CHECK ({check})", translate(check, dialect, table.names, integers)
+        text, found = f"CHECK ({check})", translate(check, dialect, table.names, table.integers)
         yield from ((text, {name: {"values": values}}, []) for name, values in found.values.items())
         for rule in found.rules:
             yield text, {}, [rule]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tree_assets.analyses.sandbox import sandbox
+from tree_assets.analyses.sandbox import as_arrow, sandbox
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.frames.dtypes import is_text, unboxed
 from tree_assets.generators.invention import as_inventable
@@ -236,7 +236,7 @@ def _may_name_real_values(query: CheckQuery, frame: pd.DataFrame) -> bool:
 def _broken_share(name: str, query: CheckQuery, rows: pd.DataFrame) -> float | None:
     """The fraction of the rows that break a check, or None if it cannot be evaluated."""
     try:
-        with sandbox({name: pa.table({column: pa.array(unboxed(rows[column])) for column in query.columns})}) as duckdb:
+        with sandbox({name: as_arrow(rows, query.columns)}) as duckdb:
             return len(duckdb.sql(query.sql)) / len(rows)
     except TreeAssetsError:
         return None

@@ -11,10 +11,9 @@ import pyarrow as pa
 import sqlglot
 from sqlglot import exp
 
-from tree_assets.analyses.sandbox import sandbox
+from tree_assets.analyses.sandbox import as_arrow, sandbox
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.frames.columns import with_text_labels
-from tree_assets.frames.dtypes import unboxed
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.keys import Frames
 from tree_assets.relational.source.options import LONE
@@ -64,7 +63,7 @@ class Assertion:
             return None
         for table, returned in self._traces(result, frames):
             frame = with_text_labels(frames[table])
-            traced = _as_arrow(frame, list(returned)).append_column(_ROW, pa.array(np.arange(len(frame))))
+            traced = as_arrow(frame, list(returned)).append_column(_ROW, pa.array(np.arange(len(frame))))
             pairs = (
                 exp.NullSafeEQ(
                     this=exp.column(name, _TRACED, quoted=True), expression=exp.column(label, _RESULT, quoted=True)
@@ -141,7 +140,7 @@ class Assertion:
         def read(frame: pd.DataFrame) -> pa.Table:
             frame = with_text_labels(frame)
             names = [name for name in frame if reads_all or name.casefold() in self._words]
-            return _as_arrow(frame, names or list(frame)[:1])
+            return as_arrow(frame, names or list(frame)[:1])
 
         given = {
             name: pa.concat_tables(map(read, batches(table)), promote_options="permissive")
@@ -172,7 +171,3 @@ class Assertion:
 def assertions_of(database: Database) -> list[Assertion]:
     """The `assert` rules of a database and of its tables."""
     return [Assertion(query, database) for query in database.assertions]
-
-
-def _as_arrow(frame: pd.DataFrame, names: list[str]) -> pa.Table:
-    return pa.table({name: pa.array(unboxed(frame[name])) for name in names})

@@ -1,7 +1,7 @@
 """Exclusion constraints: no two rows agree in some columns, among those that meet a condition or overlap in time."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
 from typing import Literal, cast
@@ -52,10 +52,6 @@ class Exclusion:
     def names(self) -> list[str]:
         """The columns that it reads."""
         return list(dict.fromkeys([*self.by, *(column.name for column in (*self._tested, *self.period))]))
-
-    def is_sequential(self, siblings: list[str], order_by: list[str]) -> bool:
-        """Whether it only compares each row with its earlier siblings, who share those columns and have that order."""
-        return self.by == siblings and (not self.period or [self.period[0].name] == order_by[:1])
 
     def violated(self, joins: JoinIndex) -> np.ndarray:
         """Mask the rows of `table` that clash with an earlier one."""
@@ -187,6 +183,21 @@ def find_exclusions(
                 )
                 yield with_followers(replace(rule, is_inclusive=is_inclusive), frame, schema.kept)
                 break
+
+
+def not_yet_kept(
+    found: Iterable[Exclusion], declared: Sequence[object], siblings: list[str], order_by: list[str]
+) -> list[Exclusion]:
+    """The `found` constraints that are not `declared`, and that drawing each family in order does not keep.
+
+    A family's rows share the columns `siblings`.
+    """
+    known = [(rule.by, rule.period) for rule in declared if isinstance(rule, Exclusion)]
+
+    def is_sequential(rule: Exclusion) -> bool:
+        return rule.by == siblings and (not rule.period or [rule.period[0].name] == order_by[:1])
+
+    return [rule for rule in found if (rule.by, rule.period) not in known and not is_sequential(rule)]
 
 
 def _is_period(frame: pd.DataFrame, start: Measured, end: Measured) -> bool:

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from tree_assets.constraints.discovery.predicates import TIMES
 from tree_assets.generators.autoregressive.conditional.examples import MAX_ROUNDS, PARAMS
 from tree_assets.generators.autoregressive.conditional.features import Feature, FeatureEncoder
 from tree_assets.generators.families import Families
@@ -28,7 +29,6 @@ _MAX_ROWS, _NEGATIVES = 20_000, 4
 _MIN_ROWS = 20  # on each side of the validation split
 _MAX_RANKED, _MAX_PAIRS = 3, 8
 _MIN_GAIN, _MIN_TOTAL_GAIN = 2e-4, 1.0  # nats a pair and in all, that each tree must bring
-_TIMES = {"date", "datetime"}
 
 
 @dataclass(frozen=True)
@@ -192,7 +192,7 @@ def _are_comparable(first: Attribute, second: Attribute) -> bool:
     is_namesake = (
         first.source == second.source and len({isinstance(side.column, Measured) for side in (first, second)}) == 1
     )
-    return not (first.is_derived or second.is_derived) and (kinds <= _TIMES or is_namesake)
+    return not (first.is_derived or second.is_derived) and (kinds.issubset(TIMES) or is_namesake)
 
 
 def _signed_bins(differences: np.ndarray) -> np.ndarray:
