@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.objects import ObjectUrl
+from tree_assets.core.progress import reporting_to, tracked
 from tree_assets.core.records import write_record
 from tree_assets.io.files import source_files, source_state
 from tree_assets.pipeline.results import Metadata, read_metadata
@@ -116,7 +117,7 @@ class Cache:
         self, step: Step, key: str | None, progress: Callable[[str], None], upstream: object = None
     ) -> tuple[Entry, bool]:
         pa.default_memory_pool().release_unused()  # or the memory that earlier steps freed would add to this one's
-        with self.store.scratch() as folder:
+        with self.store.scratch() as folder, reporting_to(progress):
             task = Task(step, self._inputs(step), folder, progress, upstream, store=self.store)
             try:
                 record = step.function()(task, **step.options)
@@ -130,15 +131,13 @@ class Cache:
 
     def _compute_parts(self, step: Step, keys: dict[int, str], progress: Callable[[str], None]) -> None:
         """Compute some of the step's timesteps or partitions, and store each as it is done."""
-        total, parts = (step.timesteps, "timesteps") if step.timesteps else (len(keys), "new partitions")
-        with self.store.scratch() as unused:
+        with self.store.scratch() as unused, reporting_to(progress):
             task = Task(step, self._inputs(step), unused, progress)
             records = step.function()(task, list(keys), **step.options)
-            for done, key in enumerate(keys.values(), total - len(keys)):
-                progress(f"{done} of {total} {parts}")
+            for key in tracked(keys.values(), len(keys), "timesteps" if step.timesteps else "new partitions"):
                 with self.store.scratch() as folder:
                     write_record(next(records), folder)
-                    (Metadata(figures={"timesteps": total}) if step.timesteps else task.metadata).write(folder)
+                    (Metadata(figures={"timesteps": step.timesteps}) if step.timesteps else task.metadata).write(folder)
                     self.store.keep(folder, key)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.core.progress import reporting_to, tracked
 from tree_assets.pipeline.cache import ROOT, Cache
 from tree_assets.pipeline.comparison import compare_with_published, published_before, remember_published
 from tree_assets.pipeline.ledger import Ledger
@@ -110,9 +111,9 @@ class Run:
         with suppress(TreeAssetsError, OSError):  # An asset that cannot be computed says why when its turn comes.
             missing = [step for step in steps if not self._cache.is_stored(step)]
             if (threads := thread_count(missing)) > 1:
-                for done, (name, seconds) in enumerate(compute_early(self._cache, missing, threads), 1):
-                    self._computed_early[name] = seconds
-                    self._listener.working(first.name, f"{done} of {len(missing)} tables, side by side")
+                with reporting_to(partial(self._listener.working, first.name)):
+                    fitting = compute_early(self._cache, missing, threads)
+                    self._computed_early.update(tracked(fitting, len(missing), "tables side by side"))
 
     def _start_predictor(self, source: Metadata) -> None:
         """Train the predictor in the background while the copy is made, if that saves time."""

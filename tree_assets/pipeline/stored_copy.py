@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from tree_assets.core.progress import tracked
 from tree_assets.frames.columns import Batches
 from tree_assets.pipeline.results import read_metadata, read_result
 from tree_assets.pipeline.task import BATCH, Task, batch_files, read_batches, read_frame, read_rows
@@ -41,12 +42,13 @@ class StoredCopy:
 
     def batches(self, name: str) -> Iterator[pd.DataFrame]:
         """Yield the rows of a table, each once."""
-        return map(partial(self._view, name), read_batches(self._part(name)))
+        stored = tracked(read_batches(self._part(name)), self.drawn.rows[name], "rows", len)
+        return map(partial(self._view, name), stored)
 
     def joined(self, names: list[str]) -> Iterator[dict[str, pd.DataFrame]]:
         """Yield these tables in batches of whole subjects."""
         shared = {name: self._view(name, read_frame(self._part(name))) for name in names if name in self.shared}
-        for number in range(self.drawn.batches):
+        for number in tracked(range(self.drawn.batches), self.drawn.batches, "batches"):
             files = {name: self._part(name).folder / BATCH.format(number) for name in names if name not in shared}
             yield shared | {name: self._view(name, read_rows(file)) for name, file in files.items()}
 

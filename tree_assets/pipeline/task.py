@@ -90,15 +90,13 @@ class Task:
     def keep_sample(self, rows: pd.DataFrame) -> None:
         rows.to_feather(self.folder / _SAMPLE)
 
-    def keep_rows(self, batches: Iterable[pd.DataFrame], on_batch: Callable[[int], None] | None = None) -> None:
+    def keep_rows(self, batches: Iterable[pd.DataFrame]) -> None:
         """Store a table with the result, one batch at a time."""
         self.metadata.rows = 0
         for number, batch in enumerate(batches):
             batch.to_feather(self.folder / BATCH.format(number))
             self.metadata.rows += len(batch)
             self.metadata.dtypes = batch.dtypes.astype(str).to_dict()
-            if on_batch:
-                on_batch(self.metadata.rows)
 
     def keep_part(self, table: str, number: int, batch: pd.DataFrame) -> None:
         """Store a batch of one table, in a result that may hold several. A lone table's rows are the result's own."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tree_assets.analyses.estimates import influences
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.progress import tracked
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.generators.steering import Balance, Given
@@ -84,7 +85,8 @@ def draw(
             raise TreeAssetsError("entities counts histories, and this model has none. Set `entity`, and fit again.")
         assert subject.root
         influence = partial(influences, model.estimates, {}, LONE) if model.estimates else None
-        frames = subject.root.stream(count if rows is None else rows, seed, workers, given, balance, influence)
+        count = count if rows is None else rows
+        frames = tracked(subject.root.stream(count, seed, workers, given, balance, influence), count, "rows", len)
         if subject.relations or model.database.assertions:
             frames = _mended(frames, Progress(BatchPlan(model, 1), seed, workers, enforced, steered))
         rows_built = map(partial(Building(model, seed).built, LONE), frames)
@@ -147,7 +149,7 @@ def _batches(progress: Progress, names: list[str]) -> Iterator[Batch]:
             return within_limits(joins.frames[name][list(table.dtypes)].drop(columns=hidden), table.text_limits)
         return model.public[name].frame.copy()
 
-    for batch in range(plan.batches):
+    for batch in tracked(range(plan.batches), plan.batches, "batches"):
         notes = _draw_batch(joins, progress, building, batch, earlier)
         frames, is_last = {name: finished(name) for name in names}, batch == plan.batches - 1
         new = (name for name in names if is_last or name not in lasting)
@@ -163,7 +165,8 @@ def _draw_batch(
     drawings = {table.name: Drawing(table, joins, progress, batch) for table in tables}
     totals = BatchTotals(joins, plan, tables, earlier, stream(progress.seed, "totals", batch))
     mender = Mender(joins, progress, drawings, totals.settle)
-    for table in tables:
+    sizes = {name: plan.size(name) for name in drawings}
+    for table in tracked(tables, sum(sizes.values()), "rows", lambda table: sizes[table.name]):
         with in_table(table.name):
             for profile in table.profiles:
                 profile.attach(joins)

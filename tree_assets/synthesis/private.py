@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError, listed
+from tree_assets.core.progress import tracked
 from tree_assets.generators.private.measurements import Measurements
 from tree_assets.generators.private.model import PrivateModel
 from tree_assets.generators.private.plan import ENTITIES, Plan
@@ -104,6 +105,10 @@ def _batches(
 
     public = {name: table.frame.copy() for name, table in model.public.items()}
     batches = drawing.draw(private, public, seed, subjects, rows)
+    if subjects is None:
+        batches = tracked(batches, rows or 0, "rows", lambda frames: sum(map(len, frames.values())))
+    else:
+        batches = tracked(batches, -(-subjects // drawing.BATCH), "batches")
     frames = next(batches)
     for following in batches:
         yield Batch(frames, frames | public)

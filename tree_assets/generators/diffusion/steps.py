@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from tree_assets.core.progress import tracked
 from tree_assets.core.workers import Workers
 from tree_assets.generators.diffusion.assembly import assemble
 from tree_assets.generators.diffusion.encoding.training_set import TrainingSet, encode
@@ -32,7 +33,8 @@ def fit(
     training = encode(frame, schema, target, settings.encoding, seed)
     prior = fit_prior(training, settings.mixture, seed, workers)
     timesteps = range(settings.noise.timesteps)
-    denoisers = list(workers.map(_fit_timestep, timesteps, training, prior, settings, seed, threads))
+    fitting = workers.map(_fit_timestep, timesteps, training, prior, settings, seed, threads)
+    denoisers = list(tracked(fitting, len(timesteps), "timesteps"))
     return assemble(training, prior, denoisers, settings.sampling, seed, workers)
 
 

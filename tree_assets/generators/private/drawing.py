@@ -18,7 +18,7 @@ from tree_assets.generators.private.plan import ENTITIES
 from tree_assets.generators.private.questions import EMPTY
 from tree_assets.generators.private.values import decoders
 
-_BATCH = 1 << 15  # subjects
+BATCH = 1 << 15  # subjects
 _ATTEMPTS = 30  # for a child, which is then left out
 _ROOT_ATTEMPTS = 300
 _LONGEST = 100  # times the bound on a subject's rows. Noise could otherwise give a parent billions.
@@ -37,7 +37,7 @@ def draw(
     tables = {name: TableSampler(model, name, seed) for name in model.plan.tables}
     done = drawn = 0
     while True:
-        size = min(_BATCH, (rows or 0) - drawn if subjects is None else subjects - done)
+        size = min(BATCH, (rows or 0) - drawn if subjects is None else subjects - done)
         batch = Batch(model.plan, public)
         for name, table in tables.items():
             rng = stream(seed, "private", name, done)

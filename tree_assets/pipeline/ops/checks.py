@@ -9,6 +9,7 @@ import pandas as pd
 
 from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.progress import tracked
 from tree_assets.generators.options import Settings
 from tree_assets.pipeline.graph.sharing import Judging
 from tree_assets.pipeline.ops.preparation import analyses_of, schemas_of, source_of, steering_of, structures_of
@@ -150,7 +151,7 @@ def _refit(
     """Fit some tables of a model again without their `held_out` rows, and draw a copy to attack."""
     refitted = {
         name: steps.fit_table(source, name, settings, seed, task.workers, held_out=mask)
-        for name, mask in held_out.items()
+        for name, mask in tracked(held_out.items(), len(held_out), "tables of this refit")
     }
     # The copy is as long as the shared one, unless that would take long to draw.
     learned = sum(len(source.frames[name]) for name in model.tables)

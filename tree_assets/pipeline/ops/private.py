@@ -41,7 +41,6 @@ def synthetic(task: Task, size: dict[str, Any], seed: int) -> Drawn:
             task.keep_part(name, batches, frame)
             rows[name] += len(frame)
         batches += 1
-        task.progress(f"{rows.total():,} rows")
     task.metadata.rows = rows.total()
     return Drawn({name: rows[name] for name in whole.database.order}, batches, list(whole.public))
 

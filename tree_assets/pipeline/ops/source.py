@@ -14,6 +14,7 @@ from tree_assets.constraints.suggest import suggest_series
 from tree_assets.constraints.validate import Validated as ValidRows
 from tree_assets.constraints.validate import flattened_notes, kept_rows, validate
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.core.progress import tracked
 from tree_assets.core.records import Array
 from tree_assets.frames.columns import NOTES, require_columns, with_text_labels
 from tree_assets.frames.dtypes import concatenated
@@ -125,7 +126,7 @@ def _keep_in_batches(
     rows, raw_names = task.rows_of("raw"), list(task.metadata_of("raw").dtypes)
 
     def batches() -> Iterator[pd.DataFrame]:
-        return map(renamed, task.batches("raw"))
+        return map(renamed, tracked(task.batches("raw"), rows, "rows", len))
 
     chosen = [(batch[mask], mask) for batch, mask in sample_masks(batches(), rows, options.entity or [])]
     sample, in_sample = concatenated(part for part, _ in chosen), np.concatenate([mask for _, mask in chosen])
@@ -143,7 +144,7 @@ def _keep_in_batches(
             yield kept_rows(batch, schema, valid[start : start + len(batch)])
             start += len(batch)
 
-    task.keep_rows(kept(), lambda done: task.progress(f"{done:,} of {rows:,} rows"))
+    task.keep_rows(kept())
     task.keep_sample(sample := kept_rows(sample, schema, valid[in_sample]))
     task.metadata.notes = [
         *notes,

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import pandas as pd
-
 from tree_assets.analyses.declared import Analysis
 from tree_assets.generators.diffusion import steps as diffusion
 from tree_assets.generators.diffusion.trees.trial import try_xgboost_params
@@ -160,11 +158,6 @@ def synthetic(task: Task, size: dict[str, Any], given: Any, balance: Any, seed: 
     whole = task.read("model", DatabaseModel)
     steering = steering_of(task, whole.subject.name, given, balance)
     enforced = task.read("destination", Enforced).keys if "destination" in task.inputs else []
-    total = ""
-    if whole.database.is_lone and not whole.subject.histories:  # Other copies have as many rows as they turn out to.
-        usual = len(steering["given"]) if isinstance(steering["given"], pd.DataFrame) else whole.subject.rows
-        total = f" of {size.get('rows', usual):,}"
-    task.progress(f"0{total} rows")
     rows, shared, batches = Counter[str](), set[str](), 0
     for batch in steps.draw(whole, seed, task.workers, enforced=enforced, **size, **steering):
         for name, frame in batch.new.items():
@@ -172,7 +165,6 @@ def synthetic(task: Task, size: dict[str, Any], given: Any, balance: Any, seed: 
             rows[name] += len(frame)
         shared, batches = shared | (batch.frames.keys() - batch.new.keys()), batches + 1
         task.metadata.notes += batch.notes
-        task.progress(f"{rows.total():,}{total} rows")
     task.metadata.rows = rows.total()
     return Drawn({name: rows[name] for name in whole.database.order}, batches, sorted(shared))
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tree_assets.core.progress import tracked
 from tree_assets.core.workers import Workers, stop_if_cancelled
 from tree_assets.generators.autoregressive.conditional.calendar import calendar_features
 from tree_assets.generators.autoregressive.conditional.categories import CategoryConditional
@@ -168,7 +169,8 @@ def fit_row_model(
     encoders = [FeatureEncoder.fit(group, entities, min_count) for group in groups]
     parts = [encoder.encode(group) for encoder, group in zip(encoders, groups, strict=True)]
     shared = codec, list(drawn), known, parts, entities, min_count, seed
-    links = list(map(FieldModel, drawn, workers.map(_fit_conditional, range(len(drawn)), *shared), encoders[1:]))
+    conditionals = list(tracked(workers.map(_fit_conditional, range(len(drawn)), *shared), len(drawn), "columns"))
+    links = list(map(FieldModel, drawn, conditionals, encoders[1:]))
     switches = []
     for residual, target in _partial_equations(codec, drawn):
         examples = Examples(_without(parts, target), entities, min_count, seed)

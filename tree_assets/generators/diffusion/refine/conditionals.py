@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tree_assets.core.progress import tracked
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.generators.diffusion.encoding.training_set import TrainingSet
@@ -77,7 +78,7 @@ def fit_conditionals(
     # The target takes longest, so it is started first.
     tasks.sort(key=lambda task: task[0] != training.target)
     data = {count: _data(training, count, prior, binner, seed) for count in {budget.max_rows for _, budget in tasks}}
-    fitted = list(workers.map(_fit, tasks, data, seed))
+    fitted = list(tracked(workers.map(_fit, tasks, data, seed), len(tasks), "columns"))
     fitted = fitted[1:] + fitted[:1] if training.target in features else fitted
     numeric = [model for model in fitted if isinstance(model, NumericConditional)]
     return numeric, [model for model in fitted if isinstance(model, CategoricalConditional)]
