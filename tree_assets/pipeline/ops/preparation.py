@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tree_assets.analyses.declared import Analysis
@@ -151,6 +152,18 @@ def frames_of(task: Task, names: Iterable[str]) -> dict[str, pd.DataFrame]:
     for name in frames.keys() & dropped:
         frames[name] = frames[name].drop(index=dropped[name]).reset_index(drop=True)
     return frames
+
+
+def batches_of(task: Task, name: str, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
+    """Yield all the valid rows of a table, however many they are."""
+    if name == LONE:
+        yield from task.batches("validated", columns)
+        return
+    dropped, start = _dropped(task).get(name, np.empty(0, int)), 0
+    for batch in task.batches(of_table(name, "raw"), columns):
+        first, last = np.searchsorted(dropped, [start, start + len(batch)])
+        yield batch.drop(index=dropped[first:last] - start).reset_index(drop=True)
+        start += len(batch)
 
 
 def schemas_of(task: Task, names: Iterable[str]) -> dict[str, Schema]:
