@@ -30,7 +30,7 @@ def lowered(monkeypatch):
             large: {"MIN_SAMPLE_ROWS": 300, "MAX_SAMPLE_ROWS": 300},
             delimited: {"CHUNK_CELLS": 1, "MIN_CHUNK_ROWS": 250},
             parsing: {"_SAMPLE_CELLS": 30},
-            sql: {"_ROWS_AT_ONCE": 500},
+            sql: {"ROWS_AT_ONCE": 500},
         }.items():
             for name, value in values.items():
                 monkeypatch.setattr(module, name, value)

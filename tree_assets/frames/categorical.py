@@ -1,6 +1,6 @@
 """Category codes and 64-bit hashes of values, which are compared as text so that 1, 1.0 and "1" are equal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -13,6 +13,7 @@ from tree_assets.frames.dtypes import holds_opaque, is_text, unboxed
 MISSING, UNSEEN = -1, -2
 _DIGESTED_ROWS = 200
 _BOOLEANS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
+_WHOLE = r"0|-?[1-9][0-9]{0,17}"
 NO_KEY = np.uint64(0)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # This is odd, so multiplying by it loses no bits.
 
@@ -117,9 +118,49 @@ def key_hashes(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
     """Hash each row's key, so that millions can be matched in 8 bytes each. As in SQL, an empty cell gives NO_KEY."""
     hashes, is_empty = np.zeros(len(frame), np.uint64), np.zeros(len(frame), bool)
     for name in columns:
-        cells = text_hashes(frame[name])
+        cells = _key_cell_hashes(frame[name])
         hashes, is_empty = hashes * _MIXER + cells, is_empty | (cells == NO_KEY)
     return np.where(is_empty, NO_KEY, hashes)
+
+
+def _key_cell_hashes(series: pd.Series) -> np.ndarray:
+    """As `text_hashes`, but whole numbers are hashed as such, also where they are text, which is many times faster."""
+
+    def of_numbers(numbers: np.ndarray) -> np.ndarray:
+        return pd.util.hash_array(numbers.view(np.uint64) + _MIXER)  # Zero itself would get NO_KEY.
+
+    if series.dtype.kind == "i":
+        numbers = series.to_numpy(np.int64, na_value=0)
+        if numbers.min(initial=0) > -(10**18) and numbers.max(initial=0) < 10**18:
+            return np.where(series.isna(), NO_KEY, of_numbers(numbers))
+    codes, texts = factorized(series)
+    hashes, is_whole = pd.util.hash_array(texts.to_numpy(object), categorize=False), texts.str.fullmatch(_WHOLE)
+    hashes[is_whole] = of_numbers(texts[is_whole].astype("int64[pyarrow]").to_numpy(np.int64))
+    return np.append(hashes, NO_KEY)[codes]
+
+
+def sorted_hashes(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """All these hashes in order. Unlike a list that is concatenated, a growing buffer never holds them twice."""
+    buffer = bytearray()
+    for part in parts:
+        buffer += part.tobytes()
+    hashes = np.frombuffer(buffer, np.uint64)
+    hashes.sort()
+    return hashes
+
+
+def repeating_rows(read: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
+    """The positions of the keys that repeat an earlier one. Each call of `read` gives their hashes, in batches."""
+    ordered = sorted_hashes(read())
+    repeated = np.unique(ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != NO_KEY)])
+    del ordered
+    rows, is_seen, start = [np.empty(0, int)], np.zeros(len(repeated), bool), 0
+    for hashes in read() if len(repeated) else ():
+        places = positions_among(hashes, repeated)
+        found = np.flatnonzero(places >= 0)
+        rows.append(start + found[is_seen[places[found]] | pd.Index(places[found]).duplicated()])
+        is_seen[places[found]], start = True, start + len(hashes)
+    return np.concatenate(rows)
 
 
 def positions_among(hashes: np.ndarray, ordered: np.ndarray) -> np.ndarray:

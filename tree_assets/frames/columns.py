@@ -17,6 +17,7 @@ _SAMPLE_ROWS = 2_000
 
 Table = TypeVar("Table", pd.Series, pd.DataFrame)
 Batches = Callable[[], Iterator[pd.DataFrame]]  # Each call starts again from the table's first batch.
+ReadColumns = Callable[[list[str] | None], Iterator[pd.DataFrame]]  # The same, in some columns or else in all.
 
 
 def with_text_labels(frame: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -26,7 +26,7 @@ from tree_assets.frames.limits import batch_rows, is_large, refuse_oversize
 from tree_assets.io.readers.cells import as_text
 from tree_assets.io.spool import Spool
 
-_ROWS_AT_ONCE = 10_000
+ROWS_AT_ONCE = 10_000
 _CONNECT_SECONDS = 10
 LOCK_SECONDS = 30  # how long a writer waits for another session's lock
 # Infinite dates are read as these, which every time zone can still show.
@@ -52,7 +52,7 @@ _EXTRAS = {"psycopg": "tree-assets[postgres]", "pymysql": "tree-assets[mysql]"}
 def query_batches(query: str, url_env: str, scratch: Path | None = None) -> Iterator[pd.DataFrame]:
     """Yield a query's rows as one frame or, if they are many, as several. Its transaction is rolled back."""
     with connected(database_url(url_env), url_env) as connection:
-        yield from map(from_arrow, _typed_batches(streamed(connection, query), "The query's result", scratch))
+        yield from map(from_arrow, fetched(streamed(connection, query), "The query's result", scratch))
 
 
 def query_literally(query: str, url_env: str) -> pd.DataFrame:
@@ -66,24 +66,28 @@ def literal_rows(rows: Sequence[Any], names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(list(map(tuple, rows)), columns=names, dtype=object)
 
 
-def fetched(result: sa.CursorResult[Any], what: str) -> pa.Table:
-    """Fetch all the rows of a result. `what` names it in the error if it is too large."""
-    return pa.concat_tables(_typed_batches(result, what, None))
+def fetched(result: sa.CursorResult[Any], what: str, scratch: Path | None) -> Iterator[pa.Table]:
+    """Fetch the rows of a result, as `typed_batches` gives them."""
+    chunks = (list(map(as_array, zip(*chunk, strict=True))) for chunk in result.partitions(ROWS_AT_ONCE))
+    return typed_batches(list(result.keys()), chunks, what, scratch)
 
 
-def _typed_batches(result: sa.CursorResult[Any], what: str, scratch: Path | None) -> Iterator[pa.Table]:
-    """Spool all the rows first: drivers give Python values, so a column's type is known only after its last row."""
-    names, rows = list(result.keys()), 0
+def typed_batches(
+    names: list[str], chunks: Iterable[list[pa.Array]], what: str, scratch: Path | None
+) -> Iterator[pa.Table]:
+    """Join chunks of rows into one table or, if they are many, several. `what` names them if they are too many.
+
+    It spools all the rows first, since a column's type follows from its values and is known only after its last row.
+    """
     refuse_repeated(names)
-    types = [pa.null()] * len(names)
-    with Spool[list[pa.Array]](scratch) as chunks:
-        for chunk in result.partitions(_ROWS_AT_ONCE):
-            refuse_oversize(rows := rows + len(chunk), len(names), what)
-            arrays = list(map(_array, zip(*chunk, strict=True)))
+    types, rows = [pa.null()] * len(names), 0
+    with Spool[list[pa.Array]](scratch) as spool:
+        for arrays in chunks:
+            refuse_oversize(rows := rows + len(arrays[0]), len(names), what)
             types = [_wider(arrow_type, array.type) for arrow_type, array in zip(types, arrays, strict=True)]
-            chunks.extend([arrays])
-        tables = (pa.table(list(map(_cast, arrays, types)), names) for arrays in chunks)
-        at_once = max(batch_rows(len(names)) // _ROWS_AT_ONCE, 1) if is_large(rows, len(names)) else None
+            spool.extend([arrays])
+        tables = (pa.table(list(map(_cast, arrays, types)), names) for arrays in spool)
+        at_once = max(batch_rows(len(names)) // ROWS_AT_ONCE, 1) if is_large(rows, len(names)) else None
         while parts := list(islice(tables, at_once)):
             yield pa.concat_tables(parts)
     if not rows:
@@ -94,7 +98,7 @@ def query_stamp(query: str, url_env: str, should_stop: Callable[[], bool]) -> ob
     """A value that changes when the query's rows do, in whatever order they come. No row is kept."""
     total = 0
     with connected(database_url(url_env), url_env) as connection, streamed(connection, query) as result:
-        for chunk in takewhile(lambda _: not should_stop(), result.partitions(_ROWS_AT_ONCE)):
+        for chunk in takewhile(lambda _: not should_stop(), result.partitions(ROWS_AT_ONCE)):
             texts = np.array([repr(_plain(list(row))) for row in chunk], object)
             total += int(hash_array(texts, categorize=False).sum())
         return list(result.keys()), total % 2**64
@@ -218,7 +222,8 @@ def _without_secrets(message: str, url: sa.URL) -> str:
     return message
 
 
-def _array(values: Sequence[Any]) -> pa.Array:
+def as_array(values: Sequence[Any]) -> pa.Array:
+    """A driver's values in the Arrow type that holds them all, or else as text."""
     first = next((value for value in values if value is not None), None)
     if isinstance(first, int) and any(isinstance(value, int) and value >= 2**63 for value in values):
         values = [Decimal(value) if isinstance(value, int) else value for value in values]  # MySQL's are unsigned.

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from hashlib import blake2b
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -30,6 +31,7 @@ class OpenDatabase(ABC):
     casts_to_text = False  # This says whether values that Arrow has no plain type for are cast to text in the query.
 
     _text_type = "text"
+    _scratch: Path | None = None
 
     @abstractmethod
     def run(self, statement: str) -> list[Any]:
@@ -40,8 +42,12 @@ class OpenDatabase(ABC):
         """Read the catalog: the tables, keys, types, views and triggers that the schema declares."""
 
     @abstractmethod
-    def query(self, statement: str, what: str) -> pa.Table:
-        """Fetch the rows of a query. `what` names them in the error if there are too many."""
+    def query(self, statement: str, what: str) -> Iterator[pa.Table]:
+        """Fetch the rows of a query at once or, if they are many, in batches. `what` names them in an error."""
+
+    def spill_to(self, scratch: Path) -> None:
+        """Name the private folder for the rows of a query that do not fit in memory."""
+        self._scratch = scratch
 
     def quoted(self, *names: str) -> str:
         """Quote the names as identifiers, and join them with commas."""
@@ -69,9 +75,17 @@ class OpenDatabase(ABC):
         """Quote a table's name, with its schema where a statement needs that."""
         return ".".join(map(self.quoted, filter(None, self.locate(name))))
 
-    def read(self, name: str, table: SqlTable) -> pa.Table:
+    def read(self, name: str, table: SqlTable) -> Iterator[pa.Table]:
         """Read a table's rows, sorted by its primary key so that their order is repeatable."""
         return self.query(self.selection(name, table), f"The table {name!r}")
+
+    def extent(self, name: str, table: SqlTable) -> tuple[int, dict[str, int]]:
+        """Count a table's rows, and find the greatest value in each column of integers that has a limit."""
+        bounded = [column for column in table.columns if column.bounds]
+        greatest = "".join(f", max({self._selected(column)})" for column in bounded)
+        ((rows, *values),) = self.run(f"select count(*){greatest} from {self.qualified(name)}")
+        pairs = zip(bounded, values, strict=True)
+        return rows, {column.name: value for column, value in pairs if isinstance(value, int)}
 
     def selection(self, name: str, table: SqlTable) -> str:
         """The query by which a table is read."""

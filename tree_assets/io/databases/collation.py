@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 
+from tree_assets.frames.categorical import key_hashes, repeating_rows
+from tree_assets.frames.columns import ReadColumns
 from tree_assets.frames.dtypes import is_text
 from tree_assets.io.databases.catalog import SqlKey, SqlTable
 
@@ -23,7 +25,7 @@ def folded(frame: pd.DataFrame, names: Sequence[str], ignored: Sequence[Sequence
     return pd.DataFrame(columns, frame.index)
 
 
-def with_observed_collations(table: SqlTable, frame: pd.DataFrame) -> SqlTable:
+def with_observed_collations(table: SqlTable, read: ReadColumns) -> SqlTable:
     """Take back what a collation seemed to ignore, where that would make two of the table's unique keys equal.
 
     A Swedish collation, for example, tells "å" from "a", and SQLite's NOCASE tells "É" from "é".
@@ -31,10 +33,7 @@ def with_observed_collations(table: SqlTable, frame: pd.DataFrame) -> SqlTable:
     for names in filter(None, [table.primary_key, *table.unique]):
         for doubted in ("accents", "case", "padding"):
             ignored = table.ignored_in(names)
-            if (
-                any(doubted in ignores for ignores in ignored)
-                and folded(frame, names, ignored).dropna().duplicated().any()
-            ):
+            if any(doubted in ignores for ignores in ignored) and _has_repeats(read, names, ignored):
                 columns = [
                     replace(column, ignores=[part for part in column.ignores if part != doubted])
                     if column.name in names
@@ -43,6 +42,12 @@ def with_observed_collations(table: SqlTable, frame: pd.DataFrame) -> SqlTable:
                 ]
                 table = replace(table, columns=columns)
     return table
+
+
+def _has_repeats(read: ReadColumns, names: list[str], ignored: list[list[str]]) -> bool:
+    return bool(
+        len(repeating_rows(lambda: (key_hashes(folded(batch, names, ignored), names) for batch in read(names))))
+    )
 
 
 def with_parents_type(child: pd.DataFrame, key: SqlKey, parent: pd.DataFrame) -> pd.DataFrame:

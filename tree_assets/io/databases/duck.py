@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.frames.limits import refuse_oversize
+from tree_assets.frames.limits import batch_rows, is_large, refuse_oversize
 from tree_assets.io.databases.base import OpenDatabase
 from tree_assets.io.databases.catalog import Catalog, Family, SqlColumn, SqlKey, SqlTable, integer_bounds
 from tree_assets.io.databases.ddl import Ddl
@@ -35,6 +35,7 @@ _FAMILIES: dict[str, Family] = {
     "JSON": "json",
 }
 _MAX_ADVANCE = 100_000_000  # A sequence is never advanced further, since it would not reach such keys in use.
+_MEMORY_LIMIT = "1GB"  # for sorting a table as it is read
 _BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64}
 _ALIAS = "tree_assets_file"  # Under its own name, a file would be confused with a schema of that name.
 _SETTINGS: Any = {"autoinstall_known_extensions": False, "storage_compatibility_version": "v1.0.0"}
@@ -80,10 +81,18 @@ class DuckDb(OpenDatabase):
     def run(self, statement: str) -> list[Any]:
         return self._connection.execute(statement).fetchall()
 
-    def query(self, statement: str, what: str) -> pa.Table:
+    def query(self, statement: str, what: str) -> Iterator[pa.Table]:
         relation = self._connection.sql(statement)
-        refuse_oversize(*relation.shape, what)
-        return relation.to_arrow_table()
+        rows, columns = relation.shape
+        refuse_oversize(rows, columns, what)
+        if is_large(rows, columns):
+            yield from map(pa.table, relation.to_arrow_reader(batch_rows(columns)))
+        else:
+            yield relation.to_arrow_table()
+
+    def spill_to(self, scratch: Path) -> None:
+        self._connection.execute("set temp_directory = ?", [str(scratch / "duckdb")])
+        self.run(f"set memory_limit = '{_MEMORY_LIMIT}'")
 
     def reflect(self) -> Catalog:
         tables, views = self._listed("table", "sql", "table_name"), self._listed("view", "sql", "view_oid")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from graphlib import TopologicalSorter
+from itertools import chain
 from typing import Any, Self
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from tree_assets.io.databases.catalog import FINGERPRINTS, Catalog, Family, SqlC
 from tree_assets.io.databases.ddl import Ddl
 from tree_assets.io.databases.postgres_catalog import with_base_types, with_statements
 from tree_assets.io.databases.server import Server, parts_of
-from tree_assets.io.sql import streamed
+from tree_assets.io.sql import streamed, typed_batches
 
 _DDL = Ddl(
     postgresql.dialect, {"uuid": sa.Uuid(), "json": sa.JSON()}, max_digits=1000, has_arrays=True, adds_keys_later=True
@@ -135,6 +136,12 @@ class Postgres(Server):
         self.run(f"set local search_path = {self.quoted(self._schemas[0])}")
         yield
         self.run(f"set local search_path = {self._path}")
+
+    def query(self, statement: str, what: str) -> Iterator[pa.Table]:
+        from tree_assets.io.databases.postgres_copy import copied_out
+
+        with self._cursor() as cursor:
+            yield from typed_batches(*copied_out(cursor, statement), what, self._scratch)
 
     def reflect(self) -> Catalog:
         for schema in self._schemas if self._is_schema_given else ():
@@ -304,19 +311,24 @@ class Postgres(Server):
 
     def _copy(self, table: str, batches: Iterable[pa.Table]) -> str:
         """Insert in one statement, so that a row may refer to a later one. Returns the columns, quoted."""
+        from tree_assets.io.databases.postgres_copy import FORMAT, as_csv
+
         parts = parts_of(batches)
-        if (part := next(parts, None)) is None:
+        if (first := next(parts, None)) is None:
             return ""
-        columns, cursor = self.quoted(*part.column_names), self.connection.connection.cursor()
+        columns = self.quoted(*first.column_names)
+        with self._cursor() as cursor, cursor.copy(f"copy {table} ({columns}) from stdin {FORMAT}") as copy:
+            for part in chain([first], parts):
+                copy.write(memoryview(as_csv(part, cursor)))
+        return columns
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        """A cursor of the driver's own, whose errors are raised as SQLAlchemy's."""
         try:
-            with cursor.copy(f"copy {table} ({columns}) from stdin") as copy:
-                while part is not None:
-                    for row in zip(*(column.to_pylist() for column in part.columns), strict=True):
-                        copy.write_row(row)
-                    part = next(parts, None)
+            yield self.connection.connection.cursor()
         except self.connection.dialect.loaded_dbapi.Error as error:
             raise sa.exc.DBAPIError(None, None, error) from None
-        return columns
 
     def _run_as_one_statement(self, statements: Iterable[str]) -> None:
         if steps := [f"step_{number} as ({statement})" for number, statement in enumerate(statements)]:

@@ -15,9 +15,7 @@ from tree_assets.io.databases.catalog import FINGERPRINTS, LONE, Catalog, SqlCol
 from tree_assets.io.databases.ddl import Ddl
 from tree_assets.io.databases.location import Location
 from tree_assets.io.databases.reflection import reflect_tables
-from tree_assets.io.sql import fetched, streamed
-
-ROWS_AT_ONCE = 10_000
+from tree_assets.io.sql import ROWS_AT_ONCE, fetched, streamed
 
 
 class Server(OpenDatabase):
@@ -49,8 +47,8 @@ class Server(OpenDatabase):
         """Fetch the rows of a query that has `:named` parameters."""
         return list(self.connection.execute(sa.text(query), parameters))
 
-    def query(self, statement: str, what: str) -> pa.Table:
-        return fetched(streamed(self.connection, statement), what)
+    def query(self, statement: str, what: str) -> Iterator[pa.Table]:
+        return fetched(streamed(self.connection, statement), what, self._scratch)
 
     def quoted(self, *names: str) -> str:
         preparer = self.connection.dialect.identifier_preparer

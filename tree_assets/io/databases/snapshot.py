@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tree_assets.core.errors import TreeAssetsError, listed
+from tree_assets.core.progress import tracked
 from tree_assets.frames.dtypes import concatenated, from_arrow, is_text
+from tree_assets.frames.limits import refuse_oversize
 from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlTable
 from tree_assets.io.databases.collation import with_observed_collations
 from tree_assets.io.databases.column_types import can_hold, column_of
@@ -30,17 +32,36 @@ if TYPE_CHECKING:
 # A reader takes a table's name, its columns' options, names whose letter case a file's columns should take, and
 # perhaps that no row is wanted. It returns the rows, and the table as they show it to be.
 Reader = Callable[..., tuple[pd.DataFrame, SqlTable]]
+# This one first takes a function to hand each batch of rows to, and returns only the table.
+BatchReader = Callable[..., SqlTable]
+Keep = Callable[[pd.DataFrame], None]
 
 _NUMBERS = ("boolean", "integer", "float", "decimal")
 
 
 @contextmanager
 def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
-    """Yield the source's catalog, and a function that reads each table as it was at that moment."""
+    """Yield the source's catalog, and a function that reads each table whole, as it was at that moment."""
+    with snapshot_in_batches(location) as (catalog, read_batches):
+
+        def read(*how: Any) -> tuple[pd.DataFrame, SqlTable]:
+            batches: list[pd.DataFrame] = []
+            table = read_batches(batches.append, *how)
+            return concatenated(batches), with_observed_collations(table, lambda _: iter(batches))
+
+        yield catalog, read
+
+
+@contextmanager
+def snapshot_in_batches(location: Location, scratch: Path | None = None) -> Iterator[tuple[Catalog, BatchReader]]:
+    """The same for tables that may not fit in memory. Their collations are as declared, and not yet as observed."""
     if folder := location.folder:
         files = table_files(folder)
         before = _state(folder)
-        yield Catalog("files", dict.fromkeys(files, SqlTable())), lambda name, *how: _read_file(files[name], *how)
+        yield (
+            Catalog("files", dict.fromkeys(files, SqlTable())),
+            lambda keep, name, *how: _read_file(keep, files[name], scratch, *how),
+        )
         if _state(folder) != before:
             raise TreeAssetsError(f"{folder} changed while it was read. Run again once it is written.")
         return
@@ -55,19 +76,12 @@ def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
             remedy = skipped if catalog.skipped_schemas else "Check its URL or path, and `schema`."
             raise TreeAssetsError(f"There is no table in {location.label}. {remedy}")
         catalog = replace(catalog, notes=catalog.notes + [skipped] * bool(catalog.skipped_schemas))
-
-        def read(name: str, _: object, __: object, is_empty: bool = False) -> tuple[pd.DataFrame, SqlTable]:
-            table = catalog.tables[name]
-            if is_empty:
-                return from_arrow(database.query(f"{database.selection(name, table)} limit 0", repr(name))), table
-            frame = from_arrow(_narrowed(database.read(name, table), table))
-            columns = [_with_observed_values(database, name, column, frame[column.name]) for column in table.columns]
-            columns = [_with_checked_length(column, table.checks) for column in columns]
-            if catalog.dialect == "sqlite":
-                columns = [_with_observed_type(column, frame[column.name]) for column in columns]
-            return frame, with_observed_collations(replace(table, columns=columns), frame)
-
-        yield catalog, read
+        if scratch:
+            database.spill_to(scratch)
+        yield (
+            catalog,
+            lambda keep, name, _, __, is_empty=False: _read_table(keep, database, name, catalog.tables[name], is_empty),
+        )
 
 
 def reflect(location: Location) -> Catalog:
@@ -104,7 +118,7 @@ def read_literally(
     with opened(location) as database:
         tables = database.reflect().tables
         if database.dialect == "duckdb":  # Its columns have the types that they declare.
-            return {name: from_arrow(database.read(name, tables[name])) for name in listed}, tables
+            return {name: _whole(database.read(name, tables[name])) for name in listed}, tables
         return {
             name: literal_rows(database.run(database.selection(name, tables[name])), tables[name].names)
             for name in listed
@@ -120,7 +134,7 @@ def read_columns(location: Location, catalog: Catalog, columns: Mapping[str, lis
         return replace(table, columns=[column for column in table.columns if column.name in columns[name]])
 
     with opened(location) as database:
-        return {name: from_arrow(database.read(name, narrowed(name))) for name in columns}
+        return {name: _whole(database.read(name, narrowed(name))) for name in columns}
 
 
 def database_stamp(location: Location, left_out: Collection[str], should_stop: Callable[[], bool]) -> object:
@@ -134,21 +148,46 @@ def database_stamp(location: Location, left_out: Collection[str], should_stop: C
         ]
 
 
+def _whole(batches: Iterable[pa.Table]) -> pd.DataFrame:
+    return from_arrow(pa.concat_tables(batches))
+
+
 def _read_file(
-    path: Path, columns: Mapping[str, Any], names: Iterable[str], is_empty: bool = False
-) -> tuple[pd.DataFrame, SqlTable]:
-    rows = concatenated(read_in_batches(path, columns=columns, correct_typos=False))
-    frame = as_configured(rows, TableOptions(), names)
-    return frame.head(0) if is_empty else frame, SqlTable(list(map(column_of, to_arrow(frame).schema)))
+    keep: Keep, path: Path, scratch: Path | None, columns: Mapping[str, Any], names: list[str], is_empty: bool = False
+) -> SqlTable:
+    for rows in islice(read_in_batches(path, scratch, columns=columns, correct_typos=False), 1 if is_empty else None):
+        frame = as_configured(rows, TableOptions(), names)
+        keep(frame.head(0) if is_empty else frame)
+    return SqlTable(list(map(column_of, to_arrow(frame).schema)))
 
 
-def _narrowed(rows: pa.Table, table: SqlTable) -> pa.Table:
+def _read_table(keep: Keep, database: "OpenDatabase", name: str, table: SqlTable, is_empty: bool) -> SqlTable:
+    if is_empty:
+        keep(_whole(database.query(f"{database.selection(name, table)} limit 0", repr(name))))
+        return table
+    rows, greatest = database.extent(name, table)
+    refuse_oversize(rows, len(table.columns), f"The table {name!r}")
+    columns, unusual = [_with_checked_length(column, table.checks) for column in table.columns], set[str]()
+    for batch in tracked(database.read(name, table), rows, "rows", len):
+        keep(frame := from_arrow(_narrowed(batch, table, greatest)))
+        unusual.update(column for column, cells in frame.items() if _may_be_special(cells))
+        if database.dialect == "sqlite":
+            columns = [_with_observed_type(column, frame[column.name]) for column in columns]
+    for place, (declared, column) in enumerate(zip(table.columns, columns, strict=True)):
+        special = database.special_in(name, declared) if column.name in unusual else {}
+        columns[place] = replace(column, special=special, nullable=column.nullable or "empty" in special)
+        if column.bounds and column.bounds[1] >= 2**63 > greatest.get(column.name, 0):
+            columns[place] = replace(column, bounds=(0, 2**63 - 1))  # Its unsigned integers need not all their bits.
+    return replace(table, columns=columns)
+
+
+def _narrowed(rows: pa.Table, table: SqlTable, greatest: Mapping[str, int]) -> pa.Table:
     """Give integers their column's own width where they come near its limit, so that invented keys stay within it."""
     for place, column in enumerate(table.columns):
         if (
             column.bounds
             and pa.types.is_int64(rows[place].type)
-            and 10 * (pc.max(rows[place]).as_py() or 0) > column.bounds[1]
+            and 10 * greatest.get(column.name, 0) > column.bounds[1]
         ):
             widths = (np.dtype(name) for name in ("int16", "uint16", "int32", "uint32"))
             for dtype in (dtype for dtype in widths if (np.iinfo(dtype).min, np.iinfo(dtype).max) == column.bounds):
@@ -166,16 +205,11 @@ def _with_checked_length(column: SqlColumn, checks: list[str]) -> SqlColumn:
     return column
 
 
-def _with_observed_values(database: "OpenDatabase", table: str, column: SqlColumn, cells: pd.Series) -> SqlColumn:
-    """Note the special values that a column holds, and whether its unsigned integers need all their 64 bits."""
-    if column.bounds and column.bounds[1] >= 2**63 and not (cells.count() and int(cells.max()) >= 2**63):
-        return replace(column, bounds=(0, 2**63 - 1))
+def _may_be_special(cells: pd.Series) -> bool:
+    """Whether any of these cells may stand for a literal such as NaN or infinity."""
     if cells.dtype.kind == "M":
-        has_extremes = cells.dt.year.isin([1, 9999]).any()
-    else:
-        has_extremes = cells.dtype.kind == "f" and np.isinf(cells).any()
-    special = database.special_in(table, column) if has_extremes or cells.hasnans else {}
-    return replace(column, special=special, nullable=column.nullable or "empty" in special)
+        return cells.hasnans or cells.dt.year.isin([1, 9999]).any()
+    return cells.hasnans or (cells.dtype.kind == "f" and np.isinf(cells).any())
 
 
 def _with_observed_type(column: SqlColumn, cells: pd.Series) -> SqlColumn:
