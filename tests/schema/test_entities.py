@@ -194,6 +194,21 @@ def test_look_ups_formulas_and_designs_have_no_subjects(names):
     assert schema_of(frame.assign(y=rng.normal(size=3000))).counted_by == []
 
 
+def test_sums_of_coarse_numbers_single_nobody_out():
+    rng = np.random.default_rng(0)
+    prices = rng.uniform(0, 2, (4, 7)).round(2)
+    weeks = pd.DataFrame({name: rng.choice(values, 60) for name, values in zip("abcd", prices, strict=True)})
+    weeks = weeks.eval("e = a - c + d").eval("f = b - d + c").eval("g = a - b + c").round(2)
+    frame = weeks.sample(1200, replace=True, random_state=0, ignore_index=True)
+    assert schema_of(frame.assign(y=rng.normal(size=1200))).counted_by == []
+
+
+def test_people_are_still_found_beside_a_total_of_their_pay():
+    frame = payroll()
+    frame["allowance"] = np.random.default_rng(1).integers(1, 9, 100)[frame.index] * 50
+    assert_people_are_found(frame.eval("total = salary + allowance"))
+
+
 def test_finding_can_be_turned_off_and_a_dropped_trait_still_counts():
     assert schema_of(payroll(), entity=[]).counted_by == []
     schema = schema_of(payroll(), columns={"born": {"kind": "drop"}, "zip": {"kind": "drop"}})

@@ -6,6 +6,7 @@ candidate is kept if it has many combinations, they repeat far more than by chan
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Self
 
@@ -18,6 +19,7 @@ from tree_assets.frames.naming import AGENTS, BIRTH, MEASURES, SUBJECTS, THINGS,
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.invented import Invented
+from tree_assets.schema.kinds.numbers import Number
 
 _MIN_SUBJECTS, _OUTLIERS = 20, 5
 _MIN_SUBJECTS_PER_ROW = 4  # With fewer for each row of a typical subject, they are likely shops or regions.
@@ -30,6 +32,7 @@ _MAX_ANCHORS, _MAX_DEPTH, _MAX_TRAITS = 16, 5, 12
 _MIN_KAPPA, _MIN_LINKED_KAPPA = 0.8, 0.7  # Cohen's kappa within a subject, allowing for changes and typos
 _MIN_LIFT = 3  # The combinations must repeat this many times more often than by chance.
 _MIN_DETERMINED = 0.9  # Columns determine the others if they tell this fraction of the combinations apart.
+_SUMMED_ROWS, _TRIED_TERMS, _MAX_TERMS = 1_000, 40, 6
 _PERSONAL = ("name", "email", "username", "phone", "address")
 _DECADE = {"date": 3652.5, "datetime": 3652.5 * 86_400}
 
@@ -69,6 +72,22 @@ class _CodedTable:
     def stride(self) -> int:
         """The step between the values that are sampled."""
         return -(-len(self.codes) // _SEARCHED_ROWS)
+
+    @cached_property
+    def sums(self) -> set[int]:
+        """The columns that are a weighted sum of a few coarser ones, and so look more distinctive than they are."""
+        terms, sums = [np.zeros(len(self.codes[:_SUMMED_ROWS]))], set()
+        for column in reversed(range(len(self.columns))):
+            numbers = np.append(self.values[column], 0)[self.codes[:_SUMMED_ROWS, column]]
+            if isinstance(self.columns[column], Number) and np.ptp(numbers):
+                scores, design = (numbers - numbers.mean()) / numbers.std(), np.column_stack(terms[-_TRIED_TERMS:])
+                weights = np.linalg.lstsq(design, scores)[0]
+                is_exact = np.allclose(design @ weights, scores, atol=1e-5)
+                if is_exact and 1 < np.sum(np.abs(weights) > 1e-4) <= _MAX_TERMS:
+                    sums.add(column)
+                elif not is_exact:
+                    terms.append(scores)
+        return sums
 
     def sample(self, column: int) -> np.ndarray:
         """Sample a column's values, and give all their rows. Sampling the rows would split up subjects."""
@@ -190,9 +209,11 @@ def _are_subjects(
 
 
 def _independent_traits(table: _CodedTable, codes: dict[int, np.ndarray]) -> list[int]:
-    """Drop the traits that follow from earlier ones, as an age band follows from an age in months."""
+    """Drop the traits that follow from others, as an age band follows from an age, or a total from its terms."""
     independent: list[int] = []
     for column, cells in codes.items():
+        if column in table.sums:
+            continue
         ordered = (codes[trait] for trait in independent if isinstance(table.columns[trait], Measured))
         if not any(_varies_smoothly(cells, along, isinstance(table.columns[column], Measured)) for along in ordered):
             independent.append(column)
