@@ -58,7 +58,7 @@ def evaluate(
         "constant": objective.predictions(np.tile(baselines.constant, (len(test), 1))),
     }
     if len(splits.units):
-        test_rows["dates" if options.time else "groups"] = splits.units[test]
+        test_rows["groups" if splits.horizon is None else "dates"] = splits.units[test]
 
     summary = _summary(predictor, target, splits, options, schema)
     summary["shap"] = _shap_summary(predictor, frame.iloc[stream(0, "shap").permutation(test)[:_EXPLAINED_ROWS]])
@@ -166,7 +166,7 @@ def _summary(predictor: Predictor, target: str, splits: Splits, options: Splitti
         "loss": splits.loss,
         "outputs": predictor.objective.outputs,
         "has_linear": bool(predictor.linear),
-        "split": _describe_split(options, schema),
+        "split": _describe_split(options, splits, schema),
         "rows": splits.counts,
         "warnings": splits.warnings + predictor.warnings,
         "importances": (gains / (gains.sum() or 1)).to_dict(),
@@ -174,8 +174,8 @@ def _summary(predictor: Predictor, target: str, splits: Splits, options: Splitti
     }
 
 
-def _describe_split(options: Splitting, schema: Schema) -> str:
-    if options.time:
+def _describe_split(options: Splitting, splits: Splits, schema: Schema) -> str:
+    if splits.horizon is not None:
         gap = f", less the last {options.horizon} before each boundary" if options.horizon else ""
         return f"The rows were split in order of {options.time!r}, with each date kept whole{gap}."
     if options.group or schema.has_histories:

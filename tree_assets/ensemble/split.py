@@ -49,6 +49,9 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
     """Assign each row to a part. Rows without a target, or of a class too rare to learn, are unused."""
     for role, name in {"The target": target, "`time`": options.time, "`group`": options.group}.items():
         require_columns(filter(None, [name]), frame.columns, role)
+    is_one_date = bool(options.time) and frame[options.time].nunique() == 1
+    if is_one_date:  # There is no later date to test on, as when all customers are asked about on one day.
+        options = options.model_copy(update={"time": None})
     loss = options.loss or choose_loss(frame, schema, target)
     y = read_target(frame, schema, target, loss)
     labelled = has_target(y, loss)
@@ -74,7 +77,9 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
         f"their class has fewer {counted} than min_category_count, {options.min_category_count}": rare,
     }
     warnings = [f"Rows left out because {why}: {rows.sum():,}." for why, rows in left_out.items() if rows.any()]
-    if not (options.time or options.group or schema.has_histories):
+    if is_one_date:
+        warnings.append("All rows have one date, so the test rows are not later than the training rows.")
+    elif not (options.time or options.group or schema.has_histories):
         warnings += _random_split_warnings(schema, target)
     splits = Splits(parts, units, loss, warnings, options.horizon if options.time else None)
     _refuse_empty_part(splits, target)

@@ -35,6 +35,8 @@ class Step:
     n_jobs: int | None = None
     threads: int = 1  # of each worker
     dask: str | None = None
+    aliases: Mapping[str, str] = field(default_factory=dict)  # steps that it reads, by the names that its function uses
+    output: str = ""  # the folder under the job's own, with a final slash, in which its files appear
 
     def function(self) -> Callable[..., Any]:
         module, _, name = f"tree_assets.pipeline.ops.{self.op}".rpartition(".")
@@ -61,6 +63,12 @@ class Asset:
     table: str | None = None  # in a database, the table that it belongs to
     shows: tuple[str, ...] = ()  # dependencies that the lineage shows, even if it reaches them through another
     side_by_side: bool = False  # its step may be computed at the same time as the others that say so
+    comparison: Step | None = None  # with the published predictor. That depends on earlier runs, so it is no dependency
+
+    @property
+    def role(self) -> str:
+        """Its name without that of a table: `predictions` for `customers/predictions`."""
+        return role_of(self.name)
 
     @property
     def is_partitioned(self) -> bool:
@@ -75,6 +83,16 @@ def of_table(table: str, name: str) -> str:
 def of_tables(tables: Iterable[str], *names: str) -> tuple[str, ...]:
     """Name these assets or steps of each of the tables."""
     return tuple(of_table(table, name) for table in tables for name in names)
+
+
+def role_of(name: str) -> str:
+    """Take the table's name off that of an asset or a step."""
+    return name.rpartition("/")[2]
+
+
+def beside(name: str, role: str) -> str:
+    """Name another asset or step of the table that this one belongs to."""
+    return name.removesuffix(role_of(name)) + role
 
 
 def parents(graph: list[Asset]) -> dict[str, list[str]]:

@@ -59,6 +59,9 @@ class Task:
     _records: dict[tuple[str, type], Any] = field(default_factory=dict)
     store: Store | None = None  # for the one step that keeps a ledger there
 
+    def __post_init__(self) -> None:
+        self.inputs = {**self.inputs, **{alias: self.inputs[name] for alias, name in self.step.aliases.items()}}
+
     def read(self, step: str, kind: type[T]) -> T:
         if (step, kind) not in self._records:
             self._records[step, kind] = self.stored(step, kind)[0]()
@@ -108,7 +111,7 @@ class Task:
 
     def output(self, name: str) -> Path:
         """Where to write a file that is to appear under this name in the table's output folder."""
-        path = self.folder / OUTPUT / name
+        path = self.folder / OUTPUT / self.step.output / name
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 

@@ -29,7 +29,7 @@ def table_graph(name: str, table: Table) -> list[Asset]:
         *table_assets(job, table),
         *(_copy_assets(job) if table.synthesize else ()),
         *([imputed_asset(job)] if table.synthesize and table.synthesize.impute else ()),
-        *(prediction_assets(table, table.predict) if table.predict else ()),
+        *(prediction_assets(str(table.target), table.predict, table.checks) if table.predict else ()),
         report_asset(job),
     ]
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
-from tree_assets.config.table import Predict, RowsFile, Table
+from tree_assets.config.table import Predict, RowsFile
 from tree_assets.pipeline.graph.source import reading
 from tree_assets.pipeline.steps import Asset, Step
+from tree_assets.quality.checks.thresholds import Thresholds
 
 
-def prediction_assets(table: Table, options: Predict) -> list[Asset]:
-    splitting = {"target": table.target, "splitting": options.splitting}
-    binning = {"target": table.target, "binning": options.binning}
+def prediction_assets(target: str, options: Predict, thresholds: Thresholds) -> list[Asset]:
+    splitting = {"target": target, "splitting": options.splitting}
+    binning = {"target": target, "binning": options.binning}
     assets = [
         _asset(
             _step(options, "splits", ("validated",), splitting),
@@ -26,6 +27,7 @@ def prediction_assets(table: Table, options: Predict) -> list[Asset]:
     refit = {"refit": binning if options.refit else None, "group": options.group}
     evaluating = splitting | {"extras": options.extras}
     scoring = {"horizon": options.horizon, "seed": options.random_state}
+    compared = ("validated", "splits", "ensemble", "published")
     predictions = Asset(
         "predictions",
         "prediction",
@@ -38,11 +40,17 @@ def prediction_assets(table: Table, options: Predict) -> list[Asset]:
             _step(options, "predictor", ("validated", "splits", "ensemble"), refit),
         ),
         checks="predictions",
-        thresholds=table.checks,
+        thresholds=thresholds,
         rows="predictions",
+        comparison=_step(options, "comparison", compared, scoring | {"thresholds": thresholds}),
     )
-    scored = [_scored(table, options, options.apply_to)] if options.apply_to else []
-    return [*assets, predictions, *scored, *(_walk_forward(table, options) if options.walk_forward else ())]
+    scored = [_scored(options, options.apply_to, thresholds)] if options.apply_to else []
+    return [*assets, predictions, *scored, *(_walk_forward(target, options) if options.walk_forward else ())]
+
+
+def reported_steps(options: Predict) -> list[str]:
+    """Name the steps that the report on a predictor reads."""
+    return ["predictions", "scores", *["walk_forward"] * bool(options.walk_forward)]
 
 
 def _round(k: int, options: Predict) -> list[Asset]:
@@ -67,16 +75,16 @@ def _round(k: int, options: Predict) -> list[Asset]:
     ]
 
 
-def _scored(table: Table, options: Predict, file: RowsFile) -> Asset:
-    scoring = {"time": options.time, "extras": options.extras, "refit": options.refit, "thresholds": table.checks}
+def _scored(options: Predict, file: RowsFile, thresholds: Thresholds) -> Asset:
+    scoring = {"time": options.time, "extras": options.extras, "refit": options.refit, "thresholds": thresholds}
     reads = ("validated", "splits", "predictor")
     step = Step("scored", "prediction.scored", reads, scoring | reading(file), files=file.path, n_jobs=options.n_jobs)
     description = "`scored.parquet`: predictions for the rows of `apply_to`. New rows there retrain nothing."
     return Asset("scored", "prediction", description, (step,), checks="scored", rows="scored")
 
 
-def _walk_forward(table: Table, options: Predict) -> list[Asset]:
-    common = {"target": table.target, "splitting": options.splitting}
+def _walk_forward(target: str, options: Predict) -> list[Asset]:
+    common = {"target": target, "splitting": options.splitting}
     training = common | {"binning": options.binning, "hyperparameters": options.hyperparameters}
     plan = Step("folds", "walk_forward.folds", ("validated",), common | {"options": options.walk_forward})
     reads = ("validated", "folds")

@@ -1,7 +1,10 @@
 """The predictor's steps."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import read_record, write_record
@@ -18,6 +21,8 @@ from tree_assets.quality.checks.verdict import skipped
 from tree_assets.quality.scores import Scores, score_predictions
 
 _SEEN = "seen"  # the folder, in the predictor's entry, of the rows that it learnt from
+
+Completing = Callable[[pd.DataFrame], pd.DataFrame]  # It adds the features that a predictor reads from related rows.
 
 
 def splits(task: Task, target: str, splitting: Splitting) -> steps.Splits:
@@ -115,12 +120,14 @@ def predictor(task: Task, refit: dict[str, Any] | None, group: str | None) -> st
     return model
 
 
-def comparison(task: Task, horizon: int, seed: int, thresholds: Thresholds) -> None:
+def comparison(
+    task: Task, horizon: int, seed: int, thresholds: Thresholds, completed: Completing = pd.DataFrame
+) -> None:
     """Compare the ensemble with the published predictor, on the test rows that neither saw."""
     new, old = task.read("ensemble", steps.Predictor), task.read("published", steps.Predictor)
     seen, parts = read_record(SeenRows, task.inputs["published"][0].folder / _SEEN), task.read("splits", steps.Splits)
     try:
-        rows = on_unseen_rows(task.frame("validated"), schema_of(task), parts, new, old, seen)
+        rows = on_unseen_rows(completed(task.frame("validated")), schema_of(task), parts, new, old, seen)
     except TreeAssetsError:
         rows = "the published predictor cannot read the source as it is now"
     if isinstance(rows, str):
@@ -131,14 +138,24 @@ def comparison(task: Task, horizon: int, seed: int, thresholds: Thresholds) -> N
     task.metadata.verdicts = [check_against_published(scored.against_constant, scored.rows, thresholds)]
 
 
-def scored(task: Task, time: str | None, extras: Extras, refit: bool, thresholds: Thresholds, **reading: Any) -> None:
+def scored(
+    task: Task,
+    time: str | None,
+    extras: Extras,
+    refit: bool,
+    thresholds: Thresholds,
+    completed: Completing = pd.DataFrame,
+    **reading: Any,
+) -> None:
     from tree_assets.quality.new_rows import check_new_rows
 
     model, rows, schema = task.read("predictor", steps.Predictor), read_like_source(task, **reading), schema_of(task)
-    table = steps.score_rows(model, rows, schema, time, extras, task.step.n_jobs)
+    whole = completed(rows)
+    table = steps.score_rows(model, whole, schema, time, extras, task.step.n_jobs)
     task.keep_rows([table])
     write_table([table], task.output("scored.parquet"))
     source = task.frame("validated")
     training = source if refit else source.iloc[task.read("splits", steps.Splits).rows(TRAIN)]
-    features = [name for name in model.encoder.features.columns if name != time]
+    derived = set(whole.columns[rows.shape[1] :])  # The checks are about the file's own cells.
+    features = [name for name in model.encoder.features.columns if name != time and name not in derived]
     task.metadata.verdicts = check_new_rows(rows, training, schema, model.objective.target, features, thresholds)
