@@ -31,6 +31,7 @@ APPLICATIONS = {
     "mlflow": "mlflow-skinny==3.19.0 alembic sqlalchemy pandas psycopg2-binary flask",
     "jupyterhub": "jupyterhub==6.1.1 psycopg2-binary faker",
     "airflow": "apache-airflow-core==3.3.2 psycopg2-binary asyncpg",
+    "helpdesk": "django-helpdesk==2.6.1 psycopg[binary] faker",
 }
 # The public tables that `init` does not suggest, each with its keys to private ones. Wagtail's pages form a tree whose
 # paths are spelt out in a column.
