@@ -16,7 +16,6 @@ from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
-import yaml
 
 from benchmarks.results import Result, read_results, run_once
 
@@ -32,14 +31,6 @@ APPLICATIONS = {
     "jupyterhub": "jupyterhub==6.1.1 psycopg2-binary faker",
     "airflow": "apache-airflow-core==3.3.2 psycopg2-binary asyncpg",
     "helpdesk": "django-helpdesk==2.6.1 psycopg[binary] faker",
-}
-# The public tables that `init` does not suggest, each with its keys to private ones. Wagtail's pages form a tree whose
-# paths are spelt out in a column.
-CHOSEN = {
-    "wagtail": {
-        "wagtailcore_page": ["owner_id", "locked_by_id", "live_revision_id", "latest_revision_id"],
-        **{name: [] for name in ("project_article", "wagtailcore_site", "wagtailcore_grouppagepermission")},
-    }
 }
 NO_TELEMETRY = {"DO_NOT_TRACK": "true", "MLFLOW_DISABLE_TELEMETRY": "true", "DAGSTER_DISABLE_TELEMETRY": "true"}
 SYNTHESIZE = "synthesize: {n_jobs: 1, to: {url_env: STAGING_URL}}"
@@ -98,17 +89,10 @@ def tried(folder: Path, name: str, server: str, source: str) -> Result:
         return result | {"failed": "init"}
     text, public = re.subn(r"# (?=public: true|\S+: \{public: true)", "", config.read_text())
     config.write_text(re.sub(r"# synthesize: .*", SYNTHESIZE, text.replace("  # columns:", "  columns:")))
-    if name in CHOSEN:
-        loaded = yaml.safe_load(config.read_text())
-        loaded["databases"][f"applications_{name}"]["tables"] |= {
-            table: {"public": True, "columns": {column: {"kind": "drop"} for column in dropped}}
-            for table, dropped in CHOSEN[name].items()
-        }
-        config.write_text(yaml.safe_dump(loaded))
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     is_published = succeeds(folder, "run", *command, "run", **urls)
     seconds = round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-    result |= {"lines": len(text.splitlines()), "public": public + len(CHOSEN.get(name, ())), "CPU s": seconds}
+    result |= {"lines": len(text.splitlines()), "public": public, "CPU s": seconds}
     if not is_published:
         return result | {"failed": "run"}
     if name in APPLICATIONS:

@@ -1,15 +1,15 @@
 """The config that `init` writes for a database: the decisions that need a person, and what is not the default."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from tree_assets.cli.yaml_text import as_yaml, bare_if_single
 from tree_assets.config.database import DatabaseConfig, declared_options, with_keys
 from tree_assets.frames.dtypes import is_text, unboxed
-from tree_assets.frames.naming import AGENTS, has_word
 from tree_assets.io.databases.catalog import Catalog
 from tree_assets.io.databases.snapshot import snapshot
 from tree_assets.relational.source.description import Database, describe
@@ -17,10 +17,17 @@ from tree_assets.relational.source.frameworks import Treatment, framework_tables
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import Frames
 from tree_assets.relational.source.options import DatabaseOptions, ForeignKeyOptions
-from tree_assets.relational.source.public import secret_columns, suggest_public
+from tree_assets.relational.source.public import (
+    content_tables,
+    is_needless,
+    secret_columns,
+    suggest_public,
+    unpublishable_columns,
+)
 from tree_assets.relational.source.schemas import table_schema
 from tree_assets.relational.source.subjects import counted_by_subject
 from tree_assets.relational.source.suggest import suggest_foreign_keys, suggest_primary_keys
+from tree_assets.schema.codes import invented_codes
 from tree_assets.schema.table import Schema
 
 _WIDTH = 112  # of a comment, without its indent
@@ -39,12 +46,20 @@ _PUBLIC = (
     "Which tables may be copied as they are? These look public: many subjects share their rows, and no column seems "
     "personal. A catalogue that stays private gets invented names."
 )
+_CONTENT = (
+    "These look like the application's own pages, templates or settings, which it may not work without. Their text "
+    "would be copied as it is, so make one public only if none of its rows is private."
+)
 _MAY_BE_PUBLIC = (
-    "These seem not to be about people either. Each describes the tables above, or is too small to learn from, so that "
-    "all its values would be invented. An application may need its real rows."
+    "These seem not to be about people either. Each describes the tables above, looks as a migration wrote it, or is "
+    "too small to learn from. An application may need its real rows."
+)
+_CODES = (
+    "Are these the application's codes? Too few subjects have them for a copy to take them unasked, so it would get "
+    "invented ones, which the application may not accept. Uncomment those that are no one's personal values."
 )
 _TINY = (
-    "These are too small to learn from, so all their values are invented. They may be about people. If one is not, and "
+    "These are too small to learn from, so their values are invented. They may be about people. If one is not, and "
     "the application needs its rows, make it public:"
 )
 _KEYS = (
@@ -77,10 +92,16 @@ class _Survey:
     def table_lines(self) -> Iterator[str]:
         """The lines under `tables`, with the decisions first. Each table stands in the first section that has it."""
         detached = JoinIndex(self._database(self._detachable), self.joins.frames, subjects=self.joins.all_subjects)
-        likely, possible = suggest_public(detached, self._schemas)
+        schemas = {
+            name: replace(schema, columns=[c for c in schema.kept if c.name not in self._detachable.get(name, ())])
+            for name, schema in self._schemas.items()
+        }
+        public = suggest_public(detached, schemas, self._content)
         sections = {
-            _PUBLIC: likely.difference(self._treatments),
-            _MAY_BE_PUBLIC: possible.difference(self._treatments),
+            _PUBLIC: public.shared.difference(self._treatments),
+            _CONTENT: public.content.difference(self._treatments),
+            _MAY_BE_PUBLIC: public.others.difference(self._treatments),
+            _CODES: set(self._codes),
             _KEYS: {*self._primary_keys, *self._foreign_keys},
             "The frameworks' own tables.": set(self._treatments),
         }
@@ -92,7 +113,7 @@ class _Survey:
                 waiting = [name for name in waiting if name not in names]
         if tiny := [name for name in waiting if name in self._schemas and self.joins.is_tiny(name)]:
             yield from ("", *_comment(f"{_TINY} {', '.join(map(as_yaml, tiny))}."))
-        yield from _columns_comment(_CATEGORIES, self._copied_columns(likely))
+        yield from _columns_comment(_CATEGORIES, self._copied_columns(public.shared))
         secrets = {name: secret_columns(self.frames[name]) for name in self._schemas}
         yield from _columns_comment("These hold secrets, which are never real in a copy.", secrets)
 
@@ -123,20 +144,40 @@ class _Survey:
         return suggest_foreign_keys(self.frames, self._options({}).kept)
 
     @cached_property
+    def _content(self) -> set[str]:
+        return content_tables(self.joins, self._schemas)
+
+    @cached_property
     def _detachable(self) -> dict[str, list[str]]:
-        """The nullable keys that tell who made a row, or lead to a table without rows. A catalogue can lose them."""
-
-        def is_needless(column: str, parent: str) -> bool:
-            is_signature = parent == self.joins.subject and has_word(column, AGENTS)
-            return is_signature or (parent in self.frames and not len(self.frames[parent]))
-
-        found = {}
-        for name in (name for name in self._schemas if name != self.joins.subject):
-            table = self.catalog.tables[name]
-            optional = {column.name for column in table.columns if column.nullable}.difference(*table.unique)
-            keys = (key for key in table.foreign_keys if len(key.columns) == 1 and key.columns[0] in optional)
-            found[name] = [key.columns[0] for key in keys if is_needless(key.columns[0], key.table)]
+        """The columns that keep a table from being public, and that it can lose."""
+        joins, found = self.joins, {}
+        for name in (name for name in self._schemas if name != joins.subject):
+            table, is_content = self.catalog.tables[name], name in self._content
+            unique = set(table.primary_key).union(*table.unique, *joins.database.unique_sets(name))
+            optional = {column.name for column in table.columns if column.nullable}
+            optional &= {key.columns[0] for key in table.foreign_keys if len(key.columns) == 1}
+            keys = (
+                key for key in joins.database.keys_from(name) if len(key.columns) == 1 and key.columns[0] in optional
+            )
+            columns = [key.columns[0] for key in keys if is_needless(joins, key, is_content)]
+            columns += unpublishable_columns(self._schemas[name], joins.frames[name]) if is_content else []
+            found[name] = [column for column in columns if column not in unique]
         return {name: columns for name, columns in found.items() if columns}
+
+    @cached_property
+    def _codes(self) -> dict[str, dict[str, Any]]:
+        """The codes that each tiny table would lose, in the columns whose values the source does not list."""
+        joins, found = self.joins, {}
+        for name in (name for name in self._schemas if joins.is_tiny(name) and name not in self._treatments):
+            table = self.catalog.tables[name]
+            taken = {column.name for column in table.columns if column.values}.union(
+                joins.database.key_columns(name),
+                *(columns for columns in table.unique if len(columns) == 1),
+                re.findall(r"\w+", " ".join(check for check in table.checks if "'" in check)),
+            )
+            columns = (column for column in self._schemas[name].kept if column.name not in taken)
+            found[name] = invented_codes(joins.frames[name], columns, joins.subjects(name), joins.min_count)
+        return {name: codes for name, codes in found.items() if codes}
 
     @cached_property
     def _schemas(self) -> dict[str, Schema]:
@@ -160,14 +201,16 @@ class _Survey:
             yield f"{as_yaml(name)}: {as_yaml(treatment.options)}  # {treatment.reason}"
             return
         size = f"{len(self.frames[name]):,} row{'s' * (len(self.frames[name]) != 1)}"
-        if heading == _MAY_BE_PUBLIC and not keys:
+        if heading in (_CONTENT, _MAY_BE_PUBLIC) and not keys:
             yield f"# {as_yaml(name)}: {as_yaml({'public': True} | dropping)}  # {size}"
             return
         yield f"{as_yaml(name)}:"
-        if heading != _KEYS:
+        if heading == _CODES:
+            yield f"  # columns: {as_yaml({column: {'values': codes} for column, codes in self._codes[name].items()})}"
+        elif heading != _KEYS:
             yield f"  # public: true  # {size}"
             if dropping:
-                yield f"  # columns: {as_yaml(dropping['columns'])}  # also needed: they refer to private tables"
+                yield f"  # columns: {as_yaml(dropping['columns'])}  # also needed, since they are private"
         if treatment:
             yield f"  columns: {as_yaml(treatment.columns)}  # {treatment.reason}"
         yield from keys

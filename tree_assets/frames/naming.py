@@ -25,6 +25,10 @@ MEASURES = (
     f"{TIMES} age rank step x score count total since per amount price cost size distance dose weight height "
     "temperature temp level rate percent revenue minutes"
 )
+CODES = (
+    "status state type kind role level priority severity mode stage phase flag category class format layout locale "
+    "language currency timezone unit period frequency action event verb provider backend method scope visibility"
+)
 NAME_PARTS = "first last middle given family full maiden nick"
 _CREDENTIALS = "ssn iban passport password username login imei vin mrn"
 _WORDS_IN_ID = r".*(aid|oid|uid|grid|acid|valid|lipid|humid|solid|covid|hybrid|rapid)|[bmlk]id"

@@ -1,6 +1,6 @@
-"""The generator of a table that is about too few subjects to learn from. All its values are invented."""
+"""The generator of a table that is about too few subjects to learn from. Its values are invented."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -11,6 +11,8 @@ from tree_assets.core.workers import Workers
 from tree_assets.frames.dtypes import taken
 from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import Request, TrainingRows
+from tree_assets.schema.codes import Code, common_values
+from tree_assets.schema.entities import entity_codes
 from tree_assets.schema.invention import invent_columns, link_invented
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
@@ -25,22 +27,32 @@ _YEAR = {"date": 365.25, "datetime": 365.25 * 86_400}
 
 @dataclass(frozen=True)
 class InventionGenerator:
-    """A `Generator` that keeps only the forms of the real values, and round numbers that they lie between."""
+    """A `Generator` that keeps only the forms of the real values, round numbers around them, and the common ones."""
 
     schema: Schema
     ranges: dict[str, tuple[float, float]]
     empty: dict[str, float]  # the fraction of each column's cells
+    common: dict[str, list[Code]] = field(default_factory=dict)  # for the columns that hold only their common values
     kind: Literal["invention"] = "invention"
 
     @classmethod
     def fit(cls, rows: TrainingRows, settings: Settings, seed: int, workers: Workers, threads: int = 1) -> Self:
         frame, schema = rows.frame, rows.schema
-        columns = [as_inventable(column, frame[column.name]) for column in schema.kept]
-        schema = replace(schema, columns=columns, combinations=[])
+        common = _common(rows, settings.encoding.min_category_count)
+        columns = [
+            as_inventable(column, frame[column.name])
+            if column.name not in common
+            else as_kind("category", column, frame[column.name])
+            if column.kind == "label"
+            else column
+            for column in schema.kept
+        ]
+        schema = replace(schema, columns=columns, combinations=[], entity=[])
         return cls(
             link_invented(frame, schema, len(frame) + 1) if len(frame) else schema,
             {column.name: _range(column, column.to_numbers(frame[column.name])) for column in schema.measured},
             {name: float(frame[name].isna().sum() / max(len(frame), 1)) for name in schema.names},
+            common,
         )
 
     @property
@@ -59,13 +71,11 @@ class InventionGenerator:
         pending, index = np.ones(rows, bool), {name: place for place, name in enumerate(self.schema.names)}
         for attempt in range(_MAX_ATTEMPTS):
             for place, column in enumerate(self.schema.kept):
-                numbers[pending, place] = self._numbers(
-                    column, int(pending.sum()), 1 + attempt // _ATTEMPTS_PER_WIDTH, rng
-                )
+                numbers[pending, place] = self._numbers(column, int(pending.sum()), attempt, rng)
             for rule in (rule for rule in self.schema.comparisons if rule.sign == "==" and rule.determined):
                 places, target = [index[name] for name in rule.names], rule.determined[0]
                 numbers[:, places[target]] = rule.solved(numbers[:, places], target, 0.0)
-            drawn = {column.name: _values(column, numbers[:, place]) for place, column in enumerate(self.schema.kept)}
+            drawn = {column.name: self._values(column, numbers[:, index[column.name]]) for column in self.schema.kept}
             frame = pd.DataFrame(drawn | invent_columns(self.schema, drawn, positions, rows, seed), range(rows))
             if not (pending := request.is_broken(frame)).any():
                 return frame
@@ -74,17 +84,29 @@ class InventionGenerator:
             "Loosen the rules, list `values` for its columns, or make it public."
         )
 
-    def _numbers(self, column: Column, count: int, widths: int, rng: np.random.Generator) -> np.ndarray:
+    def _numbers(self, column: Column, count: int, attempt: int, rng: np.random.Generator) -> np.ndarray:
         """A number for a measured column, the place of a choice for a category, and NaN for an empty cell."""
         if not isinstance(column, Measured):
-            numbers = rng.integers(max(len(_choices(column)), 1), size=count).astype(float)
+            numbers = rng.integers(max(len(_choices(column, self.common.get(column.name))), 1), size=count).astype(
+                float
+            )
         elif len(column.allowed):
             numbers = rng.choice(column.allowed, count)
+        elif column.name in self.common and attempt < _MAX_ATTEMPTS // 2:  # A rule may need other numbers.
+            numbers = rng.choice([column.number_of(value) for value in self.common[column.name]], count)
         else:
-            low, high = self.ranges[column.name]
+            (low, high), widths = self.ranges[column.name], 1 + attempt // _ATTEMPTS_PER_WIDTH
             numbers = column.rounded(rng.uniform(low, low + widths * (high - low), count))
             numbers = np.clip(numbers, *column.bounds)
         return np.where(rng.random(count) < self.empty[column.name], np.nan, numbers)
+
+    def _values(self, column: Column, numbers: np.ndarray) -> pd.Series:
+        if isinstance(column, Invented):
+            return pd.Series(np.isnan(numbers))
+        if isinstance(column, Measured):
+            return column.from_numbers(numbers)
+        choices = _choices(column, self.common.get(column.name))
+        return column.dtype.restore(taken(choices, np.nan_to_num(numbers, nan=-1).astype(int)))
 
 
 def as_inventable(column: Column, series: pd.Series) -> Column:
@@ -99,19 +121,23 @@ def as_inventable(column: Column, series: pd.Series) -> Column:
     )
 
 
-def _choices(column: Column) -> pd.Series:
+def _common(rows: TrainingRows, min_count: int) -> dict[str, list[Code]]:
+    """The common values of each column that is to hold only those. A rule may need all of a column's values."""
+    schema, subjects = rows.schema, entity_codes(rows.frame, rows.schema)
+    rules = (*schema.comparisons, *schema.conditionals, *schema.unique_sets)
+    ruled = set[str]().union(*rows.unique_sets, *(rule.names for rule in rules))
+    found = {
+        column.name: common_values(column, rows.frame[column.name], subjects, min_count, column.name in ruled)
+        for column in schema.kept
+    }
+    return {name: values for name, values in found.items() if values}
+
+
+def _choices(column: Column, common: list[Code] | None = None) -> pd.Series:
     if column.dtype.plain.kind == "b":
-        return pd.Series([False, True])
-    values = pd.Series(column.declared.values or [], dtype=object)
+        return pd.Series(common or [False, True])
+    values = pd.Series(common or column.declared.values or [], dtype=object)
     return values.astype("str") if column.dtype.is_text else values.astype(column.dtype.plain)
-
-
-def _values(column: Column, numbers: np.ndarray) -> pd.Series:
-    if isinstance(column, Invented):
-        return pd.Series(np.isnan(numbers))
-    if isinstance(column, Measured):
-        return column.from_numbers(numbers)
-    return column.dtype.restore(taken(_choices(column), np.nan_to_num(numbers, nan=-1).astype(int)))
 
 
 def _range(column: Measured, numbers: np.ndarray) -> tuple[float, float]:

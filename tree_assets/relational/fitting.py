@@ -9,6 +9,7 @@ import pandas as pd
 from tree_assets.constraints.discovery.sample import FEW_VALUES, NEARLY_ALL
 from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.constraints.enforcement.repairs import Inequality
+from tree_assets.core.errors import listed
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
 from tree_assets.frames.dtypes import Dtype
@@ -33,6 +34,7 @@ from tree_assets.relational.references.model import Reference, fit_reference
 from tree_assets.relational.references.profiles import MIN_PARENTS, Profile, fit_profiles
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.keys import EMPTY, ORPHAN
+from tree_assets.schema.codes import invented_codes
 from tree_assets.schema.declared.comparison import Comparison
 from tree_assets.schema.declared.conditional import Conditional
 from tree_assets.schema.kinds.base import Measured
@@ -92,11 +94,17 @@ def _fit_tiny(layout: TableLayout, model: TableModel, settings: Settings, worker
             parents[rows] = groups
         structure.append((key, parents))
         earlier.append(key)
+    frame, subjects = layout.frame, layout.joins.subjects(layout.name)
+    schema = replace(layout.schema, entity=[SUBJECT])
+    real = TrainingRows(frame.assign(**{SUBJECT: subjects}), schema, unique_sets=layout.unique_sets)
+    columns = InventionGenerator.fit(real, settings, layout.seed, workers)
+    codes = invented_codes(frame, schema.kept, subjects, layout.joins.min_count)
     note = (
         f"Table {layout.name!r} is too small to learn from. Its copy has the same number of rows and the same "
         "structure of keys, with invented values. If it is not private, set `public: true`."
+        + f" Otherwise list the `values` of {listed(list(codes))}, which seem to hold codes."
+        * bool(codes)
     )
-    columns = InventionGenerator.fit(TrainingRows(layout.frame, layout.schema), settings, layout.seed, workers)
     notes = [note] if model.rows else []
     return replace(
         model, schema=columns.schema, references=references, structure=structure, columns=columns, notes=notes

@@ -1,4 +1,4 @@
-"""A help desk that runs on django-helpdesk. Eight staff answer the tickets of people who have no account."""
+"""A help desk that runs on django-helpdesk. Eight of its users answer the tickets of people who have no account."""
 
 import sys
 from datetime import timedelta
@@ -17,7 +17,7 @@ from helpdesk.update_ticket import update_ticket  # noqa: E402
 
 def fill() -> None:
     call_command("migrate", verbosity=0)
-    staff, submitters = project.new_users(8), [FAKE.email() for _ in range(110)]
+    staff, submitters = project.new_users(40)[:8], [FAKE.email() for _ in range(110)]
     queues = [Queue.objects.create(title=name, slug=name.lower()) for name in ("Billing", "Hardware", "Accounts")]
     answers = KBCategory.objects.create(name="Help", title="Help", slug="help", description="Common questions")
     answers.kbitem_set.create(title="Passwords", question="How do I reset mine?", answer="Use the link on the login.")

@@ -249,7 +249,7 @@ class ProtectedValues:
     @cached_property
     def _harmless(self) -> pd.Series:
         """The values that say nothing of any one subject, unless they identify someone."""
-        parts = [self._published]
+        parts = [self._published, _as_texts([""])]
         for table_name, table in self._private.items():
             for name in table.text_columns:
                 column, common = table.columns[name], self.common(table_name, name)

@@ -16,7 +16,7 @@ from tree_assets.relational.source.description import Database, ForeignKey, Path
 from tree_assets.relational.source.keys import EMPTY, ORPHAN, Frames, matching_groups, parent_positions, with_variants
 from tree_assets.relational.source.options import LONE
 from tree_assets.relational.source.schemas import table_schema
-from tree_assets.relational.source.subjects import Subjects, find_subjects, lone_subjects
+from tree_assets.relational.source.subjects import Subjects, find_subjects, is_signature, lone_subjects
 from tree_assets.schema.table import Schema
 
 T = TypeVar("T")
@@ -196,6 +196,7 @@ class JoinIndex:
         keys = [key for key in keys if filled[key] > (len(self.frames[name]) / 2 if self._is_small(key.parent) else 0)]
         if self._is_subject(name):
             return None
+        keys = [key for key in keys if not (self._is_subject(key.parent) and is_signature(self, key))]
         keys = [key for key in keys if self._is_subject(self.root(key.parent))] or [
             key
             for key in keys

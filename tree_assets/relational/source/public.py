@@ -1,30 +1,50 @@
 """Public tables: what would be wrong to publish in one, and the evidence that a table is one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.frames.categorical import factorized
 from tree_assets.frames.columns import with_text_labels
-from tree_assets.frames.naming import PEOPLE, has_word, words_of
-from tree_assets.relational.source.description import Database
+from tree_assets.frames.dtypes import is_text
+from tree_assets.frames.naming import AGENTS, PEOPLE, has_word, words_of
+from tree_assets.relational.source.description import Database, ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import Frames
 from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.recognition import FEW_VALUES
 from tree_assets.schema.kinds.sensitive import holds_secrets, locate_spans, sensitive_spans, with_bytes_decoded
 from tree_assets.schema.table import Schema
 
 _PERSONAL_KINDS = ("email", "name", "username", "phone", "address", "postcode")
 _PRIVATE = f"{PEOPLE} people address organization organisation org company workspace"
-_RECORDS = "session token credential login log"
+_RECORDS = "session token credential login log logentry history submission response"
 _CATALOGUES = (
     "product item sku article track album artist film movie book genre category type class status plan tier brand "
     "country region state currency language tag role permission"
 )
 _ABOUT_PEOPLE = "note comment remark review message body bio biography feedback complaint payload birth born dob"
+_CONTENT = (
+    "template page article faq kbitem snippet menu banner announcement translation setting config configuration site "
+    "workflow"
+)
+_ATTACHED = "revision version image media asset"  # Content can be shown without the rows of these that it refers to.
+_PLACEHOLDER = r"\{\{.+\}\}|\{%.+%\}|<%.+%>|[%$]\{\w+\}|%\(\w+\)s"
+_POSITIONS = "order ordering position sort rank weight sequence"
 _MIN_SUBJECTS = 5
 _MAX_LOOKUP_ROWS = 1_000
+_SEEDING = 10 / (24 * 60)  # The rows of a migration are written within ten minutes, which are given in days.
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    """The private tables that seem not to be about people, by the evidence for that."""
+
+    shared: set[str]  # the look-ups and catalogues that many subjects' rows refer to, and the tables above those
+    content: set[str]  # the application's own pages, templates and settings
+    others: set[str]  # those that only describe the above, were written at once, or are too small to learn from
 
 
 def personal_columns(schema: Schema, frame: pd.DataFrame) -> list[str]:
@@ -76,48 +96,105 @@ def describe_personal(columns: list[str]) -> str:
     return f"A public table is copied as it is, and these columns look personal: {', '.join(columns)}."
 
 
-def suggest_public(joins: JoinIndex, schemas: Mapping[str, Schema]) -> tuple[set[str], set[str]]:
-    """Find the private tables that look public, and those that may be. None is empty, or seems to be about people.
+def content_tables(joins: JoinIndex, names: Collection[str]) -> set[str]:
+    """Those of these tables that are named as content or settings, hold templates, or extend such a table's rows."""
+    database, found = joins.database, set[str]()
+    for name in (name for name in database.order if name in names and name != joins.subject):
+        texts = (cells.head(_MAX_LOOKUP_ROWS) for _, cells in joins.frames[name].items() if is_text(cells))
+        keys = (key for key in database.keys_from(name) if list(key.columns) == database.tables[name].primary_key)
+        if (
+            _ends_with_any(name, _CONTENT)
+            or any(key.parent in found for key in keys)
+            or any(cells.str.contains(_PLACEHOLDER, na=False).mean() > 0.5 for cells in texts)
+        ):
+            found.add(name)
+    return found
 
-    The first are the look-ups and catalogues that many subjects' rows refer to, and the tables that those refer to.
-    The second only describe the first, or are too small to learn from. `schemas` may lack the tables without rows.
+
+def is_needless(joins: JoinIndex, key: ForeignKey, is_content: bool) -> bool:
+    """Whether a table that is made public can lose a nullable key: it is empty, or only tells who made a row."""
+    is_of_people = key.parent == joins.subject or _ends_with_any(key.parent, PEOPLE)
+    if is_of_people and has_word(key.columns[-1], AGENTS):
+        return True
+    is_empty = (is_of_people or not len(joins.frames[key.parent])) and not joins.counts(key).any()
+    return is_empty or (is_content and _ends_with_any(key.parent, _ATTACHED))
+
+
+def unpublishable_columns(schema: Schema, frame: pd.DataFrame) -> list[str]:
+    """The columns of secrets and of contact details, which a few rows of settings can be published without."""
+    if len(frame) > FEW_VALUES:
+        return []
+    contacts = schema.of_kind(*(kind for kind in _PERSONAL_KINDS if kind != "name"))
+    return list(dict.fromkeys([*contacts, *secret_columns(frame[schema.names])]))
+
+
+def suggest_public(joins: JoinIndex, schemas: Mapping[str, Schema], content: Collection[str]) -> Suggestions:
+    """Find the private tables that may be public. None is empty, or seems to be about people.
+
+    `schemas` may lack the tables without rows, and `content` is what `content_tables` gives.
     """
     database = joins.database
     impersonal = {
-        name for name in database.private if len(joins.frames[name]) and _is_impersonal(joins, name, schemas[name])
+        name
+        for name in database.private
+        if len(joins.frames[name]) and _is_impersonal(joins, name, schemas[name], name in content)
     }
     families = [{name, *database.ancestors(name)}.difference(database.public) for name in database.private]
     families = [family for family in families if family <= impersonal]
-    eligible = set().union(*families)
-    shared = {member for name in eligible if _is_shared(joins, name) for member in (name, *database.ancestors(name))}
+    eligible = set[str]().union(*families)
+
+    def with_ancestors(names: Iterator[str]) -> set[str]:
+        return {member for name in names for member in (name, *database.ancestors(name))}
+
+    shared = with_ancestors(name for name in eligible if _is_shared(joins, name))
     # A film's categories are reached only through a table that pairs the two.
     paired = {name for family in families if family & shared for name in family if _ends_with_any(name, _CATALOGUES)}
-    likely = shared.union(*({name, *database.ancestors(name)} for name in paired if _is_in_use(joins, name)))
-    found = likely.union(database.public)
+    shared |= with_ancestors(name for name in paired if _is_in_use(joins, name))
+    found = with_ancestors(name for name in content if name in eligible).union(shared, database.public)
     for name in (name for name in database.order if name in eligible):
         parents = {key.parent for key in database.keys_from(name)} - {name}
-        if parents <= found and (parents - set(database.public) or joins.is_tiny(name)):
+        describes = parents - set(database.public)
+        if parents <= found and (describes or joins.is_tiny(name) or _is_seeded(joins.frames[name], schemas[name])):
             found.add(name)
-    return likely & eligible, (found - likely) & eligible
+    own = eligible.intersection(content)
+    return Suggestions((shared & eligible) - own, own, (found & eligible) - shared - own)
 
 
 def _is_in_use(joins: JoinIndex, name: str) -> bool:
     return any(joins.counts(key).any() for key in joins.database.keys_to(name) if key.child != name)
 
 
-def _is_impersonal(joins: JoinIndex, name: str, schema: Schema) -> bool:
+def _is_seeded(frame: pd.DataFrame, schema: Schema) -> bool:
+    """Whether a table looks as a migration wrote it: a short list of texts, of one time and with no measurements."""
+    times = (column for column in schema.measured if column.kind in ("date", "datetime"))
+    days = (pd.Series(column.to_numbers(frame[column.name]) / column.rule_unit) for column in times)
+    numbers = (frame[name] for name in schema.of_kind("number", "decimal") if not has_word(name, _POSITIONS))
+    texts = (frame[name] for name in schema.of_kind("text", "label", "category") if is_text(frame[name]))
+    return (
+        len(frame) <= _MAX_LOOKUP_ROWS
+        and not any(cells.max() - cells.min() > _SEEDING for cells in days)
+        and all(cells.nunique() <= FEW_VALUES for cells in numbers)
+        and any(cells.nunique() > len(frame) / 2 for cells in texts)
+    )
+
+
+def _is_impersonal(joins: JoinIndex, name: str, schema: Schema, is_content: bool) -> bool:
     frame = joins.frames[name]
     # The only row of `workspaces` or `clients` is the application's default, which its code asks for by name.
     names_people = (len(frame) > 1 and _ends_with_any(name, _PRIVATE)) or any(
         has_word(key, PEOPLE) for key in schema.of_kind("id")
     )
-    has_notes = any(_ends_with_any(column, _ABOUT_PEOPLE) and frame[column].count() for column in schema.names)
-    if name == joins.subject or names_people or has_notes or _ends_with_any(name, _RECORDS):
+    has_notes = _ends_with_any(name, _ABOUT_PEOPLE) or any(
+        _ends_with_any(column, _ABOUT_PEOPLE) and frame[column].count() for column in schema.names
+    )
+    if name == joins.subject or names_people or (has_notes and not is_content) or _ends_with_any(name, _RECORDS):
         return False
     # Many a word is somebody's surname, but a column of people that is just called `name` has their full names.
     words = [column for column in schema.of_kind("name") if words_of(column) == ["name"]]
     words = [column for column in words if not _texts(frame[column]).str.contains(" ").any()]
-    return not (set(personal_columns(schema, frame)).difference(words) or secret_columns(frame))
+    # A page or a template may give an address to write to. The run warns of it.
+    personal = schema.of_kind(*_PERSONAL_KINDS) if is_content else personal_columns(schema, frame)
+    return not (set(personal).difference(words) or secret_columns(frame[schema.names]))
 
 
 def _is_shared(joins: JoinIndex, name: str) -> bool:

@@ -12,6 +12,7 @@ from tree_assets.frames.columns import sample_of
 from tree_assets.frames.dtypes import is_text
 from tree_assets.frames.limits import MAX_CATEGORIES
 from tree_assets.frames.naming import (
+    CODES,
     MEASURES,
     SUBJECTS,
     ends_with,
@@ -34,7 +35,7 @@ from tree_assets.schema.kinds.grid import max_outliers
 from tree_assets.schema.kinds.invented import POSTCODE
 from tree_assets.schema.kinds.numbers import without_signs
 from tree_assets.schema.kinds.recognition import FEW_VALUES, personal_kind
-from tree_assets.schema.kinds.text import SERIAL, are_codes
+from tree_assets.schema.kinds.text import IDENTIFIER, SERIAL, are_codes
 from tree_assets.schema.options import Kind
 
 _COMMON = 5  # A category with this many rows counts as common.
@@ -207,7 +208,8 @@ def _word_kind(name: str, sample: pd.Series, values: pd.Series) -> Kind:
         return "category"
     common = counts[counts >= _COMMON]
     if not is_serial and common.sum() >= 0.05 * len(values) and len(common) <= MAX_CATEGORIES:
-        return "label"
+        # An application would not accept an invented status or type.
+        return "category" if ends_with(name, CODES) and sample.str.fullmatch(IDENTIFIER).all() else "label"
     return "id" if is_code else "text"
 
 

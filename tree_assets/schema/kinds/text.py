@@ -20,6 +20,7 @@ from tree_assets.schema.kinds.sensitive import sensitive_spans
 
 RARE = "(rare)"  # the category of a label's rare values, until each is invented
 _CODE = r"[!-~]*\d[!-~]*|[A-Z]{2,6}|[A-Z\d]+([ -][A-Z\d]*\d[A-Z\d]*)+"
+IDENTIFIER = r"[a-z][a-z\d_.:/-]*|[A-Z][A-Z\d_]*|"  # as a program spells a status or a type
 SERIAL = r"\d{3}|[\da-f-]{16}"  # A code that contains this is a serial number, and not an abbreviation.
 _MAX_WORDS = 60
 _LABEL_WORDS = 3
