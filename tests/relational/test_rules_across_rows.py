@@ -295,6 +295,22 @@ def test_a_total_is_ignored_by_its_text_and_a_misspelt_value_is_noted():
     assert total not in found and any("count(members where members.paid_up" in text for text in found)
 
 
+def test_a_flat_export_keeps_the_totals_that_a_database_would():
+    rng = np.random.default_rng(0)
+    lines = pd.DataFrame({"order_id": np.repeat(np.arange(200), rng.integers(1, 6, 200))})
+    lines["line"] = lines.groupby("order_id").cumcount() + 1
+    lines["price"], lines["discount"] = rng.integers(1, 40, len(lines)) * 20, rng.choice([0, 0.1, 0.25], len(lines))
+
+    def totals(frame):
+        orders = frame.assign(net=frame["price"] * (1 - frame["discount"])).groupby("order_id")
+        return pd.DataFrame(
+            {"due": orders["net"].transform("sum").round(), "dearest": orders["price"].transform("max")}
+        )
+
+    copy = Synthesizer(entity="order_id", order_by="line", **QUICK).fit(lines.join(totals(lines))).sample()
+    assert np.allclose(copy[["due", "dearest"]], totals(copy), atol=1, rtol=0)
+
+
 def test_a_table_that_cannot_have_most_of_its_rows_is_an_error():
     frames = small_studio()
     frames["members"]["dues"] = np.arange(size := len(frames["members"]))
