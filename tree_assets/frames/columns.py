@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
+from tree_assets.frames.categorical import factorized
+from tree_assets.frames.dtypes import taken
 
 # A reader stores these keys in DataFrame.attrs.
 FORMATS = "tree_assets.formats"  # the format of each column that was parsed from text
@@ -52,6 +54,12 @@ def require_columns(names: Iterable[str], present: Iterable[str], role: str = "T
     for name in names:
         if name not in known:
             raise TreeAssetsError(f"{role} {name!r} is not a column of the table.{did_you_mean(name, known)}")
+
+
+def as_texts(cells: pd.Series) -> pd.Series:
+    """Each cell as text, so that 1, 1.0 and "1" are equal. An empty one stays empty."""
+    codes, texts = factorized(cells)
+    return taken(pd.Series(texts), codes).set_axis(cells.index)
 
 
 def sample_of(values: Table) -> Table:

@@ -1,10 +1,12 @@
-"""Writing the built columns and the documents of a copy, once its rows are drawn."""
+"""Writing the built columns, trees, links and documents of a copy, once its rows are drawn."""
 
 from collections import Counter, defaultdict
 
 import pandas as pd
 
+from tree_assets.core.seeds import stream
 from tree_assets.relational.model import DatabaseModel
+from tree_assets.relational.source.keys import Frames
 
 
 class Building:
@@ -13,6 +15,7 @@ class Building:
     def __init__(self, model: DatabaseModel, seed: int) -> None:
         self._model, self._seed = model, seed
         self._rows, self._used = Counter[tuple[str, str]](), defaultdict[tuple[str, str], set[str]](set)
+        self._tree_rows, self._roots = Counter[str](), Counter[str]()  # of the batches so far
 
     def built(self, name: str, frame: pd.DataFrame, is_late: bool = False) -> pd.DataFrame:
         """A table's rows with their built columns. The late ones need a total or a deferred key, which come last."""
@@ -28,6 +31,15 @@ class Building:
                 frame = frame.assign(**{column.name: cells})
                 self._rows[place] += len(frame)
         return frame
+
+    def completed(self, name: str, frames: Frames) -> pd.DataFrame:
+        """A table's rows with all that is written last, once every table of the batch is drawn."""
+        frame, structure = self.built(name, frames[name], is_late=True), self._model.structures.of(name)
+        if structure.tree and len(frame):
+            rows, roots = self._tree_rows[name], self._roots[name]
+            frame, more = structure.tree.written(frame, rows, roots, stream(self._seed, "tree", name, rows))
+            self._tree_rows[name], self._roots[name] = rows + len(frame), roots + more
+        return frame.assign(**{link.name: link.cells(frame, frames) for link in structure.links})
 
 
 def assembled(model: DatabaseModel, name: str, frame: pd.DataFrame) -> pd.DataFrame:

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from tree_assets.frames.categorical import codes_among, factorized
+from tree_assets.frames.categorical import codes_among
+from tree_assets.frames.columns import as_texts
 from tree_assets.frames.dtypes import taken
 from tree_assets.generators.families import Families
 from tree_assets.relational.model import TableModel
@@ -33,20 +34,15 @@ def _join(joins: JoinIndex, model: TableModel, variants: dict[ForeignKey, Varian
     id_type, label_type = model.dtypes[first.column], model.dtypes[first.type_column]
     ids, labels = (pd.Series(index=frame.index, dtype="str") for _ in range(2))
     for key, variant in variants.items():
-        ids = ids.fillna(_as_text(frame[variant.name]))
+        ids = ids.fillna(as_texts(frame[variant.name]))
         labels[joins.parents(key) != EMPTY] = variant.label
     # A row without a variant has a type that the key does not list, or none. It keeps the type that was drawn for it.
-    labels = labels.fillna(_as_text(frame[first.type_column]))
+    labels = labels.fillna(as_texts(frame[first.type_column]))
     places = codes_among(labels, [variant.label for variant in variants.values()])
     is_required = ids.isna().to_numpy() & (first.column in model.never_empty)
     for place, key in enumerate(variants):
         parents = joins.frames[key.parent][key.references[0]]
         if len(parents) and len(rows := np.flatnonzero(is_required & ((places == place) | (places < 0)))):
-            ids.iloc[rows] = _as_text(taken(parents, rng.integers(len(parents), size=len(rows)))).array
+            ids.iloc[rows] = as_texts(taken(parents, rng.integers(len(parents), size=len(rows)))).array
     joined = {first.column: id_type.restore(ids), first.type_column: label_type.restore(labels)}
     joins.frames[model.name] = frame.assign(**joined)
-
-
-def _as_text(cells: pd.Series) -> pd.Series:
-    codes, texts = factorized(cells)
-    return taken(pd.Series(texts), codes)

@@ -177,7 +177,7 @@ def _draw_batch(
     for drawing in drawings.values():
         drawing.draw_deferred_keys()
     notes = mender.finish(may_remove=True)
-    joins.frames |= {name: building.built(name, joins.frames[name], is_late=True) for name in drawings}
+    joins.frames |= {name: building.completed(name, joins.frames) for name in drawings}
     earlier |= totals.merged
     return notes
 

@@ -16,13 +16,16 @@ from tree_assets.relational.source.join_index import find_subjects_of
 from tree_assets.relational.source.keys import Frames
 from tree_assets.relational.source.options import LONE
 from tree_assets.relational.source.schemas import in_table, table_schema
+from tree_assets.relational.source.suggest import may_be_a_key, referred_columns
 from tree_assets.schema.declared.rules import named_in
 from tree_assets.schema.kinds.avoidance import RealValues
 from tree_assets.schema.options import STRUCTURED, ColumnOptions
 from tree_assets.schema.structures.built import found_columns, in_order, told_columns
 from tree_assets.schema.structures.documents import Documents
+from tree_assets.schema.structures.links import Link, repeated_key
 from tree_assets.schema.structures.notations import Notation, find_notation
 from tree_assets.schema.structures.table import Structure
+from tree_assets.schema.structures.trees import Tree, find_tree
 from tree_assets.schema.table import Schema
 
 
@@ -55,7 +58,7 @@ def find_structures(
     min_count: int,
     analyses: Sequence[Analysis] = (),
 ) -> Structures:
-    """Find the documents and the built columns of the valid rows.
+    """Find the documents, links, trees and built columns of the valid rows.
 
     Only the fields of a document may tell whom its row is about. So the shapes are learned twice: first as if each row
     were a subject, to find the subjects, and then by counting those.
@@ -103,14 +106,58 @@ def find_structures(
             require_columns(kept, [*frame, *labelled[name]], "Under `columns`,")
             _refuse_told_keys(database, name)
             told = told_columns(frame, declared, unique)
+            structure = structures.of(name)
+            if not database.is_lone:
+                structure = _with_links(structure, database, name, rows, kinds[name])
+                structure = replace(structure, tree=_tree(database, name, frame, kinds[name]))
             reserved = {*_reserved(database, name), *kinds[name].counted_by, *(column.name for column in told)}
+            reserved.update(structure.rewritten)
             found = [
                 column
                 for column in found_columns(frame, kinds[name].kept, reserved, unique, told)
                 if column.may_be_copied(frame, partial(subjects_of, name), min_count, real)
             ]
-            tables[name] = replace(structures.of(name), built=in_order([*told, *found]))
-    return Structures({name: table for name, table in tables.items() if table.documents or table.built})
+            tables[name] = replace(structure, built=in_order([*told, *found]))
+    return Structures({name: table for name, table in tables.items() if table.documents or table.rewritten})
+
+
+def _with_links(structure: Structure, database: Database, name: str, frames: Frames, schema: Schema) -> Structure:
+    """Find the fields of a table's documents that hold keys, unless the config says what they hold."""
+    table, frame = database.tables[name], frames[name]
+    parts = [
+        part
+        for documents in structure.documents
+        for part, held in documents.parts.items()
+        if held.dtype in ("str", "Int64") and not (held.options.kind or part in table.columns)
+    ]
+    if not parts:
+        return structure
+    keys = [*table.primary_key, *(key.source_columns[0] for key in database.keys_from(name))]
+    links = {part: repeated_key(frame, part, keys) for part in parts if may_be_a_key(part)}
+    others = [part for part in parts if not links.get(part)]
+    for part, (parent, column) in referred_columns(frames, database.tables, name, others).items():
+        # A category of a public table's keys is valid as it is drawn, and keeps its relations.
+        if parent in database.private or schema.column(part).kind != "category":
+            links[part] = Link(part, column, parent)
+    found = {part: link for part, link in links.items() if link}
+    documents = [column.with_keys(found) for column in structure.documents]
+    return replace(structure, documents=documents, links=list(found.values()))
+
+
+def _tree(database: Database, name: str, frame: pd.DataFrame, schema: Schema) -> Tree | None:
+    table, own = database.tables[name], [key for key in database.keys_from(name) if key.parent == name]
+    keys = {*table.primary_key, *(column for key in database.keys_to(name) for column in key.references)}
+    columns = [column for column in schema.kept if not column.declared.is_told]
+    # Frameworks only check that a depth or a count is not negative.
+    rules = [rule for rule in table.rules if not re.fullmatch(r"\S+ >=? \d+", str(rule))]
+    bounded = [*named_in(rules), *(c.name for c in columns if c.declared.max is not None or c.declared.values)]
+    return find_tree(
+        frame,
+        [column.name for column in columns if column.name not in keys],
+        bounded,
+        [(key.columns[-1], key.references[-1]) for key in own if not key.variant],
+        [*table.primary_key[-1:], *(column.name for column in columns if column.dtype.is_text)],
+    )
 
 
 def _notations(database: Database, name: str, frame: pd.DataFrame, analysed: str) -> dict[str, Notation]:

@@ -10,6 +10,7 @@ from tree_assets.constraints.violations import find_violations
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.fake.networks import are_network_addresses
 from tree_assets.frames.dtypes import is_text
+from tree_assets.frames.naming import has_word
 from tree_assets.io.databases.catalog import OPAQUE, SqlColumn, SqlTable
 from tree_assets.quality.leaks.scrubbing import lists_people
 from tree_assets.relational.source.description import Database
@@ -30,6 +31,7 @@ from tree_assets.schema.options import (
     UniqueOptions,
 )
 from tree_assets.schema.structures.notations import find_notation, kind_of
+from tree_assets.schema.structures.trees import PATH_NAMES
 from tree_assets.schema.table import infer_schema
 
 _COMMON = 20  # rows, for an array or a document to count as a category
@@ -137,7 +139,8 @@ def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool
     if (declared or column.family == "text") and not column.values and (notation := find_notation(cells, declared)):
         return {"kind": kind_of(notation)}
     if column.family == "other" and is_text(cells):
-        if are_network_addresses(cells.dropna()):
+        is_ltree = has_word(column.name, PATH_NAMES) and cells.dropna().str.fullmatch(r"[\w.-]*").all()
+        if is_ltree or are_network_addresses(cells.dropna()):
             return options | {"kind": "id"}
         if find_notation(cells, "array") == "point":
             return {"kind": "array"}

@@ -133,8 +133,7 @@ class ProtectedValues:
         else:
             is_checked, released = bool(column and column.kind in ("category", "label")), self._harmless_hashes
         # A built value says no more than its inputs do, and equals a real one where those do.
-        is_built = any(built.name == name for built in table.structure.built)
-        batches = table.texts(name) if is_checked and not is_built else ()
+        batches = table.texts(name) if is_checked and name not in table.structure.rewritten else ()
         if column and column.kind == "name":
             batches = (texts[~is_common_name(texts)] for texts in batches)
         return _hashed(batches, without=released)

@@ -76,6 +76,18 @@ def suggest_foreign_keys(
     return {name: keys for name, keys in found.items() if keys}
 
 
+def referred_columns(
+    frames: Frames, tables: Mapping[str, RelatedTableOptions], child: str, fields: Collection[str]
+) -> dict[str, tuple[str, str]]:
+    """For each of these fields of a table's documents that holds the keys of a table, that table and its column."""
+    # An item of the list `tag_ids` is named as one `tag_id` is.
+    names = {re.sub(r"(?i)(?<=id)s(?=\[\d+\]$)", "", field): field for field in fields}
+    renamed = frames[child].assign(**{name: frames[child][field] for name, field in names.items()})
+    search = _Search({**frames, child: renamed}, {name: table for name, table in tables.items() if name in frames})
+    keys = {field: search.best_key(child, name) for name, field in names.items()}
+    return {field: (key.parent, key.references[0]) for field, key in keys.items() if key}
+
+
 def columns_to_examine(
     columns: Mapping[str, list[str]], tables: Mapping[str, RelatedTableOptions]
 ) -> dict[str, list[str]]:
@@ -168,9 +180,8 @@ class _Search:
         for child in self.children:
             columns, table = list(self._frames[child]), self._tables[child]
             typed = {name for pair in _typed_columns(columns, table) for name in pair if polymorphic[child]}
-            for column in (column for column in _free_columns(columns, table) if column not in typed):
-                candidates = dict(self._candidates(child, column))
-                found += [max(candidates, key=candidates.__getitem__)] if candidates else []
+            keys = (self.best_key(child, column) for column in _free_columns(columns, table) if column not in typed)
+            found += filter(None, keys)
             found += self._composite_keys(child)
         known = found + [
             ForeignKey(name, tuple(key.columns), key.table, tuple(key.references))
@@ -178,6 +189,11 @@ class _Search:
             for key in table.foreign_keys
         ]
         return [key for key in found if not any(self._yields_to(key, other, known, found) for other in known)]
+
+    def best_key(self, child: str, column: str) -> ForeignKey | None:
+        """The key that a column most likely is, if any."""
+        candidates = dict(self._candidates(child, column))
+        return max(candidates, key=candidates.__getitem__, default=None)
 
     def polymorphic_keys(self, child: str) -> Iterator[ForeignKeyOptions]:
         """For each column of ids, the column of types that finds the most parents for it."""

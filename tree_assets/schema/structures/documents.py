@@ -61,6 +61,13 @@ class Documents:
         noun = {"json": "JSON", "array": "arrays", "range": "ranges"}[kind_of(self.notation)]
         return f"{noun} of the same shape, " + ("modelled field by field" if self.parts else "with nothing that varies")
 
+    def with_keys(self, names: Collection[str]) -> Self:
+        """The documents, in which the parts of these names are keys."""
+        keys = {
+            name: replace(part, options=ColumnOptions(kind="id")) for name, part in self.parts.items() if name in names
+        }
+        return replace(self, parts=self.parts | keys)
+
     def expanded(self, cells: pd.Series) -> dict[str, pd.Series]:
         """The cells of each part."""
         codes, values = _parsed(cells, self.notation)

@@ -1,4 +1,4 @@
-"""The structure inside a table's values: its columns of documents, and its built columns."""
+"""The structure inside a table's values: its documents and their links, its built columns, and its tree."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ from tree_assets.frames.columns import with_text_labels
 from tree_assets.schema.options import ExclusionOptions, RuleOptions, TableOptions
 from tree_assets.schema.structures.built import Built
 from tree_assets.schema.structures.documents import Documents
+from tree_assets.schema.structures.links import Link
+from tree_assets.schema.structures.trees import Tree
 
 T = TypeVar("T", bound=TableOptions)
 
@@ -21,10 +23,19 @@ class Structure:
     documents: list[Documents] = field(default_factory=list)
     built: list[Built] = field(default_factory=list)  # each after those that it is built from
     names: list[str] = field(default_factory=list)  # of all the table's columns in order, if it has documents
+    links: list[Link] = field(default_factory=list)
+    tree: Tree | None = None
+
+    @property
+    def rewritten(self) -> dict[str, str]:
+        """The columns that are written from others once the rows are drawn, each with what to tell the user of it."""
+        placed = dict.fromkeys(self.tree.names if self.tree else (), "follows from the row's place in its tree")
+        columns: list[Built | Link] = [*self.built, *self.links]
+        return {column.name: column.treatment for column in columns} | placed
 
     def treatments(self, usual: Mapping[str, str]) -> dict[str, str]:
         """What to tell the user of each column, given the usual treatment of those of the expanded table."""
-        lines = dict(usual) | {column.name: column.treatment for column in self.built}
+        lines = dict(usual) | self.rewritten
         lines |= {column.name: column.treatment for column in self.documents}
         parts = {column.name: column.parts for column in self.documents}
         order = (name for column in self.names for name in (column, *parts.get(column, ())) if name in lines)
