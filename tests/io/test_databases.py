@@ -207,6 +207,17 @@ def test_views_beside_the_source_bind_only_to_the_destination(tmp_path):
             create schema other; create table other.people as table people;
             create materialized view cache as table people;
             create function first() returns text language sql immutable as 'select name from public.people';
+            create function far() returns text language sql as 'select name from other.people';
+            create function told() returns setof text language plpgsql security definer
+                as $$begin return query execute 'select name from pub' || 'lic.people'; end$$;
+            create function everyone() returns setof people language sql as 'table people';
+            create function glue(text, text) returns text language sql strict as 'select $1||$2';
+            create aggregate glued(text) (sfunc = glue, stype = text, initcond = '>');
+            create view by_aggregate as select glued(name) from everyone();
+            create function signed() returns text language sql as $$select md5('pepper')$$;
+            create view by_secret as select signed();
+            create view by_far as select far(); create view by_told as select told();
+            alter table people alter name set default first(), add check (glue(name, '') = 'real');
             create view late as select 1 as id, ''::text as name; create view fine as select id, upper(name) as name
                 from people where now() > '2000-01-01'; create or replace view late as table fine;
             create view by_path as table cache; create view above as table by_path;
@@ -218,9 +229,12 @@ def test_views_beside_the_source_bind_only_to_the_destination(tmp_path):
         (note,) = replace_rows(staging, *copy, overwrite=False)
         assert "not created" in note and "'by_path'" in note
         assert sorted(production.rows("select viewname from pg_views where schemaname = 'staging'")) == [
+            ("by_aggregate",),
+            ("by_function",),
             ("fine",),
             ("late",),
         ]
+        assert production.rows("select * from staging.by_function, staging.by_aggregate") == [("made up", ">made up")]
         assert production.rows("table staging.late") == [(1, "MADE UP")]
         production.execute("create view staging.by_path as table cache")  # as an earlier release left it
         with pytest.raises(TreeAssetsError, match="view 'by_path' reads cache"):

@@ -111,3 +111,13 @@ def test_no_text_around_a_value_hides_it(before, value, after, place):
     )
     assert value not in statement
     assert len(sqlite3.connect(":memory:").executescript(statement).execute("select * from people").description) == 2
+
+
+def test_a_functions_body_loses_its_comments_and_real_values():
+    body = f"begin -- for {NAME}\nreturn $1||$2 = '{EMAIL}' or $1 in ('flu', $x${RARE}$x$) or $2 > {SALARY}; end"
+    statement = f"create function f(text, int) returns bool language plpgsql as $function$\n{body}\n$function$"
+    catalog = Catalog("postgresql", {"people": SqlTable()}, functions={"f(text,integer)": statement})
+    assert scan(SOURCE, {}, {}, catalog).leaks
+    result, (note,) = scrub_schema(catalog, SOURCE)
+    cleaned = "begin\nreturn $1||$2 = '(hidden)' or $1 in ('flu', '(hidden)') or $2 > 50000; end"
+    assert result.functions == {"f(text,integer)": statement.replace(body, cleaned)} and "f(text,integer)" in note

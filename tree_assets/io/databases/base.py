@@ -159,6 +159,10 @@ class OpenDatabase(ABC):
         """Try to add a foreign key, and return whether it was added. It may refer only to the copy's schemas."""
         return self.attempt([statement])
 
+    def create_function(self, statement: str) -> bool:
+        """Try to create a function, and return whether it was created. It may read only the copy's schemas."""
+        return self.attempt([statement])
+
     def create_view_or_trigger(self, name: str, statement: str, readable: Collection[str]) -> bool:
         """Try to create a view or trigger, and return whether it was created. It may read only `readable`."""
         return self.attempt([statement])

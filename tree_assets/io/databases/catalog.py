@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 FINGERPRINTS = "tree_assets_fingerprints"  # In a destination, this table records which rows a run wrote.
 LONE = "lone table: "  # In that table, this prefix marks a table that was written by itself.
+BODY = "$function$"  # PostgreSQL's quotes around the body of a function
 
 Family = Literal[
     "boolean", "integer", "float", "decimal", "text", "uuid", "date", "time", "timestamp", "timestamptz", "interval",
@@ -101,6 +102,7 @@ class Catalog:
     subject: str | None = None  # in a copy, the table of those whom privacy is about
     schemas: list[str] = field(default_factory=list)  # those that were read, if the dialect has schemas
     skipped_schemas: list[str] = field(default_factory=list)  # the others that have tables
+    functions: dict[str, str] = field(default_factory=dict)  # the statement of each, with its body between `BODY`s
 
     @property
     def outline(self) -> dict[str, object]:

@@ -40,8 +40,10 @@ def write_database(path: Path, catalog: Catalog, copy: Mapping[str, Batches]) ->
 def create_missing(database: OpenDatabase, catalog: Catalog, names: Collection[str]) -> list[str]:
     """Create these tables, and also the views and triggers if they are all of the catalog's. Returns notes."""
     is_native, later, notes = catalog.dialect == database.dialect, [], []
-    if is_native and names:  # A type may exist already.
+    functions = catalog.functions if is_native and names else {}
+    if is_native and names:  # A type or a function may exist already.
         _retried(catalog.types, lambda _, statement: database.attempt([statement]))
+    waiting = _retried(functions, lambda _, statement: database.create_function(statement))
     for name in (name for group in load_order(catalog.tables) for name in group if name in names):
         table = catalog.tables[name]
         if not (is_native and table.create and database.create_as_declared(name, table.create[0])):
@@ -50,6 +52,8 @@ def create_missing(database: OpenDatabase, catalog: Catalog, names: Collection[s
         elif [statement for statement in table.create[1:] if not database.attempt([statement])]:
             notes.append(f"An index of {name!r} could not be created.")
         later += [(name, statement) for statement in table.constrain]
+    # A default may call a function, and another function may return a table's rows.
+    _retried({name: functions[name] for name in waiting}, lambda _, statement: database.create_function(statement))
     failed = [name for name, statement in later if not database.constrain(statement)]
     notes += [f"A foreign key of {name!r} could not be created." for name in dict.fromkeys(failed)]
     if is_native and len(names) == len(catalog.tables) and (left_out := _create_views_and_triggers(database, catalog)):

@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.io.databases.catalog import FINGERPRINTS, Catalog, Family, SqlColumn, SqlKey, SqlTable
 from tree_assets.io.databases.ddl import Ddl
-from tree_assets.io.databases.postgres_catalog import with_base_types, with_statements
+from tree_assets.io.databases.postgres_catalog import functions_of, with_base_types, with_statements
 from tree_assets.io.databases.server import Server, parts_of
 from tree_assets.io.sql import streamed, typed_batches
 
@@ -57,12 +57,14 @@ _LOCKED = f"""with recursive used(id) as (select relation from pg_locks
 # The rows of a foreign table or a logical replica come from another database.
 _REMOTE_TABLES = """select oid, relname, relkind = 'f' from pg_class
     where relkind = 'f' or oid in (select srrelid from pg_subscription_rel)"""
-# This counts the functions that read no table: those of PostgreSQL or an extension that run no query.
+# This counts the functions that read no table outside the copy: those of PostgreSQL or an extension that run no query,
+# and those that this transaction has copied.
 _PURE_FUNCTIONS = """select count(*) from pg_proc p where oid = any(cast(:ids as oid[]))
-    and (pronamespace = 'pg_catalog'::regnamespace
+    and ((pronamespace = any(cast(:schemas as regnamespace[])) and age(xmin) <= 0)
+    or (pronamespace = 'pg_catalog'::regnamespace
         or oid in (select objid from pg_depend where classid = 'pg_proc'::regclass and deptype = 'e'))
     and (provolatile = 'i' or (provolatile, proparallel) = ('s', 's')
-        or proname in ('random', 'clock_timestamp', 'gen_random_uuid'))"""
+        or proname in ('random', 'clock_timestamp', 'gen_random_uuid')))"""
 _VIEWS_OF_OTHER_SCHEMA = f"""select v.relname, t.oid::regclass::text from ({_READS}) reads
     join pg_class v on v.oid = reader join pg_class t on t.oid = read
     join pg_class twin on (twin.relname, twin.relnamespace) = (v.relname, t.relnamespace)
@@ -151,6 +153,7 @@ class Postgres(Server):
         with self._first_schema_only():
             types, tables = with_statements(self, tables)
             views = {self.named(*place): query for *place, query in self.rows(_VIEWS, schemas=self._schemas)}
+            functions = functions_of(self, self._schemas)
         return Catalog(
             self.dialect,
             tables,
@@ -159,6 +162,7 @@ class Postgres(Server):
             is_copy=self.is_copy(),
             schemas=self._schemas,
             skipped_schemas=[name for (name,) in self.rows(_SKIPPED_SCHEMAS, schemas=self._schemas)],
+            functions=functions,
         )
 
     def tables(self, names: Collection[str]) -> dict[str, SqlTable]:
@@ -247,6 +251,10 @@ class Postgres(Server):
         with self._first_schema_only():
             return self.attempt([statement])
 
+    def create_function(self, statement: str) -> bool:
+        with self._first_schema_only():  # Its body may name a table that is created later.
+            return self.attempt(["set local check_function_bodies = off", statement])
+
     def create_view_or_trigger(self, name: str, statement: str, readable: Collection[str]) -> bool:
         """Create the view, and drop it again if its stored query tree refers to anything outside `readable`."""
         if not self.attempt([statement]):
@@ -256,7 +264,8 @@ class Postgres(Server):
         relations = set(map(int, re.findall(r":relid (\d+)", tree))) - {0}
         functions = set(map(int, re.findall(r":(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)", tree))) - {0}
         allowed = {oid for (oid,) in self._query_about("table table_tree", [name, *readable])}
-        if relations <= allowed and self.rows(_PURE_FUNCTIONS, ids=list(functions))[0][0] == len(functions):
+        ((pure,),) = self.rows(_PURE_FUNCTIONS, ids=list(functions), schemas=list(map(self.quoted, self._schemas)))
+        if relations <= allowed and pure == len(functions):
             return True
         self.run(f"drop view {self.qualified(name)}")
         return False

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tree_assets.io.databases.catalog import SqlColumn, SqlTable, integer_bounds
+from tree_assets.io.databases.catalog import BODY, SqlColumn, SqlTable, integer_bounds
 from tree_assets.io.databases.server import Server
 
 # Each query follows this prefix, which defines `chosen` as the tables' identifiers, each with its place from 1.
@@ -34,8 +34,13 @@ _COLUMNS = """select place, concat_ws(' ', quote_ident(attname), format_type(att
     from pg_attribute join chosen on id = attrelid join pg_type t on t.oid = atttypid
     left join pg_attrdef on (adrelid, adnum) = (attrelid, attnum)
     where attnum > 0 and not attisdropped order by attnum"""
-_CONSTRAINTS = """select place, 'constraint ' || quote_ident(conname) || ' ' || pg_get_constraintdef(oid)
-    from pg_constraint join chosen on id = conrelid where contype in ('p', 'u', 'c', 'x') order by conname"""
+# A check that calls one of the source's own functions cannot be tried before the fit, so it is left out.
+_IS_TRIABLE = """not (contype = 'c' and pg_constraint.oid in (select objid from pg_depend
+    where (classid, refclassid) = ('pg_constraint'::regclass, 'pg_proc'::regclass)
+        and refobjid not in (select objid from pg_depend where classid = 'pg_proc'::regclass and deptype = 'e')))"""
+_CONSTRAINTS = f"""select place, 'constraint ' || quote_ident(conname) || ' ' || pg_get_constraintdef(oid)
+    from pg_constraint join chosen on id = conrelid where contype in ('p', 'u', 'c', 'x') and {_IS_TRIABLE}
+    order by conname"""
 # A key to a table outside the copy is left out, since in the same database it would refer to the real rows.
 _FOREIGN_KEYS = """select place, format('alter table %s add constraint %I %s', id, conname, pg_get_constraintdef(oid))
     from pg_constraint join chosen on id = conrelid
@@ -48,7 +53,7 @@ _OWNED_SEQUENCES = """select place, format('alter sequence %s owned by %s.%I', o
     join pg_sequence on seqrelid = objid and classid = 'pg_class'::regclass
     join pg_attribute on (attrelid, attnum) = (id, refobjsubid) order by 2"""
 # This walks from the tables to their defaults, constraints and indexes, and on to all that these depend on.
-_TYPES = """, edges(class, id, next_class, next_id) as (select classid, objid, refclassid, refobjid from pg_depend
+_TYPES = f""", edges(class, id, next_class, next_id) as (select classid, objid, refclassid, refobjid from pg_depend
         union all select refclassid, refobjid, classid, objid from pg_depend where deptype = 'a' or (deptype = 'i'
             and classid = 'pg_class'::regclass and objid not in (select seqrelid from pg_sequence))),
     needed(class, id) as (select 'pg_class'::regclass::oid, id::oid from chosen
@@ -74,7 +79,7 @@ _TYPES = """, edges(class, id, next_class, next_id) as (select classid, objid, r
                 || nullif(typcollation, (select typcollation from pg_type where oid = t.typbasetype))::regcollation,
             'default ' || pg_get_expr(typdefaultbin, 0), case when typnotnull then 'not null' end,
             (select string_agg(replace(pg_get_constraintdef(oid), ' NOT VALID', ''), ' ' order by conname)
-                from pg_constraint where contypid = t.oid and contype = 'c'))
+                from pg_constraint where contypid = t.oid and contype = 'c' and {_IS_TRIABLE}))
         when 'r' then format('create type %s as range (subtype = %s)', t.oid::regtype,
             (select rngsubtype::regtype from pg_range where rngtypid = t.oid))
         else format('create type %s as (%s)', t.oid::regtype,
@@ -83,6 +88,29 @@ _TYPES = """, edges(class, id, next_class, next_id) as (select classid, objid, r
         from pg_type t where typtype in ('e', 'd', 'r') or typrelid in (select oid from pg_class where relkind = 'c'))
     select name, statement from made join needed using (class, id)
     where (class, id) not in (select classid, objid from pg_depend where deptype = 'e') order by name"""
+# A function is given its caller's rights, and the search path that it is created with.
+_FUNCTIONS = f"""select p.oid::regprocedure::text, case when prokind = 'f' then concat_ws(' ',
+        format('create function %s(%s)', p.oid::regproc, pg_get_function_arguments(p.oid)),
+        'returns', pg_get_function_result(p.oid), 'language', lanname, case when proisstrict then 'strict' end,
+        case provolatile when 'i' then 'immutable' when 's' then 'stable' end,
+        'set search_path from current as', E'{BODY}\\n' || prosrc || E'\\n{BODY}')
+    else format('create aggregate %s(%s) (%s)', p.oid::regproc, pg_get_function_arguments(p.oid), concat_ws(', ',
+        'sfunc = ' || aggtransfn, 'stype = ' || aggtranstype::regtype, 'finalfunc = ' || nullif(aggfinalfn, 0)::regproc,
+        case when aggfinalextra then 'finalfunc_extra' end, 'initcond = ' || quote_literal(agginitval))) end, prosrc
+    from pg_proc p join pg_namespace n on n.oid = pronamespace join pg_language l on l.oid = prolang
+    left join pg_aggregate on aggfnoid = p.oid
+    where nspname = any(:schemas) and prorettype not in ('trigger'::regtype, 'event_trigger'::regtype)
+        and (aggkind = 'n' or (prokind = 'f' and lanname in ('sql', 'plpgsql') and prosrc <> ''))
+        and p.oid not in (select objid from pg_depend where classid = 'pg_proc'::regclass and deptype in ('e', 'i'))
+    order by 1"""
+_OTHER_SCHEMAS = "select nspname from pg_namespace where nspname <> all(:schemas) and nspname <> 'pg_catalog'"
+# With these a function could read tables that its text does not name.
+_UNTRACEABLE = (
+    r"execute|copy|dblink\w*|crosstab\d*|connectby|\w+_to_xml\w*|ts_stat|ts_rewrite|pg_read\w+|lo_\w+|pg_stat\w*"
+    r"|set_config|search_path(?! from current as)|set\s+(\w+\s+)?schema"
+)
+# A function that works with secrets may spell one, which no scan could tell from any other text.
+_SECRETIVE = r"\w*(crypt|hmac|secret|passw|salt|token|api_?key)\w*|digest|md5|sha\d+"
 _BITS = {"int2": 16, "int4": 32, "int8": 64}
 
 
@@ -120,6 +148,24 @@ def with_statements(server: Server, tables: Mapping[str, SqlTable]) -> tuple[dic
             constrain=keys[name],
         )
         for name, table in tables.items()
+    }
+
+
+def functions_of(server: Server, schemas: list[str]) -> dict[str, str]:
+    """The statement of each function and aggregate of these schemas that can read no other, and handles no secret.
+
+    The first schema's name is taken out of each, so that it reads the copy, whatever that schema is called there.
+    """
+
+    def qualifier(schema: str) -> str:
+        return rf'(?<![\w."])"?{re.escape(schema)}"?\s*\.'
+
+    others = (qualifier(schema) for (schema,) in server.rows(_OTHER_SCHEMAS, schemas=schemas))
+    is_barred = re.compile("|".join([rf"\b({_UNTRACEABLE}|{_SECRETIVE})\b", *others]), re.IGNORECASE).search
+    return {
+        name: re.sub(qualifier(schemas[0]), "", statement, flags=re.IGNORECASE)
+        for name, statement, body in server.rows(_FUNCTIONS, schemas=schemas)
+        if not (is_barred(statement) or BODY in body)
     }
 
 

@@ -35,6 +35,7 @@ def scrub_schema(catalog: Catalog, protected: ProtectedValues) -> tuple[Catalog,
         catalog,
         tables={name: _table(table, scrubbed, found) for name, table in catalog.tables.items()},
         types={name: scrubbed[sql] for name, sql in catalog.types.items() if scrubbed[sql]},
+        functions={name: scrubbed[sql] for name, sql in catalog.functions.items() if scrubbed[sql]},
         extras={name: scrubbed[sql] for name, sql in catalog.extras.items() if scrubbed[sql]},
     )
     changed = [name for name in texts if any(found[sql] or not scrubbed[sql] for sql in texts[name])]

@@ -12,7 +12,7 @@ from sqlglot.errors import TokenError
 from sqlglot.tokens import Token
 
 from tree_assets.frames.mentions import as_phrases, as_words, phrases_within
-from tree_assets.io.databases.catalog import Catalog
+from tree_assets.io.databases.catalog import BODY, Catalog
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceColumn
 from tree_assets.rules.tokens import tokenizer
 from tree_assets.schema.kinds.sensitive import sensitive_spans
@@ -39,9 +39,10 @@ class Statement:
 
     @classmethod
     def read(cls, sql: str, dialect: str) -> Self:
-        """Split the text of a statement in this dialect."""
+        """Split the text of a statement in this dialect. A function's body is split too, and is no literal."""
+        plain = sql.replace(BODY, BODY.replace("$", "_")) if sql.startswith("create function") else sql
         try:
-            return cls(sql, tokenizer(dialect).tokenize(sql), dialect)
+            return cls(sql, tokenizer(dialect).tokenize(plain), dialect)
         except TokenError:
             return cls(sql, [], dialect)
 
@@ -76,8 +77,8 @@ class Statement:
 
 
 def statements_of(catalog: Catalog) -> dict[str, list[str]]:
-    """All of a catalog's text, under the name of the table, type, view or trigger that it defines."""
-    texts = {name: [sql] for name, sql in (catalog.types | catalog.extras).items()}
+    """All of a catalog's text, under the name of the table, type, function, view or trigger that it defines."""
+    texts = {name: [sql] for name, sql in (catalog.types | catalog.functions | catalog.extras).items()}
     for name, table in catalog.tables.items():
         labels = [quoted(label) for column in table.columns for label in column.values]
         texts[name] = [*texts.get(name, ()), *table.create, *table.constrain, *table.checks, *labels]
