@@ -1,6 +1,8 @@
 """The asset checks, and the gate in front of `share/`."""
 
 import json
+import logging
+import re
 from hashlib import sha256
 
 import dagster as dg
@@ -21,11 +23,13 @@ def failed(result):
 
 def test_checks_and_assets_give_their_figures(done, instance):
     result = done.materialize(instance)
-    assert checks(result).keys() == set(TABLE_CHECKS)
-    for check in checks(result).values():
-        ran = check.metadata["status"].value != "does not apply"
-        assert {"result", "if_it_fails", *["figure", "threshold"] * ran} <= check.metadata.keys(), check
     assets = metadata(result)
+    lines = [line for entries in assets.values() for line in entries.get("skipped_checks", "").splitlines()]
+    skipped = {line.partition(":")[0] for line in lines}
+    assert {"histories", "row_drift"} <= skipped and checks(result).keys() == set(TABLE_CHECKS) - skipped
+    for check in checks(result).values():
+        assert {"result", "if_it_fails", "figure", "threshold"} <= check.metadata.keys(), check
+        assert len(str(check.metadata["figure"].value)) <= 12
     assert all({"cached", "seconds", "stored_bytes"} <= entries.keys() for entries in assets.values())
     assert assets["raw"]["dagster/row_count"] == 300
     assert [column.name for column in assets["approved"]["dagster/column_schema"].columns] == list(customers())
@@ -41,12 +45,37 @@ def test_a_failed_blocking_check_leaves_share_as_it_was_whatever_is_materialized
     assert "membership" in failed(result)
     for text in (failure(result), checks(result)["membership"].description, done.files()["report.html"].decode()):
         assert "The copy was blocked by membership" in text and "(set by max_membership_auc). share/ is" in text
+    assert "share/ still holds an earlier copy, which was approved as version 1" in failure(result)
     assert not {"approved", "export"} & metadata(result).keys()
+    key = dg.AssetCheckKey(dg.AssetKey(["customers", "validated"]), "row_drift")
+    unexamined = instance.event_log_storage.get_latest_asset_check_execution_by_key([key])[key].evaluation
+    assert unexamined.severity == dg.AssetCheckSeverity.WARN and "does not apply" in unexamined.description
     assert json.loads(done.files()["metrics.json"])["passed"] is False
 
     for names in (["export"], ["synthetic", "export"], ["approved", "export"]):
         assert not done.materialize(instance, *names).success
     assert done.files("share") == shared
+
+
+def test_the_owner_of_a_blocked_copy_is_told_that_it_is_still_shared_until_it_is_withdrawn(done):
+    printed = done.configure(checks={"max_exact_copies": 0}, predict=False).run()
+    for text in (printed.output, done.files()["report.html"].decode()):
+        assert "share/ still holds this same copy" in text and "tree-assets withdraw customers 1" in text
+    assert command("withdraw", "customers", 1).exit_code == 0
+    done.run()
+    assert "No earlier version of the copy is in share/" in done.files()["report.html"].decode()
+
+
+def test_run_and_both_reports_count_the_checks_of_the_copy_alike(first_run):
+    workspace, printed = first_run
+    tally = re.search("Checks of the copy: .*", printed.output)[0]
+    assert all(f"{tally}." in workspace.files()[name].decode() for name in ("report.html", "share/report.html"))
+
+
+def test_a_part_of_the_graph_does_not_run_on_the_rows_of_a_source_that_has_changed(done, instance):
+    assert done.materialize(instance, "predictions").success
+    result = done.with_rows(customers(250)).materialize(instance, "predictions")
+    assert "The source has changed since `raw` was materialized" in failure(result)
 
 
 def test_a_runs_tag_says_whether_anything_was_computed(done, instance):
@@ -65,7 +94,7 @@ def test_a_source_that_breaks_its_rules_stops_both_graphs(done, instance):
     before = done.files()
     result = done.configure(columns={"age": {"min": 30}}).materialize(instance)
     assert failed(result) == {"source_rules"}
-    assert checks(result)["source_rules"].metadata["figure"].value == (customers()["age"] < 30).mean()
+    assert checks(result)["source_rules"].metadata["figure"].value == round((customers()["age"] < 30).mean(), 6)
     assert metadata(result).keys() == {"raw"}
     key = dg.AssetCheckKey(dg.AssetKey(["customers", "approved"]), "membership")
     unreached = instance.event_log_storage.get_latest_asset_check_execution_by_key([key])[key].evaluation
@@ -140,7 +169,7 @@ def test_the_shared_report_names_its_copy_and_no_value_or_path(done):
     )
     files = done.files("share")
     page = files["share/report.html"].decode()
-    provenance = page[page.index('id="provenance"') : page.index('id="privacy"')].replace("&nbsp;", " ")
+    provenance = page[page.index('id="provenance"') : page.index('id="checks"')].replace("&nbsp;", " ")
     for text in (sha256(files["share/synthetic.parquet"]).hexdigest(), "4711", "timesteps: 3", "max_shape_error: 0.9"):
         assert text in provenance
     assert "given: set" in provenance and str(done.folder) not in page and "customers.csv" not in page
@@ -153,4 +182,5 @@ def test_users_text_is_never_markdown(fresh, instance):
     events = [event.materialization for event in result.get_asset_materialization_events()]
     values = [value for event in [*events, *checks(result).values()] for value in event.metadata.values()]
     assert name in metadata(result)["validated"]["notes"]
+    assert any(name in line.user_message for line in instance.all_logs(result.run_id) if line.level == logging.WARNING)
     assert not any(isinstance(value, dg.MarkdownMetadataValue) for value in values)

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+from html import escape
 
 import dagster as dg
 import duckdb
@@ -17,6 +18,7 @@ from tests.databases import Served, served
 from tests.relational.shop import SHOP, create_shop, shop
 from tests.workspace import COMMAND, command, read_until, started
 from tree_assets import DatabaseSynthesizer, build_definitions
+from tree_assets.quality.wording import percent
 
 CHEAP = {"timesteps": 2, "candidates": 1, "components": 2, "xgboost_params": {"n_estimators": 2}}
 # Any one fit decides the attacks under these limits. Refits are half of a run, and the first run has them.
@@ -55,6 +57,21 @@ def first(tmp_path_factory):
 def folder(first, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(first[0], tmp_path / "project"))
     return tmp_path / "project"
+
+
+def test_the_shared_report_counts_the_real_values_that_are_in_the_published_file(first):
+    source, copy = sqlite_at(first[0] / "shop.sqlite"), copy_in(first[0])
+    page = (first[0] / "output/shop/share/report.html").read_text()
+    listed, counted = dict(re.findall(r"<li>([\w.]+)&nbsp;<b>(.*?)</b>", page)), {}
+    for table in ("customers", "orders", "lines"):
+        keys = {row[3] for row in source.rows(f"pragma foreign_key_list({table})")}
+        for column in {row[1] for row in source.rows(f"pragma table_info({table})")} - keys:
+            query = f'select "{column}" from {table} where "{column}" is not null'
+            real, cells = set(source.rows(query)), copy.rows(query)
+            if matching := sum(cell in real for cell in cells):
+                counted[f"{table}.{column}"] = escape(percent(matching / len(cells)))
+    assert counted == {name: share for name, share in listed.items() if re.match(r"(customers|orders|lines)\.", name)}
+    assert len(counted) > 5 and "<li>products</li>" in page
 
 
 def test_the_copy_has_the_sources_schema_and_its_queries_work(first):

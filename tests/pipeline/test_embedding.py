@@ -48,6 +48,16 @@ def test_a_later_run_of_a_users_asset_receives_the_approved_copy(done, instance)
     pd.testing.assert_frame_equal(result.asset_value("reader"), done.copy())
 
 
+def test_a_part_of_the_graph_does_not_run_on_an_upstream_value_that_has_been_replaced(fresh, instance):
+    upstream = dg.Definitions(assets=[dg.asset(lambda: customers(), key=["crm", "customers"])])
+    ours = build_definitions(fresh.configure(source={"asset": "crm/customers"}).config)
+    definitions = dg.Definitions.merge(upstream, ours)
+    assert run_all(definitions, instance, "crm/customers", "customers/raw").success
+    assert run_all(definitions, instance, "customers/validated").success
+    instance.report_runless_asset_event(dg.AssetMaterialization(["crm", "customers"]))
+    assert "`raw` has no result" in failure(run_all(definitions, instance, "customers/validated"))
+
+
 def test_a_defs_yaml_names_a_config(fresh, monkeypatch):
     (folder := fresh.folder / "project" / "defs").mkdir(parents=True)
     (folder / "defs.yaml").write_text("type: tree_assets.TreeAssetsComponent\nattributes: {config: ../../tables.yaml}")

@@ -88,8 +88,10 @@ def test_a_fold_never_sees_its_own_dates_or_those_of_the_horizon(fresh):
 
 def test_one_partition_can_be_backfilled(fresh, instance):
     fresh.with_rows(sales(140)).configure(False, WALKING, target="sold")
-    assert fresh.materialize(instance, "raw", "validated", "folds").success
     definitions, key = build_definitions(fresh.config), dg.AssetKey(["customers", "fold_model"])
+    sensor, context = definitions.resolve_sensor_def("customers_list_folds"), dg.build_sensor_context(instance=instance)
+    assert fresh.materialize(instance, *(asked.path[1] for asked in sensor(context).asset_selection)).success
+    assert isinstance(sensor(context), dg.SkipReason)
     job = definitions.resolve_implicit_global_asset_job_def()
     result = job.execute_in_process(instance=instance, asset_selection=[key], partition_key="2024-04-01")
     assert folds_of(result) == ["2024-04-01"]

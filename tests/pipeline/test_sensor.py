@@ -39,6 +39,29 @@ def test_files_once_they_are_quiet(fresh, instance):
     assert asks()
 
 
+def test_an_edit_of_the_config_asks_for_a_run(fresh, instance):
+    os.utime(fresh.source, (1, 1))
+    context, answers = dg.build_sensor_context(instance=instance), []
+    for lowest in (70, 70, 18):
+        config = fresh.configure(watch=True, columns={"age": {"min": lowest}}).config
+        answers.append(answer := build_definitions(config).sensors[0](context))
+        context.update_cursor(getattr(answer, "cursor", context.cursor))
+    assert list(map(type, answers)) == [dg.SensorResult, dg.SkipReason, dg.SensorResult]
+
+
+def test_a_table_that_is_left_out_is_not_watched(fresh, instance, monkeypatch):
+    monkeypatch.setenv("DB_URL", f"sqlite:///{fresh.folder / 'crm.db'}")
+    fresh.config.write_text("databases: {crm: {source: {url_env: DB_URL}, tables: {log: false}, watch: true}}")
+    with closing(sqlite3.connect("crm.db", isolation_level=None)) as database:
+        database.executescript("create table people (id integer primary key); create table log (line text)")
+        sensor, context = build_definitions(fresh.config).sensors[0], dg.build_sensor_context(instance=instance)
+        context.update_cursor(sensor(context).cursor)
+        database.execute("insert into log values ('started')")
+        assert isinstance(sensor(context), dg.SkipReason)
+        database.execute("insert into people values (1)")
+        assert isinstance(sensor(context), dg.SensorResult)
+
+
 def test_only_one_run_waits_for_another(fresh, instance):
     asks, job = watcher(fresh, instance), build_definitions(fresh.config).resolve_job_def("refresh_customers")
     runs = [instance.create_run_for_job(job) for _ in range(2)]

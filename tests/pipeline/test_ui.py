@@ -97,6 +97,17 @@ def test_materialize(server, page):
     assert len(workspace.files()) == 7
 
 
+def test_an_edit_of_the_config_reloads_the_graph(server, page):
+    workspace, _, address = server
+    config = yaml.safe_load(workspace.config.read_text())
+    config["tables"]["added"] = {"source": "customers.csv"}
+    workspace.config.write_text(yaml.safe_dump(config))
+    query = {"query": "{ assetNodes { assetKey { path } } }"}
+    wait_for(
+        lambda: page.wait_for_timeout(1000) or "added" in page.request.post(f"{address}/graphql", data=query).text()
+    )
+
+
 def test_terminate(server, page):
     _, instance, address = server
     run_id = press_materialize(page, address, instance, "endless")

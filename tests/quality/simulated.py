@@ -9,11 +9,12 @@ from tree_assets.analyses.declared import parse_analyses
 from tree_assets.constraints.discovery.infer import find_invariants
 from tree_assets.quality.answers.compare import compare_answers
 from tree_assets.quality.assess import assess
+from tree_assets.quality.cells import count_cells
 from tree_assets.quality.checks.copy import check_copy
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceTable
 from tree_assets.quality.leaks.scan import scan
-from tree_assets.quality.measures import CopyQuality
+from tree_assets.quality.measures import CopyQuality, TableQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
 from tree_assets.relational.source.options import LONE
@@ -62,7 +63,9 @@ def assessed(source, copy, *, holdout=0.2, columns=None, rules=(), entity=None, 
     copy = copy(train) if callable(copy) else copy
     options["invariants"] = find_invariants(train, schema, 5) if invariants else ()
     batches = [copy] if isinstance(copy, pd.DataFrame) else list(copy)
-    return scanned(CopyQuality.alone(assess(train, held, batches, schema, **options)), source, schema, batches)
+    quality = assess(train, held, batches, schema, **options)
+    table = TableQuality(quality, cells=count_cells(schema.kept, [source], batches))
+    return scanned(CopyQuality({LONE: table}), source, schema, batches)
 
 
 class Whole:

@@ -10,7 +10,8 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from tree_assets.cli.terminal import printable, say_error
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.quality.checks.verdict import Verdict, tally
+from tree_assets.quality.checks.verdict import Verdict, tallies
+from tree_assets.quality.wording import in_words
 
 _LOG_SECONDS = 2  # the interval between progress lines when the output is not a terminal
 _PATTERNS_SHOWN = 15
@@ -68,9 +69,12 @@ class Display:
 
     def _say_patterns(self, patterns: list[str]) -> None:
         if patterns:
-            self._say("    Found in the rows (turn one off with `rules: [{ignore: TEXT}]`):", "dim")
+            self._say(
+                "    The copy follows these patterns of the real rows. To drop one, add `ignore: TEXT` to `rules`.",
+                "dim",
+            )
         for text in patterns[:_PATTERNS_SHOWN]:
-            self._say(f"      {text}", "dim")
+            self._say(f"      {text}" + (f"  # {words}" if (words := in_words(text)) else ""), "dim")
         if more := patterns[_PATTERNS_SHOWN:]:
             self._say(f"      and {len(more):,} more, which the report lists", "dim")
 
@@ -81,8 +85,10 @@ class Display:
         for verdict in sorted(verdicts, key=lambda verdict: verdict.blocks):
             if verdict.status in ("failed", "undecided") or verdict.unproven:
                 self._say_finding(verdict)
-        if verdicts:
-            self._say(f"Checks: {tally(verdicts)}")
+        for in_share in (outcome.in_share for outcome in self.outcomes if outcome.in_share):
+            say_error(in_share)
+        for part, tally in tallies(verdicts).items():
+            self._say(f"Checks of the {part}: {tally}")
         for outcome in self.outcomes:
             if outcome.asset in HEADLINES and outcome.metadata.figures:
                 self._say(f"{HEADLINES[outcome.asset]}: {headline(outcome.metadata.figures)}")

@@ -13,8 +13,8 @@ from tree_assets.pipeline.resources import ENTRY, EXIT_CODE, asset_name, find_in
 from tree_assets.pipeline.run import Run
 from tree_assets.pipeline.steps import Asset, parents
 from tree_assets.quality.checks.catalogue import CHECKS, checks_of
-from tree_assets.quality.checks.verdict import skipped
-from tree_assets.store import digest
+from tree_assets.quality.checks.verdict import Verdict, skipped
+from tree_assets.store import Entry, digest
 
 RESULTS_TAG = "results"
 
@@ -29,12 +29,12 @@ def asset_key(table: str, name: str) -> dg.AssetKey:
     return dg.AssetKey([key_prefix(table), *name.split("/")])
 
 
-def _partitions_of(table: str) -> dg.DynamicPartitionsDefinition:
+def partitions_of(table: str) -> dg.DynamicPartitionsDefinition:
     return dg.DynamicPartitionsDefinition(name=f"{identifier(table)}_folds")
 
 
 def _register_partitions(instance: dg.DagsterInstance, table: str, names: list[str]) -> None:
-    definition = str(_partitions_of(table).name)
+    definition = str(partitions_of(table).name)
     known = instance.get_dynamic_partitions(definition)
     # Dagster lists partitions in the order in which they were added.
     for name in known if known != names[: len(known)] else ():
@@ -73,9 +73,9 @@ def _definition(
             )
             for check in checks_of(checks)
         ],
-        # The predictor comes last, so that its steps can be computed in the background meanwhile.
-        op_tags={"dagster/priority": -1} if asset.group == "prediction" else None,
-        partitions_def=_partitions_of(table) if asset.is_partitioned else None,
+        # The predictor comes late, so that it can be trained in the background meanwhile. The report follows the gate.
+        op_tags={"dagster/priority": -1} if asset.group in ("prediction", "report") else None,
+        partitions_def=partitions_of(table) if asset.is_partitioned else None,
         required_resource_keys={run_key(table)},
     )
     def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
@@ -83,8 +83,7 @@ def _definition(
         selected = context.job_def.asset_layer.executable_asset_keys
         run.expect(asset_name(other) for other in selected if other.path[0] == key.path[0])
         if asset.name != ROOT:
-            raw = asset_key(table, ROOT)
-            run.start_from(lambda: find_input(context.instance, context.run.run_id, run.store, raw, ROOT))
+            run.start_from(lambda: _stored_source(context, run, asset_key(table, ROOT), graph[0].upstream))
         checks_only = key not in context.selected_asset_keys
         partition = context.partition_key if asset.is_partitioned else None
         outcome = run.materialize(asset, inputs.get("upstream"), checks_only, partition)
@@ -95,19 +94,36 @@ def _definition(
             step = asset.rows or asset.steps[0].name
             entry = outcome.entries[0] if partition else run.restored(step) or run.result(step)
             version = dg.DataVersion(digest([entry.digest for entry in outcome.entries]))
-            yield dg.MaterializeResult(
-                asset_key=key, metadata=asset_metadata(outcome) | {ENTRY: entry.key}, data_version=version, value=None
-            )
+            metadata = asset_metadata(outcome, asset.table) | {ENTRY: entry.key}
+            yield dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=version, value=None)
         wanted = {check.name for check in context.selected_asset_check_keys}
-        yield from (
-            check_result(key, verdict) for verdict in outcome.verdicts_of(asset.table) if verdict.name in wanted
-        )
+        for verdict in (verdict for verdict in outcome.verdicts_of(asset.table) if verdict.name in wanted):
+            if verdict.applies:
+                yield check_result(key, verdict)
+            else:  # Dagster shows a check without a result as skipped.
+                run.skipped_checks.append((asset.name, verdict))
         _mark_the_run(context, run, outcome)
+        run.has_failed |= bool(outcome.exit_code)
+        while run.has_failed and run.skipped_checks:  # In a run that fails, it would show them as errors.
+            name, verdict = run.skipped_checks.pop()
+            _report_check(context.instance, asset_key(table, name), verdict)
         if outcome.exit_code:
             _report_unreached_checks(context, table, graph, outcome)
             raise _failure(outcome)
 
     return materialize
+
+
+def _stored_source(context: dg.AssetExecutionContext, run: Run, raw: dg.AssetKey, upstream: str | None) -> Entry | None:
+    """The result of `raw`, unless the user's asset that it read has been materialized again since."""
+    if upstream and raw not in context.job_def.asset_layer.executable_asset_keys:
+        read, latest = (
+            [record.storage_id for record in context.instance.fetch_materializations(key, limit=1).records]
+            for key in (raw, dg.AssetKey.from_user_string(upstream))
+        )
+        if read < latest:
+            return None
+    return find_input(context.instance, context.run.run_id, run.store, raw, ROOT)
 
 
 def _partition_events(
@@ -129,6 +145,8 @@ def _mark_the_run(context: dg.AssetExecutionContext, run: Run, outcome: Outcome)
     state = "computed" if outcome.computed else "cached"
     if not outcome.error:
         context.log.info("%s: %s", outcome.asset, state)
+    for note in outcome.metadata.notes:
+        context.log.warning("%s: %s", outcome.asset, note)
     if (outcome.computed and not run.has_computed) or outcome.asset == ROOT:
         run.has_computed = outcome.computed
         context.instance.add_run_tags(context.run.run_id, {RESULTS_TAG: state})
@@ -149,13 +167,20 @@ def _report_unreached_checks(context: dg.AssetExecutionContext, job: str, graph:
         judged = {verdict.name: verdict for verdict in outcome.verdicts_of(asset.table)}
         if check.asset_key != failed or check.name not in judged:
             verdict = judged.get(check.name) if asset.table else None
-            result = check_result(check.asset_key, verdict or skipped(check.name, f"`{outcome.asset}` failed"))
-            fields = {name: getattr(result, name) for name in ("passed", "metadata", "severity", "description")}
-            context.instance.report_runless_asset_event(dg.AssetCheckEvaluation(check.asset_key, check.name, **fields))
+            _report_check(
+                context.instance, check.asset_key, verdict or skipped(check.name, f"`{outcome.asset}` failed")
+            )
+
+
+def _report_check(instance: dg.DagsterInstance, key: dg.AssetKey, verdict: Verdict) -> None:
+    result = check_result(key, verdict)
+    fields = {name: getattr(result, name) for name in ("passed", "metadata", "severity", "description")}
+    instance.report_runless_asset_event(dg.AssetCheckEvaluation(key, verdict.name, **fields))
 
 
 def _failure(outcome: Outcome) -> dg.Failure:
     """An asset that fails a blocking check is not materialized, so no later run can take it as an input."""
     failed = [verdict.message for verdict in outcome.metadata.verdicts if verdict.blocks]
+    failed += [outcome.in_share] * bool(outcome.in_share)
     message, code = str(outcome.error or " ".join(failed)), outcome.exit_code
     return dg.Failure(message, {EXIT_CODE: code}, allow_retries=code > 1)

@@ -17,6 +17,8 @@ from tree_assets.core.objects import ObjectUrl
 from tree_assets.io.databases.folder import table_files
 from tree_assets.io.databases.location import Location
 from tree_assets.io.files import source_state
+from tree_assets.pipeline.assets import asset_key, partitions_of
+from tree_assets.pipeline.cache import ROOT
 from tree_assets.pipeline.resources import EXIT_CODE, identifier
 from tree_assets.pipeline.steps import Asset
 from tree_assets.store import digest
@@ -49,19 +51,18 @@ def job_schedule(name: str, schedule: Schedule, job: Any, place: str) -> dg.Sche
         ) from None
 
 
-def table_sensor(table: str, source: Source, graph: list[Asset], job: Any) -> dg.SensorDefinition:
+def table_sensor(table: str, source: Source, graph: list[Asset], config: str, job: Any) -> dg.SensorDefinition:
     paths = sorted({step.files for asset in graph for step in asset.steps if step.files}, key=str)
     is_remote = any(isinstance(path, ObjectUrl) for path in paths)
 
     def stamp(context: dg.SensorEvaluationContext) -> object:
         return list(map(files_stamp, paths)), _rows_stamp(source, context)
 
-    return change_sensor(
-        table, job, stamp, QUERY_SECONDS if source.sql else BUCKET_SECONDS if is_remote else LOOK_SECONDS
-    )
+    seconds = QUERY_SECONDS if source.sql else BUCKET_SECONDS if is_remote else LOOK_SECONDS
+    return change_sensor(table, config, job, stamp, seconds)
 
 
-def database_sensor(name: str, source: Location, left_out: list[str], job: Any) -> dg.SensorDefinition:
+def database_sensor(name: str, source: Location, left_out: list[str], config: str, job: Any) -> dg.SensorDefinition:
     def stamp(_: object) -> object:
         if folder := source.folder:
             return list(map(files_stamp, table_files(folder).values()))
@@ -72,22 +73,43 @@ def database_sensor(name: str, source: Location, left_out: list[str], job: Any) 
 
         return in_time(lambda is_late: database_stamp(source, left_out, is_late.is_set))
 
-    return change_sensor(name, job, stamp, LOOK_SECONDS if source.path else QUERY_SECONDS)
+    return change_sensor(name, config, job, stamp, LOOK_SECONDS if source.path else QUERY_SECONDS)
 
 
-def change_sensor(name: str, job: Any, stamp: Stamp, seconds: int) -> dg.SensorDefinition:
-    """A sensor that runs the job when the stamp changes, and again if that run fails, unless on a check."""
+def folds_sensor(table: str, config: str, job: Any) -> dg.SensorDefinition:
+    """A sensor that lists the folds of a new project. Without a partition, Materialize all launches nothing."""
+
+    @dg.sensor(
+        name=f"{identifier(table)}_list_folds",
+        job=job,
+        description="Lists the folds of `walk_forward` once, so that they can be materialized as partitions.",
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def list_folds(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        if context.instance.get_dynamic_partitions(str(partitions_of(table).name)):
+            return dg.SkipReason("The folds are listed.")
+        assets = [asset_key(table, name) for name in (ROOT, "validated", "folds")]
+        return dg.RunRequest(run_key=config, asset_selection=assets)
+
+    return list_folds
+
+
+def change_sensor(name: str, config: str, job: Any, stamp: Stamp, seconds: int) -> dg.SensorDefinition:
+    """A sensor that runs the job when the stamp or the config changes, and again if that run fails, unless on a check.
+
+    `config` is a digest of the job's config.
+    """
 
     @dg.sensor(
         name=f"{identifier(name)}_watch",
         job=job,
-        description="Runs the job when its source changes.",
+        description="Runs the job when its source or its config changes.",
         minimum_interval_seconds=seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
         try:
-            now = digest(name, stamp(context))
+            now = digest(name, config, stamp(context))
         except (TreeAssetsError, OSError) as error:
             return dg.SkipReason(str(error))
         if now == context.cursor and (reason := _why_not_again(context.instance, now)):
@@ -138,10 +160,10 @@ def _unfinished_runs(instance: dg.DagsterInstance, job: str) -> Sequence[dg.RunR
 def _why_not_again(instance: dg.DagsterInstance, stamp: str) -> str | None:
     runs = instance.get_run_records(dg.RunsFilter(tags={_STAMP_TAG: stamp}), limit=30)
     if not runs or runs[0].dagster_run.status != dg.DagsterRunStatus.FAILURE:
-        return "The source has not changed."
+        return "Neither the source nor the config has changed."
     events = instance.all_logs(runs[0].dagster_run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
     if events and all(map(_is_a_failed_check, events)):
-        return "The source has not changed since it failed a blocking check."
+        return "Neither the source nor the config has changed since the last run failed a blocking check."
     failures = sum(run.dagster_run.status == dg.DagsterRunStatus.FAILURE for run in runs)
     wait = runs[0].update_timestamp.timestamp() + RETRY_SECONDS * 2 ** (failures - 1) - time.time()
     return f"The last run failed. It is tried again in {wait:,.0f} seconds." if wait > 0 else None

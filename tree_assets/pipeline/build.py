@@ -8,7 +8,7 @@ import dagster as dg
 from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.project import CONFIG_FILE, Project, load_project
 from tree_assets.pipeline.assets import table_assets
-from tree_assets.pipeline.automation import database_sensor, job_schedule, table_sensor
+from tree_assets.pipeline.automation import database_sensor, folds_sensor, job_schedule, table_sensor
 from tree_assets.pipeline.jobs import job_graph
 from tree_assets.pipeline.outcome import Listener
 from tree_assets.pipeline.resources import identifier, table_resources
@@ -71,10 +71,12 @@ def job_definitions(project: Project, name: str, listener: Listener | None = Non
         sensor, place = partial(database_sensor, name, config.source.location, left_out), f"databases.{name}"
     else:
         sensor, place = partial(table_sensor, name, config.source, graph), f"tables.{name}"
+    sensors = [sensor] if config.watch else []
+    sensors += [partial(folds_sensor, name) for asset in graph if asset.is_partitioned]
     return dg.Definitions(
         assets=assets,
         jobs=[job],
         schedules=[job_schedule(name, config.schedule, job, place)] if config.schedule else [],
-        sensors=[sensor(job)] if config.watch else [],
+        sensors=[make(project.digests[name], job) for make in sensors],
         resources=table_resources(project, name, graph, listener),
     )

@@ -85,7 +85,7 @@ class Cache:
             if not keys or len(entries := self._found(keys)) < len(keys):
                 raise TreeAssetsError(
                     f"`{self._owners[name]}` has no result for this source and config. "
-                    "Materialize it, and the assets between it and this one."
+                    "Materialize it, and the assets between it and this one. If the UI lacks it, reload definitions."
                 )
             self.results[name] = entries
         return self.results[name]

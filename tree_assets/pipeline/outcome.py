@@ -20,6 +20,7 @@ class Outcome:
     metadata: Metadata = field(default_factory=Metadata)
     written: list[Path | ObjectUrl] = field(default_factory=list)
     version: int | None = None  # that its files belong to
+    in_share: str = ""  # for a blocked copy, what `share/` holds from earlier runs
     error: TreeAssetsError | None = None
     partitions: dict[str, "Outcome"] = field(default_factory=dict)  # of the partitioned asset that it read
 

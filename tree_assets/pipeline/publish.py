@@ -94,16 +94,23 @@ def staged_files(entries: Iterable[Entry], store: Store, output: Path | ObjectUr
                 files.discard()
 
 
+def unchanged_files(files: Mapping[str, str], output: Path | ObjectUrl) -> list[str]:
+    """Name those of these files that are in `output` and have the given SHA-256."""
+    if isinstance(output, ObjectUrl):
+        with output.opened("read") as bucket:
+            return [name for name, sha in files.items() if bucket.version(name) and bucket.sha256(name) == sha]
+    return [name for name, sha in files.items() if (output / name).is_file() and file_digest(output / name) == sha]
+
+
 def unpublish(files: Mapping[str, str], output: Path | ObjectUrl) -> list[Path | ObjectUrl]:
     """Remove these files from `output`, if they still have the given SHA-256, and return their places."""
+    found = unchanged_files(files, output)
     if isinstance(output, ObjectUrl):
         with output.opened("write to") as bucket:
-            found = [name for name, sha in files.items() if bucket.version(name) and bucket.sha256(name) == sha]
             for name in found:
                 bucket.remove(name)
             _clear_staging(bucket)
     else:
-        found = [name for name, sha in files.items() if (output / name).is_file() and file_digest(output / name) == sha]
         for name in found:
             (output / name).unlink()
     return [output / name for name in found]

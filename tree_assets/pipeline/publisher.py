@@ -1,5 +1,6 @@
 """Publishing an asset's results as part of a version, unless a restore or a withdrawal stands in the way."""
 
+import shlex
 from collections.abc import Mapping
 from math import isfinite
 
@@ -8,7 +9,7 @@ from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.pipeline.cache import ROOT
 from tree_assets.pipeline.commit import commit
 from tree_assets.pipeline.outcome import Outcome
-from tree_assets.pipeline.publish import output_files
+from tree_assets.pipeline.publish import output_files, unchanged_files
 from tree_assets.pipeline.restore import copy_among
 from tree_assets.pipeline.steps import MEASUREMENTS, Asset
 from tree_assets.pipeline.versions import COPY, AssetResult, Version, Versions
@@ -86,6 +87,19 @@ class Publisher:
         for number in numbers:
             self._made[asset.name], outcome.version = made, number if made.files else None
         return not is_blocked
+
+    def describe_share(self, blocked: Entry) -> str:
+        """Tell the owner of a blocked copy which version's copy lies in `share/`, and how to take that back."""
+        for version in reversed(list(self._versions)):
+            files = {name: sha for name, sha in version.files.items() if sha in version.copy_files}
+            if files and unchanged_files(files, self._project.output / self._name):
+                shared = self._store.find(version.entries.get("synthetic", ""))
+                which = "this same copy" if shared and shared.digest == blocked.digest else "an earlier copy"
+                return (
+                    f"share/ still holds {which}, which was approved as version {version.number}. "
+                    f"To take it back, run `tree-assets withdraw {shlex.quote(self._name)} {version.number}`."
+                )
+        return "No earlier version of the copy is in share/."
 
     @property
     def _job(self) -> tuple[Project, str, Store]:

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from tree_assets.config.project import Project
@@ -17,6 +18,7 @@ from tree_assets.pipeline.publisher import Publisher
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.side_by_side import Background, compute_early, is_worthwhile, thread_count
 from tree_assets.pipeline.steps import MEASUREMENTS, Asset, Step
+from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.relational.source.options import LONE
 from tree_assets.store import Entry, Store
 
@@ -42,6 +44,8 @@ class Run:
         self._has_read_source = False  # Under another executor, each asset has a process of its own.
         self._has_fitted = False
         self.has_computed = False  # whether Dagster has been told that not all of the run was cached
+        self.has_failed = False  # whether Dagster has been told that an asset failed
+        self.skipped_checks: list[tuple[str, Verdict]] = []  # with their assets, those that Dagster has no result of
         self._computed_early: dict[str, float] = {}  # the seconds of each step that was computed before its turn
 
     def expect(self, names: Iterable[str]) -> None:
@@ -96,6 +100,11 @@ class Run:
     def _prepare(self, asset: Asset, outcome: Outcome) -> None:
         """Do what must come before the asset's steps."""
         self._has_read_source |= asset.name == ROOT
+        if asset.name != ROOT and not self._is_source_current:
+            raise TreeAssetsError(
+                f"The source has changed since `{ROOT}` was materialized. "
+                "Materialize it again, and the assets between it and this one."
+            )
         if asset.group == "prediction":
             self.close()
         if asset.name == "scored":
@@ -104,6 +113,14 @@ class Run:
             self._has_fitted, start = True, time.perf_counter()
             self._fit_tables(asset)
             outcome.seconds -= time.perf_counter() - start  # Each fit reports its own.
+
+    @cached_property
+    def _is_source_current(self) -> bool:
+        """Whether the source still has the rows of `raw`. A run that leaves `raw` out reads the source to tell."""
+        raw, stored = self._graph[0], self._cache.result(ROOT)[0]
+        if not (raw in self._job or raw.upstream):
+            self._cache.ensure(raw.steps[0], partial(self._listener.working, ROOT))
+        return self.result(ROOT).digest == stored.digest
 
     def _fit_tables(self, first: Asset) -> None:
         """Fill the cache with the fits of a database's tables, side by side."""
@@ -153,7 +170,7 @@ class Run:
 
     def _compute(self, asset: Asset, upstream: object, outcome: Outcome) -> None:
         progress = partial(self._listener.working, asset.name)
-        for step in asset.steps:
+        for step in map(self._for_this_run, asset.steps):
             for partitioned in (read.steps[0] for read in self._partitioned if read.name in step.reads):
                 self._complete(partitioned, progress, outcome)
             is_new = self._cache.ensure(step, progress, upstream)
@@ -162,6 +179,7 @@ class Run:
             outcome.entries += self._cache.results[step.name]
             outcome.metadata = read_metadata(outcome.entries)
             if outcome.metadata.blocked:
+                outcome.in_share = self._in_share() if step.name == "approved" else ""
                 return
         if asset.name == "validated" and self._has_read_source:
             self._start_predictor(outcome.metadata)
@@ -180,6 +198,19 @@ class Run:
             self._check_drift(asset, outcome.metadata)
         if asset.checks == "predictions":
             outcome.metadata.verdicts.append(compare_with_published(self._cache, self._project.table(self._name)))
+
+    def _for_this_run(self, step: Step) -> Step:
+        """Tell the report of a blocked copy what `share/` holds, which depends on earlier runs."""
+        options = self._config.synthesize
+        if step.name != "report" or not options or options.epsilon:
+            return step
+        self._cache.ensure(next(asset.steps[0] for asset in self._graph if asset.name == "approved"), lambda _: None)
+        if not read_metadata(self._cache.results["approved"]).blocked:
+            return step
+        return replace(step, options={**step.options, "in_share": self._in_share()})
+
+    def _in_share(self) -> str:
+        return self._publisher.describe_share(self._cache.result("synthetic")[0])
 
     def _check_drift(self, asset: Asset, metadata: Metadata) -> None:
         from tree_assets.quality.checks.copy import worst_of

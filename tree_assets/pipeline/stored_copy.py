@@ -40,9 +40,9 @@ class StoredCopy:
     def tables(self) -> dict[str, Batches]:
         return {name: partial(self.batches, name) for name in self.drawn.rows}
 
-    def batches(self, name: str) -> Iterator[pd.DataFrame]:
+    def batches(self, name: str, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
         """Yield the rows of a table, each once."""
-        stored = tracked(read_batches(self._part(name)), self.drawn.rows[name], "rows", len)
+        stored = tracked(read_batches(self._part(name), columns), self.drawn.rows[name], "rows", len)
         return map(partial(self._view, name), stored)
 
     def joined(self, names: list[str]) -> Iterator[dict[str, pd.DataFrame]]:

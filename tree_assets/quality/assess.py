@@ -23,7 +23,7 @@ from tree_assets.quality.fidelity.utility import utility
 from tree_assets.quality.histories import Histories, has_histories
 from tree_assets.quality.measures import Dynamic, Fidelity, Quality, TableQuality
 from tree_assets.quality.privacy.attacks import Attacker, Comparable, attacked_rows, can_attack, secret_columns
-from tree_assets.quality.privacy.exact_matches import RowMatches, real_values
+from tree_assets.quality.privacy.exact_matches import RowMatches
 from tree_assets.quality.records import Copy, Records
 from tree_assets.quality.subsampling import Reservoir, sample_size, subsample
 from tree_assets.schema.entities import entity_codes, representative_rows
@@ -134,7 +134,6 @@ def assess(
         min_category_count=min_category_count,
         violations=violations.counts,
         copies=matches.result(controls[0], controls[1], rng) if encoder.columns else None,
-        real_values=real_values(encoder, train, sampled),
         attacks=attacker.result() if attacker else {},
         invariants=excess_violations(invariants, unsteered, pd.concat(head, ignore_index=True)),
         approximations=list(approximations),

@@ -16,6 +16,7 @@ Attacks = dict[str, list[Estimate]]  # by the name of its check, an attack's res
 class MatchRate:
     """How often a row equals a training row."""
 
+    columns: list[str]  # those that are compared
     rate: float  # among the copy's rows
     control: float  # among held-out rows or, without any, among the training rows of other entities
     held_out: float  # the fraction of the copy's rows that equal a held-out row instead
@@ -24,11 +25,14 @@ class MatchRate:
 
 
 @dataclass(frozen=True)
-class RealValues:
-    """The columns in which the copy holds real values as they are."""
+class Cells:
+    """What a column of the copy holds, counted over all its rows and all the source's."""
 
-    categorical: list[str]
-    numbers: dict[str, float]  # the fraction of the copy's filled cells that equal some training cell
+    kind: Literal["category", "number", "invented"]
+    real: float  # the fraction of its filled cells that equal some cell of the source's column
+    invented: float  # the fraction of its filled cells
+    lost: float = 0.0  # the fraction of the real rows whose value is common, and yet not in the copy
+    overlap: float | None = None  # for categories, one minus the total variation distance over all their values
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,6 @@ class Quality:
     min_category_count: int
     violations: dict[str, int]  # for each rule that is broken, the rows that break it
     copies: MatchRate | None  # None where every column is invented
-    real_values: RealValues
     attacks: Attacks  # pooled over the fits, once it is cross-fitted; empty without enough held-out entities
     invariants: dict[str, Estimate]  # by its text, how much more often the copy breaks each than real rows do
     approximations: list[str]  # the loose equations that the model found, which are listed but not checked
@@ -219,6 +222,7 @@ class TableQuality:
 
     quality: Quality | None
     is_tiny: bool = False
+    cells: dict[str, Cells] = field(default_factory=dict)  # by column
 
     @property
     def headline(self) -> dict[str, float]:

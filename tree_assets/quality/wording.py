@@ -1,10 +1,28 @@
 """Figures and names as the verdicts and the report write them."""
 
+import re
 from collections.abc import Sequence
 
 NAMES_SHOWN = 8
 ALL_INVENTED = "every column is invented"
 NO_HOLDOUT = "it needs held-out rows, and holdout is 0"
+_MEANINGS = (
+    (r"(.+) in some rows", "this holds exactly in many rows, but not in all"),
+    (r"(?!if )(.+) == lookup\((.+)\)", r"rows that agree in \2 have the same \1"),
+    (r"(.+) ≈ lookup\((.+)\)", r"rows that agree in \2 have a similar \1"),
+    (r"(?!if )(.+) == (.+) \+ lookup\((.+)\)", r"\1 is \2 plus an amount that depends on \3"),
+    (r"(.+) ≈ (.+) \+ lookup\((.+)\)", r"\1 is close to \2 plus an amount that depends on \3"),
+    (r"(.+) ≈ range\((.+)\)", r"the range and the decimals of \1 depend on \2"),
+    (r".+ ≈ place\((.+)\)", r"the coordinates \1 gather around certain places"),
+    (r"(.+) ≈ (.+)", r"\1 is close to \2"),
+    (r"unique \[(.+)\] during \[.+", r"rows that agree in \1 never overlap in time"),
+    (r"unique \[(.+)\] where (.+)", r"no two rows in which \2 agree in \1"),
+    (r"unique \[(.+)\]", r"no two rows agree in \1"),
+    (r".*\bprevious\(.*", "previous(x) is x in the row before, of the same history or parent"),
+    (r".*\brepeats\(.*", "repeats(x) counts the earlier rows, of the same history or parent, that have this row's x"),
+    (r".*\((earlier|later)\b.*", r"\1 stands for the \1 rows of the same history or parent"),
+    (r".*\(siblings\b.*", "siblings stands for all rows of the same history or parent"),
+)
 
 
 def percent(fraction: float) -> str:
@@ -35,6 +53,19 @@ def in_unit(value: float | None, unit: str) -> str:
     if unit == "fraction":
         return percent(value) if 0 <= value < 0.1 else f"{value:.1%}"
     return f"{value:,.0f}" if unit == "count" else number(round(value, 4))
+
+
+def told_apart(figure: float, limit: float, unit: str) -> tuple[str, str]:
+    """A figure and its limit in their unit, with more digits if they would otherwise look equal."""
+    if figure == limit or in_unit(figure, unit) != in_unit(limit, unit):
+        return in_unit(figure, unit), in_unit(limit, unit)
+    style = ".4%" if unit == "fraction" else ".6f"
+    return format(figure, style), format(limit, style)
+
+
+def in_words(pattern: str) -> str:
+    """What a found pattern means. It is empty for one that is plain arithmetic or logic."""
+    return next((match.expand(words) for form, words in _MEANINGS if (match := re.fullmatch(form, pattern))), "")
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.quality.simulated import assessed, checked, having, shoppers
+from tree_assets.quality.checks.copy import worst_of
 from tree_assets.quality.checks.decide import check_distances, decide
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.estimates import Estimate
@@ -33,9 +34,24 @@ def test_it_passes_only_if_the_interval_rules_out_a_clear_leak(auc, standard_err
 
 def test_a_block_gives_the_check_the_figure_the_limit_and_its_setting():
     assert membership(0.67, 0.01, max_membership_auc=0.6).headline == (
-        "The copy was blocked by membership: its figure is 0.67, over the limit of 0.6 (set by max_membership_auc). "
-        "share/ is unchanged."
+        "The copy was blocked by membership: an attacker guesses who was in the table 67.0% of the time, and the limit "
+        "is 60.0% (set by max_membership_auc). share/ is unchanged."
     )
+    assert "60.0100% of the time, and the limit is 60.0000%" in membership(0.6001, 0, max_membership_auc=0.6).headline
+
+
+def test_an_undecided_check_gives_the_bound_that_decides_it():
+    assert "as high as 63.9%. To pass, that must be under 60.0%." in membership(0.58, 0.03).summary
+
+
+def test_the_remedy_for_a_limit_that_no_copy_can_meet_is_to_change_it():
+    assert membership(0.5, 0.01, max_membership_auc=0.4).remedy.startswith("Even a perfect copy")
+    assert membership(0.6, 0.01, max_membership_auc=0.55).remedy.startswith("Raise your limit")
+
+
+def test_a_gap_of_0_in_several_tables_is_not_told_as_if_nothing_was_found():
+    gap = decide("linkability", [Estimate(0, 0.01, control=0.3)], Thresholds(), lambda _: "It works for 30%.")
+    assert "It works for 30%." in worst_of({"orders": [gap], "lines": [gap]})[0].summary
 
 
 def test_a_tiny_table_is_undecided_and_not_failed():
@@ -60,5 +76,5 @@ def test_the_worst_is_the_largest_unless_only_a_smaller_one_fails():
         distances = [Estimate(0.15, 0.01, ["large"], bias=0.14), Estimate(small, 0.01, ["small"])]
         return check_distances("shapes", distances, Thresholds()).summary
 
-    assert summary(0.05).startswith("The worst is 'large'")
-    assert summary(0.1).startswith("The worst of those over their limit is 'small'")
+    assert summary(0.05).startswith("The worst column is 'large'")
+    assert summary(0.1).startswith("The worst column of those over their limit is 'small'")

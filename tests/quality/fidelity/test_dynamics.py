@@ -43,7 +43,7 @@ def test_an_example_shows_bytes_that_are_no_text():
 @pytest.mark.parametrize(
     ("copy", "named"),
     [
-        (shuffled("level"), "'level', whose correlation"),
+        (shuffled("level"), "correlation of 'level'"),
         (shuffled("sex"), "how 'sex' changes"),
         (FRESH.groupby("patient_id").head(4), "the number of rows"),
         (FRESH.assign(day=FRESH["day"] + (FRESH["day"] - FRESH["day"].min())), "the gap in 'day'"),

@@ -4,6 +4,7 @@ import re
 import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from tree_assets.quality.checks.source import check_source
 from tree_assets.quality.report import render_report
 from tree_assets.quality.report.provenance import Provenance
 from tree_assets.quality.scores import score_predictions
+from tree_assets.quality.wording import percent
 
 SOURCE, FRESH = shoppers(600), shoppers(600, seed=1)
 MARKUP = "<script>document.title='x'</script><img src=x>\"' {{ 7*7 }} $\\frac$ 名前"
@@ -97,7 +99,7 @@ def test_the_verdict_comes_first_and_every_part_follows(show):
     assert html == render_report("shoppers", verdicts, quality=quality, **predicted)
     page = show(html)
     sections = page.locator("section").evaluate_all("all => all.map(section => section.id)")
-    assert sections == ["verdict", "privacy", "columns", "correlations", "predictions", "checks"]
+    assert sections == ["verdict", "privacy", "trust", "columns", "correlations", "predictions", "checks"]
     expect(page.get_by_role("heading", name="This copy may be sent")).to_be_in_viewport()
     expect(page.locator(".card figcaption b")).to_have_text(list(SOURCE))
     expect(page.locator(".matrices h3")).to_have_text(["Real", "Synthetic"])
@@ -112,7 +114,7 @@ def test_a_blocked_copy_says_why_and_what_to_do(show):
     expect(banner).to_contain_text("Do not share this copy")
     expect(banner).to_contain_text("100% of the copy's rows")
     expect(banner).to_contain_text("What to do: Give it more source rows")
-    expect(banner).to_contain_text("The copy was blocked by exact_copies: its figure is 1, over the limit of")
+    expect(banner).to_contain_text("The copy was blocked by exact_copies: 100.0% of the copy's rows repeat")
 
 
 def test_a_privacy_check_that_did_not_run_is_not_passed_over(show):
@@ -125,16 +127,48 @@ def test_an_undecided_check_is_never_shown_as_passed(show):
     page = show(copy_report(SOURCE[:40], FRESH[:40]))
     expect(page.locator("#verdict .banner.blocked")).to_contain_text("not shown to be safe: membership could not")
     expect(page.locator(".check", has_text="Membership").locator(".badge")).to_have_text("undecided")
+    expect(page.locator(".check", has_text="Membership").locator(".figure")).to_contain_text("must be under 75.0%")
+    expect(page.locator(".topic")).to_have_text(["Privacy", "Usefulness"])
     expect(page.locator(".questions .panel", has_text="copy reveal who was in").locator(".answer")).to_contain_text(
         "Too few"
     )
 
 
-def test_it_lists_the_real_values_and_claims_nothing_of_columns_that_it_did_not_find(show):
-    privacy = show(copy_report(SOURCE, FRESH)).locator("#privacy")
-    expect(privacy.locator("dd").first).to_contain_text("plan, churned")
-    expect(privacy.locator("dd").nth(1)).to_contain_text("age (100%)")
-    expect(privacy.locator(".panel", has_text="secret or rare value of").locator(".answer")).to_have_text("None found")
+def test_what_it_says_of_each_column_is_what_the_rows_show(show):
+    rng, cities = np.random.default_rng(0), ["Oslo", "Bergen", *(f"Place {number}" for number in range(300))]
+    source = SOURCE.assign(
+        city=rng.choice(cities, 600, p=[0.15, 0.15, *[0.7 / 300] * 300]), price=np.where(SOURCE["age"] > 75, 1.99, 0.99)
+    )
+    copy = FRESH.assign(city=source["city"].str.replace("Place", "City"), price=0.99)
+    copy.loc[:119, "income"] = source["income"][:120]  # These are held out, and are real all the same.
+    page = show(copy_report(source, [copy[:250], copy[250:]], columns={"city": {"kind": "label"}}))
+
+    real = {name: copy[name].dropna().isin(source[name]).mean() for name in copy}
+    listed = dict(text.split("\xa0") for text in page.locator("#real-values li").all_text_contents())
+    assert listed == {name: percent(share) for name, share in real.items()}
+    city, price = (page.locator(".ranking tr", has=page.get_by_text(name, exact=True)) for name in ("city", "price"))
+    expect(city.first.locator(".figure")).to_have_text([percent(real["city"]), percent(1 - real["city"])])
+    expect(price.first).to_contain_text(f"{percent((source['price'] > 1).mean())} of the real rows have a common value")
+    expect(page.locator("#trust .badge")).to_have_text(["Invented", "Differs", "No fault found"])
+    expect(page.locator(".card", has_text="city")).to_contain_text(f"{percent(real['city'])} match")
+
+
+def test_it_lists_every_column_and_pair_that_is_over_a_limit(show):
+    values = np.random.default_rng(0).normal(size=(600, 1)) + 0.1 * np.random.default_rng(1).normal(size=(600, 4))
+    source = pd.DataFrame(values, columns=list("abcd"))
+    copy = source.apply(lambda column: np.random.default_rng(ord(column.name)).permutation(column) + 0.001)
+    page = show(copy_report(source, copy.assign(a=copy["a"] + 2, b=copy["b"] - 2)))
+    pairs = {f"{first} and {second}" for first, second in combinations("abcd", 2)}
+    assert set(page.locator("#over-limits td b").all_text_contents()) == {"a", "b", *pairs}
+
+
+def test_names_that_run_from_right_to_left_keep_their_order_in_a_list(show):
+    names = ["גיל", "الدخل السنوي", "החזר 2"]
+    source, copy = (side.rename(columns=dict(zip(SOURCE, names, strict=False))) for side in (SOURCE, FRESH))
+    phrases = show(copy_report(source, copy)).locator(".questions .panel").first.locator("bdi")
+    expect(phrases).to_have_text(names)
+    places = [(box["y"], box["x"]) for box in (phrase.bounding_box() for phrase in phrases.all())]
+    assert all(y + 10 < next_y or x < next_x for (y, x), (next_y, next_x) in pairwise(places))
 
 
 @pytest.mark.parametrize(("width", "media"), [(390, "screen"), (700, "print")])
@@ -155,6 +189,7 @@ def test_nothing_is_cut_off_on_a_phone_or_on_paper(show, width, media):
     clipped = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.outerHTML)"
     assert page.locator("main *").evaluate_all(outside) == []
     assert page.locator(".panel, .card, .name, .associations th").evaluate_all(clipped) == []
+    assert page.locator(".shap td").first.evaluate("cell => cell.clientWidth") > 70
     assert min(page.locator(".axis").evaluate_all("all => all.map(axis => axis.querySelectorAll('span').length)")) > 1
 
 
@@ -189,7 +224,7 @@ def test_the_users_text_stays_text(show):
     verdicts, treatments = list(checked(quality).values()), {"": {MARKUP: MARKUP}}
     page = show(render_report(MARKUP, verdicts, treatments=treatments, quality=quality, **predictions([MARKUP])))
     expect(page.locator("script, img[src=x]")).to_have_count(0)
-    for place in ("h1", ".card b", ".bar .name", ".associations th span", ".features td"):
+    for place in ("h1", ".card b", ".ranking b", ".bar .name", ".associations th span", ".features td"):
         expect(page.locator(place).get_by_text(MARKUP, exact=True).first).to_be_visible()
 
 

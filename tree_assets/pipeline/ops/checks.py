@@ -12,6 +12,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.progress import tracked
 from tree_assets.generators.options import Settings
 from tree_assets.pipeline.graph.sharing import Judging
+from tree_assets.pipeline.ops.cells import with_cells
 from tree_assets.pipeline.ops.preparation import analyses_of, schemas_of, source_of, steering_of, structures_of
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.stored_copy import StoredCopy, copy_of
@@ -42,6 +43,7 @@ def table_quality(task: Task, name: str, judging: Judging) -> TableQuality:
     model = task.read(of_table(name, "fitted"), TableModel)
     real = source_of(task, judging.database).joined(judging.min_count)
     table = assess_table(_records(task, model, real, judging), _drawn(task), model.invariants, model.approximations)
+    table = with_cells(task, name, table, model.schema, structures_of(task).of(name), model)
     if real.database.is_lone and (quality := table.quality):  # A database's relations are measured across its tables.
         violations, invariants = measure_relations(real, _drawn(task), model.relations)
         violations |= count_offenders(real.database, copy_of(task))

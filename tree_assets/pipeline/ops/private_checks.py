@@ -5,6 +5,7 @@ from dataclasses import replace
 from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.frames.dtypes import is_text
+from tree_assets.pipeline.ops.cells import with_cells
 from tree_assets.pipeline.ops.preparation import as_validated, frames_of
 from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.stored_copy import copy_of
@@ -19,6 +20,7 @@ from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.options import LONE
 from tree_assets.relational.source.subjects import lone_subjects
+from tree_assets.schema.structures.table import Structure
 from tree_assets.schema.table import Schema
 from tree_assets.synthesis.private import refuse_unnamed_entity
 
@@ -37,7 +39,11 @@ def quality(task: Task, database: Database, analyses: list[Analysis], thresholds
         answers = compare_answers(records, copy, analyses)
     except TreeAssetsError as error:
         answers, task.metadata.notes = Answers(), [f"The answers were not compared. {error}"]
-    measured = CopyQuality({name: assess_table(table, copy) for name, table in records.items()}, answers=answers)
+    tables = {
+        name: with_cells(task, name, assess_table(table, copy), _compared(task, name), Structure())
+        for name, table in records.items()
+    }
+    measured = CopyQuality(tables, answers=answers)
     task.metadata.verdicts = check_private_copy(measured, thresholds)
     figures = [table.headline for table in measured.tables.values()]
     names = [name for name in ("detection_auc", "shape_error", "pair_error") if any(name in each for each in figures)]

@@ -40,8 +40,8 @@ def shared_report(task: Task, name: str, thresholds: Thresholds, seed: int, opti
     task.output("share/report.html").write_text(page, encoding="utf-8")
 
 
-def report(task: Task, name: str, thresholds: Thresholds) -> None:
-    """Write the owner's report and the metrics."""
+def report(task: Task, name: str, thresholds: Thresholds, in_share: str = "") -> None:
+    """Write the owner's report and the metrics. For a blocked copy, `in_share` says what earlier runs left there."""
     source = [step for step in ("public", "validated") if step in task.inputs]
     verdicts = [verdict for step in source for verdict in task.metadata_of(step).verdicts]
     is_private = "model" in task.inputs
@@ -74,7 +74,10 @@ def report(task: Task, name: str, thresholds: Thresholds) -> None:
         parts["by_fold"] = by_fold = task.read("walk_forward", ScoresByFold)
         metrics["walk_forward"] = asdict(by_fold)
     metrics |= as_metrics(verdicts)
-    page = render_guarantee(name, model, verdicts, **parts) if is_private else render_report(name, verdicts, **parts)
+    if is_private:
+        page = render_guarantee(name, model, verdicts, **parts)
+    else:
+        page = render_report(name, verdicts, in_share=in_share, **parts)
     task.output("report.html").write_text(page, encoding="utf-8")
     task.output("metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 

@@ -13,14 +13,16 @@ def check_answers(quality: CopyQuality) -> Verdict:
     """It warns of each wrong answer. A declared finding that is lost, reversed or invented blocks the copy."""
     declared, undeclared = quality.answers.declared, quality.answers.undeclared
     if not (declared or undeclared):
-        return inapplicable("answers", "no analysis is declared, and there are too few rows or columns to make some up")
+        return inapplicable(
+            "answers", "no analysis is declared, and there are too few rows or columns for random regressions"
+        )
     wrong = {analysis.text: terms for analysis in declared if (terms := [a for a in analysis.answers if a.fault])}
     ranked = sorted(wrong, key=lambda text: not any(map(_blocks, wrong[text])))
     sentences = [_describe_declared(text, wrong[text]) for text in ranked[:_FAULTS_NAMED]]
     sentences += ["Each declared analysis keeps its findings."] * bool(declared and not wrong)
     sentences += [_describe_undeclared(undeclared)] if undeclared else []
     if undeclared and (kept := undeclared.agreement.get("kept", 1)) < _SHRUNK:
-        sentences += [f"A typical undeclared finding keeps only {percent(kept)} of its size."]
+        sentences += [f"In the copy, a typical effect keeps only {percent(kept)} of its size."]
     sentences += ["The copy is short, so only a large difference can show."] * (quality.relative_length < _SHORT)
     faults = sum(map(len, wrong.values())) + len(undeclared.wrong if undeclared else ())
     is_blocking = any(_blocks(answer) for terms in wrong.values() for answer in terms)
@@ -33,16 +35,19 @@ def _blocks(answer: Answer) -> bool:
 
 def _describe_declared(text: str, wrong: list[Answer]) -> str:
     named = "; ".join(
-        f"{answer.term} is {answer.fault}, at {number(answer.estimate)} for the real {number(answer.real)}"
+        f"the result for {answer.term} is {answer.fault} ({number(answer.real)} in the real rows, "
+        f"{number(answer.estimate)} in the copy)"
         for answer in sorted(wrong, key=_blocks, reverse=True)[:_FAULTS_NAMED]
     )
     return f"In {text!r}, {named}."
 
 
 def _describe_undeclared(undeclared: Undeclared) -> str:
+    compared = f"{counted(undeclared.slopes, 'coefficient')} of random regressions were compared with the real ones."
     if not (wrong := undeclared.wrong):
-        slopes = counted(undeclared.slopes, "coefficient")
-        return f"Of {slopes} that nobody declared, none is lost, reversed or invented beyond what chance explains."
-    named = "; ".join(f"{answer.outcome} on {answer.term} is {answer.fault}" for answer in wrong[:_FAULTS_NAMED])
-    distrust = f" Distrust {listed(undeclared.doubtful_columns)}." * bool(undeclared.doubtful_columns)
-    return f"The copy gets {counted(len(wrong), 'undeclared relation')} wrong: {named}.{distrust}"
+        return f"{compared} No effect is lost, reversed or invented beyond what chance explains."
+    named = "; ".join(
+        f"the effect of {answer.term} on {answer.outcome} is {answer.fault}" for answer in wrong[:_FAULTS_NAMED]
+    )
+    distrust = f" Distrust any analysis of {listed(undeclared.doubtful_columns)}." * bool(undeclared.doubtful_columns)
+    return f"{compared} The copy gets {counted(len(wrong), 'relation')} wrong: {named}.{distrust}"

@@ -66,7 +66,7 @@ def check_table(table: TableQuality, thresholds: Thresholds) -> list[Verdict]:
 
 def _check_rules(violations: dict[str, int]) -> Verdict:
     broken = [f"Broken in {counted(rows, 'row')}: {rule}." for rule, rows in violations.items()][:NAMES_SHOWN]
-    return at_most("copy_rules", sum(violations.values()), 0, " ".join(broken) or "No row breaks them.")
+    return at_most("copy_rules", sum(violations.values()), 0, " ".join(broken) or "No row breaks the schema or rules.")
 
 
 def worst_of(tables: Mapping[str | None, Sequence[Verdict]]) -> list[Verdict]:
@@ -88,9 +88,11 @@ def _worst(verdicts: dict[str | None, Verdict]) -> Verdict:
     if ranked == [LONE]:
         return worst
     alike = [name for name in ranked[1:] if name and verdicts[name].result == worst.result]
-    if worst.status == "passed" and not worst.figure:
-        return replace(worst, summary=f"None was found, in {counted(len(alike) + 1, 'table')}.")
+    if alike and worst.status == "passed" and all(verdicts[name].summary == worst.summary for name in alike):
+        return replace(worst, summary=f"In each of {len(alike) + 1} tables: {worst.summary}")
     place = f"In {ranked[0]!r}" if ranked[0] else "Across tables"
     if worst.status == "passed":
         return replace(worst, summary=f"{place}{f', the worst of {len(alike) + 1}' * bool(alike)}: {worst.summary}")
-    return replace(worst, summary=f"{place}: {worst.summary}" + f" Likewise in {listed(alike)}." * bool(alike))
+    others = f" The check has the same result in {listed(alike)}." * bool(alike)
+    excesses = tuple(replace(excess, table=name or "") for name in ranked for excess in verdicts[name].excesses)
+    return replace(worst, summary=f"{place}: {worst.summary}{others}", excesses=excesses)

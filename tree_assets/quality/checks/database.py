@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tree_assets.quality.checks.decide import check_distances, decide
+from tree_assets.quality.checks.privacy import describe_guess
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable, skipped
 from tree_assets.quality.estimates import Estimate
@@ -23,7 +24,9 @@ def _keys(quality: DatabaseQuality) -> Verdict:
         return inapplicable("keys", "no table has a key")
     faults = [f"{key.text} names no parent in {counted(key.broken, 'row')}." for key in quality.keys if key.broken]
     faults += [f"{key} repeats in {counted(rows, 'row')}." for key, rows in quality.repeats.items() if rows]
-    orphans = ", but for orphans at the source's own rate" * any(key.synthetic.orphans for key in quality.keys)
+    orphans = ", except that some keys name no row, as often as in the source" * any(
+        key.synthetic.orphans for key in quality.keys
+    )
     fine = (
         f"{counted(len(quality.keys), 'foreign key')} and {counted(len(quality.repeats), 'unique key')} hold{orphans}."
     )
@@ -38,9 +41,8 @@ def _membership(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
 
     def describe(attack: Estimate) -> str:
         return (
-            f"Given the copy and all that is known of two rows of {quality.subject!r}, only one of which it was made "
-            f"from, an attacker picks that one {attack.value:.0%} of the time (95% interval: {attack.interval[0]:.0%} "
-            f"to {attack.interval[1]:.0%}{f', over {attack.fits} fits' * (attack.fits > 1)}). A coin gets 50%."
+            f"An attacker is shown the copy and two real rows of {quality.subject!r}, each with its rows in the other "
+            f"tables. {describe_guess(attack)}"
         )
 
     return decide("subject_membership", [quality.membership], thresholds, describe)
@@ -49,12 +51,15 @@ def _membership(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
 def _cardinality(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
     keys = {key.text: key.cardinality for key in quality.keys if key.cardinality}
     if not keys:
-        return inapplicable("cardinality", "no learned table has a key to more than a few rows")
+        return inapplicable("cardinality", "no table that was learned refers to a table of more than a few rows")
 
     def describe(worst: Estimate) -> str:
         among = " of those over their limit" * any(distance.value > worst.value for distance in keys.values())
         parents = percent(worst.value)
-        return f"The worst{among} is {worst.columns[0]}, where {parents} of the parents would have to change."
+        return (
+            f"The worst key{among} is {worst.columns[0]}: {parents} of the parents would need another number of "
+            "children for the copy to match."
+        )
 
     distances = [replace(distance, columns=[text], tests=len(keys)) for text, distance in keys.items()]
     return decide("cardinality", distances, thresholds, describe)

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from tree_assets.quality.checks.catalogue import CHECKS, Check
 from tree_assets.quality.checks.thresholds import Thresholds
-from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
+from tree_assets.quality.checks.verdict import Excess, Verdict, at_most, inapplicable
 from tree_assets.quality.estimates import BLOCKING_ALPHA, WARNING_ALPHA, Estimate
-from tree_assets.quality.wording import in_unit, listed, percent
+from tree_assets.quality.wording import listed, percent, told_apart
 
 
 def margin(check: Check, estimate: Estimate) -> float:
@@ -32,14 +32,14 @@ def decide(
     check, chosen = CHECKS[name], thresholds.chosen(CHECKS[name])
     worst = max(estimates, key=lambda estimate: (estimate.value > limit(name, estimate, thresholds), estimate.value))
     verdict = at_most(name, worst.value, limit(name, worst, thresholds), describe(worst), chosen is not None)
-    doubts = [
-        estimate.interval[1]
-        for estimate in estimates
-        if estimate.interval[1] > max(check.ceiling + estimate.allowance, chosen or 0)
-    ]
-    if verdict.status == "passed" and doubts:
-        doubt = f"With so few rows, the true figure could be as high as {in_unit(max(doubts), check.unit)}."
-        return replace(verdict, status="undecided", summary=f"{verdict.summary} {doubt}")
+    excesses = [Excess(list(each.columns), each.value, limit(name, each, thresholds)) for each in estimates]
+    if verdict.status == "failed":
+        return replace(verdict, excesses=tuple(each for each in excesses if each.names and each.figure > each.limit))
+    bounds = [(each.interval[1], max(check.ceiling + each.allowance, chosen or 0)) for each in estimates]
+    if doubt := max(((high, ceiling) for high, ceiling in bounds if high > ceiling), default=None):
+        high, ceiling = told_apart(*doubt, check.unit)
+        why = f"With so few rows, the true figure could be as high as {high}. To pass, that must be under {ceiling}."
+        return replace(verdict, status="undecided", summary=f"{verdict.summary} {why}", doubt=doubt)
     return verdict
 
 
@@ -51,7 +51,8 @@ def check_distances(name: str, distances: Sequence[Estimate], thresholds: Thresh
 
     def describe(worst: Estimate) -> str:
         among = "" if worst.value == largest else " of those over their limit"
-        columns, rows = listed(worst.columns, " with "), percent(worst.value)
-        return f"The worst{among} is {columns}, where {rows} of the rows would have to change to match."
+        what = f"pair{among}" if len(worst.columns) > 1 else f"column{among}"
+        columns, rows = listed(worst.columns, " and "), percent(worst.value)
+        return f"The worst {what} is {columns}: {rows} of the rows would have to change for the distributions to match."
 
     return decide(name, distances, thresholds, describe)

@@ -1,5 +1,7 @@
 """The checks of how closely the copy follows the real rows. They only warn."""
 
+from dataclasses import replace
+
 from tree_assets.quality.checks.catalogue import CHECKS
 from tree_assets.quality.checks.decide import check_distances, decide, limit
 from tree_assets.quality.checks.thresholds import Thresholds
@@ -37,8 +39,9 @@ def check_invariants(invariants: dict[str, Estimate], thresholds: Thresholds) ->
     summary = f"The real rows obey {counted(len(invariants), 'pattern')}, and so does the copy."
     if broken:
         more = f"; and {len(broken) - NAMES_SHOWN} more" if len(broken) > NAMES_SHOWN else ""
-        summary = f"The copy breaks what the real rows obey: {'; '.join(broken[:NAMES_SHOWN])}{more}."
-    return decide("invariants", list(invariants.values()), thresholds, lambda _: summary)
+        summary = f"The copy breaks these patterns: {'; '.join(broken[:NAMES_SHOWN])}{more}."
+    named = [replace(excess, columns=[text]) for text, excess in invariants.items()]
+    return decide("invariants", named, thresholds, lambda _: summary)
 
 
 def _describe_detection(auc: Estimate) -> str:
@@ -54,7 +57,7 @@ def _utility(quality: Quality, utility: Utility | None, thresholds: Thresholds) 
         cause = "too few held-out rows differ in the target, or no other column is there to learn from"
         return skipped("utility", cause if quality.holdout_rows else NO_HOLDOUT)
     summary = (
-        f"Predicting {quality.target!r} for held-out rows, a model trained on the copy scores {utility.synthetic:.3f} "
-        f"({utility.metric}), and one trained on real rows {utility.real:.3f}. 1 is perfect."
+        f"Two models were tested on predicting {quality.target!r}. The one trained on the copy has an {utility.metric} "
+        f"of {utility.synthetic:.3f}, and the one trained on real rows {utility.real:.3f}. 1 is perfect."
     )
     return decide("utility", [utility.loss], thresholds, lambda _: summary)

@@ -13,19 +13,22 @@ def check_histories(dynamics: list[Dynamic], thresholds: Thresholds) -> Verdict:
     """The verdict on the worst of the lengths, the gaps, the transitions and the autocorrelations."""
     if not dynamics:
         return inapplicable("histories", "the copy has no histories, which need `entity` or `order_by`")
-    errors = [replace(dynamic.error, tests=len(dynamics)) for dynamic in dynamics]
+    errors = [replace(dynamic.error, columns=[_subject(dynamic)], tests=len(dynamics)) for dynamic in dynamics]
     return decide("histories", errors, thresholds, lambda worst: _describe(dynamics[errors.index(worst)]))
+
+
+def _subject(dynamic: Dynamic) -> str:
+    return {
+        "length": "the number of rows in a history",
+        "gap": f"the gap in {dynamic.column!r} from one row to the next",
+        "transitions": f"how {dynamic.column!r} changes from one row to the next",
+        "autocorrelation": f"the correlation of {dynamic.column!r} from one row to the next",
+    }[dynamic.measure]
 
 
 def _describe(worst: Dynamic) -> str:
     if worst.measure == "autocorrelation":
-        return (
-            f"The worst is {worst.column!r}, whose correlation from one row to the next is {worst.synthetic:.2f} "
-            f"in the copy and {worst.real:.2f} in the real rows."
-        )
-    subject = {
-        "length": "the number of rows in a history",
-        "gap": f"the gap in {worst.column!r} from one row to the next",
-        "transitions": f"how {worst.column!r} changes from one row to the next",
-    }[worst.measure]
-    return f"The worst is {subject}, where {percent(worst.error.value)} would have to change to match."
+        detail = f"It is {worst.synthetic:.2f} in the copy, and {worst.real:.2f} in the real rows."
+    else:
+        detail = f"{percent(worst.error.value)} of the cases would have to change for the copy to match."
+    return f"The largest difference is in {_subject(worst)}. {detail}"

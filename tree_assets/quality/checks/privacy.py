@@ -11,11 +11,11 @@ from tree_assets.quality.measures import Quality, Scan
 from tree_assets.quality.wording import ALL_INVENTED, NAMES_SHOWN, NO_HOLDOUT, counted, listed, percent, points
 
 _WIDEST_MATCH_MARGIN = 0.25  # a rate further above what chance explains has not passed, whatever the default limit
-_SUCCESSES = {
-    "exact_values": "A value of {column} that no other record has is in the copy",
-    "singling_out": "A description taken from the copy fits one record and no other",
-    "linkability": "The copy joins one half of a record's columns to the other half",
-    "inference": "Knowing the other columns, an attacker guesses {column} from the copy",
+_ATTEMPTS = {
+    "exact_values": "An attacker looks in the copy for a value of {column} that only one real record has.",
+    "singling_out": "An attacker takes a description from the copy, and tries to make it fit just one real record.",
+    "linkability": "An attacker has two halves of a real record's columns, and uses the copy to join them.",
+    "inference": "An attacker knows a real record's other columns, and uses the copy to guess {column}.",
 }
 
 
@@ -23,7 +23,7 @@ def check_privacy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
     """Give the verdict of each privacy check of a table."""
     return [
         _exact_copies(quality, thresholds.max_exact_copies),
-        *(_attack(name, quality, thresholds) for name in ("membership", "moments", *_SUCCESSES)),
+        *(_attack(name, quality, thresholds) for name in ("membership", "moments", *_ATTEMPTS)),
     ]
 
 
@@ -45,10 +45,16 @@ def check_scan(scan: Scan | None) -> Verdict:
 def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
     if not (copies := quality.copies):
         return inapplicable("exact_copies", ALL_INVENTED)
-    others = "of the held-out rows do" if quality.holdout_rows else "of the training rows equal another"
-    summary = f"{percent(copies.rate)} of the copy's rows equal a training row; {percent(copies.control)} {others}."
+    others = "held-out real rows do" if quality.holdout_rows else "real rows equal one another"
+    summary = (
+        f"Rows were compared in {counted(len(copies.columns), 'learned column')} ({listed(copies.columns)}), without "
+        f"keys or invented values. In those, {percent(copies.rate)} of the copy's rows equal a row that it was made "
+        f"from. {percent(copies.control)} of the {others}, which shows how often that happens by chance."
+    )
     if copies.held_out:
-        summary += f" {percent(copies.held_out)} equal a held-out row, which can only be chance."
+        summary += (
+            f" Another {percent(copies.held_out)} of the copy's rows equal a held-out row, which can only be chance."
+        )
     verdict = at_most(
         "exact_copies", copies.rate, copies.limit if chosen is None else chosen, summary, chosen is not None
     )
@@ -57,7 +63,8 @@ def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
         and chosen is None
         and min(copies.excess, copies.rate - copies.control) > _WIDEST_MATCH_MARGIN
     ):
-        return replace(verdict, status="undecided", summary=f"{summary} With so few rows, that gap could be chance.")
+        why = f"With so few rows, that gap could be chance. To pass, it must be under {_WIDEST_MATCH_MARGIN:.0%}."
+        return replace(verdict, status="undecided", summary=f"{summary} {why}")
     return verdict
 
 
@@ -73,19 +80,27 @@ def _attack(name: str, quality: Quality, thresholds: Thresholds) -> Verdict:
     return decide(name, estimates, thresholds, partial(_describe, name))
 
 
-def _describe(name: str, attack: Estimate) -> str:
+def describe_guess(attack: Estimate) -> str:
+    """Say how often an attacker tells which of two real records the copy was made from."""
     (low, high), over = attack.interval, f", over {attack.fits} fits" * (attack.fits > 1)
-    if name not in _SUCCESSES:
+    return (
+        f"Only one of the two was used to make the copy, and the attacker picks that one {attack.value:.0%} of the "
+        f"time (95% interval: {low:.0%} to {high:.0%}{over}). A coin gets 50%."
+    )
+
+
+def _describe(name: str, attack: Estimate) -> str:
+    if name not in _ATTEMPTS:
         known = "the copy" if name == "membership" else "the copy, the source's averages and correlations,"
-        return (
-            f"Given {known} and two real records, only one of which it was made from, an attacker picks that one "
-            f"{attack.value:.0%} of the time (95% interval: {low:.0%} to {high:.0%}{over}). A coin gets 50%."
-        ) + " That is the better of two attacks: on single rows, and on whole histories." * (attack.tests > 1)
+        stronger = " Single rows and whole histories were both attacked, and this is the worse result."
+        return f"An attacker is shown {known} and two real records. {describe_guess(attack)}" + stronger * (
+            attack.tests > 1
+        )
+    (low, high), over = attack.interval, f", over {attack.fits} fits" * (attack.fits > 1)
     members = min(max(attack.control + attack.value, 0), 1)
-    success = _SUCCESSES[name].format(column=listed(attack.columns))
     worst = f" That is the largest gap among {attack.tests} columns." if attack.tests > 1 else ""
     return (
-        f"{success} for {percent(members)} of the records that it was made from, and for "
-        f"{percent(attack.control)} of those held out: a gap of {points(attack.value)} points "
-        f"(95% interval: {points(low)} to {points(high)}{over}).{worst}"
+        f"{_ATTEMPTS[name].format(column=listed(attack.columns))} This works for {percent(members)} of the records "
+        f"that the copy was made from, and for {percent(attack.control)} of those held out. Only the gap can be a "
+        f"leak: {points(attack.value)} points (95% interval: {points(low)} to {points(high)}{over}).{worst}"
     )

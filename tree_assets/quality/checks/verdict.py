@@ -1,17 +1,32 @@
 """What a check found, in the words that the terminal, the UI, the JUnit file and the report all use."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Literal, get_args
 
 from tree_assets.quality.checks.catalogue import CHECKS, Check
 from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.wording import told_apart
 
 Status = Literal["passed", "failed", "undecided", "skipped"]
 Result = Literal["passed", "blocked", "warning", "undecided", "did not run", "does not apply"]
 
-_ACCEPTING = "To accept the risk and send it as it is, set `checks: {undecided: send}`, or run with `--undecided send`."
+_ACCEPTING = (
+    "To accept the risk and send the copy as it is, set `checks: {undecided: send}` in the config or, if you have no "
+    "config, run with `--undecided send`."
+)
+_COIN = 0.5  # the AUC of an attack that learns nothing
+
+
+@dataclass(frozen=True)
+class Excess:
+    """A column, a pair of them, a key or a pattern whose figure is over its limit."""
+
+    names: list[str]
+    figure: float
+    limit: float
+    table: str = ""
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,9 @@ class Verdict:
     applies: bool = True  # false for a check that was skipped because the table has nothing for it to examine
     # What the gate did about a blocking check of the copy that neither passed nor failed. None for any other verdict.
     unproven: Literal["block", "send"] | None = None
+    # For an undecided check, how high the true figure could be, and what that must be below for it to pass.
+    doubt: tuple[float, float] | None = None
+    excesses: tuple[Excess, ...] = ()
 
     @property
     def check(self) -> Check:
@@ -67,41 +85,52 @@ class Verdict:
             return f"Warning: the copy was not shown to be safe, since {cause}. Its owner accepts that risk."
         if self.blocks:
             if self.check.subject == "predictions":
-                return f"The predictor was blocked by {self.name}{self._comparison('over')}. The published one stays."
+                return f"The predictor was blocked by {self.name}: {self._finding}. The published one stays."
             subject = "copy" if self.check.subject in ("copy", "database") else "run"
-            return f"The {subject} was blocked by {self.name}{self._comparison('over')}. share/ is unchanged."
+            return f"The {subject} was blocked by {self.name}: {self._finding}. share/ is unchanged."
         if self.status == "failed":
-            return f"Warning from {self.name}{self._comparison('over')}."
+            return f"Warning from {self.name}: {self._finding}."
         if self.status == "undecided":
-            return f"Warning: {self.name} could not decide, so it has not passed{self._comparison('within')}."
+            return f"Warning: {self.name} could not decide, so it has not passed."
         if self.status == "skipped" and self.applies:
             return f"Warning: {self.name} did not run, so it has not passed."
         if self.status == "skipped":
-            return f"{self.name} has nothing to examine."
-        return f"Passed {self.name}{self._comparison('within')}."
+            return f"{self.name} does not apply, since it has nothing to examine."
+        return f"Passed {self.name}: {self._finding}." if "{figure}" in self.check.finding else f"Passed {self.name}."
 
     @property
     def remedy(self) -> str:
         """What to do about it, if anything."""
         if self.unproven == "block":
-            more = "Give it more source rows" + ", or raise holdout" * (self.status == "skipped")
-            return f"{more}. If a table of a database is about no one, set `public: true`. {_ACCEPTING}"
+            more = "Give it more source rows" + ", or raise `holdout`" * (self.status == "skipped")
+            return f"{more}. In a database, give `public: true` to a table that is not about people. {_ACCEPTING}"
         if self.status == "undecided":
             rows = "rows to score" if self.check.subject == "scored" else "source rows"
             return f"Give it more {rows}, or judge the figure yourself."
-        return self.check.remedy if self.status == "failed" else ""
+        if self.status != "failed":
+            return ""
+        setting, remedy = self.check.setting, self.check.remedy
+        if setting not in Thresholds.model_fields:
+            return remedy
+        if self.configured and self.check.tolerance > _COIN >= (self.threshold or 0):
+            return f"Even a perfect copy scores about 50%, so raise `{setting}` under `checks`, or remove it."
+        if self.configured:
+            return f"Raise your limit, `{setting}` under `checks`, or remove it for the default. To meet it: {remedy}"
+        return f"{remedy} If you can accept this figure, set a higher `{setting}` under `checks`."
 
     @property
     def message(self) -> str:
         """The headline, the summary and the remedy."""
         return " ".join(filter(None, [self.headline, self.summary, self.remedy]))
 
-    def _comparison(self, relation: str) -> str:
-        if self.figure is None:
-            return ""
-        setting = self.check.setting
-        origin = f" ({'set by' if self.configured else 'the default of'} {setting})" if setting else ""
-        return f": its figure is {self.figure:.4g}, {relation} the limit of {self.threshold:.4g}{origin}"
+    @property
+    def _finding(self) -> str:
+        check = self.check
+        if self.figure is None or self.threshold is None or "{figure}" not in check.finding:
+            return check.finding
+        figure, limit = told_apart(self.figure, self.threshold, check.unit)
+        origin = f" ({'set by' if self.configured else 'the default of'} {check.setting})" if check.setting else ""
+        return f"{check.finding.format(figure=figure)}, and the limit is {limit}{origin}"
 
 
 def at_most(name: str, figure: float, threshold: float, summary: str, configured: bool = False) -> Verdict:
@@ -144,3 +173,9 @@ def tally(verdicts: Iterable[Verdict]) -> str:
     counts = Counter(verdict.result for verdict in verdicts)
     words = {"blocked": "failed", "warning": "warned", "does not apply": "did not apply"}
     return ", ".join(f"{counts[result]} {words.get(result, result)}" for result in get_args(Result) if counts[result])
+
+
+def tallies(verdicts: Collection[Verdict]) -> dict[str, str]:
+    """A tally of the checks of the "source", of the "copy" and of the "predictions", as far as there are any."""
+    parts = dict.fromkeys(verdict.check.part for verdict in verdicts)
+    return {part: tally(verdict for verdict in verdicts if verdict.check.part == part) for part in parts}

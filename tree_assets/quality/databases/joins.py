@@ -7,7 +7,7 @@ import numpy as np
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import Estimate, total_variation
 from tree_assets.quality.fidelity.marginals import discretize
-from tree_assets.quality.fidelity.pairs import bin_count, joint_counts
+from tree_assets.quality.fidelity.pairs import bin_count, joint_counts, most_different
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 
@@ -17,10 +17,7 @@ MIN_SUBJECTS, MAX_SUBJECTS = 20, 20_000
 def worst_pairs(
     key: ForeignKey, real: JoinIndex, copy: JoinIndex, encoders: Mapping[str, OrdinalEncoder], rng: np.random.Generator
 ) -> list[Estimate]:
-    """The largest total variation distance, which a limit that is set must meet, and the largest beyond its bias.
-
-    There are none if there is too little to compare.
-    """
+    """The largest total variation distances. There are none if there is too little to compare."""
     child, parent = encoders[key.child], encoders[key.parent]
     rows = [_one_per_subject(key, side, rng) for side in (real, copy)]
     if not (child.columns and parent.columns) or min(map(len, rows)) < MIN_SUBJECTS:
@@ -45,7 +42,7 @@ def worst_pairs(
         columns = [f"{key.child}.{child.names[below]}", f"{key.parent}.{parent.names[above]}"]
         return Estimate(float(distances[pair]), float(errors[pair]), columns, float(biases[pair]), len(distances))
 
-    return [estimate(int(np.argmax(ranked))) for ranked in (distances, distances - biases)]
+    return list(map(estimate, most_different(distances, biases)))
 
 
 def _effective_size(key: ForeignKey, joins: JoinIndex, rows: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from tree_assets.quality.measures import Pairs
 from tree_assets.quality.ranks import rank_correlations
 
 MAX_BINS = 6  # for each of the two columns
-PAIRS_KEPT = 3
+PAIRS_KEPT = 100
 
 
 def compare_pairs(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, effects: np.ndarray) -> Pairs | None:
@@ -28,20 +28,23 @@ def compare_pairs(encoder: OrdinalEncoder, real: np.ndarray, copy: np.ndarray, e
         distances = total_variation(left.reshape(len(left), -1), right.reshape(len(right), -1), effect)
         blocks.append([*distances, _cramers_v(left), _cramers_v(right)])
     errors, standard_errors, biases, real_strengths, copy_strengths = np.concatenate(blocks, axis=1)
-    # A configured threshold is compared with the largest errors, and the default with the largest error net of its
-    # bias.
-    worst = dict.fromkeys([*np.argsort(-errors)[:PAIRS_KEPT], np.argmax(errors - biases)])
 
     def estimate(pair: int) -> Estimate:
         columns = [names[firsts[pair]], names[seconds[pair]]]
         return Estimate(float(errors[pair]), float(standard_errors[pair]), columns, float(biases[pair]), len(errors))
 
     return Pairs(
-        worst=[estimate(int(pair)) for pair in worst],
+        worst=list(map(estimate, most_different(errors, biases))),
         mean_error=float(errors.mean()),
         real_associations=_associations(encoder, real, real_strengths),
         synthetic_associations=_associations(encoder, copy, copy_strengths),
     )
+
+
+def most_different(errors: np.ndarray, biases: np.ndarray) -> list[int]:
+    """The pairs with the largest errors, which a limit that is set judges, and then those that the default judges."""
+    rankings = (np.argsort(-figures)[:PAIRS_KEPT].tolist() for figures in (errors, errors - biases))
+    return list(dict.fromkeys(pair for ranking in rankings for pair in ranking))
 
 
 def bin_count(*rows: int) -> int:

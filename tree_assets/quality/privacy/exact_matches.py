@@ -7,10 +7,9 @@ from tree_assets.frames.categorical import UNSEEN, codes_among, factorized
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.estimates import rate_limit
 from tree_assets.quality.hashes import HashCounts, row_hashes
-from tree_assets.quality.measures import MatchRate, RealValues
-from tree_assets.quality.ranks import sorted_observed
+from tree_assets.quality.measures import MatchRate
 from tree_assets.schema.entities import count_entities, entity_codes
-from tree_assets.schema.kinds.base import BaseColumn, Measured
+from tree_assets.schema.kinds.base import BaseColumn
 from tree_assets.schema.table import Schema
 
 
@@ -65,7 +64,8 @@ class RowMatches:
         by_chance = max(chance * others / self.rows, self._coincidence_limit(rng))
         limit = min(max(by_chance + self._common_hits / self.rows, control), 1)
         excess = (self._hits - self._common_hits - others * (pooled[0] + 0.5) / (pooled[1] + 1)) / self.rows
-        return MatchRate(self._hits / self.rows, control, int(self._holdout_hits.sum()) / self.rows, limit, excess)
+        rates = self._hits / self.rows, control, int(self._holdout_hits.sum()) / self.rows
+        return MatchRate(self._encoder.names, *rates, limit, excess)
 
     def _drawable(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The real rows without a rare category, unless they are too few to stand for the rest.
@@ -107,13 +107,3 @@ class ValueLookup:
         if len(self._values):
             positions = self._values.get_indexer(self._column.to_numbers(batch[self._column.name]))
             self.found[self._rows[positions[positions >= 0]]] = True
-
-
-def real_values(encoder: OrdinalEncoder, train: pd.DataFrame, copy: np.ndarray) -> RealValues:
-    """The columns of an encoded sample of the copy that hold values of the training rows."""
-    numbers = {}
-    for column, cells in zip(encoder.columns, map(sorted_observed, copy.T), strict=True):
-        if isinstance(column, Measured) and len(cells):
-            real = pd.Series(column.to_numbers(train[column.name]))
-            numbers[column.name] = float(np.isin(cells, real[real.isin(cells)].unique()).mean())
-    return RealValues(list(encoder.categories), {name: rate for name, rate in numbers.items() if rate})

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from tree_assets.quality.checks.verdict import tally
-from tree_assets.quality.report import charts, diagram, views
+from tree_assets.quality.checks.verdict import tallies, tally
+from tree_assets.quality.fidelity.pairs import PAIRS_KEPT
+from tree_assets.quality.report import charts, diagram, trust, views
 from tree_assets.quality.scores import LABELS
-from tree_assets.quality.wording import in_unit, number, percent
+from tree_assets.quality.wording import counted, in_unit, in_words, number, percent, told_apart
 from tree_assets.relational.source.options import LONE
 
 if TYPE_CHECKING:
@@ -19,6 +22,10 @@ if TYPE_CHECKING:
     from tree_assets.quality.measures import CopyQuality
     from tree_assets.quality.report.provenance import Provenance
     from tree_assets.quality.scores import Scores, ScoresByFold
+
+# A phrase in Hebrew, Arabic or another script that runs from right to left, or a code that turns the direction.
+_LETTER = "\u0590-\u060b\u060d-\u08ff\u200f\u202b\u202e\u2067\ufb1d-\ufdff\ufe70-\ufefc\U0001e800-\U0001efff"
+_RIGHT_TO_LEFT = re.compile(f"([{_LETTER}](?:[{_LETTER}\\d _\u060c\u200c\u200d-]*[{_LETTER}\\d])?)")
 
 
 def render_report(
@@ -29,6 +36,7 @@ def render_report(
     table_verdicts: Mapping[str, Sequence[Verdict]] | None = None,
     treatments: Mapping[str, Mapping[str, str]] | None = None,
     provenance: Provenance | None = None,
+    in_share: str = "",
     scores: Scores | None = None,
     training: Mapping[str, Any] | None = None,
     by_fold: ScoresByFold | None = None,
@@ -43,27 +51,32 @@ def render_report(
         For each table, a line on how each column was treated.
     provenance : Provenance, optional
         Given for the report that is sent with the copy.
+    in_share : str, optional
+        For the owner of a blocked copy, what `share/` holds from earlier runs.
     training : mapping, optional
         The predictor's summary of itself.
     by_fold : ScoresByFold, optional
         The results of `walk_forward`.
     """
-    across = quality.across if quality else None
+    across, checks = quality.across if quality else None, {verdict.name: verdict for verdict in verdicts}
     return (
         environment()
         .get_template("page.html")
         .render(
             title=name,
-            checks={verdict.name: verdict for verdict in verdicts},
+            checks=checks,
             copy=quality,
             quality=quality and quality.lone,
-            treatments=(treatments or {}).get(LONE),
+            part=quality and quality.tables.get(LONE),
+            columns=trust.ranked_columns(quality, checks, treatments or {}) if quality else [],
+            public=[table for table, size in across.tables.items() if size.role == "public"] if across else [],
             across=across,
             schema=across and diagram.lay_out(list(across.tables), [(key.child, key.parent) for key in across.keys]),
             table_checks={
                 table: {verdict.name: verdict for verdict in found} for table, found in (table_verdicts or {}).items()
             },
-            table_treatments=treatments or {},
+            is_shared=provenance is not None,
+            in_share=in_share,
             provenance=provenance,
             scores=scores,
             training=training,
@@ -76,9 +89,26 @@ def render_report(
 def environment() -> Environment:
     """The templates, with their filters."""
     environment = Environment(
-        loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader(__name__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_isolated,
     )
     environment.filters |= {"percent": percent, "count": "{:,}".format, "number": number, "in_unit": in_unit}
-    environment.filters["tally"] = tally
-    environment.globals |= {"charts": charts, "views": views, "diagram": diagram, "prefix": "", "metric_labels": LABELS}
+    environment.filters |= {"counted": counted, "in_words": in_words, "tally": tally, "tallies": tallies}
+    environment.globals |= {"charts": charts, "views": views, "diagram": diagram, "trust": trust}
+    environment.globals |= {"told_apart": told_apart, "pairs_kept": PAIRS_KEPT, "prefix": "", "metric_labels": LABELS}
     return environment
+
+
+def _isolated(value: object) -> object:
+    """Put each right-to-left phrase in a `<bdi>`, or a browser would reverse the names and figures next to it.
+
+    Where no tag may stand, as in an attribute, a template avoids this by escaping the text itself.
+    """
+    if not isinstance(value, str) or isinstance(value, Markup) or value.isascii():
+        return value
+    parts = enumerate(_RIGHT_TO_LEFT.split(value))
+    return Markup().join(Markup("<bdi>{}</bdi>").format(part) if index % 2 else part for index, part in parts)

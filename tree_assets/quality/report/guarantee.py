@@ -40,6 +40,7 @@ def render_guarantee(name: str, model: DatabaseModel, verdicts: Sequence[Verdict
         rho=sum(charge.rho for charge in charges),
         threshold_delta=sum(charge.delta for charge in charges),
         checks={verdict.name: verdict for verdict in verdicts},
+        is_shared=parts["files"] is not None,
         copy=parts.pop("quality"),
         **parts,
     )

@@ -1,12 +1,11 @@
 """What the page concludes, and what it shows first."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from tree_assets.quality.checks.verdict import Verdict
-from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.measures import Answer, Declared, Distribution, Fidelity, Pairs
 
 ALL_SHOWN_UP_TO = 24  # columns; of a wider table, those that differ most come first and the rest are folded
@@ -52,6 +51,12 @@ def findings(verdicts: Collection[Verdict]) -> list[Verdict]:
     return sorted(found, key=lambda verdict: (not verdict.blocks, not verdict.check.privacy))
 
 
+def findings_by_topic(verdicts: Collection[Verdict]) -> dict[str, list[Verdict]]:
+    """The same, under headings such as Privacy and Usefulness."""
+    found = findings(verdicts)
+    return {first.check.topic: [each for each in found if each.check.topic == first.check.topic] for first in found}
+
+
 def conclusion(verdicts: Collection[Verdict], has_copy: bool, has_predictions: bool) -> tuple[str, str, str]:
     """The banner's CSS class, its title and its first sentence."""
     found = findings(verdicts)
@@ -68,17 +73,21 @@ def conclusion(verdicts: Collection[Verdict], has_copy: bool, has_predictions: b
         has_limits = any(verdict.configured and verdict.check.privacy for verdict in verdicts)
         limits = ", with limits that the table's owner set" * has_limits
         passed = f"It passed every {'blocking ' * bool(privacy)}privacy check that applies to it{limits}."
-        return colour, "This copy may be sent", passed + " One that only warns could not decide." * bool(privacy)
+        return (
+            colour,
+            "This copy may be sent",
+            passed + " Another, which can only warn, could not decide." * bool(privacy),
+        )
     return colour, "The predictions are ready" if has_predictions else "The source was checked", ""
 
 
-def cards(fidelity: Fidelity) -> tuple[list[tuple[Distribution, Estimate]], list[tuple[Distribution, Estimate]]]:
-    """Each column's chart and error: those to show, and those to fold away."""
-    columns = list(zip(fidelity.distributions, fidelity.marginals, strict=True))
-    if len(columns) <= ALL_SHOWN_UP_TO:
-        return columns, []
-    worst = np.argsort([-error.value for error in fidelity.marginals], kind="stable")[:SHOWN_OF_MANY]
-    return [columns[index] for index in worst], [column for index, column in enumerate(columns) if index not in worst]
+def cards(fidelity: Fidelity, matches: Mapping[str, float]) -> tuple[list[Distribution], list[Distribution]]:
+    """Each column's chart: those to show, and those to fold away."""
+    charts = fidelity.distributions
+    if len(charts) <= ALL_SHOWN_UP_TO:
+        return charts, []
+    worst = sorted(charts, key=lambda chart: matches[chart.column])[:SHOWN_OF_MANY]
+    return worst, [chart for chart in charts if chart not in worst]
 
 
 def shown_terms(analysis: Declared) -> list[Answer]:

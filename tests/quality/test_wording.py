@@ -1,0 +1,19 @@
+"""Found patterns in plain words."""
+
+import pytest
+
+from tree_assets.quality.wording import in_words
+
+
+@pytest.mark.parametrize(
+    ("pattern", "words"),
+    [
+        ("distance == lookup(origin, dest)", "rows that agree in origin, dest have the same distance"),
+        ("end ≈ start + lookup(route)", "end is close to start plus an amount that depends on route"),
+        ("result ≈ range(test)", "the range and the decimals of result depend on test"),
+        ("unique [room] during [start, end]", "rows that agree in room never overlap in time"),
+        ("tax == 0.05 * net", ""),
+    ],
+)
+def test_a_pattern_is_explained_unless_it_is_arithmetic(pattern, words):
+    assert in_words(pattern) == words
