@@ -59,10 +59,13 @@ class ObjectStore:
 
     def listing(self) -> dict[PurePosixPath, tuple[int, object]]:
         """The size and the entity tag of the object, or of each one under the prefix or matched by the glob."""
-        search = self.files.glob if glob.has_magic(str(self.key)) else self.files.find
+        if glob.has_magic(path := str(self.key)):
+            found = self.files.glob(path, detail=True)
+        else:  # Azure's `find` gives no details of a single object.
+            found = {path: self.files.info(path)} if self.files.isfile(path) else self.files.find(path, detail=True)
         return {
             PurePosixPath(key): (metadata["size"], metadata.get("ETag") or metadata.get("etag"))
-            for key, metadata in search(str(self.key), detail=True).items()
+            for key, metadata in found.items()
             if metadata["type"] == "file" and not key.endswith("/")
         }
 
