@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from tree_assets import TreeAssetsError
+from tree_assets.frames.columns import in_one_batch
 from tree_assets.io.databases.catalog import SqlColumn, SqlTable
 from tree_assets.pipeline.ops.snapshot import Enforced
 from tree_assets.pipeline.ops.sql_constraints import with_constraints
@@ -35,7 +36,7 @@ def tried(*checks, scale=1, is_enforced=True):
 
     options, notes = with_constraints("users", database({"primary_key": "id"}), table, "postgresql", ROWS)
     enforced = Enforced([], is_enforced, is_enforced)
-    return with_trial("users", database(options), table, "postgresql", ROWS, notes, enforced, scale)
+    return with_trial("users", database(options), table, "postgresql", ROWS, in_one_batch(ROWS), notes, enforced, scale)
 
 
 def test_checks_and_limits_are_kept_where_they_can_be_and_named_where_they_cannot():

@@ -16,6 +16,31 @@ from tree_assets.constraints.violations import Violation, counted_rows, find_vio
 from tree_assets.schema.table import Schema
 
 
+class BrokenRules:
+    """Gathers the violations in a table's batches. It holds a byte for each row."""
+
+    def __init__(self) -> None:
+        self._masks, self._counts, self._rows = list[np.ndarray](), Counter[str](), 0
+        self._first: dict[str, tuple[Violation, pd.DataFrame, int]] = {}  # of each rule, with its cells and their start
+
+    def add(self, batch: pd.DataFrame, violations: list[Violation]) -> np.ndarray:
+        """Take the violations in the next batch, and mask its valid rows."""
+        for violation in violations:
+            self._counts[violation.rule] += len(violation.rows)
+            self._first.setdefault(violation.rule, (violation, batch[violation.columns].copy(), self._rows))
+        self._masks.append(valid_rows(violations, len(batch)))
+        self._rows += len(batch)
+        return self._masks[-1]
+
+    def valid(self) -> np.ndarray:
+        """Mask the valid rows of all the batches."""
+        return np.concatenate(self._masks)
+
+    def reasons(self) -> list[str]:
+        """Name each broken rule, with the first rows that break it."""
+        return [found.describe(cells, start, self._counts[rule]) for rule, (found, cells, start) in self._first.items()]
+
+
 def validate_batches(
     batches: Iterable[pd.DataFrame], schema: Schema, max_bad_rows: float
 ) -> tuple[np.ndarray, list[str]]:
@@ -25,23 +50,15 @@ def validate_batches(
     """
     unique = unique_rules(schema)
     hashes: dict[str, list[np.ndarray]] = {text: [] for text in unique}
-    first: dict[str, tuple[Violation, pd.DataFrame, int]] = {}  # of each rule: a violation, its cells, and their start
-    broken, emptied = Counter[str](), Counter[str]()
-    masks, words, start = [], dict[str, str | None](), 0
+    broken, emptied, words = BrokenRules(), Counter[str](), dict[str, str | None]()
     for batch in batches:
-        violations = [violation for violation in find_violations(batch, schema) if violation.rule not in unique]
-        masks.append(valid_rows(violations, len(batch)))
-        for violation in violations:
-            broken[violation.rule] += len(violation.rows)
-            first.setdefault(violation.rule, (violation, batch[violation.columns].copy(), start))
-        for column, count, word in cells_taken_as_empty(batch, schema, masks[-1]):
+        is_valid = broken.add(batch, [found for found in find_violations(batch, schema) if found.rule not in unique])
+        for column, count, word in cells_taken_as_empty(batch, schema, is_valid):
             emptied[column.name] += count
             words.setdefault(column.name, word)
         for text, rule in unique.items():
             hashes[text].append(rule.hashes(batch))
-        start += len(batch)
-    valid = np.concatenate(masks)
-    reasons = [violation.describe(cells, start, broken[rule]) for rule, (violation, cells, start) in first.items()]
+    valid, reasons = broken.valid(), broken.reasons()
     for text in unique:
         if len(rows := _repeating_rows(np.concatenate(hashes.pop(text)))):
             valid[rows] = False

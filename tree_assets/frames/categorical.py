@@ -167,5 +167,6 @@ def positions_among(hashes: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """The position of each hash in a sorted array, or -1 if it is absent or NO_KEY."""
     if not len(ordered):
         return np.full(len(hashes), -1)
-    positions = np.minimum(np.searchsorted(ordered, hashes), len(ordered) - 1)
+    order, positions = np.argsort(hashes), np.empty(len(hashes), np.int64)  # A search in order stays in the cache.
+    positions[order] = np.minimum(np.searchsorted(ordered, hashes[order]), len(ordered) - 1)
     return np.where((ordered[positions] == hashes) & (hashes != NO_KEY), positions, -1)

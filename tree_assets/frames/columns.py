@@ -22,6 +22,11 @@ Batches = Callable[[], Iterator[pd.DataFrame]]  # Each call starts again from th
 ReadColumns = Callable[[list[str] | None], Iterator[pd.DataFrame]]  # The same, in some columns or else in all.
 
 
+def in_one_batch(frame: pd.DataFrame) -> ReadColumns:
+    """A table that is in memory, for a function that takes one in batches."""
+    return lambda columns: iter([frame if columns is None else frame[columns]])
+
+
 def with_text_labels(frame: pd.DataFrame) -> pd.DataFrame:
     """The same frame with its column labels as strings, which must be distinct."""
     if not isinstance(frame, pd.DataFrame):

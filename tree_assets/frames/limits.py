@@ -24,6 +24,15 @@ def is_large_database(cells: int) -> bool:
     return cells > MAX_DATABASE_CELLS
 
 
+def refuse_too_many_tables(tables: int) -> None:
+    """Raise if a database has too many tables."""
+    if tables > MAX_TABLES:
+        raise TreeAssetsError(
+            f"It has {tables:,} tables, and the limit is {MAX_TABLES:,}. List fewer schemas, or leave some tables out "
+            "with `false`."
+        )
+
+
 def refuse_to_hold(cells: int, what: str, remedy: str) -> None:
     """Raise if some work on a database would hold too many cells in memory. `what` begins the message."""
     if cells > MAX_HELD_CELLS:

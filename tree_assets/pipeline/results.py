@@ -45,6 +45,10 @@ class Metadata(BaseModel):
     table_verdicts: dict[str, list[Verdict]] = {}  # in a database, those that each table's own asset shows
 
     @property
+    def cells(self) -> int:
+        return (self.rows or 0) * len(self.dtypes)
+
+    @property
     def blocked(self) -> bool:
         return any(verdict.blocks for verdict in self.verdicts)
 

@@ -1,7 +1,7 @@
 """A copy in the store. Each table of a database is a part of it, with a file for each batch that added to it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import pandas as pd
@@ -19,6 +19,12 @@ class Drawn:
     rows: dict[str, int]  # of each table
     batches: int
     shared: list[str]  # the tables that every batch refers to. They are stored once.
+    windowed: list[str] = field(default_factory=list)  # the large public tables, of which each batch has a window
+
+
+def window_of(name: str) -> str:
+    """Name the part that holds each batch's window of a table."""
+    return f"{name}\0window"
 
 
 class StoredCopy:
@@ -47,9 +53,11 @@ class StoredCopy:
 
     def joined(self, names: list[str]) -> Iterator[dict[str, pd.DataFrame]]:
         """Yield these tables in batches of whole subjects."""
-        shared = {name: self._view(name, read_frame(self._part(name))) for name in names if name in self.shared}
+        parts = {name: self._part(window_of(name) if name in self.drawn.windowed else name) for name in names}
+        whole = (name for name in names if name in self.shared and name not in self.drawn.windowed)
+        shared = {name: self._view(name, read_frame(parts[name])) for name in whole}
         for number in tracked(range(self.drawn.batches), self.drawn.batches, "batches"):
-            files = {name: self._part(name).folder / BATCH.format(number) for name in names if name not in shared}
+            files = {name: parts[name].folder / BATCH.format(number) for name in names if name not in shared}
             yield shared | {name: self._view(name, read_rows(file)) for name, file in files.items()}
 
     def _part(self, name: str) -> Entry:

@@ -84,14 +84,21 @@ class Task:
         return read_batches(self.inputs[step][0], columns)
 
     def is_sampled(self, step: str) -> bool:
-        return (self.inputs[step][0].folder / _SAMPLE).exists()
+        """Whether the step kept a sample of its table, or of those of its database."""
+        return step in self.inputs and any(self.inputs[step][0].folder.rglob(_SAMPLE))
 
-    def sample(self, step: str) -> pd.DataFrame:
+    def sample(self, step: str, table: str = LONE) -> pd.DataFrame:
         """The step's rows or, if they are too many to hold, the sample that it kept of them."""
-        return read_rows(self.inputs[step][0].folder / _SAMPLE) if self.is_sampled(step) else self.frame(step)
+        path = _folder_of(self.inputs[step][0].folder, table) / _SAMPLE
+        return read_rows(path) if path.exists() else self.frame(step)
 
-    def keep_sample(self, rows: pd.DataFrame) -> None:
-        rows.to_feather(self.folder / _SAMPLE)
+    def keep_sample(self, rows: pd.DataFrame, table: str = LONE) -> None:
+        rows.reset_index(drop=True).to_feather(self.part(table) / _SAMPLE)
+
+    def part(self, table: str) -> Path:
+        """The folder for one table's files, in a result that may hold several. A lone table's is the result's own."""
+        (folder := _folder_of(self.folder, table)).mkdir(exist_ok=True)
+        return folder
 
     def keep_rows(self, batches: Iterable[pd.DataFrame]) -> None:
         """Store a table with the result, one batch at a time."""
@@ -102,12 +109,10 @@ class Task:
             self.metadata.dtypes = batch.dtypes.astype(str).to_dict()
 
     def keep_part(self, table: str, number: int, batch: pd.DataFrame) -> None:
-        """Store a batch of one table, in a result that may hold several. A lone table's rows are the result's own."""
-        folder = self.folder if table == LONE else part_folder(self.folder, table)
-        folder.mkdir(exist_ok=True)
+        """Store a batch of one table."""
         if table == LONE:
             self.metadata.dtypes = batch.dtypes.astype(str).to_dict()
-        batch.reset_index(drop=True).to_feather(folder / BATCH.format(number))
+        batch.reset_index(drop=True).to_feather(self.part(table) / BATCH.format(number))
 
     def output(self, name: str) -> Path:
         """Where to write a file that is to appear under this name in the table's output folder."""
@@ -129,6 +134,10 @@ class Task:
         except ModuleNotFoundError:
             raise TreeAssetsError("`compute: {dask: …}` needs Dask. Install tree-assets[dask].") from None
         return Cluster(self.step.dask)
+
+
+def _folder_of(folder: Path, table: str) -> Path:
+    return folder if table == LONE else part_folder(folder, table)
 
 
 def batch_files(entry: Entry) -> list[Path]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
-from tree_assets.frames.categorical import text_hashes
+from tree_assets.frames.categorical import sorted_hashes, text_hashes
 from tree_assets.schema.kinds.base import BaseColumn, Measured
 
 EMPTY = np.uint64(0)  # the hash of a missing cell
@@ -37,16 +37,17 @@ class HashCounts:
     def from_frames(cls, hashed: Callable[[pd.DataFrame], np.ndarray], frames: Iterable[pd.DataFrame]) -> Self:
         """Hash the rows of `frames`, a chunk at a time."""
         parts = (frame.iloc[at : at + _ROWS_AT_ONCE] for frame in frames for at in range(0, len(frame), _ROWS_AT_ONCE))
-        hashes = np.concatenate([hashed(part) for part in parts])
-        hashes.sort()
-        return cls(hashes)
+        return cls(sorted_hashes(map(hashed, parts)))
 
     def holds(self, hashes: np.ndarray) -> np.ndarray:
         """Mask those of `hashes` that occur."""
-        return np.searchsorted(self.ordered, hashes, "right") > np.searchsorted(self.ordered, hashes, "left")
+        order, is_held = np.argsort(hashes), np.zeros(len(hashes), bool)  # A search in order stays in the cache.
+        is_held[order] = self._counts(hashes[order]) > 0
+        return is_held
 
     def count(self, hashes: np.ndarray, at_least: int = 1) -> int:
         """How many of `hashes` occur `at_least` times."""
-        hashes = np.sort(hashes)  # a search in order stays in the processor's cache
-        found = np.searchsorted(self.ordered, hashes, "right") - np.searchsorted(self.ordered, hashes, "left")
-        return int((found >= at_least).sum())
+        return int((self._counts(np.sort(hashes)) >= at_least).sum())
+
+    def _counts(self, hashes: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.ordered, hashes, "right") - np.searchsorted(self.ordered, hashes, "left")

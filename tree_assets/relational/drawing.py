@@ -215,6 +215,8 @@ class Drawing:
         # Whatever formula or repair gave a count, no parent gets more children than the real ones have.
         highest = min(most, np.ceil(plan.model.tables[owner.parent].max_children.get(count_name(owner), np.inf)))
         counts = np.clip(drawn.to_numpy(float, na_value=0), 0, highest).astype(int)
+        if self._model.family_share < 1:
+            counts *= self._rng.random(len(counts)) < self._model.family_share
         if (route := self._model.mirrored) and (linked := route.counts(self._joins)).any():
             counts = linked.copy()
         if owner.parent in plan.shared:  # Each of its rows has its children in one batch.

@@ -61,6 +61,7 @@ class TableModel:
     references: list[Reference] = field(default_factory=list)  # the deferred ones last
     owner: ForeignKey | None = None
     ownerless: tuple[int, int] = (0, 0)  # the rows whose owner's key is empty, and the orphans
+    family_share: float = 1.0  # of the families that its owner draws, that are kept. A sample may have had too many.
     order_by: list[str] = field(default_factory=list)  # the columns that order siblings, declared or inferred
     is_ordered: bool = False
     numbering: Numbering | None = None
@@ -134,14 +135,15 @@ class PublicTable:
 
     values: Frame
     dtypes: list[Dtype]
+    pinned: Array | None = None  # Only a window of a large table has it, from `pinned_rows`.
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, options: TableOptions) -> "PublicTable":
+    def of(cls, frame: pd.DataFrame, options: TableOptions, pinned: Array | None = None) -> "PublicTable":
         """The table without the columns that its options drop."""
         dropped = [column for column, declared in options.columns.items() if declared.kind == "drop"]
         frame = with_text_labels(frame).drop(columns=dropped, errors="ignore").reset_index(drop=True)
         values = pd.DataFrame({column: unboxed(series) for column, series in frame.items()}, frame.index)
-        return cls(values, [Dtype.of(series) for _, series in frame.items()])
+        return cls(values, [Dtype.of(series) for _, series in frame.items()], pinned)
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -170,6 +172,11 @@ class DatabaseModel:
         for table in self.tables.values():
             rows[self.root_of(table).name] += table.rows
         return self.tables[rows.most_common(1)[0][0]]
+
+    @property
+    def pinned(self) -> dict[str, Array]:
+        """The public tables of which it has only a window, each with the rows that every window has."""
+        return {name: table.pinned for name, table in self.public.items() if table.pinned is not None}
 
     def with_ancestors(self, names: Iterable[str]) -> "DatabaseModel":
         """The part of the model that draws these tables. It names its subject only if that is among them."""

@@ -8,15 +8,17 @@ import pandas as pd
 
 from tree_assets.analyses.declared import Analysis, parse_analyses
 from tree_assets.frames.categorical import factorized
-from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.columns import ReadColumns, with_text_labels
 from tree_assets.frames.dtypes import is_text
 from tree_assets.generators.protocol import Generator
 from tree_assets.relational.model import TableModel
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.keys import Frames
 from tree_assets.relational.source.options import DatabaseOptions
-from tree_assets.schema.kinds.avoidance import RealValues
+from tree_assets.schema.kinds.avoidance import RealValues, Rows
+from tree_assets.schema.kinds.invented import Id
 from tree_assets.schema.kinds.sensitive import is_random_token
+from tree_assets.schema.large import with_all_keys
 from tree_assets.schema.stand_ins import StandIns
 from tree_assets.schema.table import Schema
 
@@ -24,12 +26,12 @@ G = TypeVar("G", bound=Generator)
 
 
 def fit_stand_ins(
-    configured: Database, schemas: Mapping[str, Schema], frames: Frames, real: RealValues | None = None
+    configured: Database, schemas: Mapping[str, Schema], frames: Frames, whole: Mapping[str, ReadColumns] | None = None
 ) -> StandIns:
     """Choose the stand-ins of a database.
 
-    `configured` has the user's options alone, without those of its SQL. If the frames are only a sample, `real`
-    has all the rows.
+    `configured` has the user's options alone, without those of its SQL. If the frames are only a sample, `whole`
+    reads all the rows.
     """
     tables = {name: (schemas[name].kept, with_text_labels(frames[name])) for name in configured.private}
     columns = (column for table in configured.tables.values() for column in table.columns.values())
@@ -41,7 +43,7 @@ def fit_stand_ins(
         if is_text(cells)
     )
     tokens = [token for texts in public for token in texts[is_random_token(texts)]]
-    stand_ins = StandIns.fit(tables, listed, real or RealValues(tables.values), tokens)
+    stand_ins = StandIns.fit(tables, listed, _real_values(tables, whole), tokens)
     changed = dict(stand_ins.columns)
     for name in configured.private:  # A category may be part of a key, which the foreign keys have to follow.
         for column in configured.foreign_columns(name):
@@ -83,18 +85,36 @@ def analyses_with_stand_ins(stand_ins: StandIns, analyses: list[Analysis]) -> li
     return parse_analyses([dict(zip(keys, stand_ins.in_rules(list(keys.values())), strict=True)) for keys in texts])
 
 
-def avoiding_all_tables(models: Mapping[str, TableModel], frames: Frames) -> dict[str, TableModel]:
-    """The models, with invented names, phrases and phone numbers that none of their tables has in its real `frames`."""
+def avoiding_all_tables(
+    models: Mapping[str, TableModel], frames: Frames, whole: Mapping[str, ReadColumns] | None = None
+) -> dict[str, TableModel]:
+    """The models, with invented names, phrases and phone numbers that none of their tables has in its real `frames`.
+
+    If those are a sample, `whole` reads all the rows, and the invented keys are made to avoid those too.
+    """
     tables = {name: (model.schema.kept, with_text_labels(frames[name])) for name, model in models.items()}
-    real = RealValues(tables.values)
+    real = _real_values(tables, whole)
 
     def avoiding(model: TableModel) -> TableModel:
-        people = real.people_for(*tables[model.name])
+        people, refitted = real.people_for(*tables[model.name]), dict[str, Id]()
+
+        def in_schema(schema: Schema) -> Schema:
+            schema = with_all_keys(schema, frames[model.name], whole[model.name], refitted) if whole else schema
+            return schema.avoiding(real, people)
 
         def in_generator(generator: G | None) -> G | None:
-            return generator and generator.with_schema(generator.schema.avoiding(real, people))
+            return generator and generator.with_schema(in_schema(generator.schema))
 
-        schema = model.schema.avoiding(real, people)
+        schema = in_schema(model.schema)
         return replace(model, schema=schema, root=in_generator(model.root), columns=in_generator(model.columns))
 
     return {name: avoiding(model) for name, model in models.items()}
+
+
+def _real_values(tables: Mapping[str, Rows], whole: Mapping[str, ReadColumns] | None) -> RealValues:
+    """The values of these private tables. If their rows are a sample, `whole` reads all of them."""
+    if not whole:
+        return RealValues(tables.values)
+    return RealValues(
+        lambda: ((columns, batch) for name, (columns, _) in tables.items() for batch in whole[name](None))
+    )

@@ -1,6 +1,6 @@
 """Sampling a copy in batches, each of which is drawn table by table."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from tree_assets.relational.building import Building, assembled
 from tree_assets.relational.drawing import Drawing, Progress
 from tree_assets.relational.filling import BatchTotals
 from tree_assets.relational.mending import Mender
-from tree_assets.relational.model import DatabaseModel
+from tree_assets.relational.model import DatabaseModel, PublicTable
 from tree_assets.relational.plan import BatchPlan
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
@@ -26,6 +26,8 @@ from tree_assets.relational.source.keys import EMPTY, with_variants
 from tree_assets.relational.source.options import LONE
 from tree_assets.relational.source.schemas import in_table
 from tree_assets.relational.text_limits import within_limits
+
+Windows = Callable[[int], Mapping[str, PublicTable]]
 
 
 class Batch(NamedTuple):
@@ -58,6 +60,7 @@ def draw(
     given: Given = None,
     balance: Balance = None,
     enforced: Collection[ForeignKey] = (),
+    windows: Windows | None = None,
 ) -> Iterator[Batch]:
     """Draw a copy in batches. There is always at least one.
 
@@ -71,6 +74,8 @@ def draw(
         As for `Synthesizer.sample`. They steer the subject's table, and each partial row yields one of its rows.
     enforced : collection of ForeignKey
         The keys that get no orphans.
+    windows : callable, optional
+        Given a batch's number, it reads a window of each large public table. By default all have the model's own.
     """
     subject, is_lone = model.subject, model.database.is_lone
     asked = [name for name, size in {"rows": rows, "entities": entities, "scale": scale}.items() if size is not None]
@@ -104,7 +109,7 @@ def draw(
         progress = Progress(plan, seed, workers, enforced, steered)
         if given is not None or balance is not None:
             _steer(progress, given, balance)
-    return _batches(progress, list(model.database.tables))
+    return _batches(progress, list(model.database.tables), windows)
 
 
 def _steer(progress: Progress, given: Given, balance: Balance) -> None:
@@ -136,10 +141,13 @@ def _mended(frames: Iterable[pd.DataFrame], progress: Progress) -> Iterator[pd.D
         yield joins.frames[LONE]
 
 
-def _batches(progress: Progress, names: list[str]) -> Iterator[Batch]:
+def _batches(progress: Progress, names: list[str], windows: Windows | None) -> Iterator[Batch]:
     plan, model = progress.plan, progress.plan.model
     joins, lasting = JoinIndex(model.database, {}), {*plan.shared, *model.public}
-    joins.frames |= {name: with_variants(model.database, name, table.frame) for name, table in model.public.items()}
+    public = dict(model.public)
+    joins.frames |= {name: with_variants(model.database, name, table.frame) for name, table in public.items()}
+    # The parents of a shared table's rows are chosen once, so they must be there in every batch.
+    is_moving = model.pinned and not any(model.pinned.keys() & model.database.ancestors(name) for name in plan.shared)
     earlier: dict[str, pd.DataFrame] = {}  # the partial aggregates that a shared table has from the batches before
     building = Building(model, progress.seed)
 
@@ -147,9 +155,14 @@ def _batches(progress: Progress, names: list[str]) -> Iterator[Batch]:
         if table := model.tables.get(name):
             hidden = [key.variant.name for key in model.database.keys_from(name) if key.variant]
             return within_limits(joins.frames[name][list(table.dtypes)].drop(columns=hidden), table.text_limits)
-        return model.public[name].frame.copy()
+        return public[name].frame.copy()
 
     for batch in tracked(range(plan.batches), plan.batches, "batches"):
+        for name, window in windows(batch).items() if windows and is_moving and batch else ():
+            public[name], joins.frames[name] = window, with_variants(model.database, name, window.frame)
+            joins.positions = {
+                key: rows for key, rows in joins.positions.items() if name not in (key.child, key.parent)
+            }
         notes = _draw_batch(joins, progress, building, batch, earlier)
         frames, is_last = {name: finished(name) for name in names}, batch == plan.batches - 1
         new = (name for name in names if is_last or name not in lasting)

@@ -12,25 +12,29 @@ from tree_assets.core.seeds import stream
 from tree_assets.fake.checksums import CheckedKeys
 from tree_assets.fake.networks import IpAddresses
 from tree_assets.fake.repeats import Repeats
-from tree_assets.frames.categorical import text_hashes
+from tree_assets.frames.categorical import sorted_hashes, text_hashes
+from tree_assets.frames.columns import ReadColumns
 from tree_assets.frames.dtypes import unboxed
 from tree_assets.schema.kinds.avoidance import RealValues, Rows
+from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.invented import Id, Invented, fit_key_form
+from tree_assets.schema.kinds.text import Label
 from tree_assets.schema.table import Schema
 
 SAMPLE_CELLS = 12_500_000  # The synthesizer trains on this many cells, less the holdout.
 MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS = 25_000, 625_000
+_MAX_COUNTED = 10_000_000  # cells, whose repeats are counted. In the order of their hashes, the first are a sample.
 
 ColumnBatches = Callable[[], Iterable[pd.Series]]
 
 
 def sample_masks(
-    batches: Iterable[pd.DataFrame], rows: int, entity: list[str]
+    batches: Iterable[pd.DataFrame], rows: int, entity: list[str], cells: int = SAMPLE_CELLS
 ) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
     """Each batch, and a mask of its rows that are in the sample. An entity's rows are in it together or not at all."""
     rng = stream(0, "sample")
     for batch in batches:
-        fraction = np.clip(SAMPLE_CELLS // batch.shape[1], MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS) / rows
+        fraction = np.clip(cells // batch.shape[1], MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS) / rows
         draws = rng.random(len(batch))
         if keys := [name for name in entity if name in batch]:
             hashes = pd.util.hash_pandas_object(pd.DataFrame({name: text_hashes(batch[name]) for name in keys}), False)
@@ -40,14 +44,7 @@ def sample_masks(
 
 def avoiding_all(schema: Schema, sample: pd.DataFrame, read_column: Callable[[str], Iterable[pd.Series]]) -> Schema:
     """Refit the invented columns to the whole source, so that they avoid all its values and repeat as those do."""
-
-    def values(name: str) -> Iterator[pd.Series]:
-        return (unboxed(series).dropna() for series in read_column(name))
-
-    columns = [
-        _refitted(column, sample[column.name], partial(values, column.name)) if isinstance(column, Invented) else column
-        for column in schema.columns
-    ]
+    columns = [_refitted(column, sample[column.name], partial(read_column, column.name)) for column in schema.columns]
     text_columns = [column for column in schema.kept if column.dtype.is_text or column.kind == "phone"]
 
     def batches() -> Iterator[Rows]:
@@ -61,7 +58,31 @@ def avoiding_all(schema: Schema, sample: pd.DataFrame, read_column: Callable[[st
     return replace(schema, columns=columns).avoiding(real, real.people_for(schema.columns, sample))
 
 
-def _refitted(column: Invented, sample: pd.Series, batches: ColumnBatches) -> Any:
+def with_all_keys(schema: Schema, sample: pd.DataFrame, read: ReadColumns, known: dict[str, Id]) -> Schema:
+    """Refit the invented keys of a fitted schema to the whole source. `known` keeps them, for its other schemas."""
+
+    def refitted(column: Any) -> Any:
+        if isinstance(column, Label):
+            return replace(column, rare=refitted(column.rare))
+        if not isinstance(column, Id):
+            return column
+        if (name := column.name) not in known:
+            known[name] = _refitted(column, sample[name], lambda: (batch[name] for batch in read([name])))
+        repeats = column.repeats if column.parent or column.declared.unique else known[name].repeats
+        return replace(column, form=known[name].form, repeats=repeats)
+
+    return replace(schema, columns=list(map(refitted, schema.columns)))
+
+
+def _refitted(column: Column, sample: pd.Series, read: ColumnBatches) -> Any:
+    if isinstance(column, Label) and isinstance(column.rare, Id):
+        return replace(column, rare=_refitted(column.rare, sample, read))
+    if not isinstance(column, Invented):
+        return column
+
+    def batches() -> Iterator[pd.Series]:
+        return (unboxed(series).dropna() for series in read())
+
     sample = unboxed(sample).dropna()
     column = column if column.declared.unique else replace(column, repeats=_repeats(batches))
     match column:
@@ -75,6 +96,5 @@ def _refitted(column: Invented, sample: pd.Series, batches: ColumnBatches) -> An
 
 
 def _repeats(batches: ColumnBatches) -> Repeats:
-    hashes = np.concatenate([text_hashes(values) for values in batches()])
-    hashes.sort()
+    hashes = sorted_hashes(map(text_hashes, batches()))[:_MAX_COUNTED]
     return Repeats.of_sizes(np.diff(np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1], True])))

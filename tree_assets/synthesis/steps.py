@@ -36,7 +36,7 @@ from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
-from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.columns import ReadColumns, with_text_labels
 from tree_assets.generators.autoregressive.generator import AutoregressiveGenerator
 from tree_assets.generators.diffusion.generator import DiffusionGenerator
 from tree_assets.generators.diffusion.model import Model
@@ -92,8 +92,6 @@ class Source:
     schemas : mapping of str to Schema
         That of a lone table, and those of the related tables that validation and the stand-ins left as they were. Any
         other is fitted when it is needed.
-    sizes : mapping of str to int
-        The rows of a lone table whose frame is only a sample of them.
     counts : mapping of ForeignKey to ndarray
         The number of children of each row. To fit one table, at least those of the keys to it and to its parents.
     structures : Structures
@@ -104,7 +102,6 @@ class Source:
     frames: Frames
     subjects: Mapping[str, Subjects]
     schemas: Mapping[str, Schema] = field(default_factory=dict)
-    sizes: Mapping[str, int] = field(default_factory=dict)
     counts: Mapping[ForeignKey, np.ndarray] = field(default_factory=dict)
     structures: Structures = field(default_factory=Structures)
 
@@ -194,6 +191,7 @@ def fit_table(
         else:
             layout = _layout(source, name, min_count, seed, held_out)
             root, model = fitting.root_rows(layout), fitting.fit_related(layout, settings, workers)
+            model = _at_size(model, source.database.sizes.get(name, model.rows))
         if root and fit_root:
             model = replace(model, root=DiffusionGenerator.fit(root, settings, seed, workers, threads))
     return model
@@ -223,6 +221,7 @@ def assemble(
     frames: Frames,
     structures: Structures,
     definitions: Mapping[str, SqlTable] | None = None,
+    whole: Mapping[str, ReadColumns] | None = None,
 ) -> DatabaseModel:
     """Join the models of the private tables.
 
@@ -237,9 +236,11 @@ def assemble(
     structures : Structures
     definitions : mapping of str to SqlTable, optional
         The SQL definitions of the tables. The copy obeys their lengths of text, and has blanks in place of nulls.
+    whole : mapping of str to callable, optional
+        If the frames are a sample, these read all the rows of each private table, with the parts of its documents.
     """
     expanded = {name: structures.of(name).expanded(frames[name]) for name in models if not database.is_lone}
-    models = dict(models) if database.is_lone else avoiding_all_tables(models, expanded)
+    models = dict(models) if database.is_lone else avoiding_all_tables(models, expanded, whole)
     for name in models.keys() & (definitions or {}).keys():
         models[name] = replace(models[name], text_limits=text_limits(database, name, (definitions or {})[name]))
     # A table that a parent keeps a total of comes before its siblings, which then read the true total.
@@ -307,11 +308,19 @@ def _layout(source: Source, name: str, min_count: int, seed: int, held_out: np.n
     return TableLayout(part.joined(min_count), name, seed, held_out)
 
 
+def _at_size(model: TableModel, rows: int) -> TableModel:
+    """The model of a table of so many rows, which was fitted to a sample of them."""
+    if model.is_tiny or rows == model.rows:
+        return model
+    empty, orphans = (round(count * rows / model.rows) for count in model.ownerless)
+    return replace(model, rows=rows, ownerless=(empty, orphans))
+
+
 def _fit_series(
     source: Source, settings: Settings, seed: int, workers: Workers, held_out: np.ndarray | None
 ) -> TableModel:
     frame, schema = source.frames[LONE], source.schemas[LONE]
-    if source.sizes.get(LONE, 0) > len(frame):
+    if source.database.sizes.get(LONE, 0) > len(frame):
         raise TreeAssetsError(
             "A source this large is learnt from a sample of its rows, which is no series. Give a shorter stretch of "
             "it as `source`, or remove `order_by`."
@@ -338,7 +347,7 @@ def _fit_lone(
 ) -> tuple[TrainingRows, TableModel]:
     """The rows for a lone table's root generator, and the rest of its model."""
     min_count, schema, sampled = settings.encoding.min_category_count, source.schemas[LONE], len(source.frames[LONE])
-    rows, size = _lone_rows(source, min_count, seed, held_out), source.sizes.get(LONE, sampled)
+    rows, size = _lone_rows(source, min_count, seed, held_out), source.database.sizes.get(LONE, sampled)
     model = TableModel(LONE, schema, {column.name: column.dtype for column in schema.kept}, size)
     declared = lone.declared_relations(source.database, rows.frame, schema)
     model = replace(model, relations=[*declared, *lone.found_exclusions(rows, declared, min_count)])

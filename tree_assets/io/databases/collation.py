@@ -65,7 +65,7 @@ def with_parents_type(child: pd.DataFrame, key: SqlKey, parent: pd.DataFrame) ->
 def respelled(child: pd.DataFrame, key: SqlKey, rows: pd.DataFrame, parent: SqlTable) -> pd.DataFrame:
     """Spell a foreign key's cells as the parent's `rows` do, wherever the database takes the two for equal."""
     ignored = parent.ignored_in(key.references)
-    if not any(ignored) or not (set(key.columns) <= set(child) and set(key.references) <= set(rows)):
+    if not any(ignored):
         return child
     wanted = pd.MultiIndex.from_frame(folded(child, key.columns, ignored))
     known = pd.MultiIndex.from_frame(folded(rows, key.references, ignored))

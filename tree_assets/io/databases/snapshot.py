@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.core.progress import tracked
+from tree_assets.frames.columns import in_one_batch
 from tree_assets.frames.dtypes import concatenated, from_arrow, is_text
 from tree_assets.frames.limits import refuse_oversize
 from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlTable
@@ -47,7 +48,7 @@ def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
         def read(*how: Any) -> tuple[pd.DataFrame, SqlTable]:
             batches: list[pd.DataFrame] = []
             table = read_batches(batches.append, *how)
-            return concatenated(batches), with_observed_collations(table, lambda _: iter(batches))
+            return (frame := concatenated(batches)), with_observed_collations(table, in_one_batch(frame))
 
         yield catalog, read
 

@@ -15,6 +15,7 @@ def synthesis_assets(job: Job) -> list[Asset]:
     tables = (*of_tables(job.private, "fitted"), *of_tables(database.tables, "raw", "validated"))
     saving = {"described": job.described, "options": job.options.estimator_options}
     drawn = ("model", "stand_ins", *of_tables(job.private, "validated"), *["destination"] * (not is_lone))
+    drawn += of_tables(database.public, "raw")  # The model has only a window of a large one.
     analysed = of_tables(database.tables, "subjects") if job.described.analyses or not is_lone else ()
     assembling = {
         "database": database,

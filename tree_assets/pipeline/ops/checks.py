@@ -13,7 +13,14 @@ from tree_assets.core.progress import tracked
 from tree_assets.generators.options import Settings
 from tree_assets.pipeline.graph.sharing import Judging
 from tree_assets.pipeline.ops.cells import with_cells
-from tree_assets.pipeline.ops.preparation import analyses_of, schemas_of, source_of, steering_of, structures_of
+from tree_assets.pipeline.ops.preparation import (
+    analyses_of,
+    schemas_of,
+    source_of,
+    steering_of,
+    structures_of,
+    whole_tables,
+)
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.stored_copy import StoredCopy, copy_of
 from tree_assets.pipeline.task import Task
@@ -60,7 +67,8 @@ def across_tables(task: Task, judging: Judging, scale: float) -> DatabaseQuality
     """Measure what joins the tables of a database's copy, before any cross-fitting."""
     model, real = task.read("model", DatabaseModel), source_of(task, judging.database).joined(judging.min_count)
     measured = real, _drawn(task), copied_schemas(task, model), model.relations
-    across = assess_database(*measured, judging.holdout, scale, judging.seed, _is_steered(task, judging))
+    whole = whole_tables(task, judging.database.tables)
+    across = assess_database(*measured, judging.holdout, scale, judging.seed, _is_steered(task, judging), whole)
     across = replace(across, violations=across.violations | count_offenders(real.database, copy_of(task)))
     if across.subject != real.database.subject or not real.database.is_subject_declared:
         task.metadata.notes = [f"Privacy is counted by the rows of {across.subject!r}. Set `subject` to change that."]

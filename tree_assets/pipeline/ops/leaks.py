@@ -57,7 +57,7 @@ def _protected(task: Task, database: Database, min_count: int) -> ProtectedValue
             ],
             is_public=options.public,
             is_tiny=real.is_tiny(name),
-            read_column=partial(column_batches, task, model.structures) if task.is_sampled("validated") else None,
+            read_column=partial(column_batches, task, model.structures, name) if task.is_sampled("validated") else None,
             structure=model.structures.of(name),
         )
         for name, options in database.tables.items()

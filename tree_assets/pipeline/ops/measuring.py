@@ -10,6 +10,7 @@ import pandas as pd
 from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.frames.columns import with_text_labels
+from tree_assets.frames.limits import refuse_to_hold
 from tree_assets.generators.private import cells
 from tree_assets.generators.private.describing import treatments
 from tree_assets.generators.private.measuring import measure
@@ -21,6 +22,7 @@ from tree_assets.io.databases.snapshot import read_literally
 from tree_assets.io.read import read_literal, without_unnamed
 from tree_assets.pipeline.ledger import Ledger
 from tree_assets.pipeline.ops.sql_constraints import named_indexes
+from tree_assets.pipeline.results import read_metadata
 from tree_assets.pipeline.task import Task, read_frame
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.options import LONE
@@ -46,6 +48,8 @@ def measurements(
     """
     listed = {name: list(table.columns) if table.strict else None for name, table in database.tables.items()}
     if isinstance(source, Location):
+        held = sum(read_metadata([task.inputs["raw"][0].part(name)]).cells for name in database.tables)
+        refuse_to_hold(held, "With `epsilon`, measuring the database", "Leave out some tables, or give fewer subjects.")
         # Even the names of an empty table's columns could otherwise come from its rows, which are private.
         opened = [
             name for name, table in database.tables.items() if not table.public or (table.empty and source.folder)

@@ -10,7 +10,9 @@ import pandas as pd
 
 from tree_assets.analyses.declared import Analysis
 from tree_assets.core.records import Array
+from tree_assets.frames.columns import ReadColumns
 from tree_assets.pipeline.ops.source import ValidatedTable, read_like_source, schema_of
+from tree_assets.pipeline.results import read_result
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.task import Task
 from tree_assets.relational.real_values import analyses_with_stand_ins, fit_stand_ins, lasting_schemas, with_stand_ins
@@ -22,7 +24,6 @@ from tree_assets.relational.source.schemas import table_schema
 from tree_assets.relational.source.subjects import Subjects, describe_subjects
 from tree_assets.relational.structures import Structures, find_structures
 from tree_assets.schema.entities import describe_entity
-from tree_assets.schema.kinds.avoidance import RealValues
 from tree_assets.schema.large import avoiding_all
 from tree_assets.schema.stand_ins import StandIns
 from tree_assets.schema.table import Schema
@@ -34,6 +35,22 @@ class DroppedRows:
     """The positions of the rows that validation dropped, for each table of a database that lost any."""
 
     tables: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Sampled(DroppedRows):
+    """What the whole of a large database showed, of which later steps read a sample."""
+
+    sizes: dict[str, int]  # the valid rows of each table
+    owners: dict[str, ForeignKey | None]
+    family_shares: dict[str, float]
+    public_rows: dict[str, Array]  # the positions of the sample's rows, in each public table that it has a part of
+
+
+@dataclass(frozen=True)
+class SampledTable:
+    schema: Schema  # of its rows in the sample
+    counts: list[tuple[ForeignKey, Array]]  # of their children in the whole source
 
 
 @dataclass(frozen=True)
@@ -64,7 +81,7 @@ def structures(task: Task, database: Database, min_count: int, analyses: list[An
     described, rows = found.expanded(described, frames)
     schema = table_schema(described, LONE, rows[LONE])
     if task.is_sampled("validated"):
-        schema = avoiding_all(schema, rows[LONE], partial(column_batches, task, found))
+        schema = avoiding_all(schema, rows[LONE], partial(column_batches, task, found, LONE))
     if schema.counted_by != schema_of(task).counted_by:
         task.metadata.notes = [describe_entity(rows[LONE], schema)]
     task.metadata.treatments = found.of(LONE).treatments({column.name: column.treatment for column in schema.columns})
@@ -73,14 +90,11 @@ def structures(task: Task, database: Database, min_count: int, analyses: list[An
 
 def stand_ins(task: Task, database: Database) -> StandIns:
     """Choose the stand-ins. They stay the same while the values that need one do, so they seldom cause a refit."""
-    (described, frames), real, found = expanded(task, database, database.private), None, structures_of(task)
+    (described, frames), found = expanded(task, database, database.private), structures_of(task)
     plain = _whole_schemas(task, [LONE]) if database.is_lone else schemas_of(task, database.private)
     schemas = plain if database.is_lone else found.schemas(described, frames, plain)
-    if task.is_sampled("validated"):
-        real = RealValues(
-            lambda: ((schemas[LONE].kept, found.of(LONE).expanded(batch)) for batch in task.batches("validated"))
-        )
-    chosen = fit_stand_ins(database, schemas, {**frames_of(task, database.public), **frames}, real)
+    frames = {**frames_of(task, database.public), **frames}
+    chosen = fit_stand_ins(database, schemas, frames, whole_tables(task, database.private))
     task.metadata.treatments = chosen.treatments(
         task.metadata_of("validated").treatments | task.metadata_of("structures").treatments
     )
@@ -100,6 +114,8 @@ def subjects(task: Task, name: str) -> Subjects:
 
 def children(task: Task, name: str, keys: list[ForeignKey]) -> ChildCounts:
     """Count the children of each row once, so that the fit of a child need not read its parent's other children."""
+    if task.is_sampled("validated"):
+        return ChildCounts(_sampled_table(task, name).counts)
     frames = frames_of(task, {name, *(key.child for key in keys)})
     joins = JoinIndex(Database({}, keys, None, False, {}), frames)
     return ChildCounts([(key, joins.counts(key)) for key in keys])
@@ -108,12 +124,11 @@ def children(task: Task, name: str, keys: list[ForeignKey]) -> ChildCounts:
 def source_of(task: Task, database: Database) -> Source:
     """Give the rows that the models learn from and that the copy is compared with, which have the stand-ins."""
     chosen, (database, frames) = task.read("stand_ins", StandIns), expanded(task, database)
-    sizes = {LONE: task.rows_of("validated")} if database.is_lone else {}
     schemas = lasting_schemas(chosen, database, _whole_schemas(task, frames))
     counted = _steps_read(task, database.tables, "children").values()
     counts = {key: numbers for step in counted for key, numbers in task.read(step, ChildCounts).counts}
     database, learned = with_stand_ins(chosen, database, frames)
-    return Source(database, learned, subjects_of(task, database), schemas, sizes, counts, structures_of(task))
+    return Source(database, learned, subjects_of(task, database), schemas, counts, structures_of(task))
 
 
 def structures_of(task: Task) -> Structures:
@@ -126,11 +141,16 @@ def expanded(task: Task, database: Database, names: Iterable[str] | None = None)
     return structures_of(task).expanded(as_validated(task, database), frames)
 
 
-def column_batches(task: Task, found: Structures, name: str) -> Iterator[pd.Series]:
-    """Yield all the valid cells of a column of a large lone table, which may be a part of its documents."""
-    column = next((column for column in found.of(LONE).documents if name in column.parts), None)
-    for batch in task.batches("validated", [column.name if column else name]):
-        yield column.expanded(batch[column.name])[name] if column else batch[name]
+def whole_tables(task: Task, names: Iterable[str]) -> dict[str, ReadColumns] | None:
+    """If the frames of these tables are a sample, give what reads all their valid rows, with their documents' parts."""
+    if not task.is_sampled("validated"):
+        return None
+    return {name: partial(_batches_with_parts, task, structures_of(task), name) for name in names}
+
+
+def column_batches(task: Task, found: Structures, table: str, name: str) -> Iterator[pd.Series]:
+    """Yield all the valid cells of a column, which may be a part of its table's documents."""
+    return (batch[name] for batch in _batches_with_parts(task, found, table, [name]))
 
 
 def analyses_of(task: Task, declared: list[Analysis]) -> list[Analysis]:
@@ -145,10 +165,13 @@ def steering_of(task: Task, subject: str, given: Any, balance: Any) -> dict[str,
 
 
 def frames_of(task: Task, names: Iterable[str]) -> dict[str, pd.DataFrame]:
-    """Give the valid rows of those tables that the step reads."""
+    """Give the valid rows of those tables that the step reads. Of a large source, they are a sample."""
     if (names := list(names)) in ([], [LONE]):
         return {name: task.sample("validated") for name in names}
-    frames, dropped = {name: task.frame(step) for name, step in _steps_read(task, names, "raw").items()}, _dropped(task)
+    stored = _steps_read(task, names, "raw")
+    if task.is_sampled("validated"):
+        return {name: task.sample("validated", name) for name in stored}
+    frames, dropped = {name: task.frame(step) for name, step in stored.items()}, _dropped(task)
     for name in frames.keys() & dropped:
         frames[name] = frames[name].drop(index=dropped[name]).reset_index(drop=True)
     return frames
@@ -180,7 +203,23 @@ def as_validated(task: Task, database: Database) -> Database:
     """Give the description, with what validation added to each table that the step reads."""
     stored = _steps_read(task, database.tables, "validated")
     found = {name: task.read(step, ValidatedTable).options for name, step in stored.items()}
-    return replace(database, tables=database.tables | found)
+    database = replace(database, tables=database.tables | found)
+    if not task.is_sampled("validated"):
+        return database
+    if database.is_lone:
+        return replace(database, sizes={LONE: task.rows_of("validated")})
+    sample = task.read("validated", Sampled)
+    return replace(database, sizes=sample.sizes, owners=sample.owners)
+
+
+def _sampled_table(task: Task, name: str) -> SampledTable:
+    return read_result(task.inputs["validated"][0].part(name), SampledTable)
+
+
+def _batches_with_parts(task: Task, found: Structures, table: str, columns: list[str] | None) -> Iterator[pd.DataFrame]:
+    holders = {part: column.name for column in found.of(table).documents for part in column.parts}
+    read = columns and list(dict.fromkeys(holders.get(name, name) for name in columns))
+    return map(found.of(table).with_parts, batches_of(task, table, read))
 
 
 def _dropped(task: Task) -> dict[str, Array]:
@@ -192,7 +231,9 @@ def _whole_schemas(task: Task, names: Iterable[str]) -> dict[str, Schema]:
     expansion = task.read("structures", Expansion)
     if expansion.schema:
         return {LONE: expansion.schema}
-    plain = (name for name in names if not expansion.structures.of(name).documents)
+    plain = [name for name in names if not expansion.structures.of(name).documents]
+    if plain != [LONE] and task.is_sampled("validated"):
+        return {name: _sampled_table(task, name).schema for name in plain}
     return schemas_of(task, (name for name in plain if name == LONE or name not in _dropped(task)))
 
 

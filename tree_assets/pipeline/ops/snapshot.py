@@ -1,19 +1,30 @@
 """Reading a database, and examining its destination. Some of this runs every time, so it loads no model library."""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
 
 from tree_assets.config.database import DatabaseDestination
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.frames import limits
+from tree_assets.frames.dtypes import concatenated
 from tree_assets.io.databases.catalog import Catalog, SqlKey, SqlTable
-from tree_assets.io.databases.collation import respelled, with_parents_type
+from tree_assets.io.databases.collation import respelled, with_observed_collations, with_parents_type
 from tree_assets.io.databases.location import Location
-from tree_assets.io.databases.snapshot import snapshot
-from tree_assets.pipeline.task import Task, read_frame
+from tree_assets.io.databases.snapshot import snapshot_in_batches
+from tree_assets.pipeline.results import Metadata, read_metadata
+from tree_assets.pipeline.task import BATCH, Task, read_batches, read_rows
 from tree_assets.relational.source.description import Database, ForeignKey
 from tree_assets.relational.source.keys import check_keys
 from tree_assets.relational.source.options import RelatedTableOptions
 from tree_assets.rules.indexes import index_statements
+from tree_assets.schema.large import sample_masks
 
 
 @dataclass(frozen=True)
@@ -25,28 +36,47 @@ class Enforced:
     types: bool = False  # the lengths of texts, and the ranges of integers
 
 
+class _StoredTable:
+    """A table of the snapshot, while it is being stored."""
+
+    def __init__(self, task: Task, name: str) -> None:
+        self._task, self._name, self._batches, self.metadata = task, name, 0, Metadata(rows=0)
+
+    def add(self, batch: pd.DataFrame) -> None:
+        self.put(self._batches, batch)
+        self._batches, self.metadata.rows = self._batches + 1, (self.metadata.rows or 0) + len(batch)
+
+    def put(self, number: int, batch: pd.DataFrame) -> None:
+        self._task.keep_part(self._name, number, batch)
+        self.metadata.dtypes = batch.dtypes.astype(str).to_dict()
+
+    def read(self, columns: list[str] | None) -> Iterator[pd.DataFrame]:
+        folder = self._task.part(self._name)
+        return (read_rows(folder / BATCH.format(number), columns) for number in range(self._batches))
+
+
 def raw(task: Task, source: Location, expected: Catalog, database: Database, found: list[str]) -> Catalog:
     """Store each table of the copy, and return the catalog with what their rows showed. `found` are notes."""
-    with snapshot(source) as (catalog, read):
+    with TemporaryDirectory(dir=task.folder) as scratch, snapshot_in_batches(source, Path(scratch)) as (catalog, read):
         if catalog.outline != expected.outline:
             raise TreeAssetsError("Its tables or keys have changed. Reload Dagster's definitions, and run again.")
-        tables, frames = dict(catalog.tables), {}
+        tables, stored = dict(catalog.tables), {name: _StoredTable(task, name) for name in database.tables}
         for name, options in database.tables.items():
             task.progress(f"reading {name}")
-            frames[name], tables[name] = read(name, _spellings(options), _named_columns(name, database), options.empty)
+            table = read(stored[name].add, name, _spellings(options), _named_columns(name, database), options.empty)
+            tables[name] = with_observed_collations(table, stored[name].read)
     for name in database.order:
         for key in (_sql_key(key) for key in database.keys_from(name) if not key.variant):
-            if catalog.dialect == "sqlite":
-                frames[name] = with_parents_type(frames[name], key, frames[key.table])
-            frames[name] = respelled(frames[name], key, frames[key.table], tables[key.table])
-        task.keep_part(name, 0, frames[name])
-    rows = sum(map(len, frames.values()))
+            _match_spelling(stored[name], key, stored[key.table], tables[key.table], catalog.dialect)
+        stored[name].metadata.write(task.part(name))
+    rows = sum(table.metadata.rows or 0 for table in stored.values())
     task.metadata.rows, task.metadata.notes = rows, catalog.notes + _cut_keys(catalog, database) + found
     return replace(catalog, tables=tables)
 
 
 def keys(task: Task, database: Database) -> None:
-    check_keys(database, {name: read_frame(task.inputs["raw"][0].part(name)) for name in database.tables})
+    tables = {name: partial(read_batches, task.inputs["raw"][0].part(name)) for name in database.tables}
+    check_keys(database, {name: _first_values(next(read(None))) for name, read in tables.items()}, tables)
 
 
 def destination(task: Task, to: DatabaseDestination | None, format: str, database: Database) -> Enforced:
@@ -66,7 +96,11 @@ def destination(task: Task, to: DatabaseDestination | None, format: str, databas
 
 def table(task: Task, name: str) -> SqlTable:
     """One table of the snapshot, by itself. Of its statements it keeps those that its rows must obey together."""
-    shutil.copytree(task.inputs["raw"][0].part(name).folder, task.folder, dirs_exist_ok=True)
+    shutil.copytree((part := task.inputs["raw"][0].part(name)).folder, task.folder, dirs_exist_ok=True)
+    task.metadata = read_metadata([part])
+    if limits.is_large_database(task.metadata.cells):  # Its columns' kinds are found from a sample of its rows.
+        masks = sample_masks(read_batches(part), task.metadata.rows or 0, [], limits.DATABASE_SAMPLE_CELLS)
+        task.keep_sample(concatenated(batch[mask] for batch, mask in masks))
     whole = task.read("raw", Catalog).tables[name]
     return replace(whole, create=[part for sql in whole.create for part in index_statements(sql)], constrain=[])
 
@@ -89,6 +123,26 @@ def copied(catalog: Catalog, database: Database) -> Catalog:
             create=[] if is_cut else table.create,
         )
     return catalog.with_tables(tables)
+
+
+def _match_spelling(child: _StoredTable, key: SqlKey, parent: _StoredTable, table: SqlTable, dialect: str) -> None:
+    """Write a foreign key as its parent does, where the database takes other spellings or types for the same."""
+    if not (set(key.columns) <= set(child.metadata.dtypes) and set(key.references) <= set(parent.metadata.dtypes)):
+        return  # `keys` says which column is missing.
+    pairs = zip(key.columns, key.references, strict=True)
+    differ = any(child.metadata.dtypes[a].lower() != parent.metadata.dtypes[b].lower() for a, b in pairs)
+    is_retyped = dialect == "sqlite" and differ
+    if is_retyped or any(table.ignored_in(key.references)):
+        parents = concatenated(parent.read(key.references))
+        for number, batch in enumerate(child.read(None)):
+            batch = with_parents_type(batch, key, parents) if is_retyped else batch
+            child.put(number, respelled(batch, key, parents, table))
+
+
+def _first_values(batch: pd.DataFrame) -> pd.DataFrame:
+    """A value of each column that has any, which shows its type."""
+    firsts = {name: cells.take(np.flatnonzero(cells.notna())[:1]) for name, cells in batch.items()}
+    return pd.DataFrame({name: cells.reset_index(drop=True) for name, cells in firsts.items()})
 
 
 def _sql_key(key: ForeignKey) -> SqlKey:

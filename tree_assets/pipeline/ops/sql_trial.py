@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from tree_assets.analyses.sandbox import as_arrow, sandbox
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.frames.columns import ReadColumns
 from tree_assets.frames.dtypes import is_text, unboxed
 from tree_assets.generators.invention import as_inventable
 from tree_assets.io.databases.catalog import SqlTable
@@ -45,6 +46,7 @@ def with_trial(
     table: SqlTable,
     dialect: str,
     frame: pd.DataFrame,
+    read: ReadColumns,
     notes: list[str],
     where: Enforced,
     scale: float,
@@ -52,13 +54,13 @@ def with_trial(
     """Give the table's options and notes again, with what makes its copy load. Raise if nothing does.
 
     A text whose invented values would be refused is invented as a key instead, which keeps its form. A CHECK that no
-    rule keeps becomes an `assert`.
+    rule keeps becomes an `assert`. If the frame is a sample of the rows that `read` gives, `scale` is a multiple of it.
     """
     options = database.tables[name]
     if not (len(frame) and (where.checks or where.types)):
         return options, notes
     options = _within_types(name, database, table, frame) if where.types else options
-    checks = dict(_usable_checks(name, options, table, dialect, frame, notes)) if where.checks else {}
+    checks = dict(_usable_checks(name, options, table, dialect, frame, read, notes)) if where.checks else {}
     while True:
         trial = _Trial.of(
             name, replace(database, tables=database.tables | {name: options}), table, frame, checks, where.types, scale
@@ -203,7 +205,13 @@ def _within_types(name: str, database: Database, table: SqlTable, frame: pd.Data
 
 
 def _usable_checks(
-    name: str, options: RelatedTableOptions, table: SqlTable, dialect: str, frame: pd.DataFrame, notes: list[str]
+    name: str,
+    options: RelatedTableOptions,
+    table: SqlTable,
+    dialect: str,
+    frame: pd.DataFrame,
+    read: ReadColumns,
+    notes: list[str],
 ) -> Iterator[tuple[str, CheckQuery]]:
     """The checks that no rule keeps, and that DuckDB can evaluate, as is shown by the real rows passing them."""
     dropped = {column for column, given in options.columns.items() if given.kind == "drop"}
@@ -212,7 +220,7 @@ def _usable_checks(
         if not query or any(_is_late(options, column) for column in query.columns):
             continue
         is_unkept = unkept(f"CHECK ({check})") in notes or dropped & set(query.columns)
-        if is_unkept and not _may_name_real_values(query, frame) and _broken_share(name, query, frame) == 0:
+        if is_unkept and not _may_name_real_values(query, read) and _broken_share(name, query, frame) == 0:
             yield check, query
 
 
@@ -221,15 +229,19 @@ def _is_late(options: RelatedTableOptions, column: str) -> bool:
     return is_written_late(given.model_dump(exclude_defaults=True), "")
 
 
-def _may_name_real_values(query: CheckQuery, frame: pd.DataFrame) -> bool:
+def _may_name_real_values(query: CheckQuery, read: ReadColumns) -> bool:
     """The report shows the rules, so none may have a literal that is someone's. Such a CHECK is lifted in the copy."""
     literals = pd.Series([literal.strip("%") for literal in query.literals], dtype="str")
-    for cells in (unboxed(frame[column].dropna()).astype("str") for column in query.columns):
-        for literal in literals:
-            is_long = len(literal) >= _MIN_EXCERPT
-            count = (cells.str.contains(literal, case=False, regex=False) if is_long else cells == literal).sum()
-            if 0 < count < _FEW and (is_long or literal[:1].isalpha()):
-                return True
+    is_long = (literals.str.len() >= _MIN_EXCERPT).to_numpy()
+    for column in query.columns if len(literals) else ():
+        counts = np.zeros(len(literals), int)
+        for cells in (unboxed(batch[column].dropna()).astype("str") for batch in read([column])):
+            counts += [
+                (cells.str.contains(literal, case=False, regex=False) if is_excerpt else cells == literal).sum()
+                for literal, is_excerpt in zip(literals, is_long, strict=True)
+            ]
+        if ((counts > 0) & (counts < _FEW) & (is_long | literals.str[:1].str.isalpha())).any():
+            return True
     return bool(len(sensitive_spans(literals)))
 
 

@@ -2,9 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from tree_assets.analyses.declared import Analysis
+from tree_assets.config.table import MAX_COPY_ROWS
+from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.records import Array
 from tree_assets.generators.diffusion import steps as diffusion
 from tree_assets.generators.diffusion.trees.trial import try_xgboost_params
 from tree_assets.generators.options import (
@@ -19,21 +27,28 @@ from tree_assets.generators.options import (
 from tree_assets.io.databases.catalog import SqlTable
 from tree_assets.io.write import refuse_oversize_output, write_table
 from tree_assets.pipeline.ops.preparation import (
+    Sampled,
     analyses_of,
     as_validated,
+    batches_of,
     frames_of,
     source_of,
     steering_of,
     structures_of,
+    whole_tables,
 )
 from tree_assets.pipeline.ops.snapshot import Enforced
 from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.steps import of_table
-from tree_assets.pipeline.stored_copy import Drawn
+from tree_assets.pipeline.stored_copy import Drawn, window_of
 from tree_assets.pipeline.task import Stored, Task
-from tree_assets.relational.model import DatabaseModel, TableModel
+from tree_assets.relational.model import DatabaseModel, PublicTable, TableModel
+from tree_assets.relational.sampling import Windows
 from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.options import LONE, DatabaseOptions
+from tree_assets.relational.source.stored_joins import StoredJoins
+from tree_assets.relational.windows import pinned_rows, read_windows
 from tree_assets.schema.stand_ins import StandIns
 from tree_assets.synthesis import steps
 from tree_assets.synthesis.saving import Fitted
@@ -53,7 +68,11 @@ def limits(
         rows = task.rows_of(of_table(name, "validated"))
         if not database.keys_from(name):  # Any other table may turn out to need no diffusion model.
             diffusion.check_size(rows, len(schema_of(task, name).modelled), noise)
-        refuse_oversize_output(format, size.get("rows") or round(rows * size.get("scale", 1)))
+        refuse_oversize_output(format, copied := size.get("rows") or round(rows * size.get("scale", 1)))
+        if copied > MAX_COPY_ROWS:
+            raise TreeAssetsError(
+                f"The copy of {name!r} would have over {MAX_COPY_ROWS:,} rows, the limit. Lower `scale`."
+            )
     task.metadata.notes = warnings + try_xgboost_params(xgboost_params)
 
 
@@ -138,7 +157,8 @@ def model(task: Task, database: Database, analyses: list[Analysis], min_count: i
     structures = structures_of(task)
     described = structures.expanded(as_validated(task, database), {})
     learned, _ = steps.with_stand_ins(task.read("stand_ins", StandIns), *described)
-    whole = steps.assemble(learned, tables, frames_of(task, database.tables), structures, definitions)
+    rows = frames_of(task, database.tables), structures, definitions, whole_tables(task, database.private)
+    whole = steps.assemble(learned, tables, *rows)
     if database.is_lone and not analyses:
         return whole
     near, source = {total.text for total in whole.totals}, source_of(task, database)
@@ -146,7 +166,23 @@ def model(task: Task, database: Database, analyses: list[Analysis], min_count: i
     whole = steps.with_estimates(whole, analyses_of(task, analyses), source, min_count)
     task.metadata.invariants = [total.text for total in whole.totals if total.text not in near]
     task.metadata.notes = whole.analysis_notes
-    return whole
+    return _for_whole_source(task, whole, source.joined(min_count)) if whole.database.owners else whole
+
+
+def _for_whole_source(task: Task, model: DatabaseModel, sample: JoinIndex) -> DatabaseModel:
+    """Rid a model of what holds only of its sample: the extra families, and the public rows that it refers to."""
+    sampled = task.read("validated", Sampled)
+    shares = {name: replace(model.tables[name], family_share=share) for name, share in sampled.family_shares.items()}
+    pinned = {name: pinned_rows(sample, name, rows) for name, rows in sampled.public_rows.items()}
+    with _windows(task, model.database, pinned) as windows:
+        return replace(model, tables=model.tables | shares, public=model.public | windows(0))
+
+
+@contextmanager
+def _windows(task: Task, database: Database, pinned: dict[str, Array]) -> Iterator[Windows]:
+    tables = {name: partial(batches_of, task, name) for name in database.public}
+    with TemporaryDirectory(dir=task.folder) as scratch:
+        yield partial(read_windows, StoredJoins(database, tables, Path(scratch)), pinned) if pinned else lambda _: {}
 
 
 def synthesizer(task: Task, described: DatabaseOptions, options: SynthesizerOptions) -> None:
@@ -159,14 +195,22 @@ def synthetic(task: Task, size: dict[str, Any], given: Any, balance: Any, seed: 
     steering = steering_of(task, whole.subject.name, given, balance)
     enforced = task.read("destination", Enforced).keys if "destination" in task.inputs else []
     rows, shared, batches = Counter[str](), set[str](), 0
-    for batch in steps.draw(whole, seed, task.workers, enforced=enforced, **size, **steering):
-        for name, frame in batch.new.items():
-            task.keep_part(name, batches, frame)
+    with _windows(task, whole.database, whole.pinned) as windows:
+        for batch in steps.draw(whole, seed, task.workers, enforced=enforced, windows=windows, **size, **steering):
+            for name, frame in batch.new.items():
+                if name not in whole.pinned:
+                    task.keep_part(name, batches, frame)
+                    rows[name] += len(frame)
+            for name in whole.pinned:
+                task.keep_part(window_of(name), batches, batch.frames[name])
+            shared, batches = shared | (batch.frames.keys() - batch.new.keys()), batches + 1
+            task.metadata.notes += batch.notes
+    for name in whole.pinned:
+        for number, frame in enumerate(batches_of(task, name)):
+            task.keep_part(name, number, PublicTable.of(frame, whole.database.tables[name]).frame)
             rows[name] += len(frame)
-        shared, batches = shared | (batch.frames.keys() - batch.new.keys()), batches + 1
-        task.metadata.notes += batch.notes
     task.metadata.rows = rows.total()
-    return Drawn({name: rows[name] for name in whole.database.order}, batches, sorted(shared))
+    return Drawn({name: rows[name] for name in whole.database.order}, batches, sorted(shared), list(whole.pinned))
 
 
 def imputed(task: Task, seed: int) -> None:

@@ -94,6 +94,8 @@ def _first_batches(copy: Copy, real: Frames) -> Frames:
     """Join batches of the copy until it has as many rows as the real tables."""
     batches, missing = list[Frames](), sum(len(real[name]) for name in real if name not in copy.shared)
     for batch in copy.joined(list(real)):
+        if batches and any(batch[name] is not batches[0][name] for name in real if name in copy.shared):
+            break  # It has another window of a large public table, so it does not join with the first.
         batches.append(batch)
         if (missing := missing - sum(len(batch[name]) for name in real if name not in copy.shared)) <= 0:
             break

@@ -1,12 +1,14 @@
 """Measure what joins the tables of a copy: its keys, its rules across tables and its whole subjects."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from tree_assets.core.seeds import stream
+from tree_assets.frames.columns import ReadColumns, in_one_batch
 from tree_assets.quality.databases.joins import worst_pairs
 from tree_assets.quality.databases.keys import KeyUse, cardinality, excess_orphans, repeated_keys
 from tree_assets.quality.databases.relations import measure_relations
@@ -35,10 +37,12 @@ def assess_database(
     scale: float,
     seed: int,
     is_steered: bool = False,
+    whole: Mapping[str, ReadColumns] | None = None,
 ) -> DatabaseQuality:
     """Measure what joins the tables. What can block reads the whole copy, and pairs read its first batch.
 
-    Steering is meant to change the children per parent and the joined columns, so it leaves those unmeasured.
+    Steering is meant to change the children per parent and the joined columns, so it leaves those unmeasured. If the
+    `real` rows are a sample, `whole` reads all rows of each table, and the use of each key is measured in those.
     """
     database, rng = real.database, stream(seed, "database quality")
     encoders = {name: OrdinalEncoder.fit(schemas[name], real.frames[name], real.min_count) for name in database.tables}
@@ -52,7 +56,8 @@ def assess_database(
             break
         closest.add(batch)
     violations, invariants = measure_relations(real, copy, relations)
-    keys = [_key(key, real, copy, pairs[key], scale, rng) for key in database.foreign_keys]
+    source = whole or {name: in_one_batch(frame) for name, frame in real.frames.items()}
+    keys = [_key(key, real, source, copy, pairs[key], scale, rng) for key in database.foreign_keys]
     return DatabaseQuality(
         subject=real.subject,
         held_out=int(held_out.sum()),
@@ -76,15 +81,23 @@ def _size(name: str, real: JoinIndex, copy: Copy) -> TableSize:
     role: Role = "subject" if name == real.subject else "private"
     role = "public" if name in real.database.public else "tiny" if real.is_tiny(name) else role
     role = "empty" if real.database.tables[name].empty else role
-    return TableSize(role, len(real.frames[name]), sum(map(len, copy.batches(name))))
+    return TableSize(role, real.size(name), sum(map(len, copy.batches(name))))
 
 
 def _key(
-    key: ForeignKey, real: JoinIndex, copy: Copy, pairs: list[Estimate], scale: float, rng: np.random.Generator
+    key: ForeignKey,
+    real: JoinIndex,
+    source: Mapping[str, ReadColumns],
+    copy: Copy,
+    pairs: list[Estimate],
+    scale: float,
+    rng: np.random.Generator,
 ) -> KeyQuality:
-    before = KeyUse.of(key, [real.frames[key.child]], [real.frames[key.parent]])
-    children = (with_variants(real.database, key.child, batch) for batch in copy.batches(key.child))
-    after = KeyUse.of(key, children, copy.batches(key.parent))
+    def use(children: Iterable[pd.DataFrame], parents: Iterable[pd.DataFrame]) -> KeyUse:
+        return KeyUse.of(key, (with_variants(real.database, key.child, batch) for batch in children), parents)
+
+    before = use(source[key.child](real.database.key_columns(key.child)), source[key.parent](list(key.references)))
+    after = use(copy.batches(key.child), copy.batches(key.parent))
     is_learned = key.child not in real.database.public and not real.is_tiny(key.child)
     distance = cardinality(before, after, scale != 1 and key != real.owner(key.child), rng) if is_learned else None
     broken = excess_orphans(before, after, rng)

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ks_2samp
 
-from tree_assets.frames.categorical import NO_KEY, key_hashes, positions_among
+from tree_assets.frames.categorical import NO_KEY, key_hashes, positions_among, sorted_hashes
 from tree_assets.quality.estimates import Estimate, kolmogorov_moments, rate_limit
 from tree_assets.quality.measures import Children
 from tree_assets.relational.source.description import ForeignKey
 
 MIN_PARENTS = 20  # for their counts of children to be a distribution
+_MAX_PARENTS = 1_000_000  # They are in the order of their hashes, so the first are a sample.
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class KeyUse:
         for batch in children:
             hashes = key_hashes(batch, key.columns)
             positions = positions_among(hashes, known)
-            counts += np.bincount(positions[positions >= 0], minlength=len(known))
+            np.add.at(counts, positions[positions >= 0], 1)
             empty += int((hashes == NO_KEY).sum())
             orphans += int(((positions < 0) & (hashes != NO_KEY)).sum())
         return cls(counts, empty, orphans)
@@ -69,7 +70,7 @@ def cardinality(real: KeyUse, copy: KeyUse, is_rescaled: bool, rng: np.random.Ge
     At another scale, a parent such as a product has more or fewer children by design. With `is_rescaled`, the side
     that has more is thinned at random to the other's mean.
     """
-    sides = [real.counts, copy.counts]
+    sides = [real.counts[:_MAX_PARENTS], copy.counts[:_MAX_PARENTS]]
     if min(map(len, sides)) < MIN_PARENTS:
         return None
     if is_rescaled and (lower := min(side.mean() for side in sides)):
@@ -79,6 +80,4 @@ def cardinality(real: KeyUse, copy: KeyUse, is_rescaled: bool, rng: np.random.Ge
 
 
 def _sorted_hashes(batches: Iterable[pd.DataFrame], columns: Sequence[str]) -> np.ndarray:
-    hashes = np.concatenate([np.empty(0, np.uint64), *(key_hashes(batch, columns) for batch in batches)])
-    hashes.sort()
-    return hashes
+    return sorted_hashes(key_hashes(batch, columns) for batch in batches)

@@ -6,13 +6,14 @@ releases a value by making its table public, or by listing it under a column's `
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.fake.locales import all_name_lists
-from tree_assets.frames.categorical import category_text, factorized, text_hashes
+from tree_assets.frames.categorical import category_text, factorized, sorted_hashes, text_hashes
 from tree_assets.frames.mentions import PERSONAL_KINDS, are_among, as_phrases, as_words, is_distinctive, phrases_within
 from tree_assets.quality.hashes import HashCounts
 from tree_assets.schema.entities import count_entities
@@ -76,8 +77,11 @@ class SourceTable:
 
     def texts(self, name: str) -> Iterator[pd.Series]:
         """The distinct values of a column as text, a batch at a time. Of documents, the keys and strings inside."""
-        for cells in self.read_column(name) if self.read_column else [self.rows[name]]:
-            yield pd.Series(factorized(self.inside(name, cells))[1])
+        return (pd.Series(factorized(self.inside(name, cells))[1]) for cells in self.cells(name))
+
+    def cells(self, name: str) -> Iterable[pd.Series]:
+        """All the cells of a column, in batches."""
+        return self.read_column(name) if self.read_column else [self.rows[name]]
 
     def inside(self, name: str, cells: pd.Series) -> pd.Series:
         """The keys and strings inside a column's cells if it holds documents, or else the cells, by their position."""
@@ -122,7 +126,7 @@ class ProtectedValues:
 
     def is_published(self, texts: pd.Series) -> np.ndarray:
         """Mask the texts that the owner has released."""
-        return are_among(texts, self._published)
+        return self._published_hashes.holds(text_hashes(texts))
 
     def of_column(self, table_name: str, name: str) -> HashCounts:
         """The real values that the same column of the copy may not hold, as `text_hashes` gives them."""
@@ -148,8 +152,7 @@ class ProtectedValues:
     def find_phrases(self, phrases: Collection[str]) -> dict[str, SourceColumn]:
         """Those of these phrases that stand for a protected value, each with a column that holds it."""
         wanted = _as_texts(set(phrases) - {""})
-        wanted = wanted[~are_among(wanted, pd.concat([as_phrases(self._published), self._schema_names]))]
-        if not len(wanted):
+        if not len(wanted := wanted[~self._is_public_phrase(wanted)]):
             return {}
         matches = [match for cells in self._private_values() for match in self._matches(cells, wanted)]
         harmless = set(wanted[are_among(wanted, as_phrases(self._harmless))])
@@ -160,19 +163,16 @@ class ProtectedValues:
         """Those of these phrases that stand inside the texts of only a few subjects, as a pattern of `LIKE` may."""
         if not len(phrases):
             return {}
-        is_released = are_among(phrases, pd.concat([as_phrases(self._harmless), self._schema_names]))
+        is_released = are_among(phrases, as_phrases(self._harmless)) | self._is_public_phrase(phrases)
+        is_released &= ~are_among(phrases, as_phrases(self._swapped))
         wanted, found = set(phrases[~is_released]), dict[str, SourceColumn]()
         for table_name, table in self._private.items():
-            for name in (name for name in table.text_columns if wanted and table.rows[name].count()):
-                codes, distinct = factorized(table.rows[name])
-                texts = as_words(with_bytes_decoded(pd.Series(distinct)))
-                texts = texts[texts.str.contains("|".join(wanted))]
-                for phrase in list(wanted) if len(texts) else ():
-                    rows = np.isin(codes, texts.index[texts.str.contains(phrase, regex=False)])
+            for name in (name for name in table.text_columns if wanted):
+                for phrase, rows in _excerpted(table.rows[name], wanted):
                     if len(pd.unique(table.subjects[rows])) >= self._min_count:
-                        wanted.remove(phrase)
-                    elif rows.any():
-                        found[phrase] = SourceColumn(table_name, name, False)
+                        wanted = wanted - {phrase}
+                excerpts = (phrase for cells in table.cells(name) for phrase, _ in _excerpted(cells, wanted))
+                found |= dict.fromkeys(excerpts, SourceColumn(table_name, name, False))
         return {phrase: column for phrase, column in found.items() if phrase in wanted}
 
     def find_measures(self, texts: Sequence[str]) -> dict[str, SourceColumn]:
@@ -185,30 +185,23 @@ class ProtectedValues:
                 if len(alike):
                     # In SQL a minus sign is a token of its own, so only magnitudes are compared.
                     positions, numbers = pd.factorize(np.abs(column.to_numbers(alike)))
-                    codes = pd.Index(numbers).get_indexer(np.abs(column.to_numbers(table.rows[column.name])))
-                    holders = count_entities(codes, pd.factorize(table.subjects)[0])
-                    rare = np.flatnonzero((holders > 0) & (holders < self._min_count))
+                    codes = partial(_codes_among_numbers, column, pd.Index(numbers))
+                    holders = count_entities(codes(table.rows[column.name]), pd.factorize(table.subjects)[0])
+                    held = np.concatenate([np.unique(codes(cells)) for cells in table.cells(column.name)])
+                    rare = np.setdiff1d(held[held >= 0], np.flatnonzero(holders >= self._min_count))
                     found |= dict.fromkeys(
                         alike[np.isin(positions, rare)], SourceColumn(table_name, column.name, False)
                     )
         return found
 
     def _private_values(self) -> Iterator[pd.DataFrame]:
-        """The distinct texts of each private column, with its table, name and kind.
+        return _values((name, table, table.text_columns) for name, table in self._private.items())
 
-        Small columns are joined into one batch, since compiling a pattern costs as much as trying it on many texts.
-        """
-        parts: list[pd.DataFrame] = []
-        for table_name, table in self._private.items():
-            for name in table.text_columns:
-                kind = column.kind if (column := table.columns[name]) else ""
-                for texts in filter(len, table.texts(name)):
-                    parts.append(pd.DataFrame({"text": texts, "table": table_name, "column": name, "kind": kind}))
-                    if sum(map(len, parts)) >= _TEXTS_AT_ONCE:
-                        yield pd.concat(parts, ignore_index=True)
-                        parts = []
-        if parts:
-            yield pd.concat(parts, ignore_index=True)
+    def _is_public_phrase(self, phrases: pd.Series) -> np.ndarray:
+        """Mask the phrases that stand for a released value, or in the name of a table or a column."""
+        if not len(phrases):
+            return np.zeros(0, bool)
+        return self._published_phrases.holds(text_hashes(phrases)) | are_among(phrases, self._schema_names)
 
     def _matches(self, cells: pd.DataFrame, wanted: pd.Series) -> Iterator[tuple[str, SourceColumn]]:
         """The wanted phrases that stand for one of these texts, for an address or secret in one, or for a surname."""
@@ -229,26 +222,29 @@ class ProtectedValues:
 
     @cached_property
     def _published_hashes(self) -> HashCounts:
-        return HashCounts(np.sort(text_hashes(self._published)))
+        return HashCounts(sorted_hashes(map(text_hashes, self._published())))
+
+    @cached_property
+    def _published_phrases(self) -> HashCounts:
+        return HashCounts(sorted_hashes(text_hashes(as_phrases(texts)) for texts in self._published()))
 
     @cached_property
     def _harmless_hashes(self) -> HashCounts:
-        return HashCounts(np.sort(text_hashes(self._harmless)))
+        published = self._published_hashes.ordered
+        published = published[~np.isin(published, text_hashes(self._swapped))]
+        return HashCounts(sorted_hashes([published, text_hashes(self._harmless)]))
 
-    @cached_property
-    def _published(self) -> pd.Series:
-        """The values that the owner has released."""
-        parts = [
-            texts for table in self.tables.values() for name in table.published_columns for texts in table.texts(name)
-        ]
-        parts += [_as_texts(table.listed) for table in self.tables.values()]
-        whole = _distinct(parts)
-        return _distinct([whole, sensitive_spans(whole)])
+    def _published(self) -> Iterator[pd.Series]:
+        """The values that the owner has released, in batches."""
+        public = _values((name, table, table.published_columns) for name, table in self.tables.items())
+        listed = _as_texts(value for table in self.tables.values() for value in table.listed)
+        for texts in chain((cells["text"] for cells in public), [listed]):
+            yield from (texts, sensitive_spans(texts))
 
     @cached_property
     def _harmless(self) -> pd.Series:
-        """The values that say nothing of any one subject, unless they identify someone."""
-        parts = [self._published, _as_texts([""])]
+        """The private values that say nothing of any one subject, unless they identify someone."""
+        parts = [_as_texts([""])]
         for table_name, table in self._private.items():
             for name in table.text_columns:
                 column, common = table.columns[name], self.common(table_name, name)
@@ -280,12 +276,41 @@ def _common_names() -> frozenset[str]:
     return frozenset().union(*(lists.first | lists.last for lists in all_name_lists()))
 
 
+def _values(columns: Iterable[tuple[str, SourceTable, list[str]]]) -> Iterator[pd.DataFrame]:
+    """The distinct texts of some columns of each table, with the table, name and kind of their column.
+
+    Small columns are joined into one batch, since compiling a pattern costs as much as trying it on many texts.
+    """
+    parts: list[pd.DataFrame] = []
+    for table_name, table, names in columns:
+        for name in names:
+            kind = column.kind if (column := table.columns[name]) else ""
+            for texts in filter(len, table.texts(name)):
+                parts.append(pd.DataFrame({"text": texts, "table": table_name, "column": name, "kind": kind}))
+                if sum(map(len, parts)) >= _TEXTS_AT_ONCE:
+                    yield pd.concat(parts, ignore_index=True)
+                    parts = []
+    if parts:
+        yield pd.concat(parts, ignore_index=True)
+
+
+def _excerpted(cells: pd.Series, phrases: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """Each of the phrases that stands inside any of these cells, with the mask of those."""
+    if phrases and cells.count():
+        codes, distinct = factorized(cells)
+        texts = as_words(with_bytes_decoded(pd.Series(distinct)))
+        texts = texts[texts.str.contains("|".join(phrases))]
+        for phrase in phrases if len(texts) else ():
+            if len(holding := texts.index[texts.str.contains(phrase, regex=False)]):
+                yield phrase, np.isin(codes, holding)
+
+
+def _codes_among_numbers(column: Measured, numbers: pd.Index, cells: pd.Series) -> np.ndarray:
+    return numbers.get_indexer(np.abs(column.to_numbers(cells)))
+
+
 def _hashed(batches: Iterable[pd.Series], without: HashCounts) -> HashCounts:
-    hashes = np.concatenate(
-        [np.empty(0, np.uint64), *(part[~without.holds(part)] for part in map(text_hashes, batches))]
-    )
-    hashes.sort()
-    return HashCounts(hashes)
+    return HashCounts(sorted_hashes(part[~without.holds(part)] for part in map(text_hashes, batches)))
 
 
 def _as_texts(values: Iterable[object]) -> pd.Series:

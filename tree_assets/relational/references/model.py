@@ -47,8 +47,8 @@ class Reference:
 
     def weights(self, joins: JoinIndex) -> np.ndarray:
         """How many children each parent should get, in proportion."""
-        if self.popularity is not None:
-            return self.popularity
+        if self.popularity is not None:  # A window of a public table may have more rows than the fit saw.
+            return np.pad(self.popularity, (0, max(len(joins.frames[self.key.parent]) - len(self.popularity), 0)))
         counts = joins.frames[self.key.parent].reindex(columns=[count_name(self.key)])  # An unused key has none.
         return np.nan_to_num(counts.iloc[:, 0].to_numpy(float, na_value=0))
 
@@ -87,7 +87,9 @@ def fit_reference(
     # Quotas would leave the last rows no choice where their parents are limited in other ways too.
     is_free = not (eligibility.shared or eligibility.scope or unique_sets)
     has_quotas = is_free and size <= MAX_CATEGORIES and len(rows) >= _MIN_QUOTA * size
-    weights = popularity(parents, subjects, size, joins.min_count, has_quotas) if joins.is_fixed(key.parent) else None
+    # Most parents have one child or none in a sample, which would make even a bestseller's count seem mere chance.
+    is_exact = has_quotas or joins.size(key.child) > len(all_parents)
+    weights = popularity(parents, subjects, size, joins.min_count, is_exact) if joins.is_fixed(key.parent) else None
     proposal = (joins.counts(key) if weights is None else weights) + 1e-9
     # Which rows come before another is known only in the copy, so here any row may be a parent.
     pairs = Pairs(preference, joins, families, ParentPools(eligibility, joins), proposal)

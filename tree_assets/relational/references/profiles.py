@@ -32,7 +32,8 @@ class Profile:
         """Add it to the parent's frame."""
         parent, column = self.attribute.path[0].parent, self.attribute.column
         assert isinstance(column, Measured)
-        joins.frames[parent] = joins.frames[parent].assign(**{self.attribute.source: column.from_numbers(self.numbers)})
+        numbers = pd.Series(self.numbers).reindex(joins.frames[parent].index).to_numpy()  # A window may have more rows.
+        joins.frames[parent] = joins.frames[parent].assign(**{self.attribute.source: column.from_numbers(numbers)})
 
 
 def popularity(parents: np.ndarray, subjects: np.ndarray, size: int, min_count: int, has_quotas: bool) -> np.ndarray:

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
+from tree_assets.frames.limits import refuse_too_many_tables
 from tree_assets.frames.naming import words_of
 from tree_assets.relational.source.options import LONE, DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
 from tree_assets.rules.parser import parse_rule
@@ -80,6 +81,9 @@ class Database:
     is_subject_declared: bool
     rules: dict[str, list[str]]  # those across tables, by the table that enforces them
     queries: list[str] = field(default_factory=list)  # those of the database's own `assert` rules
+    # Where the frames are a sample, these two tell what the whole source showed: each table's rows, and its owner.
+    sizes: dict[str, int] = field(default_factory=dict)
+    owners: dict[str, ForeignKey | None] = field(default_factory=dict)
 
     @property
     def assertions(self) -> list[str]:
@@ -220,7 +224,8 @@ class Database:
         tables = {table: options for table, options in self.tables.items() if table in reads}
         subject = self.subject if self.subject in ancestors else None
         rules = {name: self.rules.get(name, [])}
-        return Database(tables, keys, subject, self.is_subject_declared and bool(subject), rules)
+        is_declared = self.is_subject_declared and bool(subject)
+        return Database(tables, keys, subject, is_declared, rules, sizes=self.sizes, owners=self.owners)
 
 
 def describe(options: DatabaseOptions, names: Iterable[str]) -> Database:
@@ -229,6 +234,7 @@ def describe(options: DatabaseOptions, names: Iterable[str]) -> Database:
     for name in (name for name, table in options.tables.items() if table and name not in names):
         raise TreeAssetsError(f"Under `tables`, {name!r} is not a table of the database.{did_you_mean(name, names)}")
     tables = {name: table for name in names if (table := options.tables.get(name, RelatedTableOptions()))}
+    refuse_too_many_tables(len(tables))
     tables |= {name: _emptied(name, table) for name, table in tables.items() if table.empty}
     keys = [
         _resolved(name, key, variant, tables, options)

@@ -68,6 +68,10 @@ class JoinIndex:
             self._schemas[name] = table_schema(self.database, name, self._as_read[name].reset_index(drop=True))
         return self._schemas[name]
 
+    def size(self, name: str) -> int:
+        """A table's rows in the source, of which its frame may be a sample."""
+        return self.database.sizes.get(name, len(self.frames[name]))
+
     def parents(self, key: ForeignKey) -> np.ndarray:
         """For each row of the key's table, the position of its parent, or `EMPTY` or `ORPHAN`, which are negative."""
         if key not in self.positions:
@@ -94,7 +98,8 @@ class JoinIndex:
 
     def owner(self, name: str) -> ForeignKey | None:
         """The key to the parent that a table's rows belong to, and are drawn with. A root table has none."""
-        return self._once("owner", name, self._owner)
+        known = self.database.owners
+        return known[name] if name in known else self._once("owner", name, self._owner)
 
     def lineage(self, name: str) -> Path:
         """The keys from a table to its owner, to that one's owner, and so on up to a root table."""
@@ -109,7 +114,7 @@ class JoinIndex:
         """The subject's table. By default it is the root table with the most rows below it, which needs all tables."""
         if self.database.subject and self._is_subject(self.database.subject):
             return self.database.subject
-        rows = pd.Series({name: len(self.frames[name]) for name in self.database.private})
+        rows = pd.Series({name: self.size(name) for name in self.database.private})
         return str(rows.groupby(self.root).sum().idxmax())
 
     def root_rows(self, name: str) -> np.ndarray:
@@ -171,7 +176,7 @@ class JoinIndex:
 
         def priority(key: ForeignKey) -> tuple[bool, float, bool]:
             is_identifying = set(key.columns) <= set(database.tables[key.child].primary_key)
-            growth = (len(self.frames[key.parent]) + 1) / (len(self.frames[key.child]) + 1)
+            growth = (self.size(key.parent) + 1) / (self.size(key.child) + 1)
             return (
                 not is_identifying,
                 growth / max(np.count_nonzero(self.parents(key) >= 0) / max(len(self.parents(key)), 1), 0.01),
@@ -193,7 +198,7 @@ class JoinIndex:
             key for key in database.keys_from(name) if not (database.tables[key.parent].public or self.is_deferred(key))
         ]
         filled = {key: np.count_nonzero(self.parents(key) >= 0) for key in keys}
-        keys = [key for key in keys if filled[key] > (len(self.frames[name]) / 2 if self._is_small(key.parent) else 0)]
+        keys = [key for key in keys if filled[key] > (self.size(name) / 2 if self._is_small(key.parent) else 0)]
         if self._is_subject(name):
             return None
         keys = [key for key in keys if not (self._is_subject(key.parent) and is_signature(self, key))]
@@ -209,7 +214,7 @@ class JoinIndex:
             for key in keys
         }
         # Of two keys to one table, the one with the smaller families wins, whatever their names and order.
-        ranks = {key: (depths[key], len(self.frames[key.parent]), -np.sum(self.counts(key) ** 2)) for key in keys}
+        ranks = {key: (depths[key], self.size(key.parent), -np.sum(self.counts(key) ** 2)) for key in keys}
         return max(keys, key=ranks.__getitem__, default=None)
 
     def _root_rows(self, name: str) -> np.ndarray:

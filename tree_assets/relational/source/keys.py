@@ -1,19 +1,22 @@
 """Matching foreign keys to their parents' rows, and refusing keys that cannot hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.constraints.violations import Violation
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
-from tree_assets.frames.categorical import UNSEEN, codes_among, factorized
+from tree_assets.frames.categorical import UNSEEN, codes_among, factorized, key_hashes, repeating_rows
+from tree_assets.frames.columns import ReadColumns, in_one_batch
 from tree_assets.frames.dtypes import is_text, taken, unboxed
 from tree_assets.relational.source.description import Database, ForeignKey
 
 Frames = Mapping[str, pd.DataFrame]
 
 EMPTY, ORPHAN = -1, -2  # in the place of a parent's position
+_NOT_EMPTY = "not empty"
 
 
 def with_variants(database: Database, name: str, frame: pd.DataFrame) -> pd.DataFrame:
@@ -68,19 +71,27 @@ def repeats(frame: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
     return pd.Series(groups).duplicated().to_numpy() & (groups >= 0)
 
 
-def key_violations(database: Database, name: str, frame: pd.DataFrame) -> list[Violation]:
+def key_violations(database: Database, name: str, read: ReadColumns) -> list[Violation]:
     """The rows of a table whose primary key is empty, and those that repeat an earlier row in a unique set."""
-    key = database.tables[name].primary_key
-    found = [Violation(f"{', '.join(key)}: not empty", key, np.flatnonzero(frame[key].isna().any(axis=1)))]
+
+    def hashes(columns: tuple[str, ...]) -> Iterator[np.ndarray]:
+        return (key_hashes(batch, columns) for batch in read(list(columns)))
+
+    found = []
+    if key := database.tables[name].primary_key:
+        is_empty = np.concatenate([batch.isna().any(axis=1) for batch in read(key)])
+        found.append(Violation(f"{', '.join(key)}: {_NOT_EMPTY}", key, np.flatnonzero(is_empty)))
     for columns in database.unique_sets(name):
-        found.append(Violation(f"{', '.join(columns)}: unique", list(columns), np.flatnonzero(repeats(frame, columns))))
+        rows = repeating_rows(partial(hashes, columns))
+        found.append(Violation(f"{', '.join(columns)}: unique", list(columns), rows))
     return [violation for violation in found if len(violation.rows)]
 
 
-def check_keys(database: Database, frames: Frames) -> None:
+def check_keys(database: Database, frames: Frames, tables: Mapping[str, ReadColumns] | None = None) -> None:
     """Raise `TreeAssetsError` if a key names no column or joins unlike types.
 
-    So does a key that is empty or repeats where it must not, unless its table may drop bad rows.
+    So does a key that is empty or repeats where it must not, unless its table may drop bad rows. If the frames have
+    only a few values of each column, `tables` read all the rows.
     """
     for name, table in database.tables.items():
         frame, unique_sets = frames[name], database.unique_sets(name)
@@ -89,7 +100,7 @@ def check_keys(database: Database, frames: Frames) -> None:
             if column not in frame:
                 raise TreeAssetsError(f"Table {name!r} has no column {column!r}.{did_you_mean(column, frame.columns)}")
         if table.public or not table.max_bad_rows:
-            _refuse_bad_keys(database, name, frame)
+            _refuse_bad_keys(database, name, tables[name] if tables else in_one_batch(frame))
     # The ids of a polymorphic key are often text, so that they can refer to keys of any type.
     for key in (key for key in database.foreign_keys if not key.variant):
         for column, reference in zip(key.columns, key.references, strict=True):
@@ -101,20 +112,14 @@ def check_keys(database: Database, frames: Frames) -> None:
                 )
 
 
-def _refuse_bad_keys(database: Database, name: str, frame: pd.DataFrame) -> None:
-    primary_key = database.tables[name].primary_key
-    if empty := int(frame[primary_key].isna().any(axis=1).sum()):
-        raise TreeAssetsError(
-            f"The primary key {name}({', '.join(primary_key)}) is empty in {empty:,} of {len(frame):,} rows. "
-            "Correct the rows, or name another key."
-        )
-    for columns in database.unique_sets(name):
-        if count := int(repeats(frame, columns).sum()):
-            role = "primary" if set(columns) == set(primary_key) else "unique"
-            raise TreeAssetsError(
-                f"The {role} key {name}({', '.join(columns)}) repeats in {count:,} of {len(frame):,} rows. "
-                "Correct the rows, or name more columns."
-            )
+def _refuse_bad_keys(database: Database, name: str, read: ReadColumns) -> None:
+    for found in key_violations(database, name, read):
+        key = f"{name}({', '.join(found.columns)})"
+        rows = f"{len(found.rows):,} of {sum(map(len, read(found.columns))):,} rows"
+        if found.rule.endswith(_NOT_EMPTY):
+            raise TreeAssetsError(f"The primary key {key} is empty in {rows}. Correct the rows, or name another key.")
+        role = "primary" if set(found.columns) == set(database.tables[name].primary_key) else "unique"
+        raise TreeAssetsError(f"The {role} key {key} repeats in {rows}. Correct the rows, or name more columns.")
 
 
 def _type_of(series: pd.Series) -> str | None:

@@ -68,9 +68,9 @@ def secret_columns(frame: pd.DataFrame) -> list[str]:
 
 
 def public_secrets(database: Database, frames: Frames) -> list[str]:
-    """Each column, as `table.column`, that a public table would publish secrets in."""
+    """Each column, as `table.column`, that those of these tables that are public would publish secrets in."""
     found = []
-    for name in database.public:
+    for name in (name for name in database.public if name in frames):
         dropped = [column for column, options in database.tables[name].columns.items() if options.kind == "drop"]
         kept = with_text_labels(frames[name]).drop(columns=dropped, errors="ignore")
         found += [f"{name}.{column}" for column in secret_columns(kept)]
@@ -78,10 +78,11 @@ def public_secrets(database: Database, frames: Frames) -> list[str]:
 
 
 def public_personal_columns(database: Database, schemas: Mapping[str, Schema], frames: Frames) -> list[str]:
-    """Each personal column of a public table, as `table.column`."""
+    """Each personal column of those of these tables that are public, as `table.column`."""
     return [
         f"{name}.{column}"
         for name in database.public
+        if name in frames
         for column in personal_columns(schemas[name], with_text_labels(frames[name]))
     ]
 

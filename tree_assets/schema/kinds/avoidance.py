@@ -12,7 +12,7 @@ from tree_assets.fake.keys import KeyForm
 from tree_assets.fake.locales import name_lists
 from tree_assets.fake.people import People, names_like
 from tree_assets.fake.words import letter_hashes
-from tree_assets.frames.categorical import category_counts, factorized, source_digest
+from tree_assets.frames.categorical import category_counts, factorized, positions_among, sorted_hashes, source_digest
 from tree_assets.frames.mentions import (
     PERSONAL_KINDS,
     are_among,
@@ -108,15 +108,13 @@ class RealValues:
     def _unused(self, phrases: list[str]) -> list[str]:
         if not phrases:
             return phrases
-        is_real = pd.Series(self._phrases).isin(hashes := letter_hashes(pd.Series(phrases, dtype="str")))
-        return np.array(phrases, object)[~np.isin(hashes, self._phrases[is_real])].tolist()
+        is_real = positions_among(letter_hashes(pd.Series(phrases, dtype="str")), self._phrases) >= 0
+        return np.array(phrases, object)[~is_real].tolist()
 
     @cached_property
     def _phrases(self) -> np.ndarray:
-        hashes = [
-            np.unique(letter_hashes(texts)) for rows in self._read() for texts in _texts(rows, _MAX_PHRASE_LENGTH)
-        ]
-        return np.concatenate([np.empty(0, np.uint64), *hashes])
+        parts = (texts for rows in self._read() for texts in _texts(rows, _MAX_PHRASE_LENGTH))
+        return sorted_hashes(np.unique(letter_hashes(texts)) for texts in parts)
 
     def _phones(self) -> Iterator[pd.Series]:
         for columns, frame in self._read():
