@@ -59,6 +59,14 @@ class InventionGenerator:
     def codec(self) -> None:
         return None
 
+    @property
+    def treatments(self) -> dict[str, str]:
+        """What to tell the user of the columns that a larger table would have had modelled."""
+        return {
+            column.name: "drawn at random from its common values" if column.name in self.common else "drawn at random"
+            for column in self.schema.modelled
+        }
+
     def with_schema(self, schema: Schema) -> Self:
         return replace(self, schema=schema)
 

@@ -149,7 +149,7 @@ def test_what_it_says_of_each_column_is_what_the_rows_show(show):
     city, price = (page.locator(".ranking tr", has=page.get_by_text(name, exact=True)) for name in ("city", "price"))
     expect(city.first.locator(".figure")).to_have_text([percent(real["city"]), percent(1 - real["city"])])
     expect(price.first).to_contain_text(f"{percent((source['price'] > 1).mean())} of the real rows have a common value")
-    expect(page.locator("#trust .badge")).to_have_text(["Invented", "Differs", "No fault found"])
+    expect(page.locator("#trust .badge")).to_have_text(["Differs", "Partly invented", "No fault found"])
     expect(page.locator(".card", has_text="city")).to_contain_text(f"{percent(real['city'])} match")
 
 

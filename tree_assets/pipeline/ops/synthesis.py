@@ -15,6 +15,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.generators.diffusion import steps as diffusion
 from tree_assets.generators.diffusion.trees.trial import try_xgboost_params
+from tree_assets.generators.invention import InventionGenerator
 from tree_assets.generators.options import (
     EncodingSettings,
     MixtureSettings,
@@ -96,6 +97,8 @@ def fitted(
     # Only the fit counts subjects, which may turn a category into an invented column.
     if table.rows and not database.is_lone:
         lines = dict.fromkeys(source.frames[name], "left out") | {c.name: c.treatment for c in table.schema.columns}
+        if isinstance(table.columns, InventionGenerator):
+            lines |= table.columns.treatments
         lines |= task.read("stand_ins", StandIns).treatments(lines, name)
         lines = source.structures.of(name).treatments(lines)
         keys = {column: f"a key to {key.parent}" for key in database.keys_from(name) for column in key.columns}

@@ -36,11 +36,13 @@ def decide(
     if verdict.status == "failed":
         return replace(verdict, excesses=tuple(each for each in excesses if each.names and each.figure > each.limit))
     bounds = [(each.interval[1], max(check.ceiling + each.allowance, chosen or 0)) for each in estimates]
-    if doubt := max(((high, ceiling) for high, ceiling in bounds if high > ceiling), default=None):
-        high, ceiling = told_apart(*doubt, check.unit)
+    if bound := max(((high, ceiling) for high, ceiling in bounds if high > ceiling), default=None):
+        high, ceiling = told_apart(*bound, check.unit)
         why = f"With so few rows, the true figure could be as high as {high}. To pass, that must be under {ceiling}."
-        return replace(verdict, status="undecided", summary=f"{verdict.summary} {why}", doubt=doubt)
-    return verdict
+        return replace(verdict, status="undecided", summary=f"{verdict.summary} {why}", bound=bound)
+    # With few rows, the margin takes the limit past the ceiling, or even past 100%. The ceiling is then what decides.
+    bound = max(bounds)
+    return replace(verdict, bound=bound) if limit(name, worst, thresholds) > bound[1] else verdict
 
 
 def check_distances(name: str, distances: Sequence[Estimate], thresholds: Thresholds) -> Verdict:

@@ -47,7 +47,9 @@ def check_invariants(invariants: dict[str, Estimate], thresholds: Thresholds) ->
 def _describe_detection(auc: Estimate) -> str:
     summary = f"Given a real row and a synthetic one, a classifier picks the real one {auc.value:.0%} of the time."
     telling = auc.value > CHECKS["detection"].tolerance and auc.columns
-    return f"{summary} A coin gets 50%." + (f" It leans most on {listed(auc.columns)}." if telling else "")
+    return f"{summary} A coin gets 50%." + (
+        f" The copy is given away most by {listed(auc.columns)}." if telling else ""
+    )
 
 
 def _utility(quality: Quality, utility: Utility | None, thresholds: Thresholds) -> Verdict:

@@ -6,7 +6,6 @@ from tree_assets.quality.checks.decide import decide
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, inapplicable
 from tree_assets.quality.measures import Dynamic
-from tree_assets.quality.wording import percent
 
 
 def check_histories(dynamics: list[Dynamic], thresholds: Thresholds) -> Verdict:
@@ -30,5 +29,5 @@ def _describe(worst: Dynamic) -> str:
     if worst.measure == "autocorrelation":
         detail = f"It is {worst.synthetic:.2f} in the copy, and {worst.real:.2f} in the real rows."
     else:
-        detail = f"{percent(worst.error.value)} of the cases would have to change for the copy to match."
+        detail = f"That difference is {worst.error.value:.2f}, on a scale from 0 for none to 1."
     return f"The largest difference is in {_subject(worst)}. {detail}"

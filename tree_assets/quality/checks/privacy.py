@@ -47,9 +47,10 @@ def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
         return inapplicable("exact_copies", ALL_INVENTED)
     others = "held-out real rows do" if quality.holdout_rows else "real rows equal one another"
     summary = (
-        f"Rows were compared in {counted(len(copies.columns), 'learned column')} ({listed(copies.columns)}), without "
-        f"keys or invented values. In those, {percent(copies.rate)} of the copy's rows equal a row that it was made "
-        f"from. {percent(copies.control)} of the {others}, which shows how often that happens by chance."
+        f"Rows were compared in {counted(len(copies.columns), 'learned column')} ({listed(copies.columns)}), and not "
+        "in keys or invented columns. An invented label counts as equal to any rare one. Judged that way, "
+        f"{percent(copies.rate)} of the copy's rows equal a row that it was made from. {percent(copies.control)} of "
+        f"the {others}, which shows how often that happens by chance."
     )
     if copies.held_out:
         summary += (

@@ -42,8 +42,8 @@ class Verdict:
     applies: bool = True  # false for a check that was skipped because the table has nothing for it to examine
     # What the gate did about a blocking check of the copy that neither passed nor failed. None for any other verdict.
     unproven: Literal["block", "send"] | None = None
-    # For an undecided check, how high the true figure could be, and what that must be below for it to pass.
-    doubt: tuple[float, float] | None = None
+    # Where the limit alone does not decide: how high the true figure could be, and what that must be under to pass.
+    bound: tuple[float, float] | None = None
     excesses: tuple[Excess, ...] = ()
 
     @property
@@ -85,18 +85,18 @@ class Verdict:
             return f"Warning: the copy was not shown to be safe, since {cause}. Its owner accepts that risk."
         if self.blocks:
             if self.check.subject == "predictions":
-                return f"The predictor was blocked by {self.name}: {self._finding}. The published one stays."
+                return f"The predictor was blocked by {self.name}: {self.finding}. The published one stays."
             subject = "copy" if self.check.subject in ("copy", "database") else "run"
-            return f"The {subject} was blocked by {self.name}: {self._finding}. share/ is unchanged."
+            return f"The {subject} was blocked by {self.name}: {self.finding}. share/ is unchanged."
         if self.status == "failed":
-            return f"Warning from {self.name}: {self._finding}."
+            return f"Warning from {self.name}: {self.finding}."
         if self.status == "undecided":
             return f"Warning: {self.name} could not decide, so it has not passed."
         if self.status == "skipped" and self.applies:
             return f"Warning: {self.name} did not run, so it has not passed."
         if self.status == "skipped":
             return f"{self.name} does not apply, since it has nothing to examine."
-        return f"Passed {self.name}: {self._finding}." if "{figure}" in self.check.finding else f"Passed {self.name}."
+        return f"Passed {self.name}: {self.finding}." if "{figure}" in self.check.finding else f"Passed {self.name}."
 
     @property
     def remedy(self) -> str:
@@ -124,11 +124,14 @@ class Verdict:
         return " ".join(filter(None, [self.headline, self.summary, self.remedy]))
 
     @property
-    def _finding(self) -> str:
+    def finding(self) -> str:
+        """What the check found, as a clause, with its figure and its limit where those mean something to a reader."""
         check = self.check
         if self.figure is None or self.threshold is None or "{figure}" not in check.finding:
             return check.finding
         figure, limit = told_apart(self.figure, self.threshold, check.unit)
+        if self.bound:
+            return check.finding.format(figure=figure)
         origin = f" ({'set by' if self.configured else 'the default of'} {check.setting})" if check.setting else ""
         return f"{check.finding.format(figure=figure)}, and the limit is {limit}{origin}"
 

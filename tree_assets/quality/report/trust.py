@@ -11,9 +11,9 @@ from tree_assets.quality.wording import percent
 
 Trust = Literal["invented", "doubtful", "partly invented", "not compared", "sound", "other"]
 
-MOSTLY, PARTLY = 0.5, 0.01  # of a column's cells
+MOSTLY, PARTLY = 0.95, 0.01  # of a column's cells
 _OF_COLUMNS = ("shapes", "pairs", "relations")  # the checks whose excesses name columns
-_OF_USEFULNESS = (*_OF_COLUMNS, "cardinality", "invariants", "histories")
+_OF_USEFULNESS = (*_OF_COLUMNS, "cardinality", "detection", "invariants", "histories")
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,9 @@ def _doubts(copy: CopyQuality, checks: Mapping[str, Verdict]) -> defaultdict[str
     for name, others in partners.items():
         more = f" and {len(others) - 1} more" * (len(others) > 1)
         doubts[name].append(f"Its relation to {others[0]}{more} is over the limit.")
+    for excess in checks["detection"].excesses if "detection" in checks else ():
+        for name in excess.names:
+            doubts[qualified(excess.table, name)].append("It helps a classifier to tell the copy from real rows.")
     for name in copy.answers.undeclared.doubtful_columns if copy.answers.undeclared else ():
         doubts[name].append("Several regressions on it give wrong answers.")
     return doubts

@@ -67,7 +67,9 @@ class Invented(BaseColumn):
 
     @property
     def treatment(self) -> str:  # type: ignore[override]
-        return f"replaced by {self.noun}" + (", with about as many repeats" if self.repeats.any else "")
+        return f"replaced by {self.noun}" + (
+            ", which repeat about as often as the real ones" if self.repeats.any else ""
+        )
 
     @property
     def identifies(self) -> bool:
