@@ -20,6 +20,7 @@ _MEANINGS = (
     (r"unique \[(.+)\]", r"no two rows agree in \1"),
     (r"(.+) == previous\(\1\)", r"\1 is the same in all rows of a history or parent"),
     (r"if count\(earlier where (.+) == (.+)\) >= 1 then \1 != \2", r"a history or parent has \1 == \2 at most once"),
+    (r"repeats\((.+)\) == 0", r"no history or parent has the same \1 twice"),
     (r"if (.+) then repeats\((.+)\) == 0", r"where \1, no earlier row of the history or parent has the same \2"),
     (r"count\(\S+ where (.+)\) >= 1", r"each history or parent has at least one row with \1"),
     (r".*\bprevious\(.*", "previous(x) is x in the row before, of the same history or parent"),

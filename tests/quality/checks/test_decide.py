@@ -46,7 +46,7 @@ def test_an_undecided_check_gives_the_bound_that_decides_it():
 
 def test_the_remedy_for_a_limit_that_no_copy_can_meet_is_to_change_it():
     assert membership(0.5, 0.01, max_membership_auc=0.4).remedy.startswith("Even a perfect copy")
-    assert membership(0.6, 0.01, max_membership_auc=0.55).remedy.startswith("Raise your limit")
+    assert "Or raise your limit, `max_membership_auc`" in membership(0.6, 0.01, max_membership_auc=0.55).remedy
 
 
 def test_a_gap_of_0_in_several_tables_is_not_told_as_if_nothing_was_found():

@@ -159,7 +159,8 @@ def test_it_lists_every_column_and_pair_that_is_over_a_limit(show):
     copy = source.apply(lambda column: np.random.default_rng(ord(column.name)).permutation(column) + 0.001)
     page = show(copy_report(source, copy.assign(a=copy["a"] + 2, b=copy["b"] - 2)))
     pairs = {f"{first} and {second}" for first, second in combinations("abcd", 2)}
-    assert set(page.locator("#over-limits td b").all_text_contents()) == {"a", "b", *pairs}
+    rows = page.locator("#over-limits tr").filter(has_not_text="Detection")
+    assert set(rows.locator("b").all_text_contents()) == {"a", "b", *pairs}
 
 
 def test_names_that_run_from_right_to_left_keep_their_order_in_a_list(show):

@@ -47,7 +47,7 @@ def _describe_undeclared(undeclared: Undeclared) -> str:
     if not (wrong := undeclared.wrong):
         return f"{compared} No effect is lost, reversed or invented beyond what chance explains."
     named = "; ".join(
-        f"the effect of {answer.term} on {answer.outcome} is {answer.fault}" for answer in wrong[:_FAULTS_NAMED]
+        f"the effect of {answer.term!r} on {answer.outcome!r} is {answer.fault}" for answer in wrong[:_FAULTS_NAMED]
     )
     distrust = f" Distrust any analysis of {listed(undeclared.doubtful_columns)}." * bool(undeclared.doubtful_columns)
     return f"{compared} The copy gets {counted(len(wrong), 'relation')} wrong: {named}.{distrust}"

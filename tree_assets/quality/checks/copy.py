@@ -42,9 +42,8 @@ def check_private_copy(quality: CopyQuality, thresholds: Thresholds) -> list[Ver
         for name, table in quality.tables.items()
         if table.quality
     }
-    found = {
-        verdict.name: verdict for verdict in (*worst_of(tables), replace(check_answers(quality), configured=False))
-    }
+    verdicts = *worst_of(tables), replace(check_answers(quality), configured=False)
+    found = {verdict.name: replace(verdict, has_noise=True) for verdict in verdicts}
     return [found.get(check.name) or inapplicable(check.name, "no table was learned") for check in checks_of("private")]
 
 

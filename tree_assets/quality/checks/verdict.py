@@ -16,6 +16,7 @@ _ACCEPTING = (
     "To accept the risk and send the copy as it is, set `checks: {undecided: send}` in the config or, if you have no "
     "config, run with `--undecided send`."
 )
+_LESS_NOISE = "The privacy noise blurs the copy. Give it more source rows or fewer columns, or raise `epsilon`."
 _COIN = 0.5  # the AUC of an attack that learns nothing
 
 
@@ -44,6 +45,7 @@ class Verdict:
     unproven: Literal["block", "send"] | None = None
     # Where the limit alone does not decide: how high the true figure could be, and what that must be under to pass.
     bound: tuple[float, float] | None = None
+    has_noise: bool = False  # whether the copy was made with `epsilon`
     excesses: tuple[Excess, ...] = ()
 
     @property
@@ -109,13 +111,13 @@ class Verdict:
             return f"Give it more {rows}, or judge the figure yourself."
         if self.status != "failed":
             return ""
-        setting, remedy = self.check.setting, self.check.remedy
+        setting, remedy = self.check.setting, _LESS_NOISE if self.has_noise else self.check.remedy
         if setting not in Thresholds.model_fields:
             return remedy
         if self.configured and self.check.tolerance > _COIN >= (self.threshold or 0):
             return f"Even a perfect copy scores about 50%, so raise `{setting}` under `checks`, or remove it."
         if self.configured:
-            return f"Raise your limit, `{setting}` under `checks`, or remove it for the default. To meet it: {remedy}"
+            return f"{remedy} Or raise your limit, `{setting}` under `checks`, or remove it to get the default."
         return f"{remedy} If you can accept this figure, set a higher `{setting}` under `checks`."
 
     @property
