@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tree_assets.analyses.variables import Join
+from tree_assets.schema.keys import Key
 
 
 def trial(count=1000, seed=0):
@@ -36,4 +36,4 @@ def clinic(count=400, seed=0):
 
 
 def paths(table):
-    return {"patients": [Join(("patient",), "patients", ("id",))]} if table == "visits" else {}
+    return {"patients": [Key(("patient",), "patients", ("id",))]} if table == "visits" else {}

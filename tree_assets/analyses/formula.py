@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
+from tree_assets.rules.functions import COMPARISONS
 from tree_assets.rules.parser import NUMBER
 from tree_assets.rules.tree import WORD
 
@@ -14,7 +15,6 @@ _TOKEN = re.compile(
     rf"""(?P<name>`[^`]+`|\[[^\]]+\])|(?P<text>'[^']*'|"[^"]*")|(?P<number>{NUMBER})|(?P<word>{WORD.pattern})"""
     r"|(?P<symbol>\*\*|[<>=!]=|\S)"
 )
-COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _PRECEDENCE = dict.fromkeys(COMPARISONS, 1) | {"+": 2, "-": 2, "*": 3, "/": 3, ":": 4, "^": 5, "**": 5}
 CATEGORICAL = ("C", "factor")
 FUNCTIONS = ("I", *CATEGORICAL, "offset", "log", "log1p", "sqrt", "exp", "abs", "year", "month", "weekday", "hour")

@@ -9,11 +9,11 @@ import pyarrow as pa
 import sqlglot
 from sqlglot import exp
 
-from tree_assets.analyses.sandbox import sandbox
+from tree_assets.analyses.sandbox import as_arrow, sandbox
 from tree_assets.analyses.variables import Tables, table_named
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.frames.columns import with_text_labels
-from tree_assets.frames.dtypes import from_arrow, unboxed
+from tree_assets.frames.dtypes import from_arrow
 
 _FUNCTIONS: dict[type, str] = {exp.Count: "count", exp.Sum: "sum", exp.Avg: "avg"}
 _CLAUSES = {"expressions", "from", "from_", "joins", "where", "group", "order"}
@@ -76,12 +76,10 @@ class Query(NamedTuple):
         return did_you_mean(unknown[0], columns) if unknown else ""
 
     def _as_arrow(self, tables: Tables, table: str) -> pa.Table:
-        frame, used = (
-            with_text_labels(tables[table]),
-            {word.name.casefold() for word in self.select.find_all(exp.Identifier)},
-        )
-        cells = {name: pa.array(unboxed(frame[name])) for name in frame if name.casefold() in used}
-        return pa.table(cells | {_ROW: np.arange(len(frame))})
+        frame = with_text_labels(tables[table])
+        used = {word.name.casefold() for word in self.select.find_all(exp.Identifier)}
+        numbered = frame.assign(**{_ROW: np.arange(len(frame))})
+        return as_arrow(numbered, [*(name for name in frame if name.casefold() in used), _ROW])
 
 
 @lru_cache(maxsize=256)

@@ -12,8 +12,8 @@ from tree_assets.analyses.declared import Analysis, Model
 from tree_assets.analyses.formula import MAX_TERMS, Formula, parse_formula, parse_variable
 from tree_assets.analyses.likelihoods import Hazard, Sample, breslow, equations, solve
 from tree_assets.analyses.variables import (
+    JoinedColumn,
     Paths,
-    Source,
     Tables,
     Variable,
     clustered_variances,
@@ -37,7 +37,7 @@ Factor = tuple[str, int | None]  # a variable, and the position of the level who
 class Design:
     """How rows become the sample of a regression."""
 
-    sources: dict[str, Source]
+    sources: dict[str, JoinedColumn]
     variables: dict[str, Variable]
     columns: list[list[Factor]]  # Each column of the design matrix is a product of factors.
     outcome: Variable
@@ -121,7 +121,9 @@ def fit_regression(
     sample, is_complete = design.sample(tables, table)
     clusters = codes = codes[is_complete]
     if analysis.cluster:
-        clusters = factorized(Source.find(analysis.cluster, tables, table, paths).read(tables, table))[0][is_complete]
+        clusters = factorized(JoinedColumn.find(analysis.cluster, tables, table, paths).read(tables, table))[0][
+            is_complete
+        ]
     _refuse_unfit(model, sample, codes, clusters, min_count)
     centre = sample.design.mean(axis=0) * (model == "cox")
     sample = sample._replace(design=sample.design - centre)
@@ -172,7 +174,9 @@ def _fit_design(
     texts = [formula.outcome, *predictors, *formula.offsets, *filter(None, (event, weights))]
     if not all(parse_variable(text).names for text in texts):
         raise TreeAssetsError("The outcome, the event and the weights must each name a column.")
-    sources = {name: Source.find(name, tables, table, paths) for text in texts for name in parse_variable(text).names}
+    sources = {
+        name: JoinedColumn.find(name, tables, table, paths) for text in texts for name in parse_variable(text).names
+    }
     cells = {name: source.read(tables, table) for name, source in sources.items()}
     values = {text: evaluate(text, cells) for text in texts}
     is_complete = np.all([column.notna() for column in values.values()], axis=0)

@@ -7,51 +7,42 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from tree_assets.analyses.formula import CATEGORICAL, COMPARISONS, Node, parse_variable
+from tree_assets.analyses.formula import CATEGORICAL, Node, parse_variable
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
-from tree_assets.frames.categorical import category_text, codes_among, factorized, match_category, text_hashes
+from tree_assets.frames.categorical import (
+    NO_KEY,
+    category_text,
+    codes_among,
+    factorized,
+    key_hashes,
+    match_category,
+)
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.frames.dtypes import is_text, taken, unboxed
-from tree_assets.rules.functions import OPERATIONS
+from tree_assets.rules.functions import COMPARISONS, OPERATIONS
 from tree_assets.schema.entities import count_entities
+from tree_assets.schema.keys import Key
 
 Tables = Mapping[str, pd.DataFrame]
-Paths = Callable[[str], Mapping[str, Sequence[Any]]]  # Each foreign key has the attributes of a `Join`.
+Paths = Callable[[str], Mapping[str, Sequence[Any]]]  # Each foreign key has the attributes of a `Key`.
 
-_SIGNS = {
-    "==": np.equal,
-    "!=": np.not_equal,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {name: operation.apply for name, operation in OPERATIONS.items()}
 _FUNCTIONS |= {"^": np.power, ":": np.multiply, "log1p": np.log1p, "sqrt": np.sqrt, "exp": np.exp, "abs": np.abs}
 
 
 @dataclass(frozen=True)
-class Join:
-    """A foreign key from some `columns` to as many of the table `parent`."""
-
-    columns: tuple[str, ...]
-    parent: str
-    references: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Source:
+class JoinedColumn:
     """A column of the analysed table, or of the ancestor that some `joins` lead to."""
 
     column: str
-    joins: tuple[Join, ...] = ()
+    joins: tuple[Key, ...] = ()
 
     @classmethod
     def find(cls, name: str, tables: Tables, table: str, paths: Paths | None) -> Self:
         """Resolve `column` or `parent.column`."""
         known: dict[str, Self] = {}
         for prefix, keys in {**(paths(table) if paths else {}), table: ()}.items():
-            joins = tuple(Join(tuple(key.columns), key.parent, tuple(key.references)) for key in keys)
+            joins = tuple(map(Key.of, keys))
             columns = map(str, tables[joins[-1].parent if joins else table].columns)
             known |= {f"{prefix}.{column}": cls(column, joins) for column in columns}
         known |= {str(column): cls(str(column)) for column in tables[table].columns}
@@ -67,9 +58,9 @@ class Source:
         rows = np.arange(len(frame))
         for join in self.joins:
             parent = with_text_labels(tables[join.parent])
-            keys = _key_hashes(parent, join.references).drop_duplicates()
-            positions = np.append(keys.index, -1)[pd.Index(keys).get_indexer(_key_hashes(frame, join.columns))]
-            positions[frame[list(join.columns)].isna().any(axis=1)] = -1
+            known = pd.Series(key_hashes(parent, join.references)).drop_duplicates()
+            known = known[known != NO_KEY]
+            positions = np.append(known.index, -1)[pd.Index(known).get_indexer(key_hashes(frame, join.columns))]
             frame, rows = parent, np.append(positions, -1)[rows]
         return taken(frame[self.column], rows)
 
@@ -151,7 +142,7 @@ def _evaluated(node: Node, columns: Mapping[str, pd.Series]) -> Any:
         return _matches(pd.Series(_evaluated(node.operands[0], columns)), node.operator, node.operands[1].value)
     operands = [as_numbers(pd.Series(_evaluated(operand, columns)), operand.text) for operand in node.operands]
     if node.operator in COMPARISONS:
-        return np.where(np.isnan(operands[0] + operands[1]), np.nan, _SIGNS[node.operator](*operands))
+        return np.where(np.isnan(operands[0] + operands[1]), np.nan, COMPARISONS[node.operator](*operands))
     return _FUNCTIONS[node.operator](*operands)
 
 
@@ -161,10 +152,6 @@ def _matches(values: pd.Series, sign: str, category: str) -> np.ndarray:
     found = match_category(category, unboxed(values).dropna().unique())
     is_equal = codes_among(values, [category_text(category if found is None else found)]) == 0
     return np.where(values.isna(), np.nan, is_equal == (sign == "=="))
-
-
-def _key_hashes(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
-    return pd.util.hash_pandas_object(pd.DataFrame({name: text_hashes(frame[name]) for name in columns}), index=False)
 
 
 def clustered_variances(influence: np.ndarray, clusters: np.ndarray) -> np.ndarray:

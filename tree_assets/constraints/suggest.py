@@ -1,5 +1,6 @@
 """The rules and column limits that `init` suggests, for the user to confirm."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from tree_assets.constraints.discovery.keys import KeyDependency
 from tree_assets.constraints.discovery.pairs import unique_date
 from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.constraints.enforcement.lookup import Dependency
-from tree_assets.constraints.enforcement.repairs import Shortcut
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.frames.limits import is_large
 from tree_assets.schema.declared.combination import UniqueSet
@@ -31,14 +31,9 @@ def as_rule(invariant: Invariant, frame: pd.DataFrame) -> Rule | None:
         return {"unique": invariant.names} if len(invariant.names) > 1 else None
     if isinstance(invariant, KeyDependency):
         return None
-    if isinstance(invariant, Shortcut):
-        return as_rule(invariant.equation, frame)
     if isinstance(invariant, Equation):
-        return (
-            None
-            if invariant.offsets or not invariant.rule.holds(invariant.rule.numbers(frame)).all()
-            else invariant.text
-        )
+        is_exact = not invariant.offsets and invariant.rule.holds(invariant.rule.numbers(frame)).all()
+        return invariant.text if is_exact else None
     if isinstance(invariant, Dependency):
         is_categorical = not any(isinstance(column, Measured) for column in invariant.columns)
         return {"combination": invariant.names} if is_categorical and not invariant.broken(frame).any() else None
@@ -47,18 +42,16 @@ def as_rule(invariant: Invariant, frame: pd.DataFrame) -> Rule | None:
 
 def suggest_limits(frame: pd.DataFrame, schema: Schema) -> dict[str, dict[str, Any]]:
     """Suggest each column's `min`, `nullable` and `unique`. They quote no real value, since a config is shared."""
-    frame, limits = with_text_labels(frame), {}
+    frame, limits = with_text_labels(frame), defaultdict[str, dict[str, Any]](dict)
     for column in schema.kept:
         series = frame[column.name]
-        observed = {
-            "min": 0 if isinstance(column, Number) and np.fmin.reduce(column.to_numbers(series)) >= 0 else None,
-            "nullable": None if column.nullable else False,
-            "unique": True
-            if isinstance(column, Invented) and column.kind in ("id", "email") and series.is_unique
-            else None,
-        }
-        limits[column.name] = {option: value for option, value in observed.items() if value is not None}
-    return {name: observed for name, observed in limits.items() if observed}
+        if isinstance(column, Number) and np.fmin.reduce(column.to_numbers(series)) >= 0:
+            limits[column.name]["min"] = 0
+        if not column.nullable:
+            limits[column.name]["nullable"] = False
+        if isinstance(column, Invented) and column.kind in ("id", "email") and series.is_unique:
+            limits[column.name]["unique"] = True
+    return dict(limits)
 
 
 def suggest_series(frame: pd.DataFrame, schema: Schema) -> list[str]:

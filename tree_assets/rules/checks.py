@@ -6,7 +6,8 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from tree_assets.rules.sql import DIALECTS
+from tree_assets.rules.sql import columns_in
+from tree_assets.rules.tokens import parse_sql
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,13 @@ class CheckQuery:
 
 def check_query(check: str, table: str, dialect: str, names: list[str]) -> CheckQuery | None:
     """Translate a check over the columns with these `names`. Give None if it cannot be parsed, or names none."""
-    cases = {name.lower(): name for name in names} | {name: name for name in names}
     try:
-        condition = sqlglot.parse_one(check, read=DIALECTS.get(dialect))
+        condition = parse_sql(check, dialect)
         for node in list(condition.find_all(exp.Cast, exp.Introducer, exp.Anonymous))[::-1]:
             if (plain := _plain(node)) is not node:
                 condition = plain if node is condition else condition
                 node.replace(plain)
-        found = (
-            cases.get(column.name) or cases.get(column.name.lower(), "") for column in condition.find_all(exp.Column)
-        )
-        if not (columns := list(dict.fromkeys(found))) or "" in columns:
+        if not (columns := list(dict.fromkeys(columns_in(condition, names)))) or "" in columns:
             return None
         query = exp.select(*(exp.column(name, quoted=True) for name in columns)).from_(exp.table_(table, quoted=True))
         sql = query.where(exp.not_(exp.paren(condition))).sql(

@@ -1,5 +1,6 @@
 """The functions that a rule may call, each with its inverse. Dates and times count in days since 1970."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -174,5 +175,8 @@ OPERATIONS = FUNCTIONS | {
     sign: Function(apply, len(inverses), dict(enumerate(inverses)), is_one_to_one=True)
     for sign, (apply, *inverses) in _OPERATORS.items()
 }
+COMPARISONS = {
+    "<": operator.lt, "<=": operator.le, "==": operator.eq, ">": operator.gt, ">=": operator.ge, "!=": operator.ne,
+}  # fmt: skip
 AGGREGATES = {"count": "count", "sum": "sum", "mean": "mean", "avg": "mean", "min": "min", "max": "max"}
 AGGREGATES |= {"previous": "previous", "lag": "previous", "repeats": "repeats"}

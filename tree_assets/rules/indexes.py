@@ -8,7 +8,8 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from tree_assets.rules.sql import DIALECTS, translate_condition, unwrapped
+from tree_assets.rules.sql import columns_in, translate_condition, unwrapped
+from tree_assets.rules.tokens import parse_sql
 from tree_assets.rules.tree import Condition
 
 _RANGES = {"daterange", "tsrange", "tstzrange", "int4range", "int8range", "numrange"}
@@ -54,26 +55,21 @@ def index_statements(statement: str) -> list[str]:
 def read_index(statement: str, table: str, dialect: str, names: list[str], integers: Collection[str]) -> Index | None:
     """Read one of the `index_statements`. Give None for a unique index that only lists columns."""
     try:
-        parameters = sqlglot.parse_one(statement, read=DIALECTS.get(dialect)).find(exp.IndexParameters)
+        parameters = parse_sql(statement, dialect).find(exp.IndexParameters)
     except (sqlglot.errors.SqlglotError, RecursionError):
         parameters = None
     if not parameters:
         return Index(is_understood=False)
-    cases, index = {name.lower(): name for name in names} | {name: name for name in names}, Index()
-    equal, where = list[Any](), parameters.args.get("where")
-
-    def columns_in(node: Any) -> list[str]:
-        return [cases.get(column.name) or cases.get(column.name.lower(), "") for column in node.find_all(exp.Column)]
-
+    index, equal, where = Index(), list[Any](), parameters.args.get("where")
     for element in parameters.args["columns"]:
         part, operator = _element(element)
         if operator == "=":
             equal.append(part)
         elif operator == "&&" and not index.during and (isinstance(part, exp.Column) or part.name.lower() in _RANGES):
-            index.during, index.is_inclusive = columns_in(part), "]'" in part.sql()
+            index.during, index.is_inclusive = columns_in(part, names), "]'" in part.sql()
         else:
             return Index(is_understood=False)
-    index.columns = list(dict.fromkeys(name for part in equal for name in columns_in(part)))
+    index.columns = list(dict.fromkeys(name for part in equal for name in columns_in(part, names)))
     index.is_partial, index.where = bool(where), where and translate_condition(where.this, names, integers)
     is_plain = all(isinstance(part, exp.Column) for part in equal)
     if is_plain and not (where or index.during):

@@ -9,7 +9,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.rules import tree
-from tree_assets.rules.functions import AGGREGATES, FUNCTIONS
+from tree_assets.rules.functions import AGGREGATES, COMPARISONS, FUNCTIONS
 from tree_assets.rules.tree import NEGATE, PRECEDENCE, Condition, Expression, Node
 
 MAX_TOKENS, MAX_NESTING, MAX_HEIGHT = 10_000, 60, 260
@@ -18,7 +18,7 @@ _TOKEN = re.compile(
     rf"""(?P<name>\[(?:[^\]]|\]\])*\])|(?P<text>'(?:[^']|'')*'|"(?:[^"]|"")*")|(?P<date>{DATE})|(?P<number>{NUMBER})"""
     rf"|(?P<word>{tree.WORD.pattern})|(?P<symbol><=|>=|==|!=|<>|\S)"
 )
-_SIGNS = {sign: sign for sign in ("<", "<=", "==", "!=", ">=", ">")}
+_SIGNS = {sign: sign for sign in COMPARISONS}
 _SIGNS |= {"=": "==", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">="}
 _INFIX = {word: PRECEDENCE[word] for word in ("or", "and", *"+-*/")}
 _INFIX |= dict.fromkeys([*_SIGNS, "is", "in", "not"], PRECEDENCE["=="])

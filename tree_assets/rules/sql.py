@@ -12,9 +12,9 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.rules import tree
 from tree_assets.rules.clauses import Clause, clauses, negated
 from tree_assets.rules.parser import DATE, NUMBER, refuse_deep
+from tree_assets.rules.tokens import parse_sql
 from tree_assets.rules.tree import Compare, Condition, Constant, Expression, IsEmpty, Name, Text
 
-DIALECTS = {"postgresql": "postgres", "sqlite": "sqlite", "duckdb": "duckdb", "mysql": "mysql", "mariadb": "mysql"}
 _SIGNS = {exp.EQ: "==", exp.NEQ: "!=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _OPERATORS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
 
@@ -36,7 +36,7 @@ def translate(check: str, dialect: str, names: list[str], integers: Collection[s
     A clause that has something unknown, such as LIKE, is left out, and the other clauses are kept.
     """
     try:
-        rule = _Converter(names, integers).condition(sqlglot.parse_one(check, read=DIALECTS.get(dialect)))
+        rule = _Converter(names, integers).condition(parse_sql(check, dialect))
         refuse_deep(rule)
         parts = clauses(rule)
     except (sqlglot.errors.SqlglotError, RecursionError, TreeAssetsError):
@@ -81,7 +81,7 @@ class _Converter:
     """Converts sqlglot's tree. SQL's names ignore letter case, and its casts and parentheses are dropped."""
 
     def __init__(self, names: list[str], integers: Collection[str]) -> None:
-        self._cases, self._integers = {name.lower(): name for name in names} | {name: name for name in names}, integers
+        self._names, self._integers = names, integers
 
     def condition(self, node: Any) -> Condition:
         match node := unwrapped(node):
@@ -120,7 +120,7 @@ class _Converter:
     def expression(self, node: Any) -> Expression:
         match node := unwrapped(node):
             case exp.Column(name=name):
-                return Name(self._cases.get(name) or self._cases.get(name.lower(), name))
+                return Name(_column_named(name, self._names) or name)
             case exp.Boolean():
                 return Text(str(node.this).lower())
             case exp.Literal(name=text):  # PostgreSQL quotes a negative number, and adds a time to a date.
@@ -140,6 +140,15 @@ class _Converter:
         if isinstance(node, exp.Column):
             return self.expression(node).names[0] in self._integers
         return node.is_int if isinstance(node, exp.Literal) else all(map(self._is_integer, node.iter_expressions()))
+
+
+def columns_in(node: Any, names: list[str]) -> list[str]:
+    """List the columns that a node of sqlglot's reads, as `names` spells them. An unknown one gives empty text."""
+    return [_column_named(column.name, names) for column in node.find_all(exp.Column)]
+
+
+def _column_named(name: str, names: list[str]) -> str:
+    return name if name in names else {known.lower(): known for known in names}.get(name.lower(), "")
 
 
 def unwrapped(node: Any) -> Any:

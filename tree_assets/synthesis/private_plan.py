@@ -8,12 +8,13 @@ from tree_assets.analyses.declared import Analysis
 from tree_assets.analyses.formula import parse_formula, parse_variable
 from tree_assets.core.errors import TreeAssetsError, did_you_mean, listed
 from tree_assets.core.options import Options
-from tree_assets.generators.private.plan import ENTITIES, Key, Plan, TablePlan
+from tree_assets.generators.private.plan import ENTITIES, Plan, TablePlan
 from tree_assets.generators.private.rules import can_enforce, column_names
 from tree_assets.io.databases.catalog import OPAQUE, SqlColumn, SqlTable
 from tree_assets.relational.source.description import Database, ForeignKey
 from tree_assets.relational.source.options import LONE
 from tree_assets.rules.parser import parse_rule
+from tree_assets.schema.keys import Key
 from tree_assets.schema.options import ColumnOptions, IgnoreOptions, UniqueOptions
 
 # Only these have been examined. Any other option or kind is refused, so a new one cannot weaken the guarantee unseen.
@@ -55,7 +56,7 @@ def make_plan(
         tables[ENTITIES] = TablePlan(ENTITIES, list(entity), keys)
     for name, owner in owners.items():
         tables[name] = _table(database, name, owner, names[name], definitions.get(name, SqlTable()), tables)
-    plan = Plan(tables, {name: list(map(_key, database.keys_from(name))) for name in database.public})
+    plan = Plan(tables, {name: list(map(Key.of, database.keys_from(name))) for name in database.public})
     for table in tables.values():
         _refuse_unenforceable(plan, table)
     for analysis in analyses:
@@ -109,11 +110,11 @@ def _table(
 ) -> TablePlan:
     options, sql = database.tables[name], {column.name: column for column in definition.columns}
     held = Key(tuple(options.entity), ENTITIES, tuple(options.entity)) if options.entity else None
-    held = _key(owner) if owner else held
+    held = Key.of(owner) if owner else held
     others = [key for key in database.keys_from(name) if key != owner]
-    inherited = [_key(key) for key in others if key.parent in earlier]
+    inherited = [Key.of(key) for key in others if key.parent in earlier]
     taken = {column for key in (*filter(None, [held]), *inherited) for column in key.columns}
-    references = [_key(key) for key in others if key.parent not in earlier and not taken.issuperset(key.columns)]
+    references = [Key.of(key) for key in others if key.parent not in earlier and not taken.issuperset(key.columns)]
     for key in references:
         if not taken.isdisjoint(key.columns):
             _refuse(f"the key of {name!r} to {key.parent!r} cannot share a column with another key. Take one out.")
@@ -200,10 +201,6 @@ def _query_columns(sql: str) -> list[list[str]]:
         [f"{tables.get(c.table, '')}.{c.name}" for part in (aggregate, *splitting) for c in part.find_all(exp.Column)]
         for aggregate in query.aggregates
     ]
-
-
-def _key(key: ForeignKey) -> Key:
-    return Key(key.columns, key.parent, key.references)
 
 
 def _refuse_unexamined(database: Database) -> None:

@@ -6,6 +6,7 @@ from itertools import filterfalse
 
 import numpy as np
 import pandas as pd
+from scipy.stats import iqr
 
 from tree_assets.constraints.discovery import calendars, pairs
 from tree_assets.constraints.discovery.implications import has_formula, implications
@@ -34,10 +35,8 @@ class Adjustments:
     graph: RepairGraph
 
     def __iter__(self) -> Iterator[Constraint]:
-        graph, related = (
-            self.graph,
-            [set(constraint.names) for constraint in self.graph.ordered() if constraint.is_invariant],
-        )
+        graph = self.graph
+        related = [set(constraint.names) for constraint in graph.ordered() if constraint.is_invariant]
         for found in coordinates(self.evidence):
             yield from () if any(map(graph.changing, found[0].names)) else found
         yield from self._cycles()
@@ -67,11 +66,12 @@ class Adjustments:
         """Give the interquartile range of a constraint's residual, in the units that rules give its target."""
         values = self.evidence.test.values
         if isinstance(constraint, Inequality):
-            return _iqr(constraint.rule.excess(constraint.rule.stacked(values))) if constraint.always else np.inf
+            gaps = constraint.rule.excess(constraint.rule.stacked(values))
+            return iqr(gaps, nan_policy="omit") if constraint.always else np.inf
         if not isinstance(constraint, Equation) or constraint.is_invariant:
             return 0.0
         (errors, steps), column = constraint.errors(values), constraint.rule.measured[constraint.movable[0]]
-        return _iqr(errors / steps) * column.resolution / column.rule_unit
+        return iqr(errors / steps, nan_policy="omit") * column.resolution / column.rule_unit
 
     def _ties(self) -> Iterator[Tie]:
         """Yield the ties that a repair to one of their columns would break."""
@@ -141,7 +141,3 @@ class Adjustments:
             return solving_cost(remedy.rule, numbers, place) * (1 if is_free else 2) * (1.5 if place else 1)
 
         return replace(found, remedy=replace(remedy, movable=sorted(remedy.movable, key=cost)))
-
-
-def _iqr(numbers: np.ndarray) -> float:
-    return float(np.subtract(*np.nanquantile(numbers, [0.75, 0.25])))

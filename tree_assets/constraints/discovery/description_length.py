@@ -1,6 +1,6 @@
 """Judging an equation by the bits that it saves in describing the test rows (Rissanen's MDL principle)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,6 +59,11 @@ def entropy(counts: np.ndarray) -> float:
     return float(entr(counts / counts.sum()).sum() * counts.sum() / np.log(2))
 
 
+def formula_length(text: str, names: Iterable[str]) -> int:
+    """Count the characters of a formula, less those of its columns' names, which say nothing of how simple it is."""
+    return len(text) - sum(len(str(Name(name))) for name in names)
+
+
 def is_worthwhile(gain: float, sample: Sample) -> bool:
     """Tell whether this many bits, saved over the rows of `sample`, justify a constraint."""
     return gain >= max(MIN_BITS, _MIN_BITS_PER_ROW * len(sample))
@@ -110,9 +115,7 @@ def _forms(equation: Equation, evidence: Evidence) -> Iterator[tuple[float, Equa
     steps, alone = steps * units / digits, code_length(cells[present], units[present])
     table = _ENTRY_BITS * len(equation.offsets.entries) * len(test) / len(evidence.full) if equation.offsets else 0
     # Among equals, the shortest formula wins, with its target on the left.
-    text_bits = (len(equation.text) - sum(len(str(Name(operand))) for operand in equation.names)) / 4 + bool(
-        equation.movable[0]
-    )
+    text_bits = formula_length(equation.text, equation.names) / 4 + bool(equation.movable[0])
 
     def gain(rows: np.ndarray, penalty: float) -> float:
         others, residual_bits = present & ~rows, code_length(errors[rows], steps[rows])

@@ -8,7 +8,6 @@ import pandas as pd
 from tree_assets.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, Evidence, Sample, roundest
 from tree_assets.constraints.discovery.screening import partial_formulas
 from tree_assets.constraints.enforcement.equation import Equation
-from tree_assets.frames.categorical import factorized
 from tree_assets.rules.tree import Name, constant
 from tree_assets.schema.declared.comparison import Comparison, precision
 from tree_assets.schema.declared.conditional import Conditional, Match, Predicate
@@ -77,12 +76,10 @@ def _atoms(sample: Sample, frame: pd.DataFrame) -> Iterator[Predicate]:
             yield from (Match(column, None), Match(column, None, negated=True))
         if isinstance(column, Invented) or sample.cardinality[name] < 2:
             continue
-        common = list(sample.common_values(name, MIN_SUPPORT))
         if not isinstance(column, Measured):
-            texts = factorized(frame[name].head(100_000))[1]
-            by_number = dict(zip(column.to_numbers(pd.Series(texts)), texts, strict=True))
-            yield from (Match(column, by_number[number]) for number in common if number in by_number)
+            yield from sample.common_categories(name, frame[name].head(100_000), MIN_SUPPORT)
         elif isinstance(column, Number):
+            common = list(sample.common_values(name, MIN_SUPPORT))
             masses = common if sample.cardinality[name] <= FEW_VALUES else sample.point_masses[name]
             yield from (sample.rule(Name(name), "==", constant(mass)) for mass in masses)
             if sample.cardinality[name] > 2:

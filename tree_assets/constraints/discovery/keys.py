@@ -54,16 +54,13 @@ def fixed_by_keys(frame: pd.DataFrame, schema: Schema) -> dict[str, list[str]]:
         pairs, strangers = pairs_within(groups, rng), rng.permutation(len(frame))
         halves = groups[pairs[0]] % 2  # One half of the key's values suggests a column, and the other confirms it.
 
-        def differing(values: np.ndarray, pairs: np.ndarray = pairs, halves: np.ndarray = halves) -> np.ndarray:
-            return np.bincount(halves, np.not_equal(*values[pairs]), minlength=2)
-
         keyed = np.flatnonzero(groups >= 0)
         strangers[keyed] = rng.permutation(keyed)
         found[key.name] = [
             name
             for name, values in codes.items()
-            if (expected := differing(values[strangers])).min() >= _MIN_EXPECTED
-            and np.all(differing(values) <= _DIRTY * expected)
+            if (expected := _differing(values[strangers][pairs], halves)).min() >= _MIN_EXPECTED
+            and np.all(_differing(values[pairs], halves) <= _DIRTY * expected)
         ]
     return found
 
@@ -73,6 +70,11 @@ def pairs_within(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     order = np.lexsort([rng.random(len(groups)), groups])
     is_pair = (np.diff(groups[order]) == 0) & (groups[order[1:]] >= 0)
     return np.array([order[:-1][is_pair], order[1:][is_pair]])
+
+
+def _differing(pairs: np.ndarray, halves: np.ndarray) -> np.ndarray:
+    """Count the pairs of values that differ, in each half."""
+    return np.bincount(halves, np.not_equal(*pairs), minlength=2)
 
 
 def _codes(column: Column, series: pd.Series) -> np.ndarray:

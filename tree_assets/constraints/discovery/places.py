@@ -45,9 +45,8 @@ def _cluster(sample: Sample, axes: tuple[Number, Number], count: int) -> Places 
     points = np.column_stack([sample.values[column.name] for column in axes])
     if len(np.unique(points, axis=0)) < 2 * count:
         return None
-    groups = vq(
-        points, kmeans(points, kmeans_plusplus(points, count, random_state=0)[0], thresh=1e-3 * points.std())[0]
-    )[0]
+    first_centres = kmeans_plusplus(points, count, random_state=0)[0]
+    groups = vq(points, kmeans(points, first_centres, thresh=1e-3 * points.std())[0])[0]
     members = [
         points[groups == group] for group in np.flatnonzero(count_entities(groups, sample.entities) >= sample.min_count)
     ]

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.constraints.discovery.sample import Sample
-from tree_assets.frames.categorical import factorized
 from tree_assets.rules.tree import Compare, Expression, Name, constant
 from tree_assets.schema.declared.comparison import Comparison, Values
 from tree_assets.schema.declared.conditional import Conditional, Match, Predicate
@@ -53,9 +52,8 @@ class Test:
         return fails
 
 
-Sort = tuple[
-    list[Test], list[list[Test]]
-]  # tests of one sort, and the conditions of each sort that they may hold under
+# The tests of one sort, and the conditions of each sort that they may hold under.
+Sort = tuple[list[Test], list[list[Test]]]
 
 
 class Predicates:
@@ -112,10 +110,7 @@ class Predicates:
         if isinstance(column, Invented) or sample.cardinality[name] < 2:
             return
         if not isinstance(column, Measured):
-            texts = factorized(self._frame[name])[1]
-            by_number = dict(zip(column.to_numbers(pd.Series(texts)), texts, strict=True))
-            common = islice(sample.common_values(name, sample.min_count), _MAX_VALUES)
-            yield from (Match(column, by_number[number]) for number in common if number in by_number)
+            yield from sample.common_categories(name, self._frame[name], sample.min_count, _MAX_VALUES)
         elif column.kind in ("number", "decimal"):
             is_numbered = sample.cardinality[name] <= _MAX_NUMBERED
             frequent = sample.common_values(name, sample.min_count if is_numbered else _MIN_SHARE * len(sample))
@@ -221,9 +216,8 @@ class Predicates:
         others = [] if self._order is None else [p for p in permutations(self._plain, 2) if self._are_comparable(*p)]
         for column, other in [*((c, c) for c in self._plain if c.name not in order), *others[:_MAX_PAIRS]]:
             previous, chance = Summary.of("previous", other), dict(self._shuffled)
-            signs = ["=="] + [">=", "<="] * (
-                column is other and isinstance(column, Measured) and self._order is not None
-            )
+            can_rise = column is other and isinstance(column, Measured) and self._order is not None
+            signs = ["==", ">=", "<="] if can_rise else ["=="]
             if time and other is not time and self._are_comparable(time, other) and time.kind == other.kind:
                 # Sorted rows follow each other anyway, so chance keeps their times and shuffles their durations.
                 durations = (values[other.name] - values[time.name])[self.shuffle]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -11,9 +12,10 @@ from scipy.special import ndtri
 
 from tree_assets.constraints.enforcement.base import Limits
 from tree_assets.constraints.enforcement.equation import is_multiple
+from tree_assets.frames.categorical import factorized
 from tree_assets.rules.tree import ZERO, Compare, Expression
 from tree_assets.schema.declared.comparison import Comparison
-from tree_assets.schema.declared.conditional import values_of
+from tree_assets.schema.declared.conditional import Match, values_of
 from tree_assets.schema.entities import count_entities, entity_codes
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
@@ -79,6 +81,13 @@ class Sample:
         for code in np.argsort(-rows, kind="stable")[: np.sum(rows >= min_rows)]:
             if entities[code] >= self.min_count:
                 yield float(distinct[code])
+
+    def common_categories(self, name: str, cells: pd.Series, min_rows: float, most: int | None = None) -> list[Match]:
+        """Test for each of the `most` commonest of a category's `common_values`. Its real `cells` supply their text."""
+        column, texts = self.columns[name], factorized(cells)[1]
+        by_number = dict(zip(column.to_numbers(pd.Series(texts)), texts, strict=True))
+        common = islice(self.common_values(name, min_rows), most)
+        return [Match(column, by_number[number]) for number in common if number in by_number]
 
     @cached_property
     def point_masses(self) -> dict[str, list[float]]:

@@ -11,6 +11,7 @@ from operator import add, mul, sub, truediv
 
 import numpy as np
 
+from tree_assets.constraints.discovery.description_length import formula_length
 from tree_assets.constraints.discovery.formulas import linear_formulas
 from tree_assets.constraints.discovery.sample import FEW_VALUES, MIN_SUPPORT, NEARLY_ALL, Sample
 from tree_assets.constraints.enforcement.declared import solving_cost
@@ -54,7 +55,7 @@ def partial_formulas(sample: Sample, conditions: list[Predicate], known: list[Co
 def _awkwardness(rule: Comparison, part: Sample) -> float:
     """Rank the ways to write one relation: short ones first, whose left side is the column to compute."""
     numbers = rule.stacked(part.values)[rule.is_true(part.values)]
-    length = len(rule.text) - sum(len(str(Name(name))) for name in rule.names)
+    length = formula_length(rule.text, rule.names)
     # A yearly salary in whole units cannot be twelve times any amount in cents, so the finer column is computed.
     digits = np.log10(numbers[:, 0].std() / precision(rule.measured[0], numbers[:, 0]).max())
     return solving_cost(rule, numbers, 0) + _COST_PER_LETTER * (length + rule.text.count(" - ") - 6 * digits)

@@ -163,10 +163,8 @@ class Domain(BaseConstraint):
         return self.column.name
 
     def repair(self, batch: Batch) -> None:
-        (groups, keys), (ranks, values) = (
-            pd.factorize(self.keys, use_na_sentinel=False),
-            np.unique(self.values, return_inverse=True)[::-1],
-        )
+        groups, keys = pd.factorize(self.keys, use_na_sentinel=False)
+        values, ranks = np.unique(self.values, return_inverse=True)
         allowed = np.zeros((len(keys) + 1, len(values) + 2), bool)
         allowed[groups, ranks + 1] = True
         cells, group = batch.values[self.target], pd.Index(keys).get_indexer(batch.values[self.key.name])

@@ -39,13 +39,10 @@ class UniqueConstraint:
 
     def within_groups(self, ranks: np.ndarray, positions: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Values near these `ranks` that rise with the `positions` in each group, or NaN past the limits."""
-        first, steps = self.quantiles[0], (np.array(self.quantiles) - self.quantiles[0]) / self._step
-        spare = np.interp(ranks, np.linspace(0, 1, len(steps)), steps) * np.maximum(
-            1 - (sizes - 1) / (steps[-1] or 1), 0
-        )
-        values = self.column.rounded(
-            self.column.rounded(np.array([first])) + (positions + np.round(spare)) * self._step
-        )
+        steps = (np.array(self.quantiles) - self.quantiles[0]) / self._step
+        room = np.maximum(1 - (sizes - 1) / (steps[-1] or 1), 0)
+        spare = np.interp(ranks, np.linspace(0, 1, len(steps)), steps) * room
+        values = self.column.rounded(self._origin + (positions + np.round(spare)) * self._step)
         return np.where(self.column.within_limits(values), values, np.nan)
 
     def nearest_unused(self, wanted: np.ndarray, used: np.ndarray, direction: int) -> np.ndarray:
@@ -53,7 +50,7 @@ class UniqueConstraint:
 
         Values that collide move up if `direction` is 1, and down if it is -1, unless a limit pushes them back.
         """
-        origin, step = self.column.rounded(np.array(self.quantiles[:1]))[0], direction * self._step
+        origin, step = self._origin, direction * self._step
         taken, slots = (np.round((values - origin) / step) for values in (used[~np.isnan(used)], wanted))
         taken, order, count = np.unique(taken), np.argsort(slots), np.arange(len(slots))
         # Slots are numbered anew without the taken ones, and then made strictly increasing.
@@ -63,6 +60,10 @@ class UniqueConstraint:
         slots[order] = free + np.searchsorted(taken - np.arange(len(taken)), free, "right")
         values = self.column.rounded(origin + slots * step)
         return np.where(self.column.within_limits(values), values, np.nan)
+
+    @property
+    def _origin(self) -> float:
+        return self.column.rounded(np.array(self.quantiles[:1]))[0]
 
     @property
     def _step(self) -> float:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.generators.private import cells
-from tree_assets.generators.private.plan import ENTITIES, Key, Plan
+from tree_assets.generators.private.plan import ENTITIES, Plan
+from tree_assets.schema.keys import Key
 
 NOBODY = -1
 

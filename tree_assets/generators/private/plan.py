@@ -3,18 +3,10 @@
 from dataclasses import dataclass, field
 
 from tree_assets.io.databases.catalog import SqlColumn
+from tree_assets.schema.keys import Key
 from tree_assets.schema.options import ColumnOptions
 
 ENTITIES = "(entities)"  # the parent that a table of histories is given. It has a row for each entity.
-
-
-@dataclass(frozen=True)
-class Key:
-    """A foreign key from some `columns` to the columns `references` of the table `parent`."""
-
-    columns: tuple[str, ...]
-    parent: str
-    references: tuple[str, ...]
 
 
 @dataclass(frozen=True)

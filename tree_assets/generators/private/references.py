@@ -11,8 +11,9 @@ from tree_assets.generators.private import bins, cells
 from tree_assets.generators.private.domains import Survey
 from tree_assets.generators.private.measurements import Attribute, Scope
 from tree_assets.generators.private.noise import noise_scale
-from tree_assets.generators.private.plan import Key, Plan
+from tree_assets.generators.private.plan import Plan
 from tree_assets.generators.private.questions import EMPTY, Axis, Reading, Variable
+from tree_assets.schema.keys import Key
 from tree_assets.schema.options import ColumnOptions
 
 _TEST_SHARE = 0.2  # of the key's budget

@@ -1,6 +1,5 @@
 """Holding drawn rows to the declared rules. A rule is public, and no real row is consulted."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
@@ -11,7 +10,7 @@ from tree_assets.generators.private import cells
 from tree_assets.generators.private.values import Decoder
 from tree_assets.rules.clauses import Clause, clauses
 from tree_assets.rules.evaluation import evaluate
-from tree_assets.rules.functions import OPERATIONS
+from tree_assets.rules.functions import COMPARISONS, OPERATIONS
 from tree_assets.rules.parser import parse_rule
 from tree_assets.rules.tree import (
     And,
@@ -31,9 +30,6 @@ from tree_assets.rules.tree import (
 )
 
 Values = dict[str, np.ndarray]
-_SIGNS = {
-    "<": operator.lt, "<=": operator.le, "==": operator.eq, ">": operator.gt, ">=": operator.ge, "!=": operator.ne,
-}  # fmt: skip
 
 
 class Rules:
@@ -80,13 +76,13 @@ class Rules:
         sides = test.left, test.right
         if test.sign in ("==", "!=") and all(map(self._is_text, sides)):
             left, right = (self._texts(side, values) for side in sides)
-            return pd.notna(left) & pd.notna(right) & np.logical_not(_SIGNS[test.sign](left, right))
+            return pd.notna(left) & pd.notna(right) & np.logical_not(COMPARISONS[test.sign](left, right))
         difference = self._numbers(test.left, values) - self._numbers(test.right, values)
         steps = [self._decoders[side.name].steps for side in sides if isinstance(side, Name) and self._is_number(side)]
         is_computed = test.sign == "==" and steps and not all(isinstance(side, Name | Constant) for side in sides)
         tolerance = 0.501 / min(steps) if is_computed else 1e-9
         difference = np.where(np.abs(difference) <= tolerance, 0, difference)
-        return ~np.isnan(difference) & ~_SIGNS[test.sign](difference, 0)
+        return ~np.isnan(difference) & ~COMPARISONS[test.sign](difference, 0)
 
     def _is_number(self, side: Name) -> bool:
         return side.name in self._decoders and self._decoders[side.name].is_number

@@ -15,7 +15,7 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.frames.spelling.text import BLANK
 from tree_assets.io.readers.cells import TextTable
-from tree_assets.io.readers.header import Header
+from tree_assets.io.readers.header import Header, filled_cells
 from tree_assets.io.readers.layout import HEAD_ROWS, FileLayout
 from tree_assets.io.readers.streams import open_text
 
@@ -182,15 +182,11 @@ def _read(
 
 
 def _are_floats(body: list[list[str]], j: int) -> bool:
-    cells = [row[j] for row in body if j < len(row) and row[j] not in BLANK]
-    has_decimals = any(
-        re.search(r"\.(\d{1,2}|\d{4,})$", cell) for cell in cells
-    )  # In 1.234, the point may mark thousands.
-    return (
-        len(body) > HEAD_ROWS / 2
-        and has_decimals
-        and all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e.\d+)?", c) for c in cells)
-    )
+    cells = filled_cells(body, j)
+    # In 1.234, the point may mark thousands.
+    has_decimals = any(re.search(r"\.(\d{1,2}|\d{4,})$", cell) for cell in cells)
+    are_plain = all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e.\d+)?", cell) for cell in cells)
+    return len(body) > HEAD_ROWS / 2 and has_decimals and are_plain
 
 
 def _chunks(opener: Opener, dialect: Dialect, layout: FileLayout, floats: set[int]) -> Iterator[list[pd.Series]]:

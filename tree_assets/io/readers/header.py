@@ -19,11 +19,9 @@ _NEARLY_ALL = 0.9  # a fraction of a column's cells
 
 def data_score(row: list[str], below: list[list[str]]) -> float:
     """The evidence that `row` is data like the rows `below`: positive for data, negative for names, 0 for none."""
-    if not any(map(_NUMBER.fullmatch, row)) and any(
-        _NUMBER.fullmatch(cell) for lower_row in below for cell in lower_row
-    ):
+    if not _has_number(row) and any(map(_has_number, below)):
         below = [lower_row for lower_row in below if lower_row != row]  # Concatenated files repeat their header.
-    columns = [[r[j] for r in below if j < len(r) and r[j] not in BLANK] for j in range(len(row))]
+    columns = [filled_cells(below, j) for j in range(len(row))]
     below = [lower_row for lower_row in below if any(lower_row)]
     # A survey's tick box holds either its column's name or nothing, so such a column is no evidence.
     columns = [
@@ -35,6 +33,15 @@ def data_score(row: list[str], below: list[list[str]]) -> float:
         -1 if j in labels else _cell_score(cell, column)
         for j, (cell, column) in enumerate(zip(row, columns, strict=True))
     )
+
+
+def filled_cells(rows: list[list[str]], position: int) -> list[str]:
+    """The cells of one column that are not blank."""
+    return [row[position] for row in rows if position < len(row) and row[position] not in BLANK]
+
+
+def _has_number(row: list[str]) -> bool:
+    return any(map(_NUMBER.fullmatch, row))
 
 
 def _cell_score(cell: str, column: list[str]) -> float:

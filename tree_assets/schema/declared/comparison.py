@@ -1,6 +1,5 @@
 """An inequality or equality between columns. Like SQL's CHECK, it holds in a row that has a missing value."""
 
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,7 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.rules.clauses import OPPOSITES
 from tree_assets.rules.evaluation import evaluate, invertible_names, solve
-from tree_assets.rules.functions import FUNCTIONS, MINUTES_IN_A_DAY, shortest_way
+from tree_assets.rules.functions import COMPARISONS, FUNCTIONS, MINUTES_IN_A_DAY, shortest_way
 from tree_assets.rules.parser import StoredExpression
 from tree_assets.rules.tree import Call, Compare, Constant, Expression, Name, Text
 from tree_assets.schema.kinds.base import Measured
@@ -21,9 +20,6 @@ from tree_assets.schema.kinds.numbers import Number
 from tree_assets.schema.kinds.times import Datetime
 
 _DATE_KINDS = ("date", "datetime")
-_COMPARISONS = {
-    "<": operator.lt, "<=": operator.le, "==": operator.eq, ">": operator.gt, ">=": operator.ge, "!=": operator.ne,
-}  # fmt: skip
 _SINGLE_PRECISION = 1e-6  # Numbers with many decimals have often been through a 32-bit float.
 
 Values = Mapping[str, np.ndarray]
@@ -116,7 +112,7 @@ class Comparison:
         if self.sign == "==" and not self.is_simple and beyond.any():
             beyond[beyond] = (np.abs(excess) - tolerance)[beyond] > self.rounding_error(numbers[beyond])
         order = np.sign(excess) * beyond
-        return _COMPARISONS[self.sign](order, 0) & ~np.isnan(order) | np.isnan(numbers).any(axis=1)
+        return COMPARISONS[self.sign](order, 0) & ~np.isnan(order) | np.isnan(numbers).any(axis=1)
 
     def violated(self, values: Values) -> np.ndarray:
         """Mask the rows that break the constraint."""
@@ -182,7 +178,7 @@ class Comparison:
 
     def _plainly(self, sign: str, values: Values) -> np.ndarray:
         left, right = (values[side] if isinstance(side, str) else side for side in self._plain_sides or ())
-        return np.asarray((left < right) | (left > right) if sign == "!=" else _COMPARISONS[sign](left, right))
+        return np.asarray((left < right) | (left > right) if sign == "!=" else COMPARISONS[sign](left, right))
 
     @cached_property
     def _functions(self) -> set[str]:
