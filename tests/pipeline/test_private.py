@@ -209,6 +209,8 @@ def test_a_file_is_read_so_that_no_row_affects_another(tmp_path):
         ("age,diagnosis\n33,flu,severe", "{},flu,", "more cells than the 2 of the header"),
         ('"age"\t"height"\n"33"\t"6\\" tall"', '"{}"\t"short"', "quotation mark in line 2"),
         ('age,height\n33,"tall\n34,"short"', "{},short", "quotation mark in line 2"),
+        ('age\theight\n33\t"tall\n34\tshort\n35\t6"', "{}\tshort", "lines that look like rows"),
+        ('age,height\n33,"tall\n34,short\n35,6"', "{},short", "lines that look like rows"),
         ("age;size (s, m, l)", "{};m", "the header must show"),
     ],
 )

@@ -222,11 +222,17 @@ def _chunks(opener: Opener, dialect: Dialect, layout: FileLayout, floats: set[in
 def _examine_quotes(opener: Opener, dialect: Dialect, layout: FileLayout) -> None:
     """Check the quotes of a file in which a quoted cell has lines that look like rows.
 
-    It raises unless the file is well-formed CSV, in which such text is legitimate.
+    It raises unless the file is well-formed CSV, in which such text is legitimate. A literal reading cannot tell that
+    from two stray marks, by which one subject would hide all the rows between them, so it raises for both.
     """
+    if layout.literal_width:
+        raise TreeAssetsError(
+            "a quoted cell has lines that look like rows, and with `epsilon` it is not guessed whether they are. "
+            "Correct the quotation marks, or take the line breaks out of such cells."
+        )
     with opener() as file:
         line = dialect.first_stray_quote(file)
-    if line or (dialect.separator == "\t" and not layout.literal_width):
+    if line or dialect.separator == "\t":
         raise _StrayQuoteError(
             f"a quotation mark in line {line} is not closed in its cell, and would swallow the rows below. "
             'Enclose that cell in quotes, with each quote inside it doubled: """so".'
