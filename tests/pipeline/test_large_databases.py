@@ -4,6 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,9 +12,11 @@ import yaml
 
 from tests.workspace import SMALL_SYNTHESIZER, command
 from tree_assets import DatabaseSynthesizer
+from tree_assets.core.workers import Threads
 from tree_assets.frames import limits
 from tree_assets.io import sql
-from tree_assets.relational import plan
+from tree_assets.relational import batches, plan
+from tree_assets.relational.sampling import draw
 from tree_assets.relational.source import sample
 from tree_assets.schema import large
 
@@ -129,3 +132,28 @@ def test_what_must_be_held_whole_is_refused_past_a_limit(tmp_path, lowered, monk
     monkeypatch.setattr(limits, "MAX_HELD_CELLS", 20_000)
     printed = run(tmp_path, shop(), synthesize={"epsilon": 1})
     assert printed.exit_code == 2 and "With `epsilon`, measuring the database would hold" in printed.output
+
+
+class Elsewhere:
+    """Workers that share nothing with this process, as those of a cluster."""
+
+    def __init__(self):
+        self.results = []
+
+    def map(self, function, items, *shared):
+        for item in items:
+            sent = cloudpickle.loads(cloudpickle.dumps((item, *shared)))
+            self.results.append(function(*sent))
+            yield self.results[-1]
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_batches_that_workers_draw_ahead_are_those_that_are_drawn_in_turn(copied, has_room, monkeypatch):
+    if not has_room:
+        monkeypatch.setattr(batches, "_with_room", lambda rows: rows // 2)
+    model, workers = DatabaseSynthesizer.load(copied[-1] / "synthesizer.zip").fitted_.model, Elsewhere()
+    here, there = (list(draw(model, 0, where, scale=0.45)) for where in (Threads(1), workers))
+    assert len(there) > 2 and any(there[-1] is result[0] for result in workers.results[-1:]) == has_room
+    for name in ("customers", "orders", "refunds"):
+        local, remote = (pd.concat(batch.new[name] for batch in side) for side in (here, there))
+        assert local.equals(remote) and ("id" not in local or local["id"].is_unique)

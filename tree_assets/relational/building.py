@@ -10,12 +10,20 @@ from tree_assets.relational.source.keys import Frames
 
 
 class Building:
-    """Writes the built columns of a copy's batches, and keeps the unique ones unique across them."""
+    """Writes the built columns of a copy's batches, and keeps the unique ones unique across them.
 
-    def __init__(self, model: DatabaseModel, seed: int) -> None:
+    `rows` counts the rows that each built column has had so far.
+    """
+
+    def __init__(self, model: DatabaseModel, seed: int, rows: Counter[str]) -> None:
         self._model, self._seed = model, seed
-        self._rows, self._used = Counter[tuple[str, str]](), defaultdict[tuple[str, str], set[str]](set)
+        self._rows, self._used = rows, defaultdict[tuple[str, str], set[str]](set)
         self._tree_rows, self._roots = Counter[str](), Counter[str]()  # of the batches so far
+
+    @property
+    def holding(self) -> set[str]:
+        """The tables whose later batches depend on more than the number of rows before them."""
+        return {name for (name, _), values in self._used.items() if values} | set(+self._tree_rows)
 
     def built(self, name: str, frame: pd.DataFrame, is_late: bool = False) -> pd.DataFrame:
         """A table's rows with their built columns. The late ones need a total or a deferred key, which come last."""
@@ -26,8 +34,8 @@ class Building:
             late |= set() if late.isdisjoint(column.inputs) else {column.name}
             is_inherited = column.is_found and column.name in table.inherited
             if (column.name in late) == is_late and not is_inherited:
-                place = name, column.name
-                cells = column.cells(frame, self._rows[place], self._seed, self._used[place], lengths.get(column.name))
+                place, used = f"{name}.{column.name}", self._used[name, column.name]
+                cells = column.cells(frame, self._rows[place], self._seed, used, lengths.get(column.name))
                 frame = frame.assign(**{column.name: cells})
                 self._rows[place] += len(frame)
         return frame

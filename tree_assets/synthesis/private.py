@@ -15,8 +15,8 @@ from tree_assets.generators.private.measurements import Measurements
 from tree_assets.generators.private.model import PrivateModel
 from tree_assets.generators.private.plan import ENTITIES, Plan
 from tree_assets.generators.steering import Balance, Given
+from tree_assets.relational.batches import Batch
 from tree_assets.relational.model import DatabaseModel, PublicTable
-from tree_assets.relational.sampling import Batch
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.keys import check_keys
 from tree_assets.relational.source.options import LONE

@@ -46,6 +46,7 @@ from tree_assets.generators.series.generator import SeriesGenerator
 from tree_assets.generators.steering import Balance, Given
 from tree_assets.io.databases.catalog import SqlTable
 from tree_assets.relational import fitting, histories, lone
+from tree_assets.relational.batches import Batch
 from tree_assets.relational.context.total_discovery import find_distant_totals
 from tree_assets.relational.layout import TableLayout
 from tree_assets.relational.model import DatabaseModel, PublicTable, TableModel
@@ -56,7 +57,7 @@ from tree_assets.relational.real_values import (
     lasting_schemas,
     with_stand_ins,
 )
-from tree_assets.relational.sampling import Batch, draw
+from tree_assets.relational.sampling import draw
 from tree_assets.relational.source.description import Database, ForeignKey, describe
 from tree_assets.relational.source.holdout import hold_out
 from tree_assets.relational.source.join_index import JoinIndex, find_subjects_of

@@ -30,7 +30,7 @@ def with_cells(
         counted = [column for column in counted if column.name in model.columns.common]
         cells = dict.fromkeys(schema.names, Cells("invented", real=0.0, invented=1.0))
     holders = {part: column.name for column in structure.documents for part in column.parts}
-    width = max(_CELLS_AT_ONCE // (task.rows_of(of_table(name, "validated")) + table.quality.rows), 1)
+    width = max(_CELLS_AT_ONCE // max(task.rows_of(of_table(name, "validated")), 1), 1)
     for columns in (counted[start : start + width] for start in range(0, len(counted), width)):
         stored = list(dict.fromkeys(holders.get(column.name, column.name) for column in columns))
         source, copy = batches_of(task, name, stored), copy_of(task).batches(name, stored)

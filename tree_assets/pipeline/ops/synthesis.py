@@ -43,8 +43,8 @@ from tree_assets.pipeline.ops.source import schema_of
 from tree_assets.pipeline.steps import of_table
 from tree_assets.pipeline.stored_copy import Drawn, window_of
 from tree_assets.pipeline.task import Stored, Task
+from tree_assets.relational.batches import Windows
 from tree_assets.relational.model import DatabaseModel, PublicTable, TableModel
-from tree_assets.relational.sampling import Windows
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.options import LONE, DatabaseOptions
