@@ -12,6 +12,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.pipeline.comparison import PUBLISHED
 from tree_assets.pipeline.jobs import job_graph
 from tree_assets.pipeline.run import LAST_GOOD
+from tree_assets.pipeline.steps import beside
 from tree_assets.pipeline.versions import Versions
 from tree_assets.pipeline.withdrawn_rows import keep_sample
 from tree_assets.store import Store, stored_tables
@@ -26,7 +27,9 @@ def clean_store(config: Path) -> None:
     for name in stored_tables(project.store):
         store, job, wanted = Store(project.store, name), project.jobs.get(name), None
         with suppress(TreeAssetsError):  # A database that has never been reached has nothing to drop.
-            wanted = [LAST_GOOD, PUBLISHED, *(asset.name for asset in job_graph(project, name))] if job else None
+            if job:
+                names = [asset.name for asset in job_graph(project, name)]
+                wanted = [LAST_GOOD, *names, *(beside(asset, PUBLISHED) for asset in names)]
         with store.locked(partial(click.echo, f"Waiting for the run of {name} to end.")):
             for version in Versions(store):  # Its rows may be dropped now, and it may be withdrawn later.
                 keep_sample(store, version)

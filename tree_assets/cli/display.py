@@ -90,8 +90,8 @@ class Display:
         for part, tally in tallies(verdicts).items():
             self._say(f"Checks of the {part}: {tally}")
         for outcome in self.outcomes:
-            if outcome.asset in HEADLINES and outcome.metadata.figures:
-                self._say(f"{HEADLINES[outcome.asset]}: {headline(outcome.metadata.figures)}")
+            if (title := title_of(outcome.asset)) and outcome.metadata.figures:
+                self._say(f"{title}: {headline(outcome.metadata.figures)}")
         for path in (path for outcome in self.outcomes for path in outcome.written):
             self._say(f"Wrote {short_path(path)}", "green")
         if versions := [outcome.version for outcome in self.outcomes if outcome.version]:
@@ -116,6 +116,14 @@ class Display:
 
     def _say(self, text: str, style: str = "") -> None:
         self._console.print(printable(text), style=style)
+
+
+def title_of(asset: str) -> str | None:
+    """Give the title of an asset's figures, if they are headline figures. Those of a table's own `quality` are not."""
+    table, _, role = asset.rpartition("/")
+    if table and role in HEADLINES.keys() - {"quality"}:
+        return f"{HEADLINES[role]} for {table}"
+    return HEADLINES.get(asset)
 
 
 def headline(figures: dict[str, float]) -> str:

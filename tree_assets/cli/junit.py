@@ -9,8 +9,10 @@ from tree_assets.config.project import Project
 from tree_assets.config.table import Table
 from tree_assets.core.files import atomic_write
 from tree_assets.pipeline.outcome import Outcome
+from tree_assets.pipeline.steps import beside, of_table
 from tree_assets.quality.checks.catalogue import CHECKS, checks_of
 from tree_assets.quality.checks.verdict import Verdict, skipped
+from tree_assets.relational.source.options import LONE
 
 
 def write_junit(path: Path, project: Project, outcomes: dict[str, list[Outcome]]) -> None:
@@ -23,22 +25,27 @@ def write_junit(path: Path, project: Project, outcomes: dict[str, list[Outcome]]
 
 def _suite(name: str, table: Table | DatabaseConfig, outcomes: list[Outcome]) -> Element:
     suite = Element("testsuite", name=name, time=f"{sum(outcome.seconds for outcome in outcomes):.3f}")
-    verdicts = {verdict.name: verdict for outcome in outcomes for verdict in outcome.metadata.verdicts}
+    verdicts = {
+        beside(outcome.asset, verdict.name): verdict for outcome in outcomes for verdict in outcome.metadata.verdicts
+    }
     subjects: dict[str, object] = {
         "source": True,
         "public": "public_secrets" in verdicts,
         "copy": table.synthesize,
-        "database": isinstance(table, DatabaseConfig),
+        "database": isinstance(table, DatabaseConfig) and table.synthesize,
     }
-    if isinstance(table, Table):
-        subjects["predictions"] = table.predict
-        subjects["scored"] = table.predict and table.predict.apply_to
+    predicted = {LONE: table.predict} if isinstance(table, Table) else table.predict or {}
     is_private = table.synthesize and table.synthesize.epsilon
     for check in CHECKS.values():
         is_left_out = is_private and check in checks_of("database") and check not in checks_of("private")
-        if subjects.get(check.subject) and not is_left_out:
-            case = SubElement(suite, "testcase", classname=name, name=check.name)
-            _describe(case, verdicts.get(check.name) or skipped(check.name, "an earlier step failed"))
+        cases = [check.name] * bool(subjects.get(check.subject) and not is_left_out) + [
+            of_table(predicted_table, check.name)
+            for predicted_table, options in predicted.items()
+            if options and (check.subject == "predictions" or (check.subject == "scored" and options.apply_to))
+        ]
+        for case_name in cases:
+            case = SubElement(suite, "testcase", classname=name, name=case_name)
+            _describe(case, verdicts.get(case_name) or skipped(check.name, "an earlier step failed"))
     for outcome in outcomes:
         if outcome.error:
             case = SubElement(suite, "testcase", classname=name, name=outcome.asset)

@@ -69,10 +69,11 @@ def chosen_tables(project: Project, name: str | None, only: str | None) -> Proje
     if name:
         project.require(name)
     tables = {key: table for key, table in project.tables.items() if name in (None, key)}
-    databases = {key: job for key, job in project.databases.items() if name in (None, key) and only != "predict"}
+    databases = {key: job for key, job in project.databases.items() if name in (None, key)}
     if only:
         off = {"predict" if only == "synthesize" else "synthesize": None}
         tables = {name: table.model_copy(update=off) for name, table in tables.items() if getattr(table, only)}
+        databases = {name: job.model_copy(update=off) for name, job in databases.items() if getattr(job, only)}
     if not (tables or databases):
         remedy = "Give a target" if only == "predict" else "Turn `synthesize` on"
         raise TreeAssetsError(f"--only {only} leaves nothing to run. {remedy}.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from tree_assets.cli.display import HEADLINES, headline, short_path
+from tree_assets.cli.display import headline, short_path, title_of
 from tree_assets.cli.terminal import printable, say_warning
 from tree_assets.config.project import Project, optional_project
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
@@ -81,9 +81,9 @@ def _describe(table: str, version: Version, versions: Versions) -> Iterator[str]
         f"{name}: {result}" for name, result in version.checks.items() if result not in ("passed", "does not apply")
     ]
     yield "  Checks: " + "; ".join([f"{list(version.checks.values()).count('passed')} passed", *others])
-    for asset, title in HEADLINES.items():
-        if asset in version.assets and version.assets[asset].figures:
-            yield f"  {title}: {headline(version.assets[asset].figures)}"
+    for name, asset in version.assets.items():
+        if asset.figures and (title := title_of(name)):
+            yield f"  {title}: {headline(asset.figures)}"
     yield from (f"  {sha}  {name}" for name, sha in sorted(version.files.items()))
 
 

@@ -1,15 +1,17 @@
 """What `tables.yaml` may say about a database."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, WrapValidator, field_validator, model_validator
 
 from tree_assets.config.job import SWITCHES, Balance, Given, Job, LocalPath, PathSource, SynthesizeOptions, VariableName
+from tree_assets.config.table import Predict, require_an_order
 from tree_assets.core.options import Options
 from tree_assets.io.databases.catalog import Catalog, SqlKey, SqlTable
 from tree_assets.io.databases.location import Location, Target
-from tree_assets.relational.source.options import DatabaseOptions, ForeignKeyOptions, RelatedTableOptions
+from tree_assets.relational.source.options import DatabaseOptions, ForeignKeyOptions, RelatedTableOptions, TableOrFalse
 from tree_assets.schema.options import ColumnOptions
 
 MAX_SCALE = 1_000_000
@@ -60,9 +62,58 @@ class SynthesizeDatabase(SynthesizeOptions):
     balance: Balance = None
 
 
+class DatabaseTable(RelatedTableOptions):
+    predict: Predict | Literal[False] | None = None
+
+    @field_validator("predict", mode="wrap")
+    @classmethod
+    def _allow_a_switch(cls, given: Any, _: Any, info: ValidationInfo) -> Any:
+        switch = SWITCHES.get(str(given).lower())
+        if given is None or switch is False:
+            return switch
+        return Predict.model_validate({} if switch else given, context=info.context)
+
+    @model_validator(mode="after")
+    def _can_be_predicted(self) -> Self:
+        if self.predict and (self.empty or not self.target):
+            raise ValueError("predicting needs rows and a target. Name its column with `target`.")
+        require_an_order(self.predict or None, self.order_by)
+        return self
+
+    @property
+    def described(self) -> RelatedTableOptions:
+        """The options without `predict`, which changes nothing in the copy."""
+        return RelatedTableOptions.model_construct(
+            **{name: getattr(self, name) for name in self.model_fields_set - {"predict"}}
+        )
+
+
+def _table_or_false(given: Any, _: Any, info: ValidationInfo) -> Any:
+    # Left to the union, each mistake would also be reported as "not False".
+    return given if given is False else DatabaseTable.model_validate(given, context=info.context)
+
+
 class DatabaseConfig(DatabaseOptions, Job):
     source: DatabaseSource
-    synthesize: SynthesizeDatabase = SynthesizeDatabase()
+    synthesize: SynthesizeDatabase | None = SynthesizeDatabase()
+    tables: dict[str, Annotated[DatabaseTable | Literal[False], WrapValidator(_table_or_false)]] = Field(  # type: ignore[assignment]
+        default_factory=dict
+    )
+
+    @cached_property
+    def predict(self) -> dict[str, Predict] | None:
+        """The options of each table that is predicted. Where no copy is made, a `target` alone asks for that."""
+        return {
+            name: table.predict or Predict()
+            for name, table in self.tables.items()
+            if table and (table.predict or (table.target and table.predict is None and not self.synthesize))
+        }
+
+    @model_validator(mode="after")
+    def _has_a_graph(self) -> Self:
+        if not (self.predict or self.synthesize):
+            raise ValueError("there is nothing to do. Turn `synthesize` on, or give a table a `target` to predict.")
+        return self
 
     @field_validator("tables", mode="before")
     @classmethod
@@ -77,11 +128,10 @@ class DatabaseConfig(DatabaseOptions, Job):
 
 def declared_options(config: DatabaseConfig, catalog: Catalog) -> DatabaseOptions:
     """Lay the config over the keys that the source declares. A key to a table outside the copy is passed over."""
-    kept = {name: options for name in catalog.tables if (options := config.tables.get(name, RelatedTableOptions()))}
+    listed: dict[str, TableOrFalse] = {name: table and table.described for name, table in config.tables.items()}
+    kept = {name: options for name in catalog.tables if (options := listed.get(name, RelatedTableOptions()))}
     tables = {name: _merged(options, catalog.tables[name], kept) for name, options in kept.items()}
-    return DatabaseOptions(
-        subject=config.subject, tables=config.tables | tables, rules=config.rules, analyses=config.analyses
-    )
+    return DatabaseOptions(subject=config.subject, tables=listed | tables, rules=config.rules, analyses=config.analyses)
 
 
 def with_keys(described: DatabaseOptions, found: Mapping[str, list[ForeignKeyOptions]]) -> DatabaseOptions:

@@ -95,8 +95,11 @@ def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
     unread["checks"] = {"undecided", *["max_moment_auc"] * (job.checks.max_moment_auc is None)}
     unread |= {} if job.analyses else {"analyses": True}
     unread["synthesize"] |= {name for name in PRIVACY_OPTIONS if getattr(job.synthesize, name, None) is None}
+    if isinstance(job, Table) and not (job.predict and job.predict.lags):
+        unread["predict"] |= {"lags"}
     if isinstance(job, DatabaseConfig):
-        unread["synthesize"] |= {name for name in ("given", "balance") if getattr(job.synthesize, name) is None}
+        unread["tables"] = {name: {"predict": {"n_jobs"}} for name in job.kept}
+        unread["synthesize"] |= {name for name in ("given", "balance") if getattr(job.synthesize, name, None) is None}
     text = job.model_dump_json(exclude=unread)
     return digest(text.replace(json.dumps(str(folder), ensure_ascii=False)[1:-1], "") if folder else text)
 

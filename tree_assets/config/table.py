@@ -70,6 +70,12 @@ class Synthesize(SynthesizeOptions):
 class Predict(PredictorOptions):
     apply_to: RowsFile | None = None
     refit: bool = False
+    lags: bool = False  # whether a row also sees the earlier rows of its own table
+
+
+def require_an_order(predict: Predict | None, order_by: list[str] | None) -> None:
+    if predict and predict.lags and not (predict.time or order_by):
+        raise ValueError("`lags` reads earlier rows. Say which are earlier, with `time` or `order_by`.")
 
 
 class Table(Job, TableOptions):
@@ -96,6 +102,7 @@ class Table(Job, TableOptions):
     def _has_a_graph(self) -> Self:
         if self.predict and not self.target:
             raise ValueError("predicting needs a target. Name its column with `target`.")
+        require_an_order(self.predict, self.order_by)
         if not (self.predict or self.synthesize):
             raise ValueError("there is nothing to do. Turn `synthesize` on, or give a `target` to predict.")
         if self.entity and self.synthesize and self.synthesize.impute:

@@ -11,7 +11,7 @@ from tree_assets.pipeline.metadata import asset_metadata, check_result
 from tree_assets.pipeline.outcome import Outcome
 from tree_assets.pipeline.resources import ENTRY, EXIT_CODE, asset_name, find_input, identifier, io_manager_key, run_key
 from tree_assets.pipeline.run import Run
-from tree_assets.pipeline.steps import Asset, parents
+from tree_assets.pipeline.steps import Asset, beside, parents
 from tree_assets.quality.checks.catalogue import CHECKS, checks_of
 from tree_assets.quality.checks.verdict import Verdict, skipped
 from tree_assets.store import Entry, digest
@@ -29,12 +29,12 @@ def asset_key(table: str, name: str) -> dg.AssetKey:
     return dg.AssetKey([key_prefix(table), *name.split("/")])
 
 
-def partitions_of(table: str) -> dg.DynamicPartitionsDefinition:
-    return dg.DynamicPartitionsDefinition(name=f"{identifier(table)}_folds")
+def partitions_of(table: str, asset: Asset) -> dg.DynamicPartitionsDefinition:
+    return dg.DynamicPartitionsDefinition(name=f"{identifier(table)}_{identifier(beside(asset.name, 'folds'))}")
 
 
-def _register_partitions(instance: dg.DagsterInstance, table: str, names: list[str]) -> None:
-    definition = str(partitions_of(table).name)
+def _register_partitions(instance: dg.DagsterInstance, table: str, asset: Asset, names: list[str]) -> None:
+    definition = str(partitions_of(table, asset).name)
     known = instance.get_dynamic_partitions(definition)
     # Dagster lists partitions in the order in which they were added.
     for name in known if known != names[: len(known)] else ():
@@ -75,7 +75,7 @@ def _definition(
         ],
         # The predictor comes late, so that it can be trained in the background meanwhile. The report follows the gate.
         op_tags={"dagster/priority": -1} if asset.group in ("prediction", "report") else None,
-        partitions_def=partitions_of(table) if asset.is_partitioned else None,
+        partitions_def=partitions_of(table, asset) if asset.is_partitioned else None,
         required_resource_keys={run_key(table)},
     )
     def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
@@ -89,7 +89,7 @@ def _definition(
         outcome = run.materialize(asset, inputs.get("upstream"), checks_only, partition)
         if not (outcome.exit_code or checks_only):
             if outcome.metadata.partitions:
-                _register_partitions(context.instance, table, list(outcome.metadata.partitions))
+                _register_partitions(context.instance, table, asset, list(outcome.metadata.partitions))
             yield from _partition_events(context.instance, table, outcome.partitions)
             step = asset.rows or asset.steps[0].name
             entry = outcome.entries[0] if partition else run.restored(step) or run.result(step)

@@ -20,7 +20,7 @@ from tree_assets.io.files import source_state
 from tree_assets.pipeline.assets import asset_key, partitions_of
 from tree_assets.pipeline.cache import ROOT
 from tree_assets.pipeline.resources import EXIT_CODE, identifier
-from tree_assets.pipeline.steps import Asset
+from tree_assets.pipeline.steps import Asset, beside, parents
 from tree_assets.store import digest
 
 LOOK_SECONDS = 10
@@ -52,7 +52,7 @@ def job_schedule(name: str, schedule: Schedule, job: Any, place: str) -> dg.Sche
 
 
 def table_sensor(table: str, source: Source, graph: list[Asset], config: str, job: Any) -> dg.SensorDefinition:
-    paths = sorted({step.files for asset in graph for step in asset.steps if step.files}, key=str)
+    paths = _files_read(graph)
     is_remote = any(isinstance(path, ObjectUrl) for path in paths)
 
     def stamp(context: dg.SensorEvaluationContext) -> object:
@@ -62,8 +62,14 @@ def table_sensor(table: str, source: Source, graph: list[Asset], config: str, jo
     return change_sensor(table, config, job, stamp, seconds)
 
 
-def database_sensor(name: str, source: Location, left_out: list[str], config: str, job: Any) -> dg.SensorDefinition:
+def database_sensor(
+    name: str, source: Location, left_out: list[str], graph: list[Asset], config: str, job: Any
+) -> dg.SensorDefinition:
     def stamp(_: object) -> object:
+        files = list(map(files_stamp, _files_read(graph)))
+        return (source_stamp(), files) if files else source_stamp()
+
+    def source_stamp() -> object:
         if folder := source.folder:
             return list(map(files_stamp, table_files(folder).values()))
         if path := source.path:  # A write may lie in the log beside the file for long. Reading alone leaves that empty.
@@ -76,19 +82,26 @@ def database_sensor(name: str, source: Location, left_out: list[str], config: st
     return change_sensor(name, config, job, stamp, LOOK_SECONDS if source.path else QUERY_SECONDS)
 
 
-def folds_sensor(table: str, config: str, job: Any) -> dg.SensorDefinition:
+def _files_read(graph: list[Asset]) -> list[Path | ObjectUrl]:
+    return sorted({step.files for asset in graph for step in asset.steps if step.files}, key=str)
+
+
+def folds_sensor(table: str, partitioned: Asset, graph: list[Asset], config: str, job: Any) -> dg.SensorDefinition:
     """A sensor that lists the folds of a new project. Without a partition, Materialize all launches nothing."""
 
     @dg.sensor(
-        name=f"{identifier(table)}_list_folds",
+        name=f"{identifier(table)}_{identifier(beside(partitioned.name, 'list_folds'))}",
         job=job,
         description="Lists the folds of `walk_forward` once, so that they can be materialized as partitions.",
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def list_folds(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        if context.instance.get_dynamic_partitions(str(partitions_of(table).name)):
+        if context.instance.get_dynamic_partitions(str(partitions_of(table, partitioned).name)):
             return dg.SkipReason("The folds are listed.")
-        assets = [asset_key(table, name) for name in (ROOT, "validated", "folds")]
+        needed, nearest = [beside(partitioned.name, "folds")], parents(graph)
+        for name in needed:
+            needed += [parent for parent in nearest[name] if parent not in needed]
+        assets = [asset_key(table, name) for name in reversed(needed)]
         return dg.RunRequest(run_key=config, asset_selection=assets)
 
     return list_folds

@@ -68,11 +68,11 @@ def job_definitions(project: Project, name: str, listener: Listener | None = Non
     )
     if isinstance(config, DatabaseConfig):
         left_out = [table for table, options in config.tables.items() if not options or options.empty]
-        sensor, place = partial(database_sensor, name, config.source.location, left_out), f"databases.{name}"
+        sensor, place = partial(database_sensor, name, config.source.location, left_out, graph), f"databases.{name}"
     else:
         sensor, place = partial(table_sensor, name, config.source, graph), f"tables.{name}"
     sensors = [sensor] if config.watch else []
-    sensors += [partial(folds_sensor, name) for asset in graph if asset.is_partitioned]
+    sensors += [partial(folds_sensor, name, asset, graph) for asset in graph if asset.is_partitioned]
     return dg.Definitions(
         assets=assets,
         jobs=[job],

@@ -22,11 +22,12 @@ def job_graph(project: Project, name: str) -> list[Asset]:
     try:
         config = project.database(name)
         catalog, is_reachable = _catalog(project, name)
-        if config.synthesize.epsilon and not is_reachable:  # A stored catalog has what the rows showed of its columns.
+        is_private = bool(config.synthesize and config.synthesize.epsilon)
+        if is_private and not is_reachable:  # A stored catalog has what the rows showed of its columns.
             catalog = replace(catalog, tables={name: replace(t, columns=[]) for name, t in catalog.tables.items()})
         described = declared_options(config, catalog)
         # Keys that are found from the values would tell of them.
-        if is_reachable and not (config.source.location.folder or config.synthesize.epsilon):
+        if is_reachable and not (config.source.location.folder or is_private):
             described = _with_found_keys(described, config, catalog)
         return database_graph(name, config, catalog, described)
     except TreeAssetsError as error:

@@ -8,6 +8,7 @@ from tree_assets.pipeline.commit import Places, commit
 from tree_assets.pipeline.comparison import remember_published
 from tree_assets.pipeline.publish import unpublish
 from tree_assets.pipeline.results import read_metadata
+from tree_assets.pipeline.steps import role_of
 from tree_assets.pipeline.versions import COPY, Restored, Version, Versions
 from tree_assets.pipeline.withdrawn_rows import WITHDRAWN_SAMPLE_SIZE, keep_sample, public_tables, withdrawal_of_rows
 from tree_assets.store import Entry, Store
@@ -33,8 +34,8 @@ def restore(project: Project, name: str, store: Store, number: int) -> tuple[Pla
         versions.set_restored(Restored(number=number, source=last.source, configs=configs))
 
     written, notes = commit(project, name, store, dict.fromkeys(entries.values()), copy_among(entries), record)
-    if "predictor" in entries:
-        remember_published(store, entries["predictor"], None)
+    for step in (step for step in entries if role_of(step) == "predictor"):
+        remember_published(store, step, entries[step], None)
     return written, notes
 
 

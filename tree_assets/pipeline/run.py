@@ -17,7 +17,7 @@ from tree_assets.pipeline.outcome import Listener, Outcome
 from tree_assets.pipeline.publisher import Publisher
 from tree_assets.pipeline.results import Metadata, read_metadata, read_result
 from tree_assets.pipeline.side_by_side import Background, compute_early, is_worthwhile, thread_count
-from tree_assets.pipeline.steps import MEASUREMENTS, Asset, Step
+from tree_assets.pipeline.steps import MEASUREMENTS, Asset, Step, beside
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.relational.source.options import LONE
 from tree_assets.store import Entry, Store
@@ -107,8 +107,8 @@ class Run:
             )
         if asset.group == "prediction":
             self.close()
-        if asset.name == "scored":
-            self._choose_predictor()
+        if asset.role == "scored":
+            self._choose_predictor(asset)
         if asset.side_by_side and not self._has_fitted:
             self._has_fitted, start = True, time.perf_counter()
             self._fit_tables(asset)
@@ -142,12 +142,14 @@ class Run:
             if is_worthwhile(self._cache, (source.rows or 0) * len(source.dtypes), synthesis, prediction):
                 self._background = Background(self._cache, prediction)
 
-    def _choose_predictor(self) -> None:
+    def _choose_predictor(self, scored: Asset) -> None:
         """Score with the published predictor, and never with a blocked one or with one that a restore replaced."""
-        if restored := self.restored("predictor"):
-            self._cache.results["predictor"] = [restored]
-        elif (verdict := compare_with_published(self._cache, self._project.table(self._name))).blocks:
-            raise BrokenRulesError(f"`predictions` failed a blocking check. {verdict.headline}")
+        predictor, name = beside(scored.name, "predictor"), beside(scored.name, "predictions")
+        (comparison,) = (asset.comparison for asset in self._graph if asset.name == name and asset.comparison)
+        if restored := self.restored(predictor):
+            self._cache.results[predictor] = [restored]
+        elif (verdict := compare_with_published(self._cache, comparison)).blocks:
+            raise BrokenRulesError(f"`{name}` failed a blocking check. {verdict.headline}")
 
     def _begin(self) -> list[str]:
         """Refuse what can be refused before the source is read, and finish what a killed run left half published."""
@@ -196,8 +198,8 @@ class Run:
             outcome.metadata.figures |= Ledger(self.store).figures(options.budget)
         if asset.checks == "source":
             self._check_drift(asset, outcome.metadata)
-        if asset.checks == "predictions":
-            outcome.metadata.verdicts.append(compare_with_published(self._cache, self._project.table(self._name)))
+        if asset.comparison:
+            outcome.metadata.verdicts.append(compare_with_published(self._cache, asset.comparison))
 
     def _for_this_run(self, step: Step) -> Step:
         """Tell the report of a blocked copy what `share/` holds, which depends on earlier runs."""
@@ -257,10 +259,12 @@ class Run:
 
     def _published(self, asset: Asset) -> None:
         """Keep what later runs are compared with."""
-        if asset.checks == "predictions":
-            predictor, comparisons = self.result("predictor"), self._cache.results.get("comparison", [])
-            remember_published(self.store, predictor, published_before(self.store, predictor), *comparisons)
-        if asset.name == ("approved" if self._config.synthesize else "predictions"):
+        if asset.comparison:
+            predictor = self.result(beside(asset.name, "predictor"))
+            replaced = published_before(self.store, asset.name, predictor)
+            comparisons = self._cache.results.get(asset.comparison.name, [])
+            remember_published(self.store, asset.name, predictor, replaced, *comparisons)
+        if asset.name == "approved" or (asset.comparison and not self._config.synthesize):
             earlier = self._earlier_profile()
             self.store.remember(LAST_GOOD, self._cache.lineage(["profile"]) | {_EARLIER: [earlier] if earlier else []})
 

@@ -23,6 +23,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.files import atomic_write
+from tree_assets.pipeline.steps import beside, role_of
 from tree_assets.store import Entry, Store
 
 Record = TypeVar("Record", bound=BaseModel)
@@ -67,7 +68,9 @@ class Version(BaseModel):
 
     @property
     def checks(self) -> dict[str, str]:
-        return {name: result for asset in self.assets.values() for name, result in asset.checks.items()}
+        return {
+            beside(name, check): result for name, asset in self.assets.items() for check, result in asset.checks.items()
+        }
 
     @property
     def copy_files(self) -> set[str]:
@@ -188,7 +191,7 @@ class Versions:
     def record(self, draft: Version) -> int | None:
         """Save the draft, and give the number of the version that it has begun or added to, if any."""
         self.save(draft)
-        if not any(draft.assets.get(name, AssetResult()).files for name in (COPY, PREDICTIONS)):
+        if not any(asset.files for name, asset in draft.assets.items() if role_of(name) in (COPY, PREDICTIONS)):
             return None
         latest = self.latest
         if latest and draft.agrees_with(latest):

@@ -181,6 +181,11 @@ class StandIns:
         return dtype.restore(taken(swapped.astype(dtype.plain), codes))
 
 
+def holds_personal(name: str, texts: pd.Series) -> bool:
+    """Whether any of these categories of a column is, or holds, a personal value or a secret."""
+    return bool(len(texts) and (_whole_values(name, texts) or locate_spans(texts) or is_random_token(texts).any()))
+
+
 def _whole_values(name: str, texts: pd.Series) -> dict[str, str]:
     """The categories that only their column shows to be secrets, full names or phone numbers, each with its sort."""
     if not len(texts):

@@ -10,6 +10,7 @@ They differ in how the source is read, and in that a lone table's fit is stored 
 from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.table import Table
 from tree_assets.io.databases.catalog import Catalog
+from tree_assets.pipeline.graph.features import related_prediction_assets
 from tree_assets.pipeline.graph.job import Job
 from tree_assets.pipeline.graph.prediction import prediction_assets
 from tree_assets.pipeline.graph.private import private_assets
@@ -29,15 +30,29 @@ def table_graph(name: str, table: Table) -> list[Asset]:
         *table_assets(job, table),
         *(_copy_assets(job) if table.synthesize else ()),
         *([imputed_asset(job)] if table.synthesize and table.synthesize.impute else ()),
-        *(prediction_assets(str(table.target), table.predict, table.checks) if table.predict else ()),
+        *_prediction_assets(job, table),
         report_asset(job),
     ]
 
 
 def database_graph(name: str, config: DatabaseConfig, catalog: Catalog, described: DatabaseOptions) -> list[Asset]:
-    format = config.synthesize.format or _FORMATS.get(catalog.dialect, "sqlite")
+    format = (config.synthesize.format or _FORMATS.get(catalog.dialect, "sqlite")) if config.synthesize else ""
     job = Job(name, config, described, list(catalog.tables), format)
-    return [*database_assets(job, config, catalog), *_copy_assets(job), report_asset(job)]
+    predicted = (config.predict or {}).items()
+    return [
+        *database_assets(job, config, catalog),
+        *(_copy_assets(job) if config.synthesize else ()),
+        *(asset for table, options in predicted for asset in related_prediction_assets(job, table, options)),
+        report_asset(job),
+    ]
+
+
+def _prediction_assets(job: Job, table: Table) -> list[Asset]:
+    if not (table.predict and table.target):
+        return []
+    if table.predict.lags:
+        return related_prediction_assets(job, LONE, table.predict)
+    return prediction_assets(table.target, table.predict, table.checks)
 
 
 def _copy_assets(job: Job) -> list[Asset]:

@@ -10,6 +10,7 @@ from typing import Any
 from tree_assets.config.table import Table
 from tree_assets.generators.options import SynthesizerOptions
 from tree_assets.pipeline.graph.job import Job, real_rows
+from tree_assets.pipeline.graph.prediction import reported_steps
 from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
 from tree_assets.relational.source.description import Database
 
@@ -68,13 +69,13 @@ def sharing_assets(job: Job) -> list[Asset]:
 
 def report_asset(job: Job) -> Asset:
     """Declare the owner's report. It does not depend on the gate, so it is written for a blocked copy too."""
-    config, reads = job.config, ["public"] * bool(job.database.public) + ["validated"]
+    config, reads = job.config, ["public"] * bool(job.database.public and job.config.synthesize) + ["validated"]
     thresholds = config.checks
     if config.synthesize:
         reads += ["model", "quality"] if config.synthesize.epsilon else _reported(job)
         thresholds = thresholds.with_holdout(config.synthesize.holdout)
     if isinstance(config, Table) and config.predict:
-        reads += ["predictions", "scores", *["walk_forward"] * bool(config.predict.walk_forward)]
+        reads += reported_steps(config.predict)
     step = Step("report", "results.report", tuple(reads), {"name": job.name, "thresholds": thresholds})
     description = "`report.html` and `metrics.json`, written whether or not the copy passed its checks."
     return Asset("report", "report", description, (step,))

@@ -27,19 +27,21 @@ def table_assets(job: Job, table: Table) -> list[Asset]:
 
 def database_assets(job: Job, config: DatabaseConfig, catalog: Catalog) -> list[Asset]:
     database, whole = job.database, {"database": job.database}
+    options = config.synthesize
+    has_public, scale = bool(database.public and options), options.scale if options else 1.0
     reading = {
         "source": config.source.location,
         "expected": catalog,
         "found": _found_keys(database, config, catalog),
         **whole,
     }
-    sending = {"to": config.synthesize.to, "format": job.format, **whole}
+    sending = {"to": options and options.to, "format": job.format, **whole}
     raw = (
         Step("raw", "snapshot.raw", (), reading, always=True),
         Step("keys", "snapshot.keys", ("raw",), {"database": job.configured}, guard=True),
         Step("destination", "snapshot.destination", ("raw",), sending, always=True, guard=True),
     )
-    checked = (*of_tables(database.tables, "raw", "validated"), *["public"] * bool(database.public))
+    checked = (*of_tables(database.tables, "raw", "validated"), *["public"] * has_public)
     validated = (
         Step("validated", "database.validated", checked, whole),
         Step("profile", "database.profiles", of_tables(database.tables, "profile"), whole),
@@ -48,8 +50,8 @@ def database_assets(job: Job, config: DatabaseConfig, catalog: Catalog) -> list[
     description = "The source obeys its keys and rules. No table is fitted unless it does."
     return [
         Asset("raw", "source", "The source's tables and schema, as they were at one moment.", raw),
-        *(_validated_table(table, database, catalog.dialect, config.synthesize.scale) for table in database.order),
-        *([_public(database)] if database.public else []),
+        *(_validated_table(table, database, catalog.dialect, scale) for table in database.order),
+        *([_public(database)] if has_public else []),
         Asset("validated", "source", description, validated, checks="source"),
     ]
 

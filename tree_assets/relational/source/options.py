@@ -68,7 +68,7 @@ class RelatedTableOptions(TableOptions):
     @model_serializer(mode="wrap")
     def _in_released_order(self, serialize: Any) -> dict[str, Any]:
         # Versions record a digest of the config, which must stay the same for as long as no newer key is set.
-        dumped, unset = serialize(self), dict(RelatedTableOptions())
+        dumped, unset = serialize(self), dict(type(self)())
         released = {key: dumped[key] for key in _RELEASED_KEYS if key in dumped}
         return released | {key: value for key, value in dumped.items() if value != unset[key]}
 

@@ -1,0 +1,62 @@
+"""What a run says of the dates that features rely on, and of what could leak the future into them."""
+
+from collections.abc import Mapping
+
+from tree_assets.features.dating import Dating
+from tree_assets.features.plan import Plan
+from tree_assets.features.tables import OVERWRITTEN, TableColumns
+from tree_assets.frames.naming import has_word
+from tree_assets.relational.source.options import LONE
+
+_STATES = "status state stage outcome result active closed cancelled canceled deleted refunded returned paid"
+
+
+def dating_notes(plan: Plan, datings: Mapping[str, Dating]) -> list[str]:
+    """Say which column dates each table, and which columns are taken to be filled in later."""
+    options, used = plan.options, {hop.table for related in plan.related for hop in related.path}
+    dated = [f"{table} by {date}" for table, date in plan.dates.items() if table in used - {options.table}]
+    notes = [f"Rows are dated: {', '.join(dated)}. To change that, set `order_by`."] * bool(dated)
+    for table, dating in datings.items():
+        notes += [
+            f"{', '.join(_qualified(table, column) for column in columns)}: known only from {event}."
+            for event, columns in dating.events.items()
+            if columns and table in used
+        ]
+    if options.lags and not any(options.target in columns for columns in datings[options.table].events.values()):
+        when = f"after {options.horizon:,} more dates" if options.horizon else "by the next date"
+        notes.append(f"An earlier row's {options.target!r} is taken to be known {when}. If not, raise `horizon`.")
+    return notes
+
+
+def leak_warnings(plan: Plan, tables: Mapping[str, TableColumns]) -> list[str]:
+    """Name the undated tables that features read, and the columns that seem to change after their row's date."""
+    if not plan.time:
+        return [
+            "Without `time`, the features read every related row. If any came after the target was known, these "
+            "figures are too good: name the column that says when each prediction is made."
+        ] * any(hop.to != "parent" for related in plan.related for hop in related.path)
+    undated: dict[str, None] = {}
+    changing: dict[str, None] = {}
+    for related in (related for related in plan.related if related.path and not related.event):
+        path, table = related.path, tables[related.path[-1].table]
+        first = next((number for number, hop in enumerate(path) if hop.is_to_many), -1)
+        dated_by = path[-1:] if path[-1].to == "parent" else path[first:]
+        if not any(hop.table in plan.dates for hop in dated_by):
+            undated[table.name] = None
+            continue
+        is_edited = any(has_word(date.name, OVERWRITTEN) for date in table.dates)
+        for column in filter(None, (feature.column for feature in related.features if feature.statistic != "age")):
+            is_target = (table.name, column) == (plan.options.table, plan.options.target)
+            if (is_edited or has_word(column, _STATES)) and not is_target:
+                changing[_qualified(table.name, column)] = None
+    warnings = {
+        "These tables have no date to compare with `time`, so all their rows are read and could leak the future: {}. "
+        "Give each an `order_by`, or list it under `exclude`.": undated,
+        "These columns may have changed since their rows' dates, and could leak the future: {}. "
+        "List any that do under `exclude`.": changing,
+    }
+    return [text.format(", ".join(names)) for text, names in warnings.items() if names]
+
+
+def _qualified(table: str, column: str) -> str:
+    return column if table == LONE else f"{table}.{column}"

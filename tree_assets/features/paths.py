@@ -1,0 +1,101 @@
+"""The joins that lead from the predicted table to its related rows. Nothing here reads a row."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.options import LONE
+
+MAX_HOPS = 3
+MAX_PATHS = 60  # Around a hub, their number grows as the square of the tables.
+
+
+@dataclass(frozen=True)
+class FeatureOptions:
+    """What is predicted, and what its rows may see."""
+
+    table: str
+    target: str
+    time: str | None = None
+    horizon: int = 0
+    lags: bool = False
+    exclude: tuple[str, ...] = ()  # the table's own columns, other tables, and `table.column`
+    min_count: int = 5
+
+
+@dataclass(frozen=True)
+class Hop:
+    """A join to the rows of `table` whose columns `right` equal the columns `left` of the table before it."""
+
+    table: str
+    left: tuple[str, ...]
+    right: tuple[str, ...]
+    to: Literal["parent", "child", "children", "siblings"]
+
+    @property
+    def is_to_many(self) -> bool:
+        return self.to in ("children", "siblings")
+
+
+JoinPath = tuple[Hop, ...]
+
+
+def find_paths(database: Database, options: FeatureOptions, entity: Sequence[str] = ()) -> list[JoinPath]:
+    """List the paths, the shortest first. Each goes up to ancestors, then down to descendants, then up to theirs.
+
+    None visits a table twice, so the predicted table's other rows, whose targets may not be known yet, are reached only
+    with `lags`. Those are the rows that share a foreign key or, in a table without one, the columns of its `entity`.
+    """
+    name = options.table
+    shared = dict.fromkeys(key.columns for key in database.keys_from(name)) or [tuple(entity)]
+    paths: list[JoinPath] = [(Hop(name, columns, columns, "siblings"),) for columns in shared if options.lags]
+    paths += _extended(database, options, ())
+    for path in paths:
+        paths += _extended(database, options, path) if len(path) < MAX_HOPS and len(paths) <= MAX_PATHS else ()
+    return paths
+
+
+def _extended(database: Database, options: FeatureOptions, path: JoinPath) -> Iterator[JoinPath]:
+    visited = [options.table, *(hop.table for hop in path)]
+    hops = [Hop(key.parent, key.columns, key.references, "parent") for key in database.keys_from(visited[-1])]
+    if path and path[0].to == "siblings":  # All of them have the parent that they share.
+        hops = [hop for hop in hops if len(path) > 1 or hop.left != path[0].left]
+    if all(hop.to == "parent" for hop in path) or path[-1].to != "parent":
+        for key in database.keys_to(visited[-1]):
+            is_single = any(set(key.columns) >= set(unique) for unique in database.unique_sets(key.child))
+            hops.append(Hop(key.child, key.references, key.columns, "child" if is_single else "children"))
+    for hop in hops:
+        if hop.table not in (*visited, *options.exclude) and not database.tables[hop.table].empty:
+            yield (*path, hop)
+
+
+def tables_read(database: Database, options: FeatureOptions) -> list[str]:
+    """Name the predicted table, and then those that its paths lead to."""
+    return list(dict.fromkeys([options.table, *(path[-1].table for path in find_paths(database, options)[:MAX_PATHS])]))
+
+
+def name_paths(paths: Sequence[JoinPath]) -> dict[JoinPath, str]:
+    """Name the rows at the end of each path, in the fewest words that tell them from the others."""
+    spellings = {path: _spellings(path) for path in paths}
+    uses = Counter(name for names in spellings.values() for name in set(names))
+    return {path: next((name for name in names if uses[name] == 1), names[-1]) for path, names in spellings.items()}
+
+
+def _spellings(path: JoinPath) -> list[str]:
+    *through, table = (_rows_of(hop) for hop in path)
+    is_direct = len({hop.to == "parent" for hop in path}) == 1 and path[0].to != "siblings"
+    via = f"{table} via {' and '.join(through)}" if through else table
+    keys = dict.fromkeys(column for hop in path for column in (hop.left if hop.to == "parent" else hop.right))
+    return [*[table] * is_direct, via, f"{via} by {' and '.join(keys)}"]
+
+
+def _rows_of(hop: Hop) -> str:
+    if hop.to != "siblings":
+        return hop.table
+    return "earlier rows" if hop.table == LONE else f"earlier {hop.table}" + _sharing(hop.left)
+
+
+def _sharing(columns: tuple[str, ...]) -> str:
+    return f" with the same {' and '.join(columns)}" if columns else ""
