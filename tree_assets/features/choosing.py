@@ -9,10 +9,12 @@ from tree_assets.features.dating import Dating
 from tree_assets.features.plan import Feature, Plan, Related, Statistic
 from tree_assets.features.queries import aggregate, gather
 from tree_assets.features.tables import TableColumns, alias, counts_years
+from tree_assets.frames.naming import words_of
 from tree_assets.schema.kinds.times import Date, Datetime
 
 _DAYS = {1 / 24: "hour", 1: "day", 7: "7 days", 30: "30 days", 90: "90 days", 365: "year", 1095: "3 years"}
 _UNITS = [step * 10**power for power in range(9) for step in (1, 3)]
+_NAMED_UNITS = "second minute hour day week month quarter season period wave"
 _MIN_SHARE = 0.1  # A window must hold a row for this share of the keys that have any, and miss one for as many.
 _COLUMN_WINDOWS = 2
 _MAX_CATEGORIES = 6
@@ -117,7 +119,7 @@ class Candidates:
         if time is None or isinstance(time, Date | Datetime):
             lengths = _DAYS
         else:
-            lengths = {length: f"{length:,} {unit}" if length > 1 else unit.replace("s", "", 1) for length in _UNITS}
+            lengths = {length: f"{length:,} {unit}" if length > 1 else unit.removesuffix("s") for length in _UNITS}
         words = {float(window): f"in the last {length}" for window, length in lengths.items() if window < span}
         ages = aggregate(connection, [Feature("last", "since_last"), Feature("first", "since_first")]).dropna()
         return {
@@ -131,4 +133,5 @@ def unit_of(plan: Plan) -> str:
     """Name the units in which time is counted."""
     if plan.time is None or isinstance(plan.time, Date | Datetime):
         return "days"
-    return "years" if counts_years(plan.time) else f"steps of {plan.time.name}"
+    named = (f"{word}s" for word in words_of(plan.time.name) if word in _NAMED_UNITS.split())
+    return "years" if counts_years(plan.time) else next(named, "steps")

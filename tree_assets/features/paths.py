@@ -59,11 +59,14 @@ def find_paths(database: Database, options: FeatureOptions, entity: Sequence[str
 
 def _extended(database: Database, options: FeatureOptions, path: JoinPath) -> Iterator[JoinPath]:
     visited = [options.table, *(hop.table for hop in path)]
-    hops = [Hop(key.parent, key.columns, key.references, "parent") for key in database.keys_from(visited[-1])]
-    if path and path[0].to == "siblings":  # All of them have the parent that they share.
-        hops = [hop for hop in hops if len(path) > 1 or hop.left != path[0].left]
+    last = visited[-1]
+    hops = [Hop(key.parent, key.columns, key.references, "parent") for key in database.keys_from(last)]
+    if any(hop.to in ("child", "children") for hop in path):  # The row's own ancestors are nearer by another path.
+        visited += database.ancestors(options.table)
+    elif path and path[-1].to == "siblings":  # All of them have the parent that they share.
+        hops = [hop for hop in hops if hop.left != path[-1].left]
     if all(hop.to == "parent" for hop in path) or path[-1].to != "parent":
-        for key in database.keys_to(visited[-1]):
+        for key in database.keys_to(last):
             is_single = any(set(key.columns) >= set(unique) for unique in database.unique_sets(key.child))
             hops.append(Hop(key.child, key.references, key.columns, "child" if is_single else "children"))
     for hop in hops:
@@ -78,17 +81,17 @@ def tables_read(database: Database, options: FeatureOptions) -> list[str]:
 
 def name_paths(paths: Sequence[JoinPath]) -> dict[JoinPath, str]:
     """Name the rows at the end of each path, in the fewest words that tell them from the others."""
-    spellings = {path: _spellings(path) for path in paths}
+    shortest = {path[-1].table: len(path) for path in reversed(paths)}
+    spellings = {path: _spellings(path)[len(path) > shortest[path[-1].table] :] for path in paths}
     uses = Counter(name for names in spellings.values() for name in set(names))
     return {path: next((name for name in names if uses[name] == 1), names[-1]) for path, names in spellings.items()}
 
 
 def _spellings(path: JoinPath) -> list[str]:
     *through, table = (_rows_of(hop) for hop in path)
-    is_direct = len({hop.to == "parent" for hop in path}) == 1 and path[0].to != "siblings"
     via = f"{table} via {' and '.join(through)}" if through else table
     keys = dict.fromkeys(column for hop in path for column in (hop.left if hop.to == "parent" else hop.right))
-    return [*[table] * is_direct, via, f"{via} by {' and '.join(keys)}"]
+    return [via if path[0].to == "siblings" else table, via, f"{via} by {' and '.join(keys)}"]
 
 
 def _rows_of(hop: Hop) -> str:
