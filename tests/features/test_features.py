@@ -107,6 +107,17 @@ def test_a_history_gets_its_lags_and_a_target_counts_from_the_date_that_closes_i
     assert not any(name.endswith("sold of earlier rows") for name in values)
 
 
+def test_an_undated_table_takes_the_date_of_a_parent_that_is_off_the_path():
+    lines = SHOP["lines"].assign(region_id=np.arange(len(SHOP["lines"])) % 4)
+    keys = [*TABLES["lines"]["foreign_keys"], {"columns": "region_id", "table": "regions"}]
+    regions = SHOP["regions"].assign(asked_on=on(np.array([50, 100, 150, 200])))
+    frames, tables = SHOP | {"lines": lines, "regions": regions}, TABLES | {"lines": {"foreign_keys": keys}}
+    fitted = Featurizer(frames, "regions", "climate", tables, time="asked_on", exclude=("customers", "orders")).fitted
+    is_earlier = SHOP["orders"]["placed_on"].to_numpy()[lines["order_id"]] < regions["asked_on"][lines["region_id"]]
+    assert fitted.values["number of lines"].tolist() == is_earlier.groupby(level=0).sum().tolist()
+    assert "take that of their parents" in fitted.warnings[0]
+
+
 def test_keys_personal_columns_secrets_and_overwritten_dates_are_no_features():
     rng, count = np.random.default_rng(0), len(SHOP["orders"])
     private = {

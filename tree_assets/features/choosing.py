@@ -61,8 +61,7 @@ class Candidates:
             labels[event] = f"{unit} until {event}"
         read = [Feature(column, "value", column) for column in (*labels, *self.categories)]
         gather(connection, self.plan, replace(self.related, features=read))
-        first = next(number for number, hop in enumerate(path) if hop.is_to_many)
-        is_dated = bool(event) or any(hop.table in self.plan.dates for hop in path[first:])
+        is_dated = bool(event) or any(map(self.plan.is_dated, self.related.many))
         windows = self._windows(connection) if is_dated else {}
         features = list(self._of_rows(rows, is_dated, windows))
         middle = max(len(windows) - _COLUMN_WINDOWS + 1, 0) // 2

@@ -35,14 +35,12 @@ def leak_warnings(plan: Plan, tables: Mapping[str, TableColumns]) -> list[str]:
             "Without `time`, the features read every related row. If any came after the target was known, these "
             "figures are too good: name the column that says when each prediction is made."
         ] * any(hop.to != "parent" for related in plan.related for hop in related.path)
-    undated: dict[str, None] = {}
-    changing: dict[str, None] = {}
+    undated, inheriting, changing = dict[str, None](), dict[str, None](), dict[str, None]()
     for related in (related for related in plan.related if related.path and not related.event):
-        path, table = related.path, tables[related.path[-1].table]
-        first = next((number for number, hop in enumerate(path) if hop.is_to_many), -1)
-        dated_by = path[-1:] if path[-1].to == "parent" else path[first:]
-        if not any(hop.table in plan.dates for hop in dated_by):
-            undated[table.name] = None
+        last, table = related.path[-1], tables[related.path[-1].table]
+        if table.name not in plan.dates:
+            is_inheriting = last.to != "parent" and any(map(plan.is_dated, related.many or [last]))
+            (inheriting if is_inheriting else undated)[table.name] = None
             continue
         is_edited = any(has_word(date.name, OVERWRITTEN) for date in table.dates)
         for column in filter(None, (feature.column for feature in related.features if feature.statistic != "age")):
@@ -52,6 +50,8 @@ def leak_warnings(plan: Plan, tables: Mapping[str, TableColumns]) -> list[str]:
     warnings = {
         "These tables have no date to compare with `time`, so all their rows are read and could leak the future: {}. "
         "Give each an `order_by`, or list it under `exclude`.": undated,
+        "These tables have no date, and take that of their parents. A row that was added later could leak the "
+        "future: {}.": inheriting,
         "These columns may have changed since their rows' dates, and could leak the future: {}. "
         "List any that do under `exclude`.": changing,
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.description import Database, ForeignKey
 from tree_assets.relational.source.options import LONE
 
 MAX_HOPS = 3
@@ -33,6 +33,7 @@ class Hop:
     left: tuple[str, ...]
     right: tuple[str, ...]
     to: Literal["parent", "child", "children", "siblings"]
+    parents: tuple["Hop", ...] = ()  # a child's other parents, which date it if it has no date of its own
 
     @property
     def is_to_many(self) -> bool:
@@ -60,23 +61,42 @@ def find_paths(database: Database, options: FeatureOptions, entity: Sequence[str
 def _extended(database: Database, options: FeatureOptions, path: JoinPath) -> Iterator[JoinPath]:
     visited = [options.table, *(hop.table for hop in path)]
     last = visited[-1]
-    hops = [Hop(key.parent, key.columns, key.references, "parent") for key in database.keys_from(last)]
+    hops = list(_parents(database, last))
     if any(hop.to in ("child", "children") for hop in path):  # The row's own ancestors are nearer by another path.
         visited += database.ancestors(options.table)
     elif path and path[-1].to == "siblings":  # All of them have the parent that they share.
         hops = [hop for hop in hops if hop.left != path[-1].left]
     if all(hop.to == "parent" for hop in path) or path[-1].to != "parent":
         for key in database.keys_to(last):
+            parents = _parents(database, key.child, key, depth=2)
             is_single = any(set(key.columns) >= set(unique) for unique in database.unique_sets(key.child))
-            hops.append(Hop(key.child, key.references, key.columns, "child" if is_single else "children"))
+            hops.append(Hop(key.child, key.references, key.columns, "child" if is_single else "children", parents))
     for hop in hops:
         if hop.table not in (*visited, *options.exclude) and not database.tables[hop.table].empty:
             yield (*path, hop)
 
 
+def _parents(database: Database, name: str, but: ForeignKey | None = None, depth: int = 1) -> tuple[Hop, ...]:
+    return tuple(
+        Hop(key.parent, key.columns, key.references, "parent", _parents(database, key.parent, depth=depth - 1))
+        for key in database.keys_from(name)
+        if depth and key != but
+    )
+
+
+def joins(table: str, path: Sequence[Hop]) -> Iterator[tuple[str, Hop]]:
+    """Yield each hop that a path from this table needs, beside the table that it starts from."""
+    for hop in path:
+        yield table, hop
+        for parent in hop.parents:
+            yield from joins(hop.table, [parent])
+        table = hop.table
+
+
 def tables_read(database: Database, options: FeatureOptions) -> list[str]:
     """Name the predicted table, and then those that its paths lead to."""
-    return list(dict.fromkeys([options.table, *(path[-1].table for path in find_paths(database, options)[:MAX_PATHS])]))
+    hops = (hop for path in find_paths(database, options)[:MAX_PATHS] for _, hop in joins(options.table, path))
+    return list(dict.fromkeys([options.table, *(hop.table for hop in hops)]))
 
 
 def name_paths(paths: Sequence[JoinPath]) -> dict[JoinPath, str]:

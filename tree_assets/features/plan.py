@@ -1,9 +1,10 @@
 """The features that were chosen. With these, new rows get the same ones as the training rows."""
 
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Literal
 
-from tree_assets.features.paths import FeatureOptions, JoinPath
+from tree_assets.features.paths import FeatureOptions, Hop, JoinPath
 from tree_assets.features.tables import TableColumns
 from tree_assets.schema.kinds.catalogue import MeasuredColumn
 
@@ -38,8 +39,9 @@ class Related:
     features: list[Feature]
 
     @property
-    def is_to_many(self) -> bool:
-        return any(hop.is_to_many for hop in self.path)
+    def many(self) -> JoinPath:
+        """The path from its first hop to many rows. It is empty if the path leads to one row."""
+        return tuple(dropwhile(lambda hop: not hop.is_to_many, self.path))
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class Plan:
     dates: dict[str, str]  # the column that dates the rows of each table that has one
     now: float  # without `time`, the moment from which every row looks back
     related: list[Related]
+
+    def is_dated(self, hop: Hop) -> bool:
+        """Whether the rows of a hop have a date: their own, or that of another parent."""
+        return hop.table in self.dates or any(map(self.is_dated, hop.parents))
 
     @property
     def features(self) -> list[Feature]:

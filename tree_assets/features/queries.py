@@ -13,6 +13,7 @@ from typing import Any
 import duckdb
 import pandas as pd
 
+from tree_assets.features.paths import Hop
 from tree_assets.features.plan import Feature, Plan, Related
 from tree_assets.features.tables import alias, key_alias
 
@@ -36,14 +37,13 @@ def connected(tables: dict[str, Any], scratch: Path | None) -> Iterator[duckdb.D
 def gather(connection: duckdb.DuckDBPyConnection, plan: Plan, related: Related) -> None:
     """Make the tables `anchors`, with the key that each asked row looks up, and `seen`, with the rows that it finds."""
     path = related.path
-    first = next(number for number, hop in enumerate(path) if hop.is_to_many)
+    first = len(path) - len(related.many)
     connection.execute(
         f"create or replace temp table anchors as select t0.position, t0.cutoff, "
         f"t{first}.{key_alias(path[first].left)} as anchor from {_single_rows(plan, related, first)}"
     )
-    joins = [f"{alias(path[first].table)} as t{first + 1}"]
-    joins += [_join(related, number) for number in range(first + 1, len(path))]
-    # A row cannot be older than a row that its key leads to, so an order's line has at least the date of its order.
+    joins = [f"{_dated_rows(plan, path[first])} as t{first + 1}"]
+    joins += [_join(plan, related, number) for number in range(first + 1, len(path))]
     dates = [_date(plan, related, number) for number in range(first, len(path))]
     dates = [*filter(None, dates), *([f"t{len(path)}.{alias(related.event)}"] if related.event else ())]
     moment = f"greatest({', '.join([*dates, f'{_UNDATED}::double'])})"
@@ -147,22 +147,34 @@ def _single_rows(plan: Plan, related: Related, hops: int) -> str:
     """Join the asked rows to the one row that each of the path's first hops leads to, if that is known by then."""
     joins = ["asked as t0"]
     for number, hop in enumerate(related.path[:hops]):
-        join, date = f"left {_join(related, number)}", _date(plan, related, number)
+        join, date = f"left {_join(plan, related, number)}", _date(plan, related, number)
         # A parent of the same day is known, since the row names it.
         is_known = f"floor({date}) <= t0.time" if hop.to == "parent" else f"{date} < t0.cutoff"
         joins.append(f"{join} and {is_known}" if date else join)
     return " ".join(joins)
 
 
-def _join(related: Related, number: int) -> str:
+def _join(plan: Plan, related: Related, number: int) -> str:
     hop = related.path[number]
     on = f"t{number + 1}.{key_alias(hop.right)} = t{number}.{key_alias(hop.left)}"
-    return f"join {alias(hop.table)} as t{number + 1} on {on}"
+    return f"join {_dated_rows(plan, hop)} as t{number + 1} on {on}"
 
 
 def _date(plan: Plan, related: Related, number: int) -> str | None:
-    date = plan.dates.get(related.path[number].table)
-    return date and f"t{number + 1}.{alias(date)}"
+    return f"t{number + 1}.dated" if plan.is_dated(related.path[number]) else None
+
+
+def _dated_rows(plan: Plan, hop: Hop) -> str:
+    """Select a hop's table with the column `dated`. A row is no older than its parents, as a line is than its order."""
+    if date := plan.dates.get(hop.table):
+        return f"(select *, {alias(date)} as dated from {alias(hop.table)})"
+    dates, joins = [f"{_UNDATED}::double"], ""
+    for number, parent in enumerate(filter(plan.is_dated, hop.parents)):
+        on = f"p{number}.{key_alias(parent.right)} = own.{key_alias(parent.left)}"
+        joins += f" left join {_dated_rows(plan, parent)} as p{number} on {on}"
+        # A parent whose date is empty is never seen, and neither is its child.
+        dates.append(f"case when p{number}.position is not null then coalesce(p{number}.dated, 'infinity') end")
+    return f"(select own.*, greatest({', '.join(dates)}) as dated from {alias(hop.table)} as own {joins})"
 
 
 def _cell(plan: Plan, related: Related, column: str) -> str:

@@ -148,7 +148,7 @@ def compute_features(
         try:
             _ask(connection, plan, database, rows)
             for related in plan.related:
-                if related.is_to_many:
+                if related.many:
                     gather(connection, plan, related)
                 columns |= dict(_values(connection, plan, related).items())
         except (duckdb.BinderException, duckdb.CatalogException):
@@ -183,13 +183,13 @@ def _candidates(
         for event in (None, *dating.events):
             related = Related(path, event, [])
             candidates = Candidates.of(plan, related, rows, table, dating)
-            features = candidates.of_many(connection) if related.is_to_many else candidates.of_one()
+            features = candidates.of_many(connection) if related.many else candidates.of_one()
             related = replace(related, features=features)
             yield related, _values(connection, plan, related)
 
 
 def _values(connection: duckdb.DuckDBPyConnection, plan: Plan, related: Related) -> pd.DataFrame:
-    return aggregate(connection, related.features) if related.is_to_many else look_up(connection, plan, related)
+    return aggregate(connection, related.features) if related.many else look_up(connection, plan, related)
 
 
 def _ask(connection: duckdb.DuckDBPyConnection, plan: Plan, database: Database, rows: pd.DataFrame) -> np.ndarray:

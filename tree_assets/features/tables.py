@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from tree_assets.features.paths import FeatureOptions, JoinPath
+from tree_assets.features.paths import FeatureOptions, JoinPath, joins
 from tree_assets.frames.categorical import NO_KEY, factorized, key_hashes
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.frames.naming import TIMES, has_word, words_of
@@ -119,14 +119,11 @@ def choose_columns(
         for column in columns
         if column not in dates and column.name not in keys and not isinstance(column, Date | Datetime)
     ]
-    sides = (
-        (columns for before, hop in zip([options.table, *(hop.table for hop in path)], path, strict=False)
-         for owner, columns in ((before, hop.left), (hop.table, hop.right)) if owner == name)
-        for path in paths
-    )  # fmt: skip
+    hops = [join for path in paths for join in joins(options.table, path)]
+    joined = [hop.left for start, hop in hops if start == name] + [hop.right for _, hop in hops if hop.table == name]
     return TableColumns(
         name,
-        list(dict.fromkeys(columns for side in sides for columns in side)),
+        list(dict.fromkeys(joined)),
         dates,
         [column for column in others if isinstance(column, Measured)],
         [column for column in others if not isinstance(column, Measured)],

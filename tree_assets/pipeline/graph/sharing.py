@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.table import Table
 from tree_assets.generators.options import SynthesizerOptions
+from tree_assets.pipeline.graph.features import feature_options
 from tree_assets.pipeline.graph.job import Job, real_rows
 from tree_assets.pipeline.graph.prediction import reported_steps
 from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
@@ -110,8 +112,13 @@ def _judged(tables: Iterable[str]) -> tuple[str, ...]:
 
 
 def _measuring(job: Job, table: str) -> Step:
-    reads = (*_judged([table, *job.database.ancestors(table)]), of_table(table, "fitted"))
-    options = {"name": table, "judging": _judging(job, job.database.around(table))}
+    database, tables, seeing = job.database.around(table), [table, *job.database.ancestors(table)], None
+    if isinstance(job.config, DatabaseConfig) and database.tables[table].target:  # `utility` reads its related rows.
+        listed = job.config.tables[table]
+        seeing = feature_options(job.database, table, (listed and listed.predict) or None)
+        database, tables = job.database, list(job.database.tables)
+    reads = (*_judged(tables), of_table(table, "fitted"))
+    options = {"name": table, "judging": _judging(job, database), "features": seeing}
     return Step(of_table(table, "measured"), "checks.table_quality", reads, options, job.given_file)
 
 
