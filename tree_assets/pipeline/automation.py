@@ -18,7 +18,6 @@ from tree_assets.io.databases.folder import table_files
 from tree_assets.io.databases.location import Location
 from tree_assets.io.files import source_state
 from tree_assets.pipeline.assets import asset_key, partitions_of
-from tree_assets.pipeline.cache import ROOT
 from tree_assets.pipeline.resources import EXIT_CODE, identifier
 from tree_assets.pipeline.steps import Asset, beside, parents
 from tree_assets.store import digest

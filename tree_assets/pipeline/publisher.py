@@ -56,7 +56,7 @@ class Publisher:
     def publish(self, asset: Asset, outcome: Outcome, results: Results) -> bool:
         """Send and write the asset's files, and note them in the outcome. Say whether they are now the public ones."""
         inputs, is_blocked = self._inputs(results[ROOT][0]), outcome.metadata.blocked
-        if asset.name in _UNVERSIONED:
+        if asset.role in _UNVERSIONED:
             outcome.written = [] if is_blocked else commit(*self._job, outcome.entries, {})[0]
             return not is_blocked
         made = self._describe(asset, outcome, results)
@@ -65,7 +65,7 @@ class Publisher:
                 outcome.metadata.notes.append(f"Nothing was written, since version {staying.number} is restored.")
             return False
         draft = self._versions.extended_draft(inputs, self._made | {asset.name: made})
-        is_handed_on = asset.name.rpartition("/")[2] == "approved"
+        is_handed_on = asset.role == "approved"
         if (made.files or is_handed_on) and (number := self._versions.withdrawal_of(draft)):
             raise BrokenRulesError(
                 f"This result is that of version {number}, which was withdrawn. "
@@ -129,7 +129,8 @@ class Publisher:
         files = {name: file_digest(path) for entry in entries.values() for name, path in output_files(entry).items()}
         if asset.name == COPY:
             entries["synthetic"] = results["synthetic"][0]
-        figures = outcome.metadata.figures if asset.name in _WITH_FIGURES else {}
+        has_figures = asset.role in _WITH_FIGURES and not asset.table
+        figures = outcome.metadata.figures if has_figures else {}
         return AssetResult(
             entries={step: entry.key for step, entry in entries.items()},
             files=files,

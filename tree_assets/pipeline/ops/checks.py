@@ -10,6 +10,7 @@ import pandas as pd
 from tree_assets.analyses.declared import Analysis
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.progress import tracked
+from tree_assets.features.paths import FeatureOptions
 from tree_assets.generators.options import Settings
 from tree_assets.pipeline.graph.sharing import Judging
 from tree_assets.pipeline.ops.cells import with_cells
@@ -32,6 +33,7 @@ from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import inapplicable
 from tree_assets.quality.databases.assess import assess_database
 from tree_assets.quality.databases.relations import count_offenders, measure_relations
+from tree_assets.quality.databases.utility import related_utility
 from tree_assets.quality.measures import CopyQuality, DatabaseQuality, TableQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
@@ -45,12 +47,18 @@ from tree_assets.synthesis import steps
 _REFIT_ROWS = 10_000  # A refit's copy is cut to so many rows, or to the source's if those are more.
 
 
-def table_quality(task: Task, name: str, judging: Judging) -> TableQuality:
+def table_quality(task: Task, name: str, judging: Judging, features: FeatureOptions | None) -> TableQuality:
     """Measure the copy of a table, before any cross-fitting."""
     model = task.read(of_table(name, "fitted"), TableModel)
     real = source_of(task, judging.database).joined(judging.min_count)
-    table = assess_table(_records(task, model, real, judging), _drawn(task), model.invariants, model.approximations)
+    records = _records(task, model, real, judging)
+    table = assess_table(records, _drawn(task), model.invariants, model.approximations)
     table = with_cells(task, name, table, model.schema, structures_of(task).of(name), model)
+    if features and (quality := table.quality) and quality.fidelity:
+        utility = related_utility(
+            records, _drawn(task), copied_schemas(task, task.read("model", DatabaseModel)), features
+        )
+        table = replace(table, quality=replace(quality, fidelity=replace(quality.fidelity, utility=utility)))
     if real.database.is_lone and (quality := table.quality):  # A database's relations are measured across its tables.
         violations, invariants = measure_relations(real, _drawn(task), model.relations)
         violations |= count_offenders(real.database, copy_of(task))
