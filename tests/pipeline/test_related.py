@@ -66,7 +66,9 @@ def test_new_rows_and_the_saved_predictor_get_the_same_predictions(first):
 
 def test_a_restored_predictor_scores_with_its_own_features(first):
     folder, _, files = first
-    config = configure(folder, {"target": "churned", "predict": CHURN | {"exclude": "orders"}})
+    config = configure(
+        folder, {"target": "churned", "predict": CHURN | {"exclude": "orders in the last 30 days", "horizon": 5}}
+    )
     scored = folder / "output/shop/customers/scored.parquet"
     assert "This is version 2" in command("run", config).output and not pd.read_parquet(scored).equals(files["scored"])
     assert command("restore", "shop", 1, config).exit_code == command("run", config).exit_code == 0

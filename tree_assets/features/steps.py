@@ -152,7 +152,9 @@ def compute_features(
                     gather(connection, plan, related)
                 columns |= dict(_values(connection, plan, related).items())
         except (duckdb.BinderException, duckdb.CatalogException):
-            raise TreeAssetsError("The source has lost a table or a column that the predictor reads.") from None
+            raise TreeAssetsError(
+                "The predictor reads a table or a column that the source has lost, or that `exclude` now names."
+            ) from None
     return _frame(columns, rows)
 
 
