@@ -111,4 +111,4 @@ def test_a_history_is_predicted_from_its_lags_with_intervals_and_through_time(fr
     test = pd.read_parquet(fresh.output / "predictions.parquet").query("split == 'test'")
     assert test["sold"].between(test["lower"], test["upper"]).mean() == pytest.approx(0.8, abs=0.15)
     for predicted in (test, pd.read_parquet(fresh.output / "walk_forward.parquet")):
-        assert 0.8 < (predicted["prediction"] - predicted["sold"]).std() < 2  # The noise alone has 1.
+        assert 0.8 < (predicted["prediction"] - predicted["sold"]).std() < 3  # The noise has 1, and the stores 9.
