@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tree_assets.cli.init_database import describe_database
+from tree_assets.cli.terminal import printable
 from tree_assets.cli.yaml_text import as_yaml, bare_if_single
 from tree_assets.config.project import name_after
 from tree_assets.constraints.discovery.infer import find_invariants
@@ -21,6 +22,7 @@ from tree_assets.io.databases.folder import holds_a_database
 from tree_assets.io.databases.location import DATABASE_SUFFIXES, Location
 from tree_assets.io.databases.snapshot import schemas_with_tables
 from tree_assets.io.read import read_table
+from tree_assets.quality.wording import in_words
 from tree_assets.schema.entities import suggest_order
 from tree_assets.schema.options import TableOptions
 from tree_assets.schema.structures.notations import find_notation, kind_of
@@ -46,7 +48,8 @@ _TABLE = """\
 
     # Check each kind. These are modelled: number, decimal, boolean, category, label, date, datetime, duration.
     # These are invented, so that no real value is copied: id, email, name, username, phone, address, postcode, text.
-    # drop leaves one out. A column also takes min, max, nullable, unique and values: comments show what holds today.
+    # `kind: drop` leaves a column out. You can add min, max, nullable, unique and values. Each comment shows those
+    # that the source obeys today.
     columns:
 {columns}
     strict: true  # a column that is not listed above, which may be personal, blocks the run
@@ -113,7 +116,7 @@ def _describe_table(
         raise TreeAssetsError(f"{path_or_url(path)}: {error}") from None
     return _TABLE.format(
         target=f"target: {as_yaml(target)}" if target else "# target: COLUMN  # the column to predict",
-        entity=_setting("entity", schema.entity, "whose rows form one history. Privacy counts these, not rows"),
+        entity=_setting("entity", schema.entity, "rows with the same value are one person's history"),
         order_by=_setting("order_by", schema.order_by, "the date or number that orders a history, or a single series"),
         columns="\n".join(f"      {line}" for line in _column_lines(schema, frame, suggest_limits(frame, schema))),
         rules="\n    # ".join(_rule_lines(frame, schema)),
@@ -149,12 +152,12 @@ def _rule_lines(frame: pd.DataFrame, schema: Schema) -> list[str]:
         return ["For example:", "rules:", "  - start <= end", '  - if status == "paid" then balance == 0']
     rules = [(as_rule(invariant, frame), invariant.text) for invariant in found]
     return [
-        "It keeps those below without being told.",
-        "Uncomment one to have the source checked against it too. `- ignore: TEXT` turns one off.",
+        "Those below were found in the rows, and the copy obeys them already.",
+        "Uncomment one to have the source checked against it too. To drop one, write `- ignore: TEXT`.",
         "rules:",
         *(f"  - {as_yaml(rule)}" for rule, _ in rules if rule),
         *(
-            f"  # {as_yaml(text)}  (kept, but cannot be a rule: it is a look-up, or a few rows break it)"
+            f"  # {as_yaml(text)}  (cannot be declared; {printable(in_words(text)) or 'a few real rows break it'})"
             for rule, text in rules
             if not rule
         ),

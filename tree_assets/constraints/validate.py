@@ -181,8 +181,8 @@ def cells_taken_as_empty(
 def describe_empty_cells(column: Measured, count: int, word: str | None) -> str:
     """A note on what `cells_taken_as_empty` found."""
     if word is None:
-        return f"Column {column.name!r} is infinite in {counted_rows(count)}, which count as empty."
+        return f"Column {column.name!r} is infinite in {counted_rows(count)}. Such cells count as empty."
     return (
         f"Column {column.name!r} holds something other than a {type(column).__name__.lower()} in "
-        f"{counted_rows(count)}, such as {word!r}, which count as empty."
+        f"{counted_rows(count)}, such as {word!r}. Such cells count as empty."
     )

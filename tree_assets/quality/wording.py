@@ -62,10 +62,11 @@ def in_unit(value: float | None, unit: str) -> str:
 
 def told_apart(figure: float, limit: float, unit: str) -> tuple[str, str]:
     """A figure and its limit in their unit, with more digits if they would otherwise look equal."""
-    if figure == limit or in_unit(figure, unit) != in_unit(limit, unit):
-        return in_unit(figure, unit), in_unit(limit, unit)
-    style = ".4%" if unit == "fraction" else ".6f"
-    return format(figure, style), format(limit, style)
+    texts = in_unit(figure, unit), in_unit(limit, unit)
+    for style in (".2%", ".4%") if unit == "fraction" else (".4f", ".6f"):
+        if figure != limit and texts[0] == texts[1]:
+            texts = format(figure, style), format(limit, style)
+    return texts
 
 
 def in_words(pattern: str) -> str:

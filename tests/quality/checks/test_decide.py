@@ -37,7 +37,7 @@ def test_a_block_gives_the_check_the_figure_the_limit_and_its_setting():
         "The copy was blocked by membership: an attacker guesses who was in the table 67.0% of the time, and the limit "
         "is 60.0% (set by max_membership_auc). share/ is unchanged."
     )
-    assert "60.0100% of the time, and the limit is 60.0000%" in membership(0.6001, 0, max_membership_auc=0.6).headline
+    assert "60.01% of the time, and the limit is 60.00%" in membership(0.6001, 0, max_membership_auc=0.6).headline
 
 
 def test_an_undecided_check_gives_the_bound_that_decides_it():

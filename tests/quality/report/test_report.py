@@ -62,7 +62,9 @@ def test_the_answers_show_what_not_to_trust_and_how_to_read_a_long_copy(show):
     quality = replace(assessed(source, copy), answers=answered(source, copy, analyses))
     section = show(render_report("shoppers", list(checked(quality).values()), quality=quality)).locator("#answers")
     expect(section).to_contain_text("Multiply each standard error by 2.0")
-    expect(section).to_contain_text("Distrust any analysis of these columns, which are each in several: churned")
+    expect(section).to_contain_text(
+        "Distrust any analysis of these columns, since each is in several wrong relations: churned"
+    )
     expect(section.locator("tr", has=section.page.locator(".blocked"))).to_contain_text(MARKUP)
     expect(section.locator("tr", has_text="avg(income)").locator("img")).to_have_count(3)
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from tree_assets.quality.checks.verdict import tallies, tally
 from tree_assets.quality.fidelity.pairs import PAIRS_KEPT
@@ -98,9 +98,25 @@ def environment() -> Environment:
     )
     environment.filters |= {"percent": percent, "count": "{:,}".format, "number": number, "in_unit": in_unit}
     environment.filters |= {"counted": counted, "in_words": in_words, "tally": tally, "tallies": tallies}
+    environment.filters |= {"wrappable": _wrappable, "with_code": _with_code}
     environment.globals |= {"charts": charts, "views": views, "diagram": diagram, "trust": trust}
     environment.globals |= {"told_apart": told_apart, "pairs_kept": PAIRS_KEPT, "prefix": "", "metric_labels": LABELS}
     return environment
+
+
+def _wrappable(name: str) -> Markup:
+    """Let a narrow cell break a name after an underscore, and not in the middle of a word."""
+    return escape(_isolated(name)).replace("_", Markup("_<wbr>"))
+
+
+def _with_code(remedy: str) -> Markup:
+    """Set what a remedy has between backticks as code."""
+    return _in_turns(remedy.split("`"), Markup("<code>{}</code>"))
+
+
+def _in_turns(parts: list[str], tag: Markup) -> Markup:
+    """Join the parts of a text, with every second one in the tag."""
+    return Markup().join(tag.format(part) if index % 2 else part for index, part in enumerate(parts))
 
 
 def _isolated(value: object) -> object:
@@ -110,5 +126,4 @@ def _isolated(value: object) -> object:
     """
     if not isinstance(value, str) or isinstance(value, Markup) or value.isascii():
         return value
-    parts = enumerate(_RIGHT_TO_LEFT.split(value))
-    return Markup().join(Markup("<bdi>{}</bdi>").format(part) if index % 2 else part for index, part in parts)
+    return _in_turns(_RIGHT_TO_LEFT.split(value), Markup("<bdi>{}</bdi>"))

@@ -7,7 +7,7 @@ from typing import Literal
 
 from tree_assets.quality.checks.verdict import Excess, Verdict
 from tree_assets.quality.measures import Cells, CopyQuality, TableQuality
-from tree_assets.quality.wording import percent
+from tree_assets.quality.wording import counted, percent
 
 Trust = Literal["invented", "doubtful", "partly invented", "not compared", "sound", "other"]
 
@@ -88,13 +88,13 @@ def _doubts(copy: CopyQuality, checks: Mapping[str, Verdict]) -> defaultdict[str
     for excess in (excess for verdict, excess in over_limits(checks) if verdict.name in _OF_COLUMNS):
         first, *others = (qualified(excess.table, name) for name in excess.names)
         if not others:
-            doubts[first].append("Its distribution is over the limit.")
+            doubts[first].append("Its distribution differs from the real one by more than the limit.")
         for second in others:
             partners[first].append(second)
             partners[second].append(first)
     for name, others in partners.items():
-        more = f" and {len(others) - 1} more" * (len(others) > 1)
-        doubts[name].append(f"Its relation to {others[0]}{more} is over the limit.")
+        more = f", and to {counted(len(others) - 1, 'other column')}," * (len(others) > 1)
+        doubts[name].append(f"Its relation to {others[0]}{more} differs by more than the limit.")
     for excess in checks["detection"].excesses if "detection" in checks else ():
         for name in excess.names:
             doubts[qualified(excess.table, name)].append("It helps a classifier to tell the copy from real rows.")

@@ -21,7 +21,12 @@ SCALES = {
 }
 
 _TONES = {"passed": "passed", "blocked": "blocked", "does not apply": "skipped"}
-_ANSWERS = {"passed": "Within the limit", "failed": "Yes", "undecided": "Too few rows to tell", "skipped": "Not tested"}
+_ANSWERS = {
+    "passed": "Within the limit",
+    "failed": "Over the limit",
+    "undecided": "Too few rows to tell",
+    "skipped": "Not tested",
+}
 
 
 @dataclass(frozen=True)
