@@ -12,10 +12,10 @@ gc.set_threshold(50_000)  # as the command line does, since each full collection
 
 @pytest.fixture
 def instance():
-    """A real Dagster instance, on disk."""
-    from dagster import instance_for_test
+    """A real Dagster instance. It is in memory, since one on disk opens a database anew for each event."""
+    from dagster import DagsterInstance
 
-    with instance_for_test(overrides={"telemetry": {"enabled": False}}) as instance:
+    with DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}}) as instance:
         yield instance
 
 

@@ -96,10 +96,10 @@ def job_in_processes():
     return dg.Definitions.merge(build_definitions(), dg.Definitions(jobs=[job])).resolve_job_def("in_processes")
 
 
-def test_each_asset_may_have_a_process_of_its_own(done, instance):
+def test_each_asset_may_have_a_process_of_its_own(done):
     done.with_rows(customers(100))
     job = dg.build_reconstructable_job(__name__, "job_in_processes", reconstructor_working_directory=str(ROOT))
-    with dg.execute_job(job, instance) as result:
+    with dg.instance_for_test() as instance, dg.execute_job(job, instance) as result:
         assert result.success and metadata(result)["validated"]["dagster/row_count"] == 100
         assert len({event.pid for event in result.get_asset_materialization_events()}) == 2
 
