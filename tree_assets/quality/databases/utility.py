@@ -23,7 +23,7 @@ def related_utility(
     """Measure `utility` with the features that a predictor of the table has. Both sides get the same ones."""
     assert records.joins
     name, database, rng = records.name, records.joins.database, stream(records.seed, "related utility")
-    layout = Layout.of(database, schemas, {table: len(rows) for table, rows in records.joins.frames.items()}, options)
+    layout = Layout.of(database, schemas, {table: records.joins.size(table) for table in database.tables}, options)
     alike = records.comparable(records.real).index if records.comparable else records.real.index
     sides = [
         subsample(records.joins.frames[name].loc[alike][records.held_out[alike] == side], MAX_ROWS, rng)
