@@ -48,6 +48,11 @@ def combine_codes(columns: Iterable[np.ndarray]) -> np.ndarray:
     return groups
 
 
+def ranks_within(groups: np.ndarray) -> np.ndarray:
+    """How many earlier rows have each row's group."""
+    return pd.Series(groups).groupby(groups, sort=False).cumcount().to_numpy()
+
+
 def connected_components(groupings: Sequence[np.ndarray], rows: int) -> np.ndarray:
     """Number the connected components of the rows, in order of appearance.
 

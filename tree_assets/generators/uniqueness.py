@@ -9,14 +9,13 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
-from tree_assets.frames.categorical import factorized
+from tree_assets.frames.categorical import NO_KEY, text_hashes
 
 
 def cell_hashes(series: pd.Series, column: str, rng: np.random.Generator) -> np.ndarray:
     """A hash for each cell of a column. An empty one gets a random hash, since in SQL it equals no other."""
-    codes, texts = factorized(series)
-    hashes = np.append(pd.util.hash_array(texts.to_numpy(object), categorize=False), np.uint64(0))[codes]
-    return number_hashes(np.where(codes < 0, np.nan, hashes >> 11), column, rng)
+    hashes = text_hashes(series)
+    return number_hashes(np.where(hashes == NO_KEY, np.nan, hashes >> 11), column, rng)
 
 
 def number_hashes(numbers: np.ndarray, column: str, rng: np.random.Generator) -> np.ndarray:

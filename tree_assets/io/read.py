@@ -22,17 +22,11 @@ from tree_assets.io.readers.delimited import read_delimited
 from tree_assets.io.readers.json_lines import read_json_lines
 from tree_assets.io.readers.parquet import read_delta, read_parquet
 from tree_assets.io.readers.parsing import parse_table
-from tree_assets.io.readers.streams import inner_suffix, open_text
+from tree_assets.io.readers.streams import FILE_FORMATS, inner_suffix, open_text
 from tree_assets.io.readers.workbook import read_workbook
 from tree_assets.io.spool import Spool
 from tree_assets.schema.options import ColumnOptions, TableOptions
 
-_FORMATS = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".psv", ".dat", ".data"], "CSV"),
-    **dict.fromkeys([".parquet", ".pq"], "Parquet"),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "Excel"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines"),
-}
 _NAMED_BY_ROWS = "named_by_rows"
 
 
@@ -221,6 +215,6 @@ def _format(file: Path, encoding: str | None) -> str:
     if suffix in (".txt", "") or re.search(r"\d\d", suffix):  # `export.2024` has no real suffix.
         with open_text(file, encoding) as text:
             return "JSON Lines" if re.match(r'[\s\[]*\{\s*"', text.read(100)) else "CSV"
-    if suffix not in _FORMATS:
+    if suffix not in FILE_FORMATS:
         raise TreeAssetsError(f"{suffix} is not a format that is read. Save it as .csv, .parquet, .xlsx or .jsonl.")
-    return _FORMATS[suffix]
+    return FILE_FORMATS[suffix]

@@ -89,12 +89,10 @@ def assess(
     approximations : sequence of str
         What they obey only loosely, for the report to list.
     """
-    train, holdout, rng, size = (
-        with_text_labels(train),
-        with_text_labels(holdout),
-        stream(seed, "quality"),
-        sample_size(schema),
-    )
+    train = with_text_labels(train)
+    holdout = with_text_labels(holdout)
+    rng = stream(seed, "quality")
+    size = sample_size(schema)
     alike = [comparable(train), comparable(holdout)] if comparable else [train, holdout]
     # Privacy is never left unchecked because few real rows are like the steered ones.
     members, nonmembers = alike if can_attack(alike, schema) else (train, holdout)

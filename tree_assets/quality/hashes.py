@@ -1,18 +1,16 @@
 """Cells and rows as 64-bit hashes, so that millions can be looked up in 8 bytes each."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
-from tree_assets.frames.categorical import sorted_hashes, text_hashes
+from tree_assets.frames.categorical import text_hashes
 from tree_assets.schema.kinds.base import BaseColumn, Measured
 
 EMPTY = np.uint64(0)  # the hash of a missing cell
-_ROWS_AT_ONCE = 200_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so multiplying by it loses no bits
 
 
@@ -32,12 +30,6 @@ class HashCounts:
     """A multiset of hashes, as a sorted array."""
 
     ordered: np.ndarray
-
-    @classmethod
-    def from_frames(cls, hashed: Callable[[pd.DataFrame], np.ndarray], frames: Iterable[pd.DataFrame]) -> Self:
-        """Hash the rows of `frames`, a chunk at a time."""
-        parts = (frame.iloc[at : at + _ROWS_AT_ONCE] for frame in frames for at in range(0, len(frame), _ROWS_AT_ONCE))
-        return cls(sorted_hashes(map(hashed, parts)))
 
     def holds(self, hashes: np.ndarray) -> np.ndarray:
         """Mask those of `hashes` that occur."""

@@ -4,8 +4,9 @@ A lone table is a database of one table. A table of histories is drawn as a pare
 
 source/       the description of a database, how its rows join, and whom they are about
 context/      the columns that a row sees of its ancestors and children, and the relations that hold among them
-references/   the foreign keys other than the one to a row's owner
+references/   the foreign keys other than the one to a row's owner, which is the parent that draws its children's number
 fitting       fits one table, from its `layout`, into a `model`
-sampling      draws a copy by a `plan` of batches: `drawing` makes a table's rows, `filling` completes them, and
-              `mending` draws again what breaks a rule across rows
+sampling      draws a copy by a `plan` of batches: `drawing` makes a table's rows, `filling` writes the columns that
+              follow from other tables, `mending` draws again what breaks a rule across rows, and `building` writes
+              templates and documents
 """

@@ -12,6 +12,7 @@ from tree_assets.analyses.estimates import influences
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
+from tree_assets.frames.linkage import ranks_within
 from tree_assets.generators.families import Families
 from tree_assets.generators.protocol import Generator, Request
 from tree_assets.relational.context.attributes import Attribute, count_name, joined_frame, plain_column
@@ -113,9 +114,7 @@ class Drawing:
                 np.flatnonzero(~np.any([np.zeros(len(self._frame), bool), *(r.violated(joins) for r in rules)], axis=0))
             )
         after, size = self._family_numbers, numbers.max() + 1
-        old_places, new_places = (
-            pd.Series(side).groupby(side).cumcount().to_numpy() * size + side for side in (before, after)
-        )
+        old_places, new_places = (ranks_within(side) * size + side for side in (before, after))
         if extent == "families":
             is_better = np.bincount(after, minlength=size) >= np.bincount(before, minlength=size)
             is_replaced, is_new = is_better[before], is_better[after]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from tree_assets.frames.categorical import factorized
 from tree_assets.frames.columns import with_text_labels
-from tree_assets.frames.linkage import link_rows
+from tree_assets.frames.linkage import link_rows, ranks_within
 from tree_assets.frames.naming import TIMES, has_word
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.invented import Invented
@@ -57,7 +57,7 @@ def without_excess(entities: np.ndarray, min_count: int) -> np.ndarray:
     limit = max(_MAX_EXCESS * ordinary, _MAX_SHARE * np.minimum(sizes, ordinary).sum())
     is_kept = sizes[entities] <= limit
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~is_kept))
-    is_kept[rows] = pd.Series(rows).groupby(entities[rows]).cumcount() < limit
+    is_kept[rows] = ranks_within(entities[rows]) < limit
     return is_kept
 
 

@@ -159,10 +159,8 @@ def _centres(
     order = first[np.lexsort((numbers[first], groups[first]))]
     numbers, groups = numbers[order], groups[order]
     sizes = np.bincount(groups)
-    places, trimmed = (
-        np.arange(len(order)) - (np.cumsum(sizes) - sizes)[groups],
-        np.clip((sizes - min_count) // 2, 0, sizes // 4),
-    )
+    places = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[groups]
+    trimmed = np.clip((sizes - min_count) // 2, 0, sizes // 4)
     inner = (places >= trimmed[groups]) & (places < (sizes - trimmed)[groups])
     centres = np.bincount(groups, numbers * inner) / (sizes - 2 * trimmed)
     deviations = np.abs(numbers - centres[groups])
@@ -191,10 +189,8 @@ def _dependency(evidence: Evidence, rule: Comparison, keys: list[Comparison]) ->
     covered = ~np.isnan(dependency.table.find(test.values)[0] + test.values[column.name])
     if covered.sum() < max(MIN_SUPPORT, _MIN_DEPENDENT * np.count_nonzero(~np.isnan(test.values[column.name]))):
         return None
-    counts, wrong = (
-        np.unique(test.values[column.name][covered], return_counts=True)[1],
-        dependency.violated(test.values),
-    )
+    counts = np.unique(test.values[column.name][covered], return_counts=True)[1]
+    wrong = dependency.violated(test.values)
     gain = entropy(counts) - 3 * len(kept) * len(test) / len(full)
     if wrong.sum() > (1 - NEARLY_ALL) * (covered.sum() - counts.max()) or not is_worthwhile(gain, test):
         return None

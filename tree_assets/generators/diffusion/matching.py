@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.seeds import stream
+from tree_assets.frames.linkage import ranks_within
 from tree_assets.generators.diffusion.conditions import Conditions
 from tree_assets.generators.diffusion.model import Model
 from tree_assets.generators.steering import Balance, Given
@@ -31,7 +32,7 @@ def comparable_rows(frame: pd.DataFrame, model: Model, given: Given, balance: Ba
     # A few thin strata must not shrink all the others to nothing.
     scale = np.quantile((supply / np.maximum(demand, 1))[asked], 0.05, method="lower")
     order = stream(seed, "comparable").permutation(len(frame))
-    position = pd.Series(real[order]).groupby(real[order]).cumcount().to_numpy()
+    position = ranks_within(real[order])
     rows = frame.iloc[np.sort(order[position < np.round(demand * scale)[real[order]]])]
     if isinstance(given, pd.DataFrame) or not len(rows):
         return rows

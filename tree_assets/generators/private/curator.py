@@ -1,4 +1,4 @@
-"""The curator: the only code that holds the real rows. Its three public methods give out noisy answers alone.
+"""The curator: the only code that measures the real rows. Its three public methods give out noisy answers alone.
 
 Two facts bound what one subject can do to an answer:
 

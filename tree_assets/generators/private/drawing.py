@@ -12,7 +12,7 @@ from tree_assets.core.seeds import stream
 from tree_assets.generators.private.acceptance import Acceptance
 from tree_assets.generators.private.batch import Batch, Rows
 from tree_assets.generators.private.invention import Inventor
-from tree_assets.generators.private.layout import Layout
+from tree_assets.generators.private.layout import MixtureLayout
 from tree_assets.generators.private.model import PrivateModel
 from tree_assets.generators.private.plan import ENTITIES
 from tree_assets.generators.private.questions import EMPTY
@@ -61,7 +61,7 @@ class TableSampler:
 
     def __init__(self, model: PrivateModel, name: str, seed: int) -> None:
         self.plan, self._model, self._seed = model.plan.tables[name], model, seed
-        self._layout, self._mixture = Layout(model.plan, name, model.measurements.tables), model.mixtures[name]
+        self._layout, self._mixture = MixtureLayout(model.plan, name, model.measurements.tables), model.mixtures[name]
         self._decoders = decoders(model, name)
         self._names = [decoder.name for decoder in self._decoders]
         measured = {slot for marginal in self._layout.measured.marginals for slot in marginal.slots}

@@ -11,7 +11,7 @@ from tree_assets.generators.private.plan import Plan
 from tree_assets.generators.private.questions import EMPTY, Axis
 
 
-class Layout:
+class MixtureLayout:
     """The slots of one table's mixture: its own attributes, its ancestors', and those of the sibling before."""
 
     def __init__(self, plan: Plan, name: str, tables: Mapping[str, TableMeasurements]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from tree_assets.core.seeds import stream
 from tree_assets.generators.private.bins import GROUP_LIMITS
 from tree_assets.generators.private.curator import FULL_PRIORITY, Curator
-from tree_assets.generators.private.layout import Layout
+from tree_assets.generators.private.layout import MixtureLayout
 from tree_assets.generators.private.measurements import Marginal
 from tree_assets.generators.private.noise import noise_scale
 
@@ -31,7 +31,7 @@ Candidate = tuple[tuple[int, int], ...]  # the position of each slot, and its gr
 
 
 def measure_marginals(
-    curator: Curator, layout: Layout, rho: float, target: int | None, analysed: Sequence[tuple[int, ...]]
+    curator: Curator, layout: MixtureLayout, rho: float, target: int | None, analysed: Sequence[tuple[int, ...]]
 ) -> list[Marginal]:
     """Spend `rho` on histograms of two or three slots: the `analysed` sets, the target's pairs, then the worst fit."""
     table, bound, total = layout.name, layout.measured.bound, layout.measured.total
@@ -82,7 +82,7 @@ def measure_marginals(
     return marginals
 
 
-def _resolutions(layout: Layout, positions: tuple[int, ...], most_cells: float) -> list[Candidate]:
+def _resolutions(layout: MixtureLayout, positions: tuple[int, ...], most_cells: float) -> list[Candidate]:
     """The groupings in which these slots may be measured, from the finest. The coarsest is always among them."""
     by_sizes = {
         tuple(layout.axis(position, grouping).size for position in positions): grouping

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from tree_assets.generators.private import domains
 from tree_assets.generators.private.curator import Curator
 from tree_assets.generators.private.domains import MEASURED, SURE, Survey
-from tree_assets.generators.private.layout import Layout
+from tree_assets.generators.private.layout import MixtureLayout
 from tree_assets.generators.private.marginals import measure_marginals
 from tree_assets.generators.private.measurements import Attribute, Measurements, TableMeasurements
 from tree_assets.generators.private.noise import Accountant, noise_scale
@@ -70,7 +70,7 @@ def interview(
         name: TableMeasurements(survey.bound, survey.total, attributes[name] + _position(plan.tables[name], survey))
         for name, survey in surveys.items()
     }
-    layouts = {name: Layout(plan, name, tables) for name in tables}
+    layouts = {name: MixtureLayout(plan, name, tables) for name in tables}
     needs = {name: _need(layout) for name, layout in layouts.items()}
     rho_of_need = 0.9999 * accountant.rho_left / (sum(needs.values()) or 1)
     for name, layout in layouts.items():
@@ -120,12 +120,10 @@ def _questions(
 
 def _column_questions(table: TablePlan, column: str, surveys: Mapping[str, Survey], rho: float) -> Iterator[Question]:
     """A column is one attribute, unless it orders siblings. Then its first value and its steps are drawn instead."""
-    declared, survey, owner, is_order = (
-        table.columns[column],
-        surveys[table.name],
-        table.owner,
-        column == table.order_by,
-    )
+    declared = table.columns[column]
+    survey = surveys[table.name]
+    owner = table.owner
+    is_order = column == table.order_by
     name = column if table.name in ("", ENTITIES) else f"{table.name}.{column}"
     if owner and owner.parent == ENTITIES and not is_order:
         survey = surveys[ENTITIES] if _is_fixed(surveys[ENTITIES], table.name, column, rho := rho / 2) else survey
@@ -179,13 +177,13 @@ def _position(table: TablePlan, survey: Survey) -> list[Attribute]:
     return [Attribute(name, "number", variable, [], [], (shares / shares.sum()).tolist(), groupings, is_drawn=False)]
 
 
-def _need(layout: Layout) -> float:
+def _need(layout: MixtureLayout) -> float:
     """A table's claim on the budget for marginals."""
     varying = [layout.axis(position, 0).size > 1 for position in range(len(layout.slots))]
     return sum(varying[: layout.drawn]) * min(sum(varying) - 1, 8) * layout.measured.total**-0.5
 
 
-def _slot_of(layout: Layout, table: str, column: str | None) -> int | None:
+def _slot_of(layout: MixtureLayout, table: str, column: str | None) -> int | None:
     """The position of a column's attribute in a row's context. Of histories, a fixed column's is the entity's."""
     for position, (slot, attribute) in enumerate(zip(layout.slots, layout.attributes, strict=True)):
         reading = attribute.variable.reading

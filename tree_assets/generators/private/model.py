@@ -34,11 +34,11 @@ class PrivateModel:
         from threadpoolctl import threadpool_limits
 
         from tree_assets.core.seeds import stream
-        from tree_assets.generators.private.layout import Layout
+        from tree_assets.generators.private.layout import MixtureLayout
 
         mixtures = {}
         for name in plan.tables:
-            layout = Layout(plan, name, measurements.tables)
+            layout = MixtureLayout(plan, name, measurements.tables)
             if not layout.slots:
                 mixtures[name] = Mixture(np.ones(1), [])
                 continue

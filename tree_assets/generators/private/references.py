@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from tree_assets.frames.linkage import ranks_within
 from tree_assets.generators.private import bins, cells
 from tree_assets.generators.private.domains import Survey
 from tree_assets.generators.private.measurements import Attribute, Scope
@@ -47,7 +48,7 @@ def measure_reference(
     if agreeing < max(0.95 * survey.total - 3 * noise_scale(_TEST_SHARE * rho) * _FOLDS**0.5, survey.total / 2):
         return attribute
     # The mixture then learns only a row's rank among those of its scope.
-    ranks = np.r_[EMPTY, pd.Series(scopes[1:-1]).groupby(scopes[1:-1]).cumcount() + 1, EMPTY]
+    ranks = np.r_[EMPTY, ranks_within(scopes[1:-1]) + 1, EMPTY]
     by_rank = bins.groupings(np.bincount(ranks, attribute.shares), True, 0)
     groupings = [np.array(groups)[ranks].tolist() for groups in by_rank]
     return replace(attribute, groupings=groupings, scope=Scope(table, other.columns, scopes.tolist(), ranks.tolist()))

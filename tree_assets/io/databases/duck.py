@@ -66,11 +66,9 @@ class DuckDb(OpenDatabase):
     }
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, location: Location, writing: bool) -> None:
-        self._connection, self.schema, self.other_schemas = (
-            connection,
-            location.schema or "main",
-            location.other_schemas,
-        )
+        self._connection = connection
+        self.schema = location.schema or "main"
+        self.other_schemas = location.other_schemas
         for schema in (self.schema, *self.other_schemas)[::-1]:
             if writing:
                 self.run(f"create schema if not exists {_ALIAS}.{self.quoted(schema)}")

@@ -6,29 +6,16 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.io.readers.streams import FILE_FORMATS, unpacked_path
 
-_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
-_TABLE_SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".tab",
-    ".psv",
-    ".parquet",
-    ".pq",
-    ".xlsx",
-    ".xlsm",
-    ".xls",
-    ".ods",
-    ".jsonl",
-    ".ndjson",
-)
+_TABLE_SUFFIXES = FILE_FORMATS.keys() - {".dat", ".data", ".json"}  # Files with these are often something else.
 
 
 def table_files(folder: Path) -> dict[str, Path]:
     """Map each table's name to its file, or to its subfolder of Parquet files. Other files are ignored."""
     found: dict[str, Path] = {}
     for path in sorted(path for path in folder.iterdir() if not path.name.startswith((".", "_", "~$"))):
-        plain = path.with_suffix("") if path.suffix.lower() in _COMPRESSED_SUFFIXES else path
+        plain = unpacked_path(path)
         is_table = plain.suffix.lower() in _TABLE_SUFFIXES or any(path.rglob("*.parquet"))
         if is_table and (other := found.setdefault(plain.stem, path)) != path:
             raise TreeAssetsError(f"{other.name} and {path.name} in {folder} are both {plain.stem!r}. Move one.")

@@ -69,7 +69,6 @@ class MySql(StagingServer):
     """A schema is what MySQL calls a database."""
 
     schema: str
-    query_dialect = "mysql"
     takes_databases = True
     special_values: Mapping[Family, Collection[str]] = {
         "date": [_ZERO_DATE],

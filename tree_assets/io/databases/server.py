@@ -24,7 +24,6 @@ class Server(OpenDatabase):
     takes_databases = False  # whether `to` can fill a whole schema, and not only one table
     has_schemas = True
     is_dry_run = False  # whether the transaction will be rolled back, so that no row needs deleting
-    query_dialect: str | None = None  # sqlglot's name for the dialect
     url_options: Mapping[str, str] = {}  # what the driver is told as it connects
     _overriding = ""  # the clause that lets an insert set an identity column
     _index_options: Mapping[str, Any] = {}  # the dialect's options for reflecting indexes
@@ -243,11 +242,9 @@ class Server(OpenDatabase):
 
     def _tables_read_by(self, query: str) -> set[tuple[str, str]]:
         """The schema and name of each table that the query names, directly or through views."""
-        inspector, found, waiting = (
-            sa.inspect(self.connection),
-            set[tuple[str, str]](),
-            [(self._current_schema(), query)],
-        )
+        inspector = sa.inspect(self.connection)
+        found = set[tuple[str, str]]()
+        waiting = [(self._current_schema(), query)]
         while waiting:
             for schema, name in self._tables_named_in(*waiting.pop()) - found:
                 found.add((schema, name))
@@ -260,8 +257,10 @@ class Server(OpenDatabase):
     def _tables_named_in(self, schema: str, query: str) -> set[tuple[str, str]]:
         import sqlglot
 
+        from tree_assets.rules.tokens import parse_sql
+
         try:
-            tree = sqlglot.parse_one(query, self.query_dialect)
+            tree = parse_sql(query, self.dialect)
         except sqlglot.errors.SqlglotError:
             tree = None
         if tree is None or not tree.find(sqlglot.exp.Select):

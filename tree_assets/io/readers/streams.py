@@ -1,4 +1,4 @@
-"""Opening a file that may be compressed, as bytes or as text."""
+"""Telling a file's format by its suffix, and opening it as bytes or as text, also if it is compressed."""
 
 import bz2
 import codecs
@@ -13,6 +13,13 @@ from typing import IO, Any, TextIO
 import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError
+
+FILE_FORMATS = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".psv", ".dat", ".data"], "CSV"),
+    **dict.fromkeys([".parquet", ".pq"], "Parquet"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "Excel"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines"),
+}
 
 
 def _only_member(path: Path) -> IO[bytes]:
@@ -40,7 +47,12 @@ def inner_suffix(path: Path) -> str:
     if path.suffix.lower() == ".zip":
         with _only_member(path) as member:
             return Path(member.name).suffix.lower()
-    return (path.with_suffix("") if path.suffix.lower() in _UNPACKERS else path).suffix.lower()
+    return unpacked_path(path).suffix.lower()
+
+
+def unpacked_path(path: Path) -> Path:
+    """The path without the suffix of a compression."""
+    return path.with_suffix("") if path.suffix.lower() in _UNPACKERS else path
 
 
 def open_seekable(path: Path) -> IO[bytes]:

@@ -1,6 +1,7 @@
 """Inferring the type of a column of text: numbers, dates or booleans if all its cells parse as such."""
 
 from collections.abc import Collection
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -14,22 +15,9 @@ from tree_assets.frames.spelling.numbers import PLAIN, NumberFormat, are_codes, 
 from tree_assets.frames.spelling.text import ALWAYS_BLANK, is_blank, normalized, typos, unescape_formulas
 from tree_assets.frames.spelling.times import parse_timestamps, timestamp_format, with_century
 from tree_assets.io.readers.cells import EXACT, Cells, as_text
-from tree_assets.schema.options import STRUCTURED, ColumnOptions
+from tree_assets.schema.options import ColumnOptions, Kind
 
-TEXT_KINDS = (
-    "category",
-    "label",
-    "id",
-    "email",
-    "name",
-    "username",
-    "phone",
-    "address",
-    "postcode",
-    "text",
-    "drop",
-    *STRUCTURED,
-)
+TEXT_KINDS = set(get_args(Kind)) - {"number", "decimal", "boolean", "date", "datetime", "duration"}
 _SERIALS = (10_000, 80_000)  # a spreadsheet's serial dates from 1927 to 2119
 _LAST_LIKELY_SERIAL = 58_500  # 2060
 _RECENT_SERIALS = (40_000, 48_000)  # 2009 to 2031

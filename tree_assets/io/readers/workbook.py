@@ -186,10 +186,8 @@ def _narrow_gaps(sheet: bytes) -> bytes:
         rows.add(cell[2])
     if not rows or None in rows:  # A cell without a position follows the one before it, and cannot be moved.
         return sheet
-    new_row, new_column = (
-        _renumbering(map(int, rows), _ROW_GAP),
-        _renumbering(map(_column_number, columns), _COLUMN_GAP),
-    )
+    new_row = _renumbering(map(int, rows), _ROW_GAP)
+    new_column = _renumbering(map(_column_number, columns), _COLUMN_GAP)
     last_row, last_column = max(map(int, rows)), max(map(_column_number, columns))
     if (new_row(last_row), new_column(last_column)) == (last_row, last_column):
         return sheet

@@ -58,10 +58,8 @@ def validated_table(task: Task, name: str, database: Database, dialect: str, sca
             table_schema(database, name, frame)
         definition = task.read(raw, SqlTable)
         options, notes = with_constraints(name, database, definition, dialect, frame)
-        constrained, enforced = (
-            replace(database, tables=database.tables | {name: options}),
-            task.read("destination", Enforced),
-        )
+        constrained = replace(database, tables=database.tables | {name: options})
+        enforced = task.read("destination", Enforced)
         tried = frame, read, notes, enforced, scale * rows / max(len(frame), 1)
         options, task.metadata.notes = with_trial(name, constrained, definition, dialect, *tried)
     database = replace(database, tables=database.tables | {name: options})
@@ -96,10 +94,8 @@ def public(task: Task, database: Database) -> None:
 def validated(task: Task, database: Database) -> DroppedRows | None:
     """Check all rules. The result is the same while no row breaks them, so that it changes the key of no fit."""
     raw = {name: task.metadata_of(of_table(name, "raw")) for name in database.tables}
-    sizes, limit = (
-        {name: table.rows or 0 for name, table in raw.items()},
-        max(table.max_bad_rows for table in database.tables.values()),
-    )
+    sizes = {name: table.rows or 0 for name, table in raw.items()}
+    limit = max(table.max_bad_rows for table in database.tables.values())
     try:
         if is_large_database(sum(table.cells for table in raw.values())):
             with TemporaryDirectory(dir=task.folder) as scratch:

@@ -70,10 +70,8 @@ def compare_answers(
 
     schemas = {name: table.schema for name, table in learned.items()} | dict(public or {})
     encoders = {name: OrdinalEncoder.fit(schema, real[name], min_count) for name, schema in schemas.items()}
-    sides, slopes = (
-        [BatchJoins(joins, side) for side in (real, synthetic)] if joins else [],
-        list[tuple[Slope, Noise]](),
-    )
+    sides = [BatchJoins(joins, side) for side in (real, synthetic)] if joins else []
+    slopes = list[tuple[Slope, Noise]]()
     for name in (name for name in learned if len(real[name]) and len(synthetic[name])):
         rng, codes = stream(seed, "answers", name), pd.factorize(subjects[name])[0]
         samples = [np.flatnonzero(without_excess(codes, min_count)), np.arange(len(synthetic[name]))]

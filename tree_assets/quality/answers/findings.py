@@ -74,10 +74,8 @@ def _compared_terms(estimates: Estimates, noise: Noise, copy: Frames) -> list[tu
         elif fault := _fault(effect / scale, (effect + shift) / scale):
             surprise = abs(shift) / scale
         else:
-            fault, surprise = (
-                "changed" if abs(change) > _MAX_CHANGE * abs(real[index]) else "",
-                abs(change) / widths[index],
-            )
+            fault = "changed" if abs(change) > _MAX_CHANGE * abs(real[index]) else ""
+            surprise = abs(change) / widths[index]
         figures = real[index], real[index] + change, widths[index], widths[index] * noise.of_copy, real[index] - effect
         compared.append((Answer("", estimates.terms[index], [], *figures, fault), surprise / noise.of_difference))
     return compared

@@ -109,10 +109,8 @@ def _attack_fit(
             mask = held_out_in(fit, table.subjects, table.held_out, fraction, table.seed)
             if 0 < mask[table.attacked.index].sum() < len(table.attacked):
                 masks[name] = mask
-    tested, subject = (
-        [name for name in masks if name in pending],
-        subject if subject and subject.name in masks else None,
-    )
+    tested = [name for name in masks if name in pending]
+    subject = subject if subject and subject.name in masks else None
     if not (tested or subject) or (batches := copy_of_fit(names, masks, fit)) is None:
         return {}
     with threadpool_limits(1):

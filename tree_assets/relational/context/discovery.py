@@ -77,10 +77,8 @@ def find_parent_rules(
     """Find the other constraints, besides the `orders`, between what is `known` of these rows and their parents."""
     joins, name = namespace.joins, namespace.name
     sides = [[attribute for attribute in side if not attribute.is_derived] for side in (of_parent, known)]
-    named, ordered = (
-        {attribute.name: attribute for side in sides for attribute in side},
-        [set(o.rule.names) for o in orders],
-    )
+    named = {attribute.name: attribute for side in sides for attribute in side}
+    ordered = [set(o.rule.names) for o in orders]
 
     def is_wanted(denial: Denial) -> bool:
         names = set(denial.rule.names)

@@ -143,10 +143,8 @@ class FamilyRule:
 
     def _in_families(self, joins: JoinIndex) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
         """The positions of the rows family by family and in order, and in that order their values and families."""
-        hashes, values = (
-            key_hashes(joins.frames[self.child], self.by),
-            joined_values(self.attributes, joins, self.child),
-        )
+        hashes = key_hashes(joins.frames[self.child], self.by)
+        values = joined_values(self.attributes, joins, self.child)
         families = np.where(hashes == NO_KEY, -1 - np.arange(len(hashes)), pd.factorize(hashes)[0])
         rows = np.lexsort([*(_sort_key(by, joins, self.child) for by in reversed(self.order_by)), families])
         return rows, {name: cells[rows] for name, cells in values.items()}, families[rows]

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from tree_assets.core.workers import stop_if_cancelled
+from tree_assets.frames.linkage import ranks_within
 from tree_assets.generators.families import Families
 from tree_assets.generators.uniqueness import are_free, claim, frame_hashes
 from tree_assets.relational.references.model import (
@@ -140,7 +140,7 @@ class Matching:
         """Make couples of the rows that are near each other."""
         groups = np.where(is_near, self._pools.groups[rows], -1)
         rows, groups = rows[np.argsort(groups, kind="stable")], np.sort(groups)
-        is_second = (pd.Series(groups).groupby(groups).cumcount() % 2 == 1).to_numpy()
+        is_second = ranks_within(groups) % 2 == 1
         first, second = rows[np.flatnonzero(is_second) - 1], rows[is_second]
         self._assign(np.r_[first, second], np.r_[second, first])
 
@@ -170,7 +170,7 @@ class Matching:
                 np.flatnonzero(scores.max(axis=1) > -np.inf),
             )
             if self._room is not None and attempt < _ATTEMPTS_WITHIN_ROOM:
-                room, queue = self._room[best[at]], pd.Series(at).groupby(best[at]).cumcount().to_numpy()
+                room, queue = self._room[best[at]], ranks_within(best[at])
                 at = at[(queue < room) | ((room <= 0) & ((queue == 0) | (not self._reference.is_unique)))]
             self._assign(rows[pending[at]], best[at])
             pending = pending[self.parents[rows[pending]] == FAILED]

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
-from tree_assets.frames.linkage import combine_codes, connected_components, informative_codes
+from tree_assets.frames.linkage import combine_codes, connected_components, informative_codes, ranks_within
 from tree_assets.frames.naming import AGENTS, BIRTH, MEASURES, SUBJECTS, THINGS, has_word
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
@@ -59,7 +59,7 @@ class _CodedTable:
         if len(coded) < 2:
             return None
         hashes = sum(hash_array(codes + np.int64(len(values) << 32)) for _, values, codes in coded)
-        order = np.argsort(hash_array(hashes + _ranks_within(hashes).astype(np.uint64)))  # type: ignore[arg-type]
+        order = np.argsort(hash_array(hashes + ranks_within(hashes).astype(np.uint64)))  # type: ignore[arg-type]
         return cls(
             [column for column, _, _ in coded],
             [values for _, values, _ in coded],
@@ -105,7 +105,7 @@ class _CodedTable:
         -------
         Cohen's kappa and its z-score for each column, or None if there are too few pairs.
         """
-        kept = np.flatnonzero((groups >= 0) & (_ranks_within(groups) < _ROWS_PER_SUBJECT))
+        kept = np.flatnonzero((groups >= 0) & (ranks_within(groups) < _ROWS_PER_SUBJECT))
         kept = kept[np.argsort(groups[kept], kind="stable")]
         pairs = np.flatnonzero(np.diff(groups[kept]) == 0)
         if len(pairs) < _MIN_PAIRS:
@@ -175,7 +175,7 @@ def _rank(table: _CodedTable, traits: tuple[int, ...]) -> tuple[bool, float, int
     if len(independent) < 2 or not _are_subjects(table, codes, independent, sizes, is_personal):
         return None
     labels = [column for column in fine if len(table.values[column]) >= _MIN_DETERMINED * len(sizes) * table.stride]
-    judged = rows[_ranks_within(groups) < _ROWS_PER_SUBJECT]
+    judged = rows[ranks_within(groups) < _ROWS_PER_SUBJECT]
     if _is_lookup(table, labels, len(independent), is_personal) or _repeats_by_chance(table, codes, judged):
         return None
     return is_personal and is_many, (len(rows) - len(sizes)) * table.stride, len(traits)
@@ -302,8 +302,3 @@ def _tolerant_keys(table: _CodedTable, traits: tuple[int, ...]) -> list[tuple[in
 
 def _distinct(codes: dict[int, np.ndarray], columns: Sequence[int]) -> int:
     return int(combine_codes(codes[column] for column in columns).max()) + 1
-
-
-def _ranks_within(groups: np.ndarray) -> np.ndarray:
-    """How many earlier rows have each row's group."""
-    return pd.Series(groups).groupby(groups, sort=False).cumcount().to_numpy()

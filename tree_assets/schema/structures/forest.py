@@ -9,6 +9,8 @@ import pandas as pd
 from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import dijkstra
 
+from tree_assets.frames.linkage import ranks_within
+
 
 class Forest:
     """Some trees, given by the position of each row's parent, which is negative for a root.
@@ -39,7 +41,7 @@ class Forest:
     @cached_property
     def ranks(self) -> np.ndarray:
         """Each row's place among its siblings, from 0. The roots are siblings."""
-        return pd.Series(self.parents).groupby(self.parents).cumcount().to_numpy()
+        return ranks_within(self.parents)
 
     @cached_property
     def trees(self) -> np.ndarray:
