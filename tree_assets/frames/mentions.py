@@ -14,7 +14,9 @@ _MIN_DISTINCTIVE = 6  # characters
 
 def as_phrases(texts: pd.Series) -> pd.Series:
     """The phrase that stands for each text. `Jane.Doe@Mail.test` gives `jane doe mail test`."""
-    return as_words(texts).str.replace(rf"^((?:\S+ ){{{MAX_WORDS - 1}}}\S+) .*", r"\1", regex=True)
+    words = pc.split_pattern(pa.array(as_words(texts), pa.large_string()), " ", max_splits=MAX_WORDS)
+    phrases = pc.binary_join(pc.list_slice(words, 0, MAX_WORDS), pa.scalar(" ", pa.large_string()))
+    return pd.Series(pd.array(phrases, dtype="str"), texts.index, name=texts.name)
 
 
 def phrases_within(texts: pd.Series) -> pd.Series:
@@ -46,4 +48,5 @@ def are_among(texts: pd.Series, others: pd.Series) -> np.ndarray:
 
 def as_words(texts: pd.Series) -> pd.Series:
     """Each whole text in lower case, with one space for each run of punctuation."""
-    return texts.astype("str").str.lower().str.replace(r"[^\pL\pM\pN]+", " ", regex=True).str.strip()
+    runs = r"[^\pL\pM\pN]{2,}|[^\pL\pM\pN ]"  # Most are one space already, and each match takes time.
+    return texts.astype("str").str.lower().str.replace(runs, " ", regex=True).str.strip()

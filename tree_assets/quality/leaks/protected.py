@@ -149,12 +149,18 @@ class ProtectedValues:
         found = (part for texts in parts for part in (texts[is_unguessable(texts)], sensitive_spans(texts)))
         return _hashed(found, without=self._published_hashes)
 
-    def find_phrases(self, phrases: Collection[str]) -> dict[str, SourceColumn]:
-        """Those of these phrases that stand for a protected value, each with a column that holds it."""
+    def find_phrases(self, phrases: Collection[str], must_identify: bool = False) -> dict[str, SourceColumn]:
+        """Those of these phrases that stand for a protected value, each with a column that holds it.
+
+        With `must_identify`, only those that point at a person are sure to be found, which is faster.
+        """
         wanted = _as_texts(set(phrases) - {""})
-        if not len(wanted := wanted[~self._is_public_phrase(wanted)]):
+        if not len(wanted := wanted[~are_among(wanted, self._schema_names)]):
             return {}
-        matches = [match for cells in self._private_values() for match in self._matches(cells, wanted)]
+        matches = [match for cells in self._private_values() for match in self._matches(cells, wanted, must_identify)]
+        wanted = _as_texts({phrase for phrase, _ in matches})
+        public = set(wanted[self._is_public_phrase(wanted)])
+        matches = [(phrase, origin) for phrase, origin in matches if phrase not in public]
         harmless = set(wanted[are_among(wanted, as_phrases(self._harmless))])
         kept = [(phrase, origin) for phrase, origin in matches if origin.identifies or phrase not in harmless]
         return dict(sorted(kept, key=lambda match: match[1].identifies))
@@ -203,17 +209,20 @@ class ProtectedValues:
             return np.zeros(0, bool)
         return self._published_phrases.holds(text_hashes(phrases)) | are_among(phrases, self._schema_names)
 
-    def _matches(self, cells: pd.DataFrame, wanted: pd.Series) -> Iterator[tuple[str, SourceColumn]]:
+    def _matches(
+        self, cells: pd.DataFrame, wanted: pd.Series, must_identify: bool
+    ) -> Iterator[tuple[str, SourceColumn]]:
         """The wanted phrases that stand for one of these texts, for an address or secret in one, or for a surname."""
-        phrases = as_phrases(cells["text"])
-        whole = cells[are_among(phrases, wanted)]
+        read = cells[cells["kind"].isin(PERSONAL_KINDS) | is_unguessable(cells["text"])] if must_identify else cells
+        phrases = as_phrases(read["text"])
+        whole = read[are_among(phrases, wanted)]
         is_token = is_unguessable(whole["text"])
         is_personal = whole["kind"].isin(PERSONAL_KINDS) & is_distinctive(phrases[whole.index])
         for position, text, table, name, _ in whole.itertuples():
             identifies = is_token[position] or (is_personal[position] and not self.common(table, name).eq(text).any())
             yield phrases[position], SourceColumn(table, name, bool(identifies))
         # A pattern such as `like '%Zorkowski%'` names only a part of a name.
-        words = phrases[cells["kind"] == "name"].str.split().explode().dropna().astype("str")
+        words = phrases[read["kind"] == "name"].str.split().explode().dropna().astype("str")
         words = words[are_among(words, wanted)]
         spans = as_phrases(sensitive_spans(cells["text"]))
         for parts, identifies in ((words[~is_common_name(words)], False), (spans[are_among(spans, wanted)], True)):
@@ -263,7 +272,9 @@ class ProtectedValues:
 
 def is_unguessable(texts: pd.Series) -> pd.Series:
     """Mask the email addresses and the random tokens, such as UUIDs, which an invented value never equals by chance."""
-    return is_random_token(texts) | texts.str.fullmatch(r"\S+@\S+\.\S+")
+    is_word = ~texts.str.contains(" ", regex=False).to_numpy(bool)  # This spares most texts the slower patterns.
+    is_word[is_word] = is_random_token(words := texts[is_word]) | words.str.fullmatch(r"\S+@\S+\.\S+")
+    return pd.Series(is_word, texts.index)
 
 
 def is_common_name(texts: pd.Series) -> pd.Series:

@@ -102,7 +102,7 @@ class _Search:
         """All that was found, once the source has been read for the phrases of the learned texts."""
         places = list(self._learned)
         phrases = phrases_within(with_bytes_decoded(pd.Series([text for _, text in places], dtype="str")))
-        origins = self._protected.find_phrases(phrases.tolist())
+        origins = self._protected.find_phrases(phrases.tolist(), must_identify=True)
         held = {position: origins[phrase] for position, phrase in phrases.items() if _identifies(origins.get(phrase))}
         found = self._found.copy()
         for position, origin in held.items():

@@ -97,7 +97,7 @@ def find_real_tokens(statements: list[Statement], protected: ProtectedValues) ->
     literals, names = (pd.Series(texts[kind], dtype="str") for kind in ("literal", "name"))
     whole, parts, name_parts = as_phrases(literals), phrases_within(literals), phrases_within(names)
     parts = parts[parts.str.len() >= _MIN_PART]
-    origins = protected.find_phrases(pd.concat([whole, parts, name_parts]).tolist())
+    origins = protected.find_phrases(pd.concat([whole, parts, name_parts]).tolist(), must_identify=literals.empty)
     identifying = {phrase: origin for phrase, origin in origins.items() if origin.identifies}
     found = {
         "literal": _with_spans(literals, protected) | _by_text(literals, pd.concat([parts, whole]), origins),
