@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from tree_assets.analyses.formula import parse_formula
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.options import Options
+from tree_assets.core.options import Options, as_list
 
 if TYPE_CHECKING:
     import numpy as np
@@ -112,11 +112,7 @@ class Analysis(Options):
             raise TreeAssetsError(f"The analysis {self.text!r} cannot be used. {error}") from None
 
 
-def _listed(given: Any) -> Any:
-    return [] if given is None else [given] if isinstance(given, str | Mapping) else given
-
-
-Analyses = Annotated[list[Analysis], BeforeValidator(_listed)]
+Analyses = Annotated[list[Analysis], BeforeValidator(as_list)]
 
 
 class _Declared(Options):

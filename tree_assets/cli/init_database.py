@@ -9,6 +9,7 @@ from typing import Any
 
 from tree_assets.cli.yaml_text import as_yaml, bare_if_single
 from tree_assets.config.database import DatabaseConfig, declared_options, with_keys
+from tree_assets.core.errors import counted
 from tree_assets.frames.dtypes import is_text, unboxed
 from tree_assets.io.databases.catalog import Catalog
 from tree_assets.io.databases.snapshot import snapshot
@@ -200,7 +201,7 @@ class _Survey:
         if (treatment := self._treatments.get(name)) and not keys:
             yield f"{as_yaml(name)}: {as_yaml(treatment.options)}  # {treatment.reason}"
             return
-        size = f"{len(self.frames[name]):,} row{'s' * (len(self.frames[name]) != 1)}"
+        size = counted(len(self.frames[name]), "row")
         if heading in (_CONTENT, _MAY_BE_PUBLIC) and not keys:
             yield f"# {as_yaml(name)}: {as_yaml({'public': True} | dropping)}  # {size}"
             return

@@ -12,7 +12,8 @@ from tree_assets.constraints.validate import (
     dropped_notes,
     unique_rules,
 )
-from tree_assets.constraints.violations import Violation, counted_rows, find_violations, valid_rows
+from tree_assets.constraints.violations import Violation, find_violations, valid_rows
+from tree_assets.core.errors import counted
 from tree_assets.schema.table import Schema
 
 
@@ -62,7 +63,7 @@ def validate_batches(
     for text in unique:
         if len(rows := _repeating_rows(np.concatenate(hashes.pop(text)))):
             valid[rows] = False
-            reasons.append(f"`{text}` fails in {counted_rows(len(rows))} (row {rows[0] + 1} repeats an earlier one)")
+            reasons.append(f"`{text}` fails in {counted(len(rows), 'row')} (row {rows[0] + 1} repeats an earlier one)")
     notes = [
         describe_empty_cells(column, emptied[column.name], words[column.name])
         for column in schema.measured

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tree_assets.constraints.violations import counted_rows, find_violations, is_unreadable, valid_rows
-from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
+from tree_assets.constraints.violations import find_violations, is_unreadable, valid_rows
+from tree_assets.core.errors import BrokenRulesError, TreeAssetsError, counted
 from tree_assets.core.records import Array, Frame
 from tree_assets.frames.categorical import factorized
 from tree_assets.frames.columns import NOTES, require_columns, with_text_labels
@@ -61,7 +61,7 @@ def dropped_notes(valid: np.ndarray, reasons: list[str], max_bad_rows: float, mi
             bad / rows,
         )
     _refuse_too_few(rows - bad, min_rows)
-    return [f"Dropped {counted_rows(bad)} of {rows:,}.", *(f"{reason}." for reason in reasons)] if bad else []
+    return [f"Dropped {counted(bad, 'row')} of {rows:,}.", *(f"{reason}." for reason in reasons)] if bad else []
 
 
 def kept_rows(frame: pd.DataFrame, schema: Schema, valid: np.ndarray) -> pd.DataFrame:
@@ -125,10 +125,8 @@ class Violations:
 
 def _refuse_too_few(rows: int, min_rows: int = MIN_ROWS) -> None:
     if rows < min_rows:
-        raise TreeAssetsError(
-            f"The table has {rows or 'no'} row{'' if rows == 1 else 's'}, too few to learn from. "
-            f"Give it at least {min_rows}."
-        )
+        size = counted(rows, "row") if rows else "no rows"
+        raise TreeAssetsError(f"The table has {size}, too few to learn from. Give it at least {min_rows}.")
 
 
 def _lost_classes(frame: pd.DataFrame, schema: Schema, kept: np.ndarray) -> list[str]:
@@ -181,8 +179,8 @@ def cells_taken_as_empty(
 def describe_empty_cells(column: Measured, count: int, word: str | None) -> str:
     """A note on what `cells_taken_as_empty` found."""
     if word is None:
-        return f"Column {column.name!r} is infinite in {counted_rows(count)}. Such cells count as empty."
+        return f"Column {column.name!r} is infinite in {counted(count, 'row')}. Such cells count as empty."
     return (
         f"Column {column.name!r} holds something other than a {type(column).__name__.lower()} in "
-        f"{counted_rows(count)}, such as {word!r}. Such cells count as empty."
+        f"{counted(count, 'row')}, such as {word!r}. Such cells count as empty."
     )

@@ -9,6 +9,7 @@ import pandas as pd
 import pandera.pandas as pandera
 from pandera.config import ValidationDepth, config_context
 
+from tree_assets.core.errors import counted
 from tree_assets.frames.categorical import category_text, factorized, match_category
 from tree_assets.frames.dtypes import is_text, unboxed
 from tree_assets.frames.spelling.text import is_blank
@@ -38,11 +39,7 @@ class Violation:
             f"row {start + row + 1}: {', '.join(map(_shown, row_cells))}"
             for row, row_cells in zip(self.rows, cells, strict=False)
         )
-        return f"`{self.rule}` fails in {counted_rows(count or len(self.rows))} ({'; '.join(shown)})"
-
-
-def counted_rows(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"
+        return f"`{self.rule}` fails in {counted(count or len(self.rows), 'row')} ({'; '.join(shown)})"
 
 
 def find_violations(

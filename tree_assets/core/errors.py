@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-_NAMES_SHOWN = 5
+NAMES_SHOWN = 8
 
 
 class TreeAssetsError(ValueError):
@@ -51,7 +51,12 @@ def did_you_mean(name: object, known: Iterable[object]) -> str:
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 
-def listed(names: Sequence[str]) -> str:
-    """The first few of these names, quoted, for a message."""
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
+def listed(names: Sequence[str], between: str = ", ") -> str:
+    """The first few names in quotes, and how many more there are."""
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return between.join(map(repr, names[:NAMES_SHOWN])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "3 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,13 +1,14 @@
 """Options as users give them, checked the same way in Python and in YAML."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
 
 _PROBLEMS_SHOWN = 5
+Name = Annotated[str, BeforeValidator(str)]  # YAML reads a name such as 2024 as a number.
 
 
 class Options(BaseModel):
@@ -33,6 +34,11 @@ class Options(BaseModel):
                     f"unknown key {key!r}.{did_you_mean(key, known) or ' Known: ' + ', '.join(known) + '.'}"
                 )
         return given
+
+
+def as_list(given: Any) -> Any:
+    """An option that takes a list, but may be given one item or None."""
+    return [] if given is None else given if isinstance(given, list | tuple) else [given]
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel, ConfigDict
 
 from tree_assets.core import records
-from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.errors import TreeAssetsError, counted
 from tree_assets.generators.private.budget import refuse_overspending, total
 from tree_assets.pipeline.versions import read_record, write_record
 from tree_assets.store import Store
@@ -67,7 +67,7 @@ class Ledger:
         figures, count = self.figures(budget), len(self.spendings)
         left = "No `budget` is set." if budget is None else f"{figures['epsilon_left']:g} of {budget:g} is left."
         spent = f"ε = {figures['epsilon_spent']:g} and δ = {figures['delta_spent']:g}"
-        return f"Privacy budget: {spent} spent, in {count} measurement{'s' * (count != 1)}. {left}"
+        return f"Privacy budget: {spent} spent, in {counted(count, 'measurement')}. {left}"
 
     def measured(
         self, inputs: str, epsilon: float, delta: float, budget: float | None, measure: Callable[[], "Measurements"]

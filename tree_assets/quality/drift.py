@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from tree_assets.core.errors import listed
 from tree_assets.core.seeds import stream
 from tree_assets.frames.categorical import text_hashes
 from tree_assets.quality.checks.decide import check_distances
@@ -13,7 +14,6 @@ from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
 from tree_assets.quality.estimates import Estimate, kolmogorov_moments, total_variation
 from tree_assets.quality.hashes import EMPTY
 from tree_assets.quality.subsampling import subsample
-from tree_assets.quality.wording import listed
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.invented import Invented

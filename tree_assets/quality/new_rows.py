@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.constraints.violations import find_violations, valid_rows
+from tree_assets.core.errors import counted, listed
 from tree_assets.core.seeds import stream
 from tree_assets.frames.categorical import UNSEEN, category_counts, codes_among, factorized
 from tree_assets.frames.columns import case_matches, with_text_labels
@@ -15,7 +16,6 @@ from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
 from tree_assets.quality.drift import distances, profile
 from tree_assets.quality.estimates import rate_limit
-from tree_assets.quality.wording import counted, listed
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.table import Schema

@@ -1,9 +1,7 @@
 """Figures and names as the verdicts and the report write them."""
 
 import re
-from collections.abc import Sequence
 
-NAMES_SHOWN = 8
 ALL_INVENTED = "every column is invented"
 NO_HOLDOUT = "it needs held-out rows, and holdout is 0"
 _MEANINGS = (
@@ -72,14 +70,3 @@ def told_apart(figure: float, limit: float, unit: str) -> tuple[str, str]:
 def in_words(pattern: str) -> str:
     """What a found pattern means. It is empty for one that is plain arithmetic or logic."""
     return next((match.expand(words) for form, words in _MEANINGS if (match := re.fullmatch(form, pattern))), "")
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun, such as "3 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[str], between: str = ", ") -> str:
-    """The first few names in quotes, and how many more there are."""
-    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-    return between.join(map(repr, names[:NAMES_SHOWN])) + more

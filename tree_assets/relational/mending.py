@@ -10,8 +10,7 @@ from copy import deepcopy
 import numpy as np
 import pandas as pd
 
-from tree_assets.constraints.violations import counted_rows
-from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.errors import TreeAssetsError, counted
 from tree_assets.relational.building import assembled
 from tree_assets.relational.context.assertions import Assertion, assertions_of
 from tree_assets.relational.context.exclusions import Calendars, Exclusion
@@ -97,7 +96,7 @@ class Mender:
                 )
         self._remember()
         removed = sum(size - len(self._joins.frames[name]) for name, size in sizes.items())
-        return [f"Removed {counted_rows(removed)} from the copy, to keep {' and '.join(causes)}."] * bool(removed)
+        return [f"Removed {counted(removed, 'row')} from the copy, to keep {' and '.join(causes)}."] * bool(removed)
 
     def _rounds(self, name: str, rules: list[Spanning], is_patient: bool = False) -> Iterator[np.ndarray]:
         """Yield the mask of a table's rows that have a part in a fault, for as long as their number falls."""

@@ -10,7 +10,7 @@ from tree_assets.analyses.estimates import influences
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.progress import tracked
 from tree_assets.core.workers import Workers
-from tree_assets.generators.steering import Balance, Given
+from tree_assets.generators.steering import Balance, Given, refuse_bad_size
 from tree_assets.relational import histories
 from tree_assets.relational.batches import Batch, Windows, draw_batches
 from tree_assets.relational.building import Building, assembled
@@ -53,16 +53,12 @@ def draw(
         Given a batch's number, it reads a window of each large public table. By default all have the model's own.
     """
     subject, is_lone = model.subject, model.database.is_lone
-    asked = [name for name, size in {"rows": rows, "entities": entities, "scale": scale}.items() if size is not None]
-    if len(asked) > 1:
-        raise TreeAssetsError(f"Give the size by {asked[0]} or by {asked[1]}, not both.")
+    refuse_bad_size(rows, entities, scale, is_lone and not subject.histories)
     steered = histories.steered_columns(given, balance)
     usual = subject.histories.entities if subject.histories else subject.rows
     count = len(given) if isinstance(given, pd.DataFrame) else usual
     count = max(round(scale * usual), 1) if scale else count if entities is None else entities
     if is_lone and not subject.histories:  # No row depends on another, so the generator's batches are the copy's.
-        if entities is not None:
-            raise TreeAssetsError("entities counts histories, and this model has none. Set `entity`, and fit again.")
         assert subject.root
         influence = partial(influences, model.estimates, {}, LONE) if model.estimates else None
         count = count if rows is None else rows

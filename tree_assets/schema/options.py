@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from tree_assets.core.options import Options
+from tree_assets.core.options import Name, Options
 from tree_assets.rules.tree import Condition
 
 Kind = Literal[
@@ -87,21 +87,21 @@ class ColumnOptions(Options):
 class CombinationOptions(Options):
     """The rule that some columns take only the combinations of values that the source has."""
 
-    combination: list[Annotated[str, BeforeValidator(str)]] = Field(min_length=2)
+    combination: list[Name] = Field(min_length=2)
 
 
 class UniqueOptions(Options):
     """The rule that no two rows agree in all of these columns."""
 
-    unique: list[Annotated[str, BeforeValidator(str)]] = Field(min_length=2)
+    unique: list[Name] = Field(min_length=2)
 
 
 class ExclusionOptions(Options):
     """The rule that no two rows agree in the columns `unique`, among those that meet a condition or overlap in time."""
 
-    unique: list[Annotated[str, BeforeValidator(str)]]
+    unique: list[Name]
     where: Annotated[str, BeforeValidator(str)] | None = None
-    during: Annotated[list[Annotated[str, BeforeValidator(str)]], Field(min_length=1, max_length=2)] | None = None
+    during: Annotated[list[Name], Field(min_length=1, max_length=2)] | None = None
     inclusive: bool = False  # whether a period includes its end
 
     @property
@@ -144,8 +144,8 @@ class TableOptions(Options):
 
     columns: dict[str, ColumnOptions] = Field(default_factory=dict)
     rules: list[RuleOptions] = Field(default_factory=list)
-    entity: list[Annotated[str, BeforeValidator(str)]] | None = None  # None to infer it, and [] for no entity
-    order_by: list[Annotated[str, BeforeValidator(str)]] | None = None  # of an entity's rows, or of a series
+    entity: list[Name] | None = None  # None to infer it, and [] for no entity
+    order_by: list[Name] | None = None  # of an entity's rows, or of a series
     strict: bool = False
     max_bad_rows: float = Field(default=0.0, ge=0, lt=1)
 

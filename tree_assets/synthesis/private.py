@@ -14,7 +14,7 @@ from tree_assets.core.progress import tracked
 from tree_assets.generators.private.measurements import Measurements
 from tree_assets.generators.private.model import PrivateModel
 from tree_assets.generators.private.plan import ENTITIES, Plan
-from tree_assets.generators.steering import Balance, Given
+from tree_assets.generators.steering import Balance, Given, refuse_bad_size
 from tree_assets.relational.batches import Batch
 from tree_assets.relational.model import DatabaseModel, PublicTable
 from tree_assets.relational.source.description import Database
@@ -87,11 +87,9 @@ def draw(
     assert model.private
     if given is not None or balance is not None:
         raise TreeAssetsError("A model with `epsilon` cannot be steered. Draw a longer copy, and filter it.")
-    if sum(size is not None for size in (rows, entities, scale)) > 1:
-        raise TreeAssetsError("Give the size in one way, not two.")
-    if model.database.is_lone and ENTITIES not in model.private.plan.tables:
-        if entities is not None:
-            raise TreeAssetsError("entities counts histories, and this model has none. Set `entity`, and fit again.")
+    has_unrelated_rows = model.database.is_lone and ENTITIES not in model.private.plan.tables
+    refuse_bad_size(rows, entities, scale, has_unrelated_rows)
+    if has_unrelated_rows:
         rows, entities = None, rows
     if rows is None and entities is None:
         entities = max(round(model.private.subjects * (scale or 1)), 1)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.analyses.declared import Analysis
-from tree_assets.core.errors import TreeAssetsError
+from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.core.progress import tracked
 from tree_assets.features.paths import FeatureOptions
 from tree_assets.generators.options import Settings
@@ -37,7 +37,6 @@ from tree_assets.quality.databases.utility import related_utility
 from tree_assets.quality.measures import CopyQuality, DatabaseQuality, TableQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
-from tree_assets.quality.wording import listed
 from tree_assets.relational.model import DatabaseModel, TableModel
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import Frames

@@ -1,8 +1,9 @@
 """The check that the same analysis gives the same answer on the copy."""
 
+from tree_assets.core.errors import counted, listed
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
 from tree_assets.quality.measures import Answer, CopyQuality, Undeclared
-from tree_assets.quality.wording import counted, listed, number, percent
+from tree_assets.quality.wording import number, percent
 
 _FAULTS_NAMED = 3
 _SHRUNK = 0.8  # of a finding's real size

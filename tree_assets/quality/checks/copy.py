@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from tree_assets.core.errors import NAMES_SHOWN, counted, listed
 from tree_assets.quality.checks.answers import check_answers
 from tree_assets.quality.checks.catalogue import checks_of
 from tree_assets.quality.checks.database import check_across_tables
@@ -12,7 +13,7 @@ from tree_assets.quality.checks.privacy import check_privacy, check_scan
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, at_the_gate, inapplicable
 from tree_assets.quality.measures import CopyQuality, TableQuality
-from tree_assets.quality.wording import ALL_INVENTED, NAMES_SHOWN, counted, listed
+from tree_assets.quality.wording import ALL_INVENTED
 from tree_assets.relational.source.options import LONE
 
 ACROSS = None  # in the place of a table's name, for the verdicts on what spans tables

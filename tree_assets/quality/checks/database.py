@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from tree_assets.core.errors import NAMES_SHOWN, counted
 from tree_assets.quality.checks.decide import check_distances, decide
 from tree_assets.quality.checks.privacy import describe_guess
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable, skipped
 from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.measures import DatabaseQuality
-from tree_assets.quality.wording import NAMES_SHOWN, counted, percent
+from tree_assets.quality.wording import percent
 
 
 def check_across_tables(quality: DatabaseQuality, thresholds: Thresholds) -> list[Verdict]:

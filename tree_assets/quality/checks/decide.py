@@ -7,11 +7,12 @@ A check fails if an estimate is above its tolerance by more than sampling error 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from tree_assets.core.errors import listed
 from tree_assets.quality.checks.catalogue import CHECKS, Check
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Excess, Verdict, at_most, inapplicable
 from tree_assets.quality.estimates import BLOCKING_ALPHA, WARNING_ALPHA, Estimate
-from tree_assets.quality.wording import listed, percent, told_apart
+from tree_assets.quality.wording import percent, told_apart
 
 
 def margin(check: Check, estimate: Estimate) -> float:

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from tree_assets.core.errors import NAMES_SHOWN, counted, listed
 from tree_assets.quality.checks.catalogue import CHECKS
 from tree_assets.quality.checks.decide import check_distances, decide, limit
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, inapplicable, skipped
 from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.measures import Quality, Utility
-from tree_assets.quality.wording import ALL_INVENTED, NAMES_SHOWN, NO_HOLDOUT, counted, listed, percent
+from tree_assets.quality.wording import ALL_INVENTED, NO_HOLDOUT, percent
 
 _NAMES = ("shapes", "pairs", "detection", "utility")
 

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
+from tree_assets.core.errors import NAMES_SHOWN, counted, listed
 from tree_assets.quality.checks.decide import decide
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable, skipped
 from tree_assets.quality.estimates import Estimate
 from tree_assets.quality.measures import Quality, Scan
-from tree_assets.quality.wording import ALL_INVENTED, NAMES_SHOWN, NO_HOLDOUT, counted, listed, percent, points
+from tree_assets.quality.wording import ALL_INVENTED, NO_HOLDOUT, percent, points
 
 _WIDEST_MATCH_MARGIN = 0.25  # a rate further above what chance explains has not passed, whatever the default limit
 _ATTEMPTS = {

@@ -11,10 +11,10 @@ from dataclasses import replace
 import pandas as pd
 from sqlglot import TokenType
 
+from tree_assets.core.errors import listed
 from tree_assets.io.databases.catalog import Catalog, SqlTable
 from tree_assets.quality.leaks.protected import ProtectedValues
 from tree_assets.quality.leaks.statements import BYTES, DATE, HIDDEN, Statement, find_real_tokens, quoted, statements_of
-from tree_assets.quality.wording import listed
 from tree_assets.schema.kinds.recognition import personal_kind
 
 _LIFTED = {"CHECK": "CHECK (1 = 1)", "ENUM": "TEXT"}

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from tree_assets.core.errors import counted
 from tree_assets.quality.checks.verdict import tallies, tally
 from tree_assets.quality.fidelity.pairs import PAIRS_KEPT
 from tree_assets.quality.report import charts, diagram, trust, views
 from tree_assets.quality.scores import LABELS
-from tree_assets.quality.wording import counted, in_unit, in_words, number, percent, told_apart
+from tree_assets.quality.wording import in_unit, in_words, number, percent, told_apart
 from tree_assets.relational.source.options import LONE
 
 if TYPE_CHECKING:

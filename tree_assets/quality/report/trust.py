@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from tree_assets.core.errors import counted
 from tree_assets.quality.checks.verdict import Excess, Verdict
 from tree_assets.quality.measures import Cells, CopyQuality, TableQuality
-from tree_assets.quality.wording import counted, percent
+from tree_assets.quality.wording import percent
 
 Trust = Literal["invented", "doubtful", "partly invented", "not compared", "sound", "other"]
 

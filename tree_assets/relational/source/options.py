@@ -6,15 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, WrapValidator, field_validator, model_serializer, model_validator
 
 from tree_assets.analyses.declared import Analyses, Analysis
-from tree_assets.core.options import Options
+from tree_assets.core.options import Name, Options, as_list
 from tree_assets.schema.options import AssertOptions, TableOptions
 
 LONE = ""  # the name of a lone table, in the database that has no other
 _RELEASED_KEYS = ("public", "primary_key", "foreign_keys", "order_by", "columns", "rules")
-
-
-def _listed(given: Any) -> Any:
-    return [] if given is None else given if isinstance(given, list | tuple) else [given]
 
 
 def _rule(given: Any) -> Any:
@@ -24,8 +20,7 @@ def _rule(given: Any) -> Any:
     return AssertOptions.parse(given) if isinstance(given, Mapping) else given
 
 
-Name = Annotated[str, BeforeValidator(str)]
-Names = Annotated[list[Name], BeforeValidator(_listed)]
+Names = Annotated[list[Name], BeforeValidator(as_list)]
 
 
 class ForeignKeyOptions(Options):
@@ -60,7 +55,7 @@ class RelatedTableOptions(TableOptions):
     public: bool = False
     empty: bool = False  # whether its copy has no rows
     primary_key: Names = Field(default_factory=list)
-    foreign_keys: Annotated[list[ForeignKeyOptions], BeforeValidator(_listed)] = Field(default_factory=list)
+    foreign_keys: Annotated[list[ForeignKeyOptions], BeforeValidator(as_list)] = Field(default_factory=list)
     order_by: Names = Field(default_factory=list)
     target: Name | None = None  # the column to model with the most care
     sensitive: Names = Field(default_factory=list)  # the columns that the inference attack tries to guess
@@ -86,7 +81,7 @@ class DatabaseOptions(Options):
 
     subject: Name | None = None
     tables: dict[str, TableOrFalse] = Field(default_factory=dict)
-    rules: Annotated[list[Annotated[str | AssertOptions, BeforeValidator(_rule)]], BeforeValidator(_listed)] = Field(
+    rules: Annotated[list[Annotated[str | AssertOptions, BeforeValidator(_rule)]], BeforeValidator(as_list)] = Field(
         default_factory=list
     )
     analyses: Analyses = Field(default_factory=list)

@@ -12,8 +12,8 @@ import pandas as pd
 
 from tree_assets.constraints.batches import BrokenRules
 from tree_assets.constraints.validate import Validated, dropped_notes, validate
-from tree_assets.constraints.violations import Violation, counted_rows, find_violations, valid_rows
-from tree_assets.core.errors import BrokenRulesError
+from tree_assets.constraints.violations import Violation, find_violations, valid_rows
+from tree_assets.core.errors import BrokenRulesError, counted
 from tree_assets.frames.columns import ReadColumns, in_one_batch, with_text_labels
 from tree_assets.frames.dtypes import is_text
 from tree_assets.frames.limits import refuse_to_hold
@@ -138,7 +138,7 @@ class Tally:
     @property
     def notes(self) -> list[str]:
         count = int(self._is_orphaned.sum())
-        return self._notes + [f"Dropped {counted_rows(count)} that referred to a dropped row."] * bool(count)
+        return self._notes + [f"Dropped {counted(count, 'row')} that referred to a dropped row."] * bool(count)
 
     def reject(self, is_bad: np.ndarray, reasons: list[str]) -> None:
         if is_bad.any():
@@ -147,7 +147,7 @@ class Tally:
                 self._notes = dropped_notes(~self._is_bad, self._reasons, self._max_bad_rows, min_rows=0)
 
     def reject_rows(self, rows: np.ndarray, rule: str) -> None:
-        reason = f"`{rule}` fails in {counted_rows(len(rows))}, such as row {rows[0] + 1}"
+        reason = f"`{rule}` fails in {counted(len(rows), 'row')}, such as row {rows[0] + 1}"
         self.reject(~valid_rows([Violation(rule, [], rows)], len(self._is_bad)), [reason])
 
     def cascade(self, rows: np.ndarray) -> None:
