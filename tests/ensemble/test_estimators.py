@@ -5,7 +5,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_estimator, check_fit2d_1feature, check_fit2d_1sample
 
 from tests.ensemble.support import QUICK, simulated, with_dates, xy
 from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, TreeAssetsError
@@ -15,9 +15,11 @@ from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, TreeA
 @pytest.mark.parametrize("estimator", [DoubleEnsembleRegressor, DoubleEnsembleClassifier])
 def test_scikit_learns_checks_pass(estimator):
     binning = {"check_sample_weight_equivalence_on_dense_data": "Bins are placed by rows, not by their weights."}
-    check_estimator(
-        estimator(num_models=1, early_stopping_rounds=1, lightgbm_params={"eta": 0.5}), expected_failed_checks=binning
-    )
+    quick = estimator(num_models=1, early_stopping_rounds=1, lightgbm_params={"eta": 0.5})
+    check_estimator(quick, expected_failed_checks=binning)
+    # These have so few rows or columns that the defaults, which they strain the most, are quick too.
+    for check in (check_fit2d_1sample, check_fit2d_1feature):
+        check(estimator.__name__, estimator())
 
 
 def test_they_work_in_scikit_learns_tools():
@@ -165,7 +167,7 @@ def test_a_key_or_a_date_as_the_classes_gets_a_warning(labels, message):
         ({"sub_weights": [1, 1]}, "2 entries, but `num_models` is 6"),
         ({"bins_fs": 3}, "5 entries, but `bins_fs` is 3"),
         ({"num_models": 0}, "num_models"),
-        ({"loss": "log_loss"}, "mse or mae or huber"),
+        ({"loss": "log_loss"}, "mse or mae or huber or poisson"),
         ({"epochs": 9, "early_stopping_rounds": 3}, "needs validation rows"),
         ({"lightgbm_params": {"num_leafs": 3}}, "Did you mean 'num_leaf"),
         ({"lightgbm_params": {"n_estimators": 3}}, "'epochs' instead"),

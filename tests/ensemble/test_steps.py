@@ -90,7 +90,7 @@ def test_predictions_have_every_row_with_its_keys_and_part():
     assert "order_id" not in run.binned.names
 
     scored = steps.score_rows(run.predictor, frame.drop(columns="y")[::-1], run.schema, "day", run.options.extras)
-    assert list(scored) == ["row", "day", "order_id", "prediction", "probability_p", "probability_q"]
+    assert list(scored) == ["row", "day", "order_id", "prediction", "probability_p", "probability_q", "unreadable"]
     assert scored["probability_q"].tolist() == table["probability_q"][::-1].tolist()
 
 
@@ -127,7 +127,7 @@ def test_refit_learns_from_all_rows_for_the_rounds_that_stopping_found():
     rounds = [member.trees.rounds for member in refitted.members]
     assert rounds == [sub_model.trees.rounds for sub_model in run.sub_models] and max(rounds) < 200
     assert refitted.predict(frame[480:]).mean() > run.predictor.predict(frame[480:]).mean() + 8
-    widths = [np.diff(model.predict_interval(frame, 0.8)).mean() for model in (refitted, run.predictor)]
+    widths = [np.diff(model.predict_interval(frame[:420], 0.8)).mean() for model in (refitted, run.predictor)]
     assert widths[0] == pytest.approx(widths[1], rel=0.2)
 
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from tests.workspace import SMALL_SYNTHESIZER
 from tree_assets import Synthesizer, TreeAssetsError
 from tree_assets.constraints.validate import validate
+from tree_assets.ensemble.features import fit_features
 from tree_assets.relational.source.holdout import hold_out
 from tree_assets.relational.source.subjects import lone_subjects
 from tree_assets.schema.entities import count_entities, entity_codes
-from tree_assets.schema.features import fit_features
 from tree_assets.schema.options import TableOptions
 from tree_assets.schema.table import infer_schema
 

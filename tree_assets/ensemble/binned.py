@@ -8,23 +8,17 @@ from itertools import pairwise, starmap
 import numpy as np
 import pandas as pd
 
-from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.seeds import stream
-from tree_assets.ensemble.batches import each_batch
-from tree_assets.ensemble.bins import BinnedRows, Bins, fit_bins
-from tree_assets.ensemble.folds import Fold, Units, all_rows_fold, make_folds
-from tree_assets.ensemble.linear import Linear, fit_linear, mean_linear
-from tree_assets.ensemble.objective import Objective, fit_objective
-from tree_assets.ensemble.options import Binning, Loss
-from tree_assets.ensemble.target import class_warnings, leak_warnings
+from tree_assets.ensemble.bins import BinnedRows, Bins
+from tree_assets.ensemble.features import Features
+from tree_assets.ensemble.folds import Fold
+from tree_assets.ensemble.linear import Linear, mean_linear
+from tree_assets.ensemble.objective import Objective
+from tree_assets.ensemble.response import Response
 from tree_assets.ensemble.trees import BoostedTrees
-from tree_assets.frames.columns import require_columns
-from tree_assets.schema.entities import entity_codes
-from tree_assets.schema.features import Features, fit_features
+from tree_assets.schema.kinds.catalogue import MeasuredColumn
 from tree_assets.schema.options import ColumnOptions
-from tree_assets.schema.table import Schema
 
-_SAMPLE_ROWS = 60_000  # about 250 rows per bin, which places an edge to within a few percent of the bin
+_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -42,17 +36,6 @@ class Encoder:
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Some rows of a table, with their targets. They are given by position, so that the table is not copied."""
-
-    frame: pd.DataFrame
-    target: pd.Series
-    rows: np.ndarray
-    weights: np.ndarray | None = None  # one for each row of `frame`
-    units: Units | None = None  # the group or date of each of `rows`
-
-
-@dataclass(frozen=True)
 class Binned:
     """The encoded training and validation rows, with everything that all the sub-models share."""
 
@@ -63,10 +46,26 @@ class Binned:
     folds: list[Fold]
     linear: list[Linear]  # a linear model for each fold, or an empty list
     warnings: list[str]
+    response: Response
+    clock: MeasuredColumn | None = None  # the feature that tells a row's date
 
     @property
     def names(self) -> list[str]:
         return self.encoder.features.names
+
+    @property
+    def notes(self) -> list[str]:
+        """What was chosen for the user: the features, and any trend or log link."""
+        columns, target = self.encoder.features.columns, self.objective.target
+        more = f", and {len(columns) - _LISTED:,} more" if len(columns) > _LISTED else ""
+        notes = [f"{target!r} is predicted from {', '.join(map(repr, columns[:_LISTED]))}{more}."]
+        if unused := [name for name in self.encoder.inputs if name not in (*columns, self.response.exposure_name)]:
+            notes.append(
+                f"Not used, as keys, personal, dropped or uninformative: {', '.join(map(repr, unused[:_LISTED]))}."
+            )
+        if self.response.trend:
+            notes.append(f"The latest dates favour a trend, so the model learns {self.response.trend.description}.")
+        return notes + [f"The loss is {self.objective.loss}, with a log link."] * self.objective.has_log_link
 
     @property
     def averaged(self) -> list[int]:
@@ -84,6 +83,14 @@ class Binned:
         ends = np.cumsum([0, *(len(fold.held_out) for fold in self.folds), len(self.valid.y)]).tolist()
         return list(starmap(slice, pairwise(ends)))
 
+    @property
+    def origins(self) -> np.ndarray | None:
+        """For each row of `held_out`, the latest time that its model was trained on, if the rows have times."""
+        if (times := self.train.times) is None:
+            return None
+        latest = [*(np.nanmax(times[fold.train]) for fold in self.folds), np.nanmax(times)]
+        return np.repeat(latest, [part.stop - part.start for part in self.held_out_parts])
+
     def held_out_margins(self, models: Sequence[Linear | BoostedTrees]) -> np.ndarray:
         """The margins of `held_out`. `models` has one for each fold, and a last one for the validation rows."""
         codes, pairs = self.held_out.codes, zip(models, self.held_out_parts, strict=True)
@@ -95,71 +102,3 @@ class Binned:
     @cached_property
     def mean_linear(self) -> Linear:
         return mean_linear([self.linear[i] for i in self.averaged])
-
-
-def bin_examples(
-    train: Examples, valid: Examples, schema: Schema, loss: Loss, options: Binning, n_jobs: int | None
-) -> Binned:
-    """Fit the encoder and the objective on the training rows, encode those and the validation rows, and cut folds."""
-    require_columns(options.exclude, train.frame.columns, "`exclude`:")
-    target = train.target.iloc[train.rows]
-    objective = fit_objective(target, loss, options.alpha)
-    encoder = _fit_encoder(train, schema, options)
-    training, validation = (_encode(examples, encoder, objective, n_jobs) for examples in (train, valid))
-    training, validation = _weighted(training, validation, objective, options)
-    warnings = class_warnings(target) if objective.classes else []
-    warnings += leak_warnings(training.codes, training.y, bool(objective.classes), encoder.features.names)
-    folds, linear = [all_rows_fold(len(training.y))], []
-    if options.with_folds and not (options.stops_on_valid and len(validation.y)):
-        folds = make_folds(training.y, train.units, len(validation.y), options.random_state)
-    if options.with_linear and loss in ("mse", "log_loss"):
-        linear = fit_linear(training, validation, folds, encoder.bins, objective)
-    return Binned(encoder, objective, training, validation, folds, linear, warnings)
-
-
-def _weighted(train: BinnedRows, valid: BinnedRows, objective: Objective, options: Binning) -> list[BinnedRows]:
-    """The training and validation rows with class weights applied.
-
-    The weights are scaled to a mean of 1, since LightGBM's penalties are in units of weight.
-    """
-    positive_weight = options.scale_pos_weight
-    if options.is_unbalance and len(objective.classes) == 2:
-        positive_weight *= (1 - train.y.mean()) / train.y.mean()
-    weighted = []
-    for rows in (train, valid):
-        weights = rows.weights * np.where((rows.y == 1) & (len(objective.classes) == 2), positive_weight, 1)
-        weights /= weights.max(initial=0)  # This keeps their sum from overflowing.
-        # Rounding to float32 drops the last digits, so that weights which differ only by a factor give the same model.
-        weights = (weights * len(weights) / weights.sum()).astype(np.float32)
-        weighted.append(replace(rows, weights=weights.astype(float)))
-    return weighted
-
-
-def _fit_encoder(train: Examples, schema: Schema, options: Binning) -> Encoder:
-    features = fit_features(train.frame.iloc[train.rows], schema, options.exclude, options.min_category_count)
-    if not features.names:
-        raise TreeAssetsError(
-            "No column is left to predict from: keys, personal columns, free text and excluded columns are not "
-            "features. Give one of them another kind under `columns`, or add columns."
-        )
-    sample = np.sort(stream(0, "bins").permutation(train.rows)[:_SAMPLE_ROWS])
-    entities = entity_codes(train.frame, schema)[sample] if schema.entity else None
-    width = train.frame.shape[1]
-    parts = each_batch(lambda rows: features.matrix(train.frame.iloc[sample[rows]]), len(sample), 1, width)
-    bins = fit_bins(np.vstack(parts), features.categorical, options.max_bin, options.min_category_count, entities)
-    inputs = [name for name in train.frame.columns if name not in options.exclude]
-    columns = [column for column in schema.columns if column.name not in options.exclude]
-    declared = {column.name: column.declared for column in columns if column.declared != ColumnOptions()}
-    return Encoder(inputs, features, bins, declared)
-
-
-def _encode(examples: Examples, encoder: Encoder, objective: Objective, n_jobs: int | None) -> BinnedRows:
-    y = objective.encode(examples.target.iloc[examples.rows])
-    rows, y = examples.rows[~np.isnan(y)], y[~np.isnan(y)]
-    codes = np.empty((len(rows), len(encoder.features.names)), encoder.bins.dtype)
-
-    def fill(batch: slice) -> None:
-        codes[batch] = encoder.codes(examples.frame.iloc[rows[batch]])
-
-    each_batch(fill, len(rows), n_jobs, examples.frame.shape[1])
-    return BinnedRows(codes, y, np.ones(len(rows)) if examples.weights is None else examples.weights[rows])

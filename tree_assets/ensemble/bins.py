@@ -114,14 +114,20 @@ class BinnedRows:
     codes: Array  # (rows, features)
     y: Array  # (rows,), from `Objective.encode`
     weights: Array  # (rows,): the user's sample weights, scaled to a mean of 1
+    exposures: Array | None = None  # (rows,)
+    times: Array | None = None  # (rows,): the values of `Binned.clock` or, without one, the numbers of the dates
 
     def take(self, rows: np.ndarray | slice) -> "BinnedRows":
-        return BinnedRows(self.codes[rows], self.y[rows], self.weights[rows])
+        return BinnedRows(**{name: values[rows] for name, values in self._arrays.items()})
 
     def concatenate(self, rows: "BinnedRows") -> "BinnedRows":
         if not len(self.y):
             return rows
-        return BinnedRows(np.r_[self.codes, rows.codes], np.r_[self.y, rows.y], np.r_[self.weights, rows.weights])
+        return BinnedRows(**{name: np.r_[values, rows._arrays[name]] for name, values in self._arrays.items()})
+
+    @property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: values for name, values in vars(self).items() if values is not None}
 
     def is_clearly_positive(self, values: np.ndarray) -> bool:
         """Whether the weighted mean of `values` (rows,) is above 0 by more than sampling error explains."""

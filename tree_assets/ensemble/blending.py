@@ -32,7 +32,7 @@ def fit_blend(margins: np.ndarray, rows: BinnedRows, objective: Objective) -> tu
     # In a regression, the loss and the offset are scaled by the typical error.
     mean_loss = float(np.average(objective.losses(rows.y, margins.mean(axis=0)), weights=rows.weights))
     loss_unit = 1.0 if objective.classes else 2 * mean_loss
-    offset_unit = 1.0 if objective.classes else mean_loss if objective.loss == "mae" else mean_loss**0.5
+    offset_unit = 1.0 if objective.classes else mean_loss if objective.loss in ("mae", "quantile") else mean_loss**0.5
     if not offset_unit:
         return np.full(count, 1 / count), np.zeros(objective.outputs)
 

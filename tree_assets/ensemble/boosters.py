@@ -8,7 +8,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.core.workers import stop_if_cancelled
+from tree_assets.core.workers import Threads, stop_if_cancelled
 from tree_assets.ensemble.binned import Binned
 from tree_assets.ensemble.bins import MAX_CATEGORIES, MISSING, BinnedRows, Bins
 from tree_assets.ensemble.lightgbm_params import MAX_BIN
@@ -72,13 +72,14 @@ def train_boosters(
     binned: Binned, weights: np.ndarray, training: Training, n_jobs: int | None
 ) -> tuple[list[lightgbm.Booster], list[int], list[float]]:
     """Each fold's booster, the number of its rounds to keep, and the pooled early-stopping loss after each round."""
-    threads = min(effective_n_jobs(n_jobs or -1), 1 + len(weights) * len(training.kept) // _CELLS_PER_THREAD)
+    cores, folds = effective_n_jobs(n_jobs or -1), len(binned.folds)
+    threads = min(-(-cores // folds), 1 + len(weights) * len(training.kept) // _CELLS_PER_THREAD)
     params = training.params | _FIXED | {"num_threads": threads}
     try:
         reference = _reference_dataset(binned.encoder.bins, training, params)
-        started = [_new_booster(binned, number, weights, training, reference) for number in range(len(binned.folds))]
-        boosters, valid_weights = map(list, zip(*started, strict=True))
-        return boosters, *_boost_jointly(boosters, valid_weights, training)
+        learners = [_new_learner(binned, number, weights, training, reference) for number in range(folds)]
+        rounds, losses = _boost_jointly(learners, training, Threads(min(cores, folds)))
+        return [learner.booster for learner in learners], rounds, losses
     except lightgbm.basic.LightGBMError as error:
         raise TreeAssetsError(f"LightGBM refused `lightgbm_params`: {str(error).split(' at /')[0].strip()}") from None
 
@@ -89,13 +90,39 @@ def objective_params(objective: Objective) -> dict[str, Any]:
     if objective.loss == "huber":
         # Boosting starts from the median, since Huber's steps are too short to recover from a skewed mean.
         return {"objective": "huber", "alpha": objective.huber_delta, "boost_from_average": False}
-    return {"objective": objective.loss}
+    if objective.has_log_link:
+        # Without a limit on its steps, Newton's method overshoots where a rare event meets a small mean.
+        steps = {"poisson_max_delta_step": 1e-3, "max_delta_step": 2}
+        return {"objective": objective.loss, "tweedie_variance_power": objective.power} | steps
+    return {"objective": objective.loss} | ({"alpha": objective.quantile} if objective.loss == "quantile" else {})
 
 
-def _new_booster(
+@dataclass(frozen=True)
+class _Learner:
+    """A fold's booster, with the total weight of its early-stopping rows and the least loss that they can have."""
+
+    booster: lightgbm.Booster
+    weight: float = 0.0
+    least_loss: float = 0.0
+
+    def advance(self, rounds: range, training: Training) -> list[tuple[float, int]]:
+        """Boost. For each round, it returns the summed loss and the count of rounds that have added a tree."""
+        # LightGBM keeps its verbosity for each thread, and sets it whenever it reads parameters.
+        lightgbm.Dataset(np.zeros((1, 1)), params={"verbosity": -1}).construct()
+        results = []
+        for done in rounds:
+            stop_if_cancelled()
+            if done in training.learning_rates:
+                self.booster.reset_parameter({"learning_rate": training.learning_rates[done]})
+            self.booster.update()
+            loss = self.booster.eval_valid()[0][2] - self.least_loss if self.weight else 0
+            results.append((self.weight * loss, self.booster.current_iteration()))
+        return results
+
+
+def _new_learner(
     binned: Binned, fold_index: int, weights: np.ndarray, training: Training, reference: lightgbm.Dataset
-) -> tuple[lightgbm.Booster, float]:
-    """A fold's booster before its first round, and the total weight of its early-stopping rows."""
+) -> _Learner:
     fold, outputs = binned.folds[fold_index], binned.objective.outputs
 
     def dataset(rows: BinnedRows, chosen: np.ndarray, weights: np.ndarray | float) -> lightgbm.Dataset:
@@ -112,32 +139,28 @@ def _new_booster(
     else:
         rows, chosen = binned.valid, np.arange(len(binned.valid.y))
     if not (training.patience and len(chosen)):
-        return booster, 0.0
-    return booster.add_valid(dataset(rows, chosen, 1.0), "watched"), float(rows.weights[chosen].sum())
+        return _Learner(booster)
+    least_loss = np.average(binned.objective.least_losses(rows.y[chosen]), weights=rows.weights[chosen])
+    booster.add_valid(dataset(rows, chosen, 1.0), "watched")
+    return _Learner(booster, float(rows.weights[chosen].sum()), float(least_loss))
 
 
-def _boost_jointly(
-    boosters: list[lightgbm.Booster], valid_weights: list[float], training: Training
-) -> tuple[list[int], list[float]]:
-    """Add rounds to all the boosters. Stopping them on their joint loss overfits far less than stopping each."""
-    total_weight, learning_rates = sum(valid_weights), training.learning_rates
-    pairs, losses = zip(boosters, valid_weights, strict=True), list[float]()
-    validated = [(booster, weight / total_weight) for booster, weight in pairs if weight]
-    best, best_rounds, min_delta = 0, [0], training.params.get("early_stopping_min_delta", 0)
-    for done in range(training.rounds):
-        stop_if_cancelled()
-        for booster in boosters:
-            if done in learning_rates:
-                booster.reset_parameter({"learning_rate": learning_rates[done]})
-            booster.update()
-        if total_weight:
-            losses.append(sum(share * booster.eval_valid()[0][2] for booster, share in validated))
-        if not (total_weight and done) or losses[-1] < losses[best] - min_delta - training.min_gain * abs(losses[best]):
-            # A round in which no split is found adds no tree.
-            best, best_rounds = done, [booster.current_iteration() for booster in boosters]
-        elif done - best >= (training.patience or 0):
-            break
-    return best_rounds, losses[: best + 1]
+def _boost_jointly(learners: list[_Learner], training: Training, workers: Threads) -> tuple[list[int], list[float]]:
+    """Add rounds to all the boosters. Stopping them on their joint loss overfits far less than stopping each.
+
+    They run side by side for as many rounds as the patience has left, so none is wasted.
+    """
+    total_weight, min_delta = sum(each.weight for each in learners), training.params.get("early_stopping_min_delta", 0)
+    patience = (training.patience or 0) if total_weight else training.rounds
+    best, best_rounds, losses = 0, [0], list[float]()
+    while rounds := range(len(losses), min(best + patience + 1, training.rounds)):
+        for results in zip(*workers.map(_Learner.advance, learners, rounds, training), strict=True):
+            sums, counts = zip(*results, strict=True)
+            losses.append(sum(sums) / (total_weight or 1))
+            is_gain = losses[-1] < losses[best] - min_delta - training.min_gain * abs(losses[best])
+            if is_gain or len(losses) == 1 or not total_weight:
+                best, best_rounds = len(losses) - 1, list(counts)
+    return best_rounds, losses[: best + 1] if total_weight else []
 
 
 @dataclass(frozen=True)
@@ -160,6 +183,7 @@ def _reference_dataset(bins: Bins, training: Training, params: dict[str, Any]) -
     """A tiny table of every code, from which LightGBM takes its bins, so that it need not scan the real rows."""
     kept = training.kept
     lowest, highest = (bins.missing_codes[kept] != MISSING).astype(int), bins.sizes[kept]
+    highest = np.maximum(highest, lowest + 1)  # LightGBM drops a feature of one bin, and fails if none is left.
     is_category = np.isin(kept, list(bins.categories))
     if params.get("extra_trees"):
         # LightGBM never draws a numeric feature's last threshold, so an empty bin is added on top. A random split of

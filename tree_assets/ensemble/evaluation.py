@@ -1,6 +1,6 @@
 """A predictor's results for a table: a prediction for each row, and what the metrics and the report need."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,10 +11,11 @@ from tree_assets.core.records import Array, Frame
 from tree_assets.core.seeds import stream
 from tree_assets.ensemble.bins import MISSING
 from tree_assets.ensemble.boost import Baselines
+from tree_assets.ensemble.naive import last_values
 from tree_assets.ensemble.objective import Objective
 from tree_assets.ensemble.options import Extras, Splitting
 from tree_assets.ensemble.predictor import Predictor
-from tree_assets.ensemble.split import PARTS, TEST, Splits
+from tree_assets.ensemble.split import PARTS, TEST, TRAIN, Splits
 from tree_assets.ensemble.target import read_target
 from tree_assets.frames.categorical import category_text
 from tree_assets.frames.columns import with_text_labels
@@ -28,8 +29,8 @@ _COLUMNS_DRAWN = 15
 @dataclass(frozen=True)
 class Evaluation:
     predictions: Frame
-    test_rows: dict[str, Array]  # y, ensemble, baseline and constant; and dates or groups, if the split was by them
-    summary: dict[str, Any]  # holds no category and no value of the table
+    test_rows: dict[str, Array]  # y, ensemble, baseline and constant; and last_value, dates or groups, if any
+    summary: dict[str, Any]  # holds no value of the table but the class that a two-class report is about
 
 
 def evaluate(
@@ -48,19 +49,28 @@ def evaluate(
 
     `positions` says where each row stood in the source, if some were dropped.
     """
-    objective, test = predictor.objective, splits.rows(TEST)
-    predicted, y = predictor.predict(frame, n_jobs), read_target(frame, schema, target, splits.loss).iloc[test]
-    plain = predictor.by_batch(partial(baselines.trees.margins, outputs=objective.outputs), frame.iloc[test], n_jobs)
+    objective, response, test = predictor.objective, predictor.response, predictor.scorable(frame, splits.rows(TEST))
+    predicted, y = predictor.predict(frame, n_jobs), objective.observed(read_target(frame, schema, target, splits.loss))
+    tested = frame.iloc[test]
+    plain = predictor.by_batch(partial(baselines.trees.margins, outputs=objective.outputs), tested, n_jobs)
+    constant = objective.predictions(np.tile(baselines.constant, (len(test), 1)))
+    flat = replace(response, trend=None)
+    if response.trend:  # The sub-models learnt what the trend leaves, which no constant should know.
+        rates = flat.terms(frame).reduced(y)[splits.rows(TRAIN)]
+        constant[:] = np.nanmean(rates) if objective.is_smooth else np.nanquantile(rates, objective.quantile)
     test_rows = {
-        "y": objective.encode(y) + objective.centre,
+        "y": y[test],
         "ensemble": predicted[test],
-        "baseline": objective.predictions(plain),
-        "constant": objective.predictions(np.tile(baselines.constant, (len(test), 1))),
+        "baseline": response.predictions(objective.predictions(plain), tested),
+        "constant": flat.predictions(constant, tested),
     }
     if len(splits.units):
         test_rows["groups" if splits.horizon is None else "dates"] = splits.units[test]
 
     summary = _summary(predictor, target, splits, options, schema)
+    if splits.horizon is not None and not objective.classes:
+        naive, summary["last_value"] = last_values(frame, schema, y, splits.units, splits.horizon, predictor)
+        test_rows["last_value"] = naive[test]
     summary["shap"] = _shap_summary(predictor, frame.iloc[stream(0, "shap").permutation(test)[:_EXPLAINED_ROWS]])
     bounds = predictor.predict_interval(frame, extras.interval, n_jobs) if extras.interval else None
     if bounds is not None:
@@ -79,11 +89,19 @@ def score_rows(
     extras: Extras,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Predict new rows. The result also has whichever of the source's time and key columns the rows have."""
+    """Predict new rows. The result also has whichever of the source's time and key columns the rows have.
+
+    Its last column, `unreadable`, names the columns in which a row's cell could not be read, and so counted as empty.
+    """
     frame = with_text_labels(frame)
     bounds = predictor.predict_interval(frame, extras.interval, n_jobs) if extras.interval else None
     added = prediction_columns(predictor.objective, predictor.predict(frame, n_jobs), schema, bounds)
-    return _table(frame[_keys(frame, schema, time)], added | _reasons(predictor, frame, extras, n_jobs), None)
+    added |= _reasons(predictor, frame, extras, n_jobs)
+    marks = pd.Series("", range(len(frame)), dtype="str")
+    for cells in predictor.unreadable(frame):
+        marks[cells.texts.index] += f", {cells.column}"
+    added["unreadable"] = marks.str.removeprefix(", ").where(marks != "").array
+    return _table(frame[_keys(frame, schema, time)], added, None)
 
 
 def with_keys_and_target(
@@ -159,12 +177,18 @@ def _table(source: pd.DataFrame, added: dict[str, Any], positions: np.ndarray | 
 
 def _summary(predictor: Predictor, target: str, splits: Splits, options: Splitting, schema: Schema) -> dict[str, Any]:
     gains = predictor.importances("gain").sort_values(ascending=False, kind="stable")
+    objective, response = predictor.objective, predictor.response
     total = sum(predictor.blend.weights) or 1
     members = zip(predictor.members, predictor.blend.weights, strict=True)
     return {
         "target": target,
-        "loss": splits.loss,
-        "outputs": predictor.objective.outputs,
+        "loss": objective.loss,
+        "quantile": objective.quantile if objective.loss == "quantile" else None,
+        "positive_class": category_text(objective.classes[1]) if len(objective.classes) == 2 else None,
+        "trend": response.trend and response.trend.description,
+        "exposure": options.exposure,
+        "features": predictor.encoder.features.columns,
+        "outputs": objective.outputs,
         "has_linear": bool(predictor.linear),
         "split": _describe_split(options, splits, schema),
         "rows": splits.counts,

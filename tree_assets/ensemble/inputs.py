@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils import check_array, column_or_1d
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.ensemble.binned import Examples
+from tree_assets.ensemble.encoding import Examples
 from tree_assets.ensemble.folds import Units
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import Loss
@@ -69,7 +69,7 @@ def as_units(examples: Examples, group: Any, time: Any, horizon: Any) -> Units |
     values = pd.Series(given).iloc[examples.rows]
     if time is None:
         return Units(pd.factorize(values, use_na_sentinel=False)[0])
-    column = fit_column(name, values, ColumnOptions(), None, is_target=True)
+    column = fit_column(name, values, ColumnOptions(), None, is_target=values.dtype.kind in "iuf")
     if not isinstance(column, Measured) or column.nullable:
         raise TreeAssetsError("`time` needs a date or a number for every row.")
     return Units(number_dates(values, column, [])[0], int(horizon))

@@ -11,7 +11,9 @@ from tree_assets.core.seeds import stream
 from tree_assets.ensemble.binned import Binned
 from tree_assets.ensemble.bins import BinnedRows, Bins, fit_bins
 from tree_assets.ensemble.boosters import Training, boost
+from tree_assets.ensemble.drift import Drift, fit_drift
 from tree_assets.ensemble.folds import Fold
+from tree_assets.ensemble.objective import Objective
 from tree_assets.ensemble.trees import BoostedTrees
 
 MIN_ROWS = 10
@@ -26,35 +28,53 @@ class Intervals:
     prediction_bins: Bins  # bins the prediction, which is the last feature of the spread model
     log_spread: BoostedTrees
     scores: Array  # the nonconformity scores, sorted: each held-out row's error divided by its spread
-    is_nonnegative: bool  # whether the target never was below 0
+    is_nonnegative: bool = False  # In format 2 this stood for `Response.limits`, and applied only to the bounds.
+    drift: Drift | None = None
 
     def matches(self, features: int, code_count: int) -> bool:
         are_numbers = self.prediction_bins.dtype == np.uint8 and self.scores.ndim == 1
         return are_numbers and self.log_spread.matches(features + 1, code_count, 1)
 
-    def bounds(self, codes: np.ndarray, margins: np.ndarray, centre: float, coverage: float) -> np.ndarray:
-        """The bounds, as (rows, 2). Each tail gets half of the miscoverage, so skewed errors give a skewed interval."""
-        rows, predicted = len(self.scores), margins + centre
-        if not (rank := math.floor((rows + 1) * (1 - coverage) / 2 + 1e-9)):
+    def allows(self, coverage: float) -> bool:
+        return self._rank(coverage) > 0
+
+    def _rank(self, coverage: float) -> int:
+        return math.floor((len(self.scores) + 1) * (1 - coverage) / 2 + 1e-9)
+
+    def spreads(self, codes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """The size of each row's error, from its codes and its centred prediction."""
+        return np.exp(self.log_spread.margins(_with_prediction(codes, predicted, self.prediction_bins), 1)[:, 0])
+
+    def errors(self, spreads: np.ndarray, times: np.ndarray, coverage: float) -> np.ndarray:
+        """The least and the greatest error, as (rows, 2). Each tail gets half of the miscoverage."""
+        rows = len(self.scores)
+        if not (rank := self._rank(coverage)):
             raise TreeAssetsError(
                 f"{rows:,} held-out rows allow a coverage of at most {math.floor(1e4 - 2e4 / (rows + 1)) / 1e4:g}. "
                 "Ask for less, or give more rows."
             )
-        spread = np.exp(self.log_spread.margins(_with_prediction(codes, margins, self.prediction_bins), 1))
-        bounds = predicted + spread * [min(self.scores[rank - 1], 0), max(self.scores[-rank], 0)]
-        return np.maximum(bounds, np.minimum(predicted, 0)) if self.is_nonnegative else bounds
+        scores = np.array([[min(self.scores[rank - 1], 0), max(self.scores[-rank], 0)]])
+        return spreads[:, None] * (self.drift.widened(scores, times, coverage) if self.drift else scores)
 
 
-def fit_intervals(binned: Binned, rows: BinnedRows, margins: np.ndarray, n_jobs: int | None) -> Intervals | None:
-    """Learn from held-out `rows` and their `margins` (rows, 1). The spread is cross-fitted, so that all are scored."""
+def fit_intervals(
+    binned: Binned, rows: BinnedRows, values: np.ndarray, n_jobs: int | None, origins: np.ndarray | None = None
+) -> Intervals | None:
+    """Learn from held-out `rows` and the `values` predicted for them. The spread is cross-fitted, so all are scored.
+
+    `origins` (rows,) is the latest time that each row's model was trained on.
+    """
     if len(rows.y) < MIN_ROWS:
         return None
     max_rows = min(_MAX_ROWS, max(_MAX_CELLS // rows.codes.shape[1], 1_000))
     sample = stream(0, "intervals").permutation(len(rows.y))[:max_rows]
-    errors, margins = rows.y[sample] - margins[sample, 0], margins[sample]
+    rows, values, objective = rows.take(sample), values[sample], binned.objective
+    exposures = 1 if rows.exposures is None else rows.exposures
+    errors = exposures * (rows.y * objective.unit + objective.centre - values) / binned.response.sizes(values)
+    predicted = exposures * values - objective.centre
     unit = np.abs(errors).mean() or 1.0
-    prediction_bins = fit_bins(margins.astype(np.float32), [False], _PREDICTION_BINS, MIN_ROWS)
-    codes = _with_prediction(rows.codes[sample], margins, prediction_bins)
+    prediction_bins = fit_bins(predicted[:, None].astype(np.float32), [False], _PREDICTION_BINS, MIN_ROWS)
+    codes = _with_prediction(rows.codes, predicted, prediction_bins)
     error_sizes = BinnedRows(codes, np.abs(errors) / unit + _FLOOR, np.ones(len(sample)))
     part, feature_bins = np.arange(len(sample)) % _FOLDS, binned.encoder.bins
     folds = [Fold(np.flatnonzero(part != number), np.flatnonzero(part == number)) for number in range(_FOLDS)]
@@ -63,16 +83,16 @@ def fit_intervals(binned: Binned, rows: BinnedRows, margins: np.ndarray, n_jobs:
         np.r_[feature_bins.missing_codes, prediction_bins.missing_codes],
         feature_bins.categories,
     )
-    problem = replace(binned, encoder=replace(binned.encoder, bins=all_bins), train=error_sizes, folds=folds)
+    encoder, plain = replace(binned.encoder, bins=all_bins), Objective(objective.target, "mse", [])
+    problem = replace(binned, encoder=encoder, objective=plain, train=error_sizes, folds=folds)
     training = Training(_PARAMS, list(range(codes.shape[1])), 100, patience=8)
     boosted = boost(problem, error_sizes.weights, training, n_jobs)
-    scores = [
-        errors[fold.held_out] / np.exp(trees.margins(codes[fold.held_out], 1)[:, 0])
-        for fold, trees in zip(folds, boosted.folds, strict=True)
-    ]
-    lowest = min(binned.train.y.min(), rows.y.min()) + binned.objective.centre
-    return Intervals(prediction_bins, boosted.mean, np.sort(np.concatenate(scores)), bool(lowest >= 0))
+    scores = np.empty(len(errors))
+    for fold, trees in zip(folds, boosted.folds, strict=True):
+        scores[fold.held_out] = errors[fold.held_out] / np.exp(trees.margins(codes[fold.held_out], 1)[:, 0])
+    drift = None if origins is None or rows.times is None else fit_drift(binned, scores, rows.times, origins[sample])
+    return Intervals(prediction_bins, boosted.mean, np.sort(scores), drift=drift)
 
 
-def _with_prediction(codes: np.ndarray, margins: np.ndarray, bins: Bins) -> np.ndarray:
-    return np.hstack([codes, bins.encode(margins.astype(np.float32))])
+def _with_prediction(codes: np.ndarray, predicted: np.ndarray, bins: Bins) -> np.ndarray:
+    return np.hstack([codes, bins.encode(predicted[:, None].astype(np.float32))])

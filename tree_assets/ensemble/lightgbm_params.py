@@ -54,6 +54,7 @@ _SUPPORTED = (
     "histogram_pool_size hist_pool_size",
     "max_bin max_bins",
     "alpha",
+    "tweedie_variance_power",
 )
 _MAIN_NAMES = {name: names.split()[0] for names in _SUPPORTED for name in names.split()}
 _REPLACED_BY_OPTION = {

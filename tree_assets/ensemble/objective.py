@@ -7,10 +7,11 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.ensemble.options import Loss
+from tree_assets.ensemble.options import LOG_LOSSES, ROBUST_LOSSES, Loss
 
 MAX_CLASSES = 200
 MAX_SPREAD = 1e15  # LightGBM keeps sums of squared errors as float32
+_LEAST_MEAN, _MAX_LOG = 1e-9, 30
 _HUBER_DEVIATIONS = 1.345  # Huber's choice: 95% as efficient as least squares when errors are normal
 
 
@@ -21,6 +22,17 @@ class Objective:
     classes: list[bool | int | float | str]  # in order; none for a regression
     centre: float = 0.0  # LightGBM keeps a target as float32, which would blur 1e9 ± 1
     huber_delta: float = 0.0
+    unit: float = 1.0  # With a log link it is the mean, since LightGBM's penalties then depend on the target's unit.
+    quantile: float = 0.5
+    power: float = 1.0  # With a log link, the variance is proportional to this power of the mean.
+
+    @property
+    def has_log_link(self) -> bool:
+        return self.loss in LOG_LOSSES
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.loss not in ROBUST_LOSSES
 
     @property
     def outputs(self) -> int:
@@ -28,9 +40,15 @@ class Objective:
         return len(self.classes) if len(self.classes) > 2 else 1
 
     def encode(self, target: pd.Series) -> np.ndarray:
-        """The target as centred numbers, or as positions in `classes`. A missing value or an unseen class is NaN."""
+        """The target as the trees learn it: centred, scaled for a log link, or as positions in `classes`."""
+        observed = self.observed(target)
+        # LightGBM refuses a fold whose counts are all 0.
+        return np.maximum(observed / self.unit, _LEAST_MEAN) if self.has_log_link else observed - self.centre
+
+    def observed(self, target: pd.Series) -> np.ndarray:
+        """The target as numbers, or as positions in `classes`. A missing value or an unseen class is NaN."""
         if not self.classes:
-            return as_numbers(target) - self.centre
+            return as_numbers(target)
         codes, seen = pd.factorize(target)
         position = {label: index for index, label in enumerate(self.classes)}
         return np.array([position.get(label, np.nan) for label in _json_labels(seen)] + [np.nan])[codes]
@@ -43,11 +61,30 @@ class Objective:
         if self.classes:
             against = margins[..., 0] * (1 - 2 * y)
             return np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))  # This is a faster logaddexp.
+        if self.has_log_link:
+            return 2 * (self._negative_log_likelihoods(y, margins[..., 0]) - self.least_losses(y))
+        if self.loss == "quantile":
+            return self.errors(y, margins[..., 0])
         error = np.abs(margins[..., 0] - y)
         if self.loss == "huber":
             inner = np.minimum(error, self.huber_delta)
             return inner * (error - inner / 2)
         return error if self.loss == "mae" else error * error
+
+    def errors(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """Each number's loss on the target's own scale: the square of its error, or a robust loss's pinball."""
+        errors = y - predicted
+        return errors**2 if self.is_smooth else errors * (self.quantile - (errors < 0))
+
+    def least_losses(self, y: np.ndarray) -> np.ndarray:
+        """What LightGBM's metric would be for a perfect prediction."""
+        return self._negative_log_likelihoods(y, np.log(y)) if self.has_log_link else np.zeros(len(y))
+
+    def _negative_log_likelihoods(self, y: np.ndarray, logs: np.ndarray) -> np.ndarray:
+        logs, power = np.clip(logs, -_MAX_LOG, _MAX_LOG), self.power
+        if power == 1:
+            return np.exp(logs) - y * logs
+        return np.exp((2 - power) * logs) / (2 - power) - y * np.exp((1 - power) * logs) / (1 - power)
 
     def gradients(self, y: np.ndarray, margins: np.ndarray) -> np.ndarray:
         """The derivatives of `losses`, in the shape of `margins`."""
@@ -55,20 +92,28 @@ class Objective:
             return softmax(margins, axis=-1) - (y[:, None] == np.arange(self.outputs))
         if self.classes:
             return expit(margins) - y[:, None]
+        if self.has_log_link:
+            logs = np.clip(margins, -_MAX_LOG, _MAX_LOG)
+            return 2 * (np.exp(logs) - y[:, None]) * (np.exp((1 - self.power) * logs) if self.power > 1 else 1)
         errors = margins - y[:, None]
+        if self.loss == "quantile":
+            return (errors > 0) - self.quantile
         if self.loss == "huber":
             return np.clip(errors, -self.huber_delta, self.huber_delta)
         return np.sign(errors) if self.loss == "mae" else 2 * errors
 
     def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The margins (outputs,) of the best constant: class frequencies, the mean, or a robust loss's median."""
+        """The margins (outputs,) of the best constant: class frequencies, the mean, or a robust loss's quantile."""
         if not self.classes:
-            return np.array([np.average(y, weights=weights) if self.loss == "mse" else np.median(y)])
+            value = np.average(y, weights=weights) if self.is_smooth else np.quantile(y, self.quantile)
+            return np.log([value]) if self.has_log_link else np.array([value])
         logs = np.log(np.bincount(y.astype(int), weights, len(self.classes)) + 1e-9)
         return logs - logs.mean() if self.outputs > 1 else logs[1:] - logs[0]
 
     def predictions(self, margins: np.ndarray) -> np.ndarray:
         """Numbers (rows,), or probabilities (rows, classes)."""
+        if self.has_log_link:
+            return self.unit * np.exp(np.minimum(margins[:, 0], _MAX_LOG))
         if not self.classes:
             return margins[:, 0] + self.centre
         if self.outputs == 1:
@@ -76,7 +121,7 @@ class Objective:
         return softmax(margins, axis=1)
 
 
-def fit_objective(target: pd.Series, loss: Loss, huber_delta: float | None) -> Objective:
+def fit_objective(target: pd.Series, loss: Loss, huber_delta: float | None, quantile: float, power: float) -> Objective:
     if loss == "log_loss":
         return Objective(str(target.name), loss, _classes(target))
     y = as_numbers(target)
@@ -84,11 +129,17 @@ def fit_objective(target: pd.Series, loss: Loss, huber_delta: float | None) -> O
         raise TreeAssetsError(
             f"The target {target.name!r} spans more than {MAX_SPREAD:.0e}, the limit. Give it in a larger unit."
         )
+    if loss in LOG_LOSSES:
+        if y.min() < 0:
+            raise TreeAssetsError(f"The loss {loss} needs a target that is never negative, and {target.name!r} is.")
+        return Objective(str(target.name), loss, [], unit=float(y.mean()) or 1, power=power if loss == "tweedie" else 1)
     median = float(np.median(y))
     if loss == "huber" and not huber_delta:
         # LightGBM's default is 0.9 whatever the unit, so that a target in thousands would hardly be learnt.
         huber_delta = _HUBER_DEVIATIONS * float(1.4826 * np.median(np.abs(y - median)) or y.std() or 1)
-    return Objective(str(target.name), loss, [], median, huber_delta or 0.0)
+    return Objective(
+        str(target.name), loss, [], median, huber_delta or 0.0, quantile=quantile if loss == "quantile" else 0.5
+    )
 
 
 def has_target(target: pd.Series, loss: Loss) -> np.ndarray:

@@ -19,11 +19,12 @@ from tree_assets.core.options import Options
 from tree_assets.ensemble.lightgbm_params import CLASS_WEIGHTS, CONSTRAINTS, MAX_BIN, by_main_name
 
 Part = TypeVar("Part", bound=Options)
-Loss = Literal["mse", "mae", "huber", "log_loss"]
+Loss = Literal["mse", "mae", "huber", "poisson", "tweedie", "quantile", "log_loss"]
 Word = Annotated[str, Field(pattern=r"^[\w.+-]+$")]  # LightGBM would read more parameters after a space
 LightGBMValue = bool | int | float | Word | list[int] | list[list[int | str]] | dict[str, int]
 Preset = Literal["default", "reference"]
 
+LOG_LOSSES, ROBUST_LOSSES = ("poisson", "tweedie"), ("mae", "huber", "quantile")
 SAMPLE_RATIOS = (0.8, 0.7, 0.6, 0.5, 0.4)
 MAX_MODELS = 100
 REFERENCE_EPOCHS = 100
@@ -51,7 +52,9 @@ class Seeded(Options):
 
 
 class Targeted(Options):
-    loss: Loss | None = None  # by the target: log_loss for classes, else mse
+    loss: Loss | None = None  # chosen from the target
+    quantile: Annotated[float, Field(gt=0, lt=1)] = 0.5  # what the loss `quantile` predicts
+    exposure: str | None = None  # the column to which the target is proportional
     min_category_count: PositiveInt = 5  # rarer categories, and this many values at a column's ends, are not learnt
 
 
@@ -91,12 +94,14 @@ class Binning(Seeded, Targeted):
     exclude: tuple[str, ...] = ()
     max_bin: Annotated[int, Field(ge=2, le=MAX_BIN)] = MAX_BIN
     alpha: PositiveFloat | None = None  # where the Huber loss turns linear
+    tweedie_variance_power: Annotated[float, Field(gt=1, lt=2)] = 1.5
     # These class weights apply to the held-out rows too, since calibration would otherwise undo them.
     scale_pos_weight: PositiveFloat = 1.0
     is_unbalance: bool = False
     with_folds: bool = False
     stops_on_valid: bool = False  # the validation rows take the place of the folds, however few they are
     with_linear: bool = False
+    with_limits: bool = True
 
 
 class Boosting(Seeded):
@@ -151,6 +156,10 @@ class Hyperparameters(Selecting, Reweighting, Boosting, Targeted):
             raise ValueError(f"`sub_weights` has {count} entries, but `num_models` is {self.num_models}.")
         if not any(self.model_weights):
             raise ValueError("one of `sub_weights` must be above 0.")
+        if self.quantile != 0.5 and self.loss != "quantile":
+            raise ValueError("`quantile` belongs to `loss: quantile`. Set that too.")
+        if self.loss == "quantile" and "alpha" in self.lightgbm_params:
+            raise ValueError("'alpha' is not passed to LightGBM with this loss. Set the option 'quantile' instead.")
         _ = self.binning  # Building it validates its part of `lightgbm_params`.
         return self
 
@@ -160,7 +169,9 @@ class Hyperparameters(Selecting, Reweighting, Boosting, Targeted):
 
     @property
     def binning(self) -> Binning:
-        params = {name: value for name, value in self.lightgbm_params.items() if name in ("max_bin", "alpha")}
+        shared = ("max_bin", "alpha", "tweedie_variance_power")
+        params = {name: value for name, value in self.lightgbm_params.items() if name in shared}
+        params["with_limits"] = self.preset != "reference"
         if not self.fixed_rounds:
             params |= {name: value for name, value in self.lightgbm_params.items() if name in CLASS_WEIGHTS}
             params |= {"with_folds": True, "stops_on_valid": bool(self.early_stopping_rounds)}

@@ -1,7 +1,7 @@
 """A fitted ensemble: training it, predicting with it, explaining it, and its file."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,12 @@ from tree_assets.ensemble.binned import Binned, Encoder
 from tree_assets.ensemble.blending import Blend, fit_blend
 from tree_assets.ensemble.boost import Member, SubModel, fit_sub_model
 from tree_assets.ensemble.boosters import IMPORTANCES
+from tree_assets.ensemble.features import Unreadable
 from tree_assets.ensemble.intervals import Intervals, fit_intervals
 from tree_assets.ensemble.linear import Linear
 from tree_assets.ensemble.objective import Objective
 from tree_assets.ensemble.options import Boosting, Hyperparameters
+from tree_assets.ensemble.response import Response, numbers_of, rescaled
 from tree_assets.ensemble.reweighting import reweight
 from tree_assets.ensemble.selection import select_features
 from tree_assets.ensemble.trees import BoostedTrees
@@ -39,6 +41,7 @@ class Predictor:
     intervals: Intervals | None
     hyperparameters: Hyperparameters
     warnings: list[str]
+    response: Response = field(default_factory=Response)
 
     def __post_init__(self) -> None:
         # The kernels assume that the trees match the codes, and a saved model may come from an untrusted source.
@@ -57,6 +60,24 @@ class Predictor:
         ):
             raise ValueError("the sub-models do not fit the features")
 
+    @property
+    def columns(self) -> list[str]:
+        """The columns that it reads."""
+        return [*self.encoder.features.columns, *filter(None, [self.response.exposure_name])]
+
+    def scorable(self, frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+        """Those of the rows that have an exposure above 0, if it needs one."""
+        return rows[self.response.terms(frame).exposures[rows] > 0] if self.response.exposure else rows
+
+    def unreadable(self, frame: pd.DataFrame) -> list[Unreadable]:
+        """The cells that would count as empty though they are not, and any exposure that is missing or negative."""
+        require_columns(self.columns, frame.columns, "The predictor's input")
+        found = self.encoder.features.unreadable(frame)
+        if (exposure := self.response.exposure) and (is_bad := np.isnan(self.response.terms(frame).exposures)).any():
+            texts = frame[exposure.name].reset_index(drop=True)[is_bad]
+            found.append(Unreadable(exposure.name, "number from 0 up", texts))
+        return found
+
     def by_batch(
         self,
         function: Callable[[np.ndarray], np.ndarray],
@@ -65,13 +86,23 @@ class Predictor:
         max_rows: int = BATCH_ROWS,
     ) -> np.ndarray:
         """Apply `function` to the bin codes of each batch of rows, and concatenate the results."""
-        require_columns(self.encoder.features.columns, frame.columns, "The predictor's input")
+        return self._by_batch(lambda codes, _: function(codes), frame, n_jobs, max_rows)
+
+    def _by_batch(
+        self,
+        function: Callable[[np.ndarray, slice], np.ndarray],
+        frame: pd.DataFrame,
+        n_jobs: int | None,
+        max_rows: int,
+    ) -> np.ndarray:
+        require_columns(self.columns, frame.columns, "The predictor's input")
         encode, width = self.encoder.codes, len(self.encoder.inputs)
-        parts = each_batch(lambda rows: function(encode(frame.iloc[rows])), len(frame), n_jobs, width, max_rows)
-        return np.concatenate(parts or [function(np.zeros((0, len(self.encoder.bins.edges)), self.encoder.bins.dtype))])
+        parts = each_batch(lambda rows: function(encode(frame.iloc[rows]), rows), len(frame), n_jobs, width, max_rows)
+        nothing = np.zeros((0, len(self.encoder.bins.edges)), self.encoder.bins.dtype)
+        return np.concatenate(parts or [function(nothing, slice(0))])
 
     def margins(self, codes: np.ndarray) -> np.ndarray:
-        """The raw predictions, as (rows, outputs): centred numbers, or log-odds."""
+        """The raw predictions, as (rows, outputs): centred numbers, logarithms or log-odds."""
         margins = np.zeros((len(codes), self.objective.outputs)) + self.blend.offset
         for weight, model in self._weighted_models:
             margins += weight * model.margins(codes, self.objective.outputs)
@@ -79,7 +110,7 @@ class Predictor:
 
     def predict(self, frame: pd.DataFrame, n_jobs: int | None = None) -> np.ndarray:
         """Numbers (rows,), or probabilities (rows, classes)."""
-        return self.objective.predictions(self.by_batch(self.margins, frame, n_jobs))
+        return self.response.predictions(self.objective.predictions(self.by_batch(self.margins, frame, n_jobs)), frame)
 
     def predict_interval(self, frame: pd.DataFrame, coverage: float, n_jobs: int | None = None) -> np.ndarray:
         """The lower and upper bounds, as (rows, 2)."""
@@ -90,11 +121,18 @@ class Predictor:
                 "This predictor has no intervals: they need held-out rows, and an earlier release kept none. "
                 "Fit it again, either without `epochs` and `preset`, or with at least ten validation rows."
             )
+        terms, clock = self.response.terms(frame), intervals.drift and intervals.drift.clock
 
-        def bounds(codes: np.ndarray) -> np.ndarray:
-            return intervals.bounds(codes, self.margins(codes), self.objective.centre, coverage)
+        def with_spreads(codes: np.ndarray, rows: slice) -> np.ndarray:
+            values = self.objective.predictions(self.margins(codes))
+            return np.c_[values, intervals.spreads(codes, terms.exposures[rows] * values - self.objective.centre)]
 
-        return self.by_batch(bounds, frame, n_jobs)
+        values, spreads = self._by_batch(with_spreads, frame, n_jobs, BATCH_ROWS).T
+        times = numbers_of([clock], frame)[:, 0] if clock else np.full(len(frame), np.nan)
+        errors = intervals.errors(spreads * terms.scales * self.response.sizes(values), times, coverage)
+        predicted = terms.restored(values)[:, None]
+        bounds = np.clip(predicted + errors, *self.response.limits)
+        return np.maximum(bounds, np.minimum(predicted, 0)) if intervals.is_nonnegative else bounds
 
     def explain(self, frame: pd.DataFrame, output: int | None = None, n_jobs: int | None = None) -> np.ndarray:
         """One output's SHAP values followed by their base value, as (rows, feature columns + 1).
@@ -117,7 +155,10 @@ class Predictor:
             chosen = self.margins(codes).argmax(axis=1) if output is None and outputs > 1 else output or 0
             return shap[chosen, :, np.arange(len(codes))]
 
-        return self.by_batch(values, frame, n_jobs, _EXPLAINED_AT_ONCE)
+        shap = self.by_batch(values, frame, n_jobs, _EXPLAINED_AT_ONCE)
+        if self.objective.has_log_link:
+            shap = rescaled(shap, *map(self.objective.predictions, (shap[:, -1:], shap.sum(axis=1, keepdims=True))))
+        return shap if self.objective.classes else self.response.contributions(shap, frame, features.columns)
 
     def importances(self, kind: str) -> pd.Series:
         """LightGBM's `split` or `gain` importances, summed with the sub-models' weights, in the features' order."""
@@ -141,10 +182,13 @@ def assemble(
     members = [Member(sub_model.trees, sub_model.importances, sub_model.history) for sub_model in sub_models]
     objective = binned.objective
     blend, margins = _blend(binned, sub_models, hyperparameters)
-    intervals = None if objective.classes else fit_intervals(binned, binned.held_out, margins, n_jobs)
+    values = objective.predictions(margins)
+    intervals = None if objective.classes else fit_intervals(binned, binned.held_out, values, n_jobs, binned.origins)
     linear = binned.mean_linear if blend.linear_weight else None
     warnings = binned.warnings + _constant_warnings(binned, margins)
-    return Predictor(binned.encoder, objective, members, linear, blend, intervals, hyperparameters, warnings)
+    return Predictor(
+        binned.encoder, objective, members, linear, blend, intervals, hyperparameters, warnings, binned.response
+    )
 
 
 def fit_sub_models(
@@ -192,7 +236,7 @@ def _blend(binned: Binned, sub_models: list[SubModel], options: Hyperparameters)
 
 def _constant_warnings(binned: Binned, margins: np.ndarray) -> list[str]:
     rows, objective = binned.held_out, binned.objective
-    if len(rows.y) < _MIN_ROWS_TO_JUDGE:
+    if len(rows.y) < _MIN_ROWS_TO_JUDGE or binned.response.trend:  # A trend has beaten the trees, and so a constant.
         return []
     constant = np.broadcast_to(objective.constant(binned.train.y, binned.train.weights), margins.shape)
     if rows.is_clearly_positive(objective.losses(rows.y, constant) - objective.losses(rows.y, margins)):

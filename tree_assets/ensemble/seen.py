@@ -38,10 +38,10 @@ def on_unseen_rows(
     new_objective, old_objective, frame = new.objective, old.objective, with_text_labels(frame)
     if (new_objective.target, bool(new_objective.classes)) != (old_objective.target, bool(old_objective.classes)):
         return "the published predictor has another target"
-    if not {*seen.columns, *old.encoder.features.columns} <= set(frame):
+    if not {*seen.columns, *old.columns} <= set(frame):
         return "the source has lost a column that the published predictor reads"
     test = splits.rows(TEST)
-    test = test[~seen.contains(frame.iloc[test])]
+    test = new.scorable(frame, old.scorable(frame, test[~seen.contains(frame.iloc[test])]))
     if not len(test):
         return "the published predictor has seen all the test rows"
     rows, y = frame.iloc[test], read_target(frame, schema, str(new_objective.target), splits.loss).iloc[test]
@@ -51,7 +51,7 @@ def on_unseen_rows(
         old_predictions = by_class.reindex(columns=new_objective.classes, fill_value=0).to_numpy()
     units = {"groups" if splits.horizon is None else "dates": splits.units[test]} if len(splits.units) else {}
     return {
-        "y": new_objective.encode(y) + new_objective.centre,
+        "y": new_objective.observed(y),
         "ensemble": new.predict(rows),
         "baseline": old_predictions,
         **units,

@@ -52,7 +52,7 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
     is_one_date = bool(options.time) and frame[options.time].nunique() == 1
     if is_one_date:  # There is no later date to test on, as when all customers are asked about on one day.
         options = options.model_copy(update={"time": None})
-    loss = options.loss or choose_loss(frame, schema, target)
+    loss = choose_loss(frame, schema, target, options)
     y = read_target(frame, schema, target, loss)
     labelled = has_target(y, loss)
     classes = factorized(y)[0] if loss == "log_loss" else np.zeros(len(y), int)

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tree_assets.ensemble.binned import Binned, Examples, bin_examples
+from tree_assets.ensemble.binned import Binned
 from tree_assets.ensemble.boost import Baselines, Selection, SubModel, Weights, fit_baselines, fit_sub_model
+from tree_assets.ensemble.encoding import Examples, bin_examples
 from tree_assets.ensemble.evaluation import Evaluation, evaluate, score_rows
 from tree_assets.ensemble.intervals import fit_intervals
 from tree_assets.ensemble.options import Binning
@@ -47,7 +48,7 @@ def refit(
     learnt from the errors that `predictor` made on the validation rows.
     """
     hyperparameters, objective = predictor.hyperparameters, predictor.objective
-    y = objective.encode(read_target(frame, schema, target, objective.loss))
+    y = objective.observed(read_target(frame, schema, target, objective.loss))
     all_rows = replace(splits, parts=np.where(np.isnan(y), UNUSED, TRAIN))
     binned = bin_table(frame, schema, target, all_rows, options, n_jobs)
     if not hyperparameters.fixed_rounds:
@@ -61,7 +62,9 @@ def refit(
     refitted = assemble(binned, fit_sub_models(binned, hyperparameters, boostings, n_jobs), hyperparameters, n_jobs)
     if objective.classes:
         return refitted
-    valid = splits.rows(VALID)
-    margins = predictor.predict(frame.iloc[valid], n_jobs)[:, None] - binned.objective.centre
-    rows = binned.train.take(np.searchsorted(all_rows.rows(TRAIN), valid))
-    return replace(refitted, intervals=fit_intervals(binned, rows, margins, n_jobs))
+    valid, trained = (predictor.scorable(frame, rows) for rows in (splits.rows(VALID), all_rows.rows(TRAIN)))
+    values = binned.response.terms(frame.iloc[valid]).reduced(predictor.predict(frame.iloc[valid], n_jobs))
+    rows = binned.train.take(np.searchsorted(trained, valid))
+    times, was_trained = binned.train.times, splits.parts[trained] == TRAIN
+    origins = None if times is None else np.full(len(valid), np.nanmax(times[was_trained]))
+    return replace(refitted, intervals=fit_intervals(binned, rows, values, n_jobs, origins))

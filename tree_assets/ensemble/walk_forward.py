@@ -11,6 +11,7 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
 from tree_assets.ensemble.evaluation import prediction_columns, with_keys_and_target
+from tree_assets.ensemble.naive import last_values
 from tree_assets.ensemble.objective import has_target, sorted_classes
 from tree_assets.ensemble.options import Loss, Span, Splitting, WalkForward
 from tree_assets.ensemble.predictor import Predictor
@@ -20,6 +21,7 @@ from tree_assets.frames.categorical import category_text, factorized
 from tree_assets.schema.entities import entity_codes
 from tree_assets.schema.features import local_days
 from tree_assets.schema.kinds.base import Measured
+from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.times import DAY, Date, Datetime
 from tree_assets.schema.table import Schema
 
@@ -50,6 +52,17 @@ class FoldPlan:
         return np.flatnonzero((first <= self.dates) & (self.dates < stop))
 
 
+@dataclass(frozen=True)
+class Joined:
+    """The out-of-sample predictions of all the folds."""
+
+    table: pd.DataFrame  # fold by fold, the rows' keys, their fold, their target and their prediction
+    arrays: dict[
+        str, np.ndarray
+    ]  # of the rows with a target: y, predicted, dates, folds, and any last_value and bounds
+    last_value: str | None  # what that is, in words
+
+
 def plan_folds(
     frame: pd.DataFrame, schema: Schema, target: str, loss: Loss, splitting: Splitting, options: WalkForward
 ) -> FoldPlan:
@@ -69,7 +82,7 @@ def plan_folds(
     y = read_target(frame, schema, target, loss)
     labelled, hashes = has_target(y, loss), _row_hashes(frame, schema, target)
     windows = []
-    columns = [(modelled.name, modelled.kind, modelled.declared) for modelled in schema.modelled]
+    columns = [(modelled.name, modelled.kind, modelled.declared) for modelled in _read_columns(schema)]
     kinds = repr([loss, schema.entity, *columns]).encode()
     for start, stop in pairwise(edges):
         purged = start - splitting.horizon
@@ -118,21 +131,19 @@ def join_predictions(
     predictors: Iterable[Predictor],
     options: Splitting,
     positions: np.ndarray,
+    interval: float | None = None,
     n_jobs: int | None = None,
-) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
-    """Predict each fold with its own ensemble. A class that an ensemble has not seen has the probability 0.
-
-    Returns
-    -------
-    table : DataFrame
-        Fold by fold, the rows' keys, their fold, their target and their prediction.
-    arrays : dict
-        For the same rows: `y`, `predicted`, `dates` and `folds`, as numbers.
-    """
-    rows, parts = [plan.rows(window.start, window.stop) for window in plan.windows], []
+) -> Joined:
+    """Predict each fold with its own ensemble. A class that an ensemble has not seen has the probability 0."""
+    rows, parts, bounds = [plan.rows(window.start, window.stop) for window in plan.windows], [], []
     for fold_rows, predictor in zip(rows, predictors, strict=True):
-        objective = predictor.objective
-        parts.append(pd.DataFrame(predictor.predict(frame.iloc[fold_rows], n_jobs), columns=objective.classes or None))
+        objective, fold = predictor.objective, frame.iloc[fold_rows]
+        parts.append(pd.DataFrame(predictor.predict(fold, n_jobs), columns=objective.classes or None))
+        if interval:  # An early fold may hold out too few rows for this coverage.
+            has_bounds = predictor.intervals and predictor.intervals.allows(interval)
+            bounds.append(
+                predictor.predict_interval(fold, interval, n_jobs) if has_bounds else np.full((len(fold), 2), np.nan)
+            )
     joined, chosen = pd.concat(parts), np.concatenate(rows)
     if objective.classes:
         objective = replace(objective, classes=sorted_classes(joined.columns))
@@ -141,16 +152,18 @@ def join_predictions(
         predicted = joined[0].to_numpy()
     folds = np.repeat(np.arange(len(rows)), list(map(len, rows)))
     names = pd.array([window.name for window in plan.windows], dtype="str")
-    added = {"fold": names[folds]} | prediction_columns(objective, predicted, schema)
+    added = {"fold": names[folds]} | prediction_columns(
+        objective, predicted, schema, np.vstack(bounds) if bounds else None
+    )
     table = with_keys_and_target(frame.iloc[chosen], schema, target, options, added, positions[chosen])
-    y = read_target(frame, schema, target, plan.loss).iloc[chosen]
-    arrays = {
-        "y": objective.encode(y) + objective.centre,
-        "predicted": predicted,
-        "dates": plan.dates[chosen],
-        "folds": folds,
-    }
-    return table, {name: values[has_target(y, plan.loss)] for name, values in arrays.items()}
+    labels = read_target(frame, schema, target, plan.loss)
+    y, last_value = objective.observed(labels), None
+    arrays = {"y": y[chosen], "predicted": predicted, "dates": plan.dates[chosen], "folds": folds}
+    if not objective.classes:
+        naive, last_value = last_values(frame, schema, y, plan.dates, options.horizon, predictor)
+        arrays |= {"last_value": naive[chosen]} | ({"bounds": np.vstack(bounds)} if bounds else {})
+    is_scored = np.isin(chosen, predictor.scorable(frame, np.flatnonzero(has_target(labels, plan.loss))))
+    return Joined(table, {name: values[is_scored] for name, values in arrays.items()}, last_value)
 
 
 def _days(column: Measured, values: pd.Series, dates: np.ndarray, options: WalkForward) -> np.ndarray:
@@ -192,9 +205,13 @@ def _fold_name(column: Measured, days: np.ndarray, start: int) -> str:
     return moment.isoformat() if shares_its_day else moment.date().isoformat()
 
 
+def _read_columns(schema: Schema) -> list[Column]:
+    return [*schema.modelled, *map(schema.column, schema.of_kind("text"))]
+
+
 def _row_hashes(frame: pd.DataFrame, schema: Schema, target: str) -> np.ndarray:
     """Hash each row by value and not by dtype, since one new missing cell turns a column of integers into floats."""
     hashes = np.zeros(len(frame), np.uint64)
-    for name in dict.fromkeys([*(column.name for column in schema.modelled), *schema.entity, target]):
+    for name in dict.fromkeys([*(column.name for column in _read_columns(schema)), *schema.entity, target]):
         hashes = pd.util.hash_array(hashes) ^ pd.util.hash_array(schema.column(name).to_numbers(frame[name]))
     return hashes

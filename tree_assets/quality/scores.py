@@ -22,9 +22,10 @@ _MIN_BLOCKS, _MAX_BLOCKS = 5, 1_000
 _LEAST_PROBABILITY = 1e-15
 _MIN_ROWS_OF_DATE = 10  # with fewer, chance alone gives correlations of a third and more
 _CALIBRATION_BINS, _MIN_ROWS_OF_BIN = 10, 20
-_LOWER_IS_BETTER = {"rmse", "mae", "log_loss"}
+_LOWER_IS_BETTER = {"rmse", "mae", "log_loss", "pinball"}
 LABELS = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC", "log_loss": "Log loss", "accuracy": "Accuracy"}
-LABELS |= {"ic": "IC", "rank_ic": "Rank IC", "icir": "ICIR"}
+LABELS |= {"ic": "IC", "rank_ic": "Rank IC", "icir": "ICIR", "pinball": "Pinball loss"}
+LABELS |= {"rmse_of_last_value": "RMSE of the last value", "coverage": "Coverage"}
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Scores:
     metrics: list[Metric]
     against_constant: Metric  # the loss, with the constant as its baseline
     calibration: list[tuple[float, float, float]]  # of each bin: the mean prediction, the mean outcome, and its error
+    against_last_value: Metric | None = None  # the same, for predictions of a number through time
 
     @property
     def headline(self) -> Metric:
@@ -70,6 +72,7 @@ class Scores:
             "test_rows": self.rows,
             "resampled": self.resampled,
             "metrics": {figure.pop("name"): figure for figure in figures},
+            **({"last_value": {last.name: last.baseline}} if (last := self.against_last_value) else {}),
         }
 
 
@@ -105,40 +108,63 @@ def score_predictions(
     horizon: int = 0,
     seed: int = 0,
     robust: bool = False,
+    quantile: float | None = None,
+    last_value: np.ndarray | None = None,
 ) -> Scores:
     """Score the three models, with a block bootstrap of their differences.
 
     Predictions are numbers (rows,), or probabilities (rows, classes) with `y` as positions among the classes.
     Rows of one group, or of nearby dates, are not independent, and are drawn together.
-    The loss of a `robust` model is MAE.
+    The loss of a `robust` model is MAE, and that of a `quantile`'s the pinball loss.
     """
     unit, blocks = _blocks(len(y), dates, groups, horizon)
     mean = _bootstrap(blocks, seed)
-    ours, plain, flat = (_figures(y, predicted, dates, mean) for predicted in (ensemble, baseline, constant))
+    ours, plain, flat = (_figures(y, predicted, dates, mean, quantile) for predicted in (ensemble, baseline, constant))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         metrics = [_compare(name, ours[name], plain[name], flat[name]) for name in ours]
-        loss = "log_loss" if ensemble.ndim > 1 else "mae" if robust else "rmse"
+        loss = "log_loss" if ensemble.ndim > 1 else "pinball" if quantile else "mae" if robust else "rmse"
         against_constant = _compare(loss, ours[loss], flat[loss], flat[loss])
-        return Scores(len(y), unit, metrics, against_constant, _calibration(y, ensemble))
+        naive = None if last_value is None else _figures(y, last_value, None, mean, quantile)[loss]
+        against_last_value = None if naive is None else _compare(loss, ours[loss], naive, flat[loss])
+        calibration = [] if quantile else _calibration(y, ensemble)
+        return Scores(len(y), unit, metrics, against_constant, calibration, against_last_value)
 
 
 def score_folds(
-    names: list[str], folds: np.ndarray, y: np.ndarray, predicted: np.ndarray, dates: np.ndarray
+    names: list[str],
+    folds: np.ndarray,
+    y: np.ndarray,
+    predicted: np.ndarray,
+    dates: np.ndarray,
+    last_value: np.ndarray | None = None,
+    bounds: np.ndarray | None = None,
+    quantile: float | None = None,
 ) -> ScoresByFold:
     """One model's metrics, without intervals. `folds` (rows,) holds positions among `names`."""
 
     def scored(name: str, rows: np.ndarray) -> FoldScores:
         if not rows.any():
             return FoldScores(name, 0, {})
-        figures = _figures(y[rows], predicted[rows], dates[rows], lambda values: np.array([np.nanmean(values)]))
+        figures = _figures(y[rows], predicted[rows], dates[rows], _plain_mean, quantile)
+        if last_value is not None:
+            figures["rmse_of_last_value"] = _figures(y[rows], last_value[rows], None, _plain_mean)["rmse"]
+        if bounds is not None and (bounded := rows & ~np.isnan(bounds[:, 0])).any():
+            figures["coverage"] = _plain_mean(((bounds[:, 0] <= y) & (y <= bounds[:, 1]))[bounded])
         return FoldScores(name, int(rows.sum()), {metric: _defined(values)[0] for metric, values in figures.items()})
 
     return ScoresByFold(scored("all", folds >= 0), [scored(name, folds == i) for i, name in enumerate(names)])
 
 
-def _figures(y: np.ndarray, predicted: np.ndarray, dates: np.ndarray | None, mean: Mean) -> dict[str, np.ndarray]:
+def _plain_mean(values: np.ndarray) -> np.ndarray:
+    return np.array([np.nanmean(values)])
+
+
+def _figures(
+    y: np.ndarray, predicted: np.ndarray, dates: np.ndarray | None, mean: Mean, quantile: float | None = None
+) -> dict[str, np.ndarray]:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an undefined figure is NaN
-        figures = dict((_of_numbers if predicted.ndim == 1 else _of_classes)(y, predicted, mean))
+        figures = {"pinball": mean((y - predicted) * (quantile - (y < predicted)))} if quantile else {}
+        figures |= dict((_of_numbers if predicted.ndim == 1 else _of_classes)(y, predicted, mean))
         if dates is not None and predicted.shape[1:] in ((), (2,)):
             figures |= _of_dates(y, predicted if predicted.ndim == 1 else predicted[:, 1], dates, mean)
     return figures

@@ -89,7 +89,8 @@ def _walk_forward(target: str, options: Predict) -> list[Asset]:
     plan = Step("folds", "walk_forward.folds", ("validated",), common | {"options": options.walk_forward})
     reads = ("validated", "folds")
     model = Step("fold_model", "walk_forward.fold_model", reads, training, partitions="folds", n_jobs=options.n_jobs)
-    joined = Step("walk_forward", "walk_forward.joined", (*reads, "fold_model"), common, n_jobs=options.n_jobs)
+    joining = common | {"interval": options.interval}
+    joined = Step("walk_forward", "walk_forward.joined", (*reads, "fold_model"), joining, n_jobs=options.n_jobs)
     description = (
         "`walk_forward.parquet`: each fold's predictions by its own ensemble. It trains any fold that lacks one."
     )
@@ -99,7 +100,15 @@ def _walk_forward(target: str, options: Predict) -> list[Asset]:
             model, "An ensemble for each fold, named by the first date that it predicts. New dates retrain no other."
         ),
         # The job leaves the partitioned asset out, so this one must name `folds` to run after it.
-        Asset("walk_forward", "prediction", description, (joined,), rows="walk_forward", shows=("folds",)),
+        Asset(
+            "walk_forward",
+            "prediction",
+            description,
+            (joined,),
+            checks="walk_forward",
+            rows="walk_forward",
+            shows=("folds",),
+        ),
     ]
 
 

@@ -9,13 +9,27 @@ import pandas as pd
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import read_record, write_record
 from tree_assets.ensemble import steps
-from tree_assets.ensemble.options import Binning, Boosting, Extras, Hyperparameters, Reweighting, Selecting, Splitting
+from tree_assets.ensemble.options import (
+    ROBUST_LOSSES,
+    Binning,
+    Boosting,
+    Extras,
+    Hyperparameters,
+    Reweighting,
+    Selecting,
+    Splitting,
+)
 from tree_assets.ensemble.seen import SeenRows, on_unseen_rows
 from tree_assets.ensemble.split import TEST, TRAIN
 from tree_assets.io.write import write_table
 from tree_assets.pipeline.ops.source import Validated, read_like_source, schema_of
 from tree_assets.pipeline.task import Task
-from tree_assets.quality.checks.predictions import check_against_published, check_coverage, check_predictions
+from tree_assets.quality.checks.predictions import (
+    check_against_published,
+    check_coverage,
+    check_last_value,
+    check_predictions,
+)
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import skipped
 from tree_assets.quality.scores import Scores, score_predictions
@@ -36,7 +50,7 @@ def binned(task: Task, target: str, binning: Binning) -> steps.Binned:
     parts = task.read("splits", steps.Splits)
     table = steps.bin_table(task.frame("validated"), schema_of(task), target, parts, binning, task.step.n_jobs)
     task.metadata.figures = {"features": len(table.names), "folds": len(table.folds)}
-    task.metadata.notes = table.warnings
+    task.metadata.notes = [*table.notes, *table.warnings]
     return table
 
 
@@ -93,14 +107,15 @@ def predictions(task: Task, target: str, splitting: Splitting, extras: Extras) -
 
 def scores(task: Task, horizon: int, seed: int) -> Scores:
     evaluation = task.read("predictions", steps.Evaluation)
-    robust = evaluation.summary["loss"] in ("mae", "huber")
-    scored = score_predictions(**evaluation.test_rows, horizon=horizon, seed=seed, robust=robust)
+    robust, quantile = evaluation.summary["loss"] in ROBUST_LOSSES, evaluation.summary["quantile"]
+    scored = score_predictions(**evaluation.test_rows, horizon=horizon, seed=seed, robust=robust, quantile=quantile)
     for metric in scored.metrics:
         figures = {"": metric.ensemble, "_baseline": metric.baseline, "_constant": metric.constant}
         figures |= {"_difference_low": metric.low, "_difference_high": metric.high}
         task.metadata.figures |= {metric.name + end: value for end, value in figures.items() if value is not None}
     task.metadata.verdicts = [
         *check_predictions(scored),
+        check_last_value(scored.against_last_value, evaluation.summary.get("last_value")),
         check_coverage(evaluation.summary.get("interval"), scored.rows),
     ]
     return scored
@@ -133,8 +148,10 @@ def comparison(
     if isinstance(rows, str):
         task.metadata.verdicts = [skipped("published_model", rows)]
         return
-    robust = parts.loss in ("mae", "huber")
-    scored = score_predictions(**rows, constant=rows["baseline"], horizon=horizon, seed=seed, robust=robust)
+    robust, quantile = parts.loss in ROBUST_LOSSES, new.objective.quantile if parts.loss == "quantile" else None
+    scored = score_predictions(
+        **rows, constant=rows["baseline"], horizon=horizon, seed=seed, robust=robust, quantile=quantile
+    )
     task.metadata.verdicts = [check_against_published(scored.against_constant, scored.rows, thresholds)]
 
 
@@ -157,5 +174,5 @@ def scored(
     source = task.frame("validated")
     training = source if refit else source.iloc[task.read("splits", steps.Splits).rows(TRAIN)]
     derived = set(whole.columns[rows.shape[1] :])  # The checks are about the file's own cells.
-    features = [name for name in model.encoder.features.columns if name != time and name not in derived]
+    features = [name for name in model.columns if name not in {time, *derived, *schema.of_kind("text")}]
     task.metadata.verdicts = check_new_rows(rows, training, schema, model.objective.target, features, thresholds)

@@ -24,6 +24,8 @@ from tree_assets.relational.model import DatabaseModel
 from tree_assets.relational.source.options import LONE
 from tree_assets.schema.table import Schema
 
+_DESCRIBED = ("warnings", "loss", "trend", "positive_class", "features")  # what metrics.json says of the predictor
+
 
 def copy(task: Task, format: str) -> Schema | Catalog:
     """Write the copy, and return what sending it to a database needs, so that a version keeps no source rows."""
@@ -67,12 +69,13 @@ def report(task: Task, name: str, thresholds: Thresholds, in_share: str = "") ->
         parts["scores"] = scores = task.read("scores", Scores)
         parts["training"] = evaluation.summary
         verdicts += task.metadata_of("scores").verdicts
-        metrics["predictions"] = scores.as_json() | {"warnings": evaluation.summary["warnings"]}
+        metrics["predictions"] = scores.as_json() | {name: evaluation.summary[name] for name in _DESCRIBED}
         if interval := evaluation.summary.get("interval"):
             metrics["predictions"]["interval"] = interval
     if "walk_forward" in task.inputs:
         parts["by_fold"] = by_fold = task.read("walk_forward", ScoresByFold)
         metrics["walk_forward"] = asdict(by_fold)
+        verdicts += task.metadata_of("walk_forward").verdicts
     metrics |= as_metrics(verdicts)
     if is_private:
         page = render_guarantee(name, model, verdicts, **parts)

@@ -10,7 +10,7 @@ class Check:
 
     name: str
     title: str
-    subject: Literal["source", "public", "database", "copy", "predictions", "scored"]
+    subject: Literal["source", "public", "database", "copy", "predictions", "scored", "walk_forward"]
     question: str  # a failure answers it with yes
     finding: str  # what a failure is told as. With `{figure}` in it, it holds for any result, and the limit follows it.
     figure: str  # what its figure means
@@ -31,14 +31,15 @@ class Check:
     @property
     def part(self) -> str:
         """The part of a run that it is counted with: the "source", the "copy" or the "predictions"."""
-        return {"public": "source", "database": "copy", "scored": "predictions"}.get(self.subject, self.subject)
+        parts = {"public": "source", "database": "copy", "scored": "predictions", "walk_forward": "predictions"}
+        return parts.get(self.subject, self.subject)
 
     def is_blocking(self, configured: bool) -> bool:
         """Whether a failure stops the run. Some do only once the user has set their threshold."""
         return self.blocking or (configured and (self.privacy or self.blocks_if_set))
 
 
-_TOPICS = {"source": "The source", "predictions": "Predictions", "scored": "Predictions"}
+_TOPICS = {"source": "The source", **dict.fromkeys(["predictions", "scored", "walk_forward"], "Predictions")}
 _SMALLER_MODEL = "Give it more source rows, give `kind: drop` to columns that set a row apart, or lower `components`"
 _GAP = (
     "The figure is the attacker's advantage: that rate for the records that the copy was made from, minus the rate for "
@@ -384,6 +385,26 @@ _ALL = (
         finding="the predictions are not clearly better than giving every row the same answer",
         figure="How much higher the loss is than the constant's. It must be clearly below 0.",
         remedy="Do not rely on these predictions. Add rows, or columns that bear on the target.",
+        unit="score",
+    ),
+    Check(
+        "last_value",
+        "Ensemble against the last value",
+        "predictions",
+        question="Are the predictions no better than assuming that nothing changes?",
+        finding="the predictions are not clearly better than the last known value",
+        figure="How much higher the loss is than the last value's. It must be clearly below 0.",
+        remedy="Give the model the last value, as a column or with `lags: true`. If it has that, it adds little to it.",
+        unit="score",
+    ),
+    Check(
+        "walk_forward_last_value",
+        "Walk-forward against the last value",
+        "walk_forward",
+        question="Are the folds' predictions no better than assuming that nothing changes?",
+        finding="the folds' predictions are not clearly better than the last known value",
+        figure="How much higher the loss is than the last value's. It must be clearly below 0.",
+        remedy="Give the model the last value, as a column or with `lags: true`. If it has that, it adds little to it.",
         unit="score",
     ),
     Check(

@@ -15,7 +15,14 @@ _COVERAGE_TOLERANCE = 0.03
 
 
 def check_predictions(scores: Scores) -> list[Verdict]:
-    return [_against_baseline(scores), _against_constant(scores)]
+    return [_against_baseline(scores), _clearly_better("constant", scores.against_constant, "a constant's")]
+
+
+def check_last_value(loss: Metric | None, described: str | None, name: str = "last_value") -> Verdict:
+    """`loss` has the last value as its baseline, which is `described` in words."""
+    if not loss:
+        return inapplicable(name, "it is for a number that is predicted with `time`")
+    return _clearly_better(name, loss, "the last value's", f" That is {described}.")
 
 
 def check_coverage(interval: dict[str, float] | None, rows: int) -> Verdict:
@@ -52,13 +59,12 @@ def _against_baseline(scores: Scores) -> Verdict:
     return at_most("baseline", loss, loss - least_loss, summary)
 
 
-def _against_constant(scores: Scores) -> Verdict:
+def _clearly_better(name: str, metric: Metric, rival: str, note: str = "") -> Verdict:
     """It passes only if the whole interval of the difference is on the better side."""
-    metric = scores.against_constant
     if metric.difference is None or metric.high is None:
-        return skipped("constant", "there are too few test rows")
-    summary = f"The test {metric.label} is {number(metric.ensemble)}, and a constant's {number(metric.baseline)}."
+        return skipped(name, "there are too few test rows")
+    summary = f"The test {metric.label} is {number(metric.ensemble)}, and {rival} {number(metric.baseline)}.{note}"
     if metric.difference < 0 <= metric.high:
         summary += " So small a gain could be chance."
-    verdict = at_most("constant", metric.difference, metric.difference - metric.high, summary)
+    verdict = at_most(name, metric.difference, metric.difference - metric.high, summary)
     return verdict if metric.high < 0 else replace(verdict, status="failed")
