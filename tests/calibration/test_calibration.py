@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from tree_assets.calibration.balancing import Quotas
+from tree_assets.calibration.balancing import Quotas, whiten
 from tree_assets.calibration.model import Calibration, Candidates
-from tree_assets.calibration.statistics import ONE
-from tree_assets.calibration.terms import Sample
+from tree_assets.calibration.selection import Statistics
+from tree_assets.calibration.statistics import MAX_PRODUCT, ONE
+from tree_assets.calibration.terms import Sample, Terms
 
 ROWS = 1000
 
@@ -98,3 +99,31 @@ def test_any_quotas_are_met_by_distinct_candidates_whatever_the_weights(seed):
     chosen = Calibration.fit(real_sample(real), offered).choose(offered, rng)
     assert len(set(chosen)) == len(chosen) and np.bincount(quotas.groups[chosen]).tolist() == quotas.counts.tolist()
     assert np.bincount(quotas.groups, quotas.probabilities(log_weights)) == pytest.approx(quotas.counts, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_kernels_give_the_literal_terms_and_sums_of_deviations(seed):
+    rng = np.random.default_rng(seed)
+    values = np.column_stack([rng.integers(0, 4, 1500), rng.standard_t(2, (1500, 2))])
+    values[rng.random(values.shape) < 0.1] = np.nan
+    terms = Terms.fit(real_sample(values, [True, False, False]), values[::2])
+    literal = np.ones((len(terms) + 1, 1500))
+    for term, (column, kind, (low, high)) in enumerate(zip(terms.columns, terms.kinds, terms.bounds, strict=True)):
+        cells = values[:, column]
+        unscaled = [np.clip(cells, low, high), (low <= cells) & (cells <= high), np.isnan(cells)][kind]
+        literal[term] = np.nan_to_num((unscaled - terms.means[term]) / terms.scales[term])
+    assert set(terms.kinds) == {0, 1, 2} and np.allclose(terms.transform(values), literal, atol=1e-4)
+
+    statistics = Statistics(rng.integers(ONE, len(terms), (40, 3)), rng.normal(size=40), rng.uniform(0.5, 2, 40))
+    products = np.clip(literal[statistics.products].prod(axis=1), -MAX_PRODUCT, MAX_PRODUCT).T
+    owners, (sums, expected) = rng.integers(0, 700, 1500), np.ones((2, 700, 42), np.float32)
+    np.add.at(expected[:, 2:], owners, (products - statistics.targets) / statistics.scales)
+    statistics.add_deviations(terms.transform(values), owners, sums)
+    assert np.allclose(sums, expected, atol=1e-3)
+
+
+def test_whitening_in_place_is_one_product_of_matrices():
+    rng = np.random.default_rng(0)
+    before = (rng.normal(size=(1500, 300)) @ rng.normal(size=(300, 300))).astype(np.float32)
+    matrix = whiten(after := before.copy(), declared=2)
+    assert np.allclose(after, before @ matrix, atol=1e-3)

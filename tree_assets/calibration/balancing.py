@@ -25,6 +25,7 @@ MIN_SAMPLE = 5_000  # candidates, that a covariance is estimated from
 SWAPS_PER_CHOICE = 60  # that are proposed
 CHOICES_PER_PLACE = 32  # rows, of which `balanced_order` takes the best next
 MAX_TOTAL_VARIATION = 0.03  # that the chosen rows may keep, for want of more candidates
+_BLOCK_ROWS, _STRIP = 512, 128  # the rows and the columns that are whitened at once
 
 
 @dataclass(frozen=True)
@@ -71,19 +72,25 @@ class Quotas:
         return chosen[np.lexsort((rng.random(len(chosen)), self.groups[chosen]))]
 
 
-def whitening(deviations: np.ndarray, declared: int) -> np.ndarray:
-    """The matrix that makes these (candidates, statistics) uncorrelated, so that every contrast of them is held alike.
+def whiten(deviations: np.ndarray, declared: int) -> np.ndarray:
+    """Make these (candidates, statistics) uncorrelated in place, so that every contrast of them is held alike.
 
-    The first `declared` statistics are then enlarged, so that they hold even where the others cannot.
+    The first `declared` statistics are then enlarged, so that they hold even where the others cannot. It returns the
+    upper triangular matrix that they were multiplied by.
     """
-    deviations = deviations[:: max(len(deviations) // MIN_SAMPLE, 1)].copy("K")
-    means = deviations.mean(axis=0, dtype=float)
-    covariance = (deviations.T @ deviations) / len(deviations) - np.outer(means, means)
+    sample = deviations[:: max(len(deviations) // MIN_SAMPLE, 1)]
+    means = sample.mean(axis=0, dtype=float)
+    covariance = (sample.T @ sample) / len(sample) - np.outer(means, means)
     ridge = COLLINEAR * max(covariance.trace() / max(len(covariance), 1), 1) * np.eye(len(covariance))
     matrix = solve_triangular(np.linalg.cholesky(covariance + ridge), np.eye(len(ridge)), lower=True).T.astype(
         np.float32
     )
     matrix[:, :declared] *= DECLARED_WEIGHT
+    for rows in np.array_split(deviations, 1 + len(deviations) // _BLOCK_ROWS):
+        # A strip of columns reads only those up to it. So from right to left, none is read after it is replaced.
+        for start in reversed(range(0, len(matrix), _STRIP)):
+            stop = start + _STRIP
+            rows[:, start:stop] = rows[:, :stop] @ matrix[:stop, start:stop]
     return matrix
 
 
@@ -170,7 +177,8 @@ def _swap(
             step = whitened[new, k] - whitened[old, k]
             change += step * (error[k] + error[k] + step)
         if change < 0:
-            error += whitened[new] - whitened[old]
+            for k in range(len(error)):
+                error[k] += whitened[new, k] - whitened[old, k]
             chosen[place], is_chosen[new], is_chosen[old] = new, True, False
 
 
@@ -181,7 +189,7 @@ def balanced_order(centred: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     A row is judged by its direction alone. By its size too, the unusual rows would all come first.
     """
     order, error = np.arange(len(centred)), np.zeros(centred.shape[1], np.float32)
-    norms = np.sqrt((centred * centred).sum(axis=1)) + 1e-6
+    norms = np.array([np.sqrt((row * row).sum()) + 1e-6 for row in centred])
     for place in range(len(order)):
         best, lowest = place, 1e30
         for _ in range(CHOICES_PER_PLACE):

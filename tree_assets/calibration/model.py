@@ -1,19 +1,20 @@
 """`Calibration`: the statistics that a copy is to have, and choosing the candidates that have them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from tree_assets.calibration.balancing import Quotas, balanced_order, balanced_sample, entropy_balance, whitening
+from tree_assets.calibration.balancing import Quotas, balanced_order, balanced_sample, entropy_balance, whiten
 from tree_assets.calibration.exclusions import Exclusions
 from tree_assets.calibration.selection import Statistics, first_statistics, further_statistics, untargeted_pairs
-from tree_assets.calibration.statistics import ONE, Evidence, membership, multiplied
+from tree_assets.calibration.statistics import ONE, Evidence, membership
 from tree_assets.calibration.terms import Sample, Terms
 from tree_assets.core.records import Array
 
 EXCLUSION_PENALTY = 20  # nats, so that such a row is chosen only when no other is left
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 1024  # so that their terms stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,16 @@ class Candidates:
     families: np.ndarray | None = None
     influences: np.ndarray | None = None
 
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The candidate that each row belongs to."""
+        return np.arange(len(self.values)) if self.families is None else self.families
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The number of rows of each candidate."""
+        return np.bincount(self.owners, minlength=len(self.log_weights))
+
     def summed(self, by_row: np.ndarray) -> np.ndarray:
         """Add up the rows of each candidate, along the first axis."""
         return by_row if self.families is None else membership(self.families, len(self.log_weights)) @ by_row
@@ -46,7 +57,7 @@ class Candidates:
     def row_weights(self, log_weights: np.ndarray) -> np.ndarray:
         """Each row's share of the chosen rows, if the candidates have these weights."""
         probabilities = self.quotas.probabilities(log_weights)
-        weights = probabilities if self.families is None else probabilities[self.families]
+        weights = probabilities[self.owners]
         return (weights / weights.sum()).astype(np.float32)
 
 
@@ -83,21 +94,29 @@ class Calibration:
         evidence = Evidence(real, terms, terms.transform(real.values), terms.transform(pool.values))
         statistics = first_statistics(evidence, pool.row_weights(_prior(pool, exclusions)))
         first = cls(terms, statistics, np.zeros(len(statistics), np.float32), statistics.products[:0], exclusions)
-        slopes, log_weights = first._balance(pool)[:2]  # The whitened pool is large, and is let go at once.
+        slopes, log_weights = first._with(first.untargeted)._balance(pool)[:2]  # The whitened pool is let go at once.
         statistics = further_statistics(evidence, pool.row_weights(log_weights), statistics)
         second = replace(first, statistics=statistics, slopes=np.pad(slopes, (0, len(statistics) - len(slopes))))
-        return replace(second, slopes=second._balance(pool)[0])._with(untargeted_pairs(evidence, statistics))
+        untargeted = untargeted_pairs(evidence, statistics)
+        del evidence  # Its terms take as much memory as the balancing does.
+        return replace(second, slopes=second._with(second.untargeted)._balance(pool)[0])._with(untargeted)
 
     def retargeted(self, values: np.ndarray) -> Self:
         """The calibration with the means of all these real rows, if it was fitted to only a sample of them."""
-        blocks = np.array_split(values, 1 + len(values) // _ROWS_AT_ONCE)
-        sums = [multiplied(self.terms.transform(block), self.statistics.products).sum(axis=1) for block in blocks]
-        return replace(self, statistics=replace(self.statistics, targets=np.sum(sums, axis=0) / len(values)))
+        blocks, statistics = np.arange(len(values)) // _ROWS_AT_ONCE, self.statistics
+        sums = np.zeros((blocks[-1] + 1, len(statistics)), np.float32)
+        self._add_deviations(statistics, values, blocks, sums)
+        targets = statistics.targets + statistics.scales * sums.sum(axis=0) / len(values)
+        return replace(self, statistics=replace(statistics, targets=targets))
 
     def log_weights(self, candidates: Candidates) -> np.ndarray:
         """The candidates' log weights under the stored tilt."""
-        deviations = self.statistics.deviations(self.terms.transform(candidates.values))
-        return _prior(candidates, self.exclusions) + candidates.summed(self.slopes @ deviations)
+        tilts = np.empty(len(candidates.values), np.float32)
+        for block in _blocks(len(tilts)):
+            deviations = np.zeros((len(tilts[block]), len(self.statistics)), np.float32)
+            self._add_deviations(self.statistics, candidates.values[block], np.arange(len(deviations)), deviations)
+            tilts[block] = deviations @ self.slopes
+        return _prior(candidates, self.exclusions) + candidates.summed(tilts)
 
     def choose(self, candidates: Candidates, rng: np.random.Generator) -> np.ndarray:
         """The positions of candidates that meet the quotas and have the statistics.
@@ -108,23 +127,41 @@ class Calibration:
         chosen = balanced_sample(whitened, log_weights, candidates.quotas, rng)
         if len(candidates.quotas.sizes) > 1:
             return chosen
-        return chosen[balanced_order(whitened[chosen] - whitened[chosen].mean(axis=0), rng)]
+        centred = whitened[chosen]
+        centred -= centred.mean(axis=0)
+        return chosen[balanced_order(centred, rng)]
 
     def _balance(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The slopes and log weights that balance these candidates, and their whitened deviations."""
-        terms = self.terms.transform(candidates.values)
-        deviations, untargeted = self.statistics.deviations(terms), multiplied(terms, self.untargeted)
-        log_weights = _prior(candidates, self.exclusions) + candidates.summed(self.slopes @ deviations)
-        declared = terms[:0] if candidates.influences is None else _standardized(candidates.influences.T)
-        untargeted -= untargeted.mean(axis=1, keepdims=True)
-        has_others = len(declared) or len(untargeted)
-        everything = candidates.summed((np.vstack([declared, deviations, untargeted]) if has_others else deviations).T)
+        declared = 0 if candidates.influences is None else candidates.influences.shape[1]
+        deviations, targeted = self._deviations(candidates, declared), declared + len(self.statistics)
+        log_weights = _prior(candidates, self.exclusions) + deviations[:, declared:targeted] @ self.slopes
         # The matrix is triangular, so the first whitened columns mix only the targeted statistics.
-        matrix, targeted = whitening(everything, len(declared)), len(declared) + len(deviations)
-        whitened = everything @ matrix
-        slopes = entropy_balance(whitened[:, :targeted], log_weights, candidates.quotas)
-        log_weights = log_weights + whitened[:, :targeted] @ slopes
-        return self.slopes + matrix[len(declared) : targeted, :targeted] @ slopes, log_weights, whitened
+        matrix = whiten(deviations, declared)
+        slopes = entropy_balance(deviations[:, :targeted], log_weights, candidates.quotas)
+        log_weights = log_weights + deviations[:, :targeted] @ slopes
+        return self.slopes + matrix[declared:targeted, :targeted] @ slopes, log_weights, deviations
+
+    def _deviations(self, candidates: Candidates, declared: int) -> np.ndarray:
+        """Each candidate's declared influences, targeted statistics and untargeted products, as a row.
+
+        This is the largest array of a draw, so it is made once and changed in place.
+        """
+        count = len(self.untargeted)
+        statistics = self.statistics.joined(Statistics(self.untargeted, np.zeros(count), np.ones(count)))
+        deviations = np.zeros((len(candidates.log_weights), declared + len(statistics)), np.float32)
+        self._add_deviations(statistics, candidates.values, candidates.owners, deviations)
+        if candidates.influences is not None:
+            deviations[:, :declared] = candidates.summed(_standardized(candidates.influences))
+        untargeted, lengths = deviations[:, declared + len(self.statistics) :], candidates.lengths.astype(np.float32)
+        means = untargeted.sum(axis=0) / max(len(candidates.values), 1)
+        for block in _blocks(len(deviations)):
+            untargeted[block] -= np.outer(lengths[block], means)
+        return deviations
+
+    def _add_deviations(self, statistics: Statistics, values: np.ndarray, owners: np.ndarray, sums: np.ndarray) -> None:
+        for block in _blocks(len(values)):
+            statistics.add_deviations(self.terms.transform(values[block]), owners[block], sums)
 
     def _with(self, untargeted: np.ndarray) -> Self:
         """The calibration with these untargeted products, and without the terms that no product uses."""
@@ -136,10 +173,13 @@ class Calibration:
 
 def _prior(candidates: Candidates, exclusions: Exclusions) -> np.ndarray:
     """The log weights less a penalty for the share of each candidate's rows that no real row is like."""
-    rows = np.maximum(candidates.summed(np.ones(len(candidates.values))), 1)
     violations = candidates.summed(exclusions.violated(candidates.values).astype(float))
-    return candidates.log_weights - EXCLUSION_PENALTY * violations / rows
+    return candidates.log_weights - EXCLUSION_PENALTY * violations / np.maximum(candidates.lengths, 1)
 
 
 def _standardized(influences: np.ndarray) -> np.ndarray:
-    return (influences / (np.sqrt((influences**2).mean(axis=1, keepdims=True)) + 1e-30)).astype(np.float32)
+    return (influences / (np.sqrt((influences**2).mean(axis=0)) + 1e-30)).astype(np.float32)
+
+
+def _blocks(rows: int) -> list[slice]:
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE)]

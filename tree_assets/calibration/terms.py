@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from tree_assets.core.compiled import compiled
 from tree_assets.core.records import Array
 from tree_assets.schema.entities import count_entities
 
@@ -69,9 +70,10 @@ class Terms:
         priorities, columns, kinds, bounds = table[:, 0], table[:, 1].astype(int), table[:, 2].astype(int), table[:, 3:]
         means, scales = np.zeros((2, len(table)))
         for index, term in enumerate(zip(columns, kinds, bounds, strict=True)):
-            if np.nanmin(values := _unscaled(real.values, *term)) < np.nanmax(values):
+            values = _unscaled(real.values, *term)
+            if (values := values[~np.isnan(values)]).min() < values.max():
                 with np.errstate(over="ignore", invalid="ignore"):
-                    means[index], scales[index] = np.nanmean(values), np.nanstd(values)
+                    means[index], scales[index] = values.mean(), values.std()
         varies = (scales > 0) & np.isfinite(scales)
         factors = min(int(np.sum(priorities[varies] > 0)), MAX_FACTORS)
         return cls(columns[varies], kinds[varies], bounds[varies], means[varies], scales[varies], factors)
@@ -86,10 +88,10 @@ class Terms:
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         """The terms of these rows, as (terms + 1, rows). An empty number gives 0, and the last term is always 1."""
-        transformed = np.ones((len(self) + 1, len(values)), np.float32)
-        for index, term in enumerate(zip(self.columns, self.kinds, self.bounds, strict=True)):
-            transformed[index] = (_unscaled(values, *term) - self.means[index]) / self.scales[index]
-        return np.nan_to_num(transformed, copy=False)
+        # The kernel checks no bounds, so NumPy checks the columns and the lengths here.
+        columns = np.arange(values.shape[1])[self.columns]
+        table = np.column_stack([columns, self.kinds, self.bounds, self.means, self.scales])
+        return _transform(np.ascontiguousarray(values.T, float), table)
 
 
 def nearest_quantiles(real: np.ndarray, synthetic: np.ndarray, ranks: np.ndarray) -> np.ndarray:
@@ -132,3 +134,22 @@ def _unscaled(values: np.ndarray, column: int, kind: int, bounds: np.ndarray) ->
     if kind == NUMBER:
         return np.clip(cells, low, high)
     return (np.isnan(cells) if kind == MISSING else (low <= cells) & (cells <= high)).astype(float)
+
+
+@compiled(error_model="numpy")
+def _transform(columns: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Standardize what `_unscaled` gives. `table` has each term's column, kind, two bounds, mean and scale."""
+    transformed = np.empty((len(table) + 1, columns.shape[1]), np.float32)
+    transformed[-1] = 1
+    for term in range(len(table)):
+        column, kind, low, high, mean, scale = table[term]
+        cells, result = columns[int(column)], transformed[term]
+        no, yes = -mean / scale, (1 - mean) / scale
+        if kind == NUMBER:
+            for row in range(len(cells)):
+                result[row] = 0 if np.isnan(cells[row]) else (min(max(cells[row], low), high) - mean) / scale
+        else:
+            for row in range(len(cells)):
+                is_true = np.isnan(cells[row]) if kind == MISSING else (low <= cells[row]) & (cells[row] <= high)
+                result[row] = yes if is_true else no
+    return transformed

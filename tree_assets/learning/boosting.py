@@ -16,6 +16,7 @@ from tree_assets.learning.forest import IMPOSSIBLE, Forest, constant, read_fores
 VALIDATION_ONE_IN = 6
 _SHORT_INTERVAL = 3
 _PROBE_ROWS = 32
+_BYTE_VALUES = 256
 PATIENCE = 2  # evaluations without a gain
 
 Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]  # each row's loss, from labels and margins
@@ -60,11 +61,11 @@ class Trainer:
         self._is_valid = validation if self._rounds is None else np.zeros_like(validation)
         types = ["c" if cardinalities[i] else "q" for i in features]
         layout: dict[str, Any] = {"feature_types": types, "enable_categorical": True, "nthread": params["nthread"]}
-        rows = binned[features].T
-        self._train = xgboost.QuantileDMatrix(rows[~self._is_valid], max_bin=self._params["max_bin"], **layout)
-        self._valid = xgboost.DMatrix(rows[self._is_valid], **layout) if self._is_valid.any() else None
+        train, valid = (binned[features].compress(rows, axis=1) for rows in (~self._is_valid, self._is_valid))
+        self._train = _quantile_matrix(train, self._params["max_bin"], layout)
+        self._valid = xgboost.DMatrix(valid.T.copy(), **layout) if self._is_valid.any() else None
         self._probe = np.nan_to_num(binned[:, np.flatnonzero(~self._is_valid)[:_PROBE_ROWS]]).astype(np.uint8)
-        self._probe_matrix = xgboost.DMatrix(self._probe[features].T, **layout)
+        self._layout = layout
 
     def fit(self, targets: Targets, seed: int) -> Forest:
         """Fit a forest with one output, or one for each class if there are more than two."""
@@ -109,8 +110,8 @@ class Trainer:
     def _check_predictions(self, forest: Forest, booster: xgboost.Booster) -> None:
         """Raise unless the forest predicts what XGBoost does. A parameter or a new release can change its trees."""
         walked = forest.predict(self._probe, self._cardinalities).T
-        self._probe_matrix.set_base_margin(np.zeros_like(walked))
-        predicted = booster.predict(self._probe_matrix, output_margin=True, validate_features=False)
+        probe = xgboost.DMatrix(self._probe[self._features].T, base_margin=np.zeros_like(walked), **self._layout)
+        predicted = booster.predict(probe, output_margin=True, validate_features=False)
         if not np.allclose(walked, predicted.reshape(walked.shape), rtol=1e-3, atol=1e-3):
             raise TreeAssetsError(
                 f"With these xgboost_params, XGBoost {xgboost.__version__} makes trees that we would read wrongly, "
@@ -152,6 +153,16 @@ class Trainer:
 def validation_mask(groups: np.ndarray) -> np.ndarray:
     """Which rows are for validation. Rows with the same number in `groups` stay together."""
     return groups % VALIDATION_ONE_IN == VALIDATION_ONE_IN - 1
+
+
+def _quantile_matrix(binned: np.ndarray, max_bin: int, layout: dict[str, Any]) -> xgboost.QuantileDMatrix:
+    """XGBoost's training matrix. Sketching the quantiles takes as long as ten trees, so it is spared if possible."""
+    cuts = None
+    if binned.dtype == np.uint8 and max_bin >= _BYTE_VALUES and binned.shape[1] > 2 * _BYTE_VALUES:
+        # Every value gets a bin of its own, so the distinct values alone give the same cuts.
+        distinct = [np.flatnonzero(np.bincount(row)).take(np.arange(_BYTE_VALUES), mode="clip") for row in binned]
+        cuts = xgboost.QuantileDMatrix(np.column_stack(distinct), max_bin=max_bin, **layout)
+    return xgboost.QuantileDMatrix(binned.T.copy(), ref=cuts, max_bin=max_bin, **layout)
 
 
 def _objective(targets: Targets) -> tuple[np.ndarray, dict[str, Any], Loss]:

@@ -7,6 +7,7 @@ operations for every row, so the processor does dozens of rows at once. The last
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from tree_assets.core.records import Array
 MAX_LEAVES = 1 << 16
 IMPOSSIBLE = -1e4  # the margin of a category that must not be drawn
 _BLOCK = 2048  # rows that go down the trees together, within the processor's cache
-_BITS = np.packbits(np.eye(256, dtype=bool), axis=0, bitorder="little")  # (planes, categories)
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,18 @@ class Forest:
         """Predict the margins, (outputs, rows), from binned features, (features, rows)."""
         margins = np.repeat(self.offsets.astype(np.float32)[:, None], binned.shape[1], axis=1)
         if len(self.trees):
-            planes = _planes(binned, cardinalities)
-            if self.tests[:, 1].max(initial=0) >= len(planes):
+            (used, *arrays), planes = self._for_kernel, _planes(tuple(cardinalities))
+            if used.max(initial=0) >= len(planes) or len(binned) != len(cardinalities):
                 raise ValueError("a forest reads a feature that does not exist")
-            lane = np.uint8 if self.trees[:, 2].max() <= 256 else np.uint16
-            tests = self.tests.astype(lane)
-            _walk(planes, self.trees.copy(), self.tests[:, 1].copy(), tests, self.leaves.copy(), margins)
+            _walk(np.ascontiguousarray(binned, np.uint8), planes[used], *arrays, margins)
         return margins
+
+    @cached_property
+    def _for_kernel(self) -> tuple[np.ndarray, ...]:
+        """The planes that any test reads, the trees, each test's place among those planes, the tests and the leaves."""
+        used, places = np.unique(self.tests[:, 1], return_inverse=True)
+        lane = np.uint8 if self.trees[:, 2].max() <= 256 else np.uint16
+        return used, self.trees.copy(), places, self.tests.astype(lane), self.leaves.copy()
 
 
 def constant(offsets: Sequence[float] | np.ndarray) -> Forest:
@@ -119,32 +124,35 @@ def _plane_count(size: int) -> int:
     return -(-size // 8) or 1
 
 
-def _planes(binned: np.ndarray, cardinalities: list[int]) -> np.ndarray:
-    """The features as byte planes: one for a number, and a bit for each category, eight categories to a plane."""
-    parts = (
-        _BITS[: _plane_count(size)].take(row, 1) if size else row
-        for row, size in zip(binned, cardinalities, strict=True)
-    )
-    return np.vstack(list(parts))
+@lru_cache(maxsize=256)
+def _planes(cardinalities: tuple[int, ...]) -> np.ndarray:
+    """Each byte plane's feature, and which eight of its categories are the bits. A number is one plane, marked -1."""
+    planes = [(i, part if size else -1) for i, size in enumerate(cardinalities) for part in range(_plane_count(size))]
+    return np.array(planes, np.int64).reshape(-1, 2)
 
 
 @compiled()
 def _walk(
-    planes: np.ndarray,
+    binned: np.ndarray,
+    sources: np.ndarray,
     trees: np.ndarray,
     test_planes: np.ndarray,
     tests: np.ndarray,
     leaves: np.ndarray,
     margins: np.ndarray,
 ) -> None:
-    for start in range(0, planes.shape[1], _BLOCK):
-        count = min(_BLOCK, planes.shape[1] - start)
-        slots = np.empty(count, tests.dtype)
+    for start in range(0, binned.shape[1], _BLOCK):
+        count = min(_BLOCK, binned.shape[1] - start)
+        planes, slots = np.empty((len(sources), count), np.uint8), np.empty(count, tests.dtype)
+        for place in range(len(sources)):
+            plane, bins, part = planes[place], binned[sources[place, 0], start : start + count], sources[place, 1]
+            for row in range(count):
+                plane[row] = bins[row] if part < 0 else (bins[row] >> 3 == part) << (bins[row] & 7)
         first_test = first_leaf = 0
         for tree in range(len(trees)):
             slots[:] = 0
             for test in range(first_test, first_test + trees[tree, 1]):
-                plane = planes[test_planes[test], start : start + count]
+                plane = planes[test_planes[test]]
                 slot = tests[test, 0]
                 mask = np.uint8(tests[test, 2])
                 least = np.uint8(tests[test, 3])

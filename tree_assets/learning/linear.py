@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tree_assets.core.compiled import compiled
 from tree_assets.core.records import Array
 from tree_assets.core.workers import stop_if_cancelled
 from tree_assets.learning.probabilities import one_hot, softmax
@@ -46,7 +47,7 @@ class Design:
 
     def __init__(self, rows: Rows, cardinalities: list[int], weight: float = 1.0) -> None:
         self.rows, self._weight = Rows(np.asfortranarray(rows.numbers), np.asfortranarray(rows.codes)), weight
-        self._indicators = one_hot(rows.codes, cardinalities).T
+        self._indicators, self._squares = one_hot(rows.codes, cardinalities).T, self.rows.numbers**2
         self._starts = np.cumsum([0, *[1] * rows.numbers.shape[1], *cardinalities])
 
     def fit(self, derivatives: Derivatives, base_margins: np.ndarray, excluded: list[int]) -> LinearModel:
@@ -59,14 +60,13 @@ class Design:
             step = np.clip(gradient.sum(1, keepdims=True) / (hessian.sum(1, keepdims=True) + 1), -MAX_STEP, MAX_STEP)
             intercept, margins = intercept + step, margins + step
             sums = self._all_sums(*derivatives(margins))
-            improvements = _newton_step(*sums, weights, starts[:-1])[1]
+            improvements = _newton_step(*sums, weights, starts)[1]
             improvements[excluded] = 0
             best = np.argsort(-improvements, kind="stable")[:UPDATES_PER_ROUND]
             for feature in best[improvements[best] > MIN_IMPROVEMENT]:
                 current = weights[:, starts[feature] : starts[feature + 1]]
-                step = _newton_step(*self._sums(feature, current.shape[1], *derivatives(margins)), current, starts[:1])[
-                    0
-                ]
+                sums = self._sums(feature, size := current.shape[1], *derivatives(margins))
+                step = _newton_step(*sums, current.copy(), np.array([0, size]))[0]
                 current += step
                 margins += _term(self.rows, feature, step)
             if improvements.max() <= MIN_IMPROVEMENT:
@@ -80,9 +80,9 @@ class Design:
         by_category = np.split((self._indicators @ np.vstack([gradient, hessian]).T).T, 2)
         first, second = (
             np.hstack([gradient @ numbers, by_category[0]]),
-            np.hstack([hessian @ numbers**2, by_category[1]]),
+            np.hstack([hessian @ self._squares, by_category[1]]),
         )
-        return first * self._weight, second * self._weight
+        return self._weighted(first, second)
 
     def _sums(
         self, feature: int, size: int, gradient: np.ndarray, hessian: np.ndarray
@@ -90,12 +90,16 @@ class Design:
         """The same for the weights of one feature."""
         if (j := feature - self.rows.numbers.shape[1]) < 0:
             number = self.rows.numbers[:, feature, None]
-            return gradient @ number * self._weight, hessian @ number**2 * self._weight
+            return self._weighted(gradient @ number, hessian @ number**2)
         codes = self.rows.codes[:, j].astype(np.intp)
         first, second = (
             np.array([np.bincount(codes, output, size) for output in part], np.float32) for part in (gradient, hessian)
         )
-        return first * self._weight, second * self._weight
+        return self._weighted(first, second)
+
+    def _weighted(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sums with the rows' weight, in one type and layout, for which alone the kernel is compiled."""
+        return (first * self._weight).astype(np.float32, "C"), (second * self._weight).astype(np.float32, "C")
 
 
 def multinomial(codes: np.ndarray) -> Derivatives:
@@ -128,25 +132,47 @@ def laplace_scale(residuals: np.ndarray) -> Derivatives:
     return lambda margins: (np.minimum(np.abs(residuals) * np.exp(-margins), 8) - 1, np.ones_like(margins))
 
 
+@compiled(error_model="numpy")
 def _newton_step(
     gradient: np.ndarray, hessian: np.ndarray, weights: np.ndarray, starts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The step of each weight, and what it would gain for each feature, whose columns begin at `starts`.
+    """The step of each weight, and what it would gain for each feature, whose columns lie between `starts`."""
+    steps, gains = np.empty_like(weights), np.zeros(len(starts) - 1)
+    for feature in range(len(gains)):
+        columns = range(starts[feature], starts[feature + 1])
+        penalty, evidence = _best_penalty(gradient, hessian, weights, columns)
+        for output in range(len(weights)):
+            for j in columns:
+                h, weight = hessian[output, j], weights[output, j]
+                wanted = (gradient[output, j] + h * weight) / (h + penalty) if evidence > MIN_EVIDENCE else 0
+                steps[output, j] = step = min(max(wanted - weight, -MAX_STEP), MAX_STEP)
+                gains[feature] += (h + penalty) * step * step / 2
+    return steps, gains
 
-    In the quadratic approximation, the log marginal likelihood under a penalty λ is Σ (z²/(h + λ) − log(1 + h/λ))/2,
-    where z is the gradient with the feature left out.
+
+@compiled(error_model="numpy")
+def _best_penalty(
+    gradient: np.ndarray, hessian: np.ndarray, weights: np.ndarray, columns: range
+) -> tuple[float, float]:
+    """The penalty that gives one feature's columns the highest log marginal likelihood, and that likelihood.
+
+    In the quadratic approximation, under a penalty λ it is Σ (z²/(h + λ) − log(1 + h/λ))/2, where z is the gradient
+    with the feature left out.
     """
-    z, penalties, sizes = (
-        gradient + hessian * weights,
-        PENALTIES[:, None, None],
-        np.diff(starts, append=hessian.shape[1]),
-    )
-    evidence = (
-        np.add.reduceat((z**2 / (hessian + penalties) - np.log1p(hessian / penalties)).sum(1), starts, axis=1) / 2
-    )
-    curvature = hessian + PENALTIES[evidence.argmax(axis=0)].repeat(sizes)
-    step = np.clip(z / curvature * (evidence.max(axis=0) > MIN_EVIDENCE).repeat(sizes) - weights, -MAX_STEP, MAX_STEP)
-    return step, np.add.reduceat((curvature * step**2).sum(0), starts) / 2
+    best, highest = 0.0, -np.inf
+    for penalty in PENALTIES:
+        total, product = 0.0, 1.0  # Logarithms are slow, so their arguments are multiplied while that cannot overflow.
+        for output in range(len(weights)):
+            for j in columns:
+                h = hessian[output, j]
+                total += (gradient[output, j] + h * weights[output, j]) ** 2 / (h + penalty)
+                product *= 1 + h / penalty
+                if product > 1e200:
+                    total, product = total - np.log(product), 1.0
+        evidence = (total - np.log(product)) / 2
+        if evidence > highest:
+            best, highest = penalty, evidence
+    return best, highest
 
 
 def _term(rows: Rows, feature: int, weights: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tree_assets.core.compiled import compiled
 from tree_assets.core.records import Array
 
 UNOBSERVED = -1
@@ -46,9 +47,15 @@ def draw_codes(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.
 
 def draw_each(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw one code for each row, from weights of shape (categories, rows)."""
-    cumulative, codes = np.zeros(weights.shape[1], weights.dtype), np.zeros(weights.shape[1], np.int32)
-    threshold = rng.random(weights.shape[1], np.float32) * weights.sum(axis=0)
-    for weight in weights[:-1]:  # This is several times faster than `cumsum` along the first axis.
-        cumulative += weight
-        codes += cumulative <= threshold
+    return _count_below(np.ascontiguousarray(weights), rng.random(weights.shape[1], np.float32) * weights.sum(axis=0))
+
+
+@compiled()
+def _count_below(weights: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """For each row, how many of its cumulative weights before the last are at most its threshold."""
+    cumulative, codes = np.zeros_like(thresholds), np.zeros(len(thresholds), np.int32)
+    for category in range(len(weights) - 1):
+        for row in range(len(codes)):
+            cumulative[row] += weights[category, row]
+            codes[row] += cumulative[row] <= thresholds[row]
     return codes

@@ -36,7 +36,7 @@ from tree_assets.schema.table import Schema
 MAX_ROWS, MIN_ROWS = 60_000, 8_000  # to learn from
 MAX_CELLS = 700_000  # rows × drawn fields
 _MIN_SUBJECTS_APART = 40  # with a first and with a second row, for the first rows to get a model to themselves
-_ROWS_AT_ONCE = 32_768
+_ROWS_AT_ONCE = 8_192  # Larger arrays would leave the processor's cache, and be mapped afresh each time.
 
 
 class _UniqueSet(NamedTuple):

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, log_expit, logit, ndtr, ndtri
+from scipy.special import expit, logit, ndtr, ndtri
 
 from tree_assets.core.records import Array
 from tree_assets.core.seeds import stream
@@ -27,6 +27,7 @@ _MEAN_DEVIATION = 2 * np.log(2)  # of a standard logistic distribution
 _MIN_SCALE = 1e-4
 _MAX_LOG_ODDS = 12
 _EPS = 1e-7  # of a rank
+_TINY = 1e-300  # the mass of an empty half
 _MIN_LEAF_ROWS, _MIN_CHILD_WEIGHT = 10, 1
 
 
@@ -105,7 +106,7 @@ class Bisection:
             if len(forest.trees):
                 log_odds += forest.predict(*with_bins(features, bins))[0]
             low, middle, _ = _split(self.edges, depth, nodes)
-            is_upper = (rng.random(len(nodes)) < expit(log_odds)) & (middle < max_rank - _EPS)
+            is_upper = (rng.random(len(nodes)) * (1 + np.exp(-log_odds)) < 1) & (middle < max_rank - _EPS)
             nodes = 2 * nodes + (is_upper | (middle <= np.maximum(low, min_rank + _EPS)))
         ranks = np.array([np.maximum(self.edges[nodes], min_rank), np.minimum(self.edges[nodes + 1], max_rank)])
         first, last = expit((_scores(ranks) - location) / scale)
@@ -123,7 +124,8 @@ def _scores(ranks: np.ndarray) -> np.ndarray:
 
 def _split(edges: np.ndarray, depth: int, nodes: np.ndarray) -> np.ndarray:
     """Where each node at this depth starts, is split and ends, as (3, nodes)."""
-    return edges[(2 * nodes + np.arange(3)[:, None]) << (DEPTH - 1 - depth)]
+    ends = edges[:: 1 << (DEPTH - 1 - depth)]
+    return np.array([ends[:-1:2], ends[1::2], ends[2::2]]).take(nodes, axis=1)
 
 
 def _edges(quantiles: Quantiles) -> np.ndarray:
@@ -143,10 +145,9 @@ def _base_odds(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log odds of each node's upper half under the logistic distribution, and binned features of the split."""
     low, middle, high = (_split(edge_scores, depth, nodes) - location) / scale
-    log_odds = np.clip(_log_mass(middle, high) - _log_mass(low, middle), -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+    # The mass between a and b is σ(b)·σ(-a)·(1 - exp(a - b)). In this form the ratio of two is exact far out in a tail.
+    upper = (_TINY - np.expm1(middle - high)) / (1 + np.exp(-np.abs(high)))
+    lower = (_TINY - np.expm1(low - middle)) / (1 + np.exp(-np.abs(low)))
+    log_odds = np.log(upper / lower) + np.minimum(high, 0) + np.maximum(low, 0) - middle
+    log_odds = np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
     return log_odds, np.array([nodes, bin_scores(middle / 3), bin_scores(log_odds / 2)], np.uint8)
-
-
-def _log_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The log probability of an interval under the standard logistic distribution, exact even far out in a tail."""
-    return log_expit(high) + log_expit(-low) + np.log(1e-300 - np.expm1(low - high))

@@ -17,6 +17,7 @@ from tree_assets.learning.rows import Rows, draw_each
 MAX_CLASSES_FOR_TREES = 32  # Each class needs separate trees, so with more classes only the linear model is used.
 MAX_CELLS = 3_000_000  # rows × classes
 STEP_FUNCTIONS, STEPS = 2, 16  # Without trees, this many numbers also enter the linear model as step functions.
+_CELLS_AT_ONCE = 1 << 18  # rows × classes that are drawn together, within the processor's cache
 _FORBIDDEN = np.float32(-40)
 _MIN_CHILD_WEIGHT = 0.3
 _FLOOR, _MIN_ROWS_FOR_FLOOR = 0.3, 20
@@ -63,9 +64,12 @@ class Classifier:
         """Draw a code for each row: an `allowed` one, if there is any."""
         if not self.linear:
             return self.classes.repeat(len(features))
-        probabilities = self._probabilities(features, allowed)
-        is_possible = (probabilities >= self.floors[:, None]) | (probabilities == probabilities.max(axis=0))
-        return self.classes[draw_each(probabilities * is_possible, rng)]
+        drawn, size = np.empty(len(features), int), _CELLS_AT_ONCE // len(self.classes) + 1
+        for rows in (slice(start, start + size) for start in range(0, len(features), size)):
+            probabilities = self._probabilities(features[rows], None if allowed is None else allowed[:, rows])
+            probabilities *= probabilities >= np.minimum(self.floors[:, None], probabilities.max(axis=0))
+            drawn[rows] = draw_each(probabilities, rng)
+        return self.classes[drawn]
 
     def _probabilities(self, features: Features, allowed: np.ndarray | None) -> np.ndarray:
         assert self.linear

@@ -32,13 +32,20 @@ class Features:
         return len(self.rows)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return replace(self, rows=self.rows[rows], binned=self.binned[:, rows])
+        if isinstance(rows, slice):
+            return replace(self, rows=self.rows[rows], binned=self.binned[:, rows])
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        if len(rows) == len(self) and (rows == np.arange(len(self))).all():
+            return self
+        # Each feature stays contiguous, as the models read it.
+        numbers, codes = (part.T.take(rows, axis=1).T for part in (self.rows.numbers, self.rows.codes))
+        return replace(self, rows=Rows(numbers, codes), binned=self.binned.take(rows, axis=1))
 
 
 def joined(parts: Sequence[Features]) -> Features:
     """The features of all parts, side by side."""
     return Features(
-        Rows(np.hstack([part.rows.numbers for part in parts]), np.hstack([part.rows.codes for part in parts])),
+        Rows(np.vstack([part.rows.numbers.T for part in parts]).T, np.vstack([part.rows.codes.T for part in parts]).T),
         [size for part in parts for size in part.sizes],
         np.vstack([part.binned for part in parts]),
         [size for part in parts for size in part.cardinalities],
