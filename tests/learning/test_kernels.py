@@ -8,6 +8,7 @@ from scipy.special import log_expit
 from tree_assets.generators.autoregressive.conditional.bisection import DEPTH, _base_odds
 from tree_assets.learning import linear
 from tree_assets.learning.boosting import _quantile_matrix
+from tree_assets.learning.quantiles import interpolate
 from tree_assets.learning.rows import draw_each
 
 SEEDS = pytest.mark.parametrize("seed", range(5))
@@ -46,6 +47,14 @@ def test_the_odds_of_a_split_are_those_of_the_logistic_distribution_even_far_out
     low, middle, high = ((edges[nodes * width + width * half // 2] - location) / scale for half in range(3))
     upper, lower = (log_expit(b) + log_expit(-a) + np.log(-np.expm1(a - b)) for a, b in ((middle, high), (low, middle)))
     assert _base_odds(edges, depth, nodes, location, scale)[0] == pytest.approx(np.clip(upper - lower, -12, 12))
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 64, 999])
+def test_interpolation_is_numpys_at_repeated_knots_beyond_the_ends_and_where_empty(count):
+    rng = np.random.default_rng(count)
+    knots, values = np.sort(rng.integers(0, count, count)) / 7, rng.normal(size=count).astype(np.float32)
+    points = np.r_[rng.uniform(-1, count / 7 + 1, 600), knots, np.nan, np.inf, -np.inf]
+    np.testing.assert_allclose(interpolate(points, knots, values), np.interp(points, knots, values), rtol=1e-12)
 
 
 def test_the_distinct_values_give_the_cuts_that_xgboost_sketches_from_all_rows():

@@ -38,11 +38,17 @@ def are_free(used: Sequence[set[int]], hashes: Sequence[np.ndarray], rows: int) 
     return is_free
 
 
-def claim(used: Sequence[set[int]], hashes: Sequence[np.ndarray], rows: int) -> np.ndarray:
-    """Mask the rows that are free and repeat no earlier one of them, and add those to what is `used`."""
+def are_new(used: Sequence[set[int]], hashes: Sequence[np.ndarray], rows: int) -> np.ndarray:
+    """Mask the rows that are free and repeat no earlier one of them."""
     is_free = are_free(used, hashes, rows)
     for candidates in hashes:
         is_free[is_free] = ~pd.Index(candidates[is_free]).duplicated()
+    return is_free
+
+
+def claim(used: Sequence[set[int]], hashes: Sequence[np.ndarray], rows: int) -> np.ndarray:
+    """Mask the rows that are new, and add those to what is `used`."""
+    is_free = are_new(used, hashes, rows)
     for known, candidates in zip(used, hashes, strict=True):
         known.update(candidates[is_free].tolist())
     return is_free

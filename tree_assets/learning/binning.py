@@ -43,7 +43,11 @@ class Binner:
 
 def bin_scores(scores: np.ndarray) -> np.ndarray:
     """Bin the scores by a curve close to the normal CDF, which costs a tenth as much and is finer in the tails."""
-    return (127.5 + 127.4 * scores / np.sqrt(2 + scores**2)).astype(np.uint8)
+    roots, bins = np.square(scores), 127.4 * scores  # The steps are in place, since fresh arrays would cost the most.
+    roots += 2
+    bins /= np.sqrt(roots, out=roots)
+    bins += 127.5
+    return bins.astype(np.uint8)
 
 
 def screen_features(binned: np.ndarray, outputs: list[int]) -> Iterator[tuple[list[int], np.ndarray]]:

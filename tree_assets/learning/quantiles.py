@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from tree_assets.core.compiled import compiled
 from tree_assets.core.records import Array
 from tree_assets.schema.entities import count_entities
 
@@ -17,6 +18,7 @@ SMOOTHING_ROWS = 32  # between knots. With fewer, the copy would clump wherever 
 _MIN_VALUES_FOR_GAP = 16  # distinct values around a gap, for it to be more than chance
 _FAR_OUTLIER = 30  # An excess of this many times the tail's scale is no part of the tail.
 _MIN_TAIL_PROBABILITY = 1e-4
+_SEARCHED_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Quantiles:
 
     def value_at(self, ranks: np.ndarray) -> np.ndarray:
         """The quantile at each rank."""
-        return np.interp(ranks, self.ranks, self.values)
+        return interpolate(ranks, self.ranks, self.values)
 
     def unbounded_value_at(self, ranks: np.ndarray) -> np.ndarray:
         """The quantile at each rank, with the outermost stretches replaced by exponential tails of the same mean.
@@ -46,9 +48,38 @@ class Quantiles:
 
     def ranks_of(self, values: np.ndarray) -> np.ndarray:
         """(2, values): the lowest and highest rank of each, which differ only for a repeated value."""
-        # At a knot that stands twice, `interp` takes the later one: the mirror image gives the earlier.
-        low = np.interp(-values, -self.values[::-1], self.ranks[::-1])
-        return np.array([low, np.interp(values, self.values, self.ranks)])
+        # At a knot that stands twice, `interpolate` takes the later one: the mirror image gives the earlier.
+        low = interpolate(-values, -self.values[::-1], self.ranks[::-1])
+        return np.array([low, interpolate(values, self.values, self.ranks)])
+
+
+def interpolate(points: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """What `np.interp` gives, several times as fast for points in random order."""
+    if len(knots) < 2 or np.size(points) < _SEARCHED_AT_ONCE:
+        return np.interp(points, knots, values)
+    return _interpolate(np.array(points, float).ravel(), np.array([knots, values], float)).reshape(points.shape)
+
+
+@compiled(error_model="numpy")
+def _interpolate(points: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Bisect for many points in step and without branches, which the processor could not predict. It works in place."""
+    knots, values = table[0], table[1]
+    for start in range(0, len(points), _SEARCHED_AT_ONCE):
+        block = points[start : start + _SEARCHED_AT_ONCE]
+        lows, left = np.zeros(len(block), np.uint64), len(knots)
+        while left > 1:
+            half = np.uint64(left // 2)
+            for row in range(len(block)):
+                lows[row] += half * np.uint64(knots[lows[row] + half] <= block[row])
+            left -= left // 2
+        for row in range(len(block)):
+            point, low = block[row], np.int64(lows[row])
+            if point <= knots[low] or low == len(knots) - 1:
+                block[row] = values[low]
+            else:
+                slope = (values[low + 1] - values[low]) / (knots[low + 1] - knots[low])
+                block[row] = slope * (point - knots[low]) + values[low]
+    return points
 
 
 def value_counts(values: np.ndarray, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

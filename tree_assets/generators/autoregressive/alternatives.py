@@ -172,7 +172,7 @@ def _with_lags(
     values = analysed(codec, cells, drawn)
     lags = np.roll(values, 1, axis=0)
     lags[np.diff(numbers, prepend=-1) != 0] = np.nan
-    return np.asfortranarray(np.hstack([values, lags, analysed(codec, cells, context)]))
+    return np.vstack([values.T, lags.T, analysed(codec, cells, context).T]).T
 
 
 def _candidates(values: np.ndarray, numbers: np.ndarray, families: int, count: int) -> Candidates:

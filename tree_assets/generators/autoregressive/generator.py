@@ -23,7 +23,7 @@ from tree_assets.generators.diffusion.encoding.training_set import MAX_DISCRETE_
 from tree_assets.generators.families import Families
 from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import Request, TrainingRows
-from tree_assets.generators.uniqueness import claim, frame_hashes, number_hashes
+from tree_assets.generators.uniqueness import are_free, are_new, claim, frame_hashes, number_hashes
 from tree_assets.learning.codec import Codec, fit_codec
 from tree_assets.learning.fields import CategoricalField, ColumnField, NumberField
 from tree_assets.learning.regrouping import regroup
@@ -142,7 +142,7 @@ class AutoregressiveGenerator:
                 known[places[chosen]] + _hashes(self.codec, fields, cells[chosen], rng) for known, fields, _ in unique
             ]
             # Alternatives of different families know nothing of each other, except that the first ones all agree.
-            is_unique = claim([set(used) for *_, used in unique], hashes, len(chosen)).all()
+            is_unique = are_new([used for *_, used in unique], hashes, len(chosen)).all()
             rows = chosen if is_unique else rows[alternatives.families.numbers[rows] % alternatives.count == 0]
         for known, fields, used in unique:
             used.update((known[places[rows]] + _hashes(self.codec, fields, cells[rows], rng)).tolist())
@@ -244,7 +244,8 @@ class _Acceptance:
         numbers, places = alternatives.families.numbers, alternatives.families.rows
         # Each alternative has hashes apart, since those of one family must not stand in each other's way.
         salts = (numbers % alternatives.count).astype(np.uint64)
-        self._sets = [_UniqueSet(known[places] + salts, fields, set(used)) for known, fields, used in unique]
+        self._sets = [_UniqueSet(known[places] + salts, fields, set()) for known, fields, _ in unique]
+        self._used = [used for *_, used in unique]  # by earlier rows of the copy
         family_hashes = number_hashes(numbers.astype(float), "(family)", rng)
         self._sets += [_UniqueSet(family_hashes, fields, set()) for fields in generator.distinct]
 
@@ -252,15 +253,15 @@ class _Acceptance:
         rows, is_accepted = block[places], np.ones(len(places), bool)
         families = self._families
         for index in reversed(self._generator.order):  # An empty time sorts last.
-            times = cells[:, index], self._siblings.previous[families.numbers[rows], index]
+            times = cells[:, index], self._siblings.previous(families.numbers[rows], index)
             now, before = np.nan_to_num(times, nan=np.inf)
             is_accepted = (now > before) | ((now == before) & is_accepted)
         is_accepted |= families.ranks[rows] == 0
         is_accepted &= self._guard.allows(families.numbers[rows], cells)
         codec = self._generator.codec
-        hashes = [
-            (known[rows] + _hashes(codec, fields, cells, self._rng))[is_accepted] for known, fields, _ in self._sets
-        ]
+        hashes = [known[rows] + _hashes(codec, fields, cells, self._rng) for known, fields, _ in self._sets]
+        is_accepted &= are_free(self._used, hashes[: len(self._used)], len(rows))
+        hashes = [own[is_accepted] for own in hashes]
         is_accepted[is_accepted] = claim([used for *_, used in self._sets], hashes, int(is_accepted.sum()))
         return is_accepted
 

@@ -109,7 +109,7 @@ class Guard:
     def add(self, families: np.ndarray, cells: np.ndarray, is_kept: np.ndarray) -> None:
         """Pass a row of each of these families. Only those that are kept count as siblings."""
         if self._running:
-            values = self._values(self._denials, cells[is_kept].T)
+            values = {name: own[is_kept] for name, own in self._values(self._denials, cells.T).items()}
             for running in self._running.values():
                 running.add(families[is_kept], values)
         np.subtract.at(self._left, families, 1)
@@ -123,19 +123,19 @@ class Guard:
         conditional, due, field = link.conditional, self._due.get(link.field), self._codec.fields[link.field]
         if not due:
             return conditional.sample(known, features, self._rng)
-        known, limits = known.copy(), np.full((2, len(families)), np.nan)
+        limits = np.full((2, len(families)), np.nan)
         if isinstance(conditional, NumberConditional):
             limits, at = self._limits(due, families, link.field, known), len(known)
             conditional = replace(
                 conditional, floors=[*conditional.floors, at], ceilings=[*conditional.ceilings, at + 1]
             )
-            known = np.vstack([known, limits])
+        known = np.vstack([known, limits])
 
-        def sample(rows: np.ndarray) -> np.ndarray:
+        def sample(rows: np.ndarray | slice) -> np.ndarray:
             drawn = conditional.sample(known[:, rows], features[rows], self._rng)
             return np.where(np.isnan(drawn), np.nan, np.fmax(np.fmin(drawn, limits[1, rows]), limits[0, rows]))
 
-        known[link.field] = sample(np.arange(len(families)))
+        known[link.field] = sample(slice(None))
         if link.field == self._time or not len(rows := np.flatnonzero(self._violated(due, families, known))):
             return known[link.field]
         others = (

@@ -67,59 +67,63 @@ class Siblings:
     lengths : ndarray of shape (families,)
     inherits_first : bool
         Whether each first row is inherited. Positions count from 1 at the first row that is drawn.
-
-    Attributes
-    ----------
-    previous : ndarray of shape (families, fields)
-        The cells of the latest row of each family.
     """
 
     def __init__(self, tracked: Tracked, codec: Codec, lengths: np.ndarray, inherits_first: bool) -> None:
-        self._tracked, self._width, start = tracked, len(codec.fields), float(not inherits_first)
-        self._fields = [*codec.fields, *[Field(column="residual")] * 2 * len(tracked.residuals)]
+        self._tracked, start = tracked, float(not inherits_first)
+        # The summaries have a column for each tracked field, and then two for each residual.
+        self._places = {index: place for place, index in enumerate(tracked.fields)}
+        self._fields = [codec.fields[i] for i in tracked.fields] + [Field(column="residual")] * 2 * len(
+            tracked.residuals
+        )
         self._lengths, self._position = lengths + start, np.full(len(lengths), start)
         self._counted = np.array(tracked.counted, int).reshape(-1, 2).T
         # The last and second last values are those of the cells that are not empty.
-        self.previous, self._last, self._second_last = np.full((3, len(lengths), len(self._fields)), np.nan)
+        self._previous, self._last, self._second_last = np.full((3, len(lengths), len(self._fields)), np.nan)
         self._sums, self._present = np.zeros((2, *self._last.shape))
-        self._counts = np.zeros((len(lengths), len(tracked.counted)))
+        self._counts = np.zeros((len(lengths), len(tracked.counted)), np.int32)
+
+    def previous(self, families: np.ndarray, field: int) -> np.ndarray:
+        """A field of the latest row of these families. Where real rows have no siblings, it sets no bound."""
+        return self._previous[families, self._places[field]] if self._places else np.full(len(families), -np.inf)
 
     def add(self, families: np.ndarray, cells: np.ndarray) -> None:
         """Add a row of cells to each of these families."""
+        self._counts[families] += cells[:, self._counted[0]] == self._counted[1]
         gaps = [cells[:, index] - cells[:, other] for index, other in self._tracked.residuals]
-        cells = np.column_stack([cells, *gaps, *map(np.sign, gaps)])
+        cells = np.column_stack([cells[:, self._tracked.fields], *gaps, *map(np.sign, gaps)])
         is_present, last = ~np.isnan(cells), self._last[families]
         self._position[families] += 1
-        self.previous[families] = cells
+        self._previous[families] = cells
         self._second_last[families] = np.where(is_present, last, self._second_last[families])
         self._last[families] = np.where(is_present, cells, last)
         self._sums[families] += np.where(is_present, cells, 0)
         self._present[families] += is_present
-        self._counts[families] += cells[:, self._counted[0]] == self._counted[1]
 
     def context(self, families: np.ndarray, cells: np.ndarray) -> Context:
         """The context of the next row of these families, which has these cells so far."""
-        tracked, width = self._tracked, self._width
+        tracked, count, earlier = self._tracked, len(self._places), np.full(cells.shape, np.nan, order="F")
         if not tracked.fields:
-            return Context(cells, np.full_like(cells, np.nan), [Feature(np.zeros(len(cells)))])
+            return Context(cells, earlier, [Feature(np.zeros(len(cells)))])
         position, lengths = self._position[families], self._lengths[families]
         last, second_last = self._last[families], self._second_last[families]
+        earlier[:, tracked.fields] = last[:, :count]
         means = np.where(np.isnan(last), np.nan, self._sums[families] / np.maximum(self._present[families], 1))
         features = [Feature(position), Feature(lengths), Feature(lengths - position), Feature(position / lengths)]
         if tracked.deadline:
             time, end = tracked.deadline
-            features.append(Feature((end - last[:, time]) / (lengths - position)))
+            features.append(Feature((end - earlier[:, time]) / (lengths - position)))
         features += map(Feature, self._counts[families].T / position)
-        for i in [*tracked.fields, *range(width, len(self._fields))]:
-            if cardinality := self._fields[i].cardinality:
-                features.append(Feature(second_last[:, i], cardinality))
+        for i, field in enumerate(self._fields):
+            if field.cardinality:
+                features.append(Feature(second_last[:, i], field.cardinality))
                 continue
-            changes = (differences(last[:, i], earlier[:, i]) for earlier in (means, second_last))
+            changes = (differences(last[:, i], before[:, i]) for before in (means, second_last))
             features += map(Feature, [means[:, i], *changes])
-            if self._fields[i].missing:
-                features.append(Feature(np.isnan(self.previous[families, i]).astype(float)))
-        gaps = [cells[:, other] - last[:, index] for index, other in tracked.residuals]
-        return Context(cells, last[:, :width], [*features, *map(Feature, [*last[:, width:].T, *gaps])])
+            if field.missing:
+                features.append(Feature(np.isnan(self._previous[families, i]).astype(float)))
+        gaps = [cells[:, other] - earlier[:, index] for index, other in tracked.residuals]
+        return Context(cells, earlier, [*features, *map(Feature, [*last[:, count:].T, *gaps])])
 
 
 def _spread(gaps: np.ndarray) -> float:

@@ -84,8 +84,8 @@ class Bisection:
         for depth in range(DEPTH):
             nodes, is_upper = np.divmod(leaves >> (DEPTH - 1 - depth), 2)
             rows = np.flatnonzero(np.less(*_split(edges, depth, nodes)[:2]))
-            log_odds, bins = _base_odds(_scores(edges), depth, nodes[rows], location[rows], scale[rows])
-            trainer = examples[rows].trainer(tree_features, _MIN_CHILD_WEIGHT, bins)
+            log_odds, at = _base_odds(_scores(edges), depth, nodes[rows], location[rows], scale[rows])
+            trainer = examples[rows].trainer(tree_features, _MIN_CHILD_WEIGHT, _split_bins(nodes[rows], at, log_odds))
             targets = Targets(is_upper[rows], np.array([0 * log_odds, log_odds], np.float32), examples.min_gain)
             forests.append(trainer.fit(targets, examples.seed) if trainer else constant([0]))
         return cls(quantiles, edges, base, forests)
@@ -102,9 +102,9 @@ class Bisection:
         max_rank = np.maximum(self.quantiles.ranks_of(limits[1])[1], min_rank + 2 * _EPS)
         nodes = np.zeros(len(features), int)
         for depth, forest in enumerate(self.forests):
-            log_odds, bins = _base_odds(self._edge_scores, depth, nodes, location, scale)
+            log_odds, at = _base_odds(self._edge_scores, depth, nodes, location, scale)
             if len(forest.trees):
-                log_odds += forest.predict(*with_bins(features, bins))[0]
+                log_odds += forest.predict(*with_bins(features, _split_bins(nodes, at, log_odds)))[0]
             low, middle, _ = _split(self.edges, depth, nodes)
             is_upper = (rng.random(len(nodes)) * (1 + np.exp(-log_odds)) < 1) & (middle < max_rank - _EPS)
             nodes = 2 * nodes + (is_upper | (middle <= np.maximum(low, min_rank + _EPS)))
@@ -143,11 +143,15 @@ def _edges(quantiles: Quantiles) -> np.ndarray:
 def _base_odds(
     edge_scores: np.ndarray, depth: int, nodes: np.ndarray, location: np.ndarray, scale: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The log odds of each node's upper half under the logistic distribution, and binned features of the split."""
+    """The log odds of each node's upper half under the logistic distribution, and the split's standard score."""
     low, middle, high = (_split(edge_scores, depth, nodes) - location) / scale
     # The mass between a and b is σ(b)·σ(-a)·(1 - exp(a - b)). In this form the ratio of two is exact far out in a tail.
     upper = (_TINY - np.expm1(middle - high)) / (1 + np.exp(-np.abs(high)))
     lower = (_TINY - np.expm1(low - middle)) / (1 + np.exp(-np.abs(low)))
     log_odds = np.log(upper / lower) + np.minimum(high, 0) + np.maximum(low, 0) - middle
-    log_odds = np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
-    return log_odds, np.array([nodes, bin_scores(middle / 3), bin_scores(log_odds / 2)], np.uint8)
+    return np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS), middle
+
+
+def _split_bins(nodes: np.ndarray, at: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    """What the trees read of each row's split, besides its features."""
+    return np.array([nodes, bin_scores(at / 3), bin_scores(log_odds / 2)], np.uint8)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tree_assets.core.records import Array
 from tree_assets.learning.binning import MAX_CATEGORY_BINS, bin_scores
-from tree_assets.learning.quantiles import fit_quantiles, normal_scores, winsorize
+from tree_assets.learning.quantiles import fit_quantiles, interpolate, normal_scores, winsorize
 from tree_assets.learning.rows import Rows
 
 
@@ -92,18 +92,19 @@ class FeatureEncoder:
         count = len(features[0].values)
         numbers = [feature.values for feature in features if not feature.cardinality]
         categories = [_codes(feature) for feature in features if feature.cardinality]
-        scores = np.array(
-            [np.interp(values, scale.knots, scale.scores) for values, scale in zip(numbers, self.scales, strict=True)],
-            np.float32,
-        ).reshape(len(self.scales), count)
-        codes = np.array(categories, np.int32).reshape(len(self.bins), count)
-        is_known = ~np.isnan(scores)
-        scores[~is_known] = 0
-        category_bins = [bins[row] for bins, row in zip(self.bins, codes, strict=True)]
+        scores, codes = np.empty((len(numbers), count), np.float32), np.empty((len(categories), count), np.int32)
+        binned = np.empty((len(features), count), np.uint8)
+        for row, values, scale in zip(scores, numbers, self.scales, strict=True):
+            row[:] = interpolate(values, scale.knots, scale.scores)
+        is_unknown = np.isnan(scores)
+        np.copyto(scores, 0, where=is_unknown)
+        binned[: len(scores)] = bin_scores(scores) * ~is_unknown
+        for place, (own, bins) in enumerate(zip(categories, self.bins, strict=True)):
+            codes[place], binned[len(scores) + place] = own, bins.take(own)
         return Features(
             Rows(scores.T, codes.T),
             [len(bins) for bins in self.bins],
-            np.vstack([bin_scores(scores) * is_known, *category_bins]),
+            binned,
             [0] * len(scores) + [min(len(bins), MAX_CATEGORY_BINS) for bins in self.bins],
         )
 

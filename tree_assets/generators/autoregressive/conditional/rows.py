@@ -96,7 +96,7 @@ class RowModel:
         """Redraw each row until it obeys the rules and is accepted. Return the cells, and which rows succeeded."""
         cells, pending = context.cells.copy(), np.arange(len(context.cells))
         for attempt in range(MAX_ATTEMPTS):
-            proposed = self._propose(context.take(pending), partial(sample_field, pending), rng)
+            proposed = self._propose(context.take(pending) if attempt else context, partial(sample_field, pending), rng)
             cells[pending], is_valid = self.enforce(proposed, rng, attempt < STRICT_ATTEMPTS)
             if is_valid.any():
                 is_valid[is_valid] = accept(pending[is_valid], cells[pending[is_valid]])

@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from tree_assets.core.records import Array
 from tree_assets.generators.diffusion.encoding.value_types import ValueType, type_codes
-from tree_assets.learning.quantiles import Quantiles, fit_quantiles, normal_scores, winsorize
+from tree_assets.learning.quantiles import Quantiles, fit_quantiles, interpolate, normal_scores, winsorize
 
 _MIN_CALIBRATION_ROWS = 50
 _MIN_TAIL_ROWS = 2
@@ -35,7 +35,7 @@ class QuantileMap:
 
     def value_at(self, scores: np.ndarray, clip: bool) -> np.ndarray:
         """The value of each score. If `clip`, it is within the range of the quantiles."""
-        ranks = np.interp(scores, self.scores, self.ranks)
+        ranks = interpolate(scores, self.scores, self.ranks)
         return self.quantiles.value_at(ranks) if clip else self.quantiles.unbounded_value_at(ranks)
 
 
