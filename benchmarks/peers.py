@@ -26,12 +26,13 @@ _PIP_COMMANDS = {
     # Woodwork, which types Featuretools' columns, predates pandas 3 and still imports pkg_resources.
     "featuretools": ["install featuretools==1.31.0 catboost==1.2.10 pandas==2.2.3 setuptools==79.0.1 pyarrow psutil"],
     "qlib": ["install pyqlib==0.9.7 lightgbm==4.7.0"],
+    "tpchgen": ["install tpchgen-cli==4.0.0"],
 }
 
 
 def run_module(module: str, *args: object, peer: str | None, environments: Path, limit: float) -> Measured:
     """Run one of our modules on one thread: in a peer's environment, made on first use, or else in this one."""
-    python = _python(peer, environments) if peer else sys.executable
+    python = python_of(peer, environments) if peer else sys.executable
     command = [python, "-m", module, *map(str, args)]
     return measure_command(command, limit=limit, env=ONE_THREAD | _NO_TELEMETRY, cwd=_ROOT)
 
@@ -46,7 +47,8 @@ def transform(module: str, peer: str, rows: pd.DataFrame, environments: Path) ->
         return pd.read_parquet(Path(folder, "rows.parquet")), float(Path(folder, "seconds").read_text())
 
 
-def _python(peer: str, environments: Path) -> Path:
+def python_of(peer: str, environments: Path) -> Path:
+    """The interpreter of a peer's environment, which is made on first use."""
     folder = environments.resolve() / peer
     python, ready = folder / "bin" / "python", folder / "ready"
     if not ready.exists():

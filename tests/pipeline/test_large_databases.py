@@ -1,6 +1,7 @@
 """A database that is learned from a sample. The limits are lowered, so that a small simulated shop is large."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -12,9 +13,12 @@ import yaml
 
 from tests.workspace import SMALL_SYNTHESIZER, command
 from tree_assets import DatabaseSynthesizer
+from tree_assets.cli.init_database import describe_database
 from tree_assets.core.workers import Threads
 from tree_assets.frames import limits
 from tree_assets.io import sql
+from tree_assets.io.databases.location import Location
+from tree_assets.io.databases.snapshot import read_columns, reflect
 from tree_assets.relational import batches, plan
 from tree_assets.relational.sampling import draw
 from tree_assets.relational.source import sample
@@ -157,3 +161,15 @@ def test_batches_that_workers_draw_ahead_are_those_that_are_drawn_in_turn(copied
     for name in ("customers", "orders", "refunds"):
         local, remote = (pd.concat(batch.new[name] for batch in side) for side in (here, there))
         assert local.equals(remote) and ("id" not in local or local["id"].is_unique)
+
+
+def test_an_undeclared_key_is_found_from_a_sample_of_a_large_table(tmp_path, lowered):
+    rng, path = np.random.default_rng(0), tmp_path / "log.sqlite"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("create table users (id integer primary key); create table visits (user_id int)")
+        database.executemany("insert into users values (?)", [(key,) for key in range(7000)])
+        database.executemany("insert into visits values (?)", rng.integers(7000, size=(20_000, 1)).tolist())
+        database.commit()
+    frames = read_columns(Location(path), reflect(Location(path)), {"users": ["id"], "visits": ["user_id"]}, {"users"})
+    assert len(frames["users"]) == 7000 and 3000 <= len(frames["visits"]) <= 6000
+    assert re.search(r"visits:.*columns: user_id, table: users", describe_database({"path": str(path)}), re.DOTALL)

@@ -27,7 +27,12 @@ from tree_assets.relational.source.public import (
 )
 from tree_assets.relational.source.schemas import table_schema
 from tree_assets.relational.source.subjects import counted_by_subject
-from tree_assets.relational.source.suggest import suggest_foreign_keys, suggest_primary_keys
+from tree_assets.relational.source.suggest import (
+    columns_to_examine,
+    possible_parents,
+    suggest_foreign_keys,
+    suggest_primary_keys,
+)
 from tree_assets.schema.codes import invented_codes
 from tree_assets.schema.table import Schema
 
@@ -75,11 +80,23 @@ _CATEGORIES = (
 
 def describe_database(source: dict[str, Any]) -> str:
     """Read a database, and write the lines of its config that follow `source`."""
-    with snapshot(DatabaseConfig.parse({"source": source}).source.location) as (catalog, read):
-        frames = {name: read(name, {}, ())[0] for name in catalog.tables}
+    config = DatabaseConfig.parse({"source": source})
+    with snapshot(config.source.location) as (catalog, read):
+        leaves = _leaves(config, catalog)
+        frames = {name: read(name, {}, (), may_sample=name in leaves)[0] for name in catalog.tables}
     survey = _Survey(source, catalog, frames)
     lines = "\n".join(f"      {line}".rstrip() for line in survey.table_lines())
     return _DATABASE.format(subject=as_yaml(survey.joins.subject), tables=lines)
+
+
+def _leaves(config: DatabaseConfig, catalog: Catalog) -> set[str]:
+    """The tables that no key is declared or hinted to refer to. They are mostly the largest, and a sample will do."""
+    if config.source.location.folder:  # Nothing is known of its files before they are read.
+        return set()
+    tables = declared_options(config, catalog).kept
+    examined = columns_to_examine({name: table.names for name, table in catalog.tables.items()}, tables)
+    declared = {key.table for table in catalog.tables.values() for key in table.foreign_keys}
+    return set(tables) - declared - possible_parents(examined, tables)
 
 
 @dataclass(frozen=True)

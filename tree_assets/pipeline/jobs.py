@@ -50,9 +50,10 @@ def _catalog(project: Project, name: str) -> tuple[Catalog, bool]:
 def _with_found_keys(described: DatabaseOptions, config: DatabaseConfig, catalog: Catalog) -> DatabaseOptions:
     """Add the keys that the names hint at and the values confirm. It reads only the columns that may be such keys."""
     from tree_assets.io.databases.snapshot import read_columns
-    from tree_assets.relational.source.suggest import columns_to_examine, suggest_foreign_keys
+    from tree_assets.relational.source.suggest import columns_to_examine, possible_parents, suggest_foreign_keys
 
     describe(described, catalog.tables)  # A mistake in the config is reported before any row is read.
     columns = columns_to_examine({name: table.names for name, table in catalog.tables.items()}, described.kept)
-    frames = read_columns(config.source.location, catalog, columns) if columns else {}
+    parents = possible_parents(columns, described.kept)
+    frames = read_columns(config.source.location, catalog, columns, parents) if columns else {}
     return with_keys(described, suggest_foreign_keys(frames, described.kept))

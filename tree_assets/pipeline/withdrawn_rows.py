@@ -132,10 +132,12 @@ def _hashes(batch: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
     for name in sorted(columns):
         values = unboxed(batch[name])
         if values.dtype.kind in "biuf":
-            cells = values.to_numpy(float, na_value=np.nan)
-        else:
-            cells = values.astype("str").to_numpy(object, na_value="\0")
-        hashes = pd.util.hash_array(hashes + pd.util.hash_array(cells))
+            cells = pd.util.hash_array(values.to_numpy(float, na_value=np.nan))
+        else:  # Each distinct value is written as text once, since that is slow for dates and decimals.
+            codes, distinct = pd.factorize(values, use_na_sentinel=False)
+            texts = pd.Series(distinct).astype("str").to_numpy(object, na_value="\0")
+            cells = pd.util.hash_array(texts, categorize=False)[codes]
+        hashes = pd.util.hash_array(hashes + cells)
     return hashes
 
 

@@ -14,9 +14,10 @@ import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError, listed
 from tree_assets.core.progress import tracked
+from tree_assets.core.seeds import stream
 from tree_assets.frames.columns import in_one_batch
 from tree_assets.frames.dtypes import concatenated, from_arrow, is_text
-from tree_assets.frames.limits import refuse_oversize
+from tree_assets.frames.limits import is_large_database, refuse_oversize
 from tree_assets.io.databases.catalog import Catalog, SqlColumn, SqlTable
 from tree_assets.io.databases.collation import with_observed_collations
 from tree_assets.io.databases.column_types import can_hold, column_of
@@ -40,15 +41,37 @@ Keep = Callable[[pd.DataFrame], None]
 _NUMBERS = ("boolean", "integer", "float", "decimal")
 
 
+class _HeldRows:
+    """Gathers a table's batches. If it `may_sample`, it halves them at random whenever they are too many."""
+
+    def __init__(self, may_sample: bool) -> None:
+        self._may_sample, self._batches, self._fraction = may_sample, list[pd.DataFrame](), 1.0
+        self._rng = stream(0, "sample")
+
+    def add(self, batch: pd.DataFrame) -> None:
+        self._batches.append(self._thinned(batch, self._fraction))
+        while self._may_sample and is_large_database(sum(batch.size for batch in self._batches)):
+            self._batches, self._fraction = [self._thinned(batch, 0.5) for batch in self._batches], self._fraction / 2
+
+    def frame(self) -> pd.DataFrame:
+        return concatenated(self._batches)
+
+    def _thinned(self, batch: pd.DataFrame, fraction: float) -> pd.DataFrame:
+        return batch if fraction == 1 else batch[self._rng.random(len(batch)) < fraction].reset_index(drop=True)
+
+
 @contextmanager
 def snapshot(location: Location) -> Iterator[tuple[Catalog, Reader]]:
-    """Yield the source's catalog, and a function that reads each table whole, as it was at that moment."""
+    """Yield the source's catalog, and a function that reads each table as it was at that moment.
+
+    If that is told that it `may_sample`, it gives only a sample of a large table's rows.
+    """
     with snapshot_in_batches(location) as (catalog, read_batches):
 
-        def read(*how: Any) -> tuple[pd.DataFrame, SqlTable]:
-            batches: list[pd.DataFrame] = []
-            table = read_batches(batches.append, *how)
-            return (frame := concatenated(batches)), with_observed_collations(table, in_one_batch(frame))
+        def read(*how: Any, may_sample: bool = False) -> tuple[pd.DataFrame, SqlTable]:
+            rows = _HeldRows(may_sample)
+            table = read_batches(rows.add, *how)
+            return (frame := rows.frame()), with_observed_collations(table, in_one_batch(frame))
 
         yield catalog, read
 
@@ -126,16 +149,20 @@ def read_literally(
         }, tables
 
 
-def read_columns(location: Location, catalog: Catalog, columns: Mapping[str, list[str]]) -> dict[str, pd.DataFrame]:
-    """Read some columns of some tables of a database, at one moment."""
+def read_columns(
+    location: Location, catalog: Catalog, columns: Mapping[str, list[str]], whole: Collection[str]
+) -> dict[str, pd.DataFrame]:
+    """Read some columns of some tables, at one moment. Of a large table that is not in `whole`, give a sample."""
     from tree_assets.io.databases.opening import opened
 
-    def narrowed(name: str) -> SqlTable:
-        table = catalog.tables[name]
-        return replace(table, columns=[column for column in table.columns if column.name in columns[name]])
-
+    held = {name: _HeldRows(name not in whole) for name in columns}
     with opened(location) as database:
-        return {name: _whole(database.read(name, narrowed(name))) for name in columns}
+        for name, rows in held.items():
+            table = catalog.tables[name]
+            named = [column for column in table.columns if column.name in columns[name]]
+            for batch in database.read(name, replace(table, columns=named)):
+                rows.add(from_arrow(batch))
+    return {name: rows.frame() for name, rows in held.items()}
 
 
 def database_stamp(location: Location, left_out: Collection[str], should_stop: Callable[[], bool]) -> object:

@@ -110,6 +110,15 @@ def columns_to_examine(
     return {name: [column for column in columns[name] if column in wanted[name]] for name in tables if wanted[name]}
 
 
+def possible_parents(examined: Mapping[str, list[str]], tables: Mapping[str, RelatedTableOptions]) -> set[str]:
+    """The tables that a key may be found to refer to, given the `columns_to_examine`. All their rows are needed."""
+    return {
+        name
+        for name, columns in examined.items()
+        if tables[name].public or any(_references(name, tables[name], columns, column) for column in columns)
+    }
+
+
 def may_be_a_key(column: str) -> bool:
     """Whether a column is named as keys often are."""
     return names_a_key(column) or hints_at_a_key(column) or ends_with(column, _KEY_ENDINGS)
