@@ -7,6 +7,8 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -165,3 +167,8 @@ def test_a_file_that_changes_while_it_is_read(reading, monkeypatch):
     monkeypatch.setattr(read, "read_delimited", read_and_append)
     with pytest.raises(TreeAssetsError, match="changed while it was read"):
         reading(CSV)
+
+
+def test_parquet_views_of_text_are_read_as_text(tmp_path):
+    pyarrow.parquet.write_table(pa.table({"x": pa.array(["a", None], pa.string_view())}), tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet")["x"].equals(pd.Series(["a", None], dtype="str"))

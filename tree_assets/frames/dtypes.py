@@ -98,6 +98,8 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     for j, field in enumerate(table.schema):
         if isinstance(field.type, pa.BaseExtensionType) and not _is_known_extension(field.type):
             table = table.set_column(j, field.name, table[j].cast(field.type.storage_type))
+        elif pa.types.is_string_view(field.type):  # pandas would hold each text as a Python object.
+            table = table.set_column(j, field.name, table[j].cast(pa.large_string()))
     frame = table.to_pandas(
         split_blocks=True,
         types_mapper=lambda datatype: pd.ArrowDtype(datatype) if _needs_arrow_dtype(datatype) else None,
