@@ -41,7 +41,7 @@ def main() -> None:
 
 def _in_child(databases: Path, task: str, method: str, environments: Path) -> Result:
     arguments = databases, "--child", "--tasks", task, "--methods", method
-    peer = "featuretools" if method.startswith("featuretools") else None
+    peer = "featuretools" if method == "featuretools" else None
     done = run_module("benchmarks.related_prediction", *arguments, peer=peer, environments=environments, limit=math.inf)
     return sys.exit(done.result) if done.exit_code else json.loads(done.result.splitlines()[-1])
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,23 +52,22 @@ def ours() -> Predict:
     return predict
 
 
-def featuretools(is_tuned: bool) -> Predict:
+def featuretools() -> Predict:
     """Deep feature synthesis with cutoff times, then CatBoost with its defaults.
 
-    Untuned, it has its default primitives. Tuned, it also has recency, trends, last values and counts by category.
+    To its default primitives it adds recency, ages, last values and counts by category. Its `trend` is left out, since
+    that alone takes several times as long as all the others.
     """
     import featuretools as ft
     from catboost import CatBoostClassifier, CatBoostRegressor
 
-    added = ["time_since_last", "time_since_first", "trend", "last"] * is_tuned
-    primitives = [*ft.primitives.get_default_aggregation_primitives(), *added]
-    transforms = [*ft.primitives.get_default_transform_primitives(), *["time_since"] * is_tuned]
+    primitives = [*ft.primitives.get_default_aggregation_primitives(), "time_since_last", "time_since_first", "last"]
+    transforms = [*ft.primitives.get_default_transform_primitives(), "time_since"]
 
     def predict(train: Task, test: Task) -> tuple[np.ndarray, int, float]:
         start, y = time.process_time(), train.frames[train.table].pop("target")
         (known, known_at), (asked, asked_at) = _entity_set(ft, train), _entity_set(ft, test)
-        if is_tuned:
-            known.add_interesting_values(max_values=_COMMON_CATEGORIES)
+        known.add_interesting_values(max_values=_COMMON_CATEGORIES)
         chosen = {"agg_primitives": primitives, "trans_primitives": transforms, "max_depth": _DEPTH}
         # Other rows of the predicted table are no features, as with ours.
         features = ft.dfs(entityset=known, target_dataframe_name=train.table, features_only=True, **chosen)
@@ -135,6 +133,5 @@ def _listed(columns: str | list[str] | None) -> list[str]:
 
 METHODS: dict[str, Callable[[], Predict]] = {
     "tree-assets": ours,
-    "featuretools": partial(featuretools, is_tuned=False),
-    "featuretools tuned": partial(featuretools, is_tuned=True),
+    "featuretools": featuretools,
 }
