@@ -1,5 +1,6 @@
 """The methods that predict from related tables. Each imports its libraries when it is made, before it is timed."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ Predict = Callable[[Task, Task], tuple[np.ndarray, int, float]]  # the predictio
 
 _DEPTH = 3  # as many hops as ours
 _COMMON_CATEGORIES = 6
+_MAX_CUTOFFS = 50
 # In two of the tasks time is a number, and Featuretools' primitives of time need dates.
 _DAY_NUMBERS = ("date_asked", "date_submitted", "date_registration", "date_unregistration")
 
@@ -69,12 +71,14 @@ def featuretools() -> Predict:
         (known, known_at), (asked, asked_at) = _entity_set(ft, train), _entity_set(ft, test)
         known.add_interesting_values(max_values=_COMMON_CATEGORIES)
         chosen = {"agg_primitives": primitives, "trans_primitives": transforms, "max_depth": _DEPTH}
-        # Other rows of the predicted table are no features, as with ours.
+        # Keys and the other rows of the predicted table are no features, as with ours.
         features = ft.dfs(entityset=known, target_dataframe_name=train.table, features_only=True, **chosen)
-        features = [feature for feature in features if f"({train.table}" not in feature.get_name()]
-        X = ft.calculate_feature_matrix(features, known, known_at)
+        features = [feature for feature in features if not re.search(rf"\({train.table}\b|row\b", feature.get_name())]
+        # Each cutoff is a pass over the data. Where there are hundreds, rounding them down saves most of its time.
+        rounding = "90 days" if known_at["time"].nunique() > _MAX_CUTOFFS else None
+        X = ft.calculate_feature_matrix(features, known, known_at, approximate=rounding)
         X, features = ft.selection.remove_low_information_features(X, features)
-        X_test = ft.calculate_feature_matrix(features, asked, asked_at)
+        X_test = ft.calculate_feature_matrix(features, asked, asked_at, approximate=rounding)
         feature_seconds = time.process_time() - start
         categories = [name for name in X if not pd.api.types.is_numeric_dtype(X[name])]
         kinds = dict.fromkeys(X, float) | dict.fromkeys(categories, str)
