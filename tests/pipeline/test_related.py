@@ -14,6 +14,7 @@ from tests.workspace import SMALL_ENSEMBLE, command
 from tree_assets import DoubleEnsembleClassifier, build_definitions
 from tree_assets.config.project import load_project
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.pipeline.graph.features import output_folder
 
 SHOP = {name: frame for name, frame in shop(300).items() if name != "lines"}
 CHURN = SMALL_ENSEMBLE | {"time": "asked_on", "explain": 1, "apply_to": "new.csv", "n_jobs": 1}
@@ -52,6 +53,7 @@ def test_churn_is_found_in_the_orders_and_explained_in_words(first):
         and 'name="customers/constant"' in (folder / "checks.xml").read_text()
     )
     (warning,) = json.loads((folder / "output/shop/customers/metrics.json").read_text())["predictions"]["warnings"][:1]
+    assert 'href="./customers/report.html"' in (folder / "output/shop/report.html").read_text()
     assert "could leak the future: regions." in warning and warning in printed
 
 
@@ -99,6 +101,11 @@ def test_each_predicted_table_has_its_own_assets_and_folds(tmp_path):
 def test_a_config_that_cannot_predict_is_refused(tmp_path, customers, message):
     with pytest.raises(TreeAssetsError, match=message):
         load_project(configure(tmp_path, customers, {"customers": SHOP["customers"]}))
+
+
+def test_no_tables_predictions_go_to_share_or_out_of_the_folder():
+    folders = [output_folder(table) for table in ("billing.invoices", "Share", "../up")]
+    assert folders[:2] == ["billing.invoices/", "table_Share/"] and folders[2].startswith("___up_")
 
 
 def test_a_history_is_predicted_from_its_lags_with_intervals_and_through_time(fresh):

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -80,7 +81,9 @@ class Display:
 
     def _say_summary(self) -> None:
         self._say("")
-        verdicts = [verdict for outcome in self.outcomes for verdict in outcome.metadata.verdicts]
+        verdicts = [
+            _placed(verdict, outcome.asset) for outcome in self.outcomes for verdict in outcome.metadata.verdicts
+        ]
         self._say_skipped([verdict for verdict in verdicts if verdict.status == "skipped" and not verdict.unproven])
         for verdict in sorted(verdicts, key=lambda verdict: verdict.blocks):
             if verdict.status in ("failed", "undecided") or verdict.unproven:
@@ -105,7 +108,10 @@ class Display:
         for verdict in verdicts:
             names[verdict.applies, verdict.summary].append(verdict.name)
         for (applies, summary), alike in names.items():
-            self._say(f"{'Warning from ' * applies}{', '.join(alike)}: {summary}", "yellow" if applies else "dim")
+            self._say(
+                f"{'Warning from ' * applies}{', '.join(dict.fromkeys(alike))}: {summary}",
+                "yellow" if applies else "dim",
+            )
 
     def _say_finding(self, verdict: Verdict) -> None:
         text = f"{verdict.headline}\n  {verdict.summary}\n  {verdict.remedy}"
@@ -116,6 +122,13 @@ class Display:
 
     def _say(self, text: str, style: str = "") -> None:
         self._console.print(printable(text), style=style)
+
+
+def _placed(verdict: Verdict, asset: str) -> Verdict:
+    """Say which table of a database a verdict on predictions is about."""
+    table = asset.rpartition("/")[0]
+    is_placed = table and verdict.applies and verdict.check.subject in ("predictions", "scored")
+    return replace(verdict, summary=f"In {table!r}: {verdict.summary}") if is_placed else verdict
 
 
 def title_of(asset: str) -> str | None:

@@ -3,8 +3,10 @@
 They are the predictor's own assets, which read the table's `features` where a lone table's read `validated`.
 """
 
+import re
 from dataclasses import replace
 
+from tree_assets.config.project import key_prefix
 from tree_assets.config.table import Predict
 from tree_assets.features.paths import FeatureOptions, tables_read
 from tree_assets.pipeline.graph.job import Job
@@ -13,6 +15,7 @@ from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
 from tree_assets.relational.source.description import Database
 from tree_assets.relational.source.options import LONE
 
+_TAKEN = ("share", "report.html", "metrics.json", "synthesizer.zip")  # in a database's folder
 # These steps have more to do where there are features, so `ops/features.py` has a function of the same name.
 _EXTENDED = {"splits": (), "predictor": (), "scored": ("encoded_tables",), "comparison": ("encoded_tables",)}
 
@@ -77,5 +80,7 @@ def _step_on_features(step: Step, table: str) -> Step:
 
 def output_folder(table: str) -> str:
     """Name the folder of a table's predictions. They are about real rows, so it is never `share`."""
-    folder = of_table(table, "")
-    return f"table_{folder}" if folder.lower() == "share/" else folder
+    if table == LONE:
+        return ""
+    folder = table if re.fullmatch(r"\w([\w .-]{0,58}\w)?", table) else key_prefix(table)
+    return f"table_{folder}/" if folder.lower() in _TAKEN else f"{folder}/"

@@ -10,7 +10,7 @@ from typing import Any
 from tree_assets.config.database import DatabaseConfig
 from tree_assets.config.table import Table
 from tree_assets.generators.options import SynthesizerOptions
-from tree_assets.pipeline.graph.features import feature_options
+from tree_assets.pipeline.graph.features import feature_options, output_folder
 from tree_assets.pipeline.graph.job import Job, real_rows
 from tree_assets.pipeline.graph.prediction import reported_steps
 from tree_assets.pipeline.steps import Asset, Step, of_table, of_tables
@@ -78,7 +78,12 @@ def report_asset(job: Job) -> Asset:
         thresholds = thresholds.with_holdout(config.synthesize.holdout)
     if isinstance(config, Table) and config.predict:
         reads += reported_steps(config.predict)
-    step = Step("report", "results.report", tuple(reads), {"name": job.name, "thresholds": thresholds})
+    predicted = (
+        {table: output_folder(table) for table in config.predict or ()} if isinstance(config, DatabaseConfig) else None
+    )
+    step = Step(
+        "report", "results.report", tuple(reads), {"name": job.name, "thresholds": thresholds, "predicted": predicted}
+    )
     description = "`report.html` and `metrics.json`, written whether or not the copy passed its checks."
     return Asset("report", "report", description, (step,))
 

@@ -42,13 +42,19 @@ def shared_report(task: Task, name: str, thresholds: Thresholds, seed: int, opti
     task.output("share/report.html").write_text(page, encoding="utf-8")
 
 
-def report(task: Task, name: str, thresholds: Thresholds, in_share: str = "") -> None:
-    """Write the owner's report and the metrics. For a blocked copy, `in_share` says what earlier runs left there."""
+def report(
+    task: Task, name: str, thresholds: Thresholds, in_share: str = "", predicted: dict[str, str] | None = None
+) -> None:
+    """Write the owner's report and the metrics.
+
+    For a blocked copy, `in_share` says what earlier runs left there. `predicted` has a folder for each such table.
+    """
     source = [step for step in ("public", "validated") if step in task.inputs]
     verdicts = [verdict for step in source for verdict in task.metadata_of(step).verdicts]
     is_private = "model" in task.inputs
     parts = _parts_on_the_copy(task, thresholds) if "quality" in task.inputs and not is_private else {}
     metrics: dict[str, Any] = {"table": name, "rows": task.metadata_of("validated").rows}
+    metrics = {"database": name} if predicted else metrics
     if quality := parts.get("quality"):
         verdicts += check_copy(quality, thresholds)
         if across := quality.across:
@@ -76,11 +82,11 @@ def report(task: Task, name: str, thresholds: Thresholds, in_share: str = "") ->
         parts["by_fold"] = by_fold = task.read("walk_forward", ScoresByFold)
         metrics["walk_forward"] = asdict(by_fold)
         verdicts += task.metadata_of("walk_forward").verdicts
-    metrics |= as_metrics(verdicts)
+    metrics |= ({"predicted": predicted} if predicted else {}) | as_metrics(verdicts)
     if is_private:
         page = render_guarantee(name, model, verdicts, **parts)
     else:
-        page = render_report(name, verdicts, in_share=in_share, **parts)
+        page = render_report(name, verdicts, in_share=in_share, predicted=predicted, **parts)
     task.output("report.html").write_text(page, encoding="utf-8")
     task.output("metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 

@@ -38,6 +38,7 @@ def render_report(
     treatments: Mapping[str, Mapping[str, str]] | None = None,
     provenance: Provenance | None = None,
     in_share: str = "",
+    predicted: Mapping[str, str] | None = None,
     scores: Scores | None = None,
     training: Mapping[str, Any] | None = None,
     by_fold: ScoresByFold | None = None,
@@ -54,6 +55,8 @@ def render_report(
         Given for the report that is sent with the copy.
     in_share : str, optional
         For the owner of a blocked copy, what `share/` holds from earlier runs.
+    predicted : mapping, optional
+        For each predicted table of a database, the folder of its own report, with a final slash.
     training : mapping, optional
         The predictor's summary of itself.
     by_fold : ScoresByFold, optional
@@ -78,6 +81,7 @@ def render_report(
             },
             is_shared=provenance is not None,
             in_share=in_share,
+            predicted=predicted or {},
             provenance=provenance,
             scores=scores,
             training=training,
