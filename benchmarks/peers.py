@@ -25,6 +25,7 @@ _PIP_COMMANDS = {
     "aim": ["install opendp[mbi]==0.16.0 pyarrow"],
     # Woodwork, which types Featuretools' columns, predates pandas 3 and still imports pkg_resources.
     "featuretools": ["install featuretools==1.31.0 catboost==1.2.10 pandas==2.2.3 setuptools==79.0.1 pyarrow psutil"],
+    "autogluon": ["install autogluon.tabular[lightgbm,catboost,xgboost]==1.6.3"],
     "qlib": ["install pyqlib==0.9.7 lightgbm==4.7.0"],
     "tpchgen": ["install tpchgen-cli==4.0.0"],
 }

@@ -1,6 +1,7 @@
 """The predictor in production: reasons, intervals, checks of new rows, and retraining through time."""
 
 import json
+import re
 
 import dagster as dg
 import numpy as np
@@ -60,6 +61,18 @@ def test_the_rows_to_score_are_checked(fresh, change, warned):
     assert warned <= found <= warned | ({"scored_drift"} if warned else set())
 
 
+def test_a_run_that_only_predicts_names_its_features_its_class_and_its_unreadable_cells_but_no_copy(fresh):
+    rows = customers().assign(
+        customer_id=np.arange(300) // 3, churned=lambda rows: rows["churned"].map({True: "left", False: "kept"})
+    )
+    rows[:3].assign(age=["40", "85+", ""]).to_csv("new.csv", index=False)
+    printed, page = fresh.with_rows(rows).configure(False, {"apply_to": "new.csv"}).run(), fresh.output / "report.html"
+    assert "'churned' is predicted from 'age', 'spend', 'country'." in printed.output
+    words = printed.output + re.sub(r"(?s)<style.*</style>|<[^>]*>", "", page.read_text())
+    assert not re.findall(r".*(?:\bcopy|invented).*", words) and "about the class left" in words
+    assert pd.read_parquet(fresh.output / "scored.parquet")["unreadable"].fillna("").tolist() == ["", "age", ""]
+
+
 def test_new_dates_train_only_the_new_fold(fresh, instance):
     fresh.with_rows(sales(140)).configure(False, WALKING, target="sold")
     assert folds_of(fresh.materialize(instance)) == ["2024-03-01", "2024-04-01", "2024-05-01"]
@@ -71,6 +84,10 @@ def test_new_dates_train_only_the_new_fold(fresh, instance):
     assert (pd.to_datetime(after["day"]) >= pd.to_datetime(after["fold"])).all()
     assert len(json.loads((fresh.output / "metrics.json").read_text())["walk_forward"]["folds"]) == 4
     assert "2024-06-01" in (fresh.output / "report.html").read_text()
+    metrics = json.loads((fresh.output / "metrics.json").read_text())
+    overall, checks = metrics["walk_forward"]["overall"]["metrics"], {one["name"]: one for one in metrics["checks"]}
+    assert overall["rmse"] < overall["rmse_of_last_value"]
+    assert checks["last_value"]["status"] == checks["walk_forward_last_value"]["status"] == "passed"
 
 
 def test_a_fold_never_sees_its_own_dates_or_those_of_the_horizon(fresh):

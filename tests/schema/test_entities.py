@@ -107,9 +107,9 @@ def test_a_predictor_keeps_no_category_of_one_person():
     assert "scurvy" in repr(fit_features(frame, schema_of(frame, entity=[]), min_category_count=5))
 
 
-def test_run_says_which_entity_it_inferred(fresh):
-    printed = fresh.with_rows(visits()).configure(target="pulse", synthesize=False).run()
-    assert printed.exit_code == 0 and "Privacy is counted by 'patient_id'" in printed.output
+def test_run_says_which_entity_it_inferred(fresh, instance):
+    result = fresh.with_rows(visits()).configure(target="pulse").materialize(instance, "raw", "validated")
+    assert "Privacy is counted by 'patient_id'" in str(result.get_asset_materialization_events()[-1].materialization)
 
 
 def payroll(people=100, months=12, seed=0):

@@ -41,7 +41,10 @@ def _suite(name: str, table: Table | DatabaseConfig, outcomes: list[Outcome]) ->
         cases = [check.name] * bool(subjects.get(check.subject) and not is_left_out) + [
             of_table(predicted_table, check.name)
             for predicted_table, options in predicted.items()
-            if options and (check.subject == "predictions" or (check.subject == "scored" and options.apply_to))
+            if options
+            and {"predictions": True, "scored": options.apply_to, "walk_forward": options.walk_forward}.get(
+                check.subject
+            )
         ]
         for case_name in cases:
             case = SubElement(suite, "testcase", classname=name, name=case_name)

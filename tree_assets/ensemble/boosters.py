@@ -108,7 +108,8 @@ class _Learner:
     def advance(self, rounds: range, training: Training) -> list[tuple[float, int]]:
         """Boost. For each round, it returns the summed loss and the count of rounds that have added a tree."""
         # LightGBM keeps its verbosity for each thread, and sets it whenever it reads parameters.
-        lightgbm.Dataset(np.zeros((1, 1)), params={"verbosity": -1}).construct()
+        settings = {name: self.booster.params[name] for name in ("verbosity", "num_threads")}
+        lightgbm.Dataset(np.zeros((1, 1)), params=settings).construct()
         results = []
         for done in rounds:
             stop_if_cancelled()

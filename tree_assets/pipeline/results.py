@@ -40,6 +40,7 @@ class Metadata(BaseModel):
     approximations: list[str] = []  # and what they obey loosely
     figures: dict[str, int | float] = {}
     notes: list[str] = []
+    copy_notes: list[str] = []  # of a validated source: those that matter only to a run that makes a copy
     partitions: dict[str, str] = {}  # of a later step: each one's name, and a digest of what it reads
     verdicts: list[Verdict] = []
     table_verdicts: dict[str, list[Verdict]] = {}  # in a database, those that each table's own asset shows
@@ -75,6 +76,7 @@ def read_metadata(entries: Iterable[Entry]) -> Metadata:
         merged.invariants += more.invariants
         merged.approximations += more.approximations
         merged.notes += more.notes
+        merged.copy_notes += more.copy_notes
         merged.verdicts += more.verdicts
     return merged
 

@@ -186,6 +186,9 @@ class Run:
         if asset.name == "validated" and self._has_read_source:
             self._start_predictor(outcome.metadata)
         options = self._config.synthesize
+        # A treatment says what the copy does with a column. The predictor lists its own features.
+        outcome.metadata.treatments = outcome.metadata.treatments if options else {}
+        outcome.metadata.notes += outcome.metadata.copy_notes if options else []
         if asset.name == "validated" and options and options.epsilon:
             # The copy has other kinds than these, and a rehearsal would show them to the destination.
             outcome.metadata.treatments = {}

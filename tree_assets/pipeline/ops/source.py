@@ -91,9 +91,9 @@ def validated(
     task.metadata.verdicts = [check_source(1 - len(result.positions) / rows, options.max_bad_rows)]
     task.metadata.treatments = {column.name: column.treatment for column in result.schema.columns}
     if result.schema.counted_by and options.entity is None:
-        task.metadata.notes.append(describe_entity(studied, result.schema))
+        task.metadata.copy_notes.append(describe_entity(studied, result.schema))
     for name in suggest_series(studied, result.schema) if may_be_series and keep is _keep_whole else ():
-        task.metadata.notes.append(
+        task.metadata.copy_notes.append(
             f"Each {name!r} comes once, as in a time series, but the rows of a copy are drawn one by one. "
             f"To keep how each follows from those before it, set `order_by: {name}`."
         )
@@ -146,10 +146,9 @@ def _keep_in_batches(
 
     task.keep_rows(kept())
     task.keep_sample(sample := kept_rows(sample, schema, valid[in_sample]))
-    task.metadata.notes = [
-        *notes,
+    task.metadata.notes = [*notes, *dropped]
+    task.metadata.copy_notes = [
         *flattened_notes(sample, schema),
-        *dropped,
         f"Every row was validated. The copy is learned from a sample of {len(sample):,}, and compared with it.",
     ]
     return Validated(options, schema, np.flatnonzero(valid)), sample
