@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from tree_assets.calibration.balancing import Quotas, whiten
-from tree_assets.calibration.model import Calibration, Candidates
-from tree_assets.calibration.selection import Statistics
-from tree_assets.calibration.statistics import MAX_PRODUCT, ONE
+from tree_assets.calibration.model import Calibration, Candidates, _add_deviations
+from tree_assets.calibration.statistics import MAX_PRODUCT, ONE, multiplied
 from tree_assets.calibration.terms import Sample, Terms
 
 ROWS = 1000
@@ -68,6 +67,16 @@ def test_weights_that_favour_one_kind_of_row_do_not_change_the_marginals():
     assert (copy[:, 0] == 0).mean() == pytest.approx(0.1, abs=0.025)
 
 
+def test_a_shortlist_leaves_each_candidate_its_chance():
+    rng = np.random.default_rng(0)
+    real, pool = rng.normal(size=(200, 1)), rng.normal(size=(30_000, 1))
+    log_weights = rng.choice([0.0, 1.0, 4.0], len(pool), p=[0.7, 0.25, 0.05])
+    offered = candidates(pool, log_weights)
+    chosen = Calibration.fit(real_sample(real), offered).choose(offered, rng)
+    expected = np.bincount(log_weights.astype(int), offered.quotas.probabilities(log_weights))
+    assert np.bincount(log_weights[chosen].astype(int)) == pytest.approx(expected, rel=0.06)
+
+
 def test_chance_relations_are_left_alone_and_rows_of_one_subject_count_once():
     rng = np.random.default_rng(0)
     subjects = np.arange(4000) // 20
@@ -114,11 +123,11 @@ def test_the_kernels_give_the_literal_terms_and_sums_of_deviations(seed):
         literal[term] = np.nan_to_num((unscaled - terms.means[term]) / terms.scales[term])
     assert set(terms.kinds) == {0, 1, 2} and np.allclose(terms.transform(values), literal, atol=1e-4)
 
-    statistics = Statistics(rng.integers(ONE, len(terms), (40, 3)), rng.normal(size=40), rng.uniform(0.5, 2, 40))
-    products = np.clip(literal[statistics.products].prod(axis=1), -MAX_PRODUCT, MAX_PRODUCT).T
+    factors, shifts = rng.integers(ONE, len(terms), (40, 3)), rng.uniform(0.5, 2, (2, 40)).astype(np.float32)
+    products = np.clip(literal[factors].prod(axis=1), -MAX_PRODUCT, MAX_PRODUCT).T
     owners, (sums, expected) = rng.integers(0, 700, 1500), np.ones((2, 700, 42), np.float32)
-    np.add.at(expected[:, 2:], owners, (products - statistics.targets) / statistics.scales)
-    statistics.add_deviations(terms.transform(values), owners, sums)
+    np.add.at(expected[:, 2:], owners, (products - shifts[0]) * shifts[1])
+    _add_deviations(multiplied(terms.transform(values), factors), shifts, owners, sums)
     assert np.allclose(sums, expected, atol=1e-3)
 
 

@@ -1,5 +1,6 @@
 """`Calibration`: the statistics that a copy is to have, and choosing the candidates that have them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,12 +10,14 @@ import numpy as np
 from tree_assets.calibration.balancing import Quotas, balanced_order, balanced_sample, entropy_balance, whiten
 from tree_assets.calibration.exclusions import Exclusions
 from tree_assets.calibration.selection import Statistics, first_statistics, further_statistics, untargeted_pairs
-from tree_assets.calibration.statistics import ONE, Evidence, membership
+from tree_assets.calibration.statistics import ONE, Evidence, membership, multiplied
 from tree_assets.calibration.terms import Sample, Terms
+from tree_assets.core.compiled import compiled
 from tree_assets.core.records import Array
 
 EXCLUSION_PENALTY = 20  # nats, so that such a row is chosen only when no other is left
-_ROWS_AT_ONCE = 1024  # so that their terms stay in the processor's cache
+SHORTLIST_RATIO, MIN_SHORTLIST = 3, 12_288  # the candidates that are balanced: for each row, and in all
+_ROWS_AT_ONCE = 500  # so that their products stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -103,33 +106,52 @@ class Calibration:
 
     def retargeted(self, values: np.ndarray) -> Self:
         """The calibration with the means of all these real rows, if it was fitted to only a sample of them."""
-        blocks, statistics = np.arange(len(values)) // _ROWS_AT_ONCE, self.statistics
-        sums = np.zeros((blocks[-1] + 1, len(statistics)), np.float32)
-        self._add_deviations(statistics, values, blocks, sums)
-        targets = statistics.targets + statistics.scales * sums.sum(axis=0) / len(values)
-        return replace(self, statistics=replace(statistics, targets=targets))
+        sums = [block.sum(axis=1) for _, block in self._products(values, self.statistics.products)]
+        return replace(
+            self, statistics=replace(self.statistics, targets=np.sum(sums, axis=0, dtype=float) / len(values))
+        )
 
     def log_weights(self, candidates: Candidates) -> np.ndarray:
         """The candidates' log weights under the stored tilt."""
-        tilts = np.empty(len(candidates.values), np.float32)
-        for block in _blocks(len(tilts)):
-            deviations = np.zeros((len(tilts[block]), len(self.statistics)), np.float32)
-            self._add_deviations(self.statistics, candidates.values[block], np.arange(len(deviations)), deviations)
-            tilts[block] = deviations @ self.slopes
-        return _prior(candidates, self.exclusions) + candidates.summed(tilts)
+        statistics, tilts = self.statistics, np.empty(len(candidates.values), np.float32)
+        slopes = (self.slopes / statistics.scales).astype(np.float32)
+        for rows, products in self._products(candidates.values, statistics.products):
+            tilts[rows] = slopes @ products
+        return _prior(candidates, self.exclusions) + candidates.summed(tilts - slopes @ statistics.targets)
 
     def choose(self, candidates: Candidates, rng: np.random.Generator) -> np.ndarray:
         """The positions of candidates that meet the quotas and have the statistics.
 
         They come group by group. Those of a lone group are in an order in which every head has the statistics too.
         """
+        kept, candidates = self._shortlisted(candidates, rng)
         _, log_weights, whitened = self._balance(candidates)
         chosen = balanced_sample(whitened, log_weights, candidates.quotas, rng)
         if len(candidates.quotas.sizes) > 1:
-            return chosen
+            return kept[chosen]
         centred = whitened[chosen]
         centred -= centred.mean(axis=0)
-        return chosen[balanced_order(centred, rng)]
+        return kept[chosen[balanced_order(centred, rng)]]
+
+    def _shortlisted(self, candidates: Candidates, rng: np.random.Generator) -> tuple[np.ndarray, Candidates]:
+        """The positions of the rows to balance, which costs many times what the tilt does, and those rows.
+
+        They are a sample by the stored tilt. Each weight is divided by its chance to be in it, so no row's chance to be
+        chosen changes. A declared analysis has no stored tilt, and a family has few alternatives, so those keep all.
+        """
+        quotas, values = candidates.quotas, candidates.values
+        ratio = max(SHORTLIST_RATIO, MIN_SHORTLIST / quotas.counts.sum())
+        shortlist = Quotas(quotas.sizes, np.minimum(quotas.sizes, np.ceil(ratio * quotas.counts).astype(int)))
+        if (
+            candidates.families is not None
+            or candidates.influences is not None
+            or shortlist.counts.sum() == len(values)
+        ):
+            return np.arange(len(candidates.log_weights)), candidates
+        tilted = self.log_weights(candidates)
+        kept = shortlist.sample(tilted, rng)
+        log_weights = candidates.log_weights - np.minimum(shortlist.normalized(tilted)[0], 0)
+        return kept, Candidates(values[kept], Quotas(shortlist.counts, quotas.counts), log_weights[kept])
 
     def _balance(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The slopes and log weights that balance these candidates, and their whitened deviations."""
@@ -150,7 +172,9 @@ class Calibration:
         count = len(self.untargeted)
         statistics = self.statistics.joined(Statistics(self.untargeted, np.zeros(count), np.ones(count)))
         deviations = np.zeros((len(candidates.log_weights), declared + len(statistics)), np.float32)
-        self._add_deviations(statistics, candidates.values, candidates.owners, deviations)
+        shifts = np.array([statistics.targets, 1 / statistics.scales], np.float32).reshape(2, len(statistics))
+        for rows, products in self._products(candidates.values, statistics.products):
+            _add_deviations(products, shifts, candidates.owners[rows], deviations)
         if candidates.influences is not None:
             deviations[:, :declared] = candidates.summed(_standardized(candidates.influences))
         untargeted, lengths = deviations[:, declared + len(self.statistics) :], candidates.lengths.astype(np.float32)
@@ -159,9 +183,9 @@ class Calibration:
             untargeted[block] -= np.outer(lengths[block], means)
         return deviations
 
-    def _add_deviations(self, statistics: Statistics, values: np.ndarray, owners: np.ndarray, sums: np.ndarray) -> None:
-        for block in _blocks(len(values)):
-            statistics.add_deviations(self.terms.transform(values[block]), owners[block], sums)
+    def _products(self, values: np.ndarray, products: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield each block of the rows, with these products in it as (products, rows)."""
+        return ((rows, multiplied(self.terms.transform(values[rows]), products)) for rows in _blocks(len(values)))
 
     def _with(self, untargeted: np.ndarray) -> Self:
         """The calibration with these untargeted products, and without the terms that no product uses."""
@@ -183,3 +207,13 @@ def _standardized(influences: np.ndarray) -> np.ndarray:
 
 def _blocks(rows: int) -> list[slice]:
     return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE)]
+
+
+@compiled(fastmath=True)
+def _add_deviations(products: np.ndarray, shifts: np.ndarray, owners: np.ndarray, sums: np.ndarray) -> None:
+    """Add each row's products, less their targets and over their scales, to the last columns of its owner's sums."""
+    targets, precisions = shifts[0], shifts[1]
+    for row in range(len(owners)):
+        total = sums[owners[row], sums.shape[1] - len(products) :]
+        for k in range(len(products)):
+            total[k] += (products[k, row] - targets[k]) * precisions[k]

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tree_assets.calibration.statistics import MAX_PRODUCT, ONE, Evidence, Measures
+from tree_assets.calibration.statistics import ONE, Evidence, Measures
 from tree_assets.calibration.terms import NUMBER
-from tree_assets.core.compiled import compiled
 from tree_assets.core.records import Array
 
 MAX_STATISTICS = 500
@@ -36,21 +35,6 @@ class Statistics:
     def joined(self, other: "Statistics") -> "Statistics":
         """These statistics, and then the others."""
         return Statistics(*(np.concatenate([getattr(part, name) for part in (self, other)]) for name in vars(self)))
-
-    def add_deviations(self, terms: np.ndarray, owners: np.ndarray, sums: np.ndarray) -> None:
-        """Add each row's products less their targets, in standard deviations, to its owner's `sums`.
-
-        Parameters
-        ----------
-        terms : ndarray of shape (terms + 1, rows)
-        owners : ndarray of shape (rows,)
-        sums : ndarray of shape (owners, any others + statistics)
-            Only the last columns change.
-        """
-        # The kernel checks no bounds, so NumPy checks the positions and the lengths here.
-        factors = np.arange(len(terms), dtype=np.uint32)[self.products.T].copy()
-        shifts = np.array([self.targets, 1 / self.scales], np.float32).reshape(2, len(self))
-        _add_deviations(terms.T.copy(), factors, shifts, owners, sums)
 
 
 def first_statistics(evidence: Evidence, weights: np.ndarray) -> Statistics:
@@ -105,17 +89,3 @@ def _strongest(
 
 def _without(products: np.ndarray, others: np.ndarray) -> np.ndarray:
     return products[~(products[:, None] == others).all(axis=2).any(axis=1)]
-
-
-@compiled(fastmath=True)
-def _add_deviations(
-    terms: np.ndarray, factors: np.ndarray, shifts: np.ndarray, owners: np.ndarray, sums: np.ndarray
-) -> None:
-    first, second, third, targets, precisions = factors[0], factors[1], factors[2], shifts[0], shifts[1]
-    limit, products = np.float32(MAX_PRODUCT), np.empty(len(targets), np.float32)
-    for row in range(len(terms)):
-        own, total = terms[row], sums[owners[row], sums.shape[1] - len(targets) :]
-        for k in range(len(products)):
-            products[k] = own[first[k]] * own[second[k]] * own[third[k]]
-        for k in range(len(products)):
-            total[k] += (min(max(products[k], -limit), limit) - targets[k]) * precisions[k]

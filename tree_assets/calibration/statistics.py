@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from tree_assets.calibration.terms import NUMBER, Sample, Terms
+from tree_assets.core.compiled import compiled
 
 ONE = -1  # the position of the constant term
 MAX_INTERACTING = 40  # terms, that products of three are made of
@@ -119,11 +120,18 @@ class Evidence:
 
 def multiplied(terms: np.ndarray, products: np.ndarray) -> np.ndarray:
     """From (terms + 1, rows) to (products, rows)."""
-    result = terms[products[:, 0]]
-    for row, others in zip(result, products[:, 1:], strict=True):
-        for other in others[others != ONE]:
-            row *= terms[other]
-    return np.clip(result, -MAX_PRODUCT, MAX_PRODUCT, out=result)
+    return _multiplied(terms, np.arange(len(terms))[products])  # The kernel checks no bounds, so NumPy does.
+
+
+@compiled(fastmath=True)
+def _multiplied(terms: np.ndarray, products: np.ndarray) -> np.ndarray:
+    result, limit = np.empty((len(products), terms.shape[1]), np.float32), np.float32(MAX_PRODUCT)
+    for k in range(len(products)):
+        (i, j, m), product = products[k], result[k]
+        first, second, third = terms[i], terms[j], terms[m]
+        for row in range(len(product)):
+            product[row] = min(max(first[row] * second[row] * third[row], -limit), limit)
+    return result
 
 
 def membership(groups: np.ndarray, count: int) -> sparse.csr_array:
