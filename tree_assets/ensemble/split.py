@@ -17,12 +17,11 @@ from tree_assets.frames.categorical import factorized
 from tree_assets.frames.columns import require_columns
 from tree_assets.schema.entities import count_entities, entity_codes
 from tree_assets.schema.kinds.base import Measured
-from tree_assets.schema.kinds.times import DAY, Datetime
+from tree_assets.schema.kinds.times import DAY, MIN_DAYS, Datetime
 from tree_assets.schema.table import Schema
 
 PARTS = ("train", "valid", "test", "unused")
 TRAIN, VALID, TEST, UNUSED = range(4)
-_MIN_DAYS = 10  # If timestamps fall on fewer days than this, each timestamp counts as a separate date.
 
 
 @dataclass(frozen=True)
@@ -139,7 +138,7 @@ def number_dates(
     moments = np.concatenate([column.to_numbers(values), list(map(column.number_of, given_dates))])
     if isinstance(column, Datetime):
         days = np.floor(column.wall_clock(moments) / DAY)
-        moments = days if pd.Series(days).nunique() >= _MIN_DAYS else moments
+        moments = days if pd.Series(days).nunique() >= MIN_DAYS else moments
     units, dates = pd.factorize(moments[: len(values)], sort=True)
     return units, dates, moments[len(values) :]
 

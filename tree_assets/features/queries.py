@@ -44,8 +44,8 @@ def gather(connection: duckdb.DuckDBPyConnection, plan: Plan, related: Related) 
     )
     joins = [f"{_dated_rows(plan, path[first])} as t{first + 1}"]
     joins += [_join(plan, related, number) for number in range(first + 1, len(path))]
-    dates = [_date(plan, related, number) for number in range(first, len(path))]
-    dates = [*filter(None, dates), *([f"t{len(path)}.{alias(related.event)}"] if related.event else ())]
+    dates = [date for number in range(first, len(path)) if (date := _date(plan, related, number))]
+    dates += [f"t{len(path)}.{alias(related.event)}"] if related.event else []
     moment = f"greatest({', '.join([*dates, f'{_UNDATED}::double'])})"
     columns = dict.fromkeys(feature.column for feature in related.features if feature.column)
     cells = "".join(f", {_cell(plan, related, column)} as {alias(column)}" for column in columns)

@@ -26,7 +26,7 @@ from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column, MeasuredColumn
 from tree_assets.schema.kinds.categories import Category
 from tree_assets.schema.kinds.numbers import Number
-from tree_assets.schema.kinds.times import Date, Datetime
+from tree_assets.schema.kinds.times import MIN_DAYS, Datetime
 from tree_assets.schema.options import ColumnOptions
 from tree_assets.schema.table import Schema
 
@@ -55,7 +55,7 @@ class Layout:
             raise TreeAssetsError(f"`time` names {options.time!r}, which is a foreign key. Remove that key.")
         require_columns(filter(None, [options.time]), [column.name for column in own.columns], "`time`")
         time = own.column(options.time) if options.time else None
-        if time and not isinstance(time, Measured):
+        if time is not None and not isinstance(time, Measured):
             raise TreeAssetsError(
                 f"`time` names {time.name!r}, which is of kind {time.kind} and has no order. "
                 "Give it kind: date and its format under `columns`."
@@ -199,10 +199,11 @@ def _ask(connection: duckdb.DuckDBPyConnection, plan: Plan, database: Database, 
     asked, horizon = plan.own.encode(rows, database, plan.time), plan.options.horizon
     cutoffs = times = asked[alias(plan.time.name)].to_numpy() if plan.time else np.full(len(rows), plan.now)
     if plan.time and horizon:
-        whole = "floor" if isinstance(plan.time, Date | Datetime) else ""
-        query = f"select distinct {whole}({alias(plan.time.name)}) as date from {alias(plan.options.table)}"
-        dates = connection.sql(f"from ({query}) where date is not null order by date").fetchnumpy()["date"]
-        earlier = np.searchsorted(dates, np.floor(times) if whole else times) - horizon
+        query = f"select distinct {alias(plan.time.name)} as time from {alias(plan.options.table)} order by time"
+        dates, today = connection.sql(query).df()["time"].dropna().to_numpy(), times
+        if isinstance(plan.time, Datetime) and len(days := np.unique(np.floor(dates))) >= MIN_DAYS:
+            dates, today = days, np.floor(times)
+        earlier = np.searchsorted(dates, today) - horizon
         cutoffs = np.append(dates, NEVER)[np.maximum(earlier, -1)]
     cutoffs = np.where(np.isnan(times), NEVER, cutoffs)
     asked = asked.append_column("time", pa.array(times, from_pandas=True)).append_column("cutoff", pa.array(cutoffs))

@@ -17,6 +17,7 @@ from tree_assets.schema.kinds.grid import max_outliers, on_grid, widest_grid
 DAY = 86_400
 _MICRO = 1_000_000
 _MONTH = 365.25 / 12
+MIN_DAYS = 10  # If timestamps fall on fewer days than this, a `horizon` counts each timestamp as a separate date.
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31. Python and most databases know no others.
 
 
