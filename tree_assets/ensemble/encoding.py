@@ -68,10 +68,8 @@ def bin_examples(
 
     entities = entity_codes(train.frame, schema)[train.rows]
     encoder, codes = _fit_encoder(train, schema, objective, entities, options, n_jobs)
-    training, validation = (
-        _rows(train, codes, objective, response),
-        _encode(valid, encoder, objective, response, n_jobs),
-    )
+    training = _rows(train, codes, objective, response)
+    validation = _encode(valid, encoder, objective, response, n_jobs)
     training, validation = _weighted(training, validation, objective, options)
     warnings = class_warnings(target) if objective.classes else []
     warnings += leak_warnings(codes, training.y, bool(objective.classes), encoder.features.names)

@@ -78,10 +78,8 @@ class Design:
         """The first and second derivatives with respect to every weight, each as (outputs, columns)."""
         numbers = self.rows.numbers
         by_category = np.split((self._indicators @ np.vstack([gradient, hessian]).T).T, 2)
-        first, second = (
-            np.hstack([gradient @ numbers, by_category[0]]),
-            np.hstack([hessian @ self._squares, by_category[1]]),
-        )
+        first = np.hstack([gradient @ numbers, by_category[0]])
+        second = np.hstack([hessian @ self._squares, by_category[1]])
         return self._weighted(first, second)
 
     def _sums(

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
 
-from tree_assets.core import records
 from tree_assets.core.errors import TreeAssetsError, counted
+from tree_assets.core.records import read_record, write_record
 from tree_assets.generators.private.budget import refuse_overspending, total
-from tree_assets.pipeline.versions import read_record, write_record
+from tree_assets.pipeline.versions import read_json, write_json
 from tree_assets.store import Store
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Ledger:
 
     @property
     def spendings(self) -> list[Spending]:
-        book = read_record(path := self._folder / "ledger.json", _Book, _REMEDY)
+        book = read_json(path := self._folder / "ledger.json", _Book, _REMEDY)
         spendings = book.spendings if book else []
         if any(int(stored.name) > len(spendings) for stored in self._folder.glob("*") if stored.name.isdecimal()):
             state = "older than the measurements beside it" if book else "missing"
@@ -80,7 +80,7 @@ class Ledger:
             if (spending.inputs, spending.epsilon, spending.delta) == (inputs, epsilon, delta):
                 with suppress(FileNotFoundError):  # That run was stopped. What it spent stays spent.
                     try:
-                        return records.read_record(Measurements, self._folder / str(number))
+                        return read_record(Measurements, self._folder / str(number))
                     except ValueError:
                         raise TreeAssetsError(
                             f"The measurements in {self._folder / str(number)} are damaged. Put them back from a "
@@ -88,11 +88,11 @@ class Ledger:
                         ) from None
         refuse_overspending([each.epsilon for each in spendings], epsilon, budget)
         spendings.append(Spending(time=datetime.now(UTC), epsilon=epsilon, delta=delta, budget=budget, inputs=inputs))
-        write_record(self._folder / "ledger.json", _Book(spendings=spendings))
+        write_json(self._folder / "ledger.json", _Book(spendings=spendings))
         if hasattr(os, "O_DIRECTORY"):  # After a power cut, the new file is only there if its folder was written too.
             os.fsync(folder := os.open(self._folder, os.O_DIRECTORY))
             os.close(folder)
         with self._store.scratch() as scratch:
-            records.write_record(measurements := measure(), scratch)
+            write_record(measurements := measure(), scratch)
             scratch.replace(self._folder / str(len(spendings)))
         return measurements

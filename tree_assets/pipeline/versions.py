@@ -107,31 +107,31 @@ class Versions:
         if number not in (numbers := self._numbers()):
             known = f"The latest is {numbers[-1]}." if numbers else "Nothing has been published yet."
             raise TreeAssetsError(f"There is no version {number}. {known}")
-        version = read_record(path := self._folder / f"{number}.json", Version)
+        version = read_json(path := self._folder / f"{number}.json", Version)
         if not (version and version.number == number and version.time and "withdrawn" in version.model_fields_set):
             raise _damaged(path, "it is not the record of that version")
         return version
 
     def save(self, version: Version) -> None:
-        write_record(self._folder / f"{version.number or 'draft'}.json", version)
+        write_json(self._folder / f"{version.number or 'draft'}.json", version)
 
     @property
     def draft(self) -> Version | None:
         with suppress(TreeAssetsError):  # A damaged one costs nothing, since the next run makes it again.
-            return read_record(self._folder / "draft.json", Version)
+            return read_json(self._folder / "draft.json", Version)
         return None
 
     @property
     def restored(self) -> Restored | None:
         remedy = "Run `tree-assets restore` again, or delete the file to end the restore."
-        restored = read_record(path := self._folder / "restored.json", Restored, remedy)
+        restored = read_json(path := self._folder / "restored.json", Restored, remedy)
         if restored and restored.number not in self._numbers():
             raise _damaged(path, f"there is no version {restored.number}", remedy)
         return restored
 
     def set_restored(self, restored: Restored | None) -> None:
         if restored:
-            write_record(self._folder / "restored.json", restored)
+            write_json(self._folder / "restored.json", restored)
         else:
             (self._folder / "restored.json").unlink(missing_ok=True)
 
@@ -232,7 +232,7 @@ class Versions:
         return sorted(int(path.stem) for path in self._folder.glob("*.json") if re.fullmatch("[1-9][0-9]*", path.stem))
 
 
-def write_record(path: Path, record: BaseModel) -> None:
+def write_json(path: Path, record: BaseModel) -> None:
     """Write a record so that neither a kill nor a power cut leaves half of it."""
     with atomic_write(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.write(record.model_dump_json(indent=1))
@@ -240,7 +240,7 @@ def write_record(path: Path, record: BaseModel) -> None:
         os.fsync(file.fileno())
 
 
-def read_record(path: Path, kind: type[Record], remedy: str = _REMEDY) -> Record | None:
+def read_json(path: Path, kind: type[Record], remedy: str = _REMEDY) -> Record | None:
     """The record, or None if there is no such file. A damaged one is an error."""
     try:
         return kind.model_validate_json(path.read_bytes())

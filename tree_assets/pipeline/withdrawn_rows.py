@@ -17,7 +17,7 @@ from tree_assets.core.errors import TreeAssetsError
 from tree_assets.frames.columns import Batches
 from tree_assets.frames.dtypes import unboxed
 from tree_assets.pipeline.stored_copy import StoredCopy
-from tree_assets.pipeline.versions import COPY, Version, Versions, read_record, write_record
+from tree_assets.pipeline.versions import COPY, Version, Versions, read_json, write_json
 from tree_assets.store import Entry, Store
 
 SAMPLE_SIZE, WITHDRAWN_SAMPLE_SIZE = 1_024, 200_000  # distinct rows of each table
@@ -67,23 +67,23 @@ def keep_sample(store: Store, version: Version, size: int | None = None) -> Copy
     if not (key := version.entries.get("synthetic")):
         return None
     with suppress(TreeAssetsError):  # A damaged one is an error only if it cannot be taken again.
-        if not size and (sample := read_record(_path(store, key), CopySample)):
+        if not size and (sample := read_json(_path(store, key), CopySample)):
             return sample
     entry = store.find(key)
-    return sample_of(store, entry, size) if entry else read_record(_path(store, key), CopySample)
+    return sample_of(store, entry, size) if entry else read_json(_path(store, key), CopySample)
 
 
 def sample_of(store: Store, copy: Entry, size: int | None = None) -> CopySample:
     """The sample of a stored copy. It is taken and kept if it is missing or damaged, or if a `size` is given."""
     with suppress(TreeAssetsError):
-        if not size and (sample := read_record(_path(store, copy.key), CopySample)):
+        if not size and (sample := read_json(_path(store, copy.key), CopySample)):
             return sample
     tables = StoredCopy(copy).tables
     sample = CopySample(
         digests={name: _digest(batches()) for name, batches in tables.items()},
         tables={name: _sample(batches, size or SAMPLE_SIZE) for name, batches in tables.items()},
     )
-    write_record(_path(store, copy.key), sample)
+    write_json(_path(store, copy.key), sample)
     return sample
 
 

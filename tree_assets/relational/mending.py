@@ -209,10 +209,8 @@ class Mender:
     def _remove(self, name: str, is_bad: np.ndarray) -> None:
         """Remove rows, and those that refer to them, as SQL's ON DELETE CASCADE does."""
         frames, positions = self._joins.frames, self._joins.positions
-        frames[name], places = (
-            frames[name][~is_bad].reset_index(drop=True),
-            np.where(is_bad, _REMOVED, np.cumsum(~is_bad) - 1),
-        )
+        frames[name] = frames[name][~is_bad].reset_index(drop=True)
+        places = np.where(is_bad, _REMOVED, np.cumsum(~is_bad) - 1)
         positions.update({key: parents[~is_bad] for key, parents in positions.items() if key.child == name})
         below = [key for key in positions if key.parent == name]
         for key in below:

@@ -327,10 +327,8 @@ def _fit_series(
             "it as `source`, or remove `order_by`."
         )
     declared = lone.declared_relations(source.database, frame, schema)
-    rows, dtypes = (
-        TrainingRows(frame, schema, source.database.tables[LONE].target),
-        {c.name: c.dtype for c in schema.kept},
-    )
+    rows = TrainingRows(frame, schema, source.database.tables[LONE].target)
+    dtypes = {c.name: c.dtype for c in schema.kept}
     root = SeriesGenerator.fit(rows, settings, seed, workers, held_out=held_out)
     return TableModel(LONE, schema, dtypes, len(frame), relations=declared, root=root)
 

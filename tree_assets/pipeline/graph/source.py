@@ -76,10 +76,8 @@ def _preparation(job: Job) -> list[Step]:
     limits |= {"database": database, "xgboost_params": options.xgboost_params, "warnings": options.warnings}
     counting = {"database": database, "min_count": options.settings.encoding.min_category_count}
     private, every = (("validated", *of_tables(names, "raw", "validated")) for names in (job.private, database.tables))
-    analyses, analysed = (
-        job.described.analyses,
-        (*every, "structures", "stand_ins", *of_tables(database.tables, "subjects")),
-    )
+    analyses = job.described.analyses
+    analysed = (*every, "structures", "stand_ins", *of_tables(database.tables, "subjects"))
     return [
         Step("limits", "synthesis.limits", private, limits, guard=True),
         Step("structures", "preparation.structures", every, counting | {"analyses": analyses}),

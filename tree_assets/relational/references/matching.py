@@ -165,10 +165,8 @@ class Matching:
                 size=proposed.shape
             )
             scores[~is_eligible.reshape(proposed.shape)] = -np.inf
-            best, at = (
-                proposed[np.arange(len(pending)), scores.argmax(axis=1)],
-                np.flatnonzero(scores.max(axis=1) > -np.inf),
-            )
+            best = proposed[np.arange(len(pending)), scores.argmax(axis=1)]
+            at = np.flatnonzero(scores.max(axis=1) > -np.inf)
             if self._room is not None and attempt < _ATTEMPTS_WITHIN_ROOM:
                 room, queue = self._room[best[at]], ranks_within(best[at])
                 at = at[(queue < room) | ((room <= 0) & ((queue == 0) | (not self._reference.is_unique)))]

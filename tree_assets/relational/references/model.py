@@ -131,10 +131,8 @@ def _types(
     weights: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    types, places = (
-        np.select([parents == EMPTY, parents == ORPHAN], [NONE, ORPHANED], ANYWHERE),
-        np.flatnonzero(parents >= 0),
-    )
+    types = np.select([parents == EMPTY, parents == ORPHAN], [NONE, ORPHANED], ANYWHERE)
+    places = np.flatnonzero(parents >= 0)
     rows, parents, previous = rows[places], parents[places], previous[places]
     is_strict = bool(eligibility.scope and eligibility.scope.is_strict)
     is_near = pools.has_scope[rows] & (is_strict | pools.contains(rows, parents, is_near=True))

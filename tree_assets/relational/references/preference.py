@@ -97,14 +97,10 @@ class Pairs:
         self, preference: Preference, joins: JoinIndex, families: Families, pools: ParentPools, weights: np.ndarray
     ):
         key, self.pools, self._forest = preference.key, pools, preference.forest
-        of_rows, of_parents = (
-            _row_features(joins, key, preference.row_attributes, families),
-            _parent_features(joins, key, preference.parent_attributes),
-        )
-        self.of_rows, self._of_parents = (
-            preference.row_encoder.encode(of_rows),
-            preference.parent_encoder.encode(of_parents),
-        )
+        of_rows = _row_features(joins, key, preference.row_attributes, families)
+        of_parents = _parent_features(joins, key, preference.parent_attributes)
+        self.of_rows = preference.row_encoder.encode(of_rows)
+        self._of_parents = preference.parent_encoder.encode(of_parents)
         self._rank, self._left = of_rows[0].values, of_rows[1].values
         is_usual = weights * len(weights) >= weights.sum() / 20 if preference.is_fixed else weights > -np.inf
         numbers = pd.DataFrame(dict(enumerate(feature.values for feature in of_parents if not feature.cardinality)))[
@@ -135,10 +131,8 @@ class Pairs:
         """
         rows, previous, parents = rows.repeat(proposed.shape[1]), previous.repeat(proposed.shape[1]), proposed.ravel()
         has_previous, previous = previous >= 0, np.maximum(previous, 0)
-        of_parents, before = (
-            self._of_parents.binned.take(parents, axis=1),
-            self._of_parents.binned.take(previous, axis=1) * has_previous,
-        )
+        of_parents = self._of_parents.binned.take(parents, axis=1)
+        before = self._of_parents.binned.take(previous, axis=1) * has_previous
         ranks = self._ranks.take(parents, axis=1)
         differences = [
             *np.where(has_previous, ranks - self._ranks.take(previous, axis=1), np.nan),
@@ -166,10 +160,8 @@ class Pairs:
 def _row_features(joins: JoinIndex, key: ForeignKey, attributes: list[Attribute], families: Families) -> list[Feature]:
     """For each row: how many siblings are before it, how many are after it, and its attributes."""
     before, after = np.zeros((2, len(joins.frames[key.child])), np.float32)
-    before[families.rows], after[families.rows] = (
-        families.ranks,
-        families.lengths[families.numbers] - families.ranks - 1,
-    )
+    before[families.rows] = families.ranks
+    after[families.rows] = families.lengths[families.numbers] - families.ranks - 1
     return [
         Feature(before),
         Feature(after),

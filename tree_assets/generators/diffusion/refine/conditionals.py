@@ -85,10 +85,8 @@ def fit_conditionals(
 
 
 def _data(training: TrainingSet, count: int, prior: Mixture | None, binner: Binner, seed: int) -> _Data:
-    rows, log_joint = (
-        training.dequantized(slice(count), stream(seed, "conditionals")),
-        LogJoint.of(prior) if prior else None,
-    )
+    rows = training.dequantized(slice(count), stream(seed, "conditionals"))
+    log_joint = LogJoint.of(prior) if prior else None
     return _Data(
         Design(rows, training.space.cardinalities, len(np.unique(training.groups[:count])) / len(rows)),
         binner,

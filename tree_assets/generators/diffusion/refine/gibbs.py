@@ -85,16 +85,12 @@ def sweep_categories(
         proposed the rest of the row.
     """
     rows, log_weights = Rows(np.asfortranarray(latent.numbers), latent.codes.copy("F")), np.zeros(len(latent))
-    binned, responsibilities = (
-        binner.transform(decoded),
-        prior.responsibilities(rows) if prior and conditionals else None,
-    )
+    binned = binner.transform(decoded)
+    responsibilities = prior.responsibilities(rows) if prior and conditionals else None
     for conditional in conditionals:
-        j, codes, kept = (
-            conditional.variable,
-            rows.codes[:, conditional.variable],
-            np.flatnonzero(fixed[:, conditional.variable]),
-        )
+        j = conditional.variable
+        codes = rows.codes[:, conditional.variable]
+        kept = np.flatnonzero(fixed[:, conditional.variable])
         margins = conditional.forest.predict(binned, binner.cardinalities) + (
             conditional.linear.predict(rows) if conditional.linear else 0
         )
