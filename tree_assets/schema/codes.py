@@ -15,6 +15,7 @@ from tree_assets.schema.entities import count_entities
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.sensitive import holds_secrets, is_random_token, sensitive_spans
 from tree_assets.schema.kinds.text import IDENTIFIER
+from tree_assets.schema.structures.trees import named_for_a_tree
 
 Code = bool | int | float | str
 
@@ -42,6 +43,8 @@ def invented_codes(
     frame: pd.DataFrame, columns: Iterable[Column], subjects: np.ndarray, min_count: int
 ) -> dict[str, list[Code]]:
     """The values of each column that seems to hold codes, and has too few common ones for the copy to take those."""
+    placed = named_for_a_tree(frame.columns)
+    columns = (column for column in columns if column.name not in placed)
     rare = (column for column in columns if not common_values(column, frame[column.name], subjects, min_count))
     return {column.name: codes for column in rare if (codes := _likely_codes(column, frame[column.name]))}
 

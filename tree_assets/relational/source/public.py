@@ -113,9 +113,13 @@ def content_tables(joins: JoinIndex, names: Collection[str]) -> set[str]:
 
 
 def is_needless(joins: JoinIndex, key: ForeignKey, is_content: bool) -> bool:
-    """Whether a table that is made public can lose a nullable key: it is empty, or only tells who made a row."""
+    """Whether a table that is made public can lose a nullable key: it is empty, or only tells who made a row.
+
+    Nor does it need one to the latest of the rows below it, such as a forum's last post.
+    """
     is_of_people = key.parent == joins.subject or _ends_with_any(key.parent, PEOPLE)
-    if is_of_people and has_word(key.columns[-1], AGENTS):
+    is_latest = has_word(key.columns[-1], "last latest") and key.child in joins.database.ancestors(key.parent)
+    if (is_of_people and has_word(key.columns[-1], AGENTS)) or (is_latest and key.child != key.parent):
         return True
     is_empty = (is_of_people or not len(joins.frames[key.parent])) and not joins.counts(key).any()
     return is_empty or (is_content and _ends_with_any(key.parent, _ATTACHED))

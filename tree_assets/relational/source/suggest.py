@@ -19,6 +19,7 @@ from tree_assets.frames.naming import PEOPLE, ends_with, has_word, hints_at_a_ke
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.keys import EMPTY, Frames, parent_positions, repeats
 from tree_assets.relational.source.options import ForeignKeyOptions, RelatedTableOptions
+from tree_assets.schema.structures.trees import named_for_a_tree
 
 _KEY_ENDINGS = "id key no nr num number code ref uuid"
 _POSITIONS = "line seq sequence position year date day month visit stint"
@@ -310,9 +311,10 @@ def _with_kinds(table: RelatedTableOptions) -> set[str]:
 
 
 def _free_columns(columns: Collection[str], table: RelatedTableOptions) -> list[str]:
-    """The columns that are in no foreign key, and of which the config says nothing."""
+    """The columns that are in no foreign key or tree, and of which the config says nothing."""
     keyed = {column for key in table.foreign_keys for column in (*key.columns, key.type_column)}
-    return [column for column in columns if column not in keyed | _with_kinds(table)]
+    taken = keyed | _with_kinds(table) | named_for_a_tree(columns)
+    return [column for column in columns if column not in taken]
 
 
 def _key_on(column: str, table: RelatedTableOptions) -> ForeignKeyOptions | None:

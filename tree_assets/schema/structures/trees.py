@@ -27,7 +27,7 @@ _FIGURE_NAMES: dict[Figure, tuple[str, ...]] = {
     "left": ("lft", "left", "treeleft", "nleft", "parentleft"),
     "right": ("rgt", "rght", "right", "treeright", "nright", "parentright"),
 }
-_MIN_IF_FLAT = 3  # Where every row is a root, only so many columns together show a tree.
+_MIN_TOGETHER = 3  # So many columns show a tree by their names alone, or where every row is a root.
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,13 @@ class Tree:
         columns |= {name: form.paths(frame, forest, roots) for name, form in self.paths.items()}
         columns = {name: Dtype.of(frame[name]).restore(cells) for name, cells in columns.items()}
         return frame.assign(**columns), int((forest.parents < 0).sum())
+
+
+def named_for_a_tree(names: Collection[str]) -> set[str]:
+    """The columns that are named for a row's place in a tree, if several are. None of them is a key or a code."""
+    known = set[str]().union(*_FIGURE_NAMES.values())
+    found = {name for name in names if "".join(words_of(name)) in known or has_word(name, PATH_NAMES)}
+    return found if len(found) >= _MIN_TOGETHER else set()
 
 
 def find_tree(
@@ -103,7 +110,7 @@ def find_tree(
         forms = {name: form for name, (form, own) in paths.items() if np.mean(own == forest.parents) >= NEARLY_ALL}
         tree = Tree(key, [] if key else np.bincount(forest.depths).tolist(), dict(_figures(named, forest)), forms)
         is_told = key or forms or "left" in tree.figures
-        found += [tree] * bool(is_told and len(tree.names) >= (1 if forest.depths.any() else _MIN_IF_FLAT))
+        found += [tree] * bool(is_told and len(tree.names) >= (1 if forest.depths.any() else _MIN_TOGETHER))
     return max(found, key=lambda tree: len(tree.names), default=None)
 
 
