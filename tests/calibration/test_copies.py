@@ -1,6 +1,7 @@
 """Analyses of simulated studies give the same answers on their copies."""
 
 import zipfile
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from tests.copies import QUICK, fitted
 from tree_assets import DatabaseSynthesizer, Synthesizer
 from tree_assets.calibration.model import Calibration
+from tree_assets.generators.autoregressive import generator
+from tree_assets.generators.families import Families
 
 CALIBRATED = QUICK | {"candidates": 6, "n_jobs": 1}
 
@@ -133,6 +136,26 @@ def test_a_saved_model_has_no_number_of_a_real_parent_or_a_real_first_row(clinic
 def test_the_rows_of_a_childs_rare_categories_are_shared_out_among_the_common_ones(clinic, clinic_model):
     real, copy = (frames["visits"]["kind"].value_counts() for frames in (clinic, clinic_model.sample(scale=3)))
     assert copy["a"] / copy.sum() == pytest.approx(real["a"] / (real["a"] + real["b"]), abs=0.04)
+
+
+def test_families_that_are_drawn_in_parts_keep_their_parents_on_any_number_of_threads(clinic_model, monkeypatch):
+    monkeypatch.setattr(generator, "CANDIDATE_ROWS", 2000)
+    monkeypatch.setattr(generator, "_MIN_PART_FAMILIES", 100)
+    one, two = (deepcopy(clinic_model).set_params(n_jobs=count).sample(scale=2) for count in (1, 2))
+    pd.testing.assert_frame_equal(one["visits"], two["visits"])
+    visits = one["visits"].merge(one["people"], left_on="person", right_on="id")
+    assert visits["person"].nunique() == 200 and (visits.groupby("person")["day"].diff().dropna() > 0).all()
+    assert visits["cost"].corr(visits["income"], "spearman") > 0.3
+
+
+@pytest.mark.parametrize(("is_within_family", "parts"), [(True, 3), (False, 1)])
+def test_rows_that_could_repeat_a_unique_set_are_drawn_in_one_part(is_within_family, parts):
+    families = Families(np.arange(90_000), np.tile([1, 2], 30_000), is_ordered=False)
+    known = families.numbers if is_within_family else families.numbers % 100
+    split = generator._split(families, 2, [generator._UniqueSet(known, [0], set())])
+    assert len(split) == parts
+    assert [rows.stop - rows.start for rows, _ in split] == [own.lengths.sum() for _, own in split]
+    assert np.array_equal(np.concatenate([own.lengths for _, own in split]), families.lengths)
 
 
 def test_an_analysis_holds_in_families_that_end_early_and_calibration_has_one_blas_thread(clinic, monkeypatch):

@@ -19,7 +19,7 @@ MAX_INTERACTING = 40  # terms, that products of three are made of
 MAX_KURTOSIS = 30  # of such a term, which leaves out a flag that under 3% of the rows have
 MAX_PRODUCT = 15  # Two rare flags would give a row a product in the hundreds, and so decide the weights of all rows.
 MIN_UNEXPLAINED = 0.15  # of a product's variance. The matched ones are not matched exactly.
-_CELLS_AT_ONCE = 1_000_000
+_CELLS_AT_ONCE, _CELLS_IN_CACHE = 1_000_000, 100_000
 
 
 class Measures(NamedTuple):
@@ -81,7 +81,7 @@ class Evidence:
         explained = self._by_subject(multiplied(self.real, matched))
         gram = (explained.T @ explained).astype(float)
         factor = np.linalg.cholesky(gram + np.diag(1e-3 * gram.diagonal() + 1e-6))
-        basis = explained @ np.linalg.inv(factor).T.astype(np.float32)
+        basis = explained, np.linalg.inv(factor).astype(np.float32)  # Their product would take as much memory again.
         blocks = np.array_split(
             products, 1 + len(products) * max(self.pool.shape[1], self.real.shape[1]) // _CELLS_AT_ONCE
         )
@@ -90,20 +90,23 @@ class Evidence:
         )
 
     def _by_subject(self, real: np.ndarray) -> np.ndarray:
-        """The deviations of (products, rows) from their means, summed up as (subjects, products)."""
-        deviations, count = (real - real.mean(axis=1, keepdims=True)).T, self.sample.subject_count
-        return deviations if count == len(deviations) else membership(self.sample.subjects, count) @ deviations
+        """The deviations of (products, rows) from their means, summed up as (subjects, products). It centres `real`."""
+        real -= real.mean(axis=1, keepdims=True)
+        count = self.sample.subject_count
+        return real.T if count == real.shape[1] else membership(self.sample.subjects, count) @ real.T
 
-    def _measure(self, products: np.ndarray, weights: np.ndarray, basis: np.ndarray) -> Measures:
+    def _measure(self, products: np.ndarray, weights: np.ndarray, basis: tuple[np.ndarray, np.ndarray]) -> Measures:
         real, pool, rows = multiplied(self.real, products), multiplied(self.pool, products), self.real.shape[1]
         means, pool_means = real.mean(axis=1), pool @ weights
         sums, pool = self._by_subject(real), (pool - pool_means[:, None]) ** 2
-        variances, pool_variances, shares = real.var(axis=1), pool @ weights, sums**2
+        variances, pool_variances, shares = np.einsum("ij,ij->i", real, real) / rows, pool @ weights, sums**2
         scales, totals = np.sqrt(np.maximum(variances, pool_variances)), shares.sum(axis=0, dtype=float)
         support = totals**2 / ((shares**2).sum(axis=0, dtype=float) + 1e-30)
         # A pair of rare flags that no real row happens to have looks well supported, but not in the pool.
         pool_support = rows * pool_variances**2 / (pool**2 @ weights + 1e-30)
-        unexplained = (1 - ((basis.T @ sums) ** 2).sum(axis=0) / (totals + 1e-30)) / (1 - basis.shape[1] / len(basis))
+        matched, whitening = basis
+        explained = ((whitening @ (matched.T @ sums)) ** 2).sum(axis=0)
+        unexplained = (1 - explained / (totals + 1e-30)) / (1 - matched.shape[1] / len(matched))
         errors = np.maximum(np.sqrt(totals) / rows, scales / rows**0.5) + 1e-12
         errors *= np.sqrt(np.clip(unexplained, MIN_UNEXPLAINED, 1))
         return Measures(means, scales, errors, pool_means, np.minimum(support, pool_support) * (scales > 1e-3))
@@ -144,7 +147,11 @@ def _moments(
     terms: np.ndarray, size: int, third: int, weights: np.ndarray | np.float32
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the variance of each pair of the first `size` terms, times the term `third`."""
-    right = terms[:size]
-    left = right * terms[third]
-    mean = (left * weights) @ right.T
-    return mean, (left**2 * weights) @ (right**2).T - mean**2
+    means, squares = np.zeros((2, size, size), np.float32)
+    weighted, step = terms[third] * weights, _CELLS_IN_CACHE // max(size, 1)
+    for rows in (slice(start, start + step) for start in range(0, terms.shape[1], step)):
+        block = terms[:size, rows]
+        means += (block * weighted[rows]) @ block.T
+        block = block**2
+        squares += (block * (weighted[rows] * terms[third, rows])) @ block.T
+    return means, squares - means**2

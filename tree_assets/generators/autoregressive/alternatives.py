@@ -136,7 +136,9 @@ class FamilyCalibration:
         """
         numbers, count, starts = alternatives.families.numbers[rows], alternatives.count, alternatives.families.starts
         is_chosen = np.zeros(len(starts), bool)
-        firsts = np.unique(starts[::count] // CANDIDATE_ROWS, return_index=True)[1] * count
+        # Blocks of equal size leave no small remainder, which would balance badly.
+        size = len(cells) / max(round(len(cells) / CANDIDATE_ROWS), 1)
+        firsts = np.unique(starts[::count] // size, return_index=True)[1] * count
         for first, stop in pairwise([*firsts, len(starts)]):
             part = slice(*np.searchsorted(numbers, [first, stop]))
             values = _with_lags(codec, cells[rows[part]], numbers[part], self.drawn, self.context)

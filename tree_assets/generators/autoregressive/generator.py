@@ -4,16 +4,23 @@ The context is joined to the table as columns that are given. So the rules betwe
 and enforced as those within one table are. The k-th row of every family is drawn at once.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from tree_assets.constraints.discovery.groupings import find_groupings
-from tree_assets.core.workers import Workers, one_blas_thread
-from tree_assets.generators.autoregressive.alternatives import Alternatives, FamilyCalibration, RealFamilies
+from tree_assets.core.workers import Threads, Workers
+from tree_assets.generators.autoregressive.alternatives import (
+    CANDIDATE_ROWS,
+    Alternatives,
+    FamilyCalibration,
+    RealFamilies,
+)
 from tree_assets.generators.autoregressive.conditional.features import Feature
 from tree_assets.generators.autoregressive.conditional.rows import Context, RowModel, fit_row_model, held_fields
 from tree_assets.generators.autoregressive.discovery import context_decides, find_new_denials
@@ -36,6 +43,7 @@ from tree_assets.schema.table import Schema
 MAX_ROWS, MIN_ROWS = 60_000, 8_000  # to learn from
 MAX_CELLS = 700_000  # rows × drawn fields
 _MIN_SUBJECTS_APART = 40  # with a first and with a second row, for the first rows to get a model to themselves
+_MIN_PART_FAMILIES = 4_096
 _ROWS_AT_ONCE = 8_192  # Larger arrays would leave the processor's cache, and be mapped afresh each time.
 
 
@@ -43,6 +51,16 @@ class _UniqueSet(NamedTuple):
     known: np.ndarray  # the hash of the columns that each row has already
     fields: list[int]  # those that are yet to be drawn
     used: set[int]  # the hashes that rows have
+
+
+class _Part(NamedTuple):
+    """Some adjacent families of a request, which a worker draws by themselves."""
+
+    first: int  # the place of its first row in the request
+    given: np.ndarray  # the cells of its context
+    families: Families
+    unique: list[_UniqueSet]
+    rng: np.random.Generator
 
 
 @dataclass(frozen=True)
@@ -128,28 +146,48 @@ class AutoregressiveGenerator:
         return replace(self, codec=replace(self.codec, schema=schema))
 
     def draw(self, request: Request) -> pd.DataFrame:
-        calibration, rng = self.calibration, request.rng
-        alternatives = Alternatives.of(request.families, calibration.alternatives if calibration else 1)
-        places, unique = alternatives.families.rows, self._unique_sets(request)
-        cells, rows = self._draw_cells(self._context_cells(request.context), alternatives, unique, rng)
-        if calibration and len(rows):
-            with one_blas_thread():
-                influence, is_steered = request.influence, request.is_steered
-                influences = influence(self.codec.decode_candidates(cells[rows]), places[rows]) if influence else None
-                is_chosen = calibration.choose(self.codec, cells, rows, alternatives, rng, influences, is_steered)
-            chosen = rows[is_chosen[alternatives.families.numbers[rows]]]
+        unique, given, rng = self._unique_sets(request), self._context_cells(request.context), request.rng
+        parts = _split(request.families, self._alternative_count, unique)
+        tasks = (
+            _Part(rows.start, given[rows], families, [own._replace(known=own.known[rows]) for own in unique], stream)
+            for (rows, families), stream in zip(parts, rng.spawn(len(parts)) if parts[1:] else [rng], strict=True)
+        )
+        workers = request.workers if parts[1:] else Threads(1)
+        drawn = list(workers.map(self._draw_part, tasks, request.influence, request.is_steered))
+        cells, places = (np.concatenate(arrays) for arrays in zip(*drawn, strict=True))
+        del given, drawn  # Each is as large as the cells.
+        for known, fields, used in unique:
+            used.update((known[places] + _hashes(self.codec, fields, cells, rng)).tolist())
+        ruled = [self.codec.fields_of(c.name for c in denial.columns) for denial in self.denials if denial.summaries]
+        held = held_fields(self.codec, self.models, [*self.distinct, *ruled, *(fields for _, fields, _ in unique)])
+        cells, groups = regroup(self.codec, cells, rng, request.first, held, request.families.numbers[places])
+        return self.codec.decode(cells, request.seed, request.first, request.total, groups).set_axis(places)
+
+    @property
+    def _alternative_count(self) -> int:
+        return self.calibration.alternatives if self.calibration else 1
+
+    def _draw_part(
+        self, part: _Part, influence: Callable[[pd.DataFrame, np.ndarray], np.ndarray] | None, is_steered: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The cells of the rows that are kept, and the place of each in the request."""
+        first, given, families, unique, rng = part
+        alternatives = Alternatives.of(families, self._alternative_count)
+        places, numbers = alternatives.families.rows, alternatives.families.numbers
+        cells, rows = self._draw_cells(given, alternatives, unique, rng)
+        if self.calibration and len(rows):
+            influences = (
+                influence(self.codec.decode_candidates(cells[rows]), first + places[rows]) if influence else None
+            )
+            is_chosen = self.calibration.choose(self.codec, cells, rows, alternatives, rng, influences, is_steered)
+            chosen = rows[is_chosen[numbers[rows]]]
             hashes = [
                 known[places[chosen]] + _hashes(self.codec, fields, cells[chosen], rng) for known, fields, _ in unique
             ]
             # Alternatives of different families know nothing of each other, except that the first ones all agree.
             is_unique = are_new([used for *_, used in unique], hashes, len(chosen)).all()
-            rows = chosen if is_unique else rows[alternatives.families.numbers[rows] % alternatives.count == 0]
-        for known, fields, used in unique:
-            used.update((known[places[rows]] + _hashes(self.codec, fields, cells[rows], rng)).tolist())
-        ruled = [self.codec.fields_of(c.name for c in denial.columns) for denial in self.denials if denial.summaries]
-        held = held_fields(self.codec, self.models, [*self.distinct, *ruled, *(fields for _, fields, _ in unique)])
-        cells, groups = regroup(self.codec, cells[rows], rng, request.first, held, alternatives.families.numbers[rows])
-        return self.codec.decode(cells, request.seed, request.first, request.total, groups).set_axis(places[rows])
+            rows = chosen if is_unique else rows[numbers[rows] % alternatives.count == 0]
+        return cells[rows], first + places[rows]
 
     def _redraw(
         self, drawn: list[int], rng: np.random.Generator, cells: np.ndarray, alternatives: Alternatives
@@ -264,6 +302,21 @@ class _Acceptance:
         hashes = [own[is_accepted] for own in hashes]
         is_accepted[is_accepted] = claim([used for *_, used in self._sets], hashes, int(is_accepted.sum()))
         return is_accepted
+
+
+def _split(families: Families, alternatives: int, unique: list[_UniqueSet]) -> list[tuple[slice, Families]]:
+    """Cut the rows into parts that are calibrated at once, unless the rows of two parts could repeat a unique set.
+
+    Each rank of a part is a step with a fixed cost, so few and long families stay together.
+    """
+    rows, lengths = len(families.rows), families.lengths
+    count = min(-(-rows * alternatives // CANDIDATE_ROWS), len(lengths) * alternatives // _MIN_PART_FAMILIES)
+    firsts = np.unique(families.numbers[np.arange(count) * rows // max(count, 1)])[1:]
+    slices = [slice(*ends) for ends in pairwise([0, *families.starts[firsts], rows])]
+    if any(len(pd.unique(known)) < sum(len(pd.unique(known[part])) for part in slices) for known, *_ in unique):
+        return [(slice(0, rows), families)]
+    parts = (Families(np.arange(own.sum()), own, families.is_ordered) for own in np.split(lengths, firsts))
+    return list(zip(slices, parts, strict=True))
 
 
 def _hashes(codec: Codec, fields: list[int], cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -66,6 +66,7 @@ def _with_calibration(model: Model, training: TrainingSet, pool: list[Rows], see
     """Fit the discriminator and the calibration that weight the candidates, and find how many each row needs."""
     parts, encoded = zip(*workers.map(_finish_batch, enumerate(pool), model, seed), strict=True)
     cells, sampled, max_candidates = np.vstack(parts), stack(encoded), model.settings.candidates
+    del parts, encoded
     if len(sampled) < MIN_VALID:
         return model
     real, groups = training.midranks(len(training.cells)), training.groups[: len(training.cells)]
@@ -82,6 +83,7 @@ def _with_calibration(model: Model, training: TrainingSet, pool: list[Rows], see
     )
     cells, log_odds = cells[:MAX_CALIBRATION_POOL], log_odds[:MAX_CALIBRATION_POOL]
     candidates = Candidates(analysed(model.codec, cells), Quotas.one_in(max_candidates, len(cells)), log_odds)
+    del cells, sampled, real  # Calibration is the peak of a fit's memory.
     with one_blas_thread():
         calibration = Calibration.fit(_real_sample(training, model.settings.min_category_count), candidates)
         needed = max(candidates_needed(calibration.log_weights(candidates), max_candidates), MIN_CANDIDATES)
