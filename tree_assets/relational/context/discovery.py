@@ -37,7 +37,7 @@ def find_inherited_columns(namespace: Namespace, rng: np.random.Generator) -> It
     paths.sort(key=lambda path: not namespace.is_immediate(path))
     sources = [source for path in paths for source in namespace.of(path)]
     joined = [source.series(joins, name).iloc[rows] for source in sources]
-    texts = [set(values.dropna().head(_ROWS).map(_loosely)) for values in joined]
+    texts = [set(values.dropna().drop_duplicates().map(_loosely)) for values in joined]
     for column in namespace.schema(name).kept:
         cells = joins.frames[name][column.name].iloc[rows]
         examples = set(cells.dropna().head(20).map(_loosely))

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from hashlib import sha256
 
 import numpy as np
 import pandas as pd
@@ -29,10 +30,20 @@ _WORDS_OF_A_NAME = r"\pL[\pL\pM.'’-]*(,? [\pL\pM.'’\"()-]+){0,7}"
 _RANDOM_KEY = r"[a-z]{1,8}_[A-Za-z0-9]*[a-z][A-Z]+[a-z0-9]{1,3}[A-Z][A-Za-z0-9]*"  # such as Stripe's cus_FVyCjLCCuSmh
 _LOGIN = r"@?\pL[\pL\d]*([._-][\pL\d]+)*"
 
+# Each fit and check below a table asks again, and the patterns take long to compile. A digest keeps no real value here.
+_known_kinds: dict[bytes, Kind | None] = {}
+
 
 def personal_kind(name: str, texts: pd.Series) -> Kind | None:
     """The kind of personal data that a sample of texts holds, or None."""
-    texts = texts.drop_duplicates().head(_MAX_VALUES).str.strip()
+    texts = texts.drop_duplicates().head(_MAX_VALUES)
+    key = sha256(repr((name, texts.tolist())).encode()).digest()
+    if key not in _known_kinds:
+        _known_kinds[key] = _personal_kind(name, texts.str.strip())
+    return _known_kinds[key]
+
+
+def _personal_kind(name: str, texts: pd.Series) -> Kind | None:
     if texts.str.fullmatch(_EMAIL).mean() > 0.3:
         return "email"
     if _are_phones(name, texts):
