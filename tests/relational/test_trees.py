@@ -59,6 +59,14 @@ def test_each_way_to_store_a_tree_is_written_from_the_drawn_parents(names):
     assert all(set(later[name]).isdisjoint(written[name]) for name in {"path", "tree_id"} & set(names))
 
 
+def test_a_few_rows_show_a_tree_and_a_single_root_stays_single():
+    names = ["lft", "rght", "tree_id", "level"]
+    assert set(find_tree(nodes(5, 0), names, [], [KEY], ["id"]).names) == set(names)
+    tree = find_tree(stored([1, 2, 3], [None, 1, 1], list("abc")), [*names, "parent_id"], [], [KEY], ["id"])
+    written, roots = tree.written(nodes(30, 1), 0, 0, np.random.default_rng(0))
+    assert roots == written["parent_id"].isna().sum() == 1 and written["rght"].max() == 60
+
+
 def test_columns_that_are_only_named_so_are_left_alone():
     rng = np.random.default_rng(0)
     frame = nodes(60, 0).assign(depth=rng.integers(1, 5, 60), path=[f"media/{n}.png" for n in range(60)])

@@ -151,9 +151,14 @@ def _tree(database: Database, name: str, frame: pd.DataFrame, schema: Schema) ->
     # Frameworks only check that a depth or a count is not negative.
     rules = [rule for rule in table.rules if not re.fullmatch(r"\S+ >=? \d+", str(rule))]
     bounded = [*named_in(rules), *(c.name for c in columns if c.declared.max is not None or c.declared.values)]
+    # A row may get another parent unless a rule names the key. A unique set that has an invented column holds anyway.
+    invented = {column.name for column in schema.invented}
+    ruled = set(named_in([rule for rule in rules if invented.isdisjoint(getattr(rule, "unique", ()))]))
+    ruled.update(*(names for names in database.unique_sets(name) if invented.isdisjoint(names)))
+    movable = [key.columns[0] for key in own if len(key.columns) == 1 and key.columns[0] not in ruled]
     return find_tree(
         frame,
-        [column.name for column in columns if column.name not in keys],
+        [*(column.name for column in columns if column.name not in keys), *movable * (not database.rules.get(name))],
         bounded,
         [(key.columns[-1], key.references[-1]) for key in own if not key.variant],
         [*table.primary_key[-1:], *(column.name for column in columns if column.dtype.is_text)],

@@ -52,10 +52,13 @@ def with_constraints(
     configured, foreign, notes = database.tables[name], set(database.foreign_columns(name)), []
     polymorphic = {key.columns[0] for key in configured.foreign_keys if key.tables}
     keys = foreign.union(*database.unique_sets(name), *table.unique)
+    indexes = list(named_indexes(name, table, dialect))
+    distinct = keys.union(*(index.columns for _, index in indexes)) - foreign
     written = {column: options.model_dump(exclude_defaults=True) for column, options in configured.columns.items()}
     columns, rules = {column: written.get(column, {}) for column in {*written, *table.names}}, list(configured.rules)
     for column in table.columns:
         implied = _of_type(column, frame[column.name], column.name in keys, column.name in foreign)
+        implied |= {"kind": "id"} if column.name in distinct and _exceeds_floats(column, frame[column.name]) else {}
         if (told := configured.columns.get(column.name)) and told.is_told:
             implied = {}
             _refuse_unfit_value(name, column, told)
@@ -78,7 +81,7 @@ def with_constraints(
             notes.append(unkept(text))
     notes += [
         unkept(text)
-        for text, index in named_indexes(name, table, dialect)
+        for text, index in indexes
         if not (index.is_understood and _keep_index(index, name, database, frame, columns, rules))
     ]
     options = {column: ColumnOptions.parse(columns[column]) for column in sorted(columns) if columns[column]}
@@ -129,9 +132,6 @@ def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool
     # In text or floats, what SQL takes for a value may count as empty here, such as a blank among numbers.
     is_plain = is_foreign or not (is_text(cells) or cells.dtype.kind == "f")
     options: dict[str, Any] = {"nullable": False} if is_plain and not column.nullable else {}
-    is_wide = is_key and not is_foreign and column.family in ("integer", "decimal") and _exceeds_floats(cells)
-    if is_wide:
-        return options | {"kind": "id"}
     if is_foreign or (is_key and column.family != "uuid"):
         return options
     declared = {"json": "json", "array": "array", "list": "array", "range": "range"}.get(column.family)
@@ -151,9 +151,10 @@ def _of_type(column: SqlColumn, cells: pd.Series, is_key: bool, is_foreign: bool
     return options | ({"kind": "id"} if column.family == "uuid" else {})
 
 
-def _exceeds_floats(cells: pd.Series) -> bool:
+def _exceeds_floats(column: SqlColumn, cells: pd.Series) -> bool:
     """Whether a model, which works in floats, could not tell these numbers apart."""
-    return bool(cells.count()) and not is_text(cells) and abs(int(cells.max())) > 2**53
+    is_exact = column.family in ("integer", "decimal") and not is_text(cells)
+    return is_exact and bool(cells.count()) and abs(int(cells.max())) > 2**53
 
 
 def _refuse_unfit_value(table: str, column: SqlColumn, told: ColumnOptions) -> None:

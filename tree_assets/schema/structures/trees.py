@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from tree_assets.frames.categorical import are_one_to_one
 from tree_assets.frames.columns import as_texts
 from tree_assets.frames.dtypes import Dtype, is_text
 from tree_assets.frames.naming import has_word, words_of
@@ -38,6 +37,7 @@ class Tree:
     levels: list[int]  # without a key, the number of rows at each depth
     figures: dict[Figure, tuple[str, int]]  # each with its column, and the number that it counts from
     paths: dict[str, PathForm]
+    has_one_root: bool = False  # An application may ask for the one row without a parent, so the others get that one.
 
     @property
     def names(self) -> list[str]:
@@ -46,6 +46,7 @@ class Tree:
     def written(self, frame: pd.DataFrame, rows: int, roots: int, rng: np.random.Generator) -> tuple[pd.DataFrame, int]:
         """Drawn rows with these columns, and the number of their roots. Earlier batches had `rows` and `roots`."""
         if self.key:
+            frame = _under_one_root(frame, self.key) if self.has_one_root else frame
             forest = Forest(_parents(frame, self.key))
         else:  # The rows that were drawn as shallow ones stay so.
             depths = frame[self.figures["depth"][0]] if "depth" in self.figures else np.zeros(len(frame))
@@ -108,7 +109,9 @@ def find_tree(
     for key, parents in candidates:
         forest = Forest(parents)
         forms = {name: form for name, (form, own) in paths.items() if np.mean(own == forest.parents) >= NEARLY_ALL}
-        tree = Tree(key, [] if key else np.bincount(forest.depths).tolist(), dict(_figures(named, forest)), forms)
+        levels = np.bincount(forest.depths).tolist()
+        has_one_root = bool(key and key[0] in free and levels[0] == 1)
+        tree = Tree(key, [] if key else levels, dict(_figures(named, forest)), forms, has_one_root)
         is_told = key or forms or "left" in tree.figures
         found += [tree] * bool(is_told and len(tree.names) >= (1 if forest.depths.any() else _MIN_TOGETHER))
     return max(found, key=lambda tree: len(tree.names), default=None)
@@ -121,7 +124,7 @@ def _figures(named: Mapping[Figure, pd.Series], forest: Forest) -> Iterator[tupl
         agreeing += [("depth", n) for n in (0, 1) if np.mean(named["depth"] == forest.depths + n) >= NEARLY_ALL]
     if "children" in named and np.mean(named["children"] == forest.children) >= NEARLY_ALL:
         agreeing.append(("children", 0))
-    if "tree" in named and are_one_to_one(pd.factorize(named["tree"])[0], forest.trees):
+    if "tree" in named and np.array_equal(pd.factorize(named["tree"])[0], pd.factorize(forest.trees)[0]):
         agreeing.append(("tree", 1))
     if "left" in named and "right" in named:
         (left, right), parents = (named["left"].to_numpy(), named["right"].to_numpy()), forest.parents
@@ -129,6 +132,13 @@ def _figures(named: Mapping[Figure, pd.Series], forest: Forest) -> Iterator[tupl
         if np.mean(is_inside & ((right - left == 1) == (forest.children == 0))) >= NEARLY_ALL:
             agreeing += [("left", int(left.min() > 0)), ("right", int(left.min() > 0))]
     return ((figure, (str(named[figure].name), first)) for figure, first in agreeing)
+
+
+def _under_one_root(frame: pd.DataFrame, key: tuple[str, str]) -> pd.DataFrame:
+    forest = Forest(_parents(frame, key))
+    root = np.argmax(np.where(forest.parents < 0, forest.children, -1))
+    is_moved = (forest.parents < 0) & (np.arange(len(frame)) != root)
+    return frame.assign(**{key[0]: frame[key[0]].mask(is_moved, frame[key[1]].iloc[root])})
 
 
 def _parents(frame: pd.DataFrame, key: tuple[str, str]) -> np.ndarray:
