@@ -92,7 +92,8 @@ def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
     threads = {"synthesize": {"n_jobs", "n_jobs_xgb"}, "predict": {"n_jobs"}}
     unread: dict[str, Any] = {**dict.fromkeys(["schedule", "watch", "compute", "keep"], True), **threads}
     # Earlier releases lack these keys, and their restores and withdrawals must still hold.
-    unread["checks"] = {"undecided", *["max_moment_auc"] * (job.checks.max_moment_auc is None)}
+    newer = ("max_moment_auc", "max_invented_tables")
+    unread["checks"] = {"undecided", *(name for name in newer if getattr(job.checks, name) is None)}
     unread |= {} if job.analyses else {"analyses": True}
     unread["synthesize"] |= {name for name in PRIVACY_OPTIONS if getattr(job.synthesize, name, None) is None}
     if isinstance(job, Table) and not (job.predict and job.predict.lags):

@@ -132,7 +132,7 @@ def as_inventable(column: Column, series: pd.Series) -> Column:
 def _common(rows: TrainingRows, min_count: int) -> dict[str, list[Code]]:
     """The common values of each column that is to hold only those. A rule may need all of a column's values."""
     schema, subjects = rows.schema, entity_codes(rows.frame, rows.schema)
-    rules = (*schema.comparisons, *schema.conditionals, *schema.unique_sets)
+    rules = (rule for rules in (schema.comparisons, schema.conditionals, schema.unique_sets) for rule in rules)
     ruled = set[str]().union(*rows.unique_sets, *(rule.names for rule in rules))
     found = {
         column.name: common_values(column, rows.frame[column.name], subjects, min_count, column.name in ruled)

@@ -14,6 +14,7 @@ from tree_assets.quality.checks.database import check_across_tables
 from tree_assets.quality.checks.histories import check_histories
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.databases.assess import assess_database
+from tree_assets.quality.measures import DatabaseQuality, TableSize
 from tree_assets.quality.records import Records
 from tree_assets.relational.layout import TableLayout
 from tree_assets.relational.source.description import describe
@@ -24,7 +25,7 @@ from tree_assets.relational.source.schemas import table_schema
 
 CUSTOMERS, HOLDOUT = 2000, 0.4
 DATABASE = describe(DatabaseOptions.parse({"subject": "customers", "tables": TABLES}), TABLES)
-PASSED = dict.fromkeys(["keys", "subject_membership", "cardinality", "relations"], "passed")
+PASSED = dict.fromkeys(["keys", "subject_membership", "cardinality", "relations", "invented_tables"], "passed")
 
 
 @dataclass
@@ -148,3 +149,10 @@ def test_children_that_are_shuffled_in_time_fail_histories_though_no_order_is_de
     records = Records.of("visits", real, table_schema(database, "visits", real.frames["visits"]), 0, seed=0)
     dynamics = assess_table(records, TwoBatches([frames], shared=[])).quality.dynamics
     assert check_histories(dynamics, Thresholds()).status == status
+
+
+def test_an_invented_table_is_warned_of_until_it_is_accepted():
+    tables = {"staff": TableSize("tiny", 8, 8), "unused": TableSize("tiny", 0, 0), "plans": TableSize("public", 3, 3)}
+    quality = DatabaseQuality("staff", 0, tables, [], {}, {}, [], None)
+    warned, accepted = (check_across_tables(quality, Thresholds(max_invented_tables=n))[-1] for n in (None, 1))
+    assert (warned.result, accepted.result) == ("warning", "passed") and warned.summary.endswith("all: 'staff'.")

@@ -165,6 +165,17 @@ _ALL = (
         ceiling=0.3,
     ),
     Check(
+        "invented_tables",
+        "Invented tables",
+        "database",
+        question="Is a table about too few subjects to learn from, so that its values had to be invented?",
+        finding="some tables are too small to learn from, and an application may not accept their invented values",
+        figure="The number of such tables.",
+        remedy="Set `public: true` for each that is not about people. In the others, list the `values` of any codes.",
+        setting="max_invented_tables",
+        unit="count",
+    ),
+    Check(
         "copy_rules",
         "Rules in the copy",
         "copy",

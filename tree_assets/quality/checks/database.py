@@ -1,8 +1,8 @@
-"""The four checks across the tables of a database."""
+"""The checks across the tables of a database."""
 
 from dataclasses import replace
 
-from tree_assets.core.errors import NAMES_SHOWN, counted
+from tree_assets.core.errors import NAMES_SHOWN, counted, listed
 from tree_assets.quality.checks.decide import check_distances, decide
 from tree_assets.quality.checks.privacy import describe_guess
 from tree_assets.quality.checks.thresholds import Thresholds
@@ -13,11 +13,12 @@ from tree_assets.quality.wording import percent
 
 
 def check_across_tables(quality: DatabaseQuality, thresholds: Thresholds) -> list[Verdict]:
-    """Give the verdicts on the keys, on whole subjects, on the children per parent and on the joined columns."""
+    """Give the verdicts on the keys, whole subjects, children per parent, joined columns and invented tables."""
     if quality.steered:
-        unmeasured = (inapplicable(name, "steering is meant to change this") for name in ("cardinality", "relations"))
-        return [_keys(quality), _membership(quality, thresholds), *unmeasured]
-    return [_keys(quality), *(check(quality, thresholds) for check in (_membership, _cardinality, _relations))]
+        joined = [inapplicable(name, "steering is meant to change this") for name in ("cardinality", "relations")]
+    else:
+        joined = [_cardinality(quality, thresholds), _relations(quality, thresholds)]
+    return [_keys(quality), _membership(quality, thresholds), *joined, _invented_tables(quality, thresholds)]
 
 
 def _keys(quality: DatabaseQuality) -> Verdict:
@@ -32,6 +33,14 @@ def _keys(quality: DatabaseQuality) -> Verdict:
         f"{counted(len(quality.keys), 'foreign key')} and {counted(len(quality.repeats), 'unique key')} hold{orphans}."
     )
     return at_most("keys", quality.broken_keys, 0, " ".join(faults[:NAMES_SHOWN]) or fine)
+
+
+def _invented_tables(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
+    rows = {name: table.real_rows for name, table in quality.tables.items() if table.role == "tiny" and table.real_rows}
+    names, limit = sorted(rows, key=lambda name: -rows[name]), thresholds.max_invented_tables
+    summary = f"Invented, with {counted(sum(rows.values()), 'row')} in all: {listed(names)}."
+    summary = summary if rows else "Every private table with rows was learned."
+    return at_most("invented_tables", len(rows), limit or 0, summary, limit is not None)
 
 
 def _membership(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:

@@ -30,6 +30,7 @@ class Thresholds(Options):
     max_history_error: Fraction | None = None
     max_cardinality_error: Fraction | None = None
     max_relation_error: Fraction | None = None
+    max_invented_tables: Annotated[int, Field(ge=0)] | None = None
     max_utility_loss: Fraction | None = None
     max_loss_increase: Annotated[float, Field(ge=0)] | None = None  # as a fraction of the published predictor's
     max_scored_range: Fraction | None = None

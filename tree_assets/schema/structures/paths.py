@@ -53,7 +53,10 @@ def read_paths(frame: pd.DataFrame, name: str, labels: list[str]) -> tuple[PathF
     """
     texts = as_texts(frame[name])
     for form, chains in _readings(texts):
-        own = [[()] * len(chains), *([(key,) for key in as_texts(frame[label])] for label in labels[:1])]
+        own: list[list[_Chain]] = [
+            [()] * len(chains),
+            *([(key,) for key in as_texts(frame[label])] for label in labels[:1]),
+        ]
         for has_self, ends in zip((True, False), own, strict=False):
             whole = [chain + end for chain, end in zip(chains, ends, strict=True)]
             places = {chain: row for row, chain in enumerate(whole) if chain}

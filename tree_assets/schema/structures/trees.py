@@ -97,7 +97,7 @@ def find_tree(
         if "".join(words_of(name)) in names and not (figure in ("depth", "children") and name in bounded)
     }
     texts = (name for name in free if has_word(name, PATH_NAMES) and is_text(frame[name]))
-    paths = {name: found for name in texts if (found := read_paths(frame, name, [c for c in labels if c != name]))}
+    paths = {name: read for name in texts if (read := read_paths(frame, name, [c for c in labels if c != name]))}
     if not (named or paths):
         return None
     candidates: list[tuple[tuple[str, str] | None, np.ndarray]] = [(key, _parents(frame, key)) for key in keys]
@@ -105,7 +105,7 @@ def find_tree(
     if "left" in named and "right" in named:
         trees = named["tree"].to_numpy() if "tree" in named else np.zeros(len(frame))
         candidates.append((None, parents_in_nested_sets(named["left"].to_numpy(), named["right"].to_numpy(), trees)))
-    found = []
+    found: list[Tree] = []
     for key, parents in candidates:
         forest = Forest(parents)
         forms = {name: form for name, (form, own) in paths.items() if np.mean(own == forest.parents) >= NEARLY_ALL}
