@@ -11,7 +11,7 @@ from tree_assets.schema.kinds.base import BaseColumn, Measured
 from tree_assets.schema.kinds.invented import Invented
 
 # A value counts as lost if so large a fraction of the real rows have it, and so many of the copy's should.
-_COMMON, _EXPECTED_ROWS = 0.01, 5
+_COMMON, _EXPECTED_ROWS = 0.01, 20
 
 
 def count_cells(

@@ -114,9 +114,9 @@ def _wrappable(name: str) -> Markup:
     return escape(_isolated(name)).replace("_", Markup("_<wbr>"))
 
 
-def _with_code(remedy: str) -> Markup:
-    """Set what a remedy has between backticks as code."""
-    return _in_turns(remedy.split("`"), Markup("<code>{}</code>"))
+def _with_code(advice: str) -> Markup:
+    """Set what a text of ours has between backticks as code."""
+    return _in_turns(advice.split("`"), Markup("<code>{}</code>"))
 
 
 def _in_turns(parts: list[str], tag: Markup) -> Markup:
