@@ -85,6 +85,7 @@ def predictions(features, pairs=1):
         "warnings": [f"{features[-1]} all but gives the target away."],
         "importances": dict.fromkeys(features, 1 / len(features)),
         "outputs": 1,
+        **dict.fromkeys(["positive_class", "quantile", "exposure", "trend"]),
         "has_linear": True,
         "shap": [
             {"column": name, "size": 1.0, "contributions": [-1, 0, 2], "ranks": [0, -1, 1]} for name in features[:15]
@@ -182,7 +183,7 @@ def test_nothing_is_cut_off_on_a_phone_or_on_paper(show, width, media):
         times = pd.to_datetime(rng.integers(0, 3000, 600), unit="m")
         return rows.assign(plan=plans, time=times, day=pd.to_datetime(rng.integers(0, 70, 600), unit="D"), **numbers)
 
-    quality = assessed(widened(SOURCE, 0), widened(FRESH, 1))
+    quality = assessed(widened(SOURCE, 0), widened(FRESH, 1), approximations=[f"{'long_name_' * 6} ≈ range(plan)"])
     provenance = Provenance({"synthetic.csv": "f" * 64}, "1.0", datetime.now(UTC), 0, {"preset": "default"})
     verdicts, predicted = list(checked(quality).values()), predictions(["age", "seller_rate"], pairs=3)
     page = show(render_report("shoppers", verdicts, quality=quality, provenance=provenance, **predicted))
