@@ -73,3 +73,12 @@ def test_numbers_too_wide_to_model_are_keys_where_a_partial_index_keeps_them_apa
     table = SqlTable([SqlColumn(name, "integer") for name in frame], create=["", index])
     options, _ = with_constraints("parts", describe(DatabaseOptions(), ["parts"]), table, "postgresql", frame)
     assert (options.columns["serial"].kind, options.columns["serial"].unique) == ("id", True)
+
+
+def test_integer_codes_with_gaps_are_categories_unless_a_rule_names_them():
+    frame = pd.DataFrame(dict.fromkeys(["status", "level", "amount"], [10, 20, 25, 70] * 10))
+    frame["priority"] = [1, 2, 3, 4] * 10
+    table = SqlTable([SqlColumn(name, "integer") for name in frame], checks=["status >= 0"])
+    database = describe(DatabaseOptions.parse({"tables": {"jobs": {"rules": ["level < 100"]}}}), ["jobs"])
+    options, _ = with_constraints("jobs", database, table, "postgresql", frame)
+    assert {name: column.kind for name, column in options.columns.items()} == {"status": "category"}

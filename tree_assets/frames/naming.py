@@ -26,8 +26,8 @@ MEASURES = (
     "temperature temp level rate percent revenue minutes"
 )
 CODES = (
-    "status state type kind role level priority severity mode stage phase flag category class format layout locale "
-    "language currency timezone unit period frequency action event verb provider backend method scope visibility"
+    "status state type kind role level priority severity mode stage phase flag flags category class format layout "
+    "locale language currency timezone unit period frequency action event verb provider backend method scope visibility"
 )
 NAME_PARTS = "first last middle given family full maiden nick"
 _CREDENTIALS = "ssn iban passport password username login imei vin mrn"

@@ -1,7 +1,7 @@
-"""An application's codes, such as statuses, types and flags, in a table that is too small to learn from.
+"""An application's codes, such as statuses, types and flags.
 
-The application accepts no other values there. A code that enough subjects share is no one's own, so the copy may have
-it. A rarer one cannot be told from a personal value, so only the owner can release it.
+The application accepts no other values in their columns. A code that enough subjects share is no one's own,
+so the copy may have it. A rarer one cannot be told from a personal value, so only the owner can release it.
 """
 
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.frames.dtypes import is_text, unboxed
-from tree_assets.frames.naming import CODES, has_word
+from tree_assets.frames.naming import CODES, ends_with, has_word
 from tree_assets.schema.entities import count_entities
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.sensitive import holds_secrets, is_random_token, sensitive_spans
@@ -21,6 +21,14 @@ Code = bool | int | float | str
 
 _MAX_CODES = 20
 _MAX_LENGTH = 60
+_MIN_REPEATS = 5  # rows for each value, on average
+
+
+def are_numbered_codes(name: str, cells: pd.Series) -> bool:
+    """Whether a column holds a few integer codes with gaps between them, which a model of numbers could fall into."""
+    values = np.sort(cells.dropna().unique().astype(float)) if cells.dtype.kind in "iu" else np.empty(0)
+    is_few = 1 < len(values) <= min(_MAX_CODES, cells.count() / _MIN_REPEATS)
+    return is_few and ends_with(name, f"{CODES} code") and bool((np.diff(values) > 1).any())
 
 
 def common_values(
@@ -54,7 +62,7 @@ def _likely_codes(column: Column, series: pd.Series) -> list[Code]:
     cells, is_named = unboxed(series).dropna(), has_word(column.name, CODES)
     declared = column.declared
     is_free = column.kind in ("category", "label", "text", "id", "number") and not (
-        declared.values or declared.unique or declared.kind or declared.is_told
+        declared.values or declared.unique or declared.kind not in (None, "category") or declared.is_told
     )
     if not (is_free and _is_plain(cells) and 0 < len(values := cells.drop_duplicates().sort_values()) <= _MAX_CODES):
         return []

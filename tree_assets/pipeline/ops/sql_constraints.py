@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -19,6 +20,7 @@ from tree_assets.relational.source.options import RelatedTableOptions
 from tree_assets.relational.source.validation import validate_lone
 from tree_assets.rules.indexes import Index, read_index
 from tree_assets.rules.sql import translate
+from tree_assets.schema.codes import are_numbered_codes
 from tree_assets.schema.declared.rules import RuleOptions, named_in
 from tree_assets.schema.kinds.recognition import FEW_VALUES
 from tree_assets.schema.kinds.sensitive import holds_secrets
@@ -54,11 +56,13 @@ def with_constraints(
     keys = foreign.union(*database.unique_sets(name), *table.unique)
     indexes = list(named_indexes(name, table, dialect))
     distinct = keys.union(*(index.columns for _, index in indexes)) - foreign
+    kinds = {c.name: "id" for c in table.columns if c.name in distinct and _exceeds_floats(c, frame[c.name])}
+    kinds |= {column: "category" for column in _numbered_codes(name, database, table, frame) if column not in keys}
     written = {column: options.model_dump(exclude_defaults=True) for column, options in configured.columns.items()}
     columns, rules = {column: written.get(column, {}) for column in {*written, *table.names}}, list(configured.rules)
     for column in table.columns:
         implied = _of_type(column, frame[column.name], column.name in keys, column.name in foreign)
-        implied |= {"kind": "id"} if column.name in distinct and _exceeds_floats(column, frame[column.name]) else {}
+        implied |= {"kind": kinds[column.name]} if column.name in kinds else {}
         if (told := configured.columns.get(column.name)) and told.is_told:
             implied = {}
             _refuse_unfit_value(name, column, told)
@@ -91,6 +95,16 @@ def with_constraints(
 def unkept(text: str) -> str:
     """The note on a constraint that no rule keeps."""
     return f"The copy is not made to obey {text}. If a row breaks it, writing to a database fails."
+
+
+def _numbered_codes(name: str, database: Database, table: SqlTable, frame: pd.DataFrame) -> list[str]:
+    """The columns of integer codes, but for those that the config names, or that a CHECK ties to another column."""
+    options = database.tables[name]
+    named = [*options.columns, *options.order_by, *named_in([*options.rules, *chain(*database.rules.values())])]
+    checked = (set(re.findall(r"\w+", check)).intersection(table.names) for check in table.checks)
+    taken = {options.target, *(column.removeprefix(f"{name}.") for column in named)}
+    taken = taken.union(*(columns for columns in checked if len(columns) > 1))
+    return [column for column in table.names if column not in taken and are_numbered_codes(column, frame[column])]
 
 
 def _keep_index(
