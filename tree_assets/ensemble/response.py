@@ -79,7 +79,7 @@ class Response:
 
     @property
     def exposure_name(self) -> str | None:
-        return self.exposure and self.exposure.name
+        return self.exposure.name if self.exposure else None
 
     def terms(self, frame: pd.DataFrame) -> Terms:
         """The rows' terms. An exposure that is missing or negative is NaN."""

@@ -27,7 +27,7 @@ _CHARACTERS = (2, 4)  # the shortest and the longest character n-gram
 _MAX_LENGTH = 5_000  # Later characters of a cell are not read.
 _MAX_ROWS, _MAX_CHARACTERS = 50_000, 5_000_000  # of the sample that is learnt from
 _MAX_TERMS, _MAX_COEFFICIENTS = 30_000, 300_000  # for words, and again for characters
-_FOLDS, _PENALTIES = 5, (30, 10, 3, 1, 0.3)
+_FOLDS, _PENALTIES = 5, (30.0, 10.0, 3.0, 1.0, 0.3)
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def fit_text(
         scores, models = _cross_fit(ngrams.transform(series.iloc[sample]), y[sample], folds)
     if np.mean((scores - y[sample]) ** 2) >= y[sample].var(axis=0).mean():
         return None
-    coefficients = np.mean([model.coef_.reshape(y.shape[1], -1).T for model in models], axis=0, dtype=np.float32)
+    coefficients = np.array([model.coef_.reshape(y.shape[1], -1).T for model in models], np.float32).mean(axis=0)
     feature = TextFeature(column, ngrams, coefficients, np.mean([model.intercept_ for model in models], axis=0))
     values = np.empty((len(y), len(feature.names)), np.float32)
     values[sample] = np.c_[scores, lengths[sample]]

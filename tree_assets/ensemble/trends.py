@@ -51,7 +51,7 @@ def choose_trend(
 
     def fitted(candidate: Candidate, train: np.ndarray) -> Trend:
         form, chosen, has_slopes = candidate
-        known = numbers[np.ix_(train, chosen)]
+        known = numbers[:, chosen][train]
         return _fit_trend(form, [columns[i] for i in chosen], known, y[train], has_slopes)
 
     def losses(candidate: Candidate | None) -> np.ndarray:

@@ -55,7 +55,8 @@ def joined(task: Task, target: str, splitting: Splitting, interval: float | None
     loss = None
     if found.last_value and len(arrays["y"]):
         y, predicted, naive, dates = (arrays[name] for name in ("y", "predicted", "last_value", "dates"))
-        how = {"horizon": splitting.horizon, "robust": plan.loss in ROBUST_LOSSES, "quantile": quantile}
-        loss = score_predictions(y, predicted, naive, naive, dates, **how).against_constant
+        robust, horizon = plan.loss in ROBUST_LOSSES, splitting.horizon
+        judged = score_predictions(y, predicted, naive, naive, dates, horizon=horizon, robust=robust, quantile=quantile)
+        loss = judged.against_constant  # The last value took the constant's place.
     task.metadata.verdicts = [check_last_value(loss, found.last_value, "walk_forward_last_value")]
     return scores
