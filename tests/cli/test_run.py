@@ -94,7 +94,7 @@ def test_what_the_rows_obey_is_listed_and_a_copy_that_breaks_it_warns(fresh):
     rows = customers().assign(total=lambda rows: (rows["spend"] + rows["age"]).round(2))
     given = {"age": "50", "spend": "40", "total": "60"}
     result = fresh.with_rows(rows).configure({"given": given}, predict=False).run()
-    assert result.exit_code == 0 and "Found in the rows" in result.output
+    assert result.exit_code == 0 and "follows these patterns" in result.output
     assert re.search(r"Warning from invariants.*\n.*total.*in 100% of its rows", result.output)
     assert "Patterns found" in fresh.files()["share/report.html"].decode()
 

@@ -71,7 +71,7 @@ def test_steered_subjects_get_their_kind_of_children_and_are_compared_with_their
 
 
 def test_the_checks_know_the_target_and_the_sensitive_column(checks):
-    assert "guesses 'age'" in checks["inference"]["summary"]
+    assert "guess 'age'" in checks["inference"]["summary"]
     assert checks["utility"]["status"] == "passed" and "In 'customers'" in checks["utility"]["summary"]
 
 

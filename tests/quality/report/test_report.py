@@ -170,7 +170,7 @@ def test_names_that_run_from_right_to_left_keep_their_order_in_a_list(show):
     names = ["גיל", "الدخل السنوي", "החזר 2"]
     source, copy = (side.rename(columns=dict(zip(SOURCE, names, strict=False))) for side in (SOURCE, FRESH))
     phrases = show(copy_report(source, copy)).locator(".questions .panel").first.locator("bdi")
-    expect(phrases).to_have_text(names)
+    expect(phrases).to_have_text(list(map(repr, names)))
     places = [(box["y"], box["x"]) for box in (phrase.bounding_box() for phrase in phrases.all())]
     assert all(y + 10 < next_y or x < next_x for (y, x), (next_y, next_x) in pairwise(places))
 

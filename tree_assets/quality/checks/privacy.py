@@ -47,9 +47,10 @@ def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
     if not (copies := quality.copies):
         return inapplicable("exact_copies", ALL_INVENTED)
     others = "held-out real rows do" if quality.holdout_rows else "real rows equal one another"
+    labels = "An invented label counts as equal to any rare one. Judged that way, " * bool(copies.rate)
     summary = (
         f"Rows were compared in {counted(len(copies.columns), 'learned column')} ({listed(copies.columns)}), and not "
-        "in keys or invented columns. An invented label counts as equal to any rare one. Judged that way, "
+        f"in keys or invented columns. {labels}"
         f"{percent(copies.rate)} of the copy's rows equal a row that it was made from. {percent(copies.control)} of "
         f"the {others}, which shows how often that happens by chance."
     )

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 # A phrase in Hebrew, Arabic or another script that runs from right to left, or a code that turns the direction.
 _LETTER = "\u0590-\u060b\u060d-\u08ff\u200f\u202b\u202e\u2067\ufb1d-\ufdff\ufe70-\ufefc\U0001e800-\U0001efff"
-_RIGHT_TO_LEFT = re.compile(f"([{_LETTER}](?:[{_LETTER}\\d _\u060c\u200c\u200d-]*[{_LETTER}\\d])?)")
+_PHRASE = f"[{_LETTER}](?:[{_LETTER}\\d _\u060c\u200c\u200d-]*[{_LETTER}\\d])?"
+_RIGHT_TO_LEFT = re.compile(f"('{_PHRASE}'|{_PHRASE})")
 
 
 def render_report(
