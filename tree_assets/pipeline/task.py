@@ -153,10 +153,11 @@ def read_frame(entry: Entry) -> pd.DataFrame:
 
 
 def read_rows(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
-    """Open a stored batch. `pd.read_feather` cannot give back a column of lists, records or UUIDs."""
+    """Open a stored batch. `pd.read_feather` cannot give back a column of lists, records, UUIDs or decimals."""
     table = pyarrow.feather.read_table(path, columns, use_threads=False)
     frame = table.to_pandas(
-        types_mapper=lambda kind: pd.ArrowDtype(kind) if is_opaque(kind) else None, use_threads=False
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if is_opaque(kind) or pyarrow.types.is_decimal(kind) else None,
+        use_threads=False,
     )
     frame.attrs = (table.schema.pandas_metadata or {}).get("attributes", {})
     return frame

@@ -127,7 +127,7 @@ def _sampled(task: Task, configured: Database, scratch: Path) -> tuple[DroppedRo
     sample = read_sample(source, choice.masks)
     joins = JoinIndex(replace(examined, owners=owners), sample[0])
     tallies = validate_stored(source, {name: schema for name, (_, schema) in checked.items()}, joins)
-    dropped = {name: rows for name, tally in tallies.items() if len(rows := np.flatnonzero(~tally.is_kept))}
+    dropped = {name: np.flatnonzero(~tally.is_kept) for name, tally in tallies.items() if not tally.is_kept.all()}
     if dropped:
         sample = read_sample(source, {name: mask & tallies[name].is_kept for name, mask in choice.masks.items()})
     (frames, rows), subject = sample, source.subject

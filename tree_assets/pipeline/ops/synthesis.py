@@ -178,7 +178,7 @@ def _for_whole_source(task: Task, model: DatabaseModel, sample: JoinIndex) -> Da
     shares = {name: replace(model.tables[name], family_share=share) for name, share in sampled.family_shares.items()}
     pinned = {name: pinned_rows(sample, name, rows) for name, rows in sampled.public_rows.items()}
     with _windows(task, model.database, pinned) as windows:
-        return replace(model, tables=model.tables | shares, public=model.public | windows(0))
+        return replace(model, tables=model.tables | shares, public={**model.public, **windows(0)})
 
 
 @contextmanager
