@@ -67,7 +67,7 @@ def featuretools() -> Predict:
     transforms = [*ft.primitives.get_default_transform_primitives(), "time_since"]
 
     def predict(train: Task, test: Task) -> tuple[np.ndarray, int, float]:
-        start, y = time.process_time(), train.frames[train.table].pop("target")
+        start, y = time.process_time(), train.frames[train.table]["target"]
         (known, known_at), (asked, asked_at) = _entity_set(ft, train), _entity_set(ft, test)
         known.add_interesting_values(max_values=_COMMON_CATEGORIES)
         chosen = {"agg_primitives": primitives, "trans_primitives": transforms, "max_depth": _DEPTH}
@@ -114,6 +114,7 @@ def _entity_set(ft: Any, task: Task) -> tuple[Any, pd.DataFrame]:
         unused = keys[name] | {
             column for column, given in options.get("columns", {}).items() if given["kind"] != "text"
         }
+        unused |= {"target"}.intersection(frame)
         later = {column: [column] for column in ("date_unregistration", "deathDate") if column in frame}
         date = "known_at" if "known_at" in frame else options.get("order_by", "birthDate" if later else None)
         frame = frame.drop(columns=list(unused)).assign(row=np.arange(len(frame)))
