@@ -71,9 +71,10 @@ def featuretools() -> Predict:
         (known, known_at), (asked, asked_at) = _entity_set(ft, train), _entity_set(ft, test)
         known.add_interesting_values(max_values=_COMMON_CATEGORIES)
         chosen = {"agg_primitives": primitives, "trans_primitives": transforms, "max_depth": _DEPTH}
-        # Keys and the other rows of the predicted table are no features, as with ours.
         features = ft.dfs(entityset=known, target_dataframe_name=train.table, features_only=True, **chosen)
-        features = [feature for feature in features if not re.search(rf"\({train.table}\b|row\b", feature.get_name())]
+        # Keys and the predicted table's other rows are no features, as with ours. Parts of a last date fail.
+        unwanted = re.compile(rf"row\b|\({train.table}\b|(TIME_SINCE|DAY|MONTH|YEAR)\((\w+\.)*LAST")
+        features = [feature for feature in features if not unwanted.search(feature.get_name())]
         # Each cutoff is a pass over the data. Where there are hundreds, rounding them down saves most of its time.
         rounding = "90 days" if known_at["time"].nunique() > _MAX_CUTOFFS else None
         X = ft.calculate_feature_matrix(features, known, known_at, approximate=rounding)
