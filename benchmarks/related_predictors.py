@@ -32,7 +32,7 @@ def ours() -> Predict:
 
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)))
     for estimator in (DoubleEnsembleClassifier, DoubleEnsembleRegressor):  # This loads the compiled kernels.
-        estimator(n_jobs=1).fit(noise, noise[0] > 0).predict(noise)
+        estimator(n_jobs=1).fit(noise, noise.index % 2).predict(noise)
 
     def predict(train: Task, test: Task) -> tuple[np.ndarray, int, float]:
         start, name, options = time.process_time(), train.table, PredictorOptions(time=train.time)

@@ -1,5 +1,6 @@
 """Choosing the features of some related rows, and naming each in words. It reads only the rows that are seen."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -12,11 +13,11 @@ from tree_assets.features.tables import TableColumns, alias, counts_years
 from tree_assets.frames.naming import words_of
 from tree_assets.schema.kinds.times import Date, Datetime
 
-_DAYS = {1 / 24: "hour", 1: "day", 7: "7 days", 30: "30 days", 90: "90 days", 365: "year", 1095: "3 years"}
+_DAYS = {1 / 24: "hour", 1: "day", 7: "7 days", 30: "30 days", 90: "90 days", 180: "180 days", 365: "year", 1095: "3 years"}
 _UNITS = [step * 10**power for power in range(9) for step in (1, 3)]
 _NAMED_UNITS = "second minute hour day week month quarter season period wave"
 _MIN_SHARE = 0.1  # A window must hold a row for this share of the keys that have any, and miss one for as many.
-_COLUMN_WINDOWS = 2
+_COLUMN_WINDOWS = 4  # at most, for the statistics of a column
 _MAX_CATEGORIES = 6
 _TARGET_LAGS = (2, 3, 4, 7, 12)  # in dates. They span a year of quarters, a week of days, and a year of months.
 _WORDS: dict[Statistic, str] = {"sum": "total", "mean": "mean", "min": "lowest", "max": "highest", "lag": "latest"}
@@ -64,8 +65,7 @@ class Candidates:
         is_dated = bool(event) or any(map(self.plan.is_dated, self.related.many))
         windows = self._windows(connection) if is_dated else {}
         features = list(self._of_rows(rows, is_dated, windows))
-        middle = max(len(windows) - _COLUMN_WINDOWS + 1, 0) // 2
-        windows = dict(list(windows.items())[middle : middle + _COLUMN_WINDOWS])
+        windows = dict(list(windows.items())[:: math.ceil(len(windows) / _COLUMN_WINDOWS) or 1])
         for column, label in labels.items():
             features += self._of_number(column, f"{label} of {rows}", is_dated, windows)
         for column in self.categories:
@@ -87,10 +87,9 @@ class Candidates:
                 yield Feature(f"{word} {cells}", statistic, column)
         if is_dated:
             yield Feature(f"trend in {cells}", "trend", column)
-        for window, words in windows.items():
-            yield Feature(f"total {cells} {words}", "sum", column, window)
-            yield Feature(f"mean {cells} {words}", "mean", column, window)
+        yield from (Feature(f"total {cells} {words}", "sum", column, window) for window, words in windows.items())
         if (self.related.path[-1].to, column) == ("siblings", self.plan.options.target):
+            yield from (Feature(f"mean {cells} {words}", "mean", column, window) for window, words in windows.items())
             yield from (Feature(f"{cells}, {back} dates back", "lag", column, back) for back in _TARGET_LAGS)
 
     def _of_category(
@@ -108,7 +107,7 @@ class Candidates:
         for (category,) in sorted(common)[len(common) == 2 :]:  # Of two shares, one says all.
             name = f"share of {rows} whose {column} is {category}"
             yield Feature(name, "share", column, None, category)
-            for window, words in list(windows.items())[-1:]:
+            for window, words in list(windows.items())[len(windows) // 2 :][:1]:
                 yield Feature(f"{name}, {words}", "share", column, window, category)
 
     def _windows(self, connection: DuckDBPyConnection) -> dict[float, str]:
