@@ -90,3 +90,11 @@ def test_intervals_cover_and_are_wider_where_the_target_is_noisier():
     assert tested["width"][True] > 4 * tested["width"][False]
     with pytest.raises(TreeAssetsError, match="allow a coverage of at most"):
         model.predict_interval(X, 0.99999)
+
+
+@pytest.mark.filterwarnings("ignore:.*not clearly better")
+def test_a_fall_between_two_dates_is_not_carried_on_beyond_them():
+    rng, dates = np.random.default_rng(0), np.repeat([0, 1], 400)
+    X, y = pd.DataFrame({"x": rng.normal(size=800)}), rng.random(800) < np.where(dates, 0.4, 0.7)
+    model = DoubleEnsembleClassifier(num_models=1, n_jobs=1).fit(X, y, time=dates)
+    assert 0.4 < model.predict_proba(X)[:, 1].mean() < 0.7

@@ -104,3 +104,8 @@ def test_a_random_split_of_a_repeating_key_is_warned_of():
 def test_a_split_that_cannot_be_made_says_why(options, message):
     with pytest.raises(TreeAssetsError, match=message):
         split(with_dates(simulated()), **options)
+
+
+def test_rows_of_one_date_are_split_as_if_they_had_none():
+    splits = split(pd.DataFrame({"day": pd.Timestamp("2024-01-01"), "y": np.arange(100.0)}), time="day")
+    assert splits.counts["test"] == 20 and splits.horizon is None and "one date" in splits.warnings[0]

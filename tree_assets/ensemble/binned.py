@@ -48,6 +48,7 @@ class Binned:
     warnings: list[str]
     response: Response
     clock: MeasuredColumn | None = None  # the feature that tells a row's date
+    dates: int = 0  # how many the training rows have, if they are split by time
 
     @property
     def names(self) -> list[str]:

@@ -21,11 +21,13 @@ class Blend:
     linear_weight: float = 0.0
 
 
-def fit_blend(margins: np.ndarray, rows: BinnedRows, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
+def fit_blend(
+    margins: np.ndarray, rows: BinnedRows, objective: Objective, keeps_shift: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """Fit the non-negative weights (models,) and the offset (outputs,) that minimize the blend's loss.
 
     `margins` has the shape (models, rows, outputs). The weights need not add up to 1, since their sum acts as the slope
-    in Platt scaling.
+    in Platt scaling. Without `keeps_shift`, the blend keeps the models' mean, even if the rows' targets have another.
     """
     count, means = len(margins), np.average(margins, axis=1, weights=rows.weights)
     centre, centred = means.mean(axis=0), margins - means[:, None]
@@ -51,4 +53,4 @@ def fit_blend(margins: np.ndarray, rows: BinnedRows, objective: Objective) -> tu
     start = np.r_[np.full(count, 1 / count), np.zeros(objective.outputs)]
     bounds = [(0, None)] * count + [(None, None)] * objective.outputs
     best = minimize(penalized_loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return best[:count], centre + offset_unit * best[count:] - best[:count] @ means
+    return best[:count], centre + offset_unit * best[count:] * keeps_shift - best[:count] @ means

@@ -78,6 +78,7 @@ def bin_examples(
     folds = _folds(training, train.units, len(valid.rows), options)
     binned = Binned(encoder, objective, training, validation, folds, [], warnings, response)
     dates = train.units.numbers if train.units and train.units.horizon is not None else None
+    binned = binned if dates is None else replace(binned, dates=len(np.unique(dates)))
     if dates is not None and not objective.classes:
         binned = _with_trend(binned, train, valid, options, n_jobs)
     if not objective.classes and options.with_limits:

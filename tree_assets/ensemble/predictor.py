@@ -27,6 +27,7 @@ from tree_assets.frames.columns import require_columns
 
 _EXPLAINED_AT_ONCE = 1_024
 _MIN_ROWS_TO_JUDGE = 100
+_MIN_DATES_TO_SHIFT = 10
 
 
 @dataclass(frozen=True)
@@ -221,15 +222,19 @@ def _blend(binned: Binned, sub_models: list[SubModel], options: Hyperparameters)
     rows, margins = binned.held_out, np.array([sub_model.held_out_margins for sub_model in sub_models])
     from_linear = [sub_model.from_linear for sub_model in sub_models]
     weights, offset = np.array(options.model_weights) / sum(options.model_weights), np.zeros(1)
+    # The final model trains on the folds' dates too, so it has learnt their level. Few cannot show a lasting drift.
+    keeps_shift = len(binned.valid.y) > 0 or not 1 < binned.dates < _MIN_DATES_TO_SHIFT
     if len(rows.y) and not options.fixed_rounds:
         if options.sub_weights:
-            scale, offset = fit_blend(np.einsum("m,mro->ro", weights, margins)[None], rows, binned.objective)
+            scale, offset = fit_blend(
+                np.einsum("m,mro->ro", weights, margins)[None], rows, binned.objective, keeps_shift
+            )
             weights = scale * weights
         else:
             if binned.linear:
                 margins = np.r_[margins, binned.held_out_margins([*binned.linear, binned.mean_linear])[None]]
                 from_linear.append(True)
-            weights, offset = fit_blend(margins, rows, binned.objective)
+            weights, offset = fit_blend(margins, rows, binned.objective, keeps_shift)
     blend = Blend(weights[: len(sub_models)].tolist(), offset.tolist(), float(weights @ from_linear))
     return blend, np.einsum("m,mro->ro", weights, margins) + offset
 

@@ -13,7 +13,16 @@ from tree_assets.features.tables import TableColumns, alias, counts_years
 from tree_assets.frames.naming import words_of
 from tree_assets.schema.kinds.times import Date, Datetime
 
-_DAYS = {1 / 24: "hour", 1: "day", 7: "7 days", 30: "30 days", 90: "90 days", 180: "180 days", 365: "year", 1095: "3 years"}
+_DAYS = {
+    1 / 24: "hour",
+    1: "day",
+    7: "7 days",
+    30: "30 days",
+    90: "90 days",
+    180: "180 days",
+    365: "year",
+    1095: "3 years",
+}
 _UNITS = [step * 10**power for power in range(9) for step in (1, 3)]
 _NAMED_UNITS = "second minute hour day week month quarter season period wave"
 _MIN_SHARE = 0.1  # A window must hold a row for this share of the keys that have any, and miss one for as many.
