@@ -23,9 +23,10 @@ def ours() -> Predict:
     from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor
     from tree_assets.ensemble import steps
     from tree_assets.ensemble.options import PredictorOptions
+    from tree_assets.features.layout import Layout
     from tree_assets.features.own import own_schema
     from tree_assets.features.paths import FeatureOptions
-    from tree_assets.features.steps import Layout, compute_features, fit_features, with_features
+    from tree_assets.features.steps import compute_features, fit_features, with_features
     from tree_assets.relational.source.description import describe
     from tree_assets.relational.source.options import DatabaseOptions
     from tree_assets.relational.source.schemas import table_schema

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from tree_assets.features.layout import Layout
 from tree_assets.features.paths import FeatureOptions
-from tree_assets.features.steps import Layout, compute_features, fit_features
+from tree_assets.features.steps import compute_features, fit_features
 from tree_assets.relational.source.description import describe
 from tree_assets.relational.source.options import DatabaseOptions
 from tree_assets.relational.source.schemas import table_schema

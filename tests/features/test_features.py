@@ -132,6 +132,16 @@ def test_keys_personal_columns_secrets_and_overwritten_dates_are_no_features():
     assert "orders.total" in fitted.warnings[-1]
 
 
+def test_a_date_of_birth_dates_no_row_and_a_later_date_of_the_rows_own_gets_a_warning():
+    customers = SHOP["customers"].assign(seen_on=on(SHOP["customers"]["id"] * 7))
+    orders = SHOP["orders"][["id", "customer_id"]].assign(birth_date=on(-SHOP["orders"]["id"]))
+    tables = {"customers": {"primary_key": "id"}, "orders": TABLES["orders"] | {"order_by": []}}
+    own, undated = Featurizer(
+        {"customers": customers, "orders": orders}, tables=tables, time="asked_on"
+    ).fitted.warnings
+    assert "future: seen_on." in own and "future: orders." in undated
+
+
 def test_undated_tables_are_named_and_can_be_excluded():
     frames = SHOP | {"orders": SHOP["orders"].drop(columns=["placed_on", "refunded_on"])}
     tables = TABLES | {"orders": TABLES["orders"] | {"order_by": []}}

@@ -1,5 +1,6 @@
 """When each row of a table, and each of its cells, became known."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from tree_assets.features.paths import FeatureOptions
 from tree_assets.features.tables import OVERWRITTEN, TableColumns, alias
 from tree_assets.frames.naming import has_word
 
+_BIRTH, _CREATION = "birth birthdate birthday born dob", "created inserted recorded entered logged"
 _SAMPLE_ROWS = 20_000
 _MAX_UNDATED = 0.01  # A date that is empty more often is that of a later event, and not of the row.
 _MAX_UNEXPLAINED = 0.1  # of the rows that a guess without the column would get wrong
@@ -26,20 +28,28 @@ class Dating:
 def row_date(
     connection: DuckDBPyConnection, table: TableColumns, ordering: list[str], options: FeatureOptions
 ) -> str | None:
-    """Choose the date of a table's rows: the one that orders them, or else the earliest that nearly all rows have.
+    """Choose the date of a table's rows: the one that orders them, or else one that nearly all rows have.
 
+    That is the date of their creation, if one is named so, or else the earliest. A date of birth says nothing of a row.
     Without `time` every row is to be seen, so a date that any row lacks will not do.
     """
     names = [column.name for column in table.dates]
     if options.time and (declared := [name for name in ordering if name in names]):
         return declared[0]
     ranks = {}
-    for name in (name for name in names if not has_word(name, OVERWRITTEN)):
+    for name in (name for name in names if not has_word(name, f"{OVERWRITTEN} {_BIRTH}")):
         query = f"select avg(({alias(name)} is null)::int), avg({alias(name)}) from {alias(table.name)}"
         empty, mean = connection.sql(query).fetchall()[0]
         if mean is not None and empty <= (_MAX_UNDATED if options.time else 0):
-            ranks[name] = (name not in ordering, has_word(name, "birth birthdate born dob"), mean)
+            ranks[name] = (name not in ordering, not has_word(name, _CREATION), mean)
     return min(ranks, key=ranks.__getitem__, default=None)
+
+
+def day_after(connection: DuckDBPyConnection, tables: Mapping[str, TableColumns], dates: Mapping[str, str]) -> float:
+    """Give the day after the latest row or, if no table's rows are dated, after the latest date in any column."""
+    every = [(name, date.name) for name, table in tables.items() for date in table.dates]
+    queries = (f"select floor(max({alias(date)})) + 1 from {alias(name)}" for name, date in dates.items() or every)
+    return max((connection.sql(query).fetchall()[0][0] or 0.0 for query in queries), default=0.0)
 
 
 def date_cells(

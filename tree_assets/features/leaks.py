@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import pandas as pd
+
 from tree_assets.features.dating import Dating
 from tree_assets.features.plan import Plan
 from tree_assets.features.tables import OVERWRITTEN, TableColumns
@@ -23,13 +25,13 @@ def dating_notes(plan: Plan, datings: Mapping[str, Dating]) -> list[str]:
             if columns and table in used
         ]
     if options.lags and not any(options.target in columns for columns in datings[options.table].events.values()):
-        when = f"after {options.horizon:,} more dates" if options.horizon else "by the next date"
+        when = f"after {options.horizon:,} more dates" if options.horizon else "to every later row"
         notes.append(f"An earlier row's {options.target!r} is taken to be known {when}. If not, raise `horizon`.")
     return notes
 
 
-def leak_warnings(plan: Plan, tables: Mapping[str, TableColumns]) -> list[str]:
-    """Name the undated tables that features read, and the columns that seem to change after their row's date."""
+def leak_warnings(plan: Plan, tables: Mapping[str, TableColumns], values: pd.DataFrame) -> list[str]:
+    """Name the undated tables that features read, and the columns that seem to be set after their row's date."""
     if not plan.time:
         return [
             "Without `time`, the features read every related row. If any came after the target was known, these "
@@ -47,7 +49,11 @@ def leak_warnings(plan: Plan, tables: Mapping[str, TableColumns]) -> list[str]:
             is_target = (table.name, column) == (plan.options.table, plan.options.target)
             if (is_edited or has_word(column, _STATES)) and not is_target:
                 changing[_qualified(table.name, column)] = None
+    own = (feature for related in plan.related if not related.path for feature in related.features)
+    later = dict.fromkeys(str(feature.column) for feature in own if (values[feature.name] < 0).any())
     warnings = {
+        "These dates of the table itself are sometimes later than `time`, and could leak the future: {}. "
+        "List any that are not known by then under `exclude`.": later,
         "These tables have no date to compare with `time`, so all their rows are read and could leak the future: {}. "
         "Give each an `order_by`, or list it under `exclude`.": undated,
         "These tables have no date, and take that of their parents. A row that was added later could leak the "

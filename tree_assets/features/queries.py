@@ -31,7 +31,10 @@ def connected(tables: dict[str, Any], scratch: Path | None) -> Iterator[duckdb.D
         connection.execute("set enable_progress_bar = false")
         for name, table in tables.items():
             connection.register(alias(name), table)
-        yield connection
+        try:
+            yield connection
+        except duckdb.OutOfMemoryException:
+            raise MemoryError from None
 
 
 def gather(connection: duckdb.DuckDBPyConnection, plan: Plan, related: Related) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import numpy as np
@@ -13,17 +12,17 @@ import pyarrow as pa
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.features.choosing import Candidates, unit_of
-from tree_assets.features.dating import Dating, date_cells, row_date
+from tree_assets.features.dating import Dating, date_cells, day_after, row_date
+from tree_assets.features.layout import Encoded, Layout
 from tree_assets.features.leaks import dating_notes, leak_warnings
-from tree_assets.features.paths import MAX_PATHS, FeatureOptions, JoinPath, find_paths, name_paths, tables_read
+from tree_assets.features.paths import name_paths
 from tree_assets.features.plan import Feature, Plan, Related
 from tree_assets.features.queries import NEVER, aggregate, connected, gather, look_up
-from tree_assets.features.tables import TableColumns, alias, as_lookup, choose_columns, without_personal
+from tree_assets.features.tables import alias, without_personal
 from tree_assets.frames.columns import require_columns
 from tree_assets.frames.dtypes import Dtype
 from tree_assets.relational.source.description import Database
-from tree_assets.schema.kinds.base import Measured
-from tree_assets.schema.kinds.catalogue import Column, MeasuredColumn
+from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.categories import Category
 from tree_assets.schema.kinds.numbers import Number
 from tree_assets.schema.kinds.times import MIN_DAYS, Datetime
@@ -31,50 +30,6 @@ from tree_assets.schema.options import ColumnOptions
 from tree_assets.schema.table import Schema
 
 MAX_FEATURES = 500
-
-Encoded = dict[str, Any]  # each table's encoded rows, as an Arrow table or a dataset on disk
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The tables that the features of one table read, and how each is encoded."""
-
-    database: Database
-    options: FeatureOptions
-    time: MeasuredColumn | None
-    paths: list[JoinPath]
-    tables: dict[str, TableColumns]
-    columns: list[str]  # of those tables, each as `table.column`
-
-    @classmethod
-    def of(
-        cls, database: Database, schemas: Mapping[str, Schema], sizes: Mapping[str, int], options: FeatureOptions
-    ) -> "Layout":
-        own = schemas[options.table]
-        if options.time in database.foreign_columns(options.table):
-            raise TreeAssetsError(f"`time` names {options.time!r}, which is a foreign key. Remove that key.")
-        require_columns(filter(None, [options.time]), [column.name for column in own.columns], "`time`")
-        time = own.column(options.time) if options.time else None
-        if time is not None and not isinstance(time, Measured):
-            raise TreeAssetsError(
-                f"`time` names {time.name!r}, which is of kind {time.kind} and has no order. "
-                "Give it kind: date and its format under `columns`."
-            )
-        paths = find_paths(database, options, own.entity)
-        tables = {
-            name: choose_columns(
-                database, name, as_lookup(schemas[name], sizes[name]), paths[:MAX_PATHS], options, time
-            )
-            for name in tables_read(database, options)
-        }
-        columns = [f"{name}.{column.name}" for name in tables for column in schemas[name].columns]
-        return cls(database, options, time, paths, tables, columns)
-
-    def encode(self, name: str, rows: pd.DataFrame) -> pa.Table:
-        return self.tables[name].encode(rows, self.database, self.time)
-
-    def encoded(self, frames: Mapping[str, pd.DataFrame]) -> Encoded:
-        return {name: self.encode(name, frames[name]) for name in self.tables}
 
 
 @dataclass(frozen=True)
@@ -93,45 +48,29 @@ def fit_features(layout: Layout, tables: Encoded, rows: pd.DataFrame, scratch: P
 
     A feature that is constant, or that repeats another, is left out. No choice reads the target.
     """
-    options, paths = layout.options, layout.paths[:MAX_PATHS]
     with connected(tables, scratch) as connection:
         examined = {name: without_personal(connection, table) for name, table in layout.tables.items()}
         layout = replace(layout, tables=examined)
-        dates = {
-            name: date
-            for name, table in layout.tables.items()
-            if (date := row_date(connection, table, _ordering(layout, name), options))
-        }
-        plan = Plan(options, layout.time, layout.tables[options.table], dates, _now(connection, layout, dates), [])
-        last_cutoff = _ask(connection, plan, layout.database, rows).max(initial=NEVER)
-        datings = {
-            name: date_cells(connection, table, dates.get(name), options, float(last_cutoff))
-            for name, table in layout.tables.items()
-        }
+        plan, datings = _dated(connection, layout, rows)
         chosen, columns, contents, names = [], dict[str, pd.Series](), set[bytes](), set(rows)
-        is_cut = len(layout.paths) > MAX_PATHS
-        for related, values in _candidates(connection, plan, layout, datings, name_paths(paths)):
+        for related, values in _candidates(connection, plan, layout, datings):
             kept = []
-            for feature, (_, cells) in zip(related.features, values.items(), strict=True):
+            for feature, (name, cells) in zip(related.features, values.items(), strict=True):
                 hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy()
                 content = sha256(hashes).digest()
-                is_new = (hashes != hashes[:1]).any() and content not in contents
-                if is_new and feature.name not in names and feature.name not in options.exclude:
+                is_new = (hashes != hashes[:1]).any() and content not in contents and name not in names
+                if is_new and name not in layout.options.exclude:
                     columns[feature.name] = cells
                     kept.append(feature)
                 contents.add(content)
-                names.add(feature.name)
+                names.add(name)
             chosen += [replace(related, features=kept)] * bool(kept)
             if len(columns) >= MAX_FEATURES:
-                is_cut = True
                 break
-    plan = replace(plan, related=chosen)
+    plan, values = replace(plan, related=chosen), _frame(columns, rows)
     cut = "The furthest tables were left out. To make room for them, list nearer ones under `exclude`."
-    notes = dating_notes(plan, datings) + [cut] * is_cut
-    unread = tuple(f"{name}." for name in layout.database.tables if name not in layout.tables)
-    known = {*names, *layout.database.tables, *layout.columns}
-    unmatched = [name for name in options.exclude if name not in known and not name.startswith(unread)]
-    return Fitted(plan, _frame(columns, rows), notes, leak_warnings(plan, layout.tables), unmatched)
+    notes = dating_notes(plan, datings) + [cut] * (layout.is_cut or len(columns) >= MAX_FEATURES)
+    return Fitted(plan, values, notes, leak_warnings(plan, layout.tables, values), layout.unmatched(map(str, names)))
 
 
 def compute_features(
@@ -169,18 +108,25 @@ def with_features(schema: Schema, plan: Plan) -> Schema:
     return replace(schema, columns=[*schema.columns, *columns])
 
 
+def _dated(connection: duckdb.DuckDBPyConnection, layout: Layout, rows: pd.DataFrame) -> tuple[Plan, dict[str, Dating]]:
+    """Begin a plan with the date of each table's rows, make the table `asked`, and date the tables' cells."""
+    options, tables = layout.options, layout.tables
+    found = {name: row_date(connection, table, layout.ordering(name), options) for name, table in tables.items()}
+    dates = {name: date for name, date in found.items() if date}
+    now = 0.0 if layout.time else day_after(connection, tables, dates)
+    plan = Plan(options, layout.time, tables[options.table], dates, now, [])
+    latest = float(_ask(connection, plan, layout.database, rows).max(initial=NEVER))
+    return plan, {name: date_cells(connection, tables[name], date, options, latest) for name, date in found.items()}
+
+
 def _candidates(
-    connection: duckdb.DuckDBPyConnection,
-    plan: Plan,
-    layout: Layout,
-    datings: Mapping[str, Dating],
-    names: Mapping[JoinPath, str],
+    connection: duckdb.DuckDBPyConnection, plan: Plan, layout: Layout, datings: Mapping[str, Dating]
 ) -> Iterator[tuple[Related, pd.DataFrame]]:
     own = [date.name for date in plan.own.dates if plan.time and date.name not in (plan.time.name, plan.options.target)]
     if own:
         related = Related((), None, [Feature(f"{unit_of(plan)} since {date}", "age", date) for date in own])
         yield related, look_up(connection, plan, related)
-    for path, rows in names.items():
+    for path, rows in name_paths(layout.paths).items():
         table, dating = layout.tables[path[-1].table], datings[path[-1].table]
         for event in (None, *dating.events):
             related = Related(path, event, [])
@@ -209,20 +155,6 @@ def _ask(connection: duckdb.DuckDBPyConnection, plan: Plan, database: Database, 
     asked = asked.append_column("time", pa.array(times, from_pandas=True)).append_column("cutoff", pa.array(cutoffs))
     connection.register("asked", asked)
     return cutoffs
-
-
-def _ordering(layout: Layout, name: str) -> list[str]:
-    time = layout.options.time
-    return [time] if time and name == layout.options.table else layout.database.tables[name].order_by or []
-
-
-def _now(connection: duckdb.DuckDBPyConnection, layout: Layout, dates: Mapping[str, str]) -> float:
-    """The day after the latest row or, if no table's rows are dated, after the latest date in any column."""
-    every = [(name, date.name) for name, table in layout.tables.items() for date in table.dates]
-    queries = (f"select floor(max({alias(date)})) + 1 from {alias(name)}" for name, date in dates.items() or every)
-    return (
-        0.0 if layout.time else max((connection.sql(query).fetchall()[0][0] or 0.0 for query in queries), default=0.0)
-    )
 
 
 def _frame(columns: Mapping[str, pd.Series], rows: pd.DataFrame) -> pd.DataFrame:

@@ -26,7 +26,8 @@ from tree_assets.schema.table import Schema
 # A date such as `last_login` is overwritten, so even that it is later than a row's time tells of the future.
 OVERWRITTEN = "updated modified changed edited last latest"
 _END_OF_DAY = 1 - 1e-8
-_EXAMINED = 50
+_LARGEST = float(np.finfo(np.float32).max)  # DuckDB raises an error if a trend overflows.
+_EXAMINED = 50  # of a column's commonest categories, for personal values
 _LOOKUP_ROWS = 250
 
 
@@ -59,7 +60,7 @@ class TableColumns:
         for column in (column for column in (*self.dates, *self.numbers) if column.name in rows):
             cells = rows[column.name]
             numbers = moments(column, cells, time) if column in self.dates else column.to_numbers(cells)
-            arrays[alias(column.name)] = pa.array(numbers, from_pandas=True)
+            arrays[alias(column.name)] = pa.array(np.clip(numbers, -_LARGEST, _LARGEST), from_pandas=True)
         for name in (column.name for column in self.categories if column.name in rows):
             codes, texts = factorized(rows[name])
             arrays[alias(name)] = pa.array(texts.tolist(), pa.string()).take(pa.array(codes, mask=codes < 0))

@@ -13,10 +13,11 @@ import pyarrow.parquet
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.core.records import read_record, write_record
 from tree_assets.ensemble.steps import Predictor, Splits
+from tree_assets.features.layout import Encoded, Layout
 from tree_assets.features.own import own_schema
 from tree_assets.features.paths import FeatureOptions, tables_read
 from tree_assets.features.plan import Plan
-from tree_assets.features.steps import Encoded, Layout, compute_features, fit_features, with_features
+from tree_assets.features.steps import compute_features, fit_features, with_features
 from tree_assets.features.tables import alias
 from tree_assets.frames.columns import case_matches, with_text_labels
 from tree_assets.frames.dtypes import concatenated

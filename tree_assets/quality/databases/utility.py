@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.seeds import stream
+from tree_assets.features.layout import Layout
 from tree_assets.features.own import own_schema
 from tree_assets.features.paths import FeatureOptions
-from tree_assets.features.steps import Layout, compute_features, fit_features, with_features
+from tree_assets.features.steps import compute_features, fit_features, with_features
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.fidelity.utility import MAX_ROWS, utility
 from tree_assets.quality.measures import Utility
