@@ -37,7 +37,7 @@ def tiny_tables(key, **columns):
 def test_rows_are_not_about_the_few_staff_who_handle_them():
     assert not tiny_tables("assigned_to_id")
     assert not tiny_tables("owner_id", submitter_email=[f"person{n}@mail.test" for n in range(TICKETS)])
-    assert tiny_tables("owner_id") == tiny_tables("patient_id") == {"tickets", "replies"}
+    assert tiny_tables("owner_id") == tiny_tables("staff_id") == {"tickets", "replies"}
 
 
 def test_a_tiny_table_keeps_the_values_that_enough_subjects_share():
@@ -49,6 +49,7 @@ def test_a_tiny_table_keeps_the_values_that_enough_subjects_share():
             "priority": np.array([10, 25, 70])[rows % 3],
             "is_active": True,
             "remark": "",
+            "hours": np.where(rows % 3, "", rows.astype(str)),
             "mode": np.array(["by bus", "on foot", "by tram", "by bike"])[rows % 4],
         }
     )

@@ -39,14 +39,7 @@ class InventionGenerator:
     def fit(cls, rows: TrainingRows, settings: Settings, seed: int, workers: Workers, threads: int = 1) -> Self:
         frame, schema = rows.frame, rows.schema
         common = _common(rows, settings.encoding.min_category_count)
-        columns = [
-            as_inventable(column, frame[column.name])
-            if column.name not in common
-            else as_kind("category", column, frame[column.name])
-            if column.kind == "label"
-            else column
-            for column in schema.kept
-        ]
+        columns = [as_inventable(column, frame[column.name], column.name in common) for column in schema.kept]
         schema = replace(schema, columns=columns, combinations=[], entity=[])
         return cls(
             link_invented(frame, schema, len(frame) + 1) if len(frame) else schema,
@@ -95,9 +88,8 @@ class InventionGenerator:
     def _numbers(self, column: Column, count: int, attempt: int, rng: np.random.Generator) -> np.ndarray:
         """A number for a measured column, the place of a choice for a category, and NaN for an empty cell."""
         if not isinstance(column, Measured):
-            numbers = rng.integers(max(len(_choices(column, self.common.get(column.name))), 1), size=count).astype(
-                float
-            )
+            choices = _choices(column, self.common.get(column.name))
+            numbers = rng.integers(max(len(choices), 1), size=count).astype(float)
         elif len(column.allowed):
             numbers = rng.choice(column.allowed, count)
         elif column.name in self.common and attempt < _MAX_ATTEMPTS // 2:  # A rule may need other numbers.
@@ -117,8 +109,10 @@ class InventionGenerator:
         return column.dtype.restore(taken(choices, np.nan_to_num(numbers, nan=-1).astype(int)))
 
 
-def as_inventable(column: Column, series: pd.Series) -> Column:
-    """A category is one of its declared values, or else it is made up."""
+def as_inventable(column: Column, series: pd.Series, has_common: bool = False) -> Column:
+    """A category is one of its declared or common values, or else it is made up."""
+    if has_common:
+        return as_kind("category", column, series) if column.kind == "label" else column
     is_ready = isinstance(column, Measured | Invented) or len(_choices(column))
     return (
         column

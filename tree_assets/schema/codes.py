@@ -12,6 +12,7 @@ import pandas as pd
 from tree_assets.frames.dtypes import is_text, unboxed
 from tree_assets.frames.naming import CODES, ends_with, has_word
 from tree_assets.schema.entities import count_entities
+from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.sensitive import holds_secrets, is_random_token, sensitive_spans
 from tree_assets.schema.kinds.text import IDENTIFIER
@@ -43,6 +44,8 @@ def common_values(
         return []
     codes, values = pd.factorize(cells, sort=True)
     is_common = (count_entities(codes, subjects) >= min_count) | np.array([value == "" for value in values], bool)
+    if isinstance(column, Measured):  # Blanks and stray words are empty cells to it.
+        is_common &= ~np.isnan(column.to_numbers(pd.Series(values)))
     is_enough = 0 < is_common.sum() <= _MAX_CODES and is_common[codes[codes >= 0]].mean() >= (1 if needs_all else 0.5)
     return values[is_common].tolist() if is_enough else []
 

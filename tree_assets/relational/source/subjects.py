@@ -16,7 +16,7 @@ import pandas as pd
 from tree_assets.core.records import Array
 from tree_assets.frames.dtypes import is_text
 from tree_assets.frames.linkage import connected_components, link_rows
-from tree_assets.frames.naming import has_word, words_of
+from tree_assets.frames.naming import has_word
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.options import LONE
 from tree_assets.schema.declared.rules import named_in
@@ -30,11 +30,8 @@ if TYPE_CHECKING:
 _NONE, _MANY = -1, -2  # in the place of the subject who refers to a row
 _MAX_SHARE = 0.2  # of a table's rows. A subject with more is dominant.
 _MAX_SHARED = 0.05  # of the rows that subjects refer to, for a table's rows to be theirs and not their owners'
-# The names of a key to someone who handles the rows of others. An owner or an author may be whom a row is about.
-_HANDLERS = (
-    "assigned assignee agent handler handled approver approved reviewer reviewed moderator moderated resolved "
-    "processed verified responsible operator technician staff cashier rep"
-)
+# The names of a key to someone who handles the rows of others. A row may be about its owner, author or agent.
+_HANDLERS = "assigned assignee handled approver approved reviewed moderated resolved processed verified responsible"
 
 
 @dataclass(frozen=True)
@@ -104,10 +101,9 @@ def is_signature(joins: "JoinIndex", key: ForeignKey) -> bool:
     frame, enough = joins.frames[key.child], joins.min_subjects
     if not np.count_nonzero(joins.counts(key)) < enough <= min(len(frame), len(joins.frames[key.parent])):
         return False
-    roles = " ".join(role for role in _HANDLERS.split() if {role, f"{role}s"}.isdisjoint(words_of(key.parent)))
-    if has_word(key.columns[-1], roles):
-        return True
-    if any(has_word(name, "email") and is_text(cells) and cells.nunique() >= enough for name, cells in frame.items()):
+    emails = (cells for name, cells in frame.items() if has_word(name, "email") and is_text(cells))
+    has_others = (cells[cells.str.contains("@", na=False)].nunique() >= enough for cells in emails)
+    if has_word(key.columns[-1], _HANDLERS) or any(has_others):
         return True
     parents = {other.parent for other in joins.database.keys_from(key.child) if not joins.is_deferred(other)}
     above = (other for name in parents for other in joins.database.keys_from(name) if other.parent == key.parent)
