@@ -25,7 +25,7 @@ def dating_notes(plan: Plan, datings: Mapping[str, Dating]) -> list[str]:
             if columns and table in used
         ]
     if options.lags and not any(options.target in columns for columns in datings[options.table].events.values()):
-        when = f"after {options.horizon:,} more dates" if options.horizon else "to every later row"
+        when = "once the `horizon` has passed" if options.horizon else "to every later row"
         notes.append(f"An earlier row's {options.target!r} is taken to be known {when}. If not, raise `horizon`.")
     return notes
 
