@@ -1,11 +1,13 @@
-"""The predictor with its defaults, beside default CatBoost, and beside FLAML given as much time as CatBoost took.
+"""The predictor with its defaults, beside default CatBoost, FLAML given CatBoost's time, and AutoGluon given ours.
 
 The loss is log loss or RMSE on the test rows. Every fit runs on one thread, and is timed in CPU seconds. Results are
 appended to --results, and those already there are not run again.
 """
 
 import argparse
+import json
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ import pandas as pd
 from sklearn import metrics
 from threadpoolctl import threadpool_limits
 
+from benchmarks import peers
 from benchmarks.measure import markdown
 from benchmarks.prediction_tables import SETS, Problem, load
 from benchmarks.results import Result, read_results, run_once
@@ -69,29 +72,57 @@ def warm_up(method: str) -> None:
 
 def run(method: str, name: str, noisy: bool, args: argparse.Namespace) -> Result:
     print(f"{name}, {method}", file=sys.stderr)
-    problem, key = load(name, args.data, noisy), {"table": name, "noisy": noisy, "method": "catboost"}
+    problem = load(name, args.data, noisy)
     problem = with_empty_as_category(problem) if method == "catboost" else problem
-    budget = next((result["seconds"] for result in read_results(args.results) if key.items() <= result.items()), 0)
     warm_up(method)
-    start = time.process_time()
+    budget, start = seconds_of("catboost", name, noisy, args), time.process_time()
     model = METHODS[method](problem, budget)
-    figures = {"seconds": time.process_time() - start, "rows": len(problem.y) + len(problem.y_test)}
-    X, y = problem.X_test, problem.y_test
-    if problem.has_classes:
-        predicted = model.predict_proba(X)
-        auc = metrics.roc_auc_score(y, predicted[:, 1] if y.max() == 1 else predicted, multi_class="ovr")
-        return figures | {"loss": metrics.log_loss(y, predicted), "auc": auc}
-    if method == "ours":
+    figures, X, y = {"seconds": time.process_time() - start}, problem.X_test, problem.y_test
+    if method == "ours" and not problem.has_classes:
         low, high = model.predict_interval(X, COVERAGE).T
         figures["coverage"] = np.mean((low <= y) & (y <= high))
-    return figures | {"loss": metrics.root_mean_squared_error(y, model.predict(X))}
+    return figures | scores(problem, model.predict_proba(X) if problem.has_classes else model.predict(X))
+
+
+def run_autogluon(names: list[str], args: argparse.Namespace) -> None:
+    """All the tables share one process, since its imports take longer than most fits."""
+    problems = {name: load(name, args.data, args.noisy) for name in names}
+    with tempfile.TemporaryDirectory() as root:
+        folders = {name: Path(root, str(number)) for number, name in enumerate(names)}
+        for name, problem in problems.items():
+            folders[name].mkdir()
+            problem.X.assign(target=problem.y).to_parquet(folders[name] / "train.parquet")
+            problem.X_test.to_parquet(folders[name] / "test.parquet")
+            given = {"seconds": seconds_of("ours", name, args.noisy, args), "has_classes": bool(problem.has_classes)}
+            (folders[name] / "problem.json").write_text(json.dumps(given))
+        module = "benchmarks.ensemble_autogluon"
+        cost = peers.run_module(module, root, peer="autogluon", environments=args.environments, limit=np.inf)
+        if cost.exit_code:
+            sys.exit(cost.result)
+        for name, folder in folders.items():
+            figures = scores(problems[name], np.load(folder / "predicted.npy"))
+            figures["seconds"] = float((folder / "seconds").read_text())
+            run_once(args.results, {"table": name, "noisy": args.noisy, "method": "autogluon"}, figures.copy, True)
+
+
+def seconds_of(method: str, name: str, noisy: bool, args: argparse.Namespace) -> float:
+    key = {"table": name, "noisy": noisy, "method": method}
+    return next((result["seconds"] for result in read_results(args.results) if key.items() <= result.items()), 0)
+
+
+def scores(problem: Problem, predicted: np.ndarray) -> Result:
+    y, rows = problem.y_test, len(problem.y) + len(problem.y_test)
+    if not problem.has_classes:
+        return {"rows": rows, "loss": metrics.root_mean_squared_error(y, predicted)}
+    auc = metrics.roc_auc_score(y, predicted[:, 1] if y.max() == 1 else predicted, multi_class="ovr")
+    return {"rows": rows, "loss": metrics.log_loss(y, predicted), "auc": auc}
 
 
 def summary(results: pd.DataFrame) -> Iterator[Result]:
     """Each table, then each set's geometric mean. Losses and times are ratios to CatBoost's."""
     wide = results.pivot(index="table", columns="method")
     losses, times = (wide[figure].div(wide[figure, "catboost"], axis=0) for figure in ("loss", "seconds"))
-    others = [method for method in METHODS if method in losses and method != "catboost"]
+    others = [method for method in (*METHODS, "autogluon") if method in losses and method != "catboost"]
     ratios = losses[others].join(times[others].add_suffix(", time"))
     for label, names in SETS.items():
         for name in (done := [name for name in names if name in wide.index]):
@@ -115,14 +146,19 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=list(METHODS)[1:], default=list(METHODS)[1:])
     parser.add_argument("--noisy", action="store_true", help="add columns of noise, and replace some training labels")
     parser.add_argument("--again", action="store_true", help="run --methods even if they have results")
+    parser.add_argument("--autogluon", action="store_true", help="then run AutoGluon, for as long as ours took")
+    parser.add_argument("--environments", type=Path, default=peers.ENVIRONMENTS, help="where AutoGluon is installed")
     args = parser.parse_args()
 
+    chosen = [name for given in args.tables for name in SETS.get(given, [given])]
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        for name in (name for given in args.tables for name in SETS.get(given, [given])):
+        for name in chosen:
             for method in ("catboost", *args.methods):
                 key = {"table": name, "noisy": args.noisy, "method": method}
                 again = args.again and method != "catboost"
                 run_once(args.results, key, partial(run, method, name, args.noisy, args), again)
+    if args.autogluon:
+        run_autogluon(chosen, args)
     print(markdown(summary(pd.DataFrame(read_results(args.results)).query("noisy == @args.noisy"))))
 
 

@@ -42,6 +42,10 @@ def test_a_cell_means_the_same_however_it_is_spelt(model):
     spelt = X.astype("str").assign(smokes=X["smokes"].map({True: "Yes", False: "0"}))
     spelt["ward"] = X["ward"].map({"1": "1.0", "2": "02", "East": " east"})
     assert model.predict(spelt).tolist() == model.predict(X).tolist()
+    worded = DoubleEnsembleRegressor(**ONE).fit(
+        X.assign(smokes=X["smokes"].map({True: "Y", False: "N"})), patients()[1]
+    )
+    assert worded.predict(X).tolist() == model.predict(X).tolist()
     assert model.predict(X.assign(age="n/a")).tolist() == model.predict(X.assign(age=np.nan)).tolist()
 
 

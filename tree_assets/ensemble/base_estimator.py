@@ -89,6 +89,7 @@ class DoubleEnsemble(BaseEstimator):
         Examples
         --------
         >>> from sklearn.datasets import load_diabetes
+        >>> from tree_assets import DoubleEnsembleRegressor
         >>> X, y = load_diabetes(return_X_y=True)
         >>> model = DoubleEnsembleRegressor(num_models=2, epochs=100, early_stopping_rounds=5)
         >>> len(model.fit(X[:350], y[:350], eval_set=(X[350:], y[350:])).history_[0].valid_loss) < 100
@@ -128,6 +129,7 @@ class DoubleEnsemble(BaseEstimator):
         Examples
         --------
         >>> from sklearn.datasets import load_iris
+        >>> from tree_assets import DoubleEnsembleClassifier
         >>> X, y = load_iris(return_X_y=True, as_frame=True)
         >>> model = DoubleEnsembleClassifier(num_models=2, epochs=20).fit(X, y)
         >>> model.feature_importance("gain").index[0]
@@ -178,6 +180,7 @@ class DoubleEnsemble(BaseEstimator):
         Examples
         --------
         >>> from sklearn.datasets import load_iris
+        >>> from tree_assets import DoubleEnsembleClassifier
         >>> X, y = load_iris(return_X_y=True, as_frame=True)
         >>> model = DoubleEnsembleClassifier(num_models=2, epochs=20).fit(X, y)
         >>> model.save("predictor.zip")
@@ -201,6 +204,7 @@ class DoubleEnsemble(BaseEstimator):
         Examples
         --------
         >>> from sklearn.datasets import load_iris
+        >>> from tree_assets import DoubleEnsembleClassifier
         >>> X, y = load_iris(return_X_y=True)
         >>> DoubleEnsembleClassifier(num_models=2, epochs=20).fit(X, y).save("predictor.zip")
         >>> DoubleEnsembleClassifier.load("predictor.zip")
@@ -239,7 +243,7 @@ class DoubleEnsemble(BaseEstimator):
 
     def _validation_rows(self, eval_set: Any, train: Examples, loss: Loss) -> Examples:
         if eval_set is None:
-            return replace(train, rows=train.rows[:0])
+            return replace(train, rows=train.rows[:0], units=None)
         if isinstance(eval_set, list) and len(eval_set) == 1:  # LightGBM's estimators take a list of pairs.
             eval_set = eval_set[0]
         if not isinstance(eval_set, tuple | list) or len(eval_set) != 2 or isinstance(eval_set[0], tuple):

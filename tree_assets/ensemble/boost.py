@@ -25,7 +25,9 @@ _TRIAL_PARAMS = {"num_leaves": 12, "learning_rate": 0.2, "lambda_l2": 5}
 _ROUNDS, _PATIENCE, _MIN_GAIN = 400, 25, 1e-4
 # The learning rate grows with the rounds. A noisy table stops early, while the rate is low. A clean table goes on, and
 # would need thousands of rounds at that rate.
-_ROUNDS_TO_DOUBLE, _DOUBLINGS, _ROUNDS_PER_RATE = 100, 2, 20
+_RATES, _RATE_GROWTH, _MAX_RATE = 11, 4, 0.6
+# A table of few distinct values has few splits to choose from, so it loses little by fewer and longer steps.
+_BINS_PER_FOLD, _MAX_PACE = 600, 5
 _SLOW_ROUNDS = 5_000  # the limit if the user sets the learning rate or the patience
 _SMALL_TABLE, _MAX_GROWTH = 4_000, 5  # A table with more rows gets larger trees.
 _COMMON = {"cat_smooth": 20, "min_data_per_group": 20, "max_cat_to_onehot": 8}
@@ -241,14 +243,19 @@ def _shaped_training(k: int, binned: Binned, base: Training, user_params: dict[s
     }
     if user_params.get("data_sample_strategy") == "goss" or rows < 10:  # LightGBM cannot use bagging then.
         params = {name: value for name, value in params.items() if name not in _BAGGED}
-    steps = () if "learning_rate" in user_params else range(0, _DOUBLINGS * _ROUNDS_TO_DOUBLE + 1, _ROUNDS_PER_RATE)
-    return Training(
-        params | user_params,
-        base.kept,
-        _SLOW_ROUNDS if base.patience or not steps else _ROUNDS,
-        base.patience or _PATIENCE,
-        min_gain=_MIN_GAIN,
-        learning_rates={done: shape.learning_rate * 2 ** (done / _ROUNDS_TO_DOUBLE) for done in steps[1:]},
-        max_bin=user_params.get("max_bin", shape.max_bin),
-        from_linear=shape.from_linear and bool(binned.linear),
+    from_linear, max_bin = shape.from_linear and bool(binned.linear), user_params.get("max_bin", shape.max_bin)
+    slow = Training(params | user_params, base.kept, _SLOW_ROUNDS, base.patience or _PATIENCE, _MIN_GAIN)
+    slow = replace(slow, max_bin=max_bin, from_linear=from_linear)
+    if "learning_rate" in user_params:
+        return slow
+    pace = np.clip(np.sqrt(_BINS_PER_FOLD * len(binned.folds) / binned.encoder.bins.sizes.sum().clip(1)), 1, _MAX_PACE)
+    rounds, first_rate = round(_ROUNDS / pace), float(shape.learning_rate * np.sqrt(pace))
+    last_rate = min(shape.learning_rate * _RATE_GROWTH * pace, _MAX_RATE)
+    starts, rates = np.linspace(0, rounds / 2, _RATES).round().astype(int), np.geomspace(first_rate, last_rate, _RATES)
+    return replace(
+        slow,
+        params=slow.params | {"learning_rate": first_rate},
+        rounds=_SLOW_ROUNDS if base.patience else rounds,
+        patience=base.patience or round(_PATIENCE / np.sqrt(pace)),
+        learning_rates=dict(zip(starts[1:].tolist(), rates[1:].tolist(), strict=True)),
     )

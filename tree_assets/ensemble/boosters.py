@@ -114,7 +114,9 @@ class _Learner:
         for done in rounds:
             stop_if_cancelled()
             if done in training.learning_rates:
-                self.booster.reset_parameter({"learning_rate": training.learning_rates[done]})
+                # Any change restarts the random splits, which would repeat without a new seed.
+                seed = (self.booster.params["seed"] + 1_009 * done) % 2**30
+                self.booster.reset_parameter({"learning_rate": training.learning_rates[done], "extra_seed": seed})
             self.booster.update()
             loss = self.booster.eval_valid()[0][2] - self.least_loss if self.weight else 0
             results.append((self.weight * loss, self.booster.current_iteration()))

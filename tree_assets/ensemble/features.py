@@ -166,13 +166,13 @@ def fit_features(
 
 def _fit_categorical(column: Column, series: pd.Series, entities: np.ndarray, min_count: int) -> CategoricalFeature:
     texts = _common(series, entities, min_count)
-    if column.kind == "boolean":
-        aliases = {word: texts.index(truth) for word, truth in _truth_words(column).items() if truth in texts}
-        return CategoricalFeature(column, texts, aliases)
     # If the column tells `a` from `A`, or 01 from 1, then such a spelling is an alias of neither.
     spellings = pd.Series(list(map(_plain, factorized(series)[1])), dtype="str")
-    ambiguous = set(spellings[spellings.duplicated()])
+    ambiguous, truths = set(spellings[spellings.duplicated()]), _truth_words(column)
     aliases = {plain: position for position, plain in enumerate(map(_plain, texts)) if plain not in ambiguous}
+    meanings = {truths.get(plain): position for plain, position in aliases.items()}
+    if None not in meanings and len(meanings) == len(aliases):  # The categories are words for true and false.
+        aliases = {word: meanings[truth] for word, truth in truths.items() if truth in meanings}
     return CategoricalFeature(column, texts, aliases)
 
 

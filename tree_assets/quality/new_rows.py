@@ -91,7 +91,7 @@ def _unseen(rows: pd.DataFrame, training: pd.DataFrame, columns: list[Column], t
         singles = int((counts == 1).sum())
         by_chance = rate_limit(singles, len(training), len(rows), stream(0, "unseen")) if singles else 0
         names = listed([text[:40] for text in factorized(unseen)[1]])
-        summary = f"{column.name!r} has new categories in {counted(len(unseen), 'row')}, scored as empty: {names}."
+        summary = f"{column.name!r} has new categories in {counted(len(unseen), 'row')}, which no training row has: {names}."
         summary = summary if len(unseen) else "The training rows have every category."
         limit = by_chance if chosen is None else chosen
         verdicts.append(at_most("unseen_categories", len(unseen) / len(rows), limit, summary, chosen is not None))
