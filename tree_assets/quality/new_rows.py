@@ -65,7 +65,7 @@ def _rules(rows: pd.DataFrame, schema: Schema, target: str) -> Verdict:
 def _range(rows: pd.DataFrame, training: pd.DataFrame, columns: list[Measured], thresholds: Thresholds) -> Verdict:
     """A number is far out if it is below 0 where none was, or beyond the training rows' range by the range's width."""
     if not columns:
-        return inapplicable("scored_range", "no feature is a number")
+        return inapplicable("scored_range", "the model reads no number from the file itself")
     far, found = np.zeros(len(rows), bool), []
     for column in columns:
         known, new = pd.Series(column.to_numbers(training[column.name])), column.to_numbers(rows[column.name])
@@ -91,9 +91,9 @@ def _unseen(rows: pd.DataFrame, training: pd.DataFrame, columns: list[Column], t
         singles = int((counts == 1).sum())
         by_chance = rate_limit(singles, len(training), len(rows), stream(0, "unseen")) if singles else 0
         names = listed([text[:40] for text in factorized(unseen)[1]])
-        summary = f"{column.name!r} has new categories in {counted(len(unseen), 'row')}, which no training row has: {names}."
+        summary = f"{column.name!r} has new categories in {counted(len(unseen), 'row')}: {names}."
         summary = summary if len(unseen) else "The training rows have every category."
         limit = by_chance if chosen is None else chosen
         verdicts.append(at_most("unseen_categories", len(unseen) / len(rows), limit, summary, chosen is not None))
-    nothing = inapplicable("unseen_categories", "no feature is a category")
+    nothing = inapplicable("unseen_categories", "the model reads no category from the file itself")
     return max(verdicts, key=lambda verdict: (verdict.status == "failed", verdict.figure), default=nothing)
