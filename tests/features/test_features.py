@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from tests.features.shop import TABLES, Featurizer, on, shop
 from tree_assets.core.errors import TreeAssetsError
+from tree_assets.features.own import own_schema
+from tree_assets.relational.source.schemas import table_schema
 
 SHOP = shop(60)
 SEEDED = settings(max_examples=5, deadline=None, derandomize=True, database=None)
@@ -100,10 +102,12 @@ def test_a_history_gets_its_lags_and_a_target_counts_from_the_date_that_closes_i
     rows = pd.DataFrame({"store": np.repeat(list("abcdef"), 40), "day": on(days), "sold": np.arange(240.0) ** 1.5})
     earlier = rows.groupby("store")["sold"].shift
     values = history(rows, time="day").fitted.values
-    np.testing.assert_allclose(values["highest sold of earlier rows"], earlier(1), rtol=1e-6)
+    np.testing.assert_allclose(values["latest sold of earlier rows"], earlier(1), rtol=1e-6)
     np.testing.assert_allclose(values["sold of earlier rows, 7 dates back"], earlier(7), rtol=1e-6)
+    recent = earlier(1).groupby(rows["store"]).transform(lambda cells: cells.rolling(3, min_periods=1).mean())
+    np.testing.assert_allclose(values["mean sold of earlier rows, on the last 3 dates"], recent, rtol=1e-6)
     values = history(rows.assign(closed_on=on(days + 4)), time="day").fitted.values
-    np.testing.assert_allclose(values["highest sold of earlier rows with closed_on"], earlier(5), rtol=1e-6)
+    np.testing.assert_allclose(values["latest sold of earlier rows with closed_on"], earlier(5), rtol=1e-6)
     assert not any(name.endswith("sold of earlier rows") for name in values)
 
 
@@ -116,6 +120,31 @@ def test_an_undated_table_takes_the_date_of_a_parent_that_is_off_the_path():
     is_earlier = SHOP["orders"]["placed_on"].to_numpy()[lines["order_id"]] < regions["asked_on"][lines["region_id"]]
     assert fitted.values["number of lines"].tolist() == is_earlier.groupby(level=0).sum().tolist()
     assert "take that of their parents" in fitted.warnings[0]
+
+
+def test_the_undated_children_of_an_ancestor_of_the_same_day_are_not_seen():
+    orders = SHOP["orders"][["id", "placed_on"]]
+    reviews = pd.DataFrame({"order_id": orders["id"], "stars": orders["id"] % 5})
+    reviews["asked_on"] = orders["placed_on"] + pd.to_timedelta(orders["id"] % 2, unit="D")
+    tables = {"orders": {"primary_key": "id"}, "lines": TABLES["lines"], "reviews": TABLES["lines"]}
+    frames = {"orders": orders, "lines": SHOP["lines"], "reviews": reviews}
+    counts = Featurizer(frames, "reviews", "stars", tables, time="asked_on").fitted.values["number of lines"]
+    assert (
+        counts.tolist() == (np.bincount(SHOP["lines"]["order_id"], minlength=len(orders)) * (orders["id"] % 2)).tolist()
+    )
+
+
+def test_an_outcome_is_read_from_earlier_rows_alone_and_a_class_gets_its_lags():
+    rng, stores = np.random.default_rng(0), np.repeat(list("abcdef"), 20)
+    rows = pd.DataFrame({"store": stores, "day": on(np.tile(np.arange(20), 6)), "revenue": rng.normal(size=120)})
+    rows["sold"] = rng.random(120) < 0.5
+    lagged = history(rows, time="day", known_later=("revenue",))
+    values, earlier = lagged.fitted.values, rows.groupby("store").shift()
+    np.testing.assert_allclose(values["latest revenue of earlier rows"], earlier["revenue"], rtol=1e-6)
+    recent = earlier["sold"].astype(float).groupby(stores).transform(lambda cells: cells.rolling(3, 1).mean())
+    np.testing.assert_allclose(values["share of earlier rows whose sold is true, on the last 3 dates"], recent, 1e-6)
+    schema = own_schema(lagged.database, lagged.layout.options, table_schema(lagged.database, "", rows), rows)
+    assert "sold of earlier rows, 2 dates back" in values and schema.of_kind("drop") == ["revenue"]
 
 
 def test_keys_personal_columns_secrets_and_overwritten_dates_are_no_features():

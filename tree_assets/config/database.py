@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, WrapValidator, field_validator, model_validator
 
 from tree_assets.config.job import SWITCHES, Balance, Given, Job, LocalPath, PathSource, SynthesizeOptions, VariableName
-from tree_assets.config.table import Predict, require_an_order
+from tree_assets.config.table import Predict, check_lags
 from tree_assets.core.options import Options
 from tree_assets.io.databases.catalog import Catalog, SqlKey, SqlTable
 from tree_assets.io.databases.location import Location, Target
@@ -77,7 +77,7 @@ class DatabaseTable(RelatedTableOptions):
     def _can_be_predicted(self) -> Self:
         if self.predict and (self.empty or not self.target):
             raise ValueError("predicting needs rows and a target. Name its column with `target`.")
-        require_an_order(self.predict or None, self.order_by)
+        check_lags(self.predict or None, self.order_by)
         return self
 
     @property

@@ -97,7 +97,7 @@ def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
     unread |= {} if job.analyses else {"analyses": True}
     unread["synthesize"] |= {name for name in PRIVACY_OPTIONS if getattr(job.synthesize, name, None) is None}
     if isinstance(job, Table) and not (job.predict and job.predict.lags):
-        unread["predict"] |= {"lags"}
+        unread["predict"] |= {"lags", "known_later"}
     if isinstance(job, DatabaseConfig):
         unread["tables"] = {name: {"predict": {"n_jobs"}} for name in job.kept}
         unread["synthesize"] |= {name for name in ("given", "balance") if getattr(job.synthesize, name, None) is None}

@@ -14,6 +14,7 @@ from tree_assets.config.job import Balance, Given, Job, PathOrUrl, PathSource, S
 from tree_assets.core.options import Options
 from tree_assets.ensemble.options import PredictorOptions
 from tree_assets.io.databases.location import Location, Target
+from tree_assets.relational.source.options import Names
 from tree_assets.schema.options import TableOptions
 
 MAX_COPY_ROWS = 1_000_000_000
@@ -71,11 +72,14 @@ class Predict(PredictorOptions):
     apply_to: RowsFile | None = None
     refit: bool = False
     lags: bool = False  # whether a row also sees the earlier rows of its own table
+    known_later: Names = Field(default_factory=list)  # columns that only those give, since they come with the target
 
 
-def require_an_order(predict: Predict | None, order_by: list[str] | None) -> None:
+def check_lags(predict: Predict | None, order_by: list[str] | None) -> None:
     if predict and predict.lags and not (predict.time or order_by):
         raise ValueError("`lags` reads earlier rows. Say which are earlier, with `time` or `order_by`.")
+    if predict and predict.known_later and not predict.lags:
+        raise ValueError("the columns of `known_later` are read from earlier rows. Set `lags`, or `exclude` them.")
 
 
 class Table(Job, TableOptions):
@@ -102,7 +106,7 @@ class Table(Job, TableOptions):
     def _has_a_graph(self) -> Self:
         if self.predict and not self.target:
             raise ValueError("predicting needs a target. Name its column with `target`.")
-        require_an_order(self.predict, self.order_by)
+        check_lags(self.predict, self.order_by)
         if not (self.predict or self.synthesize):
             raise ValueError("there is nothing to do. Turn `synthesize` on, or give a `target` to predict.")
         if self.entity and self.synthesize and self.synthesize.impute:

@@ -28,8 +28,9 @@ _NAMED_UNITS = "second minute hour day week month quarter season period wave"
 _MIN_SHARE = 0.1  # A window must hold a row for this share of the keys that have any, and miss one for as many.
 _COLUMN_WINDOWS = 4  # at most, for the statistics of a column
 _MAX_CATEGORIES = 6
+_RECENT_DATES = (3, 7, 20)
 _TARGET_LAGS = (2, 3, 4, 7, 12)  # in dates. They span a year of quarters, a week of days, and a year of months.
-_WORDS: dict[Statistic, str] = {"sum": "total", "mean": "mean", "min": "lowest", "max": "highest", "lag": "latest"}
+_WORDS: dict[Statistic, str] = {"sum": "total", "min": "lowest", "max": "highest"}
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,10 @@ class Candidates:
         read = [Feature(column, "value", column) for column in (*labels, *self.categories)]
         gather(connection, self.plan, replace(self.related, features=read))
         is_dated = bool(event) or any(map(self.plan.is_dated, self.related.many))
-        windows = self._windows(connection) if is_dated else {}
-        features = list(self._of_rows(rows, is_dated, windows))
+        # The parents of some rows are as many and as recent as those rows, which another path counts.
+        is_counted = bool(event) or path[-1].to != "parent"
+        windows = self._windows(connection) if is_dated and is_counted else {}
+        features = list(self._of_rows(rows, is_dated, windows)) if is_counted else []
         windows = dict(list(windows.items())[:: math.ceil(len(windows) / _COLUMN_WINDOWS) or 1])
         for column, label in labels.items():
             features += self._of_number(column, f"{label} of {rows}", is_dated, windows)
@@ -91,15 +94,23 @@ class Candidates:
             yield Feature(f"change in {rows} {words}", "change", window=window)
 
     def _of_number(self, column: str, cells: str, is_dated: bool, windows: dict[float, str]) -> Iterator[Feature]:
-        for statistic, word in _WORDS.items():
-            if is_dated or statistic != "lag":
-                yield Feature(f"{word} {cells}", statistic, column)
-        if is_dated:
-            yield Feature(f"trend in {cells}", "trend", column)
+        yield Feature(f"mean {cells}", "mean", column)
+        yield from [Feature(f"latest {cells}", "lag", column)] * is_dated
+        if self.related.path[-1].to == "parent":
+            return
+        yield from (Feature(f"{word} {cells}", statistic, column) for statistic, word in _WORDS.items())
+        yield from [Feature(f"trend in {cells}", "trend", column)] * is_dated
         yield from (Feature(f"total {cells} {words}", "sum", column, window) for window, words in windows.items())
-        if (self.related.path[-1].to, column) == ("siblings", self.plan.options.target):
-            yield from (Feature(f"mean {cells} {words}", "mean", column, window) for window, words in windows.items())
-            yield from (Feature(f"{cells}, {back} dates back", "lag", column, back) for back in _TARGET_LAGS)
+        if self._is_outcome(column):
+            yield from (Feature(f"mean {cells}, on the last {n} dates", "recent", column, n) for n in _RECENT_DATES)
+            yield from self._lags(column, cells, "lag")
+
+    def _is_outcome(self, column: str) -> bool:
+        return self.related.path[-1].to == "siblings" and column in self.plan.options.outcomes
+
+    def _lags(self, column: str, cells: str, statistic: Statistic) -> list[Feature]:
+        lags = _TARGET_LAGS if column == self.plan.options.target else ()
+        return [Feature(f"{cells}, {back} dates back", statistic, column, back) for back in lags]
 
     def _of_category(
         self, connection: DuckDBPyConnection, column: str, rows: str, is_dated: bool, windows: dict[float, str]
@@ -113,11 +124,15 @@ class Candidates:
         """).fetchall()
         if is_dated:
             yield Feature(f"latest {column} of {rows}", "last_category", column)
+        if self._is_outcome(column):
+            yield from self._lags(column, f"{column} of {rows}", "last_category")
         for (category,) in sorted(common)[len(common) == 2 :]:  # Of two shares, one says all.
             name = f"share of {rows} whose {column} is {category}"
             yield Feature(name, "share", column, None, category)
             for window, words in list(windows.items())[len(windows) // 2 :][:1]:
                 yield Feature(f"{name}, {words}", "share", column, window, category)
+            for count in _RECENT_DATES if self._is_outcome(column) else ():
+                yield Feature(f"{name}, on the last {count} dates", "recent", column, count, category)
 
     def _windows(self, connection: DuckDBPyConnection) -> dict[float, str]:
         """Choose the windows that tell the asked rows apart, from the shortest."""

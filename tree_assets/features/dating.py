@@ -69,7 +69,7 @@ def date_cells(
         cells = rows[alias(column.name)]
         states = pd.factorize(np.sign(cells) if column in table.numbers else cells)[0]
         tied = [name for name in latest_first if _tells(states, rows[alias(name)].notna().to_numpy())]
-        if (table.name, column.name) == (options.table, options.target):
+        if table.name == options.table and column.name in options.outcomes:
             # An outcome is known no earlier than a later date that every outcome has, such as `closed_on`.
             lacking = {name: rows[alias(name)][cells.notna()].isna().mean() for name in events}
             tied += [name for name in latest_first if delays[name] > 0 and lacking[name] <= _MAX_UNDATED]

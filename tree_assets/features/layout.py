@@ -40,6 +40,7 @@ class Layout:
         if options.time in database.foreign_columns(options.table):
             raise TreeAssetsError(f"`time` names {options.time!r}, which is a foreign key. Remove that key.")
         require_columns(filter(None, [options.time]), [column.name for column in own.columns], "`time`")
+        require_columns(options.known_later, [column.name for column in own.columns], "`known_later`:")
         time = own.column(options.time) if options.time else None
         if time is not None and not isinstance(time, Measured):
             raise TreeAssetsError(

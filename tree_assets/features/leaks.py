@@ -1,6 +1,6 @@
 """What a run says of the dates that features rely on, and of what could leak the future into them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import pandas as pd
 
@@ -46,18 +46,18 @@ def leak_warnings(plan: Plan, tables: Mapping[str, TableColumns], values: pd.Dat
             continue
         is_edited = any(has_word(date.name, OVERWRITTEN) for date in table.dates)
         for column in filter(None, (feature.column for feature in related.features if feature.statistic != "age")):
-            is_target = (table.name, column) == (plan.options.table, plan.options.target)
-            if (is_edited or has_word(column, _STATES)) and not is_target:
+            is_outcome = table.name == plan.options.table and column in plan.options.outcomes
+            if (is_edited or has_word(column, _STATES)) and not is_outcome:
                 changing[_qualified(table.name, column)] = None
     own = (feature for related in plan.related if not related.path for feature in related.features)
     later = dict.fromkeys(str(feature.column) for feature in own if (values[feature.name] < 0).any())
-    warnings = {
+    warnings: dict[str, Collection[str]] = {
         "These dates of the table itself are sometimes later than `time`, and could leak the future: {}. "
         "List any that are not known by then under `exclude`.": later,
         "These tables have no date to compare with `time`, so all their rows are read and could leak the future: {}. "
-        "Give each an `order_by`, or list it under `exclude`.": undated,
+        "Where one has a date, name it with `order_by`. List any that leak under `exclude`.": undated,
         "These tables have no date, and take that of their parents. A row that was added later could leak the "
-        "future: {}.": inheriting,
+        "future: {}.": [name for name in inheriting if name not in undated],
         "These columns may have changed since their rows' dates, and could leak the future: {}. "
         "List any that do under `exclude`.": changing,
     }

@@ -14,7 +14,7 @@ from tree_assets.schema.table import Schema
 
 
 def own_schema(database: Database, options: FeatureOptions, schema: Schema, rows: pd.DataFrame) -> Schema:
-    """Give the table's schema with its keys, all of kind id, and with the columns under `exclude` dropped.
+    """Give the table's schema with its keys, all of kind id, and with the columns that are no feature dropped.
 
     In a database, a column of kind id that is no key may be a secret, so it is dropped too. The rows that belong to one
     subject are a history, which a split keeps whole.
@@ -33,7 +33,7 @@ def own_schema(database: Database, options: FeatureOptions, schema: Schema, rows
             return column if column.name in keys or database.is_lone else of_kind("drop", column.name)
         if column.name in keys:
             return of_kind("id", column.name)
-        is_excluded = column.name in options.exclude or f"{name}.{column.name}" in options.exclude
+        is_excluded = not {column.name, f"{name}.{column.name}"}.isdisjoint(options.exclude + options.known_later)
         return of_kind("drop", column.name) if is_excluded else column
 
     schema = replace(schema, columns=[*map(as_read, schema.columns), *(of_kind("id", column) for column in foreign)])

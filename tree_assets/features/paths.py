@@ -23,6 +23,11 @@ class FeatureOptions:
     lags: bool = False
     exclude: tuple[str, ...] = ()  # the table's own columns, other tables, and `table.column`
     min_count: int = 5
+    known_later: tuple[str, ...] = ()  # the table's own columns that are known only when its target is
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        return self.target, *self.known_later
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Hop:
     left: tuple[str, ...]
     right: tuple[str, ...]
     to: Literal["parent", "child", "children", "siblings"]
-    parents: tuple["Hop", ...] = ()  # a child's other parents, which date it if it has no date of its own
+    parents: tuple["Hop", ...] = ()  # a child's parents, which date it if it has no date of its own
 
     @property
     def is_to_many(self) -> bool:
@@ -61,14 +66,15 @@ def find_paths(database: Database, options: FeatureOptions, entity: Sequence[str
 def _extended(database: Database, options: FeatureOptions, path: JoinPath) -> Iterator[JoinPath]:
     visited = [options.table, *(hop.table for hop in path)]
     last = visited[-1]
-    hops = list(_parents(database, last))
+    hops, is_upward = list(_parents(database, last)), all(hop.to == "parent" for hop in path)
     if any(hop.to in ("child", "children") for hop in path):  # The row's own ancestors are nearer by another path.
         visited += database.ancestors(options.table)
-    elif path and path[-1].to == "siblings":  # All of them have the parent that they share.
-        hops = [hop for hop in hops if hop.left != path[-1].left]
-    if all(hop.to == "parent" for hop in path) or path[-1].to != "parent":
+    elif path and path[-1].to == "siblings":  # The row's own parents say more than those of earlier rows.
+        hops = []
+    if is_upward or path[-1].to != "parent":
         for key in database.keys_to(last):
-            parents = _parents(database, key.child, key, depth=2)
+            # An ancestor may be as late as the row, as a race is for its result. Then its undated children are too.
+            parents = _parents(database, key.child, None if path and is_upward else key, depth=2)
             is_single = any(set(key.columns) >= set(unique) for unique in database.unique_sets(key.child))
             hops.append(Hop(key.child, key.references, key.columns, "child" if is_single else "children", parents))
     for hop in hops:

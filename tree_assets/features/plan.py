@@ -11,7 +11,7 @@ from tree_assets.schema.kinds.catalogue import MeasuredColumn
 Statistic = Literal[
     "value", "category", "age",  # of one row
     "count", "change", "since_last", "since_first",  # of several rows
-    "sum", "mean", "min", "max", "lag", "trend", "share", "last_category",  # of one of their columns
+    "sum", "mean", "min", "max", "lag", "recent", "trend", "share", "last_category",  # of one of their columns
 ]  # fmt: skip
 
 
@@ -22,7 +22,7 @@ class Feature:
     name: str
     statistic: Statistic
     column: str | None = None
-    window: float | None = None  # how far it looks back: in days, in the units of `time`, or for a lag in dates
+    window: float | None = None  # how far it looks back: in days, in the units of `time`, or for lags in dates
     category: str | None = None
 
     @property

@@ -19,6 +19,7 @@ from tree_assets.features.tables import alias, key_alias
 
 NEVER = -1e14  # the cutoff of a row that may see no dated row
 _UNDATED = -1e15  # before every cutoff
+_BY_DATE = "partition by anchor order by moment"
 
 
 @contextmanager
@@ -75,7 +76,7 @@ def aggregate(connection: duckdb.DuckDBPyConnection, features: list[Feature]) ->
             union all by name select position, anchor, cutoff as place from anchors
         ) qualify position is not null and count(*) over {_frame(None)} > 0 order by position
     """
-    return _fetched(connection.sql(statement, params=query.categories), features)
+    return _fetched(connection.sql(statement, params=list(query.categories)), features)
 
 
 def look_up(connection: duckdb.DuckDBPyConnection, plan: Plan, related: Related) -> pd.DataFrame:
@@ -99,7 +100,7 @@ class _Windows:
     def __init__(self) -> None:
         self.sums: dict[str, str] = {}  # the name of each expression
         self.lags: list[str] = []
-        self.categories: list[str] = []  # the query's parameters
+        self.categories: dict[str, int] = {}  # the number of each among the query's parameters
 
     def result(self, feature: Feature) -> str:
         cell, frame, whole = alias(feature.column or ""), _frame(feature.window), _frame(None)
@@ -120,19 +121,25 @@ class _Windows:
             case "trend":
                 return f"regr_slope({self._summed(f'avg({cell})')}, moment) over {frame}"
             case "share":
-                self.categories.append(str(feature.category))
-                matches = self._total(f"count(*) filter ({cell} = ${len(self.categories)})", frame)
+                matches = self._total(f"count(*) filter ({self._matches(feature)})", frame)
                 return f"{matches} / nullif({self._total('count(*)', frame)}, 0)"
         return self._latest(feature)
 
     def _latest(self, feature: Feature) -> str:
-        """Take a column's value on its latest date or, for a lag, so many dates back."""
-        name = self._summed(f"{'min' if feature.is_categorical else 'avg'}({alias(str(feature.column))})")
+        """Take a column's value on its latest date, or so many dates back, or its mean over so many dates."""
+        cell = alias(str(feature.column)) if feature.category is None else f"({self._matches(feature)})::int"
+        name = self._summed(f"{'min' if feature.is_categorical else 'avg'}({cell})")
         if (back := int(feature.window or 1) - 1) > 0:
-            earlier = f"lag({name}, {back} ignore nulls) over (partition by anchor order by moment)"
-            self.lags.append(f", case when {name} is not null then {earlier} end as {name}_{back}")
-            name = f"{name}_{back}"
+            earlier = f"lag({name}, {back} ignore nulls) over ({_BY_DATE})"
+            if feature.statistic == "recent":
+                earlier = f"avg({name}) over ({_BY_DATE} rows {back} preceding)"
+            self.lags.append(f", case when {name} is not null then {earlier} end as lag{len(self.lags)}")
+            name = f"lag{len(self.lags) - 1}"
         return f"last_value({name} ignore nulls) over {_frame(None)}"
+
+    def _matches(self, feature: Feature) -> str:
+        number = self.categories.setdefault(str(feature.category), len(self.categories) + 1)
+        return f"{alias(str(feature.column))} = ${number}"
 
     def _summed(self, expression: str) -> str:
         return self.sums.setdefault(expression, f"s{len(self.sums)}")

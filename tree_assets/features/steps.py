@@ -1,5 +1,6 @@
 """Choosing and computing the features of a table's rows. The predictor and the `utility` check both call these."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -68,8 +69,7 @@ def fit_features(layout: Layout, tables: Encoded, rows: pd.DataFrame, scratch: P
             if len(columns) >= MAX_FEATURES:
                 break
     plan, values = replace(plan, related=chosen), _frame(columns, rows)
-    cut = "The furthest tables were left out. To make room for them, list nearer ones under `exclude`."
-    notes = dating_notes(plan, datings) + [cut] * (layout.is_cut or len(columns) >= MAX_FEATURES)
+    notes = _summary(plan, layout) + dating_notes(plan, datings)
     return Fitted(plan, values, notes, leak_warnings(plan, layout.tables, values), layout.unmatched(map(str, names)))
 
 
@@ -108,6 +108,18 @@ def with_features(schema: Schema, plan: Plan) -> Schema:
     return replace(schema, columns=[*schema.columns, *columns])
 
 
+def _summary(plan: Plan, layout: Layout) -> list[str]:
+    """Count the features of each path, so that a reader can review them for leaks, and say what had no room."""
+    names = name_paths(layout.paths)
+    counts = Counter(names[related.path] for related in plan.related if related.path for _ in related.features)
+    notes = [f"Features: {', '.join(f'{count} of {rows}' for rows, count in counts.items())}."] * bool(counts)
+    is_full = len(plan.features) >= MAX_FEATURES
+    unread = layout.paths[layout.paths.index(plan.related[-1].path) + 1 :] if is_full else []
+    if left_out := [names[path] for path in unread] + ["further tables"] * layout.is_cut:
+        notes.append(f"There was no room for {', '.join(left_out)}. To make some, list nearer tables under `exclude`.")
+    return notes
+
+
 def _dated(connection: duckdb.DuckDBPyConnection, layout: Layout, rows: pd.DataFrame) -> tuple[Plan, dict[str, Dating]]:
     """Begin a plan with the date of each table's rows, make the table `asked`, and date the tables' cells."""
     options, tables = layout.options, layout.tables
@@ -122,7 +134,9 @@ def _dated(connection: duckdb.DuckDBPyConnection, layout: Layout, rows: pd.DataF
 def _candidates(
     connection: duckdb.DuckDBPyConnection, plan: Plan, layout: Layout, datings: Mapping[str, Dating]
 ) -> Iterator[tuple[Related, pd.DataFrame]]:
-    own = [date.name for date in plan.own.dates if plan.time and date.name not in (plan.time.name, plan.options.target)]
+    own = [
+        date.name for date in plan.own.dates if plan.time and date.name not in (plan.time.name, *plan.options.outcomes)
+    ]
     if own:
         related = Related((), None, [Feature(f"{unit_of(plan)} since {date}", "age", date) for date in own])
         yield related, look_up(connection, plan, related)

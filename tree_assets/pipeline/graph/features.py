@@ -25,7 +25,7 @@ def feature_options(database: Database, table: str, options: Predict | None) -> 
     described, options = database.tables[table], options or Predict()
     time = options.time or (described.order_by[0] if options.lags and described.order_by else None)
     seeing = time, options.horizon, options.lags, options.exclude, options.min_category_count
-    return FeatureOptions(table, str(described.target), *seeing)
+    return FeatureOptions(table, str(described.target), *seeing, tuple(options.known_later))
 
 
 def related_prediction_assets(job: Job, table: str, options: Predict) -> list[Asset]:
