@@ -9,8 +9,11 @@ from scipy.stats import ks_2samp
 
 from tests.relational.shop import SHOP, shop
 from tree_assets import DatabaseSynthesizer
+from tree_assets.relational.source.description import describe
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import EMPTY, ORPHAN, check_keys
+from tree_assets.relational.source.options import DatabaseOptions
+from tree_assets.synthesis.steps import prepare
 
 CHEAP = {"timesteps": 2, "candidates": 1, "components": 2, "n_jobs": 1}
 
@@ -125,3 +128,9 @@ def test_an_order_keeps_to_bestsellers_or_to_rare_products_as_the_real_ones_do()
     shares = lines["product_id"].isin(bestsellers[:20]).groupby(lines["order_id"]).mean()
     # Lines drawn independently would give 0.03, and seeds give 0.68 to 0.89.
     assert shares.isin([0, 1]).mean() > 0.6 and 0.4 < shares.mean() < 0.6
+
+
+def test_a_table_gets_the_notes_of_a_lone_one_on_its_cells():
+    frames = {"people": pd.DataFrame({"height": [np.inf, *np.linspace(1.5, 2, 29)]}), "none": pd.DataFrame({"x": []})}
+    notes = prepare(describe(DatabaseOptions(), frames), frames, 5)[2]
+    assert notes == {"people": ["Column 'height' is infinite in 1 row. Such cells count as empty."], "none": []}

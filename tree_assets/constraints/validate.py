@@ -41,11 +41,15 @@ def validate(frame: pd.DataFrame, schema: Schema, max_bad_rows: float = 0.0) -> 
     violations = find_violations(frame, schema)
     valid = valid_rows(violations, len(frame))
     dropped = dropped_notes(valid, [violation.describe(frame) for violation in violations[:_RULES_SHOWN]], max_bad_rows)
-    notes += [describe_empty_cells(*emptied) for emptied in cells_taken_as_empty(frame, schema, valid)]
-    notes += [*_idle_rules(frame, schema), *flattened_notes(frame, schema), *dropped]
-    if dropped:
-        notes += _lost_classes(frame, schema, valid)[:_RULES_SHOWN]
+    notes += [*_idle_rules(frame, schema), *notes_on_cells(frame, schema, valid, dropped)]
     return Validated(kept_rows(frame, schema, valid), np.flatnonzero(valid), notes)
+
+
+def notes_on_cells(frame: pd.DataFrame, schema: Schema, valid: np.ndarray, dropped: list[str]) -> list[str]:
+    """Say which cells are not taken as they stand and, after the notes on the `dropped` rows, which classes go too."""
+    notes = [describe_empty_cells(*emptied) for emptied in cells_taken_as_empty(frame, schema, valid)]
+    lost = _lost_classes(frame, schema, valid)[:_RULES_SHOWN] if dropped else []
+    return [*notes, *flattened_notes(frame, schema), *dropped, *lost]
 
 
 def dropped_notes(valid: np.ndarray, reasons: list[str], max_bad_rows: float, min_rows: int = MIN_ROWS) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.constraints.batches import BrokenRules
-from tree_assets.constraints.validate import Validated, dropped_notes, validate
+from tree_assets.constraints.validate import Validated, dropped_notes, notes_on_cells, validate
 from tree_assets.constraints.violations import Violation, find_violations, valid_rows
 from tree_assets.core.errors import BrokenRulesError, counted
 from tree_assets.frames.columns import ReadColumns, in_one_batch, with_text_labels
@@ -55,10 +55,11 @@ def validate_tables(database: Database, frames: Frames, schemas: Mapping[str, Sc
     _drop_across(source, tallies, lambda: _broken_relations(JoinIndex(database, valid()), schemas))
     validated = {}
     for name, frame in valid().items():
-        unmet = _unmet_values(
-            name, [*database.tables[name].rules, *database.rules.get(name, [])], with_text_labels(frame)
-        )
-        validated[name] = Validated(frame, np.flatnonzero(tallies[name].is_kept), [*tallies[name].notes, *unmet])
+        rules, tally = [*database.tables[name].rules, *database.rules.get(name, [])], tallies[name]
+        notes = list(_unmet_values(name, rules, with_text_labels(frame)))
+        if name in database.private:  # A public table is copied as it is.
+            notes = notes_on_cells(source.frames[name], schemas[name], tally.is_kept, tally.notes) + notes
+        validated[name] = Validated(frame, np.flatnonzero(tally.is_kept), notes)
     return validated
 
 
