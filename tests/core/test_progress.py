@@ -28,14 +28,13 @@ def test_quick_items_are_reported_every_few_seconds(clock):
     assert clock.said == ["4 of 10 columns, about 3 s left", "8 of 10 columns, about 1 s left"]
 
 
-@pytest.mark.parametrize(
-    ("batches", "said"), [(1, "1 of 2 tables, about 4 s left"), (2, "1 of 2 batches, about 8 s left")]
-)
-def test_the_outermost_loop_of_several_items_reports(clock, batches, said):
+@pytest.mark.parametrize("batches", [1, 2])
+def test_an_inner_loop_reports_until_the_outer_one_has_an_estimate(clock, batches):
     for _ in tracked(range(batches), batches, "batches"):
         for _ in tracked("ab", 2, "tables"):
             clock.now += 4
-    assert clock.said == [said]
+    of_several = ["1 of 2 tables, about 4 s left for this part", "1 of 2 batches, about 8 s left"]
+    assert clock.said == (["1 of 2 tables, about 4 s left"] if batches == 1 else of_several)
 
 
 def test_a_loop_that_is_left_early_does_not_silence_the_next(clock):

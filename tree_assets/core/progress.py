@@ -15,7 +15,7 @@ QUIET_SECONDS = 2  # before the first report of a loop, and between two
 @dataclass
 class _Audience:
     tell: Callable[[str], None]
-    is_following: bool = False  # whether a loop is being tracked
+    scope: str | None = ""  # what a loop that starts now adds to its reports, or None if it is to make none
 
 
 _audience: ContextVar[_Audience | None] = ContextVar("audience", default=None)
@@ -34,7 +34,7 @@ def reporting_to(tell: Callable[[str], None]) -> Iterator[None]:
 def tracked(items: Iterable[T], total: int, unit: str, size: Callable[[T], int] = lambda _: 1) -> Iterator[T]:
     """Yield the items, with reports such as "300 of 1,200 rows, about 45 s left".
 
-    Only the outermost loop of several items reports, and only within `reporting_to`.
+    It reports only within `reporting_to`. A loop inside it reports only until the first item gives an estimate.
 
     Parameters
     ----------
@@ -46,20 +46,21 @@ def tracked(items: Iterable[T], total: int, unit: str, size: Callable[[T], int] 
     size : callable, optional
     """
     audience = _audience.get()
-    if not audience or audience.is_following or total <= 1:
+    if not audience or (scope := audience.scope) is None or total <= 1:
         yield from items
         return
     start = reported = time.monotonic()
-    done, audience.is_following = 0, True
+    done, audience.scope = 0, " for this part"
     try:
         for item in items:
             done += size(item)
             yield item
+            audience.scope = None
             if (now := time.monotonic()) - reported >= QUIET_SECONDS and 0 < done < total:
                 left, reported = _duration((now - start) * (total - done) / done), now
-                audience.tell(f"{done:,} of {total:,} {unit}, about {left} left")
+                audience.tell(f"{done:,} of {total:,} {unit}, about {left} left{scope}")
     finally:
-        audience.is_following = False
+        audience.scope = scope
 
 
 def _duration(seconds: float) -> str:

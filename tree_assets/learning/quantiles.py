@@ -6,6 +6,7 @@ Neither keeps a value that fewer than `min_count` entities have.
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from tree_assets.core.compiled import compiled
@@ -122,15 +123,14 @@ def winsorize(values: np.ndarray, entities: np.ndarray, count: int) -> np.ndarra
     present, winsorized = np.flatnonzero(~np.isnan(values)), values.copy()
     order = present[np.argsort(values[present], kind="stable")]
     for sign, inward in ((1, order[::-1]), (-1, order)):
-        peak_rows = inward[np.sort(np.unique(entities[inward], return_index=True)[1])]
+        peak_rows = inward[~pd.Index(entities[inward]).duplicated()]
         peaks = sign * values[peak_rows]
         size = min(count, max(len(peaks) // 4, 2))
         if 2 <= size < len(peaks) - 2 and peaks[size - 1] < peaks[0]:
             edge = peaks[size]
             tail_scale = max(edge - peaks[min(3 * size, len(peaks)) - 1], (edge - peaks[len(peaks) // 2]) / 10)
-            beyond = inward[
-                (sign * values[inward] >= edge) & np.isin(entities[inward], entities[peak_rows[: size + 1]])
-            ]
+            beyond = inward[sign * values[inward] >= edge]
+            beyond = beyond[np.isin(entities[beyond], entities[peak_rows[: size + 1]])]
             excesses = _stand_in_excesses(sign * values[beyond] - edge, entities[beyond], tail_scale)
             winsorized[beyond] = sign * (edge + excesses)
     return winsorized

@@ -65,17 +65,20 @@ class Classifier:
         if not self.linear:
             return self.classes.repeat(len(features))
         drawn, size = np.empty(len(features), int), _CELLS_AT_ONCE // len(self.classes) + 1
+        floors = self.floors[:, None].astype(np.float32)
         for rows in (slice(start, start + size) for start in range(0, len(features), size)):
             probabilities = self._probabilities(features[rows], None if allowed is None else allowed[:, rows])
-            probabilities *= probabilities >= np.minimum(self.floors[:, None], probabilities.max(axis=0))
+            probabilities *= probabilities >= np.minimum(floors, probabilities.max(axis=0))
             drawn[rows] = draw_each(probabilities, rng)
         return self.classes[drawn]
 
     def _probabilities(self, features: Features, allowed: np.ndarray | None) -> np.ndarray:
         assert self.linear
         margins = self.forest.predict(features.binned, features.cardinalities)
-        margins = margins + self.linear.predict(_with_steps(features, self.stepped))
-        return softmax(margins if allowed is None else margins + _FORBIDDEN * ~allowed[self.classes], axis=0)
+        margins += self.linear.predict(_with_steps(features, self.stepped))
+        if allowed is not None:
+            np.add(margins, _FORBIDDEN, out=margins, where=~allowed[self.classes])
+        return softmax(margins, axis=0)
 
 
 def _most_related(features: Features, labels: np.ndarray) -> list[int]:
