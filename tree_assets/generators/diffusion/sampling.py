@@ -25,7 +25,7 @@ from tree_assets.learning.analysed import analysed
 from tree_assets.learning.regrouping import regroup
 
 BATCH = 4096
-FIRST_BATCH, SECOND_BATCH = 256, 1024  # where they end, so that a short copy costs little
+FIRST_BATCH = 256  # so that a few rows cost little
 GROUPED_CELLS = 4_000_000  # are given their repeating keys at once
 MAX_ATTEMPTS = 30
 STRICT_ATTEMPTS = 3  # After this many, a row is no longer rejected for breaking an inferred constraint.
@@ -51,10 +51,9 @@ def draw(
 ) -> Iterator[pd.DataFrame]:
     """Yield a copy of `rows` rows, in batches that are seeded separately. A copy of no rows is one empty batch."""
     conditions = Conditions.for_sampling(model, rows, given, balance)
-    bounds = [0, FIRST_BATCH, SECOND_BATCH, *range(BATCH, rows + BATCH, BATCH)]
-    batches = (batch for batch in pairwise(bounds) if batch[0] < max(rows, 1))
+    bounds = [0, FIRST_BATCH, *range(BATCH, rows + BATCH if rows > FIRST_BATCH else 0, BATCH)]
     goal = Goal(not conditions.are_steered, influence)
-    shared = batches, ReverseProcess(model), conditions, goal, seed
+    shared = pairwise(bounds), ReverseProcess(model), conditions, goal, seed
     if model.codec.groupings:
         return _regrouped(workers.map(_batch_cells, *shared), conditions, seed)
     return workers.map(_draw_batch, *shared)
