@@ -114,7 +114,7 @@ def test_a_history_is_predicted_from_its_lags_with_intervals_and_through_time(fr
     rows = pd.DataFrame({"store": np.repeat(np.arange(12), 70), "day": on(np.tile(np.arange(70), 12)), "sold": sold})
     options = {"time": "day", "lags": True, "interval": 0.8, "epochs": 40, "walk_forward": {"every": "month"}}
     printed = fresh.with_rows(rows).configure(False, options, target="sold", entity="store").run()
-    assert printed.exit_code == 0, printed.output
+    assert printed.exit_code == 0 and "gives the target away" not in printed.output, printed.output
     test = pd.read_parquet(fresh.output / "predictions.parquet").query("split == 'test'")
     assert test["sold"].between(test["lower"], test["upper"]).mean() == pytest.approx(0.8, abs=0.15)
     for predicted in (test, pd.read_parquet(fresh.output / "walk_forward.parquet")):

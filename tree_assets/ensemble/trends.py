@@ -18,6 +18,7 @@ from tree_assets.schema.kinds.catalogue import MeasuredColumn
 _MIN_ROWS = 10  # that a fold trains on
 _IS_CLOCK, _DRIFTS = 0.98, 0.4  # a column's rank correlation with the date
 _MAX_DRIFTING = 10
+_NEAR_TIE = 1.05
 _RIDGE = 1e-3
 
 Candidate = tuple[Form, list[int], bool]  # the positions of its columns, and whether their slopes are fitted
@@ -91,7 +92,8 @@ def _candidates(y: np.ndarray, numbers: np.ndarray, dates: np.ndarray) -> Iterat
     """The last value, if a column holds something like it; a line in the date; and one in all the drifting columns."""
     may_divide = y.min() >= 0 < y.mean()
     distances = np.abs(np.where(np.isnan(numbers), y.mean(), numbers) - y[:, None]).mean(axis=0)
-    if distances[closest := int(distances.argmin())] < np.abs(y - np.median(y)).mean():
+    # Of near ties the first wins, since lags list the latest value before the highest, which a rising series equals.
+    if distances[closest := int(np.argmax(distances <= _NEAR_TIE * distances.min()))] < np.abs(y - np.median(y)).mean():
         yield "difference", [closest], False
         if may_divide and np.nanmin(numbers[:, closest]) > 0:
             yield "ratio", [closest], False

@@ -94,8 +94,8 @@ class Candidates:
             yield Feature(f"change in {rows} {words}", "change", window=window)
 
     def _of_number(self, column: str, cells: str, is_dated: bool, windows: dict[float, str]) -> Iterator[Feature]:
-        yield Feature(f"mean {cells}", "mean", column)
         yield from [Feature(f"latest {cells}", "lag", column)] * is_dated
+        yield Feature(f"mean {cells}", "mean", column)
         if self.related.path[-1].to == "parent":
             return
         yield from (Feature(f"{word} {cells}", statistic, column) for statistic, word in _WORDS.items())

@@ -17,7 +17,13 @@ from tree_assets.relational.source.options import LONE
 
 _TAKEN = ("share", "report.html", "metrics.json", "synthesizer.zip")  # in a database's folder
 # These steps have more to do where there are features, so `ops/features.py` has a function of the same name.
-_EXTENDED = {"splits": (), "predictor": (), "scored": ("encoded_tables",), "comparison": ("encoded_tables",)}
+_EXTENDED = {
+    "splits": (),
+    "binned": (),
+    "predictor": (),
+    "scored": ("encoded_tables",),
+    "comparison": ("encoded_tables",),
+}
 
 
 def feature_options(database: Database, table: str, options: Predict | None) -> FeatureOptions:

@@ -12,7 +12,7 @@ import pyarrow.parquet
 
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.core.records import read_record, write_record
-from tree_assets.ensemble.steps import Predictor, Splits
+from tree_assets.ensemble.steps import Binned, Predictor, Splits
 from tree_assets.features.layout import Encoded, Layout
 from tree_assets.features.own import own_schema
 from tree_assets.features.paths import FeatureOptions, tables_read
@@ -74,6 +74,15 @@ def splits(task: Task, **options: Any) -> Splits:
     """Split the rows. The report shows the warnings of this step, so those of the features are added to them."""
     parts = prediction.splits(task, **options)
     return replace(parts, warnings=task.read("validated", Featured).warnings + parts.warnings)
+
+
+def binned(task: Task, **options: Any) -> Binned:
+    """Bin the rows. A lag that all but gives the target away is no leak, so nothing warns of it."""
+    table, plan = prediction.binned(task, **options), task.read("validated", Featured).plan
+    earlier = (related for related in plan.related if related.path and related.path[-1].to == "siblings")
+    lags = tuple(repr(feature.name) for related in earlier for feature in related.features)
+    task.metadata.notes = [note for note in task.metadata.notes if not note.startswith(lags)]
+    return replace(table, warnings=[warning for warning in table.warnings if not warning.startswith(lags)])
 
 
 def predictor(task: Task, **options: Any) -> Predictor:
