@@ -33,7 +33,8 @@ def configure(folder, customers, frames=SHOP, **database):
 @pytest.fixture(scope="module")
 def first(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
-    SHOP["customers"].drop(columns="churned")[::-3].to_csv(folder / "new.csv", index=False)
+    new = SHOP["customers"].drop(columns="churned")[::-3].assign(id=lambda rows: "0" + rows["id"].astype(str))
+    pd.concat([new, new[:1].assign(id="x", region_id=9, asked_on=pd.NaT)]).to_csv(folder / "new.csv", index=False)
     printed = command(
         "run", configure(folder, {"target": "churned", "predict": CHURN}), "--junit", folder / "checks.xml"
     )
@@ -58,9 +59,10 @@ def test_churn_is_found_in_the_orders_and_explained_in_words(first):
 
 
 def test_new_rows_and_the_saved_predictor_get_the_same_predictions(first):
-    folder, _, files = first
+    folder, printed, files = first
+    assert "1 of the 101 rows to score have no 'asked_on'" in printed and "name no row of 'regions'" in printed
     expected = files["predictions"].filter(like="probability")
-    np.testing.assert_allclose(files["scored"].filter(like="probability"), expected[::-3])
+    np.testing.assert_allclose(files["scored"].filter(like="probability")[:-1], expected[::-3])
     model = DoubleEnsembleClassifier.load(folder / "output/shop/customers/predictor.zip")
     np.testing.assert_allclose(model.predict_proba(files["features"]), expected)
     assert "email" not in files["features"]

@@ -14,12 +14,13 @@ from tree_assets.core.errors import TreeAssetsError, did_you_mean
 from tree_assets.core.records import read_record, write_record
 from tree_assets.ensemble.steps import Binned, Predictor, Splits
 from tree_assets.features.layout import Encoded, Layout
+from tree_assets.features.new_rows import like_source, unmatched_notes
 from tree_assets.features.own import own_schema
 from tree_assets.features.paths import FeatureOptions, tables_read
 from tree_assets.features.plan import Plan
 from tree_assets.features.steps import compute_features, fit_features, with_features
 from tree_assets.features.tables import alias
-from tree_assets.frames.columns import case_matches, with_text_labels
+from tree_assets.frames.columns import with_text_labels
 from tree_assets.frames.dtypes import concatenated
 from tree_assets.io.write import write_table
 from tree_assets.pipeline.ops import prediction
@@ -101,15 +102,19 @@ def comparison(task: Task, **options: Any) -> None:
 
 
 def scored(task: Task, **options: Any) -> None:
-    prediction.scored(task, **options, completed=partial(_completed, task, "predictor"))
+    def completed(rows: pd.DataFrame) -> pd.DataFrame:
+        rows = _completed(task, "predictor", like_source(rows, schema_of(task)))
+        task.metadata.notes += unmatched_notes(task.read("encoded_tables", Layout), _tables(task), rows)
+        return rows
+
+    prediction.scored(task, **options, completed=completed)
 
 
 def _completed(task: Task, predictor_step: str, rows: pd.DataFrame) -> pd.DataFrame:
     """Add the features that a predictor reads and the rows lack. It may be an earlier one, with another plan."""
     if not (folder := task.inputs[predictor_step][0].folder / _PLAN).exists():
         return rows
-    plan, rows = read_record(Plan, folder), with_text_labels(rows)
-    rows = rows.rename(columns=case_matches(rows.columns, schema_of(task).names))
+    plan = read_record(Plan, folder)
     related = [related for related in plan.related if any(feature.name not in rows for feature in related.features)]
     database = task.read("encoded_tables", Layout).database
     values = compute_features(replace(plan, related=related), database, _tables(task), rows, task.folder)
