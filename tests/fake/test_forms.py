@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from tree_assets.fake.people import People
+from tree_assets.fake.phrases import invent_phrases
 from tree_assets.schema.kinds.fit import fit_column
 from tree_assets.schema.kinds.invented import Request
 from tree_assets.schema.options import ColumnOptions
@@ -55,3 +56,8 @@ def test_addresses_and_networks_are_private_however_common_the_real_ones_are(for
 def test_no_placeholder_stands_where_the_sort_is_known(name, form, pattern):
     new = invented(name, form, 2000)
     assert new.str.fullmatch(pattern).all() and not new.str.match("Line|Country").any()
+
+
+def test_the_subjects_of_replies_are_no_proper_names():
+    subjects = pd.Series([f"Re: {a}{b}x {b}{a}" for a in "bcdfg" for b in "aeiou"])
+    assert not any(phrase.startswith("Re:") for phrase in invent_phrases("subject", subjects)[0])

@@ -74,13 +74,14 @@ create table units (id integer primary key, symbol text, created_at timestamp);
 create table readings (id integer primary key, sensor text, pulse int);
 create table revisions (id integer primary key, user_id int not null references users);
 create table pages (
-    id integer primary key, title text, owner_id int references users, live_revision_id int references revisions
+    id integer primary key, title text, owner_id int references users, live_revision_id int references revisions,
+    live_revision_at text
 );
 create table blogs (page_id integer primary key references pages, body text);
 create table diary_pages (id integer primary key, user_id int not null references users, title text);
 create table mail_settings (id integer primary key, host text, password text);
 create table hooks (id integer primary key, user_id int not null references users, event_type text, secret_type text);
-insert into pages values (1, 'Home', 1, 1);
+insert into pages values (1, 'Home', 1, 1, '2024-03-05 10:11:12');
 insert into blogs values (1, 'Welcome');
 insert into diary_pages values (1, 1, 'Monday');
 insert into mail_settings values (1, 'localhost', 'hunter2hunter2');
@@ -104,7 +105,7 @@ def test_init_suggests_an_applications_content_seeds_and_codes(tmp_path, monkeyp
     config.write_text(re.sub(r"# (?=public: true|\S+: \{public: true|columns:)", "", config.read_text()))
     tables = load_project(config).database("app").tables
     assert {name for name in tables if tables[name].public} == {"mails", "units", "pages", "blogs", "mail_settings"}
-    assert set(tables["pages"].columns) == {"owner_id", "live_revision_id"}
+    assert set(tables["pages"].columns) == {"owner_id", "live_revision_id", "live_revision_at"}
     assert tables["mail_settings"].columns["password"].kind == "drop"
     assert {name: column.values for name, column in tables["hooks"].columns.items()} == {
         "event_type": ["order.paid", "order.sent"]

@@ -21,6 +21,7 @@ from tree_assets.relational.source.options import DatabaseOptions, ForeignKeyOpt
 from tree_assets.relational.source.public import (
     content_tables,
     is_needless,
+    repeating_columns,
     secret_columns,
     suggest_public,
     unpublishable_columns,
@@ -178,8 +179,9 @@ class _Survey:
                 key for key in joins.database.keys_from(name) if len(key.columns) == 1 and key.columns[0] in optional
             )
             columns = [key.columns[0] for key in keys if is_needless(joins, key, is_content)]
+            columns += repeating_columns(self._schemas[name], [c for c in columns if joins.frames[name][c].count()])
             columns += unpublishable_columns(self._schemas[name], joins.frames[name]) if is_content else []
-            found[name] = [column for column in columns if column not in unique]
+            found[name] = [column for column in dict.fromkeys(columns) if column not in unique]
         return {name: columns for name, columns in found.items() if columns}
 
     @cached_property

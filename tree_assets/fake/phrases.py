@@ -147,7 +147,7 @@ def _form(distinct: pd.Series) -> tuple[str, str] | None:
 
 def _templates(distinct: pd.Series) -> list[str]:
     """Find the templates that many proper names share, such as `… Airlines Inc.`, once for each name that has one."""
-    names = [text.split() for text in distinct if text[:1].isupper() and not re.search(r"\d", text)]
+    names = [text.split() for text in distinct if text[:1].isupper() and not re.search(r"[\d:]", text)]
     counts = Counter(word for words in names for word in set(words))
     common = {word for word, count in counts.items() if count >= max(_MIN_VALUES, 0.02 * len(names))}
     templates = [" ".join(word if word in common else _SLOT for word in words) for words in names]

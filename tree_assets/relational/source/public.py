@@ -9,7 +9,7 @@ import pandas as pd
 from tree_assets.frames.categorical import factorized
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.frames.dtypes import is_text
-from tree_assets.frames.naming import AGENTS, PEOPLE, has_word, words_of
+from tree_assets.frames.naming import AGENTS, PEOPLE, has_word, names_a_key, words_of
 from tree_assets.relational.source.description import Database, ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import Frames
@@ -123,6 +123,12 @@ def is_needless(joins: JoinIndex, key: ForeignKey, is_content: bool) -> bool:
         return True
     is_empty = (is_of_people or not len(joins.frames[key.parent])) and not joins.counts(key).any()
     return is_empty or (is_content and _ends_with_any(key.parent, _ATTACHED))
+
+
+def repeating_columns(schema: Schema, keys: Collection[str]) -> list[str]:
+    """The columns that are named as facts of these keys' parents, as `last_post_on` is beside `last_post_id`."""
+    stems = [words_of(key)[:-1] for key in keys if names_a_key(key) and len(words_of(key)) > 1]
+    return [name for name in schema.names if any(words_of(name)[: len(stem)] == stem for stem in stems)]
 
 
 def unpublishable_columns(schema: Schema, frame: pd.DataFrame) -> list[str]:
