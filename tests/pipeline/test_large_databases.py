@@ -103,7 +103,7 @@ def test_the_copy_has_the_sizes_and_the_joins_of_the_whole_source(copied):
         assert copy[name].equals(real[name][list(copy[name])])
     bought = copy["orders"].merge(copy["products"], left_on="product_id", right_on="id")
     assert len(bought) == len(copy["orders"]) and (bought["price_x"] == bought["price_y"]).all()
-    assert 0.12 < (bought["product_id"] == POPULAR).mean() < 0.28
+    assert 0.17 < (bought["product_id"] == POPULAR).mean() < 0.23
     assert bought["product_id"].nunique() > 0.8 * real["orders"]["product_id"].nunique()
     sizes = json.loads((output / "metrics.json").read_text())["tables"]
     assert sizes["customers"]["real_rows"] == CUSTOMERS - 1

@@ -108,6 +108,13 @@ class Violations:
             numbers = self._unique[text].hashes(batch)
             seen.append(np.unique(numbers[~np.isnan(numbers)]))
 
+    def merge(self, other: "Violations") -> None:
+        """Take in what another has counted in other batches."""
+        self._counts.update(other._counts)
+        self._rows += other._rows
+        for text, seen in self._seen.items():
+            seen += other._seen[text]
+
     @property
     def counts(self) -> dict[str, int]:
         """The number of rows that break each rule, for the rules that any row breaks."""

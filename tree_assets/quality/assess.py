@@ -1,6 +1,6 @@
 """Measure a copy against the real rows, in one pass over its batches."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from tree_assets.constraints.discovery.infer import Invariant
 from tree_assets.constraints.validate import Violations
 from tree_assets.core.seeds import stream
+from tree_assets.core.workers import Threads, Workers
 from tree_assets.frames.columns import with_text_labels
-from tree_assets.frames.linkage import link_rows
 from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.fidelity.detection import detection
 from tree_assets.quality.fidelity.distributions import distributions
@@ -24,6 +24,7 @@ from tree_assets.quality.histories import Histories, has_histories
 from tree_assets.quality.measures import Dynamic, Fidelity, Quality, TableQuality
 from tree_assets.quality.privacy.attacks import Attacker, Comparable, attacked_rows, can_attack, secret_columns
 from tree_assets.quality.privacy.exact_matches import RowMatches
+from tree_assets.quality.readers import Readers
 from tree_assets.quality.records import Copy, Records
 from tree_assets.quality.subsampling import Reservoir, sample_size, subsample
 from tree_assets.schema.entities import entity_codes, representative_rows
@@ -33,9 +34,13 @@ MIN_ROWS = 5
 
 
 def assess_table(
-    records: Records, copy: Copy, invariants: Sequence[Invariant] = (), approximations: Sequence[str] = ()
+    records: Records,
+    copy: Copy,
+    invariants: Sequence[Invariant] = (),
+    approximations: Sequence[str] = (),
+    workers: Workers | None = None,
 ) -> TableQuality:
-    """Measure the copy of a table, be it alone or in a database. The last two parameters are those of `assess`."""
+    """Measure the copy of a table, be it alone or in a database. The last three parameters are those of `assess`."""
     name, real = records.name, records.real
     is_tiny = bool(records.joins and records.joins.is_tiny(name))
     columns = set(records.schema.names) - set(records.schema.entity if records.joins else ())
@@ -53,6 +58,7 @@ def assess_table(
         comparable=records.comparable,
         invariants=invariants,
         approximations=approximations,
+        workers=workers,
     )
     return TableQuality(quality, is_tiny)
 
@@ -71,6 +77,7 @@ def assess(
     comparable: Comparable | None = None,
     invariants: Sequence[Invariant] = (),
     approximations: Sequence[str] = (),
+    workers: Workers | None = None,
 ) -> Quality:
     """Measure the privacy and fidelity of a copy.
 
@@ -88,6 +95,8 @@ def assess(
         What the training rows were found to obey.
     approximations : sequence of str
         What they obey only loosely, for the report to list.
+    workers : Workers, optional
+        Where the batches are read. They change no result.
     """
     train = with_text_labels(train)
     holdout = with_text_labels(holdout)
@@ -100,23 +109,22 @@ def assess(
     unsteered = subsample(train, size, rng)
     encoder = OrdinalEncoder.fit(schema, unsteered, min_category_count)
     violations, matches = Violations(schema, train), RowMatches(train, holdout, schema, encoder, min_category_count)
-    sample, head = Reservoir(size, len(encoder.columns) + 1, rng), []
+    sample, head = Reservoir(size, len(encoder.columns) + 1, rng), list[pd.DataFrame]()
     histories = Histories(np.empty((0, len(encoder.columns))), np.empty(0, int))
     attacker = _attacker(
         train, holdout, schema, comparable, secret_columns(schema, seed, target, sensitive), min_category_count, seed
     )
-    for batch in map(with_text_labels, copy):
-        for reader in (violations, matches):
-            reader.add(batch)
-        if attacker:
-            attacker.add(batch)
-        if sample.seen < size:
-            head.append(batch.head(size - sample.seen))
-        if has_histories(schema) and len(histories) < MAX_HISTORIES:
-            histories += Histories.of(batch, schema, encoder, rng, MAX_HISTORIES - len(histories))
-        is_keyed = schema.entity and set(schema.entity) <= set(schema.names)  # The rows of one key are alike.
-        owners = link_rows(batch, schema.entity, []) if is_keyed else np.arange(len(batch))
-        sample.add(np.column_stack([encoder.transform(batch), sample.seen + owners]))
+
+    def batches() -> Iterator[pd.DataFrame]:
+        nonlocal histories
+        for batch in map(with_text_labels, copy):
+            if (missing := size - sum(map(len, head))) > 0:
+                head.append(batch.head(missing))
+            if has_histories(schema) and len(histories) < MAX_HISTORIES:
+                histories += Histories.of(batch, schema, encoder, rng, MAX_HISTORIES - len(histories))
+            yield batch
+
+    Readers(schema, encoder, violations, matches, attacker, sample, rng).read(batches(), workers or Threads(1))
     sampled, owners = sample.rows[:, :-1], sample.rows[:, -1]
 
     controls = [subsample(side, size, rng) for side in (members, nonmembers)]

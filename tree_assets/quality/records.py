@@ -31,7 +31,7 @@ class Copy(Protocol):
     def shared(self) -> list[str]:
         """The tables that every batch refers to, and holds whole."""
 
-    def batches(self, name: str) -> Iterator[pd.DataFrame]:
+    def batches(self, name: str, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
         """Yield the rows of a table, each once."""
 
     def joined(self, names: list[str]) -> Iterator[Frames]:

@@ -40,7 +40,14 @@ class Reservoir:
     def add(self, rows: np.ndarray) -> None:
         """Offer a batch, of shape (rows, columns)."""
         self.seen += len(rows)
-        keys = self._rng.random(len(rows))
+        self._offer(rows, self._rng.random(len(rows)))
+
+    def merge(self, other: "Reservoir") -> None:
+        """Take in another's sample of other batches."""
+        self.seen += other.seen
+        self._offer(other.rows, other._keys)
+
+    def _offer(self, rows: np.ndarray, keys: np.ndarray) -> None:
         entering = keys < (self._keys[-1] if len(self._keys) == self._most else 1)
         keys = np.concatenate([self._keys, keys[entering]])
         kept = np.argsort(keys, kind="stable")[: self._most]

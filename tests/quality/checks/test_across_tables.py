@@ -40,7 +40,7 @@ class TwoBatches:
         is_first = np.arange(len(frames["customers"])) % 2 == 0
         return cls([of_customers(frames, rows) for rows in (is_first, ~is_first)])
 
-    def batches(self, name):
+    def batches(self, name, columns=None):
         return (part[name] for part in self.parts[: 1 if name in self.shared else None])
 
     def joined(self, names):

@@ -124,7 +124,8 @@ def _measuring(job: Job, table: str) -> Step:
         database, tables = job.database, list(job.database.tables)
     reads = (*_judged(tables), of_table(table, "fitted"))
     options = {"name": table, "judging": _judging(job, database), "features": seeing}
-    return Step(of_table(table, "measured"), "checks.table_quality", reads, options, job.given_file)
+    workers: dict[str, Any] = {"n_jobs": 1, "dask": job.dask}  # Each thread would hold several batches.
+    return Step(of_table(table, "measured"), "checks.table_quality", reads, options, job.given_file, **workers)
 
 
 def _judging_steps(job: Job) -> tuple[Step, ...]:

@@ -51,7 +51,7 @@ def table_quality(task: Task, name: str, judging: Judging, features: FeatureOpti
     model = task.read(of_table(name, "fitted"), TableModel)
     real = source_of(task, judging.database).joined(judging.min_count)
     records = _records(task, model, real, judging)
-    table = assess_table(records, _drawn(task), model.invariants, model.approximations)
+    table = assess_table(records, _drawn(task), model.invariants, model.approximations, task.workers)
     table = with_cells(task, name, table, model.schema, structures_of(task).of(name), model)
     if features and (quality := table.quality) and quality.fidelity:
         utility = related_utility(

@@ -132,7 +132,7 @@ def _sampled(task: Task, configured: Database, scratch: Path) -> tuple[DroppedRo
         sample = read_sample(source, {name: mask & tallies[name].is_kept for name, mask in choice.masks.items()})
     (frames, rows), subject = sample, source.subject
     for name, frame in frames.items():
-        keys = database.keys_to(name) if name in database.private else []
+        keys = [key for key in database.keys_to(name) if key.child in database.private]
         counts = [(key, source.counts(key, tallies[key.child].is_kept)[rows[name]]) for key in keys]
         task.keep_sample(frame, name)
         write_record(SampledTable(table_schema(database, name, frame), counts), task.part(name))

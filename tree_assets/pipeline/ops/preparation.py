@@ -127,6 +127,8 @@ def source_of(task: Task, database: Database) -> Source:
     schemas = lasting_schemas(chosen, database, _whole_schemas(task, frames))
     counted = _steps_read(task, database.tables, "children").values()
     counts = {key: numbers for step in counted for key, numbers in task.read(step, ChildCounts).counts}
+    for name in (name for name in database.public if database.owners):
+        counts |= dict(_sampled_table(task, name).counts)
     database, learned = with_stand_ins(chosen, database, frames)
     return Source(database, learned, subjects_of(task, database), schemas, counts, structures_of(task))
 

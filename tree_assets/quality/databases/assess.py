@@ -65,7 +65,7 @@ def assess_database(
         keys=[replace(key, cardinality=None, pairs=[]) for key in keys] if is_steered else keys,
         repeats={
             f"{name}({', '.join(columns)})": repeated_keys(
-                copy.batches(name), columns, list(columns) == table.primary_key
+                copy.batches(name, list(columns)), columns, list(columns) == table.primary_key
             )
             for name, table in database.tables.items()
             for columns in database.unique_sets(name)
@@ -96,8 +96,9 @@ def _key(
     def use(children: Iterable[pd.DataFrame], parents: Iterable[pd.DataFrame]) -> KeyUse:
         return KeyUse.of(key, (with_variants(real.database, key.child, batch) for batch in children), parents)
 
-    before = use(source[key.child](real.database.key_columns(key.child)), source[key.parent](list(key.references)))
-    after = use(copy.batches(key.child), copy.batches(key.parent))
+    columns, references = real.database.key_columns(key.child), list(key.references)
+    before = use(source[key.child](columns), source[key.parent](references))
+    after = use(copy.batches(key.child, columns), copy.batches(key.parent, references))
     is_learned = key.child not in real.database.public and not real.is_tiny(key.child)
     distance = cardinality(before, after, scale != 1 and key != real.owner(key.child), rng) if is_learned else None
     broken = excess_orphans(before, after, rng)

@@ -76,9 +76,9 @@ class Attacker:
         min_count: int,
         seed: int,
     ) -> None:
-        self._secrets, self._rng, size = secrets, stream(seed, "attacks"), sample_size(schema)
+        self._secrets, self.rng, size = secrets, stream(seed, "attacks"), sample_size(schema)
         entities = entity_codes(rows, schema)
-        chosen = one_per_entity(entities, self._rng)
+        chosen = one_per_entity(entities, self.rng)
         chosen = chosen[places_within(~held_out[chosen]) < size]
         real = rows.iloc[chosen].reset_index(drop=True)
         self._subjects, self._is_member = entities[chosen], ~held_out[chosen]
@@ -89,12 +89,12 @@ class Attacker:
         self._embed = Embedding(self._real, self._encoder.categorical)
         self._closest = ClosestRecords(self._real[self._position < MAX_TARGETS], self._embed)
         self._lookups = {column.name: ValueLookup(real, column) for column in schema.modelled}
-        self._sample = Reservoir(size, len(schema.modelled), self._rng)
+        self._sample = Reservoir(size, len(schema.modelled), self.rng)
         self._histories = None
         if has_histories(schema):
             kept = np.isin(entities, self._subjects[self._position < MAX_TARGETS])
             self._histories = ClosestHistories(
-                rows[kept], entities[kept], ~held_out[kept], schema, self._encoder, self._rng
+                rows[kept], entities[kept], ~held_out[kept], schema, self._encoder, self.rng
             )
 
     @property
@@ -111,6 +111,15 @@ class Attacker:
         self._sample.add(rows)
         if self._histories:
             self._histories.add(batch)
+
+    def merge(self, other: "Attacker") -> None:
+        """Take in what another has read in other batches."""
+        for name, lookup in self._lookups.items():
+            lookup.found |= other._lookups[name].found
+        self._closest.merge(other._closest)
+        self._sample.merge(other._sample)
+        if self._histories and other._histories:
+            self._histories.merge(other._histories)
 
     def result(self) -> Attacks:
         """The result of each attack on this copy alone."""
@@ -133,12 +142,12 @@ class Attacker:
         if self._histories:
             both = (*trials["membership"], self._histories.trial())
             trials["membership"] = [replace(trial, tests=len(both)) for trial in both]
-        isolated = singled_out(self._real, copy, self._encoder.categorical, self._rng)
+        isolated = singled_out(self._real, copy, self._encoder.categorical, self.rng)
         chosen = self._position < MAX_RISK_TARGETS
         targets, who = self._real[chosen], (self._subjects[chosen], self._is_member[chosen])
         trials["singling_out"] = [Trial(*who, isolated[chosen])]
         if len(names := self._encoder.names) > 1:
-            trials["linkability"] = [Trial(*who, linked(targets, copy, self._embed, self._rng))]
+            trials["linkability"] = [Trial(*who, linked(targets, copy, self._embed, self.rng))]
             guessed = inferred(targets, copy, self._embed, list(map(names.index, self._secrets)))
             trials["inference"] = [
                 Trial(*who, right, [name], len(self._secrets))

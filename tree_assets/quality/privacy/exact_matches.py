@@ -44,6 +44,13 @@ class RowMatches:
         positions = self._holdout.get_indexer(hashes)
         np.add.at(self._holdout_hits, positions[positions >= 0], 1)
 
+    def merge(self, other: "RowMatches") -> None:
+        """Take in what another has counted in other batches."""
+        self.rows += other.rows
+        self._hits += other._hits
+        self._common_hits += other._common_hits
+        self._holdout_hits += other._holdout_hits
+
     def result(self, members: pd.DataFrame, nonmembers: pd.DataFrame, rng: np.random.Generator) -> MatchRate:
         """The rate in the copy, beside that in samples of the training rows and of the held-out rows, if any."""
         shown, at_least = (nonmembers, 1) if len(nonmembers) else (members, 2)

@@ -29,6 +29,11 @@ class ClosestRecords:
             best = scores[:, closer].argmin(0)
             self._scores[closer], self.rows[closer] = scores[best, closer], rows[start + best]
 
+    def merge(self, other: "ClosestRecords") -> None:
+        """Take in what another has found in other batches."""
+        closer = other._scores < self._scores
+        self._scores[closer], self.rows[closer] = other._scores[closer], other.rows[closer]
+
     @property
     def squared_distances(self) -> np.ndarray:
         """From each target to its closest record, rounded so that equal distances tie."""

@@ -43,6 +43,10 @@ class ClosestHistories:
         histories = Histories.of(batch, self._schema, self._encoder, self._rng, None)
         self._closest.add(histories.summaries(self._encoder.categorical)[0])
 
+    def merge(self, other: "ClosestHistories") -> None:
+        """Take in what another has found in other batches."""
+        self._closest.merge(other._closest)
+
     def trial(self) -> Trial:
         """How close each real history is to the copy."""
         return Trial.of_distances(self._subjects, self._is_member, self._closest.squared_distances)

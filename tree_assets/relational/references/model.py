@@ -14,7 +14,7 @@ from tree_assets.relational.context.attributes import MAX_CATEGORIES, Attribute,
 from tree_assets.relational.context.discovery import MIN_EXPECTED_VIOLATIONS
 from tree_assets.relational.references.eligibility import Eligibility, ParentPools
 from tree_assets.relational.references.preference import Pairs, Preference
-from tree_assets.relational.references.profiles import popularity
+from tree_assets.relational.references.profiles import popularity, popularity_in_source
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import EMPTY, ORPHAN
@@ -87,9 +87,12 @@ def fit_reference(
     # Quotas would leave the last rows no choice where their parents are limited in other ways too.
     is_free = not (eligibility.shared or eligibility.scope or unique_sets)
     has_quotas = is_free and size <= MAX_CATEGORIES and len(rows) >= _MIN_QUOTA * size
-    # Most parents have one child or none in a sample, which would make even a bestseller's count seem mere chance.
-    is_exact = has_quotas or joins.size(key.child) > len(all_parents)
-    weights = popularity(parents, subjects, size, joins.min_count, is_exact) if joins.is_fixed(key.parent) else None
+    weights = None
+    if joins.is_fixed(key.parent) and joins.size(key.child) > len(all_parents):
+        learned = np.sum(parents >= 0) / max(np.sum(all_parents >= 0), 1) * len(all_parents) / joins.size(key.child)
+        weights = popularity_in_source(parents, subjects, joins.counts(key) * learned, joins.min_count)
+    elif joins.is_fixed(key.parent):
+        weights = popularity(parents, subjects, size, joins.min_count, has_quotas)
     proposal = (joins.counts(key) if weights is None else weights) + 1e-9
     # Which rows come before another is known only in the copy, so here any row may be a parent.
     pairs = Pairs(preference, joins, families, ParentPools(eligibility, joins), proposal)

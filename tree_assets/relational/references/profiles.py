@@ -54,6 +54,14 @@ def popularity(parents: np.ndarray, subjects: np.ndarray, size: int, min_count: 
     return rows
 
 
+def popularity_in_source(parents: np.ndarray, subjects: np.ndarray, counts: np.ndarray, min_count: int) -> np.ndarray:
+    """The same where the rows are a sample, given the whole source's `counts` of children, scaled to the sample."""
+    people = count_entities(parents, subjects)
+    is_rare = np.pad(people, (0, len(counts) - len(people))) < min_count
+    rest = max(np.sum(parents >= 0) - counts[~is_rare].sum(), 0)
+    return np.where(is_rare, rest / max(is_rare.sum(), 1), counts)
+
+
 def fit_profiles(
     joins: JoinIndex, key: ForeignKey, rows: np.ndarray, subjects: np.ndarray, attributes: list[Attribute]
 ) -> Iterator[Profile]:
