@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics import mean_tweedie_deviance
 
 from tests.ensemble.support import run_graph
 from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, TreeAssetsError
@@ -38,7 +39,8 @@ def test_a_cost_that_is_mostly_zero_gets_a_log_link_and_is_explained_in_its_own_
     predicted, (low, high) = model.predict(X[800:]), model.predict_interval(X[800:]).T
     assert model.predictor_.objective.loss == "tweedie" and predicted.min() > 0 and low.min() == 0
     assert predicted.mean() == pytest.approx(y[800:].mean(), rel=0.12)
-    assert np.mean((low <= y[800:]) & (y[800:] <= high)) > 0.87
+    is_covered = pd.Series((low <= y[800:]) & (y[800:] <= high))
+    assert is_covered.groupby(pd.qcut(predicted, 4)).mean().min() > 0.83
     np.testing.assert_allclose(model.explain(X[800:850]).sum(axis=1), predicted[:50])
 
 
@@ -71,6 +73,8 @@ def test_a_prediction_is_proportional_to_its_exposure(tmp_path):
     np.testing.assert_allclose(model.predict(X.assign(years=2 * X["years"])), 2 * predicted)
     np.testing.assert_allclose(model.explain(X[:20]).sum(axis=1), predicted[:20])
     assert np.median(np.abs(np.log(predicted / (X["years"] * np.exp(X["risk"] - 1))))) < 0.15
+    none, _, long = model.predict_interval(X[:3].assign(risk=0, years=[0, 1, 1000]))
+    assert none.tolist() == [0, 0] and np.ptp(long) > 100
     with pytest.raises(TreeAssetsError, match="'years' needs a number from 0 up"):
         model.predict(X.assign(years=np.nan))
 
@@ -91,6 +95,13 @@ def test_the_gradients_are_those_of_the_losses(loss, seed):
     slopes = (objective.losses(y, margins + 1e-7) - objective.losses(y, margins - 1e-7)) / 2e-7
     np.testing.assert_allclose(objective.gradients(y, margins)[:, 0], slopes, atol=1e-5)
     assert objective.losses(y, margins).min() >= 0
+
+
+@pytest.mark.parametrize("power", [1, 1.5])
+def test_the_deviance_is_scikit_learns(power):
+    X, claims, _ = policies(100)
+    scores = score_predictions(claims, *[X["years"].to_numpy()] * 3, power=power)
+    assert scores.against_constant.ensemble == pytest.approx(mean_tweedie_deviance(claims, X["years"], power=power))
 
 
 @pytest.mark.parametrize(

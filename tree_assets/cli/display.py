@@ -145,12 +145,12 @@ def headline(figures: dict[str, float]) -> str:
     def baselines_of(name: str) -> str:
         others = [
             f"{baseline} {figures[f'{name}_{baseline}']:.4g}"
-            for baseline in ("baseline", "constant")
+            for baseline in ("baseline", "constant", "unchanged")
             if f"{name}_{baseline}" in figures
         ]
         return f" ({', '.join(others)})" if others else ""
 
-    names = [name for name in figures if not name.endswith(("_baseline", "_constant", "_low", "_high"))]
+    names = [name for name in figures if not name.endswith(("_baseline", "_constant", "_unchanged", "_low", "_high"))]
     return ", ".join(f"{name} {figures[name]:.4g}{baselines_of(name)}" for name in names)
 
 

@@ -61,6 +61,7 @@ def bin_examples(
     train, valid = (_as_rates(examples, response) for examples in (train, valid))
     if not len(train.rows):
         raise TreeAssetsError(f"No training row has an exposure above 0 in {options.exposure!r}.")
+    response = replace(response, mean_exposure=float(response.terms(train.frame).exposures[train.rows].mean()))
     target = train.target.iloc[train.rows]
     loss = choose_link(given.target.iloc[train.rows], loss, options)
     objective = fit_objective(target, loss, options.alpha, options.quantile, options.tweedie_variance_power)

@@ -145,7 +145,9 @@ def _reasons(predictor: Predictor, frame: pd.DataFrame, extras: Extras, n_jobs: 
     ranked = np.argsort(-np.abs(shap[:, :-1]), axis=1, kind="stable")[:, : extras.explain]
     reasons: dict[str, Any] = {}
     for rank, chosen in enumerate(ranked.T, 1):
-        reasons |= {f"reason_{rank}": names[chosen], f"contribution_{rank}": shap[np.arange(len(shap)), chosen]}
+        sizes = shap[np.arange(len(shap)), chosen]  # A row without an exposure has no prediction, and so no reason.
+        named = names.take(np.where(np.isnan(sizes), -1, chosen), allow_fill=True)
+        reasons |= {f"reason_{rank}": named, f"contribution_{rank}": sizes}
     return reasons
 
 
@@ -184,6 +186,7 @@ def _summary(predictor: Predictor, target: str, splits: Splits, options: Splitti
         "target": target,
         "loss": objective.loss,
         "quantile": objective.quantile if objective.loss == "quantile" else None,
+        "power": objective.power if objective.has_log_link and not response.trend else None,
         "positive_class": category_text(objective.classes[1]) if len(objective.classes) == 2 else None,
         "trend": response.trend and response.trend.description,
         "exposure": options.exposure,

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.records import Array
@@ -14,6 +15,7 @@ from tree_assets.ensemble.boosters import Training, boost
 from tree_assets.ensemble.drift import Drift, fit_drift
 from tree_assets.ensemble.folds import Fold
 from tree_assets.ensemble.objective import Objective
+from tree_assets.ensemble.response import Response
 from tree_assets.ensemble.trees import BoostedTrees
 
 MIN_ROWS = 10
@@ -30,9 +32,12 @@ class Intervals:
     scores: Array  # the nonconformity scores, sorted: each held-out row's error divided by its spread
     is_nonnegative: bool = False  # In format 2 this stood for `Response.limits`, and applied only to the bounds.
     drift: Drift | None = None
+    # (2, bins of the prediction): the fraction of the targets that are at the lower limit, and at the upper.
+    at_limits: Array | None = None
 
     def matches(self, features: int, code_count: int) -> bool:
         are_numbers = self.prediction_bins.dtype == np.uint8 and self.scores.ndim == 1
+        are_numbers &= self.at_limits is None or self.at_limits.shape == (2, self.prediction_bins.code_count)
         return are_numbers and self.log_spread.matches(features + 1, code_count, 1)
 
     def allows(self, coverage: float) -> bool:
@@ -44,6 +49,13 @@ class Intervals:
     def spreads(self, codes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """The size of each row's error, from its codes and its centred prediction."""
         return np.exp(self.log_spread.margins(_with_prediction(codes, predicted, self.prediction_bins), 1)[:, 0])
+
+    def reach_limits(self, predicted: np.ndarray, coverage: float) -> np.ndarray:
+        """(rows, 2): whether a target is too often at each limit, as a cost is at 0, for the interval to omit it."""
+        if self.at_limits is None:
+            return np.zeros((len(predicted), 2), bool)
+        codes = self.prediction_bins.encode(predicted[:, None].astype(np.float32))[:, 0]
+        return self.at_limits.T[codes] > (1 - coverage) / 2
 
     def errors(self, spreads: np.ndarray, times: np.ndarray, coverage: float) -> np.ndarray:
         """The least and the greatest error, as (rows, 2). Each tail gets half of the miscoverage."""
@@ -69,8 +81,9 @@ def fit_intervals(
     max_rows = min(_MAX_ROWS, max(_MAX_CELLS // rows.codes.shape[1], 1_000))
     sample = stream(0, "intervals").permutation(len(rows.y))[:max_rows]
     rows, values, objective = rows.take(sample), values[sample], binned.objective
-    exposures = 1 if rows.exposures is None else rows.exposures
-    errors = exposures * (rows.y * objective.unit + objective.centre - values) / binned.response.sizes(values)
+    exposures = np.ones(len(values)) if rows.exposures is None else rows.exposures
+    observed = rows.y * objective.unit + objective.centre
+    errors = exposures * (observed - values) / binned.response.sizes(values, exposures)
     predicted = exposures * values - objective.centre
     unit = np.abs(errors).mean() or 1.0
     prediction_bins = fit_bins(predicted[:, None].astype(np.float32), [False], _PREDICTION_BINS, MIN_ROWS)
@@ -91,7 +104,21 @@ def fit_intervals(
     for fold, trees in zip(folds, boosted.folds, strict=True):
         scores[fold.held_out] = errors[fold.held_out] / np.exp(trees.margins(codes[fold.held_out], 1)[:, 0])
     drift = None if origins is None or rows.times is None else fit_drift(binned, scores, rows.times, origins[sample])
-    return Intervals(prediction_bins, boosted.mean, np.sort(scores), drift=drift)
+    at_limits = _at_limits(observed, codes[:, -1], binned.response, prediction_bins.code_count)
+    return Intervals(prediction_bins, boosted.mean, np.sort(scores), drift=drift, at_limits=at_limits)
+
+
+def _at_limits(observed: np.ndarray, bins: np.ndarray, response: Response, bin_count: int) -> np.ndarray | None:
+    """Estimate `Intervals.at_limits`. The nearer a prediction is to a limit, the more often the target is at it."""
+    if response.trend and response.trend.form == "difference":  # A difference says nothing of the limits.
+        return None
+    present, positions, counts = np.unique(bins, return_inverse=True, return_counts=True)
+    fractions = []
+    for limit, is_upper in zip(response.limits, (False, True), strict=True):
+        is_at_limit = np.abs(observed - limit) <= 1e-6 * np.ptp(observed)
+        fitted = isotonic_regression(np.bincount(positions, is_at_limit) / counts, weights=counts, increasing=is_upper)
+        fractions.append(np.interp(np.arange(bin_count), present, fitted.x))
+    return np.array(fractions)
 
 
 def _with_prediction(codes: np.ndarray, predicted: np.ndarray, bins: Bins) -> np.ndarray:

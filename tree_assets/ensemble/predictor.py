@@ -130,9 +130,11 @@ class Predictor:
 
         values, spreads = self._by_batch(with_spreads, frame, n_jobs, BATCH_ROWS).T
         times = numbers_of([clock], frame)[:, 0] if clock else np.full(len(frame), np.nan)
-        errors = intervals.errors(spreads * terms.scales * self.response.sizes(values), times, coverage)
+        sizes = terms.scales * self.response.sizes(values, terms.exposures)
         predicted = terms.restored(values)[:, None]
-        bounds = np.clip(predicted + errors, *self.response.limits)
+        bounds = np.clip(predicted + intervals.errors(spreads * sizes, times, coverage), *self.response.limits)
+        reach = intervals.reach_limits(terms.exposures * values - self.objective.centre, coverage)
+        bounds = np.where(reach & ~np.isnan(bounds), self.response.limits, bounds)
         return np.maximum(bounds, np.minimum(predicted, 0)) if intervals.is_nonnegative else bounds
 
     def explain(self, frame: pd.DataFrame, output: int | None = None, n_jobs: int | None = None) -> np.ndarray:
@@ -246,4 +248,4 @@ def _constant_warnings(binned: Binned, margins: np.ndarray) -> list[str]:
     constant = np.broadcast_to(objective.constant(binned.train.y, binned.train.weights), margins.shape)
     if rows.is_clearly_positive(objective.losses(rows.y, constant) - objective.losses(rows.y, margins)):
         return []
-    return [f"On {len(rows.y):,} held-out rows, the model is not clearly better than a constant."]
+    return ["On the rows held out in training, the model is not clearly better than a constant."]

@@ -76,6 +76,7 @@ class Response:
     exposure: MeasuredColumn | None = None
     trend: Trend | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)
+    mean_exposure: float = 1.0
 
     @property
     def exposure_name(self) -> str | None:
@@ -88,10 +89,14 @@ class Response:
         trend = self.trend and self.trend.offsets_and_scales(numbers_of(self.trend.columns, frame))
         return Terms(np.where(exposures >= 0, exposures, np.nan), *trend or (0 * ones, ones))
 
-    def sizes(self, values: np.ndarray) -> np.ndarray:
-        """What the errors of these learnt values are measured against. Those of a ratio are relative."""
+    def sizes(self, values: np.ndarray, exposures: np.ndarray) -> np.ndarray:
+        """What the errors of these learnt values are measured against.
+
+        Those of a ratio are relative. Chance grows with the root of an exposure, and the error of its rate in step.
+        """
         is_ratio = self.trend and self.trend.form != "difference"
-        return np.maximum(values, _LEAST_SIZE) if is_ratio else np.ones(len(values))
+        sizes, relative = np.maximum(values, _LEAST_SIZE) if is_ratio else 1, exposures / self.mean_exposure
+        return sizes * (np.sqrt(relative + relative**2) if self.exposure else np.ones(len(values)))
 
     def predictions(self, values: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
         """The predictions, from the learnt values (rows,). Probabilities (rows, classes) stay as they are."""

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import kl_div
 from scipy.stats import rankdata
 
 from tree_assets.core.seeds import stream
@@ -22,10 +23,10 @@ _MIN_BLOCKS, _MAX_BLOCKS = 5, 1_000
 _LEAST_PROBABILITY = 1e-15
 _MIN_ROWS_OF_DATE = 10  # with fewer, chance alone gives correlations of a third and more
 _CALIBRATION_BINS, _MIN_ROWS_OF_BIN = 10, 20
-_LOWER_IS_BETTER = {"rmse", "mae", "log_loss", "pinball"}
+_LOWER_IS_BETTER = {"rmse", "mae", "log_loss", "pinball", "deviance"}
 LABELS = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC", "log_loss": "Log loss", "accuracy": "Accuracy"}
 LABELS |= {"ic": "IC", "rank_ic": "Rank IC", "icir": "ICIR", "pinball": "Pinball loss"}
-LABELS |= {"rmse_of_last_value": "RMSE of the last value", "coverage": "Coverage"}
+LABELS |= {"rmse_of_last_value": "RMSE of the last value", "coverage": "Coverage", "deviance": "Deviance"}
 
 
 @dataclass(frozen=True)
@@ -110,20 +111,26 @@ def score_predictions(
     robust: bool = False,
     quantile: float | None = None,
     last_value: np.ndarray | None = None,
+    power: float | None = None,
 ) -> Scores:
     """Score the three models, with a block bootstrap of their differences.
 
     Predictions are numbers (rows,), or probabilities (rows, classes) with `y` as positions among the classes.
     Rows of one group, or of nearby dates, are not independent, and are drawn together.
-    The loss of a `robust` model is MAE, and that of a `quantile`'s the pinball loss.
+    The loss of a `robust` model is MAE, and that of a `quantile`'s the pinball loss. With the variance's
+    `power`, the deviance is scored too, and judges it against the constant: a few huge costs decide the RMSE.
     """
     unit, blocks = _blocks(len(y), dates, groups, horizon)
     mean = _bootstrap(blocks, seed)
     ours, plain, flat = (_figures(y, predicted, dates, mean, quantile) for predicted in (ensemble, baseline, constant))
+    if power and y.min() >= 0:
+        for figures, predicted in ((ours, ensemble), (plain, baseline), (flat, constant)):
+            figures["deviance"] = mean(_deviances(y, predicted, power))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         metrics = [_compare(name, ours[name], plain[name], flat[name]) for name in ours]
         loss = "log_loss" if ensemble.ndim > 1 else "pinball" if quantile else "mae" if robust else "rmse"
-        against_constant = _compare(loss, ours[loss], flat[loss], flat[loss])
+        own_loss = "deviance" if "deviance" in ours else loss
+        against_constant = _compare(own_loss, ours[own_loss], flat[own_loss], flat[own_loss])
         naive = None if last_value is None else _figures(y, last_value, None, mean, quantile)[loss]
         against_last_value = None if naive is None else _compare(loss, ours[loss], naive, flat[loss])
         calibration = [] if quantile else _calibration(y, ensemble)
@@ -213,6 +220,14 @@ def _of_numbers(y: np.ndarray, predicted: np.ndarray, mean: Mean) -> Figures:
     yield "r2", 1 - squared / (mean(centred**2) - mean(centred) ** 2)
 
 
+def _deviances(y: np.ndarray, predicted: np.ndarray, power: float) -> np.ndarray:
+    """Each row's Tweedie deviance, which at a power of 1 is Poisson's."""
+    if power == 1:
+        return 2 * kl_div(y, predicted)
+    own, fitted = y ** (2 - power) / (1 - power) / (2 - power), predicted ** (2 - power) / (2 - power)
+    return 2 * (own - y * predicted ** (1 - power) / (1 - power) + fitted)
+
+
 def _of_classes(y: np.ndarray, probabilities: np.ndarray, mean: Mean) -> Figures:
     """A class that training did not see is NaN in `y`, and has probability 0."""
     classes = np.arange(probabilities.shape[1])
@@ -248,9 +263,10 @@ def _of_dates(y: np.ndarray, predicted: np.ndarray, dates: np.ndarray, mean: Mea
 
     ic = correlations(pairs)
     count = np.count_nonzero(~np.isnan(ic))
+    correction = count / (count - 1) if count >= _MIN_BLOCKS else np.nan  # A few dates give no standard deviation.
     yield "ic", mean(ic)
     yield "rank_ic", mean(correlations(pairs.groupby(dates_of_pairs).rank()))
-    yield "icir", mean(ic) / np.sqrt((mean(ic**2) - mean(ic) ** 2) * count / (count - 1))
+    yield "icir", mean(ic) / np.sqrt((mean(ic**2) - mean(ic) ** 2) * correction)
 
 
 def _compare(name: str, ensemble: np.ndarray, baseline: np.ndarray, constant: np.ndarray) -> Metric:

@@ -107,8 +107,11 @@ def predictions(task: Task, target: str, splitting: Splitting, extras: Extras) -
 
 def scores(task: Task, horizon: int, seed: int) -> Scores:
     evaluation = task.read("predictions", steps.Evaluation)
-    robust, quantile = evaluation.summary["loss"] in ROBUST_LOSSES, evaluation.summary["quantile"]
-    scored = score_predictions(**evaluation.test_rows, horizon=horizon, seed=seed, robust=robust, quantile=quantile)
+    losses = {name: evaluation.summary[name] for name in ("quantile", "power")}
+    losses["robust"] = evaluation.summary["loss"] in ROBUST_LOSSES
+    scored = score_predictions(**evaluation.test_rows, horizon=horizon, seed=seed, **losses)
+    if (last := scored.against_last_value) and last.baseline is not None:
+        task.metadata.figures[f"{last.name}_unchanged"] = last.baseline
     for metric in scored.metrics:
         figures = {"": metric.ensemble, "_baseline": metric.baseline, "_constant": metric.constant}
         figures |= {"_difference_low": metric.low, "_difference_high": metric.high}

@@ -445,7 +445,7 @@ _ALL = (
         question="Do the rows of apply_to break the source's schema or rules?",
         finding="some of the rows to score break the source's schema or rules",
         figure="The percentage of rows that break them.",
-        remedy="Correct those rows: they were scored all the same.",
+        remedy="Correct those rows: each was scored all the same, unless it has no exposure.",
     ),
     Check(
         "scored_range",

@@ -83,6 +83,8 @@ def conclusion(verdicts: Collection[Verdict], has_copy: bool, has_predictions: b
             "This copy may be sent",
             passed + " Another, which can only warn, could not decide." * bool(privacy),
         )
+    if any(verdict.name == "constant" and verdict.status == "failed" for verdict in found):
+        return colour, "Do not rely on these predictions", ""
     return colour, "The predictions are ready" if has_predictions else "The source was checked", ""
 
 
