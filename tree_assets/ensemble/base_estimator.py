@@ -22,6 +22,9 @@ from tree_assets.ensemble.migrations import PREDICTOR_MIGRATIONS
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import SAMPLE_RATIOS, EnsembleOptions, Loss, Preset
 from tree_assets.ensemble.predictor import Predictor, fit_predictor, model_kind, save_predictor
+from tree_assets.frames.columns import sample_of
+from tree_assets.frames.limits import refuse_oversize
+from tree_assets.schema.kinds.inference import are_whole_numbers
 from tree_assets.schema.options import ColumnOptions, TableOptions
 from tree_assets.schema.table import Schema, infer_schema
 
@@ -267,6 +270,13 @@ class DoubleEnsemble(BaseEstimator):
 
 
 def _schema(X: Any, frame: pd.DataFrame, columns: dict[str, ColumnOptions]) -> Schema:
+    sample = sample_of(frame)
+    if not columns and all(
+        cells.dtype.kind == "f" and not are_whole_numbers(cells.dropna().abs()) for _, cells in sample.items()
+    ):
+        # Fractions are no keys and no categories. Searching them for people would take as long as the boosting.
+        refuse_oversize(*frame.shape)
+        return infer_schema(sample, TableOptions(entity=[]))
     if isinstance(X, pd.DataFrame):
         return infer_schema(X, TableOptions(columns=columns))
     # A column of an array is never a key, even if its numbers look like one.
