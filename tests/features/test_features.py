@@ -147,6 +147,15 @@ def test_an_outcome_is_read_from_earlier_rows_alone_and_a_class_gets_its_lags():
     assert "sold of earlier rows, 2 dates back" in values and schema.of_kind("drop") == ["revenue"]
 
 
+def test_a_table_with_no_rows_or_with_only_a_key_adds_nothing():
+    keys = [*TABLES["orders"]["foreign_keys"], {"columns": "till_id", "table": "tills"}]
+    tables = {"customers": {"primary_key": "id"}, "tills": {"primary_key": "id"}, "lines": TABLES["lines"]}
+    tables["orders"] = {"primary_key": "id", "foreign_keys": keys}
+    frames = {"customers": SHOP["customers"], "tills": pd.DataFrame({"id": [1]}), "lines": SHOP["lines"][:0]}
+    frames["orders"] = SHOP["orders"][["id", "customer_id"]].assign(till_id=1)
+    assert list(Featurizer(frames, tables=tables).fitted.values) == ["number of orders"]
+
+
 def test_keys_personal_columns_secrets_and_overwritten_dates_are_no_features():
     rng, count = np.random.default_rng(0), len(SHOP["orders"])
     private = {

@@ -146,8 +146,9 @@ def _candidates(
             related = Related(path, event, [])
             candidates = Candidates.of(plan, related, rows, table, dating)
             features = candidates.of_many(connection) if related.many else candidates.of_one()
-            related = replace(related, features=features)
-            yield related, _values(connection, plan, related)
+            if features:
+                related = replace(related, features=features)
+                yield related, _values(connection, plan, related)
 
 
 def _values(connection: duckdb.DuckDBPyConnection, plan: Plan, related: Related) -> pd.DataFrame:

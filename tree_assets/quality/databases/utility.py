@@ -37,11 +37,8 @@ def related_utility(
     encoder, drawn = OrdinalEncoder.fit(schema, real[: len(sides[0])], records.min_count), []
     for frames in copy.joined(list(layout.tables)):
         rows = subsample(frames[name], MAX_ROWS, rng)
-        drawn.append(
-            encoder.transform(
-                pd.concat([rows, compute_features(fitted.plan, database, layout.encoded(frames), rows)], axis=1)
-            )
-        )
+        values = compute_features(fitted.plan, database, layout.encoded(frames), rows)
+        drawn.append(encoder.transform(pd.concat([rows, values], axis=1)))
         if sum(map(len, drawn)) >= MAX_ROWS or name in copy.shared:
             break
     train, holdout = np.split(encoder.transform(real), [len(sides[0])])
