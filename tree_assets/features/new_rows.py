@@ -33,5 +33,7 @@ def unmatched_notes(layout: Layout, tables: Mapping[str, Dataset], rows: pd.Data
         parents = tables[hop.table].to_table([key_alias(hop.right)])[0]
         is_found = pc.is_in(asked[key_alias(hop.left)], parents.combine_chunks(), skip_nulls=True).to_numpy()
         problem = f"name no row of {hop.table!r} in {', '.join(hop.left)}, so they get no features from it"
-        counts[problem] = (~is_found).sum()
+        # One variant of a polymorphic key is no column of the rows, and is empty in those of every other type.
+        of_other_types = 0 if hop.left[0] in rows else asked[key_alias(hop.left)].null_count
+        counts[problem] = (~is_found).sum() - of_other_types
     return [f"{count:,} of the {len(rows):,} rows to score {problem}." for problem, count in counts.items() if count]
