@@ -79,6 +79,15 @@ def test_a_prediction_is_proportional_to_its_exposure(tmp_path):
         model.predict(X.assign(years=np.nan))
 
 
+def test_a_row_without_an_exposure_is_neither_learnt_from_nor_tested_on():
+    X, claims, _ = policies(200)
+    X.loc[[3, 198], "years"], X["day"] = [np.nan, 0], np.arange(200) // 2
+    run = run_graph(X.assign(y=claims), exposure="years", time="day", num_models=1)
+    predictions = run.evaluation.predictions.loc[[3, 198]]
+    assert predictions["split"].tolist() == ["unused"] * 2 and predictions["prediction"].fillna(-1).tolist() == [-1, 0]
+    assert all(np.isfinite(values).all() for values in run.evaluation.test_rows.values())
+
+
 def test_a_quantile_has_that_fraction_of_the_targets_below_it():
     X, _, rng = policies(3000)
     y = X["risk"] + X["years"] * rng.normal(size=3000)

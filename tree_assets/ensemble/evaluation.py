@@ -49,7 +49,7 @@ def evaluate(
 
     `positions` says where each row stood in the source, if some were dropped.
     """
-    objective, response, test = predictor.objective, predictor.response, predictor.scorable(frame, splits.rows(TEST))
+    objective, response, test = predictor.objective, predictor.response, splits.rows(TEST)
     predicted, y = predictor.predict(frame, n_jobs), objective.observed(read_target(frame, schema, target, splits.loss))
     tested = frame.iloc[test]
     plain = predictor.by_batch(partial(baselines.trees.margins, outputs=objective.outputs), tested, n_jobs)

@@ -19,12 +19,16 @@ def last_values(
     """Each row's last known value of the target, and what that is in words.
 
     It is the closest to `y` of these: the latest known target of the row's series, for each key that could name the
-    series; and each feature as it stands, since one may hold the last value. `dates` (rows,) numbers the dates.
+    series; and each feature that beats a constant as it stands, since it may hold the last value. `dates` (rows,)
+    numbers the dates.
     """
     exposures = predictor.response.terms(frame).exposures
     rates = y / np.where(exposures > 0, exposures, np.nan)
     overall = _previous(rates, np.zeros(len(y), int), dates, horizon) * exposures
     overall = np.where(np.isnan(overall), np.nanmean(y), overall)
+
+    def error(values: np.ndarray) -> float:
+        return float(np.nanmean((np.where(np.isnan(values), overall, values) - y) ** 2))
 
     def candidates() -> Iterator[tuple[np.ndarray, str]]:
         yield overall, "the mean target of the latest known date"
@@ -33,11 +37,11 @@ def last_values(
             names = ", ".join(map(repr, key))
             yield _previous(rates, series, dates, horizon) * exposures, f"the latest known target of the same {names}"
         for column in map(schema.column, predictor.encoder.features.columns):
-            if isinstance(column, Measured):
-                yield column.to_numbers(frame[column.name]), f"the column {column.name!r}"
+            if isinstance(column, Measured) and error(values := column.to_numbers(frame[column.name])) < np.nanvar(y):
+                yield values, f"the column {column.name!r}"
 
-    filled = ((np.where(np.isnan(values), overall, values), name) for values, name in candidates())
-    return min(filled, key=lambda candidate: np.nanmean(np.abs(candidate[0] - y)))
+    values, described = min(candidates(), key=lambda candidate: error(candidate[0]))
+    return np.where(np.isnan(values), overall, values), described
 
 
 def _keys(frame: pd.DataFrame, schema: Schema, dates: np.ndarray, target: str) -> list[list[str]]:

@@ -41,7 +41,7 @@ def on_unseen_rows(
     if not {*seen.columns, *old.columns} <= set(frame):
         return "the source has lost a column that the published predictor reads"
     test = splits.rows(TEST)
-    test = new.scorable(frame, old.scorable(frame, test[~seen.contains(frame.iloc[test])]))
+    test = old.scorable(frame, test[~seen.contains(frame.iloc[test])])
     if not len(test):
         return "the published predictor has seen all the test rows"
     rows, y = frame.iloc[test], read_target(frame, schema, str(new_objective.target), splits.loss).iloc[test]

@@ -12,7 +12,7 @@ from tree_assets.core.seeds import stream
 from tree_assets.ensemble.folds import Units
 from tree_assets.ensemble.objective import has_target
 from tree_assets.ensemble.options import Loss, Splitting
-from tree_assets.ensemble.target import choose_loss, read_target
+from tree_assets.ensemble.target import choose_loss, exposure_column, read_target
 from tree_assets.frames.categorical import factorized
 from tree_assets.frames.columns import require_columns
 from tree_assets.schema.entities import count_entities, entity_codes
@@ -53,7 +53,9 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
         options = options.model_copy(update={"time": None})
     loss = choose_loss(frame, schema, target, options)
     y = read_target(frame, schema, target, loss)
-    labelled = has_target(y, loss)
+    exposure = exposure_column(schema, options.exposure, loss, target)
+    is_exposed = exposure.to_numbers(frame[exposure.name]) > 0 if exposure else np.ones(len(y), bool)
+    labelled = has_target(y, loss) & is_exposed
     classes = factorized(y)[0] if loss == "log_loss" else np.zeros(len(y), int)
 
     rng, units = stream(options.random_state, "split"), np.zeros(0, int)
@@ -71,7 +73,8 @@ def split_rows(frame: pd.DataFrame, schema: Schema, target: str, options: Splitt
 
     counted = "entities in training" if schema.entity else "training rows"
     left_out = {
-        f"they have no {target!r}": ~labelled,
+        f"they have no {target!r}": ~labelled & is_exposed,
+        f"their {options.exposure!r} is not above 0": ~is_exposed,
         f"they have no {options.time!r}": units < 0,
         f"their class has fewer {counted} than min_category_count, {options.min_category_count}": rare,
     }

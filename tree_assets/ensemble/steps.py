@@ -62,7 +62,7 @@ def refit(
     refitted = assemble(binned, fit_sub_models(binned, hyperparameters, boostings, n_jobs), hyperparameters, n_jobs)
     if objective.classes:
         return refitted
-    valid, trained = (predictor.scorable(frame, rows) for rows in (splits.rows(VALID), all_rows.rows(TRAIN)))
+    valid, trained = splits.rows(VALID), predictor.scorable(frame, all_rows.rows(TRAIN))
     values = binned.response.terms(frame.iloc[valid]).reduced(predictor.predict(frame.iloc[valid], n_jobs))
     rows = binned.train.take(np.searchsorted(trained, valid))
     times, was_trained = binned.train.times, splits.parts[trained] == TRAIN

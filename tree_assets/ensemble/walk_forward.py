@@ -152,16 +152,15 @@ def join_predictions(
         predicted = joined[0].to_numpy()
     folds = np.repeat(np.arange(len(rows)), list(map(len, rows)))
     names = pd.array([window.name for window in plan.windows], dtype="str")
-    added = {"fold": names[folds]} | prediction_columns(
-        objective, predicted, schema, np.vstack(bounds) if bounds else None
-    )
+    ends = np.vstack(bounds) if bounds else None
+    added = {"fold": names[folds]} | prediction_columns(objective, predicted, schema, ends)
     table = with_keys_and_target(frame.iloc[chosen], schema, target, options, added, positions[chosen])
     labels = read_target(frame, schema, target, plan.loss)
     y, last_value = objective.observed(labels), None
     arrays = {"y": y[chosen], "predicted": predicted, "dates": plan.dates[chosen], "folds": folds}
     if not objective.classes:
         naive, last_value = last_values(frame, schema, y, plan.dates, options.horizon, predictor)
-        arrays |= {"last_value": naive[chosen]} | ({"bounds": np.vstack(bounds)} if bounds else {})
+        arrays |= {"last_value": naive[chosen]} | ({} if ends is None else {"bounds": ends})
     is_scored = np.isin(chosen, predictor.scorable(frame, np.flatnonzero(has_target(labels, plan.loss))))
     return Joined(table, {name: values[is_scored] for name, values in arrays.items()}, last_value)
 
