@@ -124,19 +124,21 @@ def _sampled(task: Task, configured: Database, scratch: Path) -> tuple[DroppedRo
     choice = choose_sample(source, {name: len(task.metadata_of(of_table(name, "raw")).dtypes) for name in checked})
     owners = {name: source.owner(name) for name in checked}
     task.progress("validating every row")
-    sample = read_sample(source, choice.masks)
-    joins = JoinIndex(replace(examined, owners=owners), sample[0])
+    frames, rows = read_sample(source, choice.masks)
+    keys = [key for key in database.foreign_keys if key.child in database.private]
+    counts = {key: source.counts(key)[rows[key.parent]] for key in keys}
+    joins = JoinIndex(replace(examined, owners=owners), frames, counts=counts)
     tallies = validate_stored(source, {name: schema for name, (_, schema) in checked.items()}, joins)
     dropped = {name: np.flatnonzero(~tally.is_kept) for name, tally in tallies.items() if not tally.is_kept.all()}
     if dropped:
-        sample = read_sample(source, {name: mask & tallies[name].is_kept for name, mask in choice.masks.items()})
-    (frames, rows), subject = sample, source.subject
+        frames, rows = read_sample(source, {name: mask & tallies[name].is_kept for name, mask in choice.masks.items()})
+        counts = {key: source.counts(key, tallies[key.child].is_kept)[rows[key.parent]] for key in keys}
     for name, frame in frames.items():
-        keys = [key for key in database.keys_to(name) if key.child in database.private]
-        counts = [(key, source.counts(key, tallies[key.child].is_kept)[rows[name]]) for key in keys]
         task.keep_sample(frame, name)
-        write_record(SampledTable(table_schema(database, name, frame), counts), task.part(name))
+        children = [(key, numbers) for key, numbers in counts.items() if key.parent == name]
+        write_record(SampledTable(table_schema(database, name, frame), children), task.part(name))
     sizes = {name: size - len(dropped.get(name, ())) for name, size in configured.sizes.items()}
+    subject = source.subject
     task.metadata.notes = [
         f"All {sum(configured.sizes.values()):,} rows were validated. The copy is learned from, and compared with, a "
         f"sample: {len(frames[subject]):,} of the {sizes[subject]:,} rows of {subject!r}, with all that is theirs."

@@ -66,6 +66,9 @@ def with_childless(total: Total, joins: JoinIndex) -> Total:
     """Give the total with `if_childless` set from the real parents that have no children."""
     partials = total.partials(joins)
     rows = ~partials.xs("count", axis=1, level=1).to_numpy().any(axis=1)
+    if joins.database.sizes and total.table == total.key.parent:  # A sample may lack a parent's children.
+        parents = joins.parents(total.key)
+        rows &= joins.counts(total.key) == np.bincount(parents[parents >= 0], minlength=len(rows))
     kept = total.column.to_numbers(joins.frames[total.table][total.column.name])[rows]
     computed = total.values(joins, partials)[rows]
     if np.isnan(kept).sum() > len(kept) / 2:
