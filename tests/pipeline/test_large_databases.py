@@ -105,8 +105,10 @@ def test_the_copy_has_the_sizes_and_the_joins_of_the_whole_source(copied):
     assert len(bought) == len(copy["orders"]) and (bought["price_x"] == bought["price_y"]).all()
     assert 0.17 < (bought["product_id"] == POPULAR).mean() < 0.23
     assert bought["product_id"].nunique() > 0.8 * real["orders"]["product_id"].nunique()
-    sizes = json.loads((output / "metrics.json").read_text())["tables"]
-    assert sizes["customers"]["real_rows"] == CUSTOMERS - 1
+    metrics = json.loads((output / "metrics.json").read_text())
+    assert metrics["tables"]["customers"]["real_rows"] == CUSTOMERS - 1
+    assert 500 < metrics["sample"]["rows"] < 2000 and metrics["sample"]["source_rows"] > 8000
+    assert f"learned from a sample: {metrics['sample']['rows']:,} of" in (output / "share/report.html").read_text()
 
 
 def test_no_value_of_a_subject_outside_the_sample_is_published(copied):

@@ -217,12 +217,21 @@ class KeyQuality:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """The part of a large source that its copy was learned from and compared with."""
+
+    rows: int
+    source_rows: int
+
+
+@dataclass(frozen=True)
 class TableQuality:
     """A private table's own measures. There are none if it is empty, or has no column but its foreign keys."""
 
     quality: Quality | None
     is_tiny: bool = False
     cells: dict[str, Cells] = field(default_factory=dict)  # by column
+    sample: Sample | None = None  # None where all its real rows were learned from or held out
 
     @property
     def headline(self) -> dict[str, float]:
@@ -324,6 +333,12 @@ class CopyQuality:
         if self.across:
             return sum(size.rows for size in self.across.tables.values())
         return self.lone.rows if self.lone else 0
+
+    @property
+    def sample(self) -> Sample | None:
+        """The samples of all its tables together, if any has one."""
+        samples = [table.sample for table in self.tables.values() if table.sample]
+        return Sample(sum(s.rows for s in samples), sum(s.source_rows for s in samples)) if samples else None
 
     @property
     def relative_length(self) -> float:

@@ -34,7 +34,7 @@ from tree_assets.quality.checks.verdict import inapplicable
 from tree_assets.quality.databases.assess import assess_database
 from tree_assets.quality.databases.relations import count_offenders, measure_relations
 from tree_assets.quality.databases.utility import related_utility
-from tree_assets.quality.measures import CopyQuality, DatabaseQuality, TableQuality
+from tree_assets.quality.measures import CopyQuality, DatabaseQuality, Sample, TableQuality
 from tree_assets.quality.privacy.cross_fitting import cross_fit
 from tree_assets.quality.records import Records
 from tree_assets.relational.model import DatabaseModel, TableModel
@@ -52,6 +52,8 @@ def table_quality(task: Task, name: str, judging: Judging, features: FeatureOpti
     real = source_of(task, judging.database).joined(judging.min_count)
     records = _records(task, model, real, judging)
     table = assess_table(records, _drawn(task), model.invariants, model.approximations, task.workers)
+    if len(records.real) < real.size(name):
+        table = replace(table, sample=Sample(len(records.real), real.size(name)))
     table = with_cells(task, name, table, model.schema, structures_of(task).of(name), model)
     if features and (quality := table.quality) and quality.fidelity:
         utility = related_utility(

@@ -62,6 +62,7 @@ def report(
             sizes = {table: asdict(size) | figures.get(table, {}) for table, size in across.tables.items()}
             metrics = {"database": name, "subject": across.subject, "tables": sizes}
         metrics["synthetic"] = {"rows": quality.rows, **quality.headline}
+        metrics |= {"sample": asdict(quality.sample)} if quality.sample else {}
     if is_private:
         model, compared = task.read("model", DatabaseModel), task.metadata_of("quality")
         assert model.private

@@ -154,6 +154,6 @@ _WRITERS: dict[Notation, Callable[[Any], str]] = {
     "compact json": partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
     "array": partial(_write_array, **_ARRAY),
     "list": partial(_write_array, **_LIST),
-    "point": lambda value: "({},{})".format(*value, 0),
+    "point": lambda value: "({},{})".format(*[*value, 0, 0][:2]),
     "range": _write_range,
 }
