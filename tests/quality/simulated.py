@@ -89,7 +89,7 @@ def answered(source, copy, analyses=(), entity=None, **options):
 
 def scanned(quality, source, schema, batches):
     protected = ProtectedValues({"": SourceTable(schema, source, entity_codes(source, schema))}, 5)
-    return replace(quality, scan=scan(protected, {"": lambda: batches}, quality.tables))
+    return replace(quality, scan=scan(protected, {"": lambda _: batches}, quality.tables))
 
 
 def cross_fitted(source, synthesize, *, entity=None, seed=0, comparable=None, **thresholds):

@@ -92,7 +92,12 @@ def are_one_to_one(codes: np.ndarray, others: np.ndarray) -> bool:
 def text_hashes(series: pd.Series) -> np.ndarray:
     """A 64-bit hash of each cell's text, so that 1, 1.0 and "1" are equal. A missing cell gets 0."""
     codes, texts = factorized(series)
-    return np.append(pd.util.hash_array(texts.to_numpy(object), categorize=False), np.uint64(0))[codes]
+    return np.append(distinct_hashes(texts), np.uint64(0))[codes]
+
+
+def distinct_hashes(texts: pd.Series | pd.Index) -> np.ndarray:
+    """The same in half the time, for texts of which none is missing and few repeat."""
+    return pd.util.hash_array(texts.to_numpy(object), categorize=False)
 
 
 def source_digest(columns: Iterable[pd.Series]) -> int:
@@ -134,7 +139,7 @@ def _key_cell_hashes(series: pd.Series) -> np.ndarray:
         if numbers.min(initial=0) > -(10**18) and numbers.max(initial=0) < 10**18:
             return np.where(series.isna(), NO_KEY, of_numbers(numbers))
     codes, texts = factorized(series)
-    hashes, is_whole = pd.util.hash_array(texts.to_numpy(object), categorize=False), texts.str.fullmatch(_WHOLE)
+    hashes, is_whole = distinct_hashes(texts), texts.str.fullmatch(_WHOLE)
     hashes[is_whole] = of_numbers(texts[is_whole].astype("int64[pyarrow]").to_numpy(np.int64))
     return np.append(hashes, NO_KEY)[codes]
 

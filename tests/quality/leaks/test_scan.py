@@ -28,7 +28,7 @@ CLEAN = {
 
 def places(cells=(), source=None, report=None, catalog=None):
     batches = [pd.DataFrame([CLEAN]), pd.DataFrame([CLEAN | dict(cells)] * 2)]
-    found = scan(source or protected(), {"people": lambda: batches}, {"people": report}, catalog)
+    found = scan(source or protected(), {"people": lambda _: batches}, {"people": report}, catalog)
     assert found.cells == 3 * len(CLEAN)
     return {leak.place: leak.count for leak in found.leaks}
 
@@ -103,7 +103,7 @@ def test_the_scan_looks_inside_documents():
         source = table(structure.expanded(cells.to_frame()), kinds={"doc.by": "name"}, structure=structure)
         source = replace(source, rows=structure.with_parts(cells.to_frame()))
         copy = pd.DataFrame({"doc": [json.dumps({"illness": "flu", "by": "Ada Byron"} | document)]})
-        return {leak.place for leak in scan(protected(notes=source), {"notes": lambda: [copy]}, {}).leaks}
+        return {leak.place for leak in scan(protected(notes=source), {"notes": lambda _: [copy]}, {}).leaks}
 
     assert found({}) == set()
     assert found({"illness": RARE}) == {"'notes.doc.illness'"}

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.fake.locales import all_name_lists
-from tree_assets.frames.categorical import category_text, factorized, sorted_hashes, text_hashes
+from tree_assets.frames.categorical import category_text, distinct_hashes, factorized, sorted_hashes, text_hashes
 from tree_assets.frames.mentions import PERSONAL_KINDS, are_among, as_phrases, as_words, is_distinctive, phrases_within
 from tree_assets.quality.hashes import HashCounts
 from tree_assets.schema.entities import count_entities
@@ -231,11 +231,11 @@ class ProtectedValues:
 
     @cached_property
     def _published_hashes(self) -> HashCounts:
-        return HashCounts(sorted_hashes(map(text_hashes, self._published())))
+        return HashCounts(sorted_hashes(map(distinct_hashes, self._published())))
 
     @cached_property
     def _published_phrases(self) -> HashCounts:
-        return HashCounts(sorted_hashes(text_hashes(as_phrases(texts)) for texts in self._published()))
+        return HashCounts(sorted_hashes(distinct_hashes(as_phrases(texts)) for texts in self._published()))
 
     @cached_property
     def _harmless_hashes(self) -> HashCounts:
@@ -321,7 +321,7 @@ def _codes_among_numbers(column: Measured, numbers: pd.Index, cells: pd.Series) 
 
 
 def _hashed(batches: Iterable[pd.Series], without: HashCounts) -> HashCounts:
-    return HashCounts(sorted_hashes(part[~without.holds(part)] for part in map(text_hashes, batches)))
+    return HashCounts(sorted_hashes(part[~without.holds(part)] for part in map(distinct_hashes, batches)))
 
 
 def _as_texts(values: Iterable[object]) -> pd.Series:

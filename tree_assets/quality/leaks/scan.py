@@ -1,13 +1,14 @@
 """The final search for real values in all that is about to be published: the copy's cells, schema and report."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pandas as pd
 
-from tree_assets.frames.categorical import factorized, text_hashes
+from tree_assets.frames.categorical import distinct_hashes, factorized, text_hashes
+from tree_assets.frames.columns import ReadColumns
 from tree_assets.frames.mentions import are_among, phrases_within
 from tree_assets.io.databases.catalog import Catalog
 from tree_assets.quality.hashes import HashCounts
@@ -16,12 +17,10 @@ from tree_assets.quality.leaks.statements import Statement, find_real_tokens, st
 from tree_assets.quality.measures import Distribution, Example, Leak, Scan
 from tree_assets.schema.kinds.sensitive import sensitive_spans, with_bytes_decoded
 
-Batches = Callable[[], Iterable[pd.DataFrame]]
-
 
 def scan(
     protected: ProtectedValues,
-    copy: Mapping[str, Batches],
+    copy: Mapping[str, ReadColumns],
     measures: Mapping[str, object],
     catalog: Catalog | None = None,
 ) -> Scan:
@@ -31,7 +30,7 @@ def scan(
     ----------
     protected : ProtectedValues
     copy : mapping of str to callable
-        For each private table, a function that gives the batches of its copy.
+        For each private table, a function that gives the batches of its copy, in some columns or else in all.
     measures : mapping of str to object
         The records that the shared report is rendered from, each under the name of the table that it is about.
     catalog : Catalog, optional
@@ -55,18 +54,18 @@ class _Search:
         self._found = Counter[tuple[str, str | None]]()
         self._learned = Counter[tuple[str, str]]()  # for each place and text, how often it stands there
 
-    def add_table(self, table_name: str, batches: Batches) -> int:
+    def add_table(self, table_name: str, read: ReadColumns) -> int:
         """Search a table's copy one column at a time, to bound memory. Returns the number of cells read."""
         table, cells = self._protected.tables[table_name], 0
         documents = {column.name: column for column in table.structure.documents}
         parts = {name for column in documents.values() for name in column.parts}
         for built in (built for built in table.structure.built if built.is_found):
             self._learned.update((_column_label(table_name, built.name), text) for text in built.literals)
-        has_rows = any(map(len, batches()))
-        for name in (name for name in table.text_columns if has_rows and name not in parts):
+        copied = next((set(batch) for batch in read(None) if len(batch)), set())
+        for name in (name for name in table.text_columns if name in copied - parts):
             inner = [part for part in table.text_columns if name in documents and part in documents[name].parts]
             real = {column: self._protected.of_column(table_name, column) for column in (name, *inner)}
-            for series in (batch[name] for batch in batches() if name in batch and len(batch)):
+            for series in (batch[name] for batch in read([name]) if len(batch)):
                 expanded = {name: series} | (documents[name].expanded(series) if inner else {})
                 for column in real:
                     self._add_cells(table_name, column, expanded[column], real[column])
@@ -77,7 +76,7 @@ class _Search:
         table, place = self._protected.tables[table_name], _column_label(table_name, name)
         codes, distinct = factorized(table.inside(name, cells))
         texts, counts = pd.Series(distinct), np.bincount(codes[codes >= 0], minlength=len(distinct))
-        is_real = real.holds(text_hashes(texts)) | self._holds_unguessable(texts)
+        is_real = real.holds(distinct_hashes(texts)) | self._holds_unguessable(texts)
         is_common, column = are_among(texts, self._protected.common(table_name, name)), table.columns[name]
         is_learned = is_common | bool(column and column.kind in ("category", "boolean"))
         for documents in (documents for documents in table.structure.documents if documents.name == name):
