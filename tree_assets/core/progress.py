@@ -32,7 +32,7 @@ def reporting_to(tell: Callable[[str], None]) -> Iterator[None]:
 
 
 def tracked(items: Iterable[T], total: int, unit: str, size: Callable[[T], int] = lambda _: 1) -> Iterator[T]:
-    """Yield the items, with reports such as "300 of 1,200 rows, about 45 s left".
+    """Yield the items, with reports such as "300 of 1,200 rows done, about 45 s left".
 
     It reports only within `reporting_to`. A loop inside it reports only until the first item gives an estimate.
 
@@ -58,7 +58,7 @@ def tracked(items: Iterable[T], total: int, unit: str, size: Callable[[T], int] 
             audience.scope = None
             if (now := time.monotonic()) - reported >= QUIET_SECONDS and 0 < done < total:
                 left, reported = _duration((now - start) * (total - done) / done), now
-                audience.tell(f"{done:,} of {total:,} {unit}, about {left} left{scope}")
+                audience.tell(f"{done:,} of {total:,} {unit} done, about {left} left{scope}")
     finally:
         audience.scope = scope
 

@@ -128,9 +128,9 @@ class Run:
         with suppress(TreeAssetsError, OSError):  # An asset that cannot be computed says why when its turn comes.
             missing = [step for step in steps if not self._cache.is_stored(step)]
             if (threads := thread_count(missing)) > 1:
-                with reporting_to(partial(self._listener.working, first.name)):
-                    fitting = compute_early(self._cache, missing, threads)
-                    self._computed_early.update(tracked(fitting, len(missing), "tables side by side"))
+                with reporting_to(progress := partial(self._listener.working, first.name)):
+                    fitting = compute_early(self._cache, missing, threads, progress)
+                    self._computed_early.update(tracked(fitting, len(missing), "tables"))
 
     def _start_predictor(self, source: Metadata) -> None:
         """Train the predictor in the background while the copy is made, if that saves time."""

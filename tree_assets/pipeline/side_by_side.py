@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -28,13 +28,15 @@ MAX_THREADS = 4  # Each step uses all the workers, and holds its table and those
 _LOWEST_PRIORITY = 19
 
 
-def compute_early(cache: Cache, steps: list[Step], threads: int) -> Iterator[tuple[str, float]]:
+def compute_early(
+    cache: Cache, steps: list[Step], threads: int, progress: Callable[[str], None]
+) -> Iterator[tuple[str, float]]:
     """Store the results of some steps, and yield the name and the seconds of each that had to be computed."""
 
     def compute(step: Step) -> tuple[str, float] | None:
         start = time.perf_counter()
         with suppress(TreeAssetsError, OSError, MemoryError):
-            if cache.ensure(step, lambda _: None):
+            if cache.ensure(step, lambda detail: progress(f"{step.name}: {detail}")):
                 return step.name, time.perf_counter() - start
         return None
 
@@ -82,7 +84,7 @@ def _main() -> None:
     if hasattr(os, "nice"):
         os.nice(_LOWEST_PRIORITY)
     halved = [replace(step, n_jobs=max(effective_n_jobs(step.n_jobs or -1) // 2, 1)) for step in steps]
-    for name, seconds in compute_early(cache, halved, threads=1):
+    for name, seconds in compute_early(cache, halved, 1, lambda _: None):
         print("computed", name, seconds, flush=True)
 
 
