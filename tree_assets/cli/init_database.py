@@ -58,8 +58,8 @@ _CONTENT = (
     "would be copied as it is, so make one public only if none of its rows is private."
 )
 _MAY_BE_PUBLIC = (
-    "These seem not to be about people either. Each describes the tables above, looks as a migration wrote it, or is "
-    "too small to learn from. An application may need its real rows."
+    "These seem not to be about people either. They add to the tables above, or hold rows that the application "
+    "came with, or are too small to learn from. An application may need their real rows."
 )
 _CODES = (
     "Are these the application's codes? Too few subjects have them for a copy to take them unasked, so it would get "
@@ -67,7 +67,7 @@ _CODES = (
 )
 _TINY = (
     "These are too small to learn from, so their values are invented. They may be about people. If one is not, and "
-    "the application needs its rows, make it public:"
+    "the application needs its rows, make it public. If it refers to a private table, add them with `after` instead:"
 )
 _KEYS = (
     "Are these keys right? The source does not declare them, but their names and values agree. To reject one, delete "
@@ -230,7 +230,7 @@ class _Survey:
         elif heading != _KEYS:
             yield f"  # public: true  # {size}"
             if dropping:
-                yield f"  # columns: {as_yaml(dropping['columns'])}  # also needed, since they are private"
+                yield f"  # columns: {as_yaml(dropping['columns'])}  # uncomment this too, to leave out what is private"
         if treatment:
             yield f"  columns: {as_yaml(treatment.columns)}  # {treatment.reason}"
         yield from keys

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.fake.keys import largest_integer
 from tree_assets.frames.dtypes import Dtype, taken, unboxed
 from tree_assets.learning.fields import NumberField
 from tree_assets.relational.context.attributes import joined_frame
@@ -153,7 +152,8 @@ def _overlaid(below: pd.Series, above: pd.Series, rows: np.ndarray, dtype: Dtype
 
 
 def _in_dtype(values: pd.Series, dtype: Dtype, name: str) -> pd.Series:
-    if dtype.plain.kind in "iu" and values.dtype.kind in "iuf" and (values > largest_integer(dtype.plain)).any():
+    are_numbers = dtype.plain.kind in "iu" and values.dtype.kind in "iuf" and values.count()
+    if are_numbers and int(values.max()) > np.iinfo(getattr(dtype.plain, "numpy_dtype", dtype.plain)).max:
         raise TreeAssetsError(
             f"Column {name} is {dtype.name}, which has no room for so many new keys. "
             "Give it a wider type, or lower `scale`."
