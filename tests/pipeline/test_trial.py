@@ -67,10 +67,11 @@ def test_a_copy_that_could_not_be_loaded_is_refused():
         tried("octet_length(photo::text) > 0")
 
 
-def test_numbers_too_wide_to_model_are_keys_where_a_partial_index_keeps_them_apart():
-    frame = pd.DataFrame({"serial": [2**62 + 7 * n for n in range(100)], "size": ROWS["size"]})
+@pytest.mark.parametrize(("family", "cells"), [("integer", 2**62 + 7 * ROWS["id"]), ("binary", ROWS["photo"])])
+def test_what_cannot_be_modelled_is_a_key_where_a_partial_index_keeps_it_apart(family, cells):
+    frame = pd.DataFrame({"serial": cells, "size": ROWS["size"]})
     index = "create unique index serials on parts (serial) where size > 5"
-    table = SqlTable([SqlColumn(name, "integer") for name in frame], create=["", index])
+    table = SqlTable([SqlColumn("serial", family), SqlColumn("size", "integer")], create=["", index])
     options, _ = with_constraints("parts", describe(DatabaseOptions(), ["parts"]), table, "postgresql", frame)
     assert (options.columns["serial"].kind, options.columns["serial"].unique) == ("id", True)
 

@@ -57,6 +57,8 @@ def with_constraints(
     indexes = list(named_indexes(name, table, dialect))
     distinct = keys.union(*(index.columns for _, index in indexes)) - foreign
     kinds = {c.name: "id" for c in table.columns if c.name in distinct and _exceeds_floats(c, frame[c.name])}
+    # Bytes are otherwise left blank, which a partial index would refuse.
+    kinds |= {c.name: "id" for c in table.columns if c.name in distinct - keys and c.family == "binary"}
     kinds |= {column: "category" for column in _numbered_codes(name, database, table, frame) if column not in keys}
     written = {column: options.model_dump(exclude_defaults=True) for column, options in configured.columns.items()}
     columns, rules = {column: written.get(column, {}) for column in {*written, *table.names}}, list(configured.rules)
