@@ -130,6 +130,7 @@ class Reweighting(Options):
 
 
 class Selecting(Seeded):
+    preset: Preset = "default"
     enable_fs: bool | None = None  # None: only among the features that do not clearly help on held-out rows
     bins_fs: PositiveInt = 5
     sample_ratios: tuple[Annotated[float, Field(ge=0, le=1)], ...] = SAMPLE_RATIOS

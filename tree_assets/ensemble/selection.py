@@ -11,6 +11,7 @@ from tree_assets.ensemble.boost import Selection, SubModel, mean_margins
 from tree_assets.ensemble.options import Selecting
 from tree_assets.ensemble.permutation import loss_increases, standardized
 
+_MAX_ROWS = 50_000  # More rows would hardly change the features' ranks.
 _CLEARLY_USEFUL = 1.0  # A feature with an importance of this many standard errors is always kept.
 
 
@@ -23,7 +24,10 @@ def select_features(
     """
     all_features, rng = list(range(len(binned.names))), stream(options.random_state, "select", len(sub_models))
     if options.enable_fs:
-        scores = feature_scores(binned, sub_models, rng.permutation(len(binned.train.y)), n_jobs)
+        order = rng.permutation(len(binned.train.y))
+        scores = feature_scores(
+            binned, sub_models, order if options.preset == "reference" else order[:_MAX_ROWS], n_jobs
+        )
         return Selection(draw_features(scores, options.sample_ratios, rng))
     if options.enable_fs is False or not len(binned.held_out.y):
         return Selection(all_features)
@@ -33,9 +37,14 @@ def select_features(
 
 
 def feature_scores(binned: Binned, sub_models: list[SubModel], order: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """Permutation importances (features,) on the training rows, under the plain mean of the sub-models."""
+    """Permutation importances (features,) on the training rows, under the plain mean of the sub-models.
+
+    `order` lists the rows to score, all or some, in the order into which a feature is shuffled.
+    """
     trees, margins = [sub_model.trees for sub_model in sub_models], mean_margins(binned, sub_models)
-    return standardized(loss_increases(trees, binned.train, margins, binned.objective, order, n_jobs) / len(order))
+    scored = np.sort(order) if len(order) < len(margins) else slice(None)
+    rows, shuffle = binned.train.take(scored), np.argsort(np.argsort(order))
+    return standardized(loss_increases(trees, rows, margins[scored], binned.objective, shuffle, n_jobs) / len(order))
 
 
 def draw_features(scores: np.ndarray, ratios: tuple[float, ...], rng: np.random.Generator) -> list[int]:
