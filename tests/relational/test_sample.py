@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tree_assets.core.seeds import stream
 from tree_assets.frames import limits
 from tree_assets.frames.categorical import key_hashes, repeating_rows
 from tree_assets.relational.source import sample
@@ -15,7 +16,8 @@ from tree_assets.relational.source.keys import ORPHAN, repeats
 from tree_assets.relational.source.options import DatabaseOptions
 from tree_assets.relational.source.stored_joins import StoredJoins
 
-USERS, WALK_IN = 2000, 5
+USERS = 2000
+WALK_IN = stream(0, "sample", "users").random(USERS, np.float32).argmin()  # The lowest lot would be in any sample.
 
 
 def key(columns, table):
@@ -28,6 +30,7 @@ TABLES = {
     "posts": {"primary_key": ["forum", "id"], "foreign_keys": [key("author", "users")]},
     "replies": {"foreign_keys": [key(["forum", "post"], "posts"), key(["forum", "quoted"], "posts")]},
     "messages": {"foreign_keys": [key("sender", "users"), key("recipient", "users")]},
+    "visits": {"foreign_keys": [key("user", "users")]},
     "bans": {"foreign_keys": [key("user", "users")]},
     "likes": {
         "foreign_keys": [
@@ -45,15 +48,16 @@ def forum(seed):
     posts = pd.DataFrame({"forum": rng.integers(300, size=3000), "id": np.arange(3000), "author": authors})
     replied = posts.sample(5000, replace=True, random_state=seed)
     quoted = posts.groupby("forum")["id"].first()[replied["forum"]].to_numpy()
-    senders = np.r_[rng.integers(USERS + 20, size=6000), [WALK_IN] * 9000]
+    senders = rng.integers(USERS + 20, size=6000)
     targets = {"target": rng.integers(USERS, size=3000).astype(str), "type": rng.choice(["user", "address"], 3000)}
     return {
         "users": pd.DataFrame({"id": users, "referrer": referrers, "home": rng.permutation(USERS)}),
         "addresses": pd.DataFrame({"id": users}),
         "posts": posts,
         "replies": pd.DataFrame({"forum": replied["forum"].array, "post": replied["id"].array, "quoted": quoted}),
-        "messages": pd.DataFrame({"sender": senders, "recipient": (senders + rng.integers(1, 9, 15_000)) % USERS}),
-        "bans": pd.DataFrame({"user": rng.choice(users[10:], 60, replace=False)}),
+        "messages": pd.DataFrame({"sender": senders, "recipient": (senders + rng.integers(1, 9, 6000)) % USERS}),
+        "visits": pd.DataFrame({"user": np.r_[users, [WALK_IN] * 10_000]}),
+        "bans": pd.DataFrame({"user": rng.choice(np.delete(users, WALK_IN), 60, replace=False)}),
         "likes": pd.DataFrame({"user": rng.integers(USERS, size=3000), **targets}),
     }
 
@@ -74,7 +78,12 @@ def test_it_has_whole_subjects_and_joins_as_the_source_does(seed, tmp_path, monk
     assert all(np.array_equal(stored.parents(key), whole.parents(key)) for key in database.foreign_keys)
     assert all(stored.owner(name) == whole.owner(name) for name in frames)
 
-    choice = sample.choose_sample(stored, {name: frame.shape[1] for name, frame in frames.items()})
+    widths = {name: frame.shape[1] for name, frame in frames.items()}
+    assert all(mask.all() for mask in sample.choose_sample(stored, widths).masks.values())  # It is worth holding.
+    monkeypatch.setattr(limits, "MAX_CELLS_AT_ONCE", 20_000)
+    choice = sample.choose_sample(stored, widths)
+    cut = {key.columns[-1] for key in choice.cut_keys}
+    assert "referrer" in cut and len(cut & {"sender", "recipient", "home"}) == 1
     taken, rows = sample.read_sample(stored, choice.masks)
     joins = JoinIndex(database, taken)
     assert 100 < len(taken["users"]) < 500 and WALK_IN not in rows["users"]

@@ -30,7 +30,7 @@ from tree_assets.pipeline.task import Task
 from tree_assets.quality import drift
 from tree_assets.quality.checks.source import check_source
 from tree_assets.quality.checks.verdict import at_most
-from tree_assets.relational.source.description import Database
+from tree_assets.relational.source.description import Database, ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.options import RelatedTableOptions
 from tree_assets.relational.source.public import (
@@ -138,14 +138,22 @@ def _sampled(task: Task, configured: Database, scratch: Path) -> tuple[DroppedRo
         children = [(key, numbers) for key, numbers in counts.items() if key.parent == name]
         write_record(SampledTable(table_schema(database, name, frame), children), task.part(name))
     sizes = {name: size - len(dropped.get(name, ())) for name, size in configured.sizes.items()}
-    subject = source.subject
-    task.metadata.notes = [
-        f"All {sum(configured.sizes.values()):,} rows were validated. The copy is learned from, and compared with, a "
-        f"sample: {len(frames[subject]):,} of the {sizes[subject]:,} rows of {subject!r}, with all that is theirs."
-    ]
+    task.metadata.notes = _notes_on_sample(source, len(frames[source.subject]), sizes, choice.cut_keys)
     public = {name: rows[name] for name in database.public if len(rows[name]) < sizes[name]}
     notes = {name: tally.notes for name, tally in tallies.items()}
     return Sampled(dropped, sizes, owners, choice.family_shares, public), notes
+
+
+def _notes_on_sample(source: StoredJoins, subjects: int, sizes: dict[str, int], cut: list[ForeignKey]) -> list[str]:
+    learned = (
+        f"All {sum(source.database.sizes.values()):,} rows were validated. The copy is learned from, and compared "
+        f"with, {subjects:,} of the {sizes[source.subject]:,} rows of {source.subject!r}, with all that is theirs."
+    )
+    return [learned] + [
+        f"{key.text} often leads out of that sample, so the copy loses most of what ties those rows to that parent, "
+        "and the checks may warn of it. Declare the rules that must hold between them."
+        for key in cut
+    ]
 
 
 def _as_checked(

@@ -22,6 +22,7 @@ MIN_FAMILIES = 50  # of a table that few roots have rows in. With fewer, it woul
 MAX_PUBLIC_CELLS = 1_000_000  # A larger public table is not held whole,
 MIN_PUBLIC_ROWS = 50_000  # but so many of its rows are, beside those that the sample refers to.
 _SHRINKING = 0.8
+_MAX_CUT = 0.05  # of a table's rows, whose key may lead out of the sample unremarked
 _OUTLYING = 100  # times the mean number of children
 
 
@@ -31,6 +32,7 @@ class Choice:
     # A table with too few families in the sample is given more. So only this fraction of the families that its model
     # draws are to be kept.
     family_shares: dict[str, float]
+    cut_keys: list[ForeignKey]  # those that often lead out of the sample
 
 
 def choose_sample(joins: StoredJoins, widths: Mapping[str, int]) -> Choice:
@@ -62,10 +64,13 @@ def choose_sample(joins: StoredJoins, widths: Mapping[str, int]) -> Choice:
         for name, roots in first_roots.items()
         if (_lots(joins, joins.root(name))[roots] >= fractions[joins.root(name)]).any()
     }
+    cut_keys = [key for key in joins.database.foreign_keys if key.parent in masks and _is_cut(joins, key, masks)]
+    if cut_keys and sum(cells.values()) <= limits.MAX_CELLS_AT_ONCE:  # What ties its subjects is worth the memory.
+        masks, shares, cut_keys = {name: np.ones_like(mask) for name, mask in masks.items()}, {}, []
     for name in joins.database.public:
         is_whole = joins.size(name) * widths[name] <= MAX_PUBLIC_CELLS
         masks[name] = _lots(joins, name) < (1 if is_whole else MIN_PUBLIC_ROWS / joins.size(name))
-    return Choice(joins.with_public_ancestors(masks), shares)
+    return Choice(joins.with_public_ancestors(masks), shares, cut_keys)
 
 
 def read_sample(joins: StoredJoins, masks: Masks) -> tuple[dict[str, pd.DataFrame], dict[str, np.ndarray]]:
@@ -147,6 +152,11 @@ def _chosen(
             if key.parent in masks.keys() - done:
                 masks[key.parent] |= joins.referred_to(key, masks[key.child])
     return masks
+
+
+def _is_cut(joins: StoredJoins, key: ForeignKey, masks: Masks) -> bool:
+    parents = joins.parents(key)[masks[key.child]]
+    return bool(np.sum(~masks[key.parent][parents[parents >= 0]]) > _MAX_CUT * len(parents))
 
 
 def _family_share(joins: StoredJoins, name: str, masks: Masks) -> float:
