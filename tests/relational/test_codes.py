@@ -80,12 +80,14 @@ create table pages (
 create table blogs (page_id integer primary key references pages, body text);
 create table diary_pages (id integer primary key, user_id int not null references users, title text);
 create table mail_settings (id integer primary key, host text, password text);
-create table hooks (id integer primary key, user_id int not null references users, event_type text, secret_type text);
+create table hooks (
+    id integer primary key, user_id int not null references users, event_type text, secret_type text, added_by text
+);
 insert into pages values (1, 'Home', 1, 1, '2024-03-05 10:11:12');
 insert into blogs values (1, 'Welcome');
 insert into diary_pages values (1, 1, 'Monday');
 insert into mail_settings values (1, 'localhost', 'hunter2hunter2');
-insert into hooks values (1, 1, 'order.paid', 'call 555-201-3344'), (2, 2, 'order.sent', null);
+insert into hooks values (1, 1, 'order.paid', 'call 555-201-3344', 'quill'), (2, 2, 'order.sent', null, 'quill');
 """
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.frames.dtypes import is_text, unboxed
-from tree_assets.frames.naming import CODES, ends_with, has_word
+from tree_assets.frames.naming import CODES, PEOPLE, ends_with, has_word, names_a_key
 from tree_assets.schema.entities import count_entities
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
@@ -71,7 +71,9 @@ def _likely_codes(column: Column, series: pd.Series) -> list[Code]:
         return []
     if not is_text(values):
         return values.tolist() if is_named and values.dtype.kind in "iu" else []
-    is_repeated = 2 * len(values) <= len(cells) and values.str.fullmatch(IDENTIFIER).all()
+    # A login is spelt as an identifier too.
+    is_of_people = names_a_key(column.name) or has_word(column.name, f"{PEOPLE} login username name")
+    is_repeated = 2 * len(values) <= len(cells) and values.str.fullmatch(IDENTIFIER).all() and not is_of_people
     is_private = is_random_token(values).any() or len(sensitive_spans(values)) or holds_secrets(column.name, values)
     return (
         values.tolist()
