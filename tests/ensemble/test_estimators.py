@@ -15,7 +15,10 @@ from tree_assets import DoubleEnsembleClassifier, DoubleEnsembleRegressor, TreeA
 @pytest.mark.parametrize("estimator", [DoubleEnsembleRegressor, DoubleEnsembleClassifier])
 def test_scikit_learns_checks_pass(estimator):
     binning = {"check_sample_weight_equivalence_on_dense_data": "Bins are placed by rows, not by their weights."}
-    quick = estimator(num_models=1, early_stopping_rounds=1, lightgbm_params={"eta": 0.5})
+    # Some checks' classes are separable, so without a least gain their loss would fall for thousands of rounds.
+    quick = estimator(
+        num_models=1, early_stopping_rounds=1, lightgbm_params={"eta": 0.5, "early_stopping_min_delta": 0.01}
+    )
     check_estimator(quick, expected_failed_checks=binning)
     # These have so few rows or columns that the defaults, which they strain the most, are quick too.
     for check in (check_fit2d_1sample, check_fit2d_1feature):

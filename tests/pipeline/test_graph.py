@@ -37,7 +37,8 @@ def test_the_graph_has_this_shape(fresh):
     }
     assert all(spec.key.path[0] == "customers" and spec.description and spec.group_name for spec in specs)
     checks = [check for asset in definitions.assets for check in asset.check_specs]
-    expected = {name: check.blocking for name, check in CHECKS.items() if check.subject not in ("database", "public")}
+    absent = ("database", "public", "walk_forward")
+    expected = {name: check.blocking for name, check in CHECKS.items() if check.subject not in absent}
     assert {check.name: check.blocking for check in checks} == expected
 
 
