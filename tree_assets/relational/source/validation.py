@@ -232,10 +232,6 @@ def _all_declared(joins: JoinIndex, schemas: Mapping[str, Schema]) -> Iterator[R
             if database.is_lone:
                 relations = lone.declared_relations(database, joins.frames[name], schemas[name])
             else:
-                relations = TableLayout(joins, name, 0).declared if has_rules(database, name) else []
+                has_rules = database.tables[name].rules or name in database.rules
+                relations = TableLayout(joins, name, 0).declared if has_rules else []
         yield from relations
-
-
-def has_rules(database: Database, name: str) -> bool:
-    """Whether any rule is declared for a table, beside the options of its columns."""
-    return bool(database.tables[name].rules) or name in database.rules
