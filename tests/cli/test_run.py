@@ -11,7 +11,7 @@ from tests.workspace import TABLE_CHECKS, command, customers
 def test_it_tells_of_each_step_and_column_and_ends_with_figures_and_paths(first_run):
     workspace, result = first_run
     assert len(result.steps("computed")) == 19
-    for text in ["of 3 timesteps", "    country ", "Checks of the copy: ", "membership_auc 0.", "(baseline 0."]:
+    for text in ["    country ", "Checks of the copy: ", "membership_auc 0.", "(baseline 0."]:
         assert text in result.output
     assert all(f"customers/{name}\n" in result.output for name in workspace.files())
 

@@ -11,6 +11,7 @@ from tree_assets.generators.autoregressive.guard import RunningSummary
 from tree_assets.learning.codec import Codec
 from tree_assets.relational.context.attributes import plain_column
 from tree_assets.relational.context.exclusions import Exclusion
+from tree_assets.relational.drawing import Drawing
 from tree_assets.rules.parser import parse_rule
 from tree_assets.schema.declared.denial import compile_denials
 
@@ -103,6 +104,24 @@ def test_a_total_that_another_table_keeps_of_grandchildren_holds(studio_model):
     clubs = copy["bookings"]["member_id"].map(copy["members"].set_index("id")["club_id"])
     spent = copy["records"]["club_id"].map(copy["bookings"].groupby(clubs)["fee"].sum()).fillna(0)
     assert spent.eq(copy["records"]["spent"]).all()
+
+
+def test_a_parent_that_loses_the_children_that_it_must_have_is_removed(monkeypatch):
+    frames, rng = {name: studio()[name][["id"]] for name in ("clubs", "members")}, np.random.default_rng(0)
+    frames["members"]["club_id"] = studio()["members"]["club_id"]
+    frames["clubs"]["size"] = rng.integers(50, size=150)
+    members = children_of(rng.integers(1, 4, len(frames["members"])))[0]
+    frames["fees"] = pd.DataFrame({"id": np.arange(len(members)), "member_id": members})
+    tables = {"clubs": keys(), "members": keys(club_id="clubs"), "fees": keys(member_id="members")}
+    model, breaks_rules = DatabaseSynthesizer("clubs", tables=tables, **QUICK).fit(frames), Drawing._breaks_rules
+
+    def with_a_lost_family(drawing):
+        return breaks_rules(drawing) | (drawing._name == "fees" and drawing._joins.parents(drawing._model.owner) == 0)
+
+    monkeypatch.setattr(Drawing, "_breaks_rules", with_a_lost_family)
+    with pytest.warns(UserWarning, match="a row of 'fees' for each row of 'members'"):
+        copy = model.sample()
+    assert set(copy["members"]["id"]) == set(copy["fees"]["member_id"])
 
 
 def test_each_parent_has_its_one_chair_though_the_members_are_the_subjects():

@@ -138,6 +138,7 @@ def _fit_learned(layout: TableLayout, model: TableModel, settings: Settings, wor
         numbering=layout.numbering,
         profiles=profiles,
         mirrored=_mirrored(layout, references),
+        is_mandatory=bool(owner and joins.counts(owner).all()),
         max_children={
             column: float(winsorize(numbers[layout.rows].astype(float), subjects, joins.min_count).max())
             for column, numbers in counts.items()

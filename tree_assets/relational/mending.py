@@ -17,7 +17,7 @@ from tree_assets.relational.context.exclusions import Calendars, Exclusion
 from tree_assets.relational.context.relations import FamilyRule
 from tree_assets.relational.drawing import Drawing, Extent, Progress
 from tree_assets.relational.model import TableModel
-from tree_assets.relational.source.description import Path
+from tree_assets.relational.source.description import ForeignKey, Path
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.options import LONE
 
@@ -81,6 +81,10 @@ class Mender:
             for is_bad in self._rounds(name, [rule for rule in self._rules if name in self._deferring(rule)]):
                 drawing.redraw_deferred_keys(is_bad)
         sizes, causes = {name: len(self._joins.frames[name]) for name in self._drawings}, dict[str, None]()
+        for key, is_childless in self._childless() if may_remove else ():
+            causes[f"a row of {key.child!r} for each row of {key.parent!r}"] = None
+            self._remove(key.parent, is_childless)
+            self._settle(None)
         while broken := next(self._broken([rule for rule in self._rules if _is_declared(rule)]), None):
             rule, table, is_bad = broken
             causes[f"`{rule.text}`"] = None
@@ -97,6 +101,18 @@ class Mender:
         self._remember()
         removed = sum(size - len(self._joins.frames[name]) for name, size in sizes.items())
         return [f"Removed {counted(removed, 'row')} from the copy, to keep {' and '.join(causes)}."] * bool(removed)
+
+    def _childless(self) -> Iterator[tuple[ForeignKey, np.ndarray]]:
+        """Yield each key by which a few parents have no children though every real one has, and those parents' mask.
+
+        The copy has as many subjects as were asked for, so those are left as they are.
+        """
+        kept = {self._model.subject.name, *self._progress.plan.shared}
+        for table in (self._model.tables[name] for name in self._drawings):
+            if table.is_mandatory and (key := table.owner) and key.parent in self._drawings.keys() - kept:
+                is_childless = self._joins.counts(key) == 0
+                if 0 < is_childless.sum() <= _MAX_REMOVED * len(is_childless):
+                    yield key, is_childless
 
     def _rounds(self, name: str, rules: list[Spanning], is_patient: bool = False) -> Iterator[np.ndarray]:
         """Yield the mask of a table's rows that have a part in a fault, for as long as their number falls."""

@@ -66,6 +66,7 @@ class TableModel:
     is_ordered: bool = False
     numbering: Numbering | None = None
     profiles: list[Profile] = field(default_factory=list)
+    is_mandatory: bool = False  # whether every real row of the owner's table has rows of this one
     max_children: dict[str, float] = field(default_factory=dict)  # by `count_name`, winsorized
     further_counts: FurtherCounts | None = None  # of the child tables whose counts are not among its columns
     # Only a tiny table has it. For each key, it holds the position of each row's parent if that is tiny too, or else

@@ -109,7 +109,7 @@ def scores(task: Task, horizon: int, seed: int) -> Scores:
     evaluation = task.read("predictions", steps.Evaluation)
     losses = {name: evaluation.summary[name] for name in ("quantile", "power")}
     losses["robust"] = evaluation.summary["loss"] in ROBUST_LOSSES
-    scored = score_predictions(**evaluation.test_rows, horizon=horizon, seed=seed, **losses)
+    scored = score_predictions(**{**evaluation.test_rows, **losses}, horizon=horizon, seed=seed)
     if (last := scored.against_last_value) and last.baseline is not None:
         task.metadata.figures[f"{last.name}_unchanged"] = last.baseline
     for metric in scored.metrics:
@@ -152,9 +152,8 @@ def comparison(
         task.metadata.verdicts = [skipped("published_model", rows)]
         return
     robust, quantile = parts.loss in ROBUST_LOSSES, new.objective.quantile if parts.loss == "quantile" else None
-    scored = score_predictions(
-        **rows, constant=rows["baseline"], horizon=horizon, seed=seed, robust=robust, quantile=quantile
-    )
+    losses: dict[str, Any] = {"robust": robust, "quantile": quantile}
+    scored = score_predictions(**{**rows, **losses}, constant=rows["baseline"], horizon=horizon, seed=seed)
     task.metadata.verdicts = [check_against_published(scored.against_constant, scored.rows, thresholds)]
 
 

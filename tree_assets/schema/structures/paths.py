@@ -53,11 +53,10 @@ def read_paths(frame: pd.DataFrame, name: str, labels: list[str]) -> tuple[PathF
     """
     texts = as_texts(frame[name])
     for form, chains in _readings(texts):
-        own: list[list[_Chain]] = [
-            [()] * len(chains),
-            *([(key,) for key in as_texts(frame[label])] for label in labels[:1]),
-        ]
-        for has_self, ends in zip((True, False), own, strict=False):
+        endings: list[list[_Chain]] = [[()] * len(chains)]
+        if labels:
+            endings.append([(key,) for key in as_texts(frame[labels[0]])])
+        for has_self, ends in zip((True, False), endings, strict=False):
             whole = [chain + end for chain, end in zip(chains, ends, strict=True)]
             places = {chain: row for row, chain in enumerate(whole) if chain}
             parents = np.array([places.get(chain[:-1], -1) for chain in whole])
