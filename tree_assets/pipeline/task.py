@@ -145,7 +145,10 @@ def batch_files(entry: Entry) -> list[Path]:
 
 
 def read_batches(entry: Entry, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
-    return (read_rows(path, columns) for path in batch_files(entry))
+    for number, path in enumerate(batch_files(entry)):
+        if number:  # The few rows that a caller keeps of each batch would pin the memory that the others freed.
+            pyarrow.default_memory_pool().release_unused()
+        yield read_rows(path, columns)
 
 
 def read_frame(entry: Entry) -> pd.DataFrame:
