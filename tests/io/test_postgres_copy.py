@@ -1,5 +1,7 @@
 """`COPY` gives and takes the same values as the driver does one by one."""
 
+from datetime import UTC, datetime
+
 import pyarrow as pa
 import pytest
 
@@ -29,6 +31,13 @@ def database(tmp_path, monkeypatch):
     with served("postgresql", tmp_path, "DB_URL") as (server,), opened(server.location, writing=True) as database:
         database.run("set timezone = 'Europe/Amsterdam'")
         yield database
+
+
+def test_a_time_keeps_its_instant_where_arrow_is_told_to_ignore_offsets(database, monkeypatch):
+    monkeypatch.setenv("PYARROW_IGNORE_TIMEZONE", "1")
+    query = "select x, array[x] as xs from cast('2024-07-01 10:00:00+02' as timestamptz) x"
+    [row] = pa.concat_tables(sql.fetched(sql.streamed(database.connection, query), "", None)).to_pylist()
+    assert row["x"] == row["xs"][0] == datetime(2024, 7, 1, 8, tzinfo=UTC)
 
 
 def test_every_type_is_read_as_the_driver_reads_it_and_is_written_back(database):

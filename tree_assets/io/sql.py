@@ -232,6 +232,8 @@ def as_array(values: Sequence[Any]) -> pa.Array:
     # A JSON document has no fixed type, and Arrow would drop the zone of a time.
     if not (isinstance(first, UUID | dict) or (isinstance(first, time) and first.tzinfo)):
         with suppress(pa.ArrowException, OverflowError, TypeError):  # SQLite lets one column hold numbers and text.
+            if isinstance(first, datetime) and first.tzinfo:
+                return pa.array(list(map(_plain, values))).cast(pa.array([first]).type)
             array = pa.array(values, from_pandas=True)
             if "struct" not in str(array.type):
                 return array
@@ -242,6 +244,8 @@ def _plain(value: Any) -> Any:
     """Convert a driver's value to one that Arrow takes. An infinite decimal becomes null, as an infinite float does."""
     if isinstance(value, list):
         return [str(item) if isinstance(item, UUID) else _plain(item) for item in value]
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC)  # Importing pandera sets a variable that makes Arrow ignore a time's offset.
     if isinstance(value, memoryview):
         return bytes(value)
     return None if isinstance(value, Decimal) and not value.is_finite() else value

@@ -1,5 +1,6 @@
 """What a step's function is handed: its inputs, a folder for its files, and workers."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -158,9 +159,13 @@ def read_frame(entry: Entry) -> pd.DataFrame:
 def read_rows(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
     """Open a stored batch. `pd.read_feather` cannot give back a column of lists, records, UUIDs or decimals."""
     table = pyarrow.feather.read_table(path, columns, use_threads=False)
+    described = table.schema.pandas_metadata or {}
+    if described and columns is not None:  # Arrow would parse the dtypes of the other columns, and fail on a record's.
+        described["columns"] = [column for column in described["columns"] if column["field_name"] in columns]
+        table = table.replace_schema_metadata({"pandas": json.dumps(described)})
     frame = table.to_pandas(
         types_mapper=lambda kind: pd.ArrowDtype(kind) if is_opaque(kind) or pyarrow.types.is_decimal(kind) else None,
         use_threads=False,
     )
-    frame.attrs = (table.schema.pandas_metadata or {}).get("attributes", {})
+    frame.attrs = described.get("attributes", {})
     return frame

@@ -124,8 +124,7 @@ def _measuring(job: Job, table: str) -> Step:
         database, tables = job.database, list(job.database.tables)
     reads = (*_judged(tables), of_table(table, "fitted"))
     options = {"name": table, "judging": _judging(job, database), "features": seeing}
-    workers: dict[str, Any] = {"n_jobs": 1, "dask": job.dask}  # Each thread would hold several batches.
-    return Step(of_table(table, "measured"), "checks.table_quality", reads, options, job.given_file, **workers)
+    return Step(of_table(table, "measured"), "checks.table_quality", reads, options, job.given_file, dask=job.dask)
 
 
 def _judging_steps(job: Job) -> tuple[Step, ...]:

@@ -51,7 +51,8 @@ def table_quality(task: Task, name: str, judging: Judging, features: FeatureOpti
     model = task.read(of_table(name, "fitted"), TableModel)
     real = source_of(task, judging.database).joined(judging.min_count)
     records = _records(task, model, real, judging)
-    table = assess_table(records, _drawn(task), model.invariants, model.approximations, task.workers)
+    cluster = task.workers if task.step.dask else None  # Threads would each hold several batches.
+    table = assess_table(records, _drawn(task), model.invariants, model.approximations, cluster)
     if len(records.real) < real.size(name):
         table = replace(table, sample=Sample(len(records.real), real.size(name)))
     table = with_cells(task, name, table, model.schema, structures_of(task).of(name), model)
