@@ -70,7 +70,9 @@ def test_a_restore_refills_the_destination_and_scores_new_rows_with_its_predicto
         assert staging.value("select count(*) from copy") == 300
     model = DoubleEnsembleClassifier.load(first_run[0].output / "predictor.zip")
     scored = pd.read_parquet(project.output / "scored.parquet")
-    assert scored.iloc[:, -1].to_numpy() == pytest.approx(model.predict_proba(customers(40, seed=5).iloc[:, :3])[:, 1])
+    assert scored.filter(like="probab").iloc[:, -1].to_numpy() == pytest.approx(
+        model.predict_proba(customers(40, seed=5).iloc[:, :3])[:, 1]
+    )
 
 
 def test_a_withdrawn_version_is_never_published_again(project, first_run):

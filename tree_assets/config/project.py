@@ -96,8 +96,8 @@ def _config_digest(job: Table | DatabaseConfig, folder: object) -> str:
     unread["checks"] = {"undecided", *(name for name in newer if getattr(job.checks, name) is None)}
     unread |= {} if job.analyses else {"analyses": True}
     unread["synthesize"] |= {name for name in PRIVACY_OPTIONS if getattr(job.synthesize, name, None) is None}
-    if isinstance(job, Table) and not (job.predict and job.predict.lags):
-        unread["predict"] |= {"lags", "known_later"}
+    if isinstance(job, Table) and job.predict:
+        unread["predict"] |= {"lags", "known_later", "quantile", "exposure"} - job.predict.model_fields_set
     if isinstance(job, DatabaseConfig):
         unread["tables"] = {name: {"predict": {"n_jobs"}} for name in job.kept}
         unread["synthesize"] |= {name for name in ("given", "balance") if getattr(job.synthesize, name, None) is None}

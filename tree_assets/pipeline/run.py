@@ -120,7 +120,11 @@ class Run:
         raw, stored = self._graph[0], self._cache.result(ROOT)[0]
         if not (raw in self._job or raw.upstream):
             self._cache.ensure(raw.steps[0], partial(self._listener.working, ROOT))
-        return self.result(ROOT).digest == stored.digest
+        if self.result(ROOT).digest == stored.digest:
+            return True
+        from tree_assets.pipeline.task import have_same_rows
+
+        return have_same_rows(self.result(ROOT), stored)  # An earlier release stored the same rows in other bytes.
 
     def _fit_tables(self, first: Asset) -> None:
         """Fill the cache with the fits of a database's tables, side by side."""

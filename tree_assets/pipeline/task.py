@@ -152,6 +152,13 @@ def read_batches(entry: Entry, columns: list[str] | None = None) -> Iterator[pd.
         yield read_rows(path, columns)
 
 
+def have_same_rows(first: Entry, second: Entry) -> bool:
+    """Whether two results hold one table each, in equal batches."""
+    if not 0 < len(batch_files(first)) == len(batch_files(second)):
+        return False
+    return all(map(pd.DataFrame.equals, read_batches(first), read_batches(second)))
+
+
 def read_frame(entry: Entry) -> pd.DataFrame:
     return concatenated(read_batches(entry))
 
