@@ -145,7 +145,8 @@ def _with_links(structure: Structure, database: Database, name: str, frames: Fra
 
 
 def _tree(database: Database, name: str, frame: pd.DataFrame, schema: Schema) -> Tree | None:
-    table, own = database.tables[name], [key for key in database.keys_from(name) if key.parent == name]
+    table = database.tables[name]
+    self_keys = [key for key in database.keys_from(name) if key.parent == name and not key.variant]
     keys = {*table.primary_key, *(column for key in database.keys_to(name) for column in key.references)}
     columns = [column for column in schema.kept if not column.declared.is_told]
     # Frameworks only check that a depth or a count is not negative.
@@ -155,12 +156,12 @@ def _tree(database: Database, name: str, frame: pd.DataFrame, schema: Schema) ->
     invented = {column.name for column in schema.invented}
     ruled = set(named_in([rule for rule in rules if invented.isdisjoint(getattr(rule, "unique", ()))]))
     ruled.update(*(names for names in database.unique_sets(name) if invented.isdisjoint(names)))
-    movable = [key.columns[0] for key in own if len(key.columns) == 1 and key.columns[0] not in ruled]
+    movable = [key.columns[0] for key in self_keys if len(key.columns) == 1 and key.columns[0] not in ruled]
     return find_tree(
         frame,
         [*(column.name for column in columns if column.name not in keys), *movable * (not database.rules.get(name))],
         bounded,
-        [(key.columns[-1], key.references[-1]) for key in own if not key.variant],
+        [(key.columns[-1], key.references[-1]) for key in self_keys],
         [*table.primary_key[-1:], *(column.name for column in columns if column.dtype.is_text)],
     )
 

@@ -42,7 +42,9 @@ def judged(leaks):
         return [frames]
 
     (frames,) = refit(TABLES, {"claims": is_held_out(real, "claims", 0.2, 0)}, 0)
-    copy = SimpleNamespace(shared=[], batches=lambda name: iter([frames[name]]), joined=lambda names: iter([frames]))
+    copy = SimpleNamespace(
+        shared=[], batches=lambda name, columns=None: iter([frames[name]]), joined=lambda names: iter([frames])
+    )
     records = {name: Records.of(name, real, schemas[name], 0.2, 0) for name in TABLES}
     tables = {name: assess_table(records[name], copy) for name in TABLES}
     quality = CopyQuality(tables, assess_database(real, copy, schemas, [], 0.2, 1, 0), Scan(1, 0, []))
