@@ -17,9 +17,12 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 # The tests start many processes, each of which would compile the package where Python is told to write no bytecode.
+# Each core has a worker already, so threads that spin while they wait would only take its time.
+pytest: export OMP_WAIT_POLICY = PASSIVE
+pytest: export OPENBLAS_NUM_THREADS = 1
 pytest: .venv/installed
 	$(BIN)/python -m compileall -q tree_assets
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 20
 
 # The tests on the lowest versions that pyproject.toml allows, and on the newest. Set PYTHON to try another Python.
 test-lowest: RESOLUTION := lowest-direct
