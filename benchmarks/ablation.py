@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import tables
 from benchmarks.ablations import ABLATIONS, STEPS
+from benchmarks.data import add_folders
 from benchmarks.measure import cpu_timed, markdown
 from benchmarks.results import Result, read_results, run_once
 from benchmarks.scoring import tables as scoring
@@ -176,7 +177,7 @@ def _timed(experiment: Experiment, part: str) -> Result:
 def main() -> None:
     parts = [OTHER_SEED, *ABLATIONS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path(), help="the folder of the public tables, if any is chosen")
+    add_folders(parser, "data")
     parser.add_argument("--results", type=Path, default=Path("ablation.jsonl"))
     parser.add_argument("--tables", nargs="*", choices=[*SPECS, *tables.PUBLIC], default=SPECS, help="none: only print")
     parser.add_argument("--parts", nargs="*", choices=parts, default=parts)

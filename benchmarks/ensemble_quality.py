@@ -21,6 +21,7 @@ from sklearn import metrics
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
+from benchmarks.data import add_folders
 from benchmarks.measure import markdown
 from benchmarks.prediction_tables import SETS, Problem, load
 from benchmarks.results import Result, read_results, run_once
@@ -140,7 +141,7 @@ def summary(results: pd.DataFrame) -> Iterator[Result]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     names = [name for one in SETS.values() for name in one]
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
+    add_folders(parser, "data")
     parser.add_argument("--results", type=Path, default=Path("ensemble.jsonl"))
     parser.add_argument("--tables", nargs="*", choices=[*SETS, *names], default=names, help="none: only print")
     parser.add_argument("--methods", nargs="+", choices=list(METHODS)[1:], default=list(METHODS)[1:])

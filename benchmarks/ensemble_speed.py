@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import peers
+from benchmarks.data import add_folders
+from benchmarks.data.tables import prices
 from benchmarks.ensemble_methods import write_rows
 from benchmarks.ensemble_panel import ENSEMBLE, KEYS, SPLIT, TARGET, panel
 from benchmarks.measure import markdown
@@ -62,7 +64,7 @@ def run(name: str, folder: Path, table_mb: float, test: pd.DataFrame, args: argp
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of sp500_prices.parquet")
+    add_folders(parser, "data")
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--limit", type=float, default=900, help="CPU seconds for one run")
@@ -70,7 +72,7 @@ def main() -> None:
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as temporary:
-        table_mb, test = write_parts(panel(pd.read_parquet(args.data / "sp500_prices.parquet")), Path(temporary))
+        table_mb, test = write_parts(panel(prices(args.data)), Path(temporary))
         rows = {name: run(name, Path(temporary), table_mb, test, args) for name in args.runs}
     print(markdown(rows.values()), end="\n\n")
     seconds = {name: row["CPU s"] for name, row in rows.items() if "CPU s" in row}

@@ -7,7 +7,6 @@ A small source is cross-fitted, as in a run.
 
 import argparse
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import tree_assets
 from benchmarks import bad_copies, tables
+from benchmarks.data import add_folders
 from benchmarks.measure import markdown
 from tree_assets.constraints.discovery.infer import find_invariants
 from tree_assets.quality.assess import assess
@@ -72,7 +72,7 @@ def failures(sources: list[tables.Table], rows: int, kind: str, runs: int) -> di
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
+    add_folders(parser, "data")
     parser.add_argument("--copies", nargs="+", choices=COPIES, default=COPIES)
     parser.add_argument("--rows", nargs="+", type=int, default=[200, 1000, 5000])
     parser.add_argument("--runs", type=int, default=100)

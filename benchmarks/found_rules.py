@@ -11,6 +11,8 @@ from typing import Any
 
 import pandas as pd
 
+from benchmarks.data import add_folders
+from benchmarks.data.databases import public_database
 from benchmarks.measure import markdown
 from benchmarks.related_methods import Tables, read_tables
 from tree_assets import DatabaseSynthesizer, Synthesizer
@@ -46,12 +48,12 @@ def broken_rows(estimator: Any, train: Tables, holdout: Tables, copy: Tables) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--databases", type=Path, required=True, help="the folder of the public databases")
+    add_folders(parser, "databases")
     parser.add_argument("--cases", nargs="+", choices=FOLDERS, default=FOLDERS)
     parser.add_argument("--seed", type=int, default=0)
     args, lines = parser.parse_args(), []
     for name in args.cases:
-        counts = broken_rows(*fitted(args.databases / name, args.seed)).query("train == 0")
+        counts = broken_rows(*fitted(public_database(name, args.databases), args.seed)).query("train == 0")
         print(counts.to_string())
         broken = {"false": (counts["holdout"] > 0).sum(), "broken by the copy": (counts["copy"] > 0).sum()}
         lines.append({"data": name, "found": len(counts), **broken, "most held-out rows": counts["holdout"].max()})

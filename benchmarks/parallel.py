@@ -2,9 +2,9 @@
 
 import argparse
 import time
-from pathlib import Path
 
 from benchmarks import tables
+from benchmarks.data import add_folders
 from benchmarks.measure import markdown
 from benchmarks.projects import local_cluster
 from tree_assets.core.workers import Threads, Workers
@@ -37,7 +37,7 @@ def warm_up(table: tables.Table, workers: Workers) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
+    add_folders(parser, "data")
     parser.add_argument("--table", default="adult")
     parser.add_argument("--rows", type=int, default=200_000, help="of the copy")
     args = parser.parse_args()

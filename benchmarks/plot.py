@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 import tree_assets
 from benchmarks import tables
+from benchmarks.data import add_folders
 
 PAIRS = {
     "adult": ("age", "hours_per_week"),
@@ -39,7 +40,7 @@ def _span(values: pd.Series) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
+    add_folders(parser, "data")
     parser.add_argument("--output", type=Path, default=Path("docs/images/real-vs-synthetic.png"))
     parser.add_argument("--rows", type=int, help="fit on so many rows of each table, not on all")
     args = parser.parse_args()

@@ -18,6 +18,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers, related, tables
+from benchmarks.data import add_folders
 from benchmarks.measure import cpu_timed, markdown
 from benchmarks.results import Result, read_results, run_once
 from benchmarks.scoring import chosen_scorer
@@ -104,7 +105,8 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=Path("private.jsonl"))
     parser.add_argument("--environments", type=Path, default=peers.ENVIRONMENTS)
     parser.add_argument("--peer-limit", type=float, default=600, help="CPU seconds")
-    for flag in ("--data", "--databases", "--scorer", "--related-scorer"):
+    add_folders(parser, "data", "databases")
+    for flag in ("--scorer", "--related-scorer"):
         parser.add_argument(flag, type=Path)
     args = parser.parse_args()
     with threadpool_limits(1):

@@ -2,7 +2,9 @@
 
 import re
 import sqlite3
+import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -80,6 +82,15 @@ def local_cluster(workers: int) -> Iterator[str]:
     pages = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     with LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", **pages) as cluster:
         yield cluster.scheduler_address
+
+
+@contextmanager
+def exported(commit: str) -> Iterator[Path]:
+    """A temporary folder with the project as it was at a commit. Put it on `PYTHONPATH` to run that code."""
+    archive = subprocess.run(["git", "archive", commit], cwd=Path(__file__).parents[1], check=True, capture_output=True)
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+        yield Path(folder)
 
 
 def step_seconds(printed: str, state: str = "computed") -> dict[str, float]:

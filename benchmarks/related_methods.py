@@ -31,7 +31,7 @@ def read_tables(folder: Path) -> Tables:
 
 
 def write_tables(tables: Tables, folder: Path) -> None:
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for name, rows in tables.items():
         rows.to_parquet(folder / f"{name}.parquet")
 

@@ -12,6 +12,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+from benchmarks.data import add_folders
 from benchmarks.measure import markdown
 from benchmarks.peers import ENVIRONMENTS, run_module
 from benchmarks.related_predictors import METHODS
@@ -21,7 +22,7 @@ from benchmarks.results import Result, read_results, run_once
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("databases", type=Path, help="the folder that has a folder for each task")
+    add_folders(parser, "databases")
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
     parser.add_argument("--results", type=Path, default=Path("related_prediction.jsonl"))
@@ -32,7 +33,10 @@ def main() -> None:
     if given.child:
         print(json.dumps(_score(given.databases, given.tasks[0], given.methods[0])))
         return
+    from benchmarks.data.databases import public_database  # The peer's environment lacks what this imports.
+
     for task in given.tasks:
+        public_database(task, given.databases)
         for method in given.methods:
             run = partial(_in_child, given.databases.resolve(), task, method, given.environments)
             run_once(given.results, {"task": task, "method": method}, run, given.again)
@@ -40,7 +44,7 @@ def main() -> None:
 
 
 def _in_child(databases: Path, task: str, method: str, environments: Path) -> Result:
-    arguments = databases, "--child", "--tasks", task, "--methods", method
+    arguments = "--databases", databases, "--child", "--tasks", task, "--methods", method
     peer = "featuretools" if method == "featuretools" else None
     done = run_module("benchmarks.related_prediction", *arguments, peer=peer, environments=environments, limit=math.inf)
     return sys.exit(done.result) if done.exit_code else json.loads(done.result.splitlines()[-1])

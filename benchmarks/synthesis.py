@@ -18,6 +18,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers, tables
+from benchmarks.data import add_folders
 from benchmarks.measure import markdown
 from benchmarks.neural import neural_auc
 from benchmarks.results import Result, read_results, run_once
@@ -92,7 +93,7 @@ def report(path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
+    add_folders(parser, "data")
     parser.add_argument(
         "--scorer", type=Path, help="a file whose score(train, holdout, copy, target) takes the place of ours"
     )

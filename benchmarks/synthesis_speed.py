@@ -16,7 +16,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import analyst, tables
+from benchmarks.data import add_folders
 from benchmarks.measure import ONE_THREAD, markdown
+from benchmarks.projects import exported
 
 WIDE = "simulated, 1,000 × 60"
 TABLES = [*tables.PUBLIC, WIDE, "openintro/loans_full_schema", "modeldata/ames"]
@@ -64,21 +66,18 @@ def measure(checkout: Path, folder: Path, target: str, mode: str) -> dict[str, f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
-    parser.add_argument("--against", default="e03c91a", help="the commit to compare with")
+    add_folders(parser, "data")
+    parser.add_argument("--against", default="dabaa60", help="the commit to compare with")
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     args = parser.parse_args()
 
     lines = []
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, exported(args.against) as earlier:
         folder = Path(name)
-        archive = subprocess.run(["git", "archive", args.against], cwd=_ROOT, check=True, stdout=subprocess.PIPE).stdout
-        (folder / "earlier").mkdir()
-        subprocess.run(["tar", "-x"], cwd=folder / "earlier", input=archive, check=True)
         for table in args.tables:
             train, target = load(table, args.data)
             train.to_parquet(folder / "train.parquet")
-            before, now = measure(folder / "earlier", folder, target, "plain"), measure(_ROOT, folder, target, "given")
+            before, now = measure(earlier, folder, target, "plain"), measure(_ROOT, folder, target, "given")
             lines.append({"table": table})
             for work in ("fit", "sample"):
                 lines[-1] |= {f"{work} s": now[work], f"{work} speed-up": before[work] / now[work]}

@@ -23,7 +23,7 @@ import yaml
 
 from benchmarks.measure import Measured, markdown, measure_command
 from benchmarks.peers import ENVIRONMENTS, python_of
-from benchmarks.projects import COMMAND, local_cluster, step_seconds
+from benchmarks.projects import COMMAND, exported, local_cluster, step_seconds
 from benchmarks.results import Result, read_results, run_once
 
 # Each table's primary key, and the columns of its key to each parent. A parent comes before its children.
@@ -59,23 +59,24 @@ RUNS = {
 }
 
 
-def measured(name: str, run: Run, args: argparse.Namespace) -> Result:
+def measured(name: str, run: Run, commit: str | None, args: argparse.Namespace) -> Result:
     data = generated(args.data, run.size)
-    with tempfile.TemporaryDirectory(dir=args.data) as folder, ExitStack() as stack:
+    with tempfile.TemporaryDirectory(dir=args.data.absolute()) as folder, ExitStack() as stack:
         config: dict[str, Any] = {"source": str(data), "subject": "customer", "tables": _tables()}
         config["synthesize"], urls = {"n_jobs": 1, "scale": run.scale, "format": "parquet"}, {}
         if run.is_postgres:
             urls = {name: stack.enter_context(_database(args.postgres)) for name in ("SOURCE_URL", "COPY_URL")}
             _load(data, urls["SOURCE_URL"])
             config["source"], config["synthesize"]["to"] = {"url_env": "SOURCE_URL"}, {"url_env": "COPY_URL"}
+        env = urls | ({"PYTHONPATH": str(stack.enter_context(exported(commit)))} if commit else {})
         if name.endswith("floor"):
             piped = 'pg_dump --format custom --compress 0 "$SOURCE_URL" | pg_restore --dbname "$COPY_URL"'
             return _figures(measure_command(["bash", "-o", "pipefail", "-c", piped], env=urls))
         if run.workers:  # The tables are fitted first, so that the run that is timed only makes the long copy.
-            _run(Path(folder), config | {"synthesize": config["synthesize"] | {"scale": 1}}, urls)
+            _run(Path(folder), config | {"synthesize": config["synthesize"] | {"scale": 1}}, env)
             config["compute"] = {"dask": stack.enter_context(local_cluster(run.workers))}
         before = _workers_cpu()
-        figures = _figures(cost := _run(Path(folder), config, urls)) | {"steps": step_seconds(cost.result)}
+        figures = _figures(cost := _run(Path(folder), config, env)) | {"steps": step_seconds(cost.result)}
         return figures | ({"workers' CPU s": _workers_cpu() - before} if run.workers else {})
 
 
@@ -98,9 +99,9 @@ def _tables() -> dict[str, Any]:
     }
 
 
-def _run(folder: Path, config: dict[str, Any], urls: dict[str, str]) -> Measured:
+def _run(folder: Path, config: dict[str, Any], env: dict[str, str]) -> Measured:
     (folder / "tables.yaml").write_text(yaml.safe_dump({"databases": {"tpch": config}}))
-    return measure_command([*COMMAND, "run", folder / "tables.yaml"], env=urls)
+    return measure_command([*COMMAND, "run", folder / "tables.yaml"], env=env, cwd=folder)
 
 
 def _figures(cost: Measured) -> Result:
@@ -159,14 +160,15 @@ def main() -> None:
     parser.add_argument("--postgres", default=os.environ.get("TREE_ASSETS_TEST_POSTGRES"), help="a server's URL")
     parser.add_argument("--size", help="a scale factor in place of the runs' own")
     parser.add_argument("--scale", type=float, help="a size of the copy in place of the runs' own")
+    parser.add_argument("--commit", help="run the code of this commit, to compare with it")
     parser.add_argument("--again", action="store_true", help="run the chosen ones again, and replace them")
     args = parser.parse_args()
     args.data.mkdir(parents=True, exist_ok=True)
     possible = [name for name, run in RUNS.items() if args.postgres or not run.is_postgres]
     for name in possible if args.runs is None else args.runs:
         run = RUNS[name]._replace(size=args.size or RUNS[name].size, scale=args.scale or RUNS[name].scale)
-        key = {"run": name, "TPC-H": run.size, "scale": f"{run.scale:g}"}
-        run_once(args.results, key, partial(measured, name, run, args), args.again)
+        key = {"run": name, "TPC-H": run.size, "scale": f"{run.scale:g}", "code": args.commit or "checkout"}
+        run_once(args.results, key, partial(measured, name, run, args.commit, args), args.again)
     print(markdown(map(_line, read_results(args.results))))
 
 

@@ -1,16 +1,19 @@
 """Scoring the copy of a database, or of a table of histories, which is a database of entities and their rows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
 from scipy.stats import ks_2samp
 
 from benchmarks.results import Result
 from benchmarks.scoring.tables import closest_distances, detection_auc, shuffled
-from tree_assets.quality.encoder import OrdinalEncoder
+from tree_assets.quality.answers.undeclared import Column, Slope, agreement, random_slopes
+from tree_assets.quality.encoder import MAX_CATEGORIES, OrdinalEncoder
 from tree_assets.quality.privacy.membership import membership_auc
-from tree_assets.relational.source.description import describe
+from tree_assets.relational.source.description import ForeignKey, describe
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.relational.source.keys import ORPHAN
 from tree_assets.relational.source.options import DatabaseOptions
@@ -36,6 +39,7 @@ def score(spec: dict[str, Any], train: Tables, holdout: Tables, synthetic: Table
         "detection": {name: _detection(name, held, copy, encoders) for name in database.private},
         "membership_auc": membership_auc(distances, is_member).value,
         "copied": float(np.mean(distances[is_member] <= 0) - np.mean(distances[~is_member] <= 0)),
+        **agreement([slope for name in database.private for slope in _slopes(name, real, copy, encoders)]),
     }
 
 
@@ -75,16 +79,44 @@ def _with_children(side: JoinIndex, name: str, encoders: Encoders) -> np.ndarray
 
 def _in_context(side: JoinIndex, name: str, encoders: Encoders) -> np.ndarray:
     """The same, with the columns of each row's parents, its place among its siblings, and its step from the last."""
-    rows, parts = side.frames[name], [_with_children(side, name, encoders)]
-    for key in side.database.keys_from(name):
-        above = pd.DataFrame(encoders[key.parent].transform(side.frames[key.parent]))
-        parts.append(above.reindex(side.parents(key)).to_numpy())
-    if owner := side.owner(name):
-        order = (
-            rows.sample(frac=1, random_state=0).sort_values(side.database.tables[name].order_by, kind="stable").index
-        )
-        own = pd.DataFrame(encoders[name].transform(rows))
-        siblings = own.loc[order].groupby(side.parents(owner)[order])
+    parts = [_with_children(side, name, encoders)]
+    parts += [_parents(side, key, encoders) for key in side.database.keys_from(name)]
+    if side.owner(name):
+        siblings = _siblings(side, name, encoders)
         steps = [siblings.shift(), siblings.diff(), siblings.cumcount(), siblings.cumcount(ascending=False)]
         parts += [step.sort_index().to_numpy() for step in steps]
     return np.column_stack(parts).astype(float)
+
+
+def _slopes(name: str, real: JoinIndex, copy: JoinIndex, encoders: Encoders) -> Iterator[Slope]:
+    """Regress a table's columns on each other, its parents' columns, its counts of children and the row before it."""
+    (rows, categorical), (synthetic, _) = (_joined(side, name, encoders) for side in (real, copy))
+    subjects, own = pd.factorize(real.subjects(name))[0], len(encoders[name].categorical)
+    codes = list(map(str, range(MAX_CATEGORIES)))
+    columns = [
+        Column(str(index), rows[:, index], synthetic[:, index], codes if is_category else None, subjects, index < own)
+        for index, is_category in enumerate(categorical)
+    ]
+    return random_slopes(columns, np.random.default_rng(0))
+
+
+def _joined(side: JoinIndex, name: str, encoders: Encoders) -> tuple[np.ndarray, list[bool]]:
+    """The columns of those regressions, and which of them are categories."""
+    own, database = encoders[name].categorical, side.database
+    parts = [(encoders[name].transform(side.frames[name]), own)]
+    parts += [(side.counts(key), [False]) for key in database.keys_to(name)]
+    parts += [(_parents(side, key, encoders), encoders[key.parent].categorical) for key in database.keys_from(name)]
+    if side.owner(name) and database.tables[name].order_by:
+        parts.append((_siblings(side, name, encoders).shift().sort_index().to_numpy(), own))
+    return np.column_stack([cells for cells, _ in parts]).astype(float), [kind for _, kinds in parts for kind in kinds]
+
+
+def _parents(side: JoinIndex, key: ForeignKey, encoders: Encoders) -> np.ndarray:
+    return pd.DataFrame(encoders[key.parent].transform(side.frames[key.parent])).reindex(side.parents(key)).to_numpy()
+
+
+def _siblings(side: JoinIndex, name: str, encoders: Encoders) -> DataFrameGroupBy:
+    """A table's rows by their owner, in order. Ties are broken at random."""
+    rows = side.frames[name]
+    order = rows.sample(frac=1, random_state=0).sort_values(side.database.tables[name].order_by, kind="stable").index
+    return pd.DataFrame(encoders[name].transform(rows)).loc[order].groupby(side.parents(side.owner(name))[order])

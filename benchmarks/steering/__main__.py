@@ -11,6 +11,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers, tables
+from benchmarks.data import add_folders
 from benchmarks.measure import markdown
 from benchmarks.results import read_results, run_once
 from benchmarks.steering import conditions, imputation, rebalancing
@@ -36,7 +37,7 @@ def report(path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the public tables")
+    add_folders(parser, "data")
     parser.add_argument("--results", type=Path, default=Path("steering.jsonl"))
     parser.add_argument("--pieces", nargs="+", choices=PIECES, default=list(PIECES))
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=METHODS, help="none: only print")
