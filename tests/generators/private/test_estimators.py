@@ -67,7 +67,8 @@ def test_histories_keep_their_fixed_columns_their_order_and_their_memory():
     histories = copy.groupby("patient")
     assert histories["sex"].nunique().max() == 1 and histories.size().mean() == pytest.approx(3.5, abs=0.3)
     assert histories["day"].diff().dt.days.dropna().between(18, 42).mean() > 0.8
-    assert copy["systolic"].corr(histories["systolic"].shift()) > 0.5
+    # The noise now and then keeps a bin far from all values, and its few rows would swamp Pearson's correlation.
+    assert copy["systolic"].corr(histories["systolic"].shift(), "spearman") > 0.5
     assert 280 < len(model.sample(300)) <= 300 and model.sample(entities=9)["patient"].nunique() == 9
 
 
