@@ -175,3 +175,11 @@ def test_an_undeclared_key_is_found_from_a_sample_of_a_large_table(tmp_path, low
     frames = read_columns(Location(path), reflect(Location(path)), {"users": ["id"], "visits": ["user_id"]}, {"users"})
     assert len(frames["users"]) == 7000 and 3000 <= len(frames["visits"]) <= 6000
     assert re.search(r"visits:.*columns: user_id, table: users", describe_database({"path": str(path)}), re.DOTALL)
+
+
+def test_a_table_that_is_read_whole_is_stored_in_batches(tmp_path, lowered, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CELLS_AT_ONCE", 10**6)
+    customers = {"columns": {"age": {"min": 99}}}  # This stops the run once the tables are stored.
+    assert run(tmp_path, shop(), tables={"customers": customers}).exit_code == 1
+    sizes = [pd.read_feather(path).size for path in (tmp_path / ".tree_assets").rglob("rows-*.arrow")]
+    assert sum(sizes) > 4 * limits.BATCH_CELLS >= 4 * max(sizes)

@@ -187,7 +187,7 @@ def batches_of(task: Task, name: str, columns: list[str] | None = None) -> Itera
     dropped, start = _dropped(task).get(name, np.empty(0, int)), 0
     for batch in task.batches(of_table(name, "raw"), columns):
         first, last = np.searchsorted(dropped, [start, start + len(batch)])
-        yield batch.drop(index=dropped[first:last] - start).reset_index(drop=True)
+        yield batch.drop(index=dropped[first:last] - start).reset_index(drop=True) if first < last else batch
         start += len(batch)
 
 

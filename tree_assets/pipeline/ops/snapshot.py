@@ -42,9 +42,13 @@ class _StoredTable:
     def __init__(self, task: Task, name: str) -> None:
         self._task, self._name, self._batches, self.metadata = task, name, 0, Metadata(rows=0)
 
-    def add(self, batch: pd.DataFrame) -> None:
-        self.put(self._batches, batch)
-        self._batches, self.metadata.rows = self._batches + 1, (self.metadata.rows or 0) + len(batch)
+    def add(self, rows: pd.DataFrame) -> None:
+        # A reader gives a table of middling size whole, but later steps hold a batch of each of several tables.
+        size = limits.batch_rows(rows.shape[1])
+        for start in range(0, max(len(rows), 1), size):
+            self.put(self._batches, rows.iloc[start : start + size])
+            self._batches += 1
+        self.metadata.rows = (self.metadata.rows or 0) + len(rows)
 
     def put(self, number: int, batch: pd.DataFrame) -> None:
         self._task.keep_part(self._name, number, batch)
