@@ -5,6 +5,7 @@ import pytest
 import xgboost
 from scipy.special import log_expit
 
+from tree_assets.fake.words import choose_words, filler_text
 from tree_assets.generators.autoregressive.conditional.bisection import DEPTH, _base_odds
 from tree_assets.learning import linear
 from tree_assets.learning.boosting import _quantile_matrix
@@ -46,7 +47,8 @@ def test_the_odds_of_a_split_are_those_of_the_logistic_distribution_even_far_out
     location, scale, width = rng.normal(size=500), 10 ** rng.uniform(-4, 1, 500), 2 ** (DEPTH - depth)
     low, middle, high = ((edges[nodes * width + width * half // 2] - location) / scale for half in range(3))
     upper, lower = (log_expit(b) + log_expit(-a) + np.log(-np.expm1(a - b)) for a, b in ((middle, high), (low, middle)))
-    assert _base_odds(edges, depth, nodes, location, scale)[0] == pytest.approx(np.clip(upper - lower, -12, 12))
+    log_odds, _ = _base_odds(edges, depth, nodes, location, scale)
+    assert log_odds == pytest.approx(np.clip(upper - lower, -12, 12), abs=1e-4)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 64, 999])
@@ -63,3 +65,16 @@ def test_the_distinct_values_give_the_cuts_that_xgboost_sketches_from_all_rows()
     layout = {"feature_types": list("qqqcq"), "enable_categorical": True, "nthread": 1}
     ours, literal = _quantile_matrix(binned, 256, layout), xgboost.QuantileDMatrix(binned.T, **layout)
     assert all(map(np.array_equal, ours.get_quantile_cut(), literal.get_quantile_cut()))
+
+
+@SEEDS
+def test_filler_text_takes_each_word_that_still_fits(seed):
+    rng, words = np.random.default_rng(seed), ["a", "éta", "gamma", "epsilonic"]
+    sizes, groups = rng.integers(0, 40, 200), rng.integers(10**9, size=200)
+    texts = choose_words(words, groups, seed, "note", 0).map(str.capitalize)
+    for position in range(1, 60):
+        longer = texts + " " + choose_words(words, groups, seed, "note", position)
+        if (longer.str.len() > sizes).all():
+            break
+        texts = longer.where(longer.str.len() <= sizes, texts)
+    assert filler_text(words, sizes, groups, seed, "note").tolist() == texts.tolist()

@@ -18,6 +18,7 @@ from tree_assets.fake.shuffle import hashed_integers
 from tree_assets.frames.categorical import source_digest
 
 _MIN_WORDS, _MAX_WORDS = 50, 500
+_MAX_FILLER_WORDS = 60
 _ROWS_AT_ONCE = 200_000
 
 
@@ -86,6 +87,23 @@ def filler_words(texts: pd.Series) -> list[str]:
 def choose_words(words: Sequence[str], groups: np.ndarray, seed: int, *stream_key: str | int) -> pd.Series:
     """A pseudorandom word for each group."""
     return words_at(words, hashed_integers(groups, len(words), seed, *stream_key))
+
+
+def filler_text(words: Sequence[str], sizes: np.ndarray, groups: np.ndarray, seed: int, name: str) -> pd.Series:
+    """For each group, a capitalized word and as many more as fit into its size, in characters."""
+    lengths = np.array(list(map(len, words)))
+    chosen = [hashed_integers(groups, len(words), seed, name, 0).astype(np.int32) + len(words)]
+    room = sizes - lengths[chosen[0] - len(words)]
+    for position in range(1, _MAX_FILLER_WORDS):
+        picks = hashed_integers(groups, len(words), seed, name, position).astype(np.int32)
+        if not (fits := lengths[picks] < room).any():
+            break
+        room -= (lengths[picks] + 1) * fits
+        chosen.append(np.where(fits, picks, -1))
+    is_chosen = (places := np.column_stack(chosen)) >= 0
+    spellings = pa.array([*words, *map(str.capitalize, words)], pa.large_string())
+    texts = pa.LargeListArray.from_arrays(np.r_[0, is_chosen.sum(axis=1).cumsum()], spellings.take(places[is_chosen]))
+    return pd.Series(pc.binary_join(texts, pa.scalar(" ", pa.large_string())), dtype="str")
 
 
 def words_at(words: Sequence[str], positions: np.ndarray) -> pd.Series:

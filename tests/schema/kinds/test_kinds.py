@@ -131,3 +131,12 @@ def test_dates_as_text_keep_their_format():
 def test_strict_blocks_a_new_column(orders):
     with pytest.raises(TreeAssetsError, match="does not list: 'contact'"):
         fitted(orders[["weight", "contact"]], columns={"weight": {}}, strict=True)
+
+
+@pytest.mark.parametrize(("precision", "scale"), [(9, 2), (15, 0), (15, 7), (15, 15), (18, 4)])
+def test_a_decimal_is_read_as_the_nearest_float(precision, scale):
+    digits = np.random.default_rng(scale).integers(1 - 10**precision, 10**precision, 5000).tolist()
+    amounts = [Decimal(number).scaleb(-scale) for number in digits]
+    frame = pd.DataFrame({"amount": pd.array([*amounts, None], pd.ArrowDtype(pa.decimal128(precision, scale)))})
+    *numbers, empty = infer_schema(frame).column("amount").to_numbers(frame["amount"])
+    assert numbers == list(map(float, amounts)) and np.isnan(empty)

@@ -18,6 +18,7 @@ from tree_assets.schema.kinds.grid import max_outliers, widest_grid
 _CENSORING_SIGN = r"^(?:[<>]=?|[≤≥]) ?|\+$"
 _MIN_CENSORED_ROWS = 5  # A rarer censored value is treated as a stray word, and so as missing.
 _EXACT_UP_TO = 1e13  # Below this, a float times a power of ten rounds to the right integer.
+_FLOAT_DIGITS = 15  # that a float always holds exactly
 _MAX_DECIMALS = 22  # the last power of ten that a float holds exactly
 _MIN_MULTIPLES = 8  # Fewer distinct values than this may have a common divisor by chance.
 _SENTINEL = r"-\d|-?9{2,}[789]?"
@@ -191,10 +192,13 @@ class Decimal(Number):
         return -largest, largest
 
     def _to_numbers(self, values: pd.Series) -> np.ndarray:
-        # Decimals are converted through text, since Arrow's cast can miss the nearest float.
-        if values.dtype.type is decimal.Decimal:
-            return np.asarray(pa.array(values).cast(pa.string()).cast(pa.float64()), float)
-        return super()._to_numbers(values)
+        if values.dtype.type is not decimal.Decimal:
+            return super()._to_numbers(values)
+        # Arrow's cast can miss the nearest float. Rounding mends that for short decimals, and others go through text.
+        cells = pa.array(values)
+        if cells.type.precision <= _FLOAT_DIGITS and 0 <= cells.type.scale <= _FLOAT_DIGITS:
+            return np.asarray(cells.cast(pa.float64()), float).round(cells.type.scale)
+        return np.asarray(cells.cast(pa.string()).cast(pa.float64()), float)
 
     def _from_numbers(self, numbers: np.ndarray) -> pd.Series:
         if not self._exact:

@@ -10,7 +10,7 @@ import pandas as pd
 from tree_assets.fake.locators import NUMBER_PLACE
 from tree_assets.fake.phrases import has_known_form, invent_phrases
 from tree_assets.fake.shuffle import hashed_integers, shuffled
-from tree_assets.fake.words import choose_words, filler_words, joined, words_at
+from tree_assets.fake.words import choose_words, filler_text, filler_words, joined, words_at
 from tree_assets.frames.columns import sample_of
 from tree_assets.frames.dtypes import Dtype
 from tree_assets.frames.naming import words_of
@@ -22,7 +22,6 @@ RARE = "(rare)"  # the category of a label's rare values, until each is invented
 _CODE = r"[!-~]*\d[!-~]*|[A-Z]{2,6}|[A-Z\d]+([ -][A-Z\d]*\d[A-Z\d]*)+"
 IDENTIFIER = r"[a-z][a-z\d_.:/-]*|[A-Z][A-Z\d_]*|"  # as a program spells a status or a type
 SERIAL = r"\d{3}|[\da-f-]{16}"  # A code that contains this is a serial number, and not an abbreviation.
-_MAX_WORDS = 60
 _LABEL_WORDS = 3
 
 
@@ -85,14 +84,7 @@ class Text(Invented):
         if self.label:
             return joined(self.label, " ", groups + 1)
         sizes = np.take(self.lengths, hashed_integers(groups, len(self.lengths), *key, "length"))
-        text = choose_words(self.words, groups, *key, 0).str.capitalize()
-        for position in range(1, _MAX_WORDS):
-            longer = joined(text, " ", choose_words(self.words, groups, *key, position))
-            fits = longer.str.len() <= sizes
-            if not fits.any():
-                break
-            text = longer.where(fits, text)
-        return self._made_unique(text, groups)
+        return self._made_unique(filler_text(self.words, sizes, groups, *key), groups)
 
 
 @dataclass(frozen=True, kw_only=True)

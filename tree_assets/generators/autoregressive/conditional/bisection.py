@@ -27,7 +27,8 @@ _MEAN_DEVIATION = 2 * np.log(2)  # of a standard logistic distribution
 _MIN_SCALE = 1e-4
 _MAX_LOG_ODDS = 12
 _EPS = 1e-7  # of a rank
-_TINY = 1e-300  # the mass of an empty half
+_TINY = 1e-30  # the mass of an empty half
+_FAR = 30  # A standard score beyond this has a σ of 1, and its exponential would be a slow, subnormal float.
 _MIN_LEAF_ROWS, _MIN_CHILD_WEIGHT = 10, 1
 
 
@@ -146,10 +147,15 @@ def _base_odds(
     """The log odds of each node's upper half under the logistic distribution, and the split's standard score."""
     low, middle, high = (_split(edge_scores, depth, nodes) - location) / scale
     # The mass between a and b is σ(b)·σ(-a)·(1 - exp(a - b)). In this form the ratio of two is exact far out in a tail.
-    upper = (_TINY - np.expm1(middle - high)) / (1 + np.exp(-np.abs(high)))
-    lower = (_TINY - np.expm1(low - middle)) / (1 + np.exp(-np.abs(low)))
-    log_odds = np.log(upper / lower) + np.minimum(high, 0) + np.maximum(low, 0) - middle
-    return np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS), middle
+    ratio = _mass_factor(high - middle, high) / _mass_factor(middle - low, low)
+    log_odds = np.log(ratio) + (np.minimum(high, 0) + np.maximum(low, 0) - middle).astype(np.float32)
+    return np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS), middle.astype(np.float32)
+
+
+def _mass_factor(width: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Half of σ(|end|)·(1 - exp(-width)). NumPy vectorizes `exp` and `tanh` of 32-bit floats, but not `expm1`."""
+    half = np.tanh(width.astype(np.float32) / 2)
+    return (_TINY + half / (1 + half)) / (1 + np.exp(-np.minimum(np.abs(end, dtype=np.float32), _FAR)))
 
 
 def _split_bins(nodes: np.ndarray, at: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
