@@ -94,8 +94,11 @@ class Records:
             rows = rows.assign(**{entity: subjects})
             column = fit_column(entity, rows[entity], ColumnOptions(kind="id"), None, is_target=False)
             # This is the order that the fit used, whether it was declared or inferred.
-            order = TableLayout(joins, name, seed).order_by if has_histories else []
-            measured = [field.name for field in schema.measured]
+            layout = TableLayout(joins, name, seed)
+            order, measured = layout.order_by if has_histories else [], [field.name for field in schema.measured]
+            if order and layout.numbering and len(joins.lineage(name)) > 1:
+                # The numbers start again in each of a customer's orders, so they do not order that customer's lines.
+                measured = [field for field in measured if field != layout.numbering.column.name]
             schema = replace(
                 schema,
                 columns=[*schema.columns, column],

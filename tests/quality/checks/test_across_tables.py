@@ -151,6 +151,25 @@ def test_children_that_are_shuffled_in_time_fail_histories_though_no_order_is_de
     assert check_histories(dynamics, Thresholds()).status == status
 
 
+def test_the_order_in_which_a_customers_orders_are_stored_does_not_fail_their_lines_histories():
+    def shop(seed, is_sorted):
+        orders = pd.DataFrame({"id": range(3000), "customer_id": np.arange(3000) // 10})
+        days = np.random.default_rng(seed).integers(2000, size=(300, 10))
+        lines = {"order_id": np.arange(9000) // 3, "line_number": np.arange(9000) % 3 + 1}
+        lines["due_day"] = (np.sort(days) if is_sorted else days).repeat(3)
+        return {"customers": pd.DataFrame({"id": range(300)}), "orders": orders, "lines": pd.DataFrame(lines)}
+
+    tables = {
+        "customers": {"primary_key": "id"},
+        "orders": {"primary_key": "id", "foreign_keys": [key("customer_id", "customers")]},
+        "lines": {"primary_key": ["order_id", "line_number"], "foreign_keys": [key("order_id", "orders")]},
+    }
+    real = JoinIndex(database := describe(DatabaseOptions.parse({"tables": tables}), tables), shop(0, is_sorted=False))
+    records = Records.of("lines", real, table_schema(database, "lines", real.frames["lines"]), 0, seed=0)
+    dynamics = assess_table(records, TwoBatches([shop(1, is_sorted=True)], shared=[])).quality.dynamics
+    assert check_histories(dynamics, Thresholds()).status == "passed"
+
+
 def test_an_invented_table_is_warned_of_until_it_is_accepted():
     tables = {"staff": TableSize("tiny", 8, 8), "unused": TableSize("tiny", 0, 0), "plans": TableSize("public", 3, 3)}
     quality = DatabaseQuality("staff", 0, tables, [], {}, {}, [], None)

@@ -57,6 +57,18 @@ def test_inference_guesses_the_sensitive_columns_alone():
     assert checked(kept_secret)["inference"].status == "passed"
 
 
+@pytest.mark.parametrize(("holders", "status"), [(5, "passed"), (1, "failed")])
+def test_a_category_is_looked_up_only_if_few_people_have_it_in_any_of_their_rows(holders, status):
+    def with_fresh_rows(train):
+        clerks = train.groupby("clerk")["patient"].nunique().loc[lambda patients: patients >= holders].index
+        return visits(8000, seed=1, first=5000).assign(clerk=np.resize(clerks, 40_000))
+
+    source = visits(3000).iloc[np.arange(60_000) // 4]
+    source = source.assign(clerk=np.random.default_rng(0).integers(12_000 if holders > 1 else 60_000, size=60_000))
+    quality = assessed(source, with_fresh_rows, entity="patient", columns={"clerk": {"kind": "category"}})
+    assert checked(quality)["exact_values"].status == status
+
+
 def test_a_general_pattern_is_no_leak_however_well_it_is_guessed():
     source, copy = (rows.assign(minor=rows["plan"] == "student") for rows in (SOURCE, FRESH))
     quality = assessed(source, copy, sensitive=["minor"])

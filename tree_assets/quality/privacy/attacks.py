@@ -11,7 +11,7 @@ from tree_assets.quality.encoder import OrdinalEncoder
 from tree_assets.quality.histories import has_histories
 from tree_assets.quality.measures import Attacks
 from tree_assets.quality.privacy.embedding import Embedding
-from tree_assets.quality.privacy.exact_matches import ValueLookup
+from tree_assets.quality.privacy.exact_matches import ValueLookup, in_common_category
 from tree_assets.quality.privacy.membership import ClosestRecords
 from tree_assets.quality.privacy.moments import leanings
 from tree_assets.quality.privacy.risks import inferred, linked, singled_out
@@ -88,7 +88,10 @@ class Attacker:
         self._real = self._encoder.transform(real)
         self._embed = Embedding(self._real, self._encoder.categorical)
         self._closest = ClosestRecords(self._real[self._position < MAX_TARGETS], self._embed)
-        self._lookups = {column.name: ValueLookup(real, column) for column in schema.modelled}
+        self._lookups = {
+            column.name: ValueLookup(real, column, in_common_category(rows, column, entities, min_count)[chosen])
+            for column in schema.modelled
+        }
         self._sample = Reservoir(size, len(schema.modelled), self.rng)
         self._histories = None
         if has_histories(schema):

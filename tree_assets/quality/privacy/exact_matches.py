@@ -9,7 +9,7 @@ from tree_assets.quality.estimates import rate_limit
 from tree_assets.quality.hashes import HashCounts, row_hashes
 from tree_assets.quality.measures import MatchRate
 from tree_assets.schema.entities import count_entities, entity_codes
-from tree_assets.schema.kinds.base import BaseColumn
+from tree_assets.schema.kinds.base import BaseColumn, Measured
 from tree_assets.schema.table import Schema
 
 
@@ -100,13 +100,21 @@ class RowMatches:
         return min(rate_limit(len(hits), self.rows, trials, rng) * self._train_per_holdout * float(hits.mean()), 1.0)
 
 
-class ValueLookup:
-    """Looks in the copy for each value of a column that only one of the `real` rows has."""
+def in_common_category(rows: pd.DataFrame, column: BaseColumn, entities: np.ndarray, min_count: int) -> np.ndarray:
+    """Mask the rows whose category is no one's own, since `min_count` entities have it in some row."""
+    if isinstance(column, Measured):
+        return np.zeros(len(rows), bool)
+    codes = factorized(rows[column.name])[0]
+    return np.append(count_entities(codes, entities) >= max(min_count, 2), False)[codes]
 
-    def __init__(self, real: pd.DataFrame, column: BaseColumn) -> None:
+
+class ValueLookup:
+    """Looks in the copy for each value of a column that only one of the `real` rows has, unless it `is_shared`."""
+
+    def __init__(self, real: pd.DataFrame, column: BaseColumn, is_shared: np.ndarray) -> None:
         self.found = np.zeros(len(real), bool)
         self._column, values = column, pd.Series(column.to_numbers(real[column.name]))
-        unique = values.dropna().drop_duplicates(keep=False)
+        unique = values[~is_shared].dropna().drop_duplicates(keep=False)
         self._rows, self._values = unique.index.to_numpy(), pd.Index(unique)
 
     def add(self, batch: pd.DataFrame) -> None:
