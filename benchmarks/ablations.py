@@ -68,6 +68,7 @@ ABLATIONS = {
     "its second stage": _set("model", discriminator, STAGES=discriminator.STAGES[:1]),
     "calibration": _set("model", selection_of_statistics, MAX_STATISTICS=0),
     "numbers as categories": _set("encoding", training_set, MAX_DISCRETE_VALUES=2),
+    "scores for a small table's numbers": _set("encoding", training_set, MIN_SUBJECTS_FOR_CODES=0),
     "look-ups by a category": _set("encoding", lookups, MIN_ROWS_PER_CATEGORY=np.inf),
     "point masses": _set("encoding", value_types, MAX_POINT_MASSES=0),
     "values equal to another column": _set("encoding", value_types, MAX_EQUAL_COLUMNS=0),

@@ -48,6 +48,18 @@ def test_a_steered_copy_keeps_the_effect_and_not_the_overall_means(model):
     assert risks == pytest.approx([0.12, 0.2], abs=0.02)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_small_trial_of_many_scores_keeps_its_arms_its_correlations_and_its_values(seed):
+    rng, treated = np.random.default_rng(seed), np.arange(200) % 2
+    pain = (rng.normal(size=200) - 0.7 * treated)[:, None] + 0.6 * rng.normal(size=(200, 12))
+    real = pd.DataFrame(np.array([0, 1, 3, 7])[np.digitize(pain, [0, 0.6, 1.2])]).add_prefix("pain").assign(arm=treated)
+    model = Synthesizer(entity=[], n_jobs=1).fit(real)
+    copy = model.sample(2000)
+    assert copy["arm"].mean() == pytest.approx(0.5, abs=0.02) and set(copy.to_numpy().ravel()) == {0, 1, 3, 7}
+    assert (copy.corr() - real.corr()).abs().to_numpy().mean() < 0.08 and copy.corr()["arm"].iloc[:-1].max() < 0
+    assert model.sample(400, balance={"pain0": None})["pain0"].value_counts().tolist() == [100] * 4
+
+
 def test_a_weak_effect_of_a_parent_and_of_the_row_before_keep_their_size():
     rng = np.random.default_rng(0)
     people = pd.DataFrame({"id": range(600), "age": rng.normal(size=600).round(2)})

@@ -52,16 +52,22 @@ def first_statistics(evidence: Evidence, weights: np.ndarray) -> Statistics:
 
 def further_statistics(evidence: Evidence, weights: np.ndarray, first: Statistics) -> Statistics:
     """The `first` statistics, and any others in which the pool still differs from the real rows under these weights."""
-    budget = _budget(evidence)
-    products = np.vstack([evidence.marginals(), *(evidence.strongest(degree, weights, budget) for degree in (2, 3))])
+    marginals, budget = evidence.marginals(), _budget(evidence)
+    products = np.vstack([marginals, *(evidence.strongest(degree, weights, budget) for degree in (2, 3))])
     products = _without(products, first.products)
     measures = evidence.measure(products, weights, first.products)
     strengths = measures.discrepancies - np.where(products[:, 2] == ONE, MIN_Z, MIN_INTERACTION_Z)
+    # A product of three moves the pairs within it, even past zero, unless those are held. So the pairs come first.
+    strengths[(strengths > 0) & (products[:, 2] == ONE)] += strengths.max(initial=0)
     is_pair = (products[:, 1] != ONE) & (products[:, 2] == ONE)
     spare = max(evidence.sample.subject_count // SUBJECTS_PER_WEAK_STATISTIC - len(first), 0)
     weak = np.flatnonzero(is_pair)[:spare]
     strengths[weak] = np.maximum(strengths[weak], 1e-3)
-    return first.joined(_strongest(evidence, products, measures, strengths, budget - len(first)))
+    chosen = first.joined(_strongest(evidence, products, measures, strengths, budget - len(first)))
+    # The generator has each column's distribution already, so to hold its moments makes the copy lean no further.
+    moments = _without(marginals[marginals[:, 0] < evidence.terms.factors], chosen.products)
+    measures = evidence.measure(moments, weights, moments[:0])
+    return chosen.joined(_strongest(evidence, moments, measures, np.ones(len(moments)), MAX_STATISTICS - len(chosen)))
 
 
 def untargeted_pairs(evidence: Evidence, statistics: Statistics) -> np.ndarray:

@@ -23,7 +23,7 @@ def comparable_rows(frame: pd.DataFrame, model: Model, given: Given, balance: Ba
     cells, bins = model.codec.encode(frame), max((len(frame) / _ROWS_PER_STRATUM) ** (1 / len(fields)), 2)
     both = np.vstack([cells[:, fields], wanted[:, fields]])
     for column, field in zip(both.T, fields, strict=True):
-        if not model.codec.fields[field].cardinality and model.space.index_of(int(field)) is None:
+        if not model.codec.fields[field].cardinality and model.space.marginal_of(int(field), model.marginals) is None:
             ranks = np.searchsorted(np.sort(cells[:, field]), column) / (len(frame) + 1)
             column[:] = np.where(np.isnan(column), np.nan, np.floor(ranks * bins))
     strata = np.unique(np.nan_to_num(both, nan=-np.inf), axis=0, return_inverse=True)[1]

@@ -59,11 +59,15 @@ class LatentSpace:
         return self.fields.index(field) if field in self.fields else None
 
     def marginal_of(self, field: int, marginals: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
-        """The distinct cells of a field and their probabilities, or None for a numeric variable."""
+        """The distinct cells of a field and their probabilities, or None for a number of many values."""
         for j, variable in self._coded:
             if variable.field == field:
                 cells, merged = np.unique(variable.values, return_inverse=True)
                 return cells, np.bincount(merged, marginals[j])
+        for number in self.numerics:
+            if number.field == field and number.is_ordinal:
+                low, high = number.quantiles.ranks_of(cells := np.unique(number.quantiles.values))
+                return cells, high - low
         return None
 
     def missing_codes(self, missing_cells: list[int | None]) -> dict[int, int]:

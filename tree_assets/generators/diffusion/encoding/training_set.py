@@ -15,6 +15,7 @@ from tree_assets.generators.diffusion.encoding.lookups import find_lookups, repl
 from tree_assets.generators.diffusion.encoding.value_types import find_value_types
 from tree_assets.generators.diffusion.encoding.variables import (
     CategoricalVariable,
+    Lookup,
     dequantize,
     fit_numeric,
     midrank_scores,
@@ -30,6 +31,9 @@ from tree_assets.schema.kinds.invented import Invented
 from tree_assets.schema.table import Schema
 
 MAX_DISCRETE_VALUES = 20  # A number with no more is modelled as a category.
+# The prior of fewer subjects has one component or so, in which only scores are correlated, and categories are not.
+# So such a table keeps a number of few values as a score, and a point mass as a step of its quantile function.
+MIN_SUBJECTS_FOR_CODES = 500
 _ROWS_FOR_TYPES = 50_000
 _MAX_CELL_ROWS, _MAX_CELLS = 40_000, 4_000_000
 _MIN_GROUPS = 8
@@ -144,18 +148,43 @@ def _fit_space(
         if settings.structure
         else (categoricals, [])
     )
+    is_small, ordinals = len(np.unique(entities)) < MIN_SUBJECTS_FOR_CODES, set[int]()
+    if is_small:
+        categoricals, lookups, ordinals = _without_ordinals(cells, categoricals, lookups, is_categorical, target)
     taken = {variable.field for variable in categoricals} | {variable.field for variable in lookups}
     fields = [field for field in range(cells.shape[1]) if field not in taken]
     sample, winsorized, numerics = slice(_ROWS_FOR_TYPES), cells.copy("F"), []
     for i, field in enumerate(fields):
         winsorized[:, field] = winsorize(cells[:, field], entities, settings.min_category_count)
-        types = find_value_types(
-            cells[sample], entities[sample], field, fields[:i], np.isnan(cells[:, field]).any(), settings
-        )
-        numerics.append(
-            fit_numeric(cells, winsorized[:, field], entities, field, types, settings.min_category_count, rng)
-        )
+        searched = settings.model_copy(update={"structure": False}) if field in ordinals else settings
+        has_missing = np.isnan(cells[:, field]).any()
+        types = find_value_types(cells[sample], entities[sample], field, fields[:i], has_missing, searched, is_small)
+        variable = fit_numeric(cells, winsorized[:, field], entities, field, types, settings.min_category_count, rng)
+        numerics.append(replace(variable, is_ordinal=field in ordinals))
     return LatentSpace(numerics, categoricals, lookups), winsorized
+
+
+def _without_ordinals(
+    cells: np.ndarray,
+    variables: list[CategoricalVariable],
+    lookups: list[Lookup],
+    is_categorical: np.ndarray,
+    target: int | None,
+) -> tuple[list[CategoricalVariable], list[Lookup], set[int]]:
+    """Take out the numbers of three values or more, unless one is the target or has lookups. Also give their fields.
+
+    Their `cells` become the nearest common value, so that the copy has no other.
+    """
+    determinants, kept, ordinals = {lookup.determinant for lookup in lookups}, list[int](), set[int]()
+    for place, variable in enumerate(variables):
+        is_ordinal = not is_categorical[variable.field] and np.isfinite(variable.values).sum() > 2
+        if is_ordinal and variable.field != target and place not in determinants:
+            cells[:, variable.field] = variable.values[variable.encode(cells)]
+            ordinals.add(variable.field)
+        else:
+            kept.append(place)
+    lookups = [replace(lookup, determinant=kept.index(lookup.determinant)) for lookup in lookups]
+    return [variables[place] for place in kept], lookups, ordinals
 
 
 def _categories(

@@ -59,8 +59,12 @@ def find_value_types(
     earlier: list[int],
     has_missing: bool,
     settings: EncodingSettings,
+    is_small: bool,
 ) -> list[ValueType]:
-    """The types of one field, in the order in which they are tried. It may equal one of the `earlier` fields."""
+    """The types of one field, in the order in which they are tried. It may equal one of the `earlier` fields.
+
+    A table that `is_small` gets no point mass.
+    """
     values = cells[:, field]
     types = [ValueType("missing")] if has_missing else []
     rest = np.flatnonzero(~np.isnan(values))
@@ -69,7 +73,7 @@ def find_value_types(
     finders: list[tuple[Callable[[np.ndarray], ValueType | None], int]] = [
         (
             lambda rows: _point_mass(values[rows], entities[rows], min_mass, settings.min_category_count),
-            MAX_POINT_MASSES,
+            0 if is_small else MAX_POINT_MASSES,
         ),
         (lambda rows: _equal(cells[rows[:_ROWS_COMPARED]], field, earlier, min_rows / len(rows)), MAX_EQUAL_COLUMNS),
         (lambda rows: _multiple(values[rows[:_ROWS_COMPARED]], min_rows / len(rows)), MAX_STEPS),

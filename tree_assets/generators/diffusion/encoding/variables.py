@@ -48,6 +48,7 @@ class NumericVariable:
     min_rank: float  # At 0 the lowest value would get an outlying score, and a component would form around it.
     types: list[ValueType]
     maps: list[QuantileMap | None]  # for each type; None where the type alone gives the value
+    is_ordinal: bool = False  # whether it has only a few values, which are the steps of its quantiles
 
     def rank_intervals(self, values: np.ndarray) -> np.ndarray:
         """(2, rows): the lowest and highest rank of each value, which differ where values are tied."""
