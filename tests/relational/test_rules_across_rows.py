@@ -186,6 +186,32 @@ def test_an_orders_lines_are_those_of_its_basket():
     assert ordered == picked
 
 
+def test_a_task_is_in_a_project_of_one_of_its_authors_teams():
+    rng = np.random.default_rng(0)
+    members = pd.DataFrame({"id": range(200), "user_id": np.arange(200) % 150, "team_id": rng.integers(10, size=200)})
+    tasks = members.sample(500, replace=True, random_state=0).assign(id=range(500))
+    tasks["project_id"] = tasks.pop("team_id") + 10 * rng.integers(4, size=500)
+    frames = {"users": pd.DataFrame({"id": range(150)}), "teams": pd.DataFrame({"id": range(10)}), "members": members}
+    frames |= {"projects": pd.DataFrame({"id": range(40), "team_id": np.arange(40) % 10}), "tasks": tasks}
+    tables = {"users": keys(), "teams": keys() | {"public": True}, "projects": keys(team_id="teams")}
+    tables |= {"members": keys(user_id="users", team_id="teams"), "tasks": keys(user_id="users", project_id="projects")}
+    copy = DatabaseSynthesizer("users", tables=tables, **QUICK).fit(frames).sample()
+    tasks = copy["tasks"].join(copy["projects"].set_index("id"), on="project_id")
+    assert len(tasks) > 400 and tasks["id"].isin(tasks.merge(copy["members"], on=["user_id", "team_id"])["id_x"]).all()
+
+
+def test_of_two_tables_that_link_the_same_pairs_the_one_that_lists_each_once_is_drawn_first():
+    users, _ = children_of(np.random.default_rng(0).integers(1, 8, 100))
+    frames = {name: pd.DataFrame({"id": range(100)}) for name in ("users", "calendars")}
+    frames["owners"] = pd.DataFrame(dict.fromkeys(["id", "user_id", "calendar_id"], range(100)))
+    frames["events"] = pd.DataFrame({"id": range(len(users)), "user_id": users, "calendar_id": users})
+    linking = keys(user_id="users", calendar_id="calendars")
+    tables = {"users": keys(), "calendars": keys(), "owners": linking, "events": linking}
+    copy = DatabaseSynthesizer("users", tables=tables, **QUICK).fit(frames).sample()
+    owned = copy["events"].merge(copy["owners"], on=["user_id", "calendar_id"])
+    assert len(owned) == len(copy["events"]) > 300 and copy["owners"]["calendar_id"].nunique() > 95
+
+
 def test_a_row_has_the_values_of_its_parent_in_the_same_table():
     rng, rows = np.random.default_rng(0), []
     for row in range(500):

@@ -255,8 +255,10 @@ def assemble(
                 ready.append(name)
         if not ready:
             raise TreeAssetsError("The tables' models were fitted to different rows. Fit them all again.")
-        # A table that takes its parents from a bridge waits for that, unless all wait for each other.
-        name = next((name for name in ready if models[name].bridges.isdisjoint(pending)), ready[0])
+        # A table that takes its parents from a bridge waits for that, and where all wait, the one with
+        # the fewest rows goes first, since it is the likeliest to list each link once.
+        free = (name for name in ready if models[name].bridges.isdisjoint(pending))
+        name = next(free, min(ready, key=lambda name: models[name].rows))
         ordered[name] = models[name]
         pending.remove(name)
     public = {name: PublicTable.of(frames[name], database.tables[name]) for name in database.public}

@@ -129,3 +129,9 @@ def test_common_job_titles_are_kept_and_rare_ones_invented(rng):
     copy = copy_of(pd.DataFrame({"job_title": titles.mask(titles.index < 20)}), 2000)["job_title"]
     assert copy.isin(["nurse", "teacher"]).mean() == pytest.approx(0.3, abs=0.06) and copy.hasnans
     assert set(copy).isdisjoint(rare) and copy.nunique() > 100 and not copy.str.contains(r"\d|\(rare").any()
+
+
+def test_usernames_get_no_dot_where_the_real_ones_have_none():
+    names = people(rows=60)["email"].str.replace(r"@.*|\W", "", regex=True)
+    copy = copy_of(pd.DataFrame({"username": names, "age": np.arange(60)}))
+    assert copy["username"].str.fullmatch(r"[a-z]+_[a-z]+").all()

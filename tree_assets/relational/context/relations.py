@@ -78,10 +78,11 @@ class Agreement:
     kind: Literal["agreement"] = "agreement"
     bridge_path: Path = ()  # as for a `Route`
     other_routes: list[Route] = field(default_factory=list)
+    link_path: Path = ()
 
     @property
     def routes(self) -> list[Route]:
-        return [Route(self.first, self.second[1:], self.bridge_path), *self.other_routes]
+        return [Route(self.first, self.second[1:], self.bridge_path, self.link_path), *self.other_routes]
 
     @property
     def text(self) -> str:

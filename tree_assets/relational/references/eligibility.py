@@ -24,25 +24,34 @@ _MAX_ROUTES = 4  # of a scope
 class Scope:
     """The parents that are near a row: those which a route reaches, such as the products of its shop."""
 
-    row_path: Path  # These two and `bridge_path` are those of the first route.
+    row_path: Path  # These two, `bridge_path` and `link_path` are those of the first route.
     parent_path: Path
     is_strict: bool  # whether a parent is always near
     bridge_path: Path = ()
     other_routes: list[Route] = field(default_factory=list)
+    link_path: Path = ()
 
     @classmethod
     def of(cls, routes: list[Route], is_strict: bool) -> Self:
         """The scope of these routes."""
-        return cls(routes[0].row_path, routes[0].parent_path, is_strict, routes[0].bridge_path, routes[1:])
+        first, *others = routes
+        return cls(first.row_path, first.parent_path, is_strict, first.bridge_path, others, first.link_path)
 
     @property
     def routes(self) -> list[Route]:
-        return [Route(self.row_path, self.parent_path, self.bridge_path), *self.other_routes]
+        return [Route(self.row_path, self.parent_path, self.bridge_path, self.link_path), *self.other_routes]
 
     def agreement(self, key: ForeignKey) -> Agreement:
         """The relation that holds if it is strict."""
         second = (key, *self.parent_path)
-        return Agreement(key.child, self.row_path, second, bridge_path=self.bridge_path, other_routes=self.other_routes)
+        return Agreement(
+            key.child,
+            self.row_path,
+            second,
+            bridge_path=self.bridge_path,
+            other_routes=self.other_routes,
+            link_path=self.link_path,
+        )
 
 
 @dataclass(frozen=True)

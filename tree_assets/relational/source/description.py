@@ -196,13 +196,15 @@ class Database:
         return [table for table in self.tables if table in read]
 
     def bridges(self, name: str) -> list[str]:
-        """The tables that link one of a table's parents to another of its ancestors, and so may limit that parent."""
+        """The tables that may limit one of a table's parents, by linking it or its own parent to another ancestor."""
         keys, ancestors = self.keys_from(name), set(self.ancestors(name))
         above = {key: {t for o in keys if o != key for t in (o.parent, *self.ancestors(o.parent))} for key in keys}
+        linked = [(key, key.parent) for key in keys]
+        linked += [(key, up.parent) for key in keys for up in self.keys_from(key.parent) if up.parent not in above[key]]
         found = (
             link.child
-            for key in keys
-            for link in (self.keys_to(key.parent) if above[key] else ())
+            for key, table in linked
+            for link in (self.keys_to(table) if above[key] else ())
             if link.child not in {name, *ancestors}
             and any(other != link and other.parent in above[key] for other in self.keys_from(link.child))
         )

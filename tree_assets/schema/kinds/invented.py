@@ -68,7 +68,7 @@ class Invented(BaseColumn):
     @property
     def treatment(self) -> str:  # type: ignore[override]
         return f"replaced by {self.noun}" + (
-            ", which repeat about as often as the real ones" if self.repeats.any else ""
+            ", repeated about as often as in the source" if self.repeats.any else ""
         )
 
     @property

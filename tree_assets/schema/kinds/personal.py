@@ -80,7 +80,7 @@ class Email(Personal):
 
 @dataclass(frozen=True, kw_only=True)
 class Username(Personal):
-    """Logins and handles, as `first.last`."""
+    """Logins and handles, as `first.last` with the source's own separator."""
 
     kind: Literal["username"] = "username"
     prefix: str
@@ -91,7 +91,8 @@ class Username(Personal):
     @classmethod
     def fit(cls, values: pd.Series, **common: Any) -> Self:
         texts = sample_of(values).astype("str")
-        separator = max("._-", key=lambda mark: texts.str.contains(mark, regex=False).sum())
+        # Where the source has none, an underscore is what most applications accept, also in a slug.
+        separator = max("_.-", key=lambda mark: texts.str.contains(mark, regex=False).sum())
         prefix = "@" if texts.str.startswith("@").mean() > 0.5 else ""
         return super().fit(values, prefix=prefix, separator=separator, **common)
 
