@@ -174,6 +174,12 @@ def test_a_constant_may_be_a_fraction(rng):
     assert found(frame.eval("time = year + (month - 1) / 12")) == ["time == year + month / 12 - 1 / 12"]
 
 
+def test_in_a_small_table_nobody_logs_in_before_they_join(rng):
+    joined = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(500, size=150), "D")
+    users = pd.DataFrame({"joined": joined, "logged_in": joined + pd.to_timedelta(rng.integers(1, 400, 150), "D")})
+    assert fitted(users).sample(3000).eval("joined <= logged_in").all()
+
+
 def test_bounds_hold(rng):
     amount, cards = rng.lognormal(9, 0.7, ROWS).round(), rng.poisson(8, ROWS) + rng.integers(0, 20, ROWS)
     source = pd.DataFrame({"amount": amount, "balance": (amount * rng.beta(4, 1, ROWS)).round(2)})

@@ -30,13 +30,18 @@ _MIN_REPEATS = 0.02  # A pair is unique only if unrelated columns would repeat i
 def bounds(evidence: Evidence) -> Iterator[tuple[str, str, bool]]:
     """Yield (low, high, strict) where `low <= high` in real rows, though not in rows from their Gaussian copula.
 
-    A bound that follows from two others is left out.
+    An order of two dates needs less, since one that is broken is a fault however seldom: no real row breaks it, and
+    shuffled rows do. A bound that follows from two others is left out.
     """
     for columns in _comparable(evidence.search):
         (search, chance), (test, _) = (_violations(half, columns) for half in (evidence.search, evidence.test))
         table = _matrix(evidence.search, columns)
         ties, overlap = _counts(table, np.equal), _overlap(table)
         holds = np.maximum(search, test) <= np.minimum(_DIRTY * chance, 0.005 * len(evidence.search))
+        if isinstance(columns[0], Date | Datetime):
+            dates = _matrix(evidence.full, columns)
+            shuffled = _counts(dates, np.greater, np.roll(dates, 1, axis=1))
+            chance = np.maximum(chance, shuffled * (_counts(dates, np.greater) == 0))
         needed = holds & ~holds.T & overlap & (chance >= max(_MIN_EXPECTED, _MIN_RATE * len(evidence.search)))
         for low, high in np.argwhere(needed & ~(needed @ needed)):
             yield columns[low].name, columns[high].name, not ties[low, high]
