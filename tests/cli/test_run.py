@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.workspace import TABLE_CHECKS, command, customers
+from tree_assets.cli.display import headline
 
 
 def test_it_tells_of_each_step_and_column_and_ends_with_figures_and_paths(first_run):
@@ -118,3 +119,8 @@ def test_the_ui_says_that_it_cannot_load_a_users_asset(fresh):
     fresh.configure(source={"asset": "crm/customers"})
     result = command("ui")
     assert result.exit_code == 2 and "crm/customers" in result.output
+
+
+def test_a_figure_has_no_exponent():
+    figures = {"rmse": 14312.4, "rmse_baseline": 300.71, "log_loss": 0.00001234, "auc": 1.0}
+    assert headline(figures) == "rmse 14312 (baseline 300.7), log_loss 0.00001234, auc 1"

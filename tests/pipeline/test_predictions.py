@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.workspace import customers
+from tests.workspace import command, customers
 from tree_assets import build_definitions
 
 WALKING = {"time": "day", "horizon": 2, "walk_forward": {"every": "month", "window": "2 months"}}
@@ -113,3 +113,19 @@ def test_one_partition_can_be_backfilled(fresh, instance):
     result = job.execute_in_process(instance=instance, asset_selection=[key], partition_key="2024-04-01")
     assert folds_of(result) == ["2024-04-01"]
     assert folds_of(fresh.materialize(instance)) == ["2024-03-01", "2024-05-01"]
+
+
+def test_the_results_of_a_predictor_go_when_it_is_replaced_or_withdrawn(fresh):
+    def results():
+        return {"scored.parquet", "walk_forward.parquet"} & set(fresh.files())
+
+    sales(2).to_csv("new.csv", index=False)
+    fresh.with_rows(sales(70)).configure(False, WALKING | {"apply_to": "new.csv"}, target="sold").run()
+    assert len(results()) == 2
+    printed = fresh.configure(False, target="price").run().output
+    assert not results() and "Removed output/customers/scored.parquet" in printed
+    assert "published_model: Does not apply" in printed
+    assert command("restore", "customers", 1).exit_code == 0 and results() == {"walk_forward.parquet"}
+    printed = fresh.configure(False, WALKING | {"apply_to": "new.csv", "epochs": 5}, target="sold").run().output
+    assert len(results()) == 2 and "Removed" not in printed
+    assert command("withdraw", "customers", 3).exit_code == 0 and not results()

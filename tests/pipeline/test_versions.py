@@ -117,3 +117,9 @@ def test_rows_that_the_published_predictor_learnt_from_are_left_out_of_the_compa
     fresh.with_rows(rows).configure(False, {"refit": True}).run()
     reshuffled = fresh.with_rows(rows.sample(frac=1, random_state=1)).run()
     assert "the published predictor has seen all the test rows" in reshuffled.output
+
+
+def test_imputed_rows_go_with_the_synthesizer_that_filled_them(project):
+    assert "Wrote output/customers/imputed.parquet" in project.configure({"impute": True}).run().output
+    assert "Removed output/customers/imputed.parquet" in command("restore", "customers", 1).output
+    assert "imputed.parquet" not in project.files()

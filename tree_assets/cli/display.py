@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +17,7 @@ from tree_assets.quality.wording import in_words
 
 _LOG_SECONDS = 2  # the interval between progress lines when the output is not a terminal
 _PATTERNS_SHOWN = 15
+_WHOLE_FROM = 1000
 HEADLINES = {
     "measurements": "Guarantee",
     "quality": "Copy",
@@ -58,7 +60,8 @@ class Display:
         self.outcomes.append(outcome)
         state = "failed" if outcome.exit_code else "computed" if outcome.computed else "cached"
         style = {"failed": "red", "computed": "", "cached": "dim"}[state]
-        rows = "" if outcome.metadata.rows is None else f"  {outcome.metadata.rows:>9,} rows"
+        count = outcome.metadata.rows
+        rows = "" if count is None else f"  {count:>9,} row{'s' * (count != 1)}"
         self._say(f"  {outcome.asset + ' ':<{self._width}}{state:<9}{outcome.seconds:6.1f} s{rows}", style)
         treatments = outcome.metadata.treatments
         width = min(max(map(len, treatments), default=0), 30)
@@ -70,10 +73,8 @@ class Display:
 
     def _say_patterns(self, patterns: list[str]) -> None:
         if patterns:
-            self._say(
-                "    The copy follows these patterns of the real rows. To drop one, add `ignore: TEXT` to `rules`.",
-                "dim",
-            )
+            dropping = "To drop one, add `- ignore: <the pattern as printed>` under the table's `rules`."
+            self._say(f"    The copy follows these patterns of the real rows. {dropping}", "dim")
         for text in patterns[:_PATTERNS_SHOWN]:
             self._say(f"      {text}" + (f"  # {words}" if (words := in_words(text)) else ""), "dim")
         if more := patterns[_PATTERNS_SHOWN:]:
@@ -95,12 +96,18 @@ class Display:
         for outcome in self.outcomes:
             if (title := title_of(outcome.asset)) and outcome.metadata.figures:
                 self._say(f"{title}: {headline(outcome.metadata.figures)}")
-        for path in (path for outcome in self.outcomes for path in outcome.written):
+        self._say_files()
+        for error in dict.fromkeys(str(outcome.error) for outcome in self.outcomes if outcome.error):
+            say_error(f"{self._table} ({self._source}): {error}")
+
+    def _say_files(self) -> None:
+        written = [path for outcome in self.outcomes for path in outcome.written]
+        for path in (path for outcome in self.outcomes for path in outcome.removed if path not in written):
+            self._say(removal(path), "yellow")
+        for path in written:
             self._say(f"Wrote {short_path(path)}", "green")
         if versions := [outcome.version for outcome in self.outcomes if outcome.version]:
             self._say(f"This is version {versions[-1]}. `tree-assets history` lists them all.")
-        for error in dict.fromkeys(str(outcome.error) for outcome in self.outcomes if outcome.error):
-            say_error(f"{self._table} ({self._source}): {error}")
 
     def _say_skipped(self, verdicts: list[Verdict]) -> None:
         """Name the checks that did not run, in one line for each reason."""
@@ -144,14 +151,24 @@ def headline(figures: dict[str, float]) -> str:
 
     def baselines_of(name: str) -> str:
         others = [
-            f"{baseline} {figures[f'{name}_{baseline}']:.4g}"
+            f"{baseline} {_figure(figures[f'{name}_{baseline}'])}"
             for baseline in ("baseline", "constant", "unchanged")
             if f"{name}_{baseline}" in figures
         ]
         return f" ({', '.join(others)})" if others else ""
 
     names = [name for name in figures if not name.endswith(("_baseline", "_constant", "_unchanged", "_low", "_high"))]
-    return ", ".join(f"{name} {figures[name]:.4g}{baselines_of(name)}" for name in names)
+    return ", ".join(f"{name} {_figure(figures[name])}{baselines_of(name)}" for name in names)
+
+
+def _figure(value: float) -> str:
+    """Give four significant digits, or all those before the point, and never an exponent."""
+    return f"{value:.0f}" if abs(value) >= _WHOLE_FROM else f"{Decimal(f'{value:.4g}'):f}"
+
+
+def removal(path: object) -> str:
+    """Say why a file is gone from `output`."""
+    return f"Removed {short_path(path)}, since it belonged to the model that was replaced."
 
 
 def short_path(path: object) -> object:

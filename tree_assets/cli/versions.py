@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from tree_assets.cli.display import headline, short_path, title_of
+from tree_assets.cli.display import headline, removal, short_path, title_of
 from tree_assets.cli.terminal import printable, say_warning
 from tree_assets.config.project import Project, optional_project
 from tree_assets.core.errors import TreeAssetsError, did_you_mean
@@ -49,8 +49,8 @@ def restore_version(config: Path, name: str, number: int) -> None:
 
     project = optional_project(config) or Project.model_construct()
     with _locked(name, project) as store:
-        written, notes = restore(project, name, store, number)
-    for line in (*notes, *(f"Wrote {short_path(path)}" for path in written)):
+        written, removed, notes = restore(project, name, store, number)
+    for line in (*notes, *map(removal, removed), *(f"Wrote {short_path(path)}" for path in written)):
         _say(line)
     _say(f"Restored version {number} of {name}. It stays until the source or the config changes.")
 

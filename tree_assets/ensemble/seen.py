@@ -36,8 +36,8 @@ def on_unseen_rows(
 ) -> dict[str, np.ndarray] | str:
     """The targets and both models' predictions for the test rows that `old` has not seen, or why there are none."""
     new_objective, old_objective, frame = new.objective, old.objective, with_text_labels(frame)
-    if (new_objective.target, bool(new_objective.classes)) != (old_objective.target, bool(old_objective.classes)):
-        return "the published predictor has another target"
+    if bool(new_objective.classes) != bool(old_objective.classes):
+        return "one of the two predictors takes the target for a number, and the other for a category"
     if not {*seen.columns, *old.columns} <= set(frame):
         return "the source has lost a column that the published predictor reads"
     test = splits.rows(TEST)

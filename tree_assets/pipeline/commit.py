@@ -5,9 +5,10 @@ a version, the files are renamed into place, and the destination commits. A fail
 is killed among those three leaves a mark, at which the next run publishes the current version again.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 from tree_assets.config.project import Project
 from tree_assets.core.objects import ObjectUrl
@@ -18,6 +19,14 @@ from tree_assets.store import Entry, Store
 Places = list[Path | ObjectUrl]
 
 
+class Committed(NamedTuple):
+    """What a commit changed."""
+
+    written: Places
+    removed: Places  # the results of a model that it replaced
+    notes: list[str]
+
+
 def commit(
     project: Project,
     name: str,
@@ -25,14 +34,16 @@ def commit(
     entries: Iterable[Entry],
     copy: Mapping[str, Entry],
     record: Callable[[], object] = tuple,
-) -> tuple[Places, list[str]]:
-    """Publish the entries' files, send the copy to `to`, and call `record`. Returns the files' places, and notes.
+    kept: Collection[str] = (),
+) -> Committed:
+    """Publish the entries' files, send the copy to `to`, and call `record`.
 
-    `copy` holds the entries of `synthetic` and `export`, or is empty if these files are not a copy's.
+    `copy` holds the entries of `synthetic` and `export`, or is empty if these files are not a copy's. `kept` names
+    the files that other assets have published for the same version.
     """
     versions, job = Versions(store), project.jobs.get(name)
     with ExitStack() as stack:
-        files = stack.enter_context(staged_files(entries, store, project.output / name))
+        files = stack.enter_context(staged_files(entries, store, project.output / name, kept))
         notes: list[str] = []
         commit_rows: Callable[[], object] = tuple
         if copy and job and job.synthesize and (to := job.synthesize.to):
@@ -55,4 +66,4 @@ def commit(
             versions.set_unfinished(was_unfinished or is_committing)
             raise
         versions.set_unfinished(was_unfinished and not copy)
-    return files.places, notes
+    return Committed(files.places, files.removed, notes)

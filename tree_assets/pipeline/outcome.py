@@ -19,6 +19,7 @@ class Outcome:
     entries: list[Entry] = field(default_factory=list)
     metadata: Metadata = field(default_factory=Metadata)
     written: list[Path | ObjectUrl] = field(default_factory=list)
+    removed: list[Path | ObjectUrl] = field(default_factory=list)  # the results of a model that it replaced
     version: int | None = None  # that its files belong to
     in_share: str = ""  # for a blocked copy, what `share/` holds from earlier runs
     error: TreeAssetsError | None = None

@@ -5,7 +5,7 @@ import filecmp
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from tree_assets.store import Entry, Store, digest, file_digest, files_in
 OUTPUT = "output"  # the folder in an entry whose files are published
 _STAGING = ".staging"  # in a bucket, beside `share/`
 _COPY = re.compile(r"share/synthetic(/[^/]+)?\.(parquet|csv|xlsx|sqlite|duckdb)")
+# The files that lie beside a model's, and that a reader takes to be its results. Other assets write them.
+_RESULTS_OF = {"predictor.zip": ("scored.parquet", "walk_forward.parquet"), "synthesizer.zip": ("imputed.parquet",)}
 
 
 def output_files(entry: Entry) -> dict[str, Path]:
@@ -24,17 +26,24 @@ def output_files(entry: Entry) -> dict[str, Path]:
     return {path.relative_to(entry.folder / OUTPUT).as_posix(): path for path in files_in(entry.folder / OUTPUT)}
 
 
+def _results_of(names: Iterable[str]) -> list[str]:
+    """Name the files that depend on any models among these."""
+    parts = (name.rpartition("/") for name in names)
+    return [folder + slash + result for folder, slash, file in parts for result in _RESULTS_OF.get(file, ())]
+
+
 class StagedFiles(ABC):
     """Files that are ready to take their places, and the old ones kept aside, so that the change can be undone."""
 
     def __init__(self, origins: Mapping[str, tuple[Path, Entry]], output: Path | ObjectUrl) -> None:
         self.places: list[Path | ObjectUrl] = [output / name for name in origins]
-        self._origins = origins
+        self.removed: list[Path | ObjectUrl] = []  # the results of a model that is replaced
+        self._origins, self._place = origins, output
         self._changes: dict[str, bool] = {}  # each name that is written or removed, and whether it has an old file
         self._begun: list[str] = []
 
-    def stage(self) -> None:
-        """Do all that takes time or space. No reader sees a change."""
+    def stage(self, kept: Collection[str]) -> None:
+        """Do all that takes time or space. No reader sees a change. `kept` names files that are up to date."""
         with self._opened():
             present = set(self._present())
             # The files of an earlier copy, in another format, would lie beside a report that is not about them.
@@ -45,6 +54,11 @@ class StagedFiles(ABC):
                 if not (name in present and name in self._origins and self._is_current(name)):
                     self._changes[name] = name in present
                     self._stage(name, has_old=name in present)
+            for name in _results_of(self._changes):
+                if name in present and name not in {*self._origins, *kept}:
+                    self._changes[name] = True
+                    self._stage(name, has_old=True)
+                    self.removed.append(self._place / name)
 
     def swap(self) -> None:
         for name in self._changes:
@@ -80,14 +94,19 @@ class StagedFiles(ABC):
 
 
 @contextmanager
-def staged_files(entries: Iterable[Entry], store: Store, output: Path | ObjectUrl) -> Iterator[StagedFiles]:
-    """Stage the entries' files for `output`. They appear there once the block swaps them in."""
+def staged_files(
+    entries: Iterable[Entry], store: Store, output: Path | ObjectUrl, kept: Collection[str] = ()
+) -> Iterator[StagedFiles]:
+    """Stage the entries' files for `output`. They appear there once the block swaps them in.
+
+    The results of a model that they replace then go, unless `kept` names them as the new model's.
+    """
     origins = {name: (path, entry) for entry in entries for name, path in output_files(entry).items()}
     with store.scratch() as scratch:
         files = _InFolder(origins, output, scratch) if isinstance(output, Path) else _InBucket(origins, output, store)
         try:
             if origins:
-                files.stage()
+                files.stage(kept)
             yield files
         finally:
             if origins:
@@ -103,14 +122,20 @@ def unchanged_files(files: Mapping[str, str], output: Path | ObjectUrl) -> list[
 
 
 def unpublish(files: Mapping[str, str], output: Path | ObjectUrl) -> list[Path | ObjectUrl]:
-    """Remove these files from `output`, if they still have the given SHA-256, and return their places."""
+    """Remove these files from `output`, if they still have the given SHA-256, and return their places.
+
+    The results of a model go with it.
+    """
     found = unchanged_files(files, output)
+    results = [name for name in _results_of(found) if name not in found]
     if isinstance(output, ObjectUrl):
         with output.opened("write to") as bucket:
+            found += filter(bucket.version, results)
             for name in found:
                 bucket.remove(name)
             _clear_staging(bucket)
     else:
+        found += [name for name in results if (output / name).is_file()]
         for name in found:
             (output / name).unlink()
     return [output / name for name in found]
@@ -137,7 +162,8 @@ class _InFolder(StagedFiles):
             ) from None
 
     def _present(self) -> Iterable[str]:
-        paths = [*files_in(self._output / "share"), *(self._output / name for name in self._origins)]
+        names = [*self._origins, *_results_of(self._origins)]
+        paths = [*files_in(self._output / "share"), *(self._output / name for name in names)]
         return (path.relative_to(self._output).as_posix() for path in paths if path.is_file())
 
     def _is_current(self, name: str) -> bool:

@@ -57,7 +57,7 @@ class Publisher:
         """Send and write the asset's files, and note them in the outcome. Say whether they are now the public ones."""
         inputs, is_blocked = self._inputs(results[ROOT][0]), outcome.metadata.blocked
         if asset.role in _UNVERSIONED:
-            outcome.written = [] if is_blocked else commit(*self._job, outcome.entries, {})[0]
+            outcome.written = [] if is_blocked else commit(*self._job, outcome.entries, {}).written
             return not is_blocked
         made = self._describe(asset, outcome, results)
         if staying := self._versions.staying(inputs):
@@ -82,7 +82,8 @@ class Publisher:
             if made != AssetResult():
                 numbers.append(self._versions.record(draft))
 
-        outcome.written, notes = commit(*self._job, [] if is_blocked else outcome.entries, copy, record)
+        entries = [] if is_blocked else outcome.entries
+        outcome.written, outcome.removed, notes = commit(*self._job, entries, copy, record, draft.files)
         outcome.metadata.notes += notes
         for number in numbers:
             self._made[asset.name], outcome.version = made, number if made.files else None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tree_assets.config.project import Project
 from tree_assets.core.errors import TreeAssetsError
-from tree_assets.pipeline.commit import Places, commit
+from tree_assets.pipeline.commit import Committed, Places, commit
 from tree_assets.pipeline.comparison import remember_published
 from tree_assets.pipeline.publish import unpublish
 from tree_assets.pipeline.results import read_metadata
@@ -14,8 +14,8 @@ from tree_assets.pipeline.withdrawn_rows import WITHDRAWN_SAMPLE_SIZE, keep_samp
 from tree_assets.store import Entry, Store
 
 
-def restore(project: Project, name: str, store: Store, number: int) -> tuple[Places, list[str]]:
-    """Publish a version's files again, and send its copy to the config's `to`. Return the files and any notes."""
+def restore(project: Project, name: str, store: Store, number: int) -> Committed:
+    """Publish a version's files again, and send its copy to the config's `to`."""
     versions = Versions(store)
     version = versions.get(number)
     if withdrawn := _withdrawal_of(project, name, store, version):
@@ -33,10 +33,10 @@ def restore(project: Project, name: str, store: Store, number: int) -> tuple[Pla
     def record() -> None:
         versions.set_restored(Restored(number=number, source=last.source, configs=configs))
 
-    written, notes = commit(project, name, store, dict.fromkeys(entries.values()), copy_among(entries), record)
+    committed = commit(project, name, store, dict.fromkeys(entries.values()), copy_among(entries), record)
     for step in (step for step in entries if role_of(step) == "predictor"):
         remember_published(store, step, entries[step], None)
-    return written, notes
+    return committed
 
 
 def withdraw(project: Project, name: str, store: Store, number: int) -> Places:

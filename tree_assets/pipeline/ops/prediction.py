@@ -31,7 +31,7 @@ from tree_assets.quality.checks.predictions import (
     check_predictions,
 )
 from tree_assets.quality.checks.thresholds import Thresholds
-from tree_assets.quality.checks.verdict import skipped
+from tree_assets.quality.checks.verdict import inapplicable, skipped
 from tree_assets.quality.scores import Scores, score_predictions
 
 _SEEN = "seen"  # the folder, in the predictor's entry, of the rows that it learnt from
@@ -143,6 +143,10 @@ def comparison(
 ) -> None:
     """Compare the ensemble with the published predictor, on the test rows that neither saw."""
     new, old = task.read("ensemble", steps.Predictor), task.read("published", steps.Predictor)
+    if new.objective.target != old.objective.target:
+        reason = f"the predictor that this one replaces is for {old.objective.target!r}, so there is nothing to compare"
+        task.metadata.verdicts = [inapplicable("published_model", reason)]
+        return
     seen, parts = read_record(SeenRows, task.inputs["published"][0].folder / _SEEN), task.read("splits", steps.Splits)
     try:
         rows = on_unseen_rows(completed(task.frame("validated")), schema_of(task), parts, new, old, seen)
