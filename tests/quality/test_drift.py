@@ -30,6 +30,11 @@ def test_other_rows_of_the_same_kind_are_no_drift(rows):
         assert len(having("passed", drift(shoppers(rows, seed), shoppers(rows, seed + 10)))) == 3
 
 
+@pytest.mark.parametrize("rows", [6, 20])
+def test_the_same_rows_are_no_drift_however_few(rows):
+    assert len(having("passed", drift(BEFORE[:rows], BEFORE[:rows]))) == 3
+
+
 def test_too_few_rows_leave_drift_undecided():
     assert drift(shoppers(20, 1), shoppers(20, 2))["shape_drift"].status == "undecided"
 

@@ -28,6 +28,7 @@ class Estimate:
     control: float = 0.0  # for a difference of rates, the one that was subtracted
     allowance: float = 0.0  # what an attack may gain because the subjects are few. It raises the tolerance and ceiling.
     fits: int = 1  # the models whose copies were attacked
+    label: str = ""  # what it is called if not by its columns, as a pattern or a foreign key is
 
     @property
     def interval(self) -> tuple[float, float]:

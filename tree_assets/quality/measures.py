@@ -272,6 +272,8 @@ class Answer:
     synthetic_error: float
     null: float  # the value that would be no finding; NaN if there is none, as for an intercept
     fault: str  # "lost", "reversed", "invented", "changed", or empty
+    suspected: str = ""  # a fault that it seems to have, but that chance could explain
+    columns: list[str] = field(default_factory=list)  # those that take part in it
 
     @property
     def estimate(self) -> float | None:

@@ -4,7 +4,9 @@ import re
 
 ALL_INVENTED = "every column is invented"
 NO_HOLDOUT = "it needs held-out rows, and holdout is 0"
+_ROUTE = r".+ (is a .+ whose .+ is|and .+ lead to the same row of) .+"
 _MEANINGS = (
+    (_ROUTE, "this says which row a key leads to, and cannot be dropped"),
     (r"(.+) in some rows", "this holds exactly in many rows, but not in all"),
     (r"(?!if )(.+) == lookup\((.+)\)", r"rows that agree in \2 have the same \1"),
     (r"(.+) ≈ lookup\((.+)\)", r"rows that agree in \2 have a similar \1"),
@@ -16,15 +18,21 @@ _MEANINGS = (
     (r"unique \[(.+)\] during \[.+", r"rows that agree in \1 never overlap in time"),
     (r"unique \[(.+)\] where (.+)", r"no two rows in which \2 agree in \1"),
     (r"unique \[(.+)\]", r"no two rows agree in \1"),
-    (r"(.+) == previous\(\1\)", r"\1 is the same in all rows of a history or parent"),
-    (r"if count\(earlier where (.+) == (.+)\) >= 1 then \1 != \2", r"a history or parent has \1 == \2 at most once"),
-    (r"repeats\((.+)\) == 0", r"no history or parent has the same \1 twice"),
-    (r"if (.+) then repeats\((.+)\) == 0", r"where \1, no earlier row of the history or parent has the same \2"),
-    (r"count\(\S+ where (.+)\) >= 1", r"each history or parent has at least one row with \1"),
-    (r".*\bprevious\(.*", "previous(x) is x in the row before, of the same history or parent"),
-    (r".*\brepeats\(.*", "repeats(x) counts the earlier rows, of the same history or parent, that have this row's x"),
-    (r".*\((earlier|later)\b.*", r"'\1' means the \1 rows of the same history or parent"),
-    (r".*\(siblings\b.*", "'siblings' means all rows of the same history or parent"),
+    (r"(.+) == previous\(\1\)", r"\1 stays the same within each person or parent row"),
+    (
+        r"if count\(earlier where (.+) == (.+)\) >= 1 then \1 != \2",
+        r"\1 == \2 occurs at most once for each person or parent row",
+    ),
+    (r"repeats\((.+)\) == 0", r"\1 never repeats for the same person or parent row"),
+    (r"if (.+) then repeats\((.+)\) == 0", r"where \1, \2 never repeats for the same person or parent row"),
+    (r"count\(\S+ where (.+)\) >= 1", r"each person or parent row has at least one row with \1"),
+    (r".*\bprevious\(.*", "previous(x) is x in the row before, of the same person or parent row"),
+    (
+        r".*\brepeats\(.*",
+        "repeats(x) counts the earlier rows, of the same person or parent row, that have this row's x",
+    ),
+    (r".*\((earlier|later)\b.*", r"'\1' means the \1 rows of the same person or parent row"),
+    (r".*\(siblings\b.*", "'siblings' means all rows of the same person or parent row"),
 )
 
 
@@ -65,6 +73,16 @@ def told_apart(figure: float, limit: float, unit: str) -> tuple[str, str]:
         if figure != limit and texts[0] == texts[1]:
             texts = format(figure, style), format(limit, style)
     return texts
+
+
+def qualified(table: str, column: str) -> str:
+    """A column's name, with that of its table if that has one."""
+    return f"{table}.{column}" if table else column
+
+
+def is_route(pattern: str) -> bool:
+    """Whether a found pattern says which row a foreign key leads to."""
+    return bool(re.fullmatch(_ROUTE, pattern))
 
 
 def in_words(pattern: str) -> str:

@@ -171,7 +171,7 @@ def test_the_order_in_which_a_customers_orders_are_stored_does_not_fail_their_li
 
 
 def test_an_invented_table_is_warned_of_until_it_is_accepted():
-    tables = {"staff": TableSize("tiny", 8, 8), "unused": TableSize("tiny", 0, 0), "plans": TableSize("public", 3, 3)}
+    tables = {"staff": TableSize("tiny", 8, 8), "unused": TableSize("empty", 0, 0), "plans": TableSize("public", 3, 3)}
     quality = DatabaseQuality("staff", 0, tables, [], {}, {}, [], None)
     warned, accepted = (check_across_tables(quality, Thresholds(max_invented_tables=n))[-1] for n in (None, 1))
     assert (warned.result, accepted.result) == ("warning", "passed") and warned.summary.endswith("all: 'staff'.")

@@ -10,6 +10,8 @@ from tree_assets.analyses.declared import parse_analyses
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.quality.answers.compare import compare_answers
 from tree_assets.quality.checks.answers import check_answers
+from tree_assets.quality.checks.thresholds import Thresholds
+from tree_assets.quality.checks.verdict import at_the_gate
 from tree_assets.quality.measures import Answers, CopyQuality, Undeclared
 from tree_assets.quality.records import Records
 from tree_assets.quality.wording import percent
@@ -55,6 +57,13 @@ def test_a_column_that_is_shuffled_wholly_or_in_part_is_named_in_a_warning(fract
 def test_the_summary_says_so_if_findings_shrink_throughout(kept, shown):
     summary = verdict(Answers(undeclared=Undeclared(600, {"kept": kept}, [], [], []))).summary
     assert f"keeps only {shown} of its size" in summary if shown else "keeps only" not in summary
+
+
+@pytest.mark.parametrize(("kept", "result"), [(0.2, "undecided"), (-0.25, "undecided"), (0.6, "passed")])
+def test_it_does_not_pass_while_a_typical_finding_keeps_under_half_of_its_size(kept, result):
+    (found,) = at_the_gate([verdict(Answers(undeclared=Undeclared(600, {"kept": kept}, [], [], [])))], Thresholds())
+    assert found.result == result and not found.blocks
+    assert ("No effect is lost" in found.summary) == (result == "passed")
 
 
 def test_a_finding_that_grows_is_shown_without_decimals():
@@ -115,3 +124,4 @@ def test_a_database_is_asked_about_parents_and_counts_of_children():
     answers = compare_answers(records, Whole(real | {"patients": shuffled(real["patients"], "arm")}), analyses)
     lost = " ".join(f"{answer.outcome} {answer.term}" for answer in answers.undeclared.wrong)
     assert verdict(answers).blocks and "count(visits)" in lost and "visits.charge patients.arm" in lost
+    assert answers.declared[0].answers[0].columns == ["patients.arm", "visits.charge"]

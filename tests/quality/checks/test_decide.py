@@ -5,6 +5,7 @@ import pytest
 from tests.quality.simulated import assessed, checked, having, shoppers
 from tree_assets.quality.checks.copy import worst_of
 from tree_assets.quality.checks.decide import check_distances, decide
+from tree_assets.quality.checks.fidelity import check_invariants
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.estimates import Estimate
 
@@ -41,7 +42,7 @@ def test_a_block_gives_the_check_the_figure_the_limit_and_its_setting():
 
 
 def test_an_undecided_check_gives_the_bound_that_decides_it():
-    assert "as high as 63.9%. To pass, that must be under 60.0%." in membership(0.58, 0.03).summary
+    assert "could be up to 63.9%, and a pass needs under 60.0%." in membership(0.58, 0.03).summary
 
 
 def test_the_remedy_for_a_limit_that_no_copy_can_meet_is_to_change_it():
@@ -78,3 +79,19 @@ def test_the_worst_is_the_largest_unless_only_a_smaller_one_fails():
 
     assert summary(0.05).startswith("The worst column is 'large'")
     assert summary(0.1).startswith("The worst column of those over their limit is 'small'")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "broken", "offered"),
+    [
+        ("start <= end", 0.8, {"as it is printed", "ignore"}),
+        ("unique [room] during [start, end]", 0.8, {"`unique` rule", "ignore"}),
+        ("a.key is a b.key whose b.owner is a.owner", 0.08, {"assert"}),
+        ("a.key is a b.key whose b.owner is a.owner", 0.8, {"`after`"}),
+        ("a.team and a.match.home lead to the same row of teams", 0.8, {"`after`"}),
+    ],
+)
+def test_a_broken_pattern_gets_only_remedies_that_can_work(pattern, broken, offered):
+    remedy = check_invariants({pattern: Estimate(broken, 0.001)}, Thresholds()).remedy
+    remedies = ("as it is printed", "`unique` rule", "assert", "`after`", "ignore")
+    assert {words for words in remedies if words in remedy} == offered

@@ -13,6 +13,7 @@ from tree_assets.analyses.estimates import Estimates
 from tree_assets.quality.answers.undeclared import Slope, agreement
 from tree_assets.quality.estimates import WARNING_ALPHA
 from tree_assets.quality.measures import Answer, Declared, Undeclared
+from tree_assets.quality.wording import qualified
 from tree_assets.relational.source.keys import Frames
 
 DECLARED_ALPHA = 0.05  # It is lax, since a copy that is calibrated on an analysis is far closer than chance would be.
@@ -44,7 +45,7 @@ def judge_undeclared(slopes: Sequence[tuple[Slope, Noise]]) -> Undeclared:
     for slope, noise in slopes:
         real, synthetic, width = slope.real, slope.synthetic, slope.standard_error
         figures, fault = (real, synthetic, width, width * noise.of_copy, 0.0), _fault(real / width, synthetic / width)
-        answer = Answer(slope.outcome, slope.term, list(slope.covariates), *figures, fault)
+        answer = Answer(slope.outcome, slope.term, list(slope.covariates), *figures, fault, columns=list(slope.columns))
         compared.append((answer, abs(synthetic - real) / width / noise.of_difference))
     subjects = [slope.subjects / max(noise.of_copy**2, 1) for slope, noise in slopes]  # A short copy has fewer.
     answers = _judged(compared, WARNING_ALPHA, subjects)
@@ -66,6 +67,7 @@ def _compared_terms(estimates: Estimates, noise: Noise, copy: Frames) -> list[tu
     """Each term's answer with what seems wrong with it, and by how many standard deviations of chance."""
     real, widths, compared = estimates.coefficients, estimates.standard_errors, []
     changes = estimates.errors(copy) * widths
+    columns = sorted({qualified(*read) for read in estimates.model.reads(estimates.table)})
     for index, contrast in enumerate(estimates.model.contrasts(widths)):
         change, scale = changes[index], math.sqrt(contrast**2 @ widths**2)
         effect, shift = contrast @ real, contrast @ np.nan_to_num(changes)
@@ -77,7 +79,8 @@ def _compared_terms(estimates: Estimates, noise: Noise, copy: Frames) -> list[tu
             fault = "changed" if abs(change) > _MAX_CHANGE * abs(real[index]) else ""
             surprise = abs(change) / widths[index]
         figures = real[index], real[index] + change, widths[index], widths[index] * noise.of_copy, real[index] - effect
-        compared.append((Answer("", estimates.terms[index], [], *figures, fault), surprise / noise.of_difference))
+        answer = Answer("", estimates.terms[index], [], *figures, fault, columns=columns)
+        compared.append((answer, surprise / noise.of_difference))
     return compared
 
 
@@ -95,6 +98,6 @@ def _judged(compared: list[tuple[Answer, float]], alpha: float, subjects: Sequen
     """
     p_values = 2 * stats.t.sf([surprise if answer.fault else 0 for answer, surprise in compared], subjects)
     return [
-        answer if adjusted <= alpha else replace(answer, fault="")
+        answer if adjusted <= alpha else replace(answer, fault="", suspected=answer.fault)
         for (answer, _), adjusted in zip(compared, stats.false_discovery_control(p_values), strict=True)
     ]

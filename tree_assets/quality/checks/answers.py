@@ -5,9 +5,12 @@ from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable
 from tree_assets.quality.measures import Answer, CopyQuality, Undeclared
 from tree_assets.quality.wording import number, percent
 
+_FAULTS = {"lost": "is lost", "reversed": "has the wrong sign", "invented": "is only in the copy"}
 _FAULTS_NAMED = 3
 _SHRUNK = 0.8  # of a finding's real size
+_FADED = 0.5  # of the same. If a typical one keeps less, it is only for want of rows that none is named as lost.
 _SHORT = 0.5  # of the real length
+_DECLARING = "List the analyses that matter under `analyses`, so that the copy is made to keep them. Trust no others."
 
 
 def check_answers(quality: CopyQuality) -> Verdict:
@@ -21,11 +24,14 @@ def check_answers(quality: CopyQuality) -> Verdict:
     ranked = sorted(wrong, key=lambda text: not any(map(_blocks, wrong[text])))
     sentences = [_describe_declared(text, wrong[text]) for text in ranked[:_FAULTS_NAMED]]
     sentences += ["Each declared analysis keeps its findings."] * bool(declared and not wrong)
-    sentences += [_describe_undeclared(undeclared)] if undeclared else []
-    if undeclared and (kept := undeclared.agreement.get("kept", 1)) < _SHRUNK:
+    kept = undeclared.agreement.get("kept", 1) if undeclared else 1
+    sentences += [_describe_undeclared(undeclared, kept < _FADED)] if undeclared else []
+    if kept < _SHRUNK:
         sentences += [f"In the copy, a typical effect keeps only {percent(kept)} of its size."]
     sentences += ["The copy is short, so only a large difference can show."] * (quality.relative_length < _SHORT)
     faults = sum(map(len, wrong.values())) + len(undeclared.wrong if undeclared else ())
+    if not faults and kept < _FADED:
+        return Verdict("answers", "undecided", " ".join(sentences), advice=_DECLARING)
     is_blocking = any(_blocks(answer) for terms in wrong.values() for answer in terms)
     return at_most("answers", faults, 0, " ".join(sentences), configured=is_blocking)
 
@@ -43,12 +49,16 @@ def _describe_declared(text: str, wrong: list[Answer]) -> str:
     return f"In {text!r}, {named}."
 
 
-def _describe_undeclared(undeclared: Undeclared) -> str:
+def _describe_undeclared(undeclared: Undeclared, has_faded: bool) -> str:
     compared = f"{counted(undeclared.slopes, 'coefficient')} of random regressions were compared with the real ones."
     if not (wrong := undeclared.wrong):
+        if has_faded:
+            return f"{compared} There are too few rows to show that their effects are kept, or to name one as lost."
         return f"{compared} No effect is lost, reversed or invented beyond what chance explains."
     named = "; ".join(
-        f"the effect of {answer.term!r} on {answer.outcome!r} is {answer.fault}" for answer in wrong[:_FAULTS_NAMED]
+        f"that between {answer.term!r} and {answer.outcome!r} {_FAULTS[answer.fault]}"
+        for answer in wrong[:_FAULTS_NAMED]
     )
     distrust = f" Distrust any analysis of {listed(undeclared.doubtful_columns)}." * bool(undeclared.doubtful_columns)
-    return f"{compared} The copy gets {counted(len(wrong), 'relation')} wrong: {named}.{distrust}"
+    which = ". Among them," if wrong[_FAULTS_NAMED:] else ":"
+    return f"{compared} The copy gets {counted(len(wrong), 'relation')} wrong{which} {named}.{distrust}"

@@ -22,6 +22,7 @@ class Check:
     unit: Literal["fraction", "count", "score"] = "fraction"
     tolerance: float = 0.0  # what a good result may show; the default threshold adds the margin of sampling error
     ceiling: float = 1.0  # a clearly bad figure, which the whole 95% interval must lie below for the check to pass
+    is_drift: bool = False  # it is about two given sets of rows, so a figure within the tolerance needs no interval
 
     @property
     def topic(self) -> str:
@@ -93,6 +94,7 @@ _ALL = (
         setting="max_shape_drift",
         tolerance=0.1,
         ceiling=0.25,
+        is_drift=True,
     ),
     Check(
         "public_secrets",
@@ -334,7 +336,7 @@ _ALL = (
         "copy",
         question="Is the copy easy to tell from real rows?",
         finding="a classifier tells the copy from real rows {figure} of the time",
-        figure="How often a program that has studied both picks the real one of two rows. 50% is ideal: a coin toss.",
+        figure="How often a program that has studied both picks the real one of two rows. 50% or less is a coin toss.",
         remedy="Check the kinds of the columns that are named, and state their rules.",
         setting="max_detection_auc",
         tolerance=0.75,
@@ -358,9 +360,9 @@ _ALL = (
         "Patterns of the real rows",
         "copy",
         question="Does the copy break something that the real rows obey?",
-        finding="a pattern is broken in {figure} more of the copy's rows than of the real ones",
+        finding="{figure} of the copy's rows break a pattern, not counting as many as break it in the source",
         figure="For the worst pattern, the percentage of the copy's rows that break it, minus that of the real rows.",
-        remedy="State it under `rules`, so that every row obeys it. If it does not matter, add `ignore: TEXT` there.",
+        remedy="Declare the pattern under `rules`, so that every row obeys it.",
         setting="max_broken_invariants",
         tolerance=0.02,
         ceiling=0.25,
@@ -478,6 +480,7 @@ _ALL = (
         setting="max_scored_drift",
         tolerance=0.1,
         ceiling=0.25,
+        is_drift=True,
     ),
 )
 CHECKS = {check.name: check for check in _ALL}

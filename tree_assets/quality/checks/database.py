@@ -36,7 +36,7 @@ def _keys(quality: DatabaseQuality) -> Verdict:
 
 
 def _invented_tables(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
-    rows = {name: table.real_rows for name, table in quality.tables.items() if table.role == "tiny" and table.real_rows}
+    rows = {name: table.real_rows for name, table in quality.tables.items() if table.role == "tiny"}
     names, limit = sorted(rows, key=lambda name: -rows[name]), thresholds.max_invented_tables
     summary = f"Invented, with {counted(sum(rows.values()), 'row')} in all: {listed(names)}."
     summary = summary if rows else "Every private table with rows was learned."
@@ -67,11 +67,11 @@ def _cardinality(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
         among = " of those over their limit" * any(distance.value > worst.value for distance in keys.values())
         parents = percent(worst.value)
         return (
-            f"The worst key{among} is {worst.columns[0]}: {parents} of the parents would need another number of "
+            f"The worst key{among} is {worst.label}: {parents} of the parents would need another number of "
             "children for the copy to match."
         )
 
-    distances = [replace(distance, columns=[text], tests=len(keys)) for text, distance in keys.items()]
+    distances = [replace(distance, columns=(), label=text, tests=len(keys)) for text, distance in keys.items()]
     return decide("cardinality", distances, thresholds, describe)
 
 

@@ -33,17 +33,27 @@ def decide(
     check, chosen = CHECKS[name], thresholds.chosen(CHECKS[name])
     worst = max(estimates, key=lambda estimate: (estimate.value > limit(name, estimate, thresholds), estimate.value))
     verdict = at_most(name, worst.value, limit(name, worst, thresholds), describe(worst), chosen is not None)
-    excesses = [Excess(list(each.columns), each.value, limit(name, each, thresholds)) for each in estimates]
+    excesses = [_excess(each, limit(name, each, thresholds)) for each in estimates]
     if verdict.status == "failed":
         return replace(verdict, excesses=tuple(each for each in excesses if each.names and each.figure > each.limit))
-    bounds = [(each.interval[1], max(check.ceiling + each.allowance, chosen or 0)) for each in estimates]
+    bounds = [(_highest(check, each), max(check.ceiling + each.allowance, chosen or 0)) for each in estimates]
     if bound := max(((high, ceiling) for high, ceiling in bounds if high > ceiling), default=None):
         high, ceiling = told_apart(*bound, check.unit)
-        why = f"With so few rows, the true figure could be as high as {high}. To pass, that must be under {ceiling}."
+        why = f"Too few rows make this figure uncertain: it could be up to {high}, and a pass needs under {ceiling}."
         return replace(verdict, status="undecided", summary=f"{verdict.summary} {why}", bound=bound)
     # With few rows, the margin takes the limit past the ceiling, or even past 100%. The ceiling is then what decides.
     bound = max(bounds)
     return replace(verdict, bound=bound) if limit(name, worst, thresholds) > bound[1] else verdict
+
+
+def _highest(check: Check, estimate: Estimate) -> float:
+    """How high the true figure could be. Two sets of rows that are alike have not drifted, however few they are."""
+    return estimate.value if check.is_drift and estimate.value <= check.tolerance else estimate.interval[1]
+
+
+def _excess(estimate: Estimate, allowed: float) -> Excess:
+    columns = list(estimate.columns)
+    return Excess([estimate.label] if estimate.label else columns, estimate.value, allowed, columns=columns)
 
 
 def check_distances(name: str, distances: Sequence[Estimate], thresholds: Thresholds) -> Verdict:
@@ -56,6 +66,6 @@ def check_distances(name: str, distances: Sequence[Estimate], thresholds: Thresh
         among = "" if worst.value == largest else " of those over their limit"
         what = f"pair{among}" if len(worst.columns) > 1 else f"column{among}"
         columns, rows = listed(worst.columns, " and "), percent(worst.value)
-        return f"The worst {what} is {columns}: {rows} of the rows would have to change for the distributions to match."
+        return f"The worst {what} is {columns}: the two distributions are {rows} apart, where 0% is identical."
 
     return decide(name, distances, thresholds, describe)

@@ -12,7 +12,12 @@ def check_histories(dynamics: list[Dynamic], thresholds: Thresholds) -> Verdict:
     """The verdict on the worst of the lengths, the gaps, the transitions and the autocorrelations."""
     if not dynamics:
         return inapplicable("histories", "the copy has no histories, which need `entity` or `order_by`")
-    errors = [replace(dynamic.error, columns=[_subject(dynamic)], tests=len(dynamics)) for dynamic in dynamics]
+    errors = [
+        replace(
+            each.error, columns=[each.column] * (each.measure != "length"), label=_subject(each), tests=len(dynamics)
+        )
+        for each in dynamics
+    ]
     return decide("histories", errors, thresholds, lambda worst: _describe(dynamics[errors.index(worst)]))
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from tree_assets.core.errors import NAMES_SHOWN, counted, listed
-from tree_assets.quality.checks.decide import decide
+from tree_assets.quality.checks.decide import decide, limit
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable, skipped
 from tree_assets.quality.estimates import Estimate
@@ -47,10 +47,10 @@ def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
     if not (copies := quality.copies):
         return inapplicable("exact_copies", ALL_INVENTED)
     others = "held-out real rows do" if quality.holdout_rows else "real rows equal one another"
-    labels = "An invented label counts as equal to any rare one. Judged that way, " * bool(copies.rate)
+    labels = " To be strict, all rare and invented labels count as one value." * bool(copies.rate)
     summary = (
         f"Rows were compared in {counted(len(copies.columns), 'learned column')} ({listed(copies.columns)}), and not "
-        f"in keys or invented columns. {labels}"
+        f"in keys or invented columns.{labels} In those columns, "
         f"{percent(copies.rate)} of the copy's rows equal a row that it was made from. {percent(copies.control)} of "
         f"the {others}, which shows how often that happens by chance."
     )
@@ -80,7 +80,7 @@ def _attack(name: str, quality: Quality, thresholds: Thresholds) -> Verdict:
     if not (estimates := quality.attacks.get(name)):
         reason = "it needs two modelled columns" if estimates is None else "no sensitive column is modelled"
         return inapplicable(name, reason)
-    return decide(name, estimates, thresholds, partial(_describe, name))
+    return decide(name, estimates, thresholds, partial(_describe, name, thresholds))
 
 
 def describe_guess(attack: Estimate) -> str:
@@ -92,7 +92,7 @@ def describe_guess(attack: Estimate) -> str:
     )
 
 
-def _describe(name: str, attack: Estimate) -> str:
+def _describe(name: str, thresholds: Thresholds, attack: Estimate) -> str:
     if name not in _ATTEMPTS:
         known = "the copy" if name == "membership" else "the copy, the source's averages and correlations,"
         stronger = " Single rows and whole histories were both attacked, and this is the worse result."
@@ -101,9 +101,11 @@ def _describe(name: str, attack: Estimate) -> str:
         )
     (low, high), over = attack.interval, f", over {attack.fits} fits" * (attack.fits > 1)
     members = min(max(attack.control + attack.value, 0), 1)
-    worst = f" That is the largest gap among {attack.tests} columns." if attack.tests > 1 else ""
+    allowed = points(limit(name, attack, thresholds))
+    worst = f" The gap is the largest among {attack.tests} columns." if attack.tests > 1 else ""
     return (
         f"{_ATTEMPTS[name].format(column=listed(attack.columns))} This works for {percent(members)} of the records "
-        f"that the copy was made from, and for {percent(attack.control)} of those held out. Only the gap can be a "
-        f"leak: {points(attack.value)} points (95% interval: {points(low)} to {points(high)}{over}).{worst}"
+        f"that the copy was made from, and for {percent(attack.control)} of those held out. Only the gap between the "
+        f"two could be a leak. It is {points(attack.value)} points, against a limit of {allowed} (its 95% interval is "
+        f"{points(low)} to {points(high)}{over}).{worst}"
     )

@@ -28,6 +28,7 @@ class Excess:
     figure: float
     limit: float
     table: str = ""
+    columns: Sequence[str] = ()  # those that take part in it
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Verdict:
     bound: tuple[float, float] | None = None
     has_noise: bool = False  # whether the copy was made with `epsilon`
     excesses: tuple[Excess, ...] = ()
+    advice: str = ""  # a remedy for this result, where the check's usual one would not work
 
     @property
     def check(self) -> Check:
@@ -108,10 +110,10 @@ class Verdict:
             return f"{more}. In a database, give `public: true` to a table that is not about people. {_ACCEPTING}"
         if self.status == "undecided":
             rows = "rows to score" if self.check.subject == "scored" else "source rows"
-            return f"Give it more {rows}, or judge the figure yourself."
+            return self.advice or f"Give it more {rows}, or judge the figure yourself."
         if self.status != "failed":
             return ""
-        setting, remedy = self.check.setting, _LESS_NOISE if self.has_noise else self.check.remedy
+        setting, remedy = self.check.setting, _LESS_NOISE if self.has_noise else self.advice or self.check.remedy
         if setting not in Thresholds.model_fields:
             return remedy
         if self.configured and self.check.tolerance > _COIN >= (self.threshold or 0):

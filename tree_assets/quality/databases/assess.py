@@ -80,7 +80,7 @@ def assess_database(
 def _size(name: str, real: JoinIndex, copy: Copy) -> TableSize:
     role: Role = "subject" if name == real.subject else "private"
     role = "public" if name in real.database.public else "tiny" if real.is_tiny(name) else role
-    role = "empty" if real.database.tables[name].empty else role
+    role = "empty" if real.database.tables[name].empty or (role == "tiny" and not real.size(name)) else role
     return TableSize(role, real.size(name), sum(map(len, copy.batches(name))))
 
 

@@ -1,5 +1,6 @@
 """Whether a copy keeps the relations across its rows and tables, declared or found."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ import pandas as pd
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.quality.estimates import Estimate, rate_difference
 from tree_assets.quality.records import BatchJoins, Copy
+from tree_assets.quality.wording import qualified
 from tree_assets.relational.context.assertions import assertions_of
 from tree_assets.relational.context.exclusions import Exclusion
 from tree_assets.relational.context.relations import Relation
@@ -44,11 +46,19 @@ def measure_relations(
         broken[rule.text] = rule.clashes(pd.concat(parts, ignore_index=True))
     violations.update({rule.text: int(broken[rule.text].sum()) for rule in relations if rule.declared})
     masks = {rule.text: [broken[rule.text], rule.violated(real)] for rule in relations if not rule.declared}
+    columns = [qualified(table, column) for table, frame in real.frames.items() for column in frame]
     return dict(violations), {
-        text: rate_difference(np.concatenate(sides), np.repeat([True, False], list(map(len, sides))), tests=len(masks))
+        text: rate_difference(
+            np.concatenate(sides), np.repeat([True, False], list(map(len, sides))), _named(text, columns), len(masks)
+        )
         for text, sides in masks.items()
         if all(map(len, sides))
     }
+
+
+def _named(text: str, columns: Sequence[str]) -> list[str]:
+    """Those of the columns that a rule's text names."""
+    return [name for name in columns if name in text and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", text)]
 
 
 def count_offenders(database: Database, copy: Copy) -> dict[str, int]:
