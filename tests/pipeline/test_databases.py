@@ -61,7 +61,7 @@ def folder(first, tmp_path, monkeypatch):
 
 def test_the_shared_report_counts_the_real_values_that_are_in_the_published_file(first):
     source, copy = sqlite_at(first[0] / "shop.sqlite"), copy_in(first[0])
-    page = (first[0] / "output/shop/share/report.html").read_text()
+    page = (first[0] / "output/shop/share/report.html").read_text().replace("<wbr>", "")
     listed, counted = dict(re.findall(r"<li>([\w.]+)&nbsp;<b>(.*?)</b>", page)), {}
     for table in ("customers", "orders", "lines"):
         keys = {row[3] for row in source.rows(f"pragma foreign_key_list({table})")}

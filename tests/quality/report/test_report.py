@@ -12,10 +12,16 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.quality.simulated import answered, assessed, checked, invoices, shoppers, visits
-from tree_assets.quality.checks.predictions import check_predictions
+from tree_assets.quality.answers.findings import Noise, judge_undeclared
+from tree_assets.quality.answers.undeclared import Slope
+from tree_assets.quality.checks.predictions import check_last_value, check_predictions
 from tree_assets.quality.checks.source import check_source
+from tree_assets.quality.checks.verdict import Verdict
+from tree_assets.quality.measures import Answers
 from tree_assets.quality.report import render_report
+from tree_assets.quality.report.diagram import lay_out
 from tree_assets.quality.report.provenance import Provenance
+from tree_assets.quality.report.views import conclusion
 from tree_assets.quality.scores import score_predictions
 from tree_assets.quality.wording import percent
 
@@ -69,6 +75,30 @@ def test_the_answers_show_what_not_to_trust_and_how_to_read_a_long_copy(show):
     expect(section.locator("tr", has_text="avg(income)").locator("img")).to_have_count(3)
 
 
+def test_a_column_in_one_wrong_relation_is_not_faultless_and_a_finding_that_fades_is_marked(show):
+    def slope(outcome, term, synthetic, error):
+        return Slope(outcome, term, (), (outcome, term), 0.5, synthetic, error, 600), Noise(1, 1)
+
+    undeclared = judge_undeclared([slope("churned", "age", -0.5, 0.05), slope("income", "refunds", 0.01, 0.2)])
+    quality = replace(assessed(SOURCE, FRESH), answers=Answers(undeclared=undeclared))
+    page = show(render_report("shoppers", list(checked(quality).values()), quality=quality))
+    assert set(page.locator("#trust details", has_text="Differs").locator("td b").all_text_contents()) == {
+        "age",
+        "churned",
+    }
+    expect(page.locator(".forest .badge")).to_have_text(["reversed", "maybe lost"])
+
+
+def test_the_banner_counts_the_privacy_checks_that_are_left_open():
+    verdicts = [Verdict(name, "undecided", "") for name in ("singling_out", "inference")]
+    assert "2 other privacy checks, which can only warn, could not decide." in conclusion(verdicts, True, False)[2]
+
+
+def test_a_box_of_the_diagram_is_as_wide_as_its_name():
+    boxes = lay_out(["users", "auth_user_user_permissions"], [("auth_user_user_permissions", "users")]).boxes
+    assert boxes == {"users": (28, 8, 132), "auth_user_user_permissions": (194, 8, 226)}
+
+
 def predictions(features, pairs=1):
     y, noise = np.random.default_rng(0).normal(size=(2, 200))
     curves = {
@@ -108,7 +138,7 @@ def test_the_verdict_comes_first_and_every_part_follows(show):
     expect(page.locator(".matrices h3")).to_have_text(["Real", "Synthetic"])
     expect(page.locator("#predictions tr", has_text="RMSE").locator(".badge")).to_have_text("better")
     expect(page.locator(".features tr", has_text="income").locator(".dot")).to_have_text(["●", "·"])
-    expect(page.locator(".training img")).to_have_count(5)
+    expect(page.locator(".training img")).to_have_count(6)
     expect(page.locator("#checks .badge.passed")).to_have_count(16)
 
 
@@ -131,6 +161,8 @@ def test_an_undecided_check_is_never_shown_as_passed(show):
     expect(page.locator("#verdict .banner.blocked")).to_contain_text("not shown to be safe: membership could not")
     expect(page.locator(".check", has_text="Membership").locator(".badge")).to_have_text("undecided")
     expect(page.locator(".check", has_text="Membership").locator(".figure")).to_contain_text("must be under 75.0%")
+    assert not re.search(r"[a-z]\.[A-Z]", page.locator("main").inner_text())
+    expect(page.locator(".finding[open]")).to_have_count(page.locator(".finding .blocked").count())
     expect(page.locator(".topic")).to_have_text(["Privacy", "Usefulness"])
     expect(page.locator(".questions .panel", has_text="copy reveal who was in").locator(".answer")).to_contain_text(
         "Too few"
@@ -149,9 +181,12 @@ def test_what_it_says_of_each_column_is_what_the_rows_show(show):
     real = {name: copy[name].dropna().isin(source[name]).mean() for name in copy}
     listed = dict(text.split("\xa0") for text in page.locator("#real-values li").all_text_contents())
     assert listed == {name: percent(share) for name, share in real.items()}
+    expect(page.locator("#real-values")).not_to_contain_text("Other columns")
     city, price = (page.locator(".ranking tr", has=page.get_by_text(name, exact=True)) for name in ("city", "price"))
     expect(city.first.locator(".figure")).to_have_text([percent(real["city"]), percent(1 - real["city"])])
-    expect(price.first).to_contain_text(f"{percent((source['price'] > 1).mean())} of the real rows have a common value")
+    expect(price.first).to_contain_text(
+        f"common values, which {percent((source['price'] > 1).mean())} of the real rows"
+    )
     expect(page.locator("#trust .badge")).to_have_text(["Differs", "Partly invented", "No fault found"])
     expect(page.locator(".card", has_text="city")).to_contain_text(f"{percent(real['city'])} match")
 
@@ -203,11 +238,16 @@ def test_it_lists_what_was_found_and_how_much_of_the_copy_obeys(show):
     page = show(copy_report(invoices(600), copy, invariants=True, approximations=[MARKUP]))
     expect(page.locator(".patterns tr").nth(1).locator("td")).to_have_text([re.compile("fee"), "100%", "50%"])
     expect(page.locator(".patterns code").last).to_have_text(MARKUP)
+    expect(page.locator(".ranking tr", has_text="fee").first).to_contain_text("in a pattern of the real rows that")
 
 
 def test_predictions_alone_claim_nothing_about_a_copy(show):
     predicted = predictions(["age"])
-    page = show(render_report("shoppers", check_predictions(predicted["scores"]), **predicted))
+    for model in predicted["training"]["sub_models"]:
+        model |= {"row_weights": [1], "row_weight_counts": [100]}
+    verdicts = [*check_predictions(predicted["scores"]), check_last_value(None, None)]
+    page = show(render_report("shoppers", verdicts, **predicted))
+    assert not re.search(r"`|rows were weighted|[a-z]\.[A-Z]", page.locator("main").inner_text())
     expect(page.locator("#verdict h2")).to_have_text("The predictions are ready")
     expect(page.locator("nav a")).to_have_text(["Predictions", "All checks"])
 

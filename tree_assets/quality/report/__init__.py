@@ -98,7 +98,6 @@ def environment() -> Environment:
         loader=PackageLoader(__name__),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
         finalize=_isolated,
     )
@@ -111,18 +110,18 @@ def environment() -> Environment:
 
 
 def _wrappable(name: str) -> Markup:
-    """Let a narrow cell break a name after an underscore, and not in the middle of a word."""
-    return escape(_isolated(name)).replace("_", Markup("_<wbr>"))
+    """Let a narrow cell break a name after an underscore or a dot, and not in the middle of a word."""
+    return Markup(re.sub(r"_|\.(?!\d)", r"\g<0><wbr>", str(escape(_isolated(name)))))
 
 
-def _with_code(advice: str) -> Markup:
-    """Set what a text of ours has between backticks as code."""
-    return _in_turns(advice.split("`"), Markup("<code>{}</code>"))
+def _with_code(text: str) -> Markup:
+    """Set what a message has between backticks as code."""
+    return _in_turns(list(map(_isolated, re.split("`([^`]+)`", text))), Markup("<code>{}</code>"))
 
 
-def _in_turns(parts: list[str], tag: Markup) -> Markup:
+def _in_turns(parts: Sequence[object], tag: Markup) -> Markup:
     """Join the parts of a text, with every second one in the tag."""
-    return Markup().join(tag.format(part) if index % 2 else part for index, part in enumerate(parts))
+    return Markup().join(tag.format(part) if index % 2 else escape(part) for index, part in enumerate(parts))
 
 
 def _isolated(value: object) -> object:

@@ -59,21 +59,20 @@ def intervals(answer: Answer) -> str:
     return _data_url(figure)
 
 
-def loss_curves(sub_models: SubModels) -> str:
-    """Each sub-model's loss after each boosting round."""
-    titles = {"train_loss": "Training rows", "valid_loss": "Held-out rows"}
-    parts = [part for part in titles if len(sub_models[0][part])]
-    figure = Figure(figsize=(6.4, 2.9))
-    figure.subplots_adjust(left=0.11, right=0.99, bottom=0.16, top=0.9, wspace=0.08)
-    for axes, part in zip(figure.subplots(1, len(parts), sharey=True, squeeze=False)[0], parts, strict=True):
-        for number, (model, colour) in enumerate(zip(sub_models, _colours(sub_models), strict=True), 1):
-            label = f"Sub-model {number}" if number < _IN_LEGEND or number == len(sub_models) else None
-            marker = "o" if len(model[part]) == 1 else None
-            axes.plot(np.arange(len(model[part])) + 1, model[part], color=colour, lw=1.4, marker=marker, label=label)
-        axes.set_title(titles[part], color=INK, fontsize=9)
-        _plain(axes, "Boosting round")
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    figure.axes[0].legend(frameon=False, fontsize=7.5, labelcolor=INK, loc="upper right")
+def loss_curves(sub_models: SubModels, part: str) -> str:
+    """Each sub-model's "train_loss" or "valid_loss" after each boosting round. Both have the same scale."""
+    figure = Figure(figsize=(3.4, 2.6), layout="constrained")
+    axes = figure.subplots()
+    for number, (model, colour) in enumerate(zip(sub_models, _colours(sub_models), strict=True), 1):
+        label = f"Sub-model {number}" if number < _IN_LEGEND or number == len(sub_models) else None
+        marker = "o" if len(model[part]) == 1 else None
+        axes.plot(np.arange(len(model[part])) + 1, model[part], color=colour, lw=1.4, marker=marker, label=label)
+        axes.update_datalim([(1, loss) for loss in (*model["train_loss"], *model["valid_loss"])])
+    axes.set_title("Training rows" if part == "train_loss" else "Held-out rows", color=INK, fontsize=9)
+    _plain(axes, "Boosting round")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    if part == "train_loss":
+        axes.legend(frameon=False, fontsize=8, labelcolor=INK, loc="upper right")
     return _data_url(figure)
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import fmean
+from unicodedata import east_asian_width
 
-WIDTH, HEIGHT = 132, 42  # of a table's box
+HEIGHT = 42  # of a table's box
+_LEAST_WIDTH, _PADDING, _LETTER = 132, 18, 8  # The names are set in a font of one width, so that they are known to fit.
 _GAP, _ROW_GAP, _LANE, _MARGIN = 34, 16, 4, 28
 _SWEEPS = 4
 
@@ -14,7 +16,7 @@ _SWEEPS = 4
 class Diagram:
     width: int
     height: int
-    boxes: dict[str, tuple[float, float]]  # the top left corner of each table
+    boxes: dict[str, tuple[float, float, float]]  # the left, the top and the width of each table
     lines: list[str]  # the SVG path of each foreign key, from the child to the parent
 
 
@@ -36,15 +38,19 @@ def lay_out(tables: Sequence[str], keys: Sequence[tuple[str, str]]) -> Diagram:
         column.sort(key=lambda node, near=near: fmean(near[node] or [middle[node]]))  # type: ignore[misc]
         middle = _stacked(columns)
     top = min(middle.values()) - HEIGHT / 2 - _ROW_GAP / 2
-    places = {
-        node: (_MARGIN + x * (WIDTH + _GAP), middle[node] - top) for x, nodes in enumerate(columns) for node in nodes
-    }
+    widths = [max([_LEAST_WIDTH, *(_width(node) for node in nodes if isinstance(node, str))]) for nodes in columns]
+    lefts = list(accumulate((width + _GAP for width in widths), initial=_MARGIN))
+    places = {node: (lefts[x], middle[node] - top, widths[x]) for x, nodes in enumerate(columns) for node in nodes}
     return Diagram(
-        width=2 * _MARGIN + len(columns) * (WIDTH + _GAP) - _GAP,
+        width=lefts[-1] - _GAP + _MARGIN,
         height=round(max(middle.values()) - top + HEIGHT / 2 + _ROW_GAP / 2),
-        boxes={name: (places[name][0], places[name][1] - HEIGHT / 2) for name in tables},
+        boxes={name: (places[name][0], places[name][1] - HEIGHT / 2, places[name][2]) for name in tables},
         lines=[_path([places[node] for node in route]) for route in routes],
     )
+
+
+def _width(name: str) -> int:
+    return _PADDING + _LETTER * sum(2 if east_asian_width(letter) in "WF" else 1 for letter in name)
 
 
 def _layers(tables: Sequence[str], keys: Sequence[tuple[str, str]]) -> dict[str, int]:
@@ -68,17 +74,17 @@ def _stacked(columns: list[list[Hashable]]) -> dict[Hashable, float]:
     return middle
 
 
-def _path(points: list[tuple[float, float]]) -> str:
+def _path(points: Sequence[tuple[float, float, float]]) -> str:
     """A line through the middles of left edges. One that does not run leftward is an arc from the right edge."""
-    (x, y), (end_x, end_y) = points[0], points[-1]
+    (x, y, width), (end_x, end_y, _) = points[0], points[-1]
     if end_x == x:
-        bulge = x + WIDTH + _MARGIN
-        return f"M{x + WIDTH},{y - 12} C{bulge},{y - 22} {bulge},{end_y + 22} {x + WIDTH},{end_y + 12}"
+        bulge = x + width + _MARGIN
+        return f"M{x + width},{y - 12} C{bulge},{y - 22} {bulge},{end_y + 22} {x + width},{end_y + 12}"
     if end_x > x:
-        half = (x + WIDTH + end_x) / 2
-        return f"M{x + WIDTH},{y + 12} C{half},{y + 12} {half},{end_y + 12} {end_x},{end_y + 12}"
+        half = (x + width + end_x) / 2
+        return f"M{x + width},{y + 12} C{half},{y + 12} {half},{end_y + 12} {end_x},{end_y + 12}"
     curves = (
         f"H{left} C{left - _GAP / 2},{start} {left - _GAP / 2},{end} {left - _GAP + 6},{end} h-6"
-        for (left, start), (_, end) in pairwise(points)
+        for (left, start, _), (_, end, _) in pairwise(points)
     )
     return f"M{x},{y} {' '.join(curves)}"

@@ -1,20 +1,27 @@
 """What the copy's columns hold: real values, for the privacy officer, and how far to trust each, for the recipient."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import Literal
 
 from tree_assets.core.errors import counted
 from tree_assets.quality.checks.verdict import Excess, Verdict
 from tree_assets.quality.measures import Cells, CopyQuality, TableQuality
-from tree_assets.quality.wording import percent
+from tree_assets.quality.wording import percent, qualified
 
 Trust = Literal["invented", "doubtful", "partly invented", "not compared", "sound", "other"]
 
 MOSTLY, PARTLY = 0.95, 0.01  # of a column's cells
-_OF_COLUMNS = ("shapes", "pairs", "relations")  # the checks whose excesses name columns
-_OF_USEFULNESS = (*_OF_COLUMNS, "cardinality", "detection", "invariants", "histories")
+_OF_USEFULNESS = ("shapes", "pairs", "relations", "cardinality", "detection", "invariants", "histories")
+# What is said of a column that is over a check's limit. Checks of pairs name the other column instead.
+_DOUBTS = {
+    "shapes": "Its distribution differs from the real one by more than the limit.",
+    "detection": "It helps a classifier to tell the copy from real rows.",
+    "invariants": "It is in a pattern of the real rows that the copy breaks.",
+    "histories": "It changes from row to row in another way than the real one.",
+}
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,7 @@ def lost_values(table: TableQuality, column: str) -> str:
     cells = table.cells.get(column)
     if not (cells and cells.lost and table.quality and not table.quality.steered):
         return ""
-    return f"{percent(cells.lost)} of the real rows have a common value that the copy never has."
+    return f"The copy lacks some common values, which {percent(cells.lost)} of the real rows have."
 
 
 def over_limits(checks: Mapping[str, Verdict]) -> Iterator[tuple[Verdict, Excess]]:
@@ -79,26 +86,30 @@ def over_limits(checks: Mapping[str, Verdict]) -> Iterator[tuple[Verdict, Excess
         yield from ((verdict, excess) for excess in sorted(verdict.excesses, key=lambda excess: -excess.figure))
 
 
-def qualified(table: str, column: str) -> str:
-    """A column's name, with that of its table if that has one."""
-    return f"{table}.{column}" if table else column
-
-
 def _doubts(copy: CopyQuality, checks: Mapping[str, Verdict]) -> defaultdict[str, list[str]]:
-    doubts, partners = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
-    for excess in (excess for verdict, excess in over_limits(checks) if verdict.name in _OF_COLUMNS):
-        first, *others = (qualified(excess.table, name) for name in excess.names)
-        if not others:
-            doubts[first].append("Its distribution differs from the real one by more than the limit.")
-        for second in others:
-            partners[first].append(second)
-            partners[second].append(first)
-    for name, others in partners.items():
-        more = f", and to {counted(len(others) - 1, 'other column')}," * (len(others) > 1)
-        doubts[name].append(f"Its relation to {others[0]}{more} differs by more than the limit.")
-    for excess in checks["detection"].excesses if "detection" in checks else ():
-        for name in excess.names:
-            doubts[qualified(excess.table, name)].append("It helps a classifier to tell the copy from real rows.")
-    for name in copy.answers.undeclared.doubtful_columns if copy.answers.undeclared else ():
-        doubts[name].append("Several regressions on it give wrong answers.")
+    """For each column, a sentence on each fault that a check names and that the column takes part in."""
+    found, pairs = list[tuple[str, str]](), list[list[str]]()
+    for verdict, excess in over_limits(checks):
+        names = [qualified(excess.table, name) for name in excess.columns]
+        if doubt := _DOUBTS.get(verdict.name):
+            found += [(name, doubt) for name in names]
+        else:
+            pairs.append(names)
+    found += _related(pairs, "Its relation to {} differs by more than the limit.")
+    wrong = copy.answers.undeclared.wrong if copy.answers.undeclared else []
+    found += _related([answer.columns for answer in wrong], "A regression gets its relation to {} wrong.")
+    for answer in (answer for analysis in copy.answers.declared for answer in analysis.answers if answer.fault):
+        found += [(name, "It is in a declared analysis that gives another answer.") for name in answer.columns]
+    doubts = defaultdict[str, list[str]](list)
+    for name, doubt in dict.fromkeys(found):
+        doubts[name].append(doubt)
     return doubts
+
+
+def _related(relations: Iterable[Sequence[str]], sentence: str) -> Iterator[tuple[str, str]]:
+    """Each column of the relations, with the sentence, in which its first partner is named and the others counted."""
+    partners = defaultdict[str, dict[str, None]](dict)
+    for name, other in (pair for relation in relations for pair in permutations(relation, 2)):
+        partners[name][other] = None
+    for name, (first, *others) in partners.items():
+        yield name, sentence.format(first + f", and to {counted(len(others), 'other column')}," * bool(others))

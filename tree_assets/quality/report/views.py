@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tree_assets.core.errors import counted
 from tree_assets.quality.checks.verdict import Verdict
 from tree_assets.quality.measures import Answer, Declared, Distribution, Fidelity, Pairs
+from tree_assets.quality.report.charts import SubModels
 
 ALL_SHOWN_UP_TO = 24  # columns; of a wider table, those that differ most come first and the rest are folded
 SHOWN_OF_MANY = 12
+FINDINGS_OPEN_UP_TO = 3  # Of more, only those that block are unfolded.
 MAX_ASSOCIATED = 20
 MAX_ANSWERS = 24  # in one forest plot
 SCALES = {
@@ -78,14 +81,23 @@ def conclusion(verdicts: Collection[Verdict], has_copy: bool, has_predictions: b
         has_limits = any(verdict.configured and verdict.check.privacy for verdict in verdicts)
         limits = ", with limits that the table's owner set" * has_limits
         passed = f"It passed every {'blocking ' * bool(privacy)}privacy check that applies to it{limits}."
-        return (
-            colour,
-            "This copy may be sent",
-            passed + " Another, which can only warn, could not decide." * bool(privacy),
-        )
+        return colour, "This copy may be sent", f"{passed} {_left_open(privacy)}".strip()
     if any(verdict.name == "constant" and verdict.status == "failed" for verdict in found):
         return colour, "Do not rely on these predictions", ""
     return colour, "The predictions are ready" if has_predictions else "The source was checked", ""
+
+
+def _left_open(privacy: Collection[Verdict]) -> str:
+    """Count the privacy checks that neither passed nor failed."""
+    if not privacy:
+        return ""
+    causes = sorted({"could not decide" if verdict.status == "undecided" else "did not run" for verdict in privacy})
+    return f"{counted(len(privacy), 'other privacy check')}, which can only warn, {' or '.join(causes)}."
+
+
+def has_weights(sub_models: SubModels) -> bool:
+    """Whether any sub-model counted some rows for more than others."""
+    return any(len(model["row_weights"]) > 1 for model in sub_models)
 
 
 def cards(fidelity: Fidelity, matches: Mapping[str, float]) -> tuple[list[Distribution], list[Distribution]]:
