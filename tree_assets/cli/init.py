@@ -35,7 +35,9 @@ _CONFIG = """\
 {section}:
   {name}:
     source: {source}
-    read_from_rows: true  # What follows was inferred from the real rows. `epsilon` is refused while this is here.
+    # `init` read the real rows to write this file, which differential privacy does not allow. So the next line makes
+    # `run` refuse `epsilon`. It has no other effect.
+    read_from_rows: true
 {body}
     # checks: {{max_membership_auc: 0.6}}
     # schedule: "0 3 * * *"
@@ -153,7 +155,7 @@ def _rule_lines(frame: pd.DataFrame, schema: Schema) -> list[str]:
     rules = [(as_rule(invariant, frame), invariant.text) for invariant in found]
     return [
         "Those below were found in the rows, and the copy obeys them already.",
-        "Uncomment one to have the source checked against it too. To drop one, write `- ignore: TEXT`.",
+        "Uncomment one to have the source checked against it too. To drop one, write `- ignore: <the rule>`.",
         "rules:",
         *(f"  - {as_yaml(rule)}" for rule, _ in rules if rule),
         *(

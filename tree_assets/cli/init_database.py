@@ -39,8 +39,9 @@ from tree_assets.schema.table import Schema
 
 _WIDTH = 112  # of a comment, without its indent
 _DATABASE = """
-    # Where does the copy go, beside `output`? `after: fixtures.sql` adds rows of your own, such as a login.
+    # The copy is written to files under `output`. To fill a database with it too, uncomment the next line.
     # synthesize: {{to: {{url_env: STAGING_URL}}}}
+    # Under `to`, `after: fixtures.sql` then adds rows of your own, such as a login.
 
     # Whom is privacy about?
     subject: {subject}

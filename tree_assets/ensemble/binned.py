@@ -66,7 +66,12 @@ class Binned:
             )
         if self.response.trend:
             notes.append(f"The latest dates favour a trend, so the model learns {self.response.trend.description}.")
-        return notes + [f"The loss is {self.objective.loss}, with a log link."] * self.objective.has_log_link
+        if self.objective.has_log_link:
+            notes.append(
+                f"The model learns effects as percentages (`loss: {self.objective.loss}`), which suits a skewed target "
+                "that is never negative, such as a price or a count."
+            )
+        return notes
 
     @property
     def averaged(self) -> list[int]:

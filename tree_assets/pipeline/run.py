@@ -111,7 +111,7 @@ class Run:
             self._choose_predictor(asset)
         if asset.side_by_side and not self._has_fitted:
             self._has_fitted, start = True, time.perf_counter()
-            self._fit_tables(asset)
+            self._fit_tables()
             outcome.seconds -= time.perf_counter() - start  # Each fit reports its own.
 
     @cached_property
@@ -126,13 +126,13 @@ class Run:
 
         return have_same_rows(self.result(ROOT), stored)  # An earlier release stored the same rows in other bytes.
 
-    def _fit_tables(self, first: Asset) -> None:
+    def _fit_tables(self) -> None:
         """Fill the cache with the fits of a database's tables, side by side."""
         steps = [asset.steps[0] for asset in self._job if asset.side_by_side]
         with suppress(TreeAssetsError, OSError):  # An asset that cannot be computed says why when its turn comes.
             missing = [step for step in steps if not self._cache.is_stored(step)]
             if (threads := thread_count(missing)) > 1:
-                with reporting_to(progress := partial(self._listener.working, first.name)):
+                with reporting_to(progress := partial(self._listener.working, "fitting")):
                     fitting = compute_early(self._cache, missing, threads, progress)
                     self._computed_early.update(tracked(fitting, len(missing), "tables"))
 

@@ -102,7 +102,7 @@ def cross_fitted(
         if not fit:
             return _drawn(task).joined(list(database.tables))
         which = "" if database.is_lone else f" of {listed(list(held_out))}"
-        task.progress(f"refit {fit}{which}, since one fit could not decide")
+        task.progress(f"fit {fit + 1}{which}, since a privacy check needs more evidence")
         try:
             return _refit(task, source, model.with_ancestors(drawn), held_out, judging, settings, judging.seed + fit)
         except TreeAssetsError as error:  # The other folds may still decide.
