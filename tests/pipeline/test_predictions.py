@@ -128,4 +128,7 @@ def test_the_results_of_a_predictor_go_when_it_is_replaced_or_withdrawn(fresh):
     assert command("restore", "customers", 1).exit_code == 0 and results() == {"walk_forward.parquet"}
     printed = fresh.configure(False, WALKING | {"apply_to": "new.csv", "epochs": 5}, target="sold").run().output
     assert len(results()) == 2 and "Removed" not in printed
-    assert command("withdraw", "customers", 3).exit_code == 0 and not results()
+    sales(2)[[]].assign(other=1).to_csv("new.csv", index=False)
+    assert fresh.configure(False, {"apply_to": "new.csv", "epochs": 4}, target="sold").run().exit_code
+    assert results() == {"scored.parquet"}
+    assert command("withdraw", "customers", 4).exit_code == 0 and not results()

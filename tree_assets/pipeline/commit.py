@@ -39,7 +39,7 @@ def commit(
     """Publish the entries' files, send the copy to `to`, and call `record`.
 
     `copy` holds the entries of `synthetic` and `export`, or is empty if these files are not a copy's. `kept` names
-    the files that other assets have published for the same version.
+    the results of a model that are to stay.
     """
     versions, job = Versions(store), project.jobs.get(name)
     with ExitStack() as stack:

@@ -1,7 +1,7 @@
 """Publishing an asset's results as part of a version, unless a restore or a withdrawal stands in the way."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import isfinite
 
 from tree_assets.config.project import Project
@@ -23,7 +23,9 @@ _WITH_FIGURES = {MEASUREMENTS, "quality", "predictions", "walk_forward"}
 
 
 class Publisher:
-    def __init__(self, project: Project, name: str, store: Store) -> None:
+    def __init__(self, project: Project, name: str, store: Store, graph: Iterable[Asset]) -> None:
+        # The last scores stay until the job writes new ones, also if it fails to.
+        self._rescored = [f"{asset.steps[0].output}scored.parquet" for asset in graph if asset.role == "scored"]
         self._project, self._name, self._store, self._versions = project, name, store, Versions(store)
         self._made: dict[str, AssetResult] = {}  # in this run
         self._withdrawals: dict[str, int | None] = {}  # by the key of a copy, the withdrawn version that has its rows
@@ -83,7 +85,8 @@ class Publisher:
                 numbers.append(self._versions.record(draft))
 
         entries = [] if is_blocked else outcome.entries
-        outcome.written, outcome.removed, notes = commit(*self._job, entries, copy, record, draft.files)
+        kept = [*draft.files, *self._rescored]
+        outcome.written, outcome.removed, notes = commit(*self._job, entries, copy, record, kept)
         outcome.metadata.notes += notes
         for number in numbers:
             self._made[asset.name], outcome.version = made, number if made.files else None

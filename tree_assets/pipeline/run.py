@@ -36,7 +36,7 @@ class Run:
         self.store = Store(project.store, name)
         self._project, self._name, self._graph, self._listener = project, name, graph, listener
         self._cache = Cache(self.store, graph)
-        self._publisher = Publisher(project, name, self.store)
+        self._publisher = Publisher(project, name, self.store, self._graph)
         self._config = project.jobs[name]
         self._job: list[Asset] = []
         self._partitioned = [asset for asset in graph if asset.is_partitioned]
