@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import pyarrow as pa
-
 from tree_assets.core.errors import BrokenRulesError, TreeAssetsError
 from tree_assets.core.objects import ObjectUrl
 from tree_assets.core.progress import reporting_to, tracked
 from tree_assets.core.records import write_record
 from tree_assets.io.files import source_files, source_state
+from tree_assets.pipeline.memory import releasing_memory
 from tree_assets.pipeline.results import Metadata, read_metadata
 from tree_assets.pipeline.steps import Asset, Step
 from tree_assets.pipeline.task import Task
@@ -116,8 +115,7 @@ class Cache:
     def _compute(
         self, step: Step, key: str | None, progress: Callable[[str], None], upstream: object = None
     ) -> tuple[Entry, bool]:
-        pa.default_memory_pool().release_unused()  # or the memory that earlier steps freed would add to this one's
-        with self.store.scratch() as folder, reporting_to(progress):
+        with self.store.scratch() as folder, reporting_to(progress), releasing_memory():
             task = Task(step, self._inputs(step), folder, progress, upstream, store=self.store)
             try:
                 record = step.function()(task, **step.options)

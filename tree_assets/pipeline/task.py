@@ -146,9 +146,7 @@ def batch_files(entry: Entry) -> list[Path]:
 
 
 def read_batches(entry: Entry, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
-    for number, path in enumerate(batch_files(entry)):
-        if number:  # The few rows that a caller keeps of each batch would pin the memory that the others freed.
-            pyarrow.default_memory_pool().release_unused()
+    for path in batch_files(entry):
         yield read_rows(path, columns)
 
 

@@ -202,7 +202,7 @@ class Synthesizer(BaseSynthesizer):
         compared = representative_rows(learned.frame, learned.schema, min_count)
         for name, distance in root.distorted_columns(compared, seed).items():
             warnings.warn(
-                f"Column {name!r} of the copy is far off: {distance:.0%} of its rows would have to change. "
+                f"Column {name!r} of the copy is far off: its distribution and the real one are {distance:.0%} apart. "
                 "Check its kind and the rules, or group its rare values.",
                 stacklevel=2,
             )

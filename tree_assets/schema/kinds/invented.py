@@ -67,9 +67,7 @@ class Invented(BaseColumn):
 
     @property
     def treatment(self) -> str:  # type: ignore[override]
-        return f"replaced by {self.noun}" + (
-            ", repeated about as often as in the source" if self.repeats.any else ""
-        )
+        return f"replaced by {self.noun}" + (", repeated about as often as in the source" if self.repeats.any else "")
 
     @property
     def identifies(self) -> bool:
