@@ -133,6 +133,6 @@ def test_no_rare_category_or_extreme_value_is_saved_or_drawn(preset, tmp_path):
 
 def test_a_column_that_is_far_off_draws_a_warning():
     towns = ["Oslo"] * 100 + [f"Town {number}" for number in range(200)]
-    with pytest.warns(UserWarning, match=r"'town' of the copy is far off: 6\d%") as caught:
+    with pytest.warns(UserWarning, match=r"'town' of the copy is far off: .* 6\d% apart") as caught:
         fitted(customers().assign(town=towns), columns={"town": {"kind": "category"}})
     assert len(caught) == 1
