@@ -6,7 +6,7 @@ import xgboost
 from scipy.special import log_expit
 
 from tree_assets.fake.words import choose_words, filler_text
-from tree_assets.generators.autoregressive.conditional.bisection import DEPTH, _base_odds
+from tree_assets.generators.autoregressive.conditional.bisection import DEPTH, _base_odds, _truncated_logistic
 from tree_assets.learning import linear
 from tree_assets.learning.boosting import _quantile_matrix
 from tree_assets.learning.quantiles import interpolate
@@ -49,6 +49,16 @@ def test_the_odds_of_a_split_are_those_of_the_logistic_distribution_even_far_out
     upper, lower = (log_expit(b) + log_expit(-a) + np.log(-np.expm1(a - b)) for a, b in ((middle, high), (low, middle)))
     log_odds, _ = _base_odds(edges, depth, nodes, location, scale)
     assert log_odds == pytest.approx(np.clip(upper - lower, -12, 12), abs=1e-4)
+
+
+@SEEDS
+def test_a_truncated_logistic_draw_has_its_quantile_even_far_out(seed):
+    rng = np.random.default_rng(seed)
+    low, uniform = rng.normal(size=500) * 10**seed, rng.uniform(0.01, 0.99, 500)
+    high = low + 10 ** rng.uniform(-2, 3, 500)
+    drawn = _truncated_logistic(low, high, uniform)
+    below, whole = (log_expit(end) + np.log(-np.expm1(low - end)) for end in (drawn, high))
+    assert np.exp(below - whole) == pytest.approx(uniform, abs=1e-6)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 64, 999])

@@ -30,6 +30,7 @@ _EPS = 1e-7  # of a rank
 _TINY = 1e-30  # the mass of an empty half
 _FAR = 30  # A standard score beyond this has a σ of 1, and its exponential would be a slow, subnormal float.
 _MIN_LEAF_ROWS, _MIN_CHILD_WEIGHT = 10, 1
+_TRIAL_ROWS = 6_000
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,22 @@ class Bisection:
         tree_features, edges = examples.relevant(low + high), _edges(quantiles)
         base = LocationScale.fit(scores, examples, tree_features)
         location, scale = base.predict(examples.features)
-        leaves, forests = np.searchsorted(edges[1:-1], (low + high) / 2, side="right"), []
+        leaves, forests = np.searchsorted(edges[1:-1], (low + high) / 2, side="right"), [base.forest]
+
+        def correction(depth: int, rows: np.ndarray) -> Forest:
+            nodes, is_upper = np.divmod(leaves[rows] >> (DEPTH - 1 - depth), 2)
+            log_odds, at = _base_odds(_scores(edges), depth, nodes, location[rows], scale[rows])
+            trainer = examples[rows].trainer(tree_features, _MIN_CHILD_WEIGHT, _split_bins(nodes, at, log_odds))
+            targets = Targets(is_upper, np.array([0 * log_odds, log_odds], np.float32), examples.min_gain)
+            return trainer.fit(targets, examples.seed) if trainer else constant([0])
+
         for depth in range(DEPTH):
-            nodes, is_upper = np.divmod(leaves >> (DEPTH - 1 - depth), 2)
-            rows = np.flatnonzero(np.less(*_split(edges, depth, nodes)[:2]))
-            log_odds, at = _base_odds(_scores(edges), depth, nodes[rows], location[rows], scale[rows])
-            trainer = examples[rows].trainer(tree_features, _MIN_CHILD_WEIGHT, _split_bins(nodes[rows], at, log_odds))
-            targets = Targets(is_upper[rows], np.array([0 * log_odds, log_odds], np.float32), examples.min_gain)
-            forests.append(trainer.fit(targets, examples.seed) if trainer else constant([0]))
-        return cls(quantiles, edges, base, forests)
+            rows = np.flatnonzero(np.less(*_split(edges, depth, leaves >> (DEPTH - depth))[:2]))
+            # Where the last trees learned nothing, these are first tried on a sample, which costs far less.
+            is_doubtful = not len(forests[-1].trees) and len(rows) > 2 * _TRIAL_ROWS
+            trial = correction(depth, rows[:_TRIAL_ROWS]) if is_doubtful else None
+            forests.append(trial if trial and not len(trial.trees) else correction(depth, rows))
+        return cls(quantiles, edges, base, forests[1:])
 
     @property
     def highest(self) -> float:
@@ -102,17 +110,24 @@ class Bisection:
         min_rank = np.minimum(self.quantiles.ranks_of(limits[0])[0], 1 - 2 * _EPS)
         max_rank = np.maximum(self.quantiles.ranks_of(limits[1])[1], min_rank + 2 * _EPS)
         nodes = np.zeros(len(features), int)
-        for depth, forest in enumerate(self.forests):
+        for depth, forest in enumerate(self._corrections):
             log_odds, at = _base_odds(self._edge_scores, depth, nodes, location, scale)
             if len(forest.trees):
                 log_odds += forest.predict(*with_bins(features, _split_bins(nodes, at, log_odds)))[0]
             low, middle, _ = _split(self.edges, depth, nodes)
             is_upper = (rng.random(len(nodes)) * (1 + np.exp(-log_odds)) < 1) & (middle < max_rank - _EPS)
             nodes = 2 * nodes + (is_upper | (middle <= np.maximum(low, min_rank + _EPS)))
-        ranks = np.array([np.maximum(self.edges[nodes], min_rank), np.minimum(self.edges[nodes + 1], max_rank)])
-        first, last = expit((_scores(ranks) - location) / scale)
-        scores = location + scale * logit(first + (last - first) * rng.random(len(nodes)))
+        edges = self.edges[:: 1 << (DEPTH - len(self._corrections))]
+        ranks = np.array([np.maximum(edges[nodes], min_rank), np.minimum(edges[nodes + 1], max_rank)])
+        scores = location + scale * _truncated_logistic(*(_scores(ranks) - location) / scale, rng.random(len(nodes)))
         return self.quantiles.value_at(np.clip(ndtr(scores), ranks[0] + _EPS / 2, ranks[1] - _EPS / 2))
+
+    @cached_property
+    def _corrections(self) -> list[Forest]:
+        """The forests down to the last with trees. Below it, one draw from the base does what the halvings would."""
+        return self.forests[
+            : max((depth + 1 for depth, forest in enumerate(self.forests) if len(forest.trees)), default=0)
+        ]
 
     @cached_property
     def _edge_scores(self) -> np.ndarray:
@@ -121,6 +136,17 @@ class Bisection:
 
 def _scores(ranks: np.ndarray) -> np.ndarray:
     return ndtri(np.clip(ranks, 1e-15, 1 - 1e-15))
+
+
+def _truncated_logistic(low: np.ndarray, high: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """The standard logistic distribution between two bounds, at these quantiles. It is exact far out in a tail."""
+    # A range is mirrored into the lower tail, where floats resolve small probabilities.
+    sign = np.where(low + high > 0, -1, 1)
+    far, near = np.minimum(sign * low, sign * high), np.maximum(sign * low, sign * high)
+    # So far out, the tail is exponential, and has the same shape at any distance.
+    shift = np.minimum(near + _FAR, 0)
+    first, last = expit(far - shift), expit(near - shift)
+    return sign * (shift + logit(first + (last - first) * np.where(sign > 0, uniform, 1 - uniform)))
 
 
 def _split(edges: np.ndarray, depth: int, nodes: np.ndarray) -> np.ndarray:
