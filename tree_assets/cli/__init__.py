@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from tree_assets.cli.terminal import say_error
+from tree_assets.core.allocator import reuse_freed_memory
 from tree_assets.core.errors import TreeAssetsError
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -50,6 +51,7 @@ def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Arrow's own pool keeps what it frees, where NumPy and the model libraries cannot use it.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    reuse_freed_memory()
     # The libraries hold millions of objects. Tracing them during imports and at exit would take a fifth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

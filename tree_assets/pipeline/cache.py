@@ -129,7 +129,7 @@ class Cache:
 
     def _compute_parts(self, step: Step, keys: dict[int, str], progress: Callable[[str], None]) -> None:
         """Compute some of the step's timesteps or partitions, and store each as it is done."""
-        with self.store.scratch() as unused, reporting_to(progress):
+        with self.store.scratch() as unused, reporting_to(progress), releasing_memory():
             task = Task(step, self._inputs(step), unused, progress)
             records = step.function()(task, list(keys), **step.options)
             for key in tracked(keys.values(), len(keys), "timesteps" if step.timesteps else "new partitions"):

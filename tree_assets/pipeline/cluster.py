@@ -12,6 +12,7 @@ import cloudpickle
 from distributed import Client, Future, KilledWorker
 from threadpoolctl import threadpool_limits
 
+from tree_assets.core.allocator import reuse_freed_memory
 from tree_assets.core.errors import TreeAssetsError
 
 T = TypeVar("T")
@@ -71,5 +72,6 @@ def _submit(client: Client, function: Callable[..., Any], payload: object, *futu
 
 def _call(item: bytes, call: tuple[Callable[..., T], tuple[Any, ...]]) -> T:
     function, shared = call
+    reuse_freed_memory()
     threadpool_limits(1, user_api="blas")  # as in a local run: more threads would sum in another order
     return function(pickle.loads(item), *shared)

@@ -136,7 +136,9 @@ def _sampled(task: Task, configured: Database, scratch: Path) -> tuple[DroppedRo
     for name, frame in frames.items():
         task.keep_sample(frame, name)
         children = [(key, numbers) for key, numbers in counts.items() if key.parent == name]
-        write_record(SampledTable(table_schema(database, name, frame), children), task.part(name))
+        is_whole = len(frame) == configured.sizes[name] and not task.is_sampled(of_table(name, "raw"))
+        schema = schemas[name] if is_whole else table_schema(database, name, frame)
+        write_record(SampledTable(schema, children), task.part(name))
     sizes = {name: size - len(dropped.get(name, ())) for name, size in configured.sizes.items()}
     task.metadata.notes = _notes_on_sample(source, len(frames[source.subject]), sizes, choice.cut_keys)
     public = {name: rows[name] for name in database.public if len(rows[name]) < sizes[name]}
