@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
+from joblib import Parallel, delayed, parallel_config
 
 from benchmarks import tables
 from benchmarks.ablations import ABLATIONS, STEPS
@@ -174,6 +174,13 @@ def _timed(experiment: Experiment, part: str) -> Result:
     return figures | {"cpu_s": seconds}
 
 
+def _ablate(name: str, args: argparse.Namespace) -> None:
+    print(name, file=sys.stderr)
+    experiment = Experiment(name, args.data, args.rows, args.seed)
+    for part in (WHOLE, *args.parts):
+        run_once(args.results, {"table": name, "seed": args.seed, "part": part}, partial(_timed, experiment, part))
+
+
 def main() -> None:
     parts = [OTHER_SEED, *ABLATIONS]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -185,13 +192,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the split and the model")
     args = parser.parse_args()
 
-    with threadpool_limits(1):
-        for name in args.tables:
-            print(name, file=sys.stderr)
-            experiment = Experiment(name, args.data, args.rows, args.seed)
-            for part in (WHOLE, *args.parts):
-                key = {"table": name, "seed": args.seed, "part": part}
-                run_once(args.results, key, partial(_timed, experiment, part))
+    with parallel_config("loky", n_jobs=-1, inner_max_num_threads=1):
+        Parallel()(delayed(_ablate)(name, args) for name in args.tables)
     print("Changes are in thousandths.\n")
     print(markdown(summary(pd.DataFrame(read_results(args.results)))))
 

@@ -1,4 +1,4 @@
-"""How often each check fails a good copy by margin, and how often it catches a bad one, with default thresholds.
+"""How often each check fails a good copy by chance, and how often it catches a bad one, with default thresholds.
 
 Each run draws a source from one of the public tables in turn, and holds out a fifth of it. The copy "fresh" is as many
 other real rows, which is what a perfect synthesizer would give; drift is always measured against such rows.
@@ -10,7 +10,7 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
+from joblib import Parallel, delayed, parallel_config
 
 import tree_assets
 from benchmarks import bad_copies, tables
@@ -61,8 +61,8 @@ def verdicts(table: tables.Table, rows: int, kind: str, seed: int) -> list[Verdi
 
 def failures(sources: list[tables.Table], rows: int, kind: str, runs: int) -> dict[str, object]:
     """The number of runs in which each check failed and, in brackets, was undecided."""
-    found = [verdict for seed in range(runs) for verdict in verdicts(sources[seed % len(sources)], rows, kind, seed)]
-    counts = Counter((verdict.name, verdict.status) for verdict in found)
+    found = Parallel()(delayed(verdicts)(sources[seed % len(sources)], rows, kind, seed) for seed in range(runs))
+    counts = Counter((verdict.name, verdict.status) for run in found for verdict in run)
 
     def cell(name: str) -> str:
         return f"{counts[name, 'failed']}" + (f" ({undecided})" if (undecided := counts[name, "undecided"]) else "")
@@ -78,7 +78,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=100)
     args = parser.parse_args()
     sources = [tables.load(name, args.data) for name in tables.PUBLIC]
-    with threadpool_limits(1):
+    with parallel_config("loky", n_jobs=-1, inner_max_num_threads=1):
         print(markdown(failures(sources, rows, kind, args.runs) for kind in args.copies for rows in args.rows))
 
 

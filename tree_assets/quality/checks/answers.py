@@ -27,7 +27,8 @@ def check_answers(quality: CopyQuality) -> Verdict:
     kept = undeclared.agreement.get("kept", 1) if undeclared else 1
     sentences += [_describe_undeclared(undeclared, kept < _FADED)] if undeclared else []
     if kept < _SHRUNK:
-        sentences += [f"In the copy, a typical effect keeps only {percent(kept)} of its size."]
+        part = f"only {percent(kept)}" if kept > 0 else "none"
+        sentences += [f"In the copy, a typical effect keeps {part} of its size."]
     sentences += ["The copy is short, so only a large difference can show."] * (quality.relative_length < _SHORT)
     faults = sum(map(len, wrong.values())) + len(undeclared.wrong if undeclared else ())
     if not faults and kept < _FADED:
@@ -53,7 +54,7 @@ def _describe_undeclared(undeclared: Undeclared, has_faded: bool) -> str:
     compared = f"{counted(undeclared.slopes, 'coefficient')} of random regressions were compared with the real ones."
     if not (wrong := undeclared.wrong):
         if has_faded:
-            return f"{compared} There are too few rows to show that their effects are kept, or to name one as lost."
+            return f"{compared} For this number of rows, their effects are too weak to be shown as either kept or lost."
         return f"{compared} No effect is lost, reversed or invented beyond what chance explains."
     named = "; ".join(
         f"that between {answer.term!r} and {answer.outcome!r} {_FAULTS[answer.fault]}"
