@@ -46,16 +46,18 @@ class Run(NamedTuple):
     scale: float = 1  # of the copy
     is_postgres: bool = False
     workers: int = 0
+    threads: int = 1
 
 
 RUNS = {
     "0.1": Run("0.1"),
+    "0.1-two-cores": Run("0.1", threads=2),
     "1": Run("1"),
     "1-postgres": Run("1", is_postgres=True),
     "1-floor": Run("1", is_postgres=True),
     "10": Run("10", scale=0.01),
-    "one-worker": Run("0.01", scale=100, workers=1),
-    "two-workers": Run("0.01", scale=100, workers=2),
+    "one-worker": Run("0.01", scale=50, workers=1),
+    "two-workers": Run("0.01", scale=50, workers=2),
 }
 
 
@@ -63,7 +65,7 @@ def measured(name: str, run: Run, commit: str | None, args: argparse.Namespace) 
     data = generated(args.data, run.size)
     with tempfile.TemporaryDirectory(dir=args.data.absolute()) as folder, ExitStack() as stack:
         config: dict[str, Any] = {"source": str(data), "subject": "customer", "tables": _tables()}
-        config["synthesize"], urls = {"n_jobs": 1, "scale": run.scale, "format": "parquet"}, {}
+        config["synthesize"], urls = {"n_jobs": run.threads, "scale": run.scale, "format": "parquet"}, {}
         if run.is_postgres:
             urls = {name: stack.enter_context(_database(args.postgres)) for name in ("SOURCE_URL", "COPY_URL")}
             _load(data, urls["SOURCE_URL"])
