@@ -1,5 +1,7 @@
 """Scoring the copy of one table of independent rows."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 from scipy.stats import ks_2samp
@@ -32,6 +34,7 @@ def score(train: pd.DataFrame, holdout: pd.DataFrame, synthetic: pd.DataFrame, t
         "detection_auc": detection_auc(held, copy, np.arange(len(held)), np.arange(len(copy))),
         "analyst_auc": detection(encoder, held, copy, np.arange(len(held)), np.arange(len(copy))).value,
         "shape_error": 100 * float(np.mean(list(map(_distance, real.T, copy.T, encoder.categorical)))),
+        "pair_error": 100 * _pair_distance(real, copy, encoder.categorical),
         "utility": useful.real - useful.loss.value,
         "utility_real": useful.real,
         "membership_auc": membership_auc(*distances).value,
@@ -80,3 +83,15 @@ def _distance(real: np.ndarray, copy: np.ndarray, is_categorical: bool) -> float
         return float(ks_2samp(real, copy, method="asymp").statistic)
     first, second = (pd.Series(own).value_counts(normalize=True) for own in (real, copy))
     return float(first.sub(second, fill_value=0).abs().sum() / 2)
+
+
+def _pair_distance(real: np.ndarray, copy: np.ndarray, categorical: list[bool]) -> float:
+    """The mean total variation distance of a pair of columns, with numbers cut at their real deciles."""
+    columns = []
+    for values, is_categorical in zip(np.vstack([real, copy]).T, categorical, strict=True):
+        deciles = np.nanquantile(values[: len(real)], np.arange(1, 10) / 10)
+        bins = values if is_categorical else np.searchsorted(deciles, values) + 0 * values
+        columns.append(pd.factorize(bins, use_na_sentinel=False)[0])
+    shares = np.repeat([1 / len(real), -1 / len(copy)], [len(real), len(copy)])
+    cells = (pd.factorize(first * len(first) + second)[0] for first, second in combinations(columns, 2))
+    return float(np.mean([np.abs(np.bincount(cell, shares)).sum() / 2 for cell in cells]))
