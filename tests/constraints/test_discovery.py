@@ -248,11 +248,11 @@ def test_a_panel_has_each_cell_once(rng, rules):
     source = cells.to_frame(index=False, name=["city", "month"]).assign(sales=rng.poisson(300, 600))
     model = fitted(source, rules=rules, entity=[])
     assert not model.sample().duplicated(["city", "month"]).any()
+    assert len(longer := model.sample(3000)) == 3000
     if rules:
+        assert not longer.duplicated(["city", "month"]).any() and longer["month"].dt.is_month_start.all()
         with pytest.raises(TreeAssetsError, match="no room for 900 rows"):
-            model.sample(900)
-    else:
-        assert len(model.sample(900)) == 900
+            fitted(source, rules=rules, entity=[], columns={"month": {"max": "2019-12-01"}}).sample(900)
 
 
 @pytest.mark.parametrize("seed", range(5))

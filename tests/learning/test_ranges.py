@@ -31,7 +31,7 @@ def expect_each_scale(copy):
 
 
 def ranges_of(numbers, groups, entities):
-    return find_ranges(plain_column("x", pd.Series(numbers), "number"), numbers, {"group": groups}, entities, 5)
+    return find_ranges(plain_column("x", pd.Series(numbers), "number"), numbers, {"group": groups}, entities, {}, 5)
 
 
 def test_in_a_saved_model_of_one_table(labs, tmp_path):

@@ -10,7 +10,7 @@ from tree_assets.quality.wording import in_words
     [
         ("distance == lookup(origin, dest)", "rows that agree in origin, dest have the same distance"),
         ("end ≈ start + lookup(route)", "end is roughly start plus an amount that depends on route"),
-        ("result ≈ range(test)", "the range and the decimals of result depend on test"),
+        ("result ≈ range(test)", "result has its own range and decimals for each value of test"),
         ("unique [room] during [start, end]", "rows that agree in room never overlap in time"),
         ("if count(earlier where n == 4) >= 1 then n != 4", "n == 4 occurs at most once for each person or parent row"),
         ("tax == 0.05 * net", ""),

@@ -90,6 +90,9 @@ def test_a_run_warns_of_public_personal_columns_and_shares_no_address_of_a_check
     assert "Warning from public_personal" in printed.output and "plans.support" in printed.output
     model = DatabaseSynthesizer.load(folder / "output/app/synthesizer.zip")
     assert "zorkworks" not in repr(model.fitted_) + (folder / "output/app/share/report.html").read_text()
+    for report in ("report.html", "share/report.html"):
+        page = (folder / "output/app" / report).read_text()
+        assert "A public table seems to hold personal data" in page and "The public tables were not searched" in page
     assert model.sample()["orders"]["desk"].str.endswith("@example.com").all()
 
 

@@ -33,6 +33,12 @@ class Estimates:
     notes: list[str]  # what was left out, and why
     model: Annotated[Regression | Aggregates, Field(discriminator="kind")]
 
+    @property
+    def reading(self) -> list[str]:
+        """The sentences that a reader of its figures needs, and then the `notes`."""
+        description = self.model.design.description if isinstance(self.model, Regression) else ""
+        return [*filter(None, [description]), *self.notes]
+
     def influence(self, tables: Tables) -> np.ndarray:
         """Each row's estimating equations times the real inverse information, in real standard errors.
 

@@ -46,6 +46,18 @@ class Design:
     offsets: list[Variable]
 
     @property
+    def description(self) -> str:
+        """What a reader needs to interpret the coefficients: the event, and each category's reference level."""
+        event = [f"The event is {self.outcome.text} = {self.outcome.levels[1]}."] if self.outcome.levels else []
+        used = {factor for column in self.columns for factor in column}
+        references = [
+            f"{text} = {variable.levels[0]}"
+            for text, variable in self.variables.items()
+            if variable.levels and (text, 0) not in used
+        ]
+        return " ".join(event + [f"The reference is {', '.join(references)}."] * bool(references))
+
+    @property
     def terms(self) -> list[str]:
         """The name of each column."""
 

@@ -75,8 +75,8 @@ _KEYS = (
     "it and give its column `kind: id`."
 )
 _CATEGORIES = (
-    "Is any of these columns personal? Their common values are copied, and all other text is invented. If so, list it "
-    "under its table, as in `columns: {city: {kind: text}}`. `kind: drop` leaves a column out."
+    "Is any of these columns personal? Their common values are copied, and all other text is invented. If one is "
+    "personal, list it under its table, as in `columns: {city: {kind: text}}`. `kind: drop` leaves a column out."
 )
 
 

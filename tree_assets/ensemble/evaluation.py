@@ -17,7 +17,7 @@ from tree_assets.ensemble.options import Extras, Splitting
 from tree_assets.ensemble.predictor import Predictor
 from tree_assets.ensemble.split import PARTS, TEST, TRAIN, Splits
 from tree_assets.ensemble.target import read_target
-from tree_assets.frames.categorical import category_text
+from tree_assets.frames.categorical import category_text, factorized
 from tree_assets.frames.columns import with_text_labels
 from tree_assets.schema.kinds.times import Date, Datetime, Duration
 from tree_assets.schema.table import Schema
@@ -154,16 +154,22 @@ def _reasons(predictor: Predictor, frame: pd.DataFrame, extras: Extras, n_jobs: 
 def _shap_summary(predictor: Predictor, rows: pd.DataFrame) -> list[dict[str, Any]]:
     """For each of the most important columns, each row's SHAP value and the rank of its value.
 
-    Ranks are scaled from 0 to 1. A missing or categorical value has the rank -1.
+    Ranks are scaled from 0 to 1. Of two categories, the `high` one has the rank 1. Any other category has the rank
+    -1, and so has a missing value.
     """
     features, shap = predictor.encoder.features, predictor.explain(rows)[:, :-1]
     codes, sizes, summary = predictor.encoder.codes(rows), np.abs(shap).mean(axis=0), []
     for column in np.argsort(-sizes, kind="stable")[:_COLUMNS_DRAWN]:
         feature = features.sources.index(name := features.columns[column])
-        has_rank = (codes[:, feature] != MISSING) & (not features.categorical[feature])
-        ranks = pd.Series(codes[:, feature]).where(has_rank).rank(method="dense") - 1
+        ranks, high = pd.Series(codes[:, feature]).where(codes[:, feature] != MISSING), None
+        if features.categorical[feature]:
+            labels, texts = factorized(rows.get(name, ranks * np.nan))
+            high = max(texts) if len(texts) == 2 else None
+            ranks = ranks * np.nan if high is None else pd.Series(labels == list(texts).index(high)).where(labels >= 0)
+        ranks = ranks.astype(float).rank(method="dense") - 1
         ranks, contributions = (ranks / max(ranks.max(), 1)).fillna(-1).round(2).tolist(), shap[:, column].tolist()
         summary.append({"column": name, "size": float(sizes[column]), "contributions": contributions, "ranks": ranks})
+        summary[-1] |= {"high": high} if high else {}
     return summary
 
 

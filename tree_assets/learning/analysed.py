@@ -18,6 +18,11 @@ def analysed(codec: Codec, cells: np.ndarray, fields: list[int] | None = None) -
     return np.vstack([cells[:, fields].T, *parts]).T
 
 
+def analysed_fields(codec: Codec, fields: list[int]) -> list[int]:
+    """The field that each of the `analysed` columns comes from."""
+    return fields + [index for index, *_ in _parts(codec, fields)]
+
+
 def are_categorical(codec: Codec, fields: list[int] | None = None) -> list[bool]:
     """Whether each of the `analysed` columns holds codes."""
     fields = _or_all(codec, fields)

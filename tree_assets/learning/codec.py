@@ -25,7 +25,7 @@ from tree_assets.learning.enforcer import Enforcer
 from tree_assets.learning.fields import CategoricalField, ColumnField, Field, MissingnessField, NumberField
 from tree_assets.learning.ranges import find_ranges, grouping_keys
 from tree_assets.schema.declared.combination import UniqueSet
-from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.entities import entity_codes, holder_codes
 from tree_assets.schema.invention import invent_columns, link_invented
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
@@ -244,8 +244,9 @@ class Codec:
 def fit_codec(frame: pd.DataFrame, schema: Schema, min_category_count: int) -> Codec:
     """Fit a field to each column, and a constraint to each declared or inferred rule."""
     frame, entities = with_text_labels(frame), entity_codes(frame, schema)
-    frame = _without_scarce_numbers(frame, schema, entities, min_category_count)
-    fields = [_field(column, frame[column.name], entities, min_category_count) for column in schema.kept]
+    holders = dict.fromkeys(schema.names, entities) | holder_codes(frame, schema.names)
+    frame = _without_scarce_numbers(frame, schema, holders, min_category_count)
+    fields = [_field(column, frame[column.name], holders[column.name], min_category_count) for column in schema.kept]
     fields = [f for f in fields if f.missing or not isinstance(f, MissingnessField)] or fields[:1]
     indices = {field.column: index for index, field in enumerate(fields) if not isinstance(field, MissingnessField)}
 
@@ -295,21 +296,25 @@ def _with_ranges(graph: RepairGraph, frame: pd.DataFrame, schema: Schema, min_co
     for column in (column for column in columns if isinstance(column, Number)):
         if column.declared.unique or graph.computes(name := column.name):
             continue
-        usable = [key for key in keys if key != name and (graph.allows(name, [key]) or not graph.computes(key))]
-        found = find_ranges(column, sample.values[name], {key: keys[key] for key in usable}, sample.entities, min_count)
+        usable = {
+            key: keys[key] for key in keys if key != name and (graph.allows(name, [key]) or not graph.computes(key))
+        }
+        found = find_ranges(column, sample.values[name], usable, sample.holders_of(name), sample.holders, min_count)
         if found and not schema.is_ignored([name, found[0]]):
             graph.add(Range(column=column, key=sample.columns[found[0]], ranges=found[1]))
     return graph.ordered()
 
 
-def _without_scarce_numbers(frame: pd.DataFrame, schema: Schema, entities: np.ndarray, min_count: int) -> pd.DataFrame:
+def _without_scarce_numbers(
+    frame: pd.DataFrame, schema: Schema, holders: dict[str, np.ndarray], min_count: int
+) -> pd.DataFrame:
     """Empty each number or date that too few entities have at all, since any summary would reveal their values."""
     ruled = {name for rule in schema.rules for name in rule.names}
     filled = {column.name: frame[column.name].notna().to_numpy() for column in schema.measured if column.nullable}
     scarce = [
         name
         for name, rows in filled.items()
-        if name not in ruled and not rows.all() and 0 < len(pd.unique(entities[rows])) < min_count
+        if name not in ruled and not rows.all() and 0 < len(pd.unique(holders[name][rows])) < min_count
     ]
     return frame.assign(**{name: frame[name].mask(filled[name]) for name in scarce})
 

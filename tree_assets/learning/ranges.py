@@ -33,7 +33,12 @@ def grouping_keys(columns: Mapping[Key, np.ndarray]) -> dict[Key, np.ndarray]:
 
 
 def find_ranges(
-    column: Measured, numbers: np.ndarray, keys: Mapping[Key, np.ndarray], entities: np.ndarray, min_count: int
+    column: Measured,
+    numbers: np.ndarray,
+    keys: Mapping[Key, np.ndarray],
+    entities: np.ndarray,
+    holders: Mapping[Key, np.ndarray],
+    min_count: int,
 ) -> tuple[Key, GroupRanges] | None:
     """Choose the key whose groups differ most in a number's range and decimals, if they differ much.
 
@@ -44,8 +49,8 @@ def find_ranges(
         The column's values, in random order.
     keys : mapping
         The candidates, from `grouping_keys`.
-    entities, min_count
-        A group of fewer than `min_count` entities gets no range.
+    entities, holders, min_count
+        A group of fewer than `min_count` entities gets no range. Nor does one whose key has so few holders.
     """
     rows = np.flatnonzero(~np.isnan(numbers))[:_MAX_ROWS]
     if not keys or not isinstance(column, Number) or len(pd.unique(numbers[rows])) <= FEW_VALUES:
@@ -58,7 +63,8 @@ def find_ranges(
     if excluded[key := max(excluded, key=excluded.__getitem__)] < MIN_EXCLUDED:
         return None
     groups, values = pd.factorize(keys[key][rows], sort=True, use_na_sentinel=False)
-    common = np.flatnonzero(count_entities(groups, entities) >= max(min_count, _MIN_ENTITIES))
+    is_withheld = count_entities(groups, holders[key][rows]) < min_count if key in holders else np.False_
+    common = np.flatnonzero((count_entities(groups, entities) >= max(min_count, _MIN_ENTITIES)) & ~is_withheld)
     members = [np.flatnonzero(groups == group) for group in common]
     limits = np.array([_limits(numbers[group], entities[group], min_count) for group in members]).reshape(-1, 2)
     ranges = GroupRanges(values[common], limits, np.array([steps[group].min() for group in members]))

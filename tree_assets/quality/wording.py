@@ -7,12 +7,13 @@ NO_HOLDOUT = "it needs held-out rows, and holdout is 0"
 _ROUTE = r".+ (is a .+ whose .+ is|and .+ lead to the same row of) .+"
 _MEANINGS = (
     (_ROUTE, "this says which row a key leads to, and cannot be dropped"),
+    (r".+ for each \[(.+)\]", r"the rows are counted within each group that agrees in \1"),
     (r"(.+) in some rows", "this holds exactly in many rows, but not in all"),
     (r"(?!if )(.+) == lookup\((.+)\)", r"rows that agree in \2 have the same \1"),
     (r"(.+) ≈ lookup\((.+)\)", r"rows that agree in \2 have a similar \1"),
     (r"(?!if )(.+) == (.+) \+ lookup\((.+)\)", r"\1 is \2 plus an amount that depends on \3"),
     (r"(.+) ≈ (.+) \+ lookup\((.+)\)", r"\1 is roughly \2 plus an amount that depends on \3"),
-    (r"(.+) ≈ range\((.+)\)", r"the range and the decimals of \1 depend on \2"),
+    (r"(.+) ≈ range\((.+)\)", r"\1 has its own range and decimals for each value of \2"),
     (r".+ ≈ place\((.+)\)", r"the coordinates \1 gather around certain places"),
     (r"(.+) ≈ (.+)", r"\1 is roughly \2, apart from a constant"),
     (r"unique \[(.+)\] during \[.+", r"rows that agree in \1 never overlap in time"),

@@ -12,6 +12,7 @@ from tree_assets.analyses.estimates import influences
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
 from tree_assets.core.workers import Workers
+from tree_assets.frames.categorical import text_hashes
 from tree_assets.frames.linkage import ranks_within
 from tree_assets.generators.families import Families
 from tree_assets.generators.protocol import Generator, Request
@@ -119,7 +120,12 @@ class Drawing:
             is_better = np.bincount(after, minlength=size) >= np.bincount(before, minlength=size)
             is_replaced, is_new = is_better[before], is_better[after]
         else:
-            is_replaced, is_new = is_bad & np.isin(old_places, new_places), np.isin(new_places, old_places[is_bad])
+            # A row may take the place of an old one only if it has the states that its siblings share.
+            old_keys, new_keys = old_places.astype(np.uint64), new_places.astype(np.uint64)
+            for name in model.family_states:
+                old_keys = pd.util.hash_array(old_keys + text_hashes(old[name]))
+                new_keys = pd.util.hash_array(new_keys + text_hashes(self._frame[name]))
+            is_replaced, is_new = is_bad & np.isin(old_keys, new_keys), np.isin(new_keys, old_keys[is_bad])
         joins.frames[self._name] = pd.concat([old, self._frame], ignore_index=True)
         joins.positions.update({key: np.r_[parents[key], joins.parents(key)] for key in self._keys})
         self._family_numbers = np.r_[before, after]

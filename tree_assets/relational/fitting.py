@@ -20,7 +20,7 @@ from tree_assets.generators.options import Settings
 from tree_assets.generators.protocol import ContextColumn, TrainingRows
 from tree_assets.learning.quantiles import winsorize
 from tree_assets.relational.context import children
-from tree_assets.relational.context.attributes import Attribute, count_name, joined_frame, plain_column
+from tree_assets.relational.context.attributes import Attribute, count_name, learned_frame, plain_column
 from tree_assets.relational.context.discovery import find_orders, find_parent_rules
 from tree_assets.relational.context.further_counts import FurtherCounts
 from tree_assets.relational.context.relations import InheritedColumn, Relation, Rule
@@ -136,6 +136,7 @@ def _fit_learned(layout: TableLayout, model: TableModel, settings: Settings, wor
         order_by=layout.order_by,
         is_ordered=layout.families.is_ordered,
         numbering=layout.numbering,
+        family_states=layout.family_states,
         profiles=profiles,
         mirrored=_mirrored(layout, references),
         is_mandatory=bool(owner and joins.counts(owner).all()),
@@ -309,7 +310,7 @@ def _remaining_rows(
     deferred = {c for key in layout.deferred for c in key.columns} - {
         c for key in layout.immediate for c in key.columns
     }
-    frame = pd.concat([joined_frame(context, joins, layout.name), joins.frames[layout.name][schema.names]], axis=1)
+    frame = pd.concat([learned_frame(context, joins, layout.name), joins.frames[layout.name][schema.names]], axis=1)
     rows = TrainingRows(
         frame.assign(**{SUBJECT: joins.subjects(layout.name)}),
         schema,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tree_assets.core.errors import TreeAssetsError
 from tree_assets.core.seeds import stream
+from tree_assets.frames.categorical import factorized
 from tree_assets.generators.families import Families, Numbering
 from tree_assets.relational.context.declared import declared_relations
 from tree_assets.relational.context.discovery import (
@@ -15,6 +16,7 @@ from tree_assets.relational.context.discovery import (
     find_family_rules,
     find_inherited_columns,
     find_unique_sets,
+    holds,
 )
 from tree_assets.relational.context.exclusions import Exclusion, find_exclusions, not_yet_kept
 from tree_assets.relational.context.relations import FamilyRule, InheritedColumn, Relation
@@ -146,14 +148,14 @@ class TableLayout:
     def found_exclusions(self) -> list[Exclusion]:
         """The exclusion constraints that are not declared, and that drawing each family in order does not keep."""
         keys = [list(key.columns) for key in self.immediate if not key.variant]
-        schema = replace(self.schema, columns=[column for column in self.schema.kept if column.name not in self.filled])
+        schema = replace(self.schema, columns=self._free_columns)
         frame, subjects = self.frame.iloc[self.rows], self.joins.subjects(self.name)[self.rows]
         found = find_exclusions(self.name, frame, schema, keys, subjects, self.joins.min_count)
         return not_yet_kept(found, self.declared, list(self.owner.columns) if self.owner else [], self.order_by)
 
     def found_family_rules(self) -> list[FamilyRule]:
         """The rules on the children of each parent other than the owner, whose own are found by the generator."""
-        drawn = [column for column in self.schema.kept if column.name not in self.filled]
+        drawn = self._free_columns
         keys = (key for key in self.immediate if key != self.owner and not key.variant and drawn)
         declared = {relation.text for relation in self.declared}
         return [
@@ -168,6 +170,22 @@ class TableLayout:
             inherited = {relation.column for relation in self.inherited if relation.source.path[0] == key}
             found += find_totals(self.namespace, key, inherited, rng)
         return [total for total in found if (total.table, total.column.name) not in declared]
+
+    @cached_property
+    def family_states(self) -> list[str]:
+        """The drawn columns in which all siblings agree. It is empty unless the rows have other parents too."""
+        rows, is_later, states = self.families.rows, self.families.ranks > 0, []
+        strangers = stream(self.seed, "strangers").permutation(len(rows))
+        for name in self.schema.of_kind("category", "boolean", "number") if self.owner and self.immediate[1:] else ():
+            codes = factorized(self.frame[name])[0][rows]
+            if holds((codes != np.roll(codes, 1)) & is_later, (codes != codes[strangers]) & is_later):
+                states.append(name)
+        return [name for name in states if name not in self.filled]
+
+    @property
+    def _free_columns(self) -> list[Column]:
+        """The columns that can change in one row alone, which is how the rules of other parents are kept."""
+        return [column for column in self.schema.kept if column.name not in (*self.filled, *self.family_states)]
 
     def _turn(self, key: ForeignKey) -> tuple[bool, int, float]:
         """When a key is drawn: the owner's first, a parent before its own ancestors, and the finer of two first."""

@@ -65,6 +65,7 @@ class TableModel:
     order_by: list[str] = field(default_factory=list)  # the columns that order siblings, declared or inferred
     is_ordered: bool = False
     numbering: Numbering | None = None
+    family_states: list[str] = field(default_factory=list)  # the drawn columns in which all siblings agree
     profiles: list[Profile] = field(default_factory=list)
     is_mandatory: bool = False  # whether every real row of the owner's table has rows of this one
     max_children: dict[str, float] = field(default_factory=dict)  # by `count_name`, winsorized

@@ -1,5 +1,7 @@
 """Entities: the people, or other units, that have several rows each. Privacy counts them instead of rows."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -26,6 +28,20 @@ def entity_codes(frame: pd.DataFrame, schema: Schema) -> np.ndarray:
         entity. So is every row if the schema has no such keys, or if the frame lacks their columns.
     """
     return link_rows(with_text_labels(frame), schema.entity, schema.match_keys)
+
+
+def holder_column(name: str) -> str:
+    """The name of the hidden column that says whom each cell of a joined column is about."""
+    return f"(holder of {name})"
+
+
+def holder_codes(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, np.ndarray]:
+    """For those of these columns that are about others than the rows' entities, whom each cell is about.
+
+    A doctor's birthday stands in the joined rows of many patients, and is still one person's. So whatever stores a
+    value of such a column counts these holders in the place of the entities.
+    """
+    return {name: frame[holder_column(name)].to_numpy() for name in names if holder_column(name) in frame}
 
 
 def count_entities(groups: np.ndarray, entities: np.ndarray) -> np.ndarray:

@@ -195,7 +195,7 @@ def fit_table(
             model = _at_size(model, source.database.sizes.get(name, model.rows))
         if root and fit_root:
             model = replace(model, root=DiffusionGenerator.fit(root, settings, seed, workers, threads))
-    return model
+    return model if source.database.is_lone else _within_capacity(model)
 
 
 def root_rows(
@@ -317,6 +317,19 @@ def _at_size(model: TableModel, rows: int) -> TableModel:
         return model
     empty, orphans = (round(count * rows / model.rows) for count in model.ownerless)
     return replace(model, rows=rows, ownerless=(empty, orphans))
+
+
+def _within_capacity(model: TableModel) -> TableModel:
+    """The model with no more rows than its keys of categories have room for, once the rare ones are left out."""
+    unique_sets = [unique_set for codec in model.codecs for unique_set in codec.unique_sets]
+    tightest = min(unique_sets, key=lambda unique_set: unique_set.capacity, default=None)
+    if not tightest or tightest.capacity >= model.rows:
+        return model
+    note = (
+        f"The copy of table {model.name!r} has {tightest.capacity:,} rows, where the source has {model.rows:,}. "
+        f"Without the rare categories, `{tightest.rule.text}` has room for no more."
+    )
+    return replace(model, rows=int(tightest.capacity), notes=[*model.notes, note])
 
 
 def _fit_series(

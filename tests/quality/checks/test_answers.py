@@ -53,10 +53,10 @@ def test_a_column_that_is_shuffled_wholly_or_in_part_is_named_in_a_warning(fract
     assert answers.undeclared.agreement["lost"] > 0.2
 
 
-@pytest.mark.parametrize(("kept", "shown"), [(0.44, "44%"), (-0.25, "-25%"), (0.95, None), (1.0333, None)])
+@pytest.mark.parametrize(("kept", "shown"), [(0.44, "only 44%"), (-0.25, "none"), (0.95, None), (1.0333, None)])
 def test_the_summary_says_so_if_findings_shrink_throughout(kept, shown):
     summary = verdict(Answers(undeclared=Undeclared(600, {"kept": kept}, [], [], []))).summary
-    assert f"keeps only {shown} of its size" in summary if shown else "keeps only" not in summary
+    assert f"keeps {shown} of its size" in summary if shown else "of its size" not in summary
 
 
 @pytest.mark.parametrize(("kept", "result"), [(0.2, "undecided"), (-0.25, "undecided"), (0.6, "passed")])

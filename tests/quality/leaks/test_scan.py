@@ -10,7 +10,7 @@ import pytest
 from tests.quality.leaks.support import EMAIL, NAME, RARE, TOKEN, people, protected, table
 from tree_assets.io.databases.catalog import Catalog, SqlTable
 from tree_assets.quality.leaks.scan import scan
-from tree_assets.quality.measures import Bar, Distribution
+from tree_assets.quality.measures import Bar, DatabaseQuality, Distribution
 from tree_assets.schema.structures.documents import Documents
 from tree_assets.schema.structures.table import Structure
 
@@ -84,6 +84,15 @@ def test_the_report_is_searched():
     assert places(report=[chart("flu"), {"team == 'sales'": 0.1}]) == {}
     assert places(report=[chart(RARE)]) == {"the report": 1}
     assert places(report={"rules": {f"team == '{NAME}'": 0.1}}) == {"the report": 1}
+
+
+def test_a_found_pattern_may_name_only_a_common_value():
+    def found(value):
+        patterns = {f'if people.illness == "{value}" then visits.fee == 0': None}
+        return DatabaseQuality("people", 0, {}, [], {}, {}, patterns, None)
+
+    assert places(report=found("flu")) == places(report=found("an invented stand-in")) == {}
+    assert places(report=found(RARE)) == {"the report": 1}
 
 
 def test_the_schema_is_searched_and_no_finding_repeats_a_value():

@@ -94,6 +94,11 @@ def test_the_banner_counts_the_privacy_checks_that_are_left_open():
     assert "2 other privacy checks, which can only warn, could not decide." in conclusion(verdicts, True, False)[2]
 
 
+def test_a_warning_about_a_public_table_asks_for_a_review():
+    verdicts = [Verdict("membership", "passed", ""), Verdict("public_personal", "failed", "")]
+    assert conclusion(verdicts, True, False)[1] == "Review this copy before it is sent"
+
+
 def test_a_box_of_the_diagram_is_as_wide_as_its_name():
     boxes = lay_out(["users", "auth_user_user_permissions"], [("auth_user_user_permissions", "users")]).boxes
     assert boxes == {"users": (28, 8, 132), "auth_user_user_permissions": (194, 8, 226)}
@@ -162,7 +167,8 @@ def test_an_undecided_check_is_never_shown_as_passed(show):
     expect(page.locator(".check", has_text="Membership").locator(".badge")).to_have_text("undecided")
     expect(page.locator(".check", has_text="Membership").locator(".figure")).to_contain_text("must be under 75.0%")
     assert not re.search(r"[a-z]\.[A-Z]", page.locator("main").inner_text())
-    expect(page.locator(".finding[open]")).to_have_count(page.locator(".finding .blocked").count())
+    expect(page.locator(".finding[open]", has_text="Membership")).to_have_count(1)
+    expect(page.locator(".finding:not([open])", has_text="Column shapes")).to_have_count(1)
     expect(page.locator(".topic")).to_have_text(["Privacy", "Usefulness"])
     expect(page.locator(".questions .panel", has_text="copy reveal who was in").locator(".answer")).to_contain_text(
         "Too few"

@@ -164,7 +164,7 @@ def calendar_ranges(evidence: Evidence, dates: list[Expression], clocks: list[st
             cells = search.evaluate(call(part, date))
             if len(np.unique(cells[~np.isnan(cells)])) >= 3 and len(np.unique(search.evaluate(date))) > FEW_VALUES:
                 for sign, edge, end in ((">=", np.nanmin(cells), first), ("<=", np.nanmax(cells), last)):
-                    if edge != end and search.is_shared(cells == edge):
+                    if edge != end and search.is_shared(cells == edge, date.names):
                         rules.append(search.rule(call(part, date), sign, constant(edge)))
     yield from (Inequality(rule=rule) for rule in rules if rule.violated(test.values).mean() < (1 - NEARLY_ALL) / 10)
 

@@ -19,6 +19,7 @@ from tree_assets.constraints.discovery.sample import Sample
 from tree_assets.rules.tree import IsEmpty
 from tree_assets.schema.declared.conditional import Conditional, values_of
 from tree_assets.schema.declared.denial import Denial
+from tree_assets.schema.entities import holder_codes
 from tree_assets.schema.kinds.catalogue import Column
 
 _MAX_ROWS, _MAX_DENIALS, _PER_TURN = 20_000, 60, 4
@@ -68,7 +69,7 @@ def find_denials(
     rows = np.flatnonzero((rng.random(families[-1] + 1) * len(frame) < _MAX_ROWS)[families])
     if not len(rows):
         return []
-    sample = Sample(columns, values, subjects, min_count)[rows]
+    sample = Sample(columns, values, subjects, min_count, holder_codes(frame, columns))[rows]
     names = [column.name for column in drawn]
     predicates = Predicates(sample, frame.iloc[rows], names, families[rows], order, rng)
     found, covered = list[Denial](), defaultdict[object, np.ndarray](lambda: np.zeros(len(rows), bool))

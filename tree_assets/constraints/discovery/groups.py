@@ -11,7 +11,6 @@ from tree_assets.constraints.enforcement.equation import Equation
 from tree_assets.constraints.enforcement.lookup import Dependency, Lookup
 from tree_assets.rules.tree import Expression, Name
 from tree_assets.schema.declared.comparison import Comparison
-from tree_assets.schema.entities import count_entities
 from tree_assets.schema.kinds.base import Measured
 
 _MAX_KEYS, _MAX_FIRST_KEYS, _MAX_QUANTITIES = 60, 12, 300
@@ -122,13 +121,14 @@ def _offset(evidence: Evidence, rule: Comparison, keys: list[Comparison]) -> Can
     excess, steps = _measured(full, rule)
     rows = np.isfinite(excess + steps) & _is_keyed(full, keys)
     (groups, cells), excess, entities = _grouped(full, keys, rows), excess[rows], full.entities[rows]
-    is_common = count_entities(groups, entities) >= full.min_count
+    names = [name for part in (rule, *keys) for name in part.names]
+    is_common = full.count_holders(groups, rows, names) >= full.min_count
     if not len(groups) or is_common[groups].mean() < _MIN_COVERAGE:
         return None
     tolerance = steps[rows] * 0.50001 + rule.rounding_error(rule.stacked(full.values)[rows])
     entries, agrees = _shared_values(excess, tolerance, groups)
     if agrees[is_common[groups]].mean() > 0.5:
-        kept = np.flatnonzero(count_entities(np.where(agrees, groups, -1), entities) >= full.min_count)
+        kept = np.flatnonzero(full.count_holders(np.where(agrees, groups, -1), rows, names) >= full.min_count)
         table = Lookup(keys, cells[kept], entries[kept], np.ones(len(kept)))
     else:
         centres, scales = _centres(excess, groups, entities, full.min_count)
@@ -179,9 +179,9 @@ def _dependency(evidence: Evidence, rule: Comparison, keys: list[Comparison]) ->
     rows = ~np.isnan(full.values[column.name]) & _is_keyed(full, keys)
     (groups, cells), categories = _grouped(full, keys, rows), full.values[column.name][rows]
     medians = _medians(categories, groups)
-    agrees = categories == medians[groups]
+    agrees, names = categories == medians[groups], [name for part in (rule, *keys) for name in part.names]
     agreeing, dissenting = (
-        np.flatnonzero(count_entities(np.where(side, groups, -1), full.entities[rows]) >= full.min_count)
+        np.flatnonzero(full.count_holders(np.where(side, groups, -1), rows, names) >= full.min_count)
         for side in (agrees, ~agrees)
     )
     kept = np.setdiff1d(agreeing, dissenting)

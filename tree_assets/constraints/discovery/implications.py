@@ -132,7 +132,7 @@ def _range(sample: Sample, column: Measured, order: np.ndarray, start: int, stop
     cells, conditions = sample.values[column.name], []
 
     def inside(rows: np.ndarray) -> float:
-        firsts = np.flatnonzero(~pd.Series(sample.entities[rows[: len(rows) // 2]]).duplicated())
+        firsts = np.flatnonzero(~pd.Series(sample.holders_of(column.name)[rows[: len(rows) // 2]]).duplicated())
         return float(cells[rows[firsts[: sample.min_count][-1]]])
 
     if start:

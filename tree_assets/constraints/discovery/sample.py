@@ -1,8 +1,8 @@
 """The rows that discovery reads: some suggest a constraint, others confirm it, and all of them fit its constants."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Self
 
@@ -16,7 +16,7 @@ from tree_assets.frames.categorical import factorized
 from tree_assets.rules.tree import ZERO, Compare, Expression
 from tree_assets.schema.declared.comparison import Comparison
 from tree_assets.schema.declared.conditional import Match, values_of
-from tree_assets.schema.entities import count_entities, entity_codes
+from tree_assets.schema.entities import count_entities, entity_codes, holder_codes
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.numbers import Number
@@ -39,6 +39,7 @@ class Sample:
     values: dict[str, np.ndarray]
     entities: np.ndarray
     min_count: int  # No constant may rest on fewer entities.
+    holders: dict[str, np.ndarray] = field(default_factory=dict)  # as `holder_codes` gives them
     _limits: dict[str, Limits] = field(default_factory=dict)
     _normal_scores: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -47,7 +48,19 @@ class Sample:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Sample":
         values = {name: cells[rows] for name, cells in self.values.items()}
-        return Sample(self.columns, values, self.entities[rows], self.min_count)
+        holders = {name: codes[rows] for name, codes in self.holders.items()}
+        return Sample(self.columns, values, self.entities[rows], self.min_count, holders)
+
+    def holders_of(self, name: str) -> np.ndarray:
+        """Whom each cell of a column is about."""
+        return self.holders.get(name, self.entities)
+
+    def count_holders(self, groups: np.ndarray, rows: np.ndarray, names: Iterable[str]) -> np.ndarray:
+        """For each group of the masked rows, the fewest entities or holders that any of these columns is about."""
+        return np.min([count_entities(groups, codes[rows]) for codes in self._units(names)], axis=0)
+
+    def _units(self, names: Iterable[str]) -> list[np.ndarray]:
+        return [self.entities, *(self.holders[name] for name in names if name in self.holders)]
 
     @cached_property
     def cardinality(self) -> dict[str, int]:
@@ -70,14 +83,14 @@ class Sample:
         numbers = rule.left_side(self.values)
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
-    def is_shared(self, rows: np.ndarray) -> bool:
-        """Tell whether the masked rows belong to enough entities."""
-        return len(pd.unique(self.entities[rows])) >= self.min_count
+    def is_shared(self, rows: np.ndarray, names: Iterable[str] = ()) -> bool:
+        """Tell whether the masked rows, and their cells in the named columns, are about enough entities."""
+        return all(len(pd.unique(codes[rows])) >= self.min_count for codes in self._units(names))
 
     def common_values(self, name: str, min_rows: float) -> Iterator[float]:
         """Yield the values that `min_rows` rows and enough entities have, the commonest first."""
         codes, distinct = pd.factorize(self.values[name])
-        rows, entities = np.bincount(codes[codes >= 0]), count_entities(codes, self.entities)
+        rows, entities = np.bincount(codes[codes >= 0]), count_entities(codes, self.holders_of(name))
         for code in np.argsort(-rows, kind="stable")[: np.sum(rows >= min_rows)]:
             if entities[code] >= self.min_count:
                 yield float(distinct[code])
@@ -98,7 +111,7 @@ class Sample:
             distinct, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
             beside = np.maximum(np.append(0, counts[:-1]), np.append(counts[1:], 0))
             peaks = distinct[counts >= np.maximum(3 * beside, max(_POINT_MASS * len(self), MIN_SUPPORT / 2))]
-            masses[column.name] = [float(peak) for peak in peaks if self.is_shared(cells == peak)]
+            masses[column.name] = [float(peak) for peak in peaks if self.is_shared(cells == peak, [column.name])]
         return masses
 
     def is_point_mass(self, name: str) -> np.ndarray:
@@ -130,12 +143,13 @@ class Sample:
         if name not in self._limits:
             # Amounts have tails, but dates end where the records do, so a repair may move one only a little further.
             values, slack = self.values[name], 0.3 if self.columns[name].kind in ("date", "datetime") else 1.0
-            self._limits[name] = -self._upper_limit(-values, slack) + 0.0, self._upper_limit(values, slack)
+            upper = partial(self._upper_limit, self.holders_of(name), slack)
+            self._limits[name] = -upper(-values) + 0.0, upper(values)
         return self._limits[name]
 
-    def _upper_limit(self, numbers: np.ndarray, slack: float) -> float:
+    def _upper_limit(self, holders: np.ndarray, slack: float, numbers: np.ndarray) -> float:
         order = np.argsort(-numbers)[: np.count_nonzero(~np.isnan(numbers))]
-        highest = numbers[order[np.sort(np.unique(self.entities[order], return_index=True)[1])]]
+        highest = numbers[order[np.sort(np.unique(holders[order], return_index=True)[1])]]
         edge, inner = highest[np.minimum([self.min_count - 1, 4 * self.min_count], len(highest) - 1)]
         if edge == highest[0]:
             return float(edge)
@@ -157,7 +171,8 @@ class Evidence:
         rng = np.random.default_rng(0)
         rows = rng.permutation(len(frame))[: min(_FIT_ROWS, max(_MAX_CELLS // max(len(columns), 1), 2 * _TEST_ROWS))]
         frame, entities = frame.iloc[rows], pd.factorize(entity_codes(frame, schema)[rows])[0]
-        full = Sample({column.name: column for column in columns}, values_of(frame, columns), entities, min_count)
+        named = {column.name: column for column in columns}
+        full = Sample(named, values_of(frame, columns), entities, min_count, holder_codes(frame, named))
         # Entities are numbered in the order of the shuffled rows, so odd and even ones are two random halves.
         search, test = np.flatnonzero(entities % 2 == 0), np.flatnonzero(entities % 2 == 1)
         return cls(full[search[:_SEARCH_ROWS]], full[test[:_TEST_ROWS]], full)

@@ -1,7 +1,7 @@
 """Assigning each row a tuple of values that no other row has. The tuple depends only on the row's position."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from tree_assets.frames.categorical import row_hashes
 from tree_assets.schema.declared.combination import UniqueSet
 from tree_assets.schema.entities import count_entities
 from tree_assets.schema.kinds.base import Measured
-from tree_assets.schema.kinds.catalogue import Column
+from tree_assets.schema.kinds.catalogue import Column, MeasuredColumn
 from tree_assets.schema.kinds.invented import Invented
 from tree_assets.schema.kinds.times import Date, Datetime
 
@@ -53,6 +53,7 @@ class UniqueSetConstraint:
     groups: Tuples | None
     field: int
     values: Annotated[Tuples | UniqueConstraint | Timeline, pydantic.Field(union_mode="left_to_right")]
+    numbered: MeasuredColumn | None = None  # the column of `field`, if it holds numbers or times
 
     @classmethod
     def fit(
@@ -75,9 +76,22 @@ class UniqueSetConstraint:
             return cls(rule, declared, None, [], None, indices[last], Timeline.fit(column, cells, min_count)[0])
         groups = Tuples.fit(cells[:, others], entities, min_count) if others and not keys else None
         values = _fit_values(column, indices[last], cells[:, last], frame[keys], entities, min_count)
-        return cls(
-            rule, declared, keys[0] if keys else None, [indices[i] for i in others], groups, indices[last], values
+        key, numbered = (
+            keys[0] if keys else None,
+            cast(MeasuredColumn, column) if isinstance(column, Measured) else None,
         )
+        return cls(rule, declared, key, [indices[i] for i in others], groups, indices[last], values, numbered)
+
+    @property
+    def capacity(self) -> float:
+        """The most rows that it has room for. Only a declared set that ends in a category has a limit."""
+        return self._room * (len(self.groups.counts) if self.groups else 1)
+
+    @property
+    def _room(self) -> float:
+        """The most rows of one group."""
+        is_limited = self.declared and not (self.key or self.numbered)
+        return len(self.values.counts) if is_limited and isinstance(self.values, Tuples) else np.inf
 
     def assign(self, cells: np.ndarray, rows: np.ndarray, total_rows: int, seed: int) -> None:
         """Fill its fields of `cells`, which are these `rows` of a copy, unless the user gave cells that conflict."""
@@ -90,7 +104,8 @@ class UniqueSetConstraint:
         values = self.values_in(groups, positions, sizes, seed)
         if self.declared and np.isnan(values).any():
             raise TreeAssetsError(
-                f"`{self.rule.text}` has no room for {total_rows:,} rows. Ask for fewer, or remove the rule."
+                f"The key or rule `{self.rule.text}` has no room for {total_rows:,} rows, since its columns have too "
+                "few values that may be copied. Ask for fewer rows, list a column's `values`, or give one `kind: id`."
             )
         cells[:, self.field] = values
         if self.groups and not is_given.any():
@@ -111,6 +126,9 @@ class UniqueSetConstraint:
                 return column.repeats.places(rows, total_rows, seed)
         counts = np.cumsum(self.groups.counts if self.groups and grouped else [1])
         ends, ranks = counts * total_rows // counts[-1], shuffled(rows, total_rows, seed, "unique", self.field)
+        if grouped and total_rows <= self.capacity < np.inf:  # The rows that a group has no room for go to others.
+            sizes = np.minimum(np.diff(ends, prepend=0), int(self._room))
+            ends = np.cumsum(sizes) + np.minimum(np.cumsum(int(self._room) - sizes), total_rows - sizes.sum())
         groups, starts = np.searchsorted(ends, ranks, "right"), np.append(0, ends)
         return groups, ranks - starts[groups], np.diff(starts)[groups]
 
@@ -126,7 +144,20 @@ class UniqueSetConstraint:
         counts, room = np.cumsum(self.values.counts), len(self.values.counts)
         wanted = np.interp(ranks * counts[-1], np.append(0, counts), np.linspace(0, 1, room + 1))
         places = positions + np.minimum(wanted * np.maximum(room - sizes + 1, 0), np.maximum(room - sizes, 0))
-        return np.append(self.values.cells[:, 0], np.nan)[np.minimum(places.astype(int), room)]
+        places, common = places.astype(int), self.values.cells[:, 0]
+        return np.where(places < room, common.take(places, mode="clip"), self._beyond(common, places - room + 1))
+
+    def _beyond(self, common: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The numbers so many usual steps past the `common` ones, where a declared set needs them. Otherwise NaN.
+
+        The last episodes of the longest season are too rare to keep, and still need numbers.
+        """
+        if not (self.declared and self.numbered):
+            return np.full(len(steps), np.nan)
+        gaps = np.diff(common) if len(common) > 1 else np.ones(1)
+        step = max(np.quantile(gaps, 0.5, method="higher"), self.numbered.step)
+        values = self.numbered.rounded(common[-1] + steps * step)
+        return np.where(self.numbered.within_limits(values), values, np.nan)
 
 
 def _fit_values(

@@ -18,7 +18,7 @@ from tree_assets.calibration.terms import Sample
 from tree_assets.core.workers import one_blas_thread
 from tree_assets.generators.families import Families
 from tree_assets.generators.options import SamplingSettings
-from tree_assets.learning.analysed import analysed, are_categorical, without_extremes
+from tree_assets.learning.analysed import analysed, analysed_fields, are_categorical, without_extremes
 from tree_assets.learning.codec import Codec
 from tree_assets.learning.quantiles import fit_quantiles, winsorize
 
@@ -32,6 +32,7 @@ class RealFamilies(NamedTuple):
     cells: np.ndarray
     families: Families
     subjects: np.ndarray
+    holders: dict[int, np.ndarray]  # by field, as `fit_row_model` takes them
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,10 @@ class FamilyCalibration:
         # The pool has real parents and real first rows, so none of its values may be stored.
         real_values = _with_lags(codec, real.cells[sampled], numbers[sampled], drawn, context)
         synthetic = np.full(real_values.shape, np.nan)  # Calibration takes no bound from a categorical column.
+        origins = 2 * analysed_fields(codec, drawn) + analysed_fields(codec, context)
         for column in np.flatnonzero(np.logical_not(sample.is_categorical)):
-            synthetic[:, column] = _smoothed(real_values[:, column], subjects, min_count)
+            holders = real.holders.get(origins[column], real.subjects)[sampled]
+            synthetic[:, column] = _smoothed(real_values[:, column], holders, min_count)
         with one_blas_thread():
             return cls(Calibration.fit(sample, pool, synthetic).retargeted(values), drawn, context, count)
 

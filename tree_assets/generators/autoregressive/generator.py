@@ -35,7 +35,7 @@ from tree_assets.learning.codec import Codec, fit_codec
 from tree_assets.learning.fields import CategoricalField, ColumnField, NumberField
 from tree_assets.learning.regrouping import regroup
 from tree_assets.schema.declared.denial import Denial
-from tree_assets.schema.entities import entity_codes
+from tree_assets.schema.entities import entity_codes, holder_codes
 from tree_assets.schema.invention import link_invented
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.table import Schema
@@ -127,15 +127,18 @@ class AutoregressiveGenerator:
             has_ties = pd.DataFrame(np.column_stack([families.numbers, cells[:, times]])).dropna().duplicated().any()
             distinct += [] if has_ties else [times]
         budget, models = int(np.clip(MAX_CELLS // max(len(drawn), 1), MIN_ROWS, MAX_ROWS)), []
+        by_name = holder_codes(frame, (given.column.name for given in rows.context))
+        holders = {index: codes for name, codes in by_name.items() for index in _fields(codec, [name])}
         for part in _parts(families, subjects, inherits_first) if drawn else ():
             chosen = rng.permutation(np.flatnonzero(part))[:budget]
             siblings = Siblings(tracked, codec, whole.lengths, inherits_first)
             context = _real_context(siblings, _stepped(families, denials), cells, chosen)
-            models.append(fit_row_model(codec, drawn, context, subjects[chosen], min_count, seed, workers))
+            about = subjects[chosen], {index: codes[chosen] for index, codes in holders.items()}
+            models.append(fit_row_model(codec, drawn, context, *about, min_count, seed, workers))
         generator = cls(codec, tracked, models, rows.unique_sets, order, distinct, inherits_first, denials=denials)
         if not models:
             return generator
-        real, redraw = RealFamilies(cells, families, subjects), partial(generator._redraw, drawn, rng)
+        real, redraw = RealFamilies(cells, families, subjects, holders), partial(generator._redraw, drawn, rng)
         return replace(generator, calibration=FamilyCalibration.fit(codec, drawn, real, redraw, settings.sampling, rng))
 
     @property

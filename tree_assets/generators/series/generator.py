@@ -112,7 +112,7 @@ class SeriesGenerator:
             raise TreeAssetsError("Too few rows in a row are left to learn a series from. Lower `holdout`.")
         cells = np.insert(cells, [len(codec.column_fields)] * len(numbers), np.nan, axis=1)
         context = generator._real_context(cells, slots, chosen)
-        model = fit_row_model(generator.codec, drawn, context, entities[chosen], min_count, seed, workers)
+        model = fit_row_model(generator.codec, drawn, context, entities[chosen], {}, min_count, seed, workers)
         return replace(generator, model=model, is_unbroken=bool(running_fields(model)))
 
     @property

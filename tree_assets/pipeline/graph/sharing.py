@@ -37,6 +37,7 @@ def sharing_assets(job: Job) -> list[Asset]:
     measuring = {table: _measuring(job, table) for table in job.private}
     reporting = {"name": job.name, "thresholds": thresholds, "seed": options.random_state, "options": _shown(job)}
     exported = ("approved", "synthetic", *["schema"] * (not is_lone), *of_tables(database.order, "validated"))
+    reported = ("approved", "export", *["public"] * bool(database.public), *_reported(job))
     return [
         *(_table_quality(table, step) for table, step in measuring.items() if not is_lone),
         Asset(
@@ -62,7 +63,7 @@ def sharing_assets(job: Job) -> list[Asset]:
             "The approved copy and the report that it passed with, written to `share/`.",
             (
                 Step("export", "results.copy", exported, {"format": job.format}),
-                Step("shared_report", "results.shared_report", ("approved", "export", *_reported(job)), reporting),
+                Step("shared_report", "results.shared_report", reported, reporting),
             ),
             to=options.to,
         ),

@@ -37,8 +37,9 @@ def copy(task: Task, format: str) -> Schema | Catalog:
 def shared_report(task: Task, name: str, thresholds: Thresholds, seed: int, options: dict[str, Any]) -> None:
     """Write the report in `share/`, which names each exported file by its hash and says nothing of the predictions."""
     provenance = Provenance(shared_files(task), version("tree-assets"), datetime.now(UTC), seed, options)
-    verdicts, parts = task.metadata_of("approved").verdicts, _parts_on_the_copy(task, thresholds)
-    page = render_report(name, verdicts, provenance=provenance, **parts)
+    checked = [step for step in ("public", "approved") if step in task.inputs]
+    verdicts = [verdict for step in checked for verdict in task.metadata_of(step).verdicts]
+    page = render_report(name, verdicts, provenance=provenance, **_parts_on_the_copy(task, thresholds))
     task.output("share/report.html").write_text(page, encoding="utf-8")
 
 

@@ -34,7 +34,7 @@ def judge_declared(fitted: Sequence[tuple[Estimates, Noise]], copy: Frames) -> l
     compared = [_compared_terms(estimates, noise, copy) for estimates, noise in fitted]
     judged = iter(_judged([pair for terms in compared for pair in terms], DECLARED_ALPHA, math.inf))
     return [
-        Declared(estimates.text, estimates.model.kind, [next(judged) for _ in estimates.terms], estimates.notes)
+        Declared(estimates.text, estimates.model.kind, [next(judged) for _ in estimates.terms], estimates.reading)
         for estimates, _ in fitted
     ]
 

@@ -41,7 +41,10 @@ class Check:
 
 
 _TOPICS = {"source": "The source", **dict.fromkeys(["predictions", "scored", "walk_forward"], "Predictions")}
-_SMALLER_MODEL = "Give it more source rows, give `kind: drop` to columns that set a row apart, or lower `components`"
+_SMALLER_MODEL = (
+    "Give it more source rows, give `kind: drop` to columns that set a row apart, or ask for a simpler model with "
+    "`synthesize: {components: 2}`"
+)
 _GAP = (
     "The figure is the attacker's advantage: that rate for the records that the copy was made from, minus the rate for "
     "records that were held out. 0% is ideal."
@@ -149,7 +152,7 @@ _ALL = (
         question="Do the copy's parents have more or fewer children than the real ones?",
         finding="the numbers of children per parent differ from the real ones by {figure}",
         figure="For the worst foreign key, the percentage of parents that would have to change. 0% is ideal.",
-        remedy="If the parents are private, and a catalogue that anyone may see, make them public.",
+        remedy="If anyone may see the parent table, as with a catalogue, give it `public: true`.",
         setting="max_cardinality_error",
         tolerance=0.05,
         ceiling=0.3,
@@ -360,7 +363,7 @@ _ALL = (
         "Patterns of the real rows",
         "copy",
         question="Does the copy break something that the real rows obey?",
-        finding="{figure} of the copy's rows break a pattern, not counting as many as break it in the source",
+        finding="the share of rows that break a pattern is {figure} higher in the copy than in the source",
         figure="For the worst pattern, the percentage of the copy's rows that break it, minus that of the real rows.",
         remedy="Declare the pattern under `rules`, so that every row obeys it.",
         setting="max_broken_invariants",

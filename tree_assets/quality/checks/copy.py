@@ -13,7 +13,7 @@ from tree_assets.quality.checks.privacy import check_privacy, check_scan
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, at_the_gate, inapplicable
 from tree_assets.quality.measures import CopyQuality, TableQuality
-from tree_assets.quality.wording import ALL_INVENTED
+from tree_assets.quality.wording import ALL_INVENTED, in_unit
 from tree_assets.relational.source.options import LONE
 
 ACROSS = None  # in the place of a table's name, for the verdicts on what spans tables
@@ -29,7 +29,8 @@ def check_copy(quality: CopyQuality, thresholds: Thresholds) -> list[Verdict]:
         places[ACROSS] = [check_invariants(across.invariants, thresholds)]
         if across.violations:
             places[ACROSS].append(_check_rules({rule: rows for rule, rows in across.violations.items() if rows}))
-    found = {verdict.name: verdict for verdict in (*worst_of(places), check_scan(quality.scan), check_answers(quality))}
+    scanned = check_scan(quality.scan, bool(across and any(size.role == "public" for size in across.tables.values())))
+    found = {verdict.name: verdict for verdict in (*worst_of(places), scanned, check_answers(quality))}
     verdicts = [
         found.get(check.name) or inapplicable(check.name, "no table was learned") for check in checks_of("copy")
     ]
@@ -92,7 +93,15 @@ def _worst(verdicts: dict[str | None, Verdict]) -> Verdict:
         return replace(worst, summary=f"In each of {len(alike) + 1} tables: {worst.summary}")
     place = f"In {ranked[0]!r}" if ranked[0] else "Across tables"
     if worst.status == "passed":
-        return replace(worst, summary=f"{place}{f', the worst of {len(alike) + 1}' * bool(alike)}: {worst.summary}")
+        return replace(
+            worst, summary=f"{place}{f', the worst of {len(alike) + 1} tables' * bool(alike)}: {worst.summary}"
+        )
     others = f" The check has the same result in {listed(alike)}." * bool(alike)
+    highest = max(ranked, key=lambda name: verdicts[name].figure or 0)
+    if worst.status == "failed" and worst.check.setting and (verdicts[highest].figure or 0) > (worst.figure or 0):
+        figure = in_unit(verdicts[highest].figure, worst.check.unit)
+        others += (
+            f" A limit that you set holds for every table, and the figure of {highest or 'another'!r} is {figure}."
+        )
     excesses = tuple(replace(excess, table=name or "") for name in ranked for excess in verdicts[name].excesses)
     return replace(worst, summary=f"{place}: {worst.summary}{others}", excesses=excesses)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from tree_assets.core.errors import NAMES_SHOWN, counted, listed
+from tree_assets.quality.checks.catalogue import CHECKS
 from tree_assets.quality.checks.decide import decide, limit
 from tree_assets.quality.checks.thresholds import Thresholds
 from tree_assets.quality.checks.verdict import Verdict, at_most, inapplicable, skipped
@@ -28,7 +29,7 @@ def check_privacy(quality: Quality, thresholds: Thresholds) -> list[Verdict]:
     ]
 
 
-def check_scan(scan: Scan | None) -> Verdict:
+def check_scan(scan: Scan | None, has_public_tables: bool = False) -> Verdict:
     """The verdict on the search for real values in all that would be published."""
     if scan is None:
         return skipped("identities", "the copy was not searched")
@@ -40,6 +41,9 @@ def check_scan(scan: Scan | None) -> Verdict:
     ]
     searched = f"the copy's {counted(scan.cells, 'cell')} of text" + ", its schema" * bool(scan.statements)
     clean = f"No personal, secret or rare value is in {searched} or the report."
+    clean += (
+        " The public tables were not searched: they are real, and so are their values elsewhere." * has_public_tables
+    )
     return at_most("identities", sum(leak.count for leak in scan.leaks), 0, " ".join(found[:NAMES_SHOWN]) or clean)
 
 
@@ -47,7 +51,7 @@ def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
     if not (copies := quality.copies):
         return inapplicable("exact_copies", ALL_INVENTED)
     others = "held-out real rows do" if quality.holdout_rows else "real rows equal one another"
-    labels = " To be strict, all rare and invented labels count as one value." * bool(copies.rate)
+    labels = " Two rare or invented labels count as equal, which can only raise the figure." * bool(copies.rate)
     summary = (
         f"Rows were compared in {counted(len(copies.columns), 'learned column')} ({listed(copies.columns)}), and not "
         f"in keys or invented columns.{labels} In those columns, "
@@ -101,11 +105,14 @@ def _describe(name: str, thresholds: Thresholds, attack: Estimate) -> str:
         )
     (low, high), over = attack.interval, f", over {attack.fits} fits" * (attack.fits > 1)
     members = min(max(attack.control + attack.value, 0), 1)
-    allowed = points(limit(name, attack, thresholds))
+    # With few rows, the check's ceiling decides in the place of a limit that lies above it.
+    allowed = limit(name, attack, thresholds)
+    is_decisive = allowed <= CHECKS[name].ceiling + attack.allowance or attack.value > allowed
+    against = f", against a limit of {points(allowed)}" * is_decisive
     worst = f" The gap is the largest among {attack.tests} columns." if attack.tests > 1 else ""
     return (
-        f"{_ATTEMPTS[name].format(column=listed(attack.columns))} This works for {percent(members)} of the records "
-        f"that the copy was made from, and for {percent(attack.control)} of those held out. Only the gap between the "
-        f"two could be a leak. It is {points(attack.value)} points, against a limit of {allowed} (its 95% interval is "
+        f"{_ATTEMPTS[name].format(column=listed(attack.columns))} This works for {members:.1%} of the records "
+        f"that the copy was made from, and for {attack.control:.1%} of those held out. Only the gap between the "
+        f"two could be a leak. The gap is {points(attack.value)} points{against} (its 95% interval is "
         f"{points(low)} to {points(high)}{over}).{worst}"
     )

@@ -165,6 +165,10 @@ class ProtectedValues:
         kept = [(phrase, origin) for phrase, origin in matches if origin.identifies or phrase not in harmless]
         return dict(sorted(kept, key=lambda match: match[1].identifies))
 
+    def find_literals(self, texts: pd.Series) -> dict[str, SourceColumn]:
+        """The phrases of those texts that are protected values. Common ones are told without reading the source."""
+        return self.find_phrases(as_phrases(texts[~are_among(texts, self._harmless)]).tolist()) if len(texts) else {}
+
     def find_excerpts(self, phrases: pd.Series) -> dict[str, SourceColumn]:
         """Those of these phrases that stand inside the texts of only a few subjects, as a pattern of `LIKE` may."""
         if not len(phrases):

@@ -1,5 +1,6 @@
 """The final search for real values in all that is about to be published: the copy's cells, schema and report."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
@@ -14,7 +15,7 @@ from tree_assets.io.databases.catalog import Catalog
 from tree_assets.quality.hashes import HashCounts
 from tree_assets.quality.leaks.protected import ProtectedValues, SourceColumn, is_unguessable
 from tree_assets.quality.leaks.statements import Statement, find_real_tokens, statements_of
-from tree_assets.quality.measures import Distribution, Example, Leak, Scan
+from tree_assets.quality.measures import DatabaseQuality, Distribution, Example, Leak, Quality, Scan
 from tree_assets.schema.kinds.sensitive import sensitive_spans, with_bytes_decoded
 
 
@@ -53,6 +54,7 @@ class _Search:
         self._protected = protected
         self._found = Counter[tuple[str, str | None]]()
         self._learned = Counter[tuple[str, str]]()  # for each place and text, how often it stands there
+        self._literals: list[str] = []  # the texts that the found patterns name
 
     def add_table(self, table_name: str, read: ReadColumns) -> int:
         """Search a table's copy one column at a time, to bound memory. Returns the number of cells read."""
@@ -92,6 +94,8 @@ class _Search:
         for part in _parts(record):
             if isinstance(part, str):
                 self._learned["the report", part] += 1
+            elif isinstance(part, Quality | DatabaseQuality):
+                self._literals += [text for pattern in part.invariants for text in re.findall(r'"([^"]*)"', pattern)]
             elif isinstance(part, Distribution) and part.column in self._protected.tables[table_name].text_columns:
                 labels = pd.Series([bar.label for bar in part.bars if bar.is_value], dtype="str")
                 found = self._protected.of_column(table_name, part.column).count(text_hashes(labels))
@@ -106,6 +110,8 @@ class _Search:
         found = self._found.copy()
         for position, origin in held.items():
             found[places[position][0], _column_label(origin.table, origin.column)] += self._learned[places[position]]
+        for origin in self._protected.find_literals(pd.Series(self._literals, dtype="str")).values():
+            found["the report", _column_label(origin.table, origin.column)] += not origin.identifies
         return [Leak(place, count, origin if origin != place else None) for (place, origin), count in (+found).items()]
 
     def _holds_unguessable(self, texts: pd.Series) -> np.ndarray:

@@ -98,7 +98,7 @@ def shap_strip(values: Sequence[float], ranks: Sequence[float], widest: float) -
     figure.add_artist(Line2D([0.5, 0.5], [0, 1], color=INK, linewidth=0.5))
     shades = np.where(np.less(ranks, 0)[:, None], to_rgba("#8b95a1"), _LOW_TO_HIGH(np.maximum(ranks, 0.0)))
     places = np.c_[0.5 + 0.49 * np.divide(values, widest or 1), 0.15 + 0.7 * (np.arange(len(values)) * 0.618 % 1)]
-    dots = CircleCollection([5], offsets=places, offset_transform=figure.transFigure, facecolors=shades, alpha=0.75)
+    dots = CircleCollection([9], offsets=places, offset_transform=figure.transFigure, facecolors=shades, alpha=0.75)
     dots.set_transform(IdentityTransform())
     figure.add_artist(dots)
     return _data_url(figure)

@@ -97,7 +97,9 @@ def _doubts(copy: CopyQuality, checks: Mapping[str, Verdict]) -> defaultdict[str
             pairs.append(names)
     found += _related(pairs, "Its relation to {} differs by more than the limit.")
     wrong = copy.answers.undeclared.wrong if copy.answers.undeclared else []
-    found += _related([answer.columns for answer in wrong], "A regression gets its relation to {} wrong.")
+    found += _related(
+        [answer.columns for answer in wrong], "Regressions on the copy are wrong about its relation to {}."
+    )
     for answer in (answer for analysis in copy.answers.declared for answer in analysis.answers if answer.fault):
         found += [(name, "It is in a declared analysis that gives another answer.") for name in answer.columns]
     doubts = defaultdict[str, list[str]](list)
@@ -112,4 +114,4 @@ def _related(relations: Iterable[Sequence[str]], sentence: str) -> Iterator[tupl
     for name, other in (pair for relation in relations for pair in permutations(relation, 2)):
         partners[name][other] = None
     for name, (first, *others) in partners.items():
-        yield name, sentence.format(first + f", and to {counted(len(others), 'other column')}," * bool(others))
+        yield name, sentence.format(first + f" and {counted(len(others), 'other column')}" * bool(others))

@@ -12,7 +12,7 @@ from tree_assets.quality.report.charts import SubModels
 
 ALL_SHOWN_UP_TO = 24  # columns; of a wider table, those that differ most come first and the rest are folded
 SHOWN_OF_MANY = 12
-FINDINGS_OPEN_UP_TO = 3  # Of more, only those that block are unfolded.
+FINDINGS_OPEN_UP_TO = 3  # Of more, only those that block, and those on privacy, are unfolded.
 MAX_ASSOCIATED = 20
 MAX_ANSWERS = 24  # in one forest plot
 SCALES = {
@@ -56,7 +56,7 @@ def answer(verdict: Verdict) -> str:
 def findings(verdicts: Collection[Verdict]) -> list[Verdict]:
     """The verdicts that need attention: blocks, then those on privacy, then the rest."""
     found = [verdict for verdict in verdicts if verdict.needs_attention]
-    return sorted(found, key=lambda verdict: (not verdict.blocks, not verdict.check.privacy))
+    return sorted(found, key=lambda verdict: (not verdict.blocks, verdict.check.topic != "Privacy"))
 
 
 def findings_by_topic(verdicts: Collection[Verdict]) -> dict[str, list[Verdict]]:
@@ -74,7 +74,7 @@ def conclusion(verdicts: Collection[Verdict], has_copy: bool, has_predictions: b
     if any(verdict.unproven for verdict in found):
         cause = "A blocking privacy check could not decide, or did not run. Its owner chose to accept that risk."
         return "warning", "This copy was not shown to be safe to send", cause
-    if any(verdict.status == "failed" for verdict in privacy):
+    if any(verdict.status == "failed" and verdict.check.topic == "Privacy" for verdict in found):
         return "warning", "Review this copy before it is sent", "A privacy check gave a warning."
     colour = "warning" if found else "passed"
     if has_copy:
@@ -93,6 +93,12 @@ def _left_open(privacy: Collection[Verdict]) -> str:
         return ""
     causes = sorted({"could not decide" if verdict.status == "undecided" else "did not run" for verdict in privacy})
     return f"{counted(len(privacy), 'other privacy check')}, which can only warn, {' or '.join(causes)}."
+
+
+def best_guess(checks: Mapping[str, Verdict]) -> float | None:
+    """How often the strongest of the attacks guesses who was in the source, if any was run."""
+    figures = (checks[name].figure for name in ("membership", "subject_membership", "moments") if name in checks)
+    return max((figure for figure in figures if figure is not None), default=None)
 
 
 def has_weights(sub_models: SubModels) -> bool:

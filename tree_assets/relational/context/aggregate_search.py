@@ -15,6 +15,7 @@ from tree_assets.relational.context.discovery import MIN_EXPECTED_VIOLATIONS, ho
 from tree_assets.relational.context.totals import Aggregate, Function, differs, in_units_of
 from tree_assets.rules.tree import ONE, Expression, Name, call, constant
 from tree_assets.schema.declared.conditional import Conditional, values_of
+from tree_assets.schema.entities import holder_codes
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import MeasuredColumn
 from tree_assets.schema.table import Schema
@@ -66,7 +67,8 @@ def match_totals(
     starts, sizes = np.cumsum(counts[chosen]) - counts[chosen], counts[chosen]
     frame = children.frame().iloc[rows]
     values = values_of(frame, [term.column for term in terms])
-    sample = Sample({term.name: term.column for term in terms}, values, children.subjects[rows], min_count)
+    columns = {term.name: term.column for term in terms}
+    sample = Sample(columns, values, children.subjects[rows], min_count, holder_codes(frame, columns))
     kept = {c.name: c.to_numbers(table[c.name].iloc[chosen]) / c.rule_unit for c in targets}
     options = [(target, sign, other) for target in targets for sign, other in _addends(target, targets)]
     wanted = np.array([kept[t.name] - {"+": 1, "-": -1}[sign] * (kept[o.name] if o else 0) for t, sign, o in options])

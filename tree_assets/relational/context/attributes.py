@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from tree_assets.frames.categorical import codes_among, factorized
+from tree_assets.frames.categorical import category_text, codes_among, factorized
 from tree_assets.frames.dtypes import taken, unboxed
 from tree_assets.generators.autoregressive.conditional.features import Feature
 from tree_assets.relational.source.description import ForeignKey, Path
 from tree_assets.relational.source.join_index import JoinIndex
 from tree_assets.schema.declared.conditional import values_of
-from tree_assets.schema.entities import count_entities
+from tree_assets.schema.entities import count_entities, holder_column
 from tree_assets.schema.kinds.base import Measured
 from tree_assets.schema.kinds.catalogue import Column
 from tree_assets.schema.kinds.fit import fit_column
@@ -49,6 +49,22 @@ class Attribute:
         values = self.year_of.timestamps(values).dt.year if self.year_of else values
         return taken(values, joins.follow(table, self.path))
 
+    def holders(self, joins: JoinIndex, table: str) -> np.ndarray | None:
+        """Whom its value is about in each real row of a table, or None if that is always the row's subject.
+
+        A value that few of the ancestor's own subjects have is theirs, however many other subjects refer to them.
+        """
+        if not self.path or self.source == ROW or joins.database.tables[ancestor := self.path[-1].parent].public:
+            return None
+        if joins.root(table) == joins.subject and all(key == joins.owner(key.child) for key in self.path):
+            return None
+        (codes, texts), owners = factorized(replace(self, path=()).series(joins, ancestor)), joins.subjects(ancestor)
+        is_listed = texts.isin(list(map(category_text, self.column.declared.listed)))
+        is_rare = np.append((count_entities(codes, owners) < joins.min_count) & ~is_listed, False)[codes]
+        rows, subjects = np.maximum(joins.follow(table, self.path), -1), joins.subjects(table)
+        others = subjects.max(initial=0) + 1 + np.append(owners, 0)[rows]
+        return np.where(np.append(is_rare, False)[rows], others, subjects)
+
     def feature(self, series: pd.Series) -> Feature:
         """Encode its values for a model. Of an invented column, the model sees only whether each cell is empty."""
         if isinstance(self.column, Measured):
@@ -76,6 +92,14 @@ def joined_frame(attributes: Iterable[Attribute], joins: JoinIndex, table: str) 
     """The attributes of each row of a table."""
     columns = {attribute.name: attribute.series(joins, table) for attribute in attributes}
     return pd.DataFrame(columns, joins.frames[table].index)
+
+
+def learned_frame(attributes: Collection[Attribute], joins: JoinIndex, table: str) -> pd.DataFrame:
+    """The attributes of each real row of a table, with the hidden columns that `holder_codes` reads."""
+    holders = {holder_column(attribute.name): attribute.holders(joins, table) for attribute in attributes}
+    hidden = pd.DataFrame({name: codes for name, codes in holders.items() if codes is not None})
+    frame = joined_frame(attributes, joins, table)
+    return pd.concat([frame, hidden.set_axis(frame.index)], axis=1) if len(hidden) else frame
 
 
 def plain_column(name: str, series: pd.Series, kind: Kind) -> Column:

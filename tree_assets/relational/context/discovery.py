@@ -9,7 +9,7 @@ import pandas as pd
 from tree_assets.constraints.discovery.denials import find_denials
 from tree_assets.constraints.discovery.predicates import TIMES
 from tree_assets.constraints.discovery.sample import NEARLY_ALL
-from tree_assets.relational.context.attributes import Attribute, joined_frame
+from tree_assets.relational.context.attributes import Attribute, learned_frame
 from tree_assets.relational.context.relations import FamilyRule, InheritedColumn, Rule
 from tree_assets.relational.source.description import ForeignKey
 from tree_assets.relational.source.join_index import JoinIndex
@@ -86,7 +86,7 @@ def find_parent_rules(
         return is_across and names not in ordered and not namespace.schema(name).is_ignored(names)
 
     if all(sides):
-        frame, (drawn, given) = joined_frame(named.values(), joins, name), ([a.column for a in side] for side in sides)
+        frame, (drawn, given) = learned_frame(named.values(), joins, name), ([a.column for a in side] for side in sides)
         alone, subjects = np.arange(len(rows)), joins.subjects(name)[rows]
         for denial in find_denials(frame.iloc[rows], drawn, given, alone, subjects, None, joins.min_count, is_wanted)[
             :_MAX_RULES
@@ -110,12 +110,13 @@ def find_family_rules(namespace: Namespace, key: ForeignKey, drawn: list[Column]
         return is_of_family and not namespace.schema(name).is_ignored(names)
 
     # A family has rows of several subjects, so the held-out ones are needed to see it whole.
-    frame, families = joined_frame(named.values(), joins, name).iloc[rows], parents[rows]
+    frame, families = learned_frame(named.values(), joins, name).iloc[rows], parents[rows]
     subjects = pd.Series(joins.subjects(name)[rows]).groupby(families).transform("min").to_numpy()
     for denial in find_denials(
         frame, drawn, [a.column for a in given], families, subjects, None, joins.min_count, is_wanted
     ):
-        yield FamilyRule(name, denial, [named[column.name] for column in denial.columns], list(key.columns), [])
+        read = [named[column.name] for column in denial.columns]
+        yield FamilyRule(name, denial, read, list(key.columns), [], names_key=joins.owner(name) is not None)
 
 
 def find_unique_sets(

@@ -37,7 +37,7 @@ class FurtherCounts:
         rng = np.random.default_rng(seed)
         rows = rng.permutation(rows)[:_MAX_ROWS]
         subjects = rng.permutation(len(rows))[pd.factorize(joins.subjects(table)[rows])[0]]
-        features = [Feature(values[rows], size) for values, size in _features(attributes, joins, table)]
+        features = [Feature(values[rows], size) for values, size, _ in _features(attributes, joins, table)]
         encoder = FeatureEncoder.fit(features, subjects, joins.min_count)
         examples = Examples(encoder.encode(features), subjects, joins.min_count, seed)
         fitted = {name: Bisection.fit(numbers[rows].astype(float), examples) for name, numbers in counts.items()}

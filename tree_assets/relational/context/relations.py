@@ -106,6 +106,7 @@ class FamilyRule:
     order_by: list[Attribute]
     key: ForeignKey | None = None  # to the parent, if the rule is about that, and so also about one without children
     kind: Literal["family"] = "family"
+    names_key: bool = False  # whether its text must name `by`, since that is not the key to the rows' owner
 
     @property
     def table(self) -> str:
@@ -123,7 +124,8 @@ class FamilyRule:
             for name in tree.names
             if f"{name}.".startswith("siblings.")
         }
-        return str(tree.replaced(named) if self.child else tree)
+        keys = f" for each [{', '.join(f'{self.child}.{name}' for name in self.by)}]" * self.names_key
+        return f"{tree.replaced(named) if self.child else tree}{keys}"
 
     @property
     def computed(self) -> MeasuredColumn | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tree_assets.constraints.discovery.sample import NEARLY_ALL
 from tree_assets.relational.context.aggregate_search import Children, Match, match_totals, possible_totals
-from tree_assets.relational.context.attributes import Attribute, joined_frame
+from tree_assets.relational.context.attributes import Attribute, learned_frame
 from tree_assets.relational.context.relations import qualified
 from tree_assets.relational.context.totals import Total, differs
 from tree_assets.relational.source.description import ForeignKey, Path
@@ -98,7 +98,7 @@ def _search(
         return
     parents = joins.follow(child, path)
     parents = _held(joins, holder, parents) if holder else parents
-    children = Children(parents, terms, lambda: joined_frame(terms, joins, child), joins.subjects(child), inherited)
+    children = Children(parents, terms, lambda: learned_frame(terms, joins, child), joins.subjects(child), inherited)
     for match in match_totals(joins.frames[table], targets, children, joins.min_count, rng):
         yield with_childless(_total(path, holder, match), joins)
 

@@ -50,10 +50,8 @@ class Preference:
     ) -> Self:
         """The preference that weighs all parents alike, with its encoders fitted."""
         subjects, parents = (pd.factorize(joins.subjects(name))[0] for name in (key.child, key.parent))
-        features = [
-            Feature(feature.values[families.rows], feature.cardinality)
-            for feature in _row_features(joins, key, of_row, families)
-        ]
+        features = _to_learn(_row_features(joins, key, of_row, families), of_row, joins, key.child, families.rows)
+        parent_features = _to_learn(_parent_features(joins, key, of_parent), of_parent, joins, key.parent, slice(None))
         encoder = FeatureEncoder.fit(features, subjects[families.rows], joins.min_count)
         least = 1 if joins.database.tables[key.parent].public else joins.min_count
         return cls(
@@ -61,7 +59,7 @@ class Preference:
             of_row,
             of_parent,
             encoder,
-            FeatureEncoder.fit(_parent_features(joins, key, of_parent), parents, least),
+            FeatureEncoder.fit(parent_features, parents, least),
             joins.is_fixed(key.parent),
             constant([0]),
         )
@@ -176,6 +174,17 @@ def _parent_features(joins: JoinIndex, key: ForeignKey, attributes: list[Attribu
     return [
         Feature(positions if is_kept else positions * np.nan),
         *(attribute.feature(attribute.series(joins, key.parent)) for attribute in attributes),
+    ]
+
+
+def _to_learn(
+    features: list[Feature], attributes: list[Attribute], joins: JoinIndex, table: str, rows: np.ndarray | slice
+) -> list[Feature]:
+    """Some rows of a table's features, with their holders. The last features are those of the attributes."""
+    holders = [None] * (len(features) - len(attributes)) + [attribute.holders(joins, table) for attribute in attributes]
+    return [
+        Feature(feature.values[rows], feature.cardinality, None if codes is None else codes[rows])
+        for feature, codes in zip(features, holders, strict=True)
     ]
 
 

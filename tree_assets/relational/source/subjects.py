@@ -116,8 +116,8 @@ def is_signature(joins: "JoinIndex", key: ForeignKey) -> bool:
 def describe_subjects(subjects: Mapping[str, Subjects]) -> list[str]:
     """A note on each table in which rows were linked by their cells."""
     return [
-        f"In {name!r}, rows that agree in {', '.join(map(repr, table.counted_by))} count as one subject: "
-        f"its {len(table.codes):,} rows are about {len(np.unique(table.codes)):,}."
+        f"In {name!r}, rows that agree in {', '.join(map(repr, table.counted_by))} count as one subject, "
+        f"so its {len(table.codes):,} rows count as {len(np.unique(table.codes)):,} subjects."
         for name, table in subjects.items()
         if table.counted_by and name != LONE
     ]

@@ -89,7 +89,7 @@ def trees_of(options: Sequence[RuleOptions]) -> list[Condition]:
 
 def rule_key(text: str) -> str:
     """What identifies a rule across rows under `ignore`, whichever tables its text names and however it is spaced."""
-    bare = re.sub(r"count\((?!earlier|later)[^\s()]+(?= where|\))", "count(", text)
+    bare = re.sub(r"count\((?!earlier|later)[^\s()]+(?= where|\))", "count(", re.sub(r" for each \[.*\]$", "", text))
     return re.sub(r"(?<![\w.])[^\W\d][\w.]*\.|[\s'\"\[\]]", "", bare)
 
 

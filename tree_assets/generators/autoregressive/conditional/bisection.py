@@ -119,7 +119,8 @@ class Bisection:
             nodes = 2 * nodes + (is_upper | (middle <= np.maximum(low, min_rank + _EPS)))
         edges = self.edges[:: 1 << (DEPTH - len(self._corrections))]
         ranks = np.array([np.maximum(edges[nodes], min_rank), np.minimum(edges[nodes + 1], max_rank)])
-        scores = location + scale * _truncated_logistic(*(_scores(ranks) - location) / scale, rng.random(len(nodes)))
+        low, high = (_scores(ranks) - location) / scale
+        scores = location + scale * _truncated_logistic(low, high, rng.random(len(nodes)))
         return self.quantiles.value_at(np.clip(ndtr(scores), ranks[0] + _EPS / 2, ranks[1] - _EPS / 2))
 
     @cached_property

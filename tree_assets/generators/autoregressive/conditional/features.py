@@ -17,6 +17,7 @@ class Feature(NamedTuple):
 
     values: np.ndarray
     cardinality: int = 0
+    holders: np.ndarray | None = None  # of training rows, whom each value is about, if that is not the row's entity
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,11 @@ class FeatureEncoder:
     @classmethod
     def fit(cls, features: Sequence[Feature], entities: np.ndarray, min_count: int) -> Self:
         """Fit it to the features of the training rows, which belong to these `entities`."""
-        scales = [Scale.fit(feature.values, entities, min_count) for feature in features if not feature.cardinality]
+        scales = [
+            Scale.fit(feature.values, entities if feature.holders is None else feature.holders, min_count)
+            for feature in features
+            if not feature.cardinality
+        ]
         categoricals = [feature for feature in features if feature.cardinality]
         counts = (np.bincount(_codes(feature), minlength=feature.cardinality + 1) for feature in categoricals)
         ranks = (np.argsort(np.argsort(-count, kind="stable")) for count in counts)

@@ -1,7 +1,7 @@
 """The model of a row given its context: a conditional for each field, which reads the context and the fields before."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -119,7 +119,7 @@ class RowModel:
     def _propose(
         self, context: Context, sample_field: Callable[..., np.ndarray], rng: np.random.Generator
     ) -> np.ndarray:
-        known, features = context.known(), self.encoder.encode(_context_features(self.codec, self.drawn, context))
+        known, features = context.known(), self.encoder.encode(_context_features(self.codec, self.drawn, context, {}))
         parts = [features]
         for link in self.links:
             stop_if_cancelled()
@@ -145,6 +145,7 @@ def fit_row_model(
     drawn: Sequence[int],
     context: Context,
     entities: np.ndarray,
+    holders: Mapping[int, np.ndarray],
     min_count: int,
     seed: int,
     workers: Workers,
@@ -160,15 +161,20 @@ def fit_row_model(
         The context of the real rows, in random order, with all their cells.
     entities : ndarray of shape (rows,)
         The entity of each row, numbered in random order.
+    holders : mapping of int to ndarray
+        For the fields of the context that are about others than those entities, whom each cell is about.
     min_count : int
         No value that fewer entities have is kept.
     seed, workers
     """
     known = context.known()
-    groups = [_context_features(codec, drawn, context), *(_field_features(codec, field, known) for field in drawn)]
+    groups = [
+        _context_features(codec, drawn, context, holders),
+        *(_field_features(codec, field, known) for field in drawn),
+    ]
     encoders = [FeatureEncoder.fit(group, entities, min_count) for group in groups]
     parts = [encoder.encode(group) for encoder, group in zip(encoders, groups, strict=True)]
-    shared = codec, list(drawn), known, parts, entities, min_count, seed
+    shared = codec, list(drawn), known, parts, entities, holders, min_count, seed
     conditionals = list(tracked(workers.map(_fit_conditional, range(len(drawn)), *shared), len(drawn), "columns"))
     links = list(map(FieldModel, drawn, conditionals, encoders[1:]))
     switches = []
@@ -217,6 +223,7 @@ def _fit_conditional(
     known: np.ndarray,
     parts: list[Features],
     entities: np.ndarray,
+    holders: Mapping[int, np.ndarray],
     min_count: int,
     seed: int,
 ) -> NumberConditional | CategoryConditional:
@@ -228,7 +235,7 @@ def _fit_conditional(
     terms = [column for column in readable if units_of(codec, column % count) == units_of(codec, index)]
     conditional = NumberConditional.fit(field.source, known[index], count + index, terms, known, examples)
     keys = grouping_keys({column: known[column] for column in readable if column < count})
-    found = find_ranges(field.source, known[index], keys, entities, min_count)
+    found = find_ranges(field.source, known[index], keys, entities, holders, min_count)
     if not found or codec.schema.is_ignored([field.column, codec.fields[found[0]].column]):
         return conditional
     return replace(conditional, group=found[0], ranges=found[1])
@@ -244,8 +251,12 @@ def _given_fields(codec: Codec, drawn: Sequence[int]) -> list[int]:
     return [index for index in range(len(codec.column_fields)) if index not in drawn]
 
 
-def _context_features(codec: Codec, drawn: Sequence[int], context: Context) -> list[Feature]:
-    given = [Feature(context.cells[:, i], codec.fields[i].cardinality) for i in _given_fields(codec, drawn)]
+def _context_features(
+    codec: Codec, drawn: Sequence[int], context: Context, holders: Mapping[int, np.ndarray]
+) -> list[Feature]:
+    given = [
+        Feature(context.cells[:, i], codec.fields[i].cardinality, holders.get(i)) for i in _given_fields(codec, drawn)
+    ]
     earlier = [feature for index in drawn for feature in _value_features(codec, index, context.earlier[:, index])]
     return [*context.features, *given, *earlier]
 
