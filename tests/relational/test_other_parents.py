@@ -32,8 +32,8 @@ def clinic():
     return {"doctors": doctors, "patients": patients, "visits": visits}
 
 
-def fitted(frames, tables=TABLES):
-    return DatabaseSynthesizer(tables=tables, subject="patients", random_state=0, **QUICK).fit(frames)
+def fitted(frames, tables=TABLES, **options):
+    return DatabaseSynthesizer(tables=tables, subject="patients", random_state=0, **QUICK, **options).fit(frames)
 
 
 def stored_values(model, path):
@@ -53,6 +53,21 @@ def test_a_value_of_one_parent_stays_rare_however_many_subjects_refer_to_it(tmp_
     assert 'if doctors.speciality == "skin" then visits.outcome != "admitted"' in patterns
     stored = " ".join(stored_values(model, tmp_path / "model.zip"))
     assert "skin" in stored and SPECIALITY not in stored and str(SALARY) not in stored
+
+
+@pytest.mark.parametrize(
+    "analysis",
+    [
+        "minutes ~ doctors.speciality",
+        {"sql": "select speciality, avg(minutes) from visits v left join doctors d on d.id = v.doctor_id group by 1"},
+    ],
+)
+def test_a_declared_analysis_names_no_value_of_one_parent(analysis):
+    [estimates] = fitted(clinic(), analyses=[analysis]).fitted_.model.estimates
+    assert "skin" in " ".join(estimates.terms) and SPECIALITY not in repr(estimates)
+    assert estimates.notes and ("reference is doctors.speciality = general" in estimates.reading[0]) == (
+        "~" in analysis
+    )
 
 
 def test_a_state_of_all_siblings_is_not_broken_up_for_the_rule_of_another_parent():

@@ -99,8 +99,14 @@ def fit_aggregates(
     table, (groups, labels) = names[source], _groups(keys)
     codes, count = subjects_of(table, tables, subjects), len(tables[table])
     joined_subjects, supports = codes[positions.iloc[:, source].to_numpy(int)], dict[tuple[int, str], int]()
+    is_shared = np.ones(len(labels), bool)  # A parent's label is that parent's, however many subjects refer to it.
+    for position, name in query.grouping_sources(tables).items():
+        if subjects is not None and name in subjects:
+            rows = positions.iloc[:, position].to_numpy(int, na_value=-1)
+            holders = np.where(rows < 0, joined_subjects, np.append(subjects[name], 0)[rows])
+            is_shared &= count_entities(groups, holders) >= min_count
     for index, function in enumerate(query.functions):
-        adds = np.abs(as_numbers(arguments.iloc[:, index], function)) > 0
+        adds = (np.abs(as_numbers(arguments.iloc[:, index], function)) > 0) & is_shared[groups]
         sizes = count_entities(np.where(adds, groups, -1), joined_subjects)
         supports |= {(index, labels[group]): sizes[group] for group in np.flatnonzero(sizes >= min_count)}
     terms = sorted(sorted(supports, key=lambda term: -supports[term])[:MAX_TERMS])

@@ -1,5 +1,6 @@
 """Reading a query of aggregates, and running it row by row."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -39,11 +40,18 @@ class Query(NamedTuple):
     def reported_columns(self, tables: Tables) -> list[tuple[str, str]]:
         """The table and the name of each column whose values decide the result. Joins and counts need only keys."""
         parts = [*self.select.expressions, self.select.args.get("where")]
-        columns = [column for part in filter(None, parts) for column in part.find_all(exp.Column)]
+        return [(table, name) for _, table, name in self._columns_in(filter(None, parts), tables)]
+
+    def grouping_sources(self, tables: Tables) -> dict[int, str]:
+        """The position and the table of each source whose values label the groups."""
+        return {position: table for position, table, _ in self._columns_in(self.keys, tables)}
+
+    def _columns_in(self, parts: Iterable[exp.Expression], tables: Tables) -> list[tuple[int, str, str]]:
+        columns = [column for part in parts for column in part.find_all(exp.Column)]
         used = {(c.table.casefold(), c.name.casefold()) for c in columns if not isinstance(c.parent, exp.Count)}
         return [
-            (table, name)
-            for source, _ in self.sources
+            (position, table, name)
+            for position, (source, _) in enumerate(self.sources)
             for table in [table_named(source.name, tables)]
             for name in map(str, tables[table].columns)
             if {("", name.casefold()), (source.alias_or_name.casefold(), name.casefold())} & used

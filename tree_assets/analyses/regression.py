@@ -129,7 +129,7 @@ def fit_regression(
     formula = parse_formula(analysis.text)
     table = table_named(analysis.table or _outcome_table(formula, tables), tables)
     codes = subjects_of(table, tables, subjects)
-    model, design, notes = _fit_design(analysis, formula, tables, table, paths, codes, min_count)
+    model, design, notes = _fit_design(analysis, formula, tables, table, paths, subjects, min_count)
     sample, is_complete = design.sample(tables, table)
     clusters = codes = codes[is_complete]
     if analysis.cluster:
@@ -177,7 +177,7 @@ def _fit_design(
     tables: Tables,
     table: str,
     paths: Paths | None,
-    subjects: np.ndarray,
+    subjects: Mapping[str, np.ndarray] | None,
     min_count: int,
 ) -> tuple[Model, Design, list[str]]:
     # An option may be a column's name as it is, even one that a formula would have to quote.
@@ -195,7 +195,10 @@ def _fit_design(
     notes = []
 
     def category(text: str) -> Variable:
-        variable = Variable.fit(text, values[text][is_complete], subjects[is_complete], min_count)
+        # A parent's value is that parent's, however many subjects refer to it.
+        joined = (sources[name].holders(tables, table, subjects) for name in parse_variable(text).names)
+        holders = [subjects_of(table, tables, subjects), *(codes for codes in joined if codes is not None)]
+        variable = Variable.fit(text, values[text][is_complete], [codes[is_complete] for codes in holders], min_count)
         if len(variable.levels or []) < values[text][is_complete].nunique():
             notes.append(f"Rows with a value of {text!r} that fewer than {min_count} subjects have are left out.")
         return variable

@@ -1,7 +1,7 @@
 """The variables of a formula: the columns of a row and of its ancestors, and expressions over them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,7 @@ from tree_assets.schema.keys import Key
 Tables = Mapping[str, pd.DataFrame]
 Paths = Callable[[str], Mapping[str, Sequence[Any]]]  # Each foreign key has the attributes of a `Key`.
 
+_SUBJECT = "(subject)"
 _FUNCTIONS: dict[str, Callable[..., Any]] = {name: operation.apply for name, operation in OPERATIONS.items()}
 _FUNCTIONS |= {"^": np.power, ":": np.multiply, "log1p": np.log1p, "sqrt": np.sqrt, "exp": np.exp, "abs": np.abs}
 
@@ -64,6 +65,13 @@ class JoinedColumn:
             frame, rows = parent, np.append(positions, -1)[rows]
         return taken(frame[self.column], rows)
 
+    def holders(self, tables: Tables, table: str, subjects: Mapping[str, np.ndarray] | None) -> np.ndarray | None:
+        """For each row of `table`, the subject of the private ancestor that has the column, or -1 if it has none."""
+        if not (self.joins and subjects and (ancestor := self.joins[-1].parent) in subjects):
+            return None
+        numbered = {**tables, ancestor: tables[ancestor].assign(**{_SUBJECT: subjects[ancestor]})}
+        return replace(self, column=_SUBJECT).read(numbered, table).to_numpy(int, na_value=-1)
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -73,10 +81,10 @@ class Variable:
     levels: list[str] | None = None
 
     @classmethod
-    def fit(cls, text: str, values: pd.Series, subjects: np.ndarray, min_count: int) -> Self:
-        """Make a category of the values that enough subjects have, in their natural order."""
+    def fit(cls, text: str, values: pd.Series, holders: Sequence[np.ndarray], min_count: int) -> Self:
+        """Make a category of the values that enough of each sort of holder have, in their natural order."""
         codes, texts = factorized(values)
-        common = set(texts[count_entities(codes, subjects) >= min_count])
+        common = set(texts[np.min([count_entities(codes, units) for units in holders], axis=0) >= min_count])
         ordered = factorized(values.drop_duplicates().sort_values())[1]
         return cls(text, [level for level in ordered if level in common])
 

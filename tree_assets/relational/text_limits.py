@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from tree_assets.frames.dtypes import is_text
@@ -38,6 +39,14 @@ def within_limits(frame: pd.DataFrame, limits: Mapping[str, TextLimit]) -> pd.Da
             if limit.length:
                 # What sets an email or a numbered text apart is at its end.
                 is_end_kept = cells.str.contains("@") | limit.is_unique
+                overflowed = cells[cells.str.len() > limit.length]
                 cells = cells.str[: limit.length].mask(is_end_kept, cells.str[-limit.length :])
+                for row, number in overflowed[overflowed.str.isdecimal()].items():
+                    cells[row] = _lettered(int(number), limit.length)
             changed[name] = cells if limit.nullable else cells.fillna("")
     return frame.assign(**changed)
+
+
+def _lettered(number: int, length: int) -> str:
+    """A code for a new number that is too long. Cut to its length, it would be among the real ones that it passed."""
+    return f"X{np.base_repr(number % 36 ** (length - 1), 36):0>{length - 1}}"[:length]
