@@ -115,7 +115,8 @@ def test_one_gate_holds_back_the_whole_database_and_each_table_shows_its_own_ver
     )
     definitions = build_definitions(configure(folder, synthesize={"scale": 2}, checks=checks))
     groups = {spec.key.to_user_string(): spec.group_name for spec in definitions.resolve_all_asset_specs()}
-    assert groups["shop/orders/validated"] == groups["shop/orders/approved"] == "shop_table_orders"
+    assert groups["shop/orders/validated"] == "shop_source/orders"
+    assert groups["shop/orders/model"] == groups["shop/orders/approved"] == "shop_synthesis/orders"
     result = definitions.resolve_job_def("refresh_shop").execute_in_process(instance=instance, raise_on_error=False)
 
     def status(asset, check):

@@ -50,8 +50,8 @@ def _definition(
     output = dg.AssetOut(
         key=key,
         description=asset.description,
-        # The UI labels an asset with the last part of its key, so only its group can say whose it is.
-        group_name=f"{identifier(table)}_{f'table_{identifier(asset.table)}' if asset.table else asset.group}",
+        # The UI labels an asset with the last part of its key, so only its nested group can say whose it is.
+        group_name=f"{identifier(table)}_{asset.group}" + (f"/{identifier(asset.table)}" if asset.table else ""),
         code_version=digest([step.code_version for step in asset.steps]),
         io_manager_key=io_manager_key(table),
         is_required=not checks,

@@ -94,7 +94,8 @@ def _worst(verdicts: dict[str | None, Verdict]) -> Verdict:
     place = f"In {ranked[0]!r}" if ranked[0] else "Across tables"
     if worst.status == "passed":
         return replace(
-            worst, summary=f"{place}{f', the worst of {len(alike) + 1} tables' * bool(alike)}: {worst.summary}"
+            worst,
+            summary=f"{place}{f', the worst of {len(alike) + 1} tables' * bool(alike and ranked[0])}: {worst.summary}",
         )
     others = f" The check has the same result in {listed(alike)}." * bool(alike)
     highest = max(ranked, key=lambda name: verdicts[name].figure or 0)

@@ -42,7 +42,8 @@ def check_invariants(invariants: dict[str, Estimate], thresholds: Thresholds) ->
         f"{each.label}, in {percent(each.control + each.value)} of its rows and {percent(each.control)} of real ones"
         for each in failing
     ]
-    summary = f"The real rows obey {counted(len(invariants), 'pattern')}, and so does the copy."
+    kept = "The copy breaks some, each within its limit." if named[0].value > 0 else "So does the copy."
+    summary = f"The real rows obey {counted(len(invariants), 'pattern')}. {kept}"
     if broken:
         more = f"; and {len(broken) - NAMES_SHOWN} more" if len(broken) > NAMES_SHOWN else ""
         summary = f"The copy breaks these patterns: {'; '.join(broken[:NAMES_SHOWN])}{more}."
