@@ -9,14 +9,16 @@ import io
 import sys
 import zipfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property, partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, parallel_config
+from threadpoolctl import threadpool_limits
 
 from benchmarks import tables
 from benchmarks.ablations import ABLATIONS, STEPS
@@ -176,6 +178,7 @@ def _timed(experiment: Experiment, part: str) -> Result:
 
 def _ablate(name: str, args: argparse.Namespace) -> None:
     print(name, file=sys.stderr)
+    threadpool_limits(1)
     experiment = Experiment(name, args.data, args.rows, args.seed)
     for part in (WHOLE, *args.parts):
         run_once(args.results, {"table": name, "seed": args.seed, "part": part}, partial(_timed, experiment, part))
@@ -192,8 +195,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the split and the model")
     args = parser.parse_args()
 
-    with parallel_config("loky", n_jobs=-1, inner_max_num_threads=1):
-        Parallel()(delayed(_ablate)(name, args) for name in args.tables)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        list(pool.map(partial(_ablate, args=args), args.tables))
     print("Changes are in thousandths.\n")
     print(markdown(summary(pd.DataFrame(read_results(args.results)))))
 

@@ -22,7 +22,7 @@ _PIP_COMMANDS = {
     "smote": ["install imbalanced-learn==0.14.0 scikit-learn==1.7.2 pandas==2.2.3 pyarrow==17.0.0"],
     # arfpy predates NumPy 2 and pandas 3.
     "arf": ["install arfpy==0.1.1 numpy==1.26.4 pandas==2.2.3 scikit-learn==1.5.2 pyarrow==17.0.0"],
-    "aim": ["install opendp[mbi]==0.16.0 pyarrow"],
+    "aim": ["install opendp[mbi]==0.16.0 pandas pyarrow"],
     # Woodwork, which types Featuretools' columns, predates pandas 3 and still imports pkg_resources.
     "featuretools": ["install featuretools==1.31.0 catboost==1.2.10 pandas==2.2.3 setuptools==79.0.1 pyarrow psutil"],
     "autogluon": ["install autogluon.tabular[lightgbm,catboost,xgboost]==1.6.3"],

@@ -37,6 +37,16 @@ def test_an_inner_loop_reports_until_the_outer_one_has_an_estimate(clock, batche
     assert clock.said == (["1 of 2 tables done, about 4 s left"] if batches == 1 else of_several)
 
 
+def test_an_inner_loop_breaks_a_long_silence(clock):
+    for seconds in tracked([1, 10], 2, "batches", part="batch"):
+        for _ in tracked("abcd", 4, "tables"):
+            clock.now += seconds
+    assert clock.said[-2:] == [
+        "1 of 2 batches done, about 4 s left",
+        "2 of 4 tables done, about 20 s left for this batch",
+    ]
+
+
 def test_a_loop_that_is_left_early_does_not_silence_the_next(clock):
     assert next(tracked("abc", 3, "batches")) == "a"
     for _ in tracked("ab", 2, "tables"):

@@ -76,7 +76,8 @@ _KEYS = (
 )
 _CATEGORIES = (
     "Is any of these columns personal? Their common values are copied, and all other text is invented. If one is "
-    "personal, list it under its table, as in `columns: {city: {kind: text}}`. `kind: drop` leaves a column out."
+    "personal, list it under its table, as in `columns: {city: {kind: text}}`, or with `kind: name` for names. "
+    "`kind: drop` leaves a column out."
 )
 
 

@@ -10,12 +10,15 @@ from typing import TypeVar
 T = TypeVar("T")
 
 QUIET_SECONDS = 2  # before the first report of a loop, and between two
+SILENT_SECONDS = 15  # after which an inner loop reports, though the outer one has an estimate already
 
 
 @dataclass
 class _Audience:
     tell: Callable[[str], None]
-    scope: str | None = ""  # what a loop that starts now adds to its reports, or None if it is to make none
+    scope: str = ""  # what a loop that starts now adds to its reports
+    has_estimate: bool = False  # whether a loop around that one can say how long it will take
+    reported: float = 0.0  # the time of the last report of any loop
 
 
 _audience: ContextVar[_Audience | None] = ContextVar("audience", default=None)
@@ -31,10 +34,13 @@ def reporting_to(tell: Callable[[str], None]) -> Iterator[None]:
         _audience.reset(token)
 
 
-def tracked(items: Iterable[T], total: int, unit: str, size: Callable[[T], int] = lambda _: 1) -> Iterator[T]:
+def tracked(
+    items: Iterable[T], total: int, unit: str, size: Callable[[T], int] = lambda _: 1, part: str = "part"
+) -> Iterator[T]:
     """Yield the items, with reports such as "300 of 1,200 rows done, about 45 s left".
 
-    It reports only within `reporting_to`. A loop inside it reports only until the first item gives an estimate.
+    It reports only within `reporting_to`. Once its first item gives an estimate, a loop inside it reports only to
+    break a long silence.
 
     Parameters
     ----------
@@ -44,23 +50,26 @@ def tracked(items: Iterable[T], total: int, unit: str, size: Callable[[T], int] 
     unit : str
         What the sizes count, in the plural.
     size : callable, optional
+    part : str, optional
+        What a loop inside it calls one item.
     """
     audience = _audience.get()
-    if not audience or (scope := audience.scope) is None or total <= 1:
+    if not audience or total <= 1:
         yield from items
         return
-    start = reported = time.monotonic()
-    done, audience.scope = 0, " for this part"
+    scope, is_inner, start = audience.scope, audience.has_estimate, time.monotonic()
+    done, reported, audience.scope = 0, start, f" for this {part}"
     try:
         for item in items:
             done += size(item)
             yield item
-            audience.scope = None
-            if (now := time.monotonic()) - reported >= QUIET_SECONDS and 0 < done < total:
-                left, reported = _duration((now - start) * (total - done) / done), now
+            audience.has_estimate, now = True, time.monotonic()
+            is_due = now - reported >= QUIET_SECONDS and (not is_inner or now - audience.reported >= SILENT_SECONDS)
+            if is_due and 0 < done < total:
+                left, reported, audience.reported = _duration((now - start) * (total - done) / done), now, now
                 audience.tell(f"{done:,} of {total:,} {unit} done, about {left} left{scope}")
     finally:
-        audience.scope = scope
+        audience.scope, audience.has_estimate = scope, is_inner
 
 
 def _duration(seconds: float) -> str:

@@ -80,7 +80,8 @@ class Run:
                 self._compute(asset, upstream, outcome)
             outcome.metadata.notes += notes
             if not (checks_only or partition):
-                self._publish(asset, outcome)
+                with reporting_to(partial(self._listener.working, asset.name)):  # Filling a destination can be long.
+                    self._publish(asset, outcome)
         except TreeAssetsError as error:
             outcome.error = error
         except OSError as error:

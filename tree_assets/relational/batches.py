@@ -59,7 +59,7 @@ class _Order(NamedTuple):
 
 def draw_batches(progress: Progress, names: list[str], windows: Windows | None) -> Iterator[Batch]:
     """Draw the batches of these tables, in order."""
-    return tracked(_batches(_Drawer(progress, names), windows), progress.plan.batches, "batches")
+    return tracked(_batches(_Drawer(progress, names), windows), progress.plan.batches, "batches", part="batch")
 
 
 def _batches(drawer: "_Drawer", windows: Windows | None) -> Iterator[Batch]:
@@ -154,7 +154,7 @@ class _Drawer:
         totals = BatchTotals(joins, plan, tables, self._earlier, stream(progress.seed, "totals", number))
         mender = Mender(joins, progress, drawings, totals.settle)
         sizes = {name: plan.size(name) for name in drawings}
-        for table in tracked(tables, sum(sizes.values()), "rows", lambda table: sizes[table.name]):
+        for table in tracked(tables, sum(sizes.values()), "rows", lambda table: sizes[table.name], "table"):
             with in_table(table.name):
                 for profile in table.profiles:
                     profile.attach(joins)
@@ -165,6 +165,7 @@ class _Drawer:
         for drawing in drawings.values():
             drawing.draw_deferred_keys()
         notes = mender.finish(may_remove=True)
+        notes += [note for drawing in drawings.values() if not number and (note := drawing.shortfall)]
         joins.frames |= {name: building.completed(name, joins.frames) for name in drawings}
         self._earlier |= totals.merged
         return notes

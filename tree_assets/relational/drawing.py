@@ -33,6 +33,7 @@ from tree_assets.schema.declared.conditional import values_of
 from tree_assets.schema.kinds import invented
 
 _MIN_PLANNED, _MIN_KEPT = 20, 0.1  # A batch of so many rows must keep this fraction of them.
+_MAX_UNREMARKED = 0.02  # of a table's rows, that may be left out without a note
 
 Extent = Literal["columns", "families", "rows"]  # of what is drawn again
 _Used = defaultdict[tuple[str, ...], set[int]]  # for each unique set, the hashes that rows have
@@ -89,6 +90,15 @@ class Drawing:
                 f"Only {len(self._frame):,} of its {len(owners):,} rows could be drawn within its keys and rules. "
                 "Loosen its rules or its `unique` columns, or lower `scale`."
             )
+
+    @property
+    def shortfall(self) -> str:
+        """A note on the rows that were left out, if they are many."""
+        planned, kept = len(self._skeleton[1]), len(self._frame)
+        if planned - kept <= max(_MAX_UNREMARKED * planned, _MIN_PLANNED):
+            return ""
+        table = f" of {self._name!r}" * (self._name != LONE)
+        return f"About {1 - kept / planned:.0%} of the rows{table} were left out, since they broke a rule or a pattern."
 
     def redraw(self, is_bad: np.ndarray, extent: Extent) -> None:
         """Draw the families of the masked rows again, for the same parents and with the same counts.

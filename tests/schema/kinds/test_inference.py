@@ -41,6 +41,8 @@ def faked(provider, count, locale="en_US"):
         ("who", lambda f: f"Dr. {f.last_name()}", "en_US", "name"),
         ("who", lambda f: f.name(), "ru_RU", "name"),
         ("who", lambda f: f.name(), "zh_CN", "name"),
+        ("name_last", lambda f: f.lexify("??????").title(), "en_US", "name"),
+        ("nameFirst", lambda f: f.lexify("??????").title(), "en_US", "name"),
         ("patient", lambda f: f.bothify("P-##?"), "en_US", "id"),
         ("x", lambda f: f.phone_number(), "de_DE", "phone"),
         ("x", lambda f: int(f.credit_card_number("visa16")), "en_US", "id"),

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from tree_assets.constraints.discovery.groupings import find_groupings
+from tree_assets.core import progress
 from tree_assets.core.workers import Threads, Workers
 from tree_assets.generators.autoregressive.alternatives import (
     CANDIDATE_ROWS,
@@ -156,7 +157,8 @@ class AutoregressiveGenerator:
             for (rows, families), stream in zip(parts, rng.spawn(len(parts)) if parts[1:] else [rng], strict=True)
         )
         workers = request.workers if parts[1:] else Threads(1)
-        drawn = list(workers.map(self._draw_part, tasks, request.influence, request.is_steered))
+        results = workers.map(self._draw_part, tasks, request.influence, request.is_steered)
+        drawn = list(progress.tracked(results, len(given), "rows", lambda result: len(result[1])))
         cells, places = (np.concatenate(arrays) for arrays in zip(*drawn, strict=True))
         del given, drawn  # Each is as large as the cells.
         for known, fields, used in unique:

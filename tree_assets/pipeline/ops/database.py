@@ -147,9 +147,10 @@ def _sampled(task: Task, configured: Database, scratch: Path) -> tuple[DroppedRo
 
 
 def _notes_on_sample(source: StoredJoins, subjects: int, sizes: dict[str, int], cut: list[ForeignKey]) -> list[str]:
+    chosen = "all" if subjects == sizes[source.subject] else f"{subjects:,} of the"
     learned = (
-        f"All {sum(source.database.sizes.values()):,} rows were validated. The copy is learned from, and compared "
-        f"with, {subjects:,} of the {sizes[source.subject]:,} rows of {source.subject!r}, with all that is theirs."
+        f"All {sum(source.database.sizes.values()):,} rows were validated. The fits and the checks use {chosen} "
+        f"{sizes[source.subject]:,} rows of {source.subject!r}, and the rows that belong to those."
     )
     return [learned] + [
         f"{key.text} often leads out of that sample, so the copy loses most of what ties those rows to that parent, "

@@ -17,6 +17,7 @@ from tree_assets.quality.wording import ALL_INVENTED, in_unit
 from tree_assets.relational.source.options import LONE
 
 ACROSS = None  # in the place of a table's name, for the verdicts on what spans tables
+_OUTCOMES = {"failed": "fails", "undecided": "cannot decide", "skipped": "did not run"}
 _GRAVEST_FIRST = ("blocked", "warning", "undecided", "did not run", "passed", "does not apply")
 
 
@@ -97,7 +98,7 @@ def _worst(verdicts: dict[str | None, Verdict]) -> Verdict:
             worst,
             summary=f"{place}{f', the worst of {len(alike) + 1} tables' * bool(alike and ranked[0])}: {worst.summary}",
         )
-    others = f" The check has the same result in {listed(alike)}." * bool(alike)
+    others = f" The check also {_OUTCOMES[worst.status]} in {listed(alike)}." * bool(alike)
     highest = max(ranked, key=lambda name: verdicts[name].figure or 0)
     if worst.status == "failed" and worst.check.setting and (verdicts[highest].figure or 0) > (worst.figure or 0):
         figure = in_unit(verdicts[highest].figure, worst.check.unit)

@@ -72,7 +72,11 @@ def _cardinality(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:
         )
 
     distances = [replace(distance, columns=(), label=text, tests=len(keys)) for text, distance in keys.items()]
-    return decide("cardinality", distances, thresholds, describe)
+    verdict = decide("cardinality", distances, thresholds, describe)
+    failing = {name for excess in verdict.excesses for name in excess.names}
+    if failing and all(quality.tables[key.parent].role == "public" for key in quality.keys if key.text in failing):
+        return replace(verdict, advice="If each parent must have a certain number of children, declare that as a rule.")
+    return verdict
 
 
 def _relations(quality: DatabaseQuality, thresholds: Thresholds) -> Verdict:

@@ -60,7 +60,7 @@ def _exact_copies(quality: Quality, chosen: float | None) -> Verdict:
     )
     if copies.held_out:
         summary += (
-            f" Another {percent(copies.held_out)} of the copy's rows equal a held-out row, which can only be chance."
+            f" Besides, {percent(copies.held_out)} of the copy's rows equal only a held-out row, which must be chance."
         )
     verdict = at_most(
         "exact_copies", copies.rate, copies.limit if chosen is None else chosen, summary, chosen is not None

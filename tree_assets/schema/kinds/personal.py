@@ -53,6 +53,11 @@ class Name(Personal):
         return super().fit(values, layout=layout, capitals=capitals, **common)
 
     @property
+    def treatment(self) -> str:  # type: ignore[override]
+        """A first or last name alone comes from a list, so it may repeat far more often than the real ones."""
+        return super().treatment if self.identifies else f"replaced by {self.noun}, from a list of common ones"
+
+    @property
     def identifies(self) -> bool:
         return self.layout not in ("first", "last")
 

@@ -135,7 +135,9 @@ def _like_usernames(texts: pd.Series) -> float:
 
 def _name_kind(name: str, texts: pd.Series) -> Kind | None:
     """Recognise people's names. A column that is named like one, but holds no known names, is invented as text."""
-    if has_word(name, _NAME_WORDS) or (ends_with(name, "name") and has_word(name, f"{NAME_PARTS} {PEOPLE}")):
+    is_reversed = words_of(name)[-2:-1] == ["name"] and ends_with(name, NAME_PARTS)  # as in `name_last`
+    is_qualified = ends_with(name, "name") and has_word(name, f"{NAME_PARTS} {PEOPLE}")
+    if has_word(name, _NAME_WORDS) or is_qualified or is_reversed:
         return "name"
     is_part = name.rpartition(".")[2].lower() in ("first", "last")
     is_bare_last = words_of(name) == ["last"] and len(texts) > FEW_VALUES
