@@ -112,8 +112,16 @@ def test_terminate(server, page):
     _, instance, address = server
     run_id = press_materialize(page, address, instance, "endless")
     wait_for(lambda: any((event.step_key or "").endswith("denoisers") for event in instance.all_logs(run_id)))
-    page.reload()  # A page that was loaded while the run was starting offers only to force its end.
-    page.get_by_role("button", name="Terminate").click()
-    page.get_by_role("button", name=re.compile("Terminate 1 run")).click()
+    confirm = page.get_by_role("button", name=re.compile("Terminate 1 run"))
+
+    def is_offered():
+        # A page that was loaded while the run was starting, or the code was reloading, offers only to force its end.
+        page.reload()
+        page.get_by_role("button", name="Terminate").click()
+        page.wait_for_timeout(2000)
+        return confirm.is_visible()
+
+    wait_for(is_offered)
+    confirm.click()
     wait_for(lambda: page.wait_for_timeout(100) or instance.get_run_by_id(run_id).is_finished)
     assert instance.get_run_by_id(run_id).status == dg.DagsterRunStatus.CANCELED

@@ -108,7 +108,7 @@ def test_the_empty_rows_of_a_panel_are_hit_by_chance_and_do_not_block():
     rng = np.random.default_rng(0)
     source = sales(rng.permutation(2400), 1)
     verdict = checked(assessed(source, sales(rng.integers(2400, size=2400), 2)))["exact_copies"]
-    assert verdict.status == "passed" and verdict.figure > 0.1 and "can only be chance" in verdict.summary
+    assert verdict.status == "passed" and verdict.figure > 0.1 and "must be chance" in verdict.summary
     assert checked(assessed(source, lambda train: train))["exact_copies"].blocks
 
 
