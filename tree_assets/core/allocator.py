@@ -12,7 +12,7 @@ def reuse_freed_memory() -> None:
     """Keep some freed memory in this process, where glibc would return it to the system.
 
     Fitting and drawing make millions of short-lived arrays. The kernel must map and clear the pages of each one that is
-    not reused. That triples the time of a Dask worker, whose nanny tells glibc to keep only 64 kB.
+    not reused. That doubles the time of a Dask worker, whose nanny tells glibc to keep only 64 kB.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
