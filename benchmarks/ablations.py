@@ -58,7 +58,7 @@ ABLATIONS = {
     "a numeric target's conditional": _conditionals(
         lambda c, target: isinstance(c, gibbs.CategoricalConditional) or c.variable != target
     ),
-    "the sweep's linear models": _set("model", linear, MIN_EVIDENCE=np.inf),
+    "the sweep's linear models": _set("model", linear, UPDATES_PER_ROUND=0),
     "the target's larger budget": _set("model", conditionals, FOR_TARGET=conditionals.FOR_OTHERS),
     "hiding a date from its parts": _set("model", conditionals, _adjusted_features=lambda _: {}),
     "quantile mapping": _set("model", LatentSpace, quantile_mapped=lambda space, _: space),
